@@ -1,0 +1,1 @@
+"""Kernels in plain Python that run on every CPU core and on GPUs."""

@@ -1,0 +1,1 @@
+"""One folder per driver, each behind the contract in `manycore.hal`."""

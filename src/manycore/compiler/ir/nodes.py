@@ -1,0 +1,178 @@
+"""The IR: structured SSA for one work-item, with every helper inlined.
+
+Control leaves a region by its `Exit`, which names an enclosing construct and hands it values. To an `If` or a `Block`
+that means "go on after it, with these results". To a `Loop` it means "next round, with these parameters". So `break`,
+`continue` and `return` are all exits to a `Block`. A value is visible after its definition, in its own region and in
+those nested there.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from manycore.compiler.ir import opcodes
+from manycore.compiler.ir.sites import Position, Site
+from manycore.compiler.ir.types import Type
+
+
+class Value:
+    """Defined once: by an `Op`, which `op` then names, or by a construct."""
+
+    __slots__ = ("op", "type")
+
+    def __init__(self, type: Type) -> None:
+        self.type = type
+        self.op: Op | None = None
+
+
+class Const(Value):
+    """A literal. It needs no definition, and equals any other of the same type and bits."""
+
+    __slots__ = ("_key", "number")
+
+    def __init__(self, type: Type, number: int | float) -> None:
+        super().__init__(type)
+        self.number: Any = type.wrap(number)
+        self._key = (type, type.dtype.type(self.number).tobytes() if type.is_float else self.number)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Const) and self._key == other._key
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+
+@dataclass(eq=False)
+class Buffer:
+    """Memory that holds elements of one type. Global buffers may overlap. Bools are stored as `U8`."""
+
+    name: str  # the user's words, for messages only: never put it in generated code
+    type: Type
+    space: Literal["global", "shared", "local"]
+    unit: int  # the bytes that an offset of 1 stands for: `type.size`, or 1 where a global buffer is unaligned
+    word: int = -1  # global: the word of the argument block that holds its address
+    ndim: int = 0  # global: the number of shape words, and of stride words, after that one
+    length: int = 0  # shared and local: the number of elements
+
+
+@dataclass(eq=False, slots=True)
+class Op:
+    """One operation of `opcodes`."""
+
+    code: str
+    operands: tuple[Value, ...]
+    result: Value | None = None
+    detail: Any = None
+    relaxed: bool = False  # it may be fused, reordered and approximated, as `fastmath` allows
+    position: Position | None = None
+
+    def __post_init__(self) -> None:
+        if self.result is not None:
+            self.result.op = self
+
+
+@dataclass(eq=False, slots=True)
+class Exit:
+    target: Construct
+    values: tuple[Value, ...] = ()
+
+
+@dataclass(eq=False, slots=True)
+class Region:
+    """`exit` is None only where the end can't be reached: after a failing check, or a construct that never ends."""
+
+    nodes: list[Node] = field(default_factory=list)
+    exit: Exit | None = None
+
+
+@dataclass(eq=False, slots=True)
+class Block:
+    body: Region = field(default_factory=Region)
+    results: tuple[Value, ...] = ()
+
+    @property
+    def regions(self) -> tuple[Region, ...]:
+        return (self.body,)
+
+
+@dataclass(eq=False, slots=True)
+class If:
+    condition: Value
+    then: Region = field(default_factory=Region)
+    otherwise: Region = field(default_factory=Region)
+    results: tuple[Value, ...] = ()
+    position: Position | None = None
+
+    @property
+    def regions(self) -> tuple[Region, ...]:
+        return (self.then, self.otherwise)
+
+
+@dataclass(eq=False, slots=True)
+class Loop:
+    """Runs `body` with `parameters` set to `initial`, then to the values of the body's own exit.
+
+    No other exit may name the loop. With a `count`, it ends after that many rounds (none if it is negative), `counter`
+    numbers them from 0, and `results` are what the parameters would have been next. Both are I64, or both I32 after
+    the passes. Without a count it has no counter and no results, and only an exit to a construct around it ends it.
+    """
+
+    initial: tuple[Value, ...] = ()
+    parameters: tuple[Value, ...] = ()
+    count: Value | None = None
+    counter: Value | None = None
+    body: Region = field(default_factory=Region)
+    results: tuple[Value, ...] = ()
+    position: Position | None = None
+
+    @property
+    def regions(self) -> tuple[Region, ...]:
+        return (self.body,)
+
+
+Construct = Block | If | Loop
+Node = Op | Construct
+
+
+@dataclass(eq=False)
+class Program:
+    name: str  # the user's words, like `Buffer.name`
+    body: Block
+    buffers: tuple[Buffer, ...]  # the global ones come first, one for each array among the arguments, in their order
+    sites: tuple[Site, ...]  # a report names its site by the index here
+    words: int  # the length of the argument block
+    rank: int  # the grid's number of axes. The kernel's axis 0 is axis `3 - rank` here
+    group: tuple[int, int, int]  # the launch's group, padded with leading ones, or the one that manycore picked
+
+    @property
+    def written(self) -> frozenset[Buffer]:
+        return frozenset(op.detail for op in operations(self.body) if op.code in opcodes.WRITES)
+
+    @property
+    def cooperative(self) -> bool:
+        """Whether the items of a group work together, so that the grid must be a multiple of `group`."""
+        shares = any(buffer.space == "shared" for buffer in self.buffers)
+        return shares or any(op.code in opcodes.GROUP for op in operations(self.body))
+
+
+def walk(root: Node) -> Iterator[Node]:
+    """`root` and every node inside it, in program order."""
+    pending = [root]
+    while pending:
+        node = pending.pop()
+        yield node
+        if not isinstance(node, Op):
+            for region in reversed(node.regions):
+                pending.extend(reversed(region.nodes))
+
+
+def operations(root: Node) -> Iterator[Op]:
+    return (node for node in walk(root) if isinstance(node, Op))
+
+
+def exits(root: Node) -> Iterator[Exit]:
+    for node in walk(root):
+        if not isinstance(node, Op):
+            yield from (region.exit for region in node.regions if region.exit)

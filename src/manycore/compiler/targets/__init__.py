@@ -1,0 +1,1 @@
+"""Emitters: each spells the IR in one family of languages."""

@@ -1,0 +1,37 @@
+"""Every error that manycore raises."""
+
+
+class Error(Exception):
+    """The base of all of manycore's errors."""
+
+    __module__ = "manycore"
+
+
+class CompileError(Error):
+    """A kernel or a native program can't be compiled. Nothing ran."""
+
+    __module__ = "manycore"
+
+
+class LaunchError(Error):
+    """The arguments, grid or group of a launch or a copy are wrong. Nothing was written."""
+
+    __module__ = "manycore"
+
+
+class KernelError(Error):
+    """A work-item faulted. What the kernel had already written stays written."""
+
+    __module__ = "manycore"
+
+
+class DeviceError(Error):
+    """A device, its driver or a setting can't do what was asked."""
+
+    __module__ = "manycore"
+
+
+class OutOfMemoryError(Error, MemoryError):
+    """An allocation failed, even after the pool was emptied."""
+
+    __module__ = "manycore"

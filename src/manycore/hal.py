@@ -1,0 +1,227 @@
+"""The contract between the runtime and a back end.
+
+A back end only talks to its driver. Validation, pooling, ordering, staging, caching and the delivery of errors happen
+once, in the runtime, which passes down nothing that it has not checked. Any method may be called from any thread, and
+fails with one of `manycore.errors`, leaving nothing behind.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from manycore.compiler.ir import Program
+
+MemoryKind = Literal["device", "pinned", "unified"]
+Triple = tuple[int, int, int]  # padded with leading ones; the last axis is the native x
+
+
+@dataclass(frozen=True)
+class Limits:
+    memory: int  # in bytes, like the next three
+    allocation: int
+    shared_memory: int
+    alignment: int  # of every allocation
+    group_items: int
+    group_shape: Triple
+    group_counts: Triple  # binds native programs only: a back end splits a kernel's larger grid itself
+    compute_units: int
+
+
+@dataclass(frozen=True)
+class Adapter:
+    """A device that has been found, and not opened."""
+
+    name: str
+    kind: Literal["cpu", "gpu", "accelerator"]
+    platform: str
+    limits: Limits
+    features: frozenset[str]  # from `manycore.features`
+    languages: frozenset[str] = frozenset()  # of the native programs that it builds
+    software: bool = False  # never the default device
+    dlpack: tuple[int, int] | None = None  # DLPack's device type and number, if its memory can be exported
+    native: Any = None
+    platform_native: Any = None
+
+
+@dataclass(eq=False)
+class Memory:
+    """One allocation. The address of its byte n, in an argument block, is `(pointer or 0) + n`."""
+
+    handle: Any
+    size: int
+    kind: MemoryKind
+    pointer: int | None = None  # on the device, where it has pointers
+    host_pointer: int | None = None  # where the host can reach it
+
+
+@dataclass(frozen=True)
+class Source:
+    """A native program."""
+
+    text: str | bytes
+    language: str
+    options: tuple[str, ...] = ()
+    includes: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A parameter of a native kernel. What the back end can't read from the program is None."""
+
+    name: str | None
+    is_array: bool | None
+    dtype: np.dtype[Any] | None  # of the scalar, or of the array's elements
+    size: int | None = None  # of a scalar, in bytes
+    constant: bool = False
+
+
+@dataclass(frozen=True)
+class Report:
+    """A fault or a print, from the site of that index in the program's `sites`."""
+
+    kernel: Kernel
+    site: int
+    item: Triple
+    values: Sequence[int]
+    is_fault: bool
+
+
+class Kernel:
+    """Loaded code, valid until its module is unloaded."""
+
+    parameters: Sequence[Parameter] | None = None  # of a native kernel, where they can be read
+    # A capsule that holds the `mc_entry` of native/include/entry.h, to launch without passing through Python.
+    entry: object | None = None
+    owner: Any = None  # the runtime's own record of this kernel
+
+
+class Module(ABC):
+    @abstractmethod
+    def kernel(self, name: str | None = None) -> Kernel:
+        """A native program's kernel by name, or the one kernel of a module that was compiled from IR."""
+
+    @abstractmethod
+    def unload(self) -> None:
+        """Frees the code. No launch of it is pending."""
+
+
+class Fence(ABC):
+    """A point in a queue."""
+
+    @abstractmethod
+    def done(self) -> bool: ...
+
+    @abstractmethod
+    def wait(self) -> None: ...
+
+    @abstractmethod
+    def seconds_since(self, earlier: Fence) -> float:
+        """By the device's clock. Both fences are timed and done."""
+
+
+class Queue(ABC):
+    """Runs work in order, beside the caller. The runtime keeps memory and code alive until their work is done."""
+
+    native: Any = None
+    # What `Kernel.entry` takes to name this queue, as an address. None if launches must go through `launch`.
+    entry_handle: int | None = None
+
+    @abstractmethod
+    def write(self, target: Memory, offset: int, host_address: int, size: int) -> None:
+        """Copies from the host, and returns once the host's bytes may change."""
+
+    @abstractmethod
+    def read(self, host_address: int, source: Memory, offset: int, size: int) -> None:
+        """Copies to the host, and returns once the bytes are there."""
+
+    @abstractmethod
+    def copy(self, target: Memory, target_offset: int, source: Memory, source_offset: int, size: int) -> None:
+        """Copies within the device. The ranges don't overlap."""
+
+    @abstractmethod
+    def launch(self, kernel: Kernel, words: bytes, memories: Sequence[Memory | None], group: Triple | None) -> None:
+        """Runs a kernel that was compiled from IR, over a grid that is not empty.
+
+        `words` is the argument block of `compiler.signature`. `memories` has one entry for each global buffer: None
+        for an empty array, and for memory that the back end did not allocate. Unless the program is cooperative,
+        `group` is only a hint.
+        """
+
+    @abstractmethod
+    def launch_native(
+        self, kernel: Kernel, arguments: Sequence[bytes | tuple[Memory, int]], grid: Triple, group: Triple
+    ) -> None:
+        """Runs a native kernel. An argument is a scalar's bytes, or memory with an offset."""
+
+    @abstractmethod
+    def record(self, timed: bool = False) -> Fence: ...
+
+    @abstractmethod
+    def wait(self, fence: Fence) -> None:
+        """Holds later work until a fence of the same device is done."""
+
+    @abstractmethod
+    def reports(self) -> list[Report]:
+        """Takes the prints and faults that are known, oldest first, without waiting for any work.
+
+        Those of all work before a done fence are known. A launch reports at most one fault. A fault ends only its own
+        launch: later launches run.
+        """
+
+    @abstractmethod
+    def close(self) -> None:
+        """Frees the queue. It is idle."""
+
+
+class Device(ABC):
+    """An opened adapter."""
+
+    native: Any = None  # the driver's context
+
+    @property
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """All that decides a binary, beyond its source: the target's features, the compiler's and driver's versions."""
+
+    @abstractmethod
+    def allocate(self, size: int, kind: MemoryKind) -> Memory:
+        """At least one byte, of a kind that the features declare. Raises `OutOfMemoryError` when there is no room."""
+
+    @abstractmethod
+    def release(self, memory: Memory) -> None: ...
+
+    @abstractmethod
+    def free_memory(self) -> int | None:
+        """In bytes, where the driver tells."""
+
+    @abstractmethod
+    def compile(self, source: Program | Source) -> bytes:
+        """A binary for `load` and the disk cache. Raises `CompileError`, with the compiler's log."""
+
+    @abstractmethod
+    def load(self, binary: bytes, source: Program | Source) -> Module: ...
+
+    @abstractmethod
+    def queue(self, default: bool = False, native: Any = None) -> Queue:
+        """A new queue, the device's default one, or one that borrows the driver's own handle `native`."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Frees the driver's context. Its memory, modules and queues are gone already."""
+
+
+class Driver(ABC):
+    """A back end. Making one loads nothing."""
+
+    @abstractmethod
+    def adapters(self) -> list[Adapter]:
+        """Raises `DeviceError`, with the reason and its cure, if the back end can't be used."""
+
+    @abstractmethod
+    def open(self, adapter: Adapter) -> Device: ...
