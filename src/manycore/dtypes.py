@@ -1,0 +1,30 @@
+"""The element types of arrays and kernels. They are NumPy's own, and `ml_dtypes.bfloat16`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+NAMES = "bool, int8 to int64, uint8 to uint64, float16, bfloat16, float32, float64, complex64 and complex128"
+
+_SIZES = {"b": (1,), "i": (1, 2, 4, 8), "u": (1, 2, 4, 8), "f": (2, 4, 8), "c": (8, 16)}
+
+
+def bfloat16() -> np.dtype[Any]:
+    """The bfloat16 type. This imports `ml_dtypes`, which is slow, so prefer `is_bfloat16` for a test."""
+    import ml_dtypes
+
+    dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+    return dtype
+
+
+def is_bfloat16(dtype: np.dtype[Any]) -> bool:
+    return dtype.type.__name__ == "bfloat16"
+
+
+def is_element(dtype: np.dtype[Any]) -> bool:
+    """Whether kernels can work on arrays of `dtype`, byte order aside."""
+    if dtype.isbuiltin == 2:  # registered by another library, under any kind that it likes
+        return is_bfloat16(dtype)
+    return dtype.itemsize in _SIZES.get(dtype.kind, ())

@@ -1,0 +1,134 @@
+"""Annotations of a kernel's parameters: `mc.Const[...]` and `mc.Array[...]`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import FunctionType
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+
+import numpy as np
+
+from manycore import dtypes
+from manycore.errors import CompileError
+
+
+@dataclass(frozen=True)
+class ConstAnnotation:
+    """What `mc.Const[type]` evaluates to. A bare `mc.Const` has the type `object`."""
+
+    type: object = object
+
+
+if TYPE_CHECKING:
+    _T = TypeVar("_T")
+    Const = Annotated[_T, "const"]
+else:
+
+    class Const:
+        """Marks a parameter as a compile-time constant: the kernel is compiled for each of its values."""
+
+        def __class_getitem__(cls, type):
+            return ConstAnnotation(type)
+
+
+@dataclass(frozen=True)
+class ArrayAnnotation:
+    """What `mc.Array[dtype, shape]` evaluates to. `None` leaves the dtype, the shape or one axis open."""
+
+    dtype: np.dtype[Any] | None
+    shape: tuple[int | None, ...] | None = None
+
+    def __init__(self, dtype: Any = None, shape: int | tuple[int | None, ...] | None = None) -> None:
+        """`shape` may be a rank. Raises `CompileError` for anything that no array could match."""
+        object.__setattr__(self, "dtype", _element_type(dtype))
+        object.__setattr__(self, "shape", _shape(shape))
+
+    def admits(self, dtype: np.dtype[Any], shape: tuple[int | None, ...]) -> bool:
+        """Whether an array fits. An axis given as `None` has a length that isn't known yet."""
+        if self.dtype is not None and self.dtype != dtype:
+            return False
+        if self.shape is None:
+            return True
+        pairs = zip(self.shape, shape, strict=False)
+        return len(shape) == len(self.shape) and all(a is None or b is None or a == b for a, b in pairs)
+
+    def __str__(self) -> str:
+        dtype = "any dtype" if self.dtype is None else self.dtype.name
+        if self.shape is None:
+            return f"mc.Array[{dtype}]"
+        is_rank = all(length is None for length in self.shape)
+        return f"mc.Array[{dtype}, {len(self.shape) if is_rank else self.shape}]"
+
+
+def _element_type(given: Any) -> np.dtype[Any] | None:
+    if given is None or given is Any or given is Ellipsis:
+        return None
+    try:
+        dtype: np.dtype[Any] | None = np.dtype(given)
+    except (TypeError, ValueError):
+        dtype = None
+    if dtype is None or not dtypes.is_element(dtype):
+        raise CompileError(f"mc.Array[...] needs an element type first, not {given!r}. The types are {dtypes.NAMES}")
+    return dtype
+
+
+def _shape(given: object) -> tuple[int | None, ...] | None:
+    def is_length(length: object) -> bool:
+        return isinstance(length, int | np.integer) and not isinstance(length, bool) and bool(length >= 0)
+
+    if given is None:
+        return None
+    if isinstance(given, int | np.integer) and is_length(given) and given <= 64:
+        return (None,) * int(given)
+    if isinstance(given, tuple) and all(length is None or is_length(length) for length in given):
+        return tuple(None if length is None else int(length) for length in given)
+    raise CompileError(f"mc.Array[...] needs a rank, or a shape such as (None, 3), after the dtype, not {given!r}")
+
+
+def parameter_annotations(function: Callable[..., object]) -> dict[str, ConstAnnotation | ArrayAnnotation]:
+    """The `mc.Const` and `mc.Array` annotations of `function`, by parameter. Other annotations are left out.
+
+    A string is evaluated where the function was defined. If that fails and it names `Const` or `Array`, this raises
+    `CompileError`, except that the type inside `Const[...]` need not be found.
+    """
+    found = {}
+    for name, written in getattr(function, "__annotations__", {}).items():
+        annotation = _evaluate(written, function, name) if name != "return" else None
+        if annotation is Const:
+            annotation = ConstAnnotation()
+        if isinstance(annotation, ConstAnnotation | ArrayAnnotation):
+            found[name] = annotation
+    return found
+
+
+def _evaluate(annotation: object, function: Any, parameter: str) -> object:
+    # Twice, since `from __future__ import annotations` quotes an annotation that is a string already.
+    for _ in range(2):
+        if not isinstance(annotation, str):
+            break
+        try:
+            annotation = eval(annotation, function.__globals__, _closure(function))
+        except CompileError:
+            raise
+        except Exception as error:
+            head = str(annotation).partition("[")[0].strip().rpartition(".")[2]
+            if head == "Const":
+                return ConstAnnotation()
+            if head != "Array" or "[" not in str(annotation):
+                return None
+            raise CompileError(
+                f"the annotation `{parameter}: {annotation}` of {function.__name__} can't be evaluated: {error}. "
+                "A quoted annotation sees only globals and the names that the function's body uses"
+            ) from None
+    return annotation
+
+
+def _closure(function: FunctionType) -> dict[str, object]:
+    names = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        try:
+            names[name] = cell.cell_contents
+        except ValueError:  # not yet assigned
+            continue
+    return names
