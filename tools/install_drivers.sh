@@ -1,0 +1,44 @@
+#!/bin/sh
+# Installs the software OpenCL drivers that the tests and benchmarks use, on Debian. Running it again changes nothing.
+#
+# PoCL and Oclgrind come from Debian. Intel's CPU runtime is proprietary and large, so it goes into .drivers/.
+# Afterwards, `. .drivers/env.sh` makes PoCL and Intel's runtime visible, and tells the tests where Oclgrind is.
+set -eu
+
+root=$(cd "$(dirname "$0")/.." && pwd)
+drivers=$root/.drivers
+python=${PYTHON:-$root/.venv/bin/python}
+debian_packages="pocl-opencl-icd oclgrind binutils"
+intel_packages="intel-opencl-rt==2026.2.* intel-cmplr-lib-rt==2026.2.*"
+
+as_root() {
+    if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+for package in $debian_packages; do
+    if [ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null)" != installed ]; then
+        as_root apt-get update -qq
+        as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $debian_packages
+        break
+    fi
+done
+
+# The stamp is written last, so an install that was cut short starts again.
+if [ "$(cat "$drivers/intel/installed" 2>/dev/null)" != "$intel_packages" ]; then
+    rm -rf "$drivers/intel"
+    (set -f && "$python" -m pip install --quiet --ignore-installed --prefix "$drivers/intel" $intel_packages)
+    echo "$intel_packages" > "$drivers/intel/installed"
+fi
+
+# Oclgrind has a folder to itself: it is far too slow to be among the devices of every test.
+mkdir -p "$drivers/vendors" "$drivers/oclgrind"
+cp /etc/OpenCL/vendors/pocl.icd "$drivers/vendors/pocl.icd"
+echo "$drivers/intel/lib/libintelocl.so" > "$drivers/vendors/intel.icd"
+find /usr/lib -name liboclgrind-rt-icd.so -print -quit > "$drivers/oclgrind/oclgrind.icd"
+
+quoted=$(printf %s "$drivers" | sed "s/'/'\\\\''/g")
+cat > "$drivers/env.sh" <<END
+export OCL_ICD_VENDORS='$quoted/vendors'
+export MANYCORE_TEST_OCLGRIND='$quoted/oclgrind'
+END
+echo "OpenCL drivers are ready: . $drivers/env.sh"
