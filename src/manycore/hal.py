@@ -8,14 +8,17 @@ fails with one of `manycore.errors`, leaving nothing behind.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
+
+from manycore.errors import DeviceError
 
 if TYPE_CHECKING:
     import numpy as np
 
     from manycore.compiler.ir import Program
+    from manycore.compiler.signature import Options
 
 MemoryKind = Literal["device", "pinned", "unified"]
 Triple = tuple[int, int, int]  # padded with leading ones; the last axis is the native x
@@ -47,6 +50,8 @@ class Adapter:
     dlpack: tuple[int, int] | None = None  # DLPack's device type and number, if its memory can be exported
     native: Any = None
     platform_native: Any = None
+    # It runs kernels as Python, through `Queue.interpret`, and compiles nothing. It has the feature "host_memory".
+    interprets: bool = False
 
 
 @dataclass(eq=False)
@@ -92,6 +97,19 @@ class Report:
     is_fault: bool
 
 
+@dataclass(frozen=True)
+class Call:
+    """A launch as Python values, for a device that interprets. The front end has accepted it."""
+
+    function: Callable[..., object]
+    options: Options
+    arguments: tuple[object, ...]  # one for each parameter, in the code's order. Every array is a NumPy view
+    grid: tuple[int, ...]  # with the launch's own number of axes; never empty
+    group: tuple[int, ...]  # likewise: the launch's, or the one that manycore picked
+    program: Program
+    device: str  # its spec, for messages
+
+
 class Kernel:
     """Loaded code, valid until its module is unloaded."""
 
@@ -130,7 +148,11 @@ class Queue(ABC):
 
     native: Any = None
     # What `Kernel.entry` takes to name this queue, as an address. None if launches must go through `launch`.
+    # It may differ from thread to thread.
     entry_handle: int | None = None
+    immediate: bool = False  # all work is done, in the caller, by the time its method returns
+    # Set by the runtime. A queue that learns of reports may call it, from any thread, so that the next launch asks.
+    notify: Callable[[], None] | None = None
 
     @abstractmethod
     def write(self, target: Memory, offset: int, host_address: int, size: int) -> None:
@@ -158,6 +180,10 @@ class Queue(ABC):
         self, kernel: Kernel, arguments: Sequence[bytes | tuple[Memory, int]], grid: Triple, group: Triple
     ) -> None:
         """Runs a native kernel. An argument is a scalar's bytes, or memory with an offset."""
+
+    def interpret(self, call: Call) -> None:
+        """Runs a kernel as Python, at once, if the adapter interprets. A fault is raised as a `KernelError`."""
+        raise DeviceError("this device doesn't interpret kernels")
 
     @abstractmethod
     def record(self, timed: bool = False) -> Fence: ...
@@ -188,6 +214,14 @@ class Device(ABC):
     @abstractmethod
     def fingerprint(self) -> str:
         """All that decides a binary, beyond its source: the target's features, the compiler's and driver's versions."""
+
+    def source_fingerprint(self, source: Source) -> str:
+        """What else decides the binary of this native program, such as the version of a separate compiler."""
+        return ""
+
+    def synchronize(self) -> None:
+        """Waits for other libraries' work on the device too. Needed only where they can borrow its memory."""
+        return None
 
     @abstractmethod
     def allocate(self, size: int, kind: MemoryKind) -> Memory:

@@ -14,10 +14,14 @@ On a device without pointers, the address is a byte offset into the memory that 
 
 from __future__ import annotations
 
+import struct
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
+
+from manycore import dtypes
+from manycore.errors import LaunchError
 
 # Words 0 to 2 hold the grid, padded with leading ones: axis 2 is always the one in which neighbours differ.
 GRID_WORD = 0
@@ -27,6 +31,7 @@ HEADER_WORDS = 4
 
 # The launch refuses a longer axis, of the grid or of an array, and a larger stride. The passes rely on that.
 MAX_EXTENT = 2**47
+MAX_NESTING = 32  # of tuples
 
 
 @dataclass(frozen=True)
@@ -108,3 +113,78 @@ class Options:
     fastmath: bool = False
     checked: bool = True
     float32: bool = False
+
+
+_WEAK = {kind: ScalarType(np.dtype(kind), weak=True) for kind in (bool, int, float, complex)}
+
+
+def describe(value: object, depth: int = 0) -> ArgumentType:
+    """The type that a kernel is compiled for when it is passed `value`. Raises `LaunchError` if there is none.
+
+    An array is NumPy's, or an object whose `_address`, `dtype`, `shape` and `strides` describe device memory.
+    """
+    if isinstance(value, np.ndarray):
+        return _describe_array(value, value.__array_interface__["data"][0])
+    if hasattr(type(value), "_address"):
+        return _describe_array(value, value._address)  # type: ignore[attr-defined]
+    if isinstance(value, np.generic) and not isinstance(value, str):
+        return ScalarType(_element(value.dtype))
+    for kind, weak in _WEAK.items():
+        if isinstance(value, kind):
+            if isinstance(value, int) and not -(2**63) <= value < 2**63:
+                raise LaunchError("a Python int must fit in 64 bits, with its sign. Use np.uint64 up to 2**64")
+            return weak
+    if isinstance(value, tuple):
+        _check_depth(depth)
+        cls = type(value) if hasattr(value, "_fields") else tuple
+        return TupleType(tuple(describe(item, depth + 1) for item in value), cls)
+    if value is None or isinstance(value, str | np.dtype) or callable(value):
+        return constant(value)
+    cure = "Pass a tuple or an array" if isinstance(value, list) else "Pass arrays, numbers, functions or tuples of them"
+    raise LaunchError(f"a kernel can't take a {type(value).__name__}. {cure}")
+
+
+def constant(value: object) -> ConstantType:
+    return ConstantType(value, constant_key(value))
+
+
+def constant_key(value: object, depth: int = 0) -> object:
+    """Equal for numbers, strings, dtypes and tuples of one type and the same bits, and else only for one object.
+
+    The key of any other object is its `id`, so it means something only while `value` lives.
+    """
+    if isinstance(value, np.generic):
+        return (type(value), value.tobytes())
+    if isinstance(value, float | complex):
+        return (type(value), struct.pack("dd", value.real, value.imag))
+    if isinstance(value, int | str | np.dtype):
+        return (type(value), value)
+    if isinstance(value, tuple):
+        _check_depth(depth)
+        return (type(value), *(constant_key(item, depth + 1) for item in value))
+    return id(value)
+
+
+def _check_depth(depth: int) -> None:
+    if depth >= MAX_NESTING:
+        raise LaunchError(f"tuples may be nested at most {MAX_NESTING} deep")
+
+
+def _element(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    if not dtypes.is_element(dtype):
+        raise LaunchError(f"kernels can't work on the dtype {dtype}. The types are {dtypes.NAMES}")
+    if not dtype.isnative:
+        raise LaunchError(f"the dtype {dtype.str} has a non-native byte order. Convert it: `.astype(np.{dtype.name})`")
+    # C's long and long long are two dtypes that are one to a kernel.
+    return np.dtype(dtype.str) if dtype.kind in "iu" else dtype
+
+
+def _describe_array(array: Any, address: int) -> ArrayType:
+    dtype, shape, strides = _element(array.dtype), array.shape, array.strides
+    if any(abs(number) > MAX_EXTENT for number in (*shape, *strides)):
+        raise LaunchError(f"an array's axes and strides can be at most 2**47, and it has {shape} and {strides}")
+    unit = dtype.itemsize // 2 if dtype.kind == "c" else dtype.itemsize
+    if address % unit or any(stride % unit for stride in strides):
+        return ArrayType(dtype, len(shape), "bytes")
+    dense = not shape or shape[-1] < 2 or strides[-1] == dtype.itemsize
+    return ArrayType(dtype, len(shape), "dense" if dense else "strided")
