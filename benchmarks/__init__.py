@@ -1,0 +1,1 @@
+"""Races manycore against its peers. Run `python -m benchmarks --help`; docs/benchmarks.md has the method."""
