@@ -1,0 +1,1 @@
+"""The constants and polynomials of each float format, under the same names."""
