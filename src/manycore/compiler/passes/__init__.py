@@ -1,0 +1,67 @@
+"""Turns the front end's IR into what an emitter spells."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from manycore.compiler import ir
+from manycore.compiler.passes.dead_code import remove_dead_code
+from manycore.compiler.passes.guard import Guard
+from manycore.compiler.passes.hoisting import hoist_invariants
+from manycore.compiler.passes.lanes import analyse_lanes
+from manycore.compiler.passes.lowering import lower, lower_group_positions
+from manycore.compiler.passes.narrowing import narrow_integers
+from manycore.compiler.passes.profile import Profile
+from manycore.compiler.passes.proving import prove
+from manycore.compiler.passes.rewriter import simplify
+from manycore.compiler.passes.structure import nest_early_exits
+from manycore.compiler.passes.unrolling import unroll_short_loops
+
+__all__ = ["Profile", "Versions", "prepare"]
+
+
+@dataclass(frozen=True)
+class Versions:
+    """Two programs of one meaning, with the buffers and sites of the original.
+
+    `general` is always right. `fast` lacks the checks that the guard proves, and is right where the guard holds.
+    """
+
+    general: ir.Program
+    fast: ir.Program
+    guard: bytes  # the steps that native/include/guard.h evaluates
+
+
+def prepare(program: ir.Program, profile: Profile) -> Versions:
+    """Leaves `program` as it was."""
+    program = simplify(program) if program.cooperative else lower_group_positions(program)
+    nest_early_exits(program)
+    program = remove_dead_code(simplify(program))
+    narrows = _gains_from_32_bits(program, profile)
+    guard = Guard()
+    general = prove(program, None, False, narrows)
+    fast = remove_dead_code(prove(program, guard, profile.splits_grid, narrows))
+    if profile.unrolls:
+        fast = unroll_short_loops(fast)
+    return Versions(_finish(general, profile), _finish(fast, profile), guard.encode())
+
+
+def _finish(program: ir.Program, profile: Profile) -> ir.Program:
+    program = hoist_invariants(remove_dead_code(lower(program, profile)))
+    return remove_dead_code(narrow_integers(program))
+
+
+def _gains_from_32_bits(program: ir.Program, profile: Profile) -> Callable[[ir.Op | ir.Loop], bool]:
+    if profile.narrow_offsets:
+        return lambda node: True
+    lanes = analyse_lanes(program.body)
+
+    def fills_vectors(node: ir.Op | ir.Loop) -> bool:
+        if isinstance(node, ir.Loop):
+            return lanes.splits(node)
+        if node.code in ir.opcodes.MEMORY or node.code == "index":
+            return lanes[node.operands[0]].stride not in (0, 1)
+        return not all(lanes[operand].is_uniform for operand in node.operands)
+
+    return fills_vectors

@@ -1,0 +1,145 @@
+"""Spells composite operations in plain ones, and inlines the maths library."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+
+from manycore.compiler import ir
+from manycore.compiler.ir import I64, Const, Op, Type, Value
+from manycore.compiler.passes import halves
+from manycore.compiler.passes.folding import number_of
+from manycore.compiler.passes.profile import Profile
+from manycore.compiler.passes.rewriter import Rewriter, simplify
+from manycore.compiler.passes.structure import nest_early_exits
+from manycore.compiler.passes.unrolling import unroll_short_loops
+
+
+def lower(program: ir.Program, profile: Profile) -> ir.Program:
+    return _Lowerer(profile).rewrite(program)
+
+
+def lower_group_positions(program: ir.Program) -> ir.Program:
+    """Where the items of a group don't work together, the group is only arithmetic on positions."""
+
+    class Positions(Rewriter):
+        def op(self, op: Op, operands: tuple[Value, ...]) -> Value | None:
+            if op.code not in ("local_id", "group_id"):
+                return super().op(op, operands)
+            position = self.build.op("global_id", detail=op.detail)
+            code = "mod" if op.code == "local_id" else "floordiv"
+            return self.build.op(code, position, Const(I64, program.group[op.detail]))
+
+    return Positions().rewrite(program)
+
+
+@cache
+def _library_function(name: str, type: Type, arity: int, fast: bool, fused: bool) -> ir.Program:
+    from manycore.compiler import frontend, mathlib
+
+    function = mathlib.implementation(name, type)
+    program = simplify(frontend.translate_function(function, (type,) * arity, {"fast": fast, "fused": fused}))
+    nest_early_exits(program)
+    return unroll_short_loops(program)
+
+
+class _Lowerer(Rewriter):
+    def __init__(self, profile: Profile) -> None:
+        super().__init__()
+        self.profile = profile
+        self.arguments: tuple[Value, ...] | None = None  # of the library function that is being inlined
+        self.call_position: ir.Position | None = None
+        self.expansions: dict[str, Callable[[Op, tuple[Value, ...]], Value | None]] = {
+            "floordiv": self._floor_division,
+            "mod": self._floor_division,
+            "sub_sat": self._saturating_difference,
+            "saturate": self._saturate,
+            "bounded": lambda op, operands: operands[0],
+            "math": self._math,
+            "index": self._index,
+        }
+        if not profile.converts_halves:
+            self.expansions["pack_half"] = lambda op, operands: halves.pack(self.build, operands[0])
+            self.expansions["unpack_half"] = lambda op, operands: halves.unpack(self.build, operands[0])
+
+    def op(self, op: Op, operands: tuple[Value, ...]) -> Value | None:
+        if self.arguments is not None:
+            self.build.position = self.call_position
+            if op.code == "argument":
+                argument: Value = self.arguments[op.detail]
+                return argument
+        if op.code in self.expansions and op.code not in self.profile.keeps:
+            return self.expansions[op.code](op, operands)
+        return super().op(op, operands)
+
+    def _math(self, op: Op, operands: tuple[Value, ...]) -> Value | None:
+        type = operands[0].type
+        if (op.detail, type) in self.profile.functions:
+            return super().op(op, operands)
+        function = _library_function(op.detail, type, len(operands), op.relaxed, self.profile.fused)
+        outer, self.arguments, self.call_position = self.arguments, operands, self.build.position
+        self.block(function.body, function.body.body)
+        self.arguments = outer
+        return self.value(function.body.results[0])
+
+    def _index(self, op: Op, operands: tuple[Value, ...]) -> Value:
+        emit, (position, length, *shown) = self.build.op, operands
+        negative = emit("lt", position, Const(position.type, 0))
+        wrapped = emit("select", negative, emit("add", position, length), position)
+        if op.detail is not None:
+            unsigned = Type.integer(position.type.bits, signed=False)
+            inside = emit("lt", emit("cast", wrapped, type=unsigned), emit("cast", length, type=unsigned))
+            self.build.effect("check", inside, emit("cast", position, type=I64), *shown, detail=op.detail)
+        return wrapped
+
+    def _floor_division(self, op: Op, operands: tuple[Value, ...]) -> Value:
+        emit, (a, b) = self.build.op, operands
+        type, divisor, quotient = a.type, number_of(b), op.code == "floordiv"
+        zero, one = Const(type, 0), Const(type, 1)
+        if divisor and divisor > 0 and divisor & (divisor - 1) == 0:
+            return (
+                emit("shr", a, Const(type, divisor.bit_length() - 1))
+                if quotient
+                else emit("and", a, Const(type, divisor - 1))
+            )
+        # Dividing by 0 or -1 can trap, and gives a * b.
+        special = emit("eq", b, zero)
+        if type.is_signed:
+            special = emit("or", special, emit("eq", b, Const(type, -1)))
+        safe = emit("select", special, one, b)
+        whole = emit("quot", a, safe)
+        rest = emit("sub", a, emit("mul", whole, safe))
+        if type.is_signed:
+            positive = divisor is not None and divisor > 0
+            off = (
+                emit("lt", rest, zero)
+                if positive
+                else emit("and", emit("ne", rest, zero), emit("lt", emit("xor", rest, safe), zero))
+            )
+            whole, rest = (
+                emit("sub", whole, emit("cast", off, type=type)),
+                emit("select", off, emit("add", rest, safe), rest),
+            )
+        return emit("select", special, emit("mul", a, b), whole) if quotient else rest
+
+    def _saturating_difference(self, op: Op, operands: tuple[Value, ...]) -> Value:
+        emit, (a, b) = self.build.op, operands
+        difference, zero = emit("sub", a, b), Const(I64, 0)
+        overflows = emit("lt", emit("and", emit("xor", a, b), emit("xor", a, difference)), zero)
+        limit = emit("select", emit("lt", a, zero), Const(I64, I64.lowest), Const(I64, I64.highest))
+        return emit("select", overflows, limit, difference)
+
+    def _saturate(self, op: Op, operands: tuple[Value, ...]) -> Value:
+        assert op.result
+        emit, value, type = self.build.op, operands[0], op.result.type
+        self.build.relaxed = False
+        real = value.type
+        low, beyond = Const(real, type.lowest), Const(real, type.highest + 1)
+        high = Const(real, float(np.nextafter(real.dtype.type(beyond.number), real.dtype.type(0))))
+        raised = emit("select", emit("lt", low, value), value, low)  # NaN too
+        whole = emit("cast", emit("select", emit("lt", raised, high), raised, high), type=type)
+        if int(high.number) != type.highest:
+            whole = emit("select", emit("le", beyond, value), Const(type, type.highest), whole)
+        return emit("select", emit("eq", value, value), whole, Const(type, 0)) if type.is_signed else whole

@@ -1,0 +1,240 @@
+"""Removes the checks, clamps and border tests that ranges settle, and cuts operands to 32 bits where they fit.
+
+Without a guard, it uses only what is true of every launch. With one, it also assumes what is likely, and has the guard
+test that. A wrong guess costs time and nothing else: the general version runs.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+
+from manycore.compiler import ir
+from manycore.compiler.ir import BOOL, I32, I64, Const, Loop, Op, Region, Type, Value, opcodes
+from manycore.compiler.passes.bounds import Bound
+from manycore.compiler.passes.folding import FALSE, TRUE, number_of
+from manycore.compiler.passes.guard import Guard
+from manycore.compiler.passes.ranges import Range, Ranges
+from manycore.compiler.passes.rewriter import Rewriter
+
+# Indices into `bounds.LAUNCHES`: the same grid, with small and with large integer arguments.
+_SMALL_GRIDS, _HUGE_GRIDS = (0, 1), (2, 3)
+_NARROWABLE = frozenset({"min", "max", "floordiv", "mod", "index", *opcodes.COMPARISONS})
+
+
+def prove(program: ir.Program, guard: Guard | None, boxed: bool, narrows: Callable[[Op | Loop], bool]) -> ir.Program:
+    """`boxed` says that the guard will be asked about parts of the grid. `narrows` picks what gains from 32 bits."""
+    return _Prover(program, guard, boxed, narrows).rewrite(program)
+
+
+class _Prover(Rewriter):
+    def __init__(
+        self, program: ir.Program, guard: Guard | None, boxed: bool, narrows: Callable[[Op | Loop], bool]
+    ) -> None:
+        super().__init__()
+        self.guard, self.narrows = guard, narrows
+        self.ranges = Ranges(program, hopeful=guard is not None, boxed=boxed and guard is not None)
+        self.divided = {op.operands for op in ir.operations(program.body) if op.code == "floordiv"}
+        self.rank = program.rank
+        self.build.observer = self._define
+        self.arriving: dict[Value, Range] = {}
+
+    def assume(self, claims: Iterable[Bound], *ranges: Range, likely: bool = False) -> bool:
+        """Whether the claims, that bounds are not negative, may be relied on. Only `likely` ones go unproved."""
+        doubtful = {claim for claim in claims if not claim.is_never_negative()}
+        if doubtful and not likely:
+            return False
+        needs = doubtful.union(*(range.needs for range in ranges))
+        return not needs or (self.guard is not None and self.guard.require(needs))
+
+    def _define(self, node: ir.Node) -> None:
+        if not isinstance(node, Op):
+            for result in node.results:
+                self.ranges.define(result, self.arriving.get(result))
+        elif node.result:
+            self.ranges.define(node.result)
+
+    def block(self, old: ir.Block | ir.If, body: Region) -> bool:
+        facts = self.ranges.facts
+        goes_on = super().block(old, body)
+        self.ranges.restore(facts)
+        return goes_on
+
+    def arm(self, old: Region, new: Region, condition: Value, holds: bool) -> None:
+        facts = self.ranges.facts
+        self.ranges.learn(condition, holds)
+        super().arm(old, new, condition, holds)
+        self.ranges.restore(facts)
+
+    def branch(self, old: ir.If) -> bool:
+        goes_on = super().branch(old)
+        new = self.targets[old]
+        if not isinstance(new, ir.If):
+            return goes_on
+        arrivals = self.arrivals.get(new, [])
+        for holds, arm, other in ((True, new.then, new.otherwise), (False, new.otherwise, new.then)):
+            if arrivals == [arm.exit]:
+                self.ranges.learn(new.condition, holds)
+            if arm.exit and other.exit and len(arrivals) == 2 and arm.exit.target is other.exit.target is new:
+                for result, mine, theirs in zip(new.results, arm.exit.values, other.exit.values, strict=True):
+                    if theirs in (TRUE, FALSE):
+                        truth = theirs == FALSE
+                        self.ranges.implied[result, truth] = [(new.condition, holds), (mine, truth)]
+        return goes_on
+
+    def set_count(self, old: Loop, new: Loop, count: Value) -> None:
+        assert old.counter
+        rounds = self.ranges.of(count)
+        if rounds.low == rounds.high and not rounds.low.terms and self.assume((), rounds):
+            count = Const(count.type, rounds.low.constant)
+        narrow = self.narrows(old) and self._cut([count])
+        super().set_count(old, new, narrow[0] if narrow else count)
+        assert new.counter
+        self.ranges.define(new.counter, Range(Bound(0), rounds.high - 1, rounds.needs, rounds.sources | {(new, 1)}))
+
+    def loop_body(self, old: Loop, new: Loop) -> None:
+        facts, known = self.ranges.facts, len(self.build.known)
+        with self.build.inside(new.body):
+            if old.counter and new.counter:
+                self.values[old.counter] = self.build.op("cast", new.counter, type=old.counter.type)
+            self.fill(old.body)
+        self.build.forget(known)
+        self.ranges.restore(facts)
+
+    def leave(self, target: ir.Construct, values: tuple[Value, ...]) -> None:
+        super().leave(target, values)
+        for result, value in zip(() if isinstance(target, Loop) else target.results, values, strict=False):
+            if value.type.is_integer:
+                range, earlier = self.ranges.of(value), self.arriving.get(result)
+                self.arriving[result] = (
+                    self.ranges.limited(self.ranges.union(range, earlier), value.type) if earlier else range
+                )
+
+    def op(self, op: Op, operands: tuple[Value, ...]) -> Value | None:
+        if op.code == "check":
+            self.build.effect("check", *operands, detail=op.detail)
+            self.ranges.learn(operands[0], True)
+            return None
+        if op.code in opcodes.MEMORY and operands and self.narrows(op) and self._offsets_fit(op.detail):
+            operands = (self.build.op("cast", operands[0], type=I32), *operands[1:])
+        result = None
+        if operands and operands[0].type.is_integer and op.code not in opcodes.MEMORY:
+            result = (
+                self._settle(op, operands) or self._narrow(op, operands) or self._divide(op.code, operands, operands)
+            )
+        return result or super().op(op, operands)
+
+    def _settle(self, op: Op, operands: tuple[Value, ...]) -> Value | None:
+        code = op.code
+        if code not in _NARROWABLE and code != "sub_sat":
+            return None
+        a, b = operands[:2]
+        if code == "index":
+            return self._index(op, a, b)
+        if code == "mod":
+            return self._modulo(op, a, b)
+        if code == "floordiv":
+            return None
+        difference = self.ranges.of(b) - self.ranges.of(a)
+        if code == "sub_sat":
+            needs = self.ranges.needs_to_fit(-difference, I64)
+            return self.build.op("sub", a, b) if needs is not None and self.assume(needs, likely=True) else None
+        if code in ("eq", "ne"):
+            if self._is_at_least(difference, 1) or self._is_at_least(-difference, 1):
+                return Const(BOOL, code == "ne")
+            return None
+        if code in ("min", "max"):
+            if self._is_at_least(difference, 0):
+                return a if code == "min" else b
+            return (b if code == "min" else a) if self._is_at_least(-difference, 0) else None
+        gap = int(code == "lt")
+        if self._is_at_least(difference, gap):
+            return TRUE
+        return FALSE if self._is_at_least(-difference, 1 - gap) else None
+
+    def _is_at_least(self, range: Range, least: int) -> bool:
+        """Proved, or assumed because it fails only at the borders of the grid."""
+        margin, most = range.low - least, range.high - least
+        likely = self.ranges.boxed and range.is_tight and range.follows_position
+        for launches in (_SMALL_GRIDS, _HUGE_GRIDS):
+            likely = (
+                likely and any(margin.sample(n) >= 0 for n in launches) and all(most.sample(n) >= 0 for n in launches)
+            )
+        return self.assume([margin], range, likely=likely)
+
+    def _index(self, op: Op, position: Value, length: Value) -> Value | None:
+        range, limit = self.ranges.of(position), self.ranges.of(length)
+        likely = range.is_tight and any(range.low.sample(n) >= 0 for n in _SMALL_GRIDS)
+        if op.detail is None:
+            return position if self.assume([range.low], range, likely=likely) else None
+        room = limit.low - range.high - 1
+        # An array's length is expected to be enough. A fixed length is, unless it is too short for a small grid.
+        roomy = limit.is_tight and (bool(limit.low.terms) or any(room.sample(n) >= 0 for n in _SMALL_GRIDS))
+        if self.assume([range.low, room], range, limit, likely=likely and roomy):
+            return position
+        return None
+
+    def _modulo(self, op: Op, a: Value, b: Value) -> Value | None:
+        """`(i + 1) % n` wraps only at a border, but `i % n` of a flat position wraps all the time."""
+        range, divisor = self.ranges.of(a), self.ranges.of(b)
+        bare = self.rank == 1 and a.op is not None and a.op.code == "global_id"
+        hopeful = self.ranges.boxed and range.is_tight and range.follows_position and divisor.low == divisor.high
+        hopeful = hopeful and not bare and op.operands not in self.divided and divisor.low.sample(1) >= 64
+        for turns in (0, 1):
+            rest = range - divisor if turns else range
+            claims = [rest.low, divisor.low - rest.high - 1]
+            if self.assume(claims, range, divisor, likely=hopeful and all(claim.sample(1) >= 0 for claim in claims)):
+                return self.build.op("sub", a, b) if turns else a
+        return None
+
+    def _cut(self, values: Iterable[Value]) -> list[Value] | None:
+        """The values as I32, if they all fit."""
+        values = list(values)
+        needs = [self.ranges.needs_to_fit(self.ranges.of(value), I32) for value in values]
+        if any(need is None for need in needs) or not self.assume(
+            (n for need in needs for n in need or ()), likely=True
+        ):
+            return None
+        return [self.build.op("cast", value, type=I32) for value in values]
+
+    def _narrow(self, op: Op, operands: tuple[Value, ...]) -> Value | None:
+        if not op.result or operands[0].type is not I64 or not self.narrows(op):
+            return None
+        type, code = op.result.type, op.code
+        if code == "cast" and type.is_float:
+            cut = self._cut(operands)
+            return self.build.op("cast", cut[0], type=type) if cut else None
+        shifts = code == "shr" and number_of(operands[1]) in range(32)
+        if not (code in _NARROWABLE or shifts) or not (cut := self._cut(operands[:2])):
+            return None
+        if code == "floordiv" and not self.assume([self.ranges.of(operands[0]).low - I32.lowest - 1], likely=True):
+            return None  # the lowest value over -1 would not fit
+        result = self._divide(code, operands, tuple(cut)) or self.build.op(code, *cut, *operands[2:], detail=op.detail)
+        return result if type is BOOL else self.build.op("cast", result, type=I64)
+
+    def _divide(self, code: str, operands: tuple[Value, ...], using: tuple[Value, ...]) -> Value | None:
+        """Floor division is the machine's own where no operand is negative."""
+        if code not in ("floordiv", "mod"):
+            return None
+        a, b = map(self.ranges.of, operands)
+        claims = [a.low, b.low - 1]
+        likely = a.is_tight and b.is_tight and all(claim.sample(1) >= 0 for claim in claims)
+        divisor = number_of(using[1])
+        if (divisor and divisor & (divisor - 1) == 0) or not self.assume(claims, a, b, likely=likely):
+            return None
+        type, code = using[0].type, "quot" if code == "floordiv" else "rem"
+        if divisor is None:
+            return self.build.op(code, *using)
+        unsigned = Type.integer(type.bits, signed=False)  # a constant divisor then needs no correction for the sign
+        result = self.build.op(code, *(self.build.op("cast", value, type=unsigned) for value in using))
+        return self.build.op("cast", result, type=type)
+
+    def _offsets_fit(self, buffer: ir.Buffer) -> bool:
+        """Every offset that is used lies within the array, so the array's extent is all that matters."""
+        if buffer.space != "global":
+            return True
+        algebra, shape = self.ranges.algebra, buffer.word + 1
+        extent = Bound(0)
+        for axis in range(buffer.ndim):
+            stride = self.ranges.word(shape + buffer.ndim + axis)
+            extent += algebra.product(self.ranges.word(shape + axis), algebra.maximum(stride, -stride))
+        return self.assume([-extent + (I32.highest - 16)], likely=True)
