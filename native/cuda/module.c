@@ -1,0 +1,320 @@
+/* Queues launches on a CUDA stream without passing through Python. compiler/targets/cfamily states the layout of the
+   parameters, and backends/cuda/faults.py that of the fault pages. */
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+#include <pthread.h>
+#include <string.h>
+
+#include "driver.h"
+#include "entry.h"
+#include "guard.h"
+#include "shapes.h"
+
+#define STREAM_CAPSULE "manycore.cuda.stream"
+
+enum { ORIGIN_WORD = 0, TAG_WORD = 3, REPORT_WORD = 4, BELL_WORD = 5, TRAILER_WORDS = 6 };
+enum { MOST_PARAMETER_WORDS = 32764 / 8 };
+enum { PAGES = 8 };
+enum { NOT_INITIALIZED = 3 }; /* the driver's own answer in a forked child */
+
+/* In mapped host memory. */
+typedef struct {
+    volatile uint32_t rung[PAGES]; /* the faults that kernels have written to each page */
+    uint32_t read[PAGES];          /* those that the host has read */
+    uint32_t waiting;              /* nonzero while the host holds reports that nobody has taken */
+} fault_bells;
+
+typedef struct {
+    void *context, *handle;
+    PyObject *next_page;
+    PyThread_type_lock lock; /* keeps launches that can fault in the order of their pages and serials */
+    const fault_bells *bells;
+    uint64_t page, bell;
+    long room; /* the launches that may still use this page */
+    uint32_t serial;
+} cuda_stream;
+
+typedef struct {
+    void *function;
+    int faults;
+    int64_t most_items;
+} kernel_version;
+
+typedef struct {
+    mc_entry entry;
+    kernel_version general, fast;
+    uint64_t number;
+    int64_t words, multiprocessors;
+    int64_t block[3]; /* zeros unless the kernel is cooperative */
+    int needs_disjoint;
+    size_t step_count;
+    mc_guard_step steps[];
+} cuda_kernel;
+
+static cuda_driver driver;
+static PyObject *raise_status;
+static int forked;
+
+static void note_fork(void) { forked = 1; }
+
+static int fail(int status) {
+    Py_XDECREF(PyObject_CallFunction(raise_status, "is", status, "cuLaunchKernel"));
+    return MC_FAILED;
+}
+
+static int has_reports(const cuda_stream *stream) {
+    const fault_bells *bells = stream->bells;
+    if (!bells) return 0;
+    uint32_t news = bells->waiting;
+    for (int page = 0; page < PAGES; page++) news |= bells->rung[page] ^ bells->read[page];
+    return news != 0;
+}
+
+static const kernel_version *choose(const cuda_kernel *kernel, const int64_t *words) {
+    static const int64_t start[3] = {0, 0, 0};
+    if (kernel->needs_disjoint && !words[MC_DISJOINT_WORD]) return &kernel->general;
+    int holds = mc_guard_holds(kernel->steps, kernel->step_count, words, start, words + MC_GRID_WORD);
+    return holds ? &kernel->fast : &kernel->general;
+}
+
+/* Runs without the GIL. A grid with more blocks than the device allows goes in pieces. */
+static int queue_pieces(const cuda_stream *stream, void *function, const int64_t block[3], int64_t *parameters,
+                        int64_t words) {
+    const int64_t *grid = parameters + MC_GRID_WORD;
+    int64_t *origin = parameters + words + ORIGIN_WORD;
+    size_t size = (size_t)(words + TRAILER_WORDS) * sizeof *parameters;
+    for (origin[0] = 0; origin[0] < grid[0]; origin[0] += block[0] * MOST_BLOCKS[0])
+        for (origin[1] = 0; origin[1] < grid[1]; origin[1] += block[1] * MOST_BLOCKS[1])
+            for (origin[2] = 0; origin[2] < grid[2]; origin[2] += block[2] * MOST_BLOCKS[2]) {
+                int64_t blocks[3];
+                for (int axis = 0; axis < 3; axis++)
+                    blocks[axis] = smaller(MOST_BLOCKS[axis], blocks_for(grid[axis] - origin[axis], block[axis]));
+                int status =
+                    queue_launch(&driver, stream->context, stream->handle, function, blocks, block, parameters, size);
+                if (status != 0) return status;
+            }
+    return 0;
+}
+
+static int turn_page(cuda_stream *stream) {
+    PyObject *answer = PyObject_CallNoArgs(stream->next_page);
+    if (!answer) return 0;
+    unsigned long long bells, page, bell;
+    int parsed = PyArg_ParseTuple(answer, "KKKl", &bells, &page, &bell, &stream->room);
+    Py_DECREF(answer);
+    if (!parsed) return 0;
+    stream->bells = (const fault_bells *)(uintptr_t)bells;
+    stream->page = page;
+    stream->bell = bell;
+    return 1;
+}
+
+static void lock_stream(cuda_stream *stream) {
+    if (PyThread_acquire_lock(stream->lock, NOWAIT_LOCK)) return;
+    Py_BEGIN_ALLOW_THREADS
+    PyThread_acquire_lock(stream->lock, WAIT_LOCK);
+    Py_END_ALLOW_THREADS
+}
+
+/* A launch reports to `own_buffer` if there is one, else to the stream's current page. */
+static int launch_reporting_to(const cuda_kernel *kernel, cuda_stream *stream, const int64_t *words,
+                               const int64_t *hint, uint64_t own_buffer) {
+    if (forked) return fail(NOT_INITIALIZED);
+    int64_t parameters[kernel->words + TRAILER_WORDS], *trailer = parameters + kernel->words;
+    memcpy(parameters, words, (size_t)kernel->words * sizeof *words);
+    const kernel_version *version = choose(kernel, parameters);
+
+    int64_t block[3];
+    if (kernel->block[0]) memcpy(block, kernel->block, sizeof block);
+    else if (hint && block_fits(hint, version->most_items)) memcpy(block, hint, sizeof block);
+    else pick_block(parameters + MC_GRID_WORD, version->most_items, kernel->multiprocessors, block);
+
+    trailer[REPORT_WORD] = (int64_t)own_buffer;
+    trailer[BELL_WORD] = 0;
+    int uses_page = version->faults && !own_buffer;
+    if (uses_page) {
+        lock_stream(stream);
+        if (stream->room == 0 && !turn_page(stream)) {
+            PyThread_release_lock(stream->lock);
+            return MC_FAILED;
+        }
+        stream->room--;
+        trailer[REPORT_WORD] = (int64_t)stream->page;
+        trailer[BELL_WORD] = (int64_t)stream->bell;
+    }
+    stream->serial = stream->serial % UINT32_MAX + 1;
+    trailer[TAG_WORD] = (int64_t)(kernel->number << 32 | stream->serial);
+
+    /* The driver blocks when its queue is full, and the work ahead may be waiting for another Python thread. */
+    int status;
+    Py_BEGIN_ALLOW_THREADS
+    status = queue_pieces(stream, version->function, block, parameters, kernel->words);
+    if (uses_page) PyThread_release_lock(stream->lock);
+    Py_END_ALLOW_THREADS
+    if (status != 0) return fail(status);
+    return has_reports(stream) ? MC_REPORTED : MC_LAUNCHED;
+}
+
+static int launch_entry(mc_entry *self, void *queue, const int64_t *words, const int64_t *group) {
+    return launch_reporting_to((const cuda_kernel *)self, queue, words, group, 0);
+}
+
+static PyObject *bind(PyObject *module, PyObject *args) {
+    unsigned long long get, push, pop, launch;
+    PyObject *raiser;
+    if (!PyArg_ParseTuple(args, "KKKKO", &get, &push, &pop, &launch, &raiser)) return NULL;
+    driver.get_context = (void *)(uintptr_t)get;
+    driver.push_context = (void *)(uintptr_t)push;
+    driver.pop_context = (void *)(uintptr_t)pop;
+    driver.launch = (void *)(uintptr_t)launch;
+    if (!raise_status && pthread_atfork(NULL, NULL, note_fork) != 0) return PyErr_NoMemory();
+    Py_XSETREF(raise_status, Py_NewRef(raiser));
+    Py_RETURN_NONE;
+}
+
+static void free_stream(cuda_stream *stream) {
+    Py_DECREF(stream->next_page);
+    if (stream->lock) PyThread_free_lock(stream->lock);
+    PyMem_Free(stream);
+}
+
+static void drop_stream(PyObject *capsule) { free_stream(PyCapsule_GetPointer(capsule, STREAM_CAPSULE)); }
+
+static PyObject *make_stream(PyObject *module, PyObject *args) {
+    unsigned long long context, handle;
+    PyObject *next_page;
+    if (!PyArg_ParseTuple(args, "KKO", &context, &handle, &next_page)) return NULL;
+    cuda_stream *stream = PyMem_Calloc(1, sizeof *stream);
+    if (!stream) return PyErr_NoMemory();
+    stream->context = (void *)(uintptr_t)context;
+    stream->handle = (void *)(uintptr_t)handle;
+    stream->next_page = Py_NewRef(next_page);
+    stream->lock = PyThread_allocate_lock();
+    PyObject *capsule = stream->lock ? PyCapsule_New(stream, STREAM_CAPSULE, drop_stream) : PyErr_NoMemory();
+    if (!capsule) {
+        free_stream(stream);
+        return NULL;
+    }
+    return Py_BuildValue("NK", capsule, (unsigned long long)(uintptr_t)stream);
+}
+
+static PyObject *stream_has_reports(PyObject *module, PyObject *capsule) {
+    const cuda_stream *stream = PyCapsule_GetPointer(capsule, STREAM_CAPSULE);
+    if (!stream) return NULL;
+    /* A forked child does not inherit mapped memory. */
+    return PyBool_FromLong(!forked && has_reports(stream));
+}
+
+static PyObject *forget_pages(PyObject *module, PyObject *capsule) {
+    cuda_stream *stream = PyCapsule_GetPointer(capsule, STREAM_CAPSULE);
+    if (!stream) return NULL;
+    stream->bells = NULL;
+    stream->room = 0;
+    Py_RETURN_NONE;
+}
+
+static int read_version(PyObject *tuple, void *out) {
+    kernel_version *version = out;
+    unsigned long long function;
+    long long most_items;
+    if (!PyArg_ParseTuple(tuple, "KpL", &function, &version->faults, &most_items)) return 0;
+    version->function = (void *)(uintptr_t)function;
+    version->most_items = most_items;
+    return 1;
+}
+
+static int read_triple(PyObject *tuple, void *out) {
+    long long z, y, x;
+    if (!PyArg_ParseTuple(tuple, "LLL", &z, &y, &x)) return 0;
+    memcpy(out, (int64_t[3]){z, y, x}, sizeof(int64_t[3]));
+    return 1;
+}
+
+static void drop_kernel(PyObject *capsule) { PyMem_Free(PyCapsule_GetPointer(capsule, MC_ENTRY_CAPSULE)); }
+
+static PyObject *make_kernel(PyObject *module, PyObject *args) {
+    cuda_kernel fields = {.entry = {launch_entry}};
+    const char *guard;
+    Py_ssize_t guard_size;
+    long long number, words, multiprocessors;
+    if (!PyArg_ParseTuple(args, "LO&O&y#pLO&L", &number, read_version, &fields.general, read_version, &fields.fast,
+                          &guard, &guard_size, &fields.needs_disjoint, &words, read_triple, fields.block,
+                          &multiprocessors))
+        return NULL;
+    fields.number = (uint64_t)number;
+    fields.words = words;
+    fields.multiprocessors = multiprocessors;
+    fields.step_count = (size_t)guard_size / sizeof(mc_guard_step);
+    if (words < MC_HEADER_WORDS || words + TRAILER_WORDS > MOST_PARAMETER_WORDS ||
+        fields.step_count > MC_GUARD_MAX_STEPS)
+        return PyErr_Format(PyExc_ValueError, "the argument block or the guard has an impossible length");
+
+    cuda_kernel *kernel = PyMem_Malloc(sizeof *kernel + (size_t)guard_size);
+    if (!kernel) return PyErr_NoMemory();
+    *kernel = fields;
+    memcpy(kernel->steps, guard, (size_t)guard_size);
+    PyObject *capsule = PyCapsule_New(kernel, MC_ENTRY_CAPSULE, drop_kernel);
+    if (!capsule) PyMem_Free(kernel);
+    return capsule;
+}
+
+static PyObject *launch(PyObject *module, PyObject *args) {
+    PyObject *kernel_capsule, *stream_capsule, *group;
+    const char *words;
+    Py_ssize_t size;
+    unsigned long long own_buffer;
+    if (!PyArg_ParseTuple(args, "OOy#OK", &kernel_capsule, &stream_capsule, &words, &size, &group, &own_buffer))
+        return NULL;
+    const cuda_kernel *kernel = PyCapsule_GetPointer(kernel_capsule, MC_ENTRY_CAPSULE);
+    cuda_stream *stream = kernel ? PyCapsule_GetPointer(stream_capsule, STREAM_CAPSULE) : NULL;
+    int64_t hint[3];
+    if (!stream || (group != Py_None && !read_triple(group, hint))) return NULL;
+    if (size < kernel->words * 8) return PyErr_Format(PyExc_ValueError, "the argument block is too short");
+    const int64_t *given = group == Py_None ? NULL : hint;
+    if (launch_reporting_to(kernel, stream, (const int64_t *)words, given, own_buffer) == MC_FAILED) return NULL;
+    Py_RETURN_NONE;
+}
+
+static PyObject *launch_function(PyObject *module, PyObject *args) {
+    unsigned long long function;
+    PyObject *capsule;
+    const char *parameters;
+    Py_ssize_t size;
+    int64_t blocks[3], block[3];
+    if (!PyArg_ParseTuple(args, "KOy#O&O&", &function, &capsule, &parameters, &size, read_triple, blocks, read_triple,
+                          block))
+        return NULL;
+    const cuda_stream *stream = PyCapsule_GetPointer(capsule, STREAM_CAPSULE);
+    if (!stream) return NULL;
+    int status = NOT_INITIALIZED;
+    if (!forked) {
+        Py_BEGIN_ALLOW_THREADS
+        status = queue_launch(&driver, stream->context, stream->handle, (void *)(uintptr_t)function, blocks, block,
+                              parameters, (size_t)size);
+        Py_END_ALLOW_THREADS
+    }
+    if (status == 0) Py_RETURN_NONE;
+    fail(status);
+    return NULL;
+}
+
+static PyMethodDef methods[] = {
+    {"bind", bind, METH_VARARGS, NULL},
+    {"make_stream", make_stream, METH_VARARGS, NULL},
+    {"has_reports", stream_has_reports, METH_O, NULL},
+    {"forget_pages", forget_pages, METH_O, NULL},
+    {"make_kernel", make_kernel, METH_VARARGS, NULL},
+    {"launch", launch, METH_VARARGS, NULL},
+    {"launch_function", launch_function, METH_VARARGS, NULL},
+    {NULL, NULL, 0, NULL},
+};
+
+static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, "manycore._native.cuda", NULL, -1, methods};
+
+PyMODINIT_FUNC PyInit_cuda(void) {
+    PyObject *module = PyModule_Create(&definition);
+    if (module && (PyModule_AddIntConstant(module, "PAGES", PAGES) < 0 ||
+                   PyModule_AddIntConstant(module, "MOST_WORDS", MOST_PARAMETER_WORDS - TRAILER_WORDS) < 0))
+        Py_CLEAR(module);
+    return module;
+}

@@ -1,0 +1,37 @@
+/* Fits a grid of work-items to CUDA's blocks. Axis 2 is the native x. */
+#ifndef MANYCORE_CUDA_SHAPES_H
+#define MANYCORE_CUDA_SHAPES_H
+
+#include <stdint.h>
+
+enum { WARP = 32, USUAL_ITEMS = 256, FEWEST_ITEMS = 64 };
+
+/* The same on every device that CUDA supports. */
+static const int64_t MOST_BLOCKS[3] = {65535, 65535, 2147483647};
+static const int64_t LARGEST_BLOCK[3] = {64, 1024, 1024};
+
+static inline int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
+
+static inline int64_t blocks_for(int64_t items, int64_t block) { return (items + block - 1) / block; }
+
+static inline int block_fits(const int64_t block[3], int64_t most_items) {
+    for (int axis = 0; axis < 3; axis++)
+        if (block[axis] < 1 || block[axis] > LARGEST_BLOCK[axis]) return 0;
+    return block[0] * block[1] * block[2] <= most_items;
+}
+
+/* For a kernel that takes any block: a warp wide where the grid has rows enough, else wider. */
+static inline void pick_block(const int64_t grid[3], int64_t most_items, int64_t multiprocessors, int64_t block[3]) {
+    double total = (double)grid[0] * (double)grid[1] * (double)grid[2];
+    int64_t items = smaller(USUAL_ITEMS, most_items);
+    /* A small grid is spread over every multiprocessor. */
+    while (items > FEWEST_ITEMS && total < 2.0 * (double)(multiprocessors * items)) items /= 2;
+
+    int64_t width = smaller(grid[2], smaller(WARP, items));
+    block[1] = smaller(grid[1], items / width);
+    block[0] = smaller(smaller(grid[0], LARGEST_BLOCK[0]), items / (width * block[1]));
+    int64_t room = items / (block[0] * block[1]);
+    block[2] = smaller(grid[2], room > WARP ? room / WARP * WARP : room);
+}
+
+#endif

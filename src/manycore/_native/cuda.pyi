@@ -1,0 +1,32 @@
+from collections.abc import Callable
+
+_Triple = tuple[int, int, int]
+_Version = tuple[int, bool, int]  # the CUfunction, whether it can fault, and the most work-items in its group
+
+PAGES: int  # of faults, for each stream
+MOST_WORDS: int  # in an argument block
+
+def bind(get_context: int, push_context: int, pop_context: int, launch: int, check: Callable[[int, str], None]) -> None:
+    """Takes the addresses of the driver's functions, and what turns a failed call into an exception."""
+
+def make_stream(context: int, handle: int, next_page: Callable[[], tuple[int, int, int, int]]) -> tuple[object, int]:
+    """A stream's state, and its address for `mc_entry`."""
+
+def has_reports(stream: object) -> bool: ...
+def forget_pages(stream: object) -> None: ...
+def make_kernel(
+    number: int,
+    general: _Version,
+    fast: _Version,
+    guard: bytes,
+    needs_disjoint: bool,
+    words: int,
+    group: _Triple,
+    multiprocessors: int,
+) -> object:
+    """The capsule of an `mc_entry`. `group` is zeros unless the kernel is cooperative."""
+
+def launch(kernel: object, stream: object, words: bytes, group: _Triple | None, own_buffer: int) -> None:
+    """What `mc_entry` does. With an `own_buffer` other than 0, reports go there and not to the stream's pages."""
+
+def launch_function(function: int, stream: object, parameters: bytes, blocks: _Triple, block: _Triple) -> None: ...

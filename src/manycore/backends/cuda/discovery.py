@@ -1,0 +1,89 @@
+"""Lists NVIDIA's GPUs without making a context on any."""
+
+from __future__ import annotations
+
+import logging
+
+from cuda.bindings import driver as cu
+from cuda.pathfinder import DynamicLibNotFoundError
+
+from manycore import hal
+from manycore.backends.cuda import calls, nvrtc
+from manycore.errors import DeviceError
+
+_OLDEST_DRIVER = 13000
+_DLPACK_CUDA = 2
+_ALIGNMENT = 256
+_FEATURES = frozenset({"ieee", "float64", "int64", "float16", "atomics64", "pointers"})
+
+
+def adapters() -> list[hal.Adapter]:
+    try:
+        version = calls.call(cu.cuDriverGetVersion)
+    except DynamicLibNotFoundError as error:
+        raise DeviceError("NVIDIA's driver library (libcuda) was not found: install the NVIDIA driver") from error
+    except RuntimeError as error:
+        raise DeviceError(f"NVIDIA's driver library can't be used ({error}): reinstall the NVIDIA driver") from error
+    if version < _OLDEST_DRIVER:
+        raise DeviceError(
+            f"the NVIDIA driver supports CUDA {version // 1000}.{version % 1000 // 10}, and manycore needs 13.0: "
+            "update it to release 580 or later"
+        )
+    calls.start()
+    found, refusals = [], []
+    for ordinal in range(calls.call(cu.cuDeviceGetCount)):
+        try:
+            found.append(_adapter(ordinal))
+        except DeviceError as error:
+            logging.getLogger("manycore").info("CUDA device %d is left out: %s", ordinal, error)
+            refusals.append(error)
+    if refusals and not found:
+        raise refusals[0]
+    return found
+
+
+def architecture(ordinal: int) -> int:
+    """The newest architecture that NVRTC compiles for and this device runs, such as 90."""
+    major = calls.attribute(ordinal, "COMPUTE_CAPABILITY_MAJOR")
+    minor = calls.attribute(ordinal, "COMPUTE_CAPABILITY_MINOR")
+    known = nvrtc.architectures()
+    # A cubin runs on later minor versions of its own major version.
+    usable = [number for number in known if 10 * major <= number <= 10 * major + minor]
+    if not usable:
+        cure = "it is too old for CUDA 13" if 10 * major + minor < known[0] else "update nvidia-cuda-nvrtc"
+        raise DeviceError(f"NVRTC can't compile for a GPU of compute capability {major}.{minor}: {cure}")
+    return max(usable)
+
+
+def _adapter(ordinal: int) -> hal.Adapter:
+    def attribute(name: str) -> int:
+        return calls.attribute(ordinal, name)
+
+    def triple(name: str) -> hal.Triple:
+        return attribute(f"{name}_Z"), attribute(f"{name}_Y"), attribute(f"{name}_X")
+
+    architecture(ordinal)
+    memory = calls.call(cu.cuDeviceTotalMem, ordinal)
+    features = {*_FEATURES, "pinned_memory"}
+    # Without this, the host may not touch any unified memory while any kernel runs.
+    if attribute("CONCURRENT_MANAGED_ACCESS"):
+        features.add("unified_memory")
+    return hal.Adapter(
+        name=calls.call(cu.cuDeviceGetName, 256, ordinal).partition(b"\0")[0].decode(errors="replace"),
+        kind="gpu",
+        platform="NVIDIA CUDA",
+        limits=hal.Limits(
+            memory=memory,
+            allocation=memory,
+            shared_memory=attribute("MAX_SHARED_MEMORY_PER_BLOCK"),
+            alignment=_ALIGNMENT,
+            group_items=attribute("MAX_THREADS_PER_BLOCK"),
+            group_shape=triple("MAX_BLOCK_DIM"),
+            group_counts=triple("MAX_GRID_DIM"),
+            compute_units=attribute("MULTIPROCESSOR_COUNT"),
+        ),
+        features=frozenset(features),
+        languages=frozenset({"cuda", "ptx"}),
+        dlpack=(_DLPACK_CUDA, ordinal),
+        native=ordinal,
+    )

@@ -1,0 +1,118 @@
+"""Loaded code: the one kernel of a module that was compiled from Python, or the kernels of a native program."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from cuda.bindings import driver as cu
+
+from manycore import hal
+from manycore._native import cuda as native
+from manycore.backends.cuda import programs
+from manycore.backends.cuda.calls import Context
+from manycore.backends.cuda.signatures import Signature
+from manycore.compiler.targets import cfamily
+from manycore.errors import CompileError, LaunchError
+
+
+def _function(context: Context, module: Any, symbol: str) -> tuple[int, int]:
+    """A kernel's handle, and the most work-items that its registers and launch bounds allow in a group."""
+    function = context.call(cu.cuModuleGetFunction, module, symbol.encode())
+    limit = cu.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK
+    return int(function), context.call(cu.cuFuncGetAttribute, limit, function)
+
+
+class CompiledKernel(hal.Kernel):
+    def __init__(self, context: Context, module: Any, plan: cfamily.Plan, number: int, multiprocessors: int) -> None:
+        def version(entry: cfamily.Entry) -> tuple[int, bool, int]:
+            function, most_items = _function(context, module, entry.name)
+            return function, entry.faults, most_items
+
+        self.launcher = native.make_kernel(
+            number,
+            version(plan.general),
+            version(plan.fast),
+            plan.guard,
+            plan.needs_disjoint,
+            plan.words,
+            plan.group or (0, 0, 0),
+            multiprocessors,
+        )
+        self.prints = plan.general.prints or plan.fast.prints
+        self.entry = None if self.prints else self.launcher
+
+
+class CompiledModule(hal.Module):
+    def __init__(
+        self, context: Context, binary: bytes, number: int, multiprocessors: int, on_unload: Callable[[], None]
+    ) -> None:
+        plan, cubin = cfamily.Plan.unpack(binary)
+        self._context = context
+        self._on_unload = on_unload
+        self._handle = context.call(cu.cuModuleLoadData, cubin)
+        try:
+            self._kernel = CompiledKernel(context, self._handle, plan, number, multiprocessors)
+        except BaseException:
+            context.free(cu.cuModuleUnload, self._handle)
+            raise
+
+    def kernel(self, name: str | None = None) -> hal.Kernel:
+        return self._kernel
+
+    def unload(self) -> None:
+        self._on_unload()
+        self._context.free(cu.cuModuleUnload, self._handle)
+
+
+class NativeKernel(hal.Kernel):
+    def __init__(self, context: Context, module: Any, signature: Signature) -> None:
+        self.name = signature.name
+        self.parameters = signature.parameters()
+        self.function, self._most_items = _function(context, module, signature.symbol)
+        count = len(self.parameters)
+        self._layout = [context.call(cu.cuFuncGetParamInfo, self.function, index) for index in range(count)]
+
+    def check_group(self, group: hal.Triple) -> None:
+        if math.prod(group) > self._most_items:
+            raise LaunchError(
+                f"a group of {math.prod(group)} work-items is too large for kernel {self.name}: "
+                f"its registers or launch bounds allow {self._most_items}"
+            )
+
+    def pack(self, values: Sequence[bytes]) -> bytes:
+        """The driver's parameter buffer."""
+        if len(values) != len(self._layout):
+            raise LaunchError(f"kernel {self.name} takes {len(self._layout)} arguments, not {len(values)}")
+        packed = b""
+        for index, (value, (offset, size)) in enumerate(zip(values, self._layout, strict=True)):
+            if len(value) != size:
+                raise LaunchError(f"argument {index} of kernel {self.name} takes {size} bytes, not {len(value)}")
+            packed = packed.ljust(offset, b"\0") + value
+        return packed
+
+
+class NativeModule(hal.Module):
+    def __init__(self, context: Context, binary: bytes) -> None:
+        self._signatures, cubin = programs.unpack(binary)
+        self._context = context
+        self._handle = context.call(cu.cuModuleLoadData, cubin)
+
+    def kernel(self, name: str | None = None) -> hal.Kernel:
+        matches = [signature for signature in self._signatures if name in (signature.name, signature.symbol)]
+        if not matches:
+            names = ", ".join(sorted({signature.name for signature in self._signatures})) or "none"
+            cure = '. Call a template from an `extern "C"` kernel' if "<" in (name or "") else ""
+            raise CompileError(f"the program has no kernel named {name!r}. Its kernels: {names}{cure}")
+        if len(matches) > 1:
+            symbols = ", ".join(signature.symbol for signature in matches)
+            raise CompileError(f"the program has several kernels named {name!r}. Ask for one of {symbols}")
+        if matches[0].dynamic_shared:
+            raise CompileError(
+                f"kernel {name} has an `extern __shared__` array, and a launch gives it no memory. Declare its size"
+            )
+        return NativeKernel(self._context, self._handle, matches[0])
+
+    def unload(self) -> None:
+        self._context.free(cu.cuModuleUnload, self._handle)

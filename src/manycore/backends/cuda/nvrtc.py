@@ -1,0 +1,91 @@
+"""Compiles CUDA C++ with NVRTC, which needs no driver and no GPU."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from cuda import pathfinder
+from cuda.bindings import nvrtc
+
+from manycore.errors import CompileError, DeviceError
+
+
+@dataclass(frozen=True)
+class Output:
+    cubin: bytes  # empty for a virtual architecture
+    ptx: str
+    lowered: tuple[str, ...]  # the mangled name of each expression
+
+
+@functools.cache
+def architectures() -> tuple[int, ...]:
+    """Those that NVRTC compiles for, oldest first: 75 stands for sm_75."""
+    try:
+        return tuple(_call(nvrtc.nvrtcGetSupportedArchs))
+    except RuntimeError as error:
+        raise DeviceError("NVRTC can't be loaded: install it with `pip install 'manycore[cuda]'`") from error
+
+
+@functools.cache
+def version() -> str:
+    _, major, minor = nvrtc.nvrtcVersion()
+    # NVRTC doesn't tell its patch releases apart, but their sizes do.
+    size = os.path.getsize(pathfinder.load_nvidia_dynamic_lib("nvrtc").abs_path)
+    return f"{major}.{minor} ({size} bytes)"
+
+
+@functools.cache
+def toolkit_options() -> tuple[str, ...]:
+    """What lets a program include cuda_fp16.h and its like."""
+    folder = pathfinder.find_nvidia_header_directory("cudart")
+    return (f"--include-path={folder}",) if folder else ()
+
+
+def run(source: str, options: Sequence[str], headers: Mapping[str, str], expressions: Sequence[str] = ()) -> Output:
+    """Raises `CompileError` with NVRTC's log."""
+    texts, names = _encoded(list(headers.values())), _encoded(list(headers))
+    program = _call(nvrtc.nvrtcCreateProgram, *_encoded([source]), b"program.cu", len(names), texts, names)
+    try:
+        for expression in _encoded(expressions):
+            _call(nvrtc.nvrtcAddNameExpression, program, expression)
+        # NVRTC's own cache would repeat ours, and would start the driver, which a later fork could not use.
+        flags = _encoded(["--no-cache", *options])
+        (status,) = nvrtc.nvrtcCompileProgram(program, len(flags), flags)
+        if status:
+            log = _text(_fetch(nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog, program))
+            raise CompileError(f"NVRTC could not build the program ({status.name}):\n{log.rstrip()}")
+        return Output(
+            cubin=_fetch(nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN, program),
+            ptx=_text(_fetch(nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX, program)),
+            lowered=tuple(_text(_call(nvrtc.nvrtcGetLoweredName, program, name)) for name in _encoded(expressions)),
+        )
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)
+
+
+def _call(function: Callable[..., Any], *arguments: object) -> Any:
+    status, *results = function(*arguments)
+    if status:
+        raise CompileError(f"{function.__name__} failed with {status.name}")
+    return results[0] if results else None
+
+
+def _fetch(measure: Callable[..., Any], fill: Callable[..., Any], program: object) -> bytes:
+    buffer = bytearray(_call(measure, program))
+    if buffer:
+        _call(fill, program, buffer)
+    return bytes(buffer)
+
+
+def _encoded(texts: Sequence[str]) -> list[bytes]:
+    if any("\0" in text for text in texts):
+        raise CompileError("a CUDA program, its headers and its options can't hold a NUL character")
+    return [text.encode(errors="surrogateescape") for text in texts]
+
+
+def _text(data: bytes) -> str:
+    return data.rstrip(b"\0").decode(errors="replace")

@@ -1,0 +1,69 @@
+"""Builds native programs, in CUDA C++ or PTX, into a cubin with the signatures of its kernels."""
+
+from __future__ import annotations
+
+import ctypes
+import json
+from dataclasses import asdict
+
+from cuda.bindings import driver as cu
+
+from manycore import hal
+from manycore.backends.cuda import nvrtc, signatures
+from manycore.backends.cuda.calls import Context, call, check
+from manycore.backends.cuda.signatures import Declared, Signature
+from manycore.errors import CompileError
+
+_LOG_BYTES = 1 << 16
+
+
+def build(context: Context, source: hal.Source, architecture: int) -> bytes:
+    text = source.text.decode(errors="surrogateescape") if isinstance(source.text, bytes) else source.text
+    text = text.removeprefix("\ufeff")
+    if source.language == "ptx":
+        if source.options or source.includes:
+            raise CompileError("a PTX program takes no options and no includes")
+        cubin = _assemble(context, text)
+        found = signatures.from_ptx(text)
+    else:
+        options = [*source.options, *nvrtc.toolkit_options()]
+        if not any(option.startswith(("-arch", "--gpu-architecture")) for option in options):
+            options.append(f"--gpu-architecture=sm_{architecture}")
+        headers = {name: header.removeprefix("\ufeff") for name, header in source.includes.items()}
+        output = nvrtc.run(text, options, headers)
+        cubin = output.cubin or _assemble(context, output.ptx)
+        found = signatures.from_cuda(output.ptx, text, options, headers)
+    return json.dumps([asdict(signature) for signature in found]).encode() + b"\n" + cubin
+
+
+def unpack(binary: bytes) -> tuple[list[Signature], bytes]:
+    header, _, cubin = binary.partition(b"\n")
+    found = [
+        Signature(**fields | {"declared": tuple(Declared(**each) for each in fields["declared"])})
+        for fields in json.loads(header)
+    ]
+    return found, cubin
+
+
+def _assemble(context: Context, ptx: str) -> bytes:
+    """Has the driver turn PTX into a cubin, which the disk cache can then keep."""
+    if "\0" in ptx.rstrip("\0"):
+        raise CompileError("a PTX program can't hold a NUL character")
+    # The assembler refuses other characters, even in comments.
+    data = ptx.rstrip("\0").encode("ascii", errors="replace") + b"\0"
+    log = bytearray(_LOG_BYTES)
+    options = [cu.CUjit_option.CU_JIT_ERROR_LOG_BUFFER, cu.CUjit_option.CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES]
+    with context:
+        linker = call(cu.cuLinkCreate, len(options), options, [log, len(log)])
+        try:
+            kind = cu.CUjitInputType.CU_JIT_INPUT_PTX
+            (status,) = cu.cuLinkAddData(linker, kind, data, len(data), b"program.ptx", 0, [], [])
+            if not status:
+                status, address, size = cu.cuLinkComplete(linker)
+            if status and (log[0] or "PTX" in status.name or "IMAGE" in status.name):
+                told = log.partition(b"\0")[0].decode(errors="replace").rstrip()
+                raise CompileError(f"the driver could not assemble the PTX ({status.name}):\n{told}")
+            check(status, "assembling PTX")
+            return ctypes.string_at(int(address), size)
+        finally:
+            cu.cuLinkDestroy(linker)
