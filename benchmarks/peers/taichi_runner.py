@@ -1,0 +1,11 @@
+"""Taichi on the CPU, where a launch returns when the kernel is done."""
+
+from functools import partial
+from importlib import metadata
+
+import taichi
+
+from benchmarks.peers import taichi_kernels
+
+version = partial(metadata.version, "taichi")
+variants = partial(taichi_kernels.variants, taichi)
