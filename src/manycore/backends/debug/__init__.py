@@ -1,0 +1,25 @@
+"""The `debug` device: it runs a kernel's own Python, and reports races and reads of memory never written.
+
+| File | Job |
+|---|---|
+| device.py | The back-end contract |
+| interpreter.py, groups.py | Run the work-items; the conformance suite's oracle uses them too |
+| rewrite.py, numbers.py, functions.py, views.py | Apply a kernel's departures from CPython |
+| typer.py, samples.py | Find the types in which paths meet |
+| monitor.py, races.py, shadow.py | Watch memory |
+
+It takes a function's verified source text from the compiler, and none of its types, IR or lowering.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from manycore import hal
+
+
+def driver() -> hal.Driver:
+    from manycore.backends.debug.device import DebugDriver
+
+    return DebugDriver()

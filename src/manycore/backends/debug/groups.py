@@ -1,0 +1,253 @@
+"""Work-items and their groups: what the `mc.` names do while a kernel runs as Python.
+
+The items of a group take turns, in order, each running until its next barrier or collective. Only then do they need
+threads, as somewhere to wait; one runs at a time, so a launch does the same thing every time.
+"""
+
+from __future__ import annotations
+
+import contextvars
+import itertools
+import operator
+import threading
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from manycore import lang
+from manycore.backends.debug import numbers
+from manycore.backends.debug.numbers import Fault
+from manycore.backends.debug.views import AccessKind, View
+
+Point = tuple[int, ...]
+
+
+class Launch(Protocol):
+    grid: Point
+    group: Point
+
+    def run_item(self, item: WorkItem) -> None: ...
+
+    def call_chain(self) -> Hashable:
+        """Names the place that the running work-item has reached."""
+
+    def shared_array(self, shape: Any, dtype: Any) -> View: ...
+
+
+class _Abandoned(BaseException):
+    """Unwinds a waiting work-item once another has faulted."""
+
+
+class Group:
+    def __init__(self, launch: Launch, position: Point) -> None:
+        self.launch = launch
+        self.position = position
+        self.barriers = 0  # how many the group has passed
+        self.shared: dict[Hashable, View] = {}
+        sides = zip(position, launch.group, launch.grid, strict=True)
+        ranges = [range(index * size, min((index + 1) * size, extent)) for index, size, extent in sides]
+        self.items = [WorkItem(self, number, point) for number, point in enumerate(itertools.product(*ranges))]
+        self._turns: list[threading.Lock] = []
+        self._threads: list[threading.Thread] = []
+        self._arrivals: list[tuple[Hashable, Any]] = []
+        self._results: Sequence[Any] = ()
+        self._finished = 0
+        self._error: BaseException | None = None
+
+    def run(self) -> None:
+        try:
+            self._run_item(self.items[0])
+            if self._threads:
+                self._pass_turn(0)
+                self._wait(0)
+            else:
+                for item in self.items[1:]:
+                    self._run_item(item)
+        except _Abandoned:
+            assert self._error is not None
+            raise self._error from self._error.__cause__
+        except BaseException as error:
+            self._error = error
+            raise
+        finally:
+            for turn, thread in zip(self._turns[1:], self._threads, strict=False):
+                if self._error and turn.locked():
+                    turn.release()
+                thread.join()
+
+    def gather(self, number: int, value: Any, combine: Callable[[list[Any]], Sequence[Any]]) -> Any:
+        """Waits until each item has brought its value here, and gives this item its part of what `combine` makes."""
+        place = self.launch.call_chain()
+        if self._finished or (self._arrivals and self._arrivals[0][0] != place):
+            raise Fault("not every work-item of the group reaches this barrier")
+        self._arrivals.append((place, value))
+        if len(self._arrivals) == len(self.items):
+            self._results = combine([brought for _, brought in self._arrivals])
+            self._arrivals = []
+        if len(self.items) > 1:
+            self._pass_turn(number)
+            self._wait(number)
+        return self._results[number]
+
+    def _run_item(self, item: WorkItem) -> None:
+        token = lang.work_item.set(item)
+        try:
+            self.launch.run_item(item)
+        finally:
+            lang.work_item.reset(token)
+
+    def finish(self) -> None:
+        if self._arrivals:
+            raise Fault("this work-item ended while others of its group wait at a barrier")
+        self._finished += 1
+
+    def _pass_turn(self, number: int) -> None:
+        if not self._turns:
+            self._turns = [threading.Lock() for _ in self.items]
+            for turn in self._turns:
+                turn.acquire()
+        following = (number + 1) % len(self.items)
+        if following <= len(self._threads):
+            self._turns[following].release()
+            return
+        thread = threading.Thread(target=contextvars.copy_context().run, args=(self._serve, following), daemon=True)
+        self._threads.append(thread)
+        try:
+            thread.start()
+        except RuntimeError:
+            self._threads.pop()
+            raise Fault(f"the debug device can't start a thread for each of {len(self.items)} work-items") from None
+
+    def _wait(self, number: int) -> None:
+        if self._error is None:
+            self._turns[number].acquire()
+        if self._error is not None:
+            raise _Abandoned
+
+    def _serve(self, number: int) -> None:
+        try:
+            self._run_item(self.items[number])
+            self._pass_turn(number)
+        except _Abandoned:
+            pass
+        except BaseException as error:
+            if self._error is None:
+                self._error = error
+                self._turns[0].release()
+
+
+class WorkItem:
+    def __init__(self, group: Group, number: int, position: Point) -> None:
+        self.group = group
+        self.number = number  # in its group, in C order
+        self.position = position
+
+    def global_id(self, axis: int) -> int:
+        return self.position[axis]
+
+    def local_id(self, axis: int) -> int:
+        return self.position[axis] % self.group_size(axis)
+
+    def group_id(self, axis: int) -> int:
+        return self.group.position[axis]
+
+    def grid_size(self, axis: int) -> int:
+        return self.group.launch.grid[axis]
+
+    def group_size(self, axis: int) -> int:
+        return self.group.launch.group[axis]
+
+    def num_groups(self, axis: int) -> int:
+        return -(-self.grid_size(axis) // self.group_size(axis))
+
+    def local(self, shape: Any, dtype: Any) -> View:
+        return View(np.zeros(shape, dtype), "a local array", None)
+
+    def shared(self, shape: Any, dtype: Any) -> View:
+        key = self.group.launch.call_chain(), shape, np.dtype(dtype)
+        if key not in self.group.shared:
+            self.group.shared[key] = self.group.launch.shared_array(shape, dtype)
+        return self.group.shared[key]
+
+    def barrier(self) -> None:
+        def passed(values: list[None]) -> list[None]:
+            self.group.barriers += 1
+            return values
+
+        self.group.gather(self.number, None, passed)
+
+    def _reduce(self, value: Any, reduce: Callable[[list[Any]], Any]) -> Any:
+        return self.group.gather(self.number, value, lambda values: [reduce(values)] * len(values))
+
+    def group_sum(self, value: Any) -> Any:
+        return self._reduce(value, lambda values: _running_sums(values)[-1])
+
+    def group_scan(self, value: Any) -> Any:
+        return self.group.gather(self.number, value, _running_sums)
+
+    def group_min(self, value: Any) -> Any:
+        return self._reduce(value, lambda values: _extreme(min, values))
+
+    def group_max(self, value: Any) -> Any:
+        return self._reduce(value, lambda values: _extreme(max, values))
+
+    def group_any(self, value: Any) -> Any:
+        return self._reduce(value, any)
+
+    def group_all(self, value: Any) -> Any:
+        return self._reduce(value, all)
+
+    def group_broadcast(self, value: Any, local_index: Any) -> Any:
+        numbering = np.arange(len(self.group.items))
+        shaped = numbering.reshape(self.group.launch.group) if isinstance(local_index, tuple) else numbering
+        number = View(shaped, "the group", None)[local_index]
+        return self._reduce(value, lambda values: values[number])
+
+    def atomic_add(self, array: View, index: Any, value: Any) -> Any:
+        return _update(array, index, value, operator.add)
+
+    def atomic_min(self, array: View, index: Any, value: Any) -> Any:
+        return _update(array, index, value, lambda *values: _extreme(min, values))
+
+    def atomic_max(self, array: View, index: Any, value: Any) -> Any:
+        return _update(array, index, value, lambda *values: _extreme(max, values))
+
+    def atomic_and(self, array: View, index: Any, value: Any) -> Any:
+        return _update(array, index, value, operator.and_)
+
+    def atomic_or(self, array: View, index: Any, value: Any) -> Any:
+        return _update(array, index, value, operator.or_)
+
+    def atomic_xor(self, array: View, index: Any, value: Any) -> Any:
+        return _update(array, index, value, operator.xor)
+
+    def atomic_exchange(self, array: View, index: Any, value: Any) -> Any:
+        return _update(array, index, value, lambda old, new: new, "exchange")
+
+    def atomic_cas(self, array: View, index: Any, expected: Any, value: Any) -> Any:
+        bits = numbers.cast(expected, array.dtype).tobytes()
+        return _update(array, index, value, lambda old, new: new if old.tobytes() == bits else old, "cas")
+
+
+def spell(position: Point) -> str:
+    return str(position[0] if len(position) == 1 else position)
+
+
+def _update(view: View, key: Any, value: Any, combine: numbers.Operator, kind: AccessKind = "atomic") -> Any:
+    index, _ = view.resolve(key)
+    if view.watcher:
+        view.watcher.access(kind, view, index)
+    old = view.array[index]
+    view.array[index] = combine(old, numbers.cast(value, view.dtype))
+    return old
+
+
+def _running_sums(values: list[Any]) -> list[Any]:
+    sums = itertools.accumulate(int(value) if isinstance(value, bool | np.bool_) else value for value in values)
+    return [numbers.wrap(total) if type(total) is int else total for total in sums]
+
+
+def _extreme(choose: numbers.Operator, values: Sequence[Any]) -> Any:
+    """A NaN wins."""
+    return next((value for value in values if value != value), choose(values))

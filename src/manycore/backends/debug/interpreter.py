@@ -1,0 +1,139 @@
+"""Runs a kernel's Python once for each work-item."""
+
+from __future__ import annotations
+
+import bdb
+import functools
+import itertools
+import sys
+import traceback
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from types import CodeType, FrameType, FunctionType, TracebackType
+from typing import Any
+
+import numpy as np
+
+from manycore import lang
+from manycore.backends.debug import source
+from manycore.backends.debug.functions import Functions
+from manycore.backends.debug.groups import Group, Point, WorkItem, spell
+from manycore.backends.debug.numbers import Arithmetic, Fault
+from manycore.backends.debug.rewrite import Rewriting
+from manycore.backends.debug.samples import like, sample
+from manycore.backends.debug.typer import Plan, Rules, Typer
+from manycore.backends.debug.views import View, ViewFault, Watcher
+from manycore.compiler.ir.sites import Position
+from manycore.errors import Error, KernelError
+
+
+class Interpreter:
+    """One launch. On its own it checks what every device checks; a subclass may set `watcher` to see more."""
+
+    watcher: Watcher | None = None
+
+    def __init__(
+        self, function: Callable[..., object], grid: Point, group: Point | None, float32: bool, device: str
+    ) -> None:
+        assert isinstance(function, FunctionType)
+        self.function = function
+        self.grid = grid
+        self.group = group or (1,) * len(grid)
+        self.device = device
+        arithmetic = Arithmetic(float32)
+        self._rules = Rules(arithmetic, Functions(arithmetic), self.group)
+        self._rewriting = Rewriting(self._rules, self._outside)
+        self._views: dict[tuple[int, str], tuple[object, View]] = {}
+        self._body: Callable[[], object]
+
+    def run(self, arguments: Sequence[Any]) -> None:
+        """Takes one argument for each positional parameter. Raises `KernelError` at the first fault."""
+        names = self.function.__code__.co_varnames
+        constants = {
+            name
+            for name, annotation in lang.parameter_annotations(self.function).items()
+            if isinstance(annotation, lang.ConstAnnotation)
+        }
+        values = {name: self._outside(value, name) for name, value in zip(names, arguments, strict=False)}
+        count = self.function.__code__.co_argcount
+        positional, keywords = list(values)[:count], list(values)[count:]
+        known = {name: value if name in constants else sample(value) for name, value in values.items()}
+
+        with np.errstate(all="ignore"):
+            plan = Plan()
+            Typer(self.function, plan, self._rules).call(
+                [known[n] for n in positional], {n: known[n] for n in keywords}
+            )
+            rewritten = self._rewriting.rewrite(self.function, plan)
+            self._body = functools.partial(rewritten, *map(values.get, positional), **{n: values[n] for n in keywords})
+            counts = (range(-(-extent // size)) for extent, size in zip(self.grid, self.group, strict=True))
+            for position in itertools.product(*counts):
+                self.run_group(Group(self, position))
+
+    def run_group(self, group: Group) -> None:
+        group.run()
+
+    def run_item(self, item: WorkItem) -> None:
+        try:
+            self._body()
+            item.group.finish()
+        except (bdb.BdbQuit, Error):
+            raise
+        except Exception as error:
+            # The cause lets a debugger open the work-item's frames after the fact.
+            raise self.error(error, item, list(self._unwound(error.__traceback__))) from error
+
+    def frames(self) -> Iterator[FrameType]:
+        """The running work-item's frames, the innermost first."""
+        frame: FrameType | None = sys._getframe(1)
+        while frame and frame.f_code is not _RUN_ITEM:
+            if id(frame.f_code) in self._rewriting.codes:
+                yield frame
+            frame = frame.f_back
+
+    def call_chain(self) -> Hashable:
+        # By place and not by instruction: CPython compiles a `while` loop's condition twice.
+        return tuple((id(frame.f_code), source.span(frame.f_code, frame.f_lasti)) for frame in self.frames())
+
+    def shared_array(self, shape: Any, dtype: Any) -> View:
+        return View(np.zeros(shape, dtype), "a shared array", self.watcher)
+
+    def view(self, array: Any, name: str) -> View:
+        return View(np.asarray(array), name, self.watcher)
+
+    def _outside(self, value: Any, name: str) -> Any:
+        """What the kernel sees of an argument, a global or a closure value."""
+        if isinstance(value, tuple):
+            labels = [f"{name}.{field}" for field in getattr(value, "_fields", ())]
+            return like(value, map(self._outside, value, labels or (f"{name}[{n}]" for n in range(len(value)))))
+        if hasattr(type(value), "__dlpack__"):
+            if (id(value), name) not in self._views:
+                self._views[id(value), name] = value, self.view(value, name)
+            return self._views[id(value), name][1]
+        return self._rules.arithmetic.rounded(value)
+
+    def position(self, code: CodeType, instruction: int, caller: Position | None = None) -> Position:
+        return source.position(code, instruction, self._rewriting.codes[id(code)][1], caller)
+
+    def error(self, cause: Exception, item: WorkItem, frames: Sequence[tuple[FrameType, int]]) -> KernelError:
+        """`frames` are the work-item's, the outermost first, each with the instruction that it had reached."""
+        position = None
+        for frame, instruction in frames:
+            position = self.position(frame.f_code, instruction, position)
+        if isinstance(cause, ViewFault):
+            headline = cause.describe(frames[-1][0].f_locals)
+        elif isinstance(cause, Fault):
+            headline = str(cause)
+        else:
+            headline = traceback.format_exception_only(cause)[0].strip()
+        lines = [headline, f"  in kernel {self.function.__name__}, work-item {spell(item.position)}, on {self.device}"]
+        lines += [position.traceback()] if position else []
+        return KernelError("\n".join([*lines, *getattr(cause, "__notes__", ())]))
+
+    def _unwound(self, trace: TracebackType | None) -> Iterator[tuple[FrameType, int]]:
+        while trace:
+            if id(trace.tb_frame.f_code) in self._rewriting.codes:
+                yield trace.tb_frame, trace.tb_lasti
+            trace = trace.tb_next
+
+
+_RUN_ITEM = Interpreter.run_item.__code__

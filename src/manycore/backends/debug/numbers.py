@@ -1,0 +1,157 @@
+"""Operators and casts: those of CPython and NumPy, but for the departures that a kernel makes."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from manycore import dtypes
+
+Operator = Callable[..., Any]
+
+PYTHON_NUMBERS = (bool, int, float, complex)
+_PYTHON_INTEGERS = (bool, int)
+_DIVISIONS = (operator.floordiv, operator.mod, divmod)
+_NARROW = {np.float64: np.float32, np.complex128: np.complex64}
+
+
+class Fault(Exception):
+    """Ends the launch. Its text is the first line of the `KernelError`."""
+
+
+def is_number(value: object) -> bool:
+    return type(value) in PYTHON_NUMBERS or (isinstance(value, np.generic) and dtypes.is_element(value.dtype))
+
+
+def is_integer(value: object) -> bool:
+    return isinstance(value, int | np.integer | np.bool_)
+
+
+def is_numpy_float(value: object) -> bool:
+    return isinstance(value, np.floating) or (isinstance(value, np.generic) and dtypes.is_bfloat16(value.dtype))
+
+
+def wrap(number: int, bits: int = 64, signed: bool = True) -> int:
+    half = 1 << (bits - 1) if signed else 0
+    return (number + half) % (1 << bits) - half
+
+
+def saturate(number: float, bits: int = 64, signed: bool = True) -> int:
+    if math.isnan(number):
+        return 0
+    lowest = -(1 << (bits - 1)) if signed else 0
+    return int(min(max(number, lowest), lowest + (1 << bits) - 1))
+
+
+def cast(value: Any, dtype: np.dtype[Any]) -> Any:
+    """What a store or a call such as `np.uint8(value)` makes of a number."""
+    if type(value) is dtype.type:
+        return value
+    if dtype.kind in "iu":
+        bits, signed = 8 * dtype.itemsize, dtype.kind == "i"
+        whole = wrap(int(value), bits, signed) if is_integer(value) else saturate(float(value), bits, signed)
+        return dtype.type(whole)
+    if isinstance(value, np.generic):
+        return value.astype(dtype)
+    return dtype.type(value)
+
+
+def meet(value: Any, kind: type) -> Any:
+    """`value` as the type that it was promoted to. Unlike a cast, this never wraps."""
+    if type(value) is int and issubclass(kind, np.integer):
+        limits = np.iinfo(kind)
+        if not limits.min <= value <= limits.max:
+            raise Fault(f"the Python int {value} doesn't fit {kind.__name__}")
+    return kind(value) if kind in PYTHON_NUMBERS else cast(value, np.dtype(kind))
+
+
+class Arithmetic:
+    """The arithmetic of one kernel. `float32` is its option of that name."""
+
+    def __init__(self, float32: bool) -> None:
+        self.float32 = float32
+
+    def promote(self, *kinds: type) -> type:
+        """The type in which numbers of these types meet."""
+        if all(kind in PYTHON_NUMBERS for kind in kinds):
+            return max(kinds, key=PYTHON_NUMBERS.index)
+        strong = [kind(1) for kind in kinds if kind not in PYTHON_NUMBERS]
+        weak = [kind(1) for kind in kinds if kind in PYTHON_NUMBERS]
+        # Addition, since `np.result_type` finds nothing for bfloat16 with float16 or a wide integer.
+        promoted = type(sum(strong[1:] + weak, strong[0]))
+        if self.float32 and not any(kind in _NARROW for kind in kinds):
+            return _NARROW.get(promoted, promoted)
+        return promoted
+
+    def settle(self, value: Any) -> Any:
+        """Holds one of Python's own numbers to the width that it has in a kernel."""
+        kind = type(value)
+        if kind is int:
+            return wrap(value)
+        if kind is tuple:
+            return tuple(map(self.settle, value))
+        return self.rounded(value)
+
+    def rounded(self, value: Any) -> Any:
+        if self.float32 and type(value) is float:
+            return float(np.float32(value))
+        if self.float32 and type(value) is complex:
+            return complex(np.complex64(value))
+        return value
+
+    def unary(self, operation: Operator, value: Any) -> Any:
+        return self.settle(operation(value))
+
+    def binary(self, operation: Operator, left: Any, right: Any) -> Any:
+        if operation in _DIVISIONS:
+            if is_integer(left) and is_integer(right) and right == 0:
+                raise Fault("integer division or modulo by zero")
+        elif operation is operator.pow and is_integer(left) and is_integer(right) and right < 0:
+            raise Fault(f"an integer can't be raised to the negative power {right}")
+
+        if type(left) in _PYTHON_INTEGERS and type(right) in _PYTHON_INTEGERS:
+            return self.settle(_of_integers(operation, left, right))
+        if type(left) in PYTHON_NUMBERS and type(right) in PYTHON_NUMBERS:
+            return self.settle(_of_floats(operation, self.rounded(left), self.rounded(right)))
+        return self.apply(operation, left, right)
+
+    def apply(self, function: Operator, *operands: Any) -> Any:
+        """Calls one of NumPy's operators or functions."""
+        try:
+            result = function(*map(self.rounded, operands)) if self.float32 else function(*operands)
+        except OverflowError:
+            kind = self.promote(*map(type, operands))
+            for operand in operands:
+                meet(operand, kind)
+            raise
+        if self.float32 and type(result) in _NARROW and not any(type(operand) in _NARROW for operand in operands):
+            return function(*(np.complex64(x) if np.iscomplexobj(x) else np.float32(x) for x in operands))
+        return result
+
+
+def _of_integers(operation: Operator, left: int, right: int) -> Any:
+    if operation is operator.pow:
+        return pow(left, right, 1 << 64)
+    if operation in (operator.lshift, operator.rshift):
+        if right < 0:
+            raise Fault(f"negative shift count {right}")
+        return operation(left, min(right, 64))
+    return _of_floats(operation, left, right) if operation is operator.truediv else operation(left, right)
+
+
+def _of_floats(operation: Operator, left: Any, right: Any) -> Any:
+    """Python's result, or NumPy's where Python would raise or turn complex."""
+    is_complex = complex in (type(left), type(right))
+    try:
+        result = operation(left, right)
+        if is_complex or type(result) is not complex:
+            return result
+    except (ZeroDivisionError, OverflowError):
+        pass
+    kind = np.complex128 if is_complex else np.float64
+    result = operation(kind(left), kind(right))
+    return tuple(part.item() for part in result) if isinstance(result, tuple) else result.item()

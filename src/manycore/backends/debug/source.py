@@ -1,0 +1,87 @@
+"""The syntax of a function, and the places in it."""
+
+from __future__ import annotations
+
+import ast
+import itertools
+import operator
+from collections.abc import Sequence
+from types import CodeType, FunctionType
+from typing import Any
+
+from manycore.backends.debug.numbers import Operator
+from manycore.compiler.frontend.source import source_of
+from manycore.compiler.ir.sites import Position
+
+Definition = ast.FunctionDef | ast.Lambda
+Place = tuple[type, int, int, int | None, int | None]
+
+OPERATORS: dict[type, Operator] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.Pow: operator.pow,
+    ast.LShift: operator.lshift,
+    ast.RShift: operator.rshift,
+    ast.BitAnd: operator.and_,
+    ast.BitOr: operator.or_,
+    ast.BitXor: operator.xor,
+    ast.MatMult: operator.matmul,
+    ast.USub: operator.neg,
+    ast.UAdd: operator.pos,
+    ast.Invert: operator.invert,
+}
+
+
+def is_users(function: Any) -> bool:
+    """Whether a kernel that calls `function` runs its body under the kernel's rules."""
+    if not isinstance(function, FunctionType):
+        return False
+    module = str(function.__globals__.get("__name__"))
+    return not f"{module}.".startswith(
+        ("manycore.lang.", "manycore.backends.", "numpy.", "collections.", "namedtuple_")
+    )
+
+
+def definition(function: FunctionType) -> Definition:
+    return source_of(function).node
+
+
+def lines(function: FunctionType) -> Sequence[str]:
+    """The text of its file, as it was when `definition` was read."""
+    return source_of(function).lines
+
+
+def place(node: ast.expr | ast.stmt) -> Place:
+    """Names a node in a way that survives copying its tree."""
+    return type(node), node.lineno, node.col_offset, node.end_lineno, node.end_col_offset
+
+
+def is_literal(node: ast.expr) -> bool:
+    """Whether `node` only spells out a number, as `2**64 - 1` does. Such a number is exact, and never wraps."""
+    parts = (ast.Constant, ast.BinOp, ast.UnaryOp, ast.operator, ast.unaryop)
+    return all(
+        isinstance(part, parts) and not isinstance(part, ast.Div) and type(getattr(part, "value", 0)) is int
+        for part in ast.walk(node)
+    )
+
+
+def span(code: CodeType, instruction: int) -> tuple[int | None, ...]:
+    return next(itertools.islice(code.co_positions(), instruction // 2, None))
+
+
+def position(code: CodeType, instruction: int, file: Sequence[str], caller: Position | None) -> Position:
+    """Where the instruction at that byte offset comes from."""
+    line, end_line, start, end = span(code, instruction)
+    line = line or code.co_firstlineno
+    text = "".join(file[line - 1 : line]).rstrip()
+
+    def characters(utf8_offset: int | None) -> int:
+        return len(text.encode()[:utf8_offset].decode(errors="ignore"))
+
+    first = characters(start) if start is not None else len(text) - len(text.lstrip())
+    last = characters(end if end_line == line else None)
+    return Position(code.co_filename, line, text, first, last, code.co_name, caller)

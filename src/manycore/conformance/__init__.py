@@ -1,0 +1,7 @@
+"""One suite for every device, with CPython and NumPy as its oracle. `manycore check` runs it."""
+
+from manycore.conformance.catalogue import Case, cases
+from manycore.conformance.runner import Outcome, launches, run
+from manycore.conformance.trial import Launch
+
+__all__ = ["Case", "Launch", "Outcome", "cases", "launches", "run"]

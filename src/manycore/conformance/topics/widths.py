@@ -1,0 +1,179 @@
+"""Python's ints have 64 bits, whatever a compiler narrows them to, and grids and arrays may be of any size."""
+
+import numpy as np
+
+import manycore as mc
+from manycore.conformance.catalogue import case
+from manycore.conformance.values import LINE, PLANE, blank, edges, noise, table
+
+# With an id added, each of these crosses a limit in the middle of the grid.
+BASES = (0, -100, 2**15 - 100, 2**31 - 100, -(2**31) - 100, 2**32 - 100, 2**53 - 100, 2**63 - 100, -(2**63))
+
+
+def near_a_limit(base, out):
+    i = mc.global_id(0)
+    n = base + i
+    out[0, i] = n
+    out[1, i] = base - i
+    out[2, i] = n * 2
+    out[3, i] = n * n
+    out[4, i] = n // 3
+    out[5, i] = n % 1000
+    out[6, i] = n % (base | 1)
+    out[7, i] = n >> 31
+    out[8, i] = n << 1
+    out[9, i] = -n
+    out[10, i] = abs(n)
+    out[11, i] = n > 0
+    out[12, i] = n >= base
+    out[13, i] = n < 2**31
+    out[14, i] = min(n, base + 50)
+    out[15, i] = max(n, 0)
+    out[16, i] = n & 0xFFFFFFFF
+    out[17, i] = np.int32(n)
+    out[18, i] = np.uint32(n)
+    out[19, i] = np.int16(n) < 0
+    out[20, i] = np.int32(base) + np.int32(i) > np.int32(base)
+    out[21, i] = np.float32(np.int64(n))
+    out[22, i] = i * base // 7
+
+
+@case("int64")
+def ids_near_limits(trial):
+    for base in BASES:
+        trial.agrees(near_a_limit, base, table(LINE, np.int64, 23), grid=LINE)
+
+
+def grow(x, u, n, out):
+    i, j = mc.global_id(0), mc.global_id(1)
+    a, b = int(x[j]), int(u[j])
+    out[0, i, j] = a + a
+    out[1, i, j] = a * i - b
+    out[2, i, j] = -a
+    out[3, i, j] = abs(a)
+    out[4, i, j] = a // -1
+    out[5, i, j] = b + 1
+    out[6, i, j] = j << 28
+    out[7, i, j] = i * j * 2_000_000
+    out[8, i, j] = j**5
+    out[9, i, j] = (i * 73_856_093 ^ j * 19_349_663) % 1_000_003
+    out[10, i, j] = (a & 0xFFFF) * (b & 0xFFFF)
+    power, total = 1, 0
+    for _ in range(n + j % 3):
+        power *= 1000
+        total += 2**29
+    out[11, i, j] = power
+    out[12, i, j] = total
+    count = j
+    while count < 2**33:
+        count += 2**31 - 1
+    out[13, i, j] = count
+
+
+@case("int64")
+def small_ints_that_grow(trial):
+    x, u = np.resize(edges(np.int32), PLANE[1]), np.resize(edges(np.uint32), PLANE[1])
+    trial.agrees(grow, x, u, 3, table(PLANE, np.int64, 14), grid=PLANE)
+
+
+def count_rounds(start, stop, step, out):
+    i = mc.global_id(0)
+    rounds = last = 0
+    for k in range(start, stop, step):
+        rounds += 1
+        last = k
+    out[0, i], out[1, i] = rounds, last
+    for k in range(start + i % 3, stop, step):
+        rounds += 1
+        last = k
+    out[2, i], out[3, i] = rounds, last
+
+
+@case("int64")
+def ranges_near_limits(trial):
+    top, bottom = 2**63 - 1, -(2**63)
+    for start, stop, step in (
+        (2**31 - 3, 2**31 + 3, 1),
+        (2**31 - 9, 2**31 - 1, 5),
+        (-(2**31) + 3, -(2**31) - 3, -2),
+        (0, 2**34, 2**32),
+        (top - 5, top, 3),
+        (bottom + 5, bottom, -3),
+        (bottom, top, 2**62),
+        (top - 2, bottom, bottom),
+        (top - 2, bottom, 1),
+    ):
+        trial.agrees(count_rounds, start, stop, step, blank((4, 70), np.int64), grid=70)
+
+
+def mix(x, out):
+    i = mc.global_id(0)
+    z = x[i] + 0x9E3779B97F4A7C15
+    z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9
+    z = (z ^ (z >> 27)) * np.uint64(0x94D049BB133111EB)
+    out[0, i] = z ^ (z >> 31)
+    out[1, i] = z & 0xFFFFFFFFFFFFFFFF
+    out[2, i] = z > 2**63
+    out[3, i] = (np.uint64(np.uint32(z)) * np.uint64(0xD2511F53)) >> 32
+
+
+@case("int64")
+def uint64_hashes(trial):
+    trial.agrees(mix, noise(np.uint64, LINE), table(LINE, np.uint64, 4), grid=LINE)
+
+
+def count_visits(out):
+    out[mc.global_id(0), mc.global_id(1), mc.global_id(2)] += 1
+
+
+def number_groups(out):
+    i, j = mc.global_id(0), mc.global_id(1)
+    out[i, j] = mc.group_id(0) + mc.group_id(1) + mc.num_groups(0) * mc.num_groups(1)
+
+
+@case()
+def over_65535_groups_on_an_axis(trial):
+    for grid in ((66_000, 1, 1), (1, 66_000, 1), (1, 1, 66_000)):
+        out = np.zeros(grid, np.uint8)
+        trial.launch(count_visits, out, grid=grid, group=(1, 1, 1))
+        trial.same(out, 1)
+    out = blank((66_000, 1))
+    trial.launch(number_groups, out, grid=out.shape, group=(1, 1))
+    trial.same(out.ravel(), np.arange(66_000) + 66_000)
+
+
+def visit_line(out):
+    i = mc.global_id(0)
+    out[i] += np.uint8(1 + (i >> 31))
+
+
+def visit_plane(out):
+    out[mc.global_id(0), mc.global_id(1)] += 1
+
+
+@case(huge=True)
+def over_2_to_the_31_elements(trial):
+    rows, columns = 2**15 + 1, 2**16 + 3
+    trial.require_memory(rows * columns)
+    out = np.zeros(rows * columns, np.uint8)
+    trial.launch(visit_line, out, grid=out.size)
+    trial.launch(visit_plane, out.reshape(rows, columns), grid=(rows, columns))
+    low, high = out[: 2**31], out[2**31 :]
+    trial.same(np.array([low.min(), low.max(), high.min(), high.max()]), [2, 2, 3, 3])
+
+
+def reach_far(x, picks, out):
+    i = mc.global_id(0)
+    x[picks[i]] = i + 1
+    out[i] = x[picks[i]] + x[i * 10_600_000]
+
+
+@case("int64", huge=True)
+def offsets_of_over_32_bits(trial):
+    size = 2**31 + 1000
+    trial.require_memory(2 * size)
+    x, out = np.zeros(size, np.int16), blank(LINE)
+    picks = np.arange(LINE) + np.resize([2**30 - 100, 2**31 - 100, -500], LINE)
+    trial.launch(reach_far, x, picks, out, grid=LINE)
+    trial.same(x[picks], np.arange(LINE) + 1)
+    trial.same(out, np.arange(LINE) + 1)
