@@ -1,1 +1,171 @@
 """Kernels in plain Python that run on every CPU core and on GPUs."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+from manycore import settings
+from manycore.errors import CompileError, DeviceError, Error, KernelError, LaunchError, OutOfMemoryError
+from manycore.lang import (
+    Const,
+    atomic_add,
+    atomic_and,
+    atomic_cas,
+    atomic_exchange,
+    atomic_max,
+    atomic_min,
+    atomic_or,
+    atomic_xor,
+    barrier,
+    bitcast,
+    fma,
+    global_id,
+    grid_size,
+    group_all,
+    group_any,
+    group_broadcast,
+    group_id,
+    group_max,
+    group_min,
+    group_scan,
+    group_size,
+    group_sum,
+    local,
+    local_id,
+    num_groups,
+    rsqrt,
+    shared,
+)
+from manycore.runtime import cache
+from manycore.runtime import discovery as _discovery
+from manycore.runtime import process as _process
+from manycore.runtime.allocation import empty_cache
+from manycore.runtime.arrays import Array
+from manycore.runtime.contexts import Context
+from manycore.runtime.creation import asarray, empty, empty_like, full, ones, zeros, zeros_like
+from manycore.runtime.devices import Device, Platform
+from manycore.runtime.discovery import (
+    Backend,
+    current_device,
+    device,
+    device_count,
+    devices,
+    platforms,
+    select_device,
+    set_device,
+)
+from manycore.runtime.imports import from_dlpack
+from manycore.runtime.kernels import Kernel, kernel
+from manycore.runtime.profiling import Profile, profile
+from manycore.runtime.streams import Event, Stream, current_stream, synchronize
+from manycore.runtime.transfer import copy
+
+__version__ = "0.1.0"
+
+# Imported on first use: the module of each, and its name there or None for the module itself.
+_LATE: dict[str, tuple[str, str | None]] = {
+    "Program": ("manycore.runtime.programs", "Program"),
+    "info": ("manycore.runtime.report", "info"),
+}
+
+if TYPE_CHECKING:
+    from manycore.runtime.discovery import backends
+    from manycore.runtime.programs import Program
+    from manycore.runtime.report import info
+else:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _LATE:
+            raise AttributeError(f"module 'manycore' has no attribute {name!r}")
+        module, attribute = _LATE[name]
+        loaded = importlib.import_module(module)
+        return globals().setdefault(name, loaded if attribute is None else getattr(loaded, attribute))
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_LATE})
+
+
+class _Backends(ModuleType):
+    """`mc.backends` is both the package of the back ends and the function that lists them."""
+
+    def __call__(self) -> list[Backend]:
+        return _discovery.backends()
+
+
+sys.modules["manycore.backends"].__class__ = _Backends
+_process.install()
+
+__all__ = [
+    "Array",
+    "Backend",
+    "CompileError",
+    "Const",
+    "Context",
+    "Device",
+    "DeviceError",
+    "Error",
+    "Event",
+    "Kernel",
+    "KernelError",
+    "LaunchError",
+    "OutOfMemoryError",
+    "Platform",
+    "Profile",
+    "Program",
+    "Stream",
+    "asarray",
+    "atomic_add",
+    "atomic_and",
+    "atomic_cas",
+    "atomic_exchange",
+    "atomic_max",
+    "atomic_min",
+    "atomic_or",
+    "atomic_xor",
+    "backends",
+    "barrier",
+    "bitcast",
+    "cache",
+    "copy",
+    "current_device",
+    "current_stream",
+    "device",
+    "device_count",
+    "devices",
+    "empty",
+    "empty_cache",
+    "empty_like",
+    "fma",
+    "from_dlpack",
+    "full",
+    "global_id",
+    "grid_size",
+    "group_all",
+    "group_any",
+    "group_broadcast",
+    "group_id",
+    "group_max",
+    "group_min",
+    "group_scan",
+    "group_size",
+    "group_sum",
+    "info",
+    "kernel",
+    "local",
+    "local_id",
+    "num_groups",
+    "ones",
+    "platforms",
+    "profile",
+    "rsqrt",
+    "select_device",
+    "set_device",
+    "settings",
+    "shared",
+    "synchronize",
+    "zeros",
+    "zeros_like",
+]

@@ -223,6 +223,14 @@ class Device(ABC):
         """Waits for other libraries' work on the device too. Needed only where they can borrow its memory."""
         return None
 
+    def reuse(self, memory: Memory) -> None:
+        """Tells a device that interprets that `memory` goes to a new array, so that its bytes are unset."""
+        return None
+
+    def touch(self, view: np.ndarray[Any, Any]) -> None:
+        """Tells a device that interprets that the host has set these elements of its memory, or now may."""
+        return None
+
     @abstractmethod
     def allocate(self, size: int, kind: MemoryKind) -> Memory:
         """At least one byte, of a kind that the features declare. Raises `OutOfMemoryError` when there is no room."""

@@ -1,1 +1,24 @@
-"""One folder per driver, each behind the contract in `manycore.hal`."""
+"""The back ends. Each is a package with `driver() -> hal.Driver`, and with `inspect(program, target)` if it compiles."""
+
+from typing import NamedTuple
+
+
+class Entry(NamedTuple):
+    module: str | None  # None for a back end that this version lacks
+    single: bool = False  # it has one device, whose spec has no number
+
+
+HOST = "cpu"  # runs launches that have only host arrays
+
+# Where two of them offer a GPU, the earlier one is the better.
+BUILT_IN = {
+    "cpu": Entry("manycore.backends.cpu", single=True),
+    "debug": Entry("manycore.backends.debug", single=True),
+    "cuda": Entry("manycore.backends.cuda"),
+    "hip": Entry(None),
+    "level_zero": Entry(None),
+    "metal": Entry(None),
+    "opencl": Entry("manycore.backends.opencl"),
+    "vulkan": Entry(None),
+    "d3d12": Entry(None),
+}

@@ -1,0 +1,181 @@
+/* The base of mc.Array, and making one from a block that waits in the pool. */
+#include "launch.h"
+
+void find_span(int64_t address, int ndim, const npy_intp *shape, const npy_intp *strides, int64_t itemsize,
+               int64_t *low, int64_t *high) {
+    uint64_t first = (uint64_t)address, last = (uint64_t)address + (uint64_t)itemsize;
+    for (int axis = 0; axis < ndim; axis++) {
+        if (shape[axis] == 0) {
+            *low = *high = 0; /* overlaps nothing */
+            return;
+        }
+        uint64_t reach = (uint64_t)(shape[axis] - 1) * (uint64_t)strides[axis];
+        if (strides[axis] < 0) first += reach;
+        else last += reach;
+    }
+    *low = (int64_t)first;
+    *high = (int64_t)last;
+}
+
+static PyObject *make_view(PyTypeObject *type, Block *block, PyArray_Descr *dtype, int64_t address, int ndim,
+                           const npy_intp *shape, const npy_intp *strides, bool writable, PyObject *keeper) {
+    View *self = (View *)type->tp_alloc(type, 0);
+    if (!self) return NULL;
+    self->block = (Block *)Py_NewRef(block);
+    block->arrays++;
+    self->dtype = (PyArray_Descr *)Py_NewRef(dtype);
+    self->keeper = Py_NewRef(keeper);
+    self->axes = PyMem_Malloc(2 * (size_t)ndim * sizeof(npy_intp));
+    if (!self->axes) {
+        Py_DECREF(self);
+        return PyErr_NoMemory();
+    }
+    memcpy(self->axes, shape, (size_t)ndim * sizeof(npy_intp));
+    memcpy(self->axes + ndim, strides, (size_t)ndim * sizeof(npy_intp));
+    int64_t low, high;
+    find_span(address, ndim, shape, strides, PyDataType_ELSIZE(dtype), &low, &high);
+    self->address = address;
+    self->low = low;
+    self->high = high;
+    self->ndim = ndim;
+    self->writable = writable;
+    return (PyObject *)self;
+}
+
+/* The number of axes, or -1, without an exception, for anything but Python ints. */
+static int read_axes(PyObject *given, npy_intp *axes) {
+    bool is_tuple = PyTuple_Check(given);
+    Py_ssize_t ndim = is_tuple ? PyTuple_GET_SIZE(given) : 1;
+    if (ndim > NPY_MAXDIMS) return -1;
+    for (Py_ssize_t axis = 0; axis < ndim; axis++) {
+        PyObject *number = is_tuple ? PyTuple_GET_ITEM(given, axis) : given;
+        int overflow;
+        if (!PyLong_CheckExact(number)) return -1;
+        axes[axis] = (npy_intp)PyLong_AsLongLongAndOverflow(number, &overflow);
+        if (overflow) return -1;
+    }
+    return (int)ndim;
+}
+
+static PyObject *view_over(PyTypeObject *type, PyObject *args) {
+    Block *block;
+    PyArray_Descr *dtype;
+    PyObject *shape_given, *strides_given, *keeper = Py_None;
+    long long address;
+    int writable = 1;
+    npy_intp shape[NPY_MAXDIMS], strides[NPY_MAXDIMS];
+    if (!PyArg_ParseTuple(args, "O!O!LOO|pO", &BlockType, &block, &PyArrayDescr_Type, &dtype, &address, &shape_given,
+                          &strides_given, &writable, &keeper))
+        return NULL;
+    int ndim = read_axes(shape_given, shape);
+    if (ndim < 0 || read_axes(strides_given, strides) != ndim)
+        return PyErr_Format(PyExc_ValueError, "no array has the shape %R and the strides %R", shape_given, strides_given);
+    return make_view(type, block, dtype, address, ndim, shape, strides, writable, keeper);
+}
+
+static void view_dealloc(View *self) {
+    Block *block = self->block;
+    if (--block->arrays == 0 && block->bin && PyList_Check(block->bin)) {
+        if (PyList_Append(block->bin, (PyObject *)block) < 0) PyErr_WriteUnraisable(NULL);
+    }
+    PyMem_Free(self->axes);
+    Py_DECREF(self->keeper);
+    Py_DECREF(self->dtype);
+    Py_DECREF(block);
+    Py_TYPE(self)->tp_free(self);
+}
+
+static PyObject *view_shape(View *self, void *unused) { return PyArray_IntTupleFromIntp(self->ndim, self->axes); }
+
+static PyObject *view_strides(View *self, void *unused) {
+    return PyArray_IntTupleFromIntp(self->ndim, self->axes + self->ndim);
+}
+
+PyTypeObject ViewType = {
+    PyVarObject_HEAD_INIT(NULL, 0)
+    .tp_name = "manycore._native.launch.View",
+    .tp_basicsize = sizeof(View),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
+    .tp_dealloc = (destructor)view_dealloc,
+    .tp_methods = (PyMethodDef[]){{"_over", (PyCFunction)view_over, METH_VARARGS | METH_CLASS, NULL}, {NULL}},
+    .tp_getset = (PyGetSetDef[]){
+        {"shape", (getter)view_shape, NULL, "The length of each axis."},
+        {"strides", (getter)view_strides, NULL, "The bytes between neighbours on each axis."},
+        {NULL},
+    },
+    .tp_members = (PyMemberDef[]){
+        {"dtype", T_OBJECT, offsetof(View, dtype), READONLY, "The type of the elements."},
+        {"ndim", T_INT, offsetof(View, ndim), READONLY, "The number of axes."},
+        {"_block", T_OBJECT, offsetof(View, block), READONLY},
+        {"_keeper", T_OBJECT, offsetof(View, keeper), READONLY},
+        {"_address", T_LONGLONG, offsetof(View, address), READONLY},
+        {"_low", T_LONGLONG, offsetof(View, low), READONLY},
+        {"_high", T_LONGLONG, offsetof(View, high), READONLY},
+        {"_writable", T_BOOL, offsetof(View, writable), READONLY},
+        {NULL},
+    },
+};
+
+/* There are eight classes to a doubling, so at most an eighth is wasted. */
+static int64_t round_size(int64_t size) {
+    int64_t step = 256;
+    while (step * 16 < size) step *= 2;
+    return size ? (size + step - 1) & -step : step;
+}
+
+PyObject *size_class(PyObject *module, PyObject *size) {
+    long long bytes = PyLong_AsLongLong(size);
+    if (bytes == -1 && PyErr_Occurred()) return NULL;
+    return PyLong_FromLongLong(round_size(bytes));
+}
+
+static bool is_plain_number(const PyArray_Descr *dtype) {
+    int number = dtype->type_num;
+    return PyTypeNum_ISNUMBER(number) && number != NPY_LONGDOUBLE && number != NPY_CLONGDOUBLE &&
+           PyArray_ISNBO(dtype->byteorder);
+}
+
+/* A new reference to a block that no other lane is using, or NULL without an exception. */
+static Block *take_block(Lane *lane, int64_t size) {
+    PyObject *key = PyLong_FromLongLong(round_size(size));
+    PyObject *bin = key ? PyDict_GetItem(lane->bins, key) : NULL;
+    Py_XDECREF(key);
+    if (!key) PyErr_Clear();
+    if (!bin || PyList_GET_SIZE(bin) == 0) return NULL;
+    Py_ssize_t last = PyList_GET_SIZE(bin) - 1;
+    Block *block = (Block *)PyList_GET_ITEM(bin, last);
+    for (Py_ssize_t n = 0; n < block->use_count; n++) {
+        const Use *use = &block->uses[n];
+        if (use->lane != lane && use->ticket > use->lane->completed) return NULL;
+    }
+    Py_SET_SIZE(bin, last); /* the list's reference becomes the caller's */
+    return block;
+}
+
+/* pooled_array(cls, shape, dtype, device): a C-ordered array, or None on a miss. */
+PyObject *pooled_array(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+    npy_intp shape[NPY_MAXDIMS], strides[NPY_MAXDIMS];
+    PyArray_Descr *dtype;
+    if (count != 4 || !PyType_Check(args[0]) || !PyType_IsSubtype((PyTypeObject *)args[0], &ViewType))
+        return PyErr_Format(PyExc_TypeError, "expected a class of arrays, a shape, a dtype and a device");
+    if (!PyArray_DescrConverter(args[2], &dtype)) {
+        PyErr_Clear();
+        Py_RETURN_NONE;
+    }
+    int ndim = read_axes(args[1], shape);
+    bool usual = ndim >= 0 && is_plain_number(dtype);
+    int64_t size = PyDataType_ELSIZE(dtype);
+    for (int axis = ndim - 1; usual && axis >= 0; axis--) {
+        strides[axis] = (npy_intp)size;
+        usual = shape[axis] > 0 && shape[axis] <= MAX_EXTENT / size;
+        if (usual) size *= shape[axis];
+    }
+    Lane *lane = usual ? find_lane(args[3] == Py_None ? NULL : args[3], Py_Ellipsis) : NULL;
+    Block *block = lane ? take_block(lane, size) : NULL;
+    PyObject *array =
+        block ? make_view((PyTypeObject *)args[0], block, dtype, block->address, ndim, shape, strides, true, Py_None)
+              : Py_NewRef(Py_None);
+    Py_XDECREF(block);
+    Py_DECREF(dtype);
+    return array;
+}

@@ -1,0 +1,123 @@
+/* The warm paths of the runtime: launching a kernel that is loaded, and taking memory from a pool.
+
+   Nothing here decides what is an error. Whatever is unusual is a miss, and goes to manycore.runtime, which holds the
+   Python halves of these types. All state is guarded by the GIL. */
+#ifndef MANYCORE_LAUNCH_H
+#define MANYCORE_LAUNCH_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+#include <structmember.h>
+
+#define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
+#define NPY_TARGET_VERSION NPY_2_0_API_VERSION
+#define PY_ARRAY_UNIQUE_SYMBOL manycore_numpy_api
+#ifndef MC_IMPORTS_NUMPY
+#define NO_IMPORT_ARRAY
+#endif
+#include <numpy/arrayobject.h>
+#include <stdbool.h>
+
+#include "entry.h"
+
+/* As in compiler/signature.py. */
+#define MAX_EXTENT ((int64_t)1 << 47)
+#define MAX_NESTING 32
+
+#define MAX_ITEMS ((int64_t)1 << 62)
+#define MAX_LEAVES 512 /* numbers, arrays, constants and tuples among one launch's arguments */
+#define MAX_WORDS 4096
+
+/* A queue, whose work is numbered from 1 by tickets. */
+typedef struct {
+    PyObject_HEAD
+    PyObject *queue, *device;
+    PyObject *home;   /* the workspace whose plans it runs */
+    PyObject *bins;   /* of that workspace's pool: size -> list of blocks */
+    PyObject *waited; /* another lane -> the last of its tickets that this lane comes after */
+    long long issued, completed;
+    char immediate, takes_host;
+    char attention; /* it has reports or errors, which Python must see before the next launch */
+    uint64_t thread;
+    void *handle; /* the queue's entry_handle for that thread */
+} Lane;
+
+/* Work on the addresses from `low` up to `high`. */
+typedef struct {
+    Lane *lane;
+    int64_t ticket, low, high;
+    bool writes;
+} Use;
+
+/* An allocation, with the work that may still be using it. The uses outlive the arrays, and order the next tenant. */
+typedef struct {
+    PyObject_HEAD
+    PyObject *device, *memory;
+    PyObject *bin; /* the list that takes it when its last array is gone, or None */
+    long long address;
+    Py_ssize_t arrays;
+    Py_ssize_t exposed; /* the number of views that the host has of it */
+    char closed, has_pointers;
+    Py_ssize_t use_count;
+    Use *uses;
+} Block;
+
+typedef struct {
+    PyObject_HEAD
+    Block *block;
+    PyArray_Descr *dtype;
+    PyObject *keeper; /* keeps another library's memory alive */
+    long long address, low, high;
+    char writable;
+    int ndim;
+    npy_intp *axes; /* the shape, then the strides */
+} View;
+
+typedef struct {
+    View *view; /* NULL for a NumPy array */
+    int64_t low, high;
+    bool writable;
+} ArrayLeaf;
+
+/* Arguments as they are read: the words to pass, and a key with objects that together decide their types. */
+typedef struct {
+    const char *unaligned; /* NULL, or for each array whether to give its strides in bytes regardless */
+    int word_count, key_count, object_count, array_count, host_count;
+    int64_t words[MAX_WORDS];
+    uint32_t key[MAX_LEAVES];
+    PyObject *objects[MAX_LEAVES];
+    ArrayLeaf arrays[MAX_LEAVES];
+} Arguments;
+
+extern PyTypeObject LaneType, BlockType, ViewType, PlanType, LauncherType;
+
+/* Shared with Python, which fills them. */
+extern PyObject *selection;     /* a ContextVar of (device or None, {device: lane}, ...) */
+extern PyObject *named_devices; /* spec or device -> device; None is for host arrays, Ellipsis for the default */
+extern PyObject *default_lanes; /* device -> lane */
+extern PyObject *profiles;      /* a list; launches are timed while it has any */
+extern PyObject *in_flight;     /* a list of arrays that the host can see, and that may have pending work */
+
+/* lanes.c */
+Lane *find_lane(PyObject *device, PyObject *fallback);
+bool must_wait(const View *view, const Lane *lane, bool writes);
+int note_use(View *view, Lane *lane, bool writes);
+
+/* arrays.c */
+void find_span(int64_t address, int ndim, const npy_intp *shape, const npy_intp *strides, int64_t itemsize,
+               int64_t *low, int64_t *high);
+PyObject *pooled_array(PyObject *module, PyObject *const *args, Py_ssize_t count);
+PyObject *size_class(PyObject *module, PyObject *size);
+
+/* arguments.c */
+void start_arguments(Arguments *arguments);
+bool read_arguments(Arguments *arguments, PyObject *const *values, Py_ssize_t count, const char *is_constant);
+bool are_disjoint(const Arguments *arguments, const char *written);
+bool same_value(PyObject *a, PyObject *b);
+PyObject *key_of(PyObject *module, PyObject *args);
+
+/* dlpack.c */
+PyObject *import_tensor(PyObject *module, PyObject *capsule);
+PyObject *export_tensor(PyObject *module, PyObject *args);
+
+#endif

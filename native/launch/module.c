@@ -1,0 +1,34 @@
+#define MC_IMPORTS_NUMPY
+#include "launch.h"
+
+PyObject *selection, *named_devices, *default_lanes, *profiles, *in_flight;
+
+static struct PyModuleDef definition = {
+    PyModuleDef_HEAD_INIT,
+    .m_name = "manycore._native.launch",
+    .m_size = -1,
+    .m_methods = (PyMethodDef[]){
+        {"pooled_array", (PyCFunction)(void (*)(void))pooled_array, METH_FASTCALL, NULL},
+        {"size_class", size_class, METH_O, NULL},
+        {"key_of", key_of, METH_VARARGS, NULL},
+        {"import_tensor", import_tensor, METH_O, NULL},
+        {"export_tensor", export_tensor, METH_VARARGS, NULL},
+        {NULL},
+    },
+};
+
+PyMODINIT_FUNC PyInit_launch(void) {
+    import_array();
+    PyObject *module = PyModule_Create(&definition);
+    if (!module) return NULL;
+    if (PyModule_AddType(module, &LaneType) < 0 || PyModule_AddType(module, &BlockType) < 0 ||
+        PyModule_AddType(module, &ViewType) < 0 || PyModule_AddType(module, &PlanType) < 0 ||
+        PyModule_AddType(module, &LauncherType) < 0 || PyModule_AddIntMacro(module, MAX_LEAVES) < 0 ||
+        PyModule_AddObjectRef(module, "selection", selection = PyContextVar_New("manycore.selection", NULL)) < 0 ||
+        PyModule_AddObjectRef(module, "named_devices", named_devices = PyDict_New()) < 0 ||
+        PyModule_AddObjectRef(module, "default_lanes", default_lanes = PyDict_New()) < 0 ||
+        PyModule_AddObjectRef(module, "profiles", profiles = PyList_New(0)) < 0 ||
+        PyModule_AddObjectRef(module, "in_flight", in_flight = PyList_New(0)) < 0)
+        Py_CLEAR(module);
+    return module;
+}

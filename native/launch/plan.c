@@ -1,0 +1,248 @@
+/* Finds the plan for a launch, and hands the launch to the back end. */
+#include "plan.h"
+
+/* Takes 1 to 3 positive ints, and pads them with leading ones. */
+bool read_extent(PyObject *given, Extent *extent) {
+    *extent = (Extent){0, {1, 1, 1}};
+    if (!given || given == Py_None) return true;
+    bool is_tuple = PyTuple_Check(given);
+    Py_ssize_t rank = is_tuple ? PyTuple_GET_SIZE(given) : 1;
+    int64_t items = 1;
+    if (rank < 1 || rank > 3) return false;
+    for (Py_ssize_t axis = 0; axis < rank; axis++) {
+        PyObject *number = is_tuple ? PyTuple_GET_ITEM(given, axis) : given;
+        int overflow;
+        if (!PyLong_CheckExact(number)) return false;
+        int64_t size = PyLong_AsLongLongAndOverflow(number, &overflow);
+        if (size < 1 || size > MAX_EXTENT || (axis && size > MAX_ITEMS / items)) return false;
+        items *= size;
+        extent->sizes[3 - rank + axis] = size;
+    }
+    extent->rank = (int)rank;
+    return true;
+}
+
+static bool has_key(const Arguments *arguments, PyObject *pair) {
+    PyObject *key = PyTuple_GET_ITEM(pair, 0), *objects = PyTuple_GET_ITEM(pair, 1);
+    size_t size = (size_t)arguments->key_count * sizeof(uint32_t);
+    if ((size_t)PyBytes_GET_SIZE(key) != size || memcmp(PyBytes_AS_STRING(key), arguments->key, size)) return false;
+    for (int n = 0; n < arguments->object_count; n++)
+        if (!same_value(arguments->objects[n], PyTuple_GET_ITEM(objects, n))) return false;
+    return true;
+}
+
+/* Binding.read: a new reference, or NULL without an exception. */
+static PyObject *read_binding(PyObject *binding) {
+    PyObject *holder = PyTuple_GET_ITEM(binding, 0), *name = PyTuple_GET_ITEM(binding, 1), *value;
+    if (PyDict_Check(holder)) return Py_XNewRef(PyDict_GetItem(holder, name));
+    if (PyCell_Check(holder)) return Py_XNewRef(PyCell_GET(holder));
+    if (PyModule_CheckExact(holder) && (value = PyDict_GetItem(PyModule_GetDict(holder), name))) return Py_NewRef(value);
+    if (!(value = PyObject_GetAttr(holder, name))) PyErr_Clear();
+    return value;
+}
+
+static bool constants_hold(const Plan *plan) {
+    for (Py_ssize_t n = 0; n < PyTuple_GET_SIZE(plan->constants); n++) {
+        PyObject *binding = PyTuple_GET_ITEM(plan->constants, n), *value = read_binding(binding);
+        bool holds = same_value(value, PyTuple_GET_SIZE(binding) == 3 ? PyTuple_GET_ITEM(binding, 2) : NULL);
+        Py_XDECREF(value);
+        if (!holds) return false;
+    }
+    return true;
+}
+
+/* Gives the values, which must outlive the launch, or NULL without an exception. */
+static PyObject *read_hidden(const Plan *plan, Arguments *arguments) {
+    Py_ssize_t count = PyTuple_GET_SIZE(plan->hidden);
+    PyObject *values = PyTuple_New(count);
+    for (Py_ssize_t n = 0; values && n < count; n++) {
+        PyObject *value = read_binding(PyTuple_GET_ITEM(plan->hidden, n));
+        if (value) PyTuple_SET_ITEM(values, n, value);
+        else Py_CLEAR(values);
+    }
+    if (!values) PyErr_Clear();
+    else if (!read_arguments(arguments, PySequence_Fast_ITEMS(values), count, NULL) ||
+             !has_key(arguments, plan->hidden_key))
+        Py_CLEAR(values);
+    return values;
+}
+
+/* Whether there is nothing to refuse, to stage or to wait for. */
+static bool is_routine(const Plan *plan, const Lane *lane, const Arguments *arguments, const Extent *grid) {
+    if (!plan->live || lane->attention || PyList_GET_SIZE(profiles)) return false;
+    if (arguments->host_count && (!lane->takes_host || PyList_GET_SIZE(in_flight))) return false;
+    for (int axis = 0; plan->cooperative && axis < 3; axis++)
+        if (grid->sizes[axis] % plan->group.sizes[axis]) return false;
+    for (Py_ssize_t n = 0; n < PyTuple_GET_SIZE(plan->lengths); n++) {
+        PyObject *pair = PyTuple_GET_ITEM(plan->lengths, n);
+        Py_ssize_t word = PyLong_AsSsize_t(PyTuple_GET_ITEM(pair, 0));
+        if (arguments->words[word] != PyLong_AsLongLong(PyTuple_GET_ITEM(pair, 1))) return false;
+    }
+    for (int n = 0; n < arguments->array_count; n++) {
+        const View *view = arguments->arrays[n].view;
+        bool writes = PyBytes_AS_STRING(plan->written)[n];
+        if (writes && !arguments->arrays[n].writable) return false;
+        if (!view) continue;
+        const Block *block = view->block;
+        if (block->device != lane->device || block->closed || (block->exposed && !lane->immediate)) return false;
+        if (must_wait(view, lane, writes)) return false;
+    }
+    return true;
+}
+
+static int find_handle(Lane *lane) {
+    uint64_t thread = PyThreadState_GetID(PyThreadState_Get());
+    if (lane->thread == thread) return 0;
+    PyObject *handle = PyObject_GetAttrString(lane->queue, "entry_handle");
+    if (!handle) return -1;
+    void *address = handle == Py_None ? NULL : PyLong_AsVoidPtr(handle);
+    Py_DECREF(handle);
+    if (PyErr_Occurred()) return -1;
+    lane->handle = address;
+    lane->thread = thread;
+    return 0;
+}
+
+static int call_queue(const Plan *plan, Lane *lane, const Arguments *arguments) {
+    static PyObject *method;
+    if (!method && !(method = PyUnicode_InternFromString("launch"))) return MC_FAILED;
+    const int64_t *sizes = plan->group.sizes;
+    PyObject *queue = Py_NewRef(lane->queue), *result = NULL;
+    PyObject *words = PyBytes_FromStringAndSize((const char *)arguments->words, 8 * (Py_ssize_t)arguments->word_count);
+    PyObject *memories = PyTuple_New(arguments->array_count);
+    PyObject *group = plan->group.rank
+                          ? Py_BuildValue("LLL", (long long)sizes[0], (long long)sizes[1], (long long)sizes[2])
+                          : Py_NewRef(Py_None);
+    if (words && memories && group) {
+        for (int n = 0; n < arguments->array_count; n++) {
+            const ArrayLeaf *leaf = &arguments->arrays[n];
+            bool has_memory = leaf->view && leaf->low != leaf->high;
+            PyTuple_SET_ITEM(memories, n, Py_NewRef(has_memory ? leaf->view->block->memory : Py_None));
+        }
+        result = PyObject_VectorcallMethod(method, (PyObject *[]){queue, plan->kernel, words, memories, group}, 5, NULL);
+    }
+    Py_DECREF(queue);
+    Py_XDECREF(words);
+    Py_XDECREF(memories);
+    Py_XDECREF(group);
+    if (!result) return MC_FAILED;
+    Py_DECREF(result);
+    return lane->immediate ? MC_REPORTED : MC_LAUNCHED;
+}
+
+static int run(const Plan *plan, Lane *lane, Arguments *arguments, const Extent *grid) {
+    const char *written = PyBytes_AS_STRING(plan->written);
+    memcpy(arguments->words + MC_GRID_WORD, grid->sizes, sizeof grid->sizes);
+    arguments->words[MC_DISJOINT_WORD] = are_disjoint(arguments, written);
+    if (plan->entry && find_handle(lane) < 0) return FAILED;
+    const int64_t *group = plan->group.rank ? plan->group.sizes : NULL;
+    int status = plan->entry && lane->handle ? plan->entry->launch(plan->entry, lane->handle, arguments->words, group)
+                                             : call_queue(plan, lane, arguments);
+    /* The ticket is drawn afterwards, so a fence that is recorded after reading `issued` covers it. A launch that
+       failed may have been queued in part. */
+    if (!lane->immediate) {
+        lane->issued++;
+        for (int n = 0; n < arguments->array_count; n++)
+            if (arguments->arrays[n].view && note_use(arguments->arrays[n].view, lane, written[n]) < 0) return FAILED;
+    }
+    if (status != MC_REPORTED) return status == MC_FAILED ? FAILED : LAUNCHED;
+    PyObject *result = PyObject_CallMethod((PyObject *)lane, "reported", NULL);
+    Py_XDECREF(result);
+    return result ? LAUNCHED : FAILED;
+}
+
+int launch_if_planned(PyObject *plans, Lane *lane, Arguments *arguments, const Extent *grid, const Extent *group) {
+    for (Py_ssize_t n = 0; n < PyTuple_GET_SIZE(plans); n++) {
+        const Plan *plan = (Plan *)PyTuple_GET_ITEM(plans, n);
+        if (plan->home != lane->home || plan->rank != grid->rank || plan->group.rank != group->rank ||
+            memcmp(plan->group.sizes, group->sizes, sizeof group->sizes) || !has_key(arguments, plan->key) ||
+            !constants_hold(plan))
+            continue;
+        PyObject *hidden = NULL;
+        if (PyTuple_GET_SIZE(plan->hidden) && !(hidden = read_hidden(plan, arguments))) return MISSED;
+        int outcome = is_routine(plan, lane, arguments, grid) ? run(plan, lane, arguments, grid) : MISSED;
+        Py_XDECREF(hidden);
+        return outcome;
+    }
+    return MISSED;
+}
+
+/* submit(lane, values, grid): launches what Python has checked, staged and ordered. `values` has no mc.Const. */
+static PyObject *plan_submit(Plan *self, PyObject *args) {
+    Lane *lane;
+    PyObject *values, *grid_given;
+    if (!PyArg_ParseTuple(args, "O!O!O", &LaneType, &lane, &PyTuple_Type, &values, &grid_given)) return NULL;
+    Extent grid;
+    Arguments arguments;
+    start_arguments(&arguments);
+    arguments.unaligned = PyBytes_AS_STRING(self->unaligned);
+    if (!read_extent(grid_given, &grid) ||
+        !read_arguments(&arguments, PySequence_Fast_ITEMS(values), PyTuple_GET_SIZE(values), NULL) ||
+        arguments.word_count != self->word_count || arguments.array_count != PyBytes_GET_SIZE(self->written))
+        return PyErr_Format(PyExc_SystemError, "the arguments are not those that the kernel was compiled for");
+    if (run(self, lane, &arguments, &grid) == FAILED) return NULL;
+    Py_RETURN_NONE;
+}
+
+#define PLAN_OBJECTS(self)                                                                                  \
+    {&self->home,      &self->kernel, &self->capsule, &self->key,     &self->hidden_key,                    \
+     &self->constants, &self->hidden, &self->lengths, &self->written, &self->unaligned}
+
+static int plan_init(Plan *self, PyObject *args, PyObject *keywords) {
+    static char *names[] = {"home",    "kernel",    "entry", "key",   "hidden_key", "constants",   "hidden", "lengths",
+                            "written", "unaligned", "rank",  "group", "words",      "cooperative", NULL};
+    PyObject *given[10], *group;
+    int cooperative;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "OOOO!O!O!O!O!SSiOip", names, &given[0], &given[1], &given[2],
+                                     &PyTuple_Type, &given[3], &PyTuple_Type, &given[4], &PyTuple_Type, &given[5],
+                                     &PyTuple_Type, &given[6], &PyTuple_Type, &given[7], &given[8], &given[9],
+                                     &self->rank, &group, &self->word_count, &cooperative))
+        return -1;
+    PyObject **objects[] = PLAN_OBJECTS(self);
+    for (size_t n = 0; n < Py_ARRAY_LENGTH(objects); n++) Py_XSETREF(*objects[n], Py_NewRef(given[n]));
+    if (!read_extent(group, &self->group)) {
+        PyErr_Format(PyExc_ValueError, "%R is no group", group);
+        return -1;
+    }
+    if (self->capsule != Py_None && !(self->entry = PyCapsule_GetPointer(self->capsule, MC_ENTRY_CAPSULE))) return -1;
+    self->cooperative = (char)cooperative;
+    self->live = true;
+    return 0;
+}
+
+static int plan_traverse(Plan *self, visitproc visit, void *arg) {
+    PyObject **objects[] = PLAN_OBJECTS(self);
+    for (size_t n = 0; n < Py_ARRAY_LENGTH(objects); n++) Py_VISIT(*objects[n]);
+    return 0;
+}
+
+static int plan_clear(Plan *self) {
+    PyObject **objects[] = PLAN_OBJECTS(self);
+    for (size_t n = 0; n < Py_ARRAY_LENGTH(objects); n++) Py_CLEAR(*objects[n]);
+    return 0;
+}
+
+static void plan_dealloc(Plan *self) {
+    PyObject_GC_UnTrack(self);
+    plan_clear(self);
+    Py_TYPE(self)->tp_free(self);
+}
+
+PyTypeObject PlanType = {
+    PyVarObject_HEAD_INIT(NULL, 0)
+    .tp_name = "manycore._native.launch.Plan",
+    .tp_basicsize = sizeof(Plan),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC,
+    .tp_new = PyType_GenericNew,
+    .tp_init = (initproc)plan_init,
+    .tp_traverse = (traverseproc)plan_traverse,
+    .tp_clear = (inquiry)plan_clear,
+    .tp_dealloc = (destructor)plan_dealloc,
+    .tp_methods = (PyMethodDef[]){{"submit", (PyCFunction)plan_submit, METH_VARARGS, NULL}, {NULL}},
+    .tp_members = (PyMemberDef[]){
+        {"key", T_OBJECT, offsetof(Plan, key)},
+        {"hidden_key", T_OBJECT, offsetof(Plan, hidden_key)},
+        {"live", T_BOOL, offsetof(Plan, live)},
+        {NULL},
+    },
+};

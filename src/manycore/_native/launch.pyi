@@ -1,0 +1,114 @@
+from contextvars import ContextVar
+from types import FunctionType
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+_V = TypeVar("_V", bound=View)
+
+MAX_LEAVES: int
+selection: ContextVar[Any]
+named_devices: dict[Any, Any]
+default_lanes: dict[Any, Any]
+profiles: list[Any]
+in_flight: list[Any]
+
+class Lane:
+    queue: Any
+    device: Any
+    home: object
+    bins: dict[Any, Any]
+    waited: dict[Any, int]
+    issued: int
+    completed: int
+    immediate: bool
+    takes_host: bool
+    attention: bool
+    def note(self, reads: tuple[View, ...], writes: tuple[View, ...], /) -> None: ...
+
+class Block:
+    device: Any
+    memory: Any
+    bin: list[Any] | None
+    address: int
+    exposed: int
+    closed: bool
+    has_pointers: bool
+    def uses(self, low: int = ..., high: int = ..., writes: bool = ..., /) -> list[tuple[Any, int]]: ...
+    def forget(self) -> None: ...
+
+class View:
+    _block: Any
+    _keeper: object
+    _address: int
+    _low: int
+    _high: int
+    _writable: bool
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+    @property
+    def ndim(self) -> int: ...
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def strides(self) -> tuple[int, ...]: ...
+    @classmethod
+    def _over(
+        cls,
+        block: Block,
+        dtype: np.dtype[Any],
+        address: int,
+        shape: tuple[int, ...],
+        strides: tuple[int, ...],
+        writable: bool = ...,
+        keeper: object = ...,
+        /,
+    ) -> Self: ...
+
+class Plan:
+    key: tuple[bytes, tuple[object, ...]]
+    hidden_key: tuple[bytes, tuple[object, ...]]
+    live: bool
+    def __init__(
+        self,
+        home: object,
+        kernel: object,
+        entry: object,
+        key: tuple[bytes, tuple[object, ...]],
+        hidden_key: tuple[bytes, tuple[object, ...]],
+        constants: tuple[tuple[object, ...], ...],
+        hidden: tuple[tuple[object, str], ...],
+        lengths: tuple[tuple[int, int], ...],
+        written: bytes,
+        unaligned: bytes,
+        rank: int,
+        group: tuple[int, ...] | None,
+        words: int,
+        cooperative: bool,
+    ) -> None: ...
+    def submit(self, lane: Lane, values: tuple[object, ...], grid: tuple[int, ...], /) -> None: ...
+
+class Launcher:
+    _warm: tuple[tuple[Any, ...], tuple[str, ...], bytes] | None
+    def __init__(self, function: FunctionType, /) -> None: ...
+    @property
+    def function(self) -> FunctionType: ...
+    def __call__(
+        self,
+        *args: Any,
+        grid: int | tuple[int, ...],
+        group: int | tuple[int, ...] | None = None,
+        device: Any = None,
+        stream: Any = None,
+        **keywords: Any,
+    ) -> None: ...
+
+def pooled_array(cls: type[_V], shape: object, dtype: object, device: object, /) -> _V | None: ...
+def size_class(size: int, /) -> int: ...
+def key_of(values: tuple[object, ...], is_constant: bytes, /) -> tuple[bytes, tuple[object, ...]] | None: ...
+def import_tensor(
+    capsule: object, /
+) -> tuple[object, int, tuple[int, int], tuple[int, int, int], tuple[int, ...], tuple[int, ...] | None, bool]: ...
+def export_tensor(
+    view: View, owner: object, address: int, device: tuple[int, int], code: int, versioned: bool, copied: bool, /
+) -> object: ...

@@ -1,0 +1,141 @@
+"""The CPU's kernels, and the queues that run them."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+from manycore import hal
+from manycore.backends.cpu import executable
+from manycore.backends.cpu.queues import HostQueue, Worker, address_in
+
+if TYPE_CHECKING:
+    from manycore.backends.cpu.c_programs import CKernel
+
+# By the id of their executable, which is all that a report names.
+_kernels: weakref.WeakValueDictionary[int, CpuKernel] = weakref.WeakValueDictionary()
+
+
+class CpuKernel(hal.Kernel):
+    def __init__(self, binary: bytes) -> None:
+        self.executable = executable.Executable(binary)
+        self.entry = self.executable.entry
+        _kernels[id(self.executable)] = self
+
+
+class CpuModule(hal.Module):
+    def __init__(self, binary: bytes) -> None:
+        self._kernel = CpuKernel(binary)
+
+    def kernel(self, name: str | None = None) -> hal.Kernel:
+        return self._kernel
+
+    def unload(self) -> None:
+        del self._kernel
+
+
+def _taken(reports: executable.Reports) -> list[hal.Report]:
+    return [hal.Report(_kernels[id(source)], *details) for source, *details in reports.take()]
+
+
+def _run_native(
+    kernel: hal.Kernel, arguments: Sequence[bytes | tuple[hal.Memory, int]], grid: hal.Triple, group: hal.Triple
+) -> partial[None]:
+    c_kernel: CKernel = kernel  # type: ignore[assignment]
+    values = [value if isinstance(value, bytes) else address_in(*value) for value in arguments]
+    return partial(executable.run_native, c_kernel.address, c_kernel.pack(values, grid, group), grid)
+
+
+class _OwnReports(threading.local):
+    def __init__(self) -> None:
+        self.reports = executable.Reports()
+
+
+class DirectQueue(HostQueue):
+    """The default queue. Threads launch on it side by side, and each hears only of its own faults."""
+
+    def __init__(self) -> None:
+        self._own = _OwnReports()
+
+    @property
+    def entry_handle(self) -> int:  # type: ignore[override]
+        return self._own.reports.handle
+
+    def launch(
+        self, kernel: hal.Kernel, words: bytes, memories: Sequence[hal.Memory | None], group: hal.Triple | None
+    ) -> None:
+        assert isinstance(kernel, CpuKernel)
+        kernel.executable.run(words, self._own.reports)
+
+    def launch_native(
+        self,
+        kernel: hal.Kernel,
+        arguments: Sequence[bytes | tuple[hal.Memory, int]],
+        grid: hal.Triple,
+        group: hal.Triple,
+    ) -> None:
+        _run_native(kernel, arguments, grid, group)()
+
+    def reports(self) -> list[hal.Report]:
+        return _taken(self._own.reports)
+
+
+class ThreadQueue(HostQueue):
+    """Works beside the caller."""
+
+    immediate = False
+
+    def __init__(self) -> None:
+        self._worker = self.native = Worker()
+        self._reports = executable.Reports()
+        self._known: list[hal.Report] = []
+
+    def write(self, target: hal.Memory, offset: int, host_address: int, size: int) -> None:
+        self.record().wait()
+        super().write(target, offset, host_address, size)
+
+    def read(self, host_address: int, source: hal.Memory, offset: int, size: int) -> None:
+        self.record().wait()
+        super().read(host_address, source, offset, size)
+
+    def copy(self, target: hal.Memory, target_offset: int, source: hal.Memory, source_offset: int, size: int) -> None:
+        self._worker.put(partial(super().copy, target, target_offset, source, source_offset, size))
+
+    def launch(
+        self, kernel: hal.Kernel, words: bytes, memories: Sequence[hal.Memory | None], group: hal.Triple | None
+    ) -> None:
+        assert isinstance(kernel, CpuKernel)
+        self._worker.put(partial(self._run, kernel, words))
+
+    def _run(self, kernel: CpuKernel, words: bytes) -> None:
+        kernel.executable.run(words, self._reports)
+        if reports := _taken(self._reports):
+            self._known += reports
+            if self.notify:
+                self.notify()
+
+    def launch_native(
+        self,
+        kernel: hal.Kernel,
+        arguments: Sequence[bytes | tuple[hal.Memory, int]],
+        grid: hal.Triple,
+        group: hal.Triple,
+    ) -> None:
+        self._worker.put(_run_native(kernel, arguments, grid, group))
+
+    def record(self, timed: bool = False) -> hal.Fence:
+        return self._worker.milestone()
+
+    def wait(self, fence: hal.Fence) -> None:
+        self._worker.put(fence.wait)
+
+    def reports(self) -> list[hal.Report]:
+        reports = self._known[:]
+        del self._known[: len(reports)]  # the worker may have added more
+        return reports
+
+    def close(self) -> None:
+        self._worker.stop()

@@ -1,0 +1,1 @@
+"""Everything above the back-end contract. It knows no vendor."""

@@ -1,0 +1,252 @@
+"""`Array`: a view of memory on a device."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from manycore import dtypes
+from manycore._native import launch as native
+from manycore.errors import DeviceError, Error
+from manycore.lang import ArrayAnnotation
+from manycore.runtime import host, layout
+from manycore.runtime.host import HostArray
+from manycore.runtime.layout import Layout
+from manycore.runtime.support import ArgumentError
+
+if TYPE_CHECKING:
+    from manycore.hal import MemoryKind
+    from manycore.runtime.devices import Device
+    from manycore.runtime.pool import Block
+    from manycore.runtime.streams import Stream
+
+_MAX_SHOWN = 1000
+_EDGE = 3
+
+
+def element_type(given: Any) -> np.dtype[Any]:
+    try:
+        dtype: np.dtype[Any] = dtypes.bfloat16() if isinstance(given, str) and given == "bfloat16" else np.dtype(given)
+    except (TypeError, ValueError):
+        raise ArgumentError(f"{given!r} is not a dtype. The types are {dtypes.NAMES}") from None
+    if not dtypes.is_element(dtype):
+        raise ArgumentError(f"an Array can't hold the dtype {dtype}. The types are {dtypes.NAMES}")
+    if not dtype.isnative:
+        raise ArgumentError(f"an Array can't hold the dtype {dtype.str}, whose byte order is not native")
+    return dtype
+
+
+class Array(native.View):
+    """An array on a device. `mc.empty`, `mc.zeros`, `mc.full`, `mc.asarray` and `mc.from_dlpack` make one.
+
+    As a kernel's annotation, `mc.Array[np.float32, 2]` gives a dtype and a rank or a shape, checked at each launch.
+    """
+
+    __module__ = "manycore"
+    __slots__ = ("__weakref__",)
+    _block: Block
+
+    def __class_getitem__(cls, item: Any) -> ArrayAnnotation:
+        parts = item if isinstance(item, tuple) else (item,)
+        return ArrayAnnotation(*parts) if len(parts) <= 2 else ArrayAnnotation(parts[0], parts[1:])
+
+    @property
+    def device(self) -> Device:
+        device: Device = self._block.device
+        return device
+
+    @property
+    def memory(self) -> MemoryKind:
+        return self._block.storage.kind
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.itemsize
+
+    @property
+    def ptr(self) -> int:
+        """The address of the first element on the device. Work that goes through it is yours to order."""
+        self._block.check_open()
+        if not self._block.has_pointers:
+            raise DeviceError(f"memory on {self.device} has no pointers. Copy it with `.numpy()` or `.to(device)`")
+        return self._address
+
+    # Views
+
+    @property
+    def _layout(self) -> Layout:
+        return Layout(self._address, self.shape, self.strides)
+
+    def _with(self, place: Layout, dtype: np.dtype[Any] | None = None) -> Array:
+        return Array._over(self._block, self.dtype if dtype is None else dtype, *place, self._writable, self._keeper)
+
+    def _on_host(self, owner: object = None) -> HostArray:
+        """A NumPy view of memory that the host can reach. It waits for nothing."""
+        assert self._block.host_address is not None
+        place = Layout(self._address - self._block.address + self._block.host_address, self.shape, self.strides)
+        return host.view_at(place, self.dtype, self if owner is None else owner, self._writable)
+
+    def __getitem__(self, key: Any) -> Array:
+        return self._with(layout.indexed(self._layout, key))
+
+    def transpose(self, *axes: Any) -> Array:
+        if not axes or axes[0] is None:
+            return self.T
+        return self._with(
+            layout.transposed(self._layout, layout.read_axes(axes[0] if len(axes) == 1 else axes, "axes"))
+        )
+
+    @property
+    def T(self) -> Array:
+        return self._with(Layout(self._address, self.shape[::-1], self.strides[::-1]))
+
+    def reshape(self, *shape: Any) -> Array:
+        """A view where strides allow it, and else a copy, as in NumPy."""
+        wanted = layout.completed_shape(layout.read_axes(shape[0] if len(shape) == 1 else shape, "a shape"), self.shape)
+        place = layout.reshaped(self._layout, wanted, self.itemsize)
+        return self.copy().reshape(wanted) if place is None else self._with(place)
+
+    def view(self, dtype: Any) -> Array:
+        """The same bytes as elements of another type."""
+        dtype = element_type(dtype)
+        return self._with(layout.retyped(self._layout, self.itemsize, dtype.itemsize), dtype)
+
+    def __len__(self) -> int:
+        if not self.ndim:
+            raise TypeError("a 0-d array has no len()")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Array]:
+        return (self[index] for index in range(len(self)))
+
+    # Copies. The modules that do the work need this class, so they are imported late.
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        from manycore.runtime import transfer
+
+        transfer.assign(self[key], value)
+
+    def fill(self, value: Any, stream: Stream | None = None) -> None:
+        """Queues setting every element to a number."""
+        from manycore.runtime import transfer
+
+        transfer.fill(self, value, stream)
+
+    def numpy(self) -> HostArray:
+        """A copy on the host. It waits for the work that writes the array, and raises that work's error."""
+        from manycore.runtime import transfer
+
+        return transfer.download(self)
+
+    def to(self, device: str | Device) -> Array:
+        """A copy on another device, or the array itself if it is there already."""
+        from manycore.runtime import creation
+
+        return creation.asarray(self, device=device)
+
+    def copy(self) -> Array:
+        from manycore.runtime import creation
+
+        return creation.asarray(self, memory=self.memory, copy=True)
+
+    def astype(self, dtype: Any) -> Array:
+        """A copy, converted by NumPy on the host."""
+        from manycore.runtime import creation
+
+        return creation.asarray(self, dtype, copy=True)
+
+    def item(self) -> Any:
+        if self.size != 1:
+            raise ArgumentError(f"only an array of one element is a number, and this one has the shape {self.shape}")
+        return self.numpy().item()
+
+    def __bool__(self) -> bool:
+        return bool(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __complex__(self) -> complex:
+        return complex(self.item())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, (self.numpy(), self.device, self.memory)
+
+    # Other libraries
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> HostArray:
+        from manycore.runtime import exports
+
+        return exports.to_numpy(self, dtype, copy)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        from manycore.runtime import exports
+
+        return exports.dlpack_device(self)
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        from manycore.runtime import exports
+
+        return exports.to_dlpack(self, stream, max_version, dl_device, copy)
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        from manycore.runtime import exports
+
+        return exports.cuda_array_interface(self)
+
+    def __repr__(self) -> str:
+        """It shows the elements only if no work on them is pending, so it never waits for a kernel."""
+        from manycore.runtime import transfer
+
+        about = f"shape={self.shape}, dtype={self.dtype.name}, device='{self.device}'"
+        try:
+            self._block.check_open()
+            lanes = self._block.uses(self._low, self._high, False)
+            lane = self.device._current_lane()
+            if not all(each.poll(last) and not each.attention for each, last in [*lanes, (lane, lane.issued)]):
+                return f"Array(<work pending>, {about})"
+            elements = transfer.download(self) if self.size <= _MAX_SHOWN else _corners(self)
+        except Error:
+            return f"Array(<unreadable>, {about})"
+        threshold = _MAX_SHOWN if self.size <= _MAX_SHOWN else 0
+        text = np.array2string(elements, separator=", ", prefix="Array(", threshold=threshold, edgeitems=_EDGE)
+        return f"Array({text}, {about})"
+
+
+def _corners(array: Array) -> HostArray:
+    """The elements that NumPy shows of a large array, with one more on each axis where it would put dots."""
+    axes: list[tuple[int, int]] = []
+    for length, stride in zip(array.shape, array.strides, strict=True):
+        is_long = length > 2 * _EDGE + 1
+        axes += [(2, (length - _EDGE - 1) * stride), (_EDGE + 1, stride)] if is_long else [(length, stride)]
+    shape, strides = zip(*axes, strict=True)
+    picked = array._with(Layout(array._address, shape, strides)).numpy()
+    return picked.reshape([min(length, 2 * _EDGE + 2) for length in array.shape])
+
+
+def _unpickle(elements: HostArray, device: Device, memory: MemoryKind) -> Array:
+    from manycore.runtime import creation
+
+    return creation.asarray(elements, device=device, memory=memory)

@@ -1,0 +1,72 @@
+"""Gets a module for a program: from the disk cache, or else from the compiler."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from manycore import hal
+from manycore.errors import Error
+from manycore.runtime import cache, profiling
+from manycore.runtime.support import exclusive, logger
+
+if TYPE_CHECKING:
+    from manycore.compiler import ir
+    from manycore.runtime.contexts import Workspace
+
+
+@functools.cache
+def _own_fingerprint() -> str:
+    """Of manycore's version, and of all its code that a binary comes from or is called by."""
+    from manycore import __version__
+
+    package = Path(__file__).parent.parent
+    digest = hashlib.sha256(__version__.encode())
+    for folder in ("compiler", "backends"):
+        for path in sorted(path for path in (package / folder).rglob("*") if path.suffix in (".py", ".h")):
+            digest.update(hashlib.sha256(path.read_bytes()).digest())
+    return digest.hexdigest()
+
+
+def digest_of(*parts: str | bytes) -> str:
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(hashlib.sha256(part.encode(errors="surrogatepass") if isinstance(part, str) else part).digest())
+    return digest.hexdigest()
+
+
+def load_kernel(workspace: Workspace, program: ir.Program) -> hal.Module:
+    from manycore.compiler import ir
+
+    return load(workspace, program, program.name, ir.to_text(program))
+
+
+def load(workspace: Workspace, source: ir.Program | hal.Source, name: str, identity: str | None) -> hal.Module:
+    """`identity` is all that the source decides of the binary, or None if that can't be known."""
+    workspace.sweep()
+    device, driver = workspace.device, workspace.driver
+    if identity is None:
+        return driver.load(_compile(workspace, source, name), source)
+    key = digest_of(_own_fingerprint(), device.backend, driver.fingerprint, identity)
+    with exclusive(key):
+        if (binary := cache.fetch(key)) is not None:
+            try:
+                return driver.load(binary, source)
+            except Error as error:
+                logger().warning("%s refused the cached binary of %s, so it is rebuilt: %s", device, name, error)
+        binary = _compile(workspace, source, name)
+        module = driver.load(binary, source)
+        cache.store(key, binary)
+        return module
+
+
+def _compile(workspace: Workspace, source: ir.Program | hal.Source, name: str) -> bytes:
+    start = time.perf_counter()
+    binary = workspace.driver.compile(source)
+    seconds = time.perf_counter() - start
+    profiling.note_compile(name, workspace.device, start, seconds)
+    logger().debug("compiled %s for %s in %.1f ms", name, workspace.device, 1000 * seconds)
+    return binary

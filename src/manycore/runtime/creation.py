@@ -1,0 +1,135 @@
+"""The functions that make arrays. Beside NumPy's arguments they take these:
+
+- `device`: the current one if it is left out.
+- `memory`: "device"; "pinned", on the host for fast copies; or "unified", which host and device both reach.
+- `alignment`: a power of two, in bytes.
+- `context`: that of the current stream if it is left out.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from manycore._native.launch import pooled_array
+from manycore.runtime import allocation, discovery, imports, layout, transfer
+from manycore.runtime.arrays import Array, element_type
+from manycore.runtime.contexts import Context, workspace_in
+from manycore.runtime.support import ArgumentError
+
+if TYPE_CHECKING:
+    from manycore.hal import MemoryKind
+    from manycore.runtime.devices import Device
+
+
+def empty(
+    shape: Any,
+    dtype: Any = None,
+    order: str = "C",
+    *,
+    device: str | Device | None = None,
+    memory: MemoryKind = "device",
+    alignment: int | None = None,
+    context: Context | None = None,
+) -> Array:
+    """An array whose elements are unset."""
+    if order == "C" and memory == "device" and alignment is None and context is None:
+        array = pooled_array(Array, shape, dtype, device)
+        if array is not None:
+            return array
+    if order not in ("C", "F"):
+        raise ArgumentError(f'`order` must be "C" or "F", not {order!r}')
+    axes, element = layout.read_axes(shape, "a shape"), element_type(dtype)
+    workspace = None if context is None else workspace_in(context, device)
+    lane = (discovery.resolve(device) if workspace is None else workspace.device)._current_lane()
+    array = allocation.allocate(lane, axes if order == "C" else axes[::-1], element, memory, alignment, workspace)
+    return array if order == "C" else array.T
+
+
+def zeros(shape: Any, dtype: Any = None, order: str = "C", **placement: Any) -> Array:
+    """An array of zeros. It takes the keywords of `empty`."""
+    return full(shape, 0, element_type(dtype), order, **placement)
+
+
+def ones(shape: Any, dtype: Any = None, order: str = "C", **placement: Any) -> Array:
+    """An array of ones. It takes the keywords of `empty`."""
+    return full(shape, 1, element_type(dtype), order, **placement)
+
+
+def full(shape: Any, fill_value: Any, dtype: Any = None, order: str = "C", **placement: Any) -> Array:
+    """An array of one value, which is broadcast. It takes the keywords of `empty`."""
+    value = transfer.converted(fill_value, None if dtype is None else element_type(dtype))
+    array = empty(shape, value.dtype, order, **placement)
+    transfer.assign(array, value)
+    return array
+
+
+def _like(model: Any, dtype: Any, placement: dict[str, Any]) -> tuple[layout.Axes, Any]:
+    source = imports.shared(model)
+    source = transfer.converted(model, None) if source is None else source
+    if isinstance(source, Array) and placement.get("device") is None:
+        placement["device"] = source.device
+    return source.shape, source.dtype if dtype is None else dtype
+
+
+def empty_like(model: Any, dtype: Any = None, **placement: Any) -> Array:
+    """A C-ordered array of another's shape and dtype, and on its device if it is an `Array`."""
+    shape, dtype = _like(model, dtype, placement)
+    return empty(shape, dtype, **placement)
+
+
+def zeros_like(model: Any, dtype: Any = None, **placement: Any) -> Array:
+    shape, dtype = _like(model, dtype, placement)
+    return zeros(shape, dtype, **placement)
+
+
+def asarray(
+    data: Any,
+    dtype: Any = None,
+    order: str | None = None,
+    *,
+    device: str | Device | None = None,
+    memory: MemoryKind | None = None,
+    alignment: int | None = None,
+    context: Context | None = None,
+    copy: bool | None = None,
+) -> Array:
+    """An array with the elements of `data`, in C order unless `order` says otherwise.
+
+    Host data is always copied, on the CPU too. A device array stays on its device unless another is named, and is
+    not copied if it is already as asked.
+    """
+    if order not in (None, "C", "F", "A", "K"):
+        raise ArgumentError(f'`order` must be "C", "F", "A" or "K", not {order!r}')
+    element = None if dtype is None else element_type(dtype)
+    source = imports.shared(data)
+    if isinstance(source, Array):
+        if context is None:
+            device = source.device if device is None else discovery.device(device)
+            is_placed = source.device is device
+        else:
+            is_placed = source._block.workspace is workspace_in(context, device)
+        if not copy and is_placed and _is_as_asked(source, element, order, memory, alignment):
+            return source
+    if copy is False:
+        raise ArgumentError("`copy=False` can't be met. `mc.from_dlpack` shares host memory with the CPU device")
+    if not isinstance(source, Array) or (element is not None and element != source.dtype):
+        source = transfer.converted(data if source is None else source, element)
+    is_fortran = order == "F" or (order in ("A", "K") and _has_order(source, "F") and not _has_order(source, "C"))
+    placement: dict[str, Any] = {"device": device, "memory": memory or "device", "alignment": alignment}
+    array = empty(source.shape, source.dtype, "F" if is_fortran else "C", context=context, **placement)
+    transfer.copy(array, source)
+    return array
+
+
+def _has_order(array: Any, order: str) -> bool:
+    step = 1 if order == "C" else -1
+    return layout.is_dense(array.shape[::step], array.strides[::step], array.itemsize)
+
+
+def _is_as_asked(array: Array, dtype: Any, order: str | None, memory: str | None, alignment: int | None) -> bool:
+    return (
+        (dtype is None or dtype == array.dtype)
+        and (order not in ("C", "F") or _has_order(array, order))
+        and memory in (None, array.memory)
+        and array._address % allocation.boundary_of(alignment) == 0
+    )

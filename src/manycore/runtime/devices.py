@@ -1,0 +1,168 @@
+"""Devices and platforms: what discovery finds."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from manycore import hal
+from manycore._native import launch as native
+from manycore.errors import DeviceError
+from manycore.features import FEATURES
+from manycore.runtime import selection
+from manycore.runtime.support import exclusive
+
+if TYPE_CHECKING:
+    from manycore.runtime.contexts import Context, Workspace
+    from manycore.runtime.lanes import Lane
+    from manycore.runtime.streams import Stream
+
+KINDS = ("all", "cpu", "gpu", "accelerator", "default")
+
+
+class MemoryInfo(NamedTuple):
+    """In bytes."""
+
+    free: int | None  # as the driver tells it; None where it doesn't
+    total: int
+    used: int  # by manycore's arrays
+    cached: int  # in manycore's pools, for later arrays
+
+
+class Device:
+    """A device. `mc.device(spec)` gives it, and inside `with` it is the current one."""
+
+    __module__ = "manycore"
+
+    def __init__(self, spec: str, platform: Platform, driver: hal.Driver, adapter: hal.Adapter) -> None:
+        self.name = adapter.name
+        self.kind = adapter.kind
+        self.backend = platform.backend
+        self.platform = platform
+        self.limits = adapter.limits
+        self.features = adapter.features
+        self.languages = adapter.languages
+        self.software = adapter.software
+        self.native = adapter.native
+        self._spec = spec
+        self._driver = driver
+        self._adapter = adapter
+        self._opened: hal.Device | None = None
+        self._workspaces: list[Workspace] = []
+        self._forked = False
+        native.named_devices[self] = self
+
+    def has(self, feature: str) -> bool:
+        if not isinstance(feature, str) or feature not in FEATURES:
+            raise DeviceError(f"there is no feature {feature!r}. The features are {', '.join(FEATURES)}")
+        return feature in self.features
+
+    def memory_info(self) -> MemoryInfo:
+        free = self._workspace().driver.free_memory()
+        pools = [workspace.pool for workspace in self._workspaces]
+        cached = sum(pool.cached() for pool in pools)
+        return MemoryInfo(free, self.limits.memory, sum(pool.reserved for pool in pools) - cached, cached)
+
+    @property
+    def default_stream(self) -> Stream:
+        return self._default_lane().stream()
+
+    def _workspace(self) -> Workspace:
+        return self.platform.default_context._workspace(self)
+
+    def _default_lane(self) -> Lane:
+        lane: Lane | None = native.default_lanes.get(self)
+        if lane is None:
+            with exclusive(self):
+                lane = native.default_lanes.get(self)
+                if lane is None:
+                    workspace = self._workspace()
+                    lane = native.default_lanes[self] = workspace.add_lane(workspace.driver.queue(default=True))
+        return lane
+
+    def _current_lane(self) -> Lane:
+        return selection.lane_of(self) or self._default_lane()
+
+    def _check_process(self) -> None:
+        if self._forked:
+            raise DeviceError(
+                f"{self} can't be used after a fork, since its driver was loaded in the parent process. "
+                'Start processes with the "spawn" or "forkserver" method of multiprocessing'
+            )
+
+    def __enter__(self) -> Device:
+        selection.push(self)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        selection.pop()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from manycore.runtime.discovery import device
+
+        return device, (self._spec,)
+
+    def __str__(self) -> str:
+        return self._spec
+
+    def __repr__(self) -> str:
+        return f"<Device {self._spec}: {self.name}>"
+
+
+class Platform:
+    """The devices of one driver."""
+
+    __module__ = "manycore"
+
+    def __init__(self, name: str, backend: str, handle: Any) -> None:
+        self.name = name
+        self.backend = backend
+        self.native = handle
+        self._devices: list[Device] = []
+        self._context: Context | None = None
+
+    def devices(self, kind: str = "all") -> list[Device]:
+        """The kind "default" gives the platform's best device."""
+        check_kind(kind)
+        if kind == "default":
+            return sorted(self._devices, key=merit, reverse=True)[:1]
+        return [device for device in self._devices if kind in ("all", device.kind)]
+
+    def has(self, feature: str) -> bool:
+        """Whether every device has it."""
+        return all(device.has(feature) for device in self._devices)
+
+    @property
+    def default_context(self) -> Context:
+        """The context of work that names none. If it is closed, a new one takes its place."""
+        from manycore.runtime.contexts import Context
+
+        with exclusive(self):
+            if self._context is None or self._context.closed:
+                self._context = Context(self._devices)
+            return self._context
+
+    @staticmethod
+    def from_native(handle: Any) -> Platform:
+        from manycore.runtime.discovery import platforms
+
+        for platform in platforms():
+            if platform.native is not None and type(platform.native) is type(handle) and platform.native == handle:
+                return platform
+        raise DeviceError(f"{handle!r} is not the native handle of any of {platforms()}")
+
+    def __repr__(self) -> str:
+        return f"<Platform {self.name} ({self.backend})>"
+
+
+def check_kind(kind: str) -> None:
+    if kind not in KINDS:
+        raise DeviceError(f"there is no kind of device {kind!r}. The kinds are {', '.join(KINDS)}")
+
+
+def is_real_gpu(device: Device) -> bool:
+    return device.kind == "gpu" and not device.software
+
+
+def merit(device: Device) -> tuple[int, ...]:
+    """Higher for the better of one back end's devices."""
+    return is_real_gpu(device), not device.software, device.limits.compute_units, device.limits.memory

@@ -1,0 +1,130 @@
+"""Lends arrays to other libraries: NumPy, DLPack and the CUDA array interface."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from manycore import dtypes
+from manycore._native import launch as native
+from manycore.errors import DeviceError
+from manycore.runtime import dlpack, layout
+from manycore.runtime.arrays import Array
+from manycore.runtime.host import HostArray
+from manycore.runtime.lanes import wait_for
+from manycore.runtime.pool import Block
+from manycore.runtime.support import ArgumentError
+
+exposed: set[Block] = set()  # the blocks of which the host has views
+
+
+class ExportError(DeviceError, BufferError):
+    """The protocols ask for a BufferError."""
+
+
+class Loan:
+    """Lives as long as a borrower's view, and keeps the array's memory out of the pool."""
+
+    def __init__(self, array: Array, to_host: bool) -> None:
+        self.array = array
+        self.to_host = to_host
+        self.exposed = exposed  # the module's globals may be gone at exit
+        array._block.borrowers += 1
+        if to_host:
+            array._block.exposed += 1
+            if array._block.memory is not None:
+                exposed.add(array._block)
+
+    def __del__(self) -> None:
+        block = self.array._block
+        block.borrowers -= 1
+        block.exposed -= self.to_host
+        if not block.exposed:
+            self.exposed.discard(block)
+
+
+def _lend_to_host(array: Array) -> HostArray:
+    wait_for(array, writes=True)
+    view = array._on_host(Loan(array, to_host=True))
+    if array._block.workspace.interprets:
+        array._block.workspace.driver.touch(view)
+    return view
+
+
+def to_numpy(array: Array, dtype: Any, copy: bool | None) -> HostArray:
+    """Shares host-visible memory. Of any other it gives a copy, read-only so that no write is lost unseen."""
+    converts = dtype is not None and np.dtype(dtype) != array.dtype
+    if array._block.host_address is not None and not copy and not converts:
+        return _lend_to_host(array)
+    if copy is False:
+        why = f"it is no array of {np.dtype(dtype)}" if converts else f"the host can't reach memory on {array.device}"
+        raise ArgumentError(f"NumPy can't view this array without a copy: {why}")
+    elements = array.numpy().astype(dtype if converts else array.dtype, copy=False)
+    elements.flags.writeable = bool(copy or converts)
+    return elements
+
+
+def dlpack_device(array: Array) -> tuple[int, int]:
+    place = array.device._adapter.dlpack
+    if place is None or not array._block.has_pointers:
+        raise ExportError(f"memory on {array.device} has no pointers, so it can't be exported. Use `.numpy()`")
+    return dlpack.place_of(place, array.memory)
+
+
+def to_dlpack(
+    array: Array, stream: Any, max_version: tuple[int, int] | None, wanted: tuple[int, int] | None, copy: bool | None
+) -> object:
+    array._block.check_open()
+    is_visible = array._block.host_address is not None
+    place = dlpack.HOST if wanted == dlpack.HOST else dlpack_device(array)
+    if wanted is not None and tuple(wanted) not in (place, array.device._adapter.dlpack):
+        raise ExportError(f"an array on {array.device} can't be exported to the DLPack device {wanted}")
+    is_whole = not any(stride % array.itemsize for stride in array.strides)
+    copied = bool(copy) or not is_whole or (place == dlpack.HOST and not is_visible)
+    if copied:
+        if copy is False:
+            raise ExportError("this array can't be exported as asked without a copy")
+        array = array.to("cpu") if place == dlpack.HOST and not is_visible else array.copy()
+    versioned = max_version is not None and max_version[0] >= 1
+    if not array._writable and not versioned:
+        raise ExportError("a read-only array needs DLPack 1.0 or later, which can say that it is")
+    owner: object
+    if array._block.host_address is not None:
+        owner = view = _lend_to_host(array)
+        address = view.ctypes.data
+    else:
+        _order_borrower(array, stream)
+        owner, address = Loan(array, to_host=False), array._address
+    if place != dlpack.HOST:
+        array._block.workspace.pool.lend(array._block)
+    return native.export_tensor(array, owner, address, wanted or place, dlpack.code_of(array.dtype), versioned, copied)
+
+
+def _order_borrower(array: Array, stream: Any) -> None:
+    if stream is not None and (not isinstance(stream, int) or stream < -1):
+        raise ExportError(f"`stream` must be a stream's handle as an int, -1 or None, not {stream!r}")
+    if stream == dlpack.NO_STREAM:
+        return
+    for lane, ticket in array._block.uses(array._low, array._high, True):
+        lane.deliver()
+        queue = array._block.workspace.borrow_queue(stream or 0)
+        if ticket > lane.completed and queue.native != lane.queue.native:
+            queue.wait(lane.fence(ticket)[1])
+
+
+def cuda_array_interface(array: Array) -> dict[str, Any]:
+    place = array.device._adapter.dlpack
+    if place is None or place[0] != dlpack.CUDA:
+        raise AttributeError(f"an array on {array.device} has no __cuda_array_interface__")
+    lane = array.device._current_lane()
+    lane.order((), (array,))
+    array._block.workspace.pool.lend(array._block)
+    return {
+        "version": 3,
+        "shape": array.shape,
+        "typestr": "<V2" if dtypes.is_bfloat16(array.dtype) else array.dtype.str,
+        "data": (array.ptr if array.size else 0, not array._writable),
+        "strides": None if layout.is_dense(array.shape, array.strides, array.itemsize) else array.strides,
+        "stream": int(lane.queue.native),
+    }

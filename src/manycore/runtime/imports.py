@@ -1,0 +1,225 @@
+"""Takes other libraries' arrays, in place: as NumPy views if they are on the host, and else as `Array`s."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from manycore._native import launch as native
+from manycore.errors import DeviceError, Error
+from manycore.runtime import discovery, dlpack, exports, host, layout
+from manycore.runtime.arrays import Array, element_type
+from manycore.runtime.devices import Device
+from manycore.runtime.host import HostArray
+from manycore.runtime.lanes import Lane, wait_for
+from manycore.runtime.layout import Layout
+from manycore.runtime.pool import Block
+from manycore.runtime.support import ArgumentError
+
+
+class _Keeper:
+    """Holds another library's memory until its arrays are gone, and then until their work is done."""
+
+    def __init__(self, owner: object, block: Block, extent: tuple[int, int]) -> None:
+        self.owner, self.block, self.extent = owner, block, extent
+
+    def __del__(self) -> None:
+        for lane in {lane for lane, _ in self.block.uses(*self.extent, True)}:
+            lane.hold(self.owner)
+
+
+class _Guest(NamedTuple):
+    array: Array
+    lane: Lane
+    stream: int | None  # its library's current one, where that is known
+
+
+def find_block(blocks: Iterable[Block], low: int, high: int, on_host: bool) -> Block | None:
+    """The block that holds a range, by the host's addresses or the device's."""
+    for block in tuple(blocks):
+        start = block.host_address if on_host else block.address
+        if start is not None and start <= low < high <= start + block.storage.size:
+            return block
+    return None
+
+
+def _adopt(device: Device, place: Layout, dtype: np.dtype[Any], writable: bool, owner: object) -> Array:
+    """Memory that we have lent out comes back as its own block, so that its work stays in order."""
+    extent = layout.span(place, dtype.itemsize)
+    if device.has("host_memory"):
+        ours: Iterable[Block] = [block for block in tuple(exports.exposed) if block.device is device]
+    else:
+        ours = [block for workspace in device._workspaces for block in tuple(workspace.pool.lent)]
+    block = find_block(ours, *extent, on_host=False) or device._default_lane().workspace.pool.foreign
+    keeper = None if owner is None else _Keeper(owner, block, extent)
+    return Array._over(block, dtype, *place, writable, keeper)
+
+
+@functools.cache
+def _device_at(place: tuple[int, int]) -> Device:
+    for backend in discovery.every_backend():
+        for device in backend._present():
+            if device._adapter.dlpack == place:
+                return device
+    raise DeviceError(f"no available back end reaches the DLPack device {place}. `manycore info` tells why")
+
+
+@functools.cache
+def _torch_dtype(dtype: object) -> np.dtype[Any]:
+    return element_type(str(dtype).removeprefix("torch."))
+
+
+def _in_bytes(address: int, shape: layout.Axes, strides: layout.Axes | None, itemsize: int) -> Layout:
+    if strides is None:
+        return Layout(address, shape, layout.dense_strides(shape, itemsize))
+    return Layout(address, shape, tuple([stride * itemsize for stride in strides]))
+
+
+class Visit:
+    """Gathers the arrays of one launch or copy. Inside `with`, work on them is ordered with their libraries' own."""
+
+    def __init__(self, named: Lane | None, lasting: bool = False) -> None:
+        self.named = named
+        self.lasting = lasting  # whether the arrays outlive the visit
+        self.guests: list[_Guest] = []
+
+    def array(self, value: Any) -> Array | HostArray | None:
+        """None if `value` is no array."""
+        if isinstance(value, Array) or type(value) is np.ndarray:
+            return value
+        if isinstance(value, np.ndarray):
+            if hasattr(value, "mask"):
+                raise ArgumentError("a masked array would lose its mask. Pass `.filled(value)` or `.data`")
+            return np.asarray(value)
+        if isinstance(value, np.generic | type):
+            return None
+        try:
+            return self._foreign(value)
+        except Error:
+            raise
+        except (BufferError, RuntimeError, TypeError, ValueError) as error:
+            raise ArgumentError(f"this {type(value).__name__} can't be shared: {error}") from error
+
+    def _foreign(self, value: Any) -> Array | HostArray | None:
+        torch = sys.modules.get("torch")
+        if torch is not None and isinstance(value, torch.Tensor):
+            return self._from_torch(torch, value)
+        place = value.__dlpack_device__() if hasattr(value, "__dlpack_device__") else None
+        if place is None or place[0] not in dlpack.HOST_TYPES:
+            interface = getattr(value, "__cuda_array_interface__", None)
+            # Only this interface names the library's stream, which must also come after our work.
+            if interface is not None and (place is None or interface.get("stream") is not None):
+                return self._from_cuda_interface(value, interface, place)
+        if place is not None:
+            return self._from_dlpack(value, place)
+        if hasattr(value, "__array_interface__"):
+            return np.asarray(value)
+        try:
+            return np.asarray(memoryview(value))
+        except TypeError:
+            return None
+
+    def _lane(self, device: Device) -> Lane:
+        lane = self.named if self.named is not None and self.named.device is device else device._current_lane()
+        lane.release_held()
+        return lane
+
+    def _admit(self, lane: Lane, array: Array, stream: int | None) -> Array:
+        self.guests.append(_Guest(array, lane, stream))
+        return array
+
+    def _from_torch(self, torch: Any, tensor: Any) -> Array | HostArray:
+        """Its own methods are several times faster than its DLPack export, which also refuses `requires_grad`."""
+        if tensor.is_conj() or tensor.is_neg() or tensor.layout is not torch.strided:
+            raise ArgumentError("a tensor must be dense and plain. Call `resolve_conj`, `resolve_neg` or `to_dense`")
+        dtype = _torch_dtype(tensor.dtype)
+        place = _in_bytes(tensor.data_ptr(), tuple(tensor.shape), tensor.stride(), dtype.itemsize)
+        if not place.address and tensor.numel():
+            raise ArgumentError(f"this tensor on {tensor.device} has no memory")
+        if tensor.is_cpu:
+            return host.view_at(place, dtype, tensor.untyped_storage())
+        if not tensor.is_cuda:
+            raise DeviceError(f"no back end reaches a tensor on {tensor.device}")
+        number = tensor.get_device()
+        device = _device_at((dlpack.ROCM if torch.version.hip else dlpack.CUDA, number))
+        array = _adopt(device, place, dtype, True, tensor.untyped_storage() if self.lasting else None)
+        return self._admit(self._lane(device), array, torch.cuda.current_stream(number).cuda_stream)
+
+    def _from_cuda_interface(self, value: object, interface: dict[str, Any], at: tuple[int, int] | None) -> Array:
+        if interface.get("mask") is not None:
+            raise ArgumentError("a masked array would lose its mask")
+        if at is None:  # the interface doesn't say which device, so it is the chosen one or the first
+            chosen = discovery.current_device() if self.named is None else self.named.device
+            at = chosen._adapter.dlpack
+            at = at if at is not None and at[0] == dlpack.CUDA else (dlpack.CUDA, 0)
+        device = _device_at(dlpack.device_of(at))
+        is_bfloat16 = str(getattr(value, "dtype", "")) == "bfloat16"
+        dtype = element_type("bfloat16" if is_bfloat16 else interface["typestr"])
+        address, is_read_only = interface["data"]
+        shape = layout.read_axes(interface["shape"], "a shape")
+        strides = layout.read_axes(interface.get("strides") or layout.dense_strides(shape, dtype.itemsize), "strides")
+        stream = interface.get("stream")
+        owner = value if self.lasting or stream is None else None
+        array = _adopt(device, Layout(address, shape, strides), dtype, not is_read_only, owner)
+        return self._admit(self._lane(device), array, stream)
+
+    def _from_dlpack(self, value: Any, at: tuple[int, int]) -> Array | HostArray:
+        lane = None if at[0] in dlpack.HOST_TYPES else self._lane(_device_at(dlpack.device_of(at)))
+        request = {} if lane is None else {"stream": int(lane.queue.native)}
+        try:
+            capsule = value.__dlpack__(max_version=(1, 0), **request)
+        except TypeError:  # as the standard says to treat older libraries
+            capsule = value.__dlpack__(**request)
+        owner, address, _, element, shape, strides, writable = native.import_tensor(capsule)
+        dtype = dlpack.dtype_of(*element)
+        place = _in_bytes(address, shape, strides, dtype.itemsize)
+        if lane is None:
+            return host.view_at(place, dtype, owner, writable)
+        return self._admit(lane, _adopt(lane.device, place, dtype, writable, owner), None)
+
+    def _bridges(self) -> set[tuple[Lane, Any]]:
+        pairs = {(guest.lane, guest.stream) for guest in self.guests if guest.stream is not None}
+        queues = {(lane, lane.device._default_lane().workspace.borrow_queue(stream)) for lane, stream in pairs}
+        return {(lane, queue) for lane, queue in queues if queue.native != lane.queue.native}
+
+    def __enter__(self) -> Visit:
+        self._crossings = self._bridges() if self.guests else set()
+        for lane, queue in self._crossings:
+            lane.queue.wait(queue.record())
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        for lane, queue in self._crossings:
+            queue.wait(lane.fence(lane.issued)[1])
+        for guest in self.guests:
+            if guest.stream is None:  # its library has no stream that could wait for what we wrote
+                wait_for(guest.array, writes=False)
+
+
+def shared(value: Any) -> Array | HostArray | None:
+    """Like `Visit.array`, for an array that is kept. It comes after its library's work so far."""
+    if isinstance(value, Array) or type(value) is np.ndarray:
+        return value
+    visit = Visit(None, lasting=True)
+    array = visit.array(value)
+    visit.__enter__()
+    for guest in visit.guests:
+        guest.lane.order((), (guest.array,))
+        guest.lane.note((), (guest.array,))  # other streams now wait for this one, which waits for the library
+    return array
+
+
+def from_dlpack(value: Any) -> Array:
+    """An `Array` that shares the memory of another library's array. Host memory becomes an array on the CPU."""
+    array = shared(value)
+    if array is None:
+        raise ArgumentError(f"a {type(value).__name__} has no memory to share. `mc.asarray` copies")
+    if isinstance(array, Array):
+        return array
+    device = discovery.host_device()
+    device._current_lane().release_held()
+    return _adopt(device, host.layout_of(array), element_type(array.dtype), array.flags.writeable, array)

@@ -1,0 +1,241 @@
+"""`Kernel`, and every launch that the native path doesn't know: the first, the staged, the timed and the wrong."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
+from types import FunctionType
+from typing import TYPE_CHECKING, Any, overload
+
+import numpy as np
+
+from manycore import hal
+from manycore._native import launch as native
+from manycore.compiler.signature import Options, Signature
+from manycore.errors import CompileError, KernelError, LaunchError
+from manycore.runtime import extents, operands, profiling
+from manycore.runtime.arrays import Array
+from manycore.runtime.imports import Visit
+from manycore.runtime.lanes import Lane
+from manycore.runtime.parameters import Parameters
+from manycore.runtime.plans import Plan
+from manycore.runtime.streams import lane_of
+from manycore.runtime.support import exclusive
+
+if TYPE_CHECKING:
+    from manycore.compiler.bindings import Binding
+    from manycore.runtime.contexts import Workspace
+    from manycore.runtime.inspection import Inspection
+
+MAX_SIGNATURES = 256  # that a kernel keeps loaded; the disk cache has the others
+MAX_VARIANTS = 16  # of one signature, for different constants
+MAX_WARM = 32  # plans that the native path looks through
+CHANGES_UNTIL_HIDDEN = 2
+
+
+class Kernel(native.Launcher):
+    """A Python function that runs once for each work-item: `kernel(*args, grid, group=None, device=None, stream=None)`.
+
+    `grid` counts work-items. The launch runs on `stream`'s device, else on `device`, else where its device arrays
+    are, else on the device that was chosen, else on the CPU. With a host array it is complete on return.
+    """
+
+    __module__ = "manycore"
+    __name__: str
+
+    def __init__(self, function: Callable[..., object], options: Options, category: str = "kernel") -> None:
+        if not isinstance(function, FunctionType):
+            raise CompileError(f"@mc.kernel takes a function that was made with `def`, not {function!r}")
+        super().__init__(function)
+        functools.update_wrapper(self, function, updated=())
+        self.options = options
+        self._category = category  # in profiles
+        self._known_parameters: Parameters | None = None
+        self._plans: dict[tuple[Workspace, Signature], list[Plan]] = {}  # the most recently used last
+        self._changes: Counter[Binding] = Counter()
+
+    def _parameters(self) -> Parameters:
+        known = self._known_parameters
+        if known is None or known.code is not self.function.__code__:
+            self._warm = None
+            known = self._known_parameters = Parameters(self.function)
+        return known
+
+    def _launch(
+        self,
+        /,
+        *args: Any,
+        grid: Any = None,
+        group: Any = None,
+        device: Any = None,
+        stream: Any = None,
+        **keywords: Any,
+    ) -> None:
+        parameters = self._parameters()
+        given = parameters.bind(args, keywords)
+        items, shape = extents.read(grid, group)
+        named = None if stream is None else lane_of(stream)
+        visit = Visit(named)
+        values = parameters.plain(given, visit)
+        is_plain = all(new is old for new, old in zip(values, given, strict=True)) and _is_plain(grid)
+        with visit:
+            if is_plain or not parameters.all_positional:
+                self._run(parameters, values, items, shape, device, named)
+            else:  # the native path may know it now
+                self(*values, grid=items, group=shape, device=device, stream=stream)
+
+    def _run(
+        self,
+        parameters: Parameters,
+        values: tuple[Any, ...],
+        grid: extents.Extent,
+        group: extents.Extent | None,
+        device: Any,
+        named: Lane | None,
+    ) -> None:
+        signature = Signature(parameters.describe(values), len(grid), group)
+        arrays = parameters.arrays(values)
+        lane = operands.choose_lane(arrays, device, named)
+        operands.check_devices(self.__name__, arrays, lane)
+        plan, hidden, hidden_arrays = self._plan(parameters, lane, signature)
+        if (by_globals := operands.choose_lane(arrays + hidden_arrays, device, named)) is not lane:
+            lane = by_globals
+            plan, hidden, hidden_arrays = self._plan(parameters, lane, signature)
+        arrays += hidden_arrays
+        operands.check_devices(self.__name__, hidden_arrays, lane)
+        operands.check_writable(self.__name__, arrays, plan.written)
+        plan.check_group(grid)
+        passed = parameters.passed(values) + hidden
+        if native.key_of(passed, bytes(len(passed))) is None:
+            raise LaunchError(f"kernel {self.__name__} has too many arguments and global arrays, or too many axes")
+        if not lane.workspace.interprets:
+            self._keep_warm(parameters, plan, values, hidden)
+
+        def submit(reachable: Sequence[Any]) -> None:
+            with profiling.timed(lane, self._category, self.__name__):
+                if lane.workspace.interprets:
+                    self._interpret(parameters, plan, lane, values, grid)
+                else:
+                    plan.submit(lane, operands.with_arrays(passed, iter(reachable)), grid)
+
+        if math.prod(grid):
+            operands.run(lane, arrays, plan.written, submit, explicit=named is not None)
+
+    def _plan(
+        self, parameters: Parameters, lane: Lane, signature: Signature
+    ) -> tuple[Plan, tuple[Any, ...], list[operands.Operand]]:
+        """The plan for the constants as they are now, with its hidden arguments and the arrays among them."""
+        lane.check_open()
+        if signature.group is not None:
+            extents.check_group_fits(signature.group, lane.device)
+        key = (lane.workspace, signature)
+        with exclusive(self):
+            variants = [plan for plan in self._plans.pop(key, ()) if plan.live]
+            self._plans[key] = variants
+            plan, hidden = _first_that_holds(variants)
+            while plan is None:  # more than once only if another thread changes a global meanwhile
+                variants.insert(0, self._compile(parameters, lane.workspace, signature, variants))
+                del variants[MAX_VARIANTS:]
+                if (found := variants[0].hidden_values()) is not None:
+                    plan, hidden = variants[0], found
+            if len(self._plans) > MAX_SIGNATURES:
+                del self._plans[next(iter(self._plans))]
+        hidden = tuple(operands.plain(value, Visit(None)) for value in hidden)
+        names = [binding.name for binding, _ in plan.hidden]
+        return plan, hidden, [array for pair in zip(names, hidden, strict=True) for array in operands.arrays_in(*pair)]
+
+    def _compile(self, parameters: Parameters, workspace: Workspace, signature: Signature, others: list[Plan]) -> Plan:
+        from manycore.compiler import frontend
+
+        if others:
+            changed = others[0].changed()
+            self._changes.update(
+                each for each in changed if isinstance(each.read(), int | float | complex | np.generic)
+            )
+        dynamic = frozenset(binding for binding, count in self._changes.items() if count >= CHANGES_UNTIL_HIDDEN)
+        features = workspace.device.features
+        translation = frontend.translate(self.function, signature, self.options, dynamic, features=features)
+        return Plan(self, parameters, workspace, signature, translation)
+
+    def _keep_warm(self, parameters: Parameters, plan: Plan, values: tuple[Any, ...], hidden: tuple[Any, ...]) -> None:
+        key, hidden_key = native.key_of(values, parameters.is_constant), native.key_of(hidden, bytes(len(hidden)))
+        if key is None or hidden_key is None or parameters.is_variadic:
+            return
+        plan.key, plan.hidden_key = key, hidden_key
+        others = [other for other in (self._warm or [()])[0] if other is not plan and other.live]
+        self._warm = ((plan, *others[: MAX_WARM - 1]), parameters.names, parameters.is_constant)
+
+    def _interpret(
+        self, parameters: Parameters, plan: Plan, lane: Lane, values: tuple[Any, ...], grid: extents.Extent
+    ) -> None:
+        arrays = [array for _, array in parameters.arrays(values)]
+        views = iter([array._on_host() if isinstance(array, Array) else array for array in arrays])
+        pairs = zip(values, parameters.is_constant, strict=True)
+        arguments = tuple(value if is_constant else operands.with_arrays(value, views) for value, is_constant in pairs)
+        group = plan.program.group[3 - len(grid) :]
+        call = hal.Call(self.function, self.options, arguments, grid, group, plan.program, str(lane.device))
+        try:
+            lane.queue.interpret(call)
+        except KernelError as error:
+            lane.fail(error)
+        finally:
+            on_device = [pair for pair in zip(arrays, plan.written, strict=False) if isinstance(pair[0], Array)]
+            lane.note((), tuple(array for array, is_written in on_device if is_written))  # type: ignore[misc]
+
+    def inspect(
+        self, /, *args: Any, grid: Any = None, group: Any = None, target: str = "cpu", **keywords: Any
+    ) -> Inspection:
+        """What this launch compiles to for a target such as "cpu:aarch64", "cuda:sm_90" or "opencl". It runs nothing."""
+        from manycore.runtime.inspection import inspect
+
+        parameters = self._parameters()
+        values = parameters.plain(parameters.bind(args, keywords), Visit(None))
+        items, shape = extents.read(grid, group)
+        return inspect(self.function, Signature(parameters.describe(values), len(items), shape), self.options, target)
+
+    def __reduce__(self) -> str:
+        return self.function.__qualname__  # by name, like a function
+
+    def __repr__(self) -> str:
+        return f"<Kernel {self.function.__qualname__}>"
+
+
+def _is_plain(grid: object) -> bool:
+    return type(grid) is int or (isinstance(grid, tuple) and all(type(size) is int for size in grid))
+
+
+def _first_that_holds(variants: list[Plan]) -> tuple[Plan | None, tuple[Any, ...]]:
+    for number, plan in enumerate(variants):
+        if not plan.changed() and (hidden := plan.hidden_values()) is not None:
+            variants.insert(0, variants.pop(number))
+            return plan, hidden
+    return None, ()
+
+
+@overload
+def kernel(
+    function: Callable[..., object], /, *, fastmath: bool = ..., checked: bool = ..., float32: bool = ...
+) -> Kernel: ...
+@overload
+def kernel(
+    *, fastmath: bool = ..., checked: bool = ..., float32: bool = ...
+) -> Callable[[Callable[..., object]], Kernel]: ...
+def kernel(
+    function: Any = None, /, *, fastmath: bool = False, checked: bool = True, float32: bool = False
+) -> Kernel | Callable[[Callable[..., object]], Kernel]:
+    """Makes a function a `Kernel`. Nothing is compiled until it is launched.
+
+    `fastmath` allows fusing, reordering and coarser functions. `checked=False` drops the checks of indices.
+    `float32` makes float32 of Python floats, and of every float64 that promotion alone would give.
+    """
+    for name, value in (("fastmath", fastmath), ("checked", checked), ("float32", float32)):
+        if not isinstance(value, bool | np.bool_):
+            raise CompileError(f"the option `{name}` of @mc.kernel must be True or False, not {value!r}")
+    options = Options(bool(fastmath), bool(checked), bool(float32))
+
+    def decorate(function: Callable[..., object]) -> Kernel:
+        return Kernel(function.function if isinstance(function, Kernel) else function, options)
+
+    return decorate if function is None else decorate(function)

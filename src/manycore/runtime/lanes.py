@@ -1,0 +1,317 @@
+"""The state behind a stream: its work in order, what it waits for, and the errors that it owes.
+
+Each piece of work draws a ticket, and each block of memory remembers the tickets that use it. Fences are recorded
+only when somebody has to wait, so a program on one stream records none but those of its own waits.
+"""
+
+from __future__ import annotations
+
+import sys
+import weakref
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
+
+from manycore import hal
+from manycore._native import launch as native
+from manycore.errors import DeviceError, Error, KernelError
+from manycore.runtime.support import exclusive
+
+if TYPE_CHECKING:
+    from manycore.runtime.contexts import Workspace
+    from manycore.runtime.devices import Device
+    from manycore.runtime.streams import Stream
+
+Handler = Callable[[Error], object]
+Views = tuple[native.View, ...]
+
+_MAX_FENCES = 64
+_MAX_NOTES = 3
+
+
+class Lane(native.Lane):
+    queue: hal.Queue
+    device: Device
+
+    def __init__(self, workspace: Workspace, queue: hal.Queue, on_error: Handler | None) -> None:
+        self.workspace = self.home = workspace
+        self.device = workspace.device
+        self.queue = queue
+        self.on_error = on_error
+        self.immediate = queue.immediate
+        self.takes_host = queue.immediate and self.device.has("host_memory")
+        self.bins = {} if workspace.interprets else workspace.pool.bins
+        self.waited = {}
+        self.closed = False
+        self.lender: object = None  # the handle that a borrowed queue was made from
+        self._last_mark: tuple[int, hal.Fence] | None = None
+        self.errors: list[Error] = []
+        self._fences: deque[tuple[int, hal.Fence]] = deque(maxlen=_MAX_FENCES)
+        self._held: deque[tuple[int, object]] = deque()
+        self._stream: Callable[[], Stream | None] = lambda: None
+        queue.notify = self._heed
+
+    def stream(self) -> Stream:
+        """The public face of the lane."""
+        from manycore.runtime.streams import Stream
+
+        with exclusive(self):
+            stream = self._stream()
+            if stream is None:
+                stream = Stream.__new__(Stream)
+                self.attach(stream)
+            return stream
+
+    def attach(self, stream: Stream) -> None:
+        stream._lane = self
+        self._stream = weakref.ref(stream)
+
+    def abandon(self) -> None:
+        """Its stream is gone. The work goes on, and the lane is closed later, where it is safe to wait."""
+        if self.lender is not None:
+            with suppress(DeviceError):  # the handle may be destroyed from now on, so this is the last use of it
+                self._last_mark = self.record()
+        self.workspace.abandoned.append(self)
+
+    # Waiting
+
+    def fence(self, ticket: int) -> tuple[int, hal.Fence]:
+        """A fence that comes after a ticket, and the last ticket that it covers."""
+        for covered, fence in tuple(self._fences):
+            if covered >= ticket:
+                return covered, fence
+        return self.record()
+
+    def record(self, timed: bool = False) -> tuple[int, hal.Fence]:
+        self.check_open()
+        mark = self.issued, self.queue.record(timed)
+        if not self.immediate:
+            self._fences.append(mark)
+        return mark
+
+    def reach(self, ticket: int) -> None:
+        """Takes note that the work up to a ticket is done."""
+        with exclusive(self):
+            if not self.immediate and not self.closed:
+                self._collect()
+            self.completed = max(self.completed, ticket)
+            while self._fences and self._fences[0][0] <= self.completed:
+                self._fences.popleft()
+            while self._held and self._held[0][0] <= self.completed:
+                self._held.popleft()
+
+    def poll(self, ticket: int) -> bool:
+        if ticket > self.completed:
+            covered, fence = self.fence(ticket)
+            if not fence.done():
+                return False
+            self.reach(covered)
+        return True
+
+    def finish(self, ticket: int) -> None:
+        """Waits on the host for a ticket, and leaves any error for later."""
+        if ticket > self.completed:
+            covered, fence = self.fence(ticket)
+            fence.wait()
+            self.reach(covered)
+
+    def drain(self) -> None:
+        """Waits for all that is in the queue, what other libraries put there too."""
+        covered, fence = self._last_mark or self.record()
+        fence.wait()
+        self.reach(covered)
+
+    def drain_if_open(self) -> None:
+        with exclusive((self, "closing")):
+            if not self.closed:
+                self.drain()
+
+    def synchronize(self) -> None:
+        self.drain()
+        self.deliver()
+
+    def follow(self, other: Lane, ticket: int, fence: hal.Fence) -> None:
+        """Holds later work until a fence of another lane, which covers that ticket, is done."""
+        if self.immediate or other.device is not self.device:
+            fence.wait()
+            other.reach(ticket)
+            return
+        self.queue.wait(fence)
+        with exclusive(self):
+            self.waited = {lane: last for lane, last in self.waited.items() if last > lane.completed}
+            self.waited[other] = max(ticket, self.waited.get(other, 0))
+
+    def order(self, reads: Views, writes: Views) -> None:
+        """Holds later work until all earlier work that conflicts with these reads and writes is done."""
+        for views, is_write in ((reads, False), (writes, True)):
+            for view in views:
+                view._block.check_open()
+                for other, ticket in view._block.uses(view._low, view._high, is_write):
+                    if other is not self and ticket > max(other.completed, self.waited.get(other, 0)):
+                        self.follow(other, *other.fence(ticket))
+                    if self.immediate and not is_write:
+                        other.deliver()
+
+    def settle(self, views: Views, explicit: bool) -> None:
+        """Ends a piece of work. If the host can see its arrays, it is complete on return unless a stream was named."""
+        exposed = [view._block for view in views if view._block.exposed]
+        if exposed and not self.immediate:
+            if explicit:
+                native.in_flight.extend({block for block in exposed if block not in native.in_flight})
+            else:
+                self.synchronize()
+
+    def hold(self, thing: object) -> None:
+        """Keeps something alive until the work so far is done."""
+        if self.issued > self.completed:
+            self._held.append((self.issued, thing))
+
+    def release_held(self) -> None:
+        for ticket, _ in tuple(self._held)[:1]:
+            self.poll(ticket)
+
+    # Errors
+
+    def _heed(self) -> None:
+        if not self.immediate:
+            self.attention = True
+
+    def _collect(self) -> None:
+        """Shows prints and keeps faults. The caller has the lock."""
+        self.attention = bool(self.errors)
+        for error in self._read_reports():
+            self.fail(error)
+
+    def _read_reports(self) -> list[Error]:
+        errors: list[Error] = []
+        for report in self.queue.reports():
+            program = report.kernel.owner.program
+            site = program.sites[report.site]
+            text = site.render(report.values)
+            if report.is_fault:
+                item = tuple(report.item[3 - program.rank :])
+                shown = item[0] if program.rank == 1 else item
+                where = f"  in kernel {program.name}, work-item {shown}, on {self.device}"
+                errors.append(KernelError(f"{text}\n{where}\n{site.position.traceback()}"))
+            else:
+                print(text, end="", file=sys.stdout)
+        return errors
+
+    def reported(self) -> None:
+        """Called when a launch has found that the queue has reports."""
+        if not self.immediate:
+            self.attention = True
+        elif errors := self._read_reports():
+            raise errors[0]
+
+    def fail(self, error: Error) -> None:
+        if self.immediate:
+            raise error
+        with exclusive(self):
+            self.errors.append(error)
+            self.attention = True
+
+    def deliver(self) -> None:
+        """Hands the known errors to the handler, or raises the first with the others as its notes."""
+        if not self.attention:
+            return
+        handler = self.on_error or self.workspace.context.on_error
+        while errors := self._take_errors(1 if handler else sys.maxsize):
+            if handler:
+                handler(errors[0])
+                continue
+            for later in errors[1 : 1 + _MAX_NOTES]:
+                errors[0].add_note(f"Later work on the stream failed too: {later}")
+            if len(errors) > 1 + _MAX_NOTES:
+                errors[0].add_note(f"So did {len(errors) - 1 - _MAX_NOTES} more launches")
+            raise errors[0]
+
+    def _take_errors(self, count: int) -> list[Error]:
+        with exclusive(self):
+            if not self.closed:
+                self._collect()
+            errors, self.errors = self.errors[:count], self.errors[count:]
+            if errors and not self.errors:
+                self.attention = False
+                if not self.closed:
+                    self._collect()  # what came in meanwhile must raise the flag again
+            return errors
+
+    @contextmanager
+    def errors_held_back(self) -> Iterator[None]:
+        with exclusive(self):
+            errors, self.errors = self.errors, []
+        try:
+            yield
+        finally:
+            with exclusive(self):
+                self.errors[:0] = errors
+                self.attention |= bool(errors)
+
+    def check_open(self) -> None:
+        self.workspace.check_open()
+        if self.closed:
+            raise DeviceError(f"this stream on {self.device} is closed")
+
+    def prepare(self) -> None:
+        """Comes before new work, which isn't queued if this raises."""
+        self.check_open()
+        self.deliver()
+
+    def close(self) -> None:
+        """Waits for the work and frees the queue. Errors stay to be delivered."""
+        with exclusive((self, "closing")):
+            if self.closed:
+                return
+            try:
+                self.drain()
+                for profile in tuple(native.profiles):
+                    profile._resolve(self)
+            except DeviceError as error:
+                self.errors.append(error)
+                self.attention = True
+            with exclusive(self):
+                self.disable()
+                self.closed = True
+                self.reach(self.issued)
+            self.queue.close()
+            self.queue.notify = None
+
+    def forget_parent(self) -> None:
+        """After a fork. The parent delivers the errors of its own work."""
+        if self.device._forked:
+            self.disable()
+        elif not self.closed:
+            self.queue.reports()
+            self.errors, self.attention = [], False
+            self._fences.clear()
+            self.completed = self.issued
+
+    def disable(self) -> None:
+        """Keeps the native paths away from the lane."""
+        self.home, self.bins, self.waited = None, {}, {}
+
+
+def wait_for(view: native.View, writes: bool) -> None:
+    """Waits on the host until it may read, or write, a view. Raises the errors of the work that it waited for."""
+    view._block.check_open()
+    _finish(view._block.uses(view._low, view._high, writes))
+
+
+def wait_for_host_range(low: int, high: int, writes: bool) -> None:
+    """The same for host memory, which may be an array's that was given to a stream."""
+    for block in tuple(native.in_flight):
+        shift = block.address - block.host_address
+        _finish(block.uses(low + shift, high + shift, writes))
+        if all(lane.poll(ticket) for lane, ticket in block.uses()):
+            with exclusive("in flight"):
+                # Another thread may have launched while this one polled.
+                if block in native.in_flight and all(ticket <= lane.completed for lane, ticket in block.uses()):
+                    native.in_flight.remove(block)
+
+
+def _finish(uses: Iterable[tuple[Lane, int]]) -> None:
+    for lane, ticket in uses:
+        lane.finish(ticket)
+        lane.deliver()

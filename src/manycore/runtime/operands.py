@@ -1,0 +1,134 @@
+"""What every launch does with its arrays, whether the kernel is Python or native: place, check, stage and order."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from manycore._native import launch as native
+from manycore.compiler.signature import MAX_NESTING
+from manycore.errors import LaunchError
+from manycore.runtime import discovery, host, layout
+from manycore.runtime.arrays import Array
+from manycore.runtime.host import HostArray
+from manycore.runtime.imports import Visit
+from manycore.runtime.lanes import Lane, wait_for_host_range
+from manycore.runtime.staging import Stage
+
+_PLAIN = frozenset({np.ndarray, Array, bool, int, float, complex, str, type(None)})
+
+
+class Operand(NamedTuple):
+    name: str
+    array: Array | HostArray
+
+
+def plain(value: Any, visit: Visit, depth: int = 0) -> Any:
+    """The value in the forms that the native launch path reads. It is the same object if it has them already."""
+    if type(value) in _PLAIN or isinstance(value, np.generic):
+        return value
+    if isinstance(value, tuple):
+        if depth >= MAX_NESTING or len(value) > native.MAX_LEAVES:
+            raise LaunchError(f"a tuple may have {native.MAX_LEAVES} items, and be nested {MAX_NESTING} deep")
+        items = [plain(item, visit, depth + 1) for item in value]
+        return value if all(new is old for new, old in zip(items, value, strict=True)) else _like(value, items)
+    for kind in (int, float, complex):
+        if isinstance(value, kind):
+            return kind(value)
+    array = visit.array(value)
+    return value if array is None else array
+
+
+def _like(model: tuple[Any, ...], items: Iterable[Any]) -> tuple[Any, ...]:
+    return tuple.__new__(type(model) if hasattr(model, "_fields") else tuple, items)
+
+
+def check_size(values: Iterable[Any]) -> None:
+    """Refuses too many values, quickly even where nested tuples share their items."""
+    pending, count = list(values), 0
+    while pending:
+        value = pending.pop()
+        count += 1
+        if isinstance(value, tuple):
+            pending += value[: native.MAX_LEAVES + 1]
+        if count > native.MAX_LEAVES:
+            raise LaunchError(
+                f"a launch takes at most {native.MAX_LEAVES} values, tuples' items included. Use an array"
+            )
+
+
+def arrays_in(name: str, value: Any) -> Iterator[Operand]:
+    if isinstance(value, Array | np.ndarray):
+        yield Operand(name, value)
+    elif isinstance(value, tuple):
+        fields = getattr(value, "_fields", None)
+        for number, item in enumerate(value):
+            yield from arrays_in(f"{name}.{fields[number]}" if fields else f"{name}[{number}]", item)
+
+
+def with_arrays(value: Any, arrays: Iterator[Any]) -> Any:
+    """The value with each of its arrays replaced by the next of `arrays`."""
+    if isinstance(value, Array | np.ndarray):
+        return next(arrays)
+    return _like(value, [with_arrays(item, arrays) for item in value]) if isinstance(value, tuple) else value
+
+
+def choose_lane(operands: Iterable[Operand], device: Any, named: Lane | None) -> Lane:
+    wanted = None if device is None else discovery.device(device)
+    if named is not None:
+        return named
+    if wanted is None:
+        wanted = next((array.device for _, array in operands if isinstance(array, Array)), None)
+    return (wanted or discovery.device_for_host_arrays())._current_lane()
+
+
+def check_devices(kernel: str, operands: Iterable[Operand], lane: Lane) -> None:
+    for name, array in operands:
+        if isinstance(array, Array):
+            array._block.check_open()
+            if array.device is not lane.device:
+                raise LaunchError(
+                    f"argument `{name}` of kernel {kernel} is on {array.device}, but the launch is on {lane.device}. "
+                    f'Move it with `.to("{lane.device}")`'
+                )
+
+
+def check_writable(kernel: str, operands: Sequence[Operand], written: Sequence[bool]) -> None:
+    for (name, array), is_written in zip(operands, written, strict=True):
+        if is_written and not (array._writable if isinstance(array, Array) else array.flags.writeable):
+            raise LaunchError(f"kernel {kernel} writes `{name}`, which is read-only. Pass a copy")
+
+
+def run(
+    lane: Lane,
+    operands: Sequence[Operand],
+    written: Sequence[bool],
+    submit: Callable[[Sequence[Array | HostArray]], None],
+    explicit: bool,
+) -> None:
+    """Calls `submit` with arrays that the device can reach, once the lane comes after the work that they wait for."""
+    arrays: Sequence[Array | HostArray] = [array for _, array in operands]
+    has_host_arrays = not all(isinstance(array, Array) for array in arrays)
+    for array, is_written in zip(arrays, written, strict=True) if native.in_flight else ():
+        if not isinstance(array, Array):
+            wait_for_host_range(*layout.span(host.layout_of(array), array.itemsize), is_written)
+    lane.prepare()
+    stage = Stage(arrays, written, lane) if has_host_arrays and not lane.device.has("host_memory") else None
+    arrays = arrays if stage is None else stage.arrays
+    views = [(array, is_written) for array, is_written in zip(arrays, written, strict=True) if isinstance(array, Array)]
+    reads = tuple(view for view, is_written in views if not is_written)
+    writes = tuple(view for view, is_written in views if is_written)
+    lane.order(reads, writes)
+    submit(arrays)
+    if not has_host_arrays:
+        lane.settle(reads + writes, explicit)
+        return
+    lane.hold(arrays)  # the wait may be interrupted
+    lane.drain()
+    # What was written before a fault stays written, so the error waits for the copies, some of which are launches.
+    with lane.errors_held_back():
+        if stage is not None:
+            stage.write_back()
+    lane.deliver()

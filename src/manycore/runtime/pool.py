@@ -1,0 +1,182 @@
+"""The pool of one workspace's memory.
+
+A block goes back to its bin as soon as its last array is gone, even with work pending: it remembers that work, which
+then orders whatever its next array is used for.
+"""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from manycore import hal
+from manycore._native import launch as native
+from manycore.errors import DeviceError, OutOfMemoryError
+from manycore.runtime.support import exclusive
+
+if TYPE_CHECKING:
+    from manycore.runtime.contexts import Workspace
+    from manycore.runtime.lanes import Lane
+
+# With this many blocks of one size waiting for other streams, a new array takes one anyway and waits behind them.
+MAX_BUSY = 4
+# Blocks that other libraries have borrowed are reused only after the whole device is idle, so they come back in bulk.
+MAX_QUARANTINE = 64 * 2**20
+
+
+class Block(native.Block):
+    def __init__(self, workspace: Workspace, storage: hal.Memory, is_own: bool = True) -> None:
+        self.workspace = workspace
+        self.device = workspace.device
+        self.storage = storage
+        self.memory = storage if is_own else None  # as a launch names it to the back end
+        self.address = storage.pointer or 0
+        self.host_address = storage.host_pointer
+        self.has_pointers = storage.pointer is not None
+        self.borrowers = 0  # the views that other libraries have of it
+        self.own_bin: list[Block] = []  # its bin whenever it is not lent
+
+    def check_open(self) -> None:
+        self.workspace.check_open()
+
+    def __repr__(self) -> str:
+        return f"<{self.storage.size} bytes on {self.device}>"
+
+
+class Pool:
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
+        self.bins: dict[object, list[Block]] = {}
+        self.blocks: set[Block] = set()
+        self.reserved = 0
+        self.lent: set[Block] = set()  # another library may have work on them that we don't know of
+        self.quarantine: list[Block] = []  # the bin of those
+        # All memory of other libraries counts as one block, so that its work is ordered however it was imported.
+        on_host = workspace.device.has("host_memory")
+        self.foreign = Block(workspace, hal.Memory(None, 2**63 - 1, "device", 0, 0 if on_host else None), is_own=False)
+        self.foreign.exposed = int(on_host)
+
+    def _bin(self, size: int, kind: hal.MemoryKind) -> list[Block]:
+        return self.bins.setdefault(size if kind == "device" else (size, kind), [])
+
+    def cached(self) -> int:
+        return sum(block.storage.size for bin in [*self.bins.values(), self.quarantine] for block in tuple(bin))
+
+    def take(self, size: int, kind: hal.MemoryKind, lane: Lane) -> Block:
+        """A block of at least `size` bytes, preferably one that work on `lane` needn't wait for."""
+        self.workspace.check_open()
+        limits = self.workspace.device.limits
+        if size > limits.allocation:
+            raise OutOfMemoryError(
+                f"{self.workspace.device} can't allocate {size:,} bytes: its largest allocation is {limits.allocation:,}"
+            )
+        rounded = min(native.size_class(size), limits.allocation)
+        block = self._reuse(self._bin(rounded, kind), lane)
+        if block is None and sum(block.storage.size for block in tuple(self.quarantine)) > MAX_QUARANTINE:
+            self._end_quarantine()
+            block = self._reuse(self._bin(rounded, kind), lane)
+        if block is None:
+            block = self._allocate(max(size, 1), rounded, kind)
+        if self.workspace.interprets:
+            self.workspace.driver.reuse(block.storage)
+        return block
+
+    def _reuse(self, bin: list[Block], lane: Lane) -> Block | None:
+        # The native path takes blocks without a lock, so a block is ours only once it is out of the bin.
+        busy: list[Block] = []
+        try:
+            while len(busy) < MAX_BUSY:
+                try:
+                    block = bin.pop(0)
+                except IndexError:
+                    return None
+                busy.append(block)
+                if all(other is lane or other.poll(ticket) for other, ticket in block.uses()):
+                    return busy.pop()
+            return busy.pop(0)
+        finally:
+            bin[:0] = busy
+
+    def _allocate(self, size: int, rounded: int, kind: hal.MemoryKind) -> Block:
+        device, driver = self.workspace.device, self.workspace.driver
+        # The host never says that it is full, and other programs want a device's memory too.
+        if self.reserved + rounded > device.limits.memory // 2 and self.cached() > device.limits.memory // 8:
+            self.empty(wait=False)
+        try:
+            storage = driver.allocate(rounded, kind)
+        except OutOfMemoryError:
+            for workspace in device._workspaces:
+                workspace.pool.empty()
+            storage = driver.allocate(size, kind)
+        block = Block(self.workspace, storage)
+        block.bin = block.own_bin = self._bin(storage.size if storage.size < rounded else rounded, kind)
+        with exclusive(self):
+            self.blocks.add(block)
+            self.reserved += storage.size
+        return block
+
+    def lend(self, block: Block) -> None:
+        with exclusive(self):
+            if block in self.blocks and block not in self.lent:
+                self.lent.add(block)
+                block.bin = self.quarantine
+
+    def _end_quarantine(self) -> None:
+        with exclusive(self):
+            returned = self.quarantine[:]
+            if returned:
+                self.workspace.driver.synchronize()
+            del self.quarantine[: len(returned)]
+            for block in returned:
+                self.lent.remove(block)
+                block.bin = block.own_bin
+                block.own_bin.append(block)
+
+    def empty(self, wait: bool = True) -> None:
+        """Gives the cached blocks back to the driver: all of them, or those whose work is done."""
+        if wait:
+            self._end_quarantine()
+        for bin in list(self.bins.values()):
+            for _ in range(len(bin)):
+                try:
+                    block = bin.pop(0)
+                except IndexError:
+                    break
+                is_idle = False
+                try:
+                    for lane, ticket in block.uses() if wait else ():
+                        lane.finish(ticket)
+                    is_idle = all(lane.poll(ticket) for lane, ticket in block.uses())
+                finally:
+                    if is_idle:
+                        self._release(block)
+                    else:
+                        bin.append(block)
+
+    def _release(self, block: Block) -> None:
+        block.bin, block.closed = None, True
+        block.forget()
+        with exclusive(self):
+            self.blocks.remove(block)
+            self.reserved -= block.storage.size
+        self.workspace.driver.release(block.storage)
+
+    def has_borrowers(self) -> bool:
+        return any(block.borrowers for block in tuple(self.blocks))
+
+    def close(self) -> None:
+        """Frees every block, those of live arrays too."""
+        blocks = tuple(self.blocks)
+        with suppress(DeviceError):  # a device that is lost runs nothing more
+            if self.lent:
+                self.workspace.driver.synchronize()
+            for block in (*blocks, self.foreign):
+                for lane, ticket in block.uses():
+                    lane.finish(ticket)
+        for block in blocks:
+            self._release(block)
+        self.foreign.closed = True
+        self.foreign.forget()
+        for bin in [*self.bins.values(), self.quarantine]:
+            bin.clear()
+        self.lent.clear()

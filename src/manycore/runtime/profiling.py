@@ -1,0 +1,153 @@
+"""Times kernels and copies by the devices' clocks, and compiles by the host's."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from manycore._native.launch import profiles
+from manycore.errors import DeviceError
+from manycore.runtime.support import exclusive
+
+if TYPE_CHECKING:
+    from manycore.hal import Fence
+    from manycore.runtime.devices import Device
+    from manycore.runtime.lanes import Lane
+
+_MAX_PENDING = 4096  # of one stream. Beyond it the profile waits, so that the driver's events are reused
+_UNTIMED = nullcontext()
+
+
+class Record(NamedTuple):
+    kind: str  # "kernel", "copy" or "compile"
+    name: str
+    device: str
+    stream: int | None  # numbered within the profile, as they are first used; None for a compile
+    start: float  # in seconds since the profile began
+    seconds: float
+    bytes: int = 0  # that a copy moved
+
+
+class _Span(NamedTuple):
+    kind: str
+    name: str
+    size: int
+    start: Fence
+    stop: Fence
+
+
+class Profile:
+    """Records the work of every thread while it is entered."""
+
+    __module__ = "manycore"
+
+    def __init__(self) -> None:
+        self._began = time.perf_counter()
+        self._records: list[Record] = []
+        self._pending: dict[Lane, list[_Span]] = {}
+        self._streams: dict[Lane, int] = {}
+
+    def __enter__(self) -> Profile:
+        profiles.append(self)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        profiles.remove(self)
+        self._resolve_all()
+
+    def _add(self, lane: Lane, span: _Span) -> None:
+        with exclusive(self):
+            self._streams.setdefault(lane, len(self._streams))
+            pending = self._pending.setdefault(lane, [])
+            pending.append(span)
+        if len(pending) >= _MAX_PENDING:
+            self._resolve(lane)
+
+    def _resolve(self, lane: Lane) -> None:
+        with exclusive(self):
+            spans = self._pending.pop(lane, None)
+        if not spans or lane.device._forked:
+            return
+        # A fence that has just been waited for ties the device's clock to the host's.
+        ticket, anchor = lane.record(timed=True)
+        anchor.wait()
+        now = time.perf_counter() - self._began
+        lane.reach(ticket)
+        for kind, name, size, start, stop in spans:
+            began, seconds = max(now - anchor.seconds_since(start), 0.0), stop.seconds_since(start)
+            self._records.append(Record(kind, name, str(lane.device), self._streams[lane], began, seconds, size))
+
+    def _resolve_all(self) -> None:
+        for lane in list(self._pending):
+            self._resolve(lane)
+
+    @property
+    def records(self) -> list[Record]:
+        """In the order in which they started. It waits for the work that is still pending."""
+        self._resolve_all()
+        return sorted(self._records, key=lambda record: record.start)
+
+    def table(self) -> str:
+        """A row for each kind, name and device, the costliest first."""
+        groups: dict[tuple[str, str, str], list[Record]] = {}
+        for record in self.records:
+            groups.setdefault((record.kind, record.name, record.device), []).append(record)
+        totals = {key: sum(record.seconds for record in records) for key, records in groups.items()}
+        rows = [("kind", "name", "device", "count", "total ms", "mean ms", "GB/s")]
+        for key in sorted(groups, key=totals.__getitem__, reverse=True):
+            count, total, size = len(groups[key]), totals[key], sum(record.bytes for record in groups[key])
+            rate = f"{size / total / 1e9:.2f}" if size and total else ""
+            rows.append((*key, str(count), f"{1000 * total:.3f}", f"{1000 * total / count:.4f}", rate))
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        layout = "  ".join(f"{{:{side}{width}}}" for side, width in zip("<<<>>>>", widths, strict=True))
+        return "\n".join(layout.format(*row).rstrip() for row in rows)
+
+    def export_trace(self, path: str | os.PathLike[str]) -> None:
+        """Writes Chrome's JSON trace format, which Perfetto opens: a process for a device, a thread for a stream."""
+        import json
+
+        records = self.records
+        processes = {device: n + 1 for n, device in enumerate(dict.fromkeys(record.device for record in records))}
+        events: list[dict[str, Any]] = []
+        tracks = {}
+        for record in records:
+            track = {"pid": processes[record.device], "tid": 0 if record.stream is None else record.stream + 1}
+            tracks[record.device, record.stream] = track
+            times = {"ts": 1e6 * record.start, "dur": 1e6 * record.seconds}
+            details = {"bytes": record.bytes} if record.bytes else {}
+            events.append({"ph": "X", "name": record.name, "cat": record.kind, **track, **times, "args": details})
+        for (device, stream), track in tracks.items():
+            title = "compiler" if stream is None else f"stream {stream}"
+            events.append({"ph": "M", "name": "process_name", **track, "args": {"name": device}})
+            events.append({"ph": "M", "name": "thread_name", **track, "args": {"name": title}})
+        try:
+            with open(path, "w", encoding="utf-8") as file:
+                json.dump({"traceEvents": events, "displayTimeUnit": "ms"}, file)
+        except OSError as error:
+            raise DeviceError(f"the trace can't be written: {error}") from None
+
+
+def profile() -> Profile:
+    """`with mc.profile() as p:` times the kernels, copies and compiles of the block."""
+    return Profile()
+
+
+def timed(lane: Lane, kind: str, name: str, size: int = 0) -> AbstractContextManager[None]:
+    return _timed(lane, kind, name, size) if profiles else _UNTIMED
+
+
+@contextmanager
+def _timed(lane: Lane, kind: str, name: str, size: int) -> Iterator[None]:
+    start = lane.queue.record(timed=True)
+    yield
+    span = _Span(kind, name, size, start, lane.queue.record(timed=True))
+    for each in tuple(profiles):
+        each._add(lane, span)
+
+
+def note_compile(name: str, device: Device, start: float, seconds: float) -> None:
+    for each in tuple(profiles):
+        each._records.append(Record("compile", name, str(device), None, max(start - each._began, 0.0), seconds))

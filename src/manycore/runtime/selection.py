@@ -1,0 +1,51 @@
+"""The device and the streams that the user has made current, in this thread or asyncio task."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from manycore._native.launch import selection as _variable
+
+if TYPE_CHECKING:
+    from manycore.runtime.devices import Device
+    from manycore.runtime.lanes import Lane
+    from manycore.runtime.streams import Stream
+
+
+class _Selection(NamedTuple):
+    """Never changed, since tasks share it. The native launch path reads the first two fields."""
+
+    device: Device | None
+    lanes: dict[Device, Lane]
+    outer: _Selection | None = None
+    stream: Stream | None = None  # keeps its lane open
+
+
+_NOTHING = _Selection(None, {})
+
+
+def _now() -> _Selection:
+    current: _Selection = _variable.get(_NOTHING)
+    return current
+
+
+def chosen_device() -> Device | None:
+    return _now().device
+
+
+def lane_of(device: Device) -> Lane | None:
+    return _now().lanes.get(device)
+
+
+def choose(device: Device | None) -> None:
+    _variable.set(_now()._replace(device=device))
+
+
+def push(device: Device, stream: Stream | None = None) -> None:
+    outer = _now()
+    lanes = outer.lanes if stream is None else {**outer.lanes, device: stream._lane}
+    _variable.set(_Selection(device, lanes, outer, stream))
+
+
+def pop() -> None:
+    _variable.set(_now().outer or _NOTHING)

@@ -1,0 +1,157 @@
+"""Streams and events."""
+
+from __future__ import annotations
+
+import weakref
+from typing import Any
+
+from manycore import hal
+from manycore.errors import DeviceError
+from manycore.runtime import discovery, selection
+from manycore.runtime.contexts import Context, check_handler, workspace_in
+from manycore.runtime.devices import Device
+from manycore.runtime.lanes import Handler, Lane
+
+
+class Event:
+    """A point in a stream. `Stream.record` makes one."""
+
+    __module__ = "manycore"
+
+    def __init__(self, lane: Lane, ticket: int, fence: hal.Fence) -> None:
+        self._lane = lane
+        self._ticket = ticket
+        self._fence = fence
+
+    @property
+    def done(self) -> bool:
+        self._lane.workspace.check_open()
+        if not self._fence.done():
+            return False
+        self._lane.reach(self._ticket)
+        return True
+
+    def synchronize(self) -> None:
+        """Waits for the event, and raises an error that its stream owes."""
+        self._lane.workspace.check_open()
+        self._fence.wait()
+        self._lane.reach(self._ticket)
+        self._lane.deliver()
+
+    def elapsed(self, since: Event) -> float:
+        """The seconds from an earlier event of the same device to this one, by the device's clock. It waits for both."""
+        if not isinstance(since, Event) or since._lane.device is not self._lane.device:
+            raise DeviceError(f"the time since {since!r} can't be told: it must be an event on {self._lane.device}")
+        since.synchronize()
+        self.synchronize()
+        return self._fence.seconds_since(since._fence)
+
+    def __repr__(self) -> str:
+        return f"<Event on {self._lane.device}>"
+
+
+class Stream:
+    """Runs work in order, beside the caller. Inside `with` it is current, and so is its device.
+
+    `on_error` is given each error of the stream's work, by the thread that next waits for the stream or uses it.
+    """
+
+    __module__ = "manycore"
+    _lane: Lane
+
+    def __init__(
+        self, device: str | Device | None = None, context: Context | None = None, on_error: Handler | None = None
+    ) -> None:
+        self._open(device, context, on_error, None)
+
+    def _open(
+        self, device: str | Device | None, context: Context | None, on_error: Handler | None, handle: Any
+    ) -> None:
+        check_handler(on_error)
+        workspace = workspace_in(context, device)
+        workspace.sweep()
+        lane = workspace.add_lane(workspace.driver.queue(native=handle), on_error)
+        lane.attach(self)
+        lane.lender = handle
+        weakref.finalize(self, lane.abandon).atexit = False
+
+    @classmethod
+    def from_native(cls, handle: Any, device: str | Device | None = None) -> Stream:
+        """The stream of a driver's own handle, which belongs to `device` or the current device, and stays its owner's."""
+        if handle is None:
+            raise DeviceError("None is not the handle of a stream")
+        for known in discovery.found_devices() if device is None else [discovery.device(device)]:
+            for lane in [lane for workspace in known._workspaces for lane in workspace.lanes]:
+                own = lane.queue.native
+                is_same = type(own) is type(handle) and own == handle and not lane.closed
+                if is_same and (lane._stream() or lane is known._default_lane()):
+                    return lane.stream()
+        stream = cls.__new__(cls)
+        stream._open(device, None, None, handle)
+        return stream
+
+    @property
+    def device(self) -> Device:
+        return self._lane.device
+
+    @property
+    def context(self) -> Context:
+        return self._lane.workspace.context
+
+    @property
+    def native(self) -> Any:
+        self._lane.check_open()
+        return self._lane.queue.native
+
+    def synchronize(self) -> None:
+        """Waits for the work so far, and raises its error unless a handler takes it."""
+        self._lane.synchronize()
+
+    def record(self) -> Event:
+        return Event(self._lane, *self._lane.record(timed=True))
+
+    def wait(self, event: Event) -> None:
+        """Holds later work until the event is done. For an event of another device, the caller waits."""
+        if not isinstance(event, Event):
+            raise DeviceError(f"a stream waits for an Event, not for {event!r}. `stream.record()` makes one")
+        self._lane.check_open()
+        event._lane.workspace.check_open()
+        if event._lane is not self._lane:
+            self._lane.follow(event._lane, event._ticket, event._fence)
+
+    def __enter__(self) -> Stream:
+        self._lane.check_open()
+        selection.push(self.device, self)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        selection.pop()
+
+    def __repr__(self) -> str:
+        return f"<Stream on {self.device}>"
+
+
+def lane_of(stream: object) -> Lane:
+    if not isinstance(stream, Stream):
+        raise DeviceError(f"`stream` must be an mc.Stream, not {stream!r}. `mc.Stream.from_native` wraps a handle")
+    return stream._lane
+
+
+def current_stream(device: str | Device | None = None) -> Stream:
+    """The stream that work on a device goes to, in this thread or task, unless it names another."""
+    return discovery.resolve(device)._current_lane().stream()
+
+
+def synchronize(device: str | Device | None = None) -> None:
+    """Waits for every stream of a device, or of every open device, and then raises an error that one of them owes."""
+    if device is not None:
+        discovery.device(device)._check_process()
+    devices = discovery.found_devices() if device is None else [discovery.device(device)]
+    workspaces = [workspace for each in devices if not each._forked for workspace in each._workspaces]
+    lanes = [lane for workspace in workspaces for lane in workspace.lanes]
+    for lane in lanes:
+        lane.drain_if_open()
+    for lane in lanes:
+        lane.deliver()
+    for workspace in workspaces:
+        workspace.sweep()

@@ -1,0 +1,293 @@
+"""Copies and fills, between any two places."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from manycore.errors import Error, LaunchError, OutOfMemoryError
+from manycore.runtime import host, imports, layout, profiling
+from manycore.runtime.allocation import allocate
+from manycore.runtime.arrays import Array, element_type
+from manycore.runtime.host import HostArray
+from manycore.runtime.lanes import Lane, wait_for, wait_for_host_range
+from manycore.runtime.streams import lane_of
+from manycore.runtime.support import ArgumentError
+
+if TYPE_CHECKING:
+    from manycore.hal import Memory
+    from manycore.runtime.streams import Stream
+
+Place = Array | HostArray
+
+
+def copy(dst: Any, src: Any, stream: Stream | None = None) -> None:
+    """Copies between two arrays of one shape and dtype, wherever they are. Overlaps give NumPy's result.
+
+    Between `Array`s of one device it is queued. Any other copy is complete on return.
+    """
+    named = None if stream is None else lane_of(stream)
+    visit = imports.Visit(named)
+    target, source = _place(visit, dst, "destination"), _place(visit, src, "source")
+    if target.shape != source.shape:
+        raise ArgumentError(f"a copy needs equal shapes, not {target.shape} from {source.shape}")
+    if _in_native_order(target.dtype) != _in_native_order(source.dtype):
+        raise ArgumentError(f"a copy needs equal dtypes, not {target.dtype} from {source.dtype}. `a[...] = b` converts")
+    _check_writable(target)
+    devices = [place.device for place in (target, source) if isinstance(place, Array)]
+    if named is not None and devices and named.device not in devices:
+        raise LaunchError(f"the stream is on {named.device}, but the copy is on {' and '.join(map(str, devices))}")
+    with visit:
+        _copy(target, source, named)
+
+
+def _place(visit: imports.Visit, value: object, role: str) -> Place:
+    place = visit.array(value)
+    if place is None:
+        raise ArgumentError(f"the {role} of a copy must be an array, not a {type(value).__name__}")
+    return place
+
+
+def _check_writable(target: Place) -> None:
+    if not (target._writable if isinstance(target, Array) else target.flags.writeable):
+        raise LaunchError("the destination is read-only")
+
+
+def _lane_for(array: Array, named: Lane | None) -> Lane:
+    array._block.check_open()
+    lane = named if named is not None and named.device is array.device else array.device._current_lane()
+    lane.prepare()
+    return lane
+
+
+def _copy(target: Place, source: Place, named: Lane | None) -> None:
+    if isinstance(target, Array) and isinstance(source, Array):
+        source._block.check_open()
+        if target.device is source.device:
+            lane = _lane_for(target, named)
+            copy_within(target, source, lane)
+            lane.settle((target, source), explicit=named is not None)
+        elif source._block.host_address is not None:
+            _copy(target, _reach(source, _lane_for(source, named), writes=False), named)
+        elif target._block.host_address is not None:
+            view = _reach(target, _lane_for(target, named), writes=True)
+            _copy(view, source, named)
+            _touched(target, view)
+        else:
+            bounce = _host_empty(source.shape, source.dtype)
+            _copy(bounce, source, named)
+            _copy(target, bounce, named)
+        return
+    for place, writes in ((source, False), (target, True)):
+        if not isinstance(place, Array):
+            wait_for_host_range(*layout.span(host.layout_of(place), place.itemsize), writes)
+    if isinstance(target, Array):
+        assert not isinstance(source, Array)
+        lane = _lane_for(target, named)
+        write(target, source.astype(target.dtype, copy=False), lane)
+        lane.synchronize()
+    elif isinstance(source, Array):
+        lane = _lane_for(source, named)
+        read(target, source, lane)
+        lane.deliver()
+        wait_for(source, writes=False)  # raises the error of the work that wrote it
+    else:
+        if named is not None:
+            named.synchronize()
+        np.copyto(target, source)
+
+
+def _reach(array: Array, lane: Lane, writes: bool) -> HostArray:
+    """A host-visible array's view, as it is at this point of the lane."""
+    wait_for(array, writes)
+    lane.synchronize()
+    return array._on_host()
+
+
+def _touched(array: Array, view: HostArray) -> None:
+    if array._block.workspace.interprets:
+        array._block.workspace.driver.touch(view)
+
+
+def _works_at_once(lane: Lane) -> bool:
+    return lane.takes_host or lane.workspace.interprets
+
+
+def _located(array: Array) -> tuple[Memory, int]:
+    return array._block.storage, array._address - array._block.address
+
+
+def _is_dense(array: Place) -> bool:
+    return layout.is_dense(array.shape, array.strides, array.itemsize)
+
+
+def _host_empty(shape: layout.Axes, dtype: np.dtype[Any]) -> HostArray:
+    try:
+        return np.empty(shape, dtype)
+    except MemoryError as error:
+        raise OutOfMemoryError(f"the host has no room for a copy: {error}") from None
+
+
+def write(target: Array, source: HostArray, lane: Lane) -> None:
+    """Queues a copy from the host, and returns once the source may change."""
+    if not target.size:
+        return
+    lane.order((), (target,))
+    if target._block.host_address is not None:
+        lane.drain()
+        view = target._on_host()
+        with profiling.timed(lane, "copy", "host to device", target.nbytes):
+            np.copyto(view, source)
+        _touched(target, view)
+        return
+    there, here = layout.in_memory_order(target._layout, host.layout_of(source))
+    target, source = target._with(there), host.view_at(here, source.dtype, source)
+    landing = target if _is_dense(target) else allocate(lane, target.shape, target.dtype)
+    source = np.ascontiguousarray(source)
+    lane.order((), (landing,))
+    with profiling.timed(lane, "copy", "host to device", target.nbytes):
+        lane.queue.write(*_located(landing), source.ctypes.data, target.nbytes)
+    lane.note((), (landing,))
+    if landing is not target:
+        _strided_copy(target, landing, lane)
+
+
+def read(target: HostArray, source: Array, lane: Lane) -> None:
+    """Copies to the host, and returns once the bytes are there."""
+    if not source.size:
+        return
+    lane.order((source,), ())
+    if source._block.host_address is not None:
+        lane.drain()
+        with profiling.timed(lane, "copy", "device to host", source.nbytes):
+            np.copyto(target, source._on_host())
+        return
+    there, here = layout.in_memory_order(source._layout, host.layout_of(target))
+    source, target = source._with(there), host.view_at(here, target.dtype, target)
+    if not _is_dense(source):
+        packed = allocate(lane, source.shape, source.dtype)
+        _strided_copy(packed, source, lane)
+        source = packed
+    is_direct = _is_dense(target) and target.dtype == source.dtype
+    landing = target if is_direct else _host_empty(source.shape, source.dtype)
+    ticket = lane.issued
+    with profiling.timed(lane, "copy", "device to host", source.nbytes):
+        lane.queue.read(landing.ctypes.data, *_located(source), source.nbytes)
+    if not is_direct:
+        np.copyto(target, landing)
+    lane.finish(ticket)
+
+
+def copy_within(target: Array, source: Array, lane: Lane) -> None:
+    """Queues a copy on one device."""
+    if not target.size:
+        return
+    lane.order((source,), (target,))
+    if _works_at_once(lane):
+        view = target._on_host()
+        with profiling.timed(lane, "copy", "within the device", target.nbytes):
+            np.copyto(view, source._on_host())
+        _touched(target, view)
+        return
+    to, origin = layout.in_memory_order(target._layout, source._layout)
+    target, source = target._with(to), source._with(origin)
+    in_one_space = target._block is source._block or target._block.has_pointers
+    if in_one_space and target._low < source._high and source._low < target._high:
+        if to != origin:
+            spare = allocate(lane, source.shape, source.dtype)
+            copy_within(spare, source, lane)
+            copy_within(target, spare, lane)
+    elif _is_dense(target) and _is_dense(source):
+        with profiling.timed(lane, "copy", "within the device", target.nbytes):
+            lane.queue.copy(*_located(target), *_located(source), target.nbytes)
+        lane.note((source,), (target,))
+    else:
+        _strided_copy(target, source, lane)
+
+
+def _strided_copy(target: Array, source: Array, lane: Lane) -> None:
+    from manycore.runtime import movers
+
+    movers.copy(target, source, lane)
+
+
+def converted(value: Any, dtype: np.dtype[Any] | None) -> HostArray:
+    """Anything that NumPy takes, as a host array of an element type."""
+    place = imports.shared(value)
+    if isinstance(place, Array):
+        place = download(place)
+    elif place is not None:
+        wait_for_host_range(*layout.span(host.layout_of(place), place.itemsize), writes=False)
+    try:
+        elements = np.asarray(value if place is None else place, dtype)
+    except Error:
+        raise
+    except (TypeError, ValueError, OverflowError) as error:
+        wanted = "numbers" if dtype is None else dtype.name
+        raise ArgumentError(f"this {type(value).__name__} can't be made an array of {wanted}: {error}") from None
+    return elements.astype(element_type(_in_native_order(elements.dtype)), copy=False)
+
+
+def _in_native_order(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return dtype if dtype.isnative else dtype.newbyteorder("=")
+
+
+def download(array: Array) -> HostArray:
+    elements = _host_empty(array.shape, array.dtype)
+    _copy(elements, array, None)
+    return elements
+
+
+def fill(target: Array, value: Any, stream: Stream | None = None) -> None:
+    named = None if stream is None else lane_of(stream)
+    if named is not None and named.device is not target.device:
+        raise LaunchError(f"the stream is on {named.device}, but the array is on {target.device}")
+    _check_writable(target)
+    number = converted(value, target.dtype)
+    if number.ndim or value is None:
+        raise ArgumentError(f"`fill` takes one number, not {value!r}. `a[...] = b` broadcasts an array")
+    lane = _lane_for(target, named)
+    if not target.size:
+        return
+    if _works_at_once(lane):
+        lane.order((), (target,))
+        view = target._on_host()
+        with profiling.timed(lane, "copy", "fill", target.nbytes):
+            view[...] = number
+        _touched(target, view)
+    else:
+        from manycore.runtime import movers
+
+        movers.fill(target, number.tobytes(), lane)
+        lane.settle((target,), explicit=named is not None)
+
+
+def assign(target: Array, value: Any) -> None:
+    """`target[...] = value`, which converts and broadcasts as NumPy does."""
+    visit = imports.Visit(None)
+    source = visit.array(value)
+    _check_writable(target)
+    with visit:
+        if isinstance(source, Array) and source.dtype == target.dtype:
+            spread = layout.broadcast(source._layout, target.shape)
+            if source.device is not target.device and source.size < target.size:
+                source = _brought(source, target)
+                spread = layout.broadcast(source._layout, target.shape)
+            _copy(target, source._with(spread), None)
+            return
+        elements = converted(value if source is None else source, target.dtype)
+        spread = layout.broadcast(host.layout_of(elements), target.shape)
+        if elements.size == 1:
+            fill(target, elements.reshape(()))
+        elif elements.size < target.size:
+            assign(target, _brought(elements, target))
+        else:
+            _copy(target, host.view_at(spread, elements.dtype, elements), None)
+
+
+def _brought(source: Place, neighbour: Array) -> Array:
+    """A copy on the device of another array, so that what is broadcast travels only once."""
+    near = allocate(neighbour.device._current_lane(), source.shape, source.dtype)
+    _copy(near, source, None)
+    return near

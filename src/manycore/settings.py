@@ -1,0 +1,161 @@
+"""Settings for the whole process. Assign to them, or set them for a block with `override`.
+
+The environment is read when a setting is first needed. A bad value, from there or from an assignment, is a
+`DeviceError`.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from manycore.errors import DeviceError
+
+num_threads: int  # that run a kernel on the CPU
+flush_denormal: bool  # inside kernels on the CPU
+cache_dir: Path
+cache_size: int  # the disk cache's bound, in bytes
+
+MAX_THREADS = 1024
+
+
+def _whole_number(source: str, value: Any, least: int, most: int) -> int:
+    with suppress(TypeError, ValueError):
+        number = int(value) if isinstance(value, str) else operator.index(value)
+        if least <= number <= most and not isinstance(value, bool):
+            return number
+    raise DeviceError(f"{source} must be a whole number from {least} to {most}, not {value!r}")
+
+
+def _threads(source: str, value: Any) -> int:
+    return _whole_number(source, value, 1, MAX_THREADS)
+
+
+def _size(source: str, value: Any) -> int:
+    return _whole_number(source, value, 0, 2**62)
+
+
+def _switch(source: str, value: Any) -> bool:
+    if value is not True and value is not False:
+        raise DeviceError(f"{source} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def _folder(source: str, value: Any) -> Path:
+    if not isinstance(value, str | os.PathLike) or value == "" or "\0" in str(value):
+        raise DeviceError(f"{source} must be a folder's path, not {value!r}")
+    return Path(os.path.expanduser(value)).absolute()
+
+
+def _default_threads() -> int:
+    for name in ("MANYCORE_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS"):
+        if text := os.environ.get(name, "").strip():
+            # OpenMP takes a list, with one count for each level of nesting.
+            return _threads(name, text.partition(",")[0] if name == "OMP_NUM_THREADS" else text)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, MAX_THREADS, *_cgroup_quotas(Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")))
+
+
+def _cgroup_quotas(membership: Path, root: Path) -> Iterator[int]:
+    """In cores, for the process's control group and for each one above it."""
+
+    def words(path: Path) -> list[str]:
+        try:
+            return path.read_text(errors="replace").split()
+        except OSError:
+            return []
+
+    for line in words(membership):
+        controllers, _, group = line.partition(":")[2].partition(":")
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        relative = Path(group.lstrip("/"))
+        for part in (relative, *relative.parents):
+            folder = root / controllers / part
+            names = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
+            numbers = [int(word) for name in names for word in words(folder / name) if word.isdigit()]
+            if len(numbers) == 2 and all(numbers):
+                yield math.ceil(numbers[0] / numbers[1])
+
+
+def _default_cache_dir() -> Path:
+    if text := os.environ.get("MANYCORE_CACHE_DIR"):
+        return _folder("MANYCORE_CACHE_DIR", text)
+    import platformdirs
+
+    return platformdirs.user_cache_path("manycore", appauthor=False)
+
+
+def _default_cache_size() -> int:
+    return _size("MANYCORE_CACHE_SIZE", os.environ.get("MANYCORE_CACHE_SIZE") or 256 * 2**20)
+
+
+# For each setting, what checks a value and what finds the default.
+_KNOWN: dict[str, tuple[Callable[[str, Any], Any], Callable[[], Any]]] = {
+    "num_threads": (_threads, _default_threads),
+    "flush_denormal": (_switch, lambda: False),
+    "cache_dir": (_folder, _default_cache_dir),
+    "cache_size": (_size, _default_cache_size),
+}
+_values: dict[str, Any] = {}
+_watchers: list[Callable[[], None]] = []
+
+
+def watch(callback: Callable[[], None]) -> None:
+    """Calls `callback` after each change."""
+    if callback not in _watchers:
+        _watchers.append(callback)
+
+
+def _checked(name: str, value: Any) -> Any:
+    if name not in _KNOWN:
+        raise DeviceError(f"there is no setting {name!r}. The settings are {', '.join(_KNOWN)}")
+    return _KNOWN[name][0](f"mc.settings.{name}", value)
+
+
+def _update(values: dict[str, Any]) -> None:
+    _values.update(values)
+    for callback in _watchers:
+        callback()
+
+
+@contextmanager
+def override(**values: Any) -> Iterator[None]:
+    """Sets settings for a block, in every thread, and then puts their old values back."""
+    wanted = {name: _checked(name, value) for name, value in values.items()}
+    before = {name: _values[name] for name in wanted if name in _values}
+    try:
+        _update(wanted)
+        yield
+    finally:
+        for name in wanted.keys() - before.keys():
+            _values.pop(name, None)
+        _update(before)
+
+
+class _Settings(ModuleType):
+    def __getattr__(self, name: str) -> Any:
+        if name not in _KNOWN:
+            raise AttributeError(f"there is no setting {name!r}. The settings are {', '.join(_KNOWN)}")
+        if name not in _values:
+            _values[name] = _KNOWN[name][1]()
+        return _values[name]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name.startswith("_"):
+            super().__setattr__(name, value)
+        else:
+            _update({name: _checked(name, value)})
+
+    def __dir__(self) -> list[str]:
+        return [*_KNOWN, "override"]
+
+
+sys.modules[__name__].__class__ = _Settings
