@@ -1,0 +1,135 @@
+"""An opened OpenCL device: its context, its memory and its compiler."""
+
+from __future__ import annotations
+
+import threading
+from dataclasses import dataclass
+from typing import Any
+
+import pyopencl as cl
+
+from manycore import hal
+from manycore.backends.opencl import building, discovery, modules
+from manycore.backends.opencl.failures import attempt
+from manycore.backends.opencl.queue import Queue
+from manycore.compiler import ir
+from manycore.compiler.targets import cfamily
+from manycore.errors import DeviceError, OutOfMemoryError
+
+
+@dataclass(eq=False)
+class SharedMemory(hal.Memory):
+    """A buffer that lies in shared virtual memory, which the host can reach."""
+
+    storage: Any = None
+
+
+class Device(hal.Device):
+    def __init__(self, adapter: hal.Adapter) -> None:
+        self.adapter = adapter
+        self.device: cl.Device = adapter.native
+        with attempt(f"open {adapter.name}"):
+            self.native = cl.Context([self.device])
+            # For small jobs that must not wait behind the user's work.
+            self._errands = cl.CommandQueue(self.native)
+            self.target = _target(adapter)
+            self._options = list(cfamily.OPENCL.options)
+            if discovery.rounds_division(self.device):
+                self._options.append("-cl-fp32-correctly-rounded-divide-sqrt")
+            versions = (self.device.platform.version, self.device.version, self.device.driver_version)
+            self._fingerprint = repr((adapter.platform, adapter.name, *versions, self.device.extensions))
+        self._lock = threading.RLock()
+        self._allocated = 0
+
+    @property
+    def fingerprint(self) -> str:
+        return self._fingerprint
+
+    def allocate(self, size: int, kind: hal.MemoryKind) -> hal.Memory:
+        limits = self.adapter.limits
+        with self._lock:
+            # Drivers promise memory that they don't have, and fail only when it is first touched.
+            if size > limits.allocation or self._allocated + size > limits.memory:
+                raise OutOfMemoryError(
+                    f"{self.adapter.name} can't allocate {size} bytes: it has {limits.memory - self._allocated} "
+                    f"left, and allows {limits.allocation} in one allocation"
+                )
+            self._allocated += size
+        try:
+            with attempt(f"allocate {size} bytes"):
+                return self._buffer(size) if kind == "device" else self._shared(size, kind)
+        except BaseException:
+            with self._lock:
+                self._allocated -= size
+            raise
+
+    def _buffer(self, size: int) -> hal.Memory:
+        buffer = cl.Buffer(self.native, cl.mem_flags.READ_WRITE, size)
+        if not self.adapter.software:  # a full GPU should say so now, while the pool can still make room
+            undefined = cl.mem_migration_flags.CONTENT_UNDEFINED
+            cl.enqueue_migrate_mem_objects(self._errands, [buffer], undefined).wait()
+        return hal.Memory(buffer, size, "device")
+
+    def _shared(self, size: int, kind: hal.MemoryKind) -> hal.Memory:
+        flags = cl.svm_mem_flags.READ_WRITE | cl.svm_mem_flags.SVM_FINE_GRAIN_BUFFER
+        try:
+            storage = cl.SVMAllocation(self.native, size, 0, flags)
+        except cl.Error:  # the call has no status but failure
+            raise OutOfMemoryError(f"{self.adapter.name} can't allocate {size} bytes of {kind} memory") from None
+        buffer = cl.Buffer(self.native, cl.mem_flags.READ_WRITE | cl.mem_flags.USE_HOST_PTR, hostbuf=storage.buf)
+        return SharedMemory(buffer, size, kind, host_pointer=storage.svm_ptr, storage=storage)
+
+    def release(self, memory: hal.Memory) -> None:
+        with self._lock:
+            self._allocated -= memory.size
+        with attempt("release memory"):
+            memory.handle.release()
+            if isinstance(memory, SharedMemory):
+                memory.storage.release()
+
+    def free_memory(self) -> int | None:
+        return None
+
+    def compile(self, source: ir.Program | hal.Source) -> bytes:
+        if isinstance(source, hal.Source):
+            program = building.from_native(self.native, source)
+            return modules.pack_native(program, building.binary_of(program))
+        text, plan = cfamily.emit(source, self.target)
+        return plan.pack(building.binary_of(building.from_text(self.native, text, self._options)))
+
+    def load(self, binary: bytes, source: ir.Program | hal.Source) -> hal.Module:
+        if isinstance(source, hal.Source):
+            signatures, binary = modules.unpack_native(binary)
+            return modules.Native(building.from_binary(self.native, binary), self.device, signatures)
+        plan, binary = cfamily.Plan.unpack(binary)
+        return modules.Emitted(building.from_binary(self.native, binary, self._options), self.device, plan)
+
+    def queue(self, default: bool = False, native: Any = None) -> hal.Queue:
+        with attempt("make a queue"):
+            if native is None:
+                native = cl.CommandQueue(self.native, properties=cl.command_queue_properties.PROFILING_ENABLE)
+            elif not isinstance(native, cl.CommandQueue) or native.context != self.native:
+                raise DeviceError("an OpenCL stream borrows only a pyopencl.CommandQueue of its device's own context")
+            elif native.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE:
+                raise DeviceError("a stream runs its work in order, so it can't borrow an out-of-order queue")
+            return Queue(self.adapter, native, self._errands)
+
+    def close(self) -> None:
+        del self._errands
+        self.native = None
+
+
+def _target(adapter: hal.Adapter) -> cfamily.Target:
+    device, limits = adapter.native, adapter.limits
+    return cfamily.Target(
+        cfamily.OPENCL,
+        adapter.name,
+        shared_memory=limits.shared_memory,
+        group_items=limits.group_items,
+        group_shape=limits.group_shape,
+        # A CPU's vectoriser sees that neighbours' addresses are adjacent only if no 32-bit sum may wrap.
+        narrow_offsets=adapter.kind != "cpu",
+        fused=bool(device.single_fp_config & cl.device_fp_config.FMA),
+        divides_in_float64="float64" in adapter.features and not discovery.rounds_division(device),
+        atomic_reads=discovery.is_simulator(device),
+    )

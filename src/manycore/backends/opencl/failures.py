@@ -1,0 +1,34 @@
+"""Turns pyopencl's errors into manycore's."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import pyopencl as cl
+
+from manycore.errors import DeviceError, Error, LaunchError, OutOfMemoryError
+
+_STATUS = cl.status_code
+_NO_ROOM = {_STATUS.MEM_OBJECT_ALLOCATION_FAILURE, _STATUS.OUT_OF_HOST_MEMORY, _STATUS.INVALID_BUFFER_SIZE}
+_BAD_LAUNCH = {
+    _STATUS.INVALID_ARG_SIZE,
+    _STATUS.INVALID_ARG_VALUE,
+    _STATUS.INVALID_KERNEL_ARGS,
+    _STATUS.INVALID_WORK_GROUP_SIZE,
+    _STATUS.INVALID_WORK_ITEM_SIZE,
+    _STATUS.INVALID_GLOBAL_WORK_SIZE,
+}
+
+
+def translate(error: cl.Error, doing: str) -> Error:
+    kind = OutOfMemoryError if error.code in _NO_ROOM else LaunchError if error.code in _BAD_LAUNCH else DeviceError
+    return kind(f"OpenCL couldn't {doing}: {error}")
+
+
+@contextmanager
+def attempt(doing: str) -> Iterator[None]:
+    try:
+        yield
+    except cl.Error as error:
+        raise translate(error, doing) from None

@@ -1,0 +1,39 @@
+"""One emitter of C from the IR, with a dialect table for each of OpenCL C and CUDA, and how its kernels are launched.
+
+`emit(program, target)` gives the source of one module and its `Plan`. A back end compiles the source with the
+dialect's `options`, keeps `plan.pack(binary)` in the cache, and later needs only `Plan.unpack` to launch.
+
+**Entries.** A module has the kernels `plan.general` and `plan.fast`, which may be the same one. They take the same
+parameters. The fast one is right if `plan.guard` holds over the whole grid (native/include/guard.h) and, where
+`plan.needs_disjoint`, the block's `DISJOINT_WORD` is set. `plan.choose(words)` makes that choice.
+
+**Parameters.** A launch passes the argument block of `compiler.signature` and then a trailer of 64-bit words:
+
+| Word | Meaning |
+|---|---|
+| 0 to 2 | The origin: the grid position of this piece's first work-item, on axes 0 to 2. A multiple of the group |
+| 3 | The tag, `reports.tag(kernel, serial)`. The pieces of a launch share it, and the next launch has another |
+| 4 | CUDA only: the address of the report buffer. Unused unless the entry `reports` |
+| 5 | CUDA only: 0, or the address of a 32-bit bell in mapped host memory. It counts the complete fault records |
+
+- CUDA: each word is one 8-byte parameter, so the block and the trailer together are the parameter buffer. The entries
+  are `extern "C"`, and use no dynamic shared memory and no header.
+- OpenCL: the block and the trailer are one struct, passed by value. Then come the report buffer, and one `cl_mem` for
+  each global buffer. An address in the block is a byte offset into that `cl_mem`. Any that is unused may be NULL.
+
+**Grids.** Axis 2 is the native x, and axis 0 the native z. A cooperative kernel is launched with `plan.group`. Any
+other takes any group: `pick_group` suggests one, the grid is rounded up to it, and work-items beyond the grid return
+at once. `split_grid` cuts a grid that has more groups than the device allows into pieces, each a native launch.
+
+**Faults and prints** go to the report buffer, which `reports` describes and decodes.
+"""
+
+from manycore.compiler.targets.cfamily import reports
+from manycore.compiler.targets.cfamily.cuda import CUDA
+from manycore.compiler.targets.cfamily.dialect import Dialect, Target
+from manycore.compiler.targets.cfamily.grids import pick_group, split_grid
+from manycore.compiler.targets.cfamily.module import emit
+from manycore.compiler.targets.cfamily.opencl import OPENCL
+from manycore.compiler.targets.cfamily.plan import Entry, Plan
+
+__all__ = ["CUDA", "OPENCL", "Dialect", "Entry", "Plan", "Target", "emit", "pick_group", "reports", "split_grid"]

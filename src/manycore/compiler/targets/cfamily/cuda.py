@@ -1,0 +1,128 @@
+"""CUDA C++, as NVRTC takes it: without any header."""
+
+from manycore.compiler.ir import F32, F64, I32, I64, U16, U32, U64, Type
+from manycore.compiler.targets.cfamily.dialect import Dialect
+
+_PRELUDE = """\
+typedef signed char i8; typedef short i16; typedef int i32; typedef long long i64;
+typedef unsigned char u8; typedef unsigned short u16; typedef unsigned int u32; typedef unsigned long long u64;
+typedef float f32; typedef double f64;"""
+
+_HELPERS = {
+    "mc_unpack_half": """\
+static __device__ __forceinline__ f32 mc_unpack_half(u16 bits) {
+#ifdef __CUDA_ARCH__
+    f32 value;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+#else
+    _Float16 value;
+    memcpy(&value, &bits, 2);
+#endif
+    return value;
+}""",
+    "mc_pack_half": """\
+static __device__ __forceinline__ u16 mc_pack_half(f32 value) {
+    u16 bits;
+#ifdef __CUDA_ARCH__
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+#else
+    _Float16 rounded = value;
+    memcpy(&bits, &rounded, 2);
+#endif
+    return bits;
+}""",
+    "mc_quick_sqrt": """\
+static __device__ __forceinline__ f32 mc_quick_sqrt(f32 value) {
+#ifdef __CUDA_ARCH__
+    asm("sqrt.approx.ftz.f32 %0, %0;" : "+f"(value));
+    return value;
+#else
+    return sqrtf(value);
+#endif
+}""",
+    "mc_quick_rsqrt": """\
+static __device__ __forceinline__ f32 mc_quick_rsqrt(f32 value) {
+#ifdef __CUDA_ARCH__
+    asm("rsqrt.approx.ftz.f32 %0, %0;" : "+f"(value));
+    return value;
+#else
+    return rsqrtf(value);
+#endif
+}""",
+    "mc_atomic_add_f32": """\
+// The hardware's add flushes denormals. That can change the sum only if the value itself is tiny.
+static __device__ __forceinline__ f32 mc_atomic_add_f32(f32 *place, f32 value) {
+    if (!(fabsf(value) < 1e-30f)) return atomicAdd(place, value);
+    u32 seen = *(volatile u32 *)place, expected;
+    do {
+        expected = seen;
+        u32 wanted = __float_as_uint(__fadd_rn(__uint_as_float(expected), value));
+        if (wanted != expected) seen = atomicCAS((u32 *)place, expected, wanted);
+    } while (seen != expected);
+    return __uint_as_float(seen);
+}""",
+}
+
+_OPERATORS = {"add": "+", "sub": "-", "mul": "*"}
+
+
+def _atomics() -> dict[tuple[str, Type], tuple[str, Type]]:
+    table = {("atomic_add", F32): ("mc_atomic_add_f32", F32), ("atomic_add", F64): ("atomicAdd", F64)}
+    names = {name: name.title() for name in ("add", "min", "max", "and", "or", "xor")}
+    for signed, unsigned, real in ((I32, U32, F32), (I64, U64, F64)):
+        for ours, theirs in (names | {"exchange": "Exch", "cas": "CAS"}).items():
+            function = f"atomic{theirs}"
+            table[f"atomic_{ours}", unsigned] = function, unsigned
+            table[f"atomic_{ours}", signed] = function, signed if ours in ("min", "max") else unsigned
+            if ours in ("exchange", "cas"):
+                table[f"atomic_{ours}", real] = function, unsigned
+    return table
+
+
+CUDA = Dialect(
+    options=("--std=c++17", "--fmad=true", "--ftz=false", "--prec-div=true", "--prec-sqrt=true"),
+    prelude=_PRELUDE,
+    helpers=_HELPERS,
+    kernel='extern "C" __global__ void',
+    fixed_group="__launch_bounds__({items})",
+    binds_buffers=False,
+    ring="__threadfence_system(); *bell = {0}",
+    inline="static __device__ __forceinline__",
+    cold="static __device__ __noinline__",
+    restrict="__restrict__",
+    pointers={"global": "", "shared": "", "local": ""},
+    shared="__shared__",
+    positions={
+        "global_id": "((u64)blockIdx.{letter} * blockDim.{letter} + threadIdx.{letter})",
+        "local_id": "threadIdx.{letter}",
+        "group_id": "blockIdx.{letter}",
+    },
+    barrier="__syncthreads()",
+    vote="__syncthreads_and({0})",
+    warp=32,
+    shuffle_xor="__shfl_xor_sync(0xffffffff, {0}, {1})",
+    shuffle_up="__shfl_up_sync(0xffffffff, {0}, {1})",
+    long_suffix="LL",
+    float_suffix="f",
+    operations={
+        # The compiler fuses the operators, and never these.
+        **{(code, F32): f"__f{code}_rn({{0}}, {{1}})" for code in _OPERATORS},
+        **{(code, F64): f"__d{code}_rn({{0}}, {{1}})" for code in _OPERATORS},
+        ("muladd", F32): "fmaf({0}, {1}, {2})",
+        ("muladd", F64): "fma({0}, {1}, {2})",
+        ("popcount", U32): "__popc({0})",
+        ("popcount", U64): "__popcll({0})",
+        ("unpack_half", U16): "mc_unpack_half({0})",
+        ("pack_half", F32): "mc_pack_half({0})",
+    },
+    relaxed={
+        **{(code, type): f"{{0}} {sign} {{1}}" for code, sign in _OPERATORS.items() for type in (F32, F64)},
+        ("div", F32): "__fdividef({0}, {1})",
+        ("sqrt", F32): "mc_quick_sqrt({0})",
+        ("rsqrt", F32): "mc_quick_rsqrt({0})",
+    },
+    fuses=True,
+    to_bits={F32: "__float_as_uint({0})", F64: "(u64)__double_as_longlong({0})"},
+    from_bits={F32: "__uint_as_float({0})", F64: "__longlong_as_double({0})"},
+    atomics=_atomics(),
+)

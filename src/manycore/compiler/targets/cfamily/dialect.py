@@ -1,0 +1,76 @@
+"""What tells one C-family language from another, and one device from another."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from manycore.compiler import ir
+
+# Every dialect's prelude defines these names.
+TYPE_NAMES = {type: "bool" if type is ir.BOOL else f"{type.dtype.kind}{type.bits}" for type in ir.Type}
+
+# The functions of `mathlib` that both vendors' libraries have within our error bounds. Neither bounds `lgamma`.
+LIBRARY_FUNCTIONS = {
+    **{name: name for name in ("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "pow", "cbrt", "hypot")},
+    **{name: name for name in ("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "erf", "erfc", "rsqrt")},
+    **{name: name for name in ("sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "fmod", "remainder", "nextafter")},
+    "gamma": "tgamma",
+}
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """A language, as a table. `{0}`, `{1}` and `{2}` stand for operands."""
+
+    options: tuple[str, ...]  # that the source must be compiled with
+    prelude: str
+    # Definitions by name. Each goes into the source if its name is used there.
+    helpers: Mapping[str, str]
+
+    kernel: str  # all before a kernel's name
+    fixed_group: str  # what a cooperative kernel adds to that, of {x}, {y}, {z} and {items}
+    # Whether the argument block is one struct with the buffers after it. Else each word is a parameter.
+    binds_buffers: bool
+    ring: str | None  # sets `*bell` to {0} once earlier writes have reached the host, if the ABI has a bell
+    inline: str  # before a helper function
+    cold: str  # before one that is seldom called
+    restrict: str
+    pointers: Mapping[str, str]  # before the type that a pointer points to, by memory space
+    shared: str  # before the declaration of a shared array
+
+    positions: Mapping[str, str]  # the native `global_id`, `local_id` and `group_id`, of {axis} 0 to 2 or {letter}
+    barrier: str
+    vote: str | None  # a barrier that tells whether {0} holds for the whole group, if there is one
+    warp: int | None  # the number of items that `shuffle_xor` and `shuffle_up` span, if they exist
+    shuffle_xor: str
+    shuffle_up: str
+
+    long_suffix: str  # of a 64-bit literal
+    float_suffix: str  # of a float32 function of the C library
+    operations: Mapping[tuple[str, ir.Type], str]  # where C's own spelling won't do, by opcode and operand type
+    relaxed: Mapping[tuple[str, ir.Type], str]  # the same for relaxed operations, which it overrides
+    fuses: bool  # whether the compiler fuses the relaxed spellings of `mul` and `add` by itself
+    to_bits: Mapping[ir.Type, str]  # of a float, giving the unsigned integer
+    from_bits: Mapping[ir.Type, str]
+    # The atomic function, and the type that it works on, by opcode and element type. Others use `atomic_cas`.
+    atomics: Mapping[tuple[str, ir.Type], tuple[str, ir.Type]]
+
+
+@dataclass(frozen=True)
+class Target:
+    """A device, or a kind of device, to emit for."""
+
+    dialect: Dialect
+    name: str  # for messages
+    shared_memory: int  # in bytes
+    group_items: int
+    group_shape: tuple[int, int, int]
+    private_memory: int = 512 * 1024  # in bytes, for each work-item
+    narrow_offsets: bool = True  # whether 32-bit offsets are cheaper than 64-bit ones
+    fused: bool = True  # whether `fma` is one instruction
+    # Whether float32 `/` and `sqrt` have to go through float64 to be correctly rounded.
+    divides_in_float64: bool = False
+    # Whether to read with an atomic what atomics change. That is slower, but a race detector accepts nothing else.
+    atomic_reads: bool = False
+    distrusted: frozenset[tuple[str, ir.Type]] = frozenset()  # `LIBRARY_FUNCTIONS` that its driver gets wrong

@@ -1,0 +1,321 @@
+"""Writes one program as one kernel function."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from manycore.compiler import ir
+from manycore.compiler.signature import GRID_WORD
+from manycore.compiler.targets.cfamily import reporting
+from manycore.compiler.targets.cfamily.arithmetic import Arithmetic
+from manycore.compiler.targets.cfamily.collectives import Collectives
+from manycore.compiler.targets.cfamily.dialect import TYPE_NAMES
+from manycore.compiler.targets.cfamily.memory import Memory
+from manycore.compiler.targets.cfamily.plan import Entry
+from manycore.compiler.targets.cfamily.steering import Steering, is_doomed, is_skipped_by_ghosts, way_out
+from manycore.compiler.targets.cfamily.unit import Unit
+
+# Compilers refuse braces that nest some 256 deep, as a long `elif` chain's would. Past this depth, branches are gotos.
+_DEEPEST = 48
+# A loop looks for another item's fault once in so many rounds.
+_POLL_INNER, _POLL_OUTER = 1024, 16
+_TRAILER = ("origin0", "origin1", "origin2", "tag")
+
+Targets = frozenset[ir.Construct]
+
+
+class Kernel:
+    def __init__(self, unit: Unit, program: ir.Program, name: str, disjoint: bool) -> None:
+        self.unit = unit
+        self.dialect = unit.dialect
+        self.program = program
+        codes = {op.code for op in ir.operations(program.body)}
+        self.entry = Entry(name, faults="check" in codes, prints="print" in codes)
+        self.cooperative = program.cooperative
+        self.arithmetic = Arithmetic(unit, self.use)
+        self.memory = Memory(unit, program, disjoint)
+        self.collectives = Collectives(unit, program)
+        # Only where there are barriers must an item run on after its fault, as a ghost.
+        self.steering = Steering(program) if self.entry.faults and codes & ir.opcodes.GROUP.keys() else None
+        self.votes_in_memory = self.steering is not None and self.dialect.vote is None
+        self.sites = {site: number for number, site in enumerate(program.sites)}
+        self.names: dict[ir.Value, str] = {}
+        self.labels: dict[ir.Construct, str] = {}
+        self.numbers = itertools.count()
+        self.hoisted: list[str] = []
+        self.lines: list[str] = []
+        self.depth = 1
+        self.position: tuple[str, int] | None = None
+        self.breaks: Targets = frozenset()  # the constructs whose end a `break` would reach
+
+    @property
+    def own_shared_bytes(self) -> int:
+        """The shared memory that it needs beside the program's buffers."""
+        return self.collectives.shared_bytes + 8 * self.votes_in_memory
+
+    def text(self) -> str:
+        self.region(self.program.body.body, frozenset({self.program.body}))
+        opening = [*self.memory.declarations(), *self.collectives.declarations(), *self.opening(), *self.hoisted]
+        return "\n".join([self.head(), *(f"    {line}" for line in opening), *self.lines, "}"])
+
+    def head(self) -> str:
+        memory, words = self.memory, self.program.words
+        report = f"{self.dialect.pointers['global']}u32 *report"
+        if self.dialect.binds_buffers:
+            fields = f"i64 word[{words}]; i64 {', '.join(_TRAILER)};"
+            block = self.unit.helper("mc_block", "typedef struct { $fields } $name;", fields=fields)
+            parameters = [f"const {block} block", report, *map(memory.parameter, memory.arrays)]
+        else:
+            parameters = [memory.parameter(n) if n in memory.arrays else f"i64 word{n}" for n in range(words)]
+            parameters += [*(f"i64 {name}" for name in _TRAILER), report, *["u32 *bell"] * bool(self.dialect.ring)]
+        z, y, x = self.program.group
+        group = [self.dialect.fixed_group.format(x=x, y=y, z=z, items=x * y * z)] * self.cooperative
+        return " ".join([self.dialect.kernel, *group, self.entry.name]) + "(\n    " + ",\n    ".join(parameters) + ") {"
+
+    def opening(self) -> Iterator[str]:
+        """Works out where the item is, and sends it away if that is beyond the grid."""
+        if self.dialect.binds_buffers:
+            yield f"const i64 {', '.join(f'{name} = block.{name}' for name in _TRAILER)};"
+        for axis in range(3):
+            if axis < 3 - self.program.rank:
+                yield f"const i64 global_id{axis} = 0;"
+                continue
+            native = self.native("global_id", axis)
+            if not self.cooperative:
+                yield f"if ({native} >= (u64)({self.word(GRID_WORD + axis)} - origin{axis})) return;"
+            yield f"const i64 global_id{axis} = origin{axis} + (i64){native};"
+        if self.collectives.slots or self.votes_in_memory:
+            group = self.program.group
+            axes = [axis for axis in range(3) if group[axis] > 1]
+            terms = [f"(int){self.native('local_id', axis)} * {math.prod(group[axis + 1 :])}" for axis in axes]
+            yield f"const int me = {' + '.join(terms) or 0};"
+        if self.steering:
+            yield "bool alive = true, group_alive = true;"
+        if self.votes_in_memory:
+            yield f"{self.dialect.shared} u32 ballots[2];"
+            yield "int ballot = 0;"
+            yield "if (me == 0) ballots[0] = ballots[1] = 0;"
+            yield f"{self.dialect.barrier};"
+
+    def native(self, code: str, axis: int) -> str:
+        return self.dialect.positions[code].format(axis=2 - axis, letter="zyx"[axis])
+
+    def word(self, number: int) -> str:
+        if self.dialect.binds_buffers:
+            return f"block.word[{number}]"
+        return f"(i64)memory{number}" if number in self.memory.arrays else f"word{number}"
+
+    # Values and lines
+
+    def use(self, value: ir.Value) -> str:
+        return self.unit.literal(value) if isinstance(value, ir.Const) else self.names[value]
+
+    def define(self, value: ir.Value, text: str) -> None:
+        name = self.names[value] = f"v{next(self.numbers)}"
+        if self.depth < _DEEPEST:
+            self.line(f"{TYPE_NAMES[value.type]} {name} = {text};")
+        else:  # C++ lets no goto pass over a definition
+            self.hoisted.append(f"{TYPE_NAMES[value.type]} {name} = 0;")
+            self.line(f"{name} = {text};")
+
+    def variable(self, type: ir.Type, text: str) -> str:
+        value = ir.Value(type)
+        self.define(value, text)
+        return self.names[value]
+
+    def assign(self, places: Sequence[ir.Value], values: Sequence[ir.Value]) -> None:
+        """Sets them all at once."""
+        pairs = [(place, value) for place, value in zip(places, values, strict=True) if place is not value]
+        changed = {place for place, _ in pairs}
+        texts = [self.variable(v.type, self.use(v)) if v in changed else self.use(v) for _, v in pairs]
+        for (place, _), text in zip(pairs, texts, strict=True):
+            self.line(f"{self.names[place]} = {text};")
+
+    def line(self, text: str) -> None:
+        self.lines.append("    " * self.depth + text)
+
+    @contextmanager
+    def braces(self, head: str) -> Iterator[None]:
+        self.line(f"{head} {{".lstrip())
+        self.depth += 1
+        yield
+        self.depth -= 1
+        self.line("}")
+
+    # Control
+
+    def region(self, region: ir.Region, ends: Targets) -> None:
+        """`ends`: the constructs whose end is reached by running off the end of this region."""
+        exit = region.exit
+        if exit is None and self.steering and (destination := way_out(region)):
+            exit = ir.Exit(destination)
+        last_ends = ends if exit is None or (exit.target in ends and not exit.values) else frozenset()
+        for node in region.nodes:
+            if isinstance(node, ir.Op):
+                self.op(node)
+            else:
+                self.construct(node, last_ends if node is region.nodes[-1] else frozenset())
+        if exit is None:
+            return
+        target = exit.target
+        if exit.values:
+            self.assign(target.parameters if isinstance(target, ir.Loop) else target.results, exit.values)
+        if target in ends:
+            return
+        if target is self.program.body:
+            self.line("return;")
+        elif target in self.breaks:
+            self.line("break;")
+        else:
+            self.line(f"goto {self.labels.setdefault(target, f'after{next(self.numbers)}')};")
+
+    def construct(self, node: ir.Construct, ends: Targets) -> None:
+        if isinstance(node, ir.Loop):
+            self.loop(node, ends)
+            return
+        for result in node.results:
+            self.define(result, "0")
+        if isinstance(node, ir.If):
+            self.branch(node, ends | {node})
+        elif self.depth < _DEEPEST:
+            with self.braces(""):
+                self.region(node.body, ends | {node})
+        else:
+            self.region(node.body, ends | {node})
+        if node in self.labels:
+            self.line(f"{self.labels[node]}:;")
+
+    def branch(self, node: ir.If, ends: Targets) -> None:
+        condition = self.agreed(node, node.condition)
+        if self.steering and any(map(is_doomed, node.regions)):  # its ghosts rejoin the living in the other branch
+            doomed, other = node.regions if is_doomed(node.then) else node.regions[::-1]
+            with self.braces(f"if ({'' if doomed is node.then else '!'}{condition})"):
+                self.region(doomed, frozenset())
+            with self.braces(""):
+                self.region(other, ends)
+            return
+        if self.depth >= _DEEPEST:
+            otherwise = f"otherwise{next(self.numbers)}"
+            self.line(f"if (!{condition}) goto {otherwise};")
+            self.region(node.then, ends)
+            self.line(f"goto {self.labels.setdefault(node, f'after{next(self.numbers)}')};")
+            self.line(f"{otherwise}:;")
+            self.region(node.otherwise, ends)
+            return
+        start = len(self.lines)
+        with self.braces(f"if ({condition})"):
+            self.region(node.then, ends)
+        head = "else"
+        if len(self.lines) == start + 2:
+            del self.lines[start:]
+            head = f"if (!{condition})"
+        start = len(self.lines)
+        with self.braces(head):
+            self.region(node.otherwise, ends)
+        if len(self.lines) == start + 2:
+            del self.lines[start:]
+
+    def loop(self, node: ir.Loop, ends: Targets) -> None:
+        for parameter, value in zip(node.parameters, node.initial, strict=True):
+            self.define(parameter, self.use(value))
+        period = self.poll_period(node)
+        tests = []
+        if node.count is not None and node.counter is not None:
+            self.define(node.counter, "0")
+            rounds = self.names[node.counter]
+            tests.append(f"{rounds} < {self.agreed(node, node.count)}")
+        else:
+            rounds = self.variable(ir.U32, "0") if period else ""
+        if self.steering and period:
+            tests.append("group_alive" if node in self.steering.constructs else "alive")
+        outer, self.breaks = self.breaks, ends
+        with self.braces(f"for (; {' && '.join(tests)}; {rounds and rounds + '++'})"):
+            if period:
+                leave = "alive = false" if self.steering else "return"
+                due = f"({rounds} & {period - 1}) == {period - 1}"
+                self.line(f"if ({due} && {reporting.has_faulted(self.unit)}) {leave};")
+            self.region(node.body, frozenset({node}))
+        self.breaks = outer
+        self.names.update(zip(node.results, (self.names[value] for value in node.parameters), strict=False))
+
+    def poll_period(self, loop: ir.Loop) -> int | None:
+        """How often `loop` looks for a fault: never, if there can be none or it soon ends anyway."""
+        if not self.entry.faults:
+            return None
+        nests = any(isinstance(node, ir.Loop) and node is not loop for node in ir.walk(loop))
+        period = _POLL_OUTER if nests else _POLL_INNER
+        return None if isinstance(loop.count, ir.Const) and loop.count.number <= period else period
+
+    def agreed(self, construct: ir.Construct, value: ir.Value) -> str:
+        """The condition or count of a construct. If it steers, ghosts and the living get the same."""
+        if not self.steering or construct not in self.steering.constructs or value not in self.steering.tainted:
+            return self.use(value)
+        self.barrier()
+        return self.variable(value.type, f"group_alive ? {self.use(value)} : 0")
+
+    def barrier(self) -> None:
+        """Where there can be ghosts it is also a vote, after which one ghost has made ghosts of all."""
+        if not self.steering:
+            self.line(f"{self.dialect.barrier};")
+        elif self.dialect.vote:
+            self.line(f"alive = group_alive = {self.dialect.vote.format('alive')};")
+        else:  # two ballots take turns, so that none is written while a slower item still reads it
+            self.line("if (!alive) ballots[ballot] = 1;")
+            self.line(f"{self.dialect.barrier};")
+            self.line("alive = group_alive = !ballots[ballot];")
+            self.line("ballot ^= 1;")
+
+    # Operations
+
+    def op(self, op: ir.Op) -> None:
+        if op.position and self.position != (op.position.file, op.position.line):
+            self.position = op.position.file, op.position.line
+            self.line(f"// line {op.position.line}")
+        if op.code in ir.opcodes.REPORTS:
+            self.report(op)
+            return
+        if op.code == "barrier" or (self.steering and op.code in ir.opcodes.GROUP):
+            self.barrier()
+        if op.code == "barrier":
+            return
+        text = self.spell(op)
+        guarded = self.steering is not None and is_skipped_by_ghosts(op)
+        if op.result is None:
+            self.line(f"if (alive) {text};" if guarded else f"{text};")
+        else:
+            self.define(op.result, f"alive ? {text} : 0" if guarded else text)
+
+    def spell(self, op: ir.Op) -> str:
+        if op.code in ir.opcodes.MEMORY:
+            return self.memory.spell(op, [self.use(value) for value in op.operands])
+        if op.code in ir.opcodes.GROUP:
+            return self.collectives.spell(op, [self.use(value) for value in op.operands])
+        if op.code not in ir.opcodes.INPUTS:
+            return self.arithmetic.spell(op)
+        assert op.result is not None
+        if op.code == "argument":
+            word = self.word(op.detail)
+            return word if op.result.type is ir.I64 else self.unit.narrow(word, op.result.type)
+        axis, size = op.detail, self.program.group[op.detail]
+        if op.code == "global_id" or (op.code == "group_id" and size == 1):
+            return f"global_id{axis}"
+        if size == 1:
+            return "0"
+        if not self.cooperative:  # the native group may be another one
+            return f"(i64)((u64)global_id{axis} {'%' if op.code == 'local_id' else '/'} {size})"
+        first = f"(i64)((u64)origin{axis} / {size}) + " if op.code == "group_id" else ""
+        return f"{first}(i64){self.native(op.code, axis)}"
+
+    def report(self, op: ir.Op) -> None:
+        is_fault = op.code == "check"
+        values = [(self.use(value), value.type) for value in op.operands[is_fault:]]
+        statement = reporting.report(self.unit, is_fault, self.sites[op.detail], values)
+        if not is_fault:
+            self.line(f"if (alive) {statement}" if self.steering else statement)
+            return
+        with self.braces(f"if ({'alive && ' if self.steering else ''}!{self.use(op.operands[0])})"):
+            self.line(statement)
+            self.line("alive = false;" if self.steering else "return;")

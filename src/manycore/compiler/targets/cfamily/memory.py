@@ -1,0 +1,146 @@
+"""Declares a program's buffers, and spells its loads, stores and atomics."""
+
+from __future__ import annotations
+
+from manycore.compiler import ir
+from manycore.compiler.targets.cfamily.dialect import TYPE_NAMES
+from manycore.compiler.targets.cfamily.unit import Unit, unsigned
+from manycore.errors import CompileError
+
+_LOAD_BYTES = """\
+$inline $T $name(${global}const u8 *place) {
+    $U bits = 0;
+    for (int n = 0; n < $size; n++) bits |= ($U)place[n] << 8 * n;
+    return $value;
+}"""
+
+_STORE_BYTES = """\
+$inline void $name(${global}u8 *place, $T value) {
+    $U bits = $bits;
+    for (int n = 0; n < $size; n++) place[n] = (u8)(bits >> 8 * n);
+}"""
+
+_BY_COMPARE_AND_SWAP = """\
+$inline $T $name(${space}$U *place, $T b) {
+    $U seen = $peek, expected;
+    do {
+        expected = seen;
+        $T a = $expected, wanted = $combined;
+        if ($wanted != expected) seen = $cas(place, expected, $wanted);
+    } while (seen != expected);
+    return $expected;
+}"""
+
+
+def combine(kind: str, type: ir.Type) -> str:
+    """The "add", "min" or "max" of `a` and `b`. A NaN wins, and integers wrap."""
+    if kind == "add":
+        return "a + b" if type.is_float else f"({TYPE_NAMES[type]})(({TYPE_NAMES[unsigned(type)]})a + b)"
+    keeps_a = "a <= b" if kind == "min" else "a >= b"
+    return f"{keeps_a} || a != a ? a : b" if type.is_float else f"{keeps_a} ? a : b"
+
+
+class Memory:
+    def __init__(self, unit: Unit, program: ir.Program, disjoint: bool) -> None:
+        """`disjoint`: no array that is written overlaps another."""
+        self.unit = unit
+        self.dialect = unit.dialect
+        self.disjoint = disjoint
+        self.names = {buffer: f"{buffer.space}{number}" for number, buffer in enumerate(program.buffers)}
+        accesses = [op for op in ir.operations(program.body) if op.code in ir.opcodes.MEMORY]
+        self.used = {op.detail for op in accesses}
+        self.arrays = list(dict.fromkeys(buffer.word for buffer in program.buffers if buffer.space == "global"))
+        self.written = {op.detail.word for op in accesses if op.code in ir.opcodes.WRITES} - {-1}
+        # `restrict` would let the compiler move accesses to these across a barrier or an atomic.
+        self.exchanged = {op.detail.word for op in accesses if op.code in ir.opcodes.ATOMICS}
+        if program.cooperative:
+            self.exchanged |= self.written
+        views = {(buffer.word if disjoint else 0, buffer.type) for buffer in self.used if buffer.space == "global"}
+        self.punned = bool(self.written) and len(views) > len({word for word, _ in views})
+
+    def parameter(self, word: int) -> str:
+        """The kernel's parameter for the array whose address is in `word`."""
+        restrict = f"{self.dialect.restrict} " if self.disjoint and word not in self.exchanged else ""
+        return f"{self._qualifiers(word)}u8 *{restrict}memory{word}"
+
+    def declarations(self) -> list[str]:
+        lines = []
+        for buffer, name in self.names.items():
+            if buffer not in self.used:
+                continue
+            if buffer.space == "global":
+                pointer = f"{self._qualifiers(buffer.word)}{self._element(buffer)} *"
+                offset = f" + block.word[{buffer.word}]" if self.dialect.binds_buffers else ""
+                lines.append(f"{pointer}{name} = ({pointer})(memory{buffer.word}{offset});")
+            else:
+                prefix = f"{self.dialect.shared} " if buffer.space == "shared" else ""
+                lines.append(f"{prefix}{TYPE_NAMES[buffer.type]} {name}[{max(1, buffer.length)}];")
+        return lines
+
+    def _qualifiers(self, word: int) -> str:
+        return self.dialect.pointers["global"] + ("" if word in self.written else "const ")
+
+    def _element(self, buffer: ir.Buffer) -> str:
+        if _is_unaligned(buffer):
+            return "u8"
+        name = TYPE_NAMES[buffer.type]
+        if self.punned:  # C assumes that pointers to different types never meet
+            return self.unit.helper(f"any_{name}", "typedef $T __attribute__((may_alias)) $name;", T=name)
+        return name
+
+    def spell(self, op: ir.Op, operands: list[str]) -> str:
+        """An expression if `op` has a result, else a statement without its semicolon."""
+        buffer: ir.Buffer = op.detail
+        name, type = self.names[buffer], buffer.type
+        if op.code == "clear":
+            return f"for (int n = 0; n < {buffer.length}; n++) {name}[n] = 0"
+        if op.code in ir.opcodes.ATOMICS:
+            return self._atomic(op, f"({name} + {operands[0]})", operands[1:])
+        if not _is_unaligned(buffer):
+            return f"{name}[{operands[0]}]" + (f" = {operands[1]}" if op.code == "store" else "")
+        bits = unsigned(type)
+        function = self.unit.helper(
+            f"mc_{op.code}_{TYPE_NAMES[type]}",
+            _LOAD_BYTES if op.code == "load" else _STORE_BYTES,
+            T=TYPE_NAMES[type],
+            U=TYPE_NAMES[bits],
+            size=type.size,
+            value=self.unit.bitcast("bits", bits, type),
+            bits=self.unit.bitcast("value", type, bits),
+        )
+        return f"{function}({name} + {', '.join(operands)})"
+
+    def _atomic(self, op: ir.Op, place: str, values: list[str]) -> str:
+        buffer: ir.Buffer = op.detail
+        type, space = buffer.type, self.dialect.pointers[buffer.space]
+        if _is_unaligned(buffer) or type.size < 4 or buffer.space == "local":
+            where = f"\n{op.position.traceback()}" if op.position else ""
+            raise CompileError(
+                f"`{buffer.name}` can't take atomics on {self.unit.target.name}: "
+                f"they need a global or shared array of aligned 32- or 64-bit elements{where}"
+            )
+        if (op.code, type) not in self.dialect.atomics:
+            function = self._by_compare_and_swap(op.code.removeprefix("atomic_"), buffer)
+            return f"{function}(({space}{TYPE_NAMES[unsigned(type)]} *){place}, {values[0]})"
+        function, native = self.dialect.atomics[op.code, type]
+        arguments = ", ".join(self.unit.bitcast(value, type, native) for value in values)
+        return self.unit.bitcast(f"{function}(({space}{TYPE_NAMES[native]} *){place}, {arguments})", native, type)
+
+    def _by_compare_and_swap(self, kind: str, buffer: ir.Buffer) -> str:
+        type, bits = buffer.type, unsigned(buffer.type)
+        return self.unit.helper(
+            f"mc_atomic_{kind}_{buffer.space}_{TYPE_NAMES[type]}",
+            _BY_COMPARE_AND_SWAP,
+            T=TYPE_NAMES[type],
+            U=TYPE_NAMES[bits],
+            space=self.dialect.pointers[buffer.space],
+            peek=self.unit.peek("place", bits, buffer.space),
+            expected=self.unit.bitcast("expected", bits, type),
+            combined=combine(kind, type),
+            wanted=self.unit.bitcast("wanted", type, bits),
+            cas=self.unit.atomic("cas", bits),
+        )
+
+
+def _is_unaligned(buffer: ir.Buffer) -> bool:
+    return buffer.unit != buffer.type.size

@@ -1,0 +1,74 @@
+"""Turns a program into the source of one module, and the plan for launching it."""
+
+from __future__ import annotations
+
+import math
+
+from manycore.compiler import ir, passes
+from manycore.compiler.targets.cfamily.dialect import LIBRARY_FUNCTIONS, Target
+from manycore.compiler.targets.cfamily.kernel import Kernel
+from manycore.compiler.targets.cfamily.plan import Plan
+from manycore.compiler.targets.cfamily.unit import Unit
+from manycore.errors import CompileError, LaunchError
+
+
+def emit(program: ir.Program, target: Target) -> tuple[str, Plan]:
+    """Raises `LaunchError` or `CompileError`, with the limit, if the target can't hold the group or its memory."""
+    if program.cooperative:
+        _check_group(program, target)
+    versions = passes.prepare(program, _profile(target))
+    arrays = {buffer.word for buffer in program.buffers if buffer.space == "global"}
+    may_overlap = len(arrays) > 1 and any(buffer.space == "global" for buffer in program.written)
+    unit = Unit(target)
+    kernels = [Kernel(unit, versions.fast, "mc_fast", disjoint=True)]
+    if versions.guard or may_overlap:
+        kernels.append(Kernel(unit, versions.general, "mc_general", disjoint=not may_overlap))
+    for kernel in kernels:
+        _check_memory(kernel, target)
+    plan = Plan(
+        general=kernels[-1].entry,
+        fast=kernels[0].entry,
+        guard=versions.guard,
+        needs_disjoint=may_overlap,
+        words=program.words,
+        group=program.group if program.cooperative else None,
+    )
+    return unit.source([kernel.text() for kernel in kernels]), plan
+
+
+def _profile(target: Target) -> passes.Profile:
+    functions = {(name, type) for name in LIBRARY_FUNCTIONS for type in (ir.F32, ir.F64)}
+    return passes.Profile(
+        keeps=frozenset(ir.opcodes.GROUP),
+        functions=frozenset(functions - target.distrusted),
+        fused=target.fused,
+        narrow_offsets=target.narrow_offsets,
+    )
+
+
+def _check_group(program: ir.Program, target: Target) -> None:
+    group, most = program.group[-program.rank :], target.group_shape[-program.rank :]
+    if math.prod(group) > target.group_items:
+        raise LaunchError(
+            f"the group {group} has {math.prod(group)} work-items, and {target.name} allows {target.group_items}"
+        )
+    if any(size > limit for size, limit in zip(group, most, strict=True)):
+        raise LaunchError(f"the group {group} is too long on an axis: {target.name} allows {most}")
+
+
+def _check_memory(kernel: Kernel, target: Target) -> None:
+    def size(space: str) -> int:
+        return sum(buffer.length * buffer.type.size for buffer in kernel.memory.used if buffer.space == space)
+
+    name, own = kernel.program.name, kernel.own_shared_bytes
+    if size("shared") + own > target.shared_memory:
+        ours = f", {own} of them for its collectives and checks" if own else ""
+        raise CompileError(
+            f"kernel {name} needs {size('shared') + own} bytes of shared memory{ours}, "
+            f"and {target.name} has {target.shared_memory}. Use smaller arrays or a smaller group"
+        )
+    if size("local") > target.private_memory:
+        raise CompileError(
+            f"kernel {name} needs {size('local')} bytes of local arrays for each work-item, "
+            f"and {target.name} allows {target.private_memory}. Pass a global array to work in"
+        )

@@ -1,0 +1,87 @@
+"""OpenCL C 1.2."""
+
+from manycore.compiler.ir import F32, F64, I32, I64, U16, U32, U64, Type
+from manycore.compiler.targets.cfamily.dialect import TYPE_NAMES, Dialect
+
+_PRELUDE = """\
+#pragma OPENCL FP_CONTRACT OFF
+typedef char i8; typedef short i16; typedef int i32; typedef long i64;
+typedef uchar u8; typedef ushort u16; typedef uint u32; typedef ulong u64;
+typedef float f32;
+#ifdef cl_khr_fp64
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+typedef double f64;
+#endif
+#if defined(cl_khr_int64_base_atomics) && defined(cl_khr_int64_extended_atomics)
+#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
+#pragma OPENCL EXTENSION cl_khr_int64_extended_atomics : enable
+#endif"""
+
+_MULADD = """\
+static inline {T} mc_muladd_{T}({T} a, {T} b, {T} c) {{
+    #pragma OPENCL FP_CONTRACT ON
+    return a * b + c;
+}}"""
+
+_HELPERS = {
+    "mc_muladd_f32": _MULADD.format(T="f32"),
+    "mc_muladd_f64": _MULADD.format(T="f64"),
+    "mc_unpack_half": """\
+static inline f32 mc_unpack_half(u16 bits) {
+    return vload_half(0, (const half *)&bits);
+}""",
+    "mc_pack_half": """\
+static inline u16 mc_pack_half(f32 value) {
+    u16 bits;
+    vstore_half_rte(value, 0, (half *)&bits);
+    return bits;
+}""",
+}
+
+
+def _atomics() -> dict[tuple[str, Type], tuple[str, Type]]:
+    table = {}
+    names = {name: name for name in ("add", "min", "max", "and", "or", "xor")} | {"exchange": "xchg", "cas": "cmpxchg"}
+    for prefix, signed, unsigned, real in (("atomic", I32, U32, F32), ("atom", I64, U64, F64)):
+        for ours, theirs in names.items():
+            function = f"{prefix}_{theirs}"
+            table[f"atomic_{ours}", unsigned] = function, unsigned
+            table[f"atomic_{ours}", signed] = function, signed if ours in ("min", "max") else unsigned
+            if ours in ("exchange", "cas"):
+                table[f"atomic_{ours}", real] = function, unsigned
+    return table
+
+
+OPENCL = Dialect(
+    options=("-cl-std=CL1.2",),
+    prelude=_PRELUDE,
+    helpers=_HELPERS,
+    kernel="kernel void",
+    fixed_group="__attribute__((reqd_work_group_size({x}, {y}, {z})))",
+    binds_buffers=True,
+    ring=None,
+    inline="static inline",
+    cold="static",
+    restrict="restrict",
+    pointers={"global": "global ", "shared": "local ", "local": ""},
+    shared="local",
+    positions={name: f"get_{name}({{axis}})" for name in ("global_id", "local_id", "group_id")},
+    barrier="barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)",
+    vote=None,
+    warp=None,
+    shuffle_xor="",
+    shuffle_up="",
+    long_suffix="L",
+    float_suffix="",
+    operations={
+        **{("muladd", type): f"mc_muladd_{TYPE_NAMES[type]}({{0}}, {{1}}, {{2}})" for type in (F32, F64)},
+        **{("popcount", type): "popcount({0})" for type in (U32, U64)},
+        ("unpack_half", U16): "mc_unpack_half({0})",
+        ("pack_half", F32): "mc_pack_half({0})",
+    },
+    relaxed={},
+    fuses=False,
+    to_bits={F32: "as_uint({0})", F64: "as_ulong({0})"},
+    from_bits={F32: "as_float({0})", F64: "as_double({0})"},
+    atomics=_atomics(),
+)

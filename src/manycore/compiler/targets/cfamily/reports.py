@@ -1,0 +1,90 @@
+"""The buffer in which kernels leave their faults and prints.
+
+It starts with a header of four 32-bit counters, which the host zeroes before use. The rest needs no clearing.
+
+| Counter | Meaning |
+|---|---|
+| 0 | The serial of the latest launch that faulted. Its other work-items poll this, and later launches ignore it |
+| 1 | The number of faults. Each launch adds at most one |
+| 2 | The words of prints that have been claimed |
+| 3 | The number of prints that found no room |
+
+`FAULT_SLOTS` slots of `SLOT_WORDS` 64-bit words follow, then `PRINT_WORDS` words in which prints lie end to end. A
+record is the launch's tag, `site | values << 32`, the work-item's three positions, then the values.
+
+Launches that share a buffer must run one after another. So that nothing is lost, at most `FAULT_SLOTS` launches that
+can fault may use it between one clearing and the next, and a launch that prints should have all the room for prints.
+"""
+
+from __future__ import annotations
+
+import struct
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from manycore.compiler.ir import MAX_REPORT_VALUES
+
+HEADER_BYTES = 16
+RECORD_WORDS = 5  # before the values
+SLOT_WORDS = RECORD_WORDS + MAX_REPORT_VALUES
+FAULT_SLOTS = 256
+PRINT_WORDS = 1 << 22
+
+# The size of a buffer for entries that don't print, and for those that do.
+QUIET_BYTES = HEADER_BYTES + 8 * FAULT_SLOTS * SLOT_WORDS
+PRINTING_BYTES = QUIET_BYTES + 8 * PRINT_WORDS
+
+_SERIALS = 2**32 - 1
+
+
+@dataclass(frozen=True)
+class Record:
+    kernel: int  # as given to `tag`
+    serial: int
+    site: int
+    item: tuple[int, int, int]
+    values: tuple[int, ...]
+    is_fault: bool
+
+
+def tag(kernel: int, launch: int) -> int:
+    """Names a launch: the back end's own 32-bit number for the kernel, above a serial that is never 0."""
+    return kernel << 32 | launch % _SERIALS + 1
+
+
+def decode(header: bytes, read: Callable[[int, int], bytes]) -> list[Record]:
+    """The records of an idle buffer, launch by launch, each launch's fault after its prints.
+
+    `read(offset, size)` fetches bytes of the buffer. Warns if prints were dropped.
+    """
+    _, faults, claimed, dropped = struct.unpack("<4I", header)
+    assert faults <= FAULT_SLOTS, "too many launches shared a report buffer"
+    records = []
+    if claimed:
+        words = memoryview(read(QUIET_BYTES, 8 * min(claimed, PRINT_WORDS))).cast("Q")
+        start = 0
+        # A print that is cut off by the end of the buffer leaves a tag of 0.
+        while start < len(words) and words[start]:
+            records.append(_record(words[start:], is_fault=False))
+            start += RECORD_WORDS + len(records[-1].values)
+    if dropped:
+        warnings.warn(
+            f"a kernel printed more than the device's buffer of {8 * PRINT_WORDS >> 20} MiB holds: {len(records):,} "
+            f"prints are shown and {dropped:,} were dropped. Print from fewer work-items, or launch a smaller grid",
+            RuntimeWarning,
+            stacklevel=2,
+        )
+    if faults:
+        words = memoryview(read(HEADER_BYTES, 8 * SLOT_WORDS * faults)).cast("Q")
+        records += [_record(words[slot * SLOT_WORDS :], is_fault=True) for slot in range(faults)]
+    # Counting from half a cycle before any one of them keeps the order where serials wrap.
+    base = records[0].serial - 2**31 if records else 0
+    return sorted(records, key=lambda record: (record.serial - base) % 2**32)
+
+
+def _record(words: memoryview, is_fault: bool) -> Record:
+    kernel, serial = divmod(words[0], 2**32)
+    count, site = divmod(words[1], 2**32)
+    values = tuple(words[RECORD_WORDS : RECORD_WORDS + count])
+    return Record(kernel, serial, site, (words[2], words[3], words[4]), values, is_fault)

@@ -1,0 +1,127 @@
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import manycore as mc
+
+cl = pytest.importorskip("pyopencl")
+
+
+@mc.kernel
+def add(value, out):
+    out[mc.global_id(0)] += value
+
+
+def test_without_a_driver_the_reason_names_the_cure(tmp_path):
+    code = "import manycore as mc; print(*[(b.available, b.reason) for b in mc.backends() if b.name == 'opencl'])"
+    environment = os.environ | {"OCL_ICD_VENDORS": str(tmp_path), "MANYCORE_BACKENDS": "cpu,opencl"}
+    output = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True).stdout
+    assert output.startswith("(False,") and "pocl-opencl-icd" in output
+
+
+@pytest.fixture
+def small_pieces(monkeypatch):
+    monkeypatch.setattr("manycore.backends.opencl.pieces.MOST_ITEMS", 16)
+
+
+def test_a_split_grid_keeps_every_position(opencl, small_pieces):
+    @mc.kernel
+    def locate(out):
+        z, y, x = mc.global_id(0), mc.global_id(1), mc.global_id(2)
+        out[z, y, x] += mc.group_id(0) * 10**4 + mc.group_id(1) * 100 + mc.group_id(2) + mc.group_sum(x) * 10**6
+
+    out = np.zeros((3, 6, 20), np.int64)
+    locate(out, grid=out.shape, group=(1, 2, 2), stream=mc.Stream(opencl))
+    z, y, x = np.indices(out.shape)
+    assert (out == z * 10**4 + y // 2 * 100 + x // 2 + (x // 2 * 8 + 2) * 10**6).all()
+
+
+def test_a_fault_stops_the_later_pieces(opencl, small_pieces):
+    @mc.kernel
+    def mark(out):
+        assert mc.global_id(0) != 20
+        out[mc.global_id(0)] = 1
+
+    out = mc.zeros(99, np.int32)
+    with pytest.raises(mc.KernelError), mc.Stream(opencl) as stream:
+        mark(out, grid=99, group=4)
+        stream.synchronize()
+    assert out.numpy()[:16].all() and not out.numpy()[32:].any()
+
+
+def test_a_vast_grid_ends_at_its_first_fault(opencl, monkeypatch):
+    monkeypatch.setattr("manycore.backends.opencl.pieces.MOST_ITEMS", 4096)
+    with pytest.raises(mc.KernelError):
+        add(1, np.zeros(3, np.int64), grid=2**46, stream=mc.Stream(opencl))
+
+
+def test_threads_share_a_kernel_without_mixing_arguments(opencl):
+    def work(value):
+        with mc.Stream(opencl):
+            out = mc.zeros(64, np.int64, device=opencl)
+            for _ in range(200):
+                add(value, out, grid=64)
+            return set(out.numpy().tolist())
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(work, range(4))) == [{200 * value} for value in range(4)]
+
+
+def test_arrays_of_different_types_may_share_memory(opencl):
+    @mc.kernel
+    def pun(floats, shorts, out):
+        floats[0] = 1.0
+        shorts[1] = 0x4000
+        out[0] = floats[0]
+
+    floats, out = mc.zeros(1, np.float32), mc.zeros(1, np.float32)
+    pun(floats, floats.view(np.int16), out, grid=1)
+    assert out.numpy()[0] == 2.0
+
+
+@pytest.mark.parametrize("kind", ["pinned", "unified"])
+def test_the_host_sees_shared_memory_in_place(opencl, kind):
+    if not opencl.has(f"{kind}_memory"):
+        pytest.skip("the driver has no fine-grained shared virtual memory")
+    array = mc.zeros(100, np.int64, memory=kind)
+    view = np.asarray(array)
+    view[:] = np.arange(100)
+    add(5, array, grid=100)
+    assert view.tolist() == list(range(5, 105))
+
+
+def test_too_large_an_allocation_is_refused_at_once(opencl):
+    with pytest.raises(mc.OutOfMemoryError):
+        mc.empty(opencl.limits.allocation + 1, np.uint8)
+    assert mc.full(3, 2).numpy().tolist() == [2, 2, 2]
+
+
+def test_a_stream_borrows_only_an_ordered_queue_of_its_context(opencl):
+    context = opencl.default_stream.native.context
+    queue = cl.CommandQueue(context)
+    out = mc.zeros(4, np.int64)
+    add(2, out, grid=4, stream=mc.Stream.from_native(queue, device=opencl))
+    assert out.numpy().tolist() == [2] * 4
+    unordered = cl.CommandQueue(context, properties=cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE)
+    for wrong in (unordered, cl.CommandQueue(cl.Context([opencl.native])), 1234):
+        with pytest.raises(mc.DeviceError):
+            mc.Stream.from_native(wrong, device=opencl)
+
+
+def test_limits_are_named_in_errors(opencl):
+    @mc.kernel
+    def hoard(length: mc.Const[int], out):
+        tile = mc.shared(length, np.uint8)
+        tile[out[0]] = 1
+        mc.barrier()
+        out[0] = tile[out[0]]
+
+    limits, out = opencl.limits, np.zeros(1, np.int64)
+    with pytest.raises(mc.Error, match=str(limits.shared_memory)):
+        hoard(limits.shared_memory + 64, out, grid=1, group=1)
+    with pytest.raises(mc.LaunchError, match=str(limits.group_items)):
+        hoard(8, out, grid=2 * limits.group_items, group=2 * limits.group_items)
