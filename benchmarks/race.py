@@ -8,6 +8,8 @@ from typing import Any
 from benchmarks.processes import Child, Failure
 
 TURN_SECONDS = 0.06
+SLOW_SECONDS = 0.1  # a call this long averages out the noise by itself
+SLOW_ROUNDS = 2
 
 
 class Race(ExitStack):
@@ -35,8 +37,10 @@ class Race(ExitStack):
                 entries[runner] = {"error": str(failure)}
 
         turns: dict[str, dict[str, list[float]]] = {runner: defaultdict(list) for runner in runners}
-        for _ in range(self.rounds):
+        for done in range(self.rounds):
             for runner in _unfailed(entries):
+                if done >= SLOW_ROUNDS and min(map(min, turns[runner].values())) > SLOW_SECONDS:
+                    continue
                 try:
                     for variant, seconds in self.children[runner].ask("measure", TURN_SECONDS).items():
                         turns[runner][variant].append(seconds)

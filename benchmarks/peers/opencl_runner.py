@@ -27,22 +27,27 @@ MATHS = {  # the first is faster, but on some CPUs its exp and sin are too coars
 
 
 @cache
-def intel_queue() -> cl.CommandQueue:
+def context() -> cl.Context:
     if not INTEL_OPENCL.exists():
         raise FileNotFoundError("Intel's OpenCL runtime is not installed: run benchmarks/install_peers.sh")
     warnings.simplefilter("ignore", cl.CompilerWarning)  # this runtime writes a log for every build
     platform = next(platform for platform in cl.get_platforms() if "Intel" in platform.name)
-    return cl.CommandQueue(cl.Context(platform.get_devices(cl.device_type.CPU)))
+    return cl.Context(platform.get_devices(cl.device_type.CPU))
+
+
+@cache
+def queue() -> cl.CommandQueue:
+    return cl.CommandQueue(context())
 
 
 def version() -> str:
-    return ".".join(intel_queue().device.driver_version.split(".")[:3])
+    return ".".join(queue().device.driver_version.split(".")[:3])
 
 
 @cache
 def build(source: str, index: str, width: str, maths: str) -> cl.Program:
     definitions = f"#define INDEX {index}\n#define WIDTH {WIDTHS[width]}\n"
-    return cl.Program(intel_queue().context, definitions + source).build(MATHS[maths], cache_dir=str(BUILD / "opencl"))
+    return cl.Program(context(), definitions + source).build(MATHS[maths], cache_dir=str(BUILD / "opencl"))
 
 
 def groups(launch: Launch) -> list[tuple[int, ...] | None]:
@@ -56,16 +61,14 @@ def groups(launch: Launch) -> list[tuple[int, ...] | None]:
 
 def run(kernel: cl.Kernel, grid: tuple[int, ...], group: tuple[int, ...] | None, buffers: object) -> None:
     """`buffers` only keeps the kernel's arguments alive."""
-    cl.enqueue_nd_range_kernel(intel_queue(), kernel, grid, group).wait()
+    cl.enqueue_nd_range_kernel(queue(), kernel, grid, group).wait()
 
 
 def variants(launch: Launch) -> Iterator[Variant]:
     # On a CPU, an aligned host array is the buffer: nothing is copied in or out.
     flags = cl.mem_flags.READ_WRITE | cl.mem_flags.USE_HOST_PTR
     parameters = native.parameters(launch)
-    arguments = [
-        cl.Buffer(intel_queue().context, flags, hostbuf=p) if isinstance(p, np.ndarray) else p for p in parameters
-    ]
+    arguments = [cl.Buffer(context(), flags, hostbuf=p) if isinstance(p, np.ndarray) else p for p in parameters]
     source = native.source("opencl", "cl", launch.name)
     for index, width, maths in itertools.product(INDICES, WIDTHS, MATHS):
         program = build(source, index, width, maths)
