@@ -48,11 +48,20 @@ class Lanes:
 
 
 def analyse_lanes(root: ir.Block) -> Lanes:
-    analysis = _Analysis()
-    while analysis.changed:
-        analysis.changed = False
-        analysis.construct(root)
-    return analysis.lanes
+    return _Analysis().run(root)
+
+
+def analyse_group(program: ir.Program, cells: frozenset[ir.Buffer]) -> Lanes:
+    """With a whole group for a gang: values are uniform or not. All items read the same from `cells`."""
+    changing = program.written - cells
+
+    class GroupAnalysis(_Analysis):
+        def op(self, op: Op) -> Pattern:
+            if op.code in ("global_id", "local_id"):
+                return UNIFORM if program.group[op.detail] == 1 else VARYING
+            return VARYING if op.code == "load" and op.detail in changing else super().op(op)
+
+    return GroupAnalysis().run(program.body)
 
 
 def _deciding(node: ir.Construct) -> Value | None:
@@ -66,6 +75,12 @@ class _Analysis:
         self.lanes = Lanes({}, set())
         self.path: list[ir.Construct] = []
         self.changed = True
+
+    def run(self, root: ir.Block) -> Lanes:
+        while self.changed:
+            self.changed = False
+            self.construct(root)
+        return self.lanes
 
     def flow(self, receivers: tuple[Value, ...], values: tuple[Value, ...], masked: bool, revisit: bool) -> None:
         patterns = self.lanes.patterns

@@ -1,0 +1,34 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+# `make drivers` writes this file, which tells the OpenCL loader where the software drivers are.
+WITH_DRIVERS := if [ -f .drivers/env.sh ]; then . .drivers/env.sh; fi;
+
+.PHONY: install demo test lint drivers bench
+
+install: $(VENV)/.installed
+
+$(VENV)/.installed: pyproject.toml setup.py $(wildcard native/*/*)
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	touch $@
+
+demo: install
+	$(BIN)/manycore demo
+
+test: install
+	$(WITH_DRIVERS) $(BIN)/python -m pytest --numprocesses auto
+
+lint: install
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+drivers: install
+	$(BIN)/python -m pip install --quiet --editable ".[cuda,opencl,interop]"
+	tools/install_drivers.sh
+
+bench: drivers
+	benchmarks/install_peers.sh
+	$(WITH_DRIVERS) $(BIN)/python -m benchmarks

@@ -1,0 +1,151 @@
+#include "grid.h"
+
+#include "entry.h"
+
+/* Work is counted in operations of one work-item; a core gets through some tens of them in a nanosecond. */
+#define BRIEF_WORK 2e5
+#define LEAST_TASK_WORK 5e4
+#define MOST_TASK_WORK 4e6
+/* A task of this many items stays in the cache between its borders and its interior. */
+#define MOST_TASK_ITEMS 32768.0
+#define TASKS_PER_THREAD 32
+/* Output past this size would only push the input out of the cache. */
+#define STREAMING_BYTES 12e6
+#define LINE_BYTES 64
+
+static int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
+static int64_t most(int64_t a, int64_t b) { return a > b ? a : b; }
+
+static int holds(const mc_launch *launch, const mc_box *box) {
+    return mc_guard_holds(launch->code->guard, launch->code->guard_steps, launch->words, box->start, box->stop);
+}
+
+/* Moves a face of the interior as far towards `limit` as the guard allows. Borders are thin, so look there first. */
+static void widen(mc_launch *launch, int64_t *face, int64_t limit) {
+    int64_t good = *face, inwards = good > limit ? 1 : -1;
+    *face = limit;
+    if (good == limit || holds(launch, &launch->interior)) return;
+    int64_t bad = limit;
+    for (int64_t reach = 1; (good - bad) * inwards > 1; reach = least(2 * reach, INT64_C(1) << 60)) {
+        *face = bad + inwards * least(reach, (good - bad) * inwards / 2);
+        *(holds(launch, &launch->interior) ? &good : &bad) = *face;
+    }
+    *face = good;
+}
+
+static int find_interior(mc_launch *launch, const int64_t grid[3]) {
+    mc_box *box = &launch->interior;
+    *box = (mc_box){{0, 0, 0}, {grid[0], grid[1], grid[2]}};
+    if (holds(launch, box)) return 1;
+    for (int64_t fraction = 2; fraction <= 32; fraction *= 4) {
+        for (int axis = 0; axis < 3; axis++) box->stop[axis] = (box->start[axis] = grid[axis] / fraction) + 1;
+        if (!holds(launch, box)) continue;
+        for (int axis = 2; axis >= 0; axis--) {
+            widen(launch, &box->start[axis], 0);
+            widen(launch, &box->stop[axis], grid[axis]);
+        }
+        return 1;
+    }
+    return 0;
+}
+
+/* Starts the interior where the main output starts a cache line, so that stores fill whole lines. */
+static void align_interior(mc_launch *launch, const int64_t grid[3]) {
+    const mc_schedule *schedule = &launch->code->schedule;
+    double bytes = (double)grid[0] * (double)grid[1] * (double)grid[2] * (double)schedule->output_size;
+    if (bytes < STREAMING_BYTES || grid[2] * schedule->output_size < 64 * LINE_BYTES) return;
+    const int64_t *array = launch->words + schedule->output_word;
+    for (int64_t axis = 0; axis + 1 < schedule->output_ndim; axis++) {
+        if (array[1 + schedule->output_ndim + axis] * schedule->output_size % LINE_BYTES) return;
+    }
+    uint64_t address = (uint64_t)array[0] + (uint64_t)(launch->interior.start[2] * schedule->output_size);
+    launch->interior.start[2] += (int64_t)(-address % LINE_BYTES) / schedule->output_size;
+    launch->context.streams = (int32_t)launch->words[MC_DISJOINT_WORD];
+}
+
+static void call(mc_launch *launch, mc_function function, const mc_box *box, void *scratch) {
+    if (atomic_load_explicit(&launch->context.stop, memory_order_relaxed)) return;
+    function(launch->words, box->start, box->stop, &launch->context, scratch);
+}
+
+static void run_task(mc_job *job, int64_t task, void *scratch) {
+    mc_launch *launch = (mc_launch *)job;
+    const mc_code *code = launch->code;
+    mc_box box, inner;
+    int has_inner = 1;
+    for (int axis = 2; axis >= 0; axis--) {
+        int64_t start = -launch->shift[axis], step = code->schedule.fast_step[axis];
+        if (launch->tiles[axis] > 1) {
+            start += task % launch->tiles[axis] * launch->tile[axis];
+            task /= launch->tiles[axis];
+        }
+        box.start[axis] = most(start, 0);
+        box.stop[axis] = least(start + launch->tile[axis], launch->words[MC_GRID_WORD + axis]);
+        inner.start[axis] = most(box.start[axis], launch->interior.start[axis]);
+        int64_t length = least(box.stop[axis], launch->interior.stop[axis]) - inner.start[axis];
+        has_inner = has_inner && length >= step;
+        if (has_inner) inner.stop[axis] = inner.start[axis] + length - length % step;
+    }
+    if (!has_inner) {
+        call(launch, code->general, &box, scratch);
+        return;
+    }
+    call(launch, code->fast, &inner, scratch);
+    for (int axis = 0; axis < 3; axis++) {
+        mc_box before = box, after = box;
+        before.stop[axis] = box.start[axis] = inner.start[axis];
+        after.start[axis] = box.stop[axis] = inner.stop[axis];
+        if (before.start[axis] < before.stop[axis]) call(launch, code->general, &before, scratch);
+        if (after.start[axis] < after.stop[axis]) call(launch, code->general, &after, scratch);
+    }
+}
+
+/* Chooses tiles of about `items`, in whole steps, with a corner at the interior's. */
+static int cut(mc_launch *launch, const int64_t grid[3], const int64_t step[3], double items) {
+    int64_t columns = launch->code->schedule.tile_columns;
+    items /= (double)step[0] * (double)step[1] * (double)step[2];
+    launch->job.tasks = 1;
+    for (int axis = 2; axis >= 0; axis--) {
+        int64_t available = (grid[axis] + step[axis] - 1) / step[axis];
+        int64_t steps = most(1, items < (double)available ? (int64_t)items : available);
+        if (axis == 2 && columns && grid[1] > step[1]) steps = least(steps, most(1, columns / step[2]));
+        items /= (double)steps;
+        int64_t tile = launch->tile[axis] = steps * step[axis];
+        launch->shift[axis] = tile >= grid[axis] ? 0 : (tile - launch->interior.start[axis] % tile) % tile;
+        launch->tiles[axis] = (grid[axis] + launch->shift[axis] + tile - 1) / tile;
+        if (__builtin_mul_overflow(launch->job.tasks, launch->tiles[axis], &launch->job.tasks)) return -1;
+    }
+    return launch->job.tasks < INT64_C(1) << 62 ? 0 : -1;
+}
+
+int mc_plan(mc_launch *launch, const mc_code *code, const int64_t *words, const int64_t grid[3]) {
+    const mc_schedule *schedule = &code->schedule;
+    const int64_t *step = schedule->fast_step;
+    double items = (double)grid[0] * (double)grid[1] * (double)grid[2], cost = (double)schedule->cost;
+    int threads = mc_threads_count();
+    *launch = (mc_launch){.code = code, .words = words, .tile = {grid[0], grid[1], grid[2]}, .tiles = {1, 1, 1}};
+    launch->job = (mc_job){.run = run_task, .tasks = 1, .most_per_claim = 1, .scratch_size = schedule->scratch_size,
+                           .stop = &launch->context.stop};
+    launch->is_brief = schedule->is_bounded && items * cost < BRIEF_WORK;
+
+    int fits = code->fast && grid[0] >= step[0] && grid[1] >= step[1] && grid[2] >= step[2];
+    /* A few long work-items spread over more threads in narrow gangs. */
+    if (!schedule->is_bounded && !schedule->has_groups && items < (double)(threads * step[1] * step[2])) fits = 0;
+    if (fits && find_interior(launch, grid)) {
+        align_interior(launch, grid);
+        for (int axis = 0; axis < 3 && schedule->has_groups; axis++) {
+            launch->interior.start[axis] += (step[axis] - launch->interior.start[axis] % step[axis]) % step[axis];
+        }
+    } else {
+        launch->interior = (mc_box){{0}, {0}};
+        step = schedule->general_step;
+    }
+    if (launch->is_brief) return 0;
+
+    double share = items / (threads * TASKS_PER_THREAD);
+    if (schedule->is_bounded && share * cost < LEAST_TASK_WORK) share = LEAST_TASK_WORK / cost;
+    if (share > MOST_TASK_ITEMS) share = MOST_TASK_ITEMS;
+    if (share * cost > MOST_TASK_WORK) share = MOST_TASK_WORK / cost;
+    launch->job.most_per_claim = schedule->is_bounded ? 16 : 1;
+    return cut(launch, grid, step, share);
+}

@@ -1,0 +1,27 @@
+/* The thread pool. Nothing here touches Python. */
+#ifndef MANYCORE_THREADS_H
+#define MANYCORE_THREADS_H
+
+#include <stdatomic.h>
+#include <stdint.h>
+
+typedef struct mc_job mc_job;
+struct mc_job {
+    void (*run)(mc_job *job, int64_t task, void *scratch);
+    /* Called now and then on the calling thread, if not NULL. */
+    void (*attend)(mc_job *job);
+    int64_t tasks;
+    int64_t most_per_claim;
+    int64_t scratch_size;
+    atomic_int *stop; /* no task starts once this is set */
+    _Atomic int64_t next;
+};
+
+void mc_threads_init(void);
+void mc_threads_configure(int count, int flush_denormal);
+int mc_threads_count(void);
+
+/* Runs every task, the caller taking part, and returns once all are done. Returns -1 if there is no memory. */
+int mc_threads_run(mc_job *job);
+
+#endif

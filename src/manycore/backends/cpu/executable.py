@@ -1,0 +1,75 @@
+"""Compiles kernels for this processor, loads them, and runs them on the pool."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from manycore._native.pool import Launcher, configure, run_native
+from manycore.compiler.targets.llvm import abi
+
+if TYPE_CHECKING:
+    from manycore.compiler import ir
+
+__all__ = ["Executable", "Reports", "compile_program", "configure", "fingerprint", "run_native"]
+
+_library_numbers = itertools.count()
+
+
+def fingerprint() -> str:
+    import llvmlite
+
+    from manycore.compiler.targets.llvm import machine
+
+    host = machine.host()
+    return f"llvmlite {llvmlite.__version__} {host.triple} {host.cpu} {host.feature_text}"
+
+
+def compile_program(program: ir.Program) -> bytes:
+    from manycore.compiler.targets.llvm import kernel, machine
+
+    emitted = kernel.emit(program, machine.host())
+    object_code = machine.assemble(emitted.source, machine.host())
+    return abi.Image(emitted.schedule.encode(), emitted.versions.guard, object_code).encode()
+
+
+@cache
+def _linker() -> Any:
+    import llvmlite.binding as llvm
+
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return llvm.create_lljit_compiler()
+
+
+class Reports:
+    """Collects the prints and faults of launches."""
+
+    def __init__(self) -> None:
+        self.pending: list[Any] = []
+        self.handle = id(self.pending)
+
+    def take(self) -> list[tuple[Executable, int, tuple[int, int, int], Sequence[int], bool]]:
+        taken = self.pending[:]
+        del self.pending[: len(taken)]
+        return [
+            (source, site, item, memoryview(words).cast("Q"), is_fault) for source, site, item, words, is_fault in taken
+        ]
+
+
+class Executable(Launcher):
+    """Its code is unloaded when the last reference to it, or to its `entry`, goes."""
+
+    def __init__(self, binary: bytes) -> None:
+        import llvmlite.binding as llvm
+
+        image = abi.Image.decode(binary)
+        builder = llvm.JITLibraryBuilder().add_object_img(image.object_code).add_current_process()
+        builder.export_symbol(abi.FAST).export_symbol(abi.GENERAL)
+        self._library = builder.link(_linker(), f"manycore{next(_library_numbers)}")
+        super().__init__(self._library[abi.FAST], self._library[abi.GENERAL], image.guard, image.schedule)
+
+    def run(self, words: bytes, reports: Reports) -> None:
+        self.launch(words, reports.pending)

@@ -1,0 +1,22 @@
+"""The CPU's emitter: explicit vectors across work-items, as LLVM IR.
+
+It imports little by itself, since loading a cached kernel needs only `abi` and `machine`.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from manycore.compiler import ir
+
+
+def inspect(program: ir.Program, target: str) -> tuple[str, bytes, list[str]]:
+    """The LLVM IR followed by its assembly, the object code, and notes on what is slow."""
+    from manycore.compiler.targets.llvm import kernel, machine, notes
+
+    chosen = machine.named(target)
+    emitted = kernel.emit(program, chosen)
+    assembly = machine.assemble(emitted.source, chosen, as_text=True)
+    source = emitted.source + "".join(f"; {line}\n" for line in assembly.splitlines())
+    return source, machine.assemble(emitted.source, chosen), notes.gathering_lines(emitted.versions.fast)

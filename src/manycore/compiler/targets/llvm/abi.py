@@ -1,0 +1,47 @@
+"""What generated code and native/pool agree on.
+
+Each version is `void (const int64 *words, const int64 start[3], const int64 stop[3], mc_context *, void *scratch)`,
+and runs the work-items of a box that is not empty. The fast one is given whole steps only.
+"""
+
+from __future__ import annotations
+
+import struct
+from typing import NamedTuple
+
+FAST, GENERAL = "manycore_fast", "manycore_general"
+# The bytes into `mc_context` of its fields.
+STOP_FIELD, STREAMS_FIELD, REPORT_FIELD = 0, 4, 8
+_LENGTHS = struct.Struct("=2q")
+
+
+class Schedule(NamedTuple):
+    fast_step: tuple[int, int, int]
+    general_step: tuple[int, int, int]
+    has_groups: bool  # whether a box must start at a whole step, too
+    cost: int  # the operations of one work-item, roughly
+    is_bounded: bool  # false if a loop's length is unknown, so that the cost is a guess
+    tile_columns: int  # the width in which to walk the grid; 0 for whole rows
+    scratch_size: int
+    # The array that the fast version may write past the cache: its word, its rank and the size of an element, or zeros.
+    output: tuple[int, int, int]
+
+    def encode(self) -> bytes:
+        return struct.pack("=14q", *self.fast_step, *self.general_step, *self[2:7], *self.output)
+
+
+class Image(NamedTuple):
+    """A compiled kernel."""
+
+    schedule: bytes
+    guard: bytes
+    object_code: bytes
+
+    def encode(self) -> bytes:
+        return _LENGTHS.pack(len(self.schedule), len(self.guard)) + b"".join(self)
+
+    @staticmethod
+    def decode(binary: bytes) -> Image:
+        schedule, guard = _LENGTHS.unpack_from(binary)
+        rest = binary[_LENGTHS.size :]
+        return Image(rest[:schedule], rest[schedule : schedule + guard], rest[schedule + guard :])

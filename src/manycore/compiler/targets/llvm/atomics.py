@@ -1,0 +1,94 @@
+"""Atomics, one lane at a time. One thread runs a whole group, so only global memory needs atomic instructions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+
+from manycore.compiler.ir import BOOL, Op, Type
+from manycore.compiler.passes.group_memory import identity
+from manycore.compiler.targets.llvm.arithmetic import Arithmetic
+from manycore.compiler.targets.llvm.memory import Memory
+from manycore.compiler.targets.llvm.state import State
+from manycore.compiler.targets.llvm.vectors import Part, Parts, scalar_type
+
+
+def atomic(state: State, memory: Memory, op: Op, is_used: bool) -> Parts:
+    code, vectors, buffer, kind = state.code, state.vectors, op.detail, op.code.removeprefix("atomic_")
+    type, offsets, operands = buffer.type, memory.offsets(op), [state[value] for value in op.operands[1:]]
+    update = partial(_update_atomically if buffer.space == "global" else _update, state, kind, type)
+    if kind not in ("exchange", "cas") and not is_used and offsets[0].is_uniform and len(set(offsets)) == 1:
+        update(memory.address(buffer, memory.starts(buffer)[0], offsets[0]), [_total(state, kind, operands[0])])
+        return []
+    results = []
+    for number, mask in enumerate(state.masks):
+        offset, *values = (vectors.spilled(parts[number]) for parts in (offsets, *operands))
+        olds = code.slot(vectors.type(type))
+        with vectors.each_lane(mask) as lane:
+            address = memory.address(buffer, memory.starts(buffer)[number], offset(lane))
+            old = update(address, [vectors.scalar(value(lane)) for value in values])
+            if is_used:
+                code.set(
+                    code.pure(f"getelementptr {scalar_type(type)}, ptr {olds}, i64 {lane}"), scalar_type(type), old
+                )
+        results.append(
+            Part(type, lanes=code.value(f"freeze {vectors.type(type)} {code.get(olds, vectors.type(type))}"))
+        )
+    return results
+
+
+def _total(state: State, kind: str, parts: Parts) -> str:
+    """Combines the lanes first, so that the gang needs one update."""
+    vectors, type, width = state.vectors, parts[0].type, state.gang.width
+    total = nothing = vectors.vector(state[identity(kind, type)][0])
+    for part, mask in zip(parts, state.masks, strict=True):
+        lanes = vectors.blend(type, mask, vectors.vector(part), nothing) if mask else vectors.vector(part)
+        total = lanes if total == nothing else _combine(state.wide, kind, type, total, [lanes])
+    for distance in (width >> level for level in range(1, width.bit_length())):
+        partners = vectors.shuffle(type, total, "poison", [lane ^ distance for lane in range(width)])
+        total = _combine(state.wide, kind, type, total, [partners])
+    return vectors.lane(Part(type, lanes=total), "0")
+
+
+def _as_bits(spell: Arithmetic, type: Type, value: str) -> str:
+    return spell("bitcast", type, value, to=Type.integer(type.bits, signed=False))
+
+
+def _combine(spell: Arithmetic, kind: str, type: Type, old: str, operands: Sequence[str]) -> str:
+    new = operands[-1]
+    if kind == "exchange":
+        return new
+    if kind == "cas":
+        bits = Type.integer(type.bits, signed=False)
+        return spell(
+            "select", type, spell("eq", bits, *(_as_bits(spell, type, x) for x in (old, operands[0]))), new, old
+        )
+    if kind in ("min", "max") and type.is_float:
+        better = spell("lt", type, *((new, old) if kind == "min" else (old, new)))
+        return spell("select", type, spell("or", BOOL, better, spell("ne", type, new, new)), new, old)
+    return spell(kind, type, old, new)
+
+
+def _update(state: State, kind: str, type: Type, address: str, operands: Sequence[str]) -> str:
+    old = state.code.get(address, scalar_type(type))
+    state.code.set(address, scalar_type(type), _combine(state.scalar, kind, type, old, operands))
+    return old
+
+
+def _update_atomically(state: State, kind: str, type: Type, address: str, operands: Sequence[str]) -> str:
+    code, spell, bits = state.code, state.scalar, Type.integer(type.bits, signed=False)
+    if kind == "exchange" or (kind in ("add", "and", "or", "xor") and type.is_integer):
+        instruction = "xchg" if kind == "exchange" else kind
+        return code.value(f"atomicrmw {instruction} ptr {address}, {scalar_type(type)} {operands[0]} monotonic")
+    word, pair = scalar_type(bits), f"{{{scalar_type(bits)}, i1}}"
+    again, done = code.name("again"), code.name("after")
+    code.place(again)
+    seen = code.value(f"load atomic {word}, ptr {address} monotonic, align {type.size}")
+    old = spell("bitcast", bits, seen, to=type)
+    wanted = _as_bits(spell, type, _combine(spell, kind, type, old, operands))
+    # Most minima and maxima change nothing, and then need not take the cache line.
+    code.leave_unless(spell("ne", bits, wanted, seen), done)
+    outcome = code.value(f"cmpxchg weak ptr {address}, {word} {seen}, {word} {wanted} monotonic monotonic")
+    code.branch(code.value(f"extractvalue {pair} {outcome}, 1"), done, again, likely=True)
+    code.place(done)
+    return old

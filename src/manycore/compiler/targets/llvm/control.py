@@ -1,0 +1,222 @@
+"""Control flow for a gang: real branches where its lanes agree, masks where they may not."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from manycore.compiler import ir
+from manycore.compiler.ir import Block, Const, If, Loop, Op, Region, Value, opcodes
+from manycore.compiler.passes.rewriter import is_movable
+from manycore.compiler.targets.llvm.atomics import atomic
+from manycore.compiler.targets.llvm.memory import Memory
+from manycore.compiler.targets.llvm.reports import Reports
+from manycore.compiler.targets.llvm.state import State
+from manycore.compiler.targets.llvm.values import compute
+from manycore.compiler.targets.llvm.variables import MaskVariable, Variable
+from manycore.compiler.targets.llvm.vectors import Mask
+
+# An arm of this few pure operations costs less than the test whether any lane takes it.
+_SHORT_ARM = 6
+_SHORT_LOOP = 4096
+
+
+@dataclass
+class _Join:
+    """The end of a construct."""
+
+    label: str
+    results: list[Variable]
+    arrived: MaskVariable | None  # kept where some lanes may leave for a construct further out
+    is_masked: bool
+
+
+class Control:
+    def __init__(self, state: State, streamed: frozenset[ir.Buffer]) -> None:
+        self.state, self.code, self.vectors = state, state.code, state.vectors
+        self.memory, self.reports = Memory(state, streamed), Reports(state)
+        self.joins: dict[ir.Construct, _Join] = {}
+        self.leaking: set[ir.Construct] = set()
+        self.used = {value for exit in ir.exits(state.program.body) for value in exit.values}
+        self.invariant: set[Op] = set()
+        self._survey(state.program.body, [])
+
+    def _survey(self, node: ir.Node, path: list[ir.Construct]) -> None:
+        """Also emits, ahead of all gangs, what depends on the arguments alone."""
+        state = self.state
+        if isinstance(node, Op):
+            self.used.update(node.operands)
+            fixed = all(isinstance(value, Const) or value in state.values for value in node.operands)
+            if fixed and node.result and is_movable(node) and (node.operands or node.code == "argument"):
+                state.values[node.result] = compute(state, node)
+                self.invariant.add(node)
+            return
+        if isinstance(node, Loop):
+            self.used.update([*node.initial, *([node.count] if node.count else [])])
+        path.append(node)
+        for region in node.regions:
+            for inner in region.nodes:
+                self._survey(inner, path)
+            if region.exit and region.exit.target in state.lanes.masked:
+                self.leaking.update(path[path.index(region.exit.target) + 1 :])
+        path.pop()
+
+    def nodes(self, nodes: Sequence[ir.Node], idle: str) -> None:
+        """`idle` is the label to go to once no lane is left running."""
+        for node in nodes:
+            if not isinstance(node, Op):
+                self.construct(node, idle)
+            elif node not in self.invariant:
+                self.op(node)
+
+    def op(self, op: Op) -> None:
+        state = self.state
+        if op.result is None:
+            emitters = {"store": self.memory.store, "clear": self.memory.clear, "check": self.reports.check}
+            emitters.get(op.code, self.reports.print)(op)
+        elif op.code == "load":
+            state.values[op.result] = self.memory.load(op)
+        elif op.code == "index":
+            state.values[op.result] = self.reports.index(op)
+        elif op.code in opcodes.ATOMICS:
+            state.values[op.result] = atomic(state, self.memory, op, op.result in self.used)
+        else:
+            state.values[op.result] = compute(state, op)
+
+    def construct(self, node: ir.Construct, idle: str) -> None:
+        state, code, entering = self.state, self.code, self.state.mask
+        results = [Variable(state, result) for result in node.results]
+        arrived = MaskVariable(state) if node in self.leaking else None
+        join = self.joins[node] = _Join(code.name("end"), results, arrived, node in state.lanes.masked)
+        if arrived and join.is_masked:
+            arrived.clear()
+        for result in results if join.is_masked else ():
+            result.clear()
+        inner_idle = join.label if join.is_masked else idle
+        with code.scope():
+            if isinstance(node, Block):
+                self.region(node.body, inner_idle)
+            elif isinstance(node, Loop):
+                self.loop(node, inner_idle)
+            elif state.lanes.splits(node):
+                self.split(node)
+            else:
+                self.branch(node, inner_idle)
+        code.place(join.label)
+        state.mask = arrived.get() if arrived else entering
+        if state.mask and arrived and join.is_masked:
+            code.leave_unless(self.vectors.any(state.mask), idle)
+        state.values.update(zip(node.results, (result.get() for result in results), strict=True))
+
+    def region(self, region: Region, idle: str, writable: Mask | bool = False) -> None:
+        """The exit's values may go to all the lanes of `writable`, if given, since later exits redo them."""
+        with self.code.scope():
+            self.nodes(region.nodes, idle)
+            if region.exit is None:
+                self.code.jump(idle)
+                return
+            join = self.joins[region.exit.target]
+            self.arrive(join, region.exit.values, self.state.mask if isinstance(writable, bool) else writable)
+            self.code.jump(idle if join.is_masked else join.label)
+
+    def arrive(self, join: _Join, values: Sequence[Value], writable: Mask) -> None:
+        for result, value in zip(join.results, values, strict=True):
+            result.set(self.state[value], writable if join.is_masked else None)
+        if join.arrived:
+            (join.arrived.add if join.is_masked else join.arrived.set)(self.state.mask)
+
+    def branch(self, node: If, idle: str) -> None:
+        entering, otherwise = self.state.mask, self.code.name("else")
+        self.code.leave_unless(self.vectors.scalar(self.state[node.condition][0]), otherwise)
+        self.region(node.then, idle)
+        self.code.place(otherwise)
+        self.state.mask = entering
+        self.region(node.otherwise, idle)
+
+    def split(self, node: If) -> None:
+        state, vectors, entering = self.state, self.vectors, self.state.mask
+        taken = [vectors.vector(part) for part in state[node.condition]]
+        served = {exit.target for inner in node.then.nodes for exit in ir.exits(inner)}
+        served.update([node.then.exit.target] if node.then.exit else [])
+        for arm in node.regions:
+            after = self.code.name("after")
+            state.mask = vectors.within(
+                entering, taken if arm is node.then else [vectors.invert(mask) for mask in taken]
+            )
+            is_short = len(arm.nodes) <= _SHORT_ARM and all(map(is_movable, arm.nodes))
+            if not is_short:
+                self.code.leave_unless(vectors.any(state.mask), after)
+            is_first = is_short and arm.exit is not None and (arm is node.then or arm.exit.target not in served)
+            self.region(arm, after, entering if is_first else False)
+            self.code.place(after)
+
+    def loop(self, node: Loop, idle: str) -> None:
+        state, code, join = self.state, self.code, self.joins[node]
+        parameters = [Variable(state, parameter) for parameter in node.parameters]
+        counter = Variable(state, node.counter) if node.counter else None
+        running = MaskVariable(state) if join.arrived or join.is_masked else None
+
+        def carry(values: Sequence[Value]) -> None:
+            for parameter, value in zip(parameters, values, strict=True):
+                parameter.set(state[value], None)
+            if running:
+                running.set(state.mask)
+
+        def fetch() -> None:
+            state.values.update(zip(node.parameters, (parameter.get() for parameter in parameters), strict=True))
+            state.mask = running.get() if running else state.mask
+
+        def go_on_below_count(rounds: str) -> None:
+            """Ends the loop for the lanes that have had their rounds."""
+            assert counter and node.count
+            counter.set(state.uniform(node.count.type, rounds), None)
+            fetch()
+            self._leave_at_count(node, rounds)
+            if running:
+                running.set(state.mask)
+
+        carry(node.initial)
+        if counter:
+            go_on_below_count("0")
+        top = code.name("loop")
+        code.place(top)
+        with code.scope():
+            fetch()
+            if counter and node.counter:
+                state.values[node.counter] = counter.get()
+            if self._may_run_long(node):
+                self.reports.poll()
+            exit = node.body.exit
+            if exit is None or exit.target is not node:
+                self.region(node.body, idle)
+                return
+            self.nodes(node.body.nodes, idle)
+            carry(exit.values)
+            if node.counter:
+                rounds = self.vectors.scalar(state[node.counter][0])
+                go_on_below_count(code.value(f"add nuw nsw i{node.counter.type.bits} {rounds}, 1"))
+            code.jump(top)
+
+    def _leave_at_count(self, node: Loop, rounds: str) -> None:
+        assert node.count
+        state, vectors, join, type = self.state, self.vectors, self.joins[node], node.count.type
+        if not join.is_masked:
+            with self.code.when(state.scalar("le", type, vectors.scalar(state[node.count][0]), rounds)):
+                self.arrive(join, node.parameters, None)
+                self.code.jump(join.label)
+            return
+        entering = state.mask
+        more = [state.wide("lt", type, vectors.splat(type, rounds), vectors.vector(part)) for part in state[node.count]]
+        state.mask = vectors.within(entering, [vectors.invert(mask) for mask in more])
+        self.arrive(join, node.parameters, entering)
+        state.mask = vectors.within(entering, more)
+        self.code.leave_unless(vectors.any(state.mask), join.label)
+
+    def _may_run_long(self, node: Loop) -> bool:
+        """A short loop, or one pass over an array, ends soon enough after a fault elsewhere."""
+        if node.count is None or any(isinstance(inner, Loop) for inner in ir.walk(node) if inner is not node):
+            return True
+        if isinstance(node.count, Const):
+            return bool(node.count.number > _SHORT_LOOP)
+        word = node.count.op.detail if node.count.op and node.count.op.code == "argument" else -1
+        return not any(0 < word - buffer.word <= buffer.ndim for buffer in self.state.program.buffers)

@@ -1,0 +1,71 @@
+"""Runs a cooperative kernel: its outer code once for each group, and each phase over the group's items."""
+
+from __future__ import annotations
+
+from manycore.compiler import ir
+from manycore.compiler.ir import I64, Block, Const, If, Op, Value
+from manycore.compiler.passes.folding import made_by
+from manycore.compiler.passes.rewriter import is_movable
+from manycore.compiler.targets.llvm import planning
+from manycore.compiler.targets.llvm.control import Control
+from manycore.compiler.targets.llvm.state import State
+
+
+class GroupControl(Control):
+    def __init__(self, state: State, phases: frozenset[Block], is_tuned: bool) -> None:
+        super().__init__(state, frozenset())
+        self.phases, self.is_tuned = phases, is_tuned
+
+    def construct(self, node: ir.Construct, idle: str) -> None:
+        if isinstance(node, Block) and node in self.phases:
+            self._phase(node)
+        else:
+            super().construct(node, idle)
+
+    def _phase(self, phase: Block) -> None:
+        state, code, outer = self.state, self.code, self.state.gang
+        planes, rows, columns = state.program.group
+        is_ragged = columns % outer.width != 0
+        if self.is_tuned and not is_ragged:
+            state.gang = planning.choose_gang(phase, state.lanes, state.machine, outer.width, (rows, columns))
+        with (
+            code.count("0", str(planes)) as plane,
+            code.count("0", str(rows), state.gang.rows) as row,
+            code.count("0", self._columns_at_work(phase), state.gang.columns * outer.width) as column,
+        ):
+            state.local = (plane, row, column)
+            first, second, third = (
+                state.scalar("add", I64, *pair) for pair in zip(state.group, state.local, strict=True)
+            )
+            state.item = (first, second, third)
+            if is_ragged:
+                state.mask_beyond(state.scalar("sub", I64, str(columns), column))
+            after = code.name("after")
+            super().construct(phase, after)
+            code.place(after)
+        state.gang, state.mask, state.last_lane = outer, None, str(outer.width - 1)
+        state.item, state.local = state.group, ("0", "0", "0")
+
+    def _columns_at_work(self, phase: Block) -> str:
+        """A phase that is all `if local_id < n:`, as in a tree of sums, need not visit the other items."""
+        state, columns = self.state, str(self.state.program.group[2])
+        work = [node for node in phase.body.nodes if not is_movable(node)]
+        if len(work) != 1 or not isinstance(branch := work[0], If) or branch.otherwise.nodes:
+            return columns
+        test = branch.condition.op
+        if not test or test.code not in ("lt", "le", "eq") or not _is_column(test.operands[0]):
+            return columns
+        limit = test.operands[1]
+        inside = {op.result for op in ir.operations(phase) if op not in self.invariant}
+        if not isinstance(limit, Const) and limit in inside:
+            return columns
+        last = state.scalar("cast", limit.type, self.vectors.scalar(state[limit][0]), to=I64)
+        last = state.scalar("min", I64, last, columns)
+        return state.scalar("min", I64, state.scalar("add", I64, last, str(int(test.code != "lt"))), columns)
+
+
+def _is_column(value: Value) -> bool:
+    if value.type not in (ir.I32, I64):
+        return False
+    op: Op | None = next(iter(made_by(value, "cast")), value).op
+    return op is not None and op.code == "local_id" and op.detail == 2

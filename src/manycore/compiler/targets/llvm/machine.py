@@ -1,0 +1,110 @@
+"""The processors that we compile for, and LLVM's part in it."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import llvmlite.binding as llvm
+
+from manycore.errors import CompileError, DeviceError
+
+_X86 = "x86_64-unknown-linux-gnu"
+_SSE4 = frozenset({"sse2", "sse3", "ssse3", "sse4.1", "sse4.2", "popcnt"})
+_AVX2 = _SSE4 | {"avx", "avx2", "fma", "f16c", "bmi", "bmi2"}
+_AVX512 = _AVX2 | {"avx512f", "avx512vl", "avx512bw", "avx512dq"}
+_LEVELS = {"sse4": ("x86-64-v2", _SSE4), "avx2": ("x86-64-v3", _AVX2), "avx512": ("x86-64-v4", _AVX512)}
+
+
+@dataclass(frozen=True)
+class Machine:
+    triple: str
+    cpu: str
+    features: frozenset[str]
+    absent: frozenset[str] = frozenset()  # what a processor of that name has, and this one has not
+
+    @property
+    def is_x86(self) -> bool:
+        return self.triple.startswith("x86_64")
+
+    @property
+    def has_mask_registers(self) -> bool:
+        return self.features >= _AVX512
+
+    @property
+    def vector_bits(self) -> int:
+        return 512 if self.has_mask_registers else 256 if "avx2" in self.features else 128
+
+    @property
+    def registers(self) -> int:
+        return 16 if self.is_x86 and not self.has_mask_registers else 32
+
+    def has(self, feature: str) -> bool:
+        """Of "fma" and "f16c", which every AArch64 processor has."""
+        return not self.is_x86 or feature in self.features
+
+    def masks_memory(self, size: int) -> bool:
+        """Whether one instruction loads or stores some lanes of elements of `size` bytes."""
+        return self.has_mask_registers or ("avx2" in self.features and size >= 4)
+
+    def gathers(self, size: int) -> bool:
+        """Whether one instruction gathers elements of `size` bytes."""
+        return "avx2" in self.features and size >= 4
+
+    @property
+    def feature_text(self) -> str:
+        return ",".join(
+            [*(f"+{name}" for name in sorted(self.features)), *(f"-{name}" for name in sorted(self.absent))]
+        )
+
+    def target_machine(self) -> Any:
+        llvm.initialize_all_targets()
+        llvm.initialize_all_asmprinters()
+        features = self.feature_text + ",+fast-gather" * self.gathers(4)
+        target = llvm.Target.from_triple(self.triple)
+        return target.create_target_machine(self.cpu, features, opt=2, reloc="pic", codemodel="small")
+
+
+@cache
+def host() -> Machine:
+    """This processor, or as much of it as MANYCORE_CPU_FEATURES asks for."""
+    flags = llvm.get_host_cpu_features()
+    present = frozenset(name for name, on in flags.items() if on)
+    level = os.environ.get("MANYCORE_CPU_FEATURES")
+    if not level:
+        return Machine(llvm.get_process_triple(), llvm.get_host_cpu_name(), present, frozenset(flags) - present)
+    usable = [name for name, (_, features) in _LEVELS.items() if features <= present]
+    if level not in usable:
+        raise DeviceError(f"MANYCORE_CPU_FEATURES is {level!r}, but this processor allows only: {', '.join(usable)}")
+    return Machine(llvm.get_process_triple(), *_LEVELS[level])
+
+
+def named(target: str) -> Machine:
+    variant = target.partition(":")[2]
+    if variant in ("", "0"):
+        return host()
+    if variant == "aarch64":
+        return Machine("aarch64-unknown-linux-gnu", "generic", frozenset({"neon"}))
+    if variant not in _LEVELS:
+        known = ", ".join(f"cpu:{name}" for name in ("aarch64", *_LEVELS))
+        raise CompileError(f"there is no target {target!r}; the CPU's are cpu, {known}")
+    return Machine(_X86, *_LEVELS[variant])
+
+
+def assemble(source: str, machine: Machine, as_text: bool = False) -> Any:
+    """The object code of LLVM IR, or its assembly. Our own passes have left LLVM little but code generation."""
+    with (
+        llvm.create_context() as context,
+        machine.target_machine() as target,
+        llvm.parse_assembly(source, context) as module,
+    ):
+        module.triple, module.data_layout = machine.triple, str(target.target_data)
+        builder = llvm.create_pass_builder(target, llvm.create_pipeline_tuning_options(speed_level=2))
+        passes = llvm.create_new_module_pass_manager()
+        passes.add_sroa_pass()
+        passes.add_simplify_cfg_pass()
+        passes.add_aggressive_dce_pass()
+        passes.run(module, builder)
+        return target.emit_assembly(module) if as_text else target.emit_object(module)
