@@ -5,7 +5,7 @@
 | device.py | The back-end contract |
 | interpreter.py, groups.py | Run the work-items; the conformance suite's oracle uses them too |
 | rewrite.py, numbers.py, functions.py, views.py | Apply a kernel's departures from CPython |
-| typer.py, samples.py | Find the types in which paths meet |
+| typer.py, samples.py, plans.py | Find the types in which paths meet |
 | monitor.py, races.py, shadow.py | Watch memory |
 
 It takes a function's verified source text from the compiler, and none of its types, IR or lowering.

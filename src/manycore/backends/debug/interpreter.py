@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import bdb
 import functools
+import inspect
 import itertools
 import sys
 import traceback
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from types import CodeType, FrameType, FunctionType, TracebackType
+from types import CodeType, FrameType, FunctionType, SimpleNamespace, TracebackType
 from typing import Any
 
 import numpy as np
@@ -18,10 +19,11 @@ from manycore.backends.debug import source
 from manycore.backends.debug.functions import Functions
 from manycore.backends.debug.groups import Group, Point, WorkItem, spell
 from manycore.backends.debug.numbers import Arithmetic, Fault
+from manycore.backends.debug.plans import Plan, Rules
 from manycore.backends.debug.rewrite import Rewriting
 from manycore.backends.debug.samples import like, sample
-from manycore.backends.debug.typer import Plan, Rules, Typer
-from manycore.backends.debug.views import View, ViewFault, Watcher
+from manycore.backends.debug.typer import Typer
+from manycore.backends.debug.views import Array, View, ViewFault, Watcher
 from manycore.compiler.ir.sites import Position
 from manycore.errors import Error, KernelError
 
@@ -46,25 +48,18 @@ class Interpreter:
         self._body: Callable[[], object]
 
     def run(self, arguments: Sequence[Any]) -> None:
-        """Takes one argument for each positional parameter. Raises `KernelError` at the first fault."""
-        names = self.function.__code__.co_varnames
-        constants = {
-            name
-            for name, annotation in lang.parameter_annotations(self.function).items()
-            if isinstance(annotation, lang.ConstAnnotation)
-        }
-        values = {name: self._outside(value, name) for name, value in zip(names, arguments, strict=False)}
-        count = self.function.__code__.co_argcount
-        positional, keywords = list(values)[:count], list(values)[count:]
-        known = {name: value if name in constants else sample(value) for name, value in values.items()}
+        """Takes one argument for each parameter, in the code's order. Raises `KernelError` at the first fault."""
+        annotations = lang.parameter_annotations(self.function)
+        signature = inspect.signature(self.function, follow_wrapped=False)
+        given, known = signature.bind_partial(), signature.bind_partial()
+        for name, argument in zip(self.function.__code__.co_varnames, arguments, strict=False):
+            value = given.arguments[name] = self._outside(argument, name)
+            known.arguments[name] = value if isinstance(annotations.get(name), lang.ConstAnnotation) else sample(value)
 
         with np.errstate(all="ignore"):
             plan = Plan()
-            Typer(self.function, plan, self._rules).call(
-                [known[n] for n in positional], {n: known[n] for n in keywords}
-            )
-            rewritten = self._rewriting.rewrite(self.function, plan)
-            self._body = functools.partial(rewritten, *map(values.get, positional), **{n: values[n] for n in keywords})
+            Typer(self.function, plan, self._rules).call(known.args, known.kwargs)
+            self._body = functools.partial(self._rewriting.rewrite(self.function, plan), *given.args, **given.kwargs)
             counts = (range(-(-extent // size)) for extent, size in zip(self.grid, self.group, strict=True))
             for position in itertools.product(*counts):
                 self.run_group(Group(self, position))
@@ -98,7 +93,7 @@ class Interpreter:
         return View(np.zeros(shape, dtype), "a shared array", self.watcher)
 
     def view(self, array: Any, name: str) -> View:
-        return View(np.asarray(array), name, self.watcher)
+        return View(_as_numpy(array), name, self.watcher)
 
     def _outside(self, value: Any, name: str) -> Any:
         """What the kernel sees of an argument, a global or a closure value."""
@@ -134,6 +129,17 @@ class Interpreter:
             if id(trace.tb_frame.f_code) in self._rewriting.codes:
                 yield trace.tb_frame, trace.tb_lasti
             trace = trace.tb_next
+
+
+def _as_numpy(array: Any) -> Array:
+    if isinstance(array, np.ndarray):
+        return np.asarray(array)
+    if not hasattr(array, "ptr"):
+        return np.from_dlpack(array)
+    # A global `mc.Array`. Exporting it would count as the host writing it, and would wait for this very launch.
+    layout = {"shape": array.shape, "strides": array.strides, "typestr": f"|V{array.dtype.itemsize}"}
+    exporter = SimpleNamespace(__array_interface__={"version": 3, "data": (array.ptr, False), **layout}, owner=array)
+    return np.asarray(exporter).view(array.dtype)
 
 
 _RUN_ITEM = Interpreter.run_item.__code__

@@ -13,9 +13,9 @@ from types import CodeType, FunctionType, MethodType
 from typing import Any
 
 from manycore.backends.debug import source
+from manycore.backends.debug.plans import Plan, Rules
 from manycore.backends.debug.samples import Meeting
 from manycore.backends.debug.source import Place
-from manycore.backends.debug.typer import Plan, Rules
 
 _PLACEHOLDER = "\0the scope\0"
 _OPERATORS = tuple(source.OPERATORS.values())

@@ -11,19 +11,15 @@ import ast
 import builtins
 import inspect
 import operator
-from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from types import FunctionType, MethodType
 from typing import Any
 
 import numpy as np
 
 from manycore.backends.debug import source
-from manycore.backends.debug.functions import Functions
-from manycore.backends.debug.numbers import Arithmetic
+from manycore.backends.debug.plans import Plan, Rules
 from manycore.backends.debug.samples import UNKNOWN, Meeting, Sample, Series, concrete, is_constant, sample, type_of
-from manycore.backends.debug.source import Place
 
 # Each name's value, and the meetings that it has passed since it was assigned. None where the code can't be reached.
 Names = dict[str, tuple[Any, frozenset[Meeting]]]
@@ -42,27 +38,6 @@ _COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
     ast.In: lambda item, items: item in items,
     ast.NotIn: lambda item, items: item not in items,
 }
-
-
-@dataclass(eq=False)
-class Plan:
-    """The meetings of one function, as called from one place.
-
-    A statement has those of its names at its "end", and a loop also at the "head" of each round. An expression, and
-    the function's own returns, have one under the name "".
-    """
-
-    meetings: defaultdict[tuple[Place, str], defaultdict[str, Meeting]] = field(
-        default_factory=lambda: defaultdict(lambda: defaultdict(Meeting))
-    )
-    callees: defaultdict[tuple[Place, FunctionType], Plan] = field(default_factory=lambda: defaultdict(Plan))
-
-
-@dataclass(frozen=True)
-class Rules:
-    arithmetic: Arithmetic
-    functions: Functions
-    group: tuple[int, ...]
 
 
 class Typer:

@@ -92,6 +92,12 @@ class View:
     def resolve(self, key: Any) -> tuple[tuple[Any, ...], bool]:
         """`key` with its integers checked and counted from the start, and whether it names one element."""
         parts = key if isinstance(key, tuple) else (key,)
+        if len(parts) == self.ndim:  # the usual case, taken first for speed
+            for part, length in zip(parts, self.shape, strict=True):
+                if type(part) is not int or not 0 <= part < length:
+                    break
+            else:
+                return parts, True
         index: list[Any] = []
         is_element = len(parts) == self.ndim
         axis = 0

@@ -122,24 +122,15 @@ def uint64_hashes(trial):
     trial.agrees(mix, noise(np.uint64, LINE), table(LINE, np.uint64, 4), grid=LINE)
 
 
-def count_visits(out):
-    out[mc.global_id(0), mc.global_id(1), mc.global_id(2)] += 1
+def number_groups(axis: mc.Const[int], out):
+    out[mc.global_id(axis)] += mc.group_id(axis) + mc.num_groups(axis)
 
 
-def number_groups(out):
-    i, j = mc.global_id(0), mc.global_id(1)
-    out[i, j] = mc.group_id(0) + mc.group_id(1) + mc.num_groups(0) * mc.num_groups(1)
-
-
-@case()
-def over_65535_groups_on_an_axis(trial):
-    for grid in ((66_000, 1, 1), (1, 66_000, 1), (1, 1, 66_000)):
-        out = np.zeros(grid, np.uint8)
-        trial.launch(count_visits, out, grid=grid, group=(1, 1, 1))
-        trial.same(out, 1)
-    out = blank((66_000, 1))
-    trial.launch(number_groups, out, grid=out.shape, group=(1, 1))
-    trial.same(out.ravel(), np.arange(66_000) + 66_000)
+@case(each=(0, 1, 2))
+def over_65535_groups_on_an_axis(trial, axis):
+    out, grid = np.zeros(66_000, np.int32), tuple(66_000 if other == axis else 1 for other in range(3))
+    trial.launch(number_groups, axis, out, grid=grid, group=(1, 1, 1))
+    trial.same(out, np.arange(66_000) + 66_000)
 
 
 def visit_line(out):
