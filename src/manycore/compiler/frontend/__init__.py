@@ -1,0 +1,20 @@
+"""Python function -> typed IR.
+
+The function's syntax tree is run on `terms`, which stand for its values, and what must wait for the launch is emitted.
+
+| Modules | Job |
+|---|---|
+| source, liveness | Find the tree of the live function, and see where its variables matter |
+| statements, assignment, loops, expressions, inlining | Walk the tree |
+| control, joins | Branches, and the meeting of paths |
+| kinds, conversions, arithmetic, comparisons | Numbers |
+| indexing, memory, iteration, attributes, text | Arrays, tuples and strings |
+| library | The functions that a kernel may call |
+| prelude | Operations of several steps, written in the kernel language |
+| outside | Arguments, globals and closure values |
+| assembly, uniformity, narrow_sums | Checks on finished IR |
+"""
+
+from manycore.compiler.frontend.entry import translate, translate_function
+
+__all__ = ["translate", "translate_function"]

@@ -1,0 +1,248 @@
+"""The arithmetic and bitwise operators, on numbers."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from manycore.compiler import ir
+from manycore.compiler.frontend import conversions, kinds, limits, operands
+from manycore.compiler.frontend.context import Context
+from manycore.compiler.frontend.control import NeedsConstants
+from manycore.compiler.frontend.kinds import Kind
+from manycore.compiler.frontend.limits import Refusal
+from manycore.compiler.frontend.magnitudes import EXACT_IN_FLOAT64, magnitude
+from manycore.compiler.frontend.prelude import complexes, floats, integers
+from manycore.compiler.frontend.terms import Number, Static, Term
+
+_PYTHON: dict[str, Callable[[Any, Any], Any]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "//": operator.floordiv,
+    "%": operator.mod,
+    "**": operator.pow,
+    "<<": operator.lshift,
+    ">>": operator.rshift,
+    "&": operator.and_,
+    "|": operator.or_,
+    "^": operator.xor,
+}
+_CODES = {"+": "add", "-": "sub", "*": "mul", "/": "div", "&": "and", "|": "or", "^": "xor"}
+_CODES_OF_BOOLS = {"+": "or", "*": "and", "&": "and", "|": "or", "^": "xor"}
+_LARGEST_MULTIPLIED_POWER = 8  # of a float: each multiplication may add an ULP of error
+
+
+def binary(context: Context, symbol: str, left: Term, right: Term) -> Term:
+    a, b = (operands.number(context, term, f"`{symbol}`") for term in (left, right))
+    kind = _result_kind(context, symbol, context.kind(a), context.kind(b))
+    if isinstance(a, Static) and isinstance(b, Static) and (folded := _fold(context, symbol, a, b, kind)):
+        return folded
+    if kind.is_complex:
+        return _of_complex(context, symbol, a, b, kind)
+    if kind.is_float:
+        result = _of_floats(context, symbol, a, b, kind)
+    elif kind.is_bool:
+        x, y = (conversions.meet(context, term, kind).value for term in (a, b))
+        return Number(kind, (context.op(_CODES_OF_BOOLS[symbol], x, y),))
+    else:
+        result = _of_integers(context, symbol, a, b, kind)
+    if symbol in ("+", "-") and kind.dtype.itemsize <= 2:
+        context.narrow_sums[result.value] = context.position
+    return result
+
+
+def _result_kind(context: Context, symbol: str, a: Kind, b: Kind) -> Kind:
+    kind = context.promote(a, b)
+    if symbol in ("<<", ">>", "&", "|", "^") and not kind.is_integral:
+        raise Refusal(f"`{symbol}` needs integers or bools, not {a} and {b}", "Cast with int(...), or use mc.bitcast")
+    if symbol in ("//", "%") and kind.is_complex:
+        raise Refusal(f"`{symbol}` isn't defined for complex numbers", "Use .real and .imag")
+    if symbol == "/" and kind.is_integral:
+        return context.float if kind.weak else context.float.strong
+    if kind is kinds.BOOL:
+        return kind if symbol in ("&", "|", "^") else kinds.INT
+    if kind.is_bool and symbol == "-":
+        raise Refusal("NumPy doesn't subtract bools", "Cast one with int(...), or use `^`")
+    if a is kinds.COMPLEX and b is kinds.FLOAT64:
+        return a  # np.float64 is a float, so Python's complex handles it
+    return kinds.INT8 if kind.is_bool and symbol not in _CODES_OF_BOOLS else kind
+
+
+def _fold(context: Context, symbol: str, a: Static, b: Static, kind: Kind) -> Static | None:
+    """None where the run-time code must decide, as for a division by zero."""
+    if context.kind(a).weak and context.kind(b).weak and isinstance(a.value, int) and isinstance(b.value, int):
+        return _fold_ints(context, symbol, a.value, b.value)
+    x, y = (operands.constant(conversions.convert(context, term, kind), "") for term in (a, b))
+    if kind.is_integer and ((symbol in ("//", "%") and y == 0) or (symbol == "**" and y < 0)):
+        return None
+    if kind is not kinds.COMPLEX:
+        x, y = kind.dtype.type(x), kind.dtype.type(y)
+    try:
+        with np.errstate(all="ignore"):
+            return Static(kind.python_type(_PYTHON[symbol](x, y)))
+    except ArithmeticError:
+        return None
+
+
+def _fold_ints(context: Context, symbol: str, a: int, b: int) -> Static | None:
+    """Constants keep all their bits until they meet a run-time value, so that `x % (2**64 - 59)` suits a uint64."""
+    growth = {"**": (abs(a).bit_length() - 1) * b, "<<": a and a.bit_length() + b, "*": a.bit_length() + b.bit_length()}
+    if growth.get(symbol, 0) > limits.MAX_CONSTANT_BITS and b > 0:
+        raise Refusal(
+            f"this constant would have over {limits.MAX_CONSTANT_BITS} bits",
+            "A kernel's ints have 64 bits: use a float, or pow(base, exponent, modulus)",
+        )
+    try:
+        return context.constant(_PYTHON[symbol](a, b))
+    except (ArithmeticError, ValueError):
+        return None
+
+
+def _of_integers(context: Context, symbol: str, a: Term, b: Term, kind: Kind) -> Number:
+    if kind is kinds.INT and symbol in ("//", "%", ">>", "<<", "**"):
+        for term in (b,) if symbol in ("<<", "**") else (a, b):
+            if isinstance(term, Static) and not kind.holds(term.value):
+                raise Refusal(
+                    f"`{symbol}` needs all of {term.value}, and a Python int in a kernel has 64 bits with its sign",
+                    "Cast the other side with np.uint64(...), or use a float",
+                )
+    x, y = conversions.meet(context, a, kind), conversions.meet(context, b, kind)
+    if symbol in _CODES:
+        return Number(kind, (context.op(_CODES[symbol], x.value, y.value),))
+    if symbol == "**":
+        return _integer_power(context, x, y)
+    if symbol in ("<<", ">>"):
+        return _shift(context, symbol, x, y)
+    require(context, "ne", y.value, "integer division by zero" if symbol == "//" else "integer modulo by zero")
+    return Number(kind, (context.op("floordiv" if symbol == "//" else "mod", x.value, y.value),))
+
+
+def require(context: Context, code: str, value: ir.Value, *message: str | Number) -> None:
+    """Faults unless 0 is "ne", "lt" or "le" the integer `value`."""
+    if isinstance(value, ir.Const):
+        context.check(ir.Const(ir.BOOL, getattr(operator, code)(0, value.number)), *message)
+    elif context.checked and (code != "le" or value.type.is_signed):
+        zero = ir.Const(value.type, 0)
+        context.check(context.op(code, value, zero) if code == "ne" else context.op(code, zero, value), *message)
+
+
+def _shift(context: Context, symbol: str, x: Number, y: Number) -> Number:
+    kind, type = x.kind, x.kind.type
+    code = "shl" if symbol == "<<" else "shr"
+    if kind.weak:
+        require(context, "le", y.value, "negative shift count ", y)
+    if isinstance(y.value, ir.Const) and 0 <= y.value.number < type.bits:
+        return Number(kind, (context.op(code, x.value, y.value),))
+    unsigned = ir.Type.integer(type.bits, False)
+    count = context.op("cast", y.value, type=unsigned) if type.is_signed else y.value
+    in_range = context.op("lt", count, ir.Const(unsigned, type.bits))
+    beyond: ir.Value = ir.Const(type, 0)
+    if code == "shr" and type.is_signed:
+        beyond = context.op("shr", x.value, ir.Const(type, type.bits - 1))
+    return Number(kind, (context.op("select", in_range, context.op(code, x.value, y.value), beyond),))
+
+
+def _integer_power(context: Context, base: Number, exponent: Number) -> Number:
+    if base.kind.weak and context.outside.is_hidden_constant(exponent.value):
+        raise NeedsConstants  # of constants, a negative power is a float
+    require(context, "le", exponent.value, "an integer can't be raised to the negative power ", exponent)
+    if isinstance(exponent.value, ir.Const):
+        return Number(base.kind, (_multiplied(context, base.value, max(exponent.value.number, 0)),))
+    return operands.via_prelude(context, integers.power, base.kind, base, exponent)
+
+
+def _multiplied(context: Context, base: ir.Value, exponent: int) -> ir.Value:
+    if exponent < 2:
+        return base if exponent else ir.Const(base.type, 1)
+    half = _multiplied(context, base, exponent // 2)
+    square = context.op("mul", half, half)
+    return context.op("mul", square, base) if exponent % 2 else square
+
+
+def _of_floats(context: Context, symbol: str, a: Term, b: Term, kind: Kind) -> Number:
+    if symbol == "/" and context.kind(a).is_integral and context.kind(b).is_integral and kind is kinds.FLOAT:
+        return _divide_ints(context, a, b)
+    x, y = conversions.meet(context, a, kind), conversions.meet(context, b, kind)
+    if symbol in _CODES:
+        return conversions.rounded(context, context.op(_CODES[symbol], x.value, y.value), kind)
+    if symbol == "**":
+        return float_power(context, x, y)
+    return operands.via_prelude(context, floats.floor_divide if symbol == "//" else floats.modulo, kind, x, y)
+
+
+def _divide_ints(context: Context, a: Term, b: Term) -> Number:
+    """Python rounds the exact quotient of two ints, even of those that a float can't hold."""
+    is_huge = any(isinstance(term, Static) and not kinds.INT.holds(term.value) for term in (a, b))
+    if not is_huge and not context.relaxed:
+        x, y = (conversions.cast(context, term, kinds.INT) for term in (a, b))
+        if max(magnitude(context, x.value), magnitude(context, y.value)) > EXACT_IN_FLOAT64:
+            return conversions.cast(context, context.expand(integers.true_divide, x, y), kinds.FLOAT)
+    values = [conversions.cast(context, term, kinds.FLOAT).value for term in (a, b)]
+    return Number(kinds.FLOAT, (context.op("div", *values),))
+
+
+def float_power(context: Context, x: Number, y: Number) -> Number:
+    exponent = y.value.number if isinstance(y.value, ir.Const) else None
+    if exponent == 0.5:
+        return operands.via_prelude(context, floats.power_half, x.kind, x)
+    if exponent is None or not exponent.is_integer() or abs(exponent) > _LARGEST_MULTIPLIED_POWER:
+        return conversions.rounded(context, context.op("math", x.value, y.value, detail="pow"), x.kind)
+    # The reciprocal comes first, so that no step overflows unless the result does.
+    base = context.op("div", ir.Const(x.kind.type, 1), x.value) if exponent < 0 else x.value
+    return conversions.rounded(context, _multiplied(context, base, abs(int(exponent))), x.kind)
+
+
+def _of_complex(context: Context, symbol: str, a: Term, b: Term, kind: Kind) -> Number:
+    if symbol == "/":
+        return operands.via_prelude(context, complexes.python_divide if kind.weak else complexes.divide, kind, a, b)
+    if symbol == "**":
+        exponent = complex(b.value) if isinstance(b, Static) and abs(b.value) < 100 else 0.5
+        if exponent.imag == 0 and exponent.real.is_integer():
+            base = operands.working(context, a, kind)
+            result = context.expand(complexes.constant_power, base, Static(int(exponent.real)))
+            return conversions.cast(context, result, kind)
+        return operands.via_prelude(context, complexes.power, kind, a, b)
+    (xr, xi), (yr, yi) = (conversions.meet(context, term, kind).parts for term in (a, b))
+    if symbol != "*":
+        return Number(kind, (context.op(_CODES[symbol], xr, yr), context.op(_CODES[symbol], xi, yi)))
+    real = context.op("sub", context.op("mul", xr, yr), context.op("mul", xi, yi))
+    return Number(kind, (real, context.op("add", context.op("mul", xr, yi), context.op("mul", xi, yr))))
+
+
+def unary(context: Context, symbol: str, operand: Term) -> Term:
+    """`-`, `+` or `~`."""
+    term = operands.number(context, operand, f"`{symbol}`")
+    kind = kinds.INT if context.kind(term) is kinds.BOOL else context.kind(term)
+    if symbol == "~" and not kind.is_integral:
+        raise Refusal(f"`~` needs an integer or a bool, not {term.describe()}", "Use `not` for its opposite truth")
+    if symbol != "~" and kind.is_bool:
+        raise Refusal(f"NumPy has no unary `{symbol}` for bools", "Cast it with int(...), or use `not`")
+    term = conversions.convert(context, term, kind)
+    if symbol == "+":
+        return term
+    if isinstance(term, Static):
+        with np.errstate(all="ignore"):
+            return Static(-term.value if symbol == "-" else ~term.value)
+    assert isinstance(term, Number)
+    return Number(kind, tuple(context.op("neg" if symbol == "-" else "not", part) for part in term.parts))
+
+
+def absolute(context: Context, operand: Term) -> Term:
+    term = operands.number(context, operand, "abs")
+    if isinstance(term, Static) and not context.kind(term).is_complex:
+        with np.errstate(all="ignore"):
+            return Static(abs(term.value))
+    number = conversions.materialize(context, term)
+    kind = number.kind
+    if kind.is_complex:
+        return Number(kind.real, (context.op("math", *number.parts, detail="hypot"),))
+    if kind.is_float:
+        return Number(kind, (context.op("abs", number.value),))
+    if kind.type.is_signed:
+        return Number(kind, (context.op("max", number.value, context.op("neg", number.value)),))
+    return conversions.cast(context, number, kinds.INT) if kind.weak else number

@@ -1,0 +1,84 @@
+"""Makes a program of the finished IR, and checks what only the whole shows."""
+
+from __future__ import annotations
+
+from manycore.compiler import ir
+from manycore.compiler.frontend import limits
+from manycore.compiler.frontend.context import Context, too_deep
+from manycore.compiler.frontend.limits import Refusal
+
+_MAX_DEPTH = 99  # of constructs, the blocks for `break`, `continue` and `return` included
+
+
+def assemble(context: Context, name: str, body: ir.Block) -> ir.Program:
+    outside = context.outside
+    body.body.nodes[:0] = outside.prologue.nodes
+    used: dict[ir.Buffer, ir.Position | None] = {}
+    sites: dict[ir.Site, None] = {}
+    for op in ir.operations(body):
+        if isinstance(op.detail, ir.Buffer):
+            used.setdefault(op.detail, op.position)
+        elif isinstance(op.detail, ir.Site):
+            sites[op.detail] = None
+    _check_depth(context, body, 1)
+    _check_memory(used, "local", limits.MAX_LOCAL_BYTES, "a work-item")
+    _check_memory(used, "shared", limits.MAX_SHARED_BYTES, "a group")
+    if outside.features is not None:
+        _check_features(context, body)
+    buffers = [buffer for buffer in outside.buffers if buffer.space == "global"]
+    buffers += [buffer for buffer in used if buffer.space != "global"]
+    return ir.Program(name, body, tuple(buffers), tuple(sites), outside.words, context.rank, context.group)
+
+
+def _check_depth(context: Context, node: ir.Construct, depth: int) -> None:
+    context.position = getattr(node, "position", None) or context.position
+    if depth > _MAX_DEPTH:
+        raise too_deep()
+    for region in node.regions:
+        for inner in region.nodes:
+            if not isinstance(inner, ir.Op):
+                _check_depth(context, inner, depth + 1)
+
+
+def _check_memory(used: dict[ir.Buffer, ir.Position | None], space: str, limit: int, owner: str) -> None:
+    total = 0
+    for buffer, position in used.items():
+        total += buffer.length * buffer.type.size if buffer.space == space else 0
+        if total > limit:
+            raise too_much_memory(space, total, limit, owner, position)
+
+
+def too_much_memory(space: str, total: int, limit: int, owner: str, position: ir.Position | None) -> Refusal:
+    return Refusal(
+        f"mc.{space} arrays take {total:,} bytes, and {owner} can have at most {limit:,}",
+        "Make them smaller, or pass an array as scratch space",
+        position,
+    )
+
+
+def _check_features(context: Context, body: ir.Block) -> None:
+    has = context.outside.has
+    for node in ir.walk(body):
+        if not has("float64") and _needs_float64(node):
+            raise Refusal(
+                "this computes in float64, which the device lacks",
+                "Use float32 arrays and @mc.kernel(float32=True), or cast with np.float32(...)",
+                getattr(node, "position", None),
+            )
+        if not isinstance(node, ir.Op) or not isinstance(node.detail, ir.Buffer):
+            continue
+        buffer = node.detail
+        if node.code in ir.opcodes.ATOMICS and buffer.type.size == 8 and not has("atomics64"):
+            raise Refusal("the device lacks atomics on 64-bit numbers", "Use a 32-bit array", node.position)
+        if buffer.type in (ir.I64, ir.U64) and not has("int64"):
+            raise Refusal("the device lacks arrays of 64-bit integers", "Use int32 or uint32", node.position)
+        if buffer in context.outside.half_buffers and not has("float16"):
+            raise Refusal("the device lacks arrays of 16-bit floats", "Use float32", node.position)
+
+
+def _needs_float64(node: ir.Node) -> bool:
+    if isinstance(node, ir.Op):
+        values = [*node.operands, *filter(None, [node.result])] if node.code != "argument" else []
+    else:
+        values = [*node.results, *getattr(node, "parameters", ())]
+    return any(value.type is ir.F64 for value in values)

@@ -1,0 +1,142 @@
+"""Assignments, and the annotations on them."""
+
+from __future__ import annotations
+
+import ast
+import types
+import typing
+
+import numpy as np
+
+from manycore.compiler import ir
+from manycore.compiler.frontend import indexing, iteration, memory, operands
+from manycore.compiler.frontend.context import Context
+from manycore.compiler.frontend.expressions import SYMBOLS, evaluate, operate
+from manycore.compiler.frontend.frame import Frame
+from manycore.compiler.frontend.library.builtins import python_type
+from manycore.compiler.frontend.limits import Refusal
+from manycore.compiler.frontend.terms import Static, Term, Tuple, View, is_none
+from manycore.lang import ArrayAnnotation, Const, ConstAnnotation
+
+
+def plain(frame: Frame, node: ast.Assign) -> None:
+    term = evaluate(frame, node.value)
+    for target in node.targets:
+        assign(frame, target, term)
+
+
+def assign(frame: Frame, target: ast.expr, term: Term) -> None:
+    if isinstance(target, ast.Name):
+        frame.write(target.id, term)
+    elif isinstance(target, ast.Tuple | ast.List):
+        _unpack(frame, target, term)
+    else:
+        place = _place(frame, target)
+        memory.store(frame.context, place, operands.number(frame.context, term, "an array's element"))
+
+
+def _place(frame: Frame, target: ast.expr) -> View:
+    if not isinstance(target, ast.Subscript):
+        frame.at(target)
+        raise Refusal("kernels can't assign to an attribute", "Use an array, or a NamedTuple's ._replace(...)")
+    base, index = evaluate(frame, target.value), evaluate(frame, target.slice)
+    frame.at(target)
+    return indexing.element(frame.context, base, index, frame.source.quote(target.value))
+
+
+def _unpack(frame: Frame, target: ast.Tuple | ast.List, term: Term) -> None:
+    frame.at(target)
+    items, targets = list(iteration.items_of(frame.context, term, "unpacking")), list(target.elts)
+    for number, starred in enumerate(targets):
+        if isinstance(starred, ast.Starred) and len(items) >= len(targets) - 1:
+            rest = slice(number, len(items) - (len(targets) - 1 - number))
+            items[rest], targets[number] = [Tuple(tuple(items[rest]))], starred.value
+    if len(items) != len(targets):
+        raise Refusal(f"{len(items)} values can't be unpacked into {len(targets)} targets", "Make the numbers agree")
+    for inner, item in zip(targets, items, strict=True):
+        assign(frame, inner, item)
+
+
+def augmented(frame: Frame, node: ast.AugAssign) -> None:
+    context, target = frame.context, node.target
+    place = None
+    if isinstance(target, ast.Name):
+        frame.at(target)
+        old = frame.read(target.id)
+        if isinstance(old, View):  # NumPy changes the array, not the name
+            place = old
+    else:
+        place = _place(frame, target)
+        old = memory.load(context, place)
+    operand = evaluate(frame, node.value)
+    frame.at(node)
+    new = operate(context, SYMBOLS[type(node.op)], old, operand)
+    if place is None:
+        assign(frame, target, new)
+    else:
+        memory.store(context, place, operands.number(context, new, "an array's element"))
+
+
+def annotated(frame: Frame, node: ast.AnnAssign) -> None:
+    if node.value is None:
+        return
+    term = evaluate(frame, node.value)
+    wanted = _annotation(frame, node.annotation, node.annotation)
+    frame.at(node)
+    if not _fits(frame.context, term, wanted):
+        raise Refusal(
+            f"`{frame.source.quote(node.target)}` is annotated {frame.source.quote(node.annotation)}, "
+            f"but its value is {term.describe()}",
+            "An annotation never casts: cast the value, as in np.float32(...), or change the annotation",
+        )
+    assign(frame, node.target, term)
+
+
+def _annotation(frame: Frame, node: ast.expr, written: ast.expr) -> object:
+    """The object that Python would make of an annotation. `written` is the place to point at."""
+    if isinstance(node, ast.Tuple):
+        return tuple(_annotation(frame, item, written) for item in node.elts)
+    try:
+        if isinstance(node, ast.Constant) and isinstance(node.value, str):
+            quoted = ast.parse(node.value.strip(), mode="eval").body
+            for inner in ast.walk(quoted):
+                ast.copy_location(inner, written)
+            return _annotation(frame, quoted, written)
+        if isinstance(node, ast.Subscript):
+            base: typing.Any = _annotation(frame, node.value, written)
+            if not isinstance(base, tuple):
+                return base[_annotation(frame, node.slice, written)]
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitOr):
+            return _Either(_annotation(frame, node.left, written), _annotation(frame, node.right, written))
+    except (SyntaxError, TypeError) as error:
+        frame.at(written)
+        raise Refusal(f"this annotation can't be evaluated ({error})", "Correct it, or leave it out") from None
+    return operands.constant(evaluate(frame, node), "an annotation")
+
+
+class _Either(typing.NamedTuple):
+    first: object
+    second: object
+
+
+def _fits(context: Context, term: Term, wanted: object) -> bool:
+    origin, parameters = typing.get_origin(wanted), typing.get_args(wanted)
+    if isinstance(wanted, _Either) or origin in (typing.Union, types.UnionType):
+        return any(_fits(context, term, one) for one in (wanted if isinstance(wanted, _Either) else parameters))
+    if origin in (typing.Final, typing.Annotated):
+        return _fits(context, term, parameters[0])
+    if wanted is Const or isinstance(wanted, ConstAnnotation):
+        return isinstance(term, Static | Tuple) and _fits(context, term, getattr(wanted, "type", object))
+    if isinstance(wanted, ArrayAnnotation):
+        if not isinstance(term, View):
+            return False
+        return wanted.admits(term.kind.dtype, tuple(n.number if isinstance(n, ir.Const) else None for n in term.shape))
+    if origin is tuple and isinstance(term, Tuple):
+        each = parameters[:1] * len(term.items) if ... in parameters else parameters
+        return len(each) == len(term.items) and all(map(_fits, [context] * len(each), term.items, each))
+    if wanted is None:
+        return is_none(term)
+    cls = wanted.type if isinstance(wanted, np.dtype) else origin or wanted
+    if cls is typing.Any or not isinstance(cls, type) or getattr(cls, "_is_protocol", False):
+        return True
+    return (isinstance(term, View) and hasattr(cls, "_address")) or issubclass(python_type(context, term), cls)

@@ -1,0 +1,128 @@
+"""`term.name`."""
+
+from __future__ import annotations
+
+import inspect
+from dataclasses import replace
+from functools import partial, reduce
+from types import FunctionType, ModuleType
+
+import numpy as np
+
+from manycore.compiler.bindings import MISSING, Binding
+from manycore.compiler.frontend import memory
+from manycore.compiler.frontend.context import Context
+from manycore.compiler.frontend.library import methods
+from manycore.compiler.frontend.limits import Refusal, whole_arrays
+from manycore.compiler.frontend.terms import Method, Range, Static, Term, Tuple, View, i64, integer, is_number
+
+
+def attribute(context: Context, term: Term, name: str, owner: str) -> Term:
+    """`owner` is what the user called `term`."""
+    found: Term | None = None
+    if isinstance(term, View):
+        found = _of_array(context, term, name)
+    elif isinstance(term, Tuple):
+        found = _of_tuple(context, term, name, owner)
+    elif isinstance(term, Range) and name in ("start", "stop", "step"):
+        found = getattr(term, name)
+    elif is_number(term):
+        found = _of_number(context, term, name)
+        if found is None and isinstance(term, Static) and name in ("value", "name"):  # of an IntEnum
+            found = _of_object(context, term, name, owner)
+    elif isinstance(term, Static):
+        found = _of_object(context, term, name, owner)
+    if found is None:
+        raise Refusal(
+            f"`{owner}` is {term.describe()}, which has no attribute `{name}` in a kernel",
+            "Check the spelling, or compute it before the launch",
+        )
+    return found
+
+
+def _of_array(context: Context, view: View, name: str) -> Term | None:
+    dtype = view.kind.dtype
+    if name == "shape":
+        return Tuple(tuple(integer(length) for length in view.shape))
+    if name in ("size", "nbytes"):
+        unit = i64(1 if name == "size" else dtype.itemsize)
+        return integer(reduce(partial(memory.multiply, context), view.shape, unit))
+    if name == "T":
+        return replace(view, shape=view.shape[::-1], strides=view.strides[::-1])
+    constants = {"ndim": len(view.shape), "dtype": dtype, "itemsize": dtype.itemsize}
+    if name not in constants and hasattr(np.ndarray, name):
+        raise whole_arrays(f"an array's `.{name}` isn't available")
+    return Static(constants[name]) if name in constants else None
+
+
+def _of_number(context: Context, term: Term, name: str) -> Term | None:
+    kind = context.kind(term)
+    if not hasattr(kind.python_type, name):
+        return None
+    if name in ("real", "imag"):
+        return methods.part(context, term, name)
+    if name in methods.OF_NUMBERS:
+        return Method(methods.OF_NUMBERS[name], term, built_in=True)
+    if name in ("dtype", "itemsize", "ndim", "size", "shape"):
+        return context.outside.lift(context, getattr(kind.python_type(0), name), name)
+    return None
+
+
+def _of_tuple(context: Context, term: Tuple, name: str, owner: str) -> Term | None:
+    fields = getattr(term.cls, "_fields", ())
+    defined = inspect.getattr_static(term.cls, name, None)
+    if name in fields and not isinstance(defined, FunctionType | property):
+        return term.items[fields.index(name)]
+    if name == "_replace" and fields:
+        return Method(methods.replace_fields, term, built_in=True)
+    if hasattr(tuple, name):
+        return None
+    return _of_class(context, term, term.cls, name) or _read(context, Binding(term.cls, name), f"{owner}.{name}")
+
+
+def _of_object(context: Context, term: Static, name: str, owner: str) -> Term | None:
+    value = term.value
+    if isinstance(value, ModuleType):
+        holder = vars(value) if name in vars(value) else value
+        return _read(context, Binding(holder, name), f"{owner}.{name}")
+    if isinstance(value, np.dtype | np.finfo | np.iinfo | str):
+        found = getattr(value, name, MISSING)
+        is_usable = found is not MISSING and (isinstance(found, type) or not callable(found))
+        return context.outside.lift(context, found, f"{owner}.{name}") if is_usable else None
+    if isinstance(value, type):
+        defined = inspect.getattr_static(value, name, None)
+        if isinstance(defined, classmethod):
+            return _of_class(context, term, value, name)
+    elif name not in getattr(value, "__dict__", ()) and (method := _of_class(context, term, type(value), name)):
+        return method
+    return _read(context, Binding(value, name), f"{owner}.{name}")
+
+
+def _of_class(context: Context, term: Term, cls: type, name: str) -> Term | None:
+    """A method or a property's value. A bound method is a new object each time, so its function is what is watched."""
+    defined = inspect.getattr_static(cls, name, None)
+    if isinstance(defined, classmethod):
+        bound = Binding(_Unbound(cls, name), "function")
+        return Method(context.outside.watch(context, bound), Static(cls))
+    if isinstance(defined, FunctionType):
+        return Method(context.outside.watch(context, Binding(cls, name)), term)
+    if isinstance(defined, property) and isinstance(defined.fget, FunctionType) and isinstance(term, Tuple):
+        context.outside.watch(context, Binding(cls, name))
+        return context.inliner(context, defined.fget, [term], {})
+    return None
+
+
+class _Unbound:
+    """The function of a class method, as something that a `Binding` can watch."""
+
+    def __init__(self, cls: type, name: str) -> None:
+        self.cls = cls
+        self.name = name
+
+    @property
+    def function(self) -> object:
+        return getattr(getattr(self.cls, self.name), "__func__", None)
+
+
+def _read(context: Context, binding: Binding, name: str) -> Term | None:
+    return context.outside.read(context, binding, name)

@@ -1,0 +1,161 @@
+"""The state of one translation."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NoReturn
+
+import numpy as np
+
+from manycore.compiler import ir
+from manycore.compiler.frontend import kinds, limits
+from manycore.compiler.frontend.kinds import Kind
+from manycore.compiler.frontend.limits import Refusal
+from manycore.compiler.frontend.outside import Outside
+from manycore.compiler.frontend.terms import Number, Static, Term, is_python_number
+from manycore.compiler.signature import Options
+
+Message = Sequence[str | Number]
+Inliner = Callable[["Context", Any, Sequence[Term], dict[str, Term]], Term]
+
+
+class Diverted(Exception):
+    """Control has left the region that is being built, so what follows in it is never reached."""
+
+
+class Context:
+    def __init__(self, options: Options, outside: Outside, inliner: Inliner) -> None:
+        self.outside = outside
+        self.inliner = inliner
+        self.checked = options.checked
+        self.float32 = options.float32
+        self.relaxed = options.fastmath
+        self.is_kernel = True  # rather than a function that gives a number
+        self.rank = 1
+        self.group = (1, 1, 1)
+
+        self.region = ir.Region()
+        self.position: ir.Position | None = None
+        self.variables: dict[str, Term] = {}  # those of the function that is being translated
+        self.calls: list[object] = []  # the functions that are being inlined, outermost first
+        self.call_sites: list[object] = []  # and where each was called
+        self.first_argument = ""  # the words for it, in the call that is being made
+        self.in_prelude = False
+        self.nesting = 0
+        self.steps = 0
+
+        # The order in which values were made tells whether one is visible after a construct. Arguments aren't listed.
+        self.births: dict[ir.Value, int] = {}
+        self.magnitudes = outside.magnitudes
+        self.narrow_sums: dict[ir.Value, ir.Position | None] = {}  # results of + and - in 8 or 16 bits
+        self.loop_types: dict[object, dict[object, dict[str, Term]]] = {}  # what earlier passes found for each loop
+        self.promotions = 0  # how often paths have met with different types
+        self.left_on_hidden = False  # whether a branch on a hidden number has led out of its `if`
+
+    def step(self, count: int = 1) -> None:
+        self.steps += count
+        if self.steps > limits.MAX_STEPS:
+            raise Refusal(
+                f"the kernel is too large: over {limits.MAX_STEPS:,} steps, with every helper inlined",
+                "Use a loop over a range in place of repeated calls or long tuples, or split the kernel",
+            )
+
+    def fresh(self, type: ir.Type) -> ir.Value:
+        value = ir.Value(type)
+        self.births[value] = len(self.births)
+        return value
+
+    def op(self, code: str, *operands: ir.Value, type: ir.Type | None = None, detail: Any = None) -> ir.Value:
+        self.step()
+        result = self.fresh(type or ir.builder.result_type(code, operands, detail))
+        self.region.nodes.append(ir.Op(code, operands, result, detail, self.relaxed, self.position))
+        return result
+
+    def effect(self, code: str, *operands: ir.Value, detail: Any = None) -> None:
+        self.step()
+        self.region.nodes.append(ir.Op(code, operands, None, detail, False, self.position))
+
+    def site(self, parts: Sequence[str | ir.Field]) -> ir.Site:
+        assert self.position is not None
+        return ir.Site(tuple(parts), self.position)
+
+    def report(self, message: Message) -> tuple[ir.Site, list[ir.Value]]:
+        parts = [part if isinstance(part, str) else ir.Field(part.kind.dtype, True) for part in message]
+        return self.site(parts), [value for part in message if isinstance(part, Number) for value in part.parts]
+
+    def check(self, holds: ir.Value, *message: str | Number) -> None:
+        """Faults unless `holds`. `checked=False` drops it."""
+        if self.checked and holds != ir.Const(ir.BOOL, True):
+            site, values = self.report(message)
+            self.effect("check", holds, *values, detail=site)
+
+    def fault(self, site: ir.Site, *values: ir.Value) -> NoReturn:
+        self.effect("check", ir.Const(ir.BOOL, False), *values, detail=site)
+        raise Diverted
+
+    @contextmanager
+    def inside(self, region: ir.Region, nests: bool = True) -> Iterator[None]:
+        """Builds `region`, until the end of the `with` or until control leaves it."""
+        outer, self.region = self.region, region
+        self.nesting += nests
+        if self.nesting > limits.MAX_NESTING:
+            raise too_deep()
+        try:
+            yield
+        except Diverted:
+            pass
+        finally:
+            self.region = outer
+            self.nesting -= nests
+
+    @contextmanager
+    def exactly(self) -> Iterator[None]:
+        """For steps that `fastmath` must leave alone."""
+        outer, self.relaxed = self.relaxed, False
+        try:
+            yield
+        finally:
+            self.relaxed = outer
+
+    def expand(self, function: Callable[..., object], *arguments: Term) -> Term:
+        """Inlines a function of the prelude. It sees no options, and its code counts as the caller's line."""
+        outer = self.checked, self.float32, self.relaxed, self.in_prelude
+        self.checked, self.float32, self.relaxed, self.in_prelude = False, False, False, True
+        try:
+            return self.inliner(self, function, arguments, {})
+        finally:
+            self.checked, self.float32, self.relaxed, self.in_prelude = outer
+
+    @property
+    def float(self) -> Kind:
+        """The kind of Python's float."""
+        return kinds.NARROW_FLOAT if self.float32 else kinds.FLOAT
+
+    def kind(self, term: Term) -> Kind:
+        if isinstance(term, Number):
+            return term.kind
+        assert isinstance(term, Static) and is_python_number(term.value), term
+        value = term.value
+        if isinstance(value, np.generic):
+            return kinds.kind_of(value.dtype)
+        if isinstance(value, int):
+            return kinds.BOOL if isinstance(value, bool) else kinds.INT
+        return self.float.complex if isinstance(value, complex) else self.float
+
+    def promote(self, *given: Kind) -> Kind:
+        return kinds.promote(*given, float32=self.float32)
+
+    def constant(self, value: object) -> Static:
+        """`value`, with a Python float rounded as `float32=True` asks."""
+        if self.float32 and isinstance(value, float | complex) and not isinstance(value, np.generic):
+            with np.errstate(all="ignore"):
+                value = (np.float32 if isinstance(value, float) else np.complex64)(value).item()
+        return Static(value)
+
+
+def too_deep() -> Refusal:
+    return Refusal(
+        f"branches and loops are nested over {limits.MAX_NESTING} deep, counting those of helpers",
+        "Flatten them with early returns, or split the kernel",
+    )

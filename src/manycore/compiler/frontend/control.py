@@ -1,0 +1,137 @@
+"""Builds the IR's branches and blocks, and joins the paths that leave them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container, Sequence
+from dataclasses import dataclass
+from typing import NoReturn
+
+from manycore.compiler import ir
+from manycore.compiler.frontend.context import Context, Diverted
+from manycore.compiler.frontend.joins import Join
+from manycore.compiler.frontend.limits import Refusal
+from manycore.compiler.frontend.terms import NONE, UNSET, Number, Static, Term, Unusable
+
+Action = Callable[[], Term | None]
+Live = Container[str] | None  # the variables that may be read afterwards; None for all
+
+
+class NeedsConstants(Exception):
+    """A number that was made a hidden argument would change the kernel's meaning that way."""
+
+
+@dataclass(slots=True)
+class Arrival:
+    region: ir.Region
+    variables: dict[str, Term]
+    term: Term
+    position: ir.Position | None
+
+
+class Meeting:
+    """The point after an `If` or a `Block`, with the paths that reach it."""
+
+    def __init__(self, context: Context, target: ir.If | ir.Block) -> None:
+        self.context = context
+        self.target = target
+        self.start = len(context.births)
+        self.before = dict(context.variables)
+        self.position = context.position
+        self.arrivals: list[Arrival] = []
+
+    def arrive(self, term: Term | None = None) -> NoReturn:
+        context = self.context
+        self.arrivals.append(Arrival(context.region, context.variables, term or NONE, context.position))
+        raise Diverted
+
+    def close(self, live: Live, what: str = "the value") -> Term:
+        """Emits the construct, sets the variables that hold after it, and gives the term that the paths bring."""
+        context, target, arrivals = self.context, self.target, self.arrivals
+        context.position = self.position
+        if isinstance(target, ir.Block) and all(arrival.region is target.body for arrival in arrivals):
+            context.region.nodes += target.body.nodes  # nothing leaves it early, so it needn't be a block
+            if not arrivals:
+                raise Diverted
+            context.variables = arrivals[0].variables
+            return arrivals[0].term
+        context.region.nodes.append(target)
+        if not arrivals:
+            raise Diverted
+
+        promotions = context.promotions
+        join = Join(context, self.start)
+        term = join.merge([arrival.term for arrival in arrivals])
+        if isinstance(term, Unusable) and term.refusal:
+            raise Refusal(f"{what} has no single type: {term.refusal.problem}", term.refusal.cure)
+        variables, joined = self._variables(join, live)
+        if context.left_on_hidden and context.promotions > promotions:
+            raise NeedsConstants
+
+        target.results = tuple(join.slots)
+        for arrival in arrivals:
+            with context.inside(arrival.region, nests=False):
+                context.position = arrival.position
+                values = list(join.fill(term, arrival.term))
+                for name in joined:
+                    values += join.fill(variables[name], arrival.variables.get(name))
+                arrival.region.exit = ir.Exit(target, tuple(values))
+        context.variables, context.position = variables, self.position
+        return term
+
+    def _variables(self, join: Join, live: Live) -> tuple[dict[str, Term], list[str]]:
+        """All variables after the meeting, and the names of those that were joined."""
+        variables, joined = {}, []
+        for name in dict.fromkeys(name for arrival in self.arrivals for name in arrival.variables):
+            terms = [arrival.variables.get(name, UNSET) for arrival in self.arrivals]
+            old = self.before.get(name)
+            if old is not None and all(term is old for term in terms):
+                variables[name] = old
+            elif live is None or name in live:
+                variables[name] = join.merge(terms)
+                joined.append(name)
+        return variables, joined
+
+
+def branch(context: Context, condition: Term, then: Action, otherwise: Action, live: Live = None) -> Term:
+    """Runs one action or the other, by the bool `condition`. A constant one leaves the other untyped."""
+    if isinstance(condition, Static):
+        return (then if condition.value else otherwise)() or NONE
+    assert isinstance(condition, Number)
+    node = ir.If(condition.value, position=context.position)
+    meeting = Meeting(context, node)
+    on_hidden = not context.in_prelude and context.outside.is_hidden_constant(condition.value)
+    for region, action in zip(node.regions, (then, otherwise), strict=True):
+        context.variables = dict(meeting.before)
+        with context.inside(region):
+            meeting.arrive(action())
+    # With a constant, only one side would have been typed. That matters only if its types promote.
+    context.left_on_hidden |= on_hidden and len(meeting.arrivals) < 2
+    promotions = context.promotions
+    term = meeting.close(live)
+    if on_hidden and context.promotions > promotions:
+        raise NeedsConstants
+    return term
+
+
+def block(context: Context, action: Callable[[Meeting], Term | None], live: Live, what: str = "the value") -> Term:
+    """Runs `action`, which may leave early by arriving at the meeting that it is given."""
+    node = ir.Block()
+    meeting = Meeting(context, node)
+    with context.inside(node.body, nests=False):
+        meeting.arrive(action(meeting))
+    return meeting.close(live, what)
+
+
+def first_of(context: Context, cases: Sequence[tuple[Callable[[], Term], Action]], last: Action, live: Live) -> Term:
+    """The action of the first case whose condition holds, or else `last`. The cases don't nest, however many."""
+
+    def try_each(meeting: Meeting) -> Term | None:
+        for condition, action in cases:
+            branch(context, condition(), lambda action=action: meeting.arrive(action()), nothing)  # type: ignore[misc]
+        return last()
+
+    return block(context, try_each, live)
+
+
+def nothing() -> None:
+    """The action of an empty branch."""

@@ -1,0 +1,165 @@
+"""Turns a number of one type into another."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from manycore.compiler import ir
+from manycore.compiler.frontend import kinds
+from manycore.compiler.frontend.context import Context
+from manycore.compiler.frontend.kinds import Kind
+from manycore.compiler.frontend.limits import Refusal
+from manycore.compiler.frontend.magnitudes import EXACT_IN_FLOAT64, magnitude
+from manycore.compiler.frontend.prelude import rounding
+from manycore.compiler.frontend.terms import Number, Static, Term
+
+
+def convert(context: Context, term: Term, kind: Kind) -> Term:
+    """`term` as `astype` or a store would make it. A constant stays one."""
+    if isinstance(term, Static):
+        return Static(_convert_constant(term.value, context.kind(term), kind))
+    assert isinstance(term, Number)
+    return _convert_number(context, term, kind)
+
+
+def cast(context: Context, term: Term, kind: Kind) -> Number:
+    """Like `convert`, but always as IR values."""
+    converted = convert(context, term, kind)
+    if isinstance(converted, Number):
+        return converted
+    assert isinstance(converted, Static)
+    value = converted.value
+    if kind.is_complex:
+        return Number(kind, (ir.Const(kind.type, float(value.real)), ir.Const(kind.type, float(value.imag))))
+    bits = ir.Const(ir.U16, int(value.view(np.uint16))) if kind.is_half else None
+    return Number(kind, (ir.Const(kind.type, float(value) if kind.is_float else int(value)),), bits)
+
+
+def materialize(context: Context, term: Term) -> Number:
+    return term if isinstance(term, Number) else cast(context, term, context.kind(term))
+
+
+def meet(context: Context, term: Term, kind: Kind) -> Number:
+    """`term` in the type that it was promoted to. A Python int must fit."""
+    if isinstance(term, Number) and term.kind is kinds.INT and kind.is_integer and context.checked:
+        tests = []
+        if kind.type is not ir.I64:
+            tests.append(context.op("le", ir.Const(ir.I64, kind.type.lowest), term.value))
+        if kind.type.size < 8:
+            tests.append(context.op("le", term.value, ir.Const(ir.I64, kind.type.highest)))
+        for holds in tests:
+            context.check(holds, "the Python int ", term, f" doesn't fit {kind}")
+    return cast(context, term, kind)
+
+
+def truth(context: Context, number: Number) -> ir.Value:
+    if number.kind.is_bool:
+        return number.value
+    tests = [context.op("ne", part, ir.Const(part.type, 0)) for part in number.parts]
+    return context.op("or", *tests) if number.kind.is_complex else tests[0]
+
+
+def rounded(context: Context, value: ir.Value, kind: Kind) -> Number:
+    """The result of an operation that was done in `kind.type`, as a number of `kind`."""
+    if not kind.is_half:
+        return Number(kind, (value,))
+    if kind.is_bfloat:
+        result = context.expand(rounding.to_bfloat16, Number(kinds.FLOAT32, (value,)))
+        return Number(kind, materialize(context, result).parts)
+    with context.exactly():
+        return from_stored(context, kind, context.op("pack_half", value))
+
+
+def from_stored(context: Context, kind: Kind, stored: ir.Value) -> Number:
+    if kind.is_bool:
+        return Number(kind, (context.op("ne", stored, ir.Const(ir.U8, 0)),))
+    if kind.is_bfloat:
+        wide = context.op("shl", context.op("cast", stored, type=ir.U32), ir.Const(ir.U32, 16))
+        return Number(kind, (context.op("bitcast", wide, type=ir.F32),), stored)
+    if kind.is_half:
+        return Number(kind, (context.op("unpack_half", stored),), stored)
+    return Number(kind, (stored,))
+
+
+def to_stored(context: Context, number: Number) -> tuple[ir.Value, ...]:
+    kind = number.kind
+    if kind.is_bool:
+        return (context.op("cast", number.value, type=ir.U8),)
+    if number.bits is not None:
+        return (number.bits,)
+    if kind.is_bfloat:
+        high = context.op("shr", context.op("bitcast", number.value, type=ir.U32), ir.Const(ir.U32, 16))
+        return (context.op("cast", high, type=ir.U16),)
+    return (context.op("pack_half", number.value),) if kind.is_half else number.parts
+
+
+def _loses_imaginary(source: Kind, kind: Kind) -> Refusal:
+    return Refusal(f"making {kind} of {source} would drop the imaginary part", "Use .real, .imag or abs(...)")
+
+
+def _convert_constant(value: Any, source: Kind, kind: Kind) -> Any:
+    if kind.is_bool:
+        return kind.python_type(bool(value))
+    if source.is_complex and not kind.is_complex:
+        raise _loses_imaginary(source, kind)
+    if kind.is_integer:
+        return kind.python_type(_constant_integer(value, source, kind))
+    if source is kinds.INT and not (kind.is_bfloat and kinds.INT.holds(value)):
+        value = float(value) if abs(value) < 2**1024 - 2**970 else math.inf if value > 0 else -math.inf
+    with np.errstate(all="ignore"):
+        result = np.asarray(np.float32(value) if source.is_half else value).astype(kind.dtype)[()]
+    return result.item() if kind.weak else result
+
+
+def _constant_integer(value: Any, source: Kind, kind: Kind) -> int:
+    if source.is_float:
+        number = float(value)
+        return 0 if math.isnan(number) else int(max(kind.type.lowest, min(kind.type.highest, number)))
+    if kind.weak:
+        return int(value)
+    if source.weak and not kind.holds(value):
+        raise Refusal(
+            f"the Python int {value} doesn't fit {kind}",
+            "Use a value that fits, or cast the other side to a wider type such as np.int64",
+        )
+    return int(kind.type.wrap(int(value)))
+
+
+def _convert_number(context: Context, number: Number, kind: Kind) -> Number:
+    source = number.kind
+    if source.dtype == kind.dtype:
+        return number if source is kind else Number(kind, number.parts, number.bits)
+    if kind.is_bool:
+        return Number(kind, (truth(context, number),))
+    if kind.is_complex:
+        parts = [_convert_number(context, Number(source.real, (part,)), kind.real).value for part in number.parts]
+        return Number(kind, (*parts, ir.Const(kind.type, 0))[:2])
+    if source.is_complex:
+        raise _loses_imaginary(source, kind)
+    if kind.is_half:
+        return rounded(context, _before_half(context, number, kind), kind)
+    if kind.is_integer and source.is_float:
+        return Number(kind, (context.op("saturate", number.value, type=kind.type),))
+    if kind.type is source.type:
+        return Number(kind, number.parts)
+    if kind.type is ir.F32:
+        if source.type is ir.F64 and (narrow := context.outside.narrow_argument(context, number.value)):
+            return Number(kind, materialize(context, narrow).parts)
+        is_loose = context.relaxed or context.float32 or context.in_prelude
+        if source is kinds.INT and not is_loose and magnitude(context, number.value) > EXACT_IN_FLOAT64:
+            return Number(kind, materialize(context, context.expand(rounding.python_int_to_single, number)).parts)
+    return Number(kind, (context.op("cast", number.value, type=kind.type),))
+
+
+def _before_half(context: Context, number: Number, kind: Kind) -> ir.Value:
+    """A float32 that rounds to the same 16-bit float as `number` itself."""
+    source = number.kind
+    if source.type is ir.F64 and context.outside.has("float64"):
+        return materialize(context, context.expand(rounding.double_to_odd, number)).value
+    if kind.is_bfloat and source.is_integer and magnitude(context, number.value) > 2**24:
+        strong = Number(source.strong, number.parts)
+        return materialize(context, context.expand(rounding.integer_to_odd, strong)).value
+    return _convert_number(context, Number(source.strong, number.parts), kinds.FLOAT32).value

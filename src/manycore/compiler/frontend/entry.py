@@ -1,0 +1,136 @@
+"""The two ways into the front end."""
+
+from __future__ import annotations
+
+import linecache
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
+from types import FunctionType, MethodType
+
+from manycore.compiler import ir
+from manycore.compiler.bindings import Binding, Translation
+from manycore.compiler.frontend import assembly, conversions, inlining, kinds, operands, uniformity
+from manycore.compiler.frontend.context import Context
+from manycore.compiler.frontend.control import NeedsConstants
+from manycore.compiler.frontend.limits import Refusal
+from manycore.compiler.frontend.outside import Outside
+from manycore.compiler.frontend.terms import Number, Static, Term
+from manycore.compiler.signature import Options, Signature
+from manycore.errors import CompileError, LaunchError
+
+
+def translate(
+    function: Callable[..., object],
+    signature: Signature,
+    options: Options,
+    dynamic: Collection[Binding] = frozenset(),
+    *,
+    features: Collection[str] | None = None,
+) -> Translation:
+    """The kernel as IR.
+
+    The numbers that `dynamic` names become hidden arguments, but for those whose meaning needs a constant. `features`
+    are the device's, or None for all. Raises `CompileError`, or `LaunchError` if the grid or group doesn't suit.
+    """
+
+    def attempt(hidden: Collection[Binding]) -> Translation:
+        return _translate(function, signature, options, Outside(hidden, features))
+
+    if dynamic:
+        with suppress(CompileError, NeedsConstants):
+            return attempt(dynamic)
+    best = attempt(())
+    hidden: list[Binding] = []
+    for binding, _ in best.constants if len(dynamic) > 1 else ():
+        if binding in dynamic:
+            with suppress(CompileError, NeedsConstants):
+                best = attempt([*hidden, binding])
+                hidden.append(binding)
+    return best
+
+
+def _translate(given: Callable[..., object], signature: Signature, options: Options, outside: Outside) -> Translation:
+    context = Context(options, outside, inlining.inline)
+    context.rank = signature.rank
+    context.group = _group(signature)
+    function = given.__func__ if isinstance(given, MethodType) else given
+    if not isinstance(function, FunctionType):
+        raise CompileError(f"a kernel must be a Python function, not {given!r}. Wrap it in one")
+    names = inlining.parameter_names(function)
+    parameters: dict[str, Term] = {}
+    body = ir.Block()
+    with _reporting(context, function):
+        if isinstance(given, MethodType):
+            parameters[names[0]], names = outside.lift(context, given.__self__, names[0]), names[1:]
+        if len(names) != len(signature.arguments):
+            raise LaunchError(f"{function.__name__} takes {len(names)} arguments, not {len(signature.arguments)}")
+        for name, type in zip(names, signature.arguments, strict=True):
+            parameters[name] = outside.argument(context, type, name)
+        with context.inside(body.body, nests=False):
+            inlining.run(context, function, parameters)
+            body.body.exit = ir.Exit(body)
+        program = assembly.assemble(context, function.__name__, body)
+        if program.cooperative:
+            if signature.group is None:
+                raise LaunchError(
+                    f"kernel {program.name} uses shared memory, barriers or collectives, so it needs `group`. "
+                    "Launch it with group=..., and a grid that is a multiple of that"
+                )
+            uniformity.check(program)
+    hidden = tuple((binding, type) for binding, (type, _) in outside.hidden.items())
+    return Translation(program, tuple(outside.constants.items()), hidden)
+
+
+def _group(signature: Signature) -> tuple[int, int, int]:
+    # Where the launch leaves it open: a size that every device allows, and rows that fill a GPU's warps.
+    given = signature.group or ((256,) if signature.rank == 1 else (8, 32))
+    depth, height, width = (1, 1, *given)[-3:]
+    return depth, height, width
+
+
+def translate_function(
+    function: Callable[..., object], types: tuple[ir.Type, ...], constants: dict[str, object]
+) -> ir.Program:
+    """A function of numbers as IR, unchecked and exact.
+
+    Its operands are the `argument`s from word 0, and its result is `program.body.results[0]`. Of `constants`, it is
+    given those for which it has a parameter.
+    """
+    assert isinstance(function, FunctionType)
+    outside = Outside()
+    outside.words = len(types)
+    context = Context(Options(checked=False), outside, inlining.inline)
+    context.is_kernel = False
+    arguments = [Number(kinds.kind_of(type.dtype), (outside.word(word, type),)) for word, type in enumerate(types)]
+    names = inlining.parameter_names(function)
+    keywords: dict[str, Term] = {name: Static(value) for name, value in constants.items() if name in names}
+    body = ir.Block()
+    with _reporting(context, function):
+        with context.inside(body.body, nests=False):
+            returned = operands.number(context, inlining.inline(context, function, arguments, keywords), "the result")
+            values = conversions.materialize(context, returned).parts
+            body.results = tuple(ir.Value(value.type) for value in values)
+            body.body.exit = ir.Exit(body, values)
+        return assembly.assemble(context, function.__name__, body)
+
+
+@contextmanager
+def _reporting(context: Context, function: FunctionType) -> Iterator[None]:
+    """Turns a refusal into the error that the user sees."""
+    code = function.__code__
+    line = linecache.getline(code.co_filename, code.co_firstlineno).rstrip()
+    start = len(line) - len(line.lstrip())
+    heading = ir.Position(code.co_filename, code.co_firstlineno, line, start, len(line), code.co_name)
+    context.position = heading
+    try:
+        try:
+            yield
+        except RecursionError:
+            raise Refusal(
+                "the kernel's expressions, branches and helpers are nested too deeply for Python's stack",
+                "Name some parts of long expressions, or merge helpers",
+            ) from None
+    except Refusal as refusal:
+        position = refusal.position or context.position or heading
+        where = position.traceback() if position.text else f'  File "{position.file}", line {position.line}'
+        raise CompileError(f"{refusal.problem}\n  in kernel {function.__name__}\n{where}\n  {refusal.cure}.") from None

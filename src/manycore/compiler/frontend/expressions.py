@@ -1,0 +1,310 @@
+"""Evaluates expressions to terms."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from manycore.compiler.frontend import (
+    arithmetic,
+    attributes,
+    comparisons,
+    control,
+    indexing,
+    iteration,
+    library,
+    limits,
+    liveness,
+    operands,
+    text,
+)
+from manycore.compiler.frontend.context import Context
+from manycore.compiler.frontend.frame import Frame, storable
+from manycore.compiler.frontend.limits import Refusal, whole_arrays
+from manycore.compiler.frontend.terms import (
+    NONE,
+    Keywords,
+    Number,
+    Slice,
+    Static,
+    Term,
+    Text,
+    Tuple,
+    Unusable,
+    unset,
+)
+
+SYMBOLS: dict[type, str] = {
+    **{ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%", ast.Pow: "**"},
+    **{ast.LShift: "<<", ast.RShift: ">>", ast.BitAnd: "&", ast.BitOr: "|", ast.BitXor: "^", ast.MatMult: "@"},
+    **{ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="},
+    **{ast.Is: "is", ast.IsNot: "is not", ast.In: "in", ast.NotIn: "not in"},
+    **{ast.USub: "-", ast.UAdd: "+", ast.Invert: "~"},
+}
+_UNSUPPORTED: dict[type, tuple[str, str]] = {
+    ast.List: ("lists", "Use a tuple, or mc.local(...) for one that changes"),
+    ast.Set: ("sets", "Use a tuple"),
+    ast.Dict: ("dicts", "Use a NamedTuple"),
+    ast.Lambda: ("a lambda of their own", "Define the function outside the kernel, and pass it what it needs"),
+    **dict.fromkeys(
+        (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp), ("comprehensions", "Write a `for` loop")
+    ),
+}
+
+
+def evaluate(frame: Frame, node: ast.expr) -> Term:
+    frame.context.step()
+    evaluator = _EVALUATORS.get(type(node))
+    if evaluator is None:
+        frame.at(node)
+        what, cure = _UNSUPPORTED.get(type(node), ("this kind of expression", "Compute it before the launch"))
+        raise Refusal(f"kernels can't have {what}", cure)
+    return _nested(frame, node, evaluator)
+
+
+def _nested(frame: Frame, node: Any, evaluator: Callable[[Frame, Any], Term]) -> Term:
+    frame.depth += 1
+    try:
+        if frame.depth > limits.MAX_EXPRESSION_DEPTH:
+            frame.at(node)
+            raise Refusal(
+                f"this expression is nested over {limits.MAX_EXPRESSION_DEPTH} deep", "Name some of its parts"
+            )
+        return evaluator(frame, node)
+    finally:
+        frame.depth -= 1
+
+
+def condition(frame: Frame, node: ast.expr) -> Term:
+    """The truth of `node`, as a Python bool. Here the operands of `and` and `or` need no common type."""
+    if isinstance(node, ast.BoolOp):
+        term = _nested(frame, node, partial(_short_circuit, operand=condition))
+    else:
+        term = evaluate(frame, node)
+    frame.at(node)
+    return operands.truth(frame.context, term)
+
+
+def decide(
+    frame: Frame, test: ast.expr, then: control.Action, otherwise: control.Action, live: control.Live = None
+) -> Term:
+    """A branch on `test`."""
+    sides = (given(frame, test, True, then), given(frame, test, False, otherwise))
+    return control.branch(frame.context, condition(frame, test), *sides, live)
+
+
+def given(frame: Frame, test: ast.expr, outcome: bool, action: control.Action) -> control.Action:
+    """`action`, for where `test` came out as `outcome`."""
+
+    def run() -> Term | None:
+        if frame.source.has_walrus:
+            frame.know_set(liveness.set_when(test, outcome))
+        return action()
+
+    return run
+
+
+def _may_skip(frame: Frame, node: ast.expr) -> None:
+    """Keeps what a `:=` in `node` sets, for the branch in which it is sure to have run."""
+    variables = frame.context.variables
+    for name in liveness.walrus_names(node) if frame.source.has_walrus else ():
+        if name not in variables or isinstance(variables[name], Unusable):
+            variables[name] = unset(strict=True)
+
+
+def _short_circuit(frame: Frame, node: ast.BoolOp, operand: Callable[[Frame, ast.expr], Term] = evaluate) -> Term:
+    context, goes_on = frame.context, isinstance(node.op, ast.And)
+    _may_skip(frame, node)
+    result = operand(frame, node.values[0])
+    for number, following in enumerate(node.values[1:], 1):
+        frame.at(node.values[0] if number == 1 else node)
+        result = _followed_by(
+            context,
+            result,
+            goes_on,
+            given(frame, ast.BoolOp(node.op, node.values[:number]), goes_on, partial(operand, frame, following)),
+        )
+    return result
+
+
+def _followed_by(context: Context, first: Term, goes_on: bool, rest: control.Action) -> Term:
+    """`first and rest()` if `goes_on`, else `first or rest()`."""
+    is_bool = isinstance(first, Number) and first.kind.is_bool
+    stopped = Static(context.kind(first).python_type(not goes_on)) if is_bool else first
+    sides = (rest, lambda: stopped) if goes_on else (lambda: stopped, rest)
+    return control.branch(context, operands.truth(context, first), *sides)
+
+
+def _compare(frame: Frame, node: ast.Compare) -> Term:
+    def from_link(number: int, left: Term) -> Term:
+        symbol, written = SYMBOLS[type(node.ops[number])], node.comparators[number]
+        if symbol in ("in", "not in") and isinstance(written, ast.List | ast.Set):
+            right: Term = Tuple(spread(frame, written.elts))
+        else:
+            right = evaluate(frame, written)
+        frame.at(node)
+        result = comparisons.compare(frame.context, symbol, left, right)
+        if number + 1 == len(node.ops):
+            return result
+        return _followed_by(frame.context, result, True, lambda: from_link(number + 1, right))
+
+    if len(node.ops) > 1:
+        _may_skip(frame, node)
+    return from_link(0, evaluate(frame, node.left))
+
+
+def _binary(frame: Frame, node: ast.BinOp) -> Term:
+    chain = [node]  # a long sum nests to the left, and is walked without recursion
+    while isinstance(chain[-1].left, ast.BinOp):
+        chain.append(chain[-1].left)
+    result = evaluate(frame, chain[-1].left)
+    for link in reversed(chain):
+        right = evaluate(frame, link.right)
+        frame.at(link)
+        result = operate(frame.context, SYMBOLS[type(link.op)], result, right)
+    return result
+
+
+def operate(context: Context, symbol: str, a: Term, b: Term) -> Term:
+    """A binary operator, on any terms."""
+    if symbol == "@":
+        raise whole_arrays("`@` isn't available")
+    if isinstance(a, Tuple) and isinstance(b, Tuple) and symbol == "+":
+        context.step(len(a.items) + len(b.items))
+        return Tuple(operands.plain_tuple(a, "__add__", "__iadd__") + operands.plain_tuple(b, "__radd__"))
+    if symbol == "*" and (isinstance(a, Tuple) or isinstance(b, Tuple)):
+        repeated, times = (a, b) if isinstance(a, Tuple) else (b, a)
+        assert isinstance(repeated, Tuple)
+        items = operands.plain_tuple(repeated, "__mul__", "__rmul__", "__imul__")
+        count = operands.constant(operands.whole(context, times, "repeating a tuple"), "a tuple's length")
+        context.step(max(count, 0) * max(len(items), 1))
+        return Tuple(items * max(count, 0))
+    if symbol == "+" and _is_string(a) and _is_string(b):
+        joined = text.concatenate(text.show(context, term) for term in (a, b))
+        context.step(sum(len(piece) for piece in joined.pieces) // 16)
+        return text.simplest(joined)
+    if _is_string(a) or _is_string(b):
+        raise Refusal(f"`{symbol}` can't work on a string here", "Use an f-string")
+    return arithmetic.binary(context, symbol, a, b)
+
+
+def _is_string(term: Term) -> bool:
+    return isinstance(term, Text) or (isinstance(term, Static) and isinstance(term.value, str))
+
+
+def _unary(frame: Frame, node: ast.UnaryOp) -> Term:
+    if isinstance(node.op, ast.Not):
+        return operands.negate(frame.context, condition(frame, node.operand))
+    operand = evaluate(frame, node.operand)
+    frame.at(node)
+    return arithmetic.unary(frame.context, SYMBOLS[type(node.op)], operand)
+
+
+def _conditional(frame: Frame, node: ast.IfExp) -> Term:
+    return decide(frame, node.test, partial(evaluate, frame, node.body), partial(evaluate, frame, node.orelse))
+
+
+def _constant(frame: Frame, node: ast.Constant) -> Term:
+    return frame.context.constant(node.value)
+
+
+def _name(frame: Frame, node: ast.Name) -> Term:
+    term = frame.context.variables.get(node.id)
+    if isinstance(term, Number | Static):
+        return term
+    frame.at(node)
+    return frame.read(node.id)
+
+
+def _walrus(frame: Frame, node: ast.NamedExpr) -> Term:
+    term = evaluate(frame, node.value)
+    frame.at(node)
+    frame.write(node.target.id, term)
+    return term
+
+
+def _attribute(frame: Frame, node: ast.Attribute) -> Term:
+    base = evaluate(frame, node.value)
+    frame.at(node)
+    return attributes.attribute(frame.context, base, node.attr, frame.source.quote(node.value))
+
+
+def _subscript(frame: Frame, node: ast.Subscript) -> Term:
+    base, index = evaluate(frame, node.value), evaluate(frame, node.slice)
+    frame.at(node)
+    return indexing.subscript(frame.context, base, index, frame.source.quote(node.value))
+
+
+def _slice(frame: Frame, node: ast.Slice) -> Term:
+    return Slice(*(evaluate(frame, part) if part else NONE for part in (node.lower, node.upper, node.step)))
+
+
+def spread(frame: Frame, nodes: Sequence[ast.expr]) -> tuple[Term, ...]:
+    """The terms of a comma-separated list, with each `*` spread out."""
+    terms: list[Term] = []
+    for node in nodes:
+        if isinstance(node, ast.Starred):
+            starred = evaluate(frame, node.value)
+            frame.at(node)
+            terms += iteration.items_of(frame.context, starred, "`*`")
+            frame.context.step(len(terms))
+        else:
+            terms.append(evaluate(frame, node))
+    return tuple(terms)
+
+
+def _tuple(frame: Frame, node: ast.Tuple) -> Term:
+    return Tuple(tuple(storable(term) for term in spread(frame, node.elts)))
+
+
+def _call(frame: Frame, node: ast.Call) -> Term:
+    callee, arguments = evaluate(frame, node.func), spread(frame, node.args)
+    keywords: dict[str, Term] = {}
+    for keyword in node.keywords:
+        term = evaluate(frame, keyword.value)
+        frame.at(node)
+        if keyword.arg is None and not isinstance(term, Keywords):
+            raise Refusal(f"`**` can't spread {term.describe()}", "Write the keywords out")
+        added = term.items if isinstance(term, Keywords) and keyword.arg is None else {str(keyword.arg): term}
+        if twice := [name for name in added if name in keywords]:
+            raise Refusal(f"the keyword `{twice[0]}` is given twice", "Give it once")
+        keywords |= added
+    frame.at(node)
+    frame.context.first_argument = frame.source.quote(node.args[0]) if node.args else ""
+    result = library.call(frame.context, callee, arguments, keywords)
+    frame.at(node)
+    return result
+
+
+def _formatted(frame: Frame, node: ast.JoinedStr) -> Term:
+    pieces = []
+    for part in node.values:
+        if not isinstance(part, ast.FormattedValue):
+            pieces.append(text.show(frame.context, evaluate(frame, part)))
+            continue
+        term = evaluate(frame, part.value)
+        spec = evaluate(frame, part.format_spec) if part.format_spec else Static("")
+        frame.at(node)
+        conversion = chr(part.conversion) if part.conversion >= 0 else ""
+        pieces.append(text.show(frame.context, term, conversion, operands.constant(spec, "a format")))
+    return text.simplest(text.concatenate(pieces))
+
+
+_EVALUATORS: dict[type, Callable[[Frame, Any], Term]] = {
+    ast.Constant: _constant,
+    ast.Name: _name,
+    ast.NamedExpr: _walrus,
+    ast.BinOp: _binary,
+    ast.UnaryOp: _unary,
+    ast.BoolOp: _short_circuit,
+    ast.Compare: _compare,
+    ast.IfExp: _conditional,
+    ast.Attribute: _attribute,
+    ast.Subscript: _subscript,
+    ast.Slice: _slice,
+    ast.Tuple: _tuple,
+    ast.Call: _call,
+    ast.JoinedStr: _formatted,
+}

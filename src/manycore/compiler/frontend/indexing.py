@@ -1,0 +1,189 @@
+"""Subscripts of arrays and tuples."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from manycore.compiler import ir
+from manycore.compiler.frontend import arithmetic, control, conversions, kinds, memory, operands
+from manycore.compiler.frontend.context import Context, Message
+from manycore.compiler.frontend.limits import Refusal, whole_arrays
+from manycore.compiler.frontend.prelude import integers
+from manycore.compiler.frontend.terms import (
+    Number,
+    Slice,
+    Static,
+    Term,
+    Tuple,
+    View,
+    i64,
+    integer,
+    is_none,
+    is_number,
+)
+
+_MAX_SHOWN_AXES = 32
+
+
+def subscript(context: Context, base: Term, index: Term, name: str) -> Term:
+    """`base[index]`. `name` is what the user called `base`."""
+    if isinstance(base, View):
+        view = locate(context, base, index, name)
+        is_element = not view.shape and not any(_is_ellipsis(item) for item in _items(index))
+        return memory.load(context, view) if is_element else view
+    if isinstance(base, Tuple):
+        return _of_tuple(context, operands.plain_tuple(base, "__getitem__"), index, name)
+    if isinstance(base, Static) and isinstance(base.value, str):
+        found = _of_tuple(context, [Static(letter) for letter in base.value], index, name)
+        return Static("".join(operands.constant(found, "an index into a string")))
+    raise Refusal(f"`{name}` is {base.describe()}, which can't be indexed", "Only arrays and tuples can")
+
+
+def element(context: Context, base: Term, index: Term, name: str) -> View:
+    """The one element that a store or an atomic is aimed at."""
+    if not isinstance(base, View):
+        cure = "Build a new tuple, or use mc.local(...)" if isinstance(base, Tuple) else "Only arrays can"
+        raise Refusal(f"`{name}` is {base.describe()}, whose items can't be assigned", cure)
+    view = locate(context, base, index, name)
+    if view.shape:
+        raise whole_arrays(f"this part of `{name}` is {view.describe()}, not one element")
+    return view
+
+
+def locate(context: Context, view: View, index: Term, name: str) -> View:
+    items = list(_items(index))
+    used = sum(not is_none(item) and not _is_ellipsis(item) for item in items)
+    if used > len(view.shape):
+        raise Refusal(f"`{name}` is {view.describe()}, and has {used} indices here", "Give at most one for each axis")
+    ellipses = sum(_is_ellipsis(item) for item in items)
+    if ellipses > 1:
+        raise Refusal("an index can have only one `...`", "Write `:` for the other axes")
+    offset, axis = view.offset, 0
+    axes: list[tuple[ir.Value, ir.Value]] = []  # lengths and strides
+    for item in items if ellipses else [*items, Static(...)]:
+        if is_none(item):
+            axes.append((i64(1), i64(0)))
+        elif _is_ellipsis(item):
+            stop = axis + len(view.shape) - used
+            axes += zip(view.shape[axis:stop], view.strides[axis:stop], strict=True)
+            axis = stop
+        else:
+            stride = view.strides[axis]
+            if isinstance(item, Slice):
+                first, length, step = _slice(context, item, view.shape[axis])
+                axes.append((length, memory.multiply(context, step, stride)))
+            else:
+                first = _position(context, item, view.shape[axis], _out_of_range(view, axis, name))
+            offset = memory.add(context, offset, memory.multiply(context, first, stride))
+            axis += 1
+    return replace(view, offset=offset, shape=tuple(pair[0] for pair in axes), strides=tuple(pair[1] for pair in axes))
+
+
+def row(context: Context, view: View, position: Term) -> Term:
+    """`view[position]`, for a Python int that is known to be in range and not negative."""
+    step = memory.multiply(context, conversions.materialize(context, position).value, view.strides[0])
+    part = replace(view, offset=memory.add(context, view.offset, step), shape=view.shape[1:], strides=view.strides[1:])
+    return part if part.shape else memory.load(context, part)
+
+
+def _items(index: Term) -> Sequence[Term]:
+    return index.items if isinstance(index, Tuple) else (index,)
+
+
+def _is_ellipsis(term: Term) -> bool:
+    return isinstance(term, Static) and term.value is ...
+
+
+def _out_of_range(view: View, axis: int, name: str) -> Message:
+    """What a fault says after "index 7"."""
+    message: list[str | Number] = [f" is out of range for axis {axis} of `{name}`"]
+    if len(view.shape) > _MAX_SHOWN_AXES:
+        return message
+    for number, length in enumerate(view.shape):
+        shown = str(length.number) if isinstance(length, ir.Const) else Number(kinds.INT, (length,))
+        message += [", " if number else ", shape (", shown]
+    return [*message, ",)" if len(view.shape) == 1 else ")"]
+
+
+def _position(context: Context, index: Term, length: ir.Value, message: Message) -> ir.Value:
+    """The checked position from the start of an axis."""
+    if isinstance(index, Tuple) or (isinstance(index, View) and index.shape):
+        raise whole_arrays(f"{index.describe()} can't be an index along one axis")
+    if is_number(index) and context.kind(index).is_bool:
+        raise Refusal("a bool can't index an array: NumPy would take it for a mask", "Convert it with int(...)")
+    index = operands.number(context, index, "an index")
+    whole = operands.whole(context, index, "an index")
+    if isinstance(whole, Static):
+        if not kinds.INT.holds(whole.value):
+            site, values = context.report([f"index {whole.value}", *message])
+            context.fault(site, *values)
+        if isinstance(length, ir.Const) and -length.number <= whole.value < length.number:
+            return i64(whole.value % length.number)
+    value = conversions.materialize(context, whole).value
+    if not context.checked:
+        return context.op("index", value, length)
+    if isinstance(index, Number) and index.kind is kinds.UINT64:
+        context.check(context.op("le", i64(0), value), "index ", index, *message)
+    site, values = context.report(["index ", Number(kinds.INT, (value,)), *message])
+    return context.op("index", value, length, *values[1:], detail=site)
+
+
+def _slice(context: Context, given: Slice, length: ir.Value) -> tuple[ir.Value, ir.Value, ir.Value]:
+    """The first position, the length and the step of a slice."""
+    start, stop, step = (clamped(context, term, "a slice") for term in (given.start, given.stop, given.step))
+    step = Static(1) if is_none(step) else step
+    step_value = conversions.materialize(context, step).value
+    arithmetic.require(context, "ne", step_value, "a slice's step can't be zero")
+    found = context.expand(integers.slice_bounds, integer(length), start, stop, step)
+    assert isinstance(found, Tuple)
+    first, count = (conversions.materialize(context, term).value for term in found.items)
+    context.magnitudes[count] = context.magnitudes.get(length, 2**47)
+    return first, count, step_value
+
+
+def clamped(context: Context, term: Term, user: str) -> Term:
+    """None, or an integer as a Python int that is held within 64 bits."""
+    if is_none(term):
+        return term
+    highest = ir.I64.highest
+    if isinstance(term, Number) and term.kind is kinds.UINT64:
+        term = Number(term.kind, (context.op("min", term.value, ir.Const(ir.U64, highest)),))
+    term = operands.whole(context, term, user)
+    return Static(max(-highest, min(highest, term.value))) if isinstance(term, Static) else term
+
+
+def _of_tuple(context: Context, items: Sequence[Term], index: Term, name: str) -> Term:
+    if isinstance(index, Slice):
+        parts = (clamped(context, term, "a slice") for term in (index.start, index.stop, index.step))
+        start, stop, step = (operands.constant(term, "a slice of a tuple") for term in parts)
+        if step == 0:
+            context.fault(context.site(["a slice's step can't be zero"]))
+        return Tuple(tuple(items[start:stop:step]))
+    if is_number(index) and context.kind(index) is kinds.BOOL:
+        index = conversions.convert(context, index, kinds.INT)
+    return choose(context, items, index, f" is out of range for `{name}`, a tuple of {len(items)}")
+
+
+def choose(context: Context, items: Sequence[Term], index: Term, out_of_range: str) -> Term:
+    """`items[index]`. Where `index` isn't a constant, the items meet as paths do."""
+    position = _position(context, index, i64(len(items)), [out_of_range])
+    if isinstance(position, ir.Const):
+        return items[position.number]  # type: ignore[no-any-return]
+    if isinstance(index, Static) or not items:
+        context.fault(context.site([f"an index{out_of_range}"]))
+
+    def is_at(number: int) -> Term:
+        return Number(kinds.BOOL, (context.op("eq", position, i64(number)),))
+
+    if all(is_number(item) for item in items) and len({context.kind(item) for item in items}) == 1:
+        chosen = conversions.materialize(context, items[-1])
+        for number, item in enumerate(items[:-1]):
+            is_here = context.op("eq", position, i64(number))
+            chosen = operands.select(context, is_here, conversions.materialize(context, item), chosen)
+        return chosen
+    if context.outside.is_hidden_constant(conversions.materialize(context, index).value):
+        raise control.NeedsConstants
+    cases = [(partial(is_at, number), partial(items.__getitem__, number)) for number in range(len(items) - 1)]
+    return control.first_of(context, cases, lambda: items[-1], None)

@@ -1,0 +1,99 @@
+"""Inlines a call of a Python function."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from inspect import CO_VARARGS, CO_VARKEYWORDS
+from types import FunctionType
+
+from manycore.compiler.bindings import Binding
+from manycore.compiler.frontend import control, limits, statements
+from manycore.compiler.frontend.context import Context
+from manycore.compiler.frontend.frame import Frame, storable
+from manycore.compiler.frontend.limits import Refusal
+from manycore.compiler.frontend.source import source_of
+from manycore.compiler.frontend.terms import Keywords, Term, Tuple
+
+
+def inline(context: Context, function: FunctionType, arguments: Sequence[Term], keywords: dict[str, Term]) -> Term:
+    return run(context, function, _bind(context, function, arguments, keywords))
+
+
+def run(context: Context, function: FunctionType, parameters: dict[str, Term]) -> Term:
+    """What `function` returns, given a term for each of its parameters."""
+    code = context.outside.watch(context, Binding(function, "__code__"))
+    if function in context.calls and not context.in_prelude:
+        raise Refusal(
+            f"{code.co_name} calls itself, and kernels can't recurse",
+            "Write it as a loop, with mc.local(...) for a stack if it needs one",
+        )
+    if len(context.calls) >= limits.MAX_CALL_DEPTH and not context.in_prelude:
+        raise Refusal(f"helpers are nested over {limits.MAX_CALL_DEPTH} deep", "Merge some of them")
+    source = source_of(function)
+    variables, position = context.variables, context.position
+    context.variables = {name: storable(term) for name, term in parameters.items()}
+    context.calls.append(function)
+    context.call_sites.append(position and (position.line, position.start, code))
+    try:
+
+        def body(on_return: control.Meeting) -> None:
+            statements.run(Frame(context, function, source, on_return), source.body)
+
+        result = control.block(context, body, (), f"what {code.co_name} returns")
+    finally:
+        context.calls.pop()
+        context.call_sites.pop()
+    context.variables, context.position = variables, position
+    return result
+
+
+def parameter_names(function: FunctionType) -> tuple[str, ...]:
+    """Positional ones, keyword-only ones, then the `*` and `**` ones."""
+    code = function.__code__
+    stars = bool(code.co_flags & CO_VARARGS) + bool(code.co_flags & CO_VARKEYWORDS)
+    return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount + stars]
+
+
+def _bind(
+    context: Context, function: FunctionType, arguments: Sequence[Term], keywords: dict[str, Term]
+) -> dict[str, Term]:
+    code, names = function.__code__, parameter_names(function)
+    positional, named = code.co_argcount, code.co_argcount + code.co_kwonlyargcount
+
+    def wrong(problem: str) -> Refusal:
+        return Refusal(f"{code.co_name}() {problem}", f"Its parameters are ({', '.join(names)})")
+
+    bound = dict(zip(names[:positional], arguments, strict=False))
+    if code.co_flags & CO_VARARGS:
+        bound[names[named]] = Tuple(tuple(storable(term) for term in arguments[positional:]))
+    elif len(arguments) > positional:
+        raise wrong(f"takes {positional} positional argument{'s' * (positional != 1)}, and is given {len(arguments)}")
+    others = {}
+    for name, term in keywords.items():
+        if name not in names[code.co_posonlyargcount : named]:
+            others[name] = storable(term)
+        elif name in bound:
+            raise wrong(f"is given `{name}` twice")
+        else:
+            bound[name] = term
+    if code.co_flags & CO_VARKEYWORDS:
+        bound[names[-1]] = Keywords(others)
+    elif others:
+        raise wrong(f"has no keyword `{next(iter(others))}`")
+    for number, name in enumerate(names[:named]):
+        if name not in bound:
+            default = _default(context, function, name, number - positional)
+            if default is None:
+                raise wrong(f"needs a value for `{name}`")
+            bound[name] = default
+    return bound
+
+
+def _default(context: Context, function: FunctionType, name: str, from_end: int) -> Term | None:
+    """`from_end` is negative for a positional parameter."""
+    outside = context.outside
+    if from_end >= 0:
+        defaults = outside.watch(context, Binding(function, "__kwdefaults__"))
+        return outside.read(context, Binding(defaults, name), name) if defaults else None
+    defaults = outside.watch(context, Binding(function, "__defaults__")) or ()
+    return outside.lift(context, defaults[from_end], name) if -from_end <= len(defaults) else None

@@ -1,0 +1,187 @@
+"""Makes one term of those that several paths bring."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from manycore.compiler import ir
+from manycore.compiler.frontend import conversions
+from manycore.compiler.frontend.context import Context
+from manycore.compiler.frontend.limits import Refusal
+from manycore.compiler.frontend.terms import (
+    Number,
+    Partial,
+    Range,
+    Static,
+    Term,
+    Tuple,
+    Unusable,
+    View,
+    is_number,
+    is_python_number,
+)
+
+_SET = ir.Const(ir.BOOL, True)
+
+
+class Join:
+    """A joined term holds new values, the `slots`, wherever the paths differ. `fill` says what a path puts in them.
+
+    Values made since `start` are inside the construct, so they need a slot even where the paths agree.
+    """
+
+    def __init__(self, context: Context, start: int) -> None:
+        self.context = context
+        self.start = start
+        self.slots: dict[ir.Value, None] = {}
+
+    def merge(self, terms: Sequence[Term], widen: bool = False) -> Term:
+        """The joined term, or an `Unusable`. `widen` gives every number a slot, as the head of a loop needs."""
+        for term in terms:
+            if isinstance(term, Unusable):
+                return term
+        known = len(self.slots)
+        try:
+            return self._merge(terms, widen)
+        except Refusal as refusal:
+            self.context.step(0)  # running out of steps is no property of this variable
+            while len(self.slots) > known:
+                self.slots.popitem()
+            return Unusable(refusal)
+
+    def _merge(self, terms: Sequence[Term], widen: bool) -> Term:
+        self.context.step()
+        first = terms[0]
+        if partials := [term for term in terms if isinstance(term, Partial)]:
+            held = [inner for term in terms if (inner := term.term if isinstance(term, Partial) else term)]
+            is_set = self._value([term.is_set if isinstance(term, Partial) else _SET for term in terms])
+            return Partial(self._merge(held, widen) if held else None, is_set, any(p.strict for p in partials))
+        is_same = isinstance(first, Static) and all(_same_constant(first, term) for term in terms)
+        if is_same and not (widen and is_number(first)):
+            return first
+        if all(is_number(term) for term in terms):
+            return self._numbers(terms, widen)
+        for other in terms:
+            if not _alike(first, other):
+                raise _mismatch(first, other)
+        if isinstance(first, View):
+            return self._views([term for term in terms if isinstance(term, View)])
+        columns = zip(*(_children(term) for term in terms), strict=True)
+        children = [self._merge(column, widen) for column in columns]
+        return Tuple(tuple(children), first.cls) if isinstance(first, Tuple) else Range(*children)
+
+    def _numbers(self, terms: Sequence[Term], widen: bool) -> Term:
+        context, first = self.context, terms[0]
+        kinds = list(dict.fromkeys(context.kind(term) for term in terms))
+        kind = context.promote(*kinds)
+        context.promotions += len(kinds) > 1
+        is_same = isinstance(first, Number) and all(isinstance(t, Number) and t.parts == first.parts for t in terms)
+        if is_same and len(kinds) == 1 and not widen and all(map(self._is_visible, _values(first))):
+            return first
+        for term in terms:
+            if isinstance(term, Static):
+                conversions.convert(context, term, kind)  # refuses a constant that doesn't fit
+        return Number(kind, tuple(self._slot(kind.type) for _ in range(1 + kind.is_complex)))
+
+    def _views(self, views: Sequence[View]) -> View:
+        numbers = self.context.outside.buffers
+        buffers = sorted({buffer for view in views for buffer in view.buffers}, key=numbers.__getitem__)
+        selector, offset, *axes = (self._value(column) for column in zip(*map(_values, views), strict=True))
+        ndim = len(views[0].shape)
+        return View(views[0].kind, tuple(buffers), selector, offset, tuple(axes[:ndim]), tuple(axes[ndim:]))
+
+    def _value(self, values: Sequence[ir.Value]) -> ir.Value:
+        first = values[0]
+        return first if self._is_visible(first) and all(value == first for value in values) else self._slot(first.type)
+
+    def _is_visible(self, value: ir.Value) -> bool:
+        return self.context.births.get(value, -1) < self.start
+
+    def _slot(self, type: ir.Type) -> ir.Value:
+        slot = self.context.fresh(type)
+        self.slots[slot] = None
+        return slot
+
+    def fill(self, joined: Term | None, term: Term | None) -> Iterator[ir.Value]:
+        """The values for the slots of `joined` on the path that brings `term`. Its casts are emitted here and now."""
+        if isinstance(joined, Partial):
+            if joined.is_set in self.slots:
+                yield term.is_set if isinstance(term, Partial) else _SET
+            yield from self.fill(joined.term, term.term if isinstance(term, Partial) else term)
+        elif isinstance(joined, Tuple | Range):
+            for number, child in enumerate(_children(joined)):
+                yield from self.fill(child, term and _children(term)[number])
+        elif isinstance(joined, Number | View) and any(value in self.slots for value in _values(joined)):
+            if term is None:
+                given: Sequence[ir.Value] = [ir.Const(value.type, 0) for value in _values(joined)]
+            else:
+                given = _values(conversions.meet(self.context, term, joined.kind) if is_number(term) else term)
+            yield from (value for slot, value in zip(_values(joined), given, strict=True) if slot in self.slots)
+
+    def layout(self, term: Term | None) -> object:
+        """What two joins of one variable must share for the one to stand in for the other."""
+        if isinstance(term, Partial):
+            return Partial, term.is_set in self.slots, self.layout(term.term)
+        if isinstance(term, Tuple | Range):
+            return type(term), *(self.layout(child) for child in _children(term))
+        if isinstance(term, Number | View):
+            return term.kind, getattr(term, "buffers", ()), *(value in self.slots for value in _values(term))
+        return type(term)
+
+
+def leaves(term: Term | None) -> Iterator[Term]:
+    if isinstance(term, Partial):
+        yield from leaves(term.term)
+    elif isinstance(term, Tuple | Range):
+        for child in _children(term):
+            yield from leaves(child)
+    elif term is not None:
+        yield term
+
+
+def _children(term: Term) -> Sequence[Term]:
+    if isinstance(term, Range):
+        return term.start, term.stop, term.step
+    assert isinstance(term, Tuple)
+    return term.items
+
+
+def _values(term: Term) -> Sequence[ir.Value]:
+    if isinstance(term, View):
+        return term.selector, term.offset, *term.shape, *term.strides
+    assert isinstance(term, Number)
+    return term.parts
+
+
+def _same_constant(a: Static, b: Term) -> bool:
+    if not isinstance(b, Static) or type(a.value) is not type(b.value):
+        return False
+    if isinstance(a.value, int | str | np.dtype):
+        return bool(a.value == b.value)
+    if is_python_number(a.value):
+        return np.asarray(a.value).tobytes() == np.asarray(b.value).tobytes()
+    return a.value is b.value
+
+
+def _alike(a: Term, b: Term) -> bool:
+    if isinstance(a, View) and isinstance(b, View):
+        return a.kind is b.kind and len(a.shape) == len(b.shape)
+    if isinstance(a, Tuple) and isinstance(b, Tuple):
+        return a.cls is b.cls and len(a.items) == len(b.items)
+    if isinstance(a, Static) and _same_constant(a, b):
+        return True
+    return (isinstance(a, Range) and isinstance(b, Range)) or (is_number(a) and is_number(b))
+
+
+def _mismatch(a: Term, b: Term) -> Refusal:
+    if a.describe() == b.describe():
+        return Refusal(
+            f"which {a.describe().partition(' ')[2]} it is would be decided at run time",
+            "Use it inside each branch, or choose it by a compile-time constant",
+        )
+    return Refusal(
+        f"it is {a.describe()} on one path and {b.describe()} on another",
+        "Give it the same sort of value on every path, or use it inside each branch",
+    )

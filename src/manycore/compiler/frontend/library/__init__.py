@@ -1,0 +1,123 @@
+"""Calls. To add a function, write a handler in one of these modules and mark it with `@handles(function)`."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Sequence
+from types import FunctionType, MethodType
+from typing import Any
+
+import numpy as np
+
+from manycore.compiler.bindings import Binding
+from manycore.compiler.frontend import operands, text
+from manycore.compiler.frontend.context import Context
+from manycore.compiler.frontend.frame import storable
+from manycore.compiler.frontend.library import builtins, groups, math_module, numpy_module, ufuncs
+from manycore.compiler.frontend.library.registry import HANDLERS, Handler
+from manycore.compiler.frontend.limits import Refusal, whole_arrays
+from manycore.compiler.frontend.terms import NONE, Failure, Method, Static, Term, Text, Tuple
+
+__all__ = ["builtins", "call", "groups", "math_module", "numpy_module", "ufuncs"]
+
+_LIBRARIES = frozenset({"numpy", "math", "cmath", "builtins", "random", "time", "scipy", "ml_dtypes"})
+_ARRAY_MAKERS = frozenset(
+    ["array", "asarray", "zeros", "ones", "empty", "full", "eye", "identity", "arange", "zeros_like", "ones_like", "empty_like", "full_like"]
+)
+_OF_ARRAYS = frozenset(["dot", "cross", "outer", "trace", "norm", "det", "inv", "matmul", "sum", "prod", "mean", "min", "max", "any", "all", "sort"])
+
+
+def call(context: Context, callee: Term, arguments: Sequence[Term], keywords: dict[str, Term]) -> Term:
+    if isinstance(callee, Method):
+        if callee.built_in:
+            return _handle(context, callee.function, "the method", [callee.owner, *arguments], keywords)
+        return call(context, Static(callee.function), [callee.owner, *arguments], keywords)
+    if not isinstance(callee, Static) or not callable(callee.value):
+        raise Refusal(f"{callee.describe()} can't be called", "Call a function, or index an array with [...]")
+    function = callee.value
+    name = getattr(function, "__name__", type(function).__name__)
+    if handler := HANDLERS.get(id(function)):
+        return _handle(context, handler, f"{name}()", arguments, keywords)
+    if isinstance(function, type):
+        return _construct(context, function, arguments, keywords)
+    if isinstance(function, MethodType) and not _is_from_library(function):
+        owner = context.outside.lift(context, function.__self__, "self")
+        return call(context, Method(function.__func__, owner), arguments, keywords)
+    if isinstance(function, functools.partial):
+        lift = functools.partial(context.outside.lift, context)
+        fixed = {
+            key: lift(context.outside.watch(context, Binding(function.keywords, key)), key) for key in function.keywords
+        }
+        return call(
+            context,
+            Static(function.func),
+            [*(lift(value, name) for value in function.args), *arguments],
+            fixed | keywords,
+        )
+    if _is_from_library(function):
+        raise _unavailable(function, name)
+    if isinstance(function, FunctionType):
+        return context.inliner(context, function, arguments, keywords)
+    if isinstance(method := context.outside.watch(context, Binding(type(function), "__call__")), FunctionType):
+        return context.inliner(context, method, [callee, *arguments], keywords)
+    raise _unavailable(function, name)
+
+
+def _handle(
+    context: Context, handler: Handler, name: str, arguments: Sequence[Term], keywords: dict[str, Term]
+) -> Term:
+    try:
+        return handler(context, *arguments, **keywords) or NONE
+    except TypeError:
+        signature = inspect.signature(handler)
+        try:
+            signature.bind(context, *arguments, **keywords)
+        except TypeError as error:
+            names = ", ".join(list(signature.parameters)[1:])
+            raise Refusal(f"{name} can't be called this way: {error}", f"In a kernel it takes ({names})") from None
+        raise
+
+
+def _package(function: object) -> str:
+    return "numpy" if isinstance(function, np.ufunc) else str(getattr(function, "__module__", "")).partition(".")[0]
+
+
+def _is_from_library(function: object) -> bool:
+    module = str(getattr(function, "__module__", ""))
+    return _package(function) in _LIBRARIES or module.startswith(("manycore.runtime", "manycore.random"))
+
+
+def _unavailable(function: object, name: str) -> Refusal:
+    package = _package(function)
+    if package == "numpy" and name in _ARRAY_MAKERS:
+        return Refusal(f"kernels can't make an array with np.{name}", "Use mc.local(shape, dtype), or a tuple")
+    if package == "numpy" and name in _OF_ARRAYS:
+        return whole_arrays(f"NumPy's {name}() isn't available")
+    if "random" in str(getattr(function, "__module__", "")) or "Random" in str(getattr(function, "__qualname__", "")):
+        return Refusal("kernels can't draw random numbers", "Pass an array of them")
+    if isinstance(getattr(function, "function", None), FunctionType):
+        return Refusal("a kernel can't launch a kernel", "Move the shared code to a plain function, and call that")
+    return Refusal(
+        f"{name}() can't be called in a kernel",
+        "Write it as a plain Python function of numbers and arrays, or call it before the launch",
+    )
+
+
+def _construct(context: Context, cls: Any, arguments: Sequence[Term], keywords: dict[str, Term]) -> Term:
+    if issubclass(cls, np.generic):
+        kind = operands.element_kind(Static(cls), "a cast")
+        return _handle(context, builtins.caster(kind), f"{cls.__name__}()", arguments, keywords)
+    if issubclass(cls, BaseException):
+        shown = arguments[0] if len(arguments) == 1 else Tuple(tuple(arguments))
+        return Failure(cls, text.show(context, shown) if arguments else Text(()))
+    maker = next((base for base in cls.__mro__ if "_fields" in vars(base)), None)
+    if maker is None or not issubclass(cls, tuple) or cls.__new__ is not maker.__new__:
+        raise Refusal(f"kernels can't make a {cls.__name__}", "Use a tuple or a plain NamedTuple")
+    try:
+        bound = inspect.signature(cls).bind(*arguments, **keywords).arguments
+    except TypeError as error:
+        raise Refusal(f"{cls.__name__}(): {error}", f"Its fields are ({', '.join(maker._fields)})") from None
+    defaults = maker._field_defaults
+    items = (bound.get(field) or context.outside.lift(context, defaults[field], field) for field in maker._fields)
+    return Tuple(tuple(storable(item) for item in items), cls)

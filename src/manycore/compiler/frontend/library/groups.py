@@ -1,0 +1,192 @@
+"""Positions, local and shared arrays, collectives and atomics."""
+
+from __future__ import annotations
+
+import math
+
+from manycore import lang
+from manycore.compiler import ir
+from manycore.compiler.frontend import arithmetic, assembly, conversions, indexing, kinds, limits, memory, operands
+from manycore.compiler.frontend.context import Context
+from manycore.compiler.frontend.library.registry import handles
+from manycore.compiler.frontend.limits import Refusal
+from manycore.compiler.frontend.terms import Number, Static, Term, Tuple, View, i64, integer
+from manycore.compiler.signature import GRID_WORD
+from manycore.errors import LaunchError
+
+
+def _position(context: Context, name: str, axis: int) -> Term:
+    """`axis` is the IR's, of three."""
+    if name.endswith("_id"):
+        return integer(context.op(name, detail=axis))
+    size = context.group[axis]
+    if name == "group_size":
+        return Static(size)
+    grid = context.outside.extent(GRID_WORD + axis)
+    if name == "grid_size":
+        return integer(grid)
+    return integer(context.op("floordiv", context.op("add", grid, i64(size - 1)), i64(size)))
+
+
+def _register_position(name: str) -> None:
+    @handles(getattr(lang, name))
+    def handler(context: Context, axis: Term) -> Term:
+        axis, rank = operands.whole(context, axis, f"mc.{name}"), context.rank
+        if isinstance(axis, Number):
+            arithmetic.require(context, "le", axis.value, f"mc.{name} has no axis ", axis)
+            items = [_position(context, name, number) for number in range(3 - rank, 3)]
+            return indexing.choose(context, items, axis, f" is no axis of a grid that has {rank}")
+        number = operands.constant(axis, "an axis")
+        if not 0 <= number < 3:
+            raise Refusal(f"mc.{name} has no axis {number}", "A grid's axes are 0, 1 and 2")
+        if number >= rank:
+            assert context.position is not None
+            raise LaunchError(
+                f"the kernel asks for mc.{name}({number}), and the grid has only {rank} ax{'i' if rank == 1 else 'e'}s. "
+                f"Launch it with a grid of {number + 1} numbers\n{context.position.traceback()}"
+            )
+        return _position(context, name, 3 - rank + number)
+
+
+for _name in ("global_id", "local_id", "group_id", "grid_size", "group_size", "num_groups"):
+    _register_position(_name)
+
+
+def _new_array(context: Context, is_shared: bool, shape: Term, dtype: Term) -> View:
+    space, limit, owner = (
+        ("shared", limits.MAX_SHARED_BYTES, "a group")
+        if is_shared
+        else ("local", limits.MAX_LOCAL_BYTES, "a work-item")
+    )
+    kind = operands.element_kind(dtype, f"mc.{space}")
+    lengths = [
+        operands.constant(operands.whole(context, term, "a shape"), f"the shape for mc.{space}")
+        for term in (shape.items if isinstance(shape, Tuple) else [shape])
+    ]
+    if any(not 0 <= length < 2**47 for length in lengths):
+        raise Refusal(f"mc.{space} can't have the shape {tuple(lengths)}", "Give each axis a length of at least 0")
+    if (size := math.prod(lengths) * kind.dtype.itemsize) > limit:
+        raise assembly.too_much_memory(space, size, limit, owner, None)
+    parts = 1 + kind.is_complex
+    strides = [i64(parts * math.prod(lengths[axis + 1 :])) for axis in range(len(lengths))]
+    length = max(1, parts * math.prod(lengths))
+    buffer = ir.Buffer(f"mc.{space}", kind.stored, "shared" if is_shared else "local", kind.stored.size, length=length)
+    return context.outside.whole_view(buffer, kind, [i64(length) for length in lengths], strides)
+
+
+@handles(lang.local)
+def _local(context: Context, shape: Term, dtype: Term) -> Term:
+    view = _new_array(context, False, shape, dtype)
+    context.effect("clear", detail=view.buffers[0])
+    return view
+
+
+@handles(lang.shared)
+def _shared(context: Context, shape: Term, dtype: Term) -> Term:
+    return _new_array(context, True, shape, dtype)
+
+
+@handles(lang.barrier)
+def _barrier(context: Context) -> None:
+    context.effect("barrier")
+
+
+def _register_sum(name: str) -> None:
+    @handles(getattr(lang, name))
+    def handler(context: Context, value: Term) -> Term:
+        number = conversions.materialize(context, operands.number(context, value, f"mc.{name}"))
+        if number.kind.is_bool:
+            number = conversions.cast(context, number, kinds.INT if number.kind.weak else kinds.INT64)
+        sums = tuple(context.op(name, part) for part in number.parts)
+        return (
+            Number(number.kind, sums) if number.kind.is_complex else conversions.rounded(context, sums[0], number.kind)
+        )
+
+
+def _register_extreme(name: str, of_bools: str) -> None:
+    @handles(getattr(lang, name))
+    def handler(context: Context, value: Term) -> Term:
+        number = conversions.materialize(context, operands.real(context, value, f"mc.{name}"))
+        with context.exactly():
+            return Number(number.kind, (context.op(of_bools if number.kind.is_bool else name, number.value),))
+
+
+def _register_vote(name: str) -> None:
+    @handles(getattr(lang, name))
+    def handler(context: Context, value: Term) -> Term:
+        vote = conversions.materialize(context, operands.truth(context, value))
+        return Number(kinds.BOOL, (context.op(name, vote.value),))
+
+
+_register_sum("group_sum")
+_register_sum("group_scan")
+_register_extreme("group_min", "group_all")
+_register_extreme("group_max", "group_any")
+_register_vote("group_any")
+_register_vote("group_all")
+
+
+@handles(lang.group_broadcast)
+def _broadcast(context: Context, value: Term, local_index: Term) -> Term:
+    number = conversions.materialize(context, operands.number(context, value, "mc.group_broadcast"))
+    indices, sizes = [local_index], [math.prod(context.group)]
+    if isinstance(local_index, Tuple):
+        indices, sizes = list(local_index.items), list(context.group[3 - context.rank :])
+        if len(indices) != len(sizes):
+            raise Refusal(
+                f"mc.group_broadcast has {len(indices)} indices, and the group has {len(sizes)} axes",
+                "Give one for each axis, or one number that counts in C order",
+            )
+    item: ir.Value = i64(0)
+    for index, size in zip(indices, sizes, strict=True):
+        whole = conversions.materialize(context, operands.whole(context, index, "mc.group_broadcast's index"))
+        if not (isinstance(whole.value, ir.Const) and 0 <= whole.value.number < size):
+            is_within = context.op(
+                "and", context.op("le", i64(0), whole.value), context.op("lt", whole.value, i64(size))
+            )
+            context.check(is_within, "index ", whole, f" is out of range for mc.group_broadcast among {size} items")
+        item = memory.add(context, memory.multiply(context, item, i64(size)), whole.value)
+    carried = conversions.cast(context, number, kinds.INT32) if number.kind.is_bool else number
+    parts = tuple(context.op("group_broadcast", part, item) for part in carried.parts)
+    return conversions.cast(context, Number(carried.kind, parts), number.kind)
+
+
+def _atomic(context: Context, name: str, array: Term, index: Term, *given: Term) -> Term | None:
+    user = f"mc.{name}"
+    if not isinstance(array, View):
+        raise Refusal(f"{user} needs an array first, not {array.describe()}", f"Write {user}(array, index, value)")
+    kind = array.kind
+    if kind.is_complex or kind.dtype.itemsize < 4:
+        raise Refusal(f"{user} can't work on {kind}", "Atomics take arrays of 32- and 64-bit integers and floats")
+    if kind.is_float and name in ("atomic_and", "atomic_or", "atomic_xor"):
+        raise Refusal(f"{user} can't work on {kind}", "It takes arrays of 32- and 64-bit integers")
+    for buffer in array.buffers:
+        if buffer.space == "local":
+            raise Refusal(f"{user} needs a global or shared array", "No other item sees an mc.local: assign to it")
+        if buffer.unit != buffer.type.size:
+            raise Refusal(f"{user} needs aligned elements, and those of `{buffer.name}` aren't", "Pass a copy of it")
+    terms = [operands.real(context, term, user) for term in given]
+    if kind.is_integer and any(context.kind(term).is_float for term in terms):
+        raise Refusal(f"{user} can't put a float in an array of {kind}", "Convert it with int(...)")
+    place = indexing.element(context, array, index, context.first_argument or array.buffers[0].name)
+    convert = conversions.meet if name in ("atomic_min", "atomic_max") else conversions.cast
+    values = [convert(context, term, kind).value for term in terms]
+    with context.exactly():
+        return memory.in_buffer(
+            context, place, lambda buffer: Number(kind, (context.op(name, place.offset, *values, detail=buffer),))
+        )
+
+
+def _register_atomic(name: str) -> None:
+    @handles(getattr(lang, name))
+    def handler(context: Context, array: Term, index: Term, value: Term) -> Term | None:
+        return _atomic(context, name, array, index, value)
+
+
+for _name in ("add", "min", "max", "and", "or", "xor", "exchange"):
+    _register_atomic(f"atomic_{_name}")
+
+
+@handles(lang.atomic_cas)
+def _atomic_cas(context: Context, array: Term, index: Term, expected: Term, value: Term) -> Term | None:
+    return _atomic(context, "atomic_cas", array, index, expected, value)

@@ -1,0 +1,265 @@
+"""The `math` and `cmath` modules."""
+
+from __future__ import annotations
+
+import cmath
+import math
+from collections.abc import Callable
+from functools import partial, reduce, wraps
+from typing import Any
+
+from manycore.compiler import mathlib
+from manycore.compiler.frontend import arithmetic, comparisons, conversions, iteration, kinds, operands
+from manycore.compiler.frontend.context import Context
+from manycore.compiler.frontend.library import reals
+from manycore.compiler.frontend.library.registry import handles
+from manycore.compiler.frontend.limits import Refusal
+from manycore.compiler.frontend.prelude import complexes, floats, integers
+from manycore.compiler.frontend.terms import NONE, Number, Static, Term, Tuple, is_none, is_number
+
+Handler = Callable[..., Term]
+_LARGEST_FOLDED_COUNT = 500  # so that a constant factorial is quick
+_ZERO, _ONE, _TOLERANCE = Static(0), Static(1), Static(1e-9)
+
+
+def _folding(function: Callable[..., Any] | None) -> Callable[[Handler], Handler]:
+    """Registers a handler, but lets Python itself answer for constants of its own types."""
+
+    def register(handler: Handler) -> Handler:
+        @wraps(handler)
+        def fold(context: Context, *terms: Term, **keywords: Term) -> Term:
+            known = [t.value for t in terms if isinstance(t, Static) and is_number(t) and context.kind(t).weak]
+            is_slow = function in (math.factorial, math.comb, math.perm) and any(
+                abs(value) > _LARGEST_FOLDED_COUNT for value in known
+            )
+            if function and len(known) == len(terms) and not keywords and not is_slow:
+                try:
+                    return context.outside.lift(context, function(*known), "")
+                except (ArithmeticError, TypeError, ValueError):
+                    pass  # the handler gives inf or NaN, or says what is wrong
+            return handler(context, *terms, **keywords)
+
+        handles(function)(fold)
+        return handler
+
+    return register
+
+
+def _plain(name: str, operation: str, arity: int) -> None:
+    def of_two(context: Context, x: Term, y: Term, /) -> Term:
+        kind, numbers = reals.float_kind(context, f"math.{name}", x, y)
+        return reals.apply(context, operation, kind, *numbers)
+
+    def of_one(context: Context, x: Term, /) -> Term:
+        kind, numbers = reals.float_kind(context, f"math.{name}", x)
+        return reals.apply(context, operation, kind, *numbers)
+
+    _folding(getattr(math, name, None))(of_one if arity == 1 else of_two)
+
+
+def _to_int(name: str) -> None:
+    @_folding(getattr(math, name))
+    def handler(context: Context, x: Term, /) -> Term:
+        x = operands.real(context, x, f"math.{name}")
+        if context.kind(x).is_float and name != "trunc":
+            x = reals.apply(context, name, context.kind(x).working, x)
+        return conversions.convert(context, x, kinds.INT)
+
+
+def _test(module: Any, name: str) -> None:
+    @_folding(getattr(module, name))
+    def handler(context: Context, x: Term, /) -> Term:
+        return reals.classify(context, name, (operands.real if module is math else operands.number)(context, x, name))
+
+
+def _from_prelude(original: Callable[..., Any], function: Callable[..., Any]) -> None:
+    @_folding(original)
+    def handler(context: Context, x: Term, /) -> Term:
+        kind, numbers = reals.float_kind(context, f"math.{original.__name__}", x)
+        return operands.via_prelude(context, function, kind, *numbers)
+
+
+def _complex_kind(context: Context, x: Term) -> kinds.Kind:
+    kind = context.kind(x)
+    return (context.float if kind.is_integral else kind).complex
+
+
+def _of_complex(name: str) -> None:
+    @_folding(getattr(cmath, name))
+    def handler(context: Context, z: Term, /) -> Term:
+        z = operands.number(context, z, f"cmath.{name}")
+        return operands.via_prelude(context, complexes.FUNCTIONS[name], _complex_kind(context, z), z)
+
+
+for _name, _arity in mathlib.FUNCTIONS.items():
+    _plain(_name, _name, _arity)
+_plain("sqrt", "sqrt", 1)
+_plain("fabs", "abs", 1)
+_plain("copysign", "copysign", 2)
+for _name in ("floor", "ceil", "trunc"):
+    _to_int(_name)
+for _name in ("isnan", "isinf", "isfinite"):
+    _test(math, _name)
+    _test(cmath, _name)
+_from_prelude(math.degrees, floats.degrees)
+_from_prelude(math.radians, floats.radians)
+for _name in complexes.FUNCTIONS:
+    if hasattr(cmath, _name):
+        _of_complex(_name)
+
+
+@_folding(math.log)
+def _log(context: Context, x: Term, base: Term | None = None, /) -> Term:
+    kind, numbers = reals.float_kind(context, "math.log", x, *filter(None, [base]))
+    if base is None:
+        return reals.apply(context, "log", kind, *numbers)
+    return operands.via_prelude(context, floats.log_in_base, kind, *numbers)
+
+
+@_folding(math.hypot)
+def _hypot(context: Context, *coordinates: Term) -> Term:
+    kind, numbers = reals.float_kind(context, "math.hypot", *coordinates or [_ZERO])
+    working = [operands.working(context, number, kind) for number in numbers]
+    if len(working) == 1:
+        return reals.apply(context, "abs", kind, *working)
+    return conversions.cast(context, reduce(partial(reals.apply, context, "hypot", kind.working), working), kind)
+
+
+def _pairs(context: Context, user: str, p: Term, q: Term) -> list[tuple[Term, Term]]:
+    first, second = (iteration.items_of(context, term, user) for term in (p, q))
+    if len(first) != len(second):
+        raise Refusal(f"{user} needs two tuples of one length", "Make their lengths agree")
+    return list(zip(first, second, strict=True))
+
+
+@handles(math.dist)
+def _dist(context: Context, p: Term, q: Term, /) -> Term:
+    gaps = []
+    for pair in _pairs(context, "math.dist", p, q):
+        kind, numbers = reals.float_kind(context, "math.dist", *pair)
+        gaps.append(reals.apply(context, "sub", kind, *numbers))
+    return _hypot(context, *gaps)
+
+
+@handles(math.prod)
+def _prod(context: Context, items: Term, /, *, start: Term = _ONE) -> Term:
+    return reduce(partial(arithmetic.binary, context, "*"), iteration.items_of(context, items, "math.prod"), start)
+
+
+@handles(math.fsum)
+def _fsum(context: Context, items: Term, /) -> Term:
+    kind, numbers = reals.float_kind(context, "math.fsum", *iteration.items_of(context, items, "math.fsum") or [_ZERO])
+    terms = Tuple(tuple(operands.working(context, number, kind) for number in numbers))
+    return conversions.cast(context, context.expand(floats.exact_sum, terms), kind)
+
+
+@_folding(math.ulp)
+def _ulp(context: Context, x: Term, /) -> Term:
+    kind, (number,) = reals.float_kind(context, "math.ulp", x)
+    return conversions.cast(context, context.expand(floats.ulp, conversions.cast(context, number, kind.strong)), kind)
+
+
+@_folding(math.modf)
+def _modf(context: Context, x: Term, /) -> Term:
+    kind, (number,) = reals.float_kind(context, "math.modf", x)
+    return reals.split(context, floats.modf, number, kind, kind)
+
+
+@_folding(math.frexp)
+def _frexp(context: Context, x: Term, /) -> Term:
+    kind, (number,) = reals.float_kind(context, "math.frexp", x)
+    return reals.split(context, floats.frexp, number, kind, kinds.INT)
+
+
+@_folding(math.ldexp)
+def _ldexp(context: Context, x: Term, i: Term, /) -> Term:
+    kind, (number,) = reals.float_kind(context, "math.ldexp", x)
+    return reals.scale(context, number, i, kind)
+
+
+@_folding(math.isclose)
+def _isclose(context: Context, a: Term, b: Term, *, rel_tol: Term = _TOLERANCE, abs_tol: Term = _ZERO) -> Term:
+    kind, numbers = reals.float_kind(context, "math.isclose", a, b, rel_tol, abs_tol)
+    for tolerance in numbers[2:]:
+        is_valid = operands.negate(context, comparisons.compare(context, "<", tolerance, _ZERO))
+        context.check(conversions.materialize(context, is_valid).value, "math.isclose needs tolerances of at least 0")
+    working = (conversions.cast(context, number, kind.working) for number in numbers)
+    return operands.truth(context, context.expand(floats.isclose, *working))
+
+
+def _of_many_ints(original: Callable[..., int], function: Callable[..., Any], empty: Static) -> None:
+    @_folding(original)
+    def handler(context: Context, *terms: Term) -> Term:
+        result: Term = empty
+        for term in terms:
+            term = operands.number(context, term, f"math.{original.__name__}")
+            whole = operands.whole(context, term, f"math.{original.__name__}")
+            size = term if context.kind(term) is kinds.UINT64 else arithmetic.absolute(context, whole)
+            result = (
+                size
+                if result is empty
+                else operands.via_prelude(context, function, kinds.UINT64, *_unsigned(context, result, size))
+            )
+        return conversions.convert(context, result, kinds.INT)
+
+
+def _unsigned(context: Context, *terms: Term) -> list[Number]:
+    return [conversions.cast(context, term, kinds.UINT64) for term in terms]
+
+
+_of_many_ints(math.gcd, integers.gcd, _ZERO)
+_of_many_ints(math.lcm, integers.lcm, _ONE)
+
+
+def _counts(context: Context, user: str, *terms: Term) -> list[Number]:
+    """Integers that must not be negative, as uint64."""
+    for term in terms:
+        whole = conversions.materialize(context, operands.whole(context, term, user))
+        if not (is_number(term) and context.kind(term) is kinds.UINT64):
+            arithmetic.require(context, "le", whole.value, f"{user} isn't defined for the negative number ", whole)
+    numbers = [conversions.materialize(context, operands.number(context, term, user)) for term in terms]
+    return _unsigned(context, *numbers)
+
+
+@_folding(math.isqrt)
+def _isqrt(context: Context, n: Term, /) -> Term:
+    return conversions.cast(context, context.expand(integers.isqrt, *_counts(context, "math.isqrt", n)), kinds.INT)
+
+
+@_folding(math.factorial)
+def _factorial(context: Context, n: Term, /) -> Term:
+    (count,) = _counts(context, "math.factorial", n)
+    return conversions.cast(context, context.expand(integers.permutations, count, count), kinds.INT)
+
+
+@_folding(math.perm)
+def _perm(context: Context, n: Term, k: Term = NONE, /) -> Term:
+    counts = _counts(context, "math.perm", n, n if is_none(k) else k)
+    return conversions.cast(context, context.expand(integers.permutations, *counts), kinds.INT)
+
+
+@_folding(math.comb)
+def _comb(context: Context, n: Term, k: Term, /) -> Term:
+    counts = _counts(context, "math.comb", n, k)
+    return conversions.cast(context, context.expand(integers.combinations, *counts), kinds.INT)
+
+
+@_folding(cmath.phase)
+def phase(context: Context, z: Term, /) -> Term:
+    z = operands.number(context, z, "cmath.phase")
+    number = conversions.cast(context, z, _complex_kind(context, z))
+    return Number(number.kind.real, (context.op("math", *reversed(number.parts), detail="atan2"),))
+
+
+@_folding(cmath.polar)
+def _polar(context: Context, z: Term, /) -> Term:
+    z = operands.number(context, z, "cmath.polar")
+    z = conversions.cast(context, z, _complex_kind(context, z))
+    return Tuple((arithmetic.absolute(context, z), phase(context, z)))
+
+
+@_folding(cmath.rect)
+def _rect(context: Context, r: Term, phi: Term, /) -> Term:
+    kind, numbers = reals.float_kind(context, "cmath.rect", r, phi)
+    working = (operands.working(context, number, kind) for number in numbers)
+    return conversions.cast(context, context.expand(complexes.rect, *working), kind.complex)

@@ -1,0 +1,83 @@
+"""The methods of numbers and of NamedTuples."""
+
+from __future__ import annotations
+
+from manycore.compiler import ir
+from manycore.compiler.frontend import arithmetic, conversions, kinds, operands
+from manycore.compiler.frontend.context import Context
+from manycore.compiler.frontend.frame import storable
+from manycore.compiler.frontend.library import reals
+from manycore.compiler.frontend.library.registry import Handler
+from manycore.compiler.frontend.limits import Refusal
+from manycore.compiler.frontend.prelude import floats, integers
+from manycore.compiler.frontend.terms import Number, Static, Term, Tuple
+
+
+def part(context: Context, x: Term, name: str) -> Term:
+    """`x.real` or `x.imag`."""
+    if isinstance(x, Static):
+        return Static(getattr(x.value, name))
+    assert isinstance(x, Number)
+    if x.kind.is_complex:
+        return Number(x.kind.real, (x.parts[name == "imag"],))
+    kind = kinds.INT if x.kind is kinds.BOOL else x.kind
+    return conversions.cast(context, x if name == "real" else Static(0), kind)
+
+
+def conjugate(context: Context, x: Term, /) -> Term:
+    if not context.kind(x).is_complex:
+        return part(context, x, "real")
+    number = conversions.materialize(context, x)
+    return Number(number.kind, (number.parts[0], context.op("neg", number.parts[1])))
+
+
+def bit_count(context: Context, x: Term, /) -> Term:
+    """The bits that are set in `abs(x)`."""
+    if isinstance(x, Static):
+        return Static(int(x.value).bit_count())
+    size = conversions.cast(
+        context, arithmetic.absolute(context, x), kinds.UINT8 if context.kind(x).is_bool else context.kind(x)
+    )
+    return conversions.cast(context, Number(size.kind, (context.op("popcount", size.value),)), kinds.INT)
+
+
+def _bit_length(context: Context, x: Term, /) -> Term:
+    if isinstance(x, Static):
+        return Static(x.value.bit_length())
+    return context.expand(integers.bit_length, conversions.cast(context, arithmetic.absolute(context, x), kinds.UINT64))
+
+
+def _is_integer(context: Context, x: Term, /) -> Term:
+    kind = context.kind(x)
+    if kind.is_integral:
+        return Number(kinds.BOOL, (ir.Const(ir.BOOL, True),))
+    return operands.truth(context, context.expand(floats.is_integer, operands.working(context, x, kind)))
+
+
+def _astype(context: Context, x: Term, dtype: Term) -> Term:
+    return conversions.convert(context, x, operands.element_kind(dtype, "astype()"))
+
+
+def _item(context: Context, x: Term, /) -> Term:
+    weak = (kinds.BOOL, kinds.INT, context.float, context.float.complex)[context.kind(x).rank]
+    return conversions.convert(context, x, weak)
+
+
+def replace_fields(context: Context, record: Tuple, /, **changes: Term) -> Term:
+    fields: tuple[str, ...] = getattr(record.cls, "_fields")  # noqa: B009
+    if unknown := [name for name in changes if name not in fields]:
+        raise Refusal(f"{record.cls.__name__} has no field `{unknown[0]}`", f"Its fields are ({', '.join(fields)})")
+    pairs = zip(fields, record.items, strict=True)
+    return Tuple(tuple(storable(changes.get(name, item)) for name, item in pairs), record.cls)
+
+
+OF_NUMBERS: dict[str, Handler] = {
+    "conjugate": conjugate,
+    "conj": conjugate,
+    "bit_count": bit_count,
+    "bit_length": _bit_length,
+    "is_integer": _is_integer,
+    "astype": _astype,
+    "item": _item,
+    "view": reals.bitcast,
+}

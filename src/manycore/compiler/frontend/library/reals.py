@@ -1,0 +1,109 @@
+"""Functions of real floats, as `math`, NumPy and manycore share them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from manycore import lang
+from manycore.compiler import ir, mathlib
+from manycore.compiler.frontend import arithmetic, conversions, kinds, operands
+from manycore.compiler.frontend.context import Context
+from manycore.compiler.frontend.kinds import Kind
+from manycore.compiler.frontend.library.registry import handles
+from manycore.compiler.frontend.limits import Refusal
+from manycore.compiler.frontend.prelude import floats
+from manycore.compiler.frontend.terms import Number, Static, Term, Tuple
+from manycore.compiler.mathlib import intrinsics
+
+
+def apply(context: Context, name: str, kind: Kind, *terms: Term) -> Number:
+    """The IR operation or the function of `mathlib` called `name`, in the float type `kind`."""
+    numbers = [conversions.meet(context, term, kind) for term in terms]
+    values = [number.value for number in numbers]
+    if name == "pow":
+        return arithmetic.float_power(context, *numbers)
+    if name == "nextafter" and kind.is_half:
+        strong = (Number(kind.strong, number.parts, number.bits) for number in numbers)
+        return conversions.cast(context, context.expand(floats.next_half, *strong), kind)
+    result = context.op("math", *values, detail=name) if name in mathlib.FUNCTIONS else context.op(name, *values)
+    return conversions.rounded(context, result, kind)
+
+
+def float_kind(context: Context, user: str, *terms: Term) -> tuple[Kind, list[Term]]:
+    """The type of `math.f(*terms)`, and its operands. A NumPy float keeps its type; any integer is a Python float."""
+    numbers = [operands.real(context, term, user) for term in terms]
+    given = [context.kind(number) for number in numbers]
+    return context.promote(context.float, *(kind for kind in given if kind.is_float)), numbers
+
+
+def classify(context: Context, name: str, term: Term) -> Number:
+    """Whether a number "isnan", "isinf" or "isfinite", as a Python bool."""
+    number = conversions.materialize(context, term)
+    if number.kind.is_integral:
+        return Number(kinds.BOOL, (ir.Const(ir.BOOL, name == "isfinite"),))
+    with context.exactly():
+        if name == "isnan":
+            tests = [context.op("ne", part, part) for part in number.parts]
+        else:
+            code, infinity = "eq" if name == "isinf" else "lt", ir.Const(number.kind.type, math.inf)
+            tests = [context.op(code, context.op("abs", part), infinity) for part in number.parts]
+    holds = context.op("and" if name == "isfinite" else "or", *tests) if len(tests) > 1 else tests[0]
+    return Number(kinds.BOOL, (holds,))
+
+
+def split(context: Context, function: Callable[..., object], x: Term, kind: Kind, second: Kind) -> Term:
+    """A function of the prelude that gives two numbers, the first of `kind`."""
+    pair = context.expand(function, operands.working(context, x, kind))
+    assert isinstance(pair, Tuple)
+    return Tuple((conversions.cast(context, pair.items[0], kind), conversions.cast(context, pair.items[1], second)))
+
+
+def scale(context: Context, x: Term, exponent: Term, kind: Kind) -> Term:
+    """`ldexp`."""
+    from_whole = operands.whole(context, exponent, "ldexp()'s exponent")
+    return conversions.cast(context, context.expand(floats.ldexp, operands.working(context, x, kind), from_whole), kind)
+
+
+def _multiply_add(code: str) -> Callable[..., Term]:
+    def handler(context: Context, a: Term, b: Term, c: Term) -> Term:
+        kind, numbers = float_kind(context, "fma", a, b, c)
+        if not kind.weak:
+            kind = context.promote(*(context.kind(number) for number in numbers))
+        return apply(context, code, kind, *numbers)
+
+    return handler
+
+
+handles(lang.fma, getattr(math, "fma", None))(_multiply_add("fma"))
+handles(intrinsics.mul_add)(_multiply_add("muladd"))
+
+
+@handles(lang.rsqrt)
+def _rsqrt(context: Context, x: Term) -> Term:
+    kind, numbers = float_kind(context, "mc.rsqrt", x)
+    return apply(context, "rsqrt", kind, *numbers)
+
+
+@handles(lang.bitcast)
+def bitcast(context: Context, x: Term, dtype: Term) -> Term:
+    x, kind = operands.number(context, x, "mc.bitcast"), operands.element_kind(dtype, "mc.bitcast")
+    source = context.kind(x)
+    if source.dtype.itemsize != kind.dtype.itemsize:
+        raise Refusal(
+            f"mc.bitcast keeps the size, and {source} has {8 * source.dtype.itemsize} bits "
+            f"while {kind} has {8 * kind.dtype.itemsize}",
+            "Cast it to a type of the right size first",
+        )
+    if source.is_complex or kind.is_complex:
+        raise Refusal("mc.bitcast works on real numbers", "Take .real and .imag one by one")
+    number = conversions.materialize(context, x)
+    if isinstance(x, Static) and not kind.is_bool:
+        exact = x.value if not source.weak else np.array(getattr(number.value, "number", 0), source.dtype)
+        return Static(np.asarray(exact).view(kind.dtype)[()])
+    (stored,) = conversions.to_stored(context, number)
+    if stored.type is not kind.stored:
+        stored = context.op("bitcast", stored, type=kind.stored)
+    return conversions.from_stored(context, kind, stored)

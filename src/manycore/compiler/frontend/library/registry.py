@@ -1,0 +1,22 @@
+"""The table from a Python callable to the handler that translates its calls."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from manycore.compiler.frontend.terms import Term
+
+# A handler takes the context, then the call's own arguments as terms. None stands for Python's None.
+Handler = Callable[..., Term | None]
+_H = TypeVar("_H", bound=Handler)
+
+HANDLERS: dict[int, Handler] = {}  # by `id`, since a callable needn't be hashable
+
+
+def handles(*functions: object) -> Callable[[_H], _H]:
+    def register(handler: _H) -> _H:
+        HANDLERS.update((id(function), handler) for function in functions if function is not None)
+        return handler
+
+    return register

@@ -1,0 +1,27 @@
+"""How large a kernel may be, and how the front end says no."""
+
+from __future__ import annotations
+
+from manycore.compiler.ir import Position
+
+MAX_STEPS = 300_000  # expressions and operations, counted after helpers are inlined and loops over tuples unrolled
+MAX_NESTING = 64  # branches and loops inside one another, through helpers too
+MAX_CALL_DEPTH = 32
+MAX_EXPRESSION_DEPTH = 100
+MAX_CONSTANT_BITS = 4096  # of an integer that is computed at compile time
+MAX_LOCAL_BYTES = 256 * 1024
+MAX_SHARED_BYTES = 2**31 - 1  # devices allow far less, and say so themselves
+
+
+class Refusal(Exception):
+    """Becomes a `CompileError` that points at `position`, or else at whatever was being translated."""
+
+    def __init__(self, problem: str, cure: str, position: Position | None = None) -> None:
+        super().__init__(f"{problem}. {cure}")
+        self.problem = problem
+        self.cure = cure
+        self.position = position
+
+
+def whole_arrays(what: str) -> Refusal:
+    return Refusal(f"{what}: kernels don't compute on whole arrays", "Loop over the elements, or index one as a[i]")

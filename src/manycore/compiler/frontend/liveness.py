@@ -1,0 +1,127 @@
+"""Which variables may still be read, at each point where paths meet.
+
+Only those are joined. So a name that is reused for something else never promotes, faults or is carried round a loop.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+Names = frozenset[str]
+_NOTHING: Names = frozenset()
+
+
+@dataclass(frozen=True)
+class LoopNames:
+    mentioned: tuple[str, ...]
+    assigned: tuple[str, ...]
+    counters: Names  # the targets of this `for` and of those inside it
+
+
+class Liveness:
+    def __init__(self, body: Sequence[ast.stmt]) -> None:
+        self.after: dict[ast.AST, Names] = {}  # after an `if` or a loop
+        self.head: dict[ast.AST, Names] = {}  # before each round of a loop
+        self._names: dict[ast.AST, tuple[Names, Names]] = {}
+        self._loops: dict[ast.AST, LoopNames] = {}
+        self._changed = True
+        while self._changed:
+            self._changed = False
+            self._block(body, _NOTHING, _NOTHING, _NOTHING)
+
+    def loop_names(self, loop: ast.For | ast.While) -> LoopNames:
+        if loop not in self._loops:
+            parts = [loop.target if isinstance(loop, ast.For) else loop.test, *loop.body]
+            nodes = [node for part in parts for node in ast.walk(part)]
+            names = [node for node in nodes if isinstance(node, ast.Name)]
+            targets = [node.target for node in (loop, *nodes) if isinstance(node, ast.For)]
+            self._loops[loop] = LoopNames(
+                tuple(dict.fromkeys(name.id for name in names)),
+                tuple(dict.fromkeys(name.id for name in names if not isinstance(name.ctx, ast.Load))),
+                _NOTHING.union(*(self._reads_and_sets(target)[1] for target in targets)),
+            )
+        return self._loops[loop]
+
+    def _block(self, body: Sequence[ast.stmt], live: Names, on_break: Names, on_continue: Names) -> Names:
+        for statement in reversed(body):
+            if isinstance(statement, ast.If):
+                live = self._if(statement, live, on_break, on_continue)
+            elif isinstance(statement, ast.For | ast.While):
+                live = self._loop(statement, live, self._block(statement.orelse, live, on_break, on_continue))
+            elif isinstance(statement, ast.Break | ast.Continue):
+                live = on_break if isinstance(statement, ast.Break) else on_continue
+            else:
+                live = self._before(statement, _NOTHING if isinstance(statement, ast.Return | ast.Raise) else live)
+        return live
+
+    def _if(self, statement: ast.If, after: Names, on_break: Names, on_continue: Names) -> Names:
+        chain = elif_chain(statement)
+        live = self._block(chain[-1].orelse, after, on_break, on_continue)
+        for link in reversed(chain):
+            self.after[link] = after
+            live = self._before(link.test, live | self._block(link.body, after, on_break, on_continue))
+        return live
+
+    def _loop(self, loop: ast.For | ast.While, after: Names, before_else: Names) -> Names:
+        self.after[loop] = after
+        known = self.head.get(loop, _NOTHING)
+        body = self._block(loop.body, known, after, known)
+        if isinstance(loop, ast.For):
+            head = self._before(loop.target, body) | before_else
+        else:
+            is_endless = isinstance(loop.test, ast.Constant) and bool(loop.test.value)
+            head = self._before(loop.test, body if is_endless else body | before_else)
+        self._changed |= head != known
+        self.head[loop] = head
+        return self._before(loop.iter, head) if isinstance(loop, ast.For) else head
+
+    def _before(self, node: ast.AST, live: Names) -> Names:
+        reads, sets = self._reads_and_sets(node)
+        return (live - sets) | reads
+
+    def _reads_and_sets(self, root: ast.AST) -> tuple[Names, Names]:
+        """The names that `root` may read, and those that it is sure to set."""
+        if root not in self._names:
+            reads, sets, unsure = set(), set(), set()
+            for node in ast.walk(root):
+                if isinstance(node, ast.Name):
+                    if isinstance(node.ctx, ast.Load):
+                        reads.add(node.id)
+                    elif node not in unsure:
+                        sets.add(node.id)
+                elif isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
+                    reads.add(node.target.id)
+                elif isinstance(node, ast.NamedExpr) or (isinstance(node, ast.AnnAssign) and node.value is None):
+                    unsure.add(node.target)
+            self._names[root] = frozenset(reads), frozenset(sets)
+        return self._names[root]
+
+
+def elif_chain(statement: ast.If) -> list[ast.If]:
+    chain = [statement]
+    while len(chain[-1].orelse) == 1 and isinstance(following := chain[-1].orelse[0], ast.If):
+        chain.append(following)
+    return chain
+
+
+def walrus_names(node: ast.AST) -> list[str]:
+    return [inner.target.id for inner in ast.walk(node) if isinstance(inner, ast.NamedExpr)]
+
+
+def set_when(node: ast.AST, outcome: bool | None) -> set[str]:
+    """The names that `:=` has surely set, once the truth of `node` is known to be `outcome`."""
+    if isinstance(node, ast.BoolOp):
+        if outcome is isinstance(node.op, ast.And):
+            return set().union(*(set_when(operand, outcome) for operand in node.values))
+        return set_when(node.values[0], None)
+    if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
+        return set_when(node.operand, None if outcome is None else not outcome)
+    if isinstance(node, ast.IfExp):
+        return set_when(node.test, None)
+    parts = list(ast.iter_child_nodes(node))
+    if isinstance(node, ast.Compare) and not outcome:
+        parts = [node.left, node.comparators[0]]
+    own = {node.target.id} if isinstance(node, ast.NamedExpr) else set()
+    return own.union(*(set_when(part, None) for part in parts))

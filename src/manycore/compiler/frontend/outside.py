@@ -1,0 +1,237 @@
+"""What a kernel takes from outside itself: its arguments, and the globals and closure values that it reads."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from manycore import dtypes
+from manycore.compiler import ir, signature
+from manycore.compiler.bindings import MISSING, Binding
+from manycore.compiler.frontend import kinds
+from manycore.compiler.frontend.limits import Refusal
+from manycore.compiler.frontend.prelude import rounding
+from manycore.compiler.frontend.terms import Number, Term, Tuple, View, i64, is_python_number
+from manycore.compiler.signature import ArgumentType, ArrayType, ConstantType, ScalarType, TupleType
+from manycore.errors import Error
+
+if TYPE_CHECKING:
+    from manycore.compiler.frontend.context import Context
+
+_ARRAY_PROTOCOLS = ("_address", "__dlpack__", "__array_interface__", "__cuda_array_interface__")
+
+
+class TupleItem:
+    """An item of the tuple in a binding, as something that a `Binding` can watch."""
+
+    def __init__(self, binding: Binding, path: tuple[int, ...]) -> None:
+        self.binding = binding
+        self.path = path
+
+    @property
+    def value(self) -> object:
+        value = self.binding.read()
+        for index in self.path:
+            if not isinstance(value, tuple) or index >= len(value):
+                return MISSING
+            value = value[index]
+        return value
+
+
+class Outside:
+    def __init__(self, dynamic: Collection[Binding] = (), features: Collection[str] | None = None) -> None:
+        self.dynamic = dynamic
+        self.features = features
+        self.prologue = ir.Region()  # reads the argument block, before all else
+        self.words = signature.HEADER_WORDS
+        self.buffers: dict[ir.Buffer, int] = {}  # every one so far, with its number
+        self.half_buffers: set[ir.Buffer] = set()
+        self.constants: dict[Binding, object] = {}
+        self.hidden: dict[Binding, tuple[ArgumentType, Term]] = {}
+        self.hidden_numbers: set[ir.Value] = set()
+        self.magnitudes: dict[ir.Value, int] = {}  # bounds that no operation shows, such as those of shapes
+        self._loaded: dict[tuple[int, ir.Type], ir.Value] = {}
+
+    def has(self, feature: str) -> bool:
+        return self.features is None or feature in self.features
+
+    def word(self, index: int, type: ir.Type) -> ir.Value:
+        if (index, type) not in self._loaded:
+            self._loaded[index, type] = ir.Builder(self.prologue).op("argument", type=type, detail=index)
+        return self._loaded[index, type]
+
+    def extent(self, index: int) -> ir.Value:
+        """A word that holds the length of an axis."""
+        value = self.word(index, ir.I64)
+        self.magnitudes[value] = signature.MAX_EXTENT
+        return value
+
+    def whole_view(
+        self, buffer: ir.Buffer, kind: kinds.Kind, shape: Sequence[ir.Value], strides: Sequence[ir.Value]
+    ) -> View:
+        if kind.is_half:
+            self.half_buffers.add(buffer)
+        return View(kind, (buffer,), self.number_buffer(buffer), i64(0), tuple(shape), tuple(strides))
+
+    def number_buffer(self, buffer: ir.Buffer) -> ir.Const:
+        return ir.Const(ir.I32, self.buffers.setdefault(buffer, len(self.buffers)))
+
+    def argument(self, context: Context, type: ArgumentType, name: str) -> Term:
+        """The next argument of the block."""
+        if isinstance(type, ConstantType):
+            return self.lift(context, type.value, name)
+        if isinstance(type, TupleType):
+            names = _item_names(name, type.cls, len(type.items))
+            items = tuple(self.argument(context, *pair) for pair in zip(type.items, names, strict=True))
+            return Tuple(items, type.cls)
+        if not dtypes.is_element(type.dtype):
+            raise Refusal(f"`{name}` has the type {type.dtype}, which kernels lack", f"The types are {dtypes.NAMES}")
+        word = self.words
+        self.words += type.words
+        return self._array(type, word, name) if isinstance(type, ArrayType) else self._scalar(context, type, word)
+
+    def _array(self, type: ArrayType, word: int, name: str) -> View:
+        kind = kinds.kind_of(type.dtype)
+        buffer = ir.Buffer(name, kind.stored, "global", type.unit, word, type.ndim)
+        shape = tuple(self.extent(word + 1 + axis) for axis in range(type.ndim))
+        is_dense = type.layout == "dense" and type.ndim > 0
+        strides = [self.word(word + 1 + type.ndim + axis, ir.I64) for axis in range(type.ndim - is_dense)]
+        if is_dense:
+            strides.append(i64(type.dtype.itemsize // type.unit))
+        return self.whole_view(buffer, kind, shape, strides)
+
+    def _scalar(self, context: Context, type: ScalarType, word: int) -> Term:
+        from manycore.compiler.frontend import conversions  # which needs a whole context
+
+        kind = kinds.kind_of(type.dtype, type.weak)
+        with context.inside(self.prologue, nests=False):
+            if kind.is_half or kind.is_bool:
+                number = conversions.from_stored(context, kind, self.word(word, kind.stored))
+            else:
+                number = Number(kind, tuple(self.word(word + part, kind.type) for part in range(type.words)))
+            if kind.weak and kind.type is ir.F64 and context.float32:
+                number = conversions.cast(context, number, kinds.narrowed(kind))
+        for value in (*number.parts, number.bits):
+            context.births.update({value: -1} if value else {})
+        return number
+
+    def narrow_argument(self, context: Context, value: ir.Value) -> Term | None:
+        """A float64 argument as a float32, on a device that can only see it as bits. None for anything else."""
+        if self.has("float64") or value.op is None or value.op.code != "argument":
+            return None
+        return context.expand(
+            rounding.double_bits_to_single, Number(kinds.UINT64, (self.word(value.op.detail, ir.U64),))
+        )
+
+    def watch(self, context: Context, binding: Binding) -> Any:
+        """What `binding` holds, which each launch will check."""
+        value = binding.read()
+        return value if context.in_prelude else self.constants.setdefault(binding, value)
+
+    def read(self, context: Context, binding: Binding, name: str) -> Term | None:
+        """What `binding` holds, as a constant or a hidden argument. None if it holds nothing."""
+        if binding in self.hidden:
+            return self.hidden[binding][1]
+        value = self.constants[binding] if binding in self.constants else binding.read()
+        is_dynamic = binding in self.dynamic and _can_travel(value)
+        if not is_dynamic and not any(is_array(leaf) for leaf in _leaves(context, value)):
+            if not context.in_prelude:
+                self.constants[binding] = value
+            return None if value is MISSING else self.lift(context, value, name)
+        type = _describe(value, name)
+        term = self._fix_numbers(context, self.argument(context, type, name), binding, ())
+        self.hidden[binding] = type, term
+        return term
+
+    def _fix_numbers(self, context: Context, term: Term, binding: Binding, path: tuple[int, ...]) -> Term:
+        """The numbers in a tuple that holds arrays are constants too, unless they keep changing."""
+        if isinstance(term, Tuple):
+            items = (self._fix_numbers(context, item, binding, (*path, n)) for n, item in enumerate(term.items))
+            return Tuple(tuple(items), term.cls)
+        if not isinstance(term, Number):
+            return term
+        holders = (other.holder for other in self.dynamic)
+        if binding in self.dynamic or any(
+            isinstance(holder, TupleItem) and (holder.binding, holder.path) == (binding, path) for holder in holders
+        ):
+            self.hidden_numbers.update(term.parts)
+            return term
+        return context.constant(self.watch(context, Binding(TupleItem(binding, path), "value")))
+
+    def lift(self, context: Context, value: object, name: str) -> Term:
+        """A Python object that won't change, as a term."""
+        context.step()
+        if isinstance(value, tuple):
+            cls = type(value) if hasattr(value, "_fields") else tuple
+            names = _item_names(name, cls, len(value))
+            return Tuple(tuple(self.lift(context, *pair) for pair in zip(value, names, strict=True)), cls)
+        if is_array(value):
+            term = self.read(context, self._pin(value), name)
+            assert term is not None
+            return term
+        if isinstance(value, list | dict | set | bytearray):
+            raise Refusal(
+                f"`{name}` is a {type(value).__name__}, which could change without the kernel knowing",
+                "Make it a tuple, a NamedTuple or a NumPy array",
+            )
+        return context.constant(value)
+
+    def _pin(self, array: object) -> Binding:
+        """A binding for an array that has none of its own, such as a helper's default."""
+        for binding in self.hidden:
+            if binding.name == "<pinned>" and binding.read() is array:
+                return binding
+        return Binding({"<pinned>": array}, "<pinned>")
+
+    def is_hidden_constant(self, value: ir.Value) -> bool:
+        """Whether `value` might be a compile-time constant, had no number been made a hidden argument."""
+        pending, seen = [value] if self.hidden_numbers else [], set()
+        while pending:
+            value = pending.pop()
+            if value in seen or isinstance(value, ir.Const):
+                continue
+            seen.add(value)
+            if value not in self.hidden_numbers and value.op is not None:
+                if value.op.code not in ir.opcodes.PURE or not value.op.operands:
+                    return False
+                pending.extend(value.op.operands)
+        return not self.hidden_numbers.isdisjoint(seen)
+
+
+def is_array(value: object) -> bool:
+    if isinstance(value, np.generic | type | int | float):
+        return False
+    return any(hasattr(type(value), name) for name in _ARRAY_PROTOCOLS)
+
+
+def _leaves(context: Context, value: object) -> Iterator[object]:
+    pending = [value]
+    while pending:
+        context.step()
+        value = pending.pop()
+        if isinstance(value, tuple):
+            pending.extend(value)
+        else:
+            yield value
+
+
+def _can_travel(value: object) -> bool:
+    if isinstance(value, tuple):
+        return all(_can_travel(item) for item in value)
+    if isinstance(value, np.generic):
+        return is_python_number(value)
+    return type(value) in (bool, float, complex) or (type(value) is int and kinds.INT.holds(value))
+
+
+def _describe(value: object, name: str) -> ArgumentType:
+    try:
+        return signature.describe(value)
+    except Error as error:
+        raise Refusal(f"`{name}` can't be passed to the kernel", str(error)) from None
+
+
+def _item_names(name: str, cls: type, count: int) -> list[str]:
+    fields = getattr(cls, "_fields", None)
+    return [f"{name}.{field}" for field in fields] if fields else [f"{name}[{n}]" for n in range(count)]

@@ -1,0 +1,64 @@
+"""Conversions that must round exactly as NumPy and ml_dtypes do.
+
+To reach a 16-bit float with one rounding, a number first becomes a float32 "rounded to odd": where that is inexact,
+its last bit is set. It can then never be mistaken for a tie.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from manycore.lang import bitcast
+
+
+def to_bfloat16(x: Any) -> Any:
+    """The float32 that holds the bfloat16 nearest to `x`."""
+    bits = bitcast(x, np.uint32)
+    nearest = bits + (0x7FFF + ((bits >> 16) & 1))
+    return bitcast((bits | 0x400000 if x != x else nearest) & 0xFFFF0000, np.float32)
+
+
+def _make_odd(near: Any, is_short: Any, is_beyond: Any) -> Any:
+    bits = bitcast(near, np.uint32) - np.uint32(is_beyond)
+    return bitcast(bits | np.uint32(is_short | is_beyond), np.float32)
+
+
+def double_to_odd(x: Any) -> Any:
+    near = np.float32(x)
+    size = abs(np.float64(near))
+    return _make_odd(near, size < abs(x), size > abs(x))
+
+
+def integer_to_odd(n: Any) -> Any:
+    near = np.float32(n)
+    back = n.dtype.type(near)
+    return _make_odd(near, back < n if n > 0 else back > n, back > n if n > 0 else back < n)
+
+
+def python_int_to_single(n: int) -> Any:
+    """NumPy makes a float64 of a Python int first, which rounds those of over 53 bits. This needs no float64."""
+    if np.uint64(n + 2**53) <= 2**54:
+        return np.float32(np.int64(n))
+    size = np.uint64(abs(n))
+    dropped = size >> 53
+    for shift in (1, 2, 4, 8):
+        dropped |= dropped >> shift
+    is_odd = (size & (dropped + 1)) != 0
+    near = np.float32((size + (dropped >> 1) + np.uint64(is_odd & (dropped != 0))) & ~dropped)
+    return -near if n < 0 else near
+
+
+def double_bits_to_single(bits: Any) -> Any:
+    """The float32 nearest to the float64 that has these bits, for a device without float64."""
+    sign = np.uint32(bits >> 32) & 0x80000000
+    exponent = int((bits >> 52) & 0x7FF) - 1023 + 127
+    fraction = bits & (2**52 - 1)
+    if exponent >= 255:
+        is_nan = (exponent == 2047 - 1023 + 127) & (fraction != 0)
+        return bitcast(sign | (0x7FC00000 if is_nan else 0x7F800000), np.float32)
+    significand = fraction | 2**52
+    dropped = np.uint64(min(29 + max(1 - exponent, 0), 60))
+    half = np.uint64(1) << (dropped - 1)
+    kept = (significand + (half - 1) + ((significand >> dropped) & 1)) >> dropped
+    # The leading bit of `kept` adds one to the exponent, and so does a carry out of the rounding.
+    return bitcast(sign | (np.uint32(max(exponent - 1, 0) << 23) + np.uint32(kept)), np.float32)

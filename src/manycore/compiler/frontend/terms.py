@@ -1,0 +1,214 @@
+"""What a Python expression stands for while a kernel is translated."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from manycore import dtypes
+from manycore.compiler import ir
+from manycore.compiler.frontend.kinds import INT, Kind
+from manycore.compiler.frontend.limits import Refusal
+
+
+class Term:
+    __slots__ = ()
+
+    def describe(self) -> str:
+        """A few words for a message, such as "a float32"."""
+        raise NotImplementedError
+
+
+def _with_article(noun: str) -> str:
+    return f"{'an' if noun[0] in 'aeioAEIO' else 'a'} {noun}"
+
+
+@dataclass(eq=False, slots=True)
+class Static(Term):
+    """An object that is known at compile time. Never a tuple: that is a `Tuple` of terms."""
+
+    value: Any
+
+    def describe(self) -> str:
+        if self.value is None:
+            return "None"
+        if callable(self.value) and hasattr(self.value, "__name__"):
+            return f"the {'type' if isinstance(self.value, type) else 'function'} {self.value.__name__}"
+        return _with_article(type(self.value).__name__)
+
+
+NONE, TRUE, FALSE = Static(None), Static(True), Static(False)
+
+
+@dataclass(eq=False, slots=True)
+class Number(Term):
+    """A number that is known at run time: one IR value, or two if complex."""
+
+    kind: Kind
+    parts: tuple[ir.Value, ...]
+    bits: ir.Value | None = None  # a float16 as it is stored, where that is at hand
+
+    @property
+    def value(self) -> ir.Value:
+        (value,) = self.parts
+        return value
+
+    def describe(self) -> str:
+        return _with_article(str(self.kind))
+
+
+@dataclass(eq=False, slots=True)
+class Tuple(Term):
+    items: tuple[Term, ...]
+    cls: type = tuple
+
+    def describe(self) -> str:
+        return f"a tuple of {len(self.items)}" if self.cls is tuple else _with_article(self.cls.__name__)
+
+
+@dataclass(eq=False, slots=True)
+class View(Term):
+    """An array or a part of one. It lies in that one of `buffers` whose number is `selector`.
+
+    `offset` and `strides` are I64, in that buffer's unit.
+    """
+
+    kind: Kind
+    buffers: tuple[ir.Buffer, ...]
+    selector: ir.Value
+    offset: ir.Value
+    shape: tuple[ir.Value, ...]
+    strides: tuple[ir.Value, ...]
+
+    def describe(self) -> str:
+        return f"a {len(self.shape)}-D {self.kind} array"
+
+
+@dataclass(eq=False, slots=True)
+class Range(Term):
+    """Its three terms are Python ints, and `step` isn't zero."""
+
+    start: Term
+    stop: Term
+    step: Term
+
+    def describe(self) -> str:
+        return "a range"
+
+
+@dataclass(eq=False, slots=True)
+class Slice(Term):
+    start: Term
+    stop: Term
+    step: Term
+
+    def describe(self) -> str:
+        return "a slice"
+
+
+@dataclass(eq=False, slots=True)
+class Iteration(Term):
+    """What a `for` walks: `item(k)` for each int k below `count`, which may be negative.
+
+    A tuple among its sources sets `unroll`, the most rounds there can be, and k is then a constant.
+    """
+
+    count: Term
+    item: Callable[[Term], Term]
+    unroll: int | None = None
+    finish: tuple[Callable[[], None], ...] = ()  # checks for when it runs out
+
+    def describe(self) -> str:
+        return "an iterator"
+
+
+@dataclass(eq=False, slots=True)
+class Text(Term):
+    """A string with numbers in it, each with its template for `str.format`."""
+
+    pieces: tuple[str | tuple[Number, str], ...]
+
+    def describe(self) -> str:
+        return "a formatted string"
+
+
+@dataclass(eq=False, slots=True)
+class Failure(Term):
+    """An exception that is ready to be raised."""
+
+    cls: type
+    message: Text
+
+    def describe(self) -> str:
+        return "an exception"
+
+
+@dataclass(eq=False, slots=True)
+class Method(Term):
+    """A function with its first argument. `function` is a Python function, or a handler of `library` if `built_in`."""
+
+    function: Any
+    owner: Term
+    built_in: bool = False
+
+    def describe(self) -> str:
+        return "a method"
+
+
+@dataclass(eq=False, slots=True)
+class Keywords(Term):
+    """A `**` parameter, which can only be passed on."""
+
+    items: dict[str, Term]
+
+    def describe(self) -> str:
+        return "a dict of keywords"
+
+
+@dataclass(eq=False, slots=True)
+class Unusable(Term):
+    """What a variable holds after paths that disagree on it. Only reading it is an error."""
+
+    refusal: Refusal | None  # None if some path leaves it unset
+
+
+UNSET = Unusable(None)
+
+
+@dataclass(eq=False, slots=True)
+class Partial(Term):
+    """A variable that holds `term` where `is_set`. Reading it elsewhere is a fault; if `strict`, any read is refused."""
+
+    term: Term | None
+    is_set: ir.Value
+    strict: bool
+
+
+def unset(strict: bool) -> Partial:
+    return Partial(None, ir.Const(ir.BOOL, False), strict)
+
+
+def is_python_number(value: object) -> bool:
+    if isinstance(value, np.generic):
+        return dtypes.is_element(value.dtype)
+    return isinstance(value, int | float | complex)
+
+
+def is_number(term: Term) -> bool:
+    return isinstance(term, Number) or (isinstance(term, Static) and is_python_number(term.value))
+
+
+def is_none(term: Term) -> bool:
+    return isinstance(term, Static) and term.value is None
+
+
+def integer(value: ir.Value) -> Term:
+    """An I64 as a Python int."""
+    return Static(value.number) if isinstance(value, ir.Const) else Number(INT, (value,))
+
+
+def i64(number: int) -> ir.Const:
+    return ir.Const(ir.I64, number)
