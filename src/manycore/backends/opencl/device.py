@@ -18,10 +18,11 @@ from manycore.errors import DeviceError, OutOfMemoryError
 
 
 @dataclass(eq=False)
-class SharedMemory(hal.Memory):
-    """A buffer that lies in shared virtual memory, which the host can reach."""
+class Memory(hal.Memory):
+    storage: Any = None  # the shared virtual memory that the buffer lies in, if the host can reach it
 
-    storage: Any = None
+    def __post_init__(self) -> None:
+        self.address: int = self.handle.int_ptr  # the `cl_mem`, for native/opencl
 
 
 class Device(hal.Device):
@@ -68,7 +69,7 @@ class Device(hal.Device):
         if not self.adapter.software:  # a full GPU should say so now, while the pool can still make room
             undefined = cl.mem_migration_flags.CONTENT_UNDEFINED
             cl.enqueue_migrate_mem_objects(self._errands, [buffer], undefined).wait()
-        return hal.Memory(buffer, size, "device")
+        return Memory(buffer, size, "device")
 
     def _shared(self, size: int, kind: hal.MemoryKind) -> hal.Memory:
         flags = cl.svm_mem_flags.READ_WRITE | cl.svm_mem_flags.SVM_FINE_GRAIN_BUFFER
@@ -77,14 +78,14 @@ class Device(hal.Device):
         except cl.Error:  # the call has no status but failure
             raise OutOfMemoryError(f"{self.adapter.name} can't allocate {size} bytes of {kind} memory") from None
         buffer = cl.Buffer(self.native, cl.mem_flags.READ_WRITE | cl.mem_flags.USE_HOST_PTR, hostbuf=storage.buf)
-        return SharedMemory(buffer, size, kind, host_pointer=storage.svm_ptr, storage=storage)
+        return Memory(buffer, size, kind, host_pointer=storage.svm_ptr, storage=storage)
 
     def release(self, memory: hal.Memory) -> None:
         with self._lock:
             self._allocated -= memory.size
         with attempt("release memory"):
             memory.handle.release()
-            if isinstance(memory, SharedMemory):
+            if isinstance(memory, Memory) and memory.storage is not None:
                 memory.storage.release()
 
     def free_memory(self) -> int | None:

@@ -10,6 +10,7 @@ import pyopencl as cl
 from manycore.errors import DeviceError, Error, LaunchError, OutOfMemoryError
 
 _STATUS = cl.status_code
+_NAMES = {number: name for name, number in vars(_STATUS).items() if name.isupper()}
 _NO_ROOM = {_STATUS.MEM_OBJECT_ALLOCATION_FAILURE, _STATUS.OUT_OF_HOST_MEMORY, _STATUS.INVALID_BUFFER_SIZE}
 _BAD_LAUNCH = {
     _STATUS.INVALID_ARG_SIZE,
@@ -21,9 +22,13 @@ _BAD_LAUNCH = {
 }
 
 
+def refusal(status: int, doing: str, detail: str | None = None) -> Error:
+    kind = OutOfMemoryError if status in _NO_ROOM else LaunchError if status in _BAD_LAUNCH else DeviceError
+    return kind(f"OpenCL couldn't {doing}: {detail or _NAMES.get(status, status)}")
+
+
 def translate(error: cl.Error, doing: str) -> Error:
-    kind = OutOfMemoryError if error.code in _NO_ROOM else LaunchError if error.code in _BAD_LAUNCH else DeviceError
-    return kind(f"OpenCL couldn't {doing}: {error}")
+    return refusal(error.code, doing, str(error))
 
 
 @contextmanager

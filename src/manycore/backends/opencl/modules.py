@@ -11,6 +11,7 @@ import numpy as np
 import pyopencl as cl
 
 from manycore import hal
+from manycore._native.opencl import Shortcut
 from manycore.backends.opencl.building import Program
 from manycore.backends.opencl.failures import attempt
 from manycore.compiler.targets.cfamily import Plan
@@ -24,13 +25,14 @@ _SPACE = cl.kernel_arg_address_qualifier
 
 
 class Function:
-    """A `cl_kernel`. Its arguments are state, so whoever sets them holds `lock` until the launch is queued."""
+    """A `cl_kernel`. Its arguments are state, so Python code that sets them holds `lock` until it has launched."""
 
     def __init__(self, kernel: cl.Kernel, device: cl.Device) -> None:
         def ask(what: Any) -> Any:
             return kernel.get_work_group_info(what, device)
 
         self.kernel = kernel
+        self.address = kernel.int_ptr
         self.lock = threading.Lock()
         self.group_items: int = ask(cl.kernel_work_group_info.WORK_GROUP_SIZE)
         self.shared_memory: int = ask(cl.kernel_work_group_info.LOCAL_MEM_SIZE)
@@ -47,12 +49,14 @@ class Emitted(hal.Module, hal.Kernel):
 
     def __init__(self, program: Program, device: cl.Device, plan: Plan) -> None:
         self.plan = plan
+        self.shortcut: Shortcut | None = None
         self.functions = _functions(program, device)
 
     def kernel(self, name: str | None = None) -> hal.Kernel:
         return self
 
     def unload(self) -> None:
+        self.shortcut = None
         self.functions.clear()
 
 

@@ -6,6 +6,7 @@ import math
 import struct
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from manycore import hal
 from manycore.compiler.targets import cfamily
@@ -14,8 +15,11 @@ from manycore.errors import LaunchError
 # In one piece. Some drivers count work-items in 32 bits, and a fault stops a launch between its pieces.
 MOST_ITEMS = 2**28
 
-# The packed origin, then the global and local sizes in OpenCL's order.
-Piece = tuple[bytes, tuple[int, ...], tuple[int, ...]]
+
+class Piece(NamedTuple):
+    origin: bytes  # as the trailer holds it
+    items: tuple[int, ...]  # in OpenCL's order, like `group`
+    group: tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -29,13 +33,13 @@ class _Pieces:
     def __iter__(self) -> Iterator[Piece]:
         for origin, counts in cfamily.split_grid(self.grid, self.group, self.most_groups):
             items = tuple(counts[axis] * self.group[axis] for axis in (2, 1, 0))
-            yield struct.pack("<3q", *origin), items, self.group[::-1]
+            yield Piece(struct.pack("<3q", *origin), items, self.group[::-1])
 
 
 def cut(
     adapter: hal.Adapter, packed_grid: bytes, required: hal.Triple | None, hint: hal.Triple | None, most_items: int
 ) -> Iterable[Piece]:
-    """`most_items` is the kernel's own limit on a group. The result may be kept, and walked many times."""
+    """`most_items` is the kernel's own limit on a group. The result can be walked again, and is a list if one piece."""
     grid = struct.unpack("<3q", packed_grid)
     if required and math.prod(required) > most_items:
         raise LaunchError(
@@ -43,7 +47,7 @@ def cut(
         )
     group = required or _free_group(adapter, grid, hint, most_items)
     counts = [-(-extent // size) for extent, size in zip(grid, group, strict=True)]
-    most, room = [1, 1, 1], MOST_ITEMS // math.prod(group)
+    most, room = [1, 1, 1], max(1, MOST_ITEMS // math.prod(group))
     for axis in (2, 1, 0):
         most[axis] = min(counts[axis], adapter.limits.group_counts[axis], room)
         room //= most[axis]

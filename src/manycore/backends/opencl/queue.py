@@ -6,20 +6,23 @@ import ctypes
 import functools
 import math
 import struct
+import sys
 from collections.abc import Sequence
 from typing import Any
 
 import pyopencl as cl
+from pyopencl import _cl
 
 from manycore import hal
-from manycore.backends.opencl.failures import attempt, translate
+from manycore._native import opencl
+from manycore.backends.opencl.failures import attempt, refusal, translate
 from manycore.backends.opencl.mailbox import Mailbox, is_done
 from manycore.backends.opencl.modules import Emitted, Function, NativeKernel
 from manycore.backends.opencl.pieces import Piece, cut
 from manycore.errors import LaunchError
 
 _TAG = struct.Struct("<Q")
-_NO_TAG = _TAG.pack(0)
+_GRID_BYTES = 24
 # One type serves every size of copy: ctypes would keep a new one for each.
 _ANY_SIZE = ctypes.c_char * 2**48
 
@@ -45,6 +48,7 @@ class Fence(hal.Fence):
 class Queue(hal.Queue):
     def __init__(self, adapter: hal.Adapter, queue: cl.CommandQueue, errands: cl.CommandQueue) -> None:
         self.native = queue
+        self._address = queue.int_ptr
         self._adapter = adapter
         self._mailbox = Mailbox(queue, errands)
         self._pieces = functools.lru_cache(maxsize=256)(functools.partial(cut, adapter))
@@ -72,46 +76,47 @@ class Queue(hal.Queue):
     def launch(
         self, kernel: hal.Kernel, words: bytes, memories: Sequence[hal.Memory | None], group: hal.Triple | None
     ) -> None:
-        assert isinstance(kernel, Emitted)
+        shortcut = kernel.shortcut  # type: ignore[attr-defined]
+        if shortcut is None or not shortcut.repeat(self._address, words, memories, group):
+            assert isinstance(kernel, Emitted)
+            try:
+                self._launch(kernel, words, tuple(memories), group)
+            except cl.Error as error:
+                raise translate(error, "launch the kernel") from None
+
+    def _launch(
+        self, kernel: Emitted, words: bytes, memories: tuple[hal.Memory | None, ...], hint: hal.Triple | None
+    ) -> None:
         plan = kernel.plan
         entry = plan.choose(words)
         function = kernel.functions[entry.name]
-        pieces = self._pieces(words[:24], plan.group, group, function.group_items)
-        try:
-            if not entry.reports:
-                for piece in pieces:
-                    self._enqueue(function, words, _NO_TAG, None, memories, piece)
-                return
-            with self._mailbox.lock:
-                report, tag = self._mailbox.admit(kernel, entry)
-                for number, piece in enumerate(pieces):
-                    if number and entry.faults and self._has_faulted(report, tag):
-                        break
-                    self._enqueue(function, words, _TAG.pack(tag), report, memories, piece)
-                if entry.prints:
-                    self._mailbox.close_batch()
-        except cl.Error as error:
-            raise translate(error, "launch the kernel") from None
+        pieces = self._pieces(words[:_GRID_BYTES], plan.group, hint, function.group_items)
+
+        def enqueue(piece: Piece, tag: int = 0, report: int = 0) -> None:
+            block = words + piece.origin + _TAG.pack(tag)
+            status = opencl.enqueue(self._address, function.address, block, report, memories, piece.items, piece.group)
+            if status:
+                raise refusal(status, f"launch the kernel, whose arguments take {len(block) + 8 * len(memories)} bytes")
+
+        if not entry.reports:
+            for piece in pieces:
+                enqueue(piece)
+            if entry == plan.fast and isinstance(pieces, list):
+                sizes = pieces[0].items, pieces[0].group
+                kernel.shortcut = opencl.Shortcut(
+                    function.address, plan.guard, plan.needs_disjoint, words, hint, *sizes
+                )
+            return
+        with self._mailbox.lock:
+            report, tag = self._mailbox.admit(kernel, entry)
+            for number, piece in enumerate(pieces):
+                if number and entry.faults and self._has_faulted(report, tag):
+                    break
+                enqueue(piece, tag, report.int_ptr)
+            if entry.prints:
+                self._mailbox.close_batch()
         if self._mailbox.known and self.notify:
             self.notify()
-
-    def _enqueue(
-        self,
-        function: Function,
-        words: bytes,
-        tag: bytes,
-        report: cl.Buffer | None,
-        memories: Sequence[hal.Memory | None],
-        piece: Piece,
-    ) -> None:
-        origin, items, group = piece
-        kernel: Any = function.kernel
-        with function.lock:
-            kernel._set_arg_buf(0, words + origin + tag)
-            kernel.set_arg(1, report)
-            for index, memory in enumerate(memories, 2):
-                kernel.set_arg(index, memory and memory.handle)
-            cl.enqueue_nd_range_kernel(self.native, kernel, items, group)
 
     def _has_faulted(self, report: cl.Buffer, tag: int) -> bool:
         """Waits for the pieces that are queued."""
@@ -187,3 +192,13 @@ class Queue(hal.Queue):
 
 def _host_bytes(address: int, size: int) -> memoryview:
     return memoryview(_ANY_SIZE.from_address(address))[:size]
+
+
+def _bind() -> None:
+    # A search that starts at pyopencl's own library finds the loader that its objects came from.
+    library = ctypes.CDLL("OpenCL.dll" if sys.platform == "win32" else _cl.__file__)
+    functions = (library.clSetKernelArg, library.clEnqueueNDRangeKernel)
+    opencl.bind(*(ctypes.cast(function, ctypes.c_void_p).value or 0 for function in functions))
+
+
+_bind()

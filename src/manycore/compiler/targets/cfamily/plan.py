@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from dataclasses import asdict, dataclass
 
-from manycore._native import pool
+from manycore._native.pool import guard_holds
 from manycore.compiler.signature import DISJOINT_WORD
 
 _LENGTH_BYTES = 4
@@ -38,7 +38,7 @@ class Plan:
         """The faster of the entries that are right for this argument block."""
         if self.needs_disjoint and not words[8 * DISJOINT_WORD]:
             return self.general
-        return self.fast if not self.guard or pool.guard_holds(self.guard, words) else self.general
+        return self.fast if not self.guard or guard_holds(self.guard, words) else self.general
 
     def pack(self, binary: bytes) -> bytes:
         """This plan and the driver's binary, as one entry for the cache."""

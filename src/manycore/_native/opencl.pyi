@@ -1,0 +1,35 @@
+from collections.abc import Sequence
+
+from manycore import hal
+
+def bind(set_kernel_arg: int, enqueue_nd_range_kernel: int, /) -> None:
+    """Takes the addresses of OpenCL's two functions. It comes before any launch."""
+
+def enqueue(
+    queue: int,
+    kernel: int,
+    block: bytes,
+    report: int,
+    memories: tuple[hal.Memory | None, ...],
+    items: tuple[int, ...],
+    group: tuple[int, ...],
+    /,
+) -> int:
+    """Gives OpenCL's status. Each memory has its `cl_mem` as `address`."""
+
+class Shortcut:
+    def __init__(
+        self,
+        kernel: int,
+        guard: bytes,
+        needs_disjoint: bool,
+        words: bytes,
+        hint: hal.Triple | None,
+        items: tuple[int, ...],
+        group: tuple[int, ...],
+        /,
+    ) -> None: ...
+    def repeat(
+        self, queue: int, words: bytes, memories: Sequence[hal.Memory | None], hint: hal.Triple | None, /
+    ) -> bool:
+        """Launches, unless the grid or the hint has changed or the fast entry isn't right."""
