@@ -1,6 +1,5 @@
 """What a launch, an allocation and a copy cost, beside the driver's own calls."""
 
-import importlib.util
 from collections.abc import Callable, Iterator
 from ctypes import c_float, c_int, c_void_p
 from functools import partial
@@ -42,12 +41,13 @@ def _launches(gpu: Gpu) -> Actions:
     yield "Launch on a stream of its own", lambda: triad(3.0, x, y, out, grid=TINY, stream=stream)
     values = c_float(3), *(c_void_p(array.ptr) for array in (x, y, out)), c_int(TINY)
     yield "cuLaunchKernel through cuda-bindings, arguments ready", gpu.launcher("triad", [1], [TINY], *values)
-    if importlib.util.find_spec("torch"):
-        import torch
-
-        p, q, r = (torch.zeros(TINY, device=f"cuda:{gpu.ordinal}") for _ in range(3))
-        yield "Launch with three PyTorch tensors", lambda: triad(3.0, p, q, r, grid=TINY)
-        yield "torch.add(x, y, alpha=3, out=out)", lambda: torch.add(p, q, alpha=3.0, out=r)
+    try:
+        from benchmarks.gpu.torch_peer import torch
+    except ImportError:
+        return
+    p, q, r = (torch.zeros(TINY, device=f"cuda:{gpu.ordinal}") for _ in range(3))
+    yield "Launch with three PyTorch tensors", lambda: triad(3.0, p, q, r, grid=TINY)
+    yield "torch.add(x, y, alpha=3, out=out)", lambda: torch.add(p, q, alpha=3.0, out=r)
 
 
 def _allocations() -> Actions:

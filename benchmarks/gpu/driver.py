@@ -3,7 +3,7 @@
 import ctypes
 import statistics
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,9 @@ from cuda.bindings import driver as cu
 from cuda.bindings import nvrtc
 
 import manycore as mc
+
+# The ways in which a runner can do a launch: a label, and a call that queues it.
+Variants = Iterator[tuple[str, Callable[[], object]]]
 
 # Every runner queues on the legacy default stream.
 STREAM = cu.CUstream(0)

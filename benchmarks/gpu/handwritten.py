@@ -3,9 +3,9 @@
 from ctypes import c_float, c_int, c_void_p
 from typing import Any
 
-from benchmarks.catalogue import Launch, Variants
+from benchmarks.catalogue import Launch
 from benchmarks.gpu import shapes
-from benchmarks.gpu.driver import Gpu
+from benchmarks.gpu.driver import Gpu, Variants
 
 _WIDE = ("triad", "black_scholes")
 # The sizes that a kernel takes after its arguments, where they are not the grid's.

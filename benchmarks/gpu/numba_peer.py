@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numba import cuda, float32, int32
 
-from benchmarks.catalogue import Launch, Variants
+from benchmarks.catalogue import Launch
 from benchmarks.gpu import shapes
-from benchmarks.gpu.driver import Gpu
+from benchmarks.gpu.driver import Gpu, Variants
 from benchmarks.workloads import BLOCK, TILE
 
 kernel = cuda.jit(fastmath=True)

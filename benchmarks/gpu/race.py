@@ -10,9 +10,9 @@ import numpy as np
 
 import manycore as mc
 from benchmarks import extra, workloads
-from benchmarks.catalogue import WORKLOADS, Launch, Variants, reference
+from benchmarks.catalogue import WORKLOADS, Launch, reference
 from benchmarks.gpu import handwritten
-from benchmarks.gpu.driver import Gpu
+from benchmarks.gpu.driver import Gpu, Variants
 
 Runner = Callable[[Gpu, Launch, list[Any]], Variants]
 
@@ -61,7 +61,13 @@ def _race(gpu: Gpu, name: str, runners: dict[str, Runner]) -> dict[str, float]:
     arguments = [mc.asarray(value) if isinstance(value, np.ndarray) else value for value in launch.arguments]
     best = {}
     for title, variants in runners.items():
-        timed = [(gpu.device_seconds(call), label, call) for label, call in variants(gpu, launch, arguments)]
+        try:
+            timed = [(gpu.device_seconds(call), label, call) for label, call in variants(gpu, launch, arguments)]
+        except Exception as error:
+            if title not in PEERS:
+                raise
+            print(f"{title} failed on {name}: {error!r:.300}")
+            continue
         for seconds, label, call in sorted(timed, key=lambda each: each[0]):
             arguments[-1].fill(0)
             call()

@@ -5,9 +5,12 @@ from typing import Any
 
 import torch
 
-from benchmarks.catalogue import Launch, Variants
-from benchmarks.gpu.driver import Gpu
+from benchmarks.catalogue import Launch
+from benchmarks.gpu.driver import Gpu, Variants
 from benchmarks.workloads import BLOCK
+
+if not torch.cuda.is_available():
+    raise ImportError("this PyTorch was built without CUDA")
 
 _OPERATORS = {
     "triad": lambda a, x, y, out: torch.add(x, y, alpha=a, out=out),

@@ -7,8 +7,8 @@ import torch
 import triton
 import triton.language as tl
 
-from benchmarks.catalogue import Launch, Variants
-from benchmarks.gpu.driver import Gpu
+from benchmarks.catalogue import Launch
+from benchmarks.gpu.driver import Gpu, Variants
 from benchmarks.gpu.torch_peer import tensors
 from benchmarks.workloads import BLOCK
 

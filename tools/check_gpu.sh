@@ -1,0 +1,52 @@
+#!/bin/bash
+# Checks the CUDA back end on a real GPU, with no network.
+#
+#     tools/check_gpu.sh [STEP...]
+#
+# The steps are tests, memcheck, racecheck and benchmark; all of them by default. PYTHON names the interpreter, which
+# needs pytest, pytest-xdist and setuptools. Whole logs go to the folder LOGS, and their ends are printed.
+set -u
+cd "$(dirname "$0")/.." || exit
+
+python=${PYTHON:-python3}
+logs=${LOGS:-build/gpu}
+workers=${WORKERS:-8}
+limit=${STEP_SECONDS:-900}
+steps=" ${*:-tests memcheck racecheck benchmark} "
+
+export PYTHONPATH="$PWD/src${PYTHONPATH:+:$PYTHONPATH}" PYTHONUNBUFFERED=1
+export MANYCORE_BACKENDS=cpu,cuda MANYCORE_REQUIRE_BACKENDS=cuda
+export XLA_PYTHON_CLIENT_PREALLOCATE=false
+
+step() {
+    local name=$1 lines=$2
+    shift 2
+    [[ $steps == *" $name "* ]] || return 0
+    local start=$SECONDS
+    timeout --kill-after 5 "$limit" "$@" >"$logs/$name.log" 2>&1
+    local status=$?
+    printf '\n== %s: exit status %d after %d s\n%s\n' "$name" $status $((SECONDS - start)) \
+        "$(tail -n "$lines" "$logs/$name.log" | cut -c 1-200)"
+    return $status
+}
+
+mkdir -p "$logs"
+"$python" setup.py -q build_ext --inplace || exit
+
+pytest=("$python" -m pytest -q -rfE --tb=short -p no:cacheprovider)
+sanitizer=(compute-sanitizer --error-exitcode 1 --target-processes all --print-limit 20)
+conformance=(tests/conformance/test_devices.py -k "cuda and not over_2_to_the_31 and not over_32_bits")
+cooperative=(tests/conformance/test_devices.py -k "cuda and (barriers or collectives or groups or atomics)")
+
+step tests 25 "${pytest[@]}" -n "$workers" tests/conformance/test_devices.py tests/runtime tests/cuda/on_device -k cuda &
+checks=($!)
+step memcheck 8 "${sanitizer[@]}" --tool memcheck "${pytest[@]}" -n $((workers / 2)) "${conformance[@]}" &
+checks+=($!)
+step racecheck 8 "${sanitizer[@]}" --tool racecheck "${pytest[@]}" -n $((workers / 4)) "${cooperative[@]}" &
+checks+=($!)
+
+failed=0
+for check in "${checks[@]}"; do wait "$check" || failed=1; done
+# Alone, as it is timed.
+step benchmark 70 "$python" -m benchmarks --device cuda:0 || failed=1
+exit $failed
