@@ -1,4 +1,4 @@
-"""The back ends. Each is a package with `driver() -> hal.Driver`, and with `inspect(program, target)` if it compiles."""
+"""The back ends. Each is a package with `driver() -> hal.Driver`, and `inspect(program, target)` if it compiles."""
 
 from typing import NamedTuple
 

@@ -158,6 +158,11 @@ class Context:
     def devices(self) -> list[Device]:
         return list(self._devices)
 
+    @property
+    def native(self) -> Any:
+        """The driver's own context of the first device, which this opens."""
+        return self._workspace(self._devices[0]).driver.native
+
     def _extend(self, devices: list[Device]) -> None:
         self._devices = list(dict.fromkeys([*self._devices, *devices]))
 

@@ -187,7 +187,7 @@ class Kernel(native.Launcher):
     def inspect(
         self, /, *args: Any, grid: Any = None, group: Any = None, target: str = "cpu", **keywords: Any
     ) -> Inspection:
-        """What this launch compiles to for a target such as "cpu:aarch64", "cuda:sm_90" or "opencl". It runs nothing."""
+        """What this launch compiles to for a target such as "cpu:aarch64" or "cuda:sm_90". It needs no device."""
         from manycore.runtime.inspection import inspect
 
         parameters = self._parameters()

@@ -21,7 +21,7 @@ class Layout(NamedTuple):
 
 def read_axes(given: Any, what: str) -> Axes:
     try:
-        numbers = tuple(given) if isinstance(given, Iterable) and getattr(given, "ndim", 1) else (given,)
+        numbers = tuple(given) if isinstance(given, Iterable) and getattr(given, "ndim", 1) != 0 else (given,)
         if not any(isinstance(number, bool) for number in numbers) and len(numbers) <= MAX_AXES:
             return tuple(map(operator.index, numbers))
     except TypeError:

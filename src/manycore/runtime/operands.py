@@ -34,9 +34,8 @@ def plain(value: Any, visit: Visit, depth: int = 0) -> Any:
             raise LaunchError(f"a tuple may have {native.MAX_LEAVES} items, and be nested {MAX_NESTING} deep")
         items = [plain(item, visit, depth + 1) for item in value]
         return value if all(new is old for new, old in zip(items, value, strict=True)) else _like(value, items)
-    for kind in (int, float, complex):
-        if isinstance(value, kind):
-            return kind(value)
+    if isinstance(value, int | float | complex):  # of a subclass, such as an IntEnum
+        return int(value) if isinstance(value, int) else float(value) if isinstance(value, float) else complex(value)
     array = visit.array(value)
     return value if array is None else array
 

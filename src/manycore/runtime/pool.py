@@ -68,7 +68,7 @@ class Pool:
         limits = self.workspace.device.limits
         if size > limits.allocation:
             raise OutOfMemoryError(
-                f"{self.workspace.device} can't allocate {size:,} bytes: its largest allocation is {limits.allocation:,}"
+                f"{self.workspace.device} can't allocate {size:,} bytes: the most at once is {limits.allocation:,}"
             )
         rounded = min(native.size_class(size), limits.allocation)
         block = self._reuse(self._bin(rounded, kind), lane)

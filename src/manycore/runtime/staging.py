@@ -14,7 +14,6 @@ from manycore.runtime.lanes import Lane
 from manycore.runtime.layout import Layout
 
 _BYTE = np.dtype(np.uint8)
-_ALIGNMENT = 16  # a mirror keeps addresses modulo this, and so the layout that the kernel was compiled for
 _MAX_WORK = 1000  # for NumPy's exact test of overlap
 
 
@@ -95,7 +94,8 @@ class Stage:
             packed = allocate(self.lane, distinct.shape, first.dtype)
             transfer.write(packed, distinct, self.lane)
             return [packed._with(layout.broadcast(packed._layout, first.shape))] * len(family)
-        lead = low % _ALIGNMENT
+        # The arrays stay as aligned as they were, since the kernel was compiled for that.
+        lead = low % max(array.dtype.alignment for array in family)
         mirror = allocate(self.lane, (lead + high - low,), _BYTE)[lead:]
         transfer.write(mirror, host.view_at(Layout(low, (high - low,), (1,)), _BYTE, family), self.lane)
         places = [host.layout_of(array) for array in family]

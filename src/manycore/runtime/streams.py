@@ -39,7 +39,7 @@ class Event:
         self._lane.deliver()
 
     def elapsed(self, since: Event) -> float:
-        """The seconds from an earlier event of the same device to this one, by the device's clock. It waits for both."""
+        """The seconds from an earlier event of the same device to this one, by its clock. It waits for both."""
         if not isinstance(since, Event) or since._lane.device is not self._lane.device:
             raise DeviceError(f"the time since {since!r} can't be told: it must be an event on {self._lane.device}")
         since.synchronize()
@@ -77,7 +77,7 @@ class Stream:
 
     @classmethod
     def from_native(cls, handle: Any, device: str | Device | None = None) -> Stream:
-        """The stream of a driver's own handle, which belongs to `device` or the current device, and stays its owner's."""
+        """The stream of a driver's own handle, which is of `device` or the current device. It is only borrowed."""
         if handle is None:
             raise DeviceError("None is not the handle of a stream")
         for known in discovery.found_devices() if device is None else [discovery.device(device)]:

@@ -38,7 +38,7 @@ class CpuModule(hal.Module):
 
 
 def _taken(reports: executable.Reports) -> list[hal.Report]:
-    return [hal.Report(_kernels[id(source)], *details) for source, *details in reports.take()]
+    return [hal.Report(_kernels[id(taken[0])], *taken[1:]) for taken in reports.take()]
 
 
 def _run_native(

@@ -1,0 +1,5 @@
+import sys
+
+from manycore.cli import main
+
+sys.exit(main())

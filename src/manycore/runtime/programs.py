@@ -1,0 +1,214 @@
+"""Programs in a device's own language, and their kernels."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path, PurePath
+from typing import Any
+
+from manycore import hal
+from manycore.errors import CompileError, DeviceError, LaunchError
+from manycore.runtime import builds, discovery, extents, headers, native_arguments, operands, profiling
+from manycore.runtime.arrays import Array
+from manycore.runtime.contexts import Code, Context, Workspace, workspace_in
+from manycore.runtime.devices import Device
+from manycore.runtime.imports import Visit
+from manycore.runtime.streams import Stream, lane_of
+from manycore.runtime.support import exclusive
+
+_SUFFIXES = {".c": "c", ".cu": "cuda", ".hip": "hip", ".ptx": "ptx", ".cl": "opencl", ".wgsl": "wgsl", ".spv": "spirv"}
+_BINARY = "spirv"
+
+
+class _Build:
+    def __init__(self, program: Program, module: hal.Module) -> None:
+        self.program = program
+        self.module = module
+        self.kernels: dict[str, hal.Kernel] = {}
+        self.live = True
+
+    def kernel(self, name: str) -> hal.Kernel:
+        if name not in self.kernels:
+            self.kernels[name] = self.module.kernel(name)
+        return self.kernels[name]
+
+
+class Program:
+    """Source in "c", "cuda", "hip", "ptx", "opencl", "wgsl" or "spirv". `includes` maps header names to their text.
+
+    A context builds it once for each device, at the first launch there or by `build`.
+    """
+
+    __module__ = "manycore"
+
+    def __init__(
+        self, source: str | bytes, language: str, options: Iterable[str] = (), includes: Mapping[str, str] | None = None
+    ) -> None:
+        if language not in _SUFFIXES.values():
+            raise CompileError(f"there is no language {language!r}. The languages are {', '.join(_SUFFIXES.values())}")
+        if language == _BINARY and not isinstance(source, bytes):
+            raise CompileError(f"a {_BINARY} program is bytes, not a {type(source).__name__}")
+        self.language = language
+        self.source = source if language == _BINARY else _text(source, "the source")
+        self.options = _options(options)
+        self.includes = _includes({} if includes is None else includes)
+        self._source = hal.Source(self.source, language, self.options, dict(self.includes))
+        self._name = f"{language} program"
+        self._own_digest = builds.digest_of(
+            language, self.source, repr(self.options), repr(sorted(self.includes.items()))
+        )
+        on_disk = headers.on_disk(self._source)
+        self._digest = builds.digest_of(self._own_digest, *([os.urandom(16)] if on_disk is None else on_disk))
+
+    @classmethod
+    def from_file(
+        cls,
+        path: str | os.PathLike[str],
+        language: str | None = None,
+        options: Iterable[str] = (),
+        includes: Mapping[str, str] | None = None,
+    ) -> Program:
+        """The suffix tells the language, and headers are also looked for beside the file."""
+        try:
+            file = Path(path).absolute()
+            content = file.read_bytes()
+        except (OSError, TypeError, ValueError) as error:
+            raise CompileError(f"the program {path!r} can't be read: {error}") from None
+        language = language or _SUFFIXES.get(file.suffix.lower())
+        if language is None:
+            raise CompileError(f"the suffix of {file.name} is none of {', '.join(_SUFFIXES)}. Pass `language`")
+        beside = [f"-I{file.parent}"] if language in ("c", "cuda", "hip", "opencl") else []
+        program = cls(content, language, [*beside, *_options(options)], includes)
+        program._name = file.name
+        return program
+
+    def kernel(self, name: str) -> NativeKernel:
+        """A kernel to launch. Whether the program has it is known once the program is built."""
+        if not isinstance(name, str):
+            raise CompileError(f"a kernel's name is a string, not {name!r}")
+        return NativeKernel(self, name)
+
+    def build(self, device: str | Device | None = None, context: Context | None = None) -> Program:
+        """Builds it now, for a device or the current one. A `CompileError` carries the compiler's log."""
+        self._built(workspace_in(context, device))
+        return self
+
+    def _built(self, workspace: Workspace) -> _Build:
+        build: _Build | None = workspace.builds.get(self._digest)
+        if build is not None:
+            return build
+        if self.language not in workspace.device.languages:
+            able = ", ".join(str(device) for device in discovery.devices() if self.language in device.languages)
+            cure = f"Choose one that does: {able}" if able else "No device here does, and `manycore info` tells why"
+            raise DeviceError(f"{workspace.device} doesn't run {self.language} programs. {cure}")
+        with exclusive((workspace, self._digest)):
+            build = workspace.builds.get(self._digest)
+            if build is None:
+                build = _Build(self, builds.load(workspace, self._source, self._name, self._identity(workspace)))
+                workspace.keep(Code(build.module, self), build)
+                workspace.builds[self._digest] = build
+            return build
+
+    def _identity(self, workspace: Workspace) -> str | None:
+        on_disk = headers.on_disk(self._source)  # again, since the compiler reads them as they are now
+        if on_disk is None:
+            return None
+        return builds.digest_of(self._own_digest, workspace.driver.source_fingerprint(self._source), *on_disk)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Program) and self._digest == other._digest
+
+    def __hash__(self) -> int:
+        return hash(self._digest)
+
+    def __repr__(self) -> str:
+        return f"<Program: {self._name}>"
+
+
+def _text(given: object, what: str) -> str:
+    if not isinstance(given, str | bytes):
+        raise CompileError(f"{what} must be text, not a {type(given).__name__}. `mc.Program.from_file` reads a file")
+    if isinstance(given, bytes):
+        try:
+            return _text(given.decode("utf-16" if given.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8"), what)
+        except UnicodeDecodeError:
+            given = given.decode("latin-1")
+    if "\0" in given:
+        raise CompileError(f"{what} holds a null character, so it is not text")
+    return given.removeprefix("\ufeff").encode(errors="replace").decode()
+
+
+def _options(given: Any) -> tuple[str, ...]:
+    options = tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (None,)
+    if not all(isinstance(option, str) and "\0" not in option for option in options):
+        raise CompileError(f'`options` must be a sequence of strings, such as ["-DSIZE=4"], not {given!r}')
+    return options
+
+
+def _includes(given: Any) -> dict[str, str]:
+    if not isinstance(given, Mapping):
+        raise CompileError(f"`includes` must map header names to their text, not be a {type(given).__name__}")
+    for name in given:
+        path = PurePath(name if isinstance(name, str) and "\0" not in name else "")
+        if not path.parts or path.anchor or ".." in path.parts:
+            raise CompileError(f'the header name {name!r} must be a relative path without ".."')
+    return {name: _text(text, f"the header {name!r}") for name, text in given.items()}
+
+
+class NativeKernel:
+    """A kernel of a `Program`. It is launched like a `Kernel`, in whole groups. The last axis of the grid is x."""
+
+    __module__ = "manycore"
+
+    def __init__(self, program: Program, name: str) -> None:
+        self.program = program
+        self.name = name
+
+    def __call__(
+        self,
+        *args: Any,
+        grid: Any = None,
+        group: Any = None,
+        device: str | Device | None = None,
+        stream: Stream | None = None,
+    ) -> None:
+        items, shape = extents.read(grid, group)
+        shape = extents.whole_groups(items, shape, f"kernel {self.name} is native")
+        named = None if stream is None else lane_of(stream)
+        visit = Visit(named)
+        values = [operands.plain(value, visit) for value in args]
+        numbered = [found for n, value in enumerate(values) for found in operands.arrays_in(str(n), value)]
+        lane = operands.choose_lane(numbered, device, named)
+        lane.check_open()
+        _check_limits(items, shape, lane.device)
+        kernel = self.program._built(lane.workspace).kernel(self.name)
+        scalars, arrays, written = native_arguments.check(self.name, self.program.language, kernel.parameters, values)
+        operands.check_devices(self.name, arrays, lane)
+        operands.check_writable(self.name, arrays, written)
+
+        def submit(reachable: Sequence[Any]) -> None:
+            places = map(native_arguments.locate, reachable)
+            arguments = [next(places) if scalar is None else scalar for scalar in scalars]
+            with profiling.timed(lane, "kernel", self.name):
+                lane.queue.launch_native(kernel, arguments, extents.padded(items), extents.padded(shape))
+            views = [pair for pair in zip(reachable, written, strict=True) if isinstance(pair[0], Array)]
+            lane.note(*(tuple(view for view, writes in views if writes == wanted) for wanted in (False, True)))
+
+        if math.prod(items):
+            with visit:
+                operands.run(lane, arrays, written, submit, explicit=named is not None)
+
+    def __repr__(self) -> str:
+        return f"<NativeKernel {self.name} of {self.program._name}>"
+
+
+def _check_limits(grid: extents.Extent, group: extents.Extent, device: Device) -> None:
+    extents.check_group_fits(group, device)
+    most = device.limits.group_counts[3 - len(grid) :]
+    if any(size // step > limit for size, step, limit in zip(grid, group, most, strict=True)):
+        raise LaunchError(
+            f"the grid {extents.shown(grid)} has too many groups for a native kernel: "
+            f"{device} allows {extents.shown(most)}"
+        )
