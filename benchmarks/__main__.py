@@ -12,6 +12,7 @@ import sys
 from collections.abc import Callable, Collection
 from pathlib import Path
 
+import manycore as mc
 from benchmarks import report
 from benchmarks.catalogue import OURS, SETS, TITLES, WORKLOADS
 from benchmarks.costs import COSTS
@@ -102,10 +103,18 @@ def save(folder: Path, results: dict[str, object], text: str) -> None:
     print(f"Saved in {folder}")
 
 
+def run_on_device(device: str) -> int:
+    try:
+        mc.device(device)
+    except mc.DeviceError as error:
+        sys.exit(str(error))
+    return importlib.import_module(DEVICE_BENCHMARKS[device.partition(":")[0]]).main(device) or 0
+
+
 def main(arguments: list[str] | None = None) -> int:
     options = parse_options(arguments)
     if options.device != "cpu":
-        return importlib.import_module(DEVICE_BENCHMARKS[options.device.partition(":")[0]]).main(options.device) or 0
+        return run_on_device(options.device)
 
     races_a_peer = any(runner not in OURS for runners in options.entrants.values() for runner in runners)
     if (races_a_peer or {"compile", "start"} & set(options.costs)) and not PEERS_PYTHON.exists():

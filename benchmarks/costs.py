@@ -81,7 +81,7 @@ def importing() -> Iterator[Figure]:
 
 
 def compile_times(runner: str) -> dict[str, float]:
-    with tempfile.TemporaryDirectory() as empty, Child.for_runner(runner, MANYCORE_CACHE_DIR=empty) as child:
+    with Child.for_runner(runner) as child:
         child.ask("compile", WARM_UP_KERNEL)
         return {name: child.ask("compile", name) for name in SETS["main"].workloads}
 

@@ -1,5 +1,6 @@
 """Measurements of manycore beside NumPy, each made in a fresh process. Times are seconds, and sizes are bytes."""
 
+import ctypes
 import re
 import statistics
 import timeit
@@ -38,6 +39,7 @@ def memory(field: str) -> int:
 
 def peak_growth(call: Callable[[], object]) -> int:
     """How far resident memory rises during the call, even if it falls again."""
+    ctypes.CDLL(None).malloc_trim(0)  # or the call could reuse freed pages unseen
     Path("/proc/self/clear_refs").write_text("5")  # resets this process's high-water mark
     before = memory("VmRSS")
     call()

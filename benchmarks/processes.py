@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
@@ -28,6 +29,7 @@ def environment(**overrides: str) -> dict[str, str]:
     return {
         **os.environ,
         "PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "src")]),
+        "PYTHONDONTWRITEBYTECODE": "",  # an installed package has its bytecode, as the peers do
         "MANYCORE_DEVICE": "cpu",
         "OCL_ICD_VENDORS": str(INTEL_OPENCL),
         "OPENBLAS_NUM_THREADS": "1",  # its pool would spin after each reference
@@ -41,6 +43,7 @@ class Child:
     def __init__(self, name: str, command: list[str | Path], **variables: str) -> None:
         self.log = BUILD / "logs" / f"{name}.log"
         self.log.parent.mkdir(parents=True, exist_ok=True)
+        self.cache = tempfile.TemporaryDirectory()  # empty, so that no stale binary is measured
         with self.log.open("w") as log:
             # In a group of its own, a stopped child is ended by the system if this process dies.
             self.process = subprocess.Popen(
@@ -49,15 +52,14 @@ class Child:
                 stdout=subprocess.PIPE,
                 stderr=log,
                 text=True,
-                env=environment(**variables),
+                env=environment(MANYCORE_CACHE_DIR=self.cache.name, **variables),
                 process_group=0,
             )
         self.process.send_signal(signal.SIGSTOP)
 
     @classmethod
-    def for_runner(cls, runner: str, **variables: str) -> Self:
-        if runner in OPENMP_RUNNERS:
-            variables["OMP_PROC_BIND"] = "true"
+    def for_runner(cls, runner: str) -> Self:
+        variables = {"OMP_PROC_BIND": "true"} if runner in OPENMP_RUNNERS else {}
         return cls(runner, [python_for(runner), "-m", "benchmarks.worker", runner], **variables)
 
     @property
@@ -83,3 +85,4 @@ class Child:
     def __exit__(self, *error: object) -> None:
         self.process.kill()
         self.process.communicate()
+        self.cache.cleanup()
