@@ -31,7 +31,10 @@ def run(case: Case, device: mc.Device | str) -> Outcome:
     except Exception as error:
         if excuse:
             return Outcome("known", excuse)
-        return Outcome("failed", str(error) if isinstance(error, Mismatch) else traceback.format_exc().rstrip())
+        if isinstance(error, Mismatch):
+            return Outcome("failed", str(error))
+        # An error of manycore's own says where it comes from. Any other is a bug, which needs its traceback.
+        return Outcome("failed", traceback.format_exc(limit=0 if isinstance(error, mc.Error) else None).rstrip())
     if excuse:
         return Outcome("failed", f"it passes, but is listed as a known failure: {excuse}")
     return Outcome("passed")

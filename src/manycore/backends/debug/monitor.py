@@ -19,7 +19,7 @@ from manycore.backends.debug.views import AccessKind, Array, Index, View, ViewFa
 from manycore.errors import KernelError
 
 # A read of unset memory often means that the write comes too late. So the launch goes on for this many accesses, and
-# if that write turns up, it is reported as the race that it is.
+# if a race in the same array turns up, that is reported instead.
 _PATIENCE = 200_000
 
 _NOUNS = {
@@ -34,12 +34,12 @@ _NOUNS = {
 @dataclass
 class _UnsetRead:
     error: KernelError
-    access: races.Access
+    memory: _Memory
     patience: int = _PATIENCE
 
 
 class _Race(ViewFault):
-    earlier: races.Access
+    """Told apart from other faults, since it may explain a read of unset memory."""
 
 
 class _Memory:
@@ -71,7 +71,7 @@ class Monitor(Interpreter):
             super().run(arguments)
         except KernelError as error:
             cause = error.__cause__
-            if self._unset_read is None or (isinstance(cause, _Race) and cause.earlier is self._unset_read.access):
+            if self._unset_read is None or (isinstance(cause, _Race) and cause.view.watcher is self._unset_read.memory):
                 raise
         if self._unset_read:
             raise self._unset_read.error
@@ -125,7 +125,7 @@ class Monitor(Interpreter):
             fault = ViewFault(f"{_NOUNS[kind]} of {_element(index)}", view, ", which was never written")
             fault.add_note(memory.origin)
             frames = [(frame, frame.f_lasti) for frame in self.frames()]
-            self._unset_read = _UnsetRead(self.error(fault, item, frames[::-1]), access)
+            self._unset_read = _UnsetRead(self.error(fault, item, frames[::-1]), memory)
         if memory.shadow and kind != "read":
             memory.shadow.set(address, size)
 
@@ -134,7 +134,6 @@ class Monitor(Interpreter):
             return f"{_NOUNS[access.kind]} by work-item {spell(access.item)}"
 
         race = _Race(f"data race on {_element(index)}", view, f": the {who(later)} conflicts with the {who(earlier)}")
-        race.earlier = earlier
         race.add_note(f"The {who(earlier)} is at:\n{self.position(earlier.code, earlier.instruction).traceback()}")
         if earlier.group == later.group and self._is_cooperative:
             race.add_note("Put mc.barrier() between the two, or make both atomic.")

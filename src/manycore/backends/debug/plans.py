@@ -23,6 +23,8 @@ class Plan:
     meetings: defaultdict[tuple[Place, str], defaultdict[str, Meeting]] = field(
         default_factory=lambda: defaultdict(lambda: defaultdict(Meeting))
     )
+    # Whether an operator only ever meets constant ints. Those keep all their bits, so that `2**64 - 1` is a uint64.
+    exact: dict[Place, bool] = field(default_factory=dict)
     callees: defaultdict[tuple[Place, FunctionType], Plan] = field(default_factory=lambda: defaultdict(Plan))
 
 

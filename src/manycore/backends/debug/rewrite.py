@@ -149,6 +149,9 @@ class _Rewriter(ast.NodeTransformer):
         operands = [part if isinstance(part, ast.expr) else ast.Constant(part) for part in arguments]
         return ast.copy_location(ast.Call(function, operands, []), node)
 
+    def is_exact(self, node: ast.expr | ast.stmt) -> bool:
+        return self.scope.plan.exact.get(source.place(node), False)
+
     def converted(self, node: ast.expr, meeting: Meeting) -> ast.expr:
         if not (meeting.conversions and meeting.is_read):
             return node
@@ -183,21 +186,21 @@ class _Rewriter(ast.NodeTransformer):
         return node
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.expr:
-        if source.is_literal(node):
-            return node
         self.generic_visit(node)
-        if isinstance(node.op, ast.Not):
+        if isinstance(node.op, ast.Not) or self.is_exact(node):
             return node
         return self.route(node, "unary", _OPERATOR_NUMBERS[type(node.op)], node.operand)
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
-        if source.is_literal(node):
-            return node
         self.generic_visit(node)
+        if self.is_exact(node):
+            return node
         return self.route(node, "binary", _OPERATOR_NUMBERS[type(node.op)], node.left, node.right)
 
     def visit_AugAssign(self, node: ast.AugAssign) -> ast.stmt:
         operation, target, operand = _OPERATOR_NUMBERS[type(node.op)], node.target, self.visit(node.value)
+        if self.is_exact(node):
+            return ast.copy_location(ast.AugAssign(target, node.op, operand), node)
         if isinstance(target, ast.Name):
             old = ast.copy_location(ast.Name(target.id, ast.Load()), target)
             return ast.copy_location(ast.Assign([target], self.route(node, "binary", operation, old, operand)), node)

@@ -60,15 +60,6 @@ def place(node: ast.expr | ast.stmt) -> Place:
     return type(node), node.lineno, node.col_offset, node.end_lineno, node.end_col_offset
 
 
-def is_literal(node: ast.expr) -> bool:
-    """Whether `node` only spells out a number, as `2**64 - 1` does. Such a number is exact, and never wraps."""
-    parts = (ast.Constant, ast.BinOp, ast.UnaryOp, ast.operator, ast.unaryop)
-    return all(
-        isinstance(part, parts) and not isinstance(part, ast.Div) and type(getattr(part, "value", 0)) is int
-        for part in ast.walk(node)
-    )
-
-
 def span(code: CodeType, instruction: int) -> tuple[int | None, ...]:
     return next(itertools.islice(code.co_positions(), instruction // 2, None))
 

@@ -26,6 +26,7 @@ Names = dict[str, tuple[Any, frozenset[Meeting]]]
 
 _MAX_DEPTH = 64
 _MAX_WIDENINGS = 16
+_MAX_EXACT_BITS = 1100
 _COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
     ast.Eq: operator.eq,
     ast.NotEq: operator.ne,
@@ -94,8 +95,8 @@ class Typer:
                     self.assign(target, result)
             case ast.AnnAssign(target, _, value) if value:
                 self.assign(target, self.value(value))
-            case ast.AugAssign(target, op, value):
-                self.assign(target, self.binary(op, self.value(target), self.value(value)))
+            case ast.AugAssign(target, _, value):
+                self.assign(target, self.operate(node, self.value(target), self.value(value)))
             case ast.If(test, body, orelse):
                 truth, start = self.truth(test), self.names
                 bodies = (body, orelse) if truth is None else (body if truth else orelse,)
@@ -222,13 +223,13 @@ class Typer:
                 return result
             case ast.Tuple(items):
                 return tuple(self.spread(items))
-            case ast.BinOp(left, op, right):
-                return self.binary(op, self.value(left), self.value(right))
+            case ast.BinOp(left, _, right):
+                return self.operate(node, self.value(left), self.value(right))
             case ast.UnaryOp(ast.Not(), operand):
                 truth = self.truth(operand)
                 return Sample(True) if truth is None else not truth
-            case ast.UnaryOp(op, operand):
-                return _apply(source.OPERATORS[type(op)], self.value(operand))
+            case ast.UnaryOp(_, operand):
+                return self.operate(node, self.value(operand))
             case ast.Compare():
                 return self.compare(node)
             case ast.BoolOp():
@@ -271,12 +272,15 @@ class Typer:
             values += self.value(node.value) if isinstance(node, ast.Starred) else [self.value(node)]
         return values
 
-    def binary(self, op: ast.operator, left: Any, right: Any) -> Any:
-        operation = source.OPERATORS[type(op)]
-        if type(left) is tuple or type(right) is tuple:
-            return operation(left, right)
+    def operate(self, node: ast.BinOp | ast.UnaryOp | ast.AugAssign, *operands: Any) -> Any:
+        operation, place = source.OPERATORS[type(node.op)], source.place(node)
+        is_exact = all(type(operand) is int for operand in operands) and _stays_small(operation, operands[-1])
+        self.plan.exact[place] = is_exact and self.plan.exact.get(place, True)
+        if is_exact or any(type(operand) is tuple for operand in operands):
+            return operation(*operands)
+        apply = self.rules.arithmetic.unary if len(operands) == 1 else self.rules.arithmetic.binary
         try:
-            return _apply(lambda *operands: self.rules.arithmetic.binary(operation, *operands), left, right)
+            return _apply(lambda *plain: apply(operation, *plain), *operands)
         except Exception:
             return UNKNOWN
 
@@ -349,7 +353,7 @@ class Typer:
             if isinstance(items, Series):
                 return Series((Sample(1), items.element))
             start = arguments[1] if len(arguments) > 1 else 0
-            return tuple((self.binary(ast.Add(), start, number), item) for number, item in enumerate(items))
+            return tuple((_apply(operator.add, start, number), item) for number, item in enumerate(items))
         sources = [self.iterable(argument) for argument in arguments]
         lengths = [len(items) for items in sources if isinstance(items, tuple)]
         if not lengths:
@@ -381,6 +385,15 @@ def _apply(function: Callable[..., Any], *operands: Any) -> Any:
     if is_constant(operands) and not isinstance(result, np.ndarray):
         return result
     return Sample(result) if isinstance(result, range | slice) else sample(result)
+
+
+def _stays_small(operation: Callable[..., Any], right: int) -> bool:
+    """Whether plain Python can do this to two ints, promptly and without raising."""
+    if operation is operator.pow:
+        return abs(right) <= _MAX_EXACT_BITS
+    if operation in (operator.lshift, operator.rshift):
+        return 0 <= right <= _MAX_EXACT_BITS
+    return operation is not operator.truediv and (right != 0 or operation not in (operator.floordiv, operator.mod))
 
 
 def _outside(value: Any) -> Any:

@@ -65,9 +65,9 @@ def compile_errors(trial):
         (catches, ["try"]),
         (indexes_by_a_float, ["out[np.float32(out[0])] = 1"]),
         (has_too_many_indices, ["out[0, 0] = 1"]),
-        (misnames_an_axis, ["mc.global_id(1)"]),
-        (sizes_an_array_at_run_time, ["mc.local(out[1], np.int32)", "constant"]),
+        (sizes_an_array_at_run_time, ["mc.local(out[1], np.int32)", "mc.Const"]),
         (breaks_an_annotation, ["value: np.float32 = out[1]"]),
         (calls_the_host, ['open("file")', "out[0] = opens_a_file()"]),
     ):
         trial.rejects(kernel, blank(2), grid=1, says=[*says, "refusals.py", "^"])
+    trial.rejects(misnames_an_axis, blank(2), grid=1, error=mc.LaunchError, says=["mc.global_id(1)"])

@@ -106,6 +106,9 @@ def ranges_near_limits(trial):
         trial.agrees(count_rounds, start, stop, step, blank((4, 70), np.int64), grid=70)
 
 
+BITS = 64
+
+
 def mix(x, out):
     i = mc.global_id(0)
     z = x[i] + 0x9E3779B97F4A7C15
@@ -114,12 +117,13 @@ def mix(x, out):
     out[0, i] = z ^ (z >> 31)
     out[1, i] = z & 0xFFFFFFFFFFFFFFFF
     out[2, i] = z > 2**63
+    out[4, i] = z % ((1 << BITS) - 59)
     out[3, i] = (np.uint64(np.uint32(z)) * np.uint64(0xD2511F53)) >> 32
 
 
 @case("int64")
 def uint64_hashes(trial):
-    trial.agrees(mix, noise(np.uint64, LINE), table(LINE, np.uint64, 4), grid=LINE)
+    trial.agrees(mix, noise(np.uint64, LINE), table(LINE, np.uint64, 5), grid=LINE)
 
 
 def number_groups(axis: mc.Const[int], out):
