@@ -5,12 +5,12 @@ Run `python tools/derive_constants.py [float32] [float64]`.
 
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 from mpmath import mp, mpf
-from remez import Curve, fit, rounded
+from remez import Curve, evaluate, fit, rounded
 
 FOLDER = Path(__file__).resolve().parents[1] / "src/manycore/compiler/mathlib/constants"
 
@@ -59,6 +59,14 @@ class Polynomial:
     fast_tolerance: float | None = None  # of a second polynomial, for fastmath
 
 
+def tan_below(f: Format) -> tuple[float, ...]:
+    """The denominator of a Pade approximant to tan(r) / r in r**2, highest power first."""
+    degree = 2 if f.single else 4
+    series = mp.taylor(mp.tan, 0, 4 * degree + 1)[1::2]
+    _, below = mp.pade(series, degree, degree)
+    return tuple(map(f.number, reversed(below)))
+
+
 def numbers(f: Format) -> Iterator[tuple[str, object, str]]:
     """The name, value and meaning of each constant."""
     mantissa = f.precision - 1
@@ -90,6 +98,8 @@ def numbers(f: Format) -> Iterator[tuple[str, object, str]]:
         digits = int(mp.ldexp(1 / mp.pi, count * f.bits))
     words = (digits >> n * f.bits & (1 << f.bits) - 1 for n in reversed(range(count)))
     yield "INVERSE_PI_WORDS", (0, *words), "1 / pi in base 2**BITS"
+
+    yield "TAN_BELOW", tan_below(f), "a polynomial: see TAN_ABOVE"
 
     yield "ERF_LIMIT", float(f.erf_limit), "erf rounds to 1 from here on"
     yield "ERFC_LIMIT", f.erfc_limit, "erfc rounds to 0 from here on"
@@ -181,7 +191,9 @@ def circular(f: Format) -> Iterator[Polynomial]:
     # The multiple of pi to take from a large angle is picked with a rounded 1 / pi, so the rest can overshoot.
     slack = 1.02 if f.single else 1.001
     yield odd("SIN", mp.sin, mp.pi / 2 * slack, 0.5)
-    yield odd("TAN", mp.tan, mp.pi / 4 * slack, 0.6, 8)
+    below = tan_below(f)[::-1]
+    tangent = odd("TAN_ABOVE", lambda r: mp.tan(r) * evaluate(below, r**2), mp.pi / 4 * slack, 0.4)
+    yield replace(tangent, formula="tan(r) = (r + r z P(z)) / TAN_BELOW(z), z = r**2")
     yield odd("ASIN", mp.asin, mpf(0.5), 0.3, 4)
     yield odd("ATAN", mp.atan, mpf(1), 0.6, 8)
 

@@ -36,14 +36,16 @@ def fit(target: Curve, weight: Curve, low: mpf, high: mpf, tolerance: mpf, bits:
     return coefficients, max(map(abs, _errors(samples, coefficients)))
 
 
+def evaluate(coefficients: Sequence[mpf], point: mpf) -> mpf:
+    """The coefficients come lowest power first."""
+    total = mpf(0)
+    for coefficient in reversed(coefficients):
+        total = total * point + coefficient
+    return total
+
+
 def _errors(samples: Sequence[Sample], coefficients: Sequence[mpf]) -> list[mpf]:
-    errors = []
-    for point, value, weight in samples:
-        total = mpf(0)
-        for coefficient in reversed(coefficients):
-            total = total * point + coefficient
-        errors.append(weight * (total - value))
-    return errors
+    return [weight * (evaluate(coefficients, point) - value) for point, value, weight in samples]
 
 
 def _minimax(samples: Sequence[Sample], terms: int, give_up_above: mpf = mp.inf) -> list[mpf]:

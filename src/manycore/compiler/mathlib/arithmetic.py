@@ -16,6 +16,8 @@ from manycore.lang import bitcast, fma
 Real: TypeAlias = Any  # a float32 or a float64
 Word: TypeAlias = Any  # the unsigned integer of the same width
 
+_LONGEST_CHAIN = 9
+
 
 def format_of(x: Real) -> ModuleType:
     return float32 if x.dtype == np.float32 else float64
@@ -54,8 +56,19 @@ def clamp(x: Real, low: float, high: float) -> Real:
 
 def polynomial(x: Real, coefficients: tuple[float, ...]) -> Real:
     """The coefficients come highest power first."""
-    total = format_of(x).Float(coefficients[0])
-    for coefficient in coefficients[1:]:
+    if len(coefficients) <= _LONGEST_CHAIN:
+        return _horner(x, coefficients[0], coefficients[1:])
+    # Each step waits for the one before, so the odd and even powers go side by side. The lowest two decide the error.
+    square = x * x
+    leading = _horner(square, coefficients[0], coefficients[2:-2:2])
+    following = _horner(square, coefficients[1], coefficients[3:-2:2])
+    total = mul_add(following, x, leading) if len(coefficients) % 2 else mul_add(leading, x, following)
+    return _horner(x, total, coefficients[-2:])
+
+
+def _horner(x: Real, start: Real, coefficients: tuple[float, ...]) -> Real:
+    total = format_of(x).Float(start)
+    for coefficient in coefficients:
         total = mul_add(total, x, coefficient)
     return total
 

@@ -28,23 +28,23 @@ def gamma(x: Real, fused: bool = True) -> Real:
         power, field = wide_exp(-high if x < 0 else high, -low if x < 0 else low, False)
         factor = f.Float(f.SQRT_TWO_PI)
         if x < 0:
-            sine = small_sin(f.PI * u, False)
+            sine = small_sin(f.PI * u)
             is_even = np.rint(0.5 * (x - u)) == 0.5 * (x - u)
             factor = (0.5 * f.SQRT_TWO_PI) / (size * (sine if is_even else -sine))
         result = scale(power * factor, field)
     return f.Float(math.nan) if (x < 0) & (x == np.rint(x)) else result
 
 
-def lgamma(x: Real, fast: bool = False) -> Real:
+def lgamma(x: Real) -> Real:
     f = format_of(x)
     size = abs(x)
     u = x - np.rint(x)
     if size < f.STIRLING_FROM:
-        steps = log(abs(_steps_to_two(x, u)), fast)
+        steps = log(abs(_steps_to_two(x, u)))
         return mul_add(u, polynomial(u, f.LGAMMA), steps if x >= 1.5 else -steps)
-    result = mul_add(size - 0.5, log(size, fast) - 1.0, _stirling_tail(size) + (f.LOG_SQRT_TWO_PI - 0.5))
+    result = mul_add(size - 0.5, log(size) - 1.0, _stirling_tail(size) + (f.LOG_SQRT_TWO_PI - 0.5))
     if x < 0:
-        reflected = -log(abs(size * small_sin(f.PI * u, fast) * f.INVERSE_PI), fast) - result
+        reflected = -log(abs(size * small_sin(f.PI * u) * f.INVERSE_PI)) - result
         result = f.Float(math.inf) if x == np.rint(x) else reflected
     return result
 

@@ -9,6 +9,7 @@ from manycore.compiler.mathlib.arithmetic import (
     from_bits,
     polynomial,
     residual,
+    sqrt,
     to_bits,
     wide_product,
     wide_sum,
@@ -48,7 +49,9 @@ def log1p(x: Real, fast: bool = False) -> Real:
     four_over_power = from_bits(to_bits(f.Float(4)) - shift)
     u = from_bits(to_bits(x) - shift) + mul_add(four_over_power, 0.25, -1.0)
     result = x if x == 0 else _join(k, u, fast)
-    return result if _is_positive_normal(whole) else _edge(whole)
+    if not _is_positive_normal(whole):
+        result, _ = split(whole)
+    return result
 
 
 def split(x: Real) -> tuple[Real, Real]:
@@ -57,7 +60,9 @@ def split(x: Real) -> tuple[Real, Real]:
     k, u = _split_normal(x)
     if not _is_positive_normal(x):
         k, u = _split_normal(x * 2.0**f.MANTISSA_BITS)
-        k = k - f.MANTISSA_BITS if (x > 0) & (x < f.TINY) else _edge(x)
+        # The root of a negative number, infinity or NaN is also its logarithm.
+        edge = f.Float(-math.inf) if x == 0 else sqrt(x)
+        k = k - f.MANTISSA_BITS if (x > 0) & (x < f.TINY) else edge
     return k, u
 
 
@@ -90,13 +95,6 @@ def _is_positive_normal(x: Real) -> bool:
     f = format_of(x)
     step = 1 << f.MANTISSA_BITS
     return bool(bitcast(to_bits(x) + step, f.Signed) >= 2 * step)
-
-
-def _edge(x: Real) -> Real:
-    """The logarithm of zero, a negative number, infinity or NaN."""
-    f = format_of(x)
-    if_not_positive = f.Float(-math.inf) if x == 0 else f.Float(math.nan)
-    return x if x > 0 else if_not_positive
 
 
 def _exponent(x: Real) -> tuple[Real, Word]:

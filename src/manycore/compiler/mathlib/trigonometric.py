@@ -1,4 +1,4 @@
-"""Sine, cosine and tangent: take the nearest multiple of pi, or of pi / 2, from the angle and use one polynomial."""
+"""Sine, cosine and tangent: take the nearest multiple of pi, or of pi / 2, from the angle and approximate the rest."""
 
 from manycore.compiler.mathlib.arithmetic import (
     Real,
@@ -6,7 +6,6 @@ from manycore.compiler.mathlib.arithmetic import (
     clamp,
     flip_sign,
     format_of,
-    odd_polynomial,
     polynomial,
     sign_bit,
     to_bits,
@@ -17,29 +16,35 @@ from manycore.compiler.mathlib.intrinsics import mul_add
 from manycore.lang import bitcast, fma
 
 
-def sin(x: Real, fast: bool = False, fused: bool = True) -> Real:
+def sin(x: Real, fused: bool = True) -> Real:
     r, odd = _reduce(x, 1, False, fused)
-    return small_sin(flip_sign(r, odd), fast)
+    return small_sin(flip_sign(r, odd))
 
 
-def cos(x: Real, fast: bool = False, fused: bool = True) -> Real:
+def cos(x: Real, fused: bool = True) -> Real:
     r, odd = _reduce(abs(x), 1, True, fused)
-    return small_sin(flip_sign(r, odd), fast)
+    return small_sin(flip_sign(r, odd))
 
 
-def tan(x: Real, fast: bool = False, fused: bool = True) -> Real:
+def tan(x: Real, fused: bool = True) -> Real:
     f = format_of(x)
     r, odd = _reduce(x, 2, False, fused)
-    tangent = odd_polynomial(r, f.FAST_TAN if fast else f.TAN)
-    return -1.0 / tangent if bitcast(odd, f.Signed) < 0 else tangent
+    # Odd quadrants need a division anyway, and a quotient needs half the terms of a polynomial.
+    above, below = _falling_polynomial(r, f.TAN_ABOVE), polynomial(r * r, f.TAN_BELOW)
+    is_odd = bitcast(odd, f.Signed) < 0
+    return flip_sign((below if is_odd else above) / (above if is_odd else below), odd)
 
 
-def small_sin(r: Real, fast: bool) -> Real:
+def small_sin(r: Real) -> Real:
     """For r within pi / 2 of zero."""
+    # Rounding can pass 1, which would make NaN of sqrt(1 - sin(x)**2).
+    return clamp(_falling_polynomial(r, format_of(r).SIN), -1.0, 1.0)
+
+
+def _falling_polynomial(r: Real, coefficients: tuple[float, ...]) -> Real:
+    """r + r**3 P(r**2) for a negative P. Adding 0.0 to the cube keeps the sign of a zero r."""
     square = r * r
-    cube = mul_add(r, square, 0.0)  # never -0.0, which the negative polynomial would turn into sin(-0.0) = 0.0
-    result = mul_add(cube, polynomial(square, format_of(r).SIN), r)
-    return result if fast else clamp(result, -1.0, 1.0)
+    return mul_add(mul_add(r, square, 0.0), polynomial(square, coefficients), r)
 
 
 def _reduce(x: Real, steps: int, half_step: bool, fused: bool) -> tuple[Real, Word]:
