@@ -25,10 +25,14 @@ static int read_scalar(PyObject *scalar, int64_t words[2], int *type_number) {
     int count = dtype->kind == 'c' ? 2 : 1;
     size_t size = (size_t)PyDataType_ELSIZE(dtype) / (size_t)count;
     *type_number = dtype->type_num;
-    Py_DECREF(dtype);
-    if (size > 8 || !(PyTypeNum_ISNUMBER(*type_number) || PyTypeNum_ISUSERDEF(*type_number))) return 0;
     int64_t bytes[2];
-    PyArray_ScalarAsCtype(scalar, bytes);
+    if (size <= 8 && PyTypeNum_ISNUMBER(*type_number)) {
+        PyArray_ScalarAsCtype(scalar, bytes); /* the faster way, but of bfloat16 it gives an address */
+    } else if (size > 8 || !PyTypeNum_ISUSERDEF(*type_number) || PyArray_Pack(dtype, bytes, scalar) < 0) {
+        PyErr_Clear();
+        count = 0;
+    }
+    Py_DECREF(dtype);
     for (int part = 0; part < count; part++) {
         words[part] = 0;
         memcpy(&words[part], (char *)bytes + (size_t)part * size, size);
@@ -36,8 +40,8 @@ static int read_scalar(PyObject *scalar, int64_t words[2], int *type_number) {
     return count;
 }
 
-static bool read_array(Arguments *arguments, uint32_t *key, View *view, const PyArray_Descr *dtype, int64_t address,
-                       int ndim, const npy_intp *shape, const npy_intp *strides, bool writable) {
+bool read_array(Arguments *arguments, uint32_t *key, Block *block, const PyArray_Descr *dtype, int64_t address,
+                int ndim, const npy_intp *shape, const npy_intp *strides, bool writable) {
     int64_t itemsize = PyDataType_ELSIZE(dtype), unit = dtype->kind == 'c' ? itemsize / 2 : itemsize;
     if (unit < 1 || unit > 8 || (unit & (unit - 1)) || !PyArray_ISNBO(dtype->byteorder)) return false;
     int64_t low_bits = address;
@@ -59,10 +63,10 @@ static bool read_array(Arguments *arguments, uint32_t *key, View *view, const Py
     arguments->word_count += 1 + 2 * ndim;
 
     ArrayLeaf *leaf = &arguments->arrays[arguments->array_count++];
-    leaf->view = view;
+    leaf->block = block;
     leaf->writable = writable;
     find_span(address, ndim, shape, strides, itemsize, &leaf->low, &leaf->high);
-    arguments->host_count += !view;
+    arguments->host_count += !block;
     return true;
 }
 
@@ -87,7 +91,7 @@ static bool read_value(Arguments *arguments, PyObject *value, bool is_constant, 
         words[0] = PyLong_AsLongLongAndOverflow(value, &overflow);
     } else if (PyObject_TypeCheck(value, &ViewType)) {
         View *view = (View *)value;
-        return read_array(arguments, key, view, view->dtype, view->address, view->ndim, view->axes,
+        return read_array(arguments, key, view->block, view->dtype, view->address, view->ndim, view->axes,
                           view->axes + view->ndim, view->writable);
     } else if (PyComplex_CheckExact(value)) {
         *key = code(WEAK, NPY_CDOUBLE, 0);
@@ -105,6 +109,8 @@ static bool read_value(Arguments *arguments, PyObject *value, bool is_constant, 
         count = read_scalar(value, words, &type_number);
         if (count) *key = code(SCALAR, type_number, 0);
     } else {
+        PyObject *api = PyDict_GetItem(exchange_apis, (PyObject *)Py_TYPE(value));
+        if (api) return read_tensor(arguments, key, value, api);
         count = 0;
     }
     if (count == 0) {
@@ -117,6 +123,7 @@ static bool read_value(Arguments *arguments, PyObject *value, bool is_constant, 
 
 void start_arguments(Arguments *arguments) {
     arguments->unaligned = NULL;
+    arguments->guest_stream = 0;
     arguments->word_count = MC_HEADER_WORDS;
     arguments->key_count = arguments->object_count = arguments->array_count = arguments->host_count = 0;
 }
@@ -131,7 +138,7 @@ bool read_arguments(Arguments *arguments, PyObject *const *values, Py_ssize_t co
 
 /* Without pointers, addresses are offsets, and mean something only within one block. */
 static const void *address_space(const ArrayLeaf *leaf) {
-    return leaf->view && !leaf->view->block->has_pointers ? leaf->view->block : NULL;
+    return leaf->block && !leaf->block->has_pointers ? leaf->block : NULL;
 }
 
 bool are_disjoint(const Arguments *arguments, const char *written) {

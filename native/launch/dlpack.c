@@ -1,4 +1,5 @@
-/* Reads and makes DLPack capsules, of version 1 and of the kind that has no version. */
+/* Reads and makes DLPack capsules, of version 1 and of the kind that has no version, and reads tensors through
+   DLPack's table of C functions. */
 #include "launch.h"
 
 typedef struct {
@@ -40,6 +41,68 @@ static void delete_unless_taken(PyObject *capsule) {
         if (managed->deleter) managed->deleter(managed);
     }
     PyErr_Restore(type, value, traceback);
+}
+
+typedef struct {
+    uint32_t major, minor;
+    void *older, *allocate, *export_owning, *import_owning;
+    int (*describe)(PyObject *value, Tensor *tensor);
+    int (*current_stream)(int32_t device_type, int32_t device_number, void **stream);
+} ExchangeApi;
+
+enum { DEVICE_CPU = 1, CODE_COMPLEX = 5, DEFAULT_STREAM = 1 };
+
+static PyObject *look_up(PyObject *dict, long long number) {
+    PyObject *key = PyLong_FromLongLong(number), *found = key ? PyDict_GetItem(dict, key) : NULL;
+    Py_XDECREF(key);
+    return found;
+}
+
+/* PyTorch marks a view as negated or conjugated without touching its memory, and DLPack can't tell. */
+static bool is_plain(PyObject *value, const Tensor *tensor) {
+    static PyObject *questions[2];
+    if (!questions[0] && !(questions[0] = PyUnicode_InternFromString("is_neg"))) return false;
+    if (!questions[1] && !(questions[1] = PyUnicode_InternFromString("is_conj"))) return false;
+    for (int n = 0; n <= (tensor->code == CODE_COMPLEX); n++) {
+        PyObject *answer = PyObject_CallMethodNoArgs(value, questions[n]);
+        bool is_marked = answer != Py_False;
+        Py_XDECREF(answer);
+        if (is_marked) return false;
+    }
+    return true;
+}
+
+static bool read_described(Arguments *arguments, uint32_t *key, PyObject *value, const ExchangeApi *api) {
+    Tensor tensor;
+    if (api->major != 1 || !api->describe || api->describe(value, &tensor) < 0) return false;
+    if (!tensor.data || tensor.lanes != 1 || tensor.ndim > NPY_MAXDIMS || (tensor.ndim && !tensor.strides)) return false;
+    npy_intp shape[NPY_MAXDIMS], strides[NPY_MAXDIMS];
+    for (int axis = 0; axis < tensor.ndim; axis++) {
+        if (tensor.strides[axis] > MAX_EXTENT || tensor.strides[axis] < -MAX_EXTENT) return false;
+        shape[axis] = tensor.shape[axis];
+        strides[axis] = tensor.strides[axis] * (tensor.bits / 8);
+    }
+    if (!is_plain(value, &tensor)) return false;
+    PyArray_Descr *dtype = (PyArray_Descr *)look_up(tensor_dtypes, tensor.code << 8 | tensor.bits);
+    Block *block = NULL;
+    if (tensor.device_type != DEVICE_CPU) {
+        void *handle;
+        block = (Block *)look_up(guest_blocks, (long long)tensor.device_type << 32 | tensor.device_number);
+        if (!block || api->current_stream(tensor.device_type, tensor.device_number, &handle) < 0) return false;
+        int64_t stream = handle ? (intptr_t)handle : DEFAULT_STREAM;
+        if (arguments->guest_stream && arguments->guest_stream != stream) return false;
+        arguments->guest_stream = stream;
+    }
+    int64_t address = (int64_t)((uintptr_t)tensor.data + tensor.byte_offset);
+    if (!dtype || (block && block->lent_low <= address && address < block->lent_high)) return false;
+    return read_array(arguments, key, block, dtype, address, tensor.ndim, shape, strides, true);
+}
+
+bool read_tensor(Arguments *arguments, uint32_t *key, PyObject *value, PyObject *api_capsule) {
+    const ExchangeApi *api = PyCapsule_GetPointer(api_capsule, "dlpack_exchange_api");
+    if (api && read_described(arguments, key, value, api)) return true;
+    PyErr_Clear();
+    return false;
 }
 
 static PyObject *tuple_of(const int64_t *numbers, int count) {

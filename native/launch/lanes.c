@@ -25,12 +25,12 @@ static bool conflicts(const Use *use, int64_t low, int64_t high, bool writes) {
     return (writes || use->writes) && use->low < high && low < use->high;
 }
 
-bool must_wait(const View *view, const Lane *lane, bool writes) {
-    const Block *block = view->block;
+bool must_wait(const ArrayLeaf *array, const Lane *lane, bool writes) {
+    const Block *block = array->block;
     for (Py_ssize_t n = 0; n < block->use_count; n++) {
         const Use *use = &block->uses[n];
         if (use->lane == lane || use->ticket <= use->lane->completed) continue;
-        if (!conflicts(use, view->low, view->high, writes)) continue;
+        if (!conflicts(use, array->low, array->high, writes)) continue;
         PyObject *waited = PyDict_GetItem(lane->waited, (PyObject *)use->lane);
         if (!waited || PyLong_AsLongLong(waited) < use->ticket) return true;
     }
@@ -43,10 +43,10 @@ static void drop_use(Block *block, Py_ssize_t index) {
     Py_DECREF(lane);
 }
 
-/* Records that the lane's latest work uses the view. */
-int note_use(View *view, Lane *lane, bool writes) {
-    Block *block = view->block;
-    Use fresh = {lane, lane->issued, view->low, view->high, writes};
+/* Records that the lane's latest work uses the array. */
+int note_use(const ArrayLeaf *array, Lane *lane, bool writes) {
+    Block *block = array->block;
+    Use fresh = {lane, lane->issued, array->low, array->high, writes};
     if (fresh.low == fresh.high) return 0;
     for (Py_ssize_t n = 0; n < block->use_count; n++) {
         Use *use = &block->uses[n];
@@ -91,9 +91,9 @@ static PyObject *lane_note(Lane *self, PyObject *args) {
     self->issued++;
     for (int writes = 0; writes < 2; writes++) {
         for (Py_ssize_t n = 0; n < PyTuple_GET_SIZE(groups[writes]); n++) {
-            PyObject *view = PyTuple_GET_ITEM(groups[writes], n);
+            View *view = (View *)PyTuple_GET_ITEM(groups[writes], n);
             if (!PyObject_TypeCheck(view, &ViewType)) return PyErr_Format(PyExc_TypeError, "expected arrays");
-            if (note_use((View *)view, self, writes) < 0) return NULL;
+            if (note_use(&(ArrayLeaf){view->block, view->low, view->high}, self, writes) < 0) return NULL;
         }
     }
     Py_RETURN_NONE;
@@ -135,6 +135,7 @@ PyTypeObject LaneType = {
         {"waited", T_OBJECT, offsetof(Lane, waited)},
         {"issued", T_LONGLONG, offsetof(Lane, issued)},
         {"completed", T_LONGLONG, offsetof(Lane, completed)},
+        {"handle", T_LONGLONG, offsetof(Lane, stream)},
         {"immediate", T_BOOL, offsetof(Lane, immediate)},
         {"takes_host", T_BOOL, offsetof(Lane, takes_host)},
         {"attention", T_BOOL, offsetof(Lane, attention)},
@@ -192,6 +193,8 @@ PyTypeObject BlockType = {
         {"memory", T_OBJECT, offsetof(Block, memory)},
         {"bin", T_OBJECT, offsetof(Block, bin)},
         {"address", T_LONGLONG, offsetof(Block, address)},
+        {"lent_low", T_LONGLONG, offsetof(Block, lent_low)},
+        {"lent_high", T_LONGLONG, offsetof(Block, lent_high)},
         {"exposed", T_PYSSIZET, offsetof(Block, exposed)},
         {"closed", T_BOOL, offsetof(Block, closed)},
         {"has_pointers", T_BOOL, offsetof(Block, has_pointers)},

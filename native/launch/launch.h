@@ -36,6 +36,7 @@ typedef struct {
     PyObject *bins;   /* of that workspace's pool: size -> list of blocks */
     PyObject *waited; /* another lane -> the last of its tickets that this lane comes after */
     long long issued, completed;
+    long long stream; /* its handle as DLPack gives it, or 0 */
     char immediate, takes_host;
     char attention; /* it has reports or errors, which Python must see before the next launch */
     uint64_t thread;
@@ -55,6 +56,7 @@ typedef struct {
     PyObject *device, *memory;
     PyObject *bin; /* the list that takes it when its last array is gone, or None */
     long long address;
+    long long lent_low, lent_high; /* in the block of foreign memory: where ours may come back as another library's */
     Py_ssize_t arrays;
     Py_ssize_t exposed; /* the number of views that the host has of it */
     char closed, has_pointers;
@@ -74,7 +76,7 @@ typedef struct {
 } View;
 
 typedef struct {
-    View *view; /* NULL for a NumPy array */
+    Block *block; /* NULL for a host array */
     int64_t low, high;
     bool writable;
 } ArrayLeaf;
@@ -82,6 +84,7 @@ typedef struct {
 /* Arguments as they are read: the words to pass, and a key with objects that together decide their types. */
 typedef struct {
     const char *unaligned; /* NULL, or for each array whether to give its strides in bytes regardless */
+    int64_t guest_stream;  /* the current one of the library whose device arrays these are, or 0 */
     int word_count, key_count, object_count, array_count, host_count;
     int64_t words[MAX_WORDS];
     uint32_t key[MAX_LEAVES];
@@ -95,13 +98,16 @@ extern PyTypeObject LaneType, BlockType, ViewType, PlanType, LauncherType;
 extern PyObject *selection;     /* a ContextVar of (device or None, {device: lane}, ...) */
 extern PyObject *named_devices; /* spec or device -> device; None is for host arrays, Ellipsis for the default */
 extern PyObject *default_lanes; /* device -> lane */
+extern PyObject *exchange_apis; /* a class of tensors -> its __dlpack_c_exchange_api__ */
+extern PyObject *tensor_dtypes; /* DLPack's code << 8 | bits -> dtype */
+extern PyObject *guest_blocks;  /* DLPack's device type << 32 | number -> that device's block of foreign memory */
 extern PyObject *profiles;      /* a list; launches are timed while it has any */
-extern PyObject *in_flight;     /* a list of arrays that the host can see, and that may have pending work */
+extern PyObject *in_flight;     /* a list of blocks that the host can see, and that may have pending work */
 
 /* lanes.c */
 Lane *find_lane(PyObject *device, PyObject *fallback);
-bool must_wait(const View *view, const Lane *lane, bool writes);
-int note_use(View *view, Lane *lane, bool writes);
+bool must_wait(const ArrayLeaf *array, const Lane *lane, bool writes);
+int note_use(const ArrayLeaf *array, Lane *lane, bool writes);
 
 /* arrays.c */
 void find_span(int64_t address, int ndim, const npy_intp *shape, const npy_intp *strides, int64_t itemsize,
@@ -112,11 +118,14 @@ PyObject *size_class(PyObject *module, PyObject *size);
 /* arguments.c */
 void start_arguments(Arguments *arguments);
 bool read_arguments(Arguments *arguments, PyObject *const *values, Py_ssize_t count, const char *is_constant);
+bool read_array(Arguments *arguments, uint32_t *key, Block *block, const PyArray_Descr *dtype, int64_t address,
+                int ndim, const npy_intp *shape, const npy_intp *strides, bool writable);
 bool are_disjoint(const Arguments *arguments, const char *written);
 bool same_value(PyObject *a, PyObject *b);
 PyObject *key_of(PyObject *module, PyObject *args);
 
 /* dlpack.c */
+bool read_tensor(Arguments *arguments, uint32_t *key, PyObject *value, PyObject *api_capsule);
 PyObject *import_tensor(PyObject *module, PyObject *capsule);
 PyObject *export_tensor(PyObject *module, PyObject *args);
 

@@ -63,7 +63,7 @@ static Lane *choose_lane(PyObject *stream, PyObject *device, const Arguments *ar
         return (Lane *)lane;
     }
     for (int n = 0; !device && n < arguments->array_count; n++)
-        if (arguments->arrays[n].view) device = arguments->arrays[n].view->block->device;
+        if (arguments->arrays[n].block) device = arguments->arrays[n].block->device;
     return (Lane *)Py_XNewRef(find_lane(device, Py_None));
 }
 

@@ -1,7 +1,7 @@
 #define MC_IMPORTS_NUMPY
 #include "launch.h"
 
-PyObject *selection, *named_devices, *default_lanes, *profiles, *in_flight;
+PyObject *selection, *named_devices, *default_lanes, *exchange_apis, *tensor_dtypes, *guest_blocks, *profiles, *in_flight;
 
 static struct PyModuleDef definition = {
     PyModuleDef_HEAD_INIT,
@@ -27,6 +27,9 @@ PyMODINIT_FUNC PyInit_launch(void) {
         PyModule_AddObjectRef(module, "selection", selection = PyContextVar_New("manycore.selection", NULL)) < 0 ||
         PyModule_AddObjectRef(module, "named_devices", named_devices = PyDict_New()) < 0 ||
         PyModule_AddObjectRef(module, "default_lanes", default_lanes = PyDict_New()) < 0 ||
+        PyModule_AddObjectRef(module, "exchange_apis", exchange_apis = PyDict_New()) < 0 ||
+        PyModule_AddObjectRef(module, "tensor_dtypes", tensor_dtypes = PyDict_New()) < 0 ||
+        PyModule_AddObjectRef(module, "guest_blocks", guest_blocks = PyDict_New()) < 0 ||
         PyModule_AddObjectRef(module, "profiles", profiles = PyList_New(0)) < 0 ||
         PyModule_AddObjectRef(module, "in_flight", in_flight = PyList_New(0)) < 0)
         Py_CLEAR(module);

@@ -71,6 +71,7 @@ static PyObject *read_hidden(const Plan *plan, Arguments *arguments) {
 static bool is_routine(const Plan *plan, const Lane *lane, const Arguments *arguments, const Extent *grid) {
     if (!plan->live || lane->attention || PyList_GET_SIZE(profiles)) return false;
     if (arguments->host_count && (!lane->takes_host || PyList_GET_SIZE(in_flight))) return false;
+    if (arguments->guest_stream && arguments->guest_stream != lane->stream) return false;
     for (int axis = 0; plan->cooperative && axis < 3; axis++)
         if (grid->sizes[axis] % plan->group.sizes[axis]) return false;
     for (Py_ssize_t n = 0; n < PyTuple_GET_SIZE(plan->lengths); n++) {
@@ -79,13 +80,12 @@ static bool is_routine(const Plan *plan, const Lane *lane, const Arguments *argu
         if (arguments->words[word] != PyLong_AsLongLong(PyTuple_GET_ITEM(pair, 1))) return false;
     }
     for (int n = 0; n < arguments->array_count; n++) {
-        const View *view = arguments->arrays[n].view;
+        const Block *block = arguments->arrays[n].block;
         bool writes = PyBytes_AS_STRING(plan->written)[n];
         if (writes && !arguments->arrays[n].writable) return false;
-        if (!view) continue;
-        const Block *block = view->block;
+        if (!block) continue;
         if (block->device != lane->device || block->closed || (block->exposed && !lane->immediate)) return false;
-        if (must_wait(view, lane, writes)) return false;
+        if (must_wait(&arguments->arrays[n], lane, writes)) return false;
     }
     return true;
 }
@@ -116,8 +116,8 @@ static int call_queue(const Plan *plan, Lane *lane, const Arguments *arguments) 
     if (words && memories && group) {
         for (int n = 0; n < arguments->array_count; n++) {
             const ArrayLeaf *leaf = &arguments->arrays[n];
-            bool has_memory = leaf->view && leaf->low != leaf->high;
-            PyTuple_SET_ITEM(memories, n, Py_NewRef(has_memory ? leaf->view->block->memory : Py_None));
+            bool has_memory = leaf->block && leaf->low != leaf->high;
+            PyTuple_SET_ITEM(memories, n, Py_NewRef(has_memory ? leaf->block->memory : Py_None));
         }
         result = PyObject_VectorcallMethod(method, (PyObject *[]){queue, plan->kernel, words, memories, group}, 5, NULL);
     }
@@ -143,7 +143,7 @@ static int run(const Plan *plan, Lane *lane, Arguments *arguments, const Extent 
     if (!lane->immediate) {
         lane->issued++;
         for (int n = 0; n < arguments->array_count; n++)
-            if (arguments->arrays[n].view && note_use(arguments->arrays[n].view, lane, written[n]) < 0) return FAILED;
+            if (arguments->arrays[n].block && note_use(&arguments->arrays[n], lane, written[n]) < 0) return FAILED;
     }
     if (status != MC_REPORTED) return status == MC_FAILED ? FAILED : LAUNCHED;
     PyObject *result = PyObject_CallMethod((PyObject *)lane, "reported", NULL);

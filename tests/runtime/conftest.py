@@ -139,7 +139,8 @@ class LazyDriver(hal.Driver):
 def lazy(monkeypatch):
     """The first of two devices. `lazy.log` lists what their driver was asked to do."""
     driver = LazyDriver()
-    monkeypatch.delenv("MANYCORE_BACKENDS", raising=False) if mc.devices() else None
+    mc.devices()  # the others are found under the variable as it is
+    monkeypatch.delenv("MANYCORE_BACKENDS", raising=False)
     monkeypatch.setitem(discovery._known, "lazy", discovery.Backend("lazy", lambda: lambda: driver))
     device = mc.device("lazy")
     device.log = driver.log
@@ -178,3 +179,11 @@ def python(tmp_path):
         return done
 
     return run
+
+
+@pytest.fixture
+def slow_launches(monkeypatch):
+    """Lists the launches that the native path left to Python."""
+    seen, launch = [], mc.Kernel._launch
+    monkeypatch.setattr(mc.Kernel, "_launch", lambda *args, **keywords: seen.append(1) or launch(*args, **keywords))
+    return seen

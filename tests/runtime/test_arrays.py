@@ -9,6 +9,7 @@ from hypothesis.extra import numpy as numpy_st
 from numpy.testing import assert_array_equal
 
 import manycore as mc
+from manycore.runtime import pool
 
 DTYPES = [*["?", "i1", "u2", "i4", "u8", "f2", "f4", "f8", "c8", "c16"], ml_dtypes.bfloat16]
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=150)
@@ -230,3 +231,10 @@ def test_a_full_device_empties_the_pool_and_tries_again(lazy):
 def test_a_missing_kind_of_memory_is_named(lazy):
     with pytest.raises(mc.DeviceError, match="no unified memory"):
         mc.empty(1, device=lazy, memory="unified")
+
+
+def test_the_pool_does_not_hoard_as_sizes_grow(lazy, monkeypatch):
+    monkeypatch.setattr(pool, "SPARE_BYTES", 0)
+    for size in range(1000, 50_000, 1000):
+        mc.empty(size, np.uint8, device=lazy)
+    assert lazy.memory_info().cached <= 3 * 53_248

@@ -1,4 +1,6 @@
+import ctypes
 import gc
+import struct
 import weakref
 
 import ml_dtypes
@@ -7,6 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import manycore as mc
+from manycore._native import launch as native
 from manycore.runtime import pool
 
 
@@ -112,6 +115,18 @@ def test_tensors_that_are_not_plain_memory_are_refused(torch):
             add(tensor, 1, grid=2)
 
 
+def test_warm_launches_read_tensors_natively(torch, slow_launches):
+    tensor = torch.nn.Parameter(torch.zeros(4, 2, dtype=torch.complex64))
+    for _ in range(2):
+        slow_launches.clear()
+        add(tensor[1:, 1], 1j, grid=3)
+        add(tensor.imag[0], 2.0, grid=2)
+    assert not slow_launches and tensor.tolist() == [[4j, 4j], [0, 2j], [0, 2j], [0, 2j]]
+    for marked, value in ((tensor.conj()[1:, 1], 1j), (tensor.conj().imag[0], 2.0)):
+        with pytest.raises(mc.LaunchError, match="plain"):
+            add(marked, value, grid=2)
+
+
 class Foreign:
     """Another library's array on the lazy device, whose current stream is 5000."""
 
@@ -131,6 +146,45 @@ def test_launches_are_ordered_with_the_librarys_stream_before_and_after(lazy):
     assert not foreign.data.any()
     foreign.queue.record().wait()
     assert foreign.data.tolist() == [12] * 4
+
+
+def test_tensors_stay_native_only_on_their_librarys_stream(lazy, slow_launches, monkeypatch):
+    """DLPack's table of C functions, for a device that PyTorch's CPU build doesn't have."""
+    foreign, (kind, number) = Foreign(lazy), lazy._adapter.dlpack
+    axes = np.array([4, 1])
+    described = struct.pack(
+        "PiiiBBHPPQ", foreign.data.ctypes.data, kind, number, 1, 0, 32, 1, axes.ctypes.data, axes[1:].ctypes.data, 0
+    )
+
+    @ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)
+    def describe(value, tensor):
+        ctypes.memmove(tensor, described, len(described))
+        return 0
+
+    @ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.POINTER(ctypes.c_void_p))
+    def current_stream(kind, number, stream):
+        stream[0] = 5000
+        return 0
+
+    table = np.array([1, 0, 0, 0, 0, *(ctypes.cast(f, ctypes.c_void_p).value for f in (describe, current_stream))])
+    make = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)
+    name = b"dlpack_exchange_api"
+    monkeypatch.setitem(
+        native.exchange_apis, Foreign, make(("PyCapsule_New", ctypes.pythonapi))(table.ctypes.data, name, None)
+    )
+    monkeypatch.setitem(native.tensor_dtypes, 32, np.dtype(np.int32))
+    monkeypatch.setitem(native.guest_blocks, kind << 32 | number, lazy._workspace().pool.foreign)
+    foreign.is_neg = lambda: False
+
+    with mc.Stream.from_native(5000, lazy):
+        add(foreign, 1, grid=4)
+        slow_launches.clear()
+        add(foreign, 1, grid=4)
+        assert not slow_launches
+    add(foreign, 1, grid=4)
+    assert slow_launches
+    foreign.queue.record().wait()
+    assert foreign.data.tolist() == [3] * 4
 
 
 def test_two_imports_of_one_memory_are_ordered_and_keep_it_alive(lazy):

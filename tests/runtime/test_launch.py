@@ -34,14 +34,6 @@ def put(out, value):
     out[mc.global_id(0)] = value
 
 
-@pytest.fixture
-def slow_launches(monkeypatch):
-    """Lists the launches that the native path left to Python."""
-    seen, launch = [], mc.Kernel._launch
-    monkeypatch.setattr(mc.Kernel, "_launch", lambda *args, **keywords: seen.append(1) or launch(*args, **keywords))
-    return seen
-
-
 def test_host_arrays_are_done_on_return(device):
     x, y = np.arange(100, dtype=np.float32), np.ones(100, np.float32)
     for _ in range(2):

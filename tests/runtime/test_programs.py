@@ -19,8 +19,7 @@ SPELLINGS = {
 }
 SOURCE = """
 #include "scale.h"
-typedef short small;
-KERNEL void saxpy(float a, small shift, GLOBAL const float *x, GLOBAL float *y) { y[X] += SCALE * a * x[X] + shift; }
+KERNEL void saxpy(float a, short shift, GLOBAL const float *x, GLOBAL float *y) { y[X] += SCALE * a * x[X] + shift; }
 KERNEL void ids(GLOBAL int *out, int width) { out[Y * width + X] = 100 * Y + X; }
 """
 SUFFIXES = {"c": ".c", "opencl": ".cl", "cuda": ".cu"}
@@ -74,7 +73,7 @@ OUT = np.zeros(8, np.int32)
     ("arguments", "keywords", "message"),
     [
         ((OUT, 8), {"group": None}, "needs `group`"),
-        ((OUT, 8), {"group": 3}, "up to 9"),
+        ((OUT, 8), {"group": 3}, "up to 6"),
         ((OUT, 8), {"grid": 2**20, "group": 2**20}, "allows"),
         ((OUT,), {}, "takes 2 arguments"),
         ((1, 8), {}, "declared as an array"),

@@ -10,6 +10,9 @@ MAX_LEAVES: int
 selection: ContextVar[Any]
 named_devices: dict[Any, Any]
 default_lanes: dict[Any, Any]
+exchange_apis: dict[type, object]
+tensor_dtypes: dict[int, np.dtype[Any]]
+guest_blocks: dict[int, Block]
 profiles: list[Any]
 in_flight: list[Any]
 
@@ -21,6 +24,7 @@ class Lane:
     waited: dict[Any, int]
     issued: int
     completed: int
+    handle: int
     immediate: bool
     takes_host: bool
     attention: bool
@@ -31,6 +35,8 @@ class Block:
     memory: Any
     bin: list[Any] | None
     address: int
+    lent_low: int
+    lent_high: int
     exposed: int
     closed: bool
     has_pointers: bool

@@ -16,6 +16,7 @@ from __future__ import annotations
 
 import struct
 from dataclasses import dataclass, field
+from types import MethodType
 from typing import Any, Literal
 
 import numpy as np
@@ -164,6 +165,8 @@ def constant_key(value: object, depth: int = 0) -> object:
     if isinstance(value, tuple):
         _check_depth(depth)
         return (type(value), *(constant_key(item, depth + 1) for item in value))
+    if isinstance(value, MethodType):  # made anew at each look-up
+        return (MethodType, id(value.__func__), id(value.__self__))
     return id(value)
 
 

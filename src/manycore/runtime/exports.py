@@ -13,10 +13,7 @@ from manycore.runtime import dlpack, layout
 from manycore.runtime.arrays import Array
 from manycore.runtime.host import HostArray
 from manycore.runtime.lanes import wait_for
-from manycore.runtime.pool import Block
 from manycore.runtime.support import ArgumentError
-
-exposed: set[Block] = set()  # the blocks of which the host has views
 
 
 class ExportError(DeviceError, BufferError):
@@ -29,19 +26,12 @@ class Loan:
     def __init__(self, array: Array, to_host: bool) -> None:
         self.array = array
         self.to_host = to_host
-        self.exposed = exposed  # the module's globals may be gone at exit
         array._block.borrowers += 1
-        if to_host:
-            array._block.exposed += 1
-            if array._block.memory is not None:
-                exposed.add(array._block)
+        array._block.exposed += to_host
 
     def __del__(self) -> None:
-        block = self.array._block
-        block.borrowers -= 1
-        block.exposed -= self.to_host
-        if not block.exposed:
-            self.exposed.discard(block)
+        self.array._block.borrowers -= 1
+        self.array._block.exposed -= self.to_host
 
 
 def _lend_to_host(array: Array) -> HostArray:

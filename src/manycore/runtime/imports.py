@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import functools
 import sys
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from manycore._native import launch as native
 from manycore.errors import DeviceError, Error
-from manycore.runtime import discovery, dlpack, exports, host, layout
+from manycore.runtime import discovery, dlpack, host, layout
 from manycore.runtime.arrays import Array, element_type
 from manycore.runtime.devices import Device
 from manycore.runtime.host import HostArray
@@ -38,23 +37,19 @@ class _Guest(NamedTuple):
     stream: int | None  # its library's current one, where that is known
 
 
-def find_block(blocks: Iterable[Block], low: int, high: int, on_host: bool) -> Block | None:
-    """The block that holds a range, by the host's addresses or the device's."""
-    for block in tuple(blocks):
-        start = block.host_address if on_host else block.address
-        if start is not None and start <= low < high <= start + block.storage.size:
-            return block
-    return None
+def borrowed_block(device: Device, low: int, high: int, on_host: bool) -> Block | None:
+    blocks = (workspace.pool.borrowed_block(low, high, on_host) for workspace in device._workspaces)
+    return next(filter(None, blocks), None)
+
+
+def _foreign_block(device: Device) -> Block:
+    return device._default_lane().workspace.pool.foreign
 
 
 def _adopt(device: Device, place: Layout, dtype: np.dtype[Any], writable: bool, owner: object) -> Array:
     """Memory that we have lent out comes back as its own block, so that its work stays in order."""
     extent = layout.span(place, dtype.itemsize)
-    if device.has("host_memory"):
-        ours: Iterable[Block] = [block for block in tuple(exports.exposed) if block.device is device]
-    else:
-        ours = [block for workspace in device._workspaces for block in tuple(workspace.pool.lent)]
-    block = find_block(ours, *extent, on_host=False) or device._default_lane().workspace.pool.foreign
+    block = borrowed_block(device, *extent, on_host=False) or _foreign_block(device)
     keeper = None if owner is None else _Keeper(owner, block, extent)
     return Array._over(block, dtype, *place, writable, keeper)
 
@@ -70,7 +65,9 @@ def _device_at(place: tuple[int, int]) -> Device:
 
 @functools.cache
 def _torch_dtype(dtype: object) -> np.dtype[Any]:
-    return element_type(str(dtype).removeprefix("torch."))
+    element = element_type(str(dtype).removeprefix("torch."))
+    native.tensor_dtypes[dlpack.code_of(element) << 8 | 8 * element.itemsize] = element
+    return element
 
 
 def _in_bytes(address: int, shape: layout.Axes, strides: layout.Axes | None, itemsize: int) -> Layout:
@@ -140,12 +137,17 @@ class Visit:
         place = _in_bytes(tensor.data_ptr(), tuple(tensor.shape), tensor.stride(), dtype.itemsize)
         if not place.address and tensor.numel():
             raise ArgumentError(f"this tensor on {tensor.device} has no memory")
+        # From now on the native launch path reads such tensors by itself. A subclass could mean anything.
+        if type(tensor) in (torch.Tensor, torch.nn.Parameter) and hasattr(tensor, "__dlpack_c_exchange_api__"):
+            native.exchange_apis[type(tensor)] = tensor.__dlpack_c_exchange_api__
         if tensor.is_cpu:
             return host.view_at(place, dtype, tensor.untyped_storage())
         if not tensor.is_cuda:
             raise DeviceError(f"no back end reaches a tensor on {tensor.device}")
         number = tensor.get_device()
-        device = _device_at((dlpack.ROCM if torch.version.hip else dlpack.CUDA, number))
+        kind = dlpack.ROCM if torch.version.hip else dlpack.CUDA
+        device = _device_at((kind, number))
+        native.guest_blocks[kind << 32 | number] = _foreign_block(device)
         array = _adopt(device, place, dtype, True, tensor.untyped_storage() if self.lasting else None)
         return self._admit(self._lane(device), array, torch.cuda.current_stream(number).cuda_stream)
 

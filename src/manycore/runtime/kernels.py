@@ -79,7 +79,7 @@ class Kernel(native.Launcher):
         named = None if stream is None else lane_of(stream)
         visit = Visit(named)
         values = parameters.plain(given, visit)
-        is_plain = all(new is old for new, old in zip(values, given, strict=True)) and _is_plain(grid)
+        is_plain = all(new is old for new, old in zip(values, given, strict=True)) and _is_plain(grid, group)
         with visit:
             if is_plain or not parameters.all_positional:
                 self._run(parameters, values, items, shape, device, named)
@@ -135,13 +135,14 @@ class Kernel(native.Launcher):
             variants = [plan for plan in self._plans.pop(key, ()) if plan.live]
             self._plans[key] = variants
             plan, hidden = _first_that_holds(variants)
-            while plan is None:  # more than once only if another thread changes a global meanwhile
-                variants.insert(0, self._compile(parameters, lane.workspace, signature, variants))
-                del variants[MAX_VARIANTS:]
-                if (found := variants[0].hidden_values()) is not None:
-                    plan, hidden = variants[0], found
+            if plan is None:
+                plan = self._compile(parameters, lane.workspace, signature, variants)
+                variants[:] = [plan, *variants[: MAX_VARIANTS - 1]]
+                hidden = plan.hidden_values()
             if len(self._plans) > MAX_SIGNATURES:
                 del self._plans[next(iter(self._plans))]
+        if hidden is None:
+            raise LaunchError(f"a global of kernel {self.__name__} changed its type while the kernel was compiled")
         hidden = tuple(operands.plain(value, Visit(None)) for value in hidden)
         names = [binding.name for binding, _ in plan.hidden]
         return plan, hidden, [array for pair in zip(names, hidden, strict=True) for array in operands.arrays_in(*pair)]
@@ -202,16 +203,17 @@ class Kernel(native.Launcher):
         return f"<Kernel {self.function.__qualname__}>"
 
 
-def _is_plain(grid: object) -> bool:
-    return type(grid) is int or (isinstance(grid, tuple) and all(type(size) is int for size in grid))
+def _is_plain(grid: object, group: object) -> bool:
+    sizes = [size for extent in (grid, group) for size in (extent if isinstance(extent, tuple) else [extent])]
+    return all(type(size) is int or size is None for size in sizes)
 
 
-def _first_that_holds(variants: list[Plan]) -> tuple[Plan | None, tuple[Any, ...]]:
+def _first_that_holds(variants: list[Plan]) -> tuple[Plan | None, tuple[Any, ...] | None]:
     for number, plan in enumerate(variants):
         if not plan.changed() and (hidden := plan.hidden_values()) is not None:
             variants.insert(0, variants.pop(number))
             return plan, hidden
-    return None, ()
+    return None, None
 
 
 @overload

@@ -43,6 +43,8 @@ class Lane(native.Lane):
         self.takes_host = queue.immediate and self.device.has("host_memory")
         self.bins = {} if workspace.interprets else workspace.pool.bins
         self.waited = {}
+        if self.device._adapter.dlpack is not None and not self.device.has("host_memory"):
+            self.handle = int(queue.native)
         self.closed = False
         self.lender: object = None  # the handle that a borrowed queue was made from
         self._last_mark: tuple[int, hal.Fence] | None = None

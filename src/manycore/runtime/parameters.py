@@ -19,6 +19,7 @@ from manycore.runtime import operands
 from manycore.runtime.arrays import Array
 from manycore.runtime.imports import Visit
 
+MAX_CONSTANT_ITEMS = 65536
 _CONSTANT_TYPES: dict[object, Any] = {
     bool: bool | np.bool_,
     int: numbers.Integral,
@@ -117,10 +118,11 @@ def _check_constant(value: Any, annotation: lang.ConstAnnotation) -> None:
     wanted = _CONSTANT_TYPES.get(annotation.type) if isinstance(annotation.type, type) else None
     if wanted is not None and not isinstance(value, wanted):
         raise LaunchError(f"it is annotated mc.Const[{getattr(annotation.type, '__name__', '')}], but is {value!r}")
-    signature.constant_key(value)  # refuses deep nesting
-    pending = [value]
+    pending, count = [value], 0
     while pending:
-        part = pending.pop()
+        part, count = pending.pop(), count + 1
         if isinstance(part, list | dict | set | np.ndarray | Array):
             raise LaunchError(f"an mc.Const can't hold a {type(part).__name__}, which could change. Pass a tuple")
+        if count > MAX_CONSTANT_ITEMS:
+            raise LaunchError(f"an mc.Const holds at most {MAX_CONSTANT_ITEMS} values. Pass an array")
         pending += part if isinstance(part, tuple) else ()

@@ -6,6 +6,8 @@ then orders whatever its next array is used for.
 
 from __future__ import annotations
 
+import bisect
+import operator
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -22,6 +24,14 @@ if TYPE_CHECKING:
 MAX_BUSY = 4
 # Blocks that other libraries have borrowed are reused only after the whole device is idle, so they come back in bulk.
 MAX_QUARANTINE = 64 * 2**20
+MAX_QUARANTINED_BLOCKS = 256
+# The host never says that it is full, and other programs want a device's memory too. So before it grows, a pool gives
+# back what it has cached if that is beyond both of these.
+SPARE_BYTES = 256 * 2**20
+SPARE_TIMES_PEAK = 2
+
+
+_start = operator.itemgetter(0)
 
 
 class Block(native.Block):
@@ -49,6 +59,9 @@ class Pool:
         self.bins: dict[object, list[Block]] = {}
         self.blocks: set[Block] = set()
         self.reserved = 0
+        self._peak = 0  # of the bytes in use
+        # The blocks in order of the device's addresses, and in order of the host's.
+        self._by_address: tuple[list[tuple[int, Block]], ...] = ([], [])
         self.lent: set[Block] = set()  # another library may have work on them that we don't know of
         self.quarantine: list[Block] = []  # the bin of those
         # All memory of other libraries counts as one block, so that its work is ordered however it was imported.
@@ -60,7 +73,25 @@ class Pool:
         return self.bins.setdefault(size if kind == "device" else (size, kind), [])
 
     def cached(self) -> int:
-        return sum(block.storage.size for bin in [*self.bins.values(), self.quarantine] for block in tuple(bin))
+        in_bins = sum(len(bin) * block.storage.size for bin in list(self.bins.values()) for block in bin[:1])
+        return in_bins + self._quarantined()
+
+    def _quarantined(self) -> int:
+        return sum(block.storage.size for block in tuple(self.quarantine))
+
+    def borrowed_block(self, low: int, high: int, on_host: bool) -> Block | None:
+        """The block that holds a range of the host's or the device's addresses, if another library was given it."""
+        with exclusive(self):
+            places = self._by_address[on_host]
+            if after := bisect.bisect(places, low, key=_start):
+                start, block = places[after - 1]
+                if start <= low < high <= start + block.storage.size and (block.borrowers or block in self.lent):
+                    return block
+        return None
+
+    def _starts(self, block: Block) -> list[tuple[list[tuple[int, Block]], int]]:
+        starts = zip(self._by_address, (block.storage.pointer, block.storage.host_pointer), strict=True)
+        return [(places, start) for places, start in starts if start is not None]
 
     def take(self, size: int, kind: hal.MemoryKind, lane: Lane) -> Block:
         """A block of at least `size` bytes, preferably one that work on `lane` needn't wait for."""
@@ -72,7 +103,7 @@ class Pool:
             )
         rounded = min(native.size_class(size), limits.allocation)
         block = self._reuse(self._bin(rounded, kind), lane)
-        if block is None and sum(block.storage.size for block in tuple(self.quarantine)) > MAX_QUARANTINE:
+        if block is None and (len(self.quarantine) > MAX_QUARANTINED_BLOCKS or self._quarantined() > MAX_QUARANTINE):
             self._end_quarantine()
             block = self._reuse(self._bin(rounded, kind), lane)
         if block is None:
@@ -99,8 +130,10 @@ class Pool:
 
     def _allocate(self, size: int, rounded: int, kind: hal.MemoryKind) -> Block:
         device, driver = self.workspace.device, self.workspace.driver
-        # The host never says that it is full, and other programs want a device's memory too.
-        if self.reserved + rounded > device.limits.memory // 2 and self.cached() > device.limits.memory // 8:
+        cached = self.cached()
+        self._peak = max(self._peak, self.reserved - cached + rounded)
+        is_tight = self.reserved + rounded > device.limits.memory * 3 // 4
+        if cached > (SPARE_BYTES if is_tight else max(SPARE_BYTES, SPARE_TIMES_PEAK * self._peak)):
             self.empty(wait=False)
         try:
             storage = driver.allocate(rounded, kind)
@@ -109,17 +142,22 @@ class Pool:
                 workspace.pool.empty()
             storage = driver.allocate(size, kind)
         block = Block(self.workspace, storage)
-        block.bin = block.own_bin = self._bin(storage.size if storage.size < rounded else rounded, kind)
+        block.bin = block.own_bin = self._bin(min(storage.size, rounded), kind)
         with exclusive(self):
             self.blocks.add(block)
             self.reserved += storage.size
+            for places, start in self._starts(block):
+                bisect.insort(places, (start, block), key=_start)
         return block
 
     def lend(self, block: Block) -> None:
+        foreign = self.workspace.device._workspace().pool.foreign
         with exclusive(self):
             if block in self.blocks and block not in self.lent:
                 self.lent.add(block)
                 block.bin = self.quarantine
+                foreign.lent_low = min(foreign.lent_low or block.address, block.address)
+                foreign.lent_high = max(foreign.lent_high, block.address + block.storage.size)
 
     def _end_quarantine(self) -> None:
         with exclusive(self):
@@ -136,6 +174,7 @@ class Pool:
         """Gives the cached blocks back to the driver: all of them, or those whose work is done."""
         if wait:
             self._end_quarantine()
+            self._peak = 0
         for bin in list(self.bins.values()):
             for _ in range(len(bin)):
                 try:
@@ -159,6 +198,8 @@ class Pool:
         with exclusive(self):
             self.blocks.remove(block)
             self.reserved -= block.storage.size
+            for places, start in self._starts(block):
+                del places[bisect.bisect_left(places, start, key=_start)]
         self.workspace.driver.release(block.storage)
 
     def has_borrowers(self) -> bool:

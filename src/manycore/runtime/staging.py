@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from manycore.runtime import exports, host, imports, layout, transfer
+from manycore.runtime import host, imports, layout, transfer
 from manycore.runtime.allocation import allocate
 from manycore.runtime.arrays import Array
 from manycore.runtime.host import HostArray
@@ -76,8 +76,7 @@ class Stage:
 
     def _in_place(self, array: HostArray) -> Array | None:
         """A view of the device's own pinned or unified memory needs no copy."""
-        ours = [block for block in tuple(exports.exposed) if block.device is self.lane.device]
-        block = imports.find_block(ours, *_span(array), on_host=True)
+        block = imports.borrowed_block(self.lane.device, *_span(array), on_host=True)
         if block is None or block.host_address is None:
             return None
         address, shape, strides = host.layout_of(array)

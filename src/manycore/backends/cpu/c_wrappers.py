@@ -35,6 +35,7 @@ FACTS = 4  # about each parameter: whether it is a pointer, whether to const, Nu
 HEADER_WORDS = 6  # the grid and the group come before the arguments, each of which starts on a word
 
 _TOKEN = re.compile(r"""^[ \t]*#.*$|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|[\w\\$]+|\.\.\.|\S""", re.MULTILINE)
+_PARAMETER = re.compile(r"([^\[]+) ([\w\\$]+)( \[[^\[]*\])?")
 _SYSTEM_HEADER = re.compile(r'\s*# \d+ ".*"(?: [12])? 3')
 
 
@@ -74,10 +75,9 @@ def find_kernels(text: str) -> dict[str, list[tuple[str, str]]]:
             continue
         inside = " ".join(head[3:-1])
         declared = [] if inside in ("", "void") else inside.split(",")
-        matches = [re.fullmatch(r"\s*(.+) (\S+?)( \[[^\[]*\])?\s*", each) for each in declared]
-        found = [(match[1] + " *" * bool(match[3]), match[2]) for match in matches if match and match[2] != "]"]
-        if len(found) == len(declared) and not any("[" in type for type, _ in found):
-            kernels[head[1]] = found
+        matches = [_PARAMETER.fullmatch(each.strip()) for each in declared]
+        if all(matches):
+            kernels[head[1]] = [(match[1] + " *" * bool(match[3]), match[2]) for match in matches if match]
     return kernels
 
 
