@@ -104,6 +104,7 @@ class If:
     otherwise: Region = field(default_factory=Region)
     results: tuple[Value, ...] = ()
     position: Position | None = None
+    rarely: bool | None = None  # the value that the condition is known to take only rarely
 
     @property
     def regions(self) -> tuple[Region, ...]:

@@ -79,7 +79,7 @@ class Folder(ir.Builder):
         if code in opcodes.PURE:
             if code in _COMMUTATIVE and isinstance(operands[0], Const):
                 operands = operands[::-1]
-            simpler = _evaluate(code, operands, type) or self._simplify(code, operands, type)
+            simpler = evaluate(code, operands, type) or self._simplify(code, operands, type)
             if simpler:
                 return simpler
             key = (code, operands, type, detail, self.relaxed and type.is_float)
@@ -202,7 +202,8 @@ def _alias_class(buffer: ir.Buffer) -> object:
     return buffer if buffer.space == "local" else buffer.space
 
 
-def _evaluate(code: str, operands: tuple[Value, ...], type: Type) -> Value | None:
+def evaluate(code: str, operands: tuple[Value, ...], type: Type) -> Const | None:
+    """The result of a pure operation, if its operands are constants."""
     numbers = []
     for operand in operands:
         # A NaN's payload would not survive Python's floats.

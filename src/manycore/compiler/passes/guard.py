@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from manycore.compiler.ir import I64
 from manycore.compiler.passes.bounds import Atom, Bound
+from manycore.compiler.signature import DISJOINT_WORD
 
 CODES = ("constant", "word", "first", "last", "add", "scale", "mul", "floordiv", "min", "max", "require")
 # No assumption is taken on past this many steps, which leaves room below MC_GUARD_MAX_STEPS for the last one.
 _FULL = 600
 _MAX_ASSUMPTION_SIZE = 250
+
+_STEP = struct.Struct("=3q")
 
 Terms = tuple[tuple[Atom, int], ...]
 
@@ -35,7 +38,7 @@ class Guard:
 
     def encode(self) -> bytes:
         steps = [*self._steps, *(("require", slot, least) for slot, least in self._least.items())]
-        return b"".join(struct.pack("=3q", CODES.index(code), a, b) for code, a, b in steps)
+        return _encode(steps)
 
     def _step(self, code: str, a: int, b: int = 0) -> int:
         return self._steps.setdefault((code, a, b), len(self._steps))
@@ -56,6 +59,16 @@ class Guard:
             operands = (self._sum(x.terms, x.constant) if isinstance(x, Bound) else x for x in atom.operands)
             self._slots[atom] = self._step(atom.code, *operands)
         return self._slots[atom]
+
+
+def also_disjoint(encoded: bytes) -> bytes:
+    """The guard, with the assumption added that no written array overlaps another argument."""
+    steps = (("word", DISJOINT_WORD, 64), ("require", len(encoded) // _STEP.size, 1))
+    return encoded + _encode(steps)
+
+
+def _encode(steps: Iterable[tuple[str, int, int]]) -> bytes:
+    return b"".join(_STEP.pack(CODES.index(code), a, b) for code, a, b in steps)
 
 
 def _fits(bound: Bound) -> bool:

@@ -16,6 +16,8 @@ from manycore.compiler.passes.rewriter import Rewriter, simplify
 from manycore.compiler.passes.structure import nest_early_exits
 from manycore.compiler.passes.unrolling import unroll_short_loops
 
+_SHORT_WAY = 4  # operations
+
 
 def lower(program: ir.Program, profile: Profile) -> ir.Program:
     return _Lowerer(profile).rewrite(program)
@@ -42,7 +44,13 @@ def _library_function(name: str, type: Type, arity: int, fast: bool, fused: bool
     function = mathlib.implementation(name, type)
     program = simplify(frontend.translate_function(function, (type,) * arity, {"fast": fast, "fused": fused}))
     nest_early_exits(program)
-    return unroll_short_loops(program)
+    program = unroll_short_loops(program)
+    # The library branches only around long ways for unusual arguments.
+    for branch in (node for node in ir.walk(program.body) if isinstance(node, ir.If)):
+        then, otherwise = (sum(1 for node in arm.nodes for _ in ir.walk(node)) for arm in branch.regions)
+        if min(then, otherwise) <= _SHORT_WAY:
+            branch.rarely = then > otherwise
+    return program
 
 
 class _Lowerer(Rewriter):

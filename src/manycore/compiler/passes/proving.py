@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable
 
 from manycore.compiler import ir
 from manycore.compiler.ir import BOOL, I32, I64, Const, Loop, Op, Region, Type, Value, opcodes
+from manycore.compiler.passes import induction
 from manycore.compiler.passes.bounds import Bound
 from manycore.compiler.passes.folding import FALSE, TRUE, number_of
 from manycore.compiler.passes.guard import Guard
@@ -34,6 +35,7 @@ class _Prover(Rewriter):
         self.guard, self.narrows = guard, narrows
         self.ranges = Ranges(program, hopeful=guard is not None, boxed=boxed and guard is not None)
         self.divided = {op.operands for op in ir.operations(program.body) if op.code == "floordiv"}
+        self.asserted = {op.operands[0] for op in ir.operations(program.body) if op.code == "check"}
         self.rank = program.rank
         self.build.observer = self._define
         self.arriving: dict[Value, Range] = {}
@@ -93,12 +95,25 @@ class _Prover(Rewriter):
 
     def loop_body(self, old: Loop, new: Loop) -> None:
         facts, known = self.ranges.facts, len(self.build.known)
+        self._define_parameters(old, new)
         with self.build.inside(new.body):
             if old.counter and new.counter:
                 self.values[old.counter] = self.build.op("cast", new.counter, type=old.counter.type)
             self.fill(old.body)
         self.build.forget(known)
         self.ranges.restore(facts)
+
+    def _define_parameters(self, old: Loop, new: Loop) -> None:
+        sequences = induction.constant_sequences(old)
+        for number, (parameter, initial) in enumerate(zip(new.parameters, new.initial, strict=True)):
+            itself = frozenset({(parameter, 1)})
+            if numbers := sequences.get(old.parameters[number]):
+                self.ranges.define(parameter, Range(Bound(min(numbers)), Bound(max(numbers)), sources=itself))
+            elif way := induction.direction(old, number):
+                start = self.ranges.of(initial)
+                if max(-start.low.lowest, start.high.highest) < 2**62:
+                    low, high = (start.low, Bound(I64.highest)) if way > 0 else (Bound(I64.lowest), start.high)
+                    self.ranges.define(parameter, Range(low, high, start.needs, start.sources | itself))
 
     def leave(self, target: ir.Construct, values: tuple[Value, ...]) -> None:
         super().leave(target, values)
@@ -138,6 +153,10 @@ class _Prover(Rewriter):
         if code == "sub_sat":
             needs = self.ranges.needs_to_fit(-difference, I64)
             return self.build.op("sub", a, b) if needs is not None and self.assume(needs, likely=True) else None
+        if op.result in self.asserted and code != "eq" and difference.is_tight:
+            margin = (-difference).low - 1 if code == "ne" else difference.low - int(code == "lt")
+            if self.assume([margin], difference, likely=any(margin.sample(n) >= 0 for n in _SMALL_GRIDS)):
+                return TRUE
         if code in ("eq", "ne"):
             if self._is_at_least(difference, 1) or self._is_at_least(-difference, 1):
                 return Const(BOOL, code == "ne")
@@ -177,8 +196,14 @@ class _Prover(Rewriter):
         """`(i + 1) % n` wraps only at a border, but `i % n` of a flat position wraps all the time."""
         range, divisor = self.ranges.of(a), self.ranges.of(b)
         bare = self.rank == 1 and a.op is not None and a.op.code == "global_id"
-        hopeful = self.ranges.boxed and range.is_tight and range.follows_position and divisor.low == divisor.high
-        hopeful = hopeful and not bare and op.operands not in self.divided and divisor.low.sample(1) >= 64
+        hopeful = self.ranges.boxed and range.is_tight and range.follows_position and divisor.is_tight
+        hopeful = (
+            hopeful
+            and not divisor.follows_position
+            and not bare
+            and op.operands not in self.divided
+            and divisor.low.sample(1) >= 64
+        )
         for turns in (0, 1):
             rest = range - divisor if turns else range
             claims = [rest.low, divisor.low - rest.high - 1]

@@ -97,7 +97,7 @@ class Rewriter:
         condition = self.value(old.condition)
         if isinstance(condition, Const):
             return self.block(old, old.then if condition.number else old.otherwise)
-        new = self.targets[old] = If(condition, results=_like(old.results), position=old.position)
+        new = self.targets[old] = If(condition, results=_like(old.results), position=old.position, rarely=old.rarely)
         self.arm(old.then, new.then, condition, True)
         self.arm(old.otherwise, new.otherwise, condition, False)
         if not _is_cheap(new):

@@ -19,4 +19,4 @@ def inspect(program: ir.Program, target: str) -> tuple[str, bytes, list[str]]:
     emitted = kernel.emit(program, chosen)
     assembly = machine.assemble(emitted.source, chosen, as_text=True)
     source = emitted.source + "".join(f"; {line}\n" for line in assembly.splitlines())
-    return source, machine.assemble(emitted.source, chosen), notes.gathering_lines(emitted.versions.fast)
+    return source, machine.assemble(emitted.source, chosen), notes.gathering_lines(emitted.fast)

@@ -21,6 +21,10 @@ class Code:
         self._names = 0
         self._open = True
 
+    def function(self, head: str, vector_bits: int) -> str:
+        attributes = f'nounwind "prefer-vector-width"="{vector_bits}" "min-legal-vector-width"="{vector_bits}"'
+        return "\n".join([f"define {head} {attributes} {{", *self.entry, *self.lines, "  ret void", "}"])
+
     def name(self, prefix: str) -> str:
         self._names += 1
         return f"{prefix}{self._names}"
@@ -112,6 +116,10 @@ class Code:
     @contextmanager
     def count(self, start: str, stop: str, step: int = 1) -> Iterator[str]:
         """A loop over i64 values that runs at least once."""
+        if start == "0" and stop == str(step):
+            with self.scope():
+                yield start
+            return
         slot, top, after = self.slot("i64"), self.name("round"), self.name("after")
         self.set(slot, "i64", start)
         self.place(top)

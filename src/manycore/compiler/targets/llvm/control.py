@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from manycore.compiler import ir
 from manycore.compiler.ir import Block, Const, If, Loop, Op, Region, Value, opcodes
@@ -11,7 +12,9 @@ from manycore.compiler.passes.rewriter import is_movable
 from manycore.compiler.targets.llvm.atomics import atomic
 from manycore.compiler.targets.llvm.memory import Memory
 from manycore.compiler.targets.llvm.reports import Reports
+from manycore.compiler.targets.llvm.row_walks import Walk
 from manycore.compiler.targets.llvm.state import State
+from manycore.compiler.targets.llvm.tiles import Tiles
 from manycore.compiler.targets.llvm.values import compute
 from manycore.compiler.targets.llvm.variables import MaskVariable, Variable
 from manycore.compiler.targets.llvm.vectors import Mask
@@ -31,14 +34,45 @@ class _Join:
     is_masked: bool
 
 
+@dataclass
+class _Carried:
+    """What a loop hands from round to round."""
+
+    state: State
+    loop: Loop
+    parameters: list[Variable]
+    running: MaskVariable | None
+
+    def set(self, values: Sequence[Value]) -> None:
+        for parameter, value in zip(self.parameters, values, strict=True):
+            parameter.set(self.state[value], None)
+        if self.running:
+            self.running.set(self.state.mask)
+
+    def get(self) -> None:
+        self.state.values.update(
+            zip(self.loop.parameters, (variable.get() for variable in self.parameters), strict=True)
+        )
+        if self.running:
+            self.state.mask = self.running.get()
+
+
+def _is_short(arm: Region) -> bool:
+    return len(arm.nodes) <= _SHORT_ARM and all(map(is_movable, arm.nodes))
+
+
 class Control:
-    def __init__(self, state: State, streamed: frozenset[ir.Buffer]) -> None:
+    def __init__(
+        self, state: State, streamed: Sequence[ir.Buffer] = (), walks: dict[Loop, list[Walk]] | None = None
+    ) -> None:
         self.state, self.code, self.vectors = state, state.code, state.vectors
         self.memory, self.reports = Memory(state, streamed), Reports(state)
+        self.tiles = Tiles(state, self.memory, walks or {})
         self.joins: dict[ir.Construct, _Join] = {}
         self.leaking: set[ir.Construct] = set()
         self.used = {value for exit in ir.exits(state.program.body) for value in exit.values}
         self.invariant: set[Op] = set()
+        self.may_be_idle = False
         self._survey(state.program.body, [])
 
     def _survey(self, node: ir.Node, path: list[ir.Construct]) -> None:
@@ -64,14 +98,24 @@ class Control:
     def nodes(self, nodes: Sequence[ir.Node], idle: str) -> None:
         """`idle` is the label to go to once no lane is left running."""
         for node in nodes:
+            if not is_movable(node):
+                self._leave_if_idle(idle)
             if not isinstance(node, Op):
                 self.construct(node, idle)
             elif node not in self.invariant:
                 self.op(node)
 
+    def _leave_if_idle(self, idle: str) -> None:
+        """This test is put off for as long as it can be, since values that live across it take registers."""
+        if self.may_be_idle and self.state.mask:
+            self.code.leave_unless(self.vectors.any(self.state.mask), idle)
+        self.may_be_idle = False
+
     def op(self, op: Op) -> None:
         state = self.state
-        if op.result is None:
+        if op in self.tiles.walk_of:
+            self.tiles.access(op)
+        elif op.result is None:
             emitters = {"store": self.memory.store, "clear": self.memory.clear, "check": self.reports.check}
             emitters.get(op.code, self.reports.print)(op)
         elif op.code == "load":
@@ -99,19 +143,19 @@ class Control:
             elif isinstance(node, Loop):
                 self.loop(node, inner_idle)
             elif state.lanes.splits(node):
-                self.split(node)
+                self.split(node, idle)
             else:
                 self.branch(node, inner_idle)
         code.place(join.label)
         state.mask = arrived.get() if arrived else entering
-        if state.mask and arrived and join.is_masked:
-            code.leave_unless(self.vectors.any(state.mask), idle)
+        self.may_be_idle = arrived is not None and join.is_masked
         state.values.update(zip(node.results, (result.get() for result in results), strict=True))
 
     def region(self, region: Region, idle: str, writable: Mask | bool = False) -> None:
         """The exit's values may go to all the lanes of `writable`, if given, since later exits redo them."""
         with self.code.scope():
             self.nodes(region.nodes, idle)
+            self._leave_if_idle(idle)
             if region.exit is None:
                 self.code.jump(idle)
                 return
@@ -133,55 +177,78 @@ class Control:
         self.state.mask = entering
         self.region(node.otherwise, idle)
 
-    def split(self, node: If) -> None:
+    def split(self, node: If, idle: str) -> None:
+        """The shorter arm goes first, since the first to reach a result can write all its lanes."""
         state, vectors, entering = self.state, self.vectors, self.state.mask
-        taken = [vectors.vector(part) for part in state[node.condition]]
-        served = {exit.target for inner in node.then.nodes for exit in ir.exits(inner)}
-        served.update([node.then.exit.target] if node.then.exit else [])
-        for arm in node.regions:
-            after = self.code.name("after")
-            state.mask = vectors.within(
-                entering, taken if arm is node.then else [vectors.invert(mask) for mask in taken]
-            )
-            is_short = len(arm.nodes) <= _SHORT_ARM and all(map(is_movable, arm.nodes))
-            if not is_short:
-                self.code.leave_unless(vectors.any(state.mask), after)
-            is_first = is_short and arm.exit is not None and (arm is node.then or arm.exit.target not in served)
+        taken = [vectors.vector(part) for part in state[self._lane_condition(node, idle)]]
+        served: set[ir.Construct] = set()
+        for arm in sorted(node.regions, key=lambda arm: not _is_short(arm)):
+            after, holds = self.code.name("after"), arm is node.then
+            state.mask = vectors.within(entering, taken if holds else [vectors.invert(mask) for mask in taken])
+            if not _is_short(arm):
+                self.code.leave_unless(vectors.any(state.mask), after, False if node.rarely is holds else None)
+            is_first = _is_short(arm) and arm.exit is not None and arm.exit.target not in served
             self.region(arm, after, entering if is_first else False)
+            served.update([arm.exit.target] if arm.exit else [])
             self.code.place(after)
 
+    def _lane_condition(self, node: If, idle: str) -> Value:
+        """In `while n < limit and ...`, a half that is the same for all lanes gets a real branch of its own."""
+        test = node.condition.op
+        if test is None or test.code not in ("and", "or"):
+            return node.condition
+        shared, own = sorted(test.operands, key=lambda value: not self.state.lanes[value].is_uniform)
+        arm = node.otherwise if test.code == "and" else node.then
+        if not self.state.lanes[shared].is_uniform or arm.nodes or not arm.exit or arm.exit.target is node:
+            return node.condition
+        holds = self.vectors.scalar(self.state[shared][0])
+        with self.code.when(holds if test.code == "or" else self.state.scalar("not", ir.BOOL, holds), likely=False):
+            self.region(arm, idle)
+        return own
+
     def loop(self, node: Loop, idle: str) -> None:
-        state, code, join = self.state, self.code, self.joins[node]
+        state, join = self.state, self.joins[node]
         parameters = [Variable(state, parameter) for parameter in node.parameters]
-        counter = Variable(state, node.counter) if node.counter else None
         running = MaskVariable(state) if join.arrived or join.is_masked else None
+        carried = _Carried(state, node, parameters, running)
+        carried.set(node.initial)
+        self.tiles.enter(node)
+        if node not in self.tiles.walks:
+            self._rounds(node, carried, "0", partial(self._leave_at_count, node), idle)
+            return
+        with self.tiles.stretches(node) as (start, stop):
+            self.reports.poll()
+            after, entering = self.code.name("after"), state.mask
 
-        def carry(values: Sequence[Value]) -> None:
-            for parameter, value in zip(parameters, values, strict=True):
-                parameter.set(state[value], None)
-            if running:
-                running.set(state.mask)
+            def leave_at_stop(rounds: str) -> None:
+                assert node.counter
+                self.code.leave_unless(state.scalar("lt", node.counter.type, rounds, stop), after)
 
-        def fetch() -> None:
-            state.values.update(zip(node.parameters, (parameter.get() for parameter in parameters), strict=True))
-            state.mask = running.get() if running else state.mask
+            self._rounds(node, carried, start, leave_at_stop, idle)
+            self.code.place(after)
+            state.mask = entering
+        carried.get()
+        self.arrive(join, node.parameters, None)
 
-        def go_on_below_count(rounds: str) -> None:
-            """Ends the loop for the lanes that have had their rounds."""
-            assert counter and node.count
-            counter.set(state.uniform(node.count.type, rounds), None)
-            fetch()
-            self._leave_at_count(node, rounds)
-            if running:
-                running.set(state.mask)
+    def _rounds(
+        self, node: Loop, carried: _Carried, first: str, leave_if_done: Callable[[str], None], idle: str
+    ) -> None:
+        state, code = self.state, self.code
+        counter = Variable(state, node.counter) if node.counter else None
 
-        carry(node.initial)
+        def go_on_to(rounds: str) -> None:
+            assert counter
+            counter.set(state.uniform(counter.type, rounds), None)
+            carried.get()
+            leave_if_done(rounds)
+            carried.set(node.parameters)
+
         if counter:
-            go_on_below_count("0")
+            go_on_to(first)
         top = code.name("loop")
         code.place(top)
         with code.scope():
-            fetch()
+            carried.get()
             if counter and node.counter:
                 state.values[node.counter] = counter.get()
             if self._may_run_long(node):
@@ -191,10 +258,11 @@ class Control:
                 self.region(node.body, idle)
                 return
             self.nodes(node.body.nodes, idle)
-            carry(exit.values)
+            carried.set(exit.values)
+            self._leave_if_idle(idle)
             if node.counter:
                 rounds = self.vectors.scalar(state[node.counter][0])
-                go_on_below_count(code.value(f"add nuw nsw i{node.counter.type.bits} {rounds}, 1"))
+                go_on_to(code.value(f"add nuw nsw i{node.counter.type.bits} {rounds}, 1"))
             code.jump(top)
 
     def _leave_at_count(self, node: Loop, rounds: str) -> None:
@@ -216,6 +284,8 @@ class Control:
         """A short loop, or one pass over an array, ends soon enough after a fault elsewhere."""
         if node.count is None or any(isinstance(inner, Loop) for inner in ir.walk(node) if inner is not node):
             return True
+        if node in self.tiles.walks:
+            return False
         if isinstance(node.count, Const):
             return bool(node.count.number > _SHORT_LOOP)
         word = node.count.op.detail if node.count.op and node.count.op.code == "argument" else -1

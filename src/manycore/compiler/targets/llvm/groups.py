@@ -13,7 +13,7 @@ from manycore.compiler.targets.llvm.state import State
 
 class GroupControl(Control):
     def __init__(self, state: State, phases: frozenset[Block], is_tuned: bool) -> None:
-        super().__init__(state, frozenset())
+        super().__init__(state)
         self.phases, self.is_tuned = phases, is_tuned
 
     def construct(self, node: ir.Construct, idle: str) -> None:

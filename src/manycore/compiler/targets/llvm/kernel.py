@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from manycore.compiler import ir, passes
 from manycore.compiler.ir import I64
 from manycore.compiler.passes.group_memory import share_memory
+from manycore.compiler.passes.guard import also_disjoint
 from manycore.compiler.passes.lanes import analyse_lanes
 from manycore.compiler.passes.phases import split_phases
 from manycore.compiler.targets.llvm import abi, planning
@@ -15,6 +16,7 @@ from manycore.compiler.targets.llvm.code import METADATA
 from manycore.compiler.targets.llvm.control import Control
 from manycore.compiler.targets.llvm.groups import GroupControl
 from manycore.compiler.targets.llvm.machine import Machine
+from manycore.compiler.targets.llvm.row_walks import find_row_walks, writes_global_memory
 from manycore.compiler.targets.llvm.state import FINISH, SCRATCH_MARGIN, State
 from manycore.compiler.targets.llvm.vectors import Gang
 
@@ -25,7 +27,8 @@ _PARAMETERS = "ptr noalias readonly %words, ptr %start, ptr %stop, ptr %context,
 class Emitted:
     source: str
     schedule: abi.Schedule
-    versions: passes.Versions
+    guard: bytes
+    fast: ir.Program
 
 
 def emit(program: ir.Program, machine: Machine) -> Emitted:
@@ -37,50 +40,49 @@ def emit(program: ir.Program, machine: Machine) -> Emitted:
         unrolls=True,
     )
     versions = passes.prepare(program, profile)
-    width = planning.lane_count(versions.fast, machine)
+    lanes, guard = analyse_lanes(versions.fast.body), versions.guard
+    width = planning.lane_count(versions.fast, lanes, machine)
+    narrow = min(width, machine.vector_bits // 32)
     outputs: list[ir.Buffer] = []
     if program.cooperative:
-        # A group is run in whole registers where it can be, or else in no more than it fills.
-        width = min(width, machine.vector_bits // 32, max(4, 1 << (program.group[2] - 1).bit_length()))
-        fast, general = (
-            _emit_groups(versions.fast, machine, width, True),
-            _emit_groups(versions.general, machine, width, False),
-        )
+        narrow = min(narrow, max(4, 1 << (program.group[2] - 1).bit_length()))
+        fast = _emit_groups(versions.fast, machine, narrow, is_tuned=True)
+        general = _emit_groups(versions.general, machine, narrow, is_tuned=False)
         steps = (program.group, program.group)
     else:
-        gang = planning.choose_gang(versions.fast.body, analyse_lanes(versions.fast.body), machine, width)
-        narrow = Gang(min(width, machine.vector_bits // 32))
-        outputs = planning.streamed_outputs(versions.fast) if machine.is_x86 else []
-        fast = _emit_gangs(State(versions.fast, machine, gang), frozenset(outputs), is_ragged=False)
-        general = _emit_gangs(State(versions.general, machine, narrow), frozenset(), is_ragged=True)
-        steps = ((1, gang.rows, gang.columns * width), (1, 1, narrow.width))
+        gang = planning.choose_gang(versions.fast.body, lanes, machine, width)
+        steps = ((1, gang.rows, gang.columns * width), (1, 1, narrow))
+        outputs = planning.streamed_outputs(versions.fast, lanes) if machine.is_x86 else []
+        walks = find_row_walks(versions.fast, lanes)
+        guard = also_disjoint(guard) if any(map(writes_global_memory, walks)) else guard
+        fast = State(versions.fast, lanes, machine, gang)
+        _walk_box(Control(fast, outputs, walks), steps[0], is_ragged=False)
+        if outputs:
+            fast.code.do(fast.code.intrinsic("x86.sse.sfence", "void"))
+        general = State(versions.general, analyse_lanes(versions.general.body), machine, Gang(narrow))
+        _walk_box(Control(general), steps[1], is_ragged=True)
     cost, is_bounded = planning.cost_of(versions.fast)
     reserved = max(fast.scratch_size, general.scratch_size)
     schedule = abi.Schedule(
         *steps,
         has_groups=program.cooperative,
         cost=cost,
-        is_bounded=is_bounded and planning.cost_of(versions.general)[1],
-        tile_columns=int(os.environ.get("TILE", 0)),
+        is_bounded=is_bounded,
+        tile_columns=int(os.environ.get("TILE", 64 if steps[0][1] > 1 and not is_bounded else 0)),
         scratch_size=reserved + SCRATCH_MARGIN if reserved > SCRATCH_MARGIN else 0,
         output=(outputs[0].word, outputs[0].ndim, outputs[0].type.size) if outputs else (0, 0, 0),
     )
-    declarations = "\n".join(fast.code.declarations | general.code.declarations)
-    source = "\n".join([_function(abi.FAST, fast), _function(abi.GENERAL, general), declarations, METADATA])
-    return Emitted(source, schedule, versions)
-
-
-def _emit_gangs(state: State, streamed: frozenset[ir.Buffer], is_ragged: bool) -> State:
-    gang = state.gang
-    _walk_box(Control(state, streamed), (1, gang.rows, gang.columns * gang.width), is_ragged)
-    if streamed:
-        state.code.do(state.code.intrinsic("x86.sse.sfence", "void"))
-    return state
+    functions = [
+        state.code.function(f"void @{name}({_PARAMETERS})", machine.vector_bits)
+        for name, state in ((abi.FAST, fast), (abi.GENERAL, general))
+    ]
+    source = "\n".join([*functions, *(fast.code.declarations | general.code.declarations), METADATA])
+    return Emitted(source, schedule, guard, versions.fast)
 
 
 def _emit_groups(program: ir.Program, machine: Machine, width: int, is_tuned: bool) -> State:
     phased = split_phases(*share_memory(program))
-    state = State(phased.program, machine, Gang(width))
+    state = State(phased.program, analyse_lanes(phased.program.body), machine, Gang(width))
     _walk_box(GroupControl(state, phased.phases, is_tuned), program.group, is_ragged=False)
     return state
 
@@ -100,10 +102,3 @@ def _walk_box(control: Control, steps: tuple[int, int, int], is_ragged: bool) ->
         control.construct(state.program.body, after)
         code.place(after)
     code.place(FINISH)
-
-
-def _function(name: str, state: State) -> str:
-    bits = state.machine.vector_bits
-    attributes = f'nounwind "prefer-vector-width"="{bits}" "min-legal-vector-width"="{bits}"'
-    body = "\n".join([*state.code.entry, *state.code.lines, "  ret void"])
-    return f"define void @{name}({_PARAMETERS}) {attributes} {{\n{body}\n}}\n"

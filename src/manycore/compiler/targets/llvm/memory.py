@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
 
 from manycore.compiler import ir
@@ -24,11 +25,12 @@ def _is_private(buffer: Buffer, offset: Part) -> bool:
 class Memory:
     """A local buffer has one copy for each part, in which an element is a vector of all its lanes."""
 
-    def __init__(self, state: State, streamed: frozenset[Buffer]) -> None:
+    def __init__(self, state: State, streamed: Sequence[Buffer]) -> None:
         self.state, self.code, self.vectors, self.width = state, state.code, state.vectors, state.gang.width
         self.streamed = streamed
         used = {op.detail for op in ir.operations(state.program.body) if op.code in ir.opcodes.MEMORY}
         self._starts = {buffer: self._place(buffer) for buffer in state.program.buffers if buffer in used}
+        self._extents = {b: self._extent(b) for b in self._starts if not state.machine.masks_memory(b.type.size)}
 
     def _place(self, buffer: Buffer) -> list[str]:
         state, size, parts = self.state, buffer.length * buffer.type.size, range(self.state.gang.parts)
@@ -111,7 +113,8 @@ class Memory:
             return code.value(f"load {vector}, ptr {address}, align 1")
         if not self.state.machine.masks_memory(buffer.type.size):
             whole = partial(self._load_run, buffer, start, offset, None)
-            return code.choose(self.vectors.all([mask]), vector, whole, partial(self._load_some, buffer, address, mask))
+            some = partial(self._load_some, buffer, address, mask)
+            return code.choose(self._lies_in_array(buffer, offset), vector, whole, some)
         arguments = [
             ("ptr", address),
             ("i32", "1"),
@@ -119,6 +122,24 @@ class Memory:
             (vector, "zeroinitializer"),
         ]
         return code.value(code.intrinsic(f"masked.load.{suffix(buffer.type, self.width)}.p0", vector, *arguments))
+
+    def _lies_in_array(self, buffer: Buffer, offset: Part) -> str:
+        """Whether a whole run lies between an array's lowest and highest elements, so that it can be read."""
+        scalar, (lowest, highest) = self.state.scalar, self._extents[buffer]
+        first = scalar("cast", offset.type, self.vectors.scalar(offset), to=I64)
+        last_first = scalar("sub", I64, highest, str((self.width - 1) * offset.stride))
+        return scalar("and", BOOL, scalar("le", I64, lowest, first), scalar("le", I64, first, last_first))
+
+    def _extent(self, buffer: Buffer) -> tuple[str, str]:
+        if buffer.space != "global":
+            return "0", str(buffer.length - 1)
+        scalar, lowest, highest = self.state.scalar, "0", "0"
+        for word in range(buffer.word + 1, buffer.word + 1 + buffer.ndim):
+            length, stride = self.state.word(word, "i64"), self.state.word(word + buffer.ndim, "i64")
+            reach = scalar("mul", I64, scalar("sub", I64, length, "1"), stride)
+            lowest = scalar("add", I64, lowest, scalar("min", I64, reach, "0"))
+            highest = scalar("add", I64, highest, scalar("max", I64, reach, "0"))
+        return lowest, highest
 
     def _load_some(self, buffer: Buffer, address: str, mask: str) -> str:
         vector = self.vectors.type(buffer.type)
@@ -146,7 +167,7 @@ class Memory:
             result = self.vectors.shuffle(type, result, loaded, picks)
         return result
 
-    def _pointers(self, buffer: Buffer, start: str, type: ir.Type, lanes: str) -> tuple[str, str]:
+    def pointers(self, buffer: Buffer, start: str, type: ir.Type, lanes: str) -> tuple[str, str]:
         text = f"getelementptr [{buffer.unit} x i8], ptr {start}, {self.vectors.type(type)} {lanes}"
         return f"<{self.width} x ptr>", self.code.pure(text)
 
@@ -156,7 +177,7 @@ class Memory:
         if self.state.machine.gathers(buffer.type.size):
             bits = (vectors.bits_type, vectors.bits(mask) if mask else "splat (i1 true)")
             arguments = [
-                self._pointers(buffer, start, offset.type, lanes),
+                self.pointers(buffer, start, offset.type, lanes),
                 ("i32", "1"),
                 bits,
                 (vector, "zeroinitializer"),
@@ -233,8 +254,11 @@ class Memory:
         vectors, code, vector = self.vectors, self.code, self.vectors.type(buffer.type)
         address, lanes = self.address(buffer, start, offset), vectors.vector(value)
         if mask and _is_private(buffer, offset):
+            # Volatile keeps LLVM from making a masked store of this again, but would keep a local array in memory.
+            volatile = "" if start.startswith("%slot") else "volatile "
+            old = code.value(f"load {volatile}{vector}, ptr {address}, align 1")
             lanes, mask = (
-                vectors.blend(buffer.type, mask, lanes, code.value(f"load {vector}, ptr {address}, align 1")),
+                vectors.blend(buffer.type, mask, lanes, old),
                 None,
             )
         if mask is None:

@@ -4,69 +4,139 @@ from __future__ import annotations
 
 import os
 from collections import Counter
+from collections.abc import Iterator
 
 from manycore.compiler import ir
-from manycore.compiler.ir import BOOL, Const, Loop, Op, opcodes
-from manycore.compiler.passes.lanes import Lanes, analyse_lanes
+from manycore.compiler.ir import BOOL, Const, If, Loop, Op, Value, opcodes
+from manycore.compiler.passes.lanes import Lanes
 from manycore.compiler.targets.llvm.machine import Machine
 from manycore.compiler.targets.llvm.vectors import Gang
 
 _GUESSED_ROUNDS = 64
-# The vector operations, over all parts, that we let LLVM spend its time on.
+_MAX_WEIGHT = 2**40
+# The operations, over all parts, that we let LLVM spend its time on.
 _CODE_BUDGET = 640
+# A kernel with more operations than this for each work-item is not held up by memory.
+_MAX_STREAMING_COST = 150
 
 
-def weighted_operations(node: ir.Node, weight: int = 1) -> list[tuple[Op, int]]:
+def weighted_operations(node: ir.Node, weight: int = 1) -> Iterator[tuple[Op, int]]:
     """Each operation, with a guess at how often a work-item runs it."""
     if isinstance(node, Op):
-        return [(node, weight)]
+        yield node, weight
+        return
     if isinstance(node, Loop):
-        weight = min(2**40, weight * (max(1, node.count.number) if isinstance(node.count, Const) else _GUESSED_ROUNDS))
-    return [pair for region in node.regions for inner in region.nodes for pair in weighted_operations(inner, weight)]
+        rounds = max(1, node.count.number) if isinstance(node.count, Const) else _GUESSED_ROUNDS
+        weight = min(_MAX_WEIGHT, weight * rounds)
+    for region in node.regions:
+        is_rare = isinstance(node, If) and node.rarely is (region is node.then)
+        for inner in region.nodes:
+            yield from weighted_operations(inner, 0 if is_rare else weight)
 
 
 def cost_of(program: ir.Program) -> tuple[int, bool]:
     """The operations of one work-item, and whether that is more than a guess."""
-    loops = [node for node in ir.walk(program.body) if isinstance(node, Loop)]
     cost = sum(weight for op, weight in weighted_operations(program.body) if op.code != "argument")
-    return max(1, min(cost, 2**40)), all(isinstance(loop.count, Const) for loop in loops)
+    return max(1, min(cost, _MAX_WEIGHT)), _is_bounded(program.body)
+
+
+def _is_bounded(node: ir.Node) -> bool:
+    if isinstance(node, Op):
+        return True
+    if isinstance(node, Loop) and not isinstance(node.count, Const):
+        return False
+    regions = [region for region in node.regions if not (isinstance(node, If) and node.rarely is (region is node.then))]
+    return all(_is_bounded(inner) for region in regions for inner in region.nodes)
 
 
 def _is_vector(op: Op, lanes: Lanes) -> bool:
     return lanes[op.result].stride is None if op.result else op.code == "store"
 
 
-def lane_count(program: ir.Program, machine: Machine) -> int:
+def lane_count(program: ir.Program, lanes: Lanes, machine: Machine) -> int:
     """The lanes of a register, for the widest type that much of the work is in."""
-    lanes, work = analyse_lanes(program.body), Counter[int]()
+    work = Counter[int]()
     for op, weight in weighted_operations(program.body):
+        if op.code in opcodes.ATOMICS or op.code == "print":
+            work[32] += weight
         if _is_vector(op, lanes):
             types = [value.type for value in (op.result, *op.operands[op.code in opcodes.MEMORY :]) if value]
             work[max((type.bits for type in types if type is not BOOL), default=8)] += weight
-    total = work.total()
-    if not total or any(op.code in opcodes.ATOMICS or op.code == "print" for op in ir.operations(program.body)):
-        work[32] += total + 1
-    bits = 64 if 3 * work[64] > total else 32 if work[32] or work[64] else 16 if work[16] else 8
+            if op.code in opcodes.MEMORY and lanes[op.operands[0]].stride is None:
+                work[32] += weight
+    bits = 64 if 3 * work[64] > work.total() else 32 if work[32] or work[64] or not work else 16 if work[16] else 8
     return machine.vector_bits // bits
 
 
 def choose_gang(root: ir.Block, lanes: Lanes, machine: Machine, width: int, within: tuple[int, int] = (0, 0)) -> Gang:
-    """Its rows and columns divide those of `within`."""
+    """As many parts as hide the latency of one, and fit in registers. Its rows and columns divide those of `within`."""
     if os.environ.get("GANG"):
         return Gang(width, *map(int, os.environ["GANG"].split(",")))
-    size = sum(_is_vector(op, lanes) for op in ir.operations(root))
-    most = max(1, _CODE_BUDGET // max(1, size))
-    return Gang(width, max(c for c in (1, 2, 4) if c <= most and within[1] % (c * width) == 0))
+    weighted = list(weighted_operations(root))
+    vectors = [(op, weight) for op, weight in weighted if _is_vector(op, lanes)]
+    parts = _CODE_BUDGET // max(1, sum(_size(op, lanes) for op, _ in weighted))
+    heaviest, top_weight = max(vectors, key=lambda pair: pair[1], default=(None, 0))
+    around = [node for node in ir.walk(root) if isinstance(node, Loop) and heaviest in ir.operations(node)]
+    hot = [op for op, weight in vectors if weight == top_weight]
+    if around:
+        parts = min(parts, max(2, (machine.registers - 3) // max(1, _held(around[-1], lanes, machine, width))))
+    shapes = [(4, 1), (3, 1), (2, 1)]
+    if any(op.code in ("load", "store") and lanes[op.operands[0]].stride is None for op in hot):
+        shapes = shapes[2:]  # each lane has a stream of its own, and the cache holds only so many
+    elif around and len(hot) <= 4:
+        shapes.insert(0, (8 if width <= 8 else 4, 1))
+    if 8 * sum(op.result is not None and not lanes[op.result].by_row for op in hot) > len(hot) and _can_jam(
+        root, lanes
+    ):
+        shapes = [*([(4, 6), (2, 6)] if around else []), (2, 4), (1, 8), (1, 4), (2, 2), *shapes]
+    for columns, rows in shapes:
+        if columns * rows <= parts and within[0] % rows == within[1] % (columns * width) == 0:
+            return Gang(width, columns, rows)
+    return Gang(width)
 
 
-def streamed_outputs(program: ir.Program) -> list[ir.Buffer]:
-    """The arrays that each work-item only writes, once, beside its neighbours."""
-    lanes = analyse_lanes(program.body)
+def _size(op: Op, lanes: Lanes) -> int:
+    """Roughly the instructions for one part."""
+    if op.code in opcodes.MEMORY and op.operands:
+        pattern = lanes[op.operands[0]]
+        return 12 if pattern.guess_age or pattern.stride is None or op.code in opcodes.ATOMICS else 1
+    return 8 if op.code in opcodes.REPORTS and not lanes[op.operands[0]].is_uniform else _is_vector(op, lanes)
+
+
+def _held(loop: Loop, lanes: Lanes, machine: Machine, width: int) -> int:
+    """The registers that one part holds from round to round."""
+
+    def registers(value: Value) -> int:
+        return 0 if lanes[value].stride is not None else max(1, value.type.bits * width // machine.vector_bits)
+
+    inside = set(ir.walk(loop))
+    left_for = {exit.target for exit in ir.exits(loop) if exit.target not in inside and exit.target in lanes.masked}
+    left_for |= {loop} & lanes.masked
+    used = {value for op in ir.operations(loop) for value in op.operands if value.op and value.op not in inside}
+    held = [*loop.parameters, *used, *(result for target in left_for for result in target.results)]
+    return sum(map(registers, held)) + (bool(left_for) and not machine.has_mask_registers)
+
+
+def _can_jam(root: ir.Block, lanes: Lanes) -> bool:
+    """Whether several rows can go through `root` in step, with no masks."""
+    if not any(op.code in ("global_id", "local_id") and op.detail == 1 for op in ir.operations(root)):
+        return False
+    for node in ir.walk(root):
+        if isinstance(node, Op):
+            if node.code in opcodes.ATOMICS or (node.code in opcodes.MEMORY and node.detail.space == "local"):
+                return False
+            continue
+        deciding = node.condition if isinstance(node, If) else node.count if isinstance(node, Loop) else None
+        if node in lanes.masked or (deciding is not None and lanes[deciding].by_row):
+            return False
+    return True
+
+
+def streamed_outputs(program: ir.Program, lanes: Lanes) -> list[ir.Buffer]:
+    """The arrays that each work-item only writes, beside its neighbours, if that is much of its work."""
+    if cost_of(program)[0] > _MAX_STREAMING_COST:
+        return []
     accesses = Counter(op.detail for op in ir.operations(program.body) if op.code in opcodes.MEMORY)
     stores = [op for op in program.body.body.nodes if isinstance(op, Op) and op.code == "store"]
-    runs = [op.detail for op in stores if lanes[op.operands[0]][:2] == (1, 0) and op.detail.space == "global"]
-    return [
-        buffer
-        for buffer in dict.fromkeys(runs)
-        if accesses[buffer] == runs.count(buffer) and buffer.unit == buffer.type.size
-    ]
+    runs = Counter(op.detail for op in stores if lanes[op.operands[0]][:2] == (1, 0) and op.detail.space == "global")
+    return [buffer for buffer in runs if accesses[buffer] == runs[buffer] and buffer.unit == buffer.type.size]

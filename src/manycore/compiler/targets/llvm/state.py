@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from manycore.compiler import ir
-from manycore.compiler.passes.lanes import analyse_lanes
+from manycore.compiler.passes.lanes import Lanes
 from manycore.compiler.targets.llvm.arithmetic import Arithmetic
 from manycore.compiler.targets.llvm.code import Code
 from manycore.compiler.targets.llvm.machine import Machine
@@ -21,12 +21,12 @@ FINISH = "finish"  # the label that ends the function
 class State:
     """Whenever code with an effect runs, at least one lane of `mask` is on."""
 
-    def __init__(self, program: ir.Program, machine: Machine, gang: Gang) -> None:
+    def __init__(self, program: ir.Program, lanes: Lanes, machine: Machine, gang: Gang) -> None:
         self.program, self.machine, self.gang = program, machine, gang
         self.code = Code()
         self.vectors = Vectors(self.code, machine, gang.width)
         self.scalar, self.wide = Arithmetic(self.vectors, wide=False), Arithmetic(self.vectors, wide=True)
-        self.lanes = analyse_lanes(program.body)
+        self.lanes = lanes
         self.values: dict[ir.Value, Parts] = {}
         self.mask: Mask = None
         self.last_lane = str(gang.width - 1)  # an i64: no lane of a part beyond it is ever on

@@ -1,0 +1,104 @@
+"""Finds the loops in which each work-item walks along a row of its own.
+
+Lanes would gather there. Instead `tiles` moves a stretch of each lane's row at once, and transposes it.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from manycore.compiler import ir
+from manycore.compiler.ir import Buffer, Const, Loop, Op, Value, opcodes
+from manycore.compiler.passes.lanes import Lanes
+
+_MIN_ROUNDS = 4
+_MAX_WALKS = 8  # in one loop
+
+
+@dataclass(eq=False)
+class Walk:
+    """A loop's loads and stores at one offset, which rises by one in each round."""
+
+    buffer: Buffer
+    offset: Value
+    steps: list[Op]  # the loop's operations that compute the offset
+    accesses: list[Op]
+    # The outermost loop around this one in which it walks the same unchanging elements each time.
+    repeated_in: Loop | None = None
+
+    @property
+    def is_read(self) -> bool:
+        return self.accesses[0].code == "load"
+
+    @property
+    def is_written(self) -> bool:
+        return any(op.code == "store" for op in self.accesses)
+
+
+def find_row_walks(program: ir.Program, lanes: Lanes) -> dict[Loop, list[Walk]]:
+    """A loop that also writes global memory counts on its arrays being disjoint."""
+    found: dict[Loop, list[Walk]] = {}
+
+    def visit(node: ir.Construct, around: list[Loop]) -> None:
+        if isinstance(node, Loop):
+            if _runs_every_round(node, lanes) and (walks := _walks(node, lanes)[:_MAX_WALKS]):
+                found[node] = walks
+                for walk in walks:
+                    walk.repeated_in = next((outer for outer in around if _is_repeated(walk, node, outer)), None)
+            around = [*around, node]
+        for inner in (inner for region in node.regions for inner in region.nodes if not isinstance(inner, Op)):
+            visit(inner, around)
+
+    visit(program.body, [])
+    return found
+
+
+def writes_global_memory(node: ir.Node) -> bool:
+    return any(op.code in opcodes.WRITES and op.detail.space == "global" for op in ir.operations(node))
+
+
+def _runs_every_round(loop: Loop, lanes: Lanes) -> bool:
+    """Only then may elements be read ahead of their round, or written after it."""
+    if loop.count is None or lanes.splits(loop) or (isinstance(loop.count, Const) and loop.count.number < _MIN_ROUNDS):
+        return False
+    inside = set(ir.walk(loop))
+    faults = any(op.code == "check" or (op.code == "index" and op.detail) for op in ir.operations(loop))
+    return not faults and all(exit.target in inside for exit in ir.exits(loop))
+
+
+def _defined_in(loop: Loop) -> set[Value | None]:
+    values: set[Value | None] = set()
+    for node in ir.walk(loop):
+        values.update([node.result] if isinstance(node, Op) else node.results)
+        values.update([*node.parameters, node.counter] if isinstance(node, Loop) else [])
+    return values
+
+
+def _walks(loop: Loop, lanes: Lanes) -> list[Walk]:
+    changing = _defined_in(loop)
+    rising: dict[Value | None, list[Op]] = {loop.counter: []}
+    walks: dict[tuple[Buffer, Value], Walk] = {}
+    for op in (node for node in loop.body.nodes if isinstance(node, Op)):
+        moving = [value for value in op.operands if value in changing]
+        if op.code in ("load", "store"):
+            buffer, offset = op.detail, op.operands[0]
+            is_plain = buffer.space == "global" and buffer.unit == buffer.type.size
+            if offset in rising and is_plain and lanes[offset].stride not in (0, 1):
+                walks.setdefault((buffer, offset), Walk(buffer, offset, rising[offset], [])).accesses.append(op)
+        elif len(moving) == 1 and moving[0] in rising and op.result and op.result.type in (ir.I32, ir.I64):
+            # An offset fits in the type that it ends in, so nothing is lost by cutting on the way there.
+            keeps = op.code == "cast" and (op.result.type is ir.I32 or moving[0] is loop.counter)
+            if keeps or op.code == "add" or (op.code == "sub" and moving[0] is op.operands[0]):
+                rising[op.result] = [*rising[moving[0]], op]
+    accesses = [op for op in ir.operations(loop) if op.code in opcodes.MEMORY]
+    written = {op.detail for op in accesses if op.code in opcodes.WRITES}
+    return [
+        walk
+        for walk in walks.values()
+        if walk.buffer not in written or len(walk.accesses) == sum(op.detail is walk.buffer for op in accesses)
+    ]
+
+
+def _is_repeated(walk: Walk, loop: Loop, outer: Loop) -> bool:
+    inputs = {loop.count, *(value for op in walk.steps for value in op.operands)} - _defined_in(loop)
+    return _defined_in(outer).isdisjoint(inputs) and not writes_global_memory(outer)

@@ -1,0 +1,154 @@
+"""Runs the loops that `row_walks` finds, a stretch of rounds at a time, on transposed copies of the rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from manycore.compiler.ir import I64, Loop, Op, Type
+from manycore.compiler.targets.llvm.code import Code
+from manycore.compiler.targets.llvm.memory import Memory
+from manycore.compiler.targets.llvm.row_walks import Walk
+from manycore.compiler.targets.llvm.state import State
+from manycore.compiler.targets.llvm.values import compute
+from manycore.compiler.targets.llvm.vectors import Part, Vectors
+
+ROUNDS = 64
+_SEGMENT_BYTES = 16  # shuffles within this many bytes of a register are cheap everywhere
+
+
+class Tiles:
+    """A tile holds a vector for each round."""
+
+    def __init__(self, state: State, memory: Memory, walks: dict[Loop, list[Walk]]) -> None:
+        self.state, self.code, self.memory, self.walks = state, state.code, memory, walks
+        everything = [walk for of_loop in walks.values() for walk in of_loop]
+        self.walk_of = {op: walk for walk in everything for op in walk.accesses}
+        size, parts = ROUNDS * state.gang.width, range(state.gang.parts)
+        self.tiles = {walk: [state.reserve(size * walk.buffer.type.size) for _ in parts] for walk in everything}
+        self.held = {walk: self.code.slot("i64") for walk in everything if walk.repeated_in}  # the first round in it
+        self.spare_row = state.reserve(ROUNDS * 8) if walks else ""  # for the lanes that are off
+        self.round: dict[Walk, Callable[[], str]] = {}
+
+    def enter(self, loop: Loop) -> None:
+        for walk, held in self.held.items():
+            if walk.repeated_in is loop:
+                self.code.set(held, "i64", "-1")
+
+    @contextmanager
+    def stretches(self, loop: Loop) -> Iterator[tuple[str, str]]:
+        """Gives the rounds from which, and up to which, the tiles serve. They are of the counter's type."""
+        assert loop.count and loop.counter
+        state, scalar, type = self.state, self.state.scalar, loop.count.type
+        count = scalar("cast", type, state.vectors.scalar(state[loop.count][0]), to=I64)
+        with self.code.when(scalar("lt", I64, "0", count)), self.code.count("0", count, ROUNDS) as first:
+            rounds = scalar("min", I64, scalar("sub", I64, count, first), str(ROUNDS))
+            start = scalar("cast", I64, first, to=type)
+            for walk in self.walks[loop]:
+                self.round[walk] = lambda: scalar("sub", I64, self._counter(loop), first)
+                if walk in self.held and not state.mask:
+                    with self.code.when(scalar("ne", I64, self.code.get(self.held[walk], "i64"), first)):
+                        self._move("read", loop, walk, start, rounds)
+                        self.code.set(self.held[walk], "i64", first)
+                elif walk.is_read:
+                    self._move("read", loop, walk, start, rounds)
+            yield start, scalar("cast", I64, scalar("add", I64, first, rounds), to=type)
+            for walk in self.walks[loop]:
+                if walk.is_written:
+                    self._move("write", loop, walk, start, rounds)
+
+    def _counter(self, loop: Loop) -> str:
+        assert loop.counter
+        return self.state.scalar(
+            "cast", loop.counter.type, self.state.vectors.scalar(self.state[loop.counter][0]), to=I64
+        )
+
+    def access(self, op: Op) -> None:
+        state, code, walk = self.state, self.code, self.walk_of[op]
+        vector, round = state.vectors.type(walk.buffer.type), self.round[walk]()
+        places = [code.pure(f"getelementptr {vector}, ptr {tile}, i64 {round}") for tile in self.tiles[walk]]
+        if op.result:
+            state.values[op.result] = [Part(op.result.type, lanes=code.get(place, vector)) for place in places]
+        else:
+            for place, part in zip(places, state[op.operands[1]], strict=True):
+                code.set(place, vector, state.vectors.vector(part))
+
+    def _move(self, way: str, loop: Loop, walk: Walk, start: str, rounds: str) -> None:
+        assert loop.counter
+        state, code, vectors = self.state, self.code, self.state.vectors
+        state.values[loop.counter] = state.uniform(loop.counter.type, start)
+        for op in walk.steps:
+            assert op.result
+            state.values[op.result] = compute(state, op)
+        name = f"@{way}_{state.gang.width}_rows_of_{walk.buffer.type.bits}"
+        code.declarations[_mover(name, way == "read", Type.integer(walk.buffer.type.bits, True), state)] = None
+        array = self.memory.starts(walk.buffer)[0]
+        for tile, offset, mask in zip(self.tiles[walk], state[walk.offset], state.masks, strict=True):
+            type, rows = self.memory.pointers(walk.buffer, array, offset.type, vectors.vector(offset))
+            if mask:
+                spare = self.memory.pointers(walk.buffer, self.spare_row, I64, "zeroinitializer")[1]
+                rows = code.pure(f"select {vectors.bits_type} {vectors.bits(mask)}, {type} {rows}, {type} {spare}")
+            slot = code.slot(type)
+            code.set(slot, type, rows)
+            code.do(f"call void {name}(ptr {tile}, ptr {slot}, i64 {rounds})")
+
+
+def _mover(name: str, reads: bool, type: Type, state: State) -> str:
+    """A function that copies the first `count` elements of each row to a tile, or back."""
+    code, width = Code(), state.gang.width
+    vectors, side, element = (
+        Vectors(code, state.machine, width),
+        min(width, _SEGMENT_BYTES // type.size),
+        f"i{type.bits}",
+    )
+    rows = [code.get(code.pure(f"getelementptr ptr, ptr %rows, i64 {lane}"), "ptr") for lane in range(width)]
+    segment, vector = f"<{side} x {element}>", vectors.type(type)
+
+    def at(pointer: str, step: str, position: str) -> str:
+        return code.pure(f"getelementptr {step}, ptr {pointer}, i64 {position}")
+
+    whole = code.pure(f"and i64 %count, {-side}")
+    with code.when(code.pure(f"icmp ne i64 {whole}, 0")), code.count("0", whole, side) as column:
+        in_tile = [at(at("%tile", vector, column), vector, str(number)) for number in range(side)]
+        in_rows = [[at(row, element, column) for row in rows[number::side]] for number in range(side)]
+        if reads:
+            loaded = [[code.value(f"load {segment}, ptr {place}, align 1") for place in places] for places in in_rows]
+            for place, lanes in zip(
+                in_tile, _transpose(vectors, type, [_join(vectors, type, x) for x in loaded]), strict=True
+            ):
+                code.set(place, vector, lanes)
+        else:
+            for places, lanes in zip(
+                in_rows, _transpose(vectors, type, [code.get(x, vector) for x in in_tile]), strict=True
+            ):
+                for number, place in enumerate(places):
+                    piece = vectors.shuffle(type, lanes, "poison", range(number * side, (number + 1) * side))
+                    code.do(f"store {segment} {piece}, ptr {place}, align 1")
+    with code.when(code.pure(f"icmp ne i64 {whole}, %count")), code.count(whole, "%count") as column:
+        for lane, row in enumerate(rows):
+            ends = at(row, element, column), at(at("%tile", vector, column), element, str(lane))
+            source, target = ends if reads else ends[::-1]
+            code.do(f"store {element} {code.value(f'load {element}, ptr {source}, align 1')}, ptr {target}, align 1")
+    return code.function(
+        f"internal void {name}(ptr noalias %tile, ptr noalias %rows, i64 %count)", state.machine.vector_bits
+    )
+
+
+def _join(vectors: Vectors, type: Type, segments: list[str]) -> str:
+    length = vectors.width // len(segments)
+    while len(segments) > 1:
+        pairs = zip(segments[::2], segments[1::2], strict=True)
+        segments = [vectors.shuffle(type, low, high, range(2 * length), length) for low, high in pairs]
+        length *= 2
+    return segments[0]
+
+
+def _transpose(vectors: Vectors, type: Type, registers: list[str]) -> list[str]:
+    """Transposes the square that each segment of the registers makes, by interleaving halves again and again."""
+    side, width = len(registers), vectors.width
+    low = [lane // side * side + lane % side // 2 + lane % 2 * width for lane in range(width)]
+    high = [pick + side // 2 for pick in low]
+    for _ in range(side.bit_length() - 1):
+        pairs = zip(registers[: side // 2], registers[side // 2 :], strict=True)
+        registers = [vectors.shuffle(type, a, b, picks) for a, b in pairs for picks in (low, high)]
+    return registers
