@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import cmath
 import math
 import operator
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Hashable
+from functools import partial, reduce
 from types import BuiltinFunctionType
 from typing import Any
 
@@ -14,6 +15,7 @@ import numpy as np
 from manycore import dtypes
 from manycore.backends.debug import numbers
 from manycore.backends.debug.numbers import Arithmetic, Operator
+from manycore.backends.debug.views import View
 
 # The real functions of `math`, each with what gives its value where `math` raises.
 _REAL: dict[str, Operator] = {
@@ -27,6 +29,11 @@ _REAL: dict[str, Operator] = {
     "remainder": lambda x, y: math.nan,
     "lgamma": lambda x: math.inf,
     "gamma": lambda x: math.nan if x <= -1 else math.copysign(math.inf, x),
+}
+
+_COMPLEX: dict[str, Operator] = {
+    **{name: getattr(np, name) for name in ("sqrt", "exp", "log10", "sin", "cos", "tan", "sinh", "cosh", "tanh")},
+    **{f"a{name}": getattr(np, f"arc{name}") for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
 }
 
 
@@ -52,6 +59,20 @@ class Functions:
             **{getattr(math, name): partial(self._real, name) for name in _REAL},
             math.log: self._log,
             math.ldexp: self._ldexp,
+            math.prod: self._product,
+            math.fsum: lambda values: self._real_type(*values)(math.fsum(values)),
+            math.dist: lambda p, q: self._real("hypot", *(self._difference(*pair) for pair in zip(p, q, strict=True))),
+            math.ulp: self._ulp,
+            **{f: partial(self._settled, f) for f in (math.gcd, math.lcm, math.factorial, math.comb, math.perm)},
+            **{getattr(cmath, name): partial(self._complex, function) for name, function in _COMPLEX.items()},
+            cmath.log: self._complex_log,
+            cmath.phase: self._phase,
+            cmath.polar: lambda z: (self._real("hypot", z.real, z.imag), self._phase(z)),
+            cmath.rect: lambda r, phi: self._complex(lambda z: cmath.rect(z.real, z.imag), _joined(r, phi)),
+            np.where: lambda condition, x, y: np.asarray(self._meet_all([x, y])[0 if condition else 1])[()],
+            type: lambda value: type(_unwrapped(value)),
+            isinstance: lambda value, classes: isinstance(_unwrapped(value), classes),
+            **{f: partial(_of_arrays, f) for f in (np.result_type, np.can_cast)},
         }
 
     def stand_in(self, function: Any) -> Any:
@@ -60,7 +81,11 @@ class Functions:
             return partial(self._arithmetic.apply, function)
         if isinstance(function, type) and issubclass(function, np.generic) and dtypes.is_element(np.dtype(function)):
             return partial(self._cast, np.dtype(function))
-        if isinstance(function, type | BuiltinFunctionType):
+        if isinstance(function, BuiltinFunctionType) and numbers.is_number(number := function.__self__):
+            if function.__name__ == "astype":
+                return lambda dtype: numbers.cast(number, np.dtype(dtype))
+            return partial(self._settled, function)
+        if isinstance(function, Hashable):
             return self._table.get(function, function)
         return function
 
@@ -71,16 +96,45 @@ class Functions:
         return self._arithmetic.binary(operator.pow, base, exp) if mod is None else pow(base, exp, mod)
 
     def _extreme(self, choose: Operator, *values: Any, **keywords: Any) -> Any:
-        candidates = list(values[0] if len(values) == 1 else values)
-        if candidates and all(map(numbers.is_number, candidates)):
-            kind = self._arithmetic.promote(*map(type, candidates))
-            candidates = [numbers.meet(candidate, kind) for candidate in candidates]
-        return choose(candidates, **keywords)
+        return choose(self._meet_all(list(values[0] if len(values) == 1 else values)), **keywords)
+
+    def _meet_all(self, values: list[Any]) -> list[Any]:
+        kinds = dict.fromkeys(map(type, values))
+        if len(kinds) < 2 or not all(map(numbers.is_number, values)):
+            return values
+        kind = self._arithmetic.promote(*kinds)
+        return [numbers.meet(value, kind) for value in values]
+
+    def _settled(self, function: Operator, *operands: Any) -> Any:
+        return self._arithmetic.settle(function(*operands))
+
+    def _product(self, values: Any, start: Any = 1) -> Any:
+        return reduce(partial(self._arithmetic.binary, operator.mul), values, start)
+
+    def _difference(self, left: Any, right: Any) -> Any:
+        kind = self._real_type(left, right)
+        return kind(left) - kind(right)
+
+    def _ulp(self, x: Any) -> Any:
+        if type(x) is np.float64 or not numbers.is_numpy_float(x):
+            return self._real_type(x)(math.ulp(x))
+        below = np.nextafter(abs(x), type(x)(0))
+        gap = np.nextafter(abs(x), type(x)(math.inf)) - abs(x)
+        return abs(x) if np.isinf(x) else abs(x) - below if np.isinf(gap) else gap
+
+    def _complex(self, function: Operator, z: Any) -> Any:
+        is_weak = type(z) in numbers.PYTHON_NUMBERS or numbers.is_integer(z)
+        result = function(np.complex128(z))
+        return self._arithmetic.rounded(complex(result)) if is_weak else type(z + np.complex64(0))(result)
+
+    def _complex_log(self, z: Any, base: Any = None) -> Any:
+        return self._complex(lambda z: np.log(z) if base is None else np.log(z) / np.log(np.complex128(base)), z)
+
+    def _phase(self, z: Any) -> Any:
+        return self._real("atan2", z.imag, z.real)
 
     def _sum(self, values: Any, start: Any = 0) -> Any:
-        for value in values:
-            start = self._arithmetic.binary(operator.add, start, value)
-        return start
+        return reduce(partial(self._arithmetic.binary, operator.add), values, start)
 
     def _round(self, number: Any, ndigits: Any = None) -> Any:
         return _whole(np.rint, number) if ndigits is None else self._arithmetic.settle(round(number, ndigits))
@@ -108,6 +162,18 @@ class Functions:
     def _frexp(self, x: Any) -> tuple[Any, int]:
         fraction, exponent = math.frexp(x)
         return self._real_type(x)(fraction), exponent
+
+
+def _joined(real: Any, imaginary: Any) -> Any:
+    return type(real + imaginary + 1j)(complex(real, imaginary))
+
+
+def _unwrapped(value: Any) -> Any:
+    return value.array if isinstance(value, View) else value
+
+
+def _of_arrays(function: Operator, *operands: Any) -> Any:
+    return function(*map(_unwrapped, operands))
 
 
 def _in_float64(name: str, *operands: float) -> float:

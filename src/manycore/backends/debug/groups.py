@@ -199,19 +199,23 @@ class WorkItem:
         return self._reduce(value, all)
 
     def group_broadcast(self, value: Any, local_index: Any) -> Any:
-        numbering = np.arange(len(self.group.items))
-        shaped = numbering.reshape(self.group.launch.group) if isinstance(local_index, tuple) else numbering
-        number = View(shaped, "the group", None)[local_index]
+        is_tuple = isinstance(local_index, tuple)
+        sizes = self.group.launch.group if is_tuple else (len(self.group.items),)
+        number = 0
+        for index, size in zip(local_index if is_tuple else (local_index,), sizes, strict=True):
+            if not 0 <= index < size:
+                raise Fault(f"index {index} is out of range for mc.group_broadcast among {size} items")
+            number = number * size + int(index)
         return self._reduce(value, lambda values: values[number])
 
     def atomic_add(self, array: View, index: Any, value: Any) -> Any:
         return _update(array, index, value, operator.add)
 
     def atomic_min(self, array: View, index: Any, value: Any) -> Any:
-        return _update(array, index, value, lambda *values: _extreme(min, values))
+        return _update(array, index, numbers.meet(value, array.dtype.type), lambda *values: _extreme(min, values))
 
     def atomic_max(self, array: View, index: Any, value: Any) -> Any:
-        return _update(array, index, value, lambda *values: _extreme(max, values))
+        return _update(array, index, numbers.meet(value, array.dtype.type), lambda *values: _extreme(max, values))
 
     def atomic_and(self, array: View, index: Any, value: Any) -> Any:
         return _update(array, index, value, operator.and_)
@@ -244,7 +248,7 @@ def _update(view: View, key: Any, value: Any, combine: numbers.Operator, kind: A
 
 
 def _running_sums(values: list[Any]) -> list[Any]:
-    sums = itertools.accumulate(int(value) if isinstance(value, bool | np.bool_) else value for value in values)
+    sums = itertools.accumulate(value + 0 if isinstance(value, bool | np.bool_) else value for value in values)
     return [numbers.wrap(total) if type(total) is int else total for total in sums]
 
 

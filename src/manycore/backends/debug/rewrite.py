@@ -8,14 +8,16 @@ from __future__ import annotations
 
 import ast
 import copy
+import functools
 from collections.abc import Callable, Sequence
-from types import CodeType, FunctionType, MethodType
+from types import CodeType, FunctionType
 from typing import Any
 
 from manycore.backends.debug import source
 from manycore.backends.debug.plans import Plan, Rules
 from manycore.backends.debug.samples import Meeting
 from manycore.backends.debug.source import Place
+from manycore.backends.debug.views import View
 
 _PLACEHOLDER = "\0the scope\0"
 _OPERATORS = tuple(source.OPERATORS.values())
@@ -52,12 +54,8 @@ class Rewriting:
         return rewritten
 
     def _bind(self, code: CodeType, scope: Scope, file: Sequence[str]) -> CodeType:
-        def bound(constant: object) -> object:
-            if isinstance(constant, CodeType):
-                return self._bind(constant, scope, file)
-            return scope if isinstance(constant, str) and constant == _PLACEHOLDER else constant
-
-        code = code.replace(co_consts=tuple(map(bound, code.co_consts)))
+        constants = tuple(scope if type(one) is str and one == _PLACEHOLDER else one for one in code.co_consts)
+        code = code.replace(co_consts=constants)
         self.codes[id(code)] = code, file
         return code
 
@@ -93,19 +91,27 @@ class Scope:
     def meet(self, meeting: int, value: Any) -> Any:
         return self.meetings[meeting].convert(value)
 
+    def attribute(self, call: int, holder: Any, name: str, text: str) -> Any:
+        if getter := source.getter(holder, name):
+            return self.callee(call, getter)(holder)
+        value = getattr(holder, name)
+        return value if isinstance(holder, View) else self.outside(value, text)
+
     def callee(self, call: int, function: Any) -> Any:
-        if isinstance(function, MethodType):
-            return MethodType(self.callee(call, function.__func__), function.__self__)
-        if not isinstance(function, FunctionType):
+        if isinstance(function, FunctionType):
+            if (call, function) not in self._callees:
+                self._callees[call, function] = self._adapt(call, function)
+            return self._callees[call, function]
+        inner, first, named = source.unbound(function)
+        if inner is function:
             return self._rewriting.rules.functions.stand_in(function)
-        if id(function.__code__) in self._rewriting.codes:  # defined inside rewritten code
-            return function
-        if (call, function) not in self._callees:
-            plan = self.plan.callees[self.calls[call], function]
-            self._callees[call, function] = (
-                self._rewriting.rewrite(function, plan) if source.is_users(function) else function
-            )
-        return self._callees[call, function]
+        first, named = self.outside(first, "a bound argument"), {n: self.outside(v, n) for n, v in named.items()}
+        return functools.partial(self.callee(call, inner), *first, **named)
+
+    def _adapt(self, call: int, function: FunctionType) -> Any:
+        if not source.is_users(function):
+            return self._rewriting.rules.functions.stand_in(function)
+        return self._rewriting.rewrite(function, self.plan.callees[self.calls[call], function])
 
 
 class _Element:
@@ -122,7 +128,6 @@ class _Rewriter(ast.NodeTransformer):
     def __init__(self, scope: Scope, root: source.Definition) -> None:
         self.scope = scope
         self.root = root
-        self.function: source.Definition = root
         parts = list(ast.walk(root))
         self.locals = {part.arg for part in parts if isinstance(part, ast.arg)}
         self.locals |= {part.id for part in parts if isinstance(part, ast.Name) and type(part.ctx) is ast.Store}
@@ -177,13 +182,16 @@ class _Rewriter(ast.NodeTransformer):
         return node if node.id in self.locals else self.route(node, "outside", node, node.id)
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
-        base: ast.expr = node
-        while isinstance(base, ast.Attribute):
-            base = base.value
-        if isinstance(base, ast.Name) and base.id not in self.locals and node.attr != "T":
-            return self.route(node, "outside", node, ast.unparse(node))
+        name = ast.unparse(node)
+        return self.route(node, "attribute", self.call_site(node), self.visit(node.value), node.attr, name)
+
+    def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
         self.generic_visit(node)
-        return node
+        return self.chosen(node) if isinstance(node.ctx, ast.Load) else node
+
+    def call_site(self, node: ast.expr) -> int:
+        self.scope.calls.append(source.place(node))
+        return len(self.scope.calls) - 1
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.expr:
         self.generic_visit(node)
@@ -212,27 +220,24 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
         self.generic_visit(node)
-        self.scope.calls.append(source.place(node))
-        node.func = self.route(node.func, "callee", len(self.scope.calls) - 1, node.func)
+        node.func = self.route(node.func, "callee", self.call_site(node), node.func)
         return node
 
     def visit_IfExp(self, node: ast.IfExp | ast.BoolOp) -> ast.expr:
         self.generic_visit(node)
+        return self.chosen(node)
+
+    def chosen(self, node: ast.expr) -> ast.expr:
+        """An expression that gives one of several values, converted to the type in which they meet."""
         return self.converted(node, self.scope.plan.meetings[source.place(node), "end"][""])
 
     def visit_BoolOp(self, node: ast.BoolOp) -> ast.expr:
         return self.visit_IfExp(node)
 
-    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.stmt:
-        enclosing, self.function = self.function, node
-        self.generic_visit(node)
-        self.function = enclosing
-        return node
-
     def visit_Return(self, node: ast.Return) -> ast.stmt:
         self.generic_visit(node)
         if node.value:
-            node.value = self.converted(node.value, self.scope.plan.meetings[source.place(self.function), "end"][""])
+            node.value = self.converted(node.value, self.scope.plan.meetings[source.place(self.root), "end"][""])
         return node
 
     def visit_If(self, node: ast.If) -> list[ast.stmt]:

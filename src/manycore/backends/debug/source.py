@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import ast
+import functools
 import itertools
 import operator
 from collections.abc import Sequence
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, MethodType
 from typing import Any
 
 from manycore.backends.debug.numbers import Operator
@@ -44,6 +45,23 @@ def is_users(function: Any) -> bool:
     return not f"{module}.".startswith(
         ("manycore.lang.", "manycore.backends.", "numpy.", "collections.", "namedtuple_")
     )
+
+
+def unbound(function: Any) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
+    """What a method, a partial or a callable object calls, and the arguments that it adds. Else `function` itself."""
+    if isinstance(function, MethodType):
+        return function.__func__, (function.__self__,), {}
+    if isinstance(function, functools.partial):
+        return function.func, function.args, function.keywords
+    if callable(function) and is_users(method := type(function).__call__):
+        return method, (function,), {}
+    return function, (), {}
+
+
+def getter(holder: object, name: str) -> FunctionType | None:
+    """The user's function behind the attribute, if that is a property."""
+    function: Any = getattr(getattr(type(holder), name, None), "fget", None)
+    return function if is_users(function) else None
 
 
 def definition(function: FunctionType) -> Definition:

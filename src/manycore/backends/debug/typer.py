@@ -12,7 +12,7 @@ import builtins
 import inspect
 import operator
 from collections.abc import Callable, Sequence
-from types import FunctionType, MethodType
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -115,8 +115,6 @@ class Typer:
                 self.names = None
             case ast.Expr(value):
                 self.value(value)
-            case ast.FunctionDef(name):
-                self.assign(ast.Name(name), UNKNOWN)
 
     def assign(self, target: ast.expr, value: Any) -> None:
         assert self.names is not None
@@ -239,9 +237,9 @@ class Typer:
                 taken = (body, orelse) if truth is None else (body if truth else orelse,)
                 return self.join_values(node, [self.value(part) for part in taken])
             case ast.Attribute(value, name):
-                return self.attribute(self.value(value), name)
+                return self.attribute(node, self.value(value), name)
             case ast.Subscript(value, key):
-                return self.subscript(self.value(value), self.value(key))
+                return self.subscript(node, self.value(value), self.value(key))
             case ast.Slice(lower, upper, step):
                 return _apply(slice, *(part and self.value(part) for part in (lower, upper, step)))
             case ast.Call(callee, arguments, keywords):
@@ -304,7 +302,9 @@ class Typer:
                 break
         return self.join_values(node, candidates)
 
-    def attribute(self, holder: Any, name: str) -> Any:
+    def attribute(self, node: ast.expr, holder: Any, name: str) -> Any:
+        if getter := source.getter(holder, name):
+            return self.invoke(node, getter, [holder], {})
         if not isinstance(holder, Sample):
             return _outside(getattr(holder, name))
         result = getattr(holder.value, name)
@@ -312,18 +312,19 @@ class Typer:
             return result
         return Sample(result) if callable(result) else sample(result)
 
-    def subscript(self, holder: Any, key: Any) -> Any:
+    def subscript(self, node: ast.expr, holder: Any, key: Any) -> Any:
         if isinstance(holder, Sample):
             parts = [0 if part is UNKNOWN else concrete(part) for part in (key if isinstance(key, tuple) else (key,))]
             first = tuple(slice(None) if type(p) is slice else p if p is None or p is ... else 0 for p in parts)
             return sample(holder.value[first])
         if isinstance(key, Sample):
-            return sample(Meeting().join(holder, self.rules.arithmetic))
+            return sample(self.join_values(node, holder))
         return holder[key]
 
-    def invoke(self, node: ast.Call, function: Any, arguments: list[Any], keywords: dict[str, Any]) -> Any:
-        if isinstance(function, MethodType):
-            function, arguments = function.__func__, [function.__self__, *arguments]
+    def invoke(self, node: ast.expr, function: Any, arguments: list[Any], keywords: dict[str, Any]) -> Any:
+        inner, first, named = source.unbound(function)
+        if inner is not function:
+            return self.invoke(node, inner, [*_outside(first), *arguments], named | keywords)
         if source.is_users(function):
             plan = self.plan.callees[source.place(node), function]
             typer = Typer(function, plan, self.rules, self.depth + 1)
@@ -335,6 +336,8 @@ class Typer:
             return self.iterator(function, arguments)
         if function in (print, breakpoint):
             return None
+        if function is tuple and arguments:
+            return tuple(arguments[0])
         if function is len and isinstance(arguments[0], tuple):
             return len(arguments[0])
         if function in (isinstance, type) and arguments[0] is not UNKNOWN:
@@ -342,7 +345,7 @@ class Typer:
         if isinstance(function, type) and issubclass(function, tuple):
             return function(*arguments, **keywords)
         if isinstance(function, Sample):  # a number's method
-            return sample(function.value(*map(concrete, arguments)))
+            return sample(self.rules.functions.stand_in(function.value)(*map(concrete, arguments)))
         plain = {name: concrete(value) for name, value in keywords.items()}
         stand_in = self.rules.functions.stand_in(function)
         return _apply(lambda *operands: stand_in(*operands, **plain), *arguments)
@@ -370,7 +373,7 @@ class Typer:
         if name in ("group_any", "group_all"):
             return Sample(True)
         if name in ("group_sum", "group_scan") and isinstance(arguments[0], bool | np.bool_):
-            return Sample(1)
+            return sample(arguments[0] + 0)
         if name in ("group_sum", "group_scan", "group_min", "group_max", "group_broadcast"):
             return UNKNOWN if arguments[0] is None else sample(arguments[0])
         if name == "group_size":
