@@ -66,7 +66,6 @@ bool read_array(Arguments *arguments, uint32_t *key, Block *block, const PyArray
     leaf->block = block;
     leaf->writable = writable;
     find_span(address, ndim, shape, strides, itemsize, &leaf->low, &leaf->high);
-    arguments->host_count += !block;
     return true;
 }
 
@@ -125,7 +124,7 @@ void start_arguments(Arguments *arguments) {
     arguments->unaligned = NULL;
     arguments->guest_stream = 0;
     arguments->word_count = MC_HEADER_WORDS;
-    arguments->key_count = arguments->object_count = arguments->array_count = arguments->host_count = 0;
+    arguments->key_count = arguments->object_count = arguments->array_count = 0;
 }
 
 /* Appends the words and arrays, and replaces the key. Borrows the values. Gives false, and no exception, on a miss. */

@@ -91,6 +91,15 @@ static PyObject *view_strides(View *self, void *unused) {
     return PyArray_IntTupleFromIntp(self->ndim, self->axes + self->ndim);
 }
 
+static PyObject *view_is_dense(View *self, void *unused) {
+    uint64_t step = (uint64_t)PyDataType_ELSIZE(self->dtype);
+    for (int axis = self->ndim - 1; axis >= 0 && self->low != self->high; axis--) {
+        if (self->axes[axis] != 1 && (uint64_t)self->axes[self->ndim + axis] != step) Py_RETURN_FALSE;
+        step *= (uint64_t)self->axes[axis];
+    }
+    Py_RETURN_TRUE;
+}
+
 PyTypeObject ViewType = {
     PyVarObject_HEAD_INIT(NULL, 0)
     .tp_name = "manycore._native.launch.View",
@@ -101,6 +110,7 @@ PyTypeObject ViewType = {
     .tp_getset = (PyGetSetDef[]){
         {"shape", (getter)view_shape, NULL, "The length of each axis."},
         {"strides", (getter)view_strides, NULL, "The bytes between neighbours on each axis."},
+        {"_is_dense", (getter)view_is_dense, NULL, "Whether the elements are adjacent, in C order."},
         {NULL},
     },
     .tp_members = (PyMemberDef[]){
@@ -115,6 +125,29 @@ PyTypeObject ViewType = {
         {NULL},
     },
 };
+
+/* host_array(address, shape, strides, dtype, owner, writable): a NumPy view of memory that `owner` keeps alive. */
+PyObject *host_array(PyObject *module, PyObject *args) {
+    unsigned long long address;
+    PyObject *shape_given, *strides_given, *dtype, *owner;
+    int writable;
+    npy_intp shape[NPY_MAXDIMS], strides[NPY_MAXDIMS];
+    if (!PyArg_ParseTuple(args, "KOOO!Op", &address, &shape_given, &strides_given, &PyArrayDescr_Type, &dtype, &owner,
+                          &writable))
+        return NULL;
+    int ndim = read_axes(shape_given, shape);
+    if (!address || ndim < 0 || read_axes(strides_given, strides) != ndim)
+        return PyErr_Format(PyExc_ValueError, "no array has this address, shape and strides");
+    PyObject *array = PyArray_NewFromDescr(&PyArray_Type, (PyArray_Descr *)Py_NewRef(dtype), ndim, shape, strides,
+                                           (void *)(uintptr_t)address, writable ? NPY_ARRAY_WRITEABLE : 0, NULL);
+    if (array && PyArray_SetBaseObject((PyArrayObject *)array, Py_NewRef(owner)) < 0) Py_CLEAR(array);
+    return array;
+}
+
+PyObject *host_address(PyObject *module, PyObject *array) {
+    if (!PyArray_Check(array)) return PyErr_Format(PyExc_TypeError, "expected a NumPy array");
+    return PyLong_FromVoidPtr(PyArray_DATA((PyArrayObject *)array));
+}
 
 /* There are eight classes to a doubling, so at most an eighth is wasted. */
 static int64_t round_size(int64_t size) {

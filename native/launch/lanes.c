@@ -21,20 +21,56 @@ Lane *find_lane(PyObject *device, PyObject *fallback) {
     return (Lane *)lane;
 }
 
+/* The lane of a launch, given its `stream` and its `device` or that of its arrays. A new reference, or NULL without
+   an exception. */
+Lane *choose_lane(PyObject *stream, PyObject *device) {
+    static PyObject *name;
+    if (!stream) return (Lane *)Py_XNewRef(find_lane(device, Py_None));
+    PyObject *lane = name || (name = PyUnicode_InternFromString("_lane")) ? PyObject_GetAttr(stream, name) : NULL;
+    if (!lane) PyErr_Clear();
+    else if (!PyObject_TypeCheck(lane, &LaneType)) Py_CLEAR(lane);
+    return (Lane *)lane;
+}
+
 static bool conflicts(const Use *use, int64_t low, int64_t high, bool writes) {
     return (writes || use->writes) && use->low < high && low < use->high;
 }
 
-bool must_wait(const ArrayLeaf *array, const Lane *lane, bool writes) {
+/* Whether work on the lane can use the array with nothing to refuse, to stage or to wait for. */
+bool is_ready(const ArrayLeaf *array, const Lane *lane, bool writes) {
     const Block *block = array->block;
+    if (writes && !array->writable) return false;
+    if (!block) return lane->takes_host && !PyList_GET_SIZE(in_flight);
+    if (block->device != lane->device || block->closed || (block->exposed && !lane->immediate)) return false;
     for (Py_ssize_t n = 0; n < block->use_count; n++) {
         const Use *use = &block->uses[n];
         if (use->lane == lane || use->ticket <= use->lane->completed) continue;
         if (!conflicts(use, array->low, array->high, writes)) continue;
         PyObject *waited = PyDict_GetItem(lane->waited, (PyObject *)use->lane);
-        if (!waited || PyLong_AsLongLong(waited) < use->ticket) return true;
+        if (!waited || PyLong_AsLongLong(waited) < use->ticket) return false;
     }
-    return false;
+    return true;
+}
+
+/* ready_lane(stream, device, views, written): the lane of a launch that can go ahead as it is, or None. */
+PyObject *ready_lane(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+    if (count != 4 || !PyList_Check(args[2]) || !PyBytes_Check(args[3]) || Py_SIZE(args[2]) != Py_SIZE(args[3]))
+        return PyErr_Format(PyExc_TypeError, "expected a stream, a device, a list of arrays and a byte for each");
+    PyObject *device = args[1] == Py_None ? NULL : args[1];
+    for (Py_ssize_t n = 0; n < PyList_GET_SIZE(args[2]); n++) {
+        if (!PyObject_TypeCheck(PyList_GET_ITEM(args[2], n), &ViewType)) Py_RETURN_NONE;
+        if (!device) device = ((View *)PyList_GET_ITEM(args[2], n))->block->device;
+    }
+    Lane *lane = choose_lane(args[0] == Py_None ? NULL : args[0], device);
+    bool ready = lane && !lane->attention && !PyList_GET_SIZE(profiles);
+    for (Py_ssize_t n = 0; ready && n < PyList_GET_SIZE(args[2]); n++) {
+        const View *view = (View *)PyList_GET_ITEM(args[2], n);
+        ArrayLeaf array = {view->block, view->low, view->high, view->writable};
+        ready = is_ready(&array, lane, PyBytes_AS_STRING(args[3])[n]);
+    }
+    if (ready) return (PyObject *)lane;
+    Py_XDECREF(lane);
+    Py_RETURN_NONE;
 }
 
 static void drop_use(Block *block, Py_ssize_t index) {
@@ -84,17 +120,18 @@ int note_use(const ArrayLeaf *array, Lane *lane, bool writes) {
     return 0;
 }
 
+/* note(views, written): draws a ticket for work that has just been queued. */
 static PyObject *lane_note(Lane *self, PyObject *args) {
-    PyObject *groups[2];
-    if (!PyArg_ParseTuple(args, "O!O!", &PyTuple_Type, &groups[0], &PyTuple_Type, &groups[1])) return NULL;
+    PyObject *views;
+    const char *written;
+    Py_ssize_t count;
+    if (!PyArg_ParseTuple(args, "O!y#", &PyList_Type, &views, &written, &count)) return NULL;
     if (self->immediate) Py_RETURN_NONE;
     self->issued++;
-    for (int writes = 0; writes < 2; writes++) {
-        for (Py_ssize_t n = 0; n < PyTuple_GET_SIZE(groups[writes]); n++) {
-            View *view = (View *)PyTuple_GET_ITEM(groups[writes], n);
-            if (!PyObject_TypeCheck(view, &ViewType)) return PyErr_Format(PyExc_TypeError, "expected arrays");
-            if (note_use(&(ArrayLeaf){view->block, view->low, view->high}, self, writes) < 0) return NULL;
-        }
+    for (Py_ssize_t n = 0; n < Py_MIN(count, PyList_GET_SIZE(views)); n++) {
+        const View *view = (View *)PyList_GET_ITEM(views, n);
+        if (!PyObject_TypeCheck(view, &ViewType)) continue; /* a host array */
+        if (note_use(&(ArrayLeaf){view->block, view->low, view->high}, self, written[n]) < 0) return NULL;
     }
     Py_RETURN_NONE;
 }

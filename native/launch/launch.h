@@ -85,7 +85,7 @@ typedef struct {
 typedef struct {
     const char *unaligned; /* NULL, or for each array whether to give its strides in bytes regardless */
     int64_t guest_stream;  /* the current one of the library whose device arrays these are, or 0 */
-    int word_count, key_count, object_count, array_count, host_count;
+    int word_count, key_count, object_count, array_count;
     int64_t words[MAX_WORDS];
     uint32_t key[MAX_LEAVES];
     PyObject *objects[MAX_LEAVES];
@@ -106,13 +106,17 @@ extern PyObject *in_flight;     /* a list of blocks that the host can see, and t
 
 /* lanes.c */
 Lane *find_lane(PyObject *device, PyObject *fallback);
-bool must_wait(const ArrayLeaf *array, const Lane *lane, bool writes);
+Lane *choose_lane(PyObject *stream, PyObject *device);
+bool is_ready(const ArrayLeaf *array, const Lane *lane, bool writes);
+PyObject *ready_lane(PyObject *module, PyObject *const *args, Py_ssize_t count);
 int note_use(const ArrayLeaf *array, Lane *lane, bool writes);
 
 /* arrays.c */
 void find_span(int64_t address, int ndim, const npy_intp *shape, const npy_intp *strides, int64_t itemsize,
                int64_t *low, int64_t *high);
 PyObject *pooled_array(PyObject *module, PyObject *const *args, Py_ssize_t count);
+PyObject *host_array(PyObject *module, PyObject *args);
+PyObject *host_address(PyObject *module, PyObject *array);
 PyObject *size_class(PyObject *module, PyObject *size);
 
 /* arguments.c */

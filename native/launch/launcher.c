@@ -11,7 +11,7 @@ typedef struct {
 
 enum { GRID, GROUP, DEVICE, STREAM, OPTIONS };
 static const char *const option_texts[OPTIONS] = {"grid", "group", "device", "stream"};
-static PyObject *option_names[OPTIONS], *lane_name;
+static PyObject *option_names[OPTIONS];
 
 static Py_ssize_t position_of(PyObject *name, PyObject *const *names, Py_ssize_t count) {
     for (Py_ssize_t n = 0; n < count; n++)
@@ -54,17 +54,10 @@ miss:
     return NULL;
 }
 
-/* A new reference, or NULL without an exception. */
-static Lane *choose_lane(PyObject *stream, PyObject *device, const Arguments *arguments) {
-    if (stream) {
-        PyObject *lane = PyObject_GetAttr(stream, lane_name);
-        if (!lane) PyErr_Clear();
-        else if (!PyObject_TypeCheck(lane, &LaneType)) Py_CLEAR(lane);
-        return (Lane *)lane;
-    }
-    for (int n = 0; !device && n < arguments->array_count; n++)
-        if (arguments->arrays[n].block) device = arguments->arrays[n].block->device;
-    return (Lane *)Py_XNewRef(find_lane(device, Py_None));
+static PyObject *device_of(const Arguments *arguments) {
+    for (int n = 0; n < arguments->array_count; n++)
+        if (arguments->arrays[n].block) return arguments->arrays[n].block->device;
+    return NULL;
 }
 
 static int launch_warm(PyObject *function, PyObject *warm, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
@@ -88,7 +81,7 @@ static int launch_warm(PyObject *function, PyObject *warm, PyObject *const *args
     Lane *lane = NULL;
     if (read_arguments(&arguments, bound ? PySequence_Fast_ITEMS(bound) : args, wanted,
                        PyBytes_AS_STRING(PyTuple_GET_ITEM(warm, 2))))
-        lane = choose_lane(options[STREAM], options[DEVICE], &arguments);
+        lane = choose_lane(options[STREAM], options[DEVICE] ? options[DEVICE] : device_of(&arguments));
     int outcome = lane ? launch_if_planned(plans, lane, &arguments, &grid, &group) : MISSED;
     Py_XDECREF(lane);
     Py_XDECREF(bound);
@@ -113,7 +106,6 @@ static PyObject *launcher_call(PyObject *callable, PyObject *const *args, size_t
 static PyObject *launcher_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
     for (int n = 0; n < OPTIONS; n++)
         if (!option_names[n] && !(option_names[n] = PyUnicode_InternFromString(option_texts[n]))) return NULL;
-    if (!lane_name && !(lane_name = PyUnicode_InternFromString("_lane"))) return NULL;
     /* Before Python 3.12 a subclass doesn't inherit the flag. */
     if (type->tp_call == PyVectorcall_Call) type->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL;
     Launcher *self = (Launcher *)type->tp_alloc(type, 0);

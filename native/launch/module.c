@@ -9,6 +9,9 @@ static struct PyModuleDef definition = {
     .m_size = -1,
     .m_methods = (PyMethodDef[]){
         {"pooled_array", (PyCFunction)(void (*)(void))pooled_array, METH_FASTCALL, NULL},
+        {"ready_lane", (PyCFunction)(void (*)(void))ready_lane, METH_FASTCALL, NULL},
+        {"host_array", host_array, METH_VARARGS, NULL},
+        {"host_address", host_address, METH_O, NULL},
         {"size_class", size_class, METH_O, NULL},
         {"key_of", key_of, METH_VARARGS, NULL},
         {"import_tensor", import_tensor, METH_O, NULL},

@@ -70,7 +70,6 @@ static PyObject *read_hidden(const Plan *plan, Arguments *arguments) {
 /* Whether there is nothing to refuse, to stage or to wait for. */
 static bool is_routine(const Plan *plan, const Lane *lane, const Arguments *arguments, const Extent *grid) {
     if (!plan->live || lane->attention || PyList_GET_SIZE(profiles)) return false;
-    if (arguments->host_count && (!lane->takes_host || PyList_GET_SIZE(in_flight))) return false;
     if (arguments->guest_stream && arguments->guest_stream != lane->stream) return false;
     for (int axis = 0; plan->cooperative && axis < 3; axis++)
         if (grid->sizes[axis] % plan->group.sizes[axis]) return false;
@@ -79,14 +78,8 @@ static bool is_routine(const Plan *plan, const Lane *lane, const Arguments *argu
         Py_ssize_t word = PyLong_AsSsize_t(PyTuple_GET_ITEM(pair, 0));
         if (arguments->words[word] != PyLong_AsLongLong(PyTuple_GET_ITEM(pair, 1))) return false;
     }
-    for (int n = 0; n < arguments->array_count; n++) {
-        const Block *block = arguments->arrays[n].block;
-        bool writes = PyBytes_AS_STRING(plan->written)[n];
-        if (writes && !arguments->arrays[n].writable) return false;
-        if (!block) continue;
-        if (block->device != lane->device || block->closed || (block->exposed && !lane->immediate)) return false;
-        if (must_wait(&arguments->arrays[n], lane, writes)) return false;
-    }
+    for (int n = 0; n < arguments->array_count; n++)
+        if (!is_ready(&arguments->arrays[n], lane, PyBytes_AS_STRING(plan->written)[n])) return false;
     return true;
 }
 

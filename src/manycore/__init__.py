@@ -39,7 +39,6 @@ from manycore.lang import (
     rsqrt,
     shared,
 )
-from manycore.runtime import cache
 from manycore.runtime import discovery as _discovery
 from manycore.runtime import process as _process
 from manycore.runtime.allocation import empty_cache
@@ -68,10 +67,14 @@ __version__ = "0.1.0"
 # Imported on first use: the module of each, and its name there or None for the module itself.
 _LATE: dict[str, tuple[str, str | None]] = {
     "Program": ("manycore.runtime.programs", "Program"),
+    "cache": ("manycore.runtime.cache", None),
+    "ops": ("manycore.ops", None),
     "info": ("manycore.runtime.report", "info"),
 }
 
 if TYPE_CHECKING:
+    from manycore import ops
+    from manycore.runtime import cache
     from manycore.runtime.discovery import backends
     from manycore.runtime.programs import Program
     from manycore.runtime.report import info
@@ -158,6 +161,7 @@ __all__ = [
     "local_id",
     "num_groups",
     "ones",
+    "ops",
     "platforms",
     "profile",
     "rsqrt",

@@ -12,11 +12,13 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from manycore.errors import DeviceError
+
+if TYPE_CHECKING:
+    from pathlib import Path  # slow to import, so the functions that need it do so
 
 num_threads: int  # that run a kernel on the CPU
 flush_denormal: bool  # inside kernels on the CPU
@@ -49,12 +51,16 @@ def _switch(source: str, value: Any) -> bool:
 
 
 def _folder(source: str, value: Any) -> Path:
+    from pathlib import Path
+
     if not isinstance(value, str | os.PathLike) or value == "" or "\0" in str(value):
         raise DeviceError(f"{source} must be a folder's path, not {value!r}")
     return Path(os.path.expanduser(value)).absolute()
 
 
 def _default_threads() -> int:
+    from pathlib import Path
+
     for name in ("MANYCORE_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS"):
         if text := os.environ.get(name, "").strip():
             # OpenMP takes a list, with one count for each level of nesting.
@@ -76,9 +82,9 @@ def _cgroup_quotas(membership: Path, root: Path) -> Iterator[int]:
         controllers, _, group = line.partition(":")[2].partition(":")
         if controllers and "cpu" not in controllers.split(","):
             continue
-        relative = Path(group.lstrip("/"))
-        for part in (relative, *relative.parents):
-            folder = root / controllers / part
+        parts = [part for part in group.split("/") if part]
+        for depth in range(len(parts) + 1):
+            folder = root.joinpath(controllers, *parts[:depth])
             names = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
             numbers = [int(word) for name in names for word in words(folder / name) if word.isdigit()]
             if len(numbers) == 2 and all(numbers):

@@ -24,6 +24,7 @@ def test_back_ends_have_devices_or_a_reason():
 def test_a_device_is_one_object(device):
     assert mc.device(str(device)) is mc.device(device) is device
     assert device in mc.devices(device.kind, device.backend) and device in device.platform.devices(device.kind)
+    assert mc.Platform.from_native(device.platform.native) is device.platform
     assert device in device.platform.default_context.devices
     assert all(device.has(feature) for feature in device.features)
     assert 0 < device.memory_info().total == device.limits.memory

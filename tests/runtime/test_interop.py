@@ -187,6 +187,25 @@ def test_tensors_stay_native_only_on_their_librarys_stream(lazy, slow_launches, 
     assert foreign.data.tolist() == [3] * 4
 
 
+def test_a_copy_of_a_foreign_array_comes_before_its_librarys_later_work(lazy):
+    foreign = Foreign(lazy)
+    snapshot = mc.asarray(foreign, copy=True)
+    foreign.queue.tasks.append(lambda: foreign.data.fill(5))
+    foreign.queue.record().wait()
+    assert not snapshot.numpy().any()
+
+
+def test_an_array_without_a_known_stream_is_done_with_on_return(lazy):
+    foreign, out = Foreign(lazy, stream=None), mc.zeros(4, np.int32, device=lazy)
+    del foreign.__dlpack_device__
+    with lazy:
+        add(foreign, 1, grid=4)
+        assert foreign.data.tolist() == [1] * 4
+        mc.copy(out, foreign)
+    foreign.data.fill(9)
+    assert out.numpy().tolist() == [1] * 4
+
+
 def test_two_imports_of_one_memory_are_ordered_and_keep_it_alive(lazy):
     foreign, stream = Foreign(lazy), mc.Stream(lazy)
     first, second, alive = mc.from_dlpack(foreign), mc.from_dlpack(foreign), weakref.ref(foreign)

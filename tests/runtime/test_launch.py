@@ -266,8 +266,8 @@ def test_a_number_that_keeps_changing_stops_compiling(fresh_cache, slow_launches
     assert mc.cache.info().misses - misses == len(slow_launches) == 3
 
 
-def test_a_global_device_array_chooses_the_device(lazy):
-    table = mc.asarray([4, 5], device=lazy)
+def test_a_global_device_array_chooses_the_device(device):
+    table = mc.asarray([4, 5], device=device)
 
     @mc.kernel
     def look(out):

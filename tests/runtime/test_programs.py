@@ -93,6 +93,21 @@ def test_bad_launches(language, arguments, keywords, message):
     assert not OUT.any()
 
 
+def test_warm_launches_are_checked_and_ordered_too(language, device):
+    ids, stream = program(language).kernel("ids"), mc.Stream()
+    out = mc.zeros(8, np.int32)
+    for width, where in ((1, None), (2, stream), (7, None)):
+        out.fill(0)
+        ids(out, width, grid=(2, 1), group=(1, 1), stream=where)
+        assert out.numpy().nonzero()[0].tolist() == [width]
+    for array, width in ((out, 2**31), (out[::2], 1), (out.view(np.float32), 1)):
+        with pytest.raises(mc.LaunchError):
+            ids(array, width, grid=(2, 1), group=(1, 1))
+    device.platform.default_context.release_programs(ids.program)
+    ids(out, 3, grid=(2, 1), group=(1, 1))
+    assert out[3].item() == 100
+
+
 def test_a_failed_build_has_the_log_and_leaves_nothing(language, fresh_cache):
     broken = mc.Program(spelled(language, "KERNEL void f(GLOBAL int *a) { a[0] = undeclared_thing; }"), language)
     for _ in range(2):

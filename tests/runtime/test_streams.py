@@ -140,8 +140,8 @@ def test_the_current_stream(device):
         with mc.device("cpu"), device:
             assert mc.current_stream() is stream
     assert mc.current_stream(device) is device.default_stream
-    if stream.native is not None:
-        assert mc.Stream.from_native(stream.native) is stream
+    assert mc.Stream.from_native(stream.native) is stream
+    assert mc.Stream.from_native(device.default_stream.native, device) is device.default_stream
     with pytest.raises(mc.DeviceError):
         mc.Stream.from_native("no handle", device)
 

@@ -28,7 +28,7 @@ class Lane:
     immediate: bool
     takes_host: bool
     attention: bool
-    def note(self, reads: tuple[View, ...], writes: tuple[View, ...], /) -> None: ...
+    def note(self, arrays: list[Any], written: bytes, /) -> None: ...
 
 class Block:
     device: Any
@@ -50,6 +50,7 @@ class View:
     _low: int
     _high: int
     _writable: bool
+    _is_dense: bool
     @property
     def dtype(self) -> np.dtype[Any]: ...
     @property
@@ -110,6 +111,17 @@ class Launcher:
     ) -> None: ...
 
 def pooled_array(cls: type[_V], shape: object, dtype: object, device: object, /) -> _V | None: ...
+def ready_lane(stream: object, device: object, arrays: list[Any], written: bytes, /) -> Any: ...
+def host_array(
+    address: int,
+    shape: tuple[int, ...],
+    strides: tuple[int, ...],
+    dtype: np.dtype[Any],
+    owner: object,
+    writable: bool,
+    /,
+) -> np.ndarray[Any, Any]: ...
+def host_address(array: np.ndarray[Any, Any], /) -> int: ...
 def size_class(size: int, /) -> int: ...
 def key_of(values: tuple[object, ...], is_constant: bytes, /) -> tuple[bytes, tuple[object, ...]] | None: ...
 def import_tensor(

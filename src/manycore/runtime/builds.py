@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import functools
 import hashlib
+import itertools
+import os
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -25,9 +27,10 @@ def _own_fingerprint() -> str:
 
     package = Path(__file__).parent.parent
     digest = hashlib.sha256(__version__.encode())
-    for folder in ("compiler", "backends"):
-        for path in sorted(path for path in (package / folder).rglob("*") if path.suffix in (".py", ".h")):
-            digest.update(hashlib.sha256(path.read_bytes()).digest())
+    for folder, _, names in sorted(itertools.chain(os.walk(package / "compiler"), os.walk(package / "backends"))):
+        for name in sorted(name for name in names if name.endswith((".py", ".h"))):
+            with open(os.path.join(folder, name), "rb", buffering=0) as file:
+                digest.update(file.read())
     return digest.hexdigest()
 
 

@@ -10,6 +10,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from manycore._native.launch import pooled_array
 from manycore.runtime import allocation, discovery, imports, layout, transfer
 from manycore.runtime.arrays import Array, element_type
@@ -45,14 +47,19 @@ def empty(
     return array if order == "C" else array.T
 
 
+def _filled(array: Array, number: int) -> Array:
+    transfer.fill_with(array, np.array(number, array.dtype), None)
+    return array
+
+
 def zeros(shape: Any, dtype: Any = None, order: str = "C", **placement: Any) -> Array:
     """An array of zeros. It takes the keywords of `empty`."""
-    return full(shape, 0, element_type(dtype), order, **placement)
+    return _filled(empty(shape, dtype, order, **placement), 0)
 
 
 def ones(shape: Any, dtype: Any = None, order: str = "C", **placement: Any) -> Array:
     """An array of ones. It takes the keywords of `empty`."""
-    return full(shape, 1, element_type(dtype), order, **placement)
+    return _filled(empty(shape, dtype, order, **placement), 1)
 
 
 def full(shape: Any, fill_value: Any, dtype: Any = None, order: str = "C", **placement: Any) -> Array:
@@ -101,7 +108,8 @@ def asarray(
     if order not in (None, "C", "F", "A", "K"):
         raise ArgumentError(f'`order` must be "C", "F", "A" or "K", not {order!r}')
     element = None if dtype is None else element_type(dtype)
-    source = imports.shared(data)
+    visit = imports.Visit(None, lasting=True)
+    source = visit.array(data)
     if isinstance(source, Array):
         if context is None:
             device = source.device if device is None else discovery.device(device)
@@ -109,15 +117,17 @@ def asarray(
         else:
             is_placed = source._block.workspace is workspace_in(context, device)
         if not copy and is_placed and _is_as_asked(source, element, order, memory, alignment):
+            visit.hand_over()
             return source
     if copy is False:
         raise ArgumentError("`copy=False` can't be met. `mc.from_dlpack` shares host memory with the CPU device")
-    if not isinstance(source, Array) or (element is not None and element != source.dtype):
-        source = transfer.converted(data if source is None else source, element)
-    is_fortran = order == "F" or (order in ("A", "K") and _has_order(source, "F") and not _has_order(source, "C"))
-    placement: dict[str, Any] = {"device": device, "memory": memory or "device", "alignment": alignment}
-    array = empty(source.shape, source.dtype, "F" if is_fortran else "C", context=context, **placement)
-    transfer.copy(array, source)
+    with visit:
+        if not isinstance(source, Array) or (element is not None and element != source.dtype):
+            source = transfer.converted(data if source is None else source, element)
+        is_fortran = order == "F" or (order in ("A", "K") and _has_order(source, "F") and not _has_order(source, "C"))
+        placement: dict[str, Any] = {"device": device, "memory": memory or "device", "alignment": alignment}
+        array = empty(source.shape, source.dtype, "F" if is_fortran else "C", context=context, **placement)
+        transfer.copy(array, source)
     return array
 
 

@@ -22,7 +22,7 @@ KINDS = ("all", "cpu", "gpu", "accelerator", "default")
 class MemoryInfo(NamedTuple):
     """In bytes."""
 
-    free: int | None  # as the driver tells it; None where it doesn't
+    free: int  # as the driver tells it; where it doesn't, all that manycore hasn't taken
     total: int
     used: int  # by manycore's arrays
     cached: int  # in manycore's pools, for later arrays
@@ -60,7 +60,8 @@ class Device:
         free = self._workspace().driver.free_memory()
         pools = [workspace.pool for workspace in self._workspaces]
         cached = sum(pool.cached() for pool in pools)
-        return MemoryInfo(free, self.limits.memory, sum(pool.reserved for pool in pools) - cached, cached)
+        total, reserved = self.limits.memory, sum(pool.reserved for pool in pools)
+        return MemoryInfo(max(total - reserved, 0) if free is None else free, total, reserved - cached, cached)
 
     @property
     def default_stream(self) -> Stream:
@@ -146,7 +147,7 @@ class Platform:
         from manycore.runtime.discovery import platforms
 
         for platform in platforms():
-            if platform.native is not None and type(platform.native) is type(handle) and platform.native == handle:
+            if type(platform.native) is type(handle) and platform.native == handle:
                 return platform
         raise DeviceError(f"{handle!r} is not the native handle of any of {platforms()}")
 

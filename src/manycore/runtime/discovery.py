@@ -90,10 +90,11 @@ class Backend:
                 platform._context._extend(platform._devices)
 
     def _platform_of(self, adapter: hal.Adapter) -> Platform:
+        handle = self._driver if adapter.platform_native is None else adapter.platform_native
         for platform in self._platforms:
-            if (platform.name, platform.native) == (adapter.platform, adapter.platform_native):
+            if (platform.name, platform.native) == (adapter.platform, handle):
                 return platform
-        self._platforms.append(Platform(adapter.platform, self.name, adapter.platform_native))
+        self._platforms.append(Platform(adapter.platform, self.name, handle))
         return self._platforms[-1]
 
     def __repr__(self) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 from manycore import dtypes
 from manycore._native import launch as native
 from manycore.errors import DeviceError
-from manycore.runtime import dlpack, layout
+from manycore.runtime import dlpack
 from manycore.runtime.arrays import Array
 from manycore.runtime.host import HostArray
 from manycore.runtime.lanes import wait_for
@@ -115,6 +115,6 @@ def cuda_array_interface(array: Array) -> dict[str, Any]:
         "shape": array.shape,
         "typestr": "<V2" if dtypes.is_bfloat16(array.dtype) else array.dtype.str,
         "data": (array.ptr if array.size else 0, not array._writable),
-        "strides": None if layout.is_dense(array.shape, array.strides, array.itemsize) else array.strides,
+        "strides": None if array._is_dense else array.strides,
         "stream": int(lane.queue.native),
     }

@@ -6,25 +6,20 @@ from typing import Any
 
 import numpy as np
 
+from manycore._native.launch import host_address, host_array
 from manycore.runtime.layout import Layout, span
 
 HostArray = np.ndarray[Any, np.dtype[Any]]
 
 
-class _Bytes:
-    def __init__(self, address: int, size: int, writable: bool, owner: object) -> None:
-        self.owner = owner
-        self.__array_interface__ = {"version": 3, "typestr": "|u1", "shape": (size,), "data": (address, not writable)}
-
-
 def layout_of(array: HostArray) -> Layout:
-    return Layout(array.__array_interface__["data"][0], array.shape, array.strides)
+    return Layout(host_address(array), array.shape, array.strides)
+
+
+def span_of(array: HostArray) -> tuple[int, int]:
+    return span(layout_of(array), array.itemsize)
 
 
 def view_at(layout: Layout, dtype: np.dtype[Any], owner: object, writable: bool = True) -> HostArray:
     """The view keeps `owner` alive."""
-    low, high = span(layout, dtype.itemsize)
-    if low == high:
-        return np.empty(layout.shape, dtype)
-    memory = np.asarray(_Bytes(low, high - low, writable, owner))
-    return np.ndarray(layout.shape, dtype, memory.data, layout.address - low, layout.strides)
+    return np.empty(layout.shape, dtype) if 0 in layout.shape else host_array(*layout, dtype, owner, writable)

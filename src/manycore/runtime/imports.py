@@ -35,6 +35,7 @@ class _Guest(NamedTuple):
     array: Array
     lane: Lane
     stream: int | None  # its library's current one, where that is known
+    is_frozen: bool  # its library never changes an array
 
 
 def borrowed_block(device: Device, low: int, high: int, on_host: bool) -> Block | None:
@@ -125,8 +126,8 @@ class Visit:
         lane.release_held()
         return lane
 
-    def _admit(self, lane: Lane, array: Array, stream: int | None) -> Array:
-        self.guests.append(_Guest(array, lane, stream))
+    def _admit(self, lane: Lane, array: Array, stream: int | None, is_frozen: bool = False) -> Array:
+        self.guests.append(_Guest(array, lane, stream, is_frozen))
         return array
 
     def _from_torch(self, torch: Any, tensor: Any) -> Array | HostArray:
@@ -181,7 +182,8 @@ class Visit:
         place = _in_bytes(address, shape, strides, dtype.itemsize)
         if lane is None:
             return host.view_at(place, dtype, owner, writable)
-        return self._admit(lane, _adopt(lane.device, place, dtype, writable, owner), None)
+        is_jax = type(value).__module__.partition(".")[0] in ("jax", "jaxlib")
+        return self._admit(lane, _adopt(lane.device, place, dtype, writable, owner), None, is_frozen=is_jax)
 
     def _bridges(self) -> set[tuple[Lane, Any]]:
         pairs = {(guest.lane, guest.stream) for guest in self.guests if guest.stream is not None}
@@ -198,8 +200,15 @@ class Visit:
         for lane, queue in self._crossings:
             queue.wait(lane.fence(lane.issued)[1])
         for guest in self.guests:
-            if guest.stream is None:  # its library has no stream that could wait for what we wrote
-                wait_for(guest.array, writes=False)
+            if guest.stream is None:  # its library has no stream that could wait for our work
+                wait_for(guest.array, writes=not guest.is_frozen)
+
+    def hand_over(self) -> None:
+        """In place of `with`, for arrays that are kept: work on them comes after their library's work so far."""
+        self.__enter__()
+        for guest in self.guests:
+            guest.lane.order((), (guest.array,))
+            guest.lane.note([guest.array], bytes([True]))  # so other streams wait for this one
 
 
 def shared(value: Any) -> Array | HostArray | None:
@@ -208,10 +217,7 @@ def shared(value: Any) -> Array | HostArray | None:
         return value
     visit = Visit(None, lasting=True)
     array = visit.array(value)
-    visit.__enter__()
-    for guest in visit.guests:
-        guest.lane.order((), (guest.array,))
-        guest.lane.note((), (guest.array,))  # other streams now wait for this one, which waits for the library
+    visit.hand_over()
     return array
 
 

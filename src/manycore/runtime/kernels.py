@@ -22,7 +22,7 @@ from manycore.runtime.lanes import Lane
 from manycore.runtime.parameters import Parameters
 from manycore.runtime.plans import Plan
 from manycore.runtime.streams import lane_of
-from manycore.runtime.support import exclusive
+from manycore.runtime.support import new_lock
 
 if TYPE_CHECKING:
     from manycore.compiler.bindings import Binding
@@ -51,6 +51,7 @@ class Kernel(native.Launcher):
         super().__init__(function)
         functools.update_wrapper(self, function, updated=())
         self.options = options
+        self._lock = new_lock()
         self._category = category  # in profiles
         self._known_parameters: Parameters | None = None
         self._plans: dict[tuple[Workspace, Signature], list[Plan]] = {}  # the most recently used last
@@ -131,7 +132,7 @@ class Kernel(native.Launcher):
         if signature.group is not None:
             extents.check_group_fits(signature.group, lane.device)
         key = (lane.workspace, signature)
-        with exclusive(self):
+        with self._lock:
             variants = [plan for plan in self._plans.pop(key, ()) if plan.live]
             self._plans[key] = variants
             plan, hidden = _first_that_holds(variants)
@@ -182,8 +183,7 @@ class Kernel(native.Launcher):
         except KernelError as error:
             lane.fail(error)
         finally:
-            on_device = [pair for pair in zip(arrays, plan.written, strict=False) if isinstance(pair[0], Array)]
-            lane.note((), tuple(array for array, is_written in on_device if is_written))  # type: ignore[misc]
+            lane.note(arrays, bytes(plan.written))
 
     def inspect(
         self, /, *args: Any, grid: Any = None, group: Any = None, target: str = "cpu", **keywords: Any
@@ -197,7 +197,7 @@ class Kernel(native.Launcher):
         return inspect(self.function, Signature(parameters.describe(values), len(items), shape), self.options, target)
 
     def __reduce__(self) -> str:
-        return self.function.__qualname__  # by name, like a function
+        return str(self.function.__qualname__)  # by name, like a function
 
     def __repr__(self) -> str:
         return f"<Kernel {self.function.__qualname__}>"

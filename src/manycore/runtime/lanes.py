@@ -16,7 +16,8 @@ from typing import TYPE_CHECKING
 from manycore import hal
 from manycore._native import launch as native
 from manycore.errors import DeviceError, Error, KernelError
-from manycore.runtime.support import exclusive
+from manycore.runtime import host
+from manycore.runtime.support import exclusive, new_lock
 
 if TYPE_CHECKING:
     from manycore.runtime.contexts import Workspace
@@ -45,6 +46,7 @@ class Lane(native.Lane):
         self.waited = {}
         if self.device._adapter.dlpack is not None and not self.device.has("host_memory"):
             self.handle = int(queue.native)
+        self._lock, self._closing = new_lock(), new_lock()
         self.closed = False
         self.lender: object = None  # the handle that a borrowed queue was made from
         self._last_mark: tuple[int, hal.Fence] | None = None
@@ -58,12 +60,15 @@ class Lane(native.Lane):
         """The public face of the lane."""
         from manycore.runtime.streams import Stream
 
-        with exclusive(self):
+        with self._lock:
             stream = self._stream()
             if stream is None:
                 stream = Stream.__new__(Stream)
                 self.attach(stream)
             return stream
+
+    def has_stream(self) -> bool:
+        return not self.closed and (self._stream() is not None or native.default_lanes.get(self.device) is self)
 
     def attach(self, stream: Stream) -> None:
         stream._lane = self
@@ -94,7 +99,7 @@ class Lane(native.Lane):
 
     def reach(self, ticket: int) -> None:
         """Takes note that the work up to a ticket is done."""
-        with exclusive(self):
+        with self._lock:
             if not self.immediate and not self.closed:
                 self._collect()
             self.completed = max(self.completed, ticket)
@@ -120,12 +125,15 @@ class Lane(native.Lane):
 
     def drain(self) -> None:
         """Waits for all that is in the queue, what other libraries put there too."""
+        if self.immediate:
+            self.check_open()
+            return
         covered, fence = self._last_mark or self.record()
         fence.wait()
         self.reach(covered)
 
     def drain_if_open(self) -> None:
-        with exclusive((self, "closing")):
+        with self._closing:
             if not self.closed:
                 self.drain()
 
@@ -140,7 +148,7 @@ class Lane(native.Lane):
             other.reach(ticket)
             return
         self.queue.wait(fence)
-        with exclusive(self):
+        with self._lock:
             self.waited = {lane: last for lane, last in self.waited.items() if last > lane.completed}
             self.waited[other] = max(ticket, self.waited.get(other, 0))
 
@@ -170,8 +178,9 @@ class Lane(native.Lane):
             self._held.append((self.issued, thing))
 
     def release_held(self) -> None:
-        for ticket, _ in tuple(self._held)[:1]:
-            self.poll(ticket)
+        with self._lock:
+            oldest = self._held[0][0] if self._held else 0
+        self.poll(oldest)
 
     # Errors
 
@@ -210,7 +219,7 @@ class Lane(native.Lane):
     def fail(self, error: Error) -> None:
         if self.immediate:
             raise error
-        with exclusive(self):
+        with self._lock:
             self.errors.append(error)
             self.attention = True
 
@@ -230,7 +239,7 @@ class Lane(native.Lane):
             raise errors[0]
 
     def _take_errors(self, count: int) -> list[Error]:
-        with exclusive(self):
+        with self._lock:
             if not self.closed:
                 self._collect()
             errors, self.errors = self.errors[:count], self.errors[count:]
@@ -242,12 +251,12 @@ class Lane(native.Lane):
 
     @contextmanager
     def errors_held_back(self) -> Iterator[None]:
-        with exclusive(self):
+        with self._lock:
             errors, self.errors = self.errors, []
         try:
             yield
         finally:
-            with exclusive(self):
+            with self._lock:
                 self.errors[:0] = errors
                 self.attention |= bool(errors)
 
@@ -263,7 +272,7 @@ class Lane(native.Lane):
 
     def close(self) -> None:
         """Waits for the work and frees the queue. Errors stay to be delivered."""
-        with exclusive((self, "closing")):
+        with self._closing:
             if self.closed:
                 return
             try:
@@ -273,7 +282,7 @@ class Lane(native.Lane):
             except DeviceError as error:
                 self.errors.append(error)
                 self.attention = True
-            with exclusive(self):
+            with self._lock:
                 self.disable()
                 self.closed = True
                 self.reach(self.issued)
@@ -301,9 +310,10 @@ def wait_for(view: native.View, writes: bool) -> None:
     _finish(view._block.uses(view._low, view._high, writes))
 
 
-def wait_for_host_range(low: int, high: int, writes: bool) -> None:
-    """The same for host memory, which may be an array's that was given to a stream."""
+def wait_for_host(array: host.HostArray, writes: bool) -> None:
+    """The same for a host array, which may be a view of an `Array` that was given to a stream."""
     for block in tuple(native.in_flight):
+        low, high = host.span_of(array)
         shift = block.address - block.host_address
         _finish(block.uses(low + shift, high + shift, writes))
         if all(lane.poll(ticket) for lane, ticket in block.uses()):

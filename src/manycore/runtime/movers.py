@@ -82,6 +82,11 @@ def copy(target: Array, source: Array, lane: Lane) -> None:
 
 
 def fill(target: Array, element: bytes, lane: Lane) -> None:
+    if target._is_dense and target.itemsize <= _widest_word(lane):
+        word = np.frombuffer(element, f"u{target.itemsize}")[0]
+        words = target._with(Layout(target._address, (target.size,), (target.itemsize,)), word.dtype)
+        strided_fill(words, word, word, grid=words.shape, stream=lane.stream())
+        return
     (place,) = layout.in_memory_order(target._layout)
     size = min(target.itemsize, _widest_word(lane))
     (words,) = _as_words(size, target._with(place))

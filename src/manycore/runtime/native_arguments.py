@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+import struct
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -48,6 +50,33 @@ def check(
         except LaunchError as error:
             raise LaunchError(f"argument `{name}` of kernel {kernel}: {error}") from None
     return scalars, arrays, written
+
+
+def packers(
+    language: str, parameters: Sequence[hal.Parameter] | None, values: Sequence[Any]
+) -> list[Callable[[Any], Any]]:
+    """For each of the values that `check` has passed, what turns another of its type into a back end's argument.
+
+    Where `check` might not pass that one, it raises `LaunchError`, `OverflowError` or `struct.error`.
+    """
+    pairs = zip([_UNKNOWN] * len(values) if parameters is None else parameters, values, strict=True)
+    return [_packer(parameter, value, language == "ptx") for parameter, value in pairs]
+
+
+def _packer(parameter: hal.Parameter, value: Any, any_sign: bool) -> Callable[[Any], Any]:
+    if isinstance(value, Array):
+        return functools.partial(_locate_like, value.dtype, value.dtype.alignment)
+    dtype = parameter.dtype
+    if dtype is not None and dtype.char in "bBhHiIlLqQfd" and isinstance(value, int | float | np.integer | np.float32):
+        return struct.Struct(dtype.char).pack
+    return functools.partial(_scalar, parameter, any_sign=any_sign)
+
+
+def _locate_like(dtype: np.dtype[Any], alignment: int, array: Array) -> tuple[hal.Memory, int]:
+    block, address = array._block, array._address
+    if array.dtype is not dtype or not array._is_dense or address % alignment or array._low == array._high:
+        raise LaunchError
+    return block.storage, address - block.address
 
 
 def _check_array(parameter: hal.Parameter, array: Array | HostArray) -> None:

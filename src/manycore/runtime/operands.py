@@ -10,12 +10,11 @@ import numpy as np
 from manycore._native import launch as native
 from manycore.compiler.signature import MAX_NESTING
 from manycore.errors import LaunchError
-from manycore.runtime import discovery, host, layout
+from manycore.runtime import discovery
 from manycore.runtime.arrays import Array
 from manycore.runtime.host import HostArray
 from manycore.runtime.imports import Visit
-from manycore.runtime.lanes import Lane, wait_for_host_range
-from manycore.runtime.staging import Stage
+from manycore.runtime.lanes import Lane, wait_for_host
 
 _PLAIN = frozenset({np.ndarray, Array, bool, int, float, complex, str, type(None)})
 
@@ -110,12 +109,16 @@ def run(
     """Calls `submit` with arrays that the device can reach, once the lane comes after the work that they wait for."""
     arrays: Sequence[Array | HostArray] = [array for _, array in operands]
     has_host_arrays = not all(isinstance(array, Array) for array in arrays)
-    for array, is_written in zip(arrays, written, strict=True) if native.in_flight else ():
+    for array, is_written in zip(arrays, written, strict=True):
         if not isinstance(array, Array):
-            wait_for_host_range(*layout.span(host.layout_of(array), array.itemsize), is_written)
+            wait_for_host(array, is_written)
     lane.prepare()
-    stage = Stage(arrays, written, lane) if has_host_arrays and not lane.device.has("host_memory") else None
-    arrays = arrays if stage is None else stage.arrays
+    stage = None
+    if has_host_arrays and not lane.device.has("host_memory"):
+        from manycore.runtime.staging import Stage
+
+        stage = Stage(arrays, written, lane)
+        arrays = stage.arrays
     views = [(array, is_written) for array, is_written in zip(arrays, written, strict=True) if isinstance(array, Array)]
     reads = tuple(view for view, is_written in views if not is_written)
     writes = tuple(view for view, is_written in views if is_written)

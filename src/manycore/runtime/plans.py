@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from manycore._native import launch as native
 from manycore.compiler.signature import ArgumentType, ArrayType, Signature, TupleType, constant_key, describe
 from manycore.errors import LaunchError
-from manycore.runtime import builds, extents
+from manycore.runtime import extents
 from manycore.runtime.contexts import Code, Workspace
 
 if TYPE_CHECKING:
@@ -39,6 +39,7 @@ class Plan(native.Plan):
         translation: Translation,
     ) -> None:
         from manycore.compiler.bindings import MISSING
+        from manycore.runtime import builds
 
         self.program = program = translation.program
         self.signature = signature

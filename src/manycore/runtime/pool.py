@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from manycore import hal
 from manycore._native import launch as native
 from manycore.errors import DeviceError, OutOfMemoryError
-from manycore.runtime.support import exclusive
+from manycore.runtime.support import new_lock
 
 if TYPE_CHECKING:
     from manycore.runtime.contexts import Workspace
@@ -58,6 +58,7 @@ class Pool:
         self.workspace = workspace
         self.bins: dict[object, list[Block]] = {}
         self.blocks: set[Block] = set()
+        self._lock = new_lock()
         self.reserved = 0
         self._peak = 0  # of the bytes in use
         # The blocks in order of the device's addresses, and in order of the host's.
@@ -81,7 +82,7 @@ class Pool:
 
     def borrowed_block(self, low: int, high: int, on_host: bool) -> Block | None:
         """The block that holds a range of the host's or the device's addresses, if another library was given it."""
-        with exclusive(self):
+        with self._lock:
             places = self._by_address[on_host]
             if after := bisect.bisect(places, low, key=_start):
                 start, block = places[after - 1]
@@ -143,7 +144,7 @@ class Pool:
             storage = driver.allocate(size, kind)
         block = Block(self.workspace, storage)
         block.bin = block.own_bin = self._bin(min(storage.size, rounded), kind)
-        with exclusive(self):
+        with self._lock:
             self.blocks.add(block)
             self.reserved += storage.size
             for places, start in self._starts(block):
@@ -152,7 +153,7 @@ class Pool:
 
     def lend(self, block: Block) -> None:
         foreign = self.workspace.device._workspace().pool.foreign
-        with exclusive(self):
+        with self._lock:
             if block in self.blocks and block not in self.lent:
                 self.lent.add(block)
                 block.bin = self.quarantine
@@ -160,7 +161,7 @@ class Pool:
                 foreign.lent_high = max(foreign.lent_high, block.address + block.storage.size)
 
     def _end_quarantine(self) -> None:
-        with exclusive(self):
+        with self._lock:
             returned = self.quarantine[:]
             if returned:
                 self.workspace.driver.synchronize()
@@ -169,6 +170,8 @@ class Pool:
                 self.lent.remove(block)
                 block.bin = block.own_bin
                 block.own_bin.append(block)
+            if not any(workspace.pool.lent for workspace in self.workspace.device._workspaces):
+                self.foreign.lent_low = self.foreign.lent_high = 0
 
     def empty(self, wait: bool = True) -> None:
         """Gives the cached blocks back to the driver: all of them, or those whose work is done."""
@@ -195,7 +198,7 @@ class Pool:
     def _release(self, block: Block) -> None:
         block.bin, block.closed = None, True
         block.forget()
-        with exclusive(self):
+        with self._lock:
             self.blocks.remove(block)
             self.reserved -= block.storage.size
             for places, start in self._starts(block):

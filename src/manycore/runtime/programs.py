@@ -2,27 +2,24 @@
 
 from __future__ import annotations
 
-import math
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path, PurePath
 from typing import Any
 
 from manycore import hal
-from manycore.errors import CompileError, DeviceError, LaunchError
-from manycore.runtime import builds, discovery, extents, headers, native_arguments, operands, profiling
-from manycore.runtime.arrays import Array
+from manycore.errors import CompileError, DeviceError
+from manycore.runtime import builds, discovery, headers
 from manycore.runtime.contexts import Code, Context, Workspace, workspace_in
 from manycore.runtime.devices import Device
-from manycore.runtime.imports import Visit
-from manycore.runtime.streams import Stream, lane_of
+from manycore.runtime.native_kernels import NativeKernel
 from manycore.runtime.support import exclusive
 
 _SUFFIXES = {".c": "c", ".cu": "cuda", ".hip": "hip", ".ptx": "ptx", ".cl": "opencl", ".wgsl": "wgsl", ".spv": "spirv"}
 _BINARY = "spirv"
 
 
-class _Build:
+class Build:
     def __init__(self, program: Program, module: hal.Module) -> None:
         self.program = program
         self.module = module
@@ -95,8 +92,8 @@ class Program:
         self._built(workspace_in(context, device))
         return self
 
-    def _built(self, workspace: Workspace) -> _Build:
-        build: _Build | None = workspace.builds.get(self._digest)
+    def _built(self, workspace: Workspace) -> Build:
+        build: Build | None = workspace.builds.get(self._digest)
         if build is not None:
             return build
         if self.language not in workspace.device.languages:
@@ -106,7 +103,7 @@ class Program:
         with exclusive((workspace, self._digest)):
             build = workspace.builds.get(self._digest)
             if build is None:
-                build = _Build(self, builds.load(workspace, self._source, self._name, self._identity(workspace)))
+                build = Build(self, builds.load(workspace, self._source, self._name, self._identity(workspace)))
                 workspace.keep(Code(build.module, self), build)
                 workspace.builds[self._digest] = build
             return build
@@ -155,60 +152,3 @@ def _includes(given: Any) -> dict[str, str]:
         if not path.parts or path.anchor or ".." in path.parts:
             raise CompileError(f'the header name {name!r} must be a relative path without ".."')
     return {name: _text(text, f"the header {name!r}") for name, text in given.items()}
-
-
-class NativeKernel:
-    """A kernel of a `Program`. It is launched like a `Kernel`, in whole groups. The last axis of the grid is x."""
-
-    __module__ = "manycore"
-
-    def __init__(self, program: Program, name: str) -> None:
-        self.program = program
-        self.name = name
-
-    def __call__(
-        self,
-        *args: Any,
-        grid: Any = None,
-        group: Any = None,
-        device: str | Device | None = None,
-        stream: Stream | None = None,
-    ) -> None:
-        items, shape = extents.read(grid, group)
-        shape = extents.whole_groups(items, shape, f"kernel {self.name} is native")
-        named = None if stream is None else lane_of(stream)
-        visit = Visit(named)
-        values = [operands.plain(value, visit) for value in args]
-        numbered = [found for n, value in enumerate(values) for found in operands.arrays_in(str(n), value)]
-        lane = operands.choose_lane(numbered, device, named)
-        lane.check_open()
-        _check_limits(items, shape, lane.device)
-        kernel = self.program._built(lane.workspace).kernel(self.name)
-        scalars, arrays, written = native_arguments.check(self.name, self.program.language, kernel.parameters, values)
-        operands.check_devices(self.name, arrays, lane)
-        operands.check_writable(self.name, arrays, written)
-
-        def submit(reachable: Sequence[Any]) -> None:
-            places = map(native_arguments.locate, reachable)
-            arguments = [next(places) if scalar is None else scalar for scalar in scalars]
-            with profiling.timed(lane, "kernel", self.name):
-                lane.queue.launch_native(kernel, arguments, extents.padded(items), extents.padded(shape))
-            views = [pair for pair in zip(reachable, written, strict=True) if isinstance(pair[0], Array)]
-            lane.note(*(tuple(view for view, writes in views if writes == wanted) for wanted in (False, True)))
-
-        if math.prod(items):
-            with visit:
-                operands.run(lane, arrays, written, submit, explicit=named is not None)
-
-    def __repr__(self) -> str:
-        return f"<NativeKernel {self.name} of {self.program._name}>"
-
-
-def _check_limits(grid: extents.Extent, group: extents.Extent, device: Device) -> None:
-    extents.check_group_fits(group, device)
-    most = device.limits.group_counts[3 - len(grid) :]
-    if any(size // step > limit for size, step, limit in zip(grid, group, most, strict=True)):
-        raise LaunchError(
-            f"the grid {extents.shown(grid)} has too many groups for a native kernel: "
-            f"{device} allows {extents.shown(most)}"
-        )

@@ -17,10 +17,6 @@ _BYTE = np.dtype(np.uint8)
 _MAX_WORK = 1000  # for NumPy's exact test of overlap
 
 
-def _span(array: HostArray) -> tuple[int, int]:
-    return layout.span(host.layout_of(array), array.itemsize)
-
-
 def _may_overlap(a: HostArray, b: HostArray) -> bool:
     try:
         return np.shares_memory(a, b, max_work=_MAX_WORK)  # type: ignore[arg-type]
@@ -76,7 +72,7 @@ class Stage:
 
     def _in_place(self, array: HostArray) -> Array | None:
         """A view of the device's own pinned or unified memory needs no copy."""
-        block = imports.borrowed_block(self.lane.device, *_span(array), on_host=True)
+        block = imports.borrowed_block(self.lane.device, *host.span_of(array), on_host=True)
         if block is None or block.host_address is None:
             return None
         address, shape, strides = host.layout_of(array)
@@ -85,7 +81,7 @@ class Stage:
     def _upload(self, family: list[HostArray]) -> list[Array]:
         first = family[0]
         distinct = _without_repeats(first)
-        low, high = min(_span(array)[0] for array in family), max(_span(array)[1] for array in family)
+        low, high = min(host.span_of(array)[0] for array in family), max(host.span_of(array)[1] for array in family)
         is_alone = all(
             host.layout_of(array) == host.layout_of(first) and array.dtype == first.dtype for array in family
         )

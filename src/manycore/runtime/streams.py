@@ -77,18 +77,29 @@ class Stream:
 
     @classmethod
     def from_native(cls, handle: Any, device: str | Device | None = None) -> Stream:
-        """The stream of a driver's own handle, which is of `device` or the current device. It is only borrowed."""
+        """The stream of a driver's own handle, which is only borrowed.
+
+        Without `device`, it must be of the current device or of one that is open.
+        """
         if handle is None:
             raise DeviceError("None is not the handle of a stream")
-        for known in discovery.found_devices() if device is None else [discovery.device(device)]:
-            for lane in [lane for workspace in known._workspaces for lane in workspace.lanes]:
-                own = lane.queue.native
-                is_same = type(own) is type(handle) and own == handle and not lane.closed
-                if is_same and (lane._stream() or lane is known._default_lane()):
-                    return lane.stream()
-        stream = cls.__new__(cls)
-        stream._open(device, None, None, handle)
-        return stream
+        if device is None:
+            opened = [each for each in discovery.found_devices() if each._workspaces and not each._forked]
+            candidates = list(dict.fromkeys([discovery.current_device(), *opened]))
+        else:
+            candidates = [discovery.device(device)]
+        for lane in [lane for each in candidates for workspace in each._workspaces for lane in workspace.lanes]:
+            own = _handle_of(lane)
+            if lane.has_stream() and type(own) is type(handle) and own == handle:
+                return lane.stream()
+        stream, refusals = cls.__new__(cls), []
+        for candidate in candidates:
+            try:
+                stream._open(candidate, None, None, handle)
+                return stream
+            except DeviceError as error:
+                refusals.append(f"{candidate}: {error}")
+        raise DeviceError("; ".join(refusals))
 
     @property
     def device(self) -> Device:
@@ -101,7 +112,7 @@ class Stream:
     @property
     def native(self) -> Any:
         self._lane.check_open()
-        return self._lane.queue.native
+        return _handle_of(self._lane)
 
     def synchronize(self) -> None:
         """Waits for the work so far, and raises its error unless a handler takes it."""
@@ -129,6 +140,10 @@ class Stream:
 
     def __repr__(self) -> str:
         return f"<Stream on {self.device}>"
+
+
+def _handle_of(lane: Lane) -> Any:
+    return lane.queue if lane.queue.native is None else lane.queue.native
 
 
 def lane_of(stream: object) -> Lane:

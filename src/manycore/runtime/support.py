@@ -23,6 +23,7 @@ class BadIndexError(LaunchError, IndexError):
 
 
 _locks: weakref.WeakValueDictionary[Hashable, threading.RLock] = weakref.WeakValueDictionary()
+_own_locks: weakref.WeakSet[threading.RLock] = weakref.WeakSet()
 _guard = threading.RLock()
 
 
@@ -35,10 +36,17 @@ def exclusive(key: Hashable) -> threading.RLock:
         return lock
 
 
+def new_lock() -> threading.RLock:
+    """For an object that takes its lock often. A child process never inherits it locked."""
+    lock = threading.RLock()
+    _own_locks.add(lock)
+    return lock
+
+
 def _forget_locks() -> None:
-    global _guard
-    _guard = threading.RLock()
     _locks.clear()
+    for lock in (_guard, *_own_locks):
+        lock._at_fork_reinit()  # type: ignore[attr-defined]
 
 
 os.register_at_fork(after_in_child=_forget_locks)

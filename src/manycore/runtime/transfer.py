@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from manycore._native.launch import host_address
 from manycore.errors import Error, LaunchError, OutOfMemoryError
 from manycore.runtime import host, imports, layout, profiling
 from manycore.runtime.allocation import allocate
 from manycore.runtime.arrays import Array, element_type
 from manycore.runtime.host import HostArray
-from manycore.runtime.lanes import Lane, wait_for, wait_for_host_range
+from manycore.runtime.lanes import Lane, wait_for, wait_for_host
 from manycore.runtime.streams import lane_of
 from manycore.runtime.support import ArgumentError
 
@@ -81,7 +82,7 @@ def _copy(target: Place, source: Place, named: Lane | None) -> None:
         return
     for place, writes in ((source, False), (target, True)):
         if not isinstance(place, Array):
-            wait_for_host_range(*layout.span(host.layout_of(place), place.itemsize), writes)
+            wait_for_host(place, writes)
     if isinstance(target, Array):
         assert not isinstance(source, Array)
         lane = _lane_for(target, named)
@@ -119,7 +120,7 @@ def _located(array: Array) -> tuple[Memory, int]:
 
 
 def _is_dense(array: Place) -> bool:
-    return layout.is_dense(array.shape, array.strides, array.itemsize)
+    return array._is_dense if isinstance(array, Array) else array.flags.c_contiguous
 
 
 def _host_empty(shape: layout.Axes, dtype: np.dtype[Any]) -> HostArray:
@@ -127,6 +128,14 @@ def _host_empty(shape: layout.Axes, dtype: np.dtype[Any]) -> HostArray:
         return np.empty(shape, dtype)
     except MemoryError as error:
         raise OutOfMemoryError(f"the host has no room for a copy: {error}") from None
+
+
+def _in_device_order(array: Array, partner: HostArray) -> tuple[Array, HostArray]:
+    """Views that pair the same elements, with the device's as nearly dense as it can be."""
+    if array._is_dense:
+        return array, partner
+    there, here = layout.in_memory_order(array._layout, host.layout_of(partner))
+    return array._with(there), host.view_at(here, partner.dtype, partner)
 
 
 def write(target: Array, source: HostArray, lane: Lane) -> None:
@@ -141,14 +150,13 @@ def write(target: Array, source: HostArray, lane: Lane) -> None:
             np.copyto(view, source)
         _touched(target, view)
         return
-    there, here = layout.in_memory_order(target._layout, host.layout_of(source))
-    target, source = target._with(there), host.view_at(here, source.dtype, source)
+    target, source = _in_device_order(target, source)
     landing = target if _is_dense(target) else allocate(lane, target.shape, target.dtype)
     source = np.ascontiguousarray(source)
     lane.order((), (landing,))
     with profiling.timed(lane, "copy", "host to device", target.nbytes):
-        lane.queue.write(*_located(landing), source.ctypes.data, target.nbytes)
-    lane.note((), (landing,))
+        lane.queue.write(*_located(landing), host_address(source), target.nbytes)
+    lane.note([landing], bytes([True]))
     if landing is not target:
         _strided_copy(target, landing, lane)
 
@@ -163,8 +171,7 @@ def read(target: HostArray, source: Array, lane: Lane) -> None:
         with profiling.timed(lane, "copy", "device to host", source.nbytes):
             np.copyto(target, source._on_host())
         return
-    there, here = layout.in_memory_order(source._layout, host.layout_of(target))
-    source, target = source._with(there), host.view_at(here, target.dtype, target)
+    source, target = _in_device_order(source, target)
     if not _is_dense(source):
         packed = allocate(lane, source.shape, source.dtype)
         _strided_copy(packed, source, lane)
@@ -173,7 +180,7 @@ def read(target: HostArray, source: Array, lane: Lane) -> None:
     landing = target if is_direct else _host_empty(source.shape, source.dtype)
     ticket = lane.issued
     with profiling.timed(lane, "copy", "device to host", source.nbytes):
-        lane.queue.read(landing.ctypes.data, *_located(source), source.nbytes)
+        lane.queue.read(host_address(landing), *_located(source), source.nbytes)
     if not is_direct:
         np.copyto(target, landing)
     lane.finish(ticket)
@@ -190,18 +197,19 @@ def copy_within(target: Array, source: Array, lane: Lane) -> None:
             np.copyto(view, source._on_host())
         _touched(target, view)
         return
-    to, origin = layout.in_memory_order(target._layout, source._layout)
-    target, source = target._with(to), source._with(origin)
+    if not (target._is_dense and source._is_dense):
+        to, origin = layout.in_memory_order(target._layout, source._layout)
+        target, source = target._with(to), source._with(origin)
     in_one_space = target._block is source._block or target._block.has_pointers
     if in_one_space and target._low < source._high and source._low < target._high:
-        if to != origin:
+        if target._layout != source._layout:
             spare = allocate(lane, source.shape, source.dtype)
             copy_within(spare, source, lane)
             copy_within(target, spare, lane)
     elif _is_dense(target) and _is_dense(source):
         with profiling.timed(lane, "copy", "within the device", target.nbytes):
             lane.queue.copy(*_located(target), *_located(source), target.nbytes)
-        lane.note((source,), (target,))
+        lane.note([source, target], bytes([False, True]))
     else:
         _strided_copy(target, source, lane)
 
@@ -218,7 +226,7 @@ def converted(value: Any, dtype: np.dtype[Any] | None) -> HostArray:
     if isinstance(place, Array):
         place = download(place)
     elif place is not None:
-        wait_for_host_range(*layout.span(host.layout_of(place), place.itemsize), writes=False)
+        wait_for_host(place, writes=False)
     try:
         elements = np.asarray(value if place is None else place, dtype)
     except Error:
@@ -247,6 +255,11 @@ def fill(target: Array, value: Any, stream: Stream | None = None) -> None:
     number = converted(value, target.dtype)
     if number.ndim or value is None:
         raise ArgumentError(f"`fill` takes one number, not {value!r}. `a[...] = b` broadcasts an array")
+    fill_with(target, number, named)
+
+
+def fill_with(target: Array, number: HostArray, named: Lane | None) -> None:
+    """`number` has no axes, and the target's dtype."""
     lane = _lane_for(target, named)
     if not target.size:
         return
@@ -279,7 +292,7 @@ def assign(target: Array, value: Any) -> None:
         elements = converted(value if source is None else source, target.dtype)
         spread = layout.broadcast(host.layout_of(elements), target.shape)
         if elements.size == 1:
-            fill(target, elements.reshape(()))
+            fill_with(target, elements.reshape(()), None)
         elif elements.size < target.size:
             assign(target, _brought(elements, target))
         else:

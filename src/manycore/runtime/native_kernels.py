@@ -1,0 +1,121 @@
+"""Launches the kernels of native programs."""
+
+from __future__ import annotations
+
+import math
+import struct
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from manycore import hal
+from manycore._native.launch import ready_lane
+from manycore.errors import LaunchError
+from manycore.runtime import extents, native_arguments, operands, profiling
+from manycore.runtime.arrays import Array
+from manycore.runtime.imports import Visit
+from manycore.runtime.streams import Stream, lane_of
+
+if TYPE_CHECKING:
+    from manycore.runtime.contexts import Workspace
+    from manycore.runtime.devices import Device
+    from manycore.runtime.programs import Build, Program
+
+_MAX_SHORTCUTS = 256
+
+
+class _Shortcut(NamedTuple):
+    """What is known of a launch on `Array`s that has been checked: its grid, its group and its arguments' types."""
+
+    workspace: Workspace
+    build: Build
+    kernel: hal.Kernel
+    grid: hal.Triple
+    group: hal.Triple
+    positions: list[int]  # of the arrays
+    written: bytes
+    packers: list[Callable[[Any], Any]]
+
+
+class NativeKernel:
+    """A kernel of a `Program`. It is launched like a `Kernel`, in whole groups. The last axis of the grid is x."""
+
+    __module__ = "manycore"
+
+    def __init__(self, program: Program, name: str) -> None:
+        self.program = program
+        self.name = name
+        self._shortcuts: dict[object, _Shortcut] = {}
+
+    def __call__(
+        self,
+        *args: Any,
+        grid: Any = None,
+        group: Any = None,
+        device: str | Device | None = None,
+        stream: Stream | None = None,
+    ) -> None:
+        try:
+            workspace, build, kernel, items, shape, positions, written, packers = self._shortcuts[
+                grid, group, type(grid), type(group), *map(type, args)
+            ]
+            arguments = [pack(value) for pack, value in zip(packers, args, strict=True)]
+        except (KeyError, TypeError, OverflowError, struct.error, LaunchError):
+            pass
+        else:
+            arrays = [args[position] for position in positions]
+            lane = ready_lane(stream, device, arrays, written)
+            if lane is not None and lane.home is workspace and build.live:
+                lane.queue.launch_native(kernel, arguments, items, shape)
+                lane.note(arrays, written)
+                return
+        self._launch(args, grid, group, device, stream)
+
+    def _launch(self, args: tuple[Any, ...], grid: Any, group: Any, device: Any, stream: Any) -> None:
+        items, shape = extents.read(grid, group)
+        shape = extents.whole_groups(items, shape, f"kernel {self.name} is native")
+        named = None if stream is None else lane_of(stream)
+        visit = Visit(named)
+        operands.check_size(args)
+        values = [operands.plain(value, visit) for value in args]
+        numbered = [found for n, value in enumerate(values) for found in operands.arrays_in(str(n), value)]
+        lane = operands.choose_lane(numbered, device, named)
+        lane.check_open()
+        _check_limits(items, shape, lane.device)
+        build = self.program._built(lane.workspace)
+        kernel, language = build.kernel(self.name), self.program.language
+        scalars, arrays, written = native_arguments.check(self.name, language, kernel.parameters, values)
+        operands.check_devices(self.name, arrays, lane)
+        operands.check_writable(self.name, arrays, written)
+        if not math.prod(items):
+            return
+        sizes = extents.padded(items), extents.padded(shape)
+
+        def submit(reachable: Sequence[Any]) -> None:
+            places = map(native_arguments.locate, reachable)
+            arguments = [next(places) if scalar is None else scalar for scalar in scalars]
+            with profiling.timed(lane, "kernel", self.name):
+                lane.queue.launch_native(kernel, arguments, *sizes)
+            lane.note(list(reachable), bytes(written))
+
+        with visit:
+            operands.run(lane, arrays, written, submit, explicit=named is not None)
+        positions = [n for n, value in enumerate(args) if isinstance(value, Array)]
+        if len(positions) == len(arrays) and isinstance(grid, int | tuple) and isinstance(group, int | tuple):
+            if len(self._shortcuts) >= _MAX_SHORTCUTS:
+                self._shortcuts.clear()
+            packers = native_arguments.packers(language, kernel.parameters, args)
+            shortcut = _Shortcut(lane.workspace, build, kernel, *sizes, positions, bytes(written), packers)
+            self._shortcuts[grid, group, type(grid), type(group), *map(type, args)] = shortcut
+
+    def __repr__(self) -> str:
+        return f"<NativeKernel {self.name} of {self.program._name}>"
+
+
+def _check_limits(grid: extents.Extent, group: extents.Extent, device: Device) -> None:
+    extents.check_group_fits(group, device)
+    most = device.limits.group_counts[3 - len(grid) :]
+    if any(size // step > limit for size, step, limit in zip(grid, group, most, strict=True)):
+        raise LaunchError(
+            f"the grid {extents.shown(grid)} has too many groups for a native kernel: "
+            f"{device} allows {extents.shown(most)}"
+        )
