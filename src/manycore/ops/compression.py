@@ -1,0 +1,88 @@
+"""`compress`: count what each piece of the condition keeps, scan the counts, then move what is kept."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+import manycore as mc
+from manycore.ops import axes, folding, scans
+from manycore.ops.elementwise import unchecked
+from manycore.ops.folding import Fold
+from manycore.ops.jobs import Buffer, Job
+from manycore.ops.registry import portable
+from manycore.ops.tuning import pieces
+from manycore.runtime.support import ArgumentError, BadIndexError
+
+
+@portable
+def compress(condition: Any, a: Any, axis: Any = None, out: Any = None) -> Any:
+    """`np.compress`. It waits for the device, since the condition decides the result's shape."""
+    with Job("compress", a, [None] if condition is None else condition, out=out) as job:
+        array, axis = axes.along(job.reach(job.given[0]), axis)
+        if job.given[1].ndim != 1:
+            raise ArgumentError(f"the condition of {job.name} must have one axis, not the shape {job.given[1].shape}")
+        flags, length = job.converted(job.reach(job.given[1]), np.dtype(np.bool_)), array.shape[axis]
+        if _Census(job, flags[length:]).total:
+            raise BadIndexError(f"the condition of {job.name} keeps an element past the end of an axis of {length}")
+        census = _Census(job, flags[:length])
+        result = job.result((*array.shape[:axis], census.total, *array.shape[axis + 1 :]), array.dtype)
+        if result.size and array.size == length:
+            census.gather(array.reshape(-1), result.reshape(-1))
+        elif result.size:
+            places = job.scratch(census.total, np.int64)
+            census.gather(None, places)
+            _take(job, array, axis, places, result)
+        return job.finish(result)
+
+
+class _Census:
+    """How many flags are set, up to the end of each piece."""
+
+    def __init__(self, job: Job, flags: Buffer) -> None:
+        self.job, self.flags, self.total = job, flags, 0
+        self.size, self.span = job.tuning.group, job.tuning.group * job.tuning.rounds
+        if flags.size:
+            shape = (1, 1, pieces(flags.size, self.span))
+            counts, ends = job.scratch(shape, np.int32), job.scratch(shape, np.int64)
+            fold = Fold(folding.add, np.int32(0), np.int32(0))
+            folding.launch_groups(job, flags.reshape(1, 1, -1), counts, fold, self.size, self.span)
+            scans.scan(job, counts, ends)
+            self.ends = ends.reshape(-1)
+            self.total = int(self.ends[-1])
+
+    def gather(self, values: Buffer | None, out: Buffer) -> None:
+        """Sets `out` to the flagged values, or to the flags' places if there are no values."""
+        grid = self.ends.size * self.size
+        self.job.launch(keep_flagged, self.flags, values, self.ends, out, self.span, grid=grid, group=self.size)
+
+
+@unchecked
+def keep_flagged(flags: Any, values: Any, ends: Any, out: Any, span: int) -> None:
+    piece, size = mc.group_id(0), mc.group_size(0)
+    filled = ends[piece - 1] if piece else np.int64(0)
+    for first in range(piece * span, min((piece + 1) * span, len(flags)), size):
+        i = first + mc.local_id(0)
+        kept = np.int32(i < len(flags) and flags[i])
+        rank = mc.group_scan(kept)
+        if kept:
+            out[filled + rank - 1] = i if values is None else values[i]
+        filled += mc.group_sum(kept)
+
+
+@unchecked
+def take(values: Any, places: Any, out: Any) -> None:
+    outer = mc.global_id(0)
+    if out.ndim == 2:
+        out[outer, mc.global_id(1)] = values[outer, places[mc.global_id(1)]]
+    else:
+        out[outer, mc.global_id(1), mc.global_id(2)] = values[outer, places[mc.global_id(1)], mc.global_id(2)]
+
+
+def _take(job: Job, array: Buffer, axis: int, places: Buffer, result: Buffer) -> None:
+    outer, inner = math.prod(array.shape[:axis]), math.prod(array.shape[axis + 1 :])
+    shape = (outer, -1, inner) if inner > 1 else (outer, -1)
+    out = result.reshape(shape)
+    job.launch(take, array.reshape(shape), places, out, grid=out.shape)

@@ -1,0 +1,128 @@
+"""Reduces lines to single values, level by level: each level leaves one value for each piece of a line.
+
+A rule takes the total so far and its place, then a later element and its place, and gives the new total and place.
+Where places are wanted, each level counts them in the original elements from the start of its piece.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import manycore as mc
+from manycore.ops import axes, walks
+from manycore.ops.elementwise import is_less, is_nan, unchecked
+from manycore.ops.jobs import Buffer, Job
+from manycore.ops.tuning import pieces
+
+
+def add(total: Any, where: Any, x: Any, place: Any) -> Any:
+    return total + x, where
+
+
+def greatest(best: Any, where: Any, x: Any, place: Any) -> Any:
+    return (x, place) if (is_less(best, x) | is_nan(x)) & ~is_nan(best) else (best, where)
+
+
+def least(best: Any, where: Any, x: Any, place: Any) -> Any:
+    return (x, place) if (is_less(x, best) | is_nan(x)) & ~is_nan(best) else (best, where)
+
+
+class Fold(NamedTuple):
+    rule: Callable[..., Any]
+    neutral: Any  # a NumPy scalar that changes no total, of the type to compute in
+    initial: Any  # of the same type; it comes before each piece
+
+    def take(self, total: Any, where: Any, line: Any, place: Any) -> Any:
+        return self.rule(total, where, self.neutral.dtype.type(line[place]), np.int32(place))
+
+    def finish(self, total: Any) -> Any:
+        return self.rule(self.initial, 0, total, 0)[0]
+
+
+@unchecked
+def fold_runs(
+    values: Any, places: Any, totals: Any, winners: Any, fold: Fold, spacing: int, across: mc.Const[bool]
+) -> None:
+    item = mc.global_id(0), mc.global_id(1), mc.global_id(2)
+    run = walks.own_run(values, across)
+    total, where = fold.neutral, np.int32(0)
+    for k in range(len(run)):
+        total, where = fold.take(total, where, run, k)
+    totals[item] = fold.finish(total)
+    if winners is not None:
+        winners[item] = where if places is None else int(where) * spacing + walks.own_run(places, across)[where]
+
+
+@unchecked
+def fold_by_groups(values: Any, places: Any, totals: Any, winners: Any, fold: Fold, spacing: int, span: int) -> None:
+    outer, inner, me, size = mc.global_id(0), mc.global_id(1), mc.local_id(2), mc.group_size(2)
+    first = mc.group_id(2) * span
+    piece = values[outer, inner, first : first + span]
+    total, where = fold.neutral, np.int32(me)
+    rounds = len(piece) // size
+    for k in range(rounds):
+        total, where = fold.take(total, where, piece, k * size + me)
+    if rounds * size + me < len(piece):
+        total, where = fold.take(total, where, piece, rounds * size + me)
+    total, where = _fold_group(fold, total, where, winners is not None)
+    if me == 0:
+        totals[outer, inner, mc.group_id(2)] = fold.finish(total)
+        if winners is not None:
+            found = where if places is None else int(where) * spacing + places[outer, inner, first + int(where)]
+            winners[outer, inner, mc.group_id(2)] = found
+
+
+def _fold_group(fold: Fold, total: Any, where: Any, wants_place: bool) -> Any:
+    """The group's total and its place, by a tree."""
+    me, half = mc.local_id(2), mc.group_size(2) // 2
+    totals, wheres = mc.shared(mc.group_size(2), total.dtype), mc.shared(mc.group_size(2), np.int32)
+    totals[me] = total
+    if wants_place:
+        wheres[me] = where
+    mc.barrier()
+    while half:
+        if me < half:
+            if wants_place:
+                mine, other = (totals[me], wheres[me]), (totals[me + half], wheres[me + half])
+                earlier, later = (mine, other) if mine[1] < other[1] else (other, mine)
+                totals[me], wheres[me] = fold.rule(*earlier, *later)
+            else:
+                totals[me] = fold.rule(totals[me], 0, totals[me + half], 0)[0]
+        mc.barrier()
+        half //= 2
+    return totals[0], wheres[0] if wants_place else where
+
+
+def launch_groups(job: Job, lines: Buffer, totals: Buffer, fold: Fold, size: int, span: int) -> None:
+    """One level, in which a group of `size` items totals each `span` elements."""
+    grid = (*totals.shape[:2], totals.shape[2] * size)
+    job.launch(fold_by_groups, lines, None, totals, None, fold, 1, span, grid=grid, group=(1, 1, size))
+
+
+def reduce(job: Job, lines: Buffer, fold: Fold, out: Buffer, wants_place: bool = False) -> None:
+    """Sets the C-ordered `out` to the total of each line, or to its place. No axis of `lines` is empty."""
+    tuning, places, spacing = job.tuning, None, 1
+    outer, inner, _ = lines.shape
+    out = out.reshape(outer, inner, 1)
+    while True:
+        length = lines.shape[2]
+        walking = length <= tuning.run or axes.lie_across(lines, tuning.lanes)
+        size = tuning.group if tuning.walks else tuning.group_for(length // 4)
+        span = tuning.run if walking else size * tuning.rounds
+        count = pieces(length, span)
+        is_last = count == 1
+        totals = out if is_last and not wants_place else walks.per_run(job, lines, count, fold.neutral.dtype)
+        winners = None if not wants_place else out if is_last else walks.per_run(job, lines, count, np.int64)
+        level = fold if is_last else fold._replace(initial=fold.neutral)
+        if walking:
+            walks.launch(job, fold_runs, (lines, places), (totals, winners), level, spacing)
+        else:
+            arrays = lines, places, totals, winners
+            grid = (outer, inner, count * size)
+            job.launch(fold_by_groups, *arrays, level, spacing, span, grid=grid, group=(1, 1, size))
+        if is_last:
+            return
+        lines, places, spacing = totals, winners, spacing * span

@@ -1,0 +1,137 @@
+"""One call of an operator: where it runs, how its arrays get there, and how its result gets back."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+import manycore as mc
+from manycore.ops import elementwise, tuning
+from manycore.runtime import discovery, layout, transfer
+from manycore.runtime.arrays import element_type
+from manycore.runtime.imports import Visit
+from manycore.runtime.support import ArgumentError
+
+__all__ = ["Buffer", "Job", "element_type", "is_array"]
+
+# An array that the job's device reaches in place: an `mc.Array`, or NumPy's on a device with host memory.
+Buffer = Any
+
+
+def is_array(value: object) -> bool:
+    protocols = ("__dlpack__", "__array_interface__", "__cuda_array_interface__")
+    return not isinstance(value, np.generic | type) and any(hasattr(type(value), name) for name in protocols)
+
+
+class Job:
+    """Inside `with`, its work is ordered with that of the libraries whose arrays it was given."""
+
+    def __init__(self, name: str, *operands: Any, out: Any = None) -> None:
+        self.name = f"mc.ops.{name}"
+        self._visit = Visit(None)
+        self.given = [None if value is None and number else self._array(value) for number, value in enumerate(operands)]
+        self._given_out = out
+        self.out: Any = None if out is None else self._output(out)
+        devices = {array.device for array in (*self.given, self.out) if isinstance(array, mc.Array)}
+        if len(devices) > 1:
+            places = " and ".join(sorted(map(str, devices)))
+            raise mc.LaunchError(f"the arrays of {self.name} are on {places}. Move them to one device with `.to`")
+        self._gives_host_arrays = not devices
+        self.device: mc.Device = devices.pop() if devices else discovery.device_for_host_arrays()
+        self.tuning = tuning.of(self.device)
+        self._reaches_host = self.device.has("host_memory")
+
+    def _array(self, value: Any) -> Any:
+        array = self._visit.array(value)
+        if isinstance(array, mc.Array):
+            return array
+        return transfer.converted(value if array is None else array, None)
+
+    def _output(self, out: Any) -> Any:
+        array = self._visit.array(out)
+        if array is None:
+            raise ArgumentError(f"`out` of {self.name} must be an array, not a {type(out).__name__}")
+        if not (array._writable if isinstance(array, mc.Array) else array.flags.writeable):
+            raise ArgumentError(f"`out` of {self.name} is read-only")
+        element_type(array.dtype.newbyteorder("=") if not array.dtype.isnative else array.dtype)
+        return array
+
+    def __enter__(self) -> Job:
+        self._visit.__enter__()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._visit.__exit__(*exception)
+
+    def reach(self, array: Any) -> Buffer:
+        if isinstance(array, mc.Array) or self._reaches_host:
+            return array
+        return mc.asarray(array, order="K", device=self.device)
+
+    def scratch(self, shape: Any, dtype: Any) -> Buffer:
+        return mc.empty(shape, dtype, device=self.device)
+
+    def launch(self, kernel: mc.Kernel, *args: Any, grid: Any, group: Any = None) -> None:
+        kernel(*args, grid=grid, group=group, device=self.device)
+
+    def converted(self, array: Buffer, dtype: np.dtype[Any]) -> Buffer:
+        """The array itself if it has that type, and else a copy."""
+        if array.dtype == dtype:
+            return array
+        copy = self.scratch(array.shape, dtype)
+        self.launch(elementwise.convert, array.reshape(-1), copy.reshape(-1), grid=array.size)
+        return copy
+
+    def result(self, shape: tuple[int, ...], dtype: Any) -> Buffer:
+        """A C-ordered array, apart from the operands, to compute the result in and then pass to `finish`."""
+        out = self.out
+        if out is None:
+            return self._host_empty(shape, dtype) if self._gives_host_arrays else self.scratch(shape, dtype)
+        if out.shape != shape:
+            raise ArgumentError(f"`out` has the shape {out.shape}, but the result of {self.name} has the shape {shape}")
+        is_reached = isinstance(out, mc.Array) or (self._reaches_host and out.flags.aligned)
+        is_alike = out.dtype == dtype and layout.is_dense(out.shape, out.strides, out.itemsize)
+        if is_reached and is_alike and not any(_may_overlap(out, array) for array in self.given if array is not None):
+            return out
+        return self.scratch(shape, dtype)
+
+    def indices(self, shape: tuple[int, ...], length: int) -> Buffer:
+        """Like `result`, for indices into an axis of `length`."""
+        if self.out is not None and (self.out.dtype.kind not in "iu" or np.iinfo(self.out.dtype).max < length - 1):
+            raise ArgumentError(f"`out` of {self.name} must hold integers up to {length - 1}, not {self.out.dtype}")
+        return self.result(shape, np.int64)
+
+    def _host_empty(self, shape: tuple[int, ...], dtype: Any) -> Buffer:
+        if not self._reaches_host:
+            return self.scratch(shape, dtype)
+        try:
+            return np.empty(shape, dtype)
+        except (MemoryError, ValueError) as error:
+            raise mc.OutOfMemoryError(f"the host has no room for the result of {self.name}: {error}") from None
+
+    def finish(self, result: Buffer) -> Any:
+        """What the operator returns."""
+        if self.out is None:
+            if not self._gives_host_arrays:
+                return result
+            elements = result.numpy() if isinstance(result, mc.Array) else result
+            return elements if elements.ndim else elements[()]
+        if result is not self.out:
+            dtype = self.out.dtype
+            mc.copy(self.out, self.converted(result, dtype if dtype.isnative else dtype.newbyteorder("=")))
+        return self._given_out
+
+    def beside_result(self, elements: Any) -> Any:
+        """A host array, as the kind of array that the operator returns."""
+        return elements if self._gives_host_arrays else mc.asarray(elements, device=self.device)
+
+
+def _may_overlap(first: Any, second: Any) -> bool:
+    arrays = first, second
+    if all(isinstance(array, mc.Array) for array in arrays):
+        in_one_space = first._block is second._block or first._block.has_pointers
+        return bool(in_one_space and first._low < second._high and second._low < first._high)
+    if any(isinstance(array, mc.Array) and not array.device.has("host_memory") for array in arrays):
+        return False  # the device works on a copy of the host array
+    return bool(np.may_share_memory(*(array._on_host() if isinstance(array, mc.Array) else array for array in arrays)))

@@ -1,0 +1,143 @@
+"""`sum`, `min`, `max`, `argmin` and `argmax`."""
+
+from __future__ import annotations
+
+import builtins
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import manycore as mc
+from manycore.ops import arithmetic, axes, elementwise, folding
+from manycore.ops.arithmetic import DType
+from manycore.ops.folding import Fold
+from manycore.ops.jobs import Buffer, Job
+from manycore.ops.registry import portable
+from manycore.runtime.support import ArgumentError
+
+Rule = Callable[..., Any]
+
+
+@portable
+def sum(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Any:
+    """`np.sum`. Floats are added in a tree, in an order that the device, the shape and the strides decide."""
+    with Job("sum", a, None if where is True else where, out=out) as job:
+        dtype = arithmetic.sum_type(job, job.given[0].dtype, dtype)
+        return _reduce(job, folding.add, axis, dtype, keepdims, 0 if initial is None else initial)
+
+
+@portable
+def min(
+    a: Any, axis: Any = None, out: Any = None, keepdims: bool = False, initial: Any = None, where: Any = True
+) -> Any:
+    """`np.min`. A NaN wins."""
+    with Job("min", a, None if where is True else where, out=out) as job:
+        return _reduce(job, folding.least, axis, arithmetic.result_type(job, job.given[0].dtype), keepdims, initial)
+
+
+@portable
+def max(
+    a: Any, axis: Any = None, out: Any = None, keepdims: bool = False, initial: Any = None, where: Any = True
+) -> Any:
+    """`np.max`. A NaN wins."""
+    with Job("max", a, None if where is True else where, out=out) as job:
+        return _reduce(job, folding.greatest, axis, arithmetic.result_type(job, job.given[0].dtype), keepdims, initial)
+
+
+@portable
+def argmin(a: Any, axis: Any = None, out: Any = None, *, keepdims: bool = False) -> Any:
+    """`np.argmin`: the index of the first NaN, or else of the first least element."""
+    with Job("argmin", a, out=out) as job:
+        return _locate(job, folding.least, axis, keepdims)
+
+
+@portable
+def argmax(a: Any, axis: Any = None, out: Any = None, *, keepdims: bool = False) -> Any:
+    """`np.argmax`: the index of the first NaN, or else of the first greatest element."""
+    with Job("argmax", a, out=out) as job:
+        return _locate(job, folding.greatest, axis, keepdims)
+
+
+def _fold(rule: Rule, dtype: DType) -> Fold:
+    working = arithmetic.working_type(dtype)
+    neutral = arithmetic.zero(working) if rule is folding.add else arithmetic.extremes(working)[rule is folding.least]
+    return Fold(rule, neutral, neutral)
+
+
+def _shape_without(shape: tuple[int, ...], reduced: list[int], keepdims: bool) -> tuple[int, ...]:
+    return tuple(1 if axis in reduced else size for axis, size in enumerate(shape) if keepdims or axis not in reduced)
+
+
+def _require_elements(job: Job, reduced: list[int], cure: str = "") -> None:
+    shape = job.given[0].shape
+    if any(shape[axis] == 0 for axis in reduced):
+        raise ArgumentError(f"{job.name} has no result for an empty axis, and the array has the shape {shape}{cure}")
+
+
+def _read_initial(job: Job, initial: Any, dtype: DType) -> Any:
+    number = np.empty((), dtype)
+    try:
+        number[()] = initial.item() if isinstance(initial, mc.Array) else initial
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ArgumentError(f"`initial` of {job.name} must be one number that {dtype} can hold: {error}") from None
+    return number[()]
+
+
+def _masked(job: Job, array: Buffer, mask: Any, neutral: Any) -> Buffer:
+    """A copy with `neutral` wherever the mask is false."""
+    spread, copy = job.scratch(array.shape, np.bool_), job.scratch(array.shape, neutral.dtype)
+    spread[...] = mask
+    job.launch(elementwise.select, array.reshape(-1), spread.reshape(-1), neutral, copy.reshape(-1), grid=array.size)
+    return copy
+
+
+def _reduce(job: Job, rule: Rule, axis: Any, dtype: DType, keepdims: bool, initial: Any) -> Any:
+    array, mask = job.given
+    reduced, fold = axes.read_axes(axis, array.ndim), _fold(rule, dtype)
+    if mask is not None and (mask.dtype != np.bool_ or mask.ndim > array.ndim):
+        raise ArgumentError(
+            f"`where` must be bools that broadcast to the shape {array.shape}, not {mask.dtype} of shape {mask.shape}"
+        )
+    if initial is not None:
+        fold = fold._replace(initial=fold.neutral.dtype.type(_read_initial(job, initial, dtype)))
+    elif mask is not None:
+        raise ArgumentError(f"{job.name} needs `initial` with `where`, which may leave it no element")
+    else:
+        _require_elements(job, reduced, ". Give it `initial`")
+    result = job.result(_shape_without(array.shape, reduced, keepdims), dtype)
+    array = arithmetic.readable_as(job, job.reach(array), dtype)
+    if mask is not None:
+        array = _masked(job, array, mask, fold.neutral)
+    if not array.size:
+        result[...] = fold.initial
+        return job.finish(result)
+    # Axes that no view can join are reduced one after another, the longest first, so that nothing is copied.
+    while len(runs := axes.runs(array, reduced)) > 1:
+        run = builtins.max(runs, key=lambda run: math.prod(array.shape[axis] for axis in run))
+        partial = job.scratch(_shape_without(array.shape, run, keepdims=True), fold.neutral.dtype)
+        folding.reduce(job, axes.lines(array, run), _fold(rule, dtype), partial)
+        array = partial
+    folding.reduce(job, axes.lines(array, runs[0] if runs else []), fold, result)
+    return job.finish(result)
+
+
+def _locate(job: Job, rule: Rule, axis: Any, keepdims: bool) -> Any:
+    (array,) = job.given
+    if axis is not None:
+        axes.read_axis(axis, array.ndim or 1)
+    reduced = axes.read_axes(axis, array.ndim)
+    _require_elements(job, reduced)
+    result = job.indices(_shape_without(array.shape, reduced, keepdims), math.prod(array.shape[n] for n in reduced))
+    if array.size:
+        folding.reduce(job, axes.lines(job.reach(array), reduced), _fold(rule, array.dtype), result, wants_place=True)
+    return job.finish(result)

@@ -1,0 +1,39 @@
+"""How the work is cut up on each kind of device."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import manycore as mc
+
+
+class Tuning(NamedTuple):
+    """The bounds on rounding errors count on `run`, `rounds` and `tile_run` being at most 64."""
+
+    walks: bool  # whether it is cheap for each item to walk a run of its own, with no help from its group
+    group: int  # a power of two
+    lanes: int  # the fewest neighbouring items that keep the hardware busy
+    run: int  # the elements that an item on its own reduces or scans
+    rounds: int  # the elements that each item of a group reduces
+    tile_run: int  # each item's share of a tile in shared memory; odd, so that neighbours use different banks
+    shared_bytes: int  # that a group should use at most
+
+    def group_for(self, items: int) -> int:
+        """A group's size for so many items. There are only two, since each is compiled."""
+        return self.group if 2 * items > self.group else min(self.lanes, self.group)
+
+
+_CPU = Tuning(walks=True, group=64, lanes=16, run=64, rounds=64, tile_run=7, shared_bytes=256 * 2**10)
+_GPU = Tuning(walks=False, group=256, lanes=32, run=64, rounds=16, tile_run=7, shared_bytes=32 * 2**10)
+
+
+def of(device: mc.Device) -> Tuning:
+    if device.backend == "cpu":
+        return _CPU
+    limits = device.limits
+    most = min(_GPU.group, limits.group_items, limits.group_shape[-1])
+    return _GPU._replace(group=1 << most.bit_length() - 1, shared_bytes=min(_GPU.shared_bytes, limits.shared_memory))
+
+
+def pieces(length: int, piece: int) -> int:
+    return -(-length // piece)
