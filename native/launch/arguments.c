@@ -80,8 +80,8 @@ static bool read_value(Arguments *arguments, PyObject *value, bool is_constant, 
         count = 0;
     } else if (PyArray_CheckExact(value)) {
         PyArrayObject *array = (PyArrayObject *)value;
-        return read_array(arguments, key, NULL, PyArray_DESCR(array), (intptr_t)PyArray_DATA(array), PyArray_NDIM(array),
-                          PyArray_DIMS(array), PyArray_STRIDES(array), PyArray_ISWRITEABLE(array));
+        return read_array(arguments, key, NULL, PyArray_DESCR(array), (intptr_t)PyArray_DATA(array),
+                          PyArray_NDIM(array), PyArray_DIMS(array), PyArray_STRIDES(array), PyArray_ISWRITEABLE(array));
     } else if (PyFloat_CheckExact(value)) {
         *key = code(WEAK, NPY_DOUBLE, 0);
         words[0] = bits_of(PyFloat_AS_DOUBLE(value));
@@ -145,7 +145,8 @@ bool are_disjoint(const Arguments *arguments, const char *written) {
         const ArrayLeaf *a = &arguments->arrays[n];
         for (int other = 0; written[n] && other < arguments->array_count; other++) {
             const ArrayLeaf *b = &arguments->arrays[other];
-            if (other != n && a->low < b->high && b->low < a->high && address_space(a) == address_space(b)) return false;
+            bool overlap = a->low < b->high && b->low < a->high && address_space(a) == address_space(b);
+            if (overlap && other != n) return false;
         }
     }
     return true;
@@ -167,8 +168,8 @@ bool same_value(PyObject *a, PyObject *b) {
     }
     int64_t first[2] = {0}, second[2] = {0};
     int type_number;
-    return PyArray_IsScalar(a, Generic) && read_scalar(a, first, &type_number) && read_scalar(b, second, &type_number) &&
-           first[0] == second[0] && first[1] == second[1];
+    return PyArray_IsScalar(a, Generic) && read_scalar(a, first, &type_number) &&
+           read_scalar(b, second, &type_number) && first[0] == second[0] && first[1] == second[1];
 }
 
 /* key_of(values, is_constant): (key, objects), or None if there are too many values. */

@@ -69,7 +69,7 @@ static PyObject *view_over(PyTypeObject *type, PyObject *args) {
         return NULL;
     int ndim = read_axes(shape_given, shape);
     if (ndim < 0 || read_axes(strides_given, strides) != ndim)
-        return PyErr_Format(PyExc_ValueError, "no array has the shape %R and the strides %R", shape_given, strides_given);
+        return PyErr_Format(PyExc_ValueError, "no array has shape %R and strides %R", shape_given, strides_given);
     return make_view(type, block, dtype, address, ndim, shape, strides, writable, keeper);
 }
 

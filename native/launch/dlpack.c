@@ -75,7 +75,8 @@ static bool is_plain(PyObject *value, const Tensor *tensor) {
 static bool read_described(Arguments *arguments, uint32_t *key, PyObject *value, const ExchangeApi *api) {
     Tensor tensor;
     if (api->major != 1 || !api->describe || api->describe(value, &tensor) < 0) return false;
-    if (!tensor.data || tensor.lanes != 1 || tensor.ndim > NPY_MAXDIMS || (tensor.ndim && !tensor.strides)) return false;
+    if (!tensor.data || tensor.lanes != 1 || tensor.ndim > NPY_MAXDIMS) return false;
+    if (tensor.ndim && !tensor.strides) return false;
     npy_intp shape[NPY_MAXDIMS], strides[NPY_MAXDIMS];
     for (int axis = 0; axis < tensor.ndim; axis++) {
         if (tensor.strides[axis] > MAX_EXTENT || tensor.strides[axis] < -MAX_EXTENT) return false;

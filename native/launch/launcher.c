@@ -24,11 +24,13 @@ static PyObject *default_of(PyObject *function, Py_ssize_t position, PyObject *n
     PyObject *defaults = from_end > 0 ? PyFunction_GET_DEFAULTS(function) : PyFunction_GET_KW_DEFAULTS(function);
     if (!defaults) return NULL;
     if (from_end <= 0) return PyDict_GetItem(defaults, name);
-    return from_end <= PyTuple_GET_SIZE(defaults) ? PyTuple_GET_ITEM(defaults, PyTuple_GET_SIZE(defaults) - from_end) : NULL;
+    Py_ssize_t index = PyTuple_GET_SIZE(defaults) - from_end;
+    return index < 0 ? NULL : PyTuple_GET_ITEM(defaults, index);
 }
 
 /* One value for each parameter, or NULL without an exception. */
-static PyObject *bind(PyObject *function, PyObject *names, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
+static PyObject *bind(PyObject *function, PyObject *names, PyObject *const *args, Py_ssize_t count,
+                      PyObject *keywords) {
     Py_ssize_t wanted = PyTuple_GET_SIZE(names);
     PyObject *values = PyTuple_New(wanted);
     if (!values) goto miss;
@@ -60,7 +62,8 @@ static PyObject *device_of(const Arguments *arguments) {
     return NULL;
 }
 
-static int launch_warm(PyObject *function, PyObject *warm, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
+static int launch_warm(PyObject *function, PyObject *warm, PyObject *const *args, Py_ssize_t count,
+                       PyObject *keywords) {
     PyObject *plans = PyTuple_GET_ITEM(warm, 0), *names = PyTuple_GET_ITEM(warm, 1), *options[OPTIONS] = {NULL};
     Py_ssize_t wanted = PyTuple_GET_SIZE(names);
     bool must_bind = count != wanted;

@@ -1,7 +1,8 @@
 #define MC_IMPORTS_NUMPY
 #include "launch.h"
 
-PyObject *selection, *named_devices, *default_lanes, *exchange_apis, *tensor_dtypes, *guest_blocks, *profiles, *in_flight;
+PyObject *selection, *named_devices, *default_lanes, *profiles, *in_flight;
+PyObject *exchange_apis, *tensor_dtypes, *guest_blocks;
 
 static struct PyModuleDef definition = {
     PyModuleDef_HEAD_INIT,

@@ -36,7 +36,8 @@ static PyObject *read_binding(PyObject *binding) {
     PyObject *holder = PyTuple_GET_ITEM(binding, 0), *name = PyTuple_GET_ITEM(binding, 1), *value;
     if (PyDict_Check(holder)) return Py_XNewRef(PyDict_GetItem(holder, name));
     if (PyCell_Check(holder)) return Py_XNewRef(PyCell_GET(holder));
-    if (PyModule_CheckExact(holder) && (value = PyDict_GetItem(PyModule_GetDict(holder), name))) return Py_NewRef(value);
+    if (PyModule_CheckExact(holder) && (value = PyDict_GetItem(PyModule_GetDict(holder), name)))
+        return Py_NewRef(value);
     if (!(value = PyObject_GetAttr(holder, name))) PyErr_Clear();
     return value;
 }
@@ -112,7 +113,8 @@ static int call_queue(const Plan *plan, Lane *lane, const Arguments *arguments) 
             bool has_memory = leaf->block && leaf->low != leaf->high;
             PyTuple_SET_ITEM(memories, n, Py_NewRef(has_memory ? leaf->block->memory : Py_None));
         }
-        result = PyObject_VectorcallMethod(method, (PyObject *[]){queue, plan->kernel, words, memories, group}, 5, NULL);
+        PyObject *args[] = {queue, plan->kernel, words, memories, group};
+        result = PyObject_VectorcallMethod(method, args, Py_ARRAY_LENGTH(args), NULL);
     }
     Py_DECREF(queue);
     Py_XDECREF(words);

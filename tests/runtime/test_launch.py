@@ -505,3 +505,34 @@ def test_the_decorator_refuses_what_is_no_kernel():
         mc.kernel(print)
     with pytest.raises(mc.CompileError, match="fastmath"):
         mc.kernel(fastmath="yes")
+
+
+def test_a_kernel_whose_code_or_defaults_are_replaced():
+    @mc.kernel
+    def store(out, value=1):
+        out[0] = value
+
+    def reloaded(value, out):
+        out[0] = -value
+
+    out = np.zeros(1, np.int32)
+    store(out, grid=1)
+    store.function.__defaults__ = (2,)
+    store(out, grid=1)
+    assert out[0] == 2
+    store.function.__code__ = reloaded.__code__
+    store(out=out, value=3, grid=1)
+    assert out[0] == -3
+
+
+def test_a_kernel_with_any_number_of_arguments(device):
+    @mc.kernel
+    def total(out, *terms):
+        out[0] = 0
+        for term in terms:
+            out[0] += term[0]
+
+    out = np.zeros(1, np.int32)
+    for count in (2, 2, 3):
+        total(out, *np.ones((count, 1), np.int32), grid=1, device=device)
+        assert out[0] == count

@@ -1,5 +1,6 @@
 """Profiles, `mc.info` and the command line."""
 
+import importlib.metadata
 import json
 import subprocess
 import sys
@@ -68,3 +69,7 @@ def test_the_cache_command(capsys, fresh_cache):
 def test_errors_are_one_line_without_a_traceback():
     done = subprocess.run([sys.executable, "-m", "manycore", "check", "abacus"], capture_output=True, text=True)
     assert done.returncode == 1 and done.stderr.startswith("manycore: there is no device 'abacus'")
+
+
+def test_the_version_is_the_packages():
+    assert mc.__version__ == importlib.metadata.version("manycore")
