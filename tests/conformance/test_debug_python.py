@@ -1,6 +1,7 @@
 """The debug device runs a kernel's own Python, so Python's tools work on it."""
 
 import os
+import runpy
 import subprocess
 import sys
 import threading
@@ -89,7 +90,7 @@ def test_a_tracer_sees_just_the_lines_that_run():
 def fail_between_barriers(bad, x):
     me = mc.local_id(0)
     mc.barrier()
-    assert me != bad
+    x[me] = 1 // (me - bad) * 0
     mc.barrier()
     x[me] = 1
 
@@ -102,8 +103,7 @@ def test_a_fault_leaves_no_thread_and_keeps_the_items_variables(bad):
     assert threading.active_count() == threads
     assert not x.any()
     trace = raised.value.__cause__.__traceback__
-    while trace.tb_next:
-        trace = trace.tb_next
+    assert trace.tb_next is None
     assert trace.tb_frame.f_locals["me"] == bad
 
 
@@ -125,6 +125,19 @@ def test_an_interrupt_ends_the_launch(monkeypatch, item):
     with pytest.raises(KeyboardInterrupt):
         pause(item, np.zeros(1), grid=4, group=4, device="debug")
     assert threading.active_count() == threads
+
+
+def test_long_chains_of_branches_and_terms(tmp_path):
+    branches = "".join(f"    elif x[0] == {n}:\n        a = {n}\n" for n in range(2, 400))
+    terms = " + ".join(["a"] * 400)
+    path = tmp_path / "long.py"
+    path.write_text(
+        f"def long(x, out):\n    a = 0.1\n    if x[0] == 0:\n        a = x[0]\n{branches}    out[0] = {terms}\n"
+    )
+    out, limit = np.zeros(1), sys.getrecursionlimit()
+    mc.kernel(runpy.run_path(str(path))["long"])(np.ones(1, np.float32), out, grid=1, device="debug")
+    assert out[0] == sum([np.float32(0.1)] * 400)
+    assert sys.getrecursionlimit() == limit
 
 
 def test_a_stream_delivers_its_fault_at_the_next_wait():

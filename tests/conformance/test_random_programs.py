@@ -11,8 +11,7 @@ import manycore as mc
 from manycore.conformance import oracle, values
 from manycore.conformance.trial import Launch, Trial
 
-SEEDS = range(*map(int, os.environ.get("MANYCORE_TEST_PROGRAMS", "0:12").split(":")))
-GRID = 6, 140
+SEEDS = range(*map(int, os.environ.get("MANYCORE_TEST_PROGRAMS", "0:20").split(":")))
 VARIABLES = "a", "b", "c", "d"
 UNIFORM = "n", "m", "u.shape[0]", "u.shape[1]", "len(v)"
 
@@ -24,6 +23,10 @@ class Writer:
         self.random = random.Random(seed)
         self.group = self.random.choice([(1, 20), (3, 7), (2, 70), (6, 4)]) if seed % 3 == 2 else None
         self.may_fault = seed % 6 == 1
+        # A small kernel gets wider gangs, of several rows, so it needs a larger grid.
+        self.is_small = seed % 5 != 0
+        self.grid = (11, 139) if self.is_small and not self.group else (6, 140)
+        self.has_local = self.random.random() < 0.3
         self.counters = []  # of the loops around this point, each with whether it is uniform
         self.names = 0
 
@@ -72,9 +75,28 @@ class Writer:
             lambda: f"int(u[{self.index('u.shape[0]', depth)}, {self.index('u.shape[1]', depth)}])",
             lambda: f"int(v[{self.index('len(v)', depth)}])",
             lambda: f"(int(v[t]) if 0 <= (t := {self.affine()}) < len(v) else 9)",
-            lambda: f"int(own[{self.index('4', depth)}])",
+            lambda: f"int(own[{self.index('4', depth)}])" if self.has_local else self.affine(),
+            lambda: f"int(w[{self.index('w.shape[0]', depth)}, {self.index('w.shape[1]', depth)}])",
+            lambda: self.random.choice(["int(w[j, i])", "int(u[i, j - 1])", "int(v[i])", "int(u[-i, -j])"]),
+            lambda: f"int({self.typed()})",
             lambda: f"int(out[{self.random.randrange(4)}, i, j])",
         )
+
+    def typed(self):
+        """Arithmetic in one of NumPy's types, which wraps somewhere in the grid."""
+        kind = self.random.choice(["np.int16", "np.int32", "np.uint32", "np.int64"])
+        near = self.random.choice([-100, 2**15 - 70, 2**31 - 70, 0])
+        value = f"({kind}({self.affine()}) {self.random.choice('+-')} {kind}(n + {near}))"
+        step = self.random.choice(
+            ["{} % 64", "{} // 64", "{} >> 6", "{} & 63", "{} * 2", "-{}", "min({}, 50)", "{} % m"]
+        )
+        return self.random.choice([value, step.format(value), f"max({value}, 9)"])
+
+    def row_walk(self, name):
+        count = self.random.choice(["w.shape[1]", "n + 6", "5"])
+        steps = [f"{name} = {name} * 3 + int(w[j, k])", f"rows[i, j, k] = {name} + k", "rows[i, j, k] += w[j, -1 - k]"]
+        steps += [f"{name} ^= int(rows[i, j, k])", f"{name} += int(v[k])"]
+        return [f"for k in range({count}):", *("    " + step for step in self.random.sample(steps, 2))]
 
     def condition(self, depth):
         comparison = self.random.choice(["<", "<=", ">", ">=", "==", "!="])
@@ -97,8 +119,12 @@ class Writer:
         simple = [
             lambda: [f"{name} {self.random.choice(['=', '+=', '^='])} {self.number(2)}"],
             lambda: [f"out[{self.random.randrange(4)}, i, j] = {self.number(2)}"],
-            lambda: [f"own[{self.index('4', 1)}] = {self.number(1)} + j"],
+            lambda: [f"flipped[j, i] = {self.number(1)}"],
         ]
+        if len(self.counters) < 2:
+            simple.append(lambda: self.row_walk(name))
+        if self.has_local:
+            simple.append(lambda: [f"own[{self.index('4', 1)}] = {self.number(1)} + j"])
         if self.counters and not self.counters[-1][1]:
             simple.append(lambda: [f"if {self.condition(1)}:", "    " + self.random.choice(["break", "continue"])])
         if not self.group and self.random.random() < 0.3:
@@ -143,12 +169,18 @@ class Writer:
         if self.group:
             start.append("me = mc.local_id(0) * mc.group_size(1) + mc.local_id(1)")
             start.append("slots = mc.shared(mc.group_size(0) * mc.group_size(1), np.int64)")
-        lines = ["import numpy as np", "import manycore as mc", "def kernel(u, v, n, m, out):"]
+        lines = ["import numpy as np", "import manycore as mc", "def kernel(u, v, w, n, m, flipped, rows, out):"]
         lines += ["    " + line for line in [*start, "out[0, i, j] = j"]]
-        for _ in range(3):
-            lines += self.block(3, together=bool(self.group))
+        for _ in range(1 if self.is_small else 2):
+            lines += self.block(self.random.randint(0, 2) if self.is_small else 3, together=bool(self.group))
         lines += [f"    out[{4 + row}, i, j] = {name}" for row, name in enumerate(VARIABLES)]
         return "\n".join(lines) + "\n"
+
+    def arguments(self):
+        height, width = self.grid
+        inputs = values.between(-99, 99, self.grid), values.noise(np.int32, 137), values.between(0, 99, (width, 13))
+        outputs = values.blank((width, height)), values.blank((height, width, 13))
+        return *inputs, 3, 71, *outputs, values.table(self.grid, self.random.choice([np.int32, np.int64]), 8)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -159,8 +191,8 @@ def test_agrees_with_the_oracle(device, seed, tmp_path):
     path = tmp_path / f"program_{seed}.py"
     path.write_text(writer.kernel())
     kernel = runpy.run_path(str(path))["kernel"]
-    arguments = values.between(-99, 99, GRID), values.noise(np.int32, 137), 3, 71, values.table(GRID, np.int64, 8)
-    how = {"grid": GRID, "group": writer.group}
+    arguments = writer.arguments()
+    how = {"grid": writer.grid, "group": writer.group}
     if writer.may_fault and faults(Launch.of(kernel, arguments, **how)):
         Trial(device).faults(kernel, *arguments, says=["out of range"], **how)
     else:

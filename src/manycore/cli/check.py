@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="run only the cases whose names contain TEXT; may be repeated",
     )
-    parser.add_argument("--huge", action="store_true", help="add the cases of over 2**31 elements, which need 4 GiB")
+    parser.add_argument("--huge", action="store_true", help="add the largest cases, which need 4 GiB of memory")
     parser.add_argument("--list", action="store_true", help="show the cases and what each needs, and run none")
 
 

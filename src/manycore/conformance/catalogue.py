@@ -25,7 +25,7 @@ class Case:
     name: str  # such as "operators.integers[int8]"
     body: Callable[[Trial], None]
     needs: frozenset[str]  # the features without which a device skips it
-    huge: bool  # it has an array or a grid of over 2**31 elements
+    huge: bool  # it needs gigabytes of memory, or is too large for a slow driver
 
 
 _registered: list[Case] = []

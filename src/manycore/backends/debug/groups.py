@@ -78,6 +78,8 @@ class Group:
 
     def gather(self, number: int, value: Any, combine: Callable[[list[Any]], Sequence[Any]]) -> Any:
         """Waits until each item has brought its value here, and gives this item its part of what `combine` makes."""
+        if self._error is not None:  # the caller was interrupted while this item ran
+            raise _Abandoned
         place = self.launch.call_chain()
         if self._finished or (self._arrivals and self._arrivals[0][0] != place):
             raise Fault("not every work-item of the group reaches this barrier")

@@ -58,7 +58,8 @@ class Interpreter:
 
         with np.errstate(all="ignore"):
             plan = Plan()
-            Typer(self.function, plan, self._rules).call(known.args, known.kwargs)
+            with source.deep_stack():
+                Typer(self.function, plan, self._rules).call(known.args, known.kwargs)
             self._body = functools.partial(self._rewriting.rewrite(self.function, plan), *given.args, **given.kwargs)
             counts = (range(-(-extent // size)) for extent, size in zip(self.grid, self.group, strict=True))
             for position in itertools.product(*counts):
@@ -74,8 +75,12 @@ class Interpreter:
         except (bdb.BdbQuit, Error):
             raise
         except Exception as error:
-            # The cause lets a debugger open the work-item's frames after the fact.
-            raise self.error(error, item, list(self._unwound(error.__traceback__))) from error
+            steps = list(self._own_steps(error.__traceback__))
+            # The cause keeps just the work-item's frames, for a debugger to open after the fact.
+            for step, inner in itertools.zip_longest(steps, steps[1:]):
+                step.tb_next = inner
+            cause = error.with_traceback(steps[0]) if steps else error
+            raise self.error(error, item, [(step.tb_frame, step.tb_lasti) for step in steps]) from cause
 
     def frames(self) -> Iterator[FrameType]:
         """The running work-item's frames, the innermost first."""
@@ -124,10 +129,10 @@ class Interpreter:
         lines += [position.traceback()] if position else []
         return KernelError("\n".join([*lines, *getattr(cause, "__notes__", ())]))
 
-    def _unwound(self, trace: TracebackType | None) -> Iterator[tuple[FrameType, int]]:
+    def _own_steps(self, trace: TracebackType | None) -> Iterator[TracebackType]:
         while trace:
             if id(trace.tb_frame.f_code) in self._rewriting.codes:
-                yield trace.tb_frame, trace.tb_lasti
+                yield trace
             trace = trace.tb_next
 
 

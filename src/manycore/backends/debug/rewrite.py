@@ -32,6 +32,7 @@ class Rewriting:
         self.outside = outside
         self.codes: dict[int, tuple[CodeType, Sequence[str]]] = {}  # by identity, each with its file's lines
 
+    @source.deep_stack()
     def rewrite(self, function: FunctionType, plan: Plan) -> FunctionType:
         original = function.__code__
         scope = Scope(self, plan)

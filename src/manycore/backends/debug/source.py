@@ -6,7 +6,10 @@ import ast
 import functools
 import itertools
 import operator
-from collections.abc import Sequence
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from types import CodeType, FunctionType, MethodType
 from typing import Any
 
@@ -35,6 +38,23 @@ OPERATORS: dict[type, Operator] = {
     ast.UAdd: operator.pos,
     ast.Invert: operator.invert,
 }
+
+
+# A chain of `elif`s or of terms is a tree as deep as it is long. CPython takes some 3,000, at a few frames each here.
+_EXTRA_FRAMES = 30_000
+_stack_lock = threading.RLock()
+
+
+@contextmanager
+def deep_stack() -> Iterator[None]:
+    """Leaves room to recurse through any tree that CPython compiles."""
+    with _stack_lock:
+        limit = sys.getrecursionlimit()
+        sys.setrecursionlimit(limit + _EXTRA_FRAMES)
+        try:
+            yield
+        finally:
+            sys.setrecursionlimit(limit)
 
 
 def is_users(function: Any) -> bool:

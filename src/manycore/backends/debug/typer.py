@@ -26,7 +26,7 @@ Names = dict[str, tuple[Any, frozenset[Meeting]]]
 
 _MAX_DEPTH = 64
 _MAX_WIDENINGS = 16
-_MAX_EXACT_BITS = 1100
+_MAX_EXACT_BITS = 4096
 _COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
     ast.Eq: operator.eq,
     ast.NotEq: operator.ne,

@@ -213,6 +213,55 @@ def row_sums(trial, dtype):
         trial.agrees(walk_rows, noise(dtype, shape), noise(dtype, shape[1], 1), *outputs, grid=shape[0])
 
 
+@case()
+def rows_longer_than_a_tile(trial):
+    a = noise(np.int32, (70, 131))
+    trial.agrees(walk_rows, a, noise(np.int32, 131, 1), blank((3, 70)), blank(a.shape), grid=70)
+
+
+def nearest_centre(points, centres, out):
+    i = mc.global_id(0)
+    best, least = -1, np.int32(2**30)
+    for c in range(len(centres)):
+        distance = np.int32(0)
+        for k in range(points.shape[1]):
+            distance += (points[i, k] - centres[c, k]) ** 2
+        if distance < least:
+            best, least = c, distance
+    out[0, i], out[1, i] = best, least
+
+
+@case()
+def rows_walked_again_and_again(trial):
+    for count, width in ((139, 9), (67, 70)):
+        points, centres = between(0, 99, (count, width)), between(0, 99, (3, width), seed=1)
+        trial.agrees(nearest_centre, points, centres, blank((2, count)), grid=count)
+
+
+def transpose_by_loads(x, out):
+    i, j = mc.global_id(0), mc.global_id(1)
+    out[i, j] = x[j, i]
+
+
+def transpose_by_stores(x, out):
+    i, j = mc.global_id(0), mc.global_id(1)
+    out[j, i] = x[i, j]
+
+
+def swap_across_the_diagonal(x):
+    i, j = mc.global_id(0), mc.global_id(1)
+    if i < j:
+        x[i, j], x[j, i] = x[j, i], x[i, j]
+
+
+@case(each=map(np.dtype, ("uint8", "float16", "float32", "int64")))
+def transposes(trial, dtype):
+    x, tall = noise(dtype, (19, 139)), noise(dtype, (139, 19))
+    trial.agrees(transpose_by_loads, tall, blank(x.shape, dtype), grid=x.shape)
+    trial.agrees(transpose_by_stores, x, blank(tall.shape, dtype), grid=x.shape)
+    trial.agrees(swap_across_the_diagonal, noise(dtype, (35, 35)), grid=(35, 35))
+
+
 def walk_parts_of_rows(a, lengths, flat, out):
     i = mc.global_id(0)
     width = a.shape[1]
@@ -261,7 +310,7 @@ def multiply_transposed(a, b, out):
 
 @case("ieee")
 def matrix_products(trial):
-    for height, depth, width in ((11, 5, 139), (5, 19, 67), (4, 0, 64)):
+    for height, depth, width in ((13, 5, 139), (5, 19, 67), (4, 0, 64)):
         a, b = noise(np.float32, (height, depth), 1), noise(np.float32, (depth, width), 2)
         out = blank((height, width), np.float32)
         trial.agrees(multiply, a, b, out, grid=out.shape)

@@ -44,6 +44,28 @@ def ids_near_limits(trial):
         trial.agrees(near_a_limit, base, table(LINE, np.int64, 23), grid=LINE)
 
 
+def wrap_along_the_grid(x, signed, unsigned, out):
+    i = mc.global_id(0)
+    for row, n in enumerate((signed + np.int32(i), unsigned + np.uint32(i), unsigned - np.uint32(i) * 2)):
+        out[0, row, i] = n
+        out[1, row, i] = n % 64
+        out[2, row, i] = n // 64
+        out[3, row, i] = n >> 6
+        out[4, row, i] = n % len(x)
+        out[5, row, i] = min(n, 50)
+        out[6, row, i] = max(n, 50)
+        out[7, row, i] = x[n & 127]
+        out[8, row, i] = x[n] if 0 <= n < len(x) else -1
+
+
+@case("int64")
+def numpy_ints_that_wrap_between_neighbours(trial):
+    for start in (-70, 70, 2**31 - 70):
+        signed, unsigned = np.int32(start), np.uint32(start % 2**32)
+        out = table((3, LINE), np.int64, 9)
+        trial.agrees(wrap_along_the_grid, noise(np.int32, 150), signed, unsigned, out, grid=LINE)
+
+
 def grow(x, u, n, out):
     i, j = mc.global_id(0), mc.global_id(1)
     a, b = int(x[j]), int(u[j])
@@ -155,6 +177,22 @@ def over_2_to_the_31_elements(trial):
     trial.launch(visit_plane, out.reshape(rows, columns), grid=(rows, columns))
     low, high = out[: 2**31], out[2**31 :]
     trial.same(np.array([low.min(), low.max(), high.min(), high.max()]), [2, 2, 3, 3])
+
+
+def scale_and_shift(x, out):
+    i = mc.global_id(0)
+    out[i] = x[i] * 2 + 1
+
+
+@case(huge=True)
+def outputs_larger_than_any_cache(trial):
+    size = 2**27 + 77
+    trial.require_memory(4 * size)
+    x = np.resize(np.arange(1001, dtype=np.int16), size)
+    for start in (0, 3):
+        out = np.zeros(size + 8, np.int16)
+        trial.launch(scale_and_shift, x, out[start:], grid=size)
+        trial.same(out, np.pad(x * 2 + 1, (start, 8 - start)))
 
 
 def reach_far(x, picks, out):
