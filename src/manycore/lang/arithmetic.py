@@ -44,7 +44,8 @@ def _float_type(*numbers: Any) -> Any:
     floats = [n for n in numbers if isinstance(n, np.generic) and (n.dtype.kind == "f" or dtypes.is_bfloat16(n.dtype))]
     if not floats:
         return float
-    return type(sum(n.dtype.type(0) for n in numbers if isinstance(n, np.generic)))
+    zeros: list[Any] = [n.dtype.type(0) for n in numbers if isinstance(n, np.generic)]
+    return type(sum(zeros))
 
 
 def _fused(a: float, b: float, c: float, to_odd: bool) -> float:

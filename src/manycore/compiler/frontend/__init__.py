@@ -12,7 +12,7 @@ The function's syntax tree is run on `terms`, which stand for its values, and wh
 | library | The functions that a kernel may call |
 | prelude | Operations of several steps, written in the kernel language |
 | outside | Arguments, globals and closure values |
-| assembly, uniformity, narrow_sums | Checks on finished IR |
+| assembly, uniformity, narrow_sums, without_float64 | Work on finished IR |
 """
 
 from manycore.compiler.frontend.entry import translate, translate_function

@@ -16,7 +16,7 @@ from manycore.compiler.frontend.kinds import Kind
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.magnitudes import EXACT_IN_FLOAT64, magnitude
 from manycore.compiler.frontend.prelude import complexes, floats, integers
-from manycore.compiler.frontend.terms import Number, Static, Term
+from manycore.compiler.frontend.terms import Number, Static, Term, Tuple
 
 _PYTHON: dict[str, Callable[[Any, Any], Any]] = {
     "+": operator.add,
@@ -92,7 +92,7 @@ def _fold(context: Context, symbol: str, a: Static, b: Static, kind: Kind) -> St
 def _fold_ints(context: Context, symbol: str, a: int, b: int) -> Static | None:
     """Constants keep all their bits until they meet a run-time value, so that `x % (2**64 - 59)` suits a uint64."""
     growth = {"**": (abs(a).bit_length() - 1) * b, "<<": a and a.bit_length() + b, "*": a.bit_length() + b.bit_length()}
-    if growth.get(symbol, 0) > limits.MAX_CONSTANT_BITS and b > 0:
+    if growth.get(symbol, 0) > limits.MAX_CONSTANT_BITS and (b > 0 or symbol == "*"):
         raise Refusal(
             f"this constant would have over {limits.MAX_CONSTANT_BITS} bits",
             "A kernel's ints have 64 bits: use a float, or pow(base, exponent, modulus)",
@@ -180,8 +180,8 @@ def _divide_ints(context: Context, a: Term, b: Term) -> Number:
     is_huge = any(isinstance(term, Static) and not kinds.INT.holds(term.value) for term in (a, b))
     if not is_huge and not context.relaxed:
         x, y = (conversions.cast(context, term, kinds.INT) for term in (a, b))
-        if max(magnitude(context, x.value), magnitude(context, y.value)) > EXACT_IN_FLOAT64:
-            return conversions.cast(context, context.expand(integers.true_divide, x, y), kinds.FLOAT)
+        if doubtful := tuple(number for number in (x, y) if magnitude(context, number.value) > EXACT_IN_FLOAT64):
+            return conversions.cast(context, context.expand(integers.true_divide, x, y, Tuple(doubtful)), kinds.FLOAT)
     values = [conversions.cast(context, term, kinds.FLOAT).value for term in (a, b)]
     return Number(kinds.FLOAT, (context.op("div", *values),))
 

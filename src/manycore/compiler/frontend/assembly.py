@@ -13,6 +13,10 @@ _MAX_DEPTH = 99  # of constructs, the blocks for `break`, `continue` and `return
 def assemble(context: Context, name: str, body: ir.Block) -> ir.Program:
     outside = context.outside
     body.body.nodes[:0] = outside.prologue.nodes
+    if not outside.has("float64"):
+        from manycore.compiler.frontend import without_float64  # rarely needed
+
+        without_float64.rewrite(context, body)
     used: dict[ir.Buffer, ir.Position | None] = {}
     sites: dict[ir.Site, None] = {}
     for op in ir.operations(body):
@@ -58,14 +62,8 @@ def too_much_memory(space: str, total: int, limit: int, owner: str, position: ir
 
 def _check_features(context: Context, body: ir.Block) -> None:
     has = context.outside.has
-    for node in ir.walk(body):
-        if not has("float64") and _needs_float64(node):
-            raise Refusal(
-                "this computes in float64, which the device lacks",
-                "Use float32 arrays and @mc.kernel(float32=True), or cast with np.float32(...)",
-                getattr(node, "position", None),
-            )
-        if not isinstance(node, ir.Op) or not isinstance(node.detail, ir.Buffer):
+    for node in ir.operations(body):
+        if not isinstance(node.detail, ir.Buffer):
             continue
         buffer = node.detail
         if node.code in ir.opcodes.ATOMICS and buffer.type.size == 8 and not has("atomics64"):
@@ -74,11 +72,3 @@ def _check_features(context: Context, body: ir.Block) -> None:
             raise Refusal("the device lacks arrays of 64-bit integers", "Use int32 or uint32", node.position)
         if buffer in context.outside.half_buffers and not has("float16"):
             raise Refusal("the device lacks arrays of 16-bit floats", "Use float32", node.position)
-
-
-def _needs_float64(node: ir.Node) -> bool:
-    if isinstance(node, ir.Op):
-        values = [*node.operands, *filter(None, [node.result])] if node.code != "argument" else []
-    else:
-        values = [*node.results, *getattr(node, "parameters", ())]
-    return any(value.type is ir.F64 for value in values)

@@ -25,6 +25,7 @@ _UNCHANGING = (str, bytes, type, np.dtype, enum.Enum, type(None))
 
 
 def compare(context: Context, symbol: str, a: Term, b: Term) -> Term:
+    context.step()
     if symbol in ("is not", "not in"):
         return operands.negate(context, compare(context, symbol.replace("not", "").strip(), a, b))
     if symbol == "is":
@@ -176,4 +177,5 @@ def _of_int_and_float(context: Context, code: str, a: Term, b: Term) -> ir.Value
         return _in_kind(context, code, a, b, kind)
     difference = context.expand(integers.excess, whole, Number(kind.strong, fraction.parts))
     zero = Static(0.0)
-    return _in_kind(context, code, *((difference, zero) if int_first else (zero, difference)), kind)
+    left, right = (difference, zero) if int_first else (zero, difference)
+    return _in_kind(context, code, left, right, kind)

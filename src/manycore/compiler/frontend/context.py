@@ -24,6 +24,19 @@ class Diverted(Exception):
     """Control has left the region that is being built, so what follows in it is never reached."""
 
 
+class LoopMemory:
+    """What the passes so far have found for one loop. A helper's loop has one of these for each call."""
+
+    def __init__(self) -> None:
+        self.heads: dict[object, dict[str, Term]] = {}  # by the types with which it was entered
+        self.inner: dict[tuple[object, int], LoopMemory] = {}
+        self.met: dict[object, int] = {}  # how often this pass has met each inner loop
+
+    def enter(self, statement: object) -> LoopMemory:
+        self.met[statement] = self.met.get(statement, 0) + 1
+        return self.inner.setdefault((statement, self.met[statement]), LoopMemory())
+
+
 class Context:
     def __init__(self, options: Options, outside: Outside, inliner: Inliner) -> None:
         self.outside = outside
@@ -36,10 +49,10 @@ class Context:
         self.group = (1, 1, 1)
 
         self.region = ir.Region()
+        self.dissolved: dict[ir.Region, ir.Region] = {}  # the bodies of needless blocks, and where they went
         self.position: ir.Position | None = None
         self.variables: dict[str, Term] = {}  # those of the function that is being translated
         self.calls: list[object] = []  # the functions that are being inlined, outermost first
-        self.call_sites: list[object] = []  # and where each was called
         self.first_argument = ""  # the words for it, in the call that is being made
         self.in_prelude = False
         self.nesting = 0
@@ -49,17 +62,14 @@ class Context:
         self.births: dict[ir.Value, int] = {}
         self.magnitudes = outside.magnitudes
         self.narrow_sums: dict[ir.Value, ir.Position | None] = {}  # results of + and - in 8 or 16 bits
-        self.loop_types: dict[object, dict[object, dict[str, Term]]] = {}  # what earlier passes found for each loop
+        self.loop = LoopMemory()  # that of the innermost loop
         self.promotions = 0  # how often paths have met with different types
         self.left_on_hidden = False  # whether a branch on a hidden number has led out of its `if`
 
     def step(self, count: int = 1) -> None:
         self.steps += count
         if self.steps > limits.MAX_STEPS:
-            raise Refusal(
-                f"the kernel is too large: over {limits.MAX_STEPS:,} steps, with every helper inlined",
-                "Use a loop over a range in place of repeated calls or long tuples, or split the kernel",
-            )
+            raise limits.too_large()
 
     def fresh(self, type: ir.Type) -> ir.Value:
         value = ir.Value(type)
@@ -123,9 +133,11 @@ class Context:
         outer = self.checked, self.float32, self.relaxed, self.in_prelude
         self.checked, self.float32, self.relaxed, self.in_prelude = False, False, False, True
         try:
-            return self.inliner(self, function, arguments, {})
+            result = self.inliner(self, function, arguments, {})
         finally:
             self.checked, self.float32, self.relaxed, self.in_prelude = outer
+        self.outside.derive(result, arguments)
+        return result
 
     @property
     def float(self) -> Kind:
@@ -150,7 +162,7 @@ class Context:
         """`value`, with a Python float rounded as `float32=True` asks."""
         if self.float32 and isinstance(value, float | complex) and not isinstance(value, np.generic):
             with np.errstate(all="ignore"):
-                value = (np.float32 if isinstance(value, float) else np.complex64)(value).item()
+                value = (np.float32(value) if isinstance(value, float) else np.complex64(value)).item()
         return Static(value)
 
 

@@ -48,8 +48,12 @@ class Meeting:
         """Emits the construct, sets the variables that hold after it, and gives the term that the paths bring."""
         context, target, arrivals = self.context, self.target, self.arrivals
         context.position = self.position
+        for arrival in arrivals:
+            while arrival.region in context.dissolved:
+                arrival.region = context.dissolved[arrival.region]
         if isinstance(target, ir.Block) and all(arrival.region is target.body for arrival in arrivals):
             context.region.nodes += target.body.nodes  # nothing leaves it early, so it needn't be a block
+            context.dissolved[target.body] = context.region
             if not arrivals:
                 raise Diverted
             context.variables = arrivals[0].variables
@@ -68,6 +72,8 @@ class Meeting:
             raise NeedsConstants
 
         target.results = tuple(join.slots)
+        if context.left_on_hidden and isinstance(target, ir.Block):
+            context.outside.hidden_numbers.update(target.results)
         for arrival in arrivals:
             with context.inside(arrival.region, nests=False):
                 context.position = arrival.position
@@ -108,8 +114,10 @@ def branch(context: Context, condition: Term, then: Action, otherwise: Action, l
     context.left_on_hidden |= on_hidden and len(meeting.arrivals) < 2
     promotions = context.promotions
     term = meeting.close(live)
-    if on_hidden and context.promotions > promotions:
-        raise NeedsConstants
+    if on_hidden:
+        if context.promotions > promotions:
+            raise NeedsConstants
+        context.outside.hidden_numbers.update(node.results)
     return term
 
 

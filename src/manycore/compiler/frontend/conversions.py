@@ -145,19 +145,16 @@ def _convert_number(context: Context, number: Number, kind: Kind) -> Number:
         return Number(kind, (context.op("saturate", number.value, type=kind.type),))
     if kind.type is source.type:
         return Number(kind, number.parts)
-    if kind.type is ir.F32:
-        if source.type is ir.F64 and (narrow := context.outside.narrow_argument(context, number.value)):
-            return Number(kind, materialize(context, narrow).parts)
-        is_loose = context.relaxed or context.float32 or context.in_prelude
-        if source is kinds.INT and not is_loose and magnitude(context, number.value) > EXACT_IN_FLOAT64:
-            return Number(kind, materialize(context, context.expand(rounding.python_int_to_single, number)).parts)
+    is_exact = not (context.relaxed or context.float32 or context.in_prelude)
+    if is_exact and source is kinds.INT and kind.type is ir.F32 and magnitude(context, number.value) > EXACT_IN_FLOAT64:
+        return Number(kind, materialize(context, context.expand(rounding.python_int_to_single, number)).parts)
     return Number(kind, (context.op("cast", number.value, type=kind.type),))
 
 
 def _before_half(context: Context, number: Number, kind: Kind) -> ir.Value:
     """A float32 that rounds to the same 16-bit float as `number` itself."""
     source = number.kind
-    if source.type is ir.F64 and context.outside.has("float64"):
+    if source.type is ir.F64:
         return materialize(context, context.expand(rounding.double_to_odd, number)).value
     if kind.is_bfloat and source.is_integer and magnitude(context, number.value) > 2**24:
         strong = Number(source.strong, number.parts)

@@ -182,9 +182,7 @@ def operate(context: Context, symbol: str, a: Term, b: Term) -> Term:
         context.step(max(count, 0) * max(len(items), 1))
         return Tuple(items * max(count, 0))
     if symbol == "+" and _is_string(a) and _is_string(b):
-        joined = text.concatenate(text.show(context, term) for term in (a, b))
-        context.step(sum(len(piece) for piece in joined.pieces) // 16)
-        return text.simplest(joined)
+        return text.simplest(text.concatenate(text.show(context, term) for term in (a, b)))
     if _is_string(a) or _is_string(b):
         raise Refusal(f"`{symbol}` can't work on a string here", "Use an f-string")
     return arithmetic.binary(context, symbol, a, b)

@@ -27,7 +27,7 @@ class Frame:
         self.source = source
         self.on_return = on_return
         self.caller = context.position if len(context.calls) > 1 else None
-        self.is_kernel = context.is_kernel and len(context.calls) == 1
+        self.is_kernel = context.is_kernel and len(context.calls) == 1 and not context.in_prelude
         self.loops: list[LoopExits] = []
         self.depth = 0  # of the expression that is being evaluated
 

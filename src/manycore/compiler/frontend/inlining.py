@@ -33,7 +33,6 @@ def run(context: Context, function: FunctionType, parameters: dict[str, Term]) -
     variables, position = context.variables, context.position
     context.variables = {name: storable(term) for name, term in parameters.items()}
     context.calls.append(function)
-    context.call_sites.append(position and (position.line, position.start, code))
     try:
 
         def body(on_return: control.Meeting) -> None:
@@ -42,7 +41,6 @@ def run(context: Context, function: FunctionType, parameters: dict[str, Term]) -
         result = control.block(context, body, (), f"what {code.co_name} returns")
     finally:
         context.calls.pop()
-        context.call_sites.pop()
     context.variables, context.position = variables, position
     return result
 

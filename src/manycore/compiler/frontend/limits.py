@@ -23,5 +23,16 @@ class Refusal(Exception):
         self.position = position
 
 
+def too_large() -> Refusal:
+    return Refusal(
+        f"the kernel is too large: over {MAX_STEPS:,} steps, with every helper inlined",
+        "Use a loop over a range in place of repeated calls or long tuples, or split the kernel",
+    )
+
+
+def no_random_numbers() -> Refusal:
+    return Refusal("kernels can't draw random numbers", "Pass an array of them")
+
+
 def whole_arrays(what: str) -> Refusal:
     return Refusal(f"{what}: kernels don't compute on whole arrays", "Loop over the elements, or index one as a[i]")

@@ -31,6 +31,7 @@ from manycore.compiler.frontend.terms import (
     is_number,
     unset,
 )
+from manycore.compiler.signature import constant_key
 
 Run = Callable[[Frame, Sequence[ast.stmt]], None]
 Statement = ast.For | ast.While
@@ -126,9 +127,10 @@ class _Repetition:
         self.one_round = one_round
         self.exits = [*exits, frame.on_return]
         self.surely_runs = isinstance(count, Static)
-        self.count = count and conversions.materialize(context, count).value
+        self.count = None if count is None else conversions.materialize(context, count).value
         frame.at(node.iter if isinstance(node, ast.For) else node.test)
         self.position = context.position
+        self.memory = context.loop.enter(node)
         self.start = len(context.births)
         self.known_buffers = len(context.outside.buffers)
 
@@ -144,7 +146,7 @@ class _Repetition:
 
     def emit(self) -> None:
         context = self.context
-        remembered = context.loop_types.setdefault((self.node, *context.call_sites), {})
+        remembered = self.memory.heads
         entry = tuple(self._types(context.variables.get(name)) for name in self.names.mentioned)
         hints = remembered.get(entry) or {}
         if entry not in remembered and len(remembered) >= _REMEMBERED_ENTRIES:
@@ -183,9 +185,10 @@ class _Repetition:
             self.context.fault(self.context.site(["unreachable"]))
         raise Diverted
 
-    def _types(self, term: Term | None) -> object:
+    @staticmethod
+    def _types(term: Term | None) -> object:
         return tuple(
-            self.context.kind(leaf) if is_number(leaf) else getattr(leaf, "kind", id(getattr(leaf, "value", None)))
+            constant_key(leaf.value) if isinstance(leaf, Static) else getattr(leaf, "kind", type(leaf))
             for leaf in leaves(term)
         )
 
@@ -219,7 +222,10 @@ class _Repetition:
             counter = Number(kinds.INT, (loop.counter,))
         context.variables = self.unchanged | heads
         ends = None
+        outer, context.loop = context.loop, self.memory
+        self.memory.met.clear()
         with context.inside(loop.body):
             self.one_round(counter)
             ends = {name: context.variables.get(name, UNSET) for name in heads}
+        context.loop = outer
         return loop, ends

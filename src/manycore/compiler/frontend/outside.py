@@ -12,7 +12,6 @@ from manycore.compiler import ir, signature
 from manycore.compiler.bindings import MISSING, Binding
 from manycore.compiler.frontend import kinds
 from manycore.compiler.frontend.limits import Refusal
-from manycore.compiler.frontend.prelude import rounding
 from manycore.compiler.frontend.terms import Number, Term, Tuple, View, i64, is_python_number
 from manycore.compiler.signature import ArgumentType, ArrayType, ConstantType, ScalarType, TupleType
 from manycore.errors import Error
@@ -52,6 +51,7 @@ class Outside:
         self.hidden: dict[Binding, tuple[ArgumentType, Term]] = {}
         self.hidden_numbers: set[ir.Value] = set()
         self.magnitudes: dict[ir.Value, int] = {}  # bounds that no operation shows, such as those of shapes
+        self._lifted: dict[tuple[Binding, bool], Term | None] = {}
         self._loaded: dict[tuple[int, ir.Type], ir.Value] = {}
 
     def has(self, feature: str) -> bool:
@@ -117,14 +117,6 @@ class Outside:
             context.births.update({value: -1} if value else {})
         return number
 
-    def narrow_argument(self, context: Context, value: ir.Value) -> Term | None:
-        """A float64 argument as a float32, on a device that can only see it as bits. None for anything else."""
-        if self.has("float64") or value.op is None or value.op.code != "argument":
-            return None
-        return context.expand(
-            rounding.double_bits_to_single, Number(kinds.UINT64, (self.word(value.op.detail, ir.U64),))
-        )
-
     def watch(self, context: Context, binding: Binding) -> Any:
         """What `binding` holds, which each launch will check."""
         value = binding.read()
@@ -132,14 +124,18 @@ class Outside:
 
     def read(self, context: Context, binding: Binding, name: str) -> Term | None:
         """What `binding` holds, as a constant or a hidden argument. None if it holds nothing."""
-        if binding in self.hidden:
+        if binding in self.hidden and not context.in_prelude:
             return self.hidden[binding][1]
+        key = binding, context.in_prelude  # the prelude neither watches nor rounds what it reads
+        if key in self._lifted:
+            return self._lifted[key]
         value = self.constants[binding] if binding in self.constants else binding.read()
-        is_dynamic = binding in self.dynamic and _can_travel(value)
+        is_dynamic = binding in self.dynamic and not context.in_prelude and _can_travel(value)
         if not is_dynamic and not any(is_array(leaf) for leaf in _leaves(context, value)):
             if not context.in_prelude:
                 self.constants[binding] = value
-            return None if value is MISSING else self.lift(context, value, name)
+            self._lifted[key] = None if value is MISSING else self.lift(context, value, name)
+            return self._lifted[key]
         type = _describe(value, name)
         term = self._fix_numbers(context, self.argument(context, type, name), binding, ())
         self.hidden[binding] = type, term
@@ -185,19 +181,30 @@ class Outside:
                 return binding
         return Binding({"<pinned>": array}, "<pinned>")
 
-    def is_hidden_constant(self, value: ir.Value) -> bool:
-        """Whether `value` might be a compile-time constant, had no number been made a hidden argument."""
-        pending, seen = [value] if self.hidden_numbers else [], set()
+    def derive(self, result: Term, operands: Sequence[Term]) -> None:
+        """Notes that `result` was computed from `operands` alone."""
+        if self.hidden_numbers and self.is_hidden_constant(*_parts(Tuple(tuple(operands)))):
+            self.hidden_numbers.update(_parts(result))
+
+    def is_hidden_constant(self, *values: ir.Value) -> bool:
+        """Whether `values` might be compile-time constants, had no number been made a hidden argument."""
+        pending, seen = list(values) if self.hidden_numbers else [], set()
         while pending:
             value = pending.pop()
             if value in seen or isinstance(value, ir.Const):
                 continue
             seen.add(value)
-            if value not in self.hidden_numbers and value.op is not None:
-                if value.op.code not in ir.opcodes.PURE or not value.op.operands:
+            if value not in self.hidden_numbers:
+                if value.op is None or value.op.code not in ir.opcodes.PURE or not value.op.operands:
                     return False
                 pending.extend(value.op.operands)
         return not self.hidden_numbers.isdisjoint(seen)
+
+
+def _parts(term: Term) -> Sequence[ir.Value]:
+    if isinstance(term, Tuple):
+        return [value for item in term.items for value in _parts(item)]
+    return term.parts if isinstance(term, Number) else ()
 
 
 def is_array(value: object) -> bool:

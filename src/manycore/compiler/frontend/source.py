@@ -15,6 +15,7 @@ import tokenize
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
+from itertools import pairwise
 from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
@@ -166,7 +167,7 @@ def _parse_file(text: str) -> tuple[dict[str, list[Definition]], list[str]]:
 def _class_name(code: CodeType) -> str:
     """The innermost class around the function, or ""."""
     names = code.co_qualname.split(".")
-    classes = [name for name, inner in zip(names, names[1:], strict=False) if "<locals>" not in (name, inner)]
+    classes = [name for name, inner in pairwise(names) if "<locals>" not in (name, inner)]
     return classes[-1] if classes and classes[-1].isidentifier() else ""
 
 

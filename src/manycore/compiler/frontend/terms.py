@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from manycore import dtypes
 from manycore.compiler import ir
+from manycore.compiler.frontend import limits
 from manycore.compiler.frontend.kinds import INT, Kind
 from manycore.compiler.frontend.limits import Refusal
 
@@ -64,6 +65,12 @@ class Number(Term):
 class Tuple(Term):
     items: tuple[Term, ...]
     cls: type = tuple
+    size: int = field(init=False)  # with all that it holds, which sharing can make huge in a few steps
+
+    def __post_init__(self) -> None:
+        self.size = 1 + sum(item.size if isinstance(item, Tuple) else 1 for item in self.items)
+        if self.size > limits.MAX_STEPS:
+            raise limits.too_large()
 
     def describe(self) -> str:
         return f"a tuple of {len(self.items)}" if self.cls is tuple else _with_article(self.cls.__name__)
@@ -180,7 +187,7 @@ UNSET = Unusable(None)
 
 @dataclass(eq=False, slots=True)
 class Partial(Term):
-    """A variable that holds `term` where `is_set`. Reading it elsewhere is a fault; if `strict`, any read is refused."""
+    """A variable that holds `term` where `is_set`. A read elsewhere is a fault; if `strict`, any read is refused."""
 
     term: Term | None
     is_set: ir.Value

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 
 from manycore.compiler import ir
 from manycore.compiler.frontend.context import Context
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.terms import Number, Static, Term, Text, Tuple
+
+_CHARACTERS_PER_STEP = 16
 
 
 def concatenate(texts: Iterable[Text | str]) -> Text:
@@ -22,7 +25,8 @@ def simplest(text: Text) -> Term:
 
 def show(context: Context, term: Term, conversion: str = "s", spec: str = "") -> Text:
     """`term` as the f-string field `{term!conversion:spec}` shows it. `conversion` may be empty."""
-    context.step()
+    context.step(len(term.pieces) if isinstance(term, Text) else 1)
+    context.step(sum(int(width[:12]) for width in re.findall("[1-9][0-9]*", spec)) // _CHARACTERS_PER_STEP)
     if "{" in spec or "}" in spec:
         raise Refusal("a format can't be padded with braces", "Pad with another character")
     template = "{" + (f"!{conversion}" if conversion else "") + (f":{spec}" if spec else "") + "}"
@@ -30,7 +34,9 @@ def show(context: Context, term: Term, conversion: str = "s", spec: str = "") ->
         _format(template, term.kind.python_type(0), term)
         return Text(((term, template),))
     if isinstance(term, Static):
-        return Text((_format(template, term.value, term),))
+        shown = _format(template, term.value, term)
+        context.step(len(shown) // _CHARACTERS_PER_STEP)
+        return Text((shown,))
     if isinstance(term, Text) and conversion in ("", "s") and not spec:
         return term
     if isinstance(term, Tuple) and not spec:

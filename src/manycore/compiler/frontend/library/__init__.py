@@ -16,16 +16,14 @@ from manycore.compiler.frontend.context import Context
 from manycore.compiler.frontend.frame import storable
 from manycore.compiler.frontend.library import builtins, groups, math_module, numpy_module, ufuncs
 from manycore.compiler.frontend.library.registry import HANDLERS, Handler
-from manycore.compiler.frontend.limits import Refusal, whole_arrays
+from manycore.compiler.frontend.limits import Refusal, no_random_numbers, whole_arrays
 from manycore.compiler.frontend.terms import NONE, Failure, Method, Static, Term, Text, Tuple
 
 __all__ = ["builtins", "call", "groups", "math_module", "numpy_module", "ufuncs"]
 
 _LIBRARIES = frozenset({"numpy", "math", "cmath", "builtins", "random", "time", "scipy", "ml_dtypes"})
-_ARRAY_MAKERS = frozenset(
-    ["array", "asarray", "zeros", "ones", "empty", "full", "eye", "identity", "arange", "zeros_like", "ones_like", "empty_like", "full_like"]
-)
-_OF_ARRAYS = frozenset(["dot", "cross", "outer", "trace", "norm", "det", "inv", "matmul", "sum", "prod", "mean", "min", "max", "any", "all", "sort"])
+_ARRAY_MAKERS = frozenset({"array", "asarray", "zeros", "ones", "empty", "full", "eye", "identity", "arange"})
+_OF_ARRAYS = frozenset({"dot", "cross", "outer", "trace", "norm", "det", "inv", "matmul", "sum", "mean", "min", "max"})
 
 
 def call(context: Context, callee: Term, arguments: Sequence[Term], keywords: dict[str, Term]) -> Term:
@@ -90,12 +88,12 @@ def _is_from_library(function: object) -> bool:
 
 def _unavailable(function: object, name: str) -> Refusal:
     package = _package(function)
-    if package == "numpy" and name in _ARRAY_MAKERS:
+    if package == "numpy" and name.removesuffix("_like") in _ARRAY_MAKERS:
         return Refusal(f"kernels can't make an array with np.{name}", "Use mc.local(shape, dtype), or a tuple")
     if package == "numpy" and name in _OF_ARRAYS:
         return whole_arrays(f"NumPy's {name}() isn't available")
     if "random" in str(getattr(function, "__module__", "")) or "Random" in str(getattr(function, "__qualname__", "")):
-        return Refusal("kernels can't draw random numbers", "Pass an array of them")
+        return no_random_numbers()
     if isinstance(getattr(function, "function", None), FunctionType):
         return Refusal("a kernel can't launch a kernel", "Move the shared code to a plain function, and call that")
     return Refusal(

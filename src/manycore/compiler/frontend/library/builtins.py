@@ -148,7 +148,8 @@ def _sum(context: Context, items: Term, /, start: Term = _ZERO) -> Term:
 def _quantifier(name: str, code: str) -> Callable[..., Term]:
     def handler(context: Context, items: Term, /) -> Term:
         truths = (operands.truth(context, term) for term in _sequence(context, items, f"{name}()"))
-        return reduce(partial(operands.combine, context, code), truths, Static(code == "and"))
+        if_empty: Term = Static(code == "and")
+        return reduce(partial(operands.combine, context, code), truths, if_empty)
 
     return handler
 
@@ -207,6 +208,7 @@ def round_to_digits(context: Context, x: Term, ndigits: Term) -> Term:
         raise Refusal(f"a kernel rounds {kind} to at most {limit} digits either way", "Ask for fewer")
     is_within = conversions.materialize(context, comparisons.compare(context, "<=", size, Static(limit)))
     context.check(is_within.value, f"a kernel rounds {kind} to at most {limit} digits either way")
+    function: Callable[..., object]
     if kind is kinds.INT:
         function, working = integers.round_to_digits, kind
     elif kind is kinds.FLOAT:
@@ -244,13 +246,13 @@ def _zip(context: Context, first: Term, /, *others: Term, strict: Term = FALSE) 
     inners = [iteration.iterate(context, term) for term in (first, *others)]
     count = reduce(partial(extreme, context, "min"), (inner.count for inner in inners))
     unroll = min((inner.unroll for inner in inners if inner.unroll is not None), default=None)
-    finish = None
+    finish = [check for inner in inners for check in inner.finish]
     if operands.constant(operands.truth(context, strict), "`strict`"):
         longest = reduce(partial(extreme, context, "max"), (inner.count for inner in inners))
         is_even = comparisons.compare(context, "<=", longest, extreme(context, "max", count, _ZERO))
-        finish = partial(context.check, conversions.materialize(context, is_even).value, "zip() got unequal lengths")
-    finishers = (*(step for inner in inners for step in inner.finish), *filter(None, [finish]))
-    return Iteration(count, lambda k: Tuple(tuple(inner.item(k) for inner in inners)), unroll, finishers)
+        holds = conversions.materialize(context, is_even).value
+        finish.append(partial(context.check, holds, "zip() got unequal lengths"))
+    return Iteration(count, lambda k: Tuple(tuple(inner.item(k) for inner in inners)), unroll, tuple(finish))
 
 
 @handles(reversed)

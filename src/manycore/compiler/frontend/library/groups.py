@@ -41,8 +41,9 @@ def _register_position(name: str) -> None:
             raise Refusal(f"mc.{name} has no axis {number}", "A grid's axes are 0, 1 and 2")
         if number >= rank:
             assert context.position is not None
+            axes = "1 axis" if rank == 1 else f"{rank} axes"
             raise LaunchError(
-                f"the kernel asks for mc.{name}({number}), and the grid has only {rank} ax{'i' if rank == 1 else 'e'}s. "
+                f"the kernel asks for mc.{name}({number}), and the grid has only {axes}. "
                 f"Launch it with a grid of {number + 1} numbers\n{context.position.traceback()}"
             )
         return _position(context, name, 3 - rank + number)

@@ -106,12 +106,12 @@ def exp(z: Any) -> Any:
 
 
 def log(z: Any) -> Any:
-    large, small = max(abs(z.real), abs(z.imag)), min(abs(z.real), abs(z.imag))
+    large, small = np.maximum(abs(z.real), abs(z.imag)), min(abs(z.real), abs(z.imag))
     angle = math.atan2(z.imag, z.real)
     if 0.7 < large < 1.5:  # near the unit circle, where the logarithm of the size would cancel
         first, second = large * large, small * small
         lost = fma(large, large, -first) + fma(small, small, -second)
-        return _like(z, 0.5 * math.log1p(first - 1 + second + lost) if small == small else small, angle)
+        return _like(z, 0.5 * math.log1p(first - 1 + second + lost), angle)
     tiny = np.finfo(large.dtype).smallest_normal
     twos = 64 if large < tiny else -2 if large > 1 / tiny else 0
     scale = 2.0**64 if twos > 0 else 0.25 if twos < 0 else large.dtype.type(1)

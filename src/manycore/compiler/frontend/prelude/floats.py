@@ -136,10 +136,9 @@ def ldexp(x: Any, exponent: int) -> Any:
 def next_half(a: Any, b: Any) -> Any:
     """`nextafter` of 16-bit floats."""
     bits = bitcast(a, np.uint16)
+    bits = bits + 1 if (a < b) == (a > 0) else bits - 1
     if a == 0:
         bits = (bitcast(b, np.uint16) & 0x8000) | 1
-    else:
-        bits = bits + 1 if (a < b) == (a > 0) else bits - 1
     return a + b if (a != a) | (b != b) else b if a == b else bitcast(bits, a.dtype)
 
 

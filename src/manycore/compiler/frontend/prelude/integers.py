@@ -87,14 +87,22 @@ def bit_length(n: Any) -> int:
     return int(n.bit_count())
 
 
-def true_divide(a: int, b: int) -> float:
-    """The exact quotient, rounded once."""
-    if (_unsigned(a + 2**53) | _unsigned(b + 2**53)) < 2**54 or a == 0 or b == 0:
-        return float(a) / float(b)
+def true_divide(a: int, b: int, doubtful: tuple[int, ...]) -> float:
+    """The exact quotient, rounded once. `doubtful` are those of the two that a float might not hold."""
+    is_huge = False
+    for n in doubtful:
+        is_huge |= (n < -(2**53)) | (n > 2**53)
+    quotient = float(a) / float(b)
+    if is_huge and a != 0 and b != 0:
+        quotient = _long_division(a, b)
+    return quotient
+
+
+def _long_division(a: int, b: int) -> float:
     divisor = _unsigned(abs(b))
     quotient, remainder = divmod(_unsigned(abs(a)), divisor)
     scale = 1.0
-    while quotient < 2**55:  # long division, until there are spare bits for the rounding
+    while quotient < 2**55:  # until there are spare bits for the rounding
         remainder += remainder
         fits = remainder >= divisor
         quotient = quotient + quotient + np.uint64(fits)
@@ -111,7 +119,7 @@ def excess(n: int, x: Any) -> Any:
     return if_equal if near == x else near - x
 
 
-def round_to_digits(n: int, digits: int) -> int:
+def round_to_digits(n: int, digits: int) -> Any:
     unit = _POWERS_OF_TEN[max(-digits, 0)]
     quotient, remainder = divmod(n, unit)
     return (quotient + (2 * remainder + (quotient & 1) > unit)) * unit

@@ -46,19 +46,3 @@ def python_int_to_single(n: int) -> Any:
     is_odd = (size & (dropped + 1)) != 0
     near = np.float32((size + (dropped >> 1) + np.uint64(is_odd & (dropped != 0))) & ~dropped)
     return -near if n < 0 else near
-
-
-def double_bits_to_single(bits: Any) -> Any:
-    """The float32 nearest to the float64 that has these bits, for a device without float64."""
-    sign = np.uint32(bits >> 32) & 0x80000000
-    exponent = int((bits >> 52) & 0x7FF) - 1023 + 127
-    fraction = bits & (2**52 - 1)
-    if exponent >= 255:
-        is_nan = (exponent == 2047 - 1023 + 127) & (fraction != 0)
-        return bitcast(sign | (0x7FC00000 if is_nan else 0x7F800000), np.float32)
-    significand = fraction | 2**52
-    dropped = np.uint64(min(29 + max(1 - exponent, 0), 60))
-    half = np.uint64(1) << (dropped - 1)
-    kept = (significand + (half - 1) + ((significand >> dropped) & 1)) >> dropped
-    # The leading bit of `kept` adds one to the exponent, and so does a carry out of the rounding.
-    return bitcast(sign | (np.uint32(max(exponent - 1, 0) << 23) + np.uint32(kept)), np.float32)

@@ -1,0 +1,128 @@
+"""Rewrites a kernel for a device that lacks float64.
+
+Python's arithmetic on arguments, shapes and constants is done on the bits instead, with the same results. Any other
+float64 is refused, since it would be far too slow that way.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+
+from manycore.compiler import ir
+from manycore.compiler.frontend import conversions, kinds
+from manycore.compiler.frontend.context import Context
+from manycore.compiler.frontend.limits import Refusal
+from manycore.compiler.frontend.prelude import doubles
+from manycore.compiler.frontend.terms import Number, Static, Term
+
+_SAME_NAME = ("add", "sub", "mul", "div", "neg", "sqrt", "copysign", "eq", "ne", "lt", "le")
+_ON_BITS: dict[str, Callable[..., object]] = {
+    **{code: getattr(doubles, code) for code in (*_SAME_NAME, "rint", "trunc", "floor", "ceil", "saturate")},
+    "abs": doubles.size,
+}
+_ONLY_MOVES = frozenset({"argument", "select", "bitcast", "check", "print"})
+
+
+def rewrite(context: Context, body: ir.Block) -> None:
+    of_items = _of_items(body)
+    chosen = [op for op in ir.operations(body) if any(value.type is ir.F64 for value in _values(op))]
+    for op in chosen:
+        is_known = op.code in _ON_BITS or op.code in _ONLY_MOVES or op.code == "cast"
+        if not is_known or any(value.type is ir.F64 and value in of_items for value in _values(op)):
+            raise Refusal(
+                "this computes in float64, which the device lacks",
+                "Use float32 arrays and @mc.kernel(float32=True), or cast with np.float32(...)",
+                op.position,
+            )
+    computing = {op: _step(op) for op in chosen if op.code not in _ONLY_MOVES}
+    nodes = list(ir.walk(body))
+    for node in nodes:
+        _retype(node)
+    for region in (region for node in nodes if not isinstance(node, ir.Op) for region in node.regions):
+        old, region.nodes = region.nodes, []
+        with context.inside(region, nests=False):
+            for node in old:
+                if isinstance(node, ir.Op) and node in computing:
+                    _expand(context, node, computing[node])
+                else:
+                    region.nodes.append(node)
+
+
+def _values(op: ir.Op) -> Sequence[ir.Value]:
+    return (*op.operands, op.result) if op.result else op.operands
+
+
+def _of_items(body: ir.Block) -> set[ir.Value]:
+    """The values that are computed from positions, memory or loop counters."""
+    found: set[ir.Value] = set()
+    flows: list[tuple[ir.Value, ir.Value]] = []
+    for node in ir.walk(body):
+        if isinstance(node, ir.Loop):
+            found.update(filter(None, [node.counter]))
+            flows += [
+                *zip(node.initial, node.parameters, strict=True),
+                *zip(node.parameters, node.results, strict=False),
+            ]
+        elif isinstance(node, ir.Op) and node.result:
+            flows += [(operand, node.result) for operand in node.operands]
+            if node.code.endswith("_id") or node.code in ir.opcodes.MEMORY or node.code in ir.opcodes.GROUP:
+                found.add(node.result)
+    for exit in ir.exits(body):
+        targets = exit.target.parameters if isinstance(exit.target, ir.Loop) else exit.target.results
+        flows += zip(exit.values, targets, strict=True)
+    users: dict[ir.Value, list[ir.Value]] = {}
+    for source, target in flows:
+        users.setdefault(source, []).append(target)
+    pending = list(found)
+    while pending:
+        fresh = [user for user in users.get(pending.pop(), ()) if user not in found]
+        found.update(fresh)
+        pending += fresh
+    return found
+
+
+def _step(op: ir.Op) -> Callable[..., object]:
+    if op.code != "cast":
+        return _ON_BITS[op.code]
+    return doubles.to_single if op.operands[0].type is ir.F64 else doubles.from_number
+
+
+def _as_bits(values: Iterable[ir.Value]) -> tuple[ir.Value, ...]:
+    retyped = []
+    for value in values:
+        if value.type is ir.F64 and isinstance(value, ir.Const):
+            value = ir.Const(ir.U64, int(np.float64(value.number).view(np.uint64)))
+        elif value.type is ir.F64:
+            value.type = ir.U64
+        retyped.append(value)
+    return tuple(retyped)
+
+
+def _retype(node: ir.Node) -> None:
+    if isinstance(node, ir.Op):
+        node.operands = _as_bits(node.operands)
+        _as_bits(_values(node))
+        if node.code == "bitcast" and node.result and node.result.type is node.operands[0].type:
+            node.code, node.operands = "or", node.operands * 2
+        return
+    _as_bits(node.results)
+    if isinstance(node, ir.Loop):
+        node.initial, node.parameters = _as_bits(node.initial), _as_bits(node.parameters)
+    for region in node.regions:
+        if region.exit:
+            region.exit.values = _as_bits(region.exit.values)
+
+
+def _expand(context: Context, op: ir.Op, step: Callable[..., object]) -> None:
+    assert op.result is not None
+    context.position = op.position
+    terms: list[Term] = [Number(kinds.kind_of(value.type.dtype), (value,)) for value in op.operands]
+    if op.code == "saturate":
+        terms.append(Static(op.result.type.dtype.type))
+    value = conversions.materialize(context, context.expand(step, *terms)).value
+    # A copy, since later operations name `op.result`.
+    context.region.nodes.append(
+        ir.Op("select", (ir.Const(ir.BOOL, True), value, value), op.result, position=op.position)
+    )

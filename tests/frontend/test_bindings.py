@@ -1,0 +1,159 @@
+"""What a kernel reads from outside itself is a watched constant or a hidden argument."""
+
+import enum
+import types
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+
+import manycore as mc
+from manycore import lang
+from manycore.compiler.bindings import Binding
+
+from .support import load, translate
+
+
+def launcher(function):
+    kernel = mc.kernel(function)
+
+    def launch():
+        out = np.zeros(1)
+        kernel(out, grid=1, device="cpu")
+        return out[0]
+
+    return launch
+
+
+def test_every_kind_of_change_is_seen(tmp_path):
+    module = load(
+        tmp_path,
+        """
+        import types
+        SCALE, TABLE = 1, np.array([0.0])
+        library, settings = types.ModuleType("library"), types.SimpleNamespace(gain=0)
+        library.OFFSET = 0
+        def helper(x, by=0, *, plus=0): return x + by + plus
+        def other(x, by=0, *, plus=0): return x + by + plus + 1000
+        def kernel(out): out[0] = helper(abs(SCALE) + library.OFFSET + settings.gain + TABLE[0])
+        """,
+    )
+    launch = launcher(module.kernel)
+    total = 1
+    assert launch() == total
+    for holder, name, value, gain in [
+        (module, "SCALE", -3, 2),
+        (module, "TABLE", np.array([10], np.int8), 10),
+        (module.library, "OFFSET", 20, 20),
+        (module.settings, "gain", 0.5, 0.5),
+        (module.helper, "__defaults__", (100,), 100),
+        (module.helper, "__kwdefaults__", {"plus": 200}, 200),
+        (module.helper, "__code__", module.other.__code__, 1000),
+        (module, "abs", float, -6),
+    ]:
+        setattr(holder, name, value)
+        total += gain
+        assert launch() == total, name
+
+
+class Table(NamedTuple):
+    size: int
+    values: np.ndarray
+
+
+def test_a_tuple_with_an_array_keeps_its_numbers_constant():
+    table = Table(2, np.array([5.0]))
+
+    def kernel(out):
+        out[0] = len(mc.local(table.size, np.int8)) + table.values[0]
+
+    launch = launcher(kernel)
+    for size in range(1, 6):
+        table = Table(size, np.array([10.0 * size]))
+        assert launch() == 11 * size
+
+
+def test_an_array_as_a_default():
+    weights = np.array([2.0])
+
+    def weigh(x, by=weights):
+        return x * by[0]
+
+    def kernel(out):
+        out[0] = weigh(3) + weigh(4)
+
+    launch = launcher(kernel)
+    assert launch() == 14
+    weights[0] = 1
+    assert launch() == 7
+    assert len(translate(kernel, np.zeros(1)).hidden) == 1
+
+
+def hidden_names(tmp_path, body, **values):
+    module = load(tmp_path, f"def kernel(a):\n {body}")
+    vars(module).update(values)
+    dynamic = [Binding(vars(module), name) for name in values]
+    return [binding.name for binding, _ in translate(module.kernel, np.zeros(1, np.float32), dynamic=dynamic).hidden]
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("a[0] = N * X", ["N", "X"]),
+        ("for k in range(N): a[0] += X", ["N", "X"]),
+        ("if N > 2: a[0] = X", ["N", "X"]),
+        ("a[0] = mc.local(N, float)[0] + X", ["X"]),
+        # As a constant, N picks one type. At run time the two would promote.
+        ("a[0] = (a[0] if N > 2 else np.float64(1)) / X", ["X"]),
+        ("a[0] = (a[0] if N > 2 and X % 2 < 1 else np.float64(1)) / 3", []),
+        ("a[0] = (a[0], np.float64(X))[N - 3] / 3", ["X"]),
+        ("a[0] = X * 2 ** -N", ["X"]),
+    ],
+)
+def test_which_numbers_become_hidden_arguments(tmp_path, body, expected):
+    assert hidden_names(tmp_path, body, N=3, X=0.5) == expected
+
+
+def test_an_int_beyond_64_bits_stays_constant(tmp_path):
+    assert hidden_names(tmp_path, "a[0] = N", N=2**70) == []
+
+
+def test_a_constant_branch_is_not_typed():
+    class Mode(enum.Enum):
+        FAST, SLOW = 1, 2
+
+    mode, options = Mode.FAST, types.SimpleNamespace(name="plain", extra=None)
+
+    def kernel(out):
+        if mode is Mode.SLOW or options.name not in ("plain", "simple") or options.extra is not None:
+            out[0] = open(out)  # noqa: SIM115
+        out[0] = mode.value
+
+    assert launcher(kernel)() == 1
+
+
+def test_annotations_of_parameters():
+    def kernel(a: mc.Const[int], b: "mc.Array[np.float32, 2]", c: "mc.Const[Unknown]", d: "Unknown", e: mc.Const): ...  # noqa: F821
+
+    assert lang.parameter_annotations(kernel) == {
+        "a": lang.ConstAnnotation(int),
+        "b": lang.ArrayAnnotation(np.float32, (None, None)),
+        "c": lang.ConstAnnotation(),
+        "e": lang.ConstAnnotation(),
+    }
+
+
+@pytest.mark.parametrize(
+    ("written", "words"),
+    [
+        ("mc.Array[str]", "element type"),
+        ("mc.Array[int, -1]", "a rank"),
+        ("mc.Array[Unknown, 1]", "can't be evaluated"),
+    ],
+)
+def test_bad_annotations(written, words):
+    def kernel(a): ...
+
+    kernel.__annotations__["a"] = written
+    with pytest.raises(mc.CompileError, match=words):
+        lang.parameter_annotations(kernel)

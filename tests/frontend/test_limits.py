@@ -1,0 +1,106 @@
+"""Past a limit a kernel is refused; below it, the work grows with the kernel."""
+
+import numpy as np
+import pytest
+
+import manycore as mc
+from manycore.compiler import ir
+from manycore.compiler.frontend import limits
+
+from .support import agrees, load, translate
+
+
+def depth(node):
+    inner = [child for region in getattr(node, "regions", ()) for child in region.nodes]
+    return 0 if isinstance(node, ir.Op) else 1 + max(map(depth, inner), default=0)
+
+
+def nested(headers, innermost):
+    lines = [" " * (level + 1) + header for level, header in enumerate([*headers, innermost])]
+    return "def kernel(a, n):\n" + "\n".join(lines) + "\n"
+
+
+def test_doubling_helpers_are_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_STEPS", 5000)
+    helpers = "".join(f"def f{n}(x): return f{n - 1}(x) + f{n - 1}(x)\n" for n in range(1, 30))
+    module = load(tmp_path, f"def f0(x): return x\n{helpers}def kernel(a): a[0] = f29(a[0])")
+    with pytest.raises(mc.CompileError, match="too large"):
+        translate(module.kernel, np.zeros(1))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "t = (n,) * 10**12",
+        "t = tuple(range(10**12))",
+        "t = (n,)\n for _ in (0,) * 60: t += t",
+        "t = 'ab'\n for _ in (0,) * 60: t += t",
+        "t = n\n for _ in (0,) * 60: t = (t, t)\n for _ in range(n): t = t",
+        "t = n\n for _ in (0,) * 60: t = (t, t)\n for _ in range(n): a[0] = len(t)\n print(t)",
+        "t = 1\n for _ in (0,) * 60: t = (t, t)\n a[0] = t == t",
+        "t = 1\n for _ in (0,) * 60: t = (t, t)\n mc.local(1, t)",
+        "print(f'{1:99999999999}')",
+    ],
+)
+def test_huge_values_are_refused(tmp_path, monkeypatch, body):
+    monkeypatch.setattr(limits, "MAX_STEPS", 5000)
+    with pytest.raises(mc.CompileError, match="too large"):
+        translate(load(tmp_path, f"def kernel(a, n):\n {body}").kernel, np.zeros(1), 1)
+
+
+def test_deep_calls_are_refused(tmp_path):
+    helpers = "".join(f"def f{n}(x): return 1 + f{n - 1}(x)\n" for n in range(1, 40))
+    module = load(tmp_path, f"def f0(x): return x\n{helpers}def deep(a): f39(a[0])\ndef fine(a): f30(a[0])")
+    translate(module.fine, np.zeros(1))
+    with pytest.raises(mc.CompileError, match="nested over 32 deep"):
+        translate(module.deep, np.zeros(1))
+
+
+def test_deep_branches_are_refused(tmp_path):
+    def branches(count):
+        return load(tmp_path, nested([f"if n > {level}:" for level in range(count)], "a[0] = 1")).kernel
+
+    assert depth(translate(branches(limits.MAX_NESTING), np.zeros(1), 1).program.body) < 100
+    with pytest.raises(mc.CompileError, match="nested over"):
+        translate(branches(limits.MAX_NESTING + 1), np.zeros(1), 1)
+
+
+def test_deep_expressions_are_refused(tmp_path):
+    def negations(count):
+        return load(tmp_path, f"def kernel(a): a[0] = {'-' * count}a[0]").kernel
+
+    translate(negations(90), np.zeros(1))
+    with pytest.raises(mc.CompileError, match="nested over 100 deep"):
+        translate(negations(150), np.zeros(1))
+
+
+def test_limits_that_multiply_give_no_recursion_error(tmp_path):
+    helpers = "".join(f"def f{n}(x): return {'-' * 90}f{n - 1}(x)\n" for n in range(1, 30))
+    module = load(tmp_path, f"def f0(x): return x\n{helpers}def kernel(a): f29(a[0])")
+    with pytest.raises(mc.CompileError, match="nested too deeply"):
+        translate(module.kernel, np.zeros(1))
+
+
+def test_long_flat_code_is_fine(tmp_path):
+    cases = "".join(f" elif i == {n}: v = {n}.5\n" for n in range(1, 120))
+    total, every = " + ".join(["i"] * 400), " and ".join(f"i != {n}" for n in range(3, 120))
+    text = f"def kernel(a):\n i = mc.global_id(0)\n if i == 0: v = 7\n{cases} else: v = -1\n"
+    text += f" a[i] = v + {total} + ({every})"
+    kernel = load(tmp_path, text).kernel
+    assert depth(translate(kernel, np.zeros(1)).program.body) < 5
+    agrees(kernel, np.zeros(130), grid=130)
+
+
+@pytest.mark.parametrize("shape", ["one total", "a total for each level"])
+def test_retyping_nested_loops_is_not_exponential(tmp_path, monkeypatch, shape):
+    monkeypatch.setattr(limits, "MAX_STEPS", 150_000)  # 2**18 passes would take millions
+    lines = ["def kernel(a, n):"]
+    names = ["t" if shape == "one total" else f"t{level}" for level in range(18)]
+    for level, name in enumerate(names):
+        lines += [f"{' ' * (level + 1)}{name} = 0.0"] * (level == 0 or name != "t")
+        lines += [f"{' ' * (level + 1)}for k{level} in range(n):"]
+    lines += [" " * 19 + f"a[1] = {' + '.join(names)}"]
+    lines += [f"{' ' * (level + 2)}{name} += a[0]" for level, name in reversed(list(enumerate(names)))]
+    program = translate(load(tmp_path, "\n".join(lines)).kernel, np.zeros(2, np.float32), 1).program
+    loops = [node for node in ir.walk(program.body) if isinstance(node, ir.Loop)]
+    assert [[value.type for value in loop.parameters] for loop in loops] == [[ir.F32]] * 18
