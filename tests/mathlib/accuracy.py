@@ -22,6 +22,7 @@ BOUNDS = {
     **dict.fromkeys(["erf", "erfc", "gamma", "lgamma", "pow"], 16),
 }
 FAST_BOUND = 16
+LOOSE_EDGES = ("exp", "exp2", "expm1", "hypot")  # under fastmath, these are right only for ordinary numbers
 
 _EXACT = {
     "exp2": lambda x: 2**x,
@@ -63,13 +64,13 @@ class Reference:
                     self.correction[n] = (truth - float(self.wide[n])) / float(self.ulp[n])
 
     def errors(self, results, fast=False):
-        """In ULP; infinite where a special value or a sign is wrong. `fast` excuses all but ordinary numbers."""
+        """In ULP; infinite where a special value or a sign is wrong."""
         with np.errstate(all="ignore"):
             errors = abs((results - self.wide) / self.ulp - self.correction)
         errors[np.isnan(errors) | (np.signbit(results) != np.signbit(self.wide))] = np.inf
         errors[np.isinf(self.rounded) & (results == self.rounded)] = 0
         errors[np.isnan(self.wide) & np.isnan(results)] = 0
-        if fast:
+        if fast and self.name in LOOSE_EDGES:
             # Ordinary numbers can be squared. The results of exponentials and powers count almost to the ends.
             info = np.finfo(results.dtype)
             limit = np.sqrt(info.max) / 4

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from manycore.compiler import frontend, ir, mathlib
+from manycore.compiler.mathlib.constants import float32
 
 from . import accuracy
 
@@ -51,6 +52,13 @@ def test_everything_holds_without_fused_multiply_add():
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", str(tests)]
     run = subprocess.run(command, env={**os.environ, "MANYCORE_CPU_FEATURES": "sse4"}, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout[-4000:]
+
+
+def test_the_float32_constants_are_what_the_script_derives():
+    program = "from derive_constants import Format, module; print(*module(Format('float32')), sep='\\n')"
+    tools = Path(__file__).parents[2] / "tools"
+    derived = subprocess.run([sys.executable, "-c", program], cwd=tools, capture_output=True, text=True, check=True)
+    assert derived.stdout == Path(float32.__file__).read_text()
 
 
 @pytest.mark.parametrize(

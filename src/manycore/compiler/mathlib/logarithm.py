@@ -20,7 +20,8 @@ from manycore.lang import bitcast
 
 def log(x: Real, fast: bool = False) -> Real:
     k, u = split(x)
-    return _join(k, u, fast)
+    a, b = _tail_factors(u, fast)
+    return mul_add(k, format_of(x).LN2, mul_add(a, b, u))
 
 
 def log2(x: Real, fast: bool = False) -> Real:
@@ -48,7 +49,9 @@ def log1p(x: Real, fast: bool = False) -> Real:
     # u = x / 2**k + (1 / 2**k - 1) keeps the digits of x that 1 + x lost. 4 / 2**k is normal for every k.
     four_over_power = from_bits(to_bits(f.Float(4)) - shift)
     u = from_bits(to_bits(x) - shift) + mul_add(four_over_power, 0.25, -1.0)
-    result = x if x == 0 else _join(k, u, fast)
+    a, b = _tail_factors(u, fast)
+    high, low = f.LN2_PARTS  # u is rounded here, which leaves no room for the error of a rounded log(2)
+    result = x if x == 0 else mul_add(k, high, u + mul_add(a, b, k * low))
     if not _is_positive_normal(whole):
         result, _ = split(whole)
     return result
@@ -124,8 +127,3 @@ def _tail_factors(u: Real, fast: bool) -> tuple[Real, Real]:
     s = u / (2.0 + u)
     z = s * s
     return s, mul_add(z, polynomial(z, coefficients), -u)
-
-
-def _join(k: Real, u: Real, fast: bool) -> Real:
-    a, b = _tail_factors(u, fast)
-    return mul_add(k, format_of(u).LN2, mul_add(a, b, u))

@@ -53,9 +53,9 @@ def cbrt(x: Real) -> Real:
 def hypot(x: Real, y: Real, fast: bool = False) -> Real:
     f = format_of(x)
     squares = mul_add(x, x, y * y)
-    if fast:
-        return sqrt(squares)
     result = sqrt(squares)
+    if fast:
+        return result
     if not (squares >= f.TINY * 2.0**f.MANTISSA_BITS) & (squares < math.inf):
         stretch = 2.0 ** (3 * (f.BIAS + 1) // 4)
         factor = f.Float(stretch) if squares < 1 else f.Float(1 / stretch)
