@@ -4,6 +4,7 @@ import enum
 import types
 from typing import NamedTuple
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -157,3 +158,13 @@ def test_bad_annotations(written, words):
     kernel.__annotations__["a"] = written
     with pytest.raises(mc.CompileError, match=words):
         lang.parameter_annotations(kernel)
+
+
+def test_slices_ranges_and_limits_as_constants():
+    inner, odd = slice(1, -1), range(1, 8, 2)
+
+    def kernel(out):
+        for k in odd:
+            out[0] += k * len(mc.local(5, int)[inner]) + float(ml_dtypes.finfo(ml_dtypes.bfloat16).eps)
+
+    assert launcher(kernel)() == 16 * 3 + 4 / 128

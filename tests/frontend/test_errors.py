@@ -160,6 +160,7 @@ CASES = [
     ("random.random()", "random.random()", "random numbers"),
     ("np.random.rand()", "np.random.rand()", "random numbers"),
     ("mc.rand(1, i)", "mc.rand", "random numbers"),
+    ("print(BOX)", "print(BOX)", "a Box can't be shown"),
     ("print(a)", "print(a)", "one by one"),
     ("print(f'{x:d}')", "f'{x:d}'", "doesn't suit a float"),
     ("print(f'{x:{n}}')", "f'{x:{n}}'", "a format must be known at compile time"),

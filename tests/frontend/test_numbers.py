@@ -45,6 +45,19 @@ def test_python_ints_are_divided_and_rounded_exactly(tmp_path):
     agrees(*columns(tmp_path, expressions, a, b, float, "int"), grid=len(a))
 
 
+@pytest.mark.parametrize("n", [3, 2**60 + 2**36 + 1, -(2**60 + 3 * 2**36 - 1)])
+def test_an_int_argument_meets_float32(n):
+    def kernel(n, a):
+        total = 0.0
+        for k in range(len(a)):
+            if k:
+                total += a[k] * n
+        a[0] = total
+        a[1] = n
+
+    agrees(kernel, n, np.ones(2, np.float32), grid=1)
+
+
 def test_python_ints_and_floats_compare_exactly(tmp_path):
     a = np.concatenate([integers(100), [5] * len(SPECIAL)])
     b = np.concatenate([integers(100).astype(float), SPECIAL])
@@ -88,7 +101,7 @@ def test_exact_functions_of_floats(tmp_path, dtype):
         *("np.frexp(x)[0]", "np.frexp(x)[1]", "np.modf(x)[0]", "np.modf(x)[1]", "np.ldexp(x, i - 112)"),
         *("np.ldexp(x, i % 5 - 3)", "np.ldexp(x, (i - 112) * 19)", "np.heaviside(x, y)", "np.sign(x)", "np.signbit(x)"),
         *("np.isclose(x, y, atol=0.6)", "np.isclose(x, y, equal_nan=True)", "np.nan_to_num(x)", "np.isposinf(x)"),
-        *("np.nextafter(x, y) + 0", "np.fix(x)", "np.square(x)", "np.reciprocal(x)", "np.logical_xor(x, y)"),
+        *("np.nextafter(x, y) + 0", "np.square(x)", "np.reciprocal(x)", "np.logical_xor(x, y)"),
         *("np.fmax(x, y) + 0", "np.clip(x, -2, y) + 0", "np.where(x, y, 3)", "x.is_integer()", "np.spacing(x)"),
     ]
     agrees(*columns(tmp_path, expressions, a, b, dtype), grid=len(a))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import enum
 import math
 import operator
 from collections.abc import Callable
@@ -17,11 +16,10 @@ from manycore.compiler.frontend.kinds import Kind
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.magnitudes import magnitude
 from manycore.compiler.frontend.prelude import integers
-from manycore.compiler.frontend.terms import FALSE, Number, Range, Static, Term, Tuple, View, is_number
+from manycore.compiler.frontend.terms import FALSE, UNCHANGING, Number, Range, Static, Term, Tuple, View, is_number
 
 _CODES = {"==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "lt", ">=": "le"}
 _PYTHON: dict[str, Callable[[Any, Any], Any]] = {code: getattr(operator, code) for code in _CODES.values()}
-_UNCHANGING = (str, bytes, type, np.dtype, enum.Enum, type(None))
 
 
 def compare(context: Context, symbol: str, a: Term, b: Term) -> Term:
@@ -85,7 +83,7 @@ def _of_objects(symbol: str, a: Term, b: Term) -> Term:
 
 
 def _compares_steadily(value: object) -> bool:
-    return isinstance(value, _UNCHANGING) or type(value).__eq__ is object.__eq__ or callable(value)
+    return isinstance(value, UNCHANGING) or type(value).__eq__ is object.__eq__ or callable(value)
 
 
 def _of_tuples(context: Context, code: str, a: Tuple, b: Tuple) -> Term:

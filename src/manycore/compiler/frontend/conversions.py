@@ -147,8 +147,19 @@ def _convert_number(context: Context, number: Number, kind: Kind) -> Number:
         return Number(kind, number.parts)
     is_exact = not (context.relaxed or context.float32 or context.in_prelude)
     if is_exact and source is kinds.INT and kind.type is ir.F32 and magnitude(context, number.value) > EXACT_IN_FLOAT64:
-        return Number(kind, materialize(context, context.expand(rounding.python_int_to_single, number)).parts)
+        return Number(kind, (_python_int_to_single(context, number),))
     return Number(kind, (context.op("cast", number.value, type=kind.type),))
+
+
+def _python_int_to_single(context: Context, number: Number) -> ir.Value:
+    """An argument is converted once, at the start, to keep the test for a huge one out of loops."""
+    value, outside = number.value, context.outside
+    if value.op is None or value.op.code != "argument":
+        return materialize(context, context.expand(rounding.python_int_to_single, number)).value
+    if value not in outside.singles:
+        with context.inside(outside.prologue, nests=False):
+            outside.singles[value] = materialize(context, context.expand(rounding.python_int_to_single, number)).value
+    return outside.singles[value]
 
 
 def _before_half(context: Context, number: Number, kind: Kind) -> ir.Value:

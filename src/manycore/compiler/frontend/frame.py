@@ -62,7 +62,8 @@ class Frame:
             assert function.__closure__ is not None
             bindings = [Binding(function.__closure__[free.index(name)], "cell_contents")]
         else:
-            bindings = [Binding(function.__globals__, name), Binding(function.__builtins__, name)]
+            builtins = function.__builtins__  # type: ignore[attr-defined]
+            bindings = [Binding(function.__globals__, name), Binding(builtins, name)]
         for binding in bindings:
             if term := self.context.outside.read(self.context, binding, name):
                 return term

@@ -12,7 +12,7 @@ from manycore.compiler import ir, signature
 from manycore.compiler.bindings import MISSING, Binding
 from manycore.compiler.frontend import kinds
 from manycore.compiler.frontend.limits import Refusal
-from manycore.compiler.frontend.terms import Number, Term, Tuple, View, i64, is_python_number
+from manycore.compiler.frontend.terms import Number, Range, Slice, Static, Term, Tuple, View, i64, is_python_number
 from manycore.compiler.signature import ArgumentType, ArrayType, ConstantType, ScalarType, TupleType
 from manycore.errors import Error
 
@@ -51,6 +51,7 @@ class Outside:
         self.hidden: dict[Binding, tuple[ArgumentType, Term]] = {}
         self.hidden_numbers: set[ir.Value] = set()
         self.magnitudes: dict[ir.Value, int] = {}  # bounds that no operation shows, such as those of shapes
+        self.singles: dict[ir.Value, ir.Value] = {}  # int arguments as float32
         self._lifted: dict[tuple[Binding, bool], Term | None] = {}
         self._loaded: dict[tuple[int, ir.Type], ir.Value] = {}
 
@@ -163,6 +164,10 @@ class Outside:
             cls = type(value) if hasattr(value, "_fields") else tuple
             names = _item_names(name, cls, len(value))
             return Tuple(tuple(self.lift(context, *pair) for pair in zip(value, names, strict=True)), cls)
+        if isinstance(value, slice):
+            return Slice(*(self.lift(context, part, name) for part in (value.start, value.stop, value.step)))
+        if isinstance(value, range) and all(map(kinds.INT.holds, (value.start, value.stop, value.step))):
+            return Range(Static(value.start), Static(value.stop), Static(value.step))
         if is_array(value):
             term = self.read(context, self._pin(value), name)
             assert term is not None

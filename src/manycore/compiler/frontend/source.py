@@ -10,7 +10,9 @@ import ast
 import copy
 import inspect
 import linecache
+import os
 import sys
+import threading
 import tokenize
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -27,6 +29,17 @@ Definition = ast.FunctionDef | ast.Lambda
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
 _REMEMBERED = 2048
 _sources: dict[tuple[CodeType, str], Source] = {}
+_parsing = (
+    threading.RLock()
+)  # in some releases of Python 3.11 and 3.12, `ast.parse` can fail when two threads are in it
+
+
+def _unlock_in_child() -> None:
+    global _parsing
+    _parsing = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_unlock_in_child)
 
 
 class Source:
@@ -72,7 +85,8 @@ def source_of(function: FunctionType) -> Source:
     key = code, code.co_filename
     source = _sources.get(key)
     if source is None:
-        source = _find(function)
+        with _parsing:
+            source = _find(function)
         if len(_sources) >= _REMEMBERED:
             _sources.clear()
         _sources[key] = source

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,6 +14,9 @@ from manycore.compiler import ir
 from manycore.compiler.frontend import limits
 from manycore.compiler.frontend.kinds import INT, Kind
 from manycore.compiler.frontend.limits import Refusal
+
+# Objects, besides numbers, whose text and comparisons can be settled at compile time.
+UNCHANGING = (str, bytes, type, np.dtype, enum.Enum, type(None))
 
 
 class Term:

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from manycore.compiler import ir
 from manycore.compiler.frontend.context import Context
 from manycore.compiler.frontend.limits import Refusal
-from manycore.compiler.frontend.terms import Number, Static, Term, Text, Tuple
+from manycore.compiler.frontend.terms import UNCHANGING, Number, Static, Term, Text, Tuple, is_number
 
 _CHARACTERS_PER_STEP = 16
 
@@ -33,7 +33,7 @@ def show(context: Context, term: Term, conversion: str = "s", spec: str = "") ->
     if isinstance(term, Number):
         _format(template, term.kind.python_type(0), term)
         return Text(((term, template),))
-    if isinstance(term, Static):
+    if isinstance(term, Static) and (is_number(term) or isinstance(term.value, UNCHANGING)):
         shown = _format(template, term.value, term)
         context.step(len(shown) // _CHARACTERS_PER_STEP)
         return Text((shown,))

@@ -106,6 +106,8 @@ def _construct(context: Context, cls: Any, arguments: Sequence[Term], keywords: 
     if issubclass(cls, np.generic):
         kind = operands.element_kind(Static(cls), "a cast")
         return _handle(context, builtins.caster(kind), f"{cls.__name__}()", arguments, keywords)
+    if issubclass(cls, np.finfo):  # that of ml_dtypes
+        return _handle(context, numpy_module.about_types(cls), "finfo()", arguments, keywords)
     if issubclass(cls, BaseException):
         shown = arguments[0] if len(arguments) == 1 else Tuple(tuple(arguments))
         return Failure(cls, text.show(context, shown) if arguments else Text(()))

@@ -18,10 +18,9 @@ from manycore.compiler.frontend.terms import FALSE, NONE, Number, Static, Term, 
 _ZERO, _RELATIVE, _ABSOLUTE = Static(0), Static(1e-5), Static(1e-8)
 
 
-def _at_compile_time(function: Callable[..., Any]) -> None:
+def about_types(function: Callable[..., Any]) -> Callable[..., Term]:
     """A question about types. Where it is given a run-time number or array, any of that type will do."""
 
-    @handles(function)
     def handler(context: Context, *terms: Term) -> Term:
         arguments = [
             term.kind.python_type(0) if isinstance(term, Number | View) else operands.constant(term, "a type")
@@ -32,9 +31,11 @@ def _at_compile_time(function: Callable[..., Any]) -> None:
         except (TypeError, ValueError) as error:
             raise Refusal(f"np.{function.__name__} fails here ({error})", "Give it a dtype that it takes") from None
 
+    return handler
+
 
 for _function in (np.dtype, np.finfo, np.iinfo, np.issubdtype, np.result_type, np.promote_types, np.can_cast):
-    _at_compile_time(_function)
+    handles(_function)(about_types(_function))
 
 
 def _strong(context: Context, term: Term, user: str) -> Term:
@@ -76,12 +77,6 @@ def _round(context: Context, a: Term, decimals: Term = _ZERO) -> Term:
     if isinstance(decimals, Static) and decimals.value == 0 and context.kind(x).is_float:
         return reals.apply(context, "rint", context.kind(x), x)
     return builtins.round_to_digits(context, x, decimals)
-
-
-@handles(np.fix)
-def _fix(context: Context, x: Term) -> Term:
-    x = _strong(context, operands.real(context, x, "np.fix"), "np.fix")
-    return reals.apply(context, "trunc", context.kind(x), x) if context.kind(x).is_float else x
 
 
 @handles(np.real)

@@ -9,7 +9,7 @@ import numpy as np
 
 from manycore import lang
 from manycore.compiler import ir, mathlib
-from manycore.compiler.frontend import arithmetic, conversions, kinds, operands
+from manycore.compiler.frontend import arithmetic, conversions, indexing, kinds, operands
 from manycore.compiler.frontend.context import Context
 from manycore.compiler.frontend.kinds import Kind
 from manycore.compiler.frontend.library.registry import handles
@@ -63,7 +63,7 @@ def split(context: Context, function: Callable[..., object], x: Term, kind: Kind
 
 def scale(context: Context, x: Term, exponent: Term, kind: Kind) -> Term:
     """`ldexp`."""
-    from_whole = operands.whole(context, exponent, "ldexp()'s exponent")
+    from_whole = indexing.clamped(context, operands.number(context, exponent, "ldexp()"), "ldexp()'s exponent")
     return conversions.cast(context, context.expand(floats.ldexp, operands.working(context, x, kind), from_whole), kind)
 
 

@@ -37,7 +37,7 @@ def integer_to_odd(n: Any) -> Any:
 
 def python_int_to_single(n: int) -> Any:
     """NumPy makes a float64 of a Python int first, which rounds those of over 53 bits. This needs no float64."""
-    if np.uint64(n + 2**53) <= 2**54:
+    if (n >= -(2**53)) & (n <= 2**53):
         return np.float32(np.int64(n))
     size = np.uint64(abs(n))
     dropped = size >> 53
