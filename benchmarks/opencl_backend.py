@@ -103,8 +103,8 @@ def time_launches(device: mc.Device, queue: cl.CommandQueue) -> None:
         size_t i = get_global_id(0);
         out[i] = x[i] + a * y[i];
     }"""
-    theirs = cl.Kernel(cl.Program(queue.context, source).build(), "triad")
-    typed = cl.Kernel(theirs.program, "triad")
+    program = cl.Program(queue.context, source).build()
+    theirs, typed = cl.Kernel(program, "triad"), cl.Kernel(program, "triad")
     typed.set_scalar_arg_dtypes([np.float32, None, None, None])
     buffers = [cl.Buffer(queue.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=array) for array in arrays]
     calls = {
@@ -153,7 +153,8 @@ def main(device: str, only: Sequence[str] = (), seconds: float = 1.0) -> None:
     warnings.simplefilter("ignore", cl.CompilerWarning)
     target = mc.device(device)
     print(f"\n{target}: {target.name}, on {target.platform.name}")
-    queue = cl.CommandQueue(cl.Context([target.native]))
+    context = cl.Context([target.native])  # Intel's queues don't keep their context alive
+    queue = cl.CommandQueue(context)
     if names := [name for name in chosen if name in WORKLOADS]:
         time_kernels(target, queue, names, seconds)
     if "launch" in chosen:

@@ -40,6 +40,49 @@ def test_a_split_grid_keeps_every_position(opencl, small_pieces):
     assert (out == z * 10**4 + y // 2 * 100 + x // 2 + (x // 2 * 8 + 2) * 10**6).all()
 
 
+@pytest.mark.parametrize(
+    ("grid", "group"), [((9, 70, 131), (2, 4, 16)), ((1, 300, 1000), None), ((1, 1, 70_001), None)]
+)
+def test_a_ragged_grid_reaches_each_item_once_and_no_other(opencl, grid, group):
+    @mc.kernel
+    def count(out):
+        out[mc.global_id(0), mc.global_id(1), mc.global_id(2)] += 1
+
+    out = np.zeros(np.add(grid, (1, 4, 1024)), np.int8)
+    count(out, grid=grid, group=group)
+    assert (out[tuple(map(slice, grid))] == 1).all() and out.sum() == np.prod(grid)
+
+
+def test_a_repeated_launch_still_tests_its_arguments(opencl):
+    @mc.kernel
+    def bump(x, out):
+        out[0] = x[0] + 1
+        out[1] = x[0] + x[3]
+
+    x, out = mc.asarray(np.arange(4)), mc.zeros(4, np.int64)
+    for _ in range(3):
+        bump(x, out, grid=1)
+    bump(x, x, grid=1)
+    assert (out.numpy()[1], x.numpy()[1]) == (3, 4)
+    with pytest.raises(mc.KernelError):
+        bump(x[:3], out, grid=1)
+        mc.synchronize()
+
+
+def test_handing_on_a_loops_variables_survives_the_drivers_vectoriser(opencl):
+    @mc.kernel
+    def fibonacci(whole, real):
+        i = mc.global_id(0)
+        a, b, x, y = 0, 1, np.float32(0), np.float32(1)
+        for _ in range(i):
+            a, b, x, y = b, a + b, y, x + y
+        whole[i], real[i] = a, x
+
+    whole, real = np.zeros(8, np.int64), np.zeros(8, np.float32)
+    fibonacci(whole, real, grid=8)
+    assert whole.tolist() == real.tolist() == [0, 1, 1, 2, 3, 5, 8, 13]
+
+
 def test_a_fault_stops_the_later_pieces(opencl, small_pieces):
     @mc.kernel
     def mark(out):

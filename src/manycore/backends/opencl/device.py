@@ -16,6 +16,15 @@ from manycore.compiler import ir
 from manycore.compiler.targets import cfamily
 from manycore.errors import DeviceError, OutOfMemoryError
 
+_POCL = "Portable Computing Language"
+# Functions that a driver gets wrong, at the limits of their range or in the sign of a zero. Our own take their place.
+_DISTRUSTED = {
+    _POCL: frozenset(
+        {(name, ir.F64) for name in ("exp", "sinh", "cosh", "log1p", "gamma")}
+        | {(name, ir.F32) for name in ("log1p", "gamma")}
+    ),
+}
+
 
 @dataclass(eq=False)
 class Memory(hal.Memory):
@@ -39,6 +48,9 @@ class Device(hal.Device):
                 self._options.append("-cl-fp32-correctly-rounded-divide-sqrt")
             versions = (self.device.platform.version, self.device.version, self.device.driver_version)
             self._fingerprint = repr((adapter.platform, adapter.name, *versions, self.device.extensions))
+        # PoCL compiles each kernel at its first launch, into a cache of its own. Asked for a binary, it would compile
+        # them all once more, for no group in particular.
+        self._keeps_source = adapter.platform == _POCL
         self._lock = threading.RLock()
         self._allocated = 0
 
@@ -96,14 +108,19 @@ class Device(hal.Device):
             program = building.from_native(self.native, source)
             return modules.pack_native(program, building.binary_of(program))
         text, plan = cfamily.emit(source, self.target)
-        return plan.pack(building.binary_of(building.from_text(self.native, text, self._options)))
+        program = building.from_text(self.native, text, self._options)
+        return plan.pack(text.encode() if self._keeps_source else building.binary_of(program))
 
     def load(self, binary: bytes, source: ir.Program | hal.Source) -> hal.Module:
         if isinstance(source, hal.Source):
             signatures, binary = modules.unpack_native(binary)
             return modules.Native(building.from_binary(self.native, binary), self.device, signatures)
         plan, binary = cfamily.Plan.unpack(binary)
-        return modules.Emitted(building.from_binary(self.native, binary, self._options), self.device, plan)
+        if self._keeps_source:
+            program = building.from_text(self.native, binary.decode(), self._options)
+        else:
+            program = building.from_binary(self.native, binary, self._options)
+        return modules.Emitted(program, self.device, plan)
 
     def queue(self, default: bool = False, native: Any = None) -> hal.Queue:
         with attempt("make a queue"):
@@ -130,7 +147,11 @@ def _target(adapter: hal.Adapter) -> cfamily.Target:
         group_shape=limits.group_shape,
         # A CPU's vectoriser sees that neighbours' addresses are adjacent only if no 32-bit sum may wrap.
         narrow_offsets=adapter.kind != "cpu",
+        is_cpu=adapter.kind == "cpu",
         fused=bool(device.single_fp_config & cl.device_fp_config.FMA),
         divides_in_float64="float64" in adapter.features and not discovery.rounds_division(device),
+        # The vectoriser of Intel's CPU runtime crashes on one, in a loop whose length differs between items.
+        hides_rotations=adapter.kind == "cpu" and "Intel" in adapter.platform,
         atomic_reads=discovery.is_simulator(device),
+        distrusted=_DISTRUSTED.get(adapter.platform, frozenset()),
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 import struct
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -14,12 +15,15 @@ from manycore.errors import LaunchError
 
 # In one piece. Some drivers count work-items in 32 bits, and a fault stops a launch between its pieces.
 MOST_ITEMS = 2**28
+# Below this, more launches for the edges of a grid cost more than they save.
+FEWEST_TO_PEEL = 2**16
 
 
 class Piece(NamedTuple):
     origin: bytes  # as the trailer holds it
     items: tuple[int, ...]  # in OpenCL's order, like `group`
     group: tuple[int, ...]
+    is_whole: bool  # none of its work-items lies beyond the grid
 
 
 @dataclass(frozen=True)
@@ -29,17 +33,39 @@ class _Pieces:
     grid: hal.Triple
     group: hal.Triple
     most_groups: hal.Triple
+    peels: bool
 
     def __iter__(self) -> Iterator[Piece]:
-        for origin, counts in cfamily.split_grid(self.grid, self.group, self.most_groups):
-            items = tuple(counts[axis] * self.group[axis] for axis in (2, 1, 0))
-            yield Piece(struct.pack("<3q", *origin), items, self.group[::-1])
+        for corner, extent in self._boxes():
+            for start, counts in cfamily.split_grid(extent, self.group, self.most_groups):
+                origin = list(map(operator.add, corner, start))
+                items = tuple(map(operator.mul, counts, self.group))
+                is_whole = all(origin[axis] + items[axis] <= self.grid[axis] for axis in range(3))
+                yield Piece(struct.pack("<3q", *origin), items[::-1], self.group[::-1], is_whole)
+
+    def _boxes(self) -> list[tuple[hal.Triple, hal.Triple]]:
+        """The corner and extent of the box of whole groups, then of what is left on each axis, which may be nothing."""
+        if not self.peels:
+            return [((0, 0, 0), self.grid)]
+        depth, height, width = self.grid
+        z, y, x = (extent - extent % size for extent, size in zip(self.grid, self.group, strict=True))
+        return [
+            ((0, 0, 0), (z, y, x)),
+            ((0, 0, x), (z, y, width - x)),
+            ((0, y, 0), (z, height - y, width)),
+            ((z, 0, 0), (depth - z, height, width)),
+        ]
 
 
 def cut(
-    adapter: hal.Adapter, packed_grid: bytes, required: hal.Triple | None, hint: hal.Triple | None, most_items: int
+    adapter: hal.Adapter,
+    packed_grid: bytes,
+    required: hal.Triple | None,
+    hint: hal.Triple | None,
+    most_items: int,
+    favours_whole: bool,
 ) -> Iterable[Piece]:
-    """`most_items` is the kernel's own limit on a group. The result can be walked again, and is a list if one piece."""
+    """`most_items` is the kernel's own limit on a group. The result can be walked again, and is a list if short."""
     grid = struct.unpack("<3q", packed_grid)
     if required and math.prod(required) > most_items:
         raise LaunchError(
@@ -51,7 +77,7 @@ def cut(
     for axis in (2, 1, 0):
         most[axis] = min(counts[axis], adapter.limits.group_counts[axis], room)
         room //= most[axis]
-    pieces = _Pieces(grid, group, (most[0], most[1], most[2]))
+    pieces = _Pieces(grid, group, (most[0], most[1], most[2]), favours_whole and math.prod(grid) >= FEWEST_TO_PEEL)
     return list(pieces) if most == counts else pieces
 
 
@@ -59,5 +85,9 @@ def _free_group(adapter: hal.Adapter, grid: hal.Triple, hint: hal.Triple | None,
     limits = adapter.limits
     if hint and math.prod(hint) <= most_items and all(map(int.__le__, hint, limits.group_shape)):
         return hint
-    items, width = (1024, 1024) if adapter.kind == "cpu" else (256, 32)
+    items, width = 256, 32
+    if adapter.kind == "cpu":  # long rows stream well, but little of a row should be left for its last group
+        items = width = 1024
+        while width > 16 and grid[2] % width > grid[2] // 8:
+            width //= 2
     return cfamily.pick_group(grid, min(items, most_items), limits.group_shape, width, limits.compute_units)

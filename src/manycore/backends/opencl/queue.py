@@ -90,27 +90,29 @@ class Queue(hal.Queue):
         plan = kernel.plan
         entry = plan.choose(words)
         function = kernel.functions[entry.name]
-        pieces = self._pieces(words[:_GRID_BYTES], plan.group, hint, function.group_items)
+        twin = kernel.functions[plan.whole] if plan.whole and entry.name == plan.fast.name else function
+        most_items = min(function.group_items, twin.group_items)
+        pieces = self._pieces(words[:_GRID_BYTES], plan.group, hint, most_items, twin is not function)
 
         def enqueue(piece: Piece, tag: int = 0, report: int = 0) -> None:
             block = words + piece.origin + _TAG.pack(tag)
-            status = opencl.enqueue(self._address, function.address, block, report, memories, piece.items, piece.group)
+            chosen = twin if piece.is_whole else function
+            status = opencl.enqueue(self._address, chosen.address, block, report, memories, piece.items, piece.group)
             if status:
                 raise refusal(status, f"launch the kernel, whose arguments take {len(block) + 8 * len(memories)} bytes")
 
         if not entry.reports:
             for piece in pieces:
                 enqueue(piece)
-            if entry == plan.fast and isinstance(pieces, list):
-                sizes = pieces[0].items, pieces[0].group
-                kernel.shortcut = opencl.Shortcut(
-                    function.address, plan.guard, plan.needs_disjoint, words, hint, *sizes
-                )
+            if entry == plan.fast and isinstance(pieces, list) and len(pieces) == 1:
+                address = (twin if piece.is_whole else function).address
+                sizes = piece.items, piece.group
+                kernel.shortcut = opencl.Shortcut(address, plan.guard, plan.needs_disjoint, words, hint, *sizes)
             return
         with self._mailbox.lock:
             report, tag = self._mailbox.admit(kernel, entry)
             for number, piece in enumerate(pieces):
-                if number and entry.faults and self._has_faulted(report, tag):
+                if number and entry.faults and not isinstance(pieces, list) and self._has_faulted(report, tag):
                     break
                 enqueue(piece, tag, report.int_ptr)
             if entry.prints:

@@ -25,15 +25,19 @@ _FUNCTIONS = {
     **LIBRARY_FUNCTIONS,
     "abs": "fabs",
 }
+_ROUNDING = frozenset({"add", "sub", "mul", "div", "fma", "muladd"})
 # Rounding twice is harmless here, as float64 has more than twice the digits of float32.
 _THROUGH_FLOAT64 = {"div": "(f32)((f64){0} / (f64){1})", "sqrt": "(f32)sqrt((f64){0})"}
 
 
 class Arithmetic:
-    def __init__(self, unit: Unit, use: Callable[[ir.Value], str]) -> None:
+    def __init__(self, unit: Unit, program: ir.Program, use: Callable[[ir.Value], str]) -> None:
         self.unit = unit
         self.dialect = unit.dialect
         self.use = use
+        rounding = [op for op in ir.operations(program.body) if op.code in _ROUNDING and op.operands[0].type.is_float]
+        all_relaxed = bool(rounding) and all(op.relaxed for op in rounding)
+        self.pragmas = self.dialect.relax_kernel.splitlines() if all_relaxed else []
 
     def spell(self, op: ir.Op) -> str:
         assert op.result is not None
@@ -78,7 +82,8 @@ class Arithmetic:
 
     def _shortcut(self, op: ir.Op, type: ir.Type) -> str | None:
         """A cheaper spelling of a relaxed operation together with the one that feeds it."""
-        if op.code == "div" and op.operands[0] == ir.Const(type, 1) and (root := _relaxed(op.operands[1], "sqrt")):
+        inverts = op.code == "div" and op.operands[0] == ir.Const(type, 1) and not self.unit.target.is_cpu
+        if inverts and (root := _relaxed(op.operands[1], "sqrt")):
             return self._float("rsqrt", type, [self.use(root.operands[0])], relaxed=True)
         if op.code not in ("add", "sub") or self.dialect.fuses:
             return None
@@ -90,6 +95,8 @@ class Arithmetic:
             terms = [*map(self.use, product.operands), sign + self.use(right)]
         else:
             return None
+        if self.pragmas:
+            return "{} * {} + {}".format(*terms)
         return self._float("muladd", type, terms, relaxed=True)
 
 

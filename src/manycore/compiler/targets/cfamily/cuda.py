@@ -122,6 +122,7 @@ CUDA = Dialect(
         ("rsqrt", F32): "mc_quick_rsqrt({0})",
     },
     fuses=True,
+    relax_kernel="",
     to_bits={F32: "__float_as_uint({0})", F64: "(u64)__double_as_longlong({0})"},
     from_bits={F32: "__uint_as_float({0})", F64: "__longlong_as_double({0})"},
     atomics=_atomics(),

@@ -51,6 +51,8 @@ class Dialect:
     operations: Mapping[tuple[str, ir.Type], str]  # where C's own spelling won't do, by opcode and operand type
     relaxed: Mapping[tuple[str, ir.Type], str]  # the same for relaxed operations, which it overrides
     fuses: bool  # whether the compiler fuses the relaxed spellings of `mul` and `add` by itself
+    # Lines that relax all of a kernel's arithmetic, if the dialect has them. They allow reordering too.
+    relax_kernel: str
     to_bits: Mapping[ir.Type, str]  # of a float, giving the unsigned integer
     from_bits: Mapping[ir.Type, str]
     # The atomic function, and the type that it works on, by opcode and element type. Others use `atomic_cas`.
@@ -68,9 +70,13 @@ class Target:
     group_shape: tuple[int, int, int]
     private_memory: int = 512 * 1024  # in bytes, for each work-item
     narrow_offsets: bool = True  # whether 32-bit offsets are cheaper than 64-bit ones
+    # Whether work-items are the lanes of a CPU's vectors. A masked store is slow there, and a square root is not.
+    is_cpu: bool = False
     fused: bool = True  # whether `fma` is one instruction
     # Whether float32 `/` and `sqrt` have to go through float64 to be correctly rounded.
     divides_in_float64: bool = False
     # Whether to read with an atomic what atomics change. That is slower, but a race detector accepts nothing else.
     atomic_reads: bool = False
+    # Whether to hide from the compiler that a loop hands one variable's value to another, as `a, b = b, a + b` does.
+    hides_rotations: bool = False
     distrusted: frozenset[tuple[str, ir.Type]] = frozenset()  # `LIBRARY_FUNCTIONS` that its driver gets wrong

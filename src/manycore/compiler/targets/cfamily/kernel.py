@@ -28,14 +28,16 @@ Targets = frozenset[ir.Construct]
 
 
 class Kernel:
-    def __init__(self, unit: Unit, program: ir.Program, name: str, disjoint: bool) -> None:
+    def __init__(self, unit: Unit, program: ir.Program, name: str, disjoint: bool, ragged: bool = True) -> None:
+        """`ragged`: its last groups may reach beyond the grid."""
         self.unit = unit
         self.dialect = unit.dialect
         self.program = program
         codes = {op.code for op in ir.operations(program.body)}
         self.entry = Entry(name, faults="check" in codes, prints="print" in codes)
         self.cooperative = program.cooperative
-        self.arithmetic = Arithmetic(unit, self.use)
+        self.ragged = ragged and not self.cooperative
+        self.arithmetic = Arithmetic(unit, program, self.use)
         self.memory = Memory(unit, program, disjoint)
         self.collectives = Collectives(unit, program)
         # Only where there are barriers must an item run on after its fault, as a ghost.
@@ -59,7 +61,9 @@ class Kernel:
     def text(self) -> str:
         self.region(self.program.body.body, frozenset({self.program.body}))
         opening = [*self.memory.declarations(), *self.collectives.declarations(), *self.opening(), *self.hoisted]
-        return "\n".join([self.head(), *(f"    {line}" for line in opening), *self.lines, "}"])
+        return "\n".join(
+            [self.head(), *self.arithmetic.pragmas, *(f"    {line}" for line in opening), *self.lines, "}"]
+        )
 
     def head(self) -> str:
         memory, words = self.memory, self.program.words
@@ -84,7 +88,7 @@ class Kernel:
                 yield f"const i64 global_id{axis} = 0;"
                 continue
             native = self.native("global_id", axis)
-            if not self.cooperative:
+            if self.ragged:
                 yield f"if ({native} >= (u64)({self.word(GRID_WORD + axis)} - origin{axis})) return;"
             yield f"const i64 global_id{axis} = origin{axis} + (i64){native};"
         if self.collectives.slots or self.votes_in_memory:
@@ -130,9 +134,18 @@ class Kernel:
         """Sets them all at once."""
         pairs = [(place, value) for place, value in zip(places, values, strict=True) if place is not value]
         changed = {place for place, _ in pairs}
-        texts = [self.variable(v.type, self.use(v)) if v in changed else self.use(v) for _, v in pairs]
+        texts = [self.rotated(v) if v in changed else self.use(v) for _, v in pairs]
         for (place, _), text in zip(pairs, texts, strict=True):
             self.line(f"{self.names[place]} = {text};")
+
+    def rotated(self, value: ir.Value) -> str:
+        """A copy of a loop's parameter, which is about to change, for another of them."""
+        text = self.use(value)
+        if self.unit.target.hides_rotations:
+            word = ir.U64 if value.type.size == 8 else ir.U32
+            zero = f"({TYPE_NAMES[word]})((u64)origin2 >> 63)"
+            text = self.unit.narrow(f"({self.unit.widen(text, value.type, word)} ^ {zero})", value.type)
+        return self.variable(value.type, text)
 
     def line(self, text: str) -> None:
         self.lines.append("    " * self.depth + text)

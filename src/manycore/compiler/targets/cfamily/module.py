@@ -20,20 +20,32 @@ def emit(program: ir.Program, target: Target) -> tuple[str, Plan]:
     arrays = {buffer.word for buffer in program.buffers if buffer.space == "global"}
     may_overlap = len(arrays) > 1 and any(buffer.space == "global" for buffer in program.written)
     unit = Unit(target)
-    kernels = [Kernel(unit, versions.fast, "mc_fast", disjoint=True)]
+    fast = general = Kernel(unit, versions.fast, "mc_fast", disjoint=True)
+    kernels = [fast]
     if versions.guard or may_overlap:
-        kernels.append(Kernel(unit, versions.general, "mc_general", disjoint=not may_overlap))
+        general = Kernel(unit, versions.general, "mc_general", disjoint=not may_overlap)
+        kernels.append(general)
     for kernel in kernels:
         _check_memory(kernel, target)
+    whole = None
+    if target.is_cpu and not program.cooperative and _is_brief(versions.fast):
+        whole = "mc_whole"
+        kernels.append(Kernel(unit, versions.fast, whole, disjoint=True, ragged=False))
     plan = Plan(
-        general=kernels[-1].entry,
-        fast=kernels[0].entry,
+        general=general.entry,
+        fast=fast.entry,
         guard=versions.guard,
         needs_disjoint=may_overlap,
         words=program.words,
         group=program.group if program.cooperative else None,
+        whole=whole,
     )
     return unit.source([kernel.text() for kernel in kernels]), plan
+
+
+def _is_brief(program: ir.Program) -> bool:
+    """Whether an item does so little that the test for the grid's edge would show."""
+    return all(isinstance(node.count, ir.Const) for node in ir.walk(program.body) if isinstance(node, ir.Loop))
 
 
 def _profile(target: Target) -> passes.Profile:

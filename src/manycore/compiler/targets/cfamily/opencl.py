@@ -17,6 +17,12 @@ typedef double f64;
 #pragma OPENCL EXTENSION cl_khr_int64_extended_atomics : enable
 #endif"""
 
+_RELAX = """\
+#pragma OPENCL FP_CONTRACT ON
+#if __clang_major__ >= 13
+#pragma clang fp contract(fast) reassociate(on)
+#endif"""
+
 _MULADD = """\
 static inline {T} mc_muladd_{T}({T} a, {T} b, {T} c) {{
     #pragma OPENCL FP_CONTRACT ON
@@ -81,6 +87,7 @@ OPENCL = Dialect(
     },
     relaxed={},
     fuses=False,
+    relax_kernel=_RELAX,
     to_bits={F32: "as_uint({0})", F64: "as_ulong({0})"},
     from_bits={F32: "as_float({0})", F64: "as_double({0})"},
     atomics=_atomics(),

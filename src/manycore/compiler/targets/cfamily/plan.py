@@ -33,6 +33,7 @@ class Plan:
     needs_disjoint: bool
     words: int  # the length of the argument block, without the trailer
     group: tuple[int, int, int] | None  # the one that a cooperative kernel must be launched with
+    whole: str | None = None  # the name of a quicker twin of `fast`, for groups that lie wholly within the grid
 
     def choose(self, words: bytes) -> Entry:
         """The faster of the entries that are right for this argument block."""
@@ -56,5 +57,6 @@ class Plan:
             needs_disjoint=fields["needs_disjoint"],
             words=fields["words"],
             group=fields["group"] and tuple(fields["group"]),
+            whole=fields["whole"],
         )
         return plan, packed[end:]
