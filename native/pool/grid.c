@@ -49,8 +49,8 @@ static int find_interior(mc_launch *launch, const int64_t grid[3]) {
     return 0;
 }
 
-/* Starts the interior where the main output starts a cache line, so that stores fill whole lines. */
-static void align_interior(mc_launch *launch, const int64_t grid[3]) {
+/* Starts the core where the main output starts a cache line, so that stores fill whole lines. */
+static void align_core(mc_launch *launch, const int64_t grid[3]) {
     const mc_schedule *schedule = &launch->code->schedule;
     double bytes = (double)grid[0] * (double)grid[1] * (double)grid[2] * (double)schedule->output_size;
     if (bytes < STREAMING_BYTES || grid[2] * schedule->output_size < 64 * LINE_BYTES) return;
@@ -58,8 +58,8 @@ static void align_interior(mc_launch *launch, const int64_t grid[3]) {
     for (int64_t axis = 0; axis + 1 < schedule->output_ndim; axis++) {
         if (array[1 + schedule->output_ndim + axis] * schedule->output_size % LINE_BYTES) return;
     }
-    uint64_t address = (uint64_t)array[0] + (uint64_t)(launch->interior.start[2] * schedule->output_size);
-    launch->interior.start[2] += (int64_t)(-address % LINE_BYTES) / schedule->output_size;
+    uint64_t address = (uint64_t)array[0] + (uint64_t)(launch->core.start[2] * schedule->output_size);
+    launch->core.start[2] += (int64_t)(-address % LINE_BYTES) / schedule->output_size;
     launch->context.streams = (int32_t)launch->words[MC_DISJOINT_WORD];
 }
 
@@ -68,39 +68,49 @@ static void call(mc_launch *launch, mc_function function, const mc_box *box, voi
     function(launch->words, box->start, box->stop, &launch->context, scratch);
 }
 
+/* Shrinks `box` to its whole steps within `part`, and has `function` run the rest. Returns 0 if that is all. */
+static int peel(mc_launch *launch, mc_box *box, const mc_box *part, const int64_t step[3], mc_function function,
+                void *scratch) {
+    mc_box inner;
+    for (int axis = 0; axis < 3; axis++) {
+        inner.start[axis] = most(box->start[axis], part->start[axis]);
+        int64_t length = least(box->stop[axis], part->stop[axis]) - inner.start[axis];
+        if (length < step[axis]) {
+            call(launch, function, box, scratch);
+            return 0;
+        }
+        inner.stop[axis] = inner.start[axis] + length - (step[axis] > 1 ? length % step[axis] : 0);
+    }
+    for (int axis = 0; axis < 3; axis++) {
+        mc_box before = *box, after = *box;
+        before.stop[axis] = box->start[axis] = inner.start[axis];
+        after.start[axis] = box->stop[axis] = inner.stop[axis];
+        if (before.start[axis] < before.stop[axis]) call(launch, function, &before, scratch);
+        if (after.start[axis] < after.stop[axis]) call(launch, function, &after, scratch);
+    }
+    return 1;
+}
+
 static void run_task(mc_job *job, int64_t task, void *scratch) {
+    static const int64_t single[3] = {1, 1, 1};
     mc_launch *launch = (mc_launch *)job;
     const mc_code *code = launch->code;
-    mc_box box, inner;
-    int has_inner = 1;
+    const int64_t *step = code->schedule.fast_step;
+    mc_box box;
     for (int axis = 2; axis >= 0; axis--) {
-        int64_t start = -launch->shift[axis], step = code->schedule.fast_step[axis];
+        int64_t start = -launch->shift[axis];
         if (launch->tiles[axis] > 1) {
             start += task % launch->tiles[axis] * launch->tile[axis];
             task /= launch->tiles[axis];
         }
         box.start[axis] = most(start, 0);
         box.stop[axis] = least(start + launch->tile[axis], launch->words[MC_GRID_WORD + axis]);
-        inner.start[axis] = most(box.start[axis], launch->interior.start[axis]);
-        int64_t length = least(box.stop[axis], launch->interior.stop[axis]) - inner.start[axis];
-        has_inner = has_inner && length >= step;
-        if (has_inner) inner.stop[axis] = inner.start[axis] + length - length % step;
     }
-    if (!has_inner) {
-        call(launch, code->general, &box, scratch);
-        return;
-    }
-    call(launch, code->fast, &inner, scratch);
-    for (int axis = 0; axis < 3; axis++) {
-        mc_box before = box, after = box;
-        before.stop[axis] = box.start[axis] = inner.start[axis];
-        after.start[axis] = box.stop[axis] = inner.stop[axis];
-        if (before.start[axis] < before.stop[axis]) call(launch, code->general, &before, scratch);
-        if (after.start[axis] < after.stop[axis]) call(launch, code->general, &after, scratch);
-    }
+    if (!peel(launch, &box, &launch->interior, code->schedule.has_groups ? step : single, code->general, scratch)) return;
+    if (peel(launch, &box, &launch->core, step, code->edge, scratch)) call(launch, code->fast, &box, scratch);
 }
 
-/* Chooses tiles of about `items`, in whole steps, with a corner at the interior's. */
+/* Chooses tiles of about `items`, in whole steps, with a corner at the core's. */
 static int cut(mc_launch *launch, const int64_t grid[3], const int64_t step[3], double items) {
     int64_t columns = launch->code->schedule.tile_columns;
     items /= (double)step[0] * (double)step[1] * (double)step[2];
@@ -111,7 +121,7 @@ static int cut(mc_launch *launch, const int64_t grid[3], const int64_t step[3], 
         if (axis == 2 && columns && grid[1] > step[1]) steps = least(steps, most(1, columns / step[2]));
         items /= (double)steps;
         int64_t tile = launch->tile[axis] = steps * step[axis];
-        launch->shift[axis] = tile >= grid[axis] ? 0 : (tile - launch->interior.start[axis] % tile) % tile;
+        launch->shift[axis] = tile >= grid[axis] ? 0 : (tile - launch->core.start[axis] % tile) % tile;
         launch->tiles[axis] = (grid[axis] + launch->shift[axis] + tile - 1) / tile;
         if (__builtin_mul_overflow(launch->job.tasks, launch->tiles[axis], &launch->job.tasks)) return -1;
     }
@@ -128,17 +138,18 @@ int mc_plan(mc_launch *launch, const mc_code *code, const int64_t *words, const 
                            .stop = &launch->context.stop};
     launch->is_brief = schedule->is_bounded && items * cost < BRIEF_WORK;
 
-    int fits = code->fast && grid[0] >= step[0] && grid[1] >= step[1] && grid[2] >= step[2];
+    if (!code->fast || !find_interior(launch, grid)) launch->interior = (mc_box){{0}, {0}};
+    for (int axis = 0; axis < 3 && schedule->has_groups; axis++) {
+        launch->interior.start[axis] += (step[axis] - launch->interior.start[axis] % step[axis]) % step[axis];
+    }
+    launch->core = launch->interior;
     /* A few long work-items spread over more threads in narrow gangs. */
-    if (!schedule->is_bounded && !schedule->has_groups && items < (double)(threads * step[1] * step[2])) fits = 0;
-    if (fits && find_interior(launch, grid)) {
-        align_interior(launch, grid);
-        for (int axis = 0; axis < 3 && schedule->has_groups; axis++) {
-            launch->interior.start[axis] += (step[axis] - launch->interior.start[axis] % step[axis]) % step[axis];
-        }
-    } else {
-        launch->interior = (mc_box){{0}, {0}};
+    int is_scarce = !schedule->is_bounded && !schedule->has_groups && items < (double)(threads * step[1] * step[2]);
+    if (is_scarce || launch->core.stop[2] < step[2] || launch->core.stop[1] < step[1]) {
+        launch->core = (mc_box){{0}, {0}};
         step = schedule->general_step;
+    } else {
+        align_core(launch, grid);
     }
     if (launch->is_brief) return 0;
 

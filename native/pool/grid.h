@@ -23,7 +23,7 @@ typedef struct {
 } mc_schedule;
 
 typedef struct {
-    mc_function fast, general;
+    mc_function fast, edge, general;
     const mc_guard_step *guard;
     size_t guard_steps;
     mc_schedule schedule;
@@ -37,6 +37,7 @@ typedef struct {
     const mc_code *code;
     const int64_t *words;
     mc_box interior; /* where the guard holds */
+    mc_box core;     /* the part of it for wide gangs */
     int64_t tile[3], shift[3], tiles[3];
     int is_brief;    /* not worth waking a worker or releasing the GIL for */
 } mc_launch;

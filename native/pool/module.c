@@ -111,10 +111,12 @@ static int is_guard(Py_ssize_t size) {
 }
 
 static int Launcher_init(Launcher *self, PyObject *args, PyObject *keywords) {
-    unsigned long long fast, general;
+    unsigned long long fast, edge, general;
     const char *guard, *schedule;
     Py_ssize_t guard_size, schedule_size;
-    if (!PyArg_ParseTuple(args, "KKy#y#", &fast, &general, &guard, &guard_size, &schedule, &schedule_size)) return -1;
+    if (!PyArg_ParseTuple(args, "(KKK)y#y#", &fast, &edge, &general, &guard, &guard_size, &schedule, &schedule_size)) {
+        return -1;
+    }
     if (!is_guard(guard_size)) return -1;
     if (schedule_size != sizeof(mc_schedule) || self->code.guard) {
         PyErr_SetString(PyExc_ValueError, "a launcher takes one schedule, once");
@@ -125,7 +127,7 @@ static int Launcher_init(Launcher *self, PyObject *args, PyObject *keywords) {
         PyErr_NoMemory();
         return -1;
     }
-    self->code = (mc_code){(mc_function)(uintptr_t)fast, (mc_function)(uintptr_t)general,
+    self->code = (mc_code){(mc_function)(uintptr_t)fast, (mc_function)(uintptr_t)edge, (mc_function)(uintptr_t)general,
                            memcpy(steps, guard, guard_size), guard_size / sizeof(mc_guard_step)};
     memcpy(&self->code.schedule, schedule, sizeof(mc_schedule));
     self->entry.launch = launch_entry;

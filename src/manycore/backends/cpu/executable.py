@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Sequence
-from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from manycore._native.pool import Launcher, configure, run_native
@@ -14,8 +12,6 @@ if TYPE_CHECKING:
     from manycore.compiler import ir
 
 __all__ = ["Executable", "Reports", "compile_program", "configure", "fingerprint", "run_native"]
-
-_library_numbers = itertools.count()
 
 
 def fingerprint() -> str:
@@ -32,16 +28,7 @@ def compile_program(program: ir.Program) -> bytes:
 
     emitted = kernel.emit(program, machine.host())
     object_code = machine.assemble(emitted.source, machine.host())
-    return abi.Image(emitted.schedule.encode(), emitted.versions.guard, object_code).encode()
-
-
-@cache
-def _linker() -> Any:
-    import llvmlite.binding as llvm
-
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    return llvm.create_lljit_compiler()
+    return abi.Image(emitted.schedule.encode(), emitted.guard, object_code).encode()
 
 
 class Reports:
@@ -63,13 +50,12 @@ class Executable(Launcher):
     """Its code is unloaded when the last reference to it, or to its `entry`, goes."""
 
     def __init__(self, binary: bytes) -> None:
-        import llvmlite.binding as llvm
+        from manycore.compiler.targets.llvm import machine
 
         image = abi.Image.decode(binary)
-        builder = llvm.JITLibraryBuilder().add_object_img(image.object_code).add_current_process()
-        builder.export_symbol(abi.FAST).export_symbol(abi.GENERAL)
-        self._library = builder.link(_linker(), f"manycore{next(_library_numbers)}")
-        super().__init__(self._library[abi.FAST], self._library[abi.GENERAL], image.guard, image.schedule)
+        self._engine = machine.link(image.object_code)
+        addresses = tuple(map(self._engine.get_function_address, abi.FUNCTIONS))
+        super().__init__(addresses, image.guard, image.schedule)
 
     def run(self, words: bytes, reports: Reports) -> None:
         self.launch(words, reports.pending)

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from manycore.compiler import ir
 from manycore.compiler.passes.dead_code import remove_dead_code
+from manycore.compiler.passes.expectations import expected_conditions, packed_strides
 from manycore.compiler.passes.guard import Guard
 from manycore.compiler.passes.hoisting import hoist_invariants
-from manycore.compiler.passes.lanes import analyse_lanes
+from manycore.compiler.passes.lanes import Lanes, analyse_lanes
 from manycore.compiler.passes.lowering import lower, lower_group_positions
 from manycore.compiler.passes.narrowing import narrow_integers
 from manycore.compiler.passes.profile import Profile
-from manycore.compiler.passes.proving import prove
+from manycore.compiler.passes.proving import Hopes, prove
 from manycore.compiler.passes.rewriter import simplify
 from manycore.compiler.passes.structure import nest_early_exits
 from manycore.compiler.passes.unrolling import unroll_short_loops
@@ -38,13 +39,15 @@ def prepare(program: ir.Program, profile: Profile) -> Versions:
     program = simplify(program) if program.cooperative else lower_group_positions(program)
     nest_early_exits(program)
     program = remove_dead_code(simplify(program))
-    narrows = _gains_from_32_bits(program, profile)
-    guard = Guard()
-    general = prove(program, None, False, narrows)
-    fast = remove_dead_code(prove(program, guard, profile.splits_grid, narrows))
+    lanes = None if profile.narrow_offsets else analyse_lanes(program.body)
+    narrows = partial(_gains_from_32_bits, lanes)
+    gathers = {op for op in ir.operations(program.body) if lanes and op.code in ("load", "store") and narrows(op)}
+    conditions = expected_conditions(program, of_branches=profile.splits_grid)
+    hopes = Hopes(Guard(), profile.splits_grid, conditions, packed_strides(program, gathers))
+    general, fast = prove(program, narrows), remove_dead_code(prove(program, narrows, hopes))
     if profile.unrolls:
         fast = unroll_short_loops(fast)
-    return Versions(_finish(general, profile), _finish(fast, profile), guard.encode())
+    return Versions(_finish(general, profile), _finish(fast, profile), hopes.guard.encode())
 
 
 def _finish(program: ir.Program, profile: Profile) -> ir.Program:
@@ -52,16 +55,12 @@ def _finish(program: ir.Program, profile: Profile) -> ir.Program:
     return remove_dead_code(narrow_integers(program))
 
 
-def _gains_from_32_bits(program: ir.Program, profile: Profile) -> Callable[[ir.Op | ir.Loop], bool]:
-    if profile.narrow_offsets:
-        return lambda node: True
-    lanes = analyse_lanes(program.body)
-
-    def fills_vectors(node: ir.Op | ir.Loop) -> bool:
-        if isinstance(node, ir.Loop):
-            return lanes.splits(node)
-        if node.code in ir.opcodes.MEMORY or node.code == "index":
-            return lanes[node.operands[0]].stride not in (0, 1)
-        return not all(lanes[operand].is_uniform for operand in node.operands)
-
-    return fills_vectors
+def _gains_from_32_bits(lanes: Lanes | None, node: ir.Op | ir.Loop) -> bool:
+    """Everything does on a target without `lanes`; else only integers that are held in vectors."""
+    if lanes is None:
+        return True
+    if isinstance(node, ir.Loop):
+        return lanes.splits(node)
+    if node.code in ir.opcodes.MEMORY or node.code == "index":
+        return lanes[node.operands[0]].stride not in (0, 1)
+    return not all(lanes[operand].is_uniform for operand in node.operands)

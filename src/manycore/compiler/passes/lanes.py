@@ -47,8 +47,14 @@ class Lanes:
         return deciding is not None and not self[deciding].is_uniform
 
 
-def analyse_lanes(root: ir.Block) -> Lanes:
-    return _Analysis().run(root)
+def analyse_lanes(root: ir.Block, in_scalars: bool = False) -> Lanes:
+    """`in_scalars` is for gangs of one work-item, in which nothing differs."""
+
+    class ScalarAnalysis(_Analysis):
+        def op(self, op: Op) -> Pattern:
+            return UNIFORM
+
+    return (ScalarAnalysis() if in_scalars else _Analysis()).run(root)
 
 
 def analyse_group(program: ir.Program, cells: frozenset[ir.Buffer]) -> Lanes:

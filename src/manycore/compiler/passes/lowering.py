@@ -84,6 +84,9 @@ class _Lowerer(Rewriter):
 
     def _math(self, op: Op, operands: tuple[Value, ...]) -> Value | None:
         type = operands[0].type
+        halves_in_power = 2 * (number_of(operands[-1]) or 0) if op.detail == "pow" and op.relaxed else 0
+        if halves_in_power in (-5, -3, -1, 1, 3, 5):
+            return self._power_of_root(operands[0], int(halves_in_power))
         if (op.detail, type) in self.profile.functions:
             return super().op(op, operands)
         function = _library_function(op.detail, type, len(operands), op.relaxed, self.profile.fused)
@@ -91,6 +94,16 @@ class _Lowerer(Rewriter):
         self.block(function.body, function.body.body)
         self.arguments = outer
         return self.value(function.body.results[0])
+
+    def _power_of_root(self, base: Value, exponent: int) -> Value:
+        emit = self.build.op
+        root = emit("sqrt", base)
+        if exponent < 0:
+            root = emit("div", Const(base.type, 1), root)
+            base = emit("mul", root, root)
+        for _ in range(abs(exponent) // 2):
+            root = emit("mul", root, base)
+        return root
 
     def _index(self, op: Op, operands: tuple[Value, ...]) -> Value:
         emit, (position, length, *shown) = self.build.op, operands

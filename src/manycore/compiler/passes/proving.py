@@ -7,6 +7,7 @@ test that. A wrong guess costs time and nothing else: the general version runs.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 
 from manycore.compiler import ir
 from manycore.compiler.ir import BOOL, I32, I64, Const, Loop, Op, Region, Type, Value, opcodes
@@ -22,23 +23,27 @@ _SMALL_GRIDS, _HUGE_GRIDS = (0, 1), (2, 3)
 _NARROWABLE = frozenset({"min", "max", "floordiv", "mod", "index", *opcodes.COMPARISONS})
 
 
-def prove(program: ir.Program, guard: Guard | None, boxed: bool, narrows: Callable[[Op | Loop], bool]) -> ir.Program:
-    """`boxed` says that the guard will be asked about parts of the grid. `narrows` picks what gains from 32 bits."""
-    return _Prover(program, guard, boxed, narrows).rewrite(program)
+@dataclass(frozen=True)
+class Hopes:
+    guard: Guard
+    boxed: bool  # whether the guard will be asked about parts of the grid
+    conditions: dict[Value, bool]  # the likely values of these
+    words: dict[int, int]  # and of these words of the argument block
+
+
+def prove(program: ir.Program, narrows: Callable[[Op | Loop], bool], hopes: Hopes | None = None) -> ir.Program:
+    """`narrows` picks what gains from 32 bits."""
+    return _Prover(program, narrows, hopes).rewrite(program)
 
 
 class _Prover(Rewriter):
-    def __init__(
-        self, program: ir.Program, guard: Guard | None, boxed: bool, narrows: Callable[[Op | Loop], bool]
-    ) -> None:
+    def __init__(self, program: ir.Program, narrows: Callable[[Op | Loop], bool], hopes: Hopes | None) -> None:
         super().__init__()
-        self.guard, self.narrows = guard, narrows
-        self.ranges = Ranges(program, hopeful=guard is not None, boxed=boxed and guard is not None)
+        self.narrows, self.hopes, self.rank = narrows, hopes, program.rank
+        self.ranges = Ranges(program, hopeful=hopes is not None, boxed=hopes is not None and hopes.boxed)
         self.divided = {op.operands for op in ir.operations(program.body) if op.code == "floordiv"}
-        self.asserted = {op.operands[0] for op in ir.operations(program.body) if op.code == "check"}
-        self.rank = program.rank
-        self.build.observer = self._define
         self.arriving: dict[Value, Range] = {}
+        self.build.observer = self._define
 
     def assume(self, claims: Iterable[Bound], *ranges: Range, likely: bool = False) -> bool:
         """Whether the claims, that bounds are not negative, may be relied on. Only `likely` ones go unproved."""
@@ -46,7 +51,7 @@ class _Prover(Rewriter):
         if doubtful and not likely:
             return False
         needs = doubtful.union(*(range.needs for range in ranges))
-        return not needs or (self.guard is not None and self.guard.require(needs))
+        return not needs or (self.hopes is not None and self.hopes.guard.require(needs))
 
     def _define(self, node: ir.Node) -> None:
         if not isinstance(node, Op):
@@ -125,6 +130,10 @@ class _Prover(Rewriter):
                 )
 
     def op(self, op: Op, operands: tuple[Value, ...]) -> Value | None:
+        if op.code == "argument" and self.hopes and op.detail in self.hopes.words:
+            surplus = self.ranges.word(op.detail) - self.hopes.words[op.detail]
+            if self.assume([surplus, -surplus], likely=True):
+                return Const(I64, self.hopes.words[op.detail])
         if op.code == "check":
             self.build.effect("check", *operands, detail=op.detail)
             self.ranges.learn(operands[0], True)
@@ -153,10 +162,10 @@ class _Prover(Rewriter):
         if code == "sub_sat":
             needs = self.ranges.needs_to_fit(-difference, I64)
             return self.build.op("sub", a, b) if needs is not None and self.assume(needs, likely=True) else None
-        if op.result in self.asserted and code != "eq" and difference.is_tight:
-            margin = (-difference).low - 1 if code == "ne" else difference.low - int(code == "lt")
-            if self.assume([margin], difference, likely=any(margin.sample(n) >= 0 for n in _SMALL_GRIDS)):
-                return TRUE
+        if self.hopes and op.result in self.hopes.conditions and difference.is_tight:
+            holds = self.hopes.conditions[op.result]
+            if self._is_as_expected(code, holds, difference):
+                return Const(BOOL, holds)
         if code in ("eq", "ne"):
             if self._is_at_least(difference, 1) or self._is_at_least(-difference, 1):
                 return Const(BOOL, code == "ne")
@@ -169,6 +178,16 @@ class _Prover(Rewriter):
         if self._is_at_least(difference, gap):
             return TRUE
         return FALSE if self._is_at_least(-difference, 1 - gap) else None
+
+    def _is_as_expected(self, code: str, holds: bool, difference: Range) -> bool:
+        """`difference` is the comparison's right side less its left."""
+        if code in ("lt", "le"):
+            gap = int(code == "lt")
+            margins = [difference.low - gap if holds else -difference.high - (1 - gap)]
+        else:
+            margins = [-difference.high - 1, difference.low - 1] if (code == "ne") == holds else []
+        likely = (margin for margin in margins if any(margin.sample(n) >= 0 for n in _SMALL_GRIDS))
+        return any(self.assume([margin], difference, likely=True) for margin in likely)
 
     def _is_at_least(self, range: Range, least: int) -> bool:
         """Proved, or assumed because it fails only at the borders of the grid."""

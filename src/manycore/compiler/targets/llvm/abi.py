@@ -1,7 +1,8 @@
 """What generated code and native/pool agree on.
 
 Each version is `void (const int64 *words, const int64 start[3], const int64 stop[3], mc_context *, void *scratch)`,
-and runs the work-items of a box that is not empty. The fast one is given whole steps only.
+and runs the work-items of a box that is not empty. The fast one is given whole steps only, and the edge one what
+is left of the part of the grid where the guard holds.
 """
 
 from __future__ import annotations
@@ -9,7 +10,7 @@ from __future__ import annotations
 import struct
 from typing import NamedTuple
 
-FAST, GENERAL = "manycore_fast", "manycore_general"
+FUNCTIONS = FAST, EDGE, GENERAL = "manycore_fast", "manycore_edge", "manycore_general"
 # The bytes into `mc_context` of its fields.
 STOP_FIELD, STREAMS_FIELD, REPORT_FIELD = 0, 4, 8
 _LENGTHS = struct.Struct("=2q")

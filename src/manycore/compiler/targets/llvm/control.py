@@ -113,7 +113,7 @@ class Control:
 
     def op(self, op: Op) -> None:
         state = self.state
-        if op in self.tiles.walk_of:
+        if self.tiles.serves(op):
             self.tiles.access(op)
         elif op.result is None:
             emitters = {"store": self.memory.store, "clear": self.memory.clear, "check": self.reports.check}

@@ -1,8 +1,8 @@
-"""Puts a kernel's two versions together, as one module of LLVM IR."""
+"""Puts a kernel's versions together, as one module of LLVM IR."""
 
 from __future__ import annotations
 
-import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from manycore.compiler import ir, passes
@@ -11,12 +11,13 @@ from manycore.compiler.passes.group_memory import share_memory
 from manycore.compiler.passes.guard import also_disjoint
 from manycore.compiler.passes.lanes import analyse_lanes
 from manycore.compiler.passes.phases import split_phases
+from manycore.compiler.passes.weights import cost_of
 from manycore.compiler.targets.llvm import abi, planning
 from manycore.compiler.targets.llvm.code import METADATA
 from manycore.compiler.targets.llvm.control import Control
 from manycore.compiler.targets.llvm.groups import GroupControl
 from manycore.compiler.targets.llvm.machine import Machine
-from manycore.compiler.targets.llvm.row_walks import find_row_walks, writes_global_memory
+from manycore.compiler.targets.llvm.row_walks import Walk, find_row_walks, writes_global_memory
 from manycore.compiler.targets.llvm.state import FINISH, SCRATCH_MARGIN, State
 from manycore.compiler.targets.llvm.vectors import Gang
 
@@ -43,41 +44,64 @@ def emit(program: ir.Program, machine: Machine) -> Emitted:
     lanes, guard = analyse_lanes(versions.fast.body), versions.guard
     width = planning.lane_count(versions.fast, lanes, machine)
     narrow = min(width, machine.vector_bits // 32)
+    cost, is_bounded = cost_of(versions.fast)
     outputs: list[ir.Buffer] = []
     if program.cooperative:
         narrow = min(narrow, max(4, 1 << (program.group[2] - 1).bit_length()))
-        fast = _emit_groups(versions.fast, machine, narrow, is_tuned=True)
-        general = _emit_groups(versions.general, machine, narrow, is_tuned=False)
-        steps = (program.group, program.group)
+        states = {
+            abi.FAST: _emit_groups(versions.fast, machine, narrow, is_tuned=True),
+            abi.GENERAL: _emit_groups(versions.general, machine, narrow, is_tuned=False),
+        }
+        steps, tile_columns = (program.group, program.group), 0
     else:
-        gang = planning.choose_gang(versions.fast.body, lanes, machine, width)
-        steps = ((1, gang.rows, gang.columns * width), (1, 1, narrow))
+        if planning.is_better_in_scalars(versions.fast, lanes):
+            lanes, width = analyse_lanes(versions.fast.body, in_scalars=True), 1
+        gang = planning.choose_gang(versions.fast.body, lanes, machine, width) if width > 1 else Gang(1)
+        steps = ((1, gang.rows, gang.columns * width), (1, 1, width))
+        tile_columns = planning.tile_columns(versions.fast, lanes, gang)
         outputs = planning.streamed_outputs(versions.fast, lanes) if machine.is_x86 else []
         walks = find_row_walks(versions.fast, lanes)
         guard = also_disjoint(guard) if any(map(writes_global_memory, walks)) else guard
-        fast = State(versions.fast, lanes, machine, gang)
-        _walk_box(Control(fast, outputs, walks), steps[0], is_ragged=False)
-        if outputs:
-            fast.code.do(fast.code.intrinsic("x86.sse.sfence", "void"))
-        general = State(versions.general, analyse_lanes(versions.general.body), machine, Gang(narrow))
-        _walk_box(Control(general), steps[1], is_ragged=True)
-    cost, is_bounded = planning.cost_of(versions.fast)
-    reserved = max(fast.scratch_size, general.scratch_size)
+        states = {
+            abi.FAST: _emit_gangs(State(versions.fast, lanes, machine, gang), outputs, walks, is_ragged=False),
+            abi.GENERAL: _emit_gangs(
+                State(versions.general, analyse_lanes(versions.general.body), machine, Gang(narrow))
+            ),
+        }
+        if width > 1:
+            states[abi.EDGE] = _emit_gangs(State(versions.fast, lanes, machine, Gang(width)), (), walks)
+    reserved = max(state.scratch_size for state in states.values())
     schedule = abi.Schedule(
         *steps,
         has_groups=program.cooperative,
         cost=cost,
         is_bounded=is_bounded,
-        tile_columns=int(os.environ.get("TILE", 64 if steps[0][1] > 1 and not is_bounded else 0)),
+        tile_columns=tile_columns,
         scratch_size=reserved + SCRATCH_MARGIN if reserved > SCRATCH_MARGIN else 0,
         output=(outputs[0].word, outputs[0].ndim, outputs[0].type.size) if outputs else (0, 0, 0),
     )
-    functions = [
-        state.code.function(f"void @{name}({_PARAMETERS})", machine.vector_bits)
-        for name, state in ((abi.FAST, fast), (abi.GENERAL, general))
-    ]
-    source = "\n".join([*functions, *(fast.code.declarations | general.code.declarations), METADATA])
-    return Emitted(source, schedule, guard, versions.fast)
+    return Emitted(_module(states, machine), schedule, guard, versions.fast)
+
+
+def _module(states: dict[str, State], machine: Machine) -> str:
+    parts = [state.code.function(f"void @{name}({_PARAMETERS})", machine.vector_bits) for name, state in states.items()]
+    if abi.EDGE not in states:
+        parts.append(f"@{abi.EDGE} = alias void (ptr, ptr, ptr, ptr, ptr), ptr @{abi.FAST}")
+    declarations = dict.fromkeys(text for state in states.values() for text in state.code.declarations)
+    return "\n".join([*parts, *declarations, METADATA])
+
+
+def _emit_gangs(
+    state: State,
+    streamed: Sequence[ir.Buffer] = (),
+    walks: dict[ir.Loop, list[Walk]] | None = None,
+    is_ragged: bool = True,
+) -> State:
+    gang = state.gang
+    _walk_box(Control(state, streamed, walks), (1, gang.rows, gang.columns * gang.width), is_ragged)
+    if streamed:
+        state.code.do(state.code.intrinsic("x86.sse.sfence", "void"))
+    return state
 
 
 def _emit_groups(program: ir.Program, machine: Machine, width: int, is_tuned: bool) -> State:

@@ -108,3 +108,11 @@ def assemble(source: str, machine: Machine, as_text: bool = False) -> Any:
         passes.add_aggressive_dce_pass()
         passes.run(module, builder)
         return target.emit_assembly(module) if as_text else target.emit_object(module)
+
+
+def link(object_code: bytes) -> Any:
+    """An engine that holds the code, ready to run, and frees all of it when dropped."""
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), host().target_machine())
+    engine.add_object_file(llvm.ObjectFileRef.from_data(object_code))
+    engine.finalize_object()
+    return engine

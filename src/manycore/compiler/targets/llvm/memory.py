@@ -35,7 +35,9 @@ class Memory:
     def _place(self, buffer: Buffer) -> list[str]:
         state, size, parts = self.state, buffer.length * buffer.type.size, range(self.state.gang.parts)
         if buffer.space != "local":
-            return [state.word(buffer.word, "ptr") if buffer.space == "global" else state.reserve(size)]
+            return [
+                state.word(buffer.word, "ptr") if buffer.space == "global" else state.reserve(size + buffer.type.size)
+            ]
         if buffer.length > _MAX_REGISTER_LENGTH:
             return [state.reserve(size * self.width) for _ in parts]
         return [self.code.slot(f"[{buffer.length} x {self.vectors.type(buffer.type)}]") for _ in parts]
@@ -273,6 +275,13 @@ class Memory:
 
     def _scatter(self, buffer: Buffer, start: str, offset: Part, value: Part, mask: str | None) -> None:
         vectors = self.vectors
+        if mask and buffer.space == "shared" and offset.test is None and self.width <= 16:
+            # The lanes that are off store to the spare element, which costs less than branching on them.
+            spare = self.state.wide.number(offset.type, buffer.length)
+            offset, mask = (
+                Part(offset.type, lanes=vectors.blend(offset.type, mask, vectors.vector(offset), spare)),
+                None,
+            )
         if mask is None and offset.test is None and self.width <= 16:
             for number in range(self.width):
                 if offset.base:

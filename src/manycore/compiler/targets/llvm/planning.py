@@ -2,51 +2,22 @@
 
 from __future__ import annotations
 
-import os
 from collections import Counter
-from collections.abc import Iterator
 
 from manycore.compiler import ir
-from manycore.compiler.ir import BOOL, Const, If, Loop, Op, Value, opcodes
+from manycore.compiler.ir import BOOL, If, Loop, Op, Value, opcodes
 from manycore.compiler.passes.lanes import Lanes
+from manycore.compiler.passes.weights import cost_of, weighted_operations
 from manycore.compiler.targets.llvm.machine import Machine
+from manycore.compiler.targets.llvm.row_walks import is_transposed
 from manycore.compiler.targets.llvm.vectors import Gang
 
-_GUESSED_ROUNDS = 64
-_MAX_WEIGHT = 2**40
 # The operations, over all parts, that we let LLVM spend its time on.
 _CODE_BUDGET = 640
+_TILE_COLUMNS = 64
+_GATHER_COST = 5  # in vector operations
 # A kernel with more operations than this for each work-item is not held up by memory.
 _MAX_STREAMING_COST = 150
-
-
-def weighted_operations(node: ir.Node, weight: int = 1) -> Iterator[tuple[Op, int]]:
-    """Each operation, with a guess at how often a work-item runs it."""
-    if isinstance(node, Op):
-        yield node, weight
-        return
-    if isinstance(node, Loop):
-        rounds = max(1, node.count.number) if isinstance(node.count, Const) else _GUESSED_ROUNDS
-        weight = min(_MAX_WEIGHT, weight * rounds)
-    for region in node.regions:
-        is_rare = isinstance(node, If) and node.rarely is (region is node.then)
-        for inner in region.nodes:
-            yield from weighted_operations(inner, 0 if is_rare else weight)
-
-
-def cost_of(program: ir.Program) -> tuple[int, bool]:
-    """The operations of one work-item, and whether that is more than a guess."""
-    cost = sum(weight for op, weight in weighted_operations(program.body) if op.code != "argument")
-    return max(1, min(cost, _MAX_WEIGHT)), _is_bounded(program.body)
-
-
-def _is_bounded(node: ir.Node) -> bool:
-    if isinstance(node, Op):
-        return True
-    if isinstance(node, Loop) and not isinstance(node.count, Const):
-        return False
-    regions = [region for region in node.regions if not (isinstance(node, If) and node.rarely is (region is node.then))]
-    return all(_is_bounded(inner) for region in regions for inner in region.nodes)
 
 
 def _is_vector(op: Op, lanes: Lanes) -> bool:
@@ -70,13 +41,11 @@ def lane_count(program: ir.Program, lanes: Lanes, machine: Machine) -> int:
 
 def choose_gang(root: ir.Block, lanes: Lanes, machine: Machine, width: int, within: tuple[int, int] = (0, 0)) -> Gang:
     """As many parts as hide the latency of one, and fit in registers. Its rows and columns divide those of `within`."""
-    if os.environ.get("GANG"):
-        return Gang(width, *map(int, os.environ["GANG"].split(",")))
     weighted = list(weighted_operations(root))
     vectors = [(op, weight) for op, weight in weighted if _is_vector(op, lanes)]
     parts = _CODE_BUDGET // max(1, sum(_size(op, lanes) for op, _ in weighted))
     heaviest, top_weight = max(vectors, key=lambda pair: pair[1], default=(None, 0))
-    around = [node for node in ir.walk(root) if isinstance(node, Loop) and heaviest in ir.operations(node)]
+    around = [node for node in ir.walk(root) if isinstance(node, Loop) and heaviest in set(ir.operations(node))]
     hot = [op for op, weight in vectors if weight == top_weight]
     if around:
         parts = min(parts, max(2, (machine.registers - 3) // max(1, _held(around[-1], lanes, machine, width))))
@@ -89,6 +58,8 @@ def choose_gang(root: ir.Block, lanes: Lanes, machine: Machine, width: int, with
         root, lanes
     ):
         shapes = [*([(4, 6), (2, 6)] if around else []), (2, 4), (1, 8), (1, 4), (2, 2), *shapes]
+    if any(is_transposed(op, lanes) for op in hot) and _can_jam(root, lanes):
+        shapes = [(1, 8), (1, 4), *shapes]
     for columns, rows in shapes:
         if columns * rows <= parts and within[0] % rows == within[1] % (columns * width) == 0:
             return Gang(width, columns, rows)
@@ -130,6 +101,28 @@ def _can_jam(root: ir.Block, lanes: Lanes) -> bool:
         if node in lanes.masked or (deciding is not None and lanes[deciding].by_row):
             return False
     return True
+
+
+def is_better_in_scalars(program: ir.Program, lanes: Lanes) -> bool:
+    """Gathers cost as much as scalar loads, and lanes idle in loops of uneven length, as over sparse rows."""
+    ops = list(weighted_operations(program.body))
+    if any(op.code in opcodes.ATOMICS or (op.code in opcodes.MEMORY and op.detail.space == "local") for op, _ in ops):
+        return False
+    uneven = [node for node in ir.walk(program.body) if isinstance(node, Loop) and lanes.splits(node)]
+    inside = {op for loop in uneven for op in ir.operations(loop)}
+    gathers = sum(
+        weight
+        for op, weight in ops
+        if op in inside and op.code in ("load", "store") and lanes[op.operands[0]].stride is None
+    )
+    arithmetic = sum(weight for op, weight in ops if op.code in opcodes.ARITHMETIC and _is_vector(op, lanes))
+    return gathers > 0 and _GATHER_COST * gathers > arithmetic
+
+
+def tile_columns(program: ir.Program, lanes: Lanes, gang: Gang) -> int:
+    """The width in which to walk the grid, where the next rows use the same cache lines again; else 0."""
+    reuses = gang.rows > 1 and not cost_of(program)[1]
+    return _TILE_COLUMNS if reuses or any(is_transposed(op, lanes) for op in ir.operations(program.body)) else 0
 
 
 def streamed_outputs(program: ir.Program, lanes: Lanes) -> list[ir.Buffer]:

@@ -53,6 +53,24 @@ def find_row_walks(program: ir.Program, lanes: Lanes) -> dict[Loop, list[Walk]]:
     return found
 
 
+def is_transposed(op: Op, lanes: Lanes) -> bool:
+    """Whether it is an access like `x[j, i]`, in which the rows of a gang walk along a row for each lane."""
+
+    def rises_by_row(value: Value, depth: int) -> bool:
+        if not value.op or not depth:
+            return False
+        code, moving = value.op.code, [operand for operand in value.op.operands if lanes[operand].by_row]
+        if code in ("global_id", "local_id"):
+            return bool(value.op.detail == 1)
+        keeps = code == "add" or (code == "cast" and value.type is ir.I32 and moving[0].type is ir.I64)
+        return keeps and len(moving) == 1 and rises_by_row(moving[0], depth - 1)
+
+    if op.code not in ("load", "store") or op.detail.space == "local" or op.detail.unit != op.detail.type.size:
+        return False
+    pattern = lanes[op.operands[0]]
+    return pattern.by_row and pattern.stride not in (0, 1) and rises_by_row(op.operands[0], 8)
+
+
 def writes_global_memory(node: ir.Node) -> bool:
     return any(op.code in opcodes.WRITES and op.detail.space == "global" for op in ir.operations(node))
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from manycore.compiler.ir import I64, Loop, Op, Type
+from manycore.compiler.ir import I64, Buffer, Loop, Op, Type
 from manycore.compiler.targets.llvm.code import Code
 from manycore.compiler.targets.llvm.memory import Memory
-from manycore.compiler.targets.llvm.row_walks import Walk
+from manycore.compiler.targets.llvm.row_walks import Walk, is_transposed
 from manycore.compiler.targets.llvm.state import State
 from manycore.compiler.targets.llvm.values import compute
 from manycore.compiler.targets.llvm.vectors import Part, Vectors
@@ -25,7 +25,11 @@ class Tiles:
         everything = [walk for of_loop in walks.values() for walk in of_loop]
         self.walk_of = {op: walk for walk in everything for op in walk.accesses}
         size, parts = ROUNDS * state.gang.width, range(state.gang.parts)
-        self.tiles = {walk: [state.reserve(size * walk.buffer.type.size) for _ in parts] for walk in everything}
+        self.tiles: dict[Walk, list[str]] = {}
+        for walk in everything:
+            is_shared = not walk.is_written and not state.lanes[walk.offset].by_row
+            owners = [part % state.gang.columns if is_shared else part for part in parts]
+            self.tiles[walk] = state.per_part(lambda _, walk=walk: state.reserve(size * walk.buffer.type.size), owners)
         self.held = {walk: self.code.slot("i64") for walk in everything if walk.repeated_in}  # the first round in it
         self.spare_row = state.reserve(ROUNDS * 8) if walks else ""  # for the lanes that are off
         self.round: dict[Walk, Callable[[], str]] = {}
@@ -63,34 +67,58 @@ class Tiles:
             "cast", loop.counter.type, self.state.vectors.scalar(self.state[loop.counter][0]), to=I64
         )
 
+    def serves(self, op: Op) -> bool:
+        return op in self.walk_of or (self.state.gang.rows >= 4 and is_transposed(op, self.state.lanes))
+
     def access(self, op: Op) -> None:
-        state, code, walk = self.state, self.code, self.walk_of[op]
-        vector, round = state.vectors.type(walk.buffer.type), self.round[walk]()
-        places = [code.pure(f"getelementptr {vector}, ptr {tile}, i64 {round}") for tile in self.tiles[walk]]
+        state, code, gang = self.state, self.code, self.state.gang
+        vector = state.vectors.type(op.detail.type)
+        if walk := self.walk_of.get(op):
+            round = self.round[walk]()
+            self._use(op, [code.pure(f"getelementptr {vector}, ptr {tile}, i64 {round}") for tile in self.tiles[walk]])
+            return
+        size = gang.width * op.detail.type.size
+        tiles = [state.reserve(size * gang.rows) for _ in range(gang.columns)]
+        places = [state.offset(tile, row * size) for row in range(gang.rows) for tile in tiles]
+        if not op.result:
+            self._use(op, places)
+        for tile, offset in zip(tiles, state[op.operands[0]], strict=False):
+            self._call("read" if op.result else "write", op.detail, tile, offset, None, str(gang.rows))
         if op.result:
-            state.values[op.result] = [Part(op.result.type, lanes=code.get(place, vector)) for place in places]
+            self._use(op, places)
+
+    def _use(self, op: Op, places: list[str]) -> None:
+        state, type = self.state, op.detail.type
+        vector = state.vectors.type(type)
+        if op.result:
+            state.values[op.result] = state.per_part(lambda at: Part(type, lanes=self.code.get(at, vector)), places)
         else:
             for place, part in zip(places, state[op.operands[1]], strict=True):
-                code.set(place, vector, state.vectors.vector(part))
+                self.code.set(place, vector, state.vectors.vector(part))
 
     def _move(self, way: str, loop: Loop, walk: Walk, start: str, rounds: str) -> None:
         assert loop.counter
-        state, code, vectors = self.state, self.code, self.state.vectors
+        state = self.state
         state.values[loop.counter] = state.uniform(loop.counter.type, start)
         for op in walk.steps:
             assert op.result
             state.values[op.result] = compute(state, op)
-        name = f"@{way}_{state.gang.width}_rows_of_{walk.buffer.type.bits}"
-        code.declarations[_mover(name, way == "read", Type.integer(walk.buffer.type.bits, True), state)] = None
-        array = self.memory.starts(walk.buffer)[0]
-        for tile, offset, mask in zip(self.tiles[walk], state[walk.offset], state.masks, strict=True):
-            type, rows = self.memory.pointers(walk.buffer, array, offset.type, vectors.vector(offset))
-            if mask:
-                spare = self.memory.pointers(walk.buffer, self.spare_row, I64, "zeroinitializer")[1]
-                rows = code.pure(f"select {vectors.bits_type} {vectors.bits(mask)}, {type} {rows}, {type} {spare}")
-            slot = code.slot(type)
-            code.set(slot, type, rows)
-            code.do(f"call void {name}(ptr {tile}, ptr {slot}, i64 {rounds})")
+        rows = dict(zip(self.tiles[walk], zip(state[walk.offset], state.masks, strict=True), strict=True))
+        for tile, (offset, mask) in rows.items():
+            self._call(way, walk.buffer, tile, offset, mask, rounds)
+
+    def _call(self, way: str, buffer: Buffer, tile: str, offset: Part, mask: str | None, count: str) -> None:
+        state, code, vectors = self.state, self.code, self.state.vectors
+        name = f"@{way}_{state.gang.width}_rows_of_{buffer.type.bits}"
+        if not any(name + "(" in text for text in code.declarations):
+            code.declarations[_mover(name, way == "read", Type.integer(buffer.type.bits, True), state)] = None
+        type, rows = self.memory.pointers(buffer, self.memory.starts(buffer)[0], offset.type, vectors.vector(offset))
+        if mask:
+            spare = self.memory.pointers(buffer, self.spare_row, I64, "zeroinitializer")[1]
+            rows = code.pure(f"select {vectors.bits_type} {vectors.bits(mask)}, {type} {rows}, {type} {spare}")
+        slot = code.slot(type)
+        code.set(slot, type, rows)
+        code.do(f"call void {name}(ptr {tile}, ptr {slot}, i64 {count})")
 
 
 def _mover(name: str, reads: bool, type: Type, state: State) -> str:

@@ -37,7 +37,7 @@ def _position(state: State, code: str, axis: int) -> Parts:
     if code == "local_id":
         first = state.local[axis]
     rows = [state.scalar("add", I64, first, str(row)) if row and axis == 1 else first for row in range(state.gang.rows)]
-    return state.linear(I64, rows, int(axis == 2))
+    return state.linear(I64, rows, int(axis == 2 and state.gang.width > 1))
 
 
 def _first_lane(state: State, op: Op, *parts: Part) -> str:

@@ -143,12 +143,17 @@ class Vectors:
     def bits(self, mask: str) -> str:
         if self.mask_type == self.bits_type:
             return mask
-        return self.code.pure(f"icmp slt {self.mask_type} {mask}, zeroinitializer")
+        return self.code.known.get(("bits", mask)) or self.code.pure(
+            f"icmp slt {self.mask_type} {mask}, zeroinitializer"
+        )
 
     def mask(self, bits: str) -> str:
         if self.mask_type == self.bits_type:
             return bits
-        return self.code.pure(f"sext {self.bits_type} {bits} to {self.mask_type}")
+        mask = self.code.pure(f"sext {self.bits_type} {bits} to {self.mask_type}")
+        if not self.machine.is_x86:  # which alone selects by the sign bit for nothing
+            self.code.known["bits", mask] = bits
+        return mask
 
     def invert(self, mask: str) -> str:
         return self.code.pure(f"xor {self.mask_type} {mask}, {self.all_on}")

@@ -1,0 +1,60 @@
+"""The shape of the CPU's code: what must stay vectorised, and what the fast version must have dropped."""
+
+import re
+
+import numpy as np
+import pytest
+
+import manycore as mc
+from benchmarks import extra, workloads
+
+MATRIX, BYTES = np.zeros((64, 64), np.float32), np.zeros((64, 64), np.uint8)
+
+
+def fast_version(function, *arguments, grid, group=None, target="cpu:avx2"):
+    source = mc.kernel(function).inspect(*arguments, grid=grid, group=group, target=target).source
+    return re.search(r"define void @manycore_fast.*?\n}", source, re.DOTALL)[0]
+
+
+@pytest.mark.parametrize("name", workloads.WORKLOADS)
+def test_the_fast_version_has_no_checks_and_no_gathers(name):
+    workload = workloads.WORKLOADS[name]
+    arguments, geometry = workload.launch(256)
+    code = fast_version(workload.kernel, *arguments, **geometry)
+    assert "<8 x " in code
+    assert " cold " not in code
+    assert "gather" not in code
+
+
+@pytest.mark.parametrize(
+    ("target", "lanes"), [("cpu:sse4", 4), ("cpu:aarch64", 4), ("cpu:avx2", 8), ("cpu:avx512", 16)]
+)
+def test_vectors_are_as_wide_as_the_registers(target, lanes):
+    code = fast_version(workloads.stencil, MATRIX, MATRIX, grid=(64, 64), target=target)
+    assert set(re.findall(r"<(\d+) x float>", code)) == {str(lanes)}
+
+
+@pytest.mark.parametrize("function", [extra.blur, extra.life])
+def test_clamps_and_wraps_leave_plain_loads(function):
+    code = fast_version(function, BYTES, BYTES, grid=(64, 64))
+    assert not re.search(r"[su]rem |llvm\.sm(in|ax)\.v|gather", code)
+
+
+def test_rows_that_items_walk_are_transposed():
+    code = fast_version(extra.softmax, MATRIX, MATRIX, grid=64)
+    assert "@read_8_rows_of_32" in code
+    assert "@write_8_rows_of_32" in code
+
+
+def test_an_index_from_memory_keeps_its_check():
+    def look_up(table, keys, out):
+        out[mc.global_id(0)] = table[keys[mc.global_id(0)]]
+
+    arguments = (MATRIX[0], np.zeros(64, np.int32), MATRIX[1])
+    assert " cold " in fast_version(look_up, *arguments, grid=64)
+    assert any("gathers from `table`" in note for note in mc.kernel(look_up).inspect(*arguments, grid=64).notes)
+
+
+def test_an_unknown_target_lists_the_known_ones():
+    with pytest.raises(mc.CompileError, match="cpu:aarch64"):
+        fast_version(workloads.stencil, MATRIX, MATRIX, grid=(64, 64), target="cpu:z80")

@@ -1,0 +1,119 @@
+"""Results on each path that the CPU's code can take: wrong guesses, tiles, streaming stores and the grid's cuts."""
+
+import numpy as np
+import pytest
+
+import manycore as mc
+from benchmarks import workloads
+
+
+def numbers(*shape, dtype=np.float32):
+    return np.random.default_rng(0).integers(0, 100, shape).astype(dtype)
+
+
+@mc.kernel
+def count_visits(first, last, visits):
+    i, j, k = mc.global_id(0), mc.global_id(1), mc.global_id(2)
+    if first <= k < last and j > 0:
+        visits[i, j, k] += 1
+
+
+@pytest.mark.parametrize("threads", [1, 2, 7])
+@pytest.mark.parametrize("shape", [(1, 2, 300_001), (3, 301, 517), (4001, 5, 3), (2, 7, 33)])
+@pytest.mark.parametrize(("first", "last"), [(0, 10**9), (3, 30), (200, 100), (-5, 250_000)])
+def test_every_item_runs_once_wherever_the_guard_holds(threads, shape, first, last):
+    visits, expected = np.zeros(shape, np.int8), np.zeros(shape, np.int8)
+    expected[:, 1:, max(first, 0) : last] = 1
+    with mc.settings.override(num_threads=threads):
+        count_visits(first, last, visits, grid=shape)
+    np.testing.assert_array_equal(visits, expected)
+
+
+@mc.kernel
+def running_sums(x, out):
+    row = mc.global_id(0)
+    if row % 5 != 0:
+        total = x.dtype.type(0)
+        for j in range(1, x.shape[1]):
+            total += x[row, j]
+            out[row, j - 1] = total
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.float32, np.float64])
+@pytest.mark.parametrize("length", [1, 2, 17, 65, 200])
+@pytest.mark.parametrize("in_place", [False, True])
+def test_walking_rows(dtype, length, in_place):
+    x = numbers(150, length, dtype=dtype)
+    out = x if in_place else np.zeros_like(x)
+    expected, chosen = out.copy(), np.arange(150) % 5 != 0
+    expected[chosen, :-1] = np.cumsum(x[chosen, 1:], axis=1, dtype=dtype)
+    running_sums(x, out, grid=150)
+    np.testing.assert_array_equal(out, expected)
+
+
+def test_a_row_walk_sees_its_own_writes_through_another_argument():
+    @mc.kernel
+    def carry(x, out):
+        row = mc.global_id(0)
+        for j in range(x.shape[1] - 1):
+            out[row, j + 1] = x[row, j] + 1
+
+    x = np.zeros((100, 90), np.int32)
+    carry(x, x, grid=100)
+    np.testing.assert_array_equal(x, np.broadcast_to(np.arange(90), x.shape))
+
+
+@pytest.mark.parametrize("length", [5, 64, 130])
+def test_rows_that_are_walked_again_and_again(length):
+    @mc.kernel
+    def products(points, axes, out):
+        i = mc.global_id(0)
+        for a in range(len(axes)):
+            total = 0.0
+            for k in range(points.shape[1]):
+                total += points[i, k] * axes[a, k]
+            out[a, i] = total
+
+    points, axes, out = numbers(203, length), numbers(3, length), np.zeros((3, 203), np.float32)
+    products(points, axes, out, grid=203)
+    np.testing.assert_array_equal(out, axes @ points.T)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32, np.int64])
+def test_transposing(dtype):
+    @mc.kernel
+    def transpose_twice(x, turned, back):
+        i, j = mc.global_id(0), mc.global_id(1)
+        turned[i, j] = x[j, i]
+        back[j, i] = turned[i, j] + turned[i, j]
+
+    x, turned, back = numbers(203, 77, dtype=dtype), np.zeros((77, 203), dtype), np.zeros((203, 77), dtype)
+    transpose_twice(x, turned, back, grid=turned.shape)
+    np.testing.assert_array_equal(turned, x.T)
+    np.testing.assert_array_equal(back, x + x)
+
+
+@pytest.mark.parametrize("channels", [3, 4])
+def test_pixels_that_are_not_packed_as_guessed(channels):
+    @mc.kernel
+    def mix(pixels, out):
+        i = mc.global_id(0)
+        out[i] = pixels[i, 0] + 2 * pixels[i, 1] - pixels[i, 2]
+
+    pixels, out = numbers(1000, channels), np.zeros(1000, np.float32)
+    mix(pixels, out, grid=1000)
+    np.testing.assert_array_equal(out, pixels[:, :3] @ np.float32([1, 2, -1]))
+
+
+@pytest.mark.parametrize("skew", [0, 1, 5])
+def test_an_output_large_enough_to_bypass_the_cache(skew):
+    x, out = numbers(4_000_003), np.zeros(4_000_019, np.float32)
+    mc.kernel(workloads.triad)(2.0, x, x, out[skew:], grid=x.size)
+    np.testing.assert_array_equal(out, np.pad(3 * x, (skew, 16 - skew)))
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 1), (7, 3, 15), (13, 70, 100), (100, 0, 130)])
+def test_rows_that_run_in_step(shape):
+    a, b, out = numbers(*shape[:2]), numbers(*shape[1:]), np.ones(shape[::2], np.float32)
+    mc.kernel(workloads.matmul)(a, b, out, grid=out.shape)
+    np.testing.assert_array_equal(out, a @ b)
