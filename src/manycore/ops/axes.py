@@ -19,7 +19,7 @@ class AxisError(ArgumentError, np.exceptions.AxisError):
 
 
 def read_axis(axis: Any, ndim: int) -> int:
-    if isinstance(axis, bool | np.bool_) or not hasattr(axis, "__index__") or getattr(axis, "ndim", 0):
+    if isinstance(axis, bool | np.bool_) or not hasattr(axis, "__index__") or getattr(axis, "ndim", 0) != 0:
         raise ArgumentError(f"an axis must be an int, not {axis!r}")
     number = operator.index(axis)
     if not -ndim <= number < ndim:
@@ -44,6 +44,20 @@ def along(array: Buffer, axis: Any) -> tuple[Buffer, int]:
     if axis is None or not array.ndim:
         array = array.reshape(-1)
     return array, 0 if axis is None else read_axis(axis, array.ndim)
+
+
+def forwards(array: Buffer, axes: Sequence[int]) -> Buffer:
+    """Reverses those of the axes that run backwards in memory."""
+    if all(array.strides[axis] >= 0 for axis in axes):
+        return array
+    steps = (-1 if axis in axes and stride < 0 else 1 for axis, stride in enumerate(array.strides))
+    return array[tuple(slice(None, None, step) for step in steps)]
+
+
+def flat_in_any_order(array: Buffer) -> Buffer:
+    """All the elements, in the order that is likeliest to need no copy."""
+    array = forwards(array, range(array.ndim))
+    return array.transpose(sorted(range(array.ndim), key=lambda axis: -array.strides[axis])).reshape(-1)
 
 
 def _continues(array: Buffer, outer: int, inner: int) -> bool:

@@ -20,7 +20,7 @@ from manycore.runtime.support import ArgumentError, BadIndexError
 @portable
 def compress(condition: Any, a: Any, axis: Any = None, out: Any = None) -> Any:
     """`np.compress`. It waits for the device, since the condition decides the result's shape."""
-    with Job("compress", a, [None] if condition is None else condition, out=out) as job:
+    with Job("compress", a, condition, out=out) as job:
         array, axis = axes.along(job.reach(job.given[0]), axis)
         if job.given[1].ndim != 1:
             raise ArgumentError(f"the condition of {job.name} must have one axis, not the shape {job.given[1].shape}")
@@ -55,12 +55,26 @@ class _Census:
 
     def gather(self, values: Buffer | None, out: Buffer) -> None:
         """Sets `out` to the flagged values, or to the flags' places if there are no values."""
-        grid = self.ends.size * self.size
-        self.job.launch(keep_flagged, self.flags, values, self.ends, out, self.span, grid=grid, group=self.size)
+        kernel, size = (keep_in_turn, 1) if self.job.tuning.walks else (keep_by_groups, self.size)
+        self.job.launch(kernel, self.flags, values, self.ends, out, self.span, grid=self.ends.size * size, group=size)
 
 
 @unchecked
-def keep_flagged(flags: Any, values: Any, ends: Any, out: Any, span: int) -> None:
+def keep_in_turn(flags: Any, values: Any, ends: Any, out: Any, span: mc.Const[int]) -> None:
+    """Every place is noted, and then overwritten unless it is flagged, so no branch depends on the flags."""
+    piece = mc.group_id(0)
+    first, filled = piece * span, ends[piece - 1] if piece else np.int64(0)
+    places, count = mc.shared(span, np.uint16), np.uint32(0)
+    for k, flag in enumerate(flags[first : first + span]):
+        places[count] = k
+        count += np.uint32(flag)
+    share, rest = out[filled:], None if values is None else values[first:]
+    for k in range(count):
+        share[k] = first + int(places[k]) if rest is None else rest[places[k]]
+
+
+@unchecked
+def keep_by_groups(flags: Any, values: Any, ends: Any, out: Any, span: int) -> None:
     piece, size = mc.group_id(0), mc.group_size(0)
     filled = ends[piece - 1] if piece else np.int64(0)
     for first in range(piece * span, min((piece + 1) * span, len(flags)), size):

@@ -8,85 +8,120 @@ import numpy as np
 
 import manycore as mc
 from manycore.ops import arithmetic
-from manycore.ops.elementwise import unchecked
+from manycore.ops.elementwise import never_negative, unchecked
 from manycore.ops.jobs import Buffer, Job
 from manycore.ops.tuning import pieces
+from manycore.runtime.support import ArgumentError
 
 _FEWEST_SHARED_BINS = 256
 _GROUPS_PER_UNIT = 8
+_MOST_RULED_BINS = 2**23  # from here on, float32 counts in ones
+
+
+class Ruler(NamedTuple):
+    """Measures evenly spaced bins: `(x - first) * scale` is within `doubt` of n for edge number n.
+
+    Rounding keeps order, so an element that measures further than that from a whole number needs no look at an edge.
+    """
+
+    scale: Any
+    doubt: Any
 
 
 class Bins(NamedTuple):
     edges: Any
     first: Any  # these two, like the edges, have the type in which elements are compared
     last: Any
-    scale: Any  # bins per unit if the edges are evenly spaced, else None
+    ruler: Ruler | None
     limits: Any  # None, or the least and the greatest element that counts
 
-    def holds(self, element: Any) -> Any:
-        x = self.first.dtype.type(element)
+    def find(self, element: Any) -> Any:
+        """The element's bin, or the number of bins if it is in none."""
+        x, count = self.first.dtype.type(element), np.int32(len(self.edges) - 1)
         is_within = (self.first <= x) & (x <= self.last)
         if self.limits is not None:
             is_within &= (self.limits[0] <= element) & (element <= self.limits[1])
-        return is_within
-
-    def find(self, element: Any) -> Any:
-        """The bin of an element that they hold: the last whose lower edge is no greater."""
-        x, count = self.first.dtype.type(element), len(self.edges) - 1
-        if self.scale is not None:
-            nearest = min(np.uint32((x - self.first) * self.scale + 0.5), np.uint32(count - 1))
-            return nearest - np.uint32(x < self.edges[nearest])
-        found = np.uint32(0)
-        while count > 1:
-            half = count // 2
-            probe = found + np.uint32(half)
-            found = probe if self.edges[probe] <= x else found
-            count -= half
-        return found
+        if self.ruler is None:
+            found = _search(self.edges, x)
+        else:
+            measure = (x - self.first) * self.ruler.scale
+            nearest = np.rint(measure)
+            edge, is_below = _as_integer(nearest), measure < nearest
+            if is_within & (abs(measure - nearest) <= self.ruler.doubt):
+                is_below = (x < self.edges[edge]) | (edge == count)
+            found = edge - np.int32(is_below)
+        return never_negative(found if is_within else count)
 
 
-def _scale(edges: Any) -> Any:
-    """`find` rounds an element to an edge's number, and rounding keeps order.
+def _as_integer(whole: Any) -> Any:
+    """Reads a small whole number from the low bits of a float, which is much quicker than a saturating cast."""
+    return mc.bitcast(np.float32(whole) + _MOST_RULED_BINS, np.int32) & _MOST_RULED_BINS - 1
 
-    So if every edge is rounded to its own number, each element lies in one of the two bins beside the edge it is given.
-    """
-    if edges.dtype.kind != "f":
+
+def _search(edges: Any, x: Any) -> Any:
+    """The last bin whose lower edge is at most `x`."""
+    found, count = np.int32(0), len(edges) - 1
+    while count > 1:
+        half = count // 2
+        probe = found + np.int32(half)
+        found = probe if edges[never_negative(probe)] <= x else found
+        count -= half
+    return found
+
+
+def _ruler(edges: Any) -> Ruler | None:
+    if edges.dtype.kind != "f" or len(edges) >= _MOST_RULED_BINS:
         return None
+    about = np.finfo(edges.dtype)
     with np.errstate(all="ignore"):
         scale = (len(edges) - 1) / (edges[-1] - edges[0])
         misses = abs((edges - edges[0]) * scale - np.arange(len(edges)))
-    # Arithmetic may flush denormals, and float32 has no halves among large numbers.
-    tiny = np.finfo(edges.dtype).tiny
-    is_ordinary = tiny < scale < 2**-8 / tiny and len(edges) * np.finfo(edges.dtype).eps <= 2**-3
-    return scale if is_ordinary and misses.max() <= 0.25 else None
+        # A device may fuse the arithmetic, and flush denormals.
+        doubt = misses.max() + 2 * len(edges) * about.eps + 4 * about.tiny * scale
+    return Ruler(scale, edges.dtype.type(doubt)) if scale > about.tiny and doubt < 0.25 else None
 
 
-def _tally(tallies: Any, values: Any, weights: Any, part: str, bins: Bins, i: int) -> None:
-    if bins.holds(values[i]):
-        weight = 1 if weights is None else weights[i].imag if part == "imag" else weights[i].real
-        mc.atomic_add(tallies, bins.find(values[i]), tallies.dtype.type(weight))
+def _weight(weights: Any, part: str, i: int, dtype: Any) -> Any:
+    if weights is None:
+        return dtype.type(1)
+    return dtype.type(weights[i].imag if part == "imag" else weights[i].real)
 
 
 @unchecked
 def count_directly(values: Any, weights: Any, part: str, bins: Bins, totals: Any) -> None:
-    _tally(totals, values, weights, part, bins, mc.global_id(0))
+    i = mc.global_id(0)
+    found = bins.find(values[i])
+    if found < len(totals):
+        mc.atomic_add(totals, found, _weight(weights, part, i, totals.dtype))
 
 
 @unchecked
 def count_by_groups(
-    values: Any, weights: Any, part: str, bins: Bins, totals: Any, span: int, capacity: mc.Const[int]
+    values: Any,
+    weights: Any,
+    part: str,
+    bins: Bins,
+    totals: Any,
+    span: int,
+    capacity: mc.Const[int],
+    in_step: mc.Const[bool],
 ) -> None:
+    """One more tally takes the elements that are in no bin, which is quicker than leaving them out."""
     me, size, first = mc.local_id(0), mc.group_size(0), mc.group_id(0) * span
-    tallies = mc.shared(capacity, np.int32 if weights is None else totals.dtype)
-    for slot in range(me, len(totals), size):
+    tallies = mc.shared(capacity + 1, np.int32 if weights is None else totals.dtype)
+    for slot in range(me, len(totals) + 1, size):
         tallies[slot] = 0
     mc.barrier()
-    length = min(span, len(values) - first)
-    rounds = length // size
+    piece = values[first : first + span]
+    rounds = len(piece) // size
     for k in range(rounds):
-        _tally(tallies, values, weights, part, bins, first + k * size + me)
-    if rounds * size + me < length:
-        _tally(tallies, values, weights, part, bins, first + rounds * size + me)
+        i = k * size + me
+        mc.atomic_add(tallies, bins.find(piece[i]), _weight(weights, part, first + i, tallies.dtype))
+        if in_step:
+            mc.barrier()
+    i = rounds * size + me
+    if i < len(piece):
+        mc.atomic_add(tallies, bins.find(piece[i]), _weight(weights, part, first + i, tallies.dtype))
     mc.barrier()
     for slot in range(me, len(totals), size):
         if tallies[slot] != 0:
@@ -109,9 +144,9 @@ def count(job: Job, values: Buffer, weights: Buffer | None, edges: Any, limits: 
     if slots and values.size:
         common = np.promote_types(arithmetic.working_type(values.dtype), arithmetic.working_type(edges.dtype))
         if common.kind == "c" or np.isnan(edges).any():
-            raise mc.LaunchError(f"the edges of {job.name} must be real numbers, and none may be NaN")
+            raise ArgumentError(f"the edges of {job.name} must be real numbers, and none may be NaN")
         edges = np.ascontiguousarray(edges, common)
-        bins = Bins(job.reach(edges), edges[0], edges[-1], _scale(edges), limits)
+        bins = Bins(job.reach(edges), edges[0], edges[-1], _ruler(edges), limits)
         for number, part in enumerate(parts):
             _launch(job, values, weights, part, bins, totals[:, number])
     return (totals.view(np.promote_types(dtype, np.complex64)) if len(parts) == 2 else totals)[:, 0]
@@ -120,11 +155,13 @@ def count(job: Job, values: Buffer, weights: Buffer | None, edges: Any, limits: 
 def _launch(job: Job, values: Buffer, weights: Buffer | None, part: str, bins: Bins, totals: Buffer) -> None:
     tuning = job.tuning
     capacity = max(_FEWEST_SHARED_BINS, 1 << (totals.size - 1).bit_length())
-    if capacity * (4 if weights is None else totals.itemsize) > tuning.shared_bytes:
+    if (capacity + 1) * (4 if weights is None else totals.itemsize) > tuning.shared_bytes:
         job.launch(count_directly, values, weights, part, bins, totals, grid=values.size)
         return
     # A group's work must outweigh merging its bins, and its tallies must fit in 32 bits.
     share = pieces(values.size, job.device.limits.compute_units * _GROUPS_PER_UNIT)
     span = tuning.group * pieces(min(max(share, tuning.group * tuning.rounds, 4 * totals.size), 2**30), tuning.group)
     grid = pieces(values.size, span) * tuning.group
-    job.launch(count_by_groups, values, weights, part, bins, totals, span, capacity, grid=grid, group=tuning.group)
+    # Where one thread runs a group, a barrier in each round makes it read memory in order, and costs nothing.
+    arguments = values, weights, part, bins, totals, span, capacity, tuning.walks
+    job.launch(count_by_groups, *arguments, grid=grid, group=tuning.group)

@@ -67,7 +67,8 @@ def fold_by_groups(values: Any, places: Any, totals: Any, winners: Any, fold: Fo
         total, where = fold.take(total, where, piece, k * size + me)
     if rounds * size + me < len(piece):
         total, where = fold.take(total, where, piece, rounds * size + me)
-    total, where = _fold_group(fold, total, where, winners is not None)
+    # Complex NaNs differ in their other part, and NumPy gives the first.
+    total, where = _fold_group(fold, total, where, winners is not None or total.dtype.kind == "c")
     if me == 0:
         totals[outer, inner, mc.group_id(2)] = fold.finish(total)
         if winners is not None:
@@ -109,16 +110,16 @@ def reduce(job: Job, lines: Buffer, fold: Fold, out: Buffer, wants_place: bool =
     out = out.reshape(outer, inner, 1)
     while True:
         length = lines.shape[2]
-        walking = length <= tuning.run or axes.lie_across(lines, tuning.lanes)
+        walking = tuning.run_for(length) == length or axes.lie_across(lines, tuning.lanes)
         size = tuning.group if tuning.walks else tuning.group_for(length // 4)
-        span = tuning.run if walking else size * tuning.rounds
+        span = tuning.run_for(length) if walking else size * tuning.rounds
         count = pieces(length, span)
         is_last = count == 1
         totals = out if is_last and not wants_place else walks.per_run(job, lines, count, fold.neutral.dtype)
         winners = None if not wants_place else out if is_last else walks.per_run(job, lines, count, np.int64)
         level = fold if is_last else fold._replace(initial=fold.neutral)
         if walking:
-            walks.launch(job, fold_runs, (lines, places), (totals, winners), level, spacing)
+            walks.launch(job, fold_runs, span, (lines, places), (totals, winners), level, spacing)
         else:
             arrays = lines, places, totals, winners
             grid = (outer, inner, count * size)

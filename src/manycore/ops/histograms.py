@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from inspect import unwrap
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import manycore as mc
 from manycore.ops import arithmetic, axes, counting, reductions
-from manycore.ops.jobs import Buffer, Job, element_type, is_array
+from manycore.ops.jobs import Buffer, Job, element_type, is_array, native
 from manycore.ops.registry import portable
 from manycore.runtime import transfer
 from manycore.runtime.support import ArgumentError
@@ -21,20 +22,18 @@ def histogram(
     a: Any, bins: Any = 10, range: Any = None, density: bool | None = None, weights: Any = None, *, out: Any = None
 ) -> tuple[Any, Any]:
     """`np.histogram`: the counts and the edges. `out` receives the counts."""
-    with Job("histogram", a, weights, out=out) as job:
-        array, weights = job.given
+    with Job("histogram", a, optional=weights, out=out) as job:
+        (array,), weights = job.given, job.optional
         if array.dtype.kind == "c":
             raise ArgumentError(f"{job.name} needs real numbers, not {array.dtype}. Take their real parts or sizes")
         if weights is not None and weights.shape != array.shape:
             raise ArgumentError(f"the weights of {job.name} have the shape {weights.shape}, not {array.shape}")
         if weights is not None and isinstance(bins, str):
             raise ArgumentError(f"{job.name} can't estimate the bins of weighted data. Give their number or edges")
-        array = job.reach(array)
-        if weights is None:  # any order will do, so take one that needs no copy
-            array = array.transpose(sorted(axes.read_axes(None, array.ndim), key=lambda n: -abs(array.strides[n])))
+        if weights is None:
+            values = axes.flat_in_any_order(job.reach(array))
         else:
-            weights = job.reach(weights).reshape(-1)
-        values = array.reshape(-1)
+            values, weights = job.reach(array).reshape(-1), job.reach(weights).reshape(-1)
         values = values.view(np.uint8) if values.dtype == np.bool_ else values
         edges = _place_edges(job, values, bins, range)
         dtype = np.dtype(np.int64) if weights is None else weights.dtype
@@ -64,13 +63,13 @@ def _place_edges(job: Job, values: Buffer, bins: Any, span: Any) -> _Edges:
         sample = transfer.converted(values, None)
     elif is_number and span is None and values.size:
         with job.device:
-            ends = [transfer.converted(extreme(values), None) for extreme in (reductions.min, reductions.max)]
+            ends = [transfer.converted(unwrap(extreme)(values), None) for extreme in (reductions.min, reductions.max)]
         sample = np.stack(ends)
     else:
         sample = np.empty(0, values.dtype)
     try:
         edges = np.histogram_bin_edges(sample, bins, span)
-        element_type(edges.dtype.newbyteorder("=") if not edges.dtype.isnative else edges.dtype)
+        edges = edges.astype(element_type(native(edges.dtype)))
     except (TypeError, ValueError, OverflowError) as error:
         raise ArgumentError(f"{job.name} can't place the bins: {error}") from None
     except MemoryError as error:

@@ -13,7 +13,7 @@ from manycore.runtime.arrays import element_type
 from manycore.runtime.imports import Visit
 from manycore.runtime.support import ArgumentError
 
-__all__ = ["Buffer", "Job", "element_type", "is_array"]
+__all__ = ["Buffer", "Job", "element_type", "is_array", "native"]
 
 # An array that the job's device reaches in place: an `mc.Array`, or NumPy's on a device with host memory.
 Buffer = Any
@@ -24,16 +24,21 @@ def is_array(value: object) -> bool:
     return not isinstance(value, np.generic | type) and any(hasattr(type(value), name) for name in protocols)
 
 
+def native(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return dtype if dtype.isnative else dtype.newbyteorder("=")
+
+
 class Job:
     """Inside `with`, its work is ordered with that of the libraries whose arrays it was given."""
 
-    def __init__(self, name: str, *operands: Any, out: Any = None) -> None:
+    def __init__(self, name: str, *operands: Any, optional: Any = None, out: Any = None) -> None:
         self.name = f"mc.ops.{name}"
         self._visit = Visit(None)
-        self.given = [None if value is None and number else self._array(value) for number, value in enumerate(operands)]
+        self.given = [self._array(value) for value in operands]
+        self.optional: Any = None if optional is None else self._array(optional)
         self._given_out = out
         self.out: Any = None if out is None else self._output(out)
-        devices = {array.device for array in (*self.given, self.out) if isinstance(array, mc.Array)}
+        devices = {array.device for array in (*self.given, self.optional, self.out) if isinstance(array, mc.Array)}
         if len(devices) > 1:
             places = " and ".join(sorted(map(str, devices)))
             raise mc.LaunchError(f"the arrays of {self.name} are on {places}. Move them to one device with `.to`")
@@ -54,7 +59,7 @@ class Job:
             raise ArgumentError(f"`out` of {self.name} must be an array, not a {type(out).__name__}")
         if not (array._writable if isinstance(array, mc.Array) else array.flags.writeable):
             raise ArgumentError(f"`out` of {self.name} is read-only")
-        element_type(array.dtype.newbyteorder("=") if not array.dtype.isnative else array.dtype)
+        element_type(native(array.dtype))
         return array
 
     def __enter__(self) -> Job:
@@ -92,7 +97,8 @@ class Job:
             raise ArgumentError(f"`out` has the shape {out.shape}, but the result of {self.name} has the shape {shape}")
         is_reached = isinstance(out, mc.Array) or (self._reaches_host and out.flags.aligned)
         is_alike = out.dtype == dtype and layout.is_dense(out.shape, out.strides, out.itemsize)
-        if is_reached and is_alike and not any(_may_overlap(out, array) for array in self.given if array is not None):
+        operands = self.given if self.optional is None else [*self.given, self.optional]
+        if is_reached and is_alike and not any(_may_overlap(out, array) for array in operands):
             return out
         return self.scratch(shape, dtype)
 
@@ -118,8 +124,7 @@ class Job:
             elements = result.numpy() if isinstance(result, mc.Array) else result
             return elements if elements.ndim else elements[()]
         if result is not self.out:
-            dtype = self.out.dtype
-            mc.copy(self.out, self.converted(result, dtype if dtype.isnative else dtype.newbyteorder("=")))
+            mc.copy(self.out, self.converted(result, native(self.out.dtype)))
         return self._given_out
 
     def beside_result(self, elements: Any) -> Any:
@@ -134,4 +139,5 @@ def _may_overlap(first: Any, second: Any) -> bool:
         return bool(in_one_space and first._low < second._high and second._low < first._high)
     if any(isinstance(array, mc.Array) and not array.device.has("host_memory") for array in arrays):
         return False  # the device works on a copy of the host array
-    return bool(np.may_share_memory(*(array._on_host() if isinstance(array, mc.Array) else array for array in arrays)))
+    first, second = (array._on_host() if isinstance(array, mc.Array) else array for array in arrays)
+    return bool(np.may_share_memory(first, second))

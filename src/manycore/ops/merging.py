@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import manycore as mc
-from manycore.ops.elementwise import sorts_before, unchecked
+from manycore.ops.elementwise import never_negative, sorts_before, unchecked
 
 
 class Rows(NamedTuple):
@@ -54,7 +54,7 @@ class _Merge(NamedTuple):
         """The next key of the output, its place, and the merge after it."""
         is_right = (self.right < self.high) & ((self.left >= self.middle) | sorts_before(self.right_key, self.left_key))
         key, place = (self.right_key, self.right) if is_right else (self.left_key, self.left)
-        following = keys[min(place + 1, self.high - 1)]
+        following = keys[never_negative(min(place + 1, self.high - 1))]
         if is_right:
             return key, place, self._replace(right=place + 1, right_key=following)
         return key, place, self._replace(left=place + 1, left_key=following)

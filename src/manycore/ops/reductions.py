@@ -31,7 +31,7 @@ def sum(
     where: Any = True,
 ) -> Any:
     """`np.sum`. Floats are added in a tree, in an order that the device, the shape and the strides decide."""
-    with Job("sum", a, None if where is True else where, out=out) as job:
+    with Job("sum", a, optional=None if where is True else where, out=out) as job:
         dtype = arithmetic.sum_type(job, job.given[0].dtype, dtype)
         return _reduce(job, folding.add, axis, dtype, keepdims, 0 if initial is None else initial)
 
@@ -41,7 +41,7 @@ def min(
     a: Any, axis: Any = None, out: Any = None, keepdims: bool = False, initial: Any = None, where: Any = True
 ) -> Any:
     """`np.min`. A NaN wins."""
-    with Job("min", a, None if where is True else where, out=out) as job:
+    with Job("min", a, optional=None if where is True else where, out=out) as job:
         return _reduce(job, folding.least, axis, arithmetic.result_type(job, job.given[0].dtype), keepdims, initial)
 
 
@@ -50,7 +50,7 @@ def max(
     a: Any, axis: Any = None, out: Any = None, keepdims: bool = False, initial: Any = None, where: Any = True
 ) -> Any:
     """`np.max`. A NaN wins."""
-    with Job("max", a, None if where is True else where, out=out) as job:
+    with Job("max", a, optional=None if where is True else where, out=out) as job:
         return _reduce(job, folding.greatest, axis, arithmetic.result_type(job, job.given[0].dtype), keepdims, initial)
 
 
@@ -102,7 +102,7 @@ def _masked(job: Job, array: Buffer, mask: Any, neutral: Any) -> Buffer:
 
 
 def _reduce(job: Job, rule: Rule, axis: Any, dtype: DType, keepdims: bool, initial: Any) -> Any:
-    array, mask = job.given
+    (array,), mask = job.given, job.optional
     reduced, fold = axes.read_axes(axis, array.ndim), _fold(rule, dtype)
     if mask is not None and (mask.dtype != np.bool_ or mask.ndim > array.ndim):
         raise ArgumentError(
@@ -121,6 +121,7 @@ def _reduce(job: Job, rule: Rule, axis: Any, dtype: DType, keepdims: bool, initi
     if not array.size:
         result[...] = fold.initial
         return job.finish(result)
+    array = array if dtype.kind == "c" else axes.forwards(array, reduced)
     # Axes that no view can join are reduced one after another, the longest first, so that nothing is copied.
     while len(runs := axes.runs(array, reduced)) > 1:
         run = builtins.max(runs, key=lambda run: math.prod(array.shape[axis] for axis in run))

@@ -37,7 +37,7 @@ class _Operator:
         if self.portable is not None and not self.registered:
             return self.portable(*args, **keywords)
         job = self._describe(args, keywords)
-        dtype = next((array.dtype for array in job.given if array is not None), None)
+        dtype = job.given[0].dtype if job.given else None
         for each in self.registered:
             is_for_dtype = each.dtype is None or (dtype is not None and each.dtype == dtype)
             if is_for_dtype and each.backend in (None, job.device.backend):

@@ -69,19 +69,19 @@ def scan(job: Job, lines: Buffer, out: Buffer) -> None:
     size = tuning.group_for(pieces(length, run))
     while size * (run + 2) * zero.itemsize > tuning.shared_bytes:
         size //= 2
-    span = tuning.run if walking else size * run
+    span = tuning.run_for(length) if walking else size * run
     count, offsets = pieces(length, span), None
     if count > 1:
         before_last, fold = lines[..., : (count - 1) * span], Fold(folding.add, zero, zero)
         totals = walks.per_run(job, lines, count - 1, zero.dtype)
         if walking:
-            walks.launch(job, folding.fold_runs, (before_last, None), (totals, None), fold, 1)
+            walks.launch(job, folding.fold_runs, span, (before_last, None), (totals, None), fold, 1)
         else:
             folding.launch_groups(job, before_last, totals, fold, size, span)
         offsets = walks.per_run(job, lines, count, zero.dtype)
         offsets[..., 0].fill(zero)
         scan(job, totals, offsets[..., 1:])
     if walking:
-        walks.launch(job, scan_runs, (lines, out), (offsets,), zero)
+        walks.launch(job, scan_runs, span, (lines, out), (offsets,), zero)
     else:
         job.launch(scan_tiles, lines, out, offsets, zero, run, grid=(outer, inner, count * size), group=(1, 1, size))

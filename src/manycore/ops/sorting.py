@@ -1,4 +1,4 @@
-"""`sort` and `argsort`: the passes of a stable merge sort."""
+"""`sort` and `argsort`: the choice of a stable sort, and the passes of the merge sorts."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import manycore as mc
-from manycore.ops import axes, merging
+from manycore.ops import axes, merging, radix
 from manycore.ops.jobs import Buffer, Job
 from manycore.ops.merging import Rows
 from manycore.ops.registry import portable
@@ -61,7 +61,9 @@ def _sort(job: Job, array: Buffer, axis: int, result: Buffer, wants_places: bool
     is_direct = array.size == keys.shape[1] or axis == array.ndim - 1
     dense = result.reshape(keys.shape) if is_direct else job.scratch(keys.shape, result.dtype)
     final = Rows(job.scratch(keys.shape, keys.dtype), dense) if wants_places else Rows(dense, None)
-    if job.tuning.walks or keys.shape[1] <= _RANKED:
+    if job.tuning.walks and keys.dtype.kind != "c" and keys.shape[1] >= radix.DIGITS * keys.itemsize:
+        radix.sort(job, keys, _outputs(job, final, keys.itemsize - 1))
+    elif job.tuning.walks or keys.shape[1] <= _RANKED:
         _sort_by_items(job, keys, final)
     else:
         _sort_by_groups(job, keys, final)
@@ -70,12 +72,12 @@ def _sort(job: Job, array: Buffer, axis: int, result: Buffer, wants_places: bool
     return job.finish(result)
 
 
-def _outputs(job: Job, final: Rows, merges: int) -> Iterator[Rows]:
-    """Where the first pass and each merge write: two buffers in turn, so that the last is `final`."""
+def _outputs(job: Job, final: Rows, later: int) -> Iterator[Rows]:
+    """Where the first pass and each of the `later` ones write: two buffers in turn, so that the last is `final`."""
     spare = final
-    if merges:
+    if later:
         spare = Rows(*(None if each is None else job.scratch(each.shape, each.dtype) for each in final))
-    return (spare if left % 2 else final for left in range(merges, -1, -1))
+    return (spare if left % 2 else final for left in range(later, -1, -1))
 
 
 def _flat(rows: Rows) -> Rows:

@@ -8,7 +8,7 @@ import manycore as mc
 
 
 class Tuning(NamedTuple):
-    """The bounds on rounding errors count on `run`, `rounds` and `tile_run` being at most 64."""
+    """The bounds on rounding errors count on no item adding more than 64 elements in a row."""
 
     walks: bool  # whether it is cheap for each item to walk a run of its own, with no help from its group
     group: int  # a power of two
@@ -18,13 +18,17 @@ class Tuning(NamedTuple):
     tile_run: int  # each item's share of a tile in shared memory; odd, so that neighbours use different banks
     shared_bytes: int  # that a group should use at most
 
+    def run_for(self, length: int) -> int:
+        """A line of up to two runs is walked whole, which saves a pass."""
+        return length if length <= 2 * self.run else self.run
+
     def group_for(self, items: int) -> int:
         """A group's size for so many items. There are only two, since each is compiled."""
         return self.group if 2 * items > self.group else min(self.lanes, self.group)
 
 
-_CPU = Tuning(walks=True, group=64, lanes=16, run=64, rounds=64, tile_run=7, shared_bytes=256 * 2**10)
-_GPU = Tuning(walks=False, group=256, lanes=32, run=64, rounds=16, tile_run=7, shared_bytes=32 * 2**10)
+_CPU = Tuning(walks=True, group=64, lanes=16, run=32, rounds=64, tile_run=7, shared_bytes=256 * 2**10)
+_GPU = Tuning(walks=False, group=256, lanes=32, run=32, rounds=16, tile_run=7, shared_bytes=32 * 2**10)
 
 
 def of(device: mc.Device) -> Tuning:

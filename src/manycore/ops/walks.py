@@ -28,13 +28,15 @@ def per_run(job: Job, lines: Buffer, count: int, dtype: Any) -> Buffer:
     return job.scratch((outer, inner, count), dtype)
 
 
-def launch(job: Job, kernel: mc.Kernel, lines: Sequence[Buffer], summaries: Sequence[Buffer], *rest: Any) -> None:
+def launch(
+    job: Job, kernel: mc.Kernel, run: int, lines: Sequence[Buffer], summaries: Sequence[Buffer], *rest: Any
+) -> None:
     """Calls `kernel(*lines, *summaries, *rest, across)` for the whole runs, and again for what is left of each line.
 
     A summary has an element for each run. Any array but the first may be None.
     """
     outer, inner, length = lines[0].shape
-    run, across = job.tuning.run, axes.lie_across(lines[0], job.tuning.lanes)
+    across = axes.lie_across(lines[0], job.tuning.lanes)
     whole, left = divmod(length, run)
     for first, count, size in ((0, whole, run), (whole, 1, left)):
         if not count * size:

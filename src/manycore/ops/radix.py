@@ -1,0 +1,75 @@
+"""A stable radix sort of long rows, one byte at a time from the lowest, for devices that suit groups of one item."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+import manycore as mc
+from manycore.ops import scans
+from manycore.ops.elementwise import never_negative, unchecked
+from manycore.ops.jobs import Buffer, Job
+from manycore.ops.merging import Rows
+from manycore.ops.tuning import pieces
+
+DIGITS = 256
+_PIECE = 2**15
+
+
+@unchecked
+def find_digits(keys: Any, sign: Any, infinity: Any, shift: Any, digits: Any) -> None:
+    """A digit is a byte of a key's rank among all keys. Keys come as bits, like the `sign` and `infinity` they have."""
+    item = mc.global_id(0), mc.global_id(1)
+    bits = keys[item]
+    rank = bits ^ sign
+    if infinity is not None:  # both zeros get one rank, and every NaN the last
+        size = bits & ~sign
+        rank = ~bits.dtype.type(0) if size > infinity else sign - size if bits & sign else sign + size
+    digits[item] = rank >> shift
+
+
+@unchecked
+def count_digits(digits: Any, counts: Any, span: int) -> None:
+    row, piece = mc.group_id(0), mc.group_id(1)
+    tallies = mc.shared(DIGITS, np.int32)
+    for digit in range(DIGITS):
+        tallies[digit] = 0
+    for digit in digits[row, piece * span : (piece + 1) * span]:
+        tallies[digit] += 1
+    for digit in range(DIGITS):
+        counts[row, digit, piece] = tallies[digit]
+
+
+@unchecked
+def place_by_digit(rows: Rows, digits: Any, counts: Any, ends: Any, out: Rows, span: int) -> None:
+    row, piece = mc.group_id(0), mc.group_id(1)
+    cursors = mc.shared(DIGITS, np.int64)
+    for digit in range(DIGITS):
+        cursors[digit] = ends[row, digit, piece] - counts[row, digit, piece]
+    first, stop = piece * span, (piece + 1) * span
+    keys, places = rows.keys[row, first:stop], None if rows.places is None else rows.places[row, first:stop]
+    for k, digit in enumerate(digits[row, first:stop]):
+        to = cursors[digit]
+        cursors[digit] = to + 1
+        out.keys[row, never_negative(to)] = keys[k]
+        if out.places is not None:
+            out.places[row, never_negative(to)] = first + k if places is None else places[k]
+
+
+def sort(job: Job, keys: Buffer, outputs: Iterator[Rows]) -> None:
+    """`outputs` are where the passes write, one for each byte of a key."""
+    (count, length), word = keys.shape, np.dtype(f"u{keys.itemsize}")
+    sign = word.type(0 if keys.dtype.kind in "bu" else 1 << 8 * keys.itemsize - 1)
+    infinity = None if keys.dtype.kind in "biu" else np.array(np.inf, keys.dtype).view(word)[()]
+    grid = (count, pieces(length, _PIECE))
+    counts, ends = (job.scratch((count, DIGITS, grid[1]), dtype) for dtype in (np.int32, np.int64))
+    rows, digits = Rows(keys.view(word), None), job.scratch(keys.shape, np.uint8)
+    for byte, out in enumerate(outputs):
+        out = out._replace(keys=out.keys.view(word))
+        job.launch(find_digits, rows.keys, sign, infinity, word.type(8 * byte), digits, grid=keys.shape)
+        job.launch(count_digits, digits, counts, _PIECE, grid=grid, group=(1, 1))
+        scans.scan(job, counts.reshape(1, count, -1), ends.reshape(1, count, -1))
+        job.launch(place_by_digit, rows, digits, counts, ends, out, _PIECE, grid=grid, group=(1, 1))
+        rows = out

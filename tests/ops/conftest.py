@@ -1,0 +1,37 @@
+import pytest
+
+import manycore as mc
+from manycore.ops import radix, sorting, tuning
+
+# So small that a few dozen elements take several levels of a reduction, a scan or a sort.
+TINY = tuning.Tuning(walks=False, group=4, lanes=4, run=3, rounds=2, tile_run=3, shared_bytes=2**12)
+
+
+def shrink(monkeypatch, walks):
+    monkeypatch.setattr(tuning, "of", lambda _: TINY._replace(walks=walks))
+    monkeypatch.setattr(radix, "_PIECE", 100)
+    monkeypatch.setattr(sorting, "_RANKED", 4)
+    monkeypatch.setattr(sorting, "_STRETCH", 5)
+
+
+@pytest.fixture
+def size(device, monkeypatch):
+    """Makes each device current in turn, and gives a length that takes several levels there."""
+    if device.backend == "debug":
+        shrink(monkeypatch, walks=False)
+    with device:
+        yield 38 if device.backend == "debug" else 70_000
+
+
+@pytest.fixture(params=["by_groups", "by_items"])
+def watched(request, monkeypatch):
+    """Runs the kernels for GPUs, then those for CPUs, where indices, races and unwritten memory are checked."""
+    shrink(monkeypatch, walks=request.param == "by_items")
+    with mc.device("debug"):
+        yield
+
+
+@pytest.fixture
+def cpu():
+    with mc.device("cpu") as device:
+        yield device
