@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 
 import manycore as mc
+from manycore.compiler.targets.llvm import planning
 
 SEEDS = range(*map(int, os.environ.get("MANYCORE_RANDOM_KERNELS", "0:40").split(":")))
 INTEGERS, FLOATS = ("p", "q", "r"), ("f", "g")
@@ -215,7 +216,9 @@ def resume(item, answer):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_kernel_agrees_with_cpython(seed, tmp_path):
+def test_kernel_agrees_with_cpython(seed, tmp_path, monkeypatch):
+    if seed % 8 == 1:
+        monkeypatch.setattr(planning, "is_large", lambda program: True)
     choose = np.random.default_rng(seed)
     group = [(1, 32), (2, 8), (4, 16), (3, 5), (2, 1), (1, 64)][seed // 4 % 6] if seed % 4 == 3 else None
     grid = (3 * group[0], 4 * group[1]) if group else (int(choose.integers(1, 8)), int(choose.integers(60, 150)))

@@ -62,14 +62,11 @@ def emit(program: ir.Program, machine: Machine) -> Emitted:
         outputs = planning.streamed_outputs(versions.fast, lanes) if machine.is_x86 else []
         walks = find_row_walks(versions.fast, lanes)
         guard = also_disjoint(guard) if any(map(writes_global_memory, walks)) else guard
-        states = {
-            abi.FAST: _emit_gangs(State(versions.fast, lanes, machine, gang), outputs, walks, is_ragged=False),
-            abi.GENERAL: _emit_gangs(
-                State(versions.general, analyse_lanes(versions.general.body), machine, Gang(narrow))
-            ),
-        }
+        states = {abi.GENERAL: _emit_general(versions.general, machine, narrow)}
         if width > 1:
             states[abi.EDGE] = _emit_gangs(State(versions.fast, lanes, machine, Gang(width)), (), walks)
+        if width == 1 or not planning.is_large(versions.fast):
+            states[abi.FAST] = _emit_gangs(State(versions.fast, lanes, machine, gang), outputs, walks, is_ragged=False)
     reserved = max(state.scratch_size for state in states.values())
     schedule = abi.Schedule(
         *steps,
@@ -85,8 +82,9 @@ def emit(program: ir.Program, machine: Machine) -> Emitted:
 
 def _module(states: dict[str, State], machine: Machine) -> str:
     parts = [state.code.function(f"void @{name}({_PARAMETERS})", machine.vector_bits) for name, state in states.items()]
-    if abi.EDGE not in states:
-        parts.append(f"@{abi.EDGE} = alias void (ptr, ptr, ptr, ptr, ptr), ptr @{abi.FAST}")
+    for absent, stand_in in ((abi.EDGE, abi.FAST), (abi.FAST, abi.EDGE)):
+        if absent not in states:
+            parts.append(f"@{absent} = alias void (ptr, ptr, ptr, ptr, ptr), ptr @{stand_in}")
     declarations = dict.fromkeys(text for state in states.values() for text in state.code.declarations)
     return "\n".join([*parts, *declarations, METADATA])
 
@@ -102,6 +100,13 @@ def _emit_gangs(
     if streamed:
         state.code.do(state.code.intrinsic("x86.sse.sfence", "void"))
     return state
+
+
+def _emit_general(program: ir.Program, machine: Machine, width: int) -> State:
+    """It seldom has much to do, so for a large kernel it is scalar code, which is far quicker to compile."""
+    in_scalars = planning.is_large(program) and planning.can_run_in_scalars(program)
+    state = State(program, analyse_lanes(program.body, in_scalars), machine, Gang(1 if in_scalars else width))
+    return _emit_gangs(state, is_ragged=not in_scalars)
 
 
 def _emit_groups(program: ir.Program, machine: Machine, width: int, is_tuned: bool) -> State:

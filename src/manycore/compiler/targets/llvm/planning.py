@@ -14,6 +14,7 @@ from manycore.compiler.targets.llvm.vectors import Gang
 
 # The operations, over all parts, that we let LLVM spend its time on.
 _CODE_BUDGET = 640
+_LARGE_PROGRAM = 2000
 _TILE_COLUMNS = 64
 _GATHER_COST = 5  # in vector operations
 # A kernel with more operations than this for each work-item is not held up by memory.
@@ -103,11 +104,18 @@ def _can_jam(root: ir.Block, lanes: Lanes) -> bool:
     return True
 
 
+def is_large(program: ir.Program) -> bool:
+    """Whether compiling it twice over would keep the user waiting."""
+    return sum(1 if isinstance(node, Op) else 8 for node in ir.walk(program.body)) > _LARGE_PROGRAM
+
+
+def can_run_in_scalars(program: ir.Program) -> bool:
+    return not any(op.code in opcodes.ATOMICS for op in ir.operations(program.body))
+
+
 def is_better_in_scalars(program: ir.Program, lanes: Lanes) -> bool:
     """Gathers cost as much as scalar loads, and lanes idle in loops of uneven length, as over sparse rows."""
     ops = list(weighted_operations(program.body))
-    if any(op.code in opcodes.ATOMICS or (op.code in opcodes.MEMORY and op.detail.space == "local") for op, _ in ops):
-        return False
     uneven = [node for node in ir.walk(program.body) if isinstance(node, Loop) and lanes.splits(node)]
     inside = {op for loop in uneven for op in ir.operations(loop)}
     gathers = sum(
@@ -116,7 +124,7 @@ def is_better_in_scalars(program: ir.Program, lanes: Lanes) -> bool:
         if op in inside and op.code in ("load", "store") and lanes[op.operands[0]].stride is None
     )
     arithmetic = sum(weight for op, weight in ops if op.code in opcodes.ARITHMETIC and _is_vector(op, lanes))
-    return gathers > 0 and _GATHER_COST * gathers > arithmetic
+    return _GATHER_COST * gathers > arithmetic and can_run_in_scalars(program)
 
 
 def tile_columns(program: ir.Program, lanes: Lanes, gang: Gang) -> int:
