@@ -51,9 +51,9 @@ def test_a_race_is_heard(under_oclgrind):
     assert "data race" in under_oclgrind("-c", RACE).stderr
 
 
-def test_faults_and_prints_are_clean(under_oclgrind):
-    tests = Path(__file__).with_name("test_faults.py")
-    done = under_oclgrind("-m", "pytest", "-q", "--capture=sys", "-p", "no:cacheprovider", str(tests))
+def test_faults_prints_and_barriers_are_clean(under_oclgrind):
+    tests = [str(Path(__file__).with_name(name)) for name in ("test_faults.py", "test_barriers.py")]
+    done = under_oclgrind("-m", "pytest", "-q", "--capture=sys", "-p", "no:cacheprovider", *tests)
     assert " passed" in done.stdout and done.stderr == ""
 
 

@@ -153,5 +153,7 @@ def _target(adapter: hal.Adapter) -> cfamily.Target:
         # The vectoriser of Intel's CPU runtime crashes on one, in a loop whose length differs between items.
         hides_rotations=adapter.kind == "cpu" and "Intel" in adapter.platform,
         atomic_reads=discovery.is_simulator(device),
+        # PoCL gets barriers wrong in some loops, and can take minutes over those under conditions.
+        serial_groups=adapter.platform == _POCL and adapter.kind == "cpu",
         distrusted=_DISTRUSTED.get(adapter.platform, frozenset()),
     )

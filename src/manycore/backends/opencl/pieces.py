@@ -34,6 +34,7 @@ class _Pieces:
     group: hal.Triple
     most_groups: hal.Triple
     peels: bool
+    serial: bool
 
     def __iter__(self) -> Iterator[Piece]:
         for corner, extent in self._boxes():
@@ -41,7 +42,8 @@ class _Pieces:
                 origin = list(map(operator.add, corner, start))
                 items = tuple(map(operator.mul, counts, self.group))
                 is_whole = all(origin[axis] + items[axis] <= self.grid[axis] for axis in range(3))
-                yield Piece(struct.pack("<3q", *origin), items[::-1], self.group[::-1], is_whole)
+                items, group = (counts, (1, 1, 1)) if self.serial else (items, self.group)
+                yield Piece(struct.pack("<3q", *origin), items[::-1], group[::-1], is_whole)
 
     def _boxes(self) -> list[tuple[hal.Triple, hal.Triple]]:
         """The corner and extent of the box of whole groups, then of what is left on each axis, which may be nothing."""
@@ -64,10 +66,11 @@ def cut(
     hint: hal.Triple | None,
     most_items: int,
     favours_whole: bool,
+    serial: bool,
 ) -> Iterable[Piece]:
     """`most_items` is the kernel's own limit on a group. The result can be walked again, and is a list if short."""
     grid = struct.unpack("<3q", packed_grid)
-    if required and math.prod(required) > most_items:
+    if required and not serial and math.prod(required) > most_items:
         raise LaunchError(
             f"the group has {math.prod(required)} work-items, and {adapter.name} allows this kernel {most_items}"
         )
@@ -77,7 +80,8 @@ def cut(
     for axis in (2, 1, 0):
         most[axis] = min(counts[axis], adapter.limits.group_counts[axis], room)
         room //= most[axis]
-    pieces = _Pieces(grid, group, (most[0], most[1], most[2]), favours_whole and math.prod(grid) >= FEWEST_TO_PEEL)
+    peels = favours_whole and math.prod(grid) >= FEWEST_TO_PEEL
+    pieces = _Pieces(grid, group, (most[0], most[1], most[2]), peels, serial)
     return list(pieces) if most == counts else pieces
 
 

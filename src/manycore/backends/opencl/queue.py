@@ -92,7 +92,7 @@ class Queue(hal.Queue):
         function = kernel.functions[entry.name]
         twin = kernel.functions[plan.whole] if plan.whole and entry.name == plan.fast.name else function
         most_items = min(function.group_items, twin.group_items)
-        pieces = self._pieces(words[:_GRID_BYTES], plan.group, hint, most_items, twin is not function)
+        pieces = self._pieces(words[:_GRID_BYTES], plan.group, hint, most_items, twin is not function, plan.serial)
 
         def enqueue(piece: Piece, tag: int = 0, report: int = 0) -> None:
             block = words + piece.origin + _TAG.pack(tag)

@@ -13,7 +13,7 @@ from manycore.compiler.targets.cfamily.dialect import TYPE_NAMES
 from manycore.compiler.targets.cfamily.memory import combine
 from manycore.compiler.targets.cfamily.unit import Unit
 
-_KINDS = {
+KINDS = {
     **{"group_sum": "add", "group_scan": "add"},
     **{"group_min": "min", "group_all": "min", "group_max": "max", "group_any": "max"},
 }
@@ -123,7 +123,7 @@ class Collectives:
         fields["get"] = unit.helper(f"mc_{name}_of_{word}", f"$inline $T $name($W word) {{ return {get}; }}", **fields)
         if code == "group_broadcast":
             return unit.helper(f"mc_{code}_{name}_{word}", _HEAD + _BROADCAST, **fields)
-        kind = _KINDS[code]
+        kind = KINDS[code]
         template = f"$inline $T $name($T a, $T b) {{ return {combine(kind, type)}; }}"
         fields["combine"] = unit.helper(f"mc_{kind}_{name}", template, **fields)
         if self.by_warps:

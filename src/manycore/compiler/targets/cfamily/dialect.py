@@ -79,4 +79,6 @@ class Target:
     atomic_reads: bool = False
     # Whether to hide from the compiler that a loop hands one variable's value to another, as `a, b = b, a + b` does.
     hides_rotations: bool = False
+    # Whether one native work-item runs each group that has barriers, so that the driver sees none. OpenCL only.
+    serial_groups: bool = False
     distrusted: frozenset[tuple[str, ir.Type]] = frozenset()  # `LIBRARY_FUNCTIONS` that its driver gets wrong

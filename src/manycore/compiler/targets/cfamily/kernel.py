@@ -22,12 +22,15 @@ from manycore.compiler.targets.cfamily.unit import Unit
 _DEEPEST = 48
 # A loop looks for another item's fault once in so many rounds.
 _POLL_INNER, _POLL_OUTER = 1024, 16
-_TRAILER = ("origin0", "origin1", "origin2", "tag")
+TRAILER = ("origin0", "origin1", "origin2", "tag")
 
 Targets = frozenset[ir.Construct]
 
 
 class Kernel:
+    # How an item leaves when it is done, and after a fault.
+    finish = abort = "return"
+
     def __init__(self, unit: Unit, program: ir.Program, name: str, disjoint: bool, ragged: bool = True) -> None:
         """`ragged`: its last groups may reach beyond the grid."""
         self.unit = unit
@@ -60,29 +63,37 @@ class Kernel:
 
     def text(self) -> str:
         self.region(self.program.body.body, frozenset({self.program.body}))
-        opening = [*self.memory.declarations(), *self.collectives.declarations(), *self.opening(), *self.hoisted]
-        return "\n".join(
-            [self.head(), *self.arithmetic.pragmas, *(f"    {line}" for line in opening), *self.lines, "}"]
-        )
+        head = self.head(self.program.group if self.cooperative else None)
+        opening = [
+            *self.memory.declarations("global", "shared", "local"),
+            *self.collectives.declarations(),
+            *self.opening(),
+            *self.hoisted,
+        ]
+        return "\n".join([head, *self.arithmetic.pragmas, *(f"    {line}" for line in opening), *self.lines, "}"])
 
-    def head(self) -> str:
+    def parameters(self) -> list[str]:
         memory, words = self.memory, self.program.words
         report = f"{self.dialect.pointers['global']}u32 *report"
         if self.dialect.binds_buffers:
-            fields = f"i64 word[{words}]; i64 {', '.join(_TRAILER)};"
+            fields = f"i64 word[{words}]; i64 {', '.join(TRAILER)};"
             block = self.unit.helper("mc_block", "typedef struct { $fields } $name;", fields=fields)
             parameters = [f"const {block} block", report, *map(memory.parameter, memory.arrays)]
         else:
             parameters = [memory.parameter(n) if n in memory.arrays else f"i64 word{n}" for n in range(words)]
-            parameters += [*(f"i64 {name}" for name in _TRAILER), report, *["u32 *bell"] * bool(self.dialect.ring)]
-        z, y, x = self.program.group
-        group = [self.dialect.fixed_group.format(x=x, y=y, z=z, items=x * y * z)] * self.cooperative
-        return " ".join([self.dialect.kernel, *group, self.entry.name]) + "(\n    " + ",\n    ".join(parameters) + ") {"
+            parameters += [*(f"i64 {name}" for name in TRAILER), report, *["u32 *bell"] * bool(self.dialect.ring)]
+        return parameters
+
+    def head(self, group: tuple[int, int, int] | None) -> str:
+        words = [self.dialect.kernel, self.entry.name]
+        if group:
+            words.insert(1, self.dialect.fixed_group.format(z=group[0], y=group[1], x=group[2], items=math.prod(group)))
+        return " ".join(words) + "(\n    " + ",\n    ".join(self.parameters()) + ") {"
 
     def opening(self) -> Iterator[str]:
         """Works out where the item is, and sends it away if that is beyond the grid."""
         if self.dialect.binds_buffers:
-            yield f"const i64 {', '.join(f'{name} = block.{name}' for name in _TRAILER)};"
+            yield f"const i64 {', '.join(f'{name} = block.{name}' for name in TRAILER)};"
         for axis in range(3):
             if axis < 3 - self.program.rank:
                 yield f"const i64 global_id{axis} = 0;"
@@ -179,7 +190,7 @@ class Kernel:
         if target in ends:
             return
         if target is self.program.body:
-            self.line("return;")
+            self.line(f"{self.finish};")
         elif target in self.breaks:
             self.line("break;")
         else:
@@ -244,15 +255,19 @@ class Kernel:
             rounds = self.variable(ir.U32, "0") if period else ""
         if self.steering and period:
             tests.append("group_alive" if node in self.steering.constructs else "alive")
+        self.enter_loop(node)
         outer, self.breaks = self.breaks, ends
         with self.braces(f"for (; {' && '.join(tests)}; {rounds and rounds + '++'})"):
             if period:
-                leave = "alive = false" if self.steering else "return"
+                leave = "alive = false" if self.steering else self.abort
                 due = f"({rounds} & {period - 1}) == {period - 1}"
                 self.line(f"if ({due} && {reporting.has_faulted(self.unit)}) {leave};")
             self.region(node.body, frozenset({node}))
         self.breaks = outer
         self.names.update(zip(node.results, (self.names[value] for value in node.parameters), strict=False))
+
+    def enter_loop(self, node: ir.Loop) -> None:
+        """Comes just before a loop's first line."""
 
     def poll_period(self, loop: ir.Loop) -> int | None:
         """How often `loop` looks for a fault: never, if there can be none or it soon ends anyway."""
@@ -331,4 +346,4 @@ class Kernel:
             return
         with self.braces(f"if ({'alive && ' if self.steering else ''}!{self.use(op.operands[0])})"):
             self.line(statement)
-            self.line("alive = false;" if self.steering else "return;")
+            self.line("alive = false;" if self.steering else f"{self.abort};")

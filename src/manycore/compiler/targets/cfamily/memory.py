@@ -63,11 +63,13 @@ class Memory:
         restrict = f"{self.dialect.restrict} " if self.disjoint and word not in self.exchanged else ""
         return f"{self._qualifiers(word)}u8 *{restrict}memory{word}"
 
-    def declarations(self) -> list[str]:
+    def declared(self, *spaces: str) -> dict[ir.Buffer, str]:
+        """The buffers of these spaces that the program uses, with their names."""
+        return {buffer: name for buffer, name in self.names.items() if buffer in self.used and buffer.space in spaces}
+
+    def declarations(self, *spaces: str) -> list[str]:
         lines = []
-        for buffer, name in self.names.items():
-            if buffer not in self.used:
-                continue
+        for buffer, name in self.declared(*spaces).items():
             if buffer.space == "global":
                 pointer = f"{self._qualifiers(buffer.word)}{self._element(buffer)} *"
                 offset = f" + block.word[{buffer.word}]" if self.dialect.binds_buffers else ""

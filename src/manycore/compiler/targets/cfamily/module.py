@@ -8,6 +8,7 @@ from manycore.compiler import ir, passes
 from manycore.compiler.targets.cfamily.dialect import LIBRARY_FUNCTIONS, Target
 from manycore.compiler.targets.cfamily.kernel import Kernel
 from manycore.compiler.targets.cfamily.plan import Plan
+from manycore.compiler.targets.cfamily.serial import SerialKernel
 from manycore.compiler.targets.cfamily.unit import Unit
 from manycore.errors import CompileError, LaunchError
 
@@ -19,11 +20,13 @@ def emit(program: ir.Program, target: Target) -> tuple[str, Plan]:
     versions = passes.prepare(program, _profile(target))
     arrays = {buffer.word for buffer in program.buffers if buffer.space == "global"}
     may_overlap = len(arrays) > 1 and any(buffer.space == "global" for buffer in program.written)
+    serial = target.serial_groups and any(op.code in ir.opcodes.GROUP for op in ir.operations(program.body))
+    kind = SerialKernel if serial else Kernel
     unit = Unit(target)
-    fast = general = Kernel(unit, versions.fast, "mc_fast", disjoint=True)
+    fast = general = kind(unit, versions.fast, "mc_fast", disjoint=True)
     kernels = [fast]
     if versions.guard or may_overlap:
-        general = Kernel(unit, versions.general, "mc_general", disjoint=not may_overlap)
+        general = kind(unit, versions.general, "mc_general", disjoint=not may_overlap)
         kernels.append(general)
     for kernel in kernels:
         _check_memory(kernel, target)
@@ -39,6 +42,7 @@ def emit(program: ir.Program, target: Target) -> tuple[str, Plan]:
         words=program.words,
         group=program.group if program.cooperative else None,
         whole=whole,
+        serial=serial,
     )
     return unit.source([kernel.text() for kernel in kernels]), plan
 

@@ -34,6 +34,7 @@ class Plan:
     words: int  # the length of the argument block, without the trailer
     group: tuple[int, int, int] | None  # the one that a cooperative kernel must be launched with
     whole: str | None = None  # the name of a quicker twin of `fast`, for groups that lie wholly within the grid
+    serial: bool = False  # each `group` is launched as one native work-item, in a native group of its own
 
     def choose(self, words: bytes) -> Entry:
         """The faster of the entries that are right for this argument block."""
@@ -58,5 +59,6 @@ class Plan:
             words=fields["words"],
             group=fields["group"] and tuple(fields["group"]),
             whole=fields["whole"],
+            serial=fields["serial"],
         )
         return plan, packed[end:]
