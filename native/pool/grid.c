@@ -68,27 +68,27 @@ static void call(mc_launch *launch, mc_function function, const mc_box *box, voi
     function(launch->words, box->start, box->stop, &launch->context, scratch);
 }
 
-/* Shrinks `box` to its whole steps within `part`, and has `function` run the rest. Returns 0 if that is all. */
-static int peel(mc_launch *launch, mc_box *box, const mc_box *part, const int64_t step[3], mc_function function,
-                void *scratch) {
-    mc_box inner;
+/* The whole steps of `box` that lie within `part`. Returns 0 if there are none. */
+static int find_inner(mc_box *inner, const mc_box *box, const mc_box *part, const int64_t step[3]) {
     for (int axis = 0; axis < 3; axis++) {
-        inner.start[axis] = most(box->start[axis], part->start[axis]);
-        int64_t length = least(box->stop[axis], part->stop[axis]) - inner.start[axis];
-        if (length < step[axis]) {
-            call(launch, function, box, scratch);
-            return 0;
-        }
-        inner.stop[axis] = inner.start[axis] + length - (step[axis] > 1 ? length % step[axis] : 0);
+        inner->start[axis] = most(box->start[axis], part->start[axis]);
+        int64_t length = least(box->stop[axis], part->stop[axis]) - inner->start[axis];
+        if (length < step[axis]) return 0;
+        inner->stop[axis] = inner->start[axis] + length - (step[axis] > 1 ? length % step[axis] : 0);
     }
-    for (int axis = 0; axis < 3; axis++) {
-        mc_box before = *box, after = *box;
-        before.stop[axis] = box->start[axis] = inner.start[axis];
-        after.start[axis] = box->stop[axis] = inner.stop[axis];
+    return 1;
+}
+
+/* Runs all of `box` but `inner`, which may be NULL. */
+static void call_around(mc_launch *launch, mc_function function, mc_box box, const mc_box *inner, void *scratch) {
+    if (!inner) call(launch, function, &box, scratch);
+    for (int axis = 0; inner && axis < 3; axis++) {
+        mc_box before = box, after = box;
+        before.stop[axis] = box.start[axis] = inner->start[axis];
+        after.start[axis] = box.stop[axis] = inner->stop[axis];
         if (before.start[axis] < before.stop[axis]) call(launch, function, &before, scratch);
         if (after.start[axis] < after.stop[axis]) call(launch, function, &after, scratch);
     }
-    return 1;
 }
 
 static void run_task(mc_job *job, int64_t task, void *scratch) {
@@ -96,7 +96,7 @@ static void run_task(mc_job *job, int64_t task, void *scratch) {
     mc_launch *launch = (mc_launch *)job;
     const mc_code *code = launch->code;
     const int64_t *step = code->schedule.fast_step;
-    mc_box box;
+    mc_box box, interior, core;
     for (int axis = 2; axis >= 0; axis--) {
         int64_t start = -launch->shift[axis];
         if (launch->tiles[axis] > 1) {
@@ -106,8 +106,14 @@ static void run_task(mc_job *job, int64_t task, void *scratch) {
         box.start[axis] = most(start, 0);
         box.stop[axis] = least(start + launch->tile[axis], launch->words[MC_GRID_WORD + axis]);
     }
-    if (!peel(launch, &box, &launch->interior, code->schedule.has_groups ? step : single, code->general, scratch)) return;
-    if (peel(launch, &box, &launch->core, step, code->edge, scratch)) call(launch, code->fast, &box, scratch);
+    /* From the inside out: the core streams the rows into the cache, where the thin parts around it find them. */
+    int has_interior = find_inner(&interior, &box, &launch->interior, code->schedule.has_groups ? step : single);
+    if (has_interior) {
+        int has_core = find_inner(&core, &interior, &launch->core, step);
+        if (has_core) call(launch, code->fast, &core, scratch);
+        call_around(launch, code->edge, interior, has_core ? &core : NULL, scratch);
+    }
+    call_around(launch, code->general, box, has_interior ? &interior : NULL, scratch);
 }
 
 /* Chooses tiles of about `items`, in whole steps, with a corner at the core's. */
