@@ -155,6 +155,19 @@ def test_a_stream_borrows_only_an_ordered_queue_of_its_context(opencl):
             mc.Stream.from_native(wrong, device=opencl)
 
 
+def test_large_local_arrays_dont_overflow_the_drivers_stack(opencl):
+    @mc.kernel
+    def own(index, out):
+        i = mc.global_id(0)
+        table = mc.local(60_000, np.float32)
+        table[index[i]] = 2
+        out[i] = table[index[i]] + table[index[i] + 1]
+
+    out = np.zeros(1024, np.float32)
+    own(np.arange(1024), out, grid=1024)
+    assert (out == 2).all()
+
+
 def test_limits_are_named_in_errors(opencl):
     @mc.kernel
     def hoard(length: mc.Const[int], out):

@@ -15,6 +15,7 @@ from manycore._native.opencl import Shortcut
 from manycore.backends.opencl.building import Program
 from manycore.backends.opencl.failures import attempt
 from manycore.compiler.targets.cfamily import Plan
+from manycore.compiler.targets.cfamily.dialect import STACK_BYTES
 from manycore.errors import CompileError, LaunchError
 
 _SCALARS = {
@@ -51,6 +52,9 @@ class Emitted(hal.Module, hal.Kernel):
         self.plan = plan
         self.shortcut: Shortcut | None = None
         self.functions = _functions(program, device)
+        if plan.local_bytes and device.type & cl.device_type.CPU:  # PoCL keeps every item's arrays at once
+            for function in self.functions.values():
+                function.group_items = min(function.group_items, STACK_BYTES // plan.local_bytes)
 
     def kernel(self, name: str | None = None) -> hal.Kernel:
         return self

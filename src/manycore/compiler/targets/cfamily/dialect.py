@@ -10,6 +10,9 @@ from manycore.compiler import ir
 # Every dialect's prelude defines these names.
 TYPE_NAMES = {type: "bool" if type is ir.BOOL else f"{type.dtype.kind}{type.bits}" for type in ir.Type}
 
+# What a group may keep on the stack of a CPU driver's thread, which overflows without warning.
+STACK_BYTES = 4 * 2**20
+
 # The functions of `mathlib` that both vendors' libraries have within our error bounds. Neither bounds `lgamma`.
 LIBRARY_FUNCTIONS = {
     **{name: name for name in ("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "pow", "cbrt", "hypot")},

@@ -67,6 +67,9 @@ class Memory:
         """The buffers of these spaces that the program uses, with their names."""
         return {buffer: name for buffer, name in self.names.items() if buffer in self.used and buffer.space in spaces}
 
+    def size(self, space: str) -> int:
+        return sum(buffer.length * buffer.type.size for buffer in self.declared(space))
+
     def declarations(self, *spaces: str) -> list[str]:
         lines = []
         for buffer, name in self.declared(*spaces).items():

@@ -42,6 +42,7 @@ def emit(program: ir.Program, target: Target) -> tuple[str, Plan]:
         words=program.words,
         group=program.group if program.cooperative else None,
         whole=whole,
+        local_bytes=max(kernel.memory.size("local") for kernel in kernels),
         serial=serial,
     )
     return unit.source([kernel.text() for kernel in kernels]), plan
@@ -73,10 +74,7 @@ def _check_group(program: ir.Program, target: Target) -> None:
 
 
 def _check_memory(kernel: Kernel, target: Target) -> None:
-    def size(space: str) -> int:
-        return sum(buffer.length * buffer.type.size for buffer in kernel.memory.used if buffer.space == space)
-
-    name, own = kernel.program.name, kernel.own_shared_bytes
+    name, own, size = kernel.program.name, kernel.own_shared_bytes, kernel.memory.size
     if size("shared") + own > target.shared_memory:
         ours = f", {own} of them for its collectives and checks" if own else ""
         raise CompileError(

@@ -13,14 +13,12 @@ from collections.abc import Iterator
 
 from manycore.compiler import ir
 from manycore.compiler.targets.cfamily.collectives import KINDS
-from manycore.compiler.targets.cfamily.dialect import TYPE_NAMES
+from manycore.compiler.targets.cfamily.dialect import STACK_BYTES, TYPE_NAMES
 from manycore.compiler.targets.cfamily.kernel import TRAILER, Kernel
 from manycore.compiler.targets.cfamily.memory import combine
 from manycore.compiler.targets.cfamily.unit import Unit
 from manycore.errors import CompileError
 
-# The state lies on the stack of one of the driver's threads.
-_MOST_STATE_BYTES = 4 * 2**20
 _VARIABLE = re.compile(r"\bv\d+\b")
 _DEFINITION = re.compile(r"^(\s*)\w+ (?=state->)")
 
@@ -103,10 +101,10 @@ class SerialKernel(Kernel):
 
     def check_size(self) -> None:
         size = sum(type.size * length for type, _, length in self.fields.values())
-        if size > _MOST_STATE_BYTES:
+        if size > STACK_BYTES:
             raise CompileError(
                 f"the work-items of a group of kernel {self.program.name} keep {size} bytes of variables and local "
-                f"arrays, and {self.unit.target.name} allows {_MOST_STATE_BYTES}. Use a smaller group"
+                f"arrays, and {self.unit.target.name} allows {STACK_BYTES}. Use a smaller group"
             )
 
     def native(self, code: str, axis: int) -> str:
