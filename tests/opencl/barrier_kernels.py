@@ -45,7 +45,12 @@ class _Writer:
             ["for _ in range(me % 3): x = x * 5 + 2"],
             ["for _ in range(n): x = x * 7 + 1"],
         ]
-        return self.pick(choices + [["x += control[index[me]]"]] * 2 * self.checked)
+        faulting = [
+            ["x += control[index[me]]"],
+            ["if index[me] > 5: raise ValueError('far')"],
+            ["k = index[me]", "while control[k] != 2: k += 1", "x += k"],
+        ]
+        return self.pick(choices + faulting * self.checked)
 
     def body(self, depth, in_loop):
         return [line for _ in range(self.chance.randint(2, 3)) for line in self.statement(depth, in_loop)]
@@ -63,7 +68,8 @@ class _Writer:
             case "collective":
                 return [f"x += mc.{self.pick(['group_sum(x)', 'group_scan(x)', 'group_broadcast(x, 2)'])}"]
             case "leave":
-                return [f"if {self.uniform()}: {self.pick(['break', 'continue']) if in_loop else 'x += 1'}"]
+                ways = ["x += 1", "out[mc.global_id(0)] = x; return"] + ["break", "continue"] * 2 * in_loop
+                return [f"if {self.uniform()}: {self.pick(ways)}"]
             case "if":
                 return [f"if {self.uniform()}:", *self.nested(depth, in_loop), "else:", *self.nested(depth, in_loop)]
             case "for":

@@ -43,6 +43,7 @@ _BY_RUNS = """) {
         totals[me] = $put(total);
     }
     $barrier;
+    value = $get(scratch[me]);
     if (me == 0) {
         for (int n = 1; n < $runs; n++) totals[n] = $put($combine($get(totals[n - 1]), $get(totals[n])));
     }
@@ -52,7 +53,6 @@ _REDUCE_RUNS = """\
     return $get(totals[$runs - 1]);
 }"""
 _SCAN_RUNS = """\
-    value = $get(scratch[me]);
     return me < $run ? value : $combine($get(totals[me / $run - 1]), value);
 }"""
 

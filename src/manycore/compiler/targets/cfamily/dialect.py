@@ -84,4 +84,5 @@ class Target:
     hides_rotations: bool = False
     # Whether one native work-item runs each group that has barriers, so that the driver sees none. OpenCL only.
     serial_groups: bool = False
+    jams: bool = False  # whether a light kernel gets an entry in which each thread has several work-items
     distrusted: frozenset[tuple[str, ir.Type]] = frozenset()  # `LIBRARY_FUNCTIONS` that its driver gets wrong

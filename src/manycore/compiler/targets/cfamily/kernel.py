@@ -22,6 +22,7 @@ from manycore.compiler.targets.cfamily.unit import Unit
 _DEEPEST = 48
 # A loop looks for another item's fault once in so many rounds.
 _POLL_INNER, _POLL_OUTER = 1024, 16
+_MOST_UNROLLED = 512  # operations
 TRAILER = ("origin0", "origin1", "origin2", "tag")
 
 Targets = frozenset[ir.Construct]
@@ -267,7 +268,13 @@ class Kernel:
         self.names.update(zip(node.results, (self.names[value] for value in node.parameters), strict=False))
 
     def enter_loop(self, node: ir.Loop) -> None:
-        """Comes just before a loop's first line."""
+        """Comes just before a loop's first line. A CPU driver runs items side by side best without inner loops."""
+        if not self.unit.target.is_cpu or not isinstance(node.count, ir.Const):
+            return
+        inside = list(ir.walk(node))[1:]
+        is_plain = all(isinstance(op, ir.Op) and op.code not in ir.opcodes.GROUP | ir.opcodes.REPORTS for op in inside)
+        if is_plain and node.count.number * len(inside) <= _MOST_UNROLLED:
+            self.line("#pragma unroll")
 
     def poll_period(self, loop: ir.Loop) -> int | None:
         """How often `loop` looks for a fault: never, if there can be none or it soon ends anyway."""

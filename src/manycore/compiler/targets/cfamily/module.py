@@ -6,6 +6,7 @@ import math
 
 from manycore.compiler import ir, passes
 from manycore.compiler.targets.cfamily.dialect import LIBRARY_FUNCTIONS, Target
+from manycore.compiler.targets.cfamily.jamming import jam
 from manycore.compiler.targets.cfamily.kernel import Kernel
 from manycore.compiler.targets.cfamily.plan import Plan
 from manycore.compiler.targets.cfamily.serial import SerialKernel
@@ -34,6 +35,10 @@ def emit(program: ir.Program, target: Target) -> tuple[str, Plan]:
     if target.is_cpu and not program.cooperative and _is_brief(versions.fast):
         whole = "mc_whole"
         kernels.append(Kernel(unit, versions.fast, whole, disjoint=True, ragged=False))
+    jammed = None
+    if target.jams and (interleaved := jam(versions.fast)):
+        jammed = "mc_jammed"
+        kernels.append(Kernel(unit, interleaved, jammed, disjoint=True))
     plan = Plan(
         general=general.entry,
         fast=fast.entry,
@@ -42,6 +47,7 @@ def emit(program: ir.Program, target: Target) -> tuple[str, Plan]:
         words=program.words,
         group=program.group if program.cooperative else None,
         whole=whole,
+        jammed=jammed,
         local_bytes=max(kernel.memory.size("local") for kernel in kernels),
         serial=serial,
     )

@@ -117,6 +117,7 @@ class SerialKernel(Kernel):
     def enter_loop(self, node: ir.Loop) -> None:
         if any(op.code in ir.opcodes.GROUP for op in ir.operations(node)):
             self.cuts.append(len(self.lines))
+        super().enter_loop(node)
 
     def barrier(self) -> None:
         self.line(f"return {len(self.phases)};")
