@@ -1,5 +1,6 @@
 """The suite itself: it can fail, its oracle is CPython, and it says what it needs."""
 
+import dataclasses
 import math
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 
 import manycore as mc
 from manycore import conformance, lang
+from manycore.backends.debug.device import DebugQueue
 from manycore.cli import check
 from manycore.conformance import comparison, known, oracle, values
 from manycore.conformance.catalogue import Case
@@ -26,6 +28,23 @@ def test_cases_declare_the_features_of_their_arrays():
         for launch in conformance.launches(case):
             for name, array in launch.arrays.items():
                 assert values.features_of(array.dtype) <= case.needs, (case.name, name)
+
+
+def test_cases_compile_with_only_the_features_that_they_declare(monkeypatch):
+    debug = mc.device("debug")
+    monkeypatch.setattr(DebugQueue, "interpret", lambda queue, call: None)
+    refused = []
+    for case in (case for case in CASES if not {"float64", "float16", "int64"} <= case.needs):
+        monkeypatch.setattr(debug, "features", case.needs | {"host_memory", "pointers"})
+        for launch in conformance.launches(case):
+            # A new kernel, since a used one remembers that it compiled for this device.
+            kernel = mc.kernel(**dataclasses.asdict(launch.options))(launch.function)
+            try:
+                kernel(*launch.arguments, grid=launch.grid, group=launch.group, device=debug)
+            except mc.CompileError as error:
+                refused.append(f"{case.name}: {error}")
+                break
+    assert not refused, "\n".join(refused)
 
 
 def test_known_failures_name_real_cases():

@@ -146,6 +146,9 @@ class Trial:
             self.holds(printed == right, f"{function.__name__} printed {printed!r}, but should print {right!r}")
         self.holds(len(actual) == len(expected), f"{len(actual)} lines were printed, and not {len(expected)}")
 
+    def has(self, feature: str) -> bool:
+        return self.device.has(feature)
+
     def limit(self, name: str, otherwise: int) -> int:
         """One of the device's limits, or `otherwise` where there is no device."""
         return int(getattr(self.device.limits, name))
@@ -197,6 +200,9 @@ class Rehearsal(Trial):
 
     def holds(self, condition: Any, otherwise: str) -> None:
         pass
+
+    def has(self, feature: str) -> bool:
+        return False
 
     def limit(self, name: str, otherwise: int) -> int:
         return otherwise

@@ -144,7 +144,8 @@ def _as_numpy(array: Any) -> Array:
     # A global `mc.Array`. Exporting it would count as the host writing it, and would wait for this very launch.
     layout = {"shape": array.shape, "strides": array.strides, "typestr": f"|V{array.dtype.itemsize}"}
     exporter = SimpleNamespace(__array_interface__={"version": 3, "data": (array.ptr, False), **layout}, owner=array)
-    return np.asarray(exporter).view(array.dtype)
+    dtype: np.dtype[Any] = array.dtype
+    return np.asarray(exporter).view(dtype)
 
 
 _RUN_ITEM = Interpreter.run_item.__code__

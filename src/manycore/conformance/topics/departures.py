@@ -246,6 +246,25 @@ def uint64_with_signed_is_refused(trial):
         trial.rejects(add, blank(1, np.uint64), blank(1, signed), blank(1), grid=1, says=["uint64", "x[0] + y[0]"])
 
 
+def third_of_an_id(out):
+    i = mc.global_id(0)
+    out[i] = (i + 0.5) / 3
+
+
+def third_of_an_argument(scale, out):
+    out[mc.global_id(0)] *= scale / 3 / len(out)
+
+
+@case()
+def float64_is_needed_only_for_work_on_the_device(trial):
+    out = blank(9, np.float32)
+    if trial.has("float64"):
+        trial.agrees(third_of_an_id, out, grid=9)
+    else:
+        trial.rejects(third_of_an_id, out, grid=9, says=["float64", "(i + 0.5) / 3"])
+    trial.agrees(third_of_an_argument, 0.1, out, grid=9, ulps=1)
+
+
 def unset_on_one_path(x, out):
     if x[0] > 0:
         found = 1
