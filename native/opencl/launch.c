@@ -11,7 +11,7 @@
 #include "guard.h"
 
 /* The origin and the tag, which follow the argument block. */
-enum { TRAILER_BYTES = 32, GRID_BYTES = 24, SMALL_BLOCK_WORDS = 256, FIRST_BUFFER = 2 };
+enum { TRAILER_BYTES = 32, TAG_WORD = 3, SMALL_BLOCK_WORDS = 256, FIRST_BUFFER = 2 };
 
 /* clSetKernelArg and clEnqueueNDRangeKernel, from the loader that pyopencl uses. */
 static int32_t (*set_argument)(void *kernel, uint32_t index, size_t size, const void *value);
@@ -68,13 +68,12 @@ static PyObject *module_bind(PyObject *module, PyObject *args) {
     Py_RETURN_NONE;
 }
 
-/* A launch of a fast entry that reports nothing, in one piece, which can be made again with other arguments. */
+/* A launch of a fast entry, in one piece, which can be made again over the same grid with other arguments. */
 typedef struct {
     PyObject_HEAD
     void *kernel;
     PyObject *guard, *hint;
     int needs_disjoint;
-    char grid[GRID_BYTES];
     Range range;
 } Shortcut;
 
@@ -82,14 +81,11 @@ static PyObject *shortcut_new(PyTypeObject *type, PyObject *args, PyObject *keyw
     Shortcut *self = (Shortcut *)type->tp_alloc(type, 0);
     if (!self) return NULL;
     PyObject *guard, *hint;
-    const char *words;
-    Py_ssize_t size;
-    if (!PyArg_ParseTuple(args, "O&Spy#OO&O&", to_pointer, &self->kernel, &guard, &self->needs_disjoint, &words, &size,
-                          &hint, to_sizes, self->range.items, to_sizes, self->range.group)) {
+    if (!PyArg_ParseTuple(args, "O&SpOO&O&", to_pointer, &self->kernel, &guard, &self->needs_disjoint, &hint,
+                          to_sizes, self->range.items, to_sizes, self->range.group)) {
         Py_DECREF(self);
         return NULL;
     }
-    memcpy(self->grid, words, (size_t)Py_MIN(size, GRID_BYTES));
     self->guard = Py_NewRef(guard);
     self->hint = Py_NewRef(hint);
     return (PyObject *)self;
@@ -102,7 +98,7 @@ static void shortcut_free(Shortcut *self) {
 }
 
 static PyObject *shortcut_repeat(Shortcut *self, PyObject *const *args, Py_ssize_t count) {
-    if (count != 4 || !PyBytes_Check(args[1])) return PyErr_Format(PyExc_TypeError, "repeat takes a launch");
+    if (count != 6 || !PyBytes_Check(args[1])) return PyErr_Format(PyExc_TypeError, "repeat takes a launch");
     int64_t block[SMALL_BLOCK_WORDS];
     size_t size = (size_t)PyBytes_GET_SIZE(args[1]);
     if (!PyTuple_Check(args[2]) || size + TRAILER_BYTES > sizeof block) Py_RETURN_FALSE;
@@ -110,16 +106,17 @@ static PyObject *shortcut_repeat(Shortcut *self, PyObject *const *args, Py_ssize
     memset((char *)block + size, 0, TRAILER_BYTES);
 
     int is_same = PyObject_RichCompareBool(args[3], self->hint, Py_EQ);
-    void *queue;
-    if (is_same < 0 || !to_pointer(args[0], &queue)) return NULL;
-    if (!is_same || memcmp(block + MC_GRID_WORD, self->grid, GRID_BYTES)) Py_RETURN_FALSE;
-    if (self->needs_disjoint && !block[MC_DISJOINT_WORD]) Py_RETURN_FALSE;
+    void *queue, *report;
+    if (is_same < 0 || !to_pointer(args[0], &queue) || !to_pointer(args[4], &report)) return NULL;
+    block[size / sizeof *block + TAG_WORD] = PyLong_AsLongLong(args[5]);
+    if (PyErr_Occurred()) return NULL;
+    if (!is_same || (self->needs_disjoint && !block[MC_DISJOINT_WORD])) Py_RETURN_FALSE;
     const mc_guard_step *steps = (const mc_guard_step *)PyBytes_AS_STRING(self->guard);
     size_t step_count = (size_t)PyBytes_GET_SIZE(self->guard) / sizeof *steps;
     if (!mc_guard_holds(steps, step_count, block, (int64_t[3]){0}, block + MC_GRID_WORD)) Py_RETURN_FALSE;
 
     /* If the driver refuses, the caller tries the long way, which names the error. */
-    int32_t status = enqueue(queue, self->kernel, block, size + TRAILER_BYTES, NULL, args[2], &self->range);
+    int32_t status = enqueue(queue, self->kernel, block, size + TRAILER_BYTES, report, args[2], &self->range);
     return PyErr_Occurred() ? NULL : PyBool_FromLong(!status);
 }
 

@@ -10,13 +10,20 @@ import pytest
 # The simulator is slow, so these are the cases in which the emitter's own memory and barriers are at work.
 CASES = [
     "atomics.of_32_bits[float32]",
-    "barriers.faults",
+    "barriers.faults_before_barriers[5]",
+    "barriers.faults_end",
     "collectives.group_sizes[7]",
     "collectives.several_axes",
     "collectives.types[int64]",
     "layouts.",
     "printing.",
 ]
+
+# pyopencl asks this of every device as it wraps a kernel, and expects the refusal.
+PYOPENCLS_PROBE = (
+    "Oclgrind - OpenCL runtime error detected\n\tFunction: clGetDeviceInfo\n\tError:    CL_INVALID_VALUE\n"
+    "\tFor argument 'param_name'\n"
+)
 
 RACE = """
 import numpy as np, manycore as mc
@@ -42,6 +49,7 @@ def under_oclgrind():
     def run(*arguments):
         done = subprocess.run([sys.executable, *arguments], env=environment, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
+        done.stderr = done.stderr.replace(PYOPENCLS_PROBE, "").strip()
         return done
 
     return run

@@ -23,13 +23,19 @@ class Shortcut:
         kernel: int,
         guard: bytes,
         needs_disjoint: bool,
-        words: bytes,
         hint: hal.Triple | None,
         items: tuple[int, ...],
         group: tuple[int, ...],
         /,
     ) -> None: ...
     def repeat(
-        self, queue: int, words: bytes, memories: Sequence[hal.Memory | None], hint: hal.Triple | None, /
+        self,
+        queue: int,
+        words: bytes,
+        memories: Sequence[hal.Memory | None],
+        hint: hal.Triple | None,
+        report: int,
+        tag: int,
+        /,
     ) -> bool:
-        """Launches, unless the grid or the hint has changed or the fast entry isn't right."""
+        """Launches, unless the hint has changed or the fast entry isn't right."""

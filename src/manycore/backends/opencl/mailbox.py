@@ -8,11 +8,13 @@ from __future__ import annotations
 
 import threading
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import pyopencl as cl
 
 from manycore import hal
+from manycore._native.opencl import Shortcut
 from manycore.compiler.targets.cfamily import Entry, reports
 
 # Buffers for prints are large, so a launch waits rather than have more than this many in use.
@@ -54,6 +56,26 @@ class Mailbox:
         number = len(batch.kernels)
         batch.kernels.append(kernel)
         return batch.buffer, reports.tag(number, number)
+
+    def repeat(
+        self,
+        shortcut: Shortcut,
+        kernel: hal.Kernel,
+        queue: int,
+        words: bytes,
+        memories: Sequence[hal.Memory | None],
+        hint: hal.Triple | None,
+    ) -> bool:
+        """Takes the shortcut of an entry that can fault, if it applies and the open batch has room."""
+        with self.lock:
+            batch = self._open
+            if batch is None or (number := len(batch.kernels)) == reports.FAULT_SLOTS:
+                return False
+            batch.kernels.append(kernel)
+            if shortcut.repeat(queue, words, memories, hint, batch.buffer.int_ptr, reports.tag(number, number)):
+                return True
+            batch.kernels.pop()
+            return False
 
     def close_batch(self) -> None:
         with self.lock:

@@ -50,7 +50,7 @@ class Emitted(hal.Module, hal.Kernel):
 
     def __init__(self, program: Program, device: cl.Device, plan: Plan) -> None:
         self.plan = plan
-        self.shortcut: Shortcut | None = None
+        self.shortcuts: dict[bytes, Shortcut] = {}  # by packed grid
         self.functions = _functions(program, device)
         if plan.local_bytes and device.type & cl.device_type.CPU:  # PoCL keeps every item's arrays at once
             for function in self.functions.values():
@@ -60,7 +60,7 @@ class Emitted(hal.Module, hal.Kernel):
         return self
 
     def unload(self) -> None:
-        self.shortcut = None
+        self.shortcuts.clear()
         self.functions.clear()
 
 

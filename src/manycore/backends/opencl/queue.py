@@ -23,6 +23,7 @@ from manycore.errors import LaunchError
 
 _TAG = struct.Struct("<Q")
 _GRID_BYTES = 24
+_MOST_GRIDS = 256  # whose pieces a queue remembers, and whose shortcuts a kernel does
 # One type serves every size of copy: ctypes would keep a new one for each.
 _ANY_SIZE = ctypes.c_char * 2**48
 
@@ -51,7 +52,7 @@ class Queue(hal.Queue):
         self._address = queue.int_ptr
         self._adapter = adapter
         self._mailbox = Mailbox(queue, errands)
-        self._pieces = functools.lru_cache(maxsize=256)(functools.partial(cut, adapter))
+        self._pieces = functools.lru_cache(maxsize=_MOST_GRIDS)(functools.partial(cut, adapter))
 
     def write(self, target: hal.Memory, offset: int, host_address: int, size: int) -> None:
         with attempt("copy to the device"):
@@ -76,13 +77,17 @@ class Queue(hal.Queue):
     def launch(
         self, kernel: hal.Kernel, words: bytes, memories: Sequence[hal.Memory | None], group: hal.Triple | None
     ) -> None:
-        shortcut = kernel.shortcut  # type: ignore[attr-defined]
-        if shortcut is None or not shortcut.repeat(self._address, words, memories, group):
-            assert isinstance(kernel, Emitted)
-            try:
-                self._launch(kernel, words, tuple(memories), group)
-            except cl.Error as error:
-                raise translate(error, "launch the kernel") from None
+        emitted: Emitted = kernel  # type: ignore[assignment]
+        if shortcut := emitted.shortcuts.get(words[:_GRID_BYTES]):
+            if not emitted.plan.fast.faults:
+                if shortcut.repeat(self._address, words, memories, group, 0, 0):
+                    return
+            elif self._mailbox.repeat(shortcut, kernel, self._address, words, memories, group):
+                return
+        try:
+            self._launch(emitted, words, tuple(memories), group)
+        except cl.Error as error:
+            raise translate(error, "launch the kernel") from None
 
     def _launch(
         self, kernel: Emitted, words: bytes, memories: tuple[hal.Memory | None, ...], hint: hal.Triple | None
@@ -101,13 +106,16 @@ class Queue(hal.Queue):
             if status:
                 raise refusal(status, f"launch the kernel, whose arguments take {len(block) + 8 * len(memories)} bytes")
 
+        if entry == plan.fast and not entry.prints and isinstance(pieces, list) and len(pieces) == 1:
+            [only] = pieces
+            if len(kernel.shortcuts) >= _MOST_GRIDS:
+                kernel.shortcuts.clear()
+            address = (twin if only.is_whole else function).address
+            shortcut = opencl.Shortcut(address, plan.guard, plan.needs_disjoint, hint, only.items, only.group)
+            kernel.shortcuts[words[:_GRID_BYTES]] = shortcut
         if not entry.reports:
             for piece in pieces:
                 enqueue(piece)
-            if entry == plan.fast and isinstance(pieces, list) and len(pieces) == 1:
-                address = (twin if piece.is_whole else function).address
-                sizes = piece.items, piece.group
-                kernel.shortcut = opencl.Shortcut(address, plan.guard, plan.needs_disjoint, words, hint, *sizes)
             return
         with self._mailbox.lock:
             report, tag = self._mailbox.admit(kernel, entry)
