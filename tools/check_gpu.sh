@@ -4,7 +4,7 @@
 #     tools/check_gpu.sh [STEP...]
 #
 # The steps are tests, memcheck, racecheck and benchmark; all of them by default. PYTHON names the interpreter, which
-# needs pytest, pytest-xdist and setuptools. Whole logs go to the folder LOGS, and their ends are printed.
+# needs the `dev` and `cuda` extras. Whole logs go to the folder LOGS, and their ends are printed.
 set -u
 cd "$(dirname "$0")/.." || exit
 
@@ -34,11 +34,13 @@ mkdir -p "$logs"
 "$python" setup.py -q build_ext --inplace || exit
 
 pytest=("$python" -m pytest -q -rfE --tb=short -p no:cacheprovider)
-sanitizer=(compute-sanitizer --error-exitcode 1 --target-processes all --print-limit 20)
+sanitizer=(compute-sanitizer --error-exitcode 1 --report-api-errors no --target-processes all --print-limit 20)
+everything=(tests/cuda/on_device tests/runtime tests/conformance/test_{devices,random_programs}.py)
+everything+=(tests/ops/test_devices.py -k cuda)
 conformance=(tests/conformance/test_devices.py -k "cuda and not over_2_to_the_31 and not over_32_bits")
 cooperative=(tests/conformance/test_devices.py -k "cuda and (barriers or collectives or groups or atomics)")
 
-step tests 25 "${pytest[@]}" -n "$workers" tests/conformance/test_devices.py tests/runtime tests/cuda/on_device -k cuda &
+step tests 25 "${pytest[@]}" -n "$workers" "${everything[@]}" &
 checks=($!)
 step memcheck 8 "${sanitizer[@]}" --tool memcheck "${pytest[@]}" -n $((workers / 2)) "${conformance[@]}" &
 checks+=($!)

@@ -40,9 +40,13 @@ typedef struct {
     int64_t most_items;
 } kernel_version;
 
+/* The work-items that a warp of the jammed version takes, as in compiler/targets/cfamily/jamming.py. */
+enum { JAMMED_TILE = 128 };
+
 typedef struct {
     mc_entry entry;
-    kernel_version general, fast;
+    kernel_version general, fast, jammed;
+    int64_t jams_from[2]; /* the least width, and the least work-items, of a grid that takes `jammed` */
     uint64_t number;
     int64_t words, multiprocessors;
     int64_t block[3]; /* zeros unless the kernel is cooperative */
@@ -70,17 +74,18 @@ static int has_reports(const cuda_stream *stream) {
     return news != 0;
 }
 
-static const kernel_version *choose(const cuda_kernel *kernel, const int64_t *words) {
+static const kernel_version *choose(const cuda_kernel *kernel, const int64_t *words, const int64_t *hint) {
     static const int64_t start[3] = {0, 0, 0};
     if (kernel->needs_disjoint && !words[MC_DISJOINT_WORD]) return &kernel->general;
-    int holds = mc_guard_holds(kernel->steps, kernel->step_count, words, start, words + MC_GRID_WORD);
-    return holds ? &kernel->fast : &kernel->general;
+    const int64_t *grid = words + MC_GRID_WORD;
+    if (!mc_guard_holds(kernel->steps, kernel->step_count, words, start, grid)) return &kernel->general;
+    int is_large = grid[2] >= kernel->jams_from[0] && items_in(grid) >= (double)kernel->jams_from[1];
+    return kernel->jammed.function && is_large && !hint ? &kernel->jammed : &kernel->fast;
 }
 
 /* Runs without the GIL. A grid with more blocks than the device allows goes in pieces. */
-static int queue_pieces(const cuda_stream *stream, void *function, const int64_t block[3], int64_t *parameters,
-                        int64_t words) {
-    const int64_t *grid = parameters + MC_GRID_WORD;
+static int queue_pieces(const cuda_stream *stream, void *function, const int64_t grid[3], const int64_t block[3],
+                        int64_t *parameters, int64_t words) {
     int64_t *origin = parameters + words + ORIGIN_WORD;
     size_t size = (size_t)(words + TRAILER_WORDS) * sizeof *parameters;
     for (origin[0] = 0; origin[0] < grid[0]; origin[0] += block[0] * MOST_BLOCKS[0])
@@ -122,12 +127,14 @@ static int launch_reporting_to(const cuda_kernel *kernel, cuda_stream *stream, c
     if (forked) return fail(NOT_INITIALIZED);
     int64_t parameters[kernel->words + TRAILER_WORDS], *trailer = parameters + kernel->words;
     memcpy(parameters, words, (size_t)kernel->words * sizeof *words);
-    const kernel_version *version = choose(kernel, parameters);
+    const kernel_version *version = choose(kernel, parameters, hint);
 
-    int64_t block[3];
+    int64_t threads[3], block[3];
+    memcpy(threads, parameters + MC_GRID_WORD, sizeof threads);
+    if (version == &kernel->jammed) threads[2] -= threads[2] / JAMMED_TILE * (JAMMED_TILE - WARP);
     if (kernel->block[0]) memcpy(block, kernel->block, sizeof block);
     else if (hint && block_fits(hint, version->most_items)) memcpy(block, hint, sizeof block);
-    else pick_block(parameters + MC_GRID_WORD, version->most_items, kernel->multiprocessors, block);
+    else pick_block(threads, version->most_items, kernel->multiprocessors, block);
 
     trailer[REPORT_WORD] = (int64_t)own_buffer;
     trailer[BELL_WORD] = 0;
@@ -148,7 +155,7 @@ static int launch_reporting_to(const cuda_kernel *kernel, cuda_stream *stream, c
     /* The driver blocks when its queue is full, and the work ahead may be waiting for another Python thread. */
     int status;
     Py_BEGIN_ALLOW_THREADS
-    status = queue_pieces(stream, version->function, block, parameters, kernel->words);
+    status = queue_pieces(stream, version->function, threads, block, parameters, kernel->words);
     if (uses_page) PyThread_release_lock(stream->lock);
     Py_END_ALLOW_THREADS
     if (status != 0) return fail(status);
@@ -236,11 +243,13 @@ static PyObject *make_kernel(PyObject *module, PyObject *args) {
     cuda_kernel fields = {.entry = {launch_entry}};
     const char *guard;
     Py_ssize_t guard_size;
-    long long number, words, multiprocessors;
-    if (!PyArg_ParseTuple(args, "LO&O&y#pLO&L", &number, read_version, &fields.general, read_version, &fields.fast,
-                          &guard, &guard_size, &fields.needs_disjoint, &words, read_triple, fields.block,
-                          &multiprocessors))
+    long long number, least_width, least_items, words, multiprocessors;
+    if (!PyArg_ParseTuple(args, "L(O&O&O&)(LL)y#pLO&L", &number, read_version, &fields.general, read_version,
+                          &fields.fast, read_version, &fields.jammed, &least_width, &least_items, &guard, &guard_size,
+                          &fields.needs_disjoint, &words, read_triple, fields.block, &multiprocessors))
         return NULL;
+    fields.jams_from[0] = least_width;
+    fields.jams_from[1] = least_items;
     fields.number = (uint64_t)number;
     fields.words = words;
     fields.multiprocessors = multiprocessors;

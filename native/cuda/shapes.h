@@ -14,6 +14,8 @@ static inline int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
 
 static inline int64_t blocks_for(int64_t items, int64_t block) { return (items + block - 1) / block; }
 
+static inline double items_in(const int64_t grid[3]) { return (double)grid[0] * (double)grid[1] * (double)grid[2]; }
+
 static inline int block_fits(const int64_t block[3], int64_t most_items) {
     for (int axis = 0; axis < 3; axis++)
         if (block[axis] < 1 || block[axis] > LARGEST_BLOCK[axis]) return 0;
@@ -22,10 +24,9 @@ static inline int block_fits(const int64_t block[3], int64_t most_items) {
 
 /* For a kernel that takes any block: a warp wide where the grid has rows enough, else wider. */
 static inline void pick_block(const int64_t grid[3], int64_t most_items, int64_t multiprocessors, int64_t block[3]) {
-    double total = (double)grid[0] * (double)grid[1] * (double)grid[2];
     int64_t items = smaller(USUAL_ITEMS, most_items);
     /* A small grid is spread over every multiprocessor. */
-    while (items > FEWEST_ITEMS && total < 2.0 * (double)(multiprocessors * items)) items /= 2;
+    while (items > FEWEST_ITEMS && items_in(grid) < 2.0 * (double)(multiprocessors * items)) items /= 2;
 
     int64_t width = smaller(grid[2], smaller(WARP, items));
     block[1] = smaller(grid[1], items / width);

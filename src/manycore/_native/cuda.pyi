@@ -16,15 +16,19 @@ def has_reports(stream: object) -> bool: ...
 def forget_pages(stream: object) -> None: ...
 def make_kernel(
     number: int,
-    general: _Version,
-    fast: _Version,
+    versions: tuple[_Version, _Version, _Version],
+    jams_from: tuple[int, int],
     guard: bytes,
     needs_disjoint: bool,
     words: int,
     group: _Triple,
     multiprocessors: int,
 ) -> object:
-    """The capsule of an `mc_entry`. `group` is zeros unless the kernel is cooperative."""
+    """The capsule of an `mc_entry`.
+
+    `versions` are the general, the fast and the jammed one, whose function may be 0. `jams_from` has the least width
+    and the least work-items of a grid that takes the last. `group` is zeros unless the kernel is cooperative.
+    """
 
 def launch(kernel: object, stream: object, words: bytes, group: _Triple | None, own_buffer: int) -> None:
     """What `mc_entry` does. With an `own_buffer` other than 0, reports go there and not to the stream's pages."""

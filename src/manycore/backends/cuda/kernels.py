@@ -22,7 +22,12 @@ def build(program: ir.Program, architecture: int, device_name: str) -> tuple[str
             f"{8 * native.MOST_WORDS:,}. Pass an array in place of a long tuple"
         )
     target = cfamily.Target(
-        cfamily.CUDA, name=device_name, shared_memory=_SHARED_MEMORY, group_items=_GROUP_ITEMS, group_shape=_GROUP_SHAPE
+        cfamily.CUDA,
+        name=device_name,
+        shared_memory=_SHARED_MEMORY,
+        group_items=_GROUP_ITEMS,
+        group_shape=_GROUP_SHAPE,
+        jams=True,
     )
     source, plan = cfamily.emit(program, target)
     options = [*cfamily.CUDA.options, "--minimal", f"--gpu-architecture=sm_{architecture}"]

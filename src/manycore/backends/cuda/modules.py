@@ -16,6 +16,10 @@ from manycore.backends.cuda.signatures import Signature
 from manycore.compiler.targets import cfamily
 from manycore.errors import CompileError, LaunchError
 
+# The least grid for several work-items to a thread: few of its warps are at an edge, and it still fills the device.
+JAM_WIDTH = 512
+JAM_ITEMS_PER_MULTIPROCESSOR = 4096
+
 
 def _function(context: Context, module: Any, symbol: str) -> tuple[int, int]:
     """A kernel's handle, and the most work-items that its registers and launch bounds allow in a group."""
@@ -26,14 +30,15 @@ def _function(context: Context, module: Any, symbol: str) -> tuple[int, int]:
 
 class CompiledKernel(hal.Kernel):
     def __init__(self, context: Context, module: Any, plan: cfamily.Plan, number: int, multiprocessors: int) -> None:
-        def version(entry: cfamily.Entry) -> tuple[int, bool, int]:
-            function, most_items = _function(context, module, entry.name)
-            return function, entry.faults, most_items
+        def version(name: str | None, faults: bool = False) -> tuple[int, bool, int]:
+            function, most_items = _function(context, module, name) if name else (0, 0)
+            return function, faults, most_items
 
+        general, fast = (version(entry.name, entry.faults) for entry in (plan.general, plan.fast))
         self.launcher = native.make_kernel(
             number,
-            version(plan.general),
-            version(plan.fast),
+            (general, fast, version(plan.jammed)),
+            (JAM_WIDTH, JAM_ITEMS_PER_MULTIPROCESSOR * multiprocessors),
             plan.guard,
             plan.needs_disjoint,
             plan.words,

@@ -9,7 +9,7 @@ from dataclasses import asdict
 from cuda.bindings import driver as cu
 
 from manycore import hal
-from manycore.backends.cuda import nvrtc, signatures
+from manycore.backends.cuda import headers, nvrtc, signatures
 from manycore.backends.cuda.calls import Context, call, check
 from manycore.backends.cuda.signatures import Declared, Signature
 from manycore.errors import CompileError
@@ -26,13 +26,8 @@ def build(context: Context, source: hal.Source, architecture: int) -> bytes:
         cubin = _assemble(context, text)
         found = signatures.from_ptx(text)
     else:
-        options = [*source.options, *nvrtc.toolkit_options()]
-        if not any(option.startswith(("-arch", "--gpu-architecture")) for option in options):
-            options.append(f"--gpu-architecture=sm_{architecture}")
-        headers = {name: header.removeprefix("\ufeff") for name, header in source.includes.items()}
-        output = nvrtc.run(text, options, headers)
+        output, found = _compile(text, source, architecture)
         cubin = output.cubin or _assemble(context, output.ptx)
-        found = signatures.from_cuda(output.ptx, text, options, headers)
     return json.dumps([asdict(signature) for signature in found]).encode() + b"\n" + cubin
 
 
@@ -43,6 +38,23 @@ def unpack(binary: bytes) -> tuple[list[Signature], bytes]:
         for fields in json.loads(header)
     ]
     return found, cubin
+
+
+def _compile(text: str, source: hal.Source, architecture: int) -> tuple[nvrtc.Output, list[Signature]]:
+    given = [*source.options, *nvrtc.toolkit_options()]
+    if not any(option.startswith(("-arch", "--gpu-architecture")) for option in given):
+        given.append(f"--gpu-architecture=sm_{architecture}")
+    includes = {name: header.removeprefix("\ufeff") for name, header in source.includes.items()}
+    with headers.mirror() as mirror:
+        while True:
+            options = mirror.options(given)
+            try:
+                output = nvrtc.run(text, options, includes)
+            except CompileError as error:
+                if not mirror.mend(str(error)):
+                    raise CompileError(str(error).replace(str(mirror.root), "")) from None
+            else:
+                return output, signatures.from_cuda(output.ptx, text, options, includes)
 
 
 def _assemble(context: Context, ptx: str) -> bytes:

@@ -7,6 +7,7 @@ import os
 import pickle
 import re
 import shlex
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -49,6 +50,8 @@ def file_source(image, ptx, source, options, headers):
     path = shlex.quote(os.environ["STAND_IN_PATH"])
     script = f"PATH={path}\n{shlex.join(command)} {library}.$$ && mv {library}.$$ {library}\n"
     write(stem.with_suffix(".sh"), script.encode())
+    if "#include" in source and not stem.with_suffix(".so").exists():  # its headers may be gone by the time it loads
+        subprocess.run(["/bin/sh", stem.with_suffix(".sh")], capture_output=True)
 
 
 def kernel_table(ptx, source, headers):

@@ -1,0 +1,38 @@
+"""Checks one topic of the conformance suite: `conform.py compile|run|jam TOPIC`. Prints how much it checked."""
+
+import sys
+
+from manycore import conformance
+from manycore.compiler.signature import describe
+
+
+def compile_all(cases):
+    seen = set()
+    for launch in (launch for case in cases for launch in conformance.launches(case)):
+        key = launch.function, launch.options, len(launch.grid), launch.group, *map(describe, launch.arguments)
+        if key not in seen:
+            seen.add(key)
+            for target in ("cuda:sm_75", "cuda:sm_90"):
+                assert launch.inspect(target).binary.startswith(b"\x7fELF"), launch.function
+    return len(seen)
+
+
+def run_all(cases):
+    outcomes = {case.name: conformance.run(case, "cuda:0") for case in cases if not case.huge}
+    failures = [f"{name}: {outcome.detail}" for name, outcome in outcomes.items() if outcome.status == "failed"]
+    assert not failures, "\n".join(failures)
+    return sum(outcome.status == "passed" for outcome in outcomes.values())
+
+
+def run_jammed(cases):
+    """The suite's grids are too small to get several work-items to a thread by themselves."""
+    from manycore.backends.cuda import modules
+
+    modules.JAM_WIDTH = modules.JAM_ITEMS_PER_MULTIPROCESSOR = 0
+    return run_all(cases)
+
+
+if __name__ == "__main__":
+    action, topic = sys.argv[1:]
+    chosen = [case for case in conformance.cases() if topic in (case.name.partition(".")[0], "all")]
+    print({"compile": compile_all, "run": run_all, "jam": run_jammed}[action](chosen))
