@@ -104,12 +104,14 @@ class Writer:
             lambda: [f"{self.pick(FLOATS)} = {self.real()}"],
             lambda: [f"out[{self.pick([0, 1])}, i, j] += {self.integer()}"],
             lambda: [f"own[{self.integer(1)} % 4] = {self.integer(1)}"],
+            lambda: [f"own[1] += {self.integer(1)} % 7"],
             lambda: ["if 0 <= j + p - 3 < w:", "    f += reals[i, j + p - 3]"],
         ]
         if exits and not together:
             forms += [lambda: [f"if {self.condition()}:", f"    {self.pick(exits)}"]] * 2
         if together:
             forms += [self.exchange, self.collective] * 2
+            forms.append(lambda: [f"if {self.uniform_condition()} and {self.uniform_condition()}:", "    return"])
         if depth:
             forms += [lambda: self.branch(depth, exits, together), lambda: self.loop(depth, exits, together)] * 2
         return self.pick(forms)()
@@ -122,11 +124,14 @@ class Writer:
         name = self.pick(["sum", "min", "max", "scan"])
         return [f"{self.pick(INTEGERS)} = mc.group_{name}({self.integer(1)}) % 1009"]
 
+    def uniform_condition(self):
+        positions = [f"{name} % 2 == 1" for name, size in zip("ij", self.group, strict=True) if size == 1]
+        return self.pick(["n > 20", "mc.group_id(1) % 2 == 0", f"mc.group_any({self.condition(0)})", *positions])
+
     def branch(self, depth, exits, together):
         stays = together and self.random.random() < 0.6
-        uniform = ["n > 20", "mc.group_id(1) % 2 == 0", f"mc.group_any({self.condition(0)})"]
         exits = () if together else exits
-        lines = [f"if {self.pick(uniform) if stays else self.condition()}:", *self.block(depth - 1, exits, stays)]
+        lines = [f"if {self.uniform_condition() if stays else self.condition()}:", *self.block(depth - 1, exits, stays)]
         return lines + (["else:", *self.block(depth - 1, exits, stays)] if self.random.random() < 0.5 else [])
 
     def loop(self, depth, exits, together):
@@ -143,7 +148,9 @@ class Writer:
         if stays and self.random.random() < 0.5:
             lines += [f"    if mc.group_all({self.condition(0)}):", "        break"]
         if stays and self.random.random() < 0.5:
-            lines += [f"    if {self.condition()}:", "        continue", *self.block(0)]
+            skip = [f"    if {self.condition()}:", "        continue", *self.block(0)]
+            nested = [f"    if {self.condition(0)}:", *(f"    {line}" for line in skip), *self.block(0)]
+            lines += self.pick([skip, nested])
         self.counters.pop()
         return lines
 

@@ -32,9 +32,10 @@ class _Analysis:
         self.varying: set[ir.Value] = set()
         self.depths: dict[ir.Construct, int] = {}  # of the constructs around the current node
         self.after: dict[ir.Construct, Splits] = defaultdict(dict)  # or for a loop, at its head too
-        self.exit_counts: dict[ir.Construct, int] = defaultdict(int)
+        self.brought: dict[ir.Value, set[ir.Value]] = defaultdict(set)  # to each result, by all exits
         for exit in ir.exits(program.body):
-            self.exit_counts[exit.target] += 1
+            for result, value in zip(exit.target.results, exit.values, strict=False):
+                self.brought[result].add(value)
         self.changed = True
 
     def vary(self, values: Sequence[ir.Value]) -> None:
@@ -93,10 +94,9 @@ class _Analysis:
             self.carry({target: cause}, holder)
         if not within:
             return
-        # By one exit, items all bring the same values, unless they take it in different rounds of a loop.
-        crossed = list(self.depths)[self.depths[target] :]
-        if self.exit_counts[target] > 1 or any(isinstance(node, ir.Loop) for node in crossed):
-            self.vary(target.results)
+        # Where every exit brings one value, the items agree on it, unless they leave in different rounds of a loop.
+        crosses_loop = any(isinstance(node, ir.Loop) for node in list(self.depths)[self.depths[target] :])
+        self.vary([result for result in target.results if crosses_loop or len(self.brought[result]) > 1])
 
     def op(self, op: ir.Op, splits: Splits) -> None:
         if op.code in ir.opcodes.GROUP:

@@ -40,7 +40,15 @@ class _Sharer(Rewriter):
         local = (buffer for buffer in program.buffers if buffer.space == "local")
         self.widened = {buffer: replace(buffer, space="shared", length=buffer.length * self.items) for buffer in local}
 
+    def loop(self, old: Loop) -> bool:
+        # The old loop's stores name the old buffers, so they don't tell which of the new ones it changes.
+        self.build.clobber(Op("barrier", ()))
+        return super().loop(old)
+
     def op(self, op: Op, operands: tuple[Value, ...]) -> Value | None:
+        if op.code in ("global_id", "local_id") and self.group[op.detail] == 1:
+            # These are uniform, and may decide barriers. Spelled so, they are not taken to rise from lane to lane.
+            return self.build.op("group_id", detail=op.detail) if op.code == "global_id" else Const(I64, 0)
         if op.code in opcodes.GROUP and op.code != "barrier":
             return self._collective(op.code.removeprefix("group_"), *operands)
         if op.code not in opcodes.MEMORY or op.detail not in self.widened:

@@ -34,7 +34,7 @@ def constant_sequences(loop: Loop) -> dict[Value, list[int]]:
 def _ends(loop: Loop, known: dict[Value, Const]) -> Iterator[bool]:
     """Works out one round's constants into `known`, telling at each branch on one whether it leaves the loop."""
     for node in loop.body.nodes:
-        if isinstance(node, Op) and node.result and node.code in ir.opcodes.PURE:
+        if isinstance(node, Op) and node.result and node.code in ir.opcodes.PURE and not _is_approximate(node):
             result = evaluate(node.code, tuple(known.get(x, x) for x in node.operands), node.result.type)
             if result is not None:
                 known[node.result] = result
@@ -42,6 +42,10 @@ def _ends(loop: Loop, known: dict[Value, Const]) -> Iterator[bool]:
             arm = node.then if known[node.condition].number else node.otherwise
             stays = any(exit.target is node for inner in arm.nodes for exit in ir.exits(inner))
             yield not stays and (arm.exit is None or arm.exit.target is not node)
+
+
+def _is_approximate(op: Op) -> bool:
+    return op.relaxed and op.result is not None and op.result.type.is_float
 
 
 def direction(loop: Loop, number: int) -> int:

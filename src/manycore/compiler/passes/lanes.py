@@ -64,7 +64,7 @@ def analyse_group(program: ir.Program, cells: frozenset[ir.Buffer]) -> Lanes:
     class GroupAnalysis(_Analysis):
         def op(self, op: Op) -> Pattern:
             if op.code in ("global_id", "local_id"):
-                return UNIFORM if program.group[op.detail] == 1 else VARYING
+                return VARYING
             return VARYING if op.code == "load" and op.detail in changing else super().op(op)
 
     return GroupAnalysis().run(program.body)

@@ -146,8 +146,8 @@ class _Splitter:
         with self.build.inside(new):
             while pending:
                 node = pending[-1]
-                if not isinstance(node, Op) and not _synchronises(node) and self._lets_some_leave(node):
-                    self._finish_in_phase()
+                if self._may_let_some_leave(node) and (level := self._meeting_level()) is not None:
+                    self._finish_in_phase(level)
                     break
                 pending.pop()
                 if isinstance(node, Op):
@@ -202,38 +202,48 @@ class _Splitter:
             if old.count and old.counter:
                 new.count, (new.counter,) = self.for_the_group(old.count), self.receive([old.counter])
             for parameter, result in zip(old.parameters, old.results, strict=False):
-                if not self.is_shared(parameter):
+                if self.is_shared(parameter):
+                    new.results += (self.once.setdefault(result, Value(result.type)),)
+                else:
                     self.arrays[result] = self.array_of(parameter)
         else:
             self.close_phase()
             new = If(self.for_the_group(old.condition), position=old.position) if isinstance(old, If) else Block()
-        new.results = self.receive(old.results)
+            new.results = self.receive(old.results)
         self.targets[old] = new
         for regions in zip(old.regions, new.regions, strict=True):
             self.region(old, *regions)
         self.build.append(new)
 
-    def _lets_some_leave(self, node: ir.Construct) -> bool:
+    def _may_let_some_leave(self, node: ir.Node) -> bool:
+        if isinstance(node, Op) or _synchronises(node):
+            return False
         inner = (inner for inner in ir.walk(node) if not isinstance(inner, Op))
         outside = _targets_outside([node])
         return any(one in self.lanes.masked and not outside.isdisjoint(_targets_outside([one])) for one in inner)
 
-    def _finish_in_phase(self) -> None:
-        """Some items leave here. No barrier stands before they all meet again, so all up to there joins this phase."""
+    def _meeting_level(self) -> int | None:
+        """The place in `stack` of the construct at whose end the items that leave here meet the others again.
+
+        None if a barrier may come first. The front end has then made sure that the group leaves as one.
+        """
         level, targets = len(self.stack) - 1, set[ir.Construct]()
         is_reached = True
         while True:
             owner, region, pending = self.stack[level]
             if is_reached:
-                assert not any(map(_synchronises, pending)), "a barrier that some items never reach"
                 targets |= _targets_outside(pending) | ({region.exit.target} if region.exit else set())
-            if targets <= {owner}:
-                break
+                if any(map(_synchronises, pending)) or (isinstance(owner, Loop) and owner in targets):
+                    return None
+            if targets <= {owner} and not isinstance(owner, Loop):
+                return level
             is_reached, level = owner in targets, level - 1
             targets.discard(owner)
-        assert not isinstance(owner, Loop)
+
+    def _finish_in_phase(self, level: int) -> None:
+        """All up to the end of the construct at `level` joins this phase."""
         meeting = self._rest(level)
-        self.leave(Exit(owner, meeting) if meeting is not None else None)
+        self.leave(Exit(self.stack[level][0], meeting) if meeting is not None else None)
 
     def _rest(self, level: int) -> tuple[Value, ...] | None:
         """Emits what is left of the construct at `level` as a block, and gives its results if it ends."""
