@@ -126,9 +126,10 @@ def test_on_a_stream(size):
     assert_same(sums, np.cumsum(np.sort(values)))
 
 
-def test_runs_where_its_arrays_are(device):
+def test_runs_where_its_arrays_are(device, require_backend):
     array = mc.asarray(whole(5), device=device)
-    with mc.device("cpu" if device.backend == "debug" else "debug"), mc.profile() as profile:
+    (other,) = require_backend("debug" if device.backend == "cpu" else "cpu")
+    with other, mc.profile() as profile:
         total = mc.ops.sum(array)
     assert total.device is device
     assert {str(record.device) for record in profile.records if record.kind == "kernel"} == {str(device)}
