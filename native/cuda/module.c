@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <string.h>
 
+#include "arithmetic.h"
 #include "driver.h"
 #include "entry.h"
 #include "guard.h"
@@ -48,10 +49,12 @@ typedef struct {
     kernel_version general, fast, jammed;
     int64_t jams_from[2]; /* the least width, and the least work-items, of a grid that takes `jammed` */
     uint64_t number;
-    int64_t words, multiprocessors;
+    int64_t words, given_words; /* the host's steps fill the rest */
+    int64_t multiprocessors;
     int64_t block[3]; /* zeros unless the kernel is cooperative */
     int needs_disjoint;
-    size_t step_count;
+    size_t host_step_count, step_count;
+    const host_step *host_steps; /* they lie after the guard's */
     mc_guard_step steps[];
 } cuda_kernel;
 
@@ -126,7 +129,8 @@ static int launch_reporting_to(const cuda_kernel *kernel, cuda_stream *stream, c
                                const int64_t *hint, uint64_t own_buffer) {
     if (forked) return fail(NOT_INITIALIZED);
     int64_t parameters[kernel->words + TRAILER_WORDS], *trailer = parameters + kernel->words;
-    memcpy(parameters, words, (size_t)kernel->words * sizeof *words);
+    memcpy(parameters, words, (size_t)kernel->given_words * sizeof *words);
+    compute_words(kernel->host_steps, kernel->host_step_count, parameters);
     const kernel_version *version = choose(kernel, parameters, hint);
 
     int64_t threads[3], block[3];
@@ -241,27 +245,31 @@ static void drop_kernel(PyObject *capsule) { PyMem_Free(PyCapsule_GetPointer(cap
 
 static PyObject *make_kernel(PyObject *module, PyObject *args) {
     cuda_kernel fields = {.entry = {launch_entry}};
-    const char *guard;
-    Py_ssize_t guard_size;
+    const char *guard, *host;
+    Py_ssize_t guard_size, host_size;
     long long number, least_width, least_items, words, multiprocessors;
-    if (!PyArg_ParseTuple(args, "L(O&O&O&)(LL)y#pLO&L", &number, read_version, &fields.general, read_version,
+    if (!PyArg_ParseTuple(args, "L(O&O&O&)(LL)y#y#pLO&L", &number, read_version, &fields.general, read_version,
                           &fields.fast, read_version, &fields.jammed, &least_width, &least_items, &guard, &guard_size,
-                          &fields.needs_disjoint, &words, read_triple, fields.block, &multiprocessors))
+                          &host, &host_size, &fields.needs_disjoint, &words, read_triple, fields.block, &multiprocessors))
         return NULL;
     fields.jams_from[0] = least_width;
     fields.jams_from[1] = least_items;
     fields.number = (uint64_t)number;
-    fields.words = words;
+    fields.words = fields.given_words = words;
     fields.multiprocessors = multiprocessors;
     fields.step_count = (size_t)guard_size / sizeof(mc_guard_step);
+    fields.host_step_count = (size_t)host_size / sizeof(host_step);
     if (words < MC_HEADER_WORDS || words + TRAILER_WORDS > MOST_PARAMETER_WORDS ||
-        fields.step_count > MC_GUARD_MAX_STEPS)
-        return PyErr_Format(PyExc_ValueError, "the argument block or the guard has an impossible length");
+        fields.step_count > MC_GUARD_MAX_STEPS || fields.host_step_count > MOST_HOST_STEPS)
+        return PyErr_Format(PyExc_ValueError, "the argument block or a list of steps has an impossible length");
 
-    cuda_kernel *kernel = PyMem_Malloc(sizeof *kernel + (size_t)guard_size);
+    cuda_kernel *kernel = PyMem_Malloc(sizeof *kernel + (size_t)(guard_size + host_size));
     if (!kernel) return PyErr_NoMemory();
     *kernel = fields;
     memcpy(kernel->steps, guard, (size_t)guard_size);
+    kernel->host_steps = memcpy(kernel->steps + kernel->step_count, host, (size_t)host_size);
+    for (size_t n = 0; n < kernel->host_step_count; n++)
+        kernel->given_words -= kernel->host_steps[n].code >= HOST_PASS_64;
     PyObject *capsule = PyCapsule_New(kernel, MC_ENTRY_CAPSULE, drop_kernel);
     if (!capsule) PyMem_Free(kernel);
     return capsule;
@@ -278,7 +286,7 @@ static PyObject *launch(PyObject *module, PyObject *args) {
     cuda_stream *stream = kernel ? PyCapsule_GetPointer(stream_capsule, STREAM_CAPSULE) : NULL;
     int64_t hint[3];
     if (!stream || (group != Py_None && !read_triple(group, hint))) return NULL;
-    if (size < kernel->words * 8) return PyErr_Format(PyExc_ValueError, "the argument block is too short");
+    if (size < kernel->given_words * 8) return PyErr_Format(PyExc_ValueError, "the argument block is too short");
     const int64_t *given = group == Py_None ? NULL : hint;
     if (launch_reporting_to(kernel, stream, (const int64_t *)words, given, own_buffer) == MC_FAILED) return NULL;
     Py_RETURN_NONE;
@@ -323,6 +331,7 @@ static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, "manycore._native
 PyMODINIT_FUNC PyInit_cuda(void) {
     PyObject *module = PyModule_Create(&definition);
     if (module && (PyModule_AddIntConstant(module, "PAGES", PAGES) < 0 ||
+                   PyModule_AddIntConstant(module, "MOST_HOST_STEPS", MOST_HOST_STEPS) < 0 ||
                    PyModule_AddIntConstant(module, "MOST_WORDS", MOST_PARAMETER_WORDS - TRAILER_WORDS) < 0))
         Py_CLEAR(module);
     return module;

@@ -5,6 +5,7 @@ _Version = tuple[int, bool, int]  # the CUfunction, whether it can fault, and th
 
 PAGES: int  # of faults, for each stream
 MOST_WORDS: int  # in an argument block
+MOST_HOST_STEPS: int
 
 def bind(get_context: int, push_context: int, pop_context: int, launch: int, check: Callable[[int, str], None]) -> None:
     """Takes the addresses of the driver's functions, and what turns a failed call into an exception."""
@@ -19,6 +20,7 @@ def make_kernel(
     versions: tuple[_Version, _Version, _Version],
     jams_from: tuple[int, int],
     guard: bytes,
+    host_steps: bytes,
     needs_disjoint: bool,
     words: int,
     group: _Triple,

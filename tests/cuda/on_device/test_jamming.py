@@ -1,4 +1,4 @@
-"""Large grids of light kernels run several work-items to a thread. With a `group` they don't, which is the reference."""
+"""Large grids of light kernels run several work-items to a thread. A launch with a `group` is the reference."""
 
 import numpy as np
 import pytest

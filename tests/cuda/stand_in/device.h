@@ -112,7 +112,9 @@ template <class... T, void (*function)(T...)> struct Described<function> {
     STAND_IN_ORDERED(T) STAND_IN_ATOMIC(atomicAdd, T, old + value) STAND_IN_ATOMIC(atomicExch, T, value) \
     STAND_IN_ATOMIC(atomicAnd, T, old & value) STAND_IN_ATOMIC(atomicOr, T, old | value)          \
     STAND_IN_ATOMIC(atomicXor, T, old ^ value)                                                    \
-    static inline T atomicCAS(T *place, T expected, T value) { return __sync_val_compare_and_swap(place, expected, value); }
+    static inline T atomicCAS(T *place, T expected, T value) {                                    \
+        return __sync_val_compare_and_swap(place, expected, value);                               \
+    }
 STAND_IN_INTEGER(int)
 STAND_IN_INTEGER(unsigned)
 STAND_IN_INTEGER(unsigned long long)
@@ -131,7 +133,6 @@ STAND_IN_ATOMIC(atomicAdd, double, old + value)
 STAND_IN_OPERATOR(__fadd_rn, float, +)
 STAND_IN_OPERATOR(__fsub_rn, float, -)
 STAND_IN_OPERATOR(__fmul_rn, float, *)
-STAND_IN_OPERATOR(__fdividef, float, /)
 STAND_IN_OPERATOR(__dadd_rn, double, +)
 STAND_IN_OPERATOR(__dsub_rn, double, -)
 STAND_IN_OPERATOR(__dmul_rn, double, *)

@@ -98,12 +98,13 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
         parameters.assign(static_cast<char *>(extra[1]), *static_cast<size_t *>(extra[3]));
     }
     REQUIRE(parameters.size() == kernel->offsets[kernel->count]);
+    stand_in::Triple grid{grid_x, grid_y, grid_z}, block{block_x, block_y, block_z};
     CUmodule module = function->module;
     module->pending++;
     submit(find_stream(handle), [=](Lock &held) {
         if (!context->broken) {
             held.unlock();
-            CUresult result = run_grid(*kernel, parameters.data(), {grid_x, grid_y, grid_z}, {block_x, block_y, block_z});
+            CUresult result = run_grid(*kernel, parameters.data(), grid, block);
             held.lock();
             if (result) context->broken = result;
         }

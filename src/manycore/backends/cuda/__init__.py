@@ -44,5 +44,5 @@ def inspect(program: Program, target: str) -> tuple[str, bytes, list[str]]:
     if architecture is None or architecture not in known:
         choices = ", ".join(f"cuda:sm_{number}" for number in known)
         raise CompileError(f"there is no target {target!r}. NVRTC compiles for {choices}")
-    source, _, cubin = kernels.build(program, architecture, target)
-    return source, cubin, []
+    source, binary = kernels.build(program, architecture, target)
+    return source, binary.cubin, []

@@ -54,15 +54,15 @@ class Device(hal.Device):
     def compile(self, source: Program | hal.Source) -> bytes:
         if isinstance(source, hal.Source):
             return programs.build(self._context, source, self._architecture)
-        _, plan, cubin = kernels.build(source, self._architecture, f"cuda:{self._context.ordinal}")
-        return plan.pack(cubin)
+        _, binary = kernels.build(source, self._architecture, f"cuda:{self._context.ordinal}")
+        return binary.pack()
 
     def load(self, binary: bytes, source: Program | hal.Source) -> hal.Module:
         if isinstance(source, hal.Source):
             return NativeModule(self._context, binary)
         number = next(self._numbers)
         forget = functools.partial(self._forget_kernel, number)
-        module = CompiledModule(self._context, binary, number, self._multiprocessors, forget)
+        module = CompiledModule(self._context, kernels.Binary.unpack(binary), number, self._multiprocessors, forget)
         self._kernels[number] = module.kernel()
         return module
 

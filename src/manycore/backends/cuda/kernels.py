@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 from manycore._native import cuda as native
-from manycore.backends.cuda import nvrtc
+from manycore.backends.cuda import host_arithmetic, nvrtc
 from manycore.compiler import ir
 from manycore.compiler.targets import cfamily
 from manycore.errors import CompileError
@@ -14,8 +16,24 @@ _GROUP_ITEMS = 1024
 _GROUP_SHAPE = (64, 1024, 1024)
 
 
-def build(program: ir.Program, architecture: int, device_name: str) -> tuple[str, cfamily.Plan, bytes]:
-    """The source, how to launch it, and the cubin."""
+@dataclass(frozen=True)
+class Binary:
+    cubin: bytes
+    plan: cfamily.Plan
+    host_steps: bytes  # they fill the last of the plan's words
+
+    def pack(self) -> bytes:
+        return self.plan.pack(self.host_steps.hex().encode() + b"\n" + self.cubin)
+
+    @staticmethod
+    def unpack(packed: bytes) -> Binary:
+        plan, rest = cfamily.Plan.unpack(packed)
+        steps, _, cubin = rest.partition(b"\n")
+        return Binary(cubin, plan, bytes.fromhex(steps.decode()))
+
+
+def build(program: ir.Program, architecture: int, device_name: str) -> tuple[str, Binary]:
+    """The CUDA source, and what it compiles to."""
     if program.words > native.MOST_WORDS:
         raise CompileError(
             f"the arguments of kernel {program.name} take {8 * program.words:,} bytes, and {device_name} allows "
@@ -29,6 +47,7 @@ def build(program: ir.Program, architecture: int, device_name: str) -> tuple[str
         group_shape=_GROUP_SHAPE,
         jams=True,
     )
+    program, host_steps = host_arithmetic.extract(program)
     source, plan = cfamily.emit(program, target)
     options = [*cfamily.CUDA.options, "--minimal", f"--gpu-architecture=sm_{architecture}"]
-    return source, plan, nvrtc.run(source, options, {}).cubin
+    return source, Binary(nvrtc.run(source, options, {}).cubin, plan, host_steps)

@@ -12,8 +12,8 @@ from manycore import hal
 from manycore._native import cuda as native
 from manycore.backends.cuda import programs
 from manycore.backends.cuda.calls import Context
+from manycore.backends.cuda.kernels import Binary
 from manycore.backends.cuda.signatures import Signature
-from manycore.compiler.targets import cfamily
 from manycore.errors import CompileError, LaunchError
 
 # The least grid for several work-items to a thread: few of its warps are at an edge, and it still fills the device.
@@ -29,7 +29,9 @@ def _function(context: Context, module: Any, symbol: str) -> tuple[int, int]:
 
 
 class CompiledKernel(hal.Kernel):
-    def __init__(self, context: Context, module: Any, plan: cfamily.Plan, number: int, multiprocessors: int) -> None:
+    def __init__(self, context: Context, module: Any, binary: Binary, number: int, multiprocessors: int) -> None:
+        plan = binary.plan
+
         def version(name: str | None, faults: bool = False) -> tuple[int, bool, int]:
             function, most_items = _function(context, module, name) if name else (0, 0)
             return function, faults, most_items
@@ -40,6 +42,7 @@ class CompiledKernel(hal.Kernel):
             (general, fast, version(plan.jammed)),
             (JAM_WIDTH, JAM_ITEMS_PER_MULTIPROCESSOR * multiprocessors),
             plan.guard,
+            binary.host_steps,
             plan.needs_disjoint,
             plan.words,
             plan.group or (0, 0, 0),
@@ -51,14 +54,13 @@ class CompiledKernel(hal.Kernel):
 
 class CompiledModule(hal.Module):
     def __init__(
-        self, context: Context, binary: bytes, number: int, multiprocessors: int, on_unload: Callable[[], None]
+        self, context: Context, binary: Binary, number: int, multiprocessors: int, on_unload: Callable[[], None]
     ) -> None:
-        plan, cubin = cfamily.Plan.unpack(binary)
         self._context = context
         self._on_unload = on_unload
-        self._handle = context.call(cu.cuModuleLoadData, cubin)
+        self._handle = context.call(cu.cuModuleLoadData, binary.cubin)
         try:
-            self._kernel = CompiledKernel(context, self._handle, plan, number, multiprocessors)
+            self._kernel = CompiledKernel(context, self._handle, binary, number, multiprocessors)
         except BaseException:
             context.free(cu.cuModuleUnload, self._handle)
             raise

@@ -31,6 +31,15 @@ static __device__ __forceinline__ u16 mc_pack_half(f32 value) {
 #endif
     return bits;
 }""",
+    "mc_quick_div": """\
+static __device__ __forceinline__ f32 mc_quick_div(f32 value, f32 divisor) {
+#ifdef __CUDA_ARCH__
+    asm("div.approx.ftz.f32 %0, %0, %1;" : "+f"(value) : "f"(divisor));
+    return value;
+#else
+    return value / divisor;
+#endif
+}""",
     "mc_quick_sqrt": """\
 static __device__ __forceinline__ f32 mc_quick_sqrt(f32 value) {
 #ifdef __CUDA_ARCH__
@@ -117,7 +126,7 @@ CUDA = Dialect(
     },
     relaxed={
         **{(code, type): f"{{0}} {sign} {{1}}" for code, sign in _OPERATORS.items() for type in (F32, F64)},
-        ("div", F32): "__fdividef({0}, {1})",
+        ("div", F32): "mc_quick_div({0}, {1})",
         ("sqrt", F32): "mc_quick_sqrt({0})",
         ("rsqrt", F32): "mc_quick_rsqrt({0})",
     },
