@@ -70,7 +70,7 @@ def test_only_fastmath_may_fuse(dialect):
     if dialect is cfamily.CUDA:
         assert "__fmul_rn" in strict and "__fmul_rn" not in relaxed
     else:
-        assert "mc_muladd" in relaxed and "mc_muladd" not in strict
+        assert "FP_CONTRACT ON" in relaxed and "FP_CONTRACT ON" not in strict and "mc_muladd" not in strict
 
 
 def test_limits_are_named(dialect):

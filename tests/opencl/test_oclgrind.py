@@ -66,5 +66,5 @@ def test_faults_prints_and_barriers_are_clean(under_oclgrind):
 
 
 def test_conformance_cases_are_clean(under_oclgrind):
-    done = under_oclgrind("-m", "manycore.conformance", "opencl:0", *(f"-k{case}" for case in CASES))
+    done = under_oclgrind("-m", "manycore", "check", "opencl:0", *(f"-k{case}" for case in CASES))
     assert "Oclgrind" in done.stdout and done.stderr == ""
