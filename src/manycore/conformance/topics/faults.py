@@ -178,7 +178,7 @@ def loops_run_until_their_fault(trial):
     a, out = between(1, 9, (LINE, 37)), blank(LINE)
     trial.faults(sum_rows, a, 38, out, grid=LINE, says=["index 37 ", "axis 1"])
     trial.faults(sum_rows, a[:-1], 37, out, grid=LINE, item=LINE - 1, says=["axis 0"])
-    trial.agrees(sum_rows, a, 37, out, grid=LINE)
+    trial.agrees(sum_rows, a, 37, blank(LINE), grid=LINE)
 
 
 def fault_in_a_volume(where, out):
