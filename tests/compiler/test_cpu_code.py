@@ -55,6 +55,18 @@ def test_an_index_from_memory_keeps_its_check():
     assert any("gathers from `table`" in note for note in mc.kernel(look_up).inspect(*arguments, grid=64).notes)
 
 
+@pytest.mark.parametrize(("dtype", "wraps"), [(np.int32, True), (np.uint32, False), (np.uint64, False)])
+def test_an_unchecked_index_counts_from_the_end_only_if_it_is_signed(dtype, wraps):
+    @mc.kernel(checked=False)
+    def look_up(table, keys, out):
+        out[mc.global_id(0)] = table[keys[mc.global_id(0)]]
+
+    table, keys, out = np.arange(64.0), np.arange(63, -1, -1).astype(dtype), np.zeros(64)
+    assert (" ashr " in look_up.inspect(table, keys, out, grid=64, target="cpu:avx2").source) == wraps
+    look_up(table, keys, out, grid=64)
+    np.testing.assert_array_equal(out, table[::-1])
+
+
 def test_an_unknown_target_lists_the_known_ones():
     with pytest.raises(mc.CompileError, match="cpu:aarch64"):
         fast_version(workloads.stencil, MATRIX, MATRIX, grid=(64, 64), target="cpu:z80")

@@ -122,10 +122,12 @@ def _position(context: Context, index: Term, length: ir.Value, message: Message)
         if isinstance(length, ir.Const) and -length.number <= whole.value < length.number:
             return i64(whole.value % length.number)
     value = conversions.materialize(context, whole).value
+    if isinstance(index, Number) and index.kind is kinds.UINT64:
+        if not context.checked:
+            return value
+        context.check(context.op("le", i64(0), value), "index ", index, *message)
     if not context.checked:
         return context.op("index", value, length)
-    if isinstance(index, Number) and index.kind is kinds.UINT64:
-        context.check(context.op("le", i64(0), value), "index ", index, *message)
     site, values = context.report(["index ", Number(kinds.INT, (value,)), *message])
     return context.op("index", value, length, *values[1:], detail=site)
 

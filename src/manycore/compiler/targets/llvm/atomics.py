@@ -12,6 +12,8 @@ from manycore.compiler.targets.llvm.memory import Memory
 from manycore.compiler.targets.llvm.state import State
 from manycore.compiler.targets.llvm.vectors import Part, Parts, scalar_type
 
+_MAX_UNROLLED_LANES = 16
+
 
 def atomic(state: State, memory: Memory, op: Op, is_used: bool) -> Parts:
     code, vectors, buffer, kind = state.code, state.vectors, op.detail, op.code.removeprefix("atomic_")
@@ -20,21 +22,27 @@ def atomic(state: State, memory: Memory, op: Op, is_used: bool) -> Parts:
     if kind not in ("exchange", "cas") and not is_used and offsets[0].is_uniform and len(set(offsets)) == 1:
         update(memory.address(buffer, memory.starts(buffer)[0], offsets[0]), [_total(state, kind, operands[0])])
         return []
-    results = []
-    for number, mask in enumerate(state.masks):
-        offset, *values = (vectors.spilled(parts[number]) for parts in (offsets, *operands))
-        olds = code.slot(vectors.type(type))
-        with vectors.each_lane(mask) as lane:
-            address = memory.address(buffer, memory.starts(buffer)[number], offset(lane))
-            old = update(address, [vectors.scalar(value(lane)) for value in values])
+    vector, element = vectors.type(type), scalar_type(type)
+
+    def update_part(start: str, mask: str | None, *parts: Part) -> Part:
+        offset, *values = map(vectors.spilled, parts)
+        olds = code.slot(vector)
+
+        def update_lane(lane: str) -> None:
+            old = update(memory.address(buffer, start, offset(lane)), [vectors.scalar(value(lane)) for value in values])
             if is_used:
-                code.set(
-                    code.pure(f"getelementptr {scalar_type(type)}, ptr {olds}, i64 {lane}"), scalar_type(type), old
-                )
-        results.append(
-            Part(type, lanes=code.value(f"freeze {vectors.type(type)} {code.get(olds, vectors.type(type))}"))
-        )
-    return results
+                code.set(code.pure(f"getelementptr {element}, ptr {olds}, i64 {lane}"), element, old)
+
+        # A plain update is so short that counting the lanes would be much of the work.
+        if mask is None and buffer.space != "global" and state.gang.width <= _MAX_UNROLLED_LANES:
+            for number in range(state.gang.width):
+                update_lane(str(number))
+        else:
+            with vectors.each_lane(mask) as lane:
+                update_lane(lane)
+        return Part(type, lanes=code.value(f"freeze {vector} {code.get(olds, vector)}"))
+
+    return [update_part(*each) for each in zip(memory.starts(buffer), state.masks, offsets, *operands, strict=True)]
 
 
 def _total(state: State, kind: str, parts: Parts) -> str:
