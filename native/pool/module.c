@@ -7,6 +7,7 @@
 
 #include "entry.h"
 #include "grid.h"
+#include "interrupts.h"
 
 #define CONTAINER(pointer, type, field) ((type *)((char *)(pointer) - offsetof(type, field)))
 
@@ -84,12 +85,17 @@ static int execute(const mc_code *code, const int64_t *words, const int64_t grid
     atomic_init(&self.out_of_memory, 0);
     self.interrupted = 0;
     self.launch.context.report = report;
+    mc_watch watch;
     if (!self.launch.is_brief) {
+        if (mc_watch_begin(&watch, &self.launch.context.stop) < 0) return MC_FAILED;
         self.launch.job.attend = check_signals;
         self.thread = PyEval_SaveThread();
     }
     if (mc_threads_run(&self.launch.job) < 0) self.out_of_memory = 1;
-    if (!self.launch.is_brief) PyEval_RestoreThread(self.thread);
+    if (!self.launch.is_brief) {
+        PyEval_RestoreThread(self.thread);
+        if (mc_watch_end(&watch) < 0) self.interrupted = 1;
+    }
 
     if (self.out_of_memory && !self.interrupted) PyErr_NoMemory();
     if (self.out_of_memory || self.interrupted) return deliver(self.latest, source, NULL);
@@ -222,6 +228,7 @@ static PyModuleDef definition = {
 
 PyMODINIT_FUNC PyInit_pool(void) {
     mc_threads_init();
+    mc_interrupts_init();
     PyObject *module = PyModule_Create(&definition);
     if (module && PyModule_AddType(module, &LauncherType) < 0) Py_CLEAR(module);
     return module;

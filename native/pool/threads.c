@@ -44,7 +44,7 @@ static struct {
     pthread_cond_t wake;
 } pool;
 
-static int64_t now(void) {
+int64_t mc_now(void) {
     struct timespec time;
     clock_gettime(CLOCK_MONOTONIC, &time);
     return time.tv_sec * INT64_C(1000000000) + time.tv_nsec;
@@ -74,7 +74,7 @@ static int run_claim(mc_job *job, void *scratch) {
 }
 
 static void await_generation_after(unsigned seen, int spins) {
-    for (int64_t until = now() + SPIN_NS; spins && now() < until;) {
+    for (int64_t until = mc_now() + SPIN_NS; spins && mc_now() < until;) {
         for (int n = 0; n < 32; n++) {
             if (pool.generation != seen) return;
             relax();
@@ -135,7 +135,7 @@ static int try_to_share(mc_job *job) {
 
 static void attend(mc_job *job, int64_t *due) {
     if (!job->attend) return;
-    int64_t time = now();
+    int64_t time = mc_now();
     if (*due && time < *due) return;
     if (*due) job->attend(job);
     *due = time + ATTEND_NS;
@@ -155,8 +155,8 @@ int mc_threads_run(mc_job *job) {
     if (!shared) return 0;
 
     pool.job = NULL;
-    for (int64_t start = now(); pool.inside;) {
-        int64_t waited = now() - start;
+    for (int64_t start = mc_now(); pool.inside;) {
+        int64_t waited = mc_now() - start;
         if (waited < SPIN_NS / 10) relax();
         else if (waited < 10 * SPIN_NS) sched_yield();
         else nanosleep(&(struct timespec){0, NAP_NS}, NULL);

@@ -20,6 +20,7 @@ struct mc_job {
 void mc_threads_init(void);
 void mc_threads_configure(int count, int flush_denormal);
 int mc_threads_count(void);
+int64_t mc_now(void); /* in nanoseconds */
 
 /* Runs every task, the caller taking part, and returns once all are done. Returns -1 if there is no memory. */
 int mc_threads_run(mc_job *job);

@@ -37,25 +37,66 @@ def test_callers_on_many_threads_share_the_pool():
         assert list(threads.map(work, range(6))) == [{50 * step} for step in range(6)]
 
 
-def test_ctrl_c_ends_a_long_launch(tmp_path):
-    script = tmp_path / "long.py"
-    script.write_text(
-        textwrap.dedent("""
-            import os, signal, threading
-            import numpy as np
-            import manycore as mc
+def run_with_ctrl_c(folder, ending):
+    """Runs a script in which SIGINT arrives during `ending`."""
+    start = """
+        import os, signal, threading, time
+        import numpy as np
+        import manycore as mc
 
-            @mc.kernel
-            def churn(x):
-                x[mc.global_id(0) % 64] = 1
+        @mc.kernel
+        def churn(x):
+            x[mc.global_id(0) % 64] = 1
 
-            x = np.zeros(64, np.int32)
-            churn(x, grid=1)
-            signal.signal(signal.SIGINT, signal.default_int_handler)
+        @mc.kernel
+        def wait_for_one(x):
+            while mc.atomic_add(x, 0, 0) != 1:
+                pass
+            x[1 + mc.global_id(0)] = 7
+
+        def press_ctrl_c_soon(handler=signal.default_int_handler):
+            signal.signal(signal.SIGINT, handler)
             threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
-            churn(x, grid=2**46)
-        """)
-    )
-    ended = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=120)
+            time.sleep(0.01)
+
+        x = np.zeros(128, np.int32)
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        churn(x, grid=1)
+        wait_for_one(x, grid=1)
+        x[:] = 0
+    """
+    script = folder / "long.py"
+    script.write_text(textwrap.dedent(start) + textwrap.dedent(ending))
+    return subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=120)
+
+
+@pytest.mark.parametrize("launch", ["churn(x, grid=2**46)", "wait_for_one(x, grid=1)", "wait_for_one(x, grid=100)"])
+def test_ctrl_c_ends_a_launch(tmp_path, launch):
+    ended = run_with_ctrl_c(tmp_path, f"press_ctrl_c_soon()\n{launch}")
     assert ended.returncode == -signal.SIGINT
     assert "KeyboardInterrupt" in ended.stderr
+
+
+def test_a_launch_outlives_a_ctrl_c_that_the_program_handles(tmp_path):
+    ending = """
+        press_ctrl_c_soon(lambda *_: print("handled"))
+        threading.Timer(0.6, x.put, (0, 1)).start()
+        wait_for_one(x, grid=100)
+        print(x[1:].sum())
+    """
+    assert run_with_ctrl_c(tmp_path, ending).stdout.split() == ["handled", "700"]
+
+
+def test_ctrl_c_leaves_the_launches_of_other_threads_alone(tmp_path):
+    ending = """
+        other = threading.Thread(target=wait_for_one, args=(x,), kwargs={"grid": 100})
+        other.start()
+        try:
+            press_ctrl_c_soon()
+            wait_for_one(np.zeros(2, np.int32), grid=1)
+        except KeyboardInterrupt:
+            x[0] = 1
+        other.join()
+        print(x[1:].sum())
+    """
+    assert run_with_ctrl_c(tmp_path, ending).stdout.split() == ["700"]
