@@ -70,7 +70,21 @@ def test_only_fastmath_may_fuse(dialect):
     if dialect is cfamily.CUDA:
         assert "__fmul_rn" in strict and "__fmul_rn" not in relaxed
     else:
-        assert "FP_CONTRACT ON" in relaxed and "FP_CONTRACT ON" not in strict and "mc_muladd" not in strict
+        assert "mc_muladd" in relaxed and "mc_muladd" not in strict
+
+
+def test_only_fastmath_may_reorder_a_sum(dialect):
+    def total(x, out):
+        result = np.float32(0)
+        for value in x:
+            result += value
+        out[0] = result
+
+    strict, relaxed = (kernels(emit(dialect, total, X, X, fastmath=mode)[0])[0] for mode in (False, True))
+    if dialect is cfamily.CUDA:
+        assert "__fadd_rn" in strict and "__fadd_rn" not in relaxed
+    else:
+        assert "reassociate" in relaxed and "reassociate" not in strict
 
 
 def test_limits_are_named(dialect):

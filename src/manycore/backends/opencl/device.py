@@ -46,6 +46,8 @@ class Device(hal.Device):
             self._options = list(cfamily.OPENCL.options)
             if discovery.rounds_division(self.device):
                 self._options.append("-cl-fp32-correctly-rounded-divide-sqrt")
+            if discovery.is_simulator(self.device):  # it can't run the odd integer widths that its optimiser makes
+                self._options.append("-cl-opt-disable")
             versions = (self.device.platform.version, self.device.version, self.device.driver_version)
             self._fingerprint = repr((adapter.platform, adapter.name, *versions, self.device.extensions))
         # PoCL compiles each kernel at its first launch, into a cache of its own. Asked for a binary, it would compile

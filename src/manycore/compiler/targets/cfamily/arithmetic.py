@@ -37,7 +37,10 @@ class Arithmetic:
         self.use = use
         rounding = [op for op in ir.operations(program.body) if op.code in _ROUNDING and op.operands[0].type.is_float]
         all_relaxed = bool(rounding) and all(op.relaxed for op in rounding)
-        self.pragmas = self.dialect.relax_kernel.splitlines() if all_relaxed else []
+        # Reordering lets a compiler vectorise a sum over a loop. Elsewhere it tends to lengthen the critical path.
+        counted = (node for node in ir.walk(program.body) if isinstance(node, ir.Loop) and node.count is not None)
+        sums = any(value.type.is_float for loop in counted for value in loop.parameters)
+        self.pragmas = self.dialect.relax_kernel.splitlines() if all_relaxed and sums else []
 
     def spell(self, op: ir.Op) -> str:
         assert op.result is not None
