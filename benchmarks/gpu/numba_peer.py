@@ -1,6 +1,7 @@
 """The workloads in numba-cuda, with `fastmath` and float32 throughout."""
 
 import math
+import warnings
 from functools import partial
 from typing import Any
 
@@ -130,7 +131,7 @@ def variants(gpu: Gpu, launch: Launch, arguments: list[Any]) -> Variants:
     if launch.name not in _KERNELS:
         return
     cuda.select_device(gpu.ordinal)
-    cuda.config.CUDA_LOW_OCCUPANCY_WARNINGS = False
+    warnings.filterwarnings("ignore", "(?s).*low occupancy")
     values = [_native(value) for value in arguments]
     for blocks, block in shapes.candidates(launch):
         yield f"block {block}", partial(_KERNELS[launch.name][blocks, block], *values)

@@ -250,7 +250,8 @@ static PyObject *make_kernel(PyObject *module, PyObject *args) {
     long long number, least_width, least_items, words, multiprocessors;
     if (!PyArg_ParseTuple(args, "L(O&O&O&)(LL)y#y#pLO&L", &number, read_version, &fields.general, read_version,
                           &fields.fast, read_version, &fields.jammed, &least_width, &least_items, &guard, &guard_size,
-                          &host, &host_size, &fields.needs_disjoint, &words, read_triple, fields.block, &multiprocessors))
+                          &host, &host_size, &fields.needs_disjoint, &words, read_triple, fields.block,
+                          &multiprocessors))
         return NULL;
     fields.jams_from[0] = least_width;
     fields.jams_from[1] = least_items;
