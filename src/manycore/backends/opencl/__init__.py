@@ -16,7 +16,7 @@ class Driver(hal.Driver):
         try:
             from manycore.backends.opencl import discovery
         except ImportError as error:
-            raise DeviceError(f"pyopencl can't be imported ({error}): pip install 'manycore[opencl]'") from error
+            raise DeviceError(f"pyopencl can't be imported ({error}): pip install pyopencl") from error
         return discovery.adapters()
 
     def open(self, adapter: hal.Adapter) -> hal.Device:
