@@ -43,6 +43,7 @@ SPEED_UPS = {
     "main": (1.15, 1.0, 0.85),
     "groups": (1.15, None, 0.9),
     "extra": (None, None, None),
+    "extra_groups": (None, None, None),
     "untuned": (1.0, None, None),
     "untuned_groups": (1.0, None, None),
 }

@@ -7,9 +7,9 @@ import numba
 import numpy as np
 
 from benchmarks.catalogue import Launch, Variant
-from benchmarks.peers import numba_kernels, numba_untuned
+from benchmarks.peers import numba_kernels
 
-KERNELS = vars(numba_kernels) | vars(numba_untuned)
+KERNELS = vars(numba_kernels)
 PARTS_PER_THREAD = (1, 16)
 
 

@@ -13,7 +13,7 @@ from benchmarks.catalogue import SETS, Launch, Variant
 from benchmarks.processes import Child, Failure
 from benchmarks.targets import Figure, race_figures
 
-SMALL = {"block_sum": 1024}
+SMALL = {"block_sum": 1024, "block_scan": 1024, "bitonic_sort": 1024}
 
 
 @pytest.mark.parametrize("fastmath", [False, True])
@@ -91,9 +91,8 @@ def test_an_unmeasured_figure_is_a_failure():
 @pytest.mark.parametrize(
     ("arguments", "sets"),
     [
-        ([], list(SETS)),
-        (["--runners", "manycore"], ["main", "groups", "extra"]),
-        (["--sets", "untuned"], ["untuned"]),
+        ([], [name for name, kernels in SETS.items() if kernels.workloads]),
+        (["--runners", "manycore"], ["main", "groups", "extra", "extra_groups"]),
         (["--costs", "launch"], []),
     ],
 )

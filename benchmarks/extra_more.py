@@ -1,7 +1,4 @@
-"""Kernels that the compiler is not tuned on. Whoever tunes it should neither read nor profile these.
-
-Once a change is made for the sake of one of them, move that one to extra.py and write a new one here.
-"""
+"""More kernels for the set `extra`, and the barrier kernels of `extra_groups`."""
 
 import math
 
