@@ -11,7 +11,7 @@ from manycore.errors import CompileError, DeviceError
 if TYPE_CHECKING:
     from manycore.compiler.ir import Program
 
-_INSTALL = "install them with `pip install 'manycore[cuda]'`"
+_INSTALL = "install them with `pip install cuda-bindings nvidia-cuda-nvrtc nvidia-cuda-runtime`"
 
 
 class Driver(hal.Driver):

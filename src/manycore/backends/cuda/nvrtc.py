@@ -27,7 +27,7 @@ def architectures() -> tuple[int, ...]:
     try:
         return tuple(_call(nvrtc.nvrtcGetSupportedArchs))
     except RuntimeError as error:
-        raise DeviceError("NVRTC can't be loaded: install it with `pip install 'manycore[cuda]'`") from error
+        raise DeviceError("NVRTC can't be loaded: install it with `pip install nvidia-cuda-nvrtc`") from error
 
 
 @functools.cache
