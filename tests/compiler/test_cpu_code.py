@@ -22,7 +22,7 @@ def test_the_fast_version_has_no_checks_and_no_gathers(name):
     arguments, geometry = workload.launch(256)
     code = fast_version(workload.kernel, *arguments, **geometry)
     assert "<8 x " in code
-    assert " cold " not in code
+    assert " cold" not in code
     assert "gather" not in code
 
 
@@ -51,7 +51,7 @@ def test_an_index_from_memory_keeps_its_check():
         out[mc.global_id(0)] = table[keys[mc.global_id(0)]]
 
     arguments = (MATRIX[0], np.zeros(64, np.int32), MATRIX[1])
-    assert " cold " in fast_version(look_up, *arguments, grid=64)
+    assert "call void @manycore_general" in fast_version(look_up, *arguments, grid=64)
     assert any("gathers from `table`" in note for note in mc.kernel(look_up).inspect(*arguments, grid=64).notes)
 
 

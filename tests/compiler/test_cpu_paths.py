@@ -117,3 +117,40 @@ def test_rows_that_run_in_step(shape):
     a, b, out = numbers(*shape[:2]), numbers(*shape[1:]), np.ones(shape[::2], np.float32)
     mc.kernel(workloads.matmul)(a, b, out, grid=out.shape)
     np.testing.assert_array_equal(out, a @ b)
+
+
+@pytest.mark.parametrize("odd_one", [3.5, -2.5, 2.0**31, -1e30, np.nan])
+def test_gangs_that_go_back_to_the_general_version_write_once(odd_one):
+    @mc.kernel
+    def look_up(table, where, out):
+        i = mc.global_id(0)
+        whole = int(where[i])
+        out[i] += table[whole % 100 - 50] + table[min(max(whole, -5), 5)] + np.sin(where[i] * 1e6) * 0
+
+    table, where, out = numbers(100), numbers(203) + 0.25, np.ones(203, np.float32)
+    where[[40, 201]] = odd_one
+    whole = [0 if x != x else max(-(2**63), int(x)) for x in where]
+    with np.errstate(all="ignore"):
+        expected = [1 + table[n % 100 - 50] + table[min(max(n, -5), 5)] for n in whole] + np.sin(where * 1e6) * 0
+    look_up(table, where, out, grid=203)
+    np.testing.assert_array_equal(out, expected)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.float32, np.float64])
+@pytest.mark.parametrize("size", [2, 8, 64])
+def test_exchanging_with_partners(dtype, size):
+    @mc.kernel
+    def exchange(x, out):
+        me = mc.local_id(0)
+        board = mc.shared(mc.group_size(0), x.dtype)
+        board[me] = x[mc.global_id(0)]
+        mc.barrier()
+        distance = mc.group_size(0) - 1
+        while distance > 0:
+            out[distance, mc.global_id(0)] = board[me ^ distance]
+            distance //= 3
+
+    x, out = numbers(128, dtype=dtype), np.zeros((size, 128), dtype)
+    exchange(x, out, grid=128, group=size)
+    for distance in {(size - 1) // 3**n for n in range(5)} - {0}:
+        np.testing.assert_array_equal(out[distance], x[np.arange(128) ^ distance])

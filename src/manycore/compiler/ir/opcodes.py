@@ -83,7 +83,7 @@ MEMORY = {
 
 # `detail` is a `Site`. After a fault the work-item does nothing more, and the launch ends promptly.
 REPORTS = {
-    "check": "faults unless the bool a holds, reporting the other operands",
+    "check": "faults unless the bool a holds, reporting the other operands. Without a site, see `passes.retreats`",
     "index": "a + b if a is negative, else a, of I64. With a site, it faults unless -b <= a < b, reporting a and "
     "the operands after b. Without one, a is promised to be in that range. Composite: lowered unless a target keeps it",
     "print": "reports its operands",

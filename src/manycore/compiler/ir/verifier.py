@@ -96,7 +96,7 @@ class _Verifier:
             _require(code == "clear" or types[0] in (I32, I64), f"{code} needs an offset")
             _require(all(type is op.detail.type for type in types[1:]), f"{code} needs the buffer's type")
         elif code in opcodes.REPORTS:
-            _require(op.detail in self.declared or (code == "index" and op.detail is None), f"{code} needs a site")
+            _require(op.detail in self.declared or (code != "print" and op.detail is None), f"{code} needs a site")
             _require(code != "check" or types[0] is BOOL, "check needs a bool")
             _require(code != "index" or types[0] is types[1] in (I32, I64), "index needs two positions")
         elif code in opcodes.PURE and types:

@@ -15,6 +15,7 @@ from manycore.compiler.passes.lowering import lower, lower_group_positions
 from manycore.compiler.passes.narrowing import narrow_integers
 from manycore.compiler.passes.profile import Profile
 from manycore.compiler.passes.proving import Hopes, prove
+from manycore.compiler.passes.retreats import before_any_effect, retreat_from_rare_ways
 from manycore.compiler.passes.rewriter import simplify
 from manycore.compiler.passes.structure import nest_early_exits
 from manycore.compiler.passes.unrolling import unroll_short_loops
@@ -43,15 +44,19 @@ def prepare(program: ir.Program, profile: Profile) -> Versions:
     narrows = partial(_gains_from_32_bits, lanes)
     gathers = {op for op in ir.operations(program.body) if lanes and op.code in ("load", "store") and narrows(op)}
     conditions = expected_conditions(program, of_branches=profile.splits_grid)
-    hopes = Hopes(Guard(), profile.splits_grid, conditions, packed_strides(program, gathers))
+    early = before_any_effect(program) if profile.retreats else set()
+    hopes = Hopes(Guard(), profile.splits_grid, conditions, packed_strides(program, gathers), early)
     general, fast = prove(program, narrows), remove_dead_code(prove(program, narrows, hopes))
     if profile.unrolls:
         fast = unroll_short_loops(fast)
-    return Versions(_finish(general, profile), _finish(fast, profile), hopes.guard.encode())
+    general, fast = lower(general, profile), lower(fast, profile)
+    if profile.retreats:
+        fast = retreat_from_rare_ways(fast)
+    return Versions(_finish(general), _finish(fast), hopes.guard.encode())
 
 
-def _finish(program: ir.Program, profile: Profile) -> ir.Program:
-    program = hoist_invariants(remove_dead_code(lower(program, profile)))
+def _finish(program: ir.Program) -> ir.Program:
+    program = hoist_invariants(remove_dead_code(program))
     return remove_dead_code(narrow_integers(program))
 
 

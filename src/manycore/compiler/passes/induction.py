@@ -55,3 +55,12 @@ def direction(loop: Loop, number: int) -> int:
     if parameter.type is not I64 or not terms or terms[0] is not parameter or not isinstance(terms[1], Const):
         return 0
     return (1 if terms[1].number > 0 else -1) if abs(terms[1].number) <= _MAX_CREEP else 0
+
+
+def only_shrinks(loop: Loop, number: int) -> bool:
+    """Whether that parameter is divided by a constant in each round, so that it moves towards zero."""
+    exit = loop.body.exit
+    op = exit.values[number].op if exit and exit.target is loop else None
+    if op is None or op.code not in ("floordiv", "shr") or op.operands[0] is not loop.parameters[number]:
+        return False
+    return isinstance(op.operands[1], Const) and 0 < op.operands[1].number < op.operands[1].type.bits

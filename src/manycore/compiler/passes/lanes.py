@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from manycore.compiler import ir
 from manycore.compiler.ir import Const, If, Loop, Op, Value, opcodes
-from manycore.compiler.passes.folding import number_of
+from manycore.compiler.passes.folding import made_by, number_of
 
 _MAX_STRIDE = 64
 # A guess is followed through at most this many operations: each use repeats them for the gangs where it is wrong.
@@ -193,3 +193,11 @@ def _stride(op: Op, operands: list[Pattern]) -> tuple[int | None, bool]:
         if (period or 0) >= _MIN_PERIOD or (code not in ("and", "shr") and period is None):
             return (a if code in ("rem", "mod", "and") else 0), True
     return None, False
+
+
+def is_column(value: Value) -> bool:
+    """Whether it is the work-item's position on its group's last axis."""
+    if value.type not in (ir.I32, ir.I64):
+        return False
+    op: Op | None = next(iter(made_by(value, "cast")), value).op
+    return op is not None and op.code == "local_id" and op.detail == 2

@@ -135,10 +135,18 @@ class _Splitter:
         """Closes the phase. Gives those of the values that the group holds once, and keeps the others."""
         pairs = list(zip(receivers, values, strict=True))
         own = [(receiver, value) for receiver, value in pairs if not self.is_shared(receiver) and receiver is not value]
-        for receiver, value in [(receiver, self.phase.value(value)) for receiver, value in own]:
-            self.phase.keep(self.array_of(receiver), value)
+        phase = self._phase_that_made([value for _, value in own])
+        for receiver, value in [(receiver, phase.value(value)) for receiver, value in own]:
+            phase.keep(self.array_of(receiver), value)
         self.close_phase()
         return tuple(self.for_the_group(value) for receiver, value in pairs if self.is_shared(receiver))
+
+    def _phase_that_made(self, values: Sequence[Value]) -> _Phase:
+        """An item needs no barrier to hand on its own values, so the last phase can, if nothing has come since."""
+        last = next((node for node in reversed(self.build.region.nodes) if not isinstance(node, Op)), None)
+        homes = {self.homes.get(value) for value in values}
+        home = homes.pop() if len(homes) == 1 else None
+        return home if home and home.root is last and not self.phase.root.body.nodes else self.phase
 
     def region(self, owner: ir.Construct, old: Region, new: Region) -> None:
         pending = old.nodes[::-1]
@@ -167,6 +175,11 @@ class _Splitter:
             self.close_phase()
 
     def per_item(self, node: ir.Node) -> None:
+        # What both arms of a branch need is loaded once, ahead of it.
+        for exit in ir.exits(node) if isinstance(node, If) else ():
+            for value in exit.values:
+                if (value in self.homes or value in self.arrays) and value not in self.phase.values:
+                    self.phase.values[value] = self.phase.value(value)
         self.phase.nodes([node])
         for result in [node.result] if isinstance(node, Op) else node.results:
             if result in self.phase.values and result not in self.recomputed:

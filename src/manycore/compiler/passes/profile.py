@@ -15,6 +15,7 @@ class Profile:
     fused: bool = True  # whether `fma` is one instruction
     # Whether it can run the fast version on part of the grid. The guard may then leave out the grid's borders.
     splits_grid: bool = False
+    retreats: bool = False  # whether its fast version can hand a work-item over to the general one
     narrow_offsets: bool = False  # whether offsets, positions and loop counters are cheaper as I32
     converts_halves: bool = True  # whether its emitter spells `pack_half` and `unpack_half`
     unrolls: bool = False  # whether short loops should reach its emitter unrolled

@@ -15,11 +15,12 @@ from manycore.compiler.passes import induction
 from manycore.compiler.passes.bounds import Bound
 from manycore.compiler.passes.folding import FALSE, TRUE, number_of
 from manycore.compiler.passes.guard import Guard
-from manycore.compiler.passes.ranges import Range, Ranges
+from manycore.compiler.passes.ranges import DATA, Range, Ranges
 from manycore.compiler.passes.rewriter import Rewriter
 
 # Indices into `bounds.LAUNCHES`: the same grid, with small and with large integer arguments.
 _SMALL_GRIDS, _HUGE_GRIDS = (0, 1), (2, 3)
+_SMALL_WHOLE_NUMBER = 2**29
 _NARROWABLE = frozenset({"min", "max", "floordiv", "mod", "index", *opcodes.COMPARISONS})
 
 
@@ -29,6 +30,7 @@ class Hopes:
     boxed: bool  # whether the guard will be asked about parts of the grid
     conditions: dict[Value, bool]  # the likely values of these
     words: dict[int, int]  # and of these words of the argument block
+    early: set[ir.Node]  # where the fast version may still retreat
 
 
 def prove(program: ir.Program, narrows: Callable[[Op | Loop], bool], hopes: Hopes | None = None) -> ir.Program:
@@ -114,6 +116,8 @@ class _Prover(Rewriter):
             itself = frozenset({(parameter, 1)})
             if numbers := sequences.get(old.parameters[number]):
                 self.ranges.define(parameter, Range(Bound(min(numbers)), Bound(max(numbers)), sources=itself))
+            elif induction.only_shrinks(old, number) and (start := self.ranges.of(initial)).low.is_never_negative():
+                self.ranges.define(parameter, Range(Bound(0), start.high, start.needs, start.sources | itself))
             elif way := induction.direction(old, number):
                 start = self.ranges.of(initial)
                 if max(-start.low.lowest, start.high.highest) < 2**62:
@@ -134,8 +138,13 @@ class _Prover(Rewriter):
             surplus = self.ranges.word(op.detail) - self.hopes.words[op.detail]
             if self.assume([surplus, -surplus], likely=True):
                 return Const(I64, self.hopes.words[op.detail])
+        is_early = self.hopes is not None and op in self.hopes.early
+        if op.code == "saturate" and is_early and self.narrows(op):
+            return self._small_whole_number(op, operands[0])
         if op.code == "check":
-            self.build.effect("check", *operands, detail=op.detail)
+            self.build.effect(
+                "check", *(operands[:1] if is_early else operands), detail=None if is_early else op.detail
+            )
             self.ranges.learn(operands[0], True)
             return None
         if op.code in opcodes.MEMORY and operands and self.narrows(op) and self._offsets_fit(op.detail):
@@ -143,9 +152,33 @@ class _Prover(Rewriter):
         result = None
         if operands and operands[0].type.is_integer and op.code not in opcodes.MEMORY:
             result = (
-                self._settle(op, operands) or self._narrow(op, operands) or self._divide(op.code, operands, operands)
+                self._settle(op, operands)
+                or (self._plain_index(op, *operands[:2]) if is_early and op.code == "index" else None)
+                or self._narrow(op, operands)
+                or self._divide(op.code, operands, operands)
             )
         return result or super().op(op, operands)
+
+    def _small_whole_number(self, op: Op, real: Value) -> Value | None:
+        """`int(x)` is nearly always small, and vectors of floats convert quickly only to 32 bits."""
+        assert op.result
+        if op.result.type not in (I32, I64):
+            return super().op(op, (real,))
+        emit = self.build.op
+        self.build.effect("check", emit("lt", emit("abs", real), Const(real.type, _SMALL_WHOLE_NUMBER)))
+        limits = Const(I32, -_SMALL_WHOLE_NUMBER), Const(I32, _SMALL_WHOLE_NUMBER)
+        return emit("cast", emit("bounded", emit("cast", real, type=I32), *limits), type=op.result.type)
+
+    def _plain_index(self, op: Op, position: Value, length: Value) -> Value | None:
+        """An index that comes from data is seldom negative, so one comparison does for it."""
+        range = self.ranges.of(position)
+        if DATA.isdisjoint(range.sources):
+            return None
+        emit = self.build.op
+        at, size = (self.narrows(op) and self._cut([position, length])) or (position, length)
+        unsigned = Type.integer(at.type.bits, signed=False)
+        self.build.effect("check", emit("lt", emit("cast", at, type=unsigned), emit("cast", size, type=unsigned)))
+        return emit("cast", emit("bounded", at, Const(at.type, 0), emit("add", size, Const(at.type, -1))), type=I64)
 
     def _settle(self, op: Op, operands: tuple[Value, ...]) -> Value | None:
         code = op.code

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache, reduce
 
@@ -47,6 +49,10 @@ class Range:
         return self + -other
 
 
+# By value; and by pair of values, the least that the second exceeds the first by, as `low`.
+Facts = dict[Value | tuple[Value, Value], Range]
+
+
 def exactly(number: int) -> Range:
     return Range(Bound(number), Bound(number))
 
@@ -68,7 +74,7 @@ class Ranges:
         self.hopeful, self.boxed = hopeful, boxed
         self.group = program.group
         self.defined: dict[Value, Range] = {}
-        self.facts: dict[Value, Range] = {}
+        self.facts: Facts = {}
         self._fresh: dict[Value, Range] = {}
         # For the result of an `If`: a condition that holds whenever that result is true, and whenever it is false.
         self.implied: dict[tuple[Value, bool], list[tuple[Value, bool]]] = {}
@@ -96,7 +102,7 @@ class Ranges:
         if value.type.is_integer:
             self.defined[value] = range or self.of(value)
 
-    def restore(self, facts: dict[Value, Range]) -> None:
+    def restore(self, facts: Facts) -> None:
         if facts is not self.facts:
             self.facts, self._fresh = facts, {}
 
@@ -132,24 +138,30 @@ class Ranges:
         """Notes that a + gap <= b."""
         below, above = self.of(a), self.of(b)
         # The newest facts matter most, and keeping few holds the time in proportion to the kernel's size.
-        facts = dict(list(self.facts.items())[-30:])
+        facts = dict(list(self.facts.items())[-48:])
         needs = below.needs | above.needs
         if above.high.lowest - gap < below.high.highest and DATA.isdisjoint(above.sources):
             self._note(facts, a, replace(below, high=self.algebra.minimum(below.high, above.high - gap), needs=needs))
         if below.low.highest + gap > above.low.lowest and DATA.isdisjoint(below.sources):
             self._note(facts, b, replace(above, low=self.algebra.maximum(above.low, below.low + gap), needs=needs))
+        for (smaller, its_needs), (larger, other_needs) in itertools.product(self._same_as(a), self._same_as(b)):
+            facts[smaller, larger] = Range(Bound(gap), Bound(gap), its_needs | other_needs)
         self.restore(facts)
 
-    def _note(self, facts: dict[Value, Range], value: Value, range: Range) -> None:
-        """A fact about a cast is one about its operand too, where the cast keeps the value."""
-        if isinstance(value, Const) or range.low.size + range.high.size + len(range.needs) > _MAX_SIZE:
-            return
-        facts.pop(value, None)
-        facts[value] = range
+    def _same_as(self, value: Value) -> Iterator[tuple[Value, frozenset[Bound]]]:
+        """`value`, and what it was cast from where the cast keeps the number, each with what that needs."""
+        yield value, frozenset()
         for source in made_by(value, "cast"):
             needs = self.needs_to_fit(self.of(source), value.type) if source.type.is_integer else None
             if needs is not None:
-                self._note(facts, source, replace(range, needs=range.needs | needs))
+                yield from ((same, needs | more) for same, more in self._same_as(source))
+
+    def _note(self, facts: Facts, value: Value, range: Range) -> None:
+        if isinstance(value, Const) or range.low.size + range.high.size + len(range.needs) > _MAX_SIZE:
+            return
+        for same, needs in self._same_as(value):
+            facts.pop(same, None)
+            facts[same] = replace(range, needs=range.needs | needs)
 
     def word(self, number: int, type: Type = I64) -> Bound:
         if number in self._sizes or number in self._strides:
@@ -212,6 +224,11 @@ class Ranges:
         if len(op.operands) == 1:
             return {"cast": a, "neg": -a}.get(code)
         b = self.of(op.operands[1], depth)
+        if code == "sub" and (order := self.facts.get((op.operands[1], op.operands[0]))):
+            difference = a - b
+            return replace(
+                difference, low=self.algebra.maximum(difference.low, order.low), needs=difference.needs | order.needs
+            )
         if code == "bounded":
             return self._bounded(a, b, self.of(op.operands[2], depth))
         if code in ("shl", "shr"):
@@ -237,6 +254,10 @@ class Ranges:
         if code == "and":
             masks = [x for x in (b, a) if x.low.is_never_negative()]
             return Range(Bound(0), masks[0].high, masks[0].needs, DATA) if masks else None
+        if code in ("or", "xor") and a.low.is_never_negative() and b.low.is_never_negative():
+            return Range(
+                Bound(0), Bound(2 ** max(a.high.highest, b.high.highest, 0).bit_length() - 1), a.needs | b.needs, DATA
+            )
         if code in ("quot", "rem") and not a.low.is_never_negative():
             if not self.hopeful or a.low.sample(_MIDDLING_LAUNCH) < 0:
                 return None
@@ -255,7 +276,7 @@ class Ranges:
     def _bounded(self, value: Range, lowest: Range, highest: Range) -> Range:
         promised = _joint(lowest.low, highest.high, lowest, highest)
         if not value.is_tight or value.needs - promised.needs:
-            return promised
+            return replace(promised, sources=promised.sources | DATA) if value.sources >= DATA else promised
         low, high = self.algebra.maximum(value.low, promised.low), self.algebra.minimum(value.high, promised.high)
         return _joint(low, high, value, promised)
 

@@ -281,12 +281,14 @@ class Control:
         self.code.leave_unless(vectors.any(state.mask), join.label)
 
     def _may_run_long(self, node: Loop) -> bool:
-        """A short loop, or one pass over an array, ends soon enough after a fault elsewhere."""
+        """A short loop, or one pass over an array or a part of one, ends soon enough after a fault elsewhere."""
         if node.count is None or any(isinstance(inner, Loop) for inner in ir.walk(node) if inner is not node):
             return True
         if node in self.tiles.walks:
             return False
         if isinstance(node.count, Const):
             return bool(node.count.number > _SHORT_LOOP)
+        if node.count.type is ir.I32:
+            return False
         word = node.count.op.detail if node.count.op and node.count.op.code == "argument" else -1
         return not any(0 < word - buffer.word <= buffer.ndim for buffer in self.state.program.buffers)

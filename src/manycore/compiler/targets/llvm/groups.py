@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from manycore.compiler import ir
-from manycore.compiler.ir import I64, Block, Const, If, Op, Value
-from manycore.compiler.passes.folding import made_by
+from manycore.compiler.ir import I64, Block, Const, If
+from manycore.compiler.passes.lanes import is_column
 from manycore.compiler.passes.rewriter import is_movable
 from manycore.compiler.targets.llvm import planning
 from manycore.compiler.targets.llvm.control import Control
@@ -53,7 +53,7 @@ class GroupControl(Control):
         if len(work) != 1 or not isinstance(branch := work[0], If) or branch.otherwise.nodes:
             return columns
         test = branch.condition.op
-        if not test or test.code not in ("lt", "le", "eq") or not _is_column(test.operands[0]):
+        if not test or test.code not in ("lt", "le", "eq") or not is_column(test.operands[0]):
             return columns
         limit = test.operands[1]
         inside = {op.result for op in ir.operations(phase) if op not in self.invariant}
@@ -62,10 +62,3 @@ class GroupControl(Control):
         last = state.scalar("cast", limit.type, self.vectors.scalar(state[limit][0]), to=I64)
         last = state.scalar("min", I64, last, columns)
         return state.scalar("min", I64, state.scalar("add", I64, last, str(int(test.code != "lt"))), columns)
-
-
-def _is_column(value: Value) -> bool:
-    if value.type not in (ir.I32, I64):
-        return False
-    op: Op | None = next(iter(made_by(value, "cast")), value).op
-    return op is not None and op.code == "local_id" and op.detail == 2

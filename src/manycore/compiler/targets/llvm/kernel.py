@@ -18,7 +18,7 @@ from manycore.compiler.targets.llvm.control import Control
 from manycore.compiler.targets.llvm.groups import GroupControl
 from manycore.compiler.targets.llvm.machine import Machine
 from manycore.compiler.targets.llvm.row_walks import Walk, find_row_walks, writes_global_memory
-from manycore.compiler.targets.llvm.state import FINISH, SCRATCH_MARGIN, State
+from manycore.compiler.targets.llvm.state import FINISH, RETREAT, SCRATCH_MARGIN, State
 from manycore.compiler.targets.llvm.vectors import Gang
 
 _PARAMETERS = "ptr noalias readonly %words, ptr %start, ptr %stop, ptr %context, ptr noalias align 64 %scratch"
@@ -37,6 +37,7 @@ def emit(program: ir.Program, machine: Machine) -> Emitted:
         keeps=frozenset({"index"}),
         fused=machine.has("fma"),
         splits_grid=True,
+        retreats=not program.cooperative,
         converts_halves=machine.has("f16c"),
         unrolls=True,
     )
@@ -52,7 +53,7 @@ def emit(program: ir.Program, machine: Machine) -> Emitted:
             abi.FAST: _emit_groups(versions.fast, machine, narrow, is_tuned=True),
             abi.GENERAL: _emit_groups(versions.general, machine, narrow, is_tuned=False),
         }
-        steps, tile_columns = (program.group, program.group), 0
+        steps, tile_columns = (program.group, program.group), planning.TILE_COLUMNS
     else:
         if planning.is_better_in_scalars(versions.fast, lanes):
             lanes, width = analyse_lanes(versions.fast.body, in_scalars=True), 1
@@ -129,5 +130,25 @@ def _walk_box(control: Control, steps: tuple[int, int, int], is_ragged: bool) ->
             state.mask_beyond(state.scalar("sub", I64, stop[2], column))
         after = code.name("after")
         control.construct(state.program.body, after)
+        if state.retreats:
+            code.jump(after)
+            code.place(RETREAT)
+            _run_in_general(control, steps, stop)
         code.place(after)
     code.place(FINISH)
+
+
+def _run_in_general(control: Control, steps: tuple[int, int, int], stop: list[str]) -> None:
+    """Has the general version run this gang's work-items."""
+    state = control.state
+    code, scalar, box = state.code, state.scalar, state.code.slot("[6 x i64]")
+    ends = [
+        scalar("min", I64, scalar("add", I64, first, str(step)), end)
+        for first, step, end in zip(state.item, steps, stop, strict=True)
+    ]
+    for number, position in enumerate([*state.item, *ends]):
+        code.set(state.offset(box, 8 * number), "i64", position)
+    code.do(
+        f"call void @{abi.GENERAL}(ptr %words, ptr {box}, ptr {state.offset(box, 24)}, ptr %context, ptr %scratch) cold"
+    )
+    control.reports.poll()

@@ -7,6 +7,8 @@ from functools import partial
 
 from manycore.compiler import ir
 from manycore.compiler.ir import BOOL, I32, I64, Buffer, Op
+from manycore.compiler.passes.folding import made_by
+from manycore.compiler.passes.lanes import is_column
 from manycore.compiler.targets.llvm import abi
 from manycore.compiler.targets.llvm.code import NONTEMPORAL
 from manycore.compiler.targets.llvm.state import State
@@ -76,8 +78,36 @@ class Memory:
             return state.per_part(
                 lambda *where: Part(buffer.type, self._element(buffer, *where)), self.starts(buffer), offsets
             )
-        loaded = state.per_part(partial(self._load, buffer), self.starts(buffer), offsets, state.masks)
+        if buffer.space == "shared" and (exchange := self._butterfly(op.operands[0])):
+            loaded = state.per_part(partial(self._load_partners, buffer), self.starts(buffer), *exchange)
+        else:
+            loaded = state.per_part(partial(self._load, buffer), self.starts(buffer), offsets, state.masks)
         return state.per_part(lambda lanes: Part(buffer.type, lanes=lanes), loaded)
+
+    def _butterfly(self, offset: ir.Value) -> tuple[Parts, Parts] | None:
+        """The two sides of `local_id ^ distance`, as in sorting networks and FFTs."""
+        if self.state.mask and self.state.gang.columns == 3:
+            return None  # a part with no lane on could then read far from the array
+        sides = made_by(next(iter(made_by(offset, "cast")), offset), "xor")
+        for column, distance in (sides, sides[::-1]) if sides else ():
+            if is_column(column) and self.state.lanes[distance].is_uniform:
+                return self.state[column], self.state[distance]
+        return None
+
+    def _load_partners(self, buffer: Buffer, start: str, column: Part, distance: Part) -> str:
+        """A part's columns start at a multiple of its width, so their partners are one run, in another order."""
+        scalar, vectors, type = self.state.scalar, self.vectors, column.type
+        first = scalar("xor", type, vectors.scalar(column), vectors.scalar(distance))
+        run = self._load_run(buffer, start, Part(type, scalar("and", type, first, str(-self.width)), 1), None)
+        twist = vectors.splat(
+            I32, scalar("and", I32, scalar("cast", type, vectors.scalar(distance), to=I32), str(self.width - 1))
+        )
+        picks = Part(I32, lanes=self.state.wide("xor", I32, twist, vectors.constant(I32, range(self.width))))
+        vector, element, result = vectors.type(buffer.type), scalar_type(buffer.type), "poison"
+        for lane in range(self.width):
+            picked = self.code.pure(f"extractelement {vector} {run}, i32 {vectors.lane(picks, str(lane))}")
+            result = self.code.pure(f"insertelement {vector} {result}, {element} {picked}, i32 {lane}")
+        return result
 
     def _element(self, buffer: Buffer, start: str, offset: Part, lane: str | None = None) -> str:
         return self.code.value(

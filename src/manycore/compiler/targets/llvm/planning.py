@@ -15,7 +15,7 @@ from manycore.compiler.targets.llvm.vectors import Gang
 # The operations, over all parts, that we let LLVM spend its time on.
 _CODE_BUDGET = 640
 _LARGE_PROGRAM = 2000
-_TILE_COLUMNS = 64
+TILE_COLUMNS = 64
 _GATHER_COST = 5  # in vector operations
 # A kernel with more operations than this for each work-item is not held up by memory.
 _MAX_STREAMING_COST = 150
@@ -130,7 +130,7 @@ def is_better_in_scalars(program: ir.Program, lanes: Lanes) -> bool:
 def tile_columns(program: ir.Program, lanes: Lanes, gang: Gang) -> int:
     """The width in which to walk the grid, where the next rows use the same cache lines again; else 0."""
     reuses = gang.rows > 1 and not cost_of(program)[1]
-    return _TILE_COLUMNS if reuses or any(is_transposed(op, lanes) for op in ir.operations(program.body)) else 0
+    return TILE_COLUMNS if reuses or any(is_transposed(op, lanes) for op in ir.operations(program.body)) else 0
 
 
 def streamed_outputs(program: ir.Program, lanes: Lanes) -> list[ir.Buffer]:

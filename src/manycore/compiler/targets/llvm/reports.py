@@ -8,7 +8,7 @@ from functools import partial
 from manycore.compiler.ir import BOOL, I64, MAX_REPORT_VALUES, U64, Op, Type
 from manycore.compiler.targets.llvm import abi
 from manycore.compiler.targets.llvm.arithmetic import Arithmetic
-from manycore.compiler.targets.llvm.state import FINISH, State
+from manycore.compiler.targets.llvm.state import FINISH, RETREAT, State
 from manycore.compiler.targets.llvm.values import all_hold, extremes
 from manycore.compiler.targets.llvm.vectors import Part, Parts
 
@@ -90,6 +90,10 @@ class Reports:
             fails = state.scalar("not", BOOL, all_hold(state, [vectors.scalar(part) for part in holds]))
         else:
             fails = vectors.any(failing())
+        if op.detail is None:
+            state.retreats = True
+            self.code.leave_unless(state.scalar("not", BOOL, fails), RETREAT, likely=True)
+            return
         with self.code.when(fails, likely=False):
             self._fault(op, [vectors.as_integer(mask) for mask in failing()], shown)
 

@@ -15,6 +15,7 @@ from manycore.compiler.targets.llvm.vectors import Gang, Mask, Part, Parts, Vect
 T = TypeVar("T")
 # Bytes around what is reserved, so that lanes that are off may load and store back what lies beside an array.
 SCRATCH_MARGIN = 1024
+RETREAT = "retreat"  # the label that hands the gang over to the general version
 FINISH = "finish"  # the label that ends the function
 
 
@@ -33,6 +34,7 @@ class State:
         self.item = ("0", "0", "0")  # the position of the gang's first work-item
         self.group = ("0", "0", "0")  # and of its group's first, in a cooperative kernel
         self.local = ("0", "0", "0")  # the difference
+        self.retreats = False
         self.scratch_size = SCRATCH_MARGIN
 
     def __getitem__(self, value: ir.Value) -> Parts:

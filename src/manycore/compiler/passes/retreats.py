@@ -1,0 +1,51 @@
+"""Until a work-item has had an effect, the fast version can give it up and let the general version start it afresh.
+
+A `check` without a site does that. It needs no code for a message, a negative index or a rare argument.
+"""
+
+from __future__ import annotations
+
+from manycore.compiler import ir
+from manycore.compiler.ir import BOOL, Block, If, Loop, Op, Value, opcodes
+
+# A rare way that is shorter than this, such as that for log(0), may not be so rare, and stays.
+_LONG_WAY = 60
+
+
+def before_any_effect(program: ir.Program) -> set[ir.Node]:
+    """In a gang, both arms of a branch may run, so an effect in the first comes before all of the second."""
+    nodes: set[ir.Node] = set()
+    for node in ir.walk(program.body):
+        if isinstance(node, Op | Loop) and any(map(_has_effect, ir.operations(node))):
+            break
+        nodes.add(node)
+    return nodes
+
+
+def _has_effect(op: Op) -> bool:
+    return op.code == "print" or (op.code in opcodes.WRITES and op.detail.space != "local")
+
+
+def retreat_from_rare_ways(program: ir.Program) -> ir.Program:
+    """It works in place."""
+    early = before_any_effect(program)
+    for construct in [node for node in ir.walk(program.body) if not isinstance(node, Op)]:
+        for region in construct.regions:
+            region.nodes = [
+                new for node in region.nodes for new in (_without_rare_way(node) if node in early else [node])
+            ]
+    return program
+
+
+def _without_rare_way(node: ir.Node) -> list[ir.Node]:
+    if not isinstance(node, If) or node.rarely is None:
+        return [node]
+    rare, usual = node.regions if node.rarely else node.regions[::-1]
+    if sum(1 for inner in rare.nodes for _ in ir.walk(inner)) < _LONG_WAY:
+        return [node]
+    block = Block(usual, node.results)
+    for exit in ir.exits(block):
+        exit.target = block if exit.target is node else exit.target
+    negation = Op("not", (node.condition,), Value(BOOL))
+    assert negation.result
+    return [negation, Op("check", (negation.result if node.rarely else node.condition,)), block]
