@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # `make drivers` writes this file, which tells the OpenCL loader where the software drivers are.
 WITH_DRIVERS := if [ -f .drivers/env.sh ]; then . .drivers/env.sh; fi;
 
-.PHONY: install demo test lint drivers bench
+.PHONY: install demo test bindings lint drivers bench
 
 install: $(VENV)/.installed
 
@@ -20,14 +20,18 @@ demo: install
 test: install
 	$(WITH_DRIVERS) $(BIN)/python -m pytest --numprocesses auto
 
-lint: install
+# mypy needs the vendors' bindings too.
+bindings: install
+	$(BIN)/python -m pip install --quiet --editable ".[cuda,opencl]"
+
+lint: bindings
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-drivers: install
-	$(BIN)/python -m pip install --quiet --editable ".[cuda,opencl,interop]"
+drivers: bindings
+	$(BIN)/python -m pip install --quiet --editable ".[interop]"
 	tools/install_drivers.sh
 
 bench: drivers

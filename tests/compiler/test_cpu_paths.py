@@ -154,3 +154,50 @@ def test_exchanging_with_partners(dtype, size):
     exchange(x, out, grid=128, group=size)
     for distance in {(size - 1) // 3**n for n in range(5)} - {0}:
         np.testing.assert_array_equal(out[distance], x[np.arange(128) ^ distance])
+
+
+@pytest.mark.parametrize("length", [0, 100, 5000])
+def test_a_group_that_strides_through_an_array(length):
+    @mc.kernel
+    def sums(x, out):
+        total = 0.0
+        for k in range(mc.global_id(0), len(x), mc.grid_size(0)):
+            if x[k] > 10:
+                total += x[k]
+        out[mc.global_id(0)] = total + mc.group_max(total)
+
+    x, out = numbers(length), np.zeros(256, np.float32)
+    sums(x, out, grid=256, group=128)
+    totals = np.pad(x * (x > 10), (0, 5120 - length)).reshape(-1, 2, 128).sum(0)
+    np.testing.assert_array_equal(out, (totals + totals.max(1, keepdims=True)).ravel())
+
+
+def test_branches_that_all_end_in_stores():
+    @mc.kernel
+    def classify(x, out):
+        i = mc.global_id(0)
+        if x[i] > 60:
+            out[0, i], out[1, i] = 1, 2
+        elif x[i] > 30:
+            out[1, i] = 9
+            out[0, i], out[1, i] = out[1, i], x[i]
+        else:
+            out[1, i], out[0, i] = 3, 4
+
+    x, out = numbers(203), np.zeros((2, 203), np.float32)
+    classify(x, out, grid=203)
+    np.testing.assert_array_equal(out, [np.select([x > 60, x > 30], *row) for row in (([1, 9], 4), ([2, x], 3))])
+
+
+def test_loops_whose_length_follows_from_an_outer_one():
+    @mc.kernel
+    def sort_columns(x):
+        j = mc.global_id(0)
+        for a in range(5):
+            for b in range(a + 1, 5):
+                x[a, j], x[b, j] = min(x[a, j], x[b, j]), max(x[a, j], x[b, j])
+
+    x = numbers(5, 203)
+    expected = np.sort(x, axis=0)
+    sort_columns(x, grid=203)
+    np.testing.assert_array_equal(x, expected)

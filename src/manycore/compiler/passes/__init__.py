@@ -17,6 +17,7 @@ from manycore.compiler.passes.profile import Profile
 from manycore.compiler.passes.proving import Hopes, prove
 from manycore.compiler.passes.retreats import before_any_effect, retreat_from_rare_ways
 from manycore.compiler.passes.rewriter import simplify
+from manycore.compiler.passes.sinking import sink_stores
 from manycore.compiler.passes.structure import nest_early_exits
 from manycore.compiler.passes.unrolling import unroll_short_loops
 
@@ -48,11 +49,23 @@ def prepare(program: ir.Program, profile: Profile) -> Versions:
     hopes = Hopes(Guard(), profile.splits_grid, conditions, packed_strides(program, gathers), early)
     general, fast = prove(program, narrows), remove_dead_code(prove(program, narrows, hopes))
     if profile.unrolls:
-        fast = unroll_short_loops(fast)
+        fast = _unroll(sink_stores(fast), hopes)
     general, fast = lower(general, profile), lower(fast, profile)
     if profile.retreats:
         fast = retreat_from_rare_ways(fast)
     return Versions(_finish(general), _finish(fast), hopes.guard.encode())
+
+
+def _unroll(program: ir.Program, hopes: Hopes) -> ir.Program:
+    unrolled = unroll_short_loops(program)
+    if _loops(unrolled) == _loops(program):
+        return unrolled
+    # What a loop added up has a range now, and may fit in 32 bits.
+    return prove(unrolled, partial(_gains_from_32_bits, analyse_lanes(unrolled.body)), hopes)
+
+
+def _loops(program: ir.Program) -> int:
+    return sum(isinstance(node, ir.Loop) for node in ir.walk(program.body))
 
 
 def _finish(program: ir.Program) -> ir.Program:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from manycore.compiler import ir
-from manycore.compiler.ir import Const, Loop, Op
+from manycore.compiler.ir import Const, Loop, Op, Value
 from manycore.compiler.passes.rewriter import Rewriter
 
 _MAX_ROUNDS = 9
@@ -16,11 +16,13 @@ def unroll_short_loops(program: ir.Program) -> ir.Program:
 
 class _Unroller(Rewriter):
     def loop(self, old: Loop) -> bool:
-        if not _is_short(old):
+        count = old.count and self.value(old.count)
+        repeats = old.body.exit is not None and old.body.exit.target is old
+        if not repeats or not isinstance(count, Const) or _unrolled_size(old, count.number, set()) > _MAX_OPERATIONS:
             return super().loop(old)
-        assert isinstance(old.count, Const) and old.counter and old.body.exit
+        assert old.counter and old.body.exit
         carried = self.mapped(old.initial)
-        for number in range(old.count.number):
+        for number in range(count.number):
             self.values[old.counter] = Const(old.counter.type, number)
             self.values.update(zip(old.parameters, carried, strict=True))
             if not self.nodes(old.body.nodes):
@@ -30,19 +32,25 @@ class _Unroller(Rewriter):
         return True
 
 
-def _is_short(loop: Loop) -> bool:
-    if not isinstance(loop.count, Const) or loop.count.number > _MAX_ROUNDS:
-        return False
-    repeats = loop.body.exit is not None and loop.body.exit.target is loop
-    return repeats and _unrolled_size(loop) <= _MAX_OPERATIONS
+def _unrolled_size(loop: Loop, rounds: int, fixed: set[Value | None]) -> int:
+    """`fixed` gathers the values that unrolling makes constant. Copies of a loop that stays a loop gain nothing."""
+    if rounds > _MAX_ROUNDS:
+        return _MAX_OPERATIONS + 1
+    fixed.add(loop.counter)
 
+    def size(node: ir.Node) -> int:
+        if isinstance(node, Loop):
+            guess = _MAX_ROUNDS // 2 if node.count and node.count in fixed else _MAX_ROUNDS + 1
+            return _unrolled_size(node, node.count.number if isinstance(node.count, Const) else guess, fixed)
+        if not isinstance(node, Op):
+            return sum(size(inner) for region in node.regions for inner in region.nodes)
+        if (
+            node.code in ir.opcodes.PURE
+            and node.operands
+            and all(isinstance(x, Const) or x in fixed for x in node.operands)
+        ):
+            fixed.add(node.result)
+            return 0
+        return _MAX_OPERATIONS + 1 if node.code == "barrier" else 1
 
-def _unrolled_size(node: ir.Node) -> int:
-    if isinstance(node, Op):
-        return _MAX_OPERATIONS if node.code == "barrier" else 1
-    size = sum(_unrolled_size(inner) for region in node.regions for inner in region.nodes)
-    if not isinstance(node, Loop):
-        return size
-    # Copies of a loop that stays a loop gain nothing.
-    stays = not isinstance(node.count, Const) or node.count.number > _MAX_ROUNDS
-    return _MAX_OPERATIONS if stays else size * node.count.number  # type: ignore[union-attr]
+    return max(rounds, 0) * max(1, sum(map(size, loop.body.nodes)))

@@ -10,6 +10,7 @@ from manycore.compiler.ir import I64
 from manycore.compiler.passes.group_memory import share_memory
 from manycore.compiler.passes.guard import also_disjoint
 from manycore.compiler.passes.lanes import analyse_lanes
+from manycore.compiler.passes.lockstep import stride_in_lockstep
 from manycore.compiler.passes.phases import split_phases
 from manycore.compiler.passes.weights import cost_of
 from manycore.compiler.targets.llvm import abi, planning
@@ -111,7 +112,7 @@ def _emit_general(program: ir.Program, machine: Machine, width: int) -> State:
 
 
 def _emit_groups(program: ir.Program, machine: Machine, width: int, is_tuned: bool) -> State:
-    phased = split_phases(*share_memory(program))
+    phased = split_phases(*share_memory(stride_in_lockstep(program) if is_tuned else program))
     state = State(phased.program, analyse_lanes(phased.program.body), machine, Gang(width))
     _walk_box(GroupControl(state, phased.phases, is_tuned), program.group, is_ragged=False)
     return state
