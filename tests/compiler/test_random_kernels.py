@@ -105,6 +105,12 @@ class Writer:
             lambda: [f"out[{self.pick([0, 1])}, i, j] += {self.integer()}"],
             lambda: [f"own[{self.integer(1)} % 4] = {self.integer(1)}"],
             lambda: [f"own[1] += {self.integer(1)} % 7"],
+            lambda: [
+                f"if own[1] < {self.integer(0)}:",
+                "    own[0], own[1] = own[1], own[0] + 1",
+                "else:",
+                "    own[1] = own[2]",
+            ],
             lambda: ["if 0 <= j + p - 3 < w:", "    f += reals[i, j + p - 3]"],
         ]
         if exits and not together:

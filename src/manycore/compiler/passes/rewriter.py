@@ -102,7 +102,7 @@ class Rewriter:
         self.arm(old.otherwise, new.otherwise, condition, False)
         if not _is_cheap(new):
             return self._finish(old, new)
-        for result, yes, no in zip(old.results, self._replay(new.then), self._replay(new.otherwise), strict=True):
+        for result, yes, no in zip(old.results, self._replay(new, True), self._replay(new, False), strict=True):
             self.values[result] = self.build.op("select", condition, yes, no)
         return True
 
@@ -137,14 +137,20 @@ class Rewriter:
             self.values[result] = first if same else new.results[number]
         return bool(arrivals)
 
-    def _replay(self, arm: Region) -> tuple[Value, ...]:
-        """Emits a pure arm again, in the current region."""
+    def _replay(self, branch: If, holds: bool) -> tuple[Value, ...]:
+        """Emits a cheap arm again, in the current region. Its stores keep the old value unless the arm is taken."""
+        build, arm = self.build, branch.then if holds else branch.otherwise
         again: dict[Value, Value] = {}
         for op in arm.nodes:
-            assert isinstance(op, Op) and op.result
-            self.build.relaxed, self.build.position = op.relaxed, op.position
-            operands = (again.get(operand, operand) for operand in op.operands)
-            again[op.result] = self.build.op(op.code, *operands, type=op.result.type, detail=op.detail)
+            assert isinstance(op, Op)
+            build.relaxed, build.position = op.relaxed, op.position
+            operands = [again.get(operand, operand) for operand in op.operands]
+            if op.result:
+                again[op.result] = build.op(op.code, *operands, type=op.result.type, detail=op.detail)
+                continue
+            choices = [operands[1], build.op("load", operands[0], detail=op.detail)]
+            stored = build.op("select", branch.condition, *(choices if holds else choices[::-1]))
+            build.effect("store", operands[0], stored, detail=op.detail)
         assert arm.exit
         return tuple(again.get(value, value) for value in arm.exit.values)
 
@@ -166,10 +172,19 @@ def is_movable(node: ir.Node) -> bool:
     return node.code not in opcodes.PINNED
 
 
+def _is_register_access(node: ir.Node) -> bool:
+    """A fixed element of a local array is as good as a variable."""
+    if not isinstance(node, Op) or node.code not in ("load", "store") or node.detail.space != "local":
+        return False
+    return isinstance(node.operands[0], Const) and 0 <= node.operands[0].number < node.detail.length
+
+
 def _is_cheap(branch: If) -> bool:
     cost = 0
     for arm in branch.regions:
-        if not arm.exit or arm.exit.target is not branch or not all(map(is_movable, arm.nodes)):
+        if not arm.exit or arm.exit.target is not branch:
+            return False
+        if not all(is_movable(node) or _is_register_access(node) for node in arm.nodes):
             return False
         cost += sum(_COSTS.get(op.code, 1) for op in arm.nodes if isinstance(op, Op))
     return cost <= _FLATTEN_COST
