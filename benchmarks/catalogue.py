@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks import extra, extra_more, workloads
+from benchmarks import extra, extra_more, untuned, workloads
 from benchmarks.places import BUILD
 from benchmarks.workloads import Workload
 
@@ -53,8 +53,8 @@ SETS = {
     "groups": KernelSet("Barrier kernels", _GROUPS, ("opencl",)),
     "extra": KernelSet("Other kinds of kernel", extra.WORKLOADS | extra_more.WORKLOADS, RIVALS),
     "extra_groups": KernelSet("Other kinds of barrier kernel", extra_more.GROUP_WORKLOADS, ("opencl",)),
-    "untuned": KernelSet("Kernels not tuned on", {}, RIVALS, tuned=False),
-    "untuned_groups": KernelSet("Barrier kernels not tuned on", {}, ("opencl",), tuned=False),
+    "untuned": KernelSet("Kernels not tuned on", untuned.WORKLOADS, RIVALS, tuned=False),
+    "untuned_groups": KernelSet("Barrier kernels not tuned on", untuned.GROUP_WORKLOADS, ("opencl",), tuned=False),
 }
 WORKLOADS = {name: workload for kernels in SETS.values() for name, workload in kernels.workloads.items()}
 

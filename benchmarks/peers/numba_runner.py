@@ -7,9 +7,9 @@ import numba
 import numpy as np
 
 from benchmarks.catalogue import Launch, Variant
-from benchmarks.peers import numba_kernels
+from benchmarks.peers import numba_kernels, numba_untuned
 
-KERNELS = vars(numba_kernels)
+KERNELS = vars(numba_kernels) | vars(numba_untuned)
 PARTS_PER_THREAD = (1, 16)
 
 

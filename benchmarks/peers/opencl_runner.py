@@ -56,6 +56,7 @@ def groups(launch: Launch) -> list[tuple[int, ...] | None]:
         return [launch.axes("group")[::-1]]
     grid = launch.axes("grid")[::-1]
     shapes = [(256,), (4096,)] if len(grid) == 1 else [(grid[0], 1), (64, 16), (256, 4)]
+    shapes = [shape + (1,) * (len(grid) - len(shape)) for shape in shapes]
     return [None, *(shape for shape in shapes if not np.mod(grid, shape).any())]
 
 

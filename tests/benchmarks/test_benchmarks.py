@@ -91,8 +91,9 @@ def test_an_unmeasured_figure_is_a_failure():
 @pytest.mark.parametrize(
     ("arguments", "sets"),
     [
-        ([], [name for name, kernels in SETS.items() if kernels.workloads]),
+        ([], list(SETS)),
         (["--runners", "manycore"], ["main", "groups", "extra", "extra_groups"]),
+        (["--sets", "untuned"], ["untuned"]),
         (["--costs", "launch"], []),
     ],
 )
