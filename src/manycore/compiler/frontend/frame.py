@@ -62,7 +62,7 @@ class Frame:
             assert function.__closure__ is not None
             bindings = [Binding(function.__closure__[free.index(name)], "cell_contents")]
         else:
-            builtins = function.__builtins__
+            builtins = getattr(function, "__builtins__")  # noqa: B009 (some stubs lack it)
             bindings = [Binding(function.__globals__, name), Binding(builtins, name)]
         for binding in bindings:
             if term := self.context.outside.read(self.context, binding, name):
