@@ -159,10 +159,10 @@ int mc_plan(mc_launch *launch, const mc_code *code, const int64_t *words, const 
     }
     if (launch->is_brief) return 0;
 
-    double share = items / (threads * TASKS_PER_THREAD);
+    double share = items / (threads * TASKS_PER_THREAD * (schedule->is_bounded ? 1 : 4));
     if (schedule->is_bounded && share * cost < LEAST_TASK_WORK) share = LEAST_TASK_WORK / cost;
     if (share > MOST_TASK_ITEMS) share = MOST_TASK_ITEMS;
-    if (share * cost > MOST_TASK_WORK) share = MOST_TASK_WORK / cost;
+    if (schedule->is_bounded && share * cost > MOST_TASK_WORK) share = MOST_TASK_WORK / cost;
     launch->job.most_per_claim = schedule->is_bounded ? 16 : 1;
     return cut(launch, grid, step, share);
 }

@@ -201,3 +201,30 @@ def test_loops_whose_length_follows_from_an_outer_one():
     expected = np.sort(x, axis=0)
     sort_columns(x, grid=203)
     np.testing.assert_array_equal(x, expected)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32, np.float64])
+@pytest.mark.parametrize("fields", [2, 3, 4])
+def test_storing_an_items_neighbouring_elements(dtype, fields):
+    @mc.kernel
+    def spread(x, out):
+        i = mc.global_id(0)
+        value = x[i]
+        for field in range(fields):
+            out[i * fields + field] = value + x.dtype.type(field)
+
+    x, out = numbers(203, dtype=dtype), np.zeros(203 * fields, dtype)
+    spread(x, out, grid=203)
+    np.testing.assert_array_equal(out, (x[:, None] + np.arange(fields)).ravel())
+
+
+def test_gathering_and_scattering_complex_numbers():
+    @mc.kernel
+    def permute(order, z, out):
+        i = mc.global_id(0)
+        out[order[i]] = z[order[len(z) - 1 - i]]
+
+    order, z = np.random.default_rng(0).permutation(203), numbers(406).view(np.complex64)
+    out = np.zeros_like(z)
+    permute(order, z, out, grid=203)
+    np.testing.assert_array_equal(out[order], z[order[::-1]])

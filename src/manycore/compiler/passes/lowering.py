@@ -12,7 +12,7 @@ from manycore.compiler.ir import I64, Const, Op, Type, Value
 from manycore.compiler.passes import halves
 from manycore.compiler.passes.folding import number_of
 from manycore.compiler.passes.profile import Profile
-from manycore.compiler.passes.rewriter import Rewriter, simplify
+from manycore.compiler.passes.rewriter import Rewriter
 from manycore.compiler.passes.structure import nest_early_exits
 from manycore.compiler.passes.unrolling import unroll_short_loops
 
@@ -37,12 +37,16 @@ def lower_group_positions(program: ir.Program) -> ir.Program:
     return Positions().rewrite(program)
 
 
+class _Library(Rewriter):
+    flatten_cost = 27  # its choices are not rare, even those with a square root
+
+
 @cache
 def _library_function(name: str, type: Type, arity: int, fast: bool, fused: bool) -> ir.Program:
     from manycore.compiler import frontend, mathlib
 
     function = mathlib.implementation(name, type)
-    program = simplify(frontend.translate_function(function, (type,) * arity, {"fast": fast, "fused": fused}))
+    program = _Library().rewrite(frontend.translate_function(function, (type,) * arity, {"fast": fast, "fused": fused}))
     nest_early_exits(program)
     program = unroll_short_loops(program)
     # The library branches only around long ways for unusual arguments.

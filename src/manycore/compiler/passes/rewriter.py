@@ -11,10 +11,12 @@ from manycore.compiler.passes.folding import Folder
 
 # An `If` whose pure arms cost no more than this together is computed both ways and selected.
 _FLATTEN_COST = 16
-_COSTS = {"math": 17, "div": 4, "sqrt": 6, "floordiv": 8, "mod": 8, "argument": 0, "bitcast": 0}
+_COSTS = {"math": 17, "div": 4, "sqrt": 17, "floordiv": 8, "mod": 8, "argument": 0, "bitcast": 0}
 
 
 class Rewriter:
+    flatten_cost = _FLATTEN_COST
+
     def __init__(self) -> None:
         self.build = Folder(Region())
         self.values: dict[Value, Value] = {}
@@ -100,7 +102,7 @@ class Rewriter:
         new = self.targets[old] = If(condition, results=_like(old.results), position=old.position, rarely=old.rarely)
         self.arm(old.then, new.then, condition, True)
         self.arm(old.otherwise, new.otherwise, condition, False)
-        if not _is_cheap(new):
+        if not _is_cheap(new, self.flatten_cost):
             return self._finish(old, new)
         for result, yes, no in zip(old.results, self._replay(new, True), self._replay(new, False), strict=True):
             self.values[result] = self.build.op("select", condition, yes, no)
@@ -179,7 +181,7 @@ def _is_register_access(node: ir.Node) -> bool:
     return isinstance(node.operands[0], Const) and 0 <= node.operands[0].number < node.detail.length
 
 
-def _is_cheap(branch: If) -> bool:
+def _is_cheap(branch: If, limit: int) -> bool:
     cost = 0
     for arm in branch.regions:
         if not arm.exit or arm.exit.target is not branch:
@@ -187,7 +189,7 @@ def _is_cheap(branch: If) -> bool:
         if not all(is_movable(node) or _is_register_access(node) for node in arm.nodes):
             return False
         cost += sum(_COSTS.get(op.code, 1) for op in arm.nodes if isinstance(op, Op))
-    return cost <= _FLATTEN_COST
+    return cost <= limit
 
 
 def _like(values: Iterable[Value]) -> tuple[Value, ...]:

@@ -11,6 +11,7 @@ from manycore.compiler.ir import Block, Const, If, Loop, Op, Region, Value, opco
 from manycore.compiler.passes.rewriter import is_movable
 from manycore.compiler.targets.llvm.atomics import atomic
 from manycore.compiler.targets.llvm.memory import Memory
+from manycore.compiler.targets.llvm.records import access_record, find_records
 from manycore.compiler.targets.llvm.reports import Reports
 from manycore.compiler.targets.llvm.row_walks import Walk
 from manycore.compiler.targets.llvm.state import State
@@ -58,7 +59,8 @@ class _Carried:
 
 
 def _is_short(arm: Region) -> bool:
-    return len(arm.nodes) <= _SHORT_ARM and all(map(is_movable, arm.nodes))
+    is_slow = any(isinstance(node, Op) and node.code == "sqrt" for node in arm.nodes)
+    return len(arm.nodes) <= _SHORT_ARM and all(map(is_movable, arm.nodes)) and not is_slow
 
 
 class Control:
@@ -97,11 +99,14 @@ class Control:
 
     def nodes(self, nodes: Sequence[ir.Node], idle: str) -> None:
         """`idle` is the label to go to once no lane is left running."""
+        records = find_records(self.state, nodes)
         for node in nodes:
             if not is_movable(node):
                 self._leave_if_idle(idle)
             if not isinstance(node, Op):
                 self.construct(node, idle)
+            elif node in records and not self.state.mask and self.tiles.walk_of.keys().isdisjoint(records[node]):
+                access_record(self.state, self.memory, node, records[node])
             elif node not in self.invariant:
                 self.op(node)
 

@@ -129,11 +129,11 @@ class Memory:
         ):
             quick = partial(self._load_strided, buffer, start, offset)
         else:
-            return self._gather(buffer, start, offset, mask)
+            return self.gather(buffer, start, offset, mask)
         if test is None:
             return quick()
         return self.code.choose(
-            test, self.vectors.type(buffer.type), quick, partial(self._gather, buffer, start, offset, mask)
+            test, self.vectors.type(buffer.type), quick, partial(self.gather, buffer, start, offset, mask)
         )
 
     def _load_one(self, buffer: Buffer, start: str, offset: Part) -> str:
@@ -203,7 +203,7 @@ class Memory:
         text = f"getelementptr [{buffer.unit} x i8], ptr {start}, {self.vectors.type(type)} {lanes}"
         return f"<{self.width} x ptr>", self.code.pure(text)
 
-    def _gather(self, buffer: Buffer, start: str, offset: Part, mask: str | None) -> str:
+    def gather(self, buffer: Buffer, start: str, offset: Part, mask: str | None) -> str:
         vectors, code, vector = self.vectors, self.code, self.vectors.type(buffer.type)
         lanes, is_rare = vectors.vector(offset), offset.test is not None
         if self.state.machine.gathers(buffer.type.size):
@@ -267,7 +267,7 @@ class Memory:
         return min(64, self.width * buffer.type.size)
 
     def _store(self, buffer: Buffer, hint: str, start: str, offset: Part, value: Part, mask: str | None) -> None:
-        scatter = partial(self._scatter, buffer, start, offset, value, mask)
+        scatter = partial(self.scatter, buffer, start, offset, value, mask)
         if offset.is_uniform and value.is_uniform:
             self._put(buffer, self.address(buffer, start, offset), self.vectors.scalar(value))
         elif not self._is_run(buffer, offset):
@@ -303,7 +303,7 @@ class Memory:
             code.set(slot, vector, lanes)
             self._copy_lanes(buffer, address, slot, mask)
 
-    def _scatter(self, buffer: Buffer, start: str, offset: Part, value: Part, mask: str | None) -> None:
+    def scatter(self, buffer: Buffer, start: str, offset: Part, value: Part, mask: str | None) -> None:
         vectors = self.vectors
         if mask and buffer.space == "shared" and offset.test is None and self.width <= 16:
             # The lanes that are off store to the spare element, which costs less than branching on them.

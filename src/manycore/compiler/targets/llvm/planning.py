@@ -50,8 +50,18 @@ def choose_gang(root: ir.Block, lanes: Lanes, machine: Machine, width: int, with
     hot = [op for op, weight in vectors if weight == top_weight]
     if around:
         parts = min(parts, max(2, (machine.registers - 3) // max(1, _held(around[-1], lanes, machine, width))))
+    if (
+        around
+        and not around[-1].count
+        and any(op.code == "load" and lanes[op.operands[0]].stride is None for op in hot)
+    ):
+        parts = max(parts, 4 * (parts > 1))  # each gather waits for the last, which costs more than a spill
     shapes = [(4, 1), (3, 1), (2, 1)]
-    if any(op.code in ("load", "store") and lanes[op.operands[0]].stride is None for op in hot):
+    if (
+        around
+        and around[-1].count
+        and any(op.code in ("load", "store") and lanes[op.operands[0]].stride is None for op in hot)
+    ):
         shapes = shapes[2:]  # each lane has a stream of its own, and the cache holds only so many
     elif around and len(hot) <= 4:
         shapes.insert(0, (8 if width <= 8 else 4, 1))
