@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-# `make drivers` writes this file, which tells the OpenCL loader where the software drivers are.
+# `make drivers` writes this file, which tells the OpenCL and Vulkan loaders where the software drivers are.
 WITH_DRIVERS := if [ -f .drivers/env.sh ]; then . .drivers/env.sh; fi;
 
 .PHONY: install demo test bindings lint drivers bench
@@ -22,7 +22,7 @@ test: install
 
 # mypy needs the vendors' bindings too.
 bindings: install
-	$(BIN)/python -m pip install --quiet --editable ".[cuda,opencl]"
+	$(BIN)/python -m pip install --quiet --editable ".[cuda,opencl,vulkan]"
 
 lint: bindings
 	$(BIN)/ruff check

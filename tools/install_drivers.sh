@@ -1,14 +1,16 @@
 #!/bin/sh
-# Installs the software OpenCL drivers that the tests and benchmarks use, on Debian. Running it again changes nothing.
+# Installs the software OpenCL and Vulkan drivers that the tests and benchmarks use, on Debian. Running it again changes nothing.
 #
 # PoCL and Oclgrind come from Debian. Intel's CPU runtime is proprietary and large, so it goes into .drivers/.
-# Afterwards, `. .drivers/env.sh` makes PoCL and Intel's runtime visible, and tells the tests where Oclgrind is.
+# So does lavapipe, from conda-forge through micromamba: Debian's is too old, and cuts long loops short.
+# Afterwards, `. .drivers/env.sh` makes all but Oclgrind visible, and tells the tests where that is.
 set -eu
 
 root=$(cd "$(dirname "$0")/.." && pwd)
 drivers=$root/.drivers
 python=${PYTHON:-$root/.venv/bin/python}
-debian_packages="pocl-opencl-icd oclgrind binutils"
+debian_packages="pocl-opencl-icd oclgrind binutils libvulkan1"
+lavapipe_package="mesa-lavapipe=26.2"
 intel_packages="intel-opencl-rt==2026.2.* intel-cmplr-lib-rt==2026.2.*"
 
 as_root() {
@@ -30,6 +32,13 @@ if [ "$(cat "$drivers/intel/installed" 2>/dev/null)" != "$intel_packages" ]; the
     echo "$intel_packages" > "$drivers/intel/installed"
 fi
 
+if [ "$(cat "$drivers/lavapipe/installed" 2>/dev/null)" != "$lavapipe_package" ]; then
+    command -v micromamba > /dev/null || { echo "Install micromamba, which fetches lavapipe" >&2; exit 1; }
+    rm -rf "$drivers/lavapipe"
+    micromamba create --yes --quiet --prefix "$drivers/lavapipe" --channel conda-forge "$lavapipe_package"
+    echo "$lavapipe_package" > "$drivers/lavapipe/installed"
+fi
+
 # Oclgrind has a folder to itself: it is far too slow to be among the devices of every test.
 mkdir -p "$drivers/vendors" "$drivers/oclgrind"
 cp /etc/OpenCL/vendors/pocl.icd "$drivers/vendors/pocl.icd"
@@ -40,5 +49,6 @@ quoted=$(printf %s "$drivers" | sed "s/'/'\\\\''/g")
 cat > "$drivers/env.sh" <<END
 export OCL_ICD_VENDORS='$quoted/vendors'
 export MANYCORE_TEST_OCLGRIND='$quoted/oclgrind'
+export VK_ICD_FILENAMES='$quoted/lavapipe/share/vulkan/icd.d/lvp_icd.$(uname -m).json'
 END
-echo "OpenCL drivers are ready: . $drivers/env.sh"
+echo "The drivers are ready: . $drivers/env.sh"

@@ -17,8 +17,8 @@ BUILT_IN = {
     "cuda": Entry("manycore.backends.cuda"),
     "hip": Entry(None),
     "level_zero": Entry(None),
-    "metal": Entry(None),
+    "metal": Entry("manycore.backends.wgpu.metal"),
     "opencl": Entry("manycore.backends.opencl"),
-    "vulkan": Entry(None),
-    "d3d12": Entry(None),
+    "vulkan": Entry("manycore.backends.wgpu.vulkan"),
+    "d3d12": Entry("manycore.backends.wgpu.d3d12"),
 }

@@ -59,4 +59,5 @@ def _short_rest(dividend: Real, divisor: Real, fused: bool) -> Real:
     else:
         high = upper_half(divisor)
         rest = (dividend - quotient * high) - quotient * (divisor - high)
+        rest = rest - divisor if rest >= divisor else rest  # one too few, where division isn't rounded correctly
     return rest + divisor if rest < 0 else rest

@@ -1,0 +1,87 @@
+"""Gathers a device's commands, since a submission costs as much as twenty dispatches within one.
+
+wgpu has one queue for a device, so the work of all streams runs in the order in which it came here.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import wgpu
+
+from manycore.backends.wgpu.failures import attempt
+from manycore.errors import DeviceError, Error
+
+USAGE = wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_SRC | wgpu.BufferUsage.COPY_DST
+LARGEST_BLOCK = 65536  # the least that WebGPU allows a uniform binding
+_MOST_DISPATCHES = 256
+_BLOCK_BYTES = 4 * LARGEST_BLOCK
+
+
+class Batch:
+    """Callers hold `lock`."""
+
+    def __init__(self, device: Any) -> None:
+        self.device = device
+        self.lock = threading.RLock()
+        # The argument blocks of the open batch. Writes are ordered with submissions, so each batch may start anew.
+        self.blocks = device.create_buffer(size=_BLOCK_BYTES, usage="UNIFORM|COPY_DST")
+        self.before_submit: Callable[[], None] = lambda: None
+        self.after_submit: Callable[[], None] = lambda: None
+        self._alignment = max(16, device.limits["min-uniform-buffer-offset-alignment"])
+        self._staged = bytearray(_BLOCK_BYTES)
+        self._reset()
+
+    def _reset(self) -> None:
+        self._encoder = self._pass = self._pipeline = None
+        self._used = self._dispatches = 0
+
+    def commands(self) -> Any:
+        """The encoder, for a command that is no dispatch."""
+        if self._pass is not None:
+            self._pass.end()
+            self._pass = self._pipeline = None
+        if self._encoder is None:
+            self._encoder = self.device.create_command_encoder()
+        return self._encoder
+
+    def dispatch(self, pipeline: Any, bindings: Any, block: bytes | None, counts: tuple[int, int, int]) -> None:
+        """`counts` are of groups, x first. A `block` is bound at the bind group's one moving offset."""
+        if self._pass is None:
+            self._pass = self.commands().begin_compute_pass()
+        running: Any = self._pass
+        if pipeline is not self._pipeline:
+            running.set_pipeline(pipeline)
+            self._pipeline = pipeline
+        if block is None:
+            running.set_bind_group(0, bindings)
+        else:
+            start, end = self._used, self._used + len(block)
+            self._staged[start:end] = block
+            self._used = end + -end % self._alignment
+            running.set_bind_group(0, bindings, (start,))
+        running.dispatch_workgroups(*counts)
+        self._dispatches += 1
+        if self._dispatches >= _MOST_DISPATCHES or self._used > _BLOCK_BYTES - LARGEST_BLOCK:
+            self.submit()
+
+    def submit(self, invalid: type[Error] = DeviceError) -> None:
+        if self._encoder is None:
+            return
+        with attempt("submit its work", invalid):
+            try:
+                self.before_submit()
+                commands = self.commands().finish()
+                if self._used:
+                    self.device.queue.write_buffer(self.blocks, 0, self._staged, 0, self._used)
+                self.device.queue.submit([commands])
+            finally:
+                self._reset()
+            self.after_submit()
+
+
+def is_settled(promise: Any) -> bool:
+    """Without an event loop, wgpu has no public way to ask this."""
+    return bool(promise._thread_event.is_set())

@@ -1,0 +1,124 @@
+"""An opened adapter."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import wgpu
+
+from manycore import hal
+from manycore.backends.wgpu import discovery, native
+from manycore.backends.wgpu.batch import LARGEST_BLOCK, USAGE, Batch
+from manycore.backends.wgpu.failures import attempt
+from manycore.backends.wgpu.launching import Emitted, Launcher
+from manycore.backends.wgpu.mailbox import Mailbox
+from manycore.backends.wgpu.pipelines import Pipeline, storage, whole
+from manycore.backends.wgpu.queue import Queue
+from manycore.backends.wgpu.transfers import Transfers
+from manycore.compiler.targets.wgsl import Plan
+from manycore.errors import CompileError, DeviceError, OutOfMemoryError
+
+if TYPE_CHECKING:
+    from manycore.compiler.ir import Program
+
+_ROUNDS = 70_000
+# It counts in a way that no compiler can turn into a formula.
+_LONG_LOOP = """
+@group(0) @binding(0) var<storage, read_write> cells: array<u32>;
+@compute @workgroup_size(1)
+fn main() {
+    var n = 0u;
+    var mixed = cells[1];
+    for (; n < cells[0]; n++) { mixed = mixed * mixed + n; }
+    cells[0] = n;
+    cells[1] = mixed;
+}
+"""
+
+
+class Device(hal.Device):
+    def __init__(self, adapter: hal.Adapter) -> None:
+        self._adapter = adapter
+        self._target = discovery.target(adapter)
+        with attempt(f"open {adapter.name}"):
+            self.native = adapter.native.request_device_sync(required_features=discovery.wanted_features(adapter))
+            self.batch = Batch(self.native)
+            self.mailbox = Mailbox(self.batch)
+            self.transfers = Transfers(self.batch)
+            self.launcher = Launcher(self.batch, self.mailbox, adapter.limits, discovery.storage_bindings(adapter))
+            has_clock = "timestamp-query" in self.native.features
+            self._clock = self.native.create_query_set(type="timestamp", count=1) if has_clock else None
+            if adapter.software:
+                self._check_loops()
+
+    def _check_loops(self) -> None:
+        """Older releases of lavapipe leave a long loop early, and say nothing."""
+        pipeline = Pipeline(self.native, _LONG_LOOP, {0: storage(True)})
+        cells = self.native.create_buffer_with_data(data=_ROUNDS.to_bytes(8, "little"), usage=USAGE)
+        self.batch.dispatch(pipeline.native, pipeline.bind({0: whole(cells)}), None, (1, 1, 1))
+        self.batch.submit()
+        rounds = int.from_bytes(self.native.queue.read_buffer(cells, 0, 4), "little")
+        if rounds != _ROUNDS:
+            raise DeviceError(
+                f"the driver of {self._adapter.name}, {self._adapter.native.info['description']}, ends loops after "
+                f'{rounds:,} rounds, which would give wrong results. Install a newer Mesa, or use the device "cpu"'
+            )
+
+    @property
+    def fingerprint(self) -> str:
+        """A binary is WGSL, which the driver doesn't decide."""
+        return repr(self._target)
+
+    def source_fingerprint(self, source: hal.Source) -> str:
+        return f"wgpu {wgpu.__version__} {sorted(self.native.features)}"
+
+    def allocate(self, size: int, kind: hal.MemoryKind) -> hal.Memory:
+        limit = self._adapter.limits.allocation
+        if size > limit:
+            raise OutOfMemoryError(f"{self._adapter.name} binds at most {limit:,} bytes of one array, not {size:,}")
+        with attempt(f"allocate {size:,} bytes", OutOfMemoryError):
+            # Whole pairs of words, so that allocations stay aligned when they are packed into one.
+            return hal.Memory(self.native.create_buffer(size=min(size + -size % 16, limit), usage=USAGE), size, kind)
+
+    def release(self, memory: hal.Memory) -> None:
+        self.launcher.forget()
+        memory.handle = None  # wgpu frees it once nothing else holds it
+
+    def free_memory(self) -> int | None:
+        return None
+
+    def compile(self, source: Program | hal.Source) -> bytes:
+        if isinstance(source, hal.Source):
+            return native.check(self.native, source)
+        from manycore.compiler.targets.wgsl.module import emit
+
+        plan = emit(source, self._target)
+        if plan.fast.block_bytes > LARGEST_BLOCK:
+            raise CompileError(
+                f"the arguments of kernel {source.name} take {plan.fast.block_bytes} bytes, "
+                f"and {self._adapter.name} allows {LARGEST_BLOCK}. Pass numbers in an array"
+            )
+        return plan.pack()
+
+    def load(self, binary: bytes, source: Program | hal.Source) -> hal.Module:
+        if isinstance(source, hal.Source):
+            return native.Native(self.batch, binary)
+        return Emitted(Plan.unpack(binary), self.launcher)
+
+    def queue(self, default: bool = False, native: Any = None) -> hal.Queue:
+        if native is not None:
+            raise DeviceError(f"{native!r} can't be borrowed as a stream: wgpu has one queue for each device")
+        return Queue(self)
+
+    def stamp(self) -> Any:
+        """A buffer that will hold the time at this point of the batch, if the device has a clock."""
+        if self._clock is None:
+            return None
+        stamp, commands = self.native.create_buffer(size=8, usage="QUERY_RESOLVE|COPY_SRC"), self.batch.commands()
+        commands.begin_compute_pass(timestamp_writes={"query_set": self._clock, "end_of_pass_write_index": 0}).end()
+        commands.resolve_query_set(self._clock, 0, 1, stamp, 0)
+        return stamp
+
+    def close(self) -> None:
+        self.launcher.forget()
+        self.native.destroy()

@@ -1,0 +1,71 @@
+"""Finds wgpu's adapters, and what they can do."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+import wgpu
+
+from manycore import hal
+from manycore.compiler.targets.wgsl.unit import Target
+
+_OPTIONAL = frozenset({"shader-int64", "shader-f64"})
+_FEWEST_BINDINGS = 8  # that WebGPU allows
+# Kernels compute addresses in 32 bits.
+_LARGEST_ALLOCATION = 2**32 - 256
+
+
+def _is_baseline() -> bool:
+    """Whether to do without all that a weaker GPU may lack, to try a program out for one."""
+    return os.environ.get("MANYCORE_WGPU_BASELINE", "").strip() not in ("", "0")
+
+
+def adapters(api: str) -> list[hal.Adapter]:
+    found = [native for native in wgpu.gpu.enumerate_adapters_sync() if native.info["backend_type"] == api]
+    return [_describe(native, api) for native in found]
+
+
+def _describe(native: Any, api: str) -> hal.Adapter:
+    limits, software = native.limits, native.info["adapter_type"] == "CPU"
+    allocation = min(limits["max-buffer-size"], limits["max-storage-buffer-binding-size"], _LARGEST_ALLOCATION) & ~3
+    z, y, x = (limits[f"max-compute-workgroup-size-{axis}"] for axis in "zyx")
+    groups = limits["max-compute-workgroups-per-dimension"]
+    # The emitter spells 64-bit integers and 16-bit floats in 32-bit integers where it must.
+    features = {"int64", "float16"} | (
+        {"float64"} if set(native.features) >= _OPTIONAL and not _is_baseline() else set()
+    )
+    return hal.Adapter(
+        name=native.info["device"],
+        kind="cpu" if software else "gpu",
+        platform=api,
+        limits=hal.Limits(
+            # wgpu tells neither the size of the memory nor the number of compute units.
+            memory=max(allocation, min(limits["max-buffer-size"], _LARGEST_ALLOCATION)),
+            allocation=allocation,
+            shared_memory=limits["max-compute-workgroup-storage-size"],
+            alignment=256,
+            group_items=limits["max-compute-invocations-per-workgroup"],
+            group_shape=(z, y, x),
+            group_counts=(groups, groups, groups),
+            compute_units=2 if native.info["adapter_type"] == "DiscreteGPU" else 1,  # so that a discrete GPU is chosen
+        ),
+        features=frozenset(features),
+        languages=frozenset({"wgsl"}),
+        software=software,
+        native=native,
+    )
+
+
+def wanted_features(adapter: hal.Adapter) -> list[str]:
+    wanted = {"timestamp-query"} | (set() if _is_baseline() else _OPTIONAL | {"shader-f16", "subgroup"})
+    return sorted(wanted & set(adapter.native.features))
+
+
+def storage_bindings(adapter: hal.Adapter) -> int:
+    return _FEWEST_BINDINGS if _is_baseline() else int(adapter.native.limits["max-storage-buffers-per-shader-stage"])
+
+
+def target(adapter: hal.Adapter) -> Target:
+    limits, int64 = adapter.limits, "shader-int64" in wanted_features(adapter)
+    return Target(adapter.name, int64, limits.shared_memory, limits.group_items, limits.group_shape)

@@ -1,0 +1,181 @@
+"""Launches kernels that were compiled from IR."""
+
+from __future__ import annotations
+
+import functools
+import math
+import struct
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from manycore import hal
+from manycore.backends.wgpu.batch import USAGE, Batch
+from manycore.backends.wgpu.failures import attempt
+from manycore.backends.wgpu.mailbox import Mailbox, Sender
+from manycore.backends.wgpu.pipelines import Pipeline, storage, whole
+from manycore.compiler.targets.cfamily.grids import pick_group, split_grid
+from manycore.compiler.targets.wgsl import FIRST_SLOT, TRAILER, Entry, Plan
+from manycore.errors import LaunchError
+
+_GRID, _WORD = struct.Struct("<3q"), struct.Struct("<q")
+_GROUP_ITEMS, _GROUP_WIDTH = 256, 32
+# A piece of a grid has at most this many items, so that a fault in a vast grid is seen soon.
+_PIECE_ITEMS = 2**27
+# A launch of this many items is worth a submission of its own, so that it starts at once.
+_URGENT_ITEMS = 2**16
+_MOST_READY = 1024
+
+
+class Emitted(hal.Module, hal.Kernel):
+    """A module that was compiled from IR, which is also its one kernel."""
+
+    def __init__(self, plan: Plan, launcher: Launcher) -> None:
+        self.plan = plan
+        self.pipelines: dict[tuple[Entry, tuple[int, ...], hal.Triple], Pipeline] = {}
+        self._launcher = launcher
+
+    def kernel(self, name: str | None = None) -> hal.Kernel:
+        return self
+
+    def unload(self) -> None:
+        self.pipelines.clear()
+        self._launcher.forget()
+
+
+class _Piece(NamedTuple):
+    fields: tuple[int, ...]  # of the trailer, but for the tag
+    counts: hal.Triple  # of groups, x first
+
+
+class _Ready(NamedTuple):
+    """All that a launch of one piece needs, for one entry, grid and set of allocations."""
+
+    pipeline: Any
+    bindings: Any
+    piece: _Piece
+    urgent: bool
+
+
+class Launcher:
+    def __init__(self, batch: Batch, mailbox: Mailbox, limits: hal.Limits, bindings: int) -> None:
+        self._batch, self._mailbox, self._limits = batch, mailbox, limits
+        self._slots = bindings - 1  # one is for reports
+        self._ready: dict[object, _Ready] = {}
+
+    def forget(self) -> None:
+        """Lets go of every buffer and pipeline."""
+        self._ready.clear()
+
+    @functools.cached_property
+    def _nothing(self) -> Any:
+        """Stands for an empty array."""
+        return self._batch.device.create_buffer(size=16, usage=USAGE)
+
+    def launch(self, sender: Sender, kernel: Emitted, words: bytes, memories: Sequence[hal.Memory | None]) -> None:
+        entry, batch = kernel.plan.choose(words), self._batch
+        key = (entry, words[:24], *memories)
+        with batch.lock:
+            ready = self._ready.get(key)
+            if ready is None:
+                with attempt("launch the kernel"):
+                    ready = self._launch_anew(sender, kernel, entry, words, memories)
+                if ready is None:
+                    return
+                if len(self._ready) >= _MOST_READY:
+                    self.forget()
+                self._ready[key] = ready
+            pipeline, bindings, (fields, counts), urgent = ready
+            tag = self._mailbox.admit(sender) if entry.faults else 0
+            batch.dispatch(pipeline, bindings, TRAILER.pack(*fields, tag) + words, counts)
+            if urgent:
+                batch.submit()
+
+    def _launch_anew(
+        self, sender: Sender, kernel: Emitted, entry: Entry, words: bytes, memories: Sequence[hal.Memory | None]
+    ) -> _Ready | None:
+        """Gives what an ordinary launch needs, or runs one that prints, has several pieces or has too many arrays."""
+        grid: hal.Triple = _GRID.unpack_from(words)
+        group = kernel.plan.group or self._group(grid, kernel.plan.rank)
+        pieces = self._pieces(grid, group)
+        first, second = next(pieces), next(pieces, None)
+        watched = entry.prints or (entry.faults and second is not None)
+
+        buffers = [memory.handle if (memory := memories[array.number]) else self._nothing for array in entry.arrays]
+        homes = self._homes(list(dict.fromkeys(buffers)))
+        slots = {buffer: slot for slot, buffer in enumerate(dict.fromkeys(homes[buffer][0] for buffer in buffers))}
+        pipeline = self._pipeline(kernel, entry, tuple(slots[homes[buffer][0]] for buffer in buffers), group)
+        places = {FIRST_SLOT + slot: whole(buffer) for buffer, slot in slots.items()}
+        places[0] = self._batch.blocks, 0, entry.block_bytes
+        if entry.reports:
+            places[1] = whole(self._mailbox.buffer(watched))
+        bindings = pipeline.bind(places)
+        guests = {buffer: home for buffer, home in homes.items() if home[0] is not buffer}
+        if not (watched or second or guests):
+            return _Ready(pipeline.native, bindings, first, math.prod(grid) >= _URGENT_ITEMS)
+
+        block = bytearray(words)
+        for array, buffer in zip(entry.arrays, buffers, strict=True):
+            _WORD.pack_into(block, 8 * array.word, _WORD.unpack_from(words, 8 * array.word)[0] + homes[buffer][1])
+        for buffer, (home, offset) in guests.items():
+            self._batch.commands().copy_buffer_to_buffer(buffer, 0, home, offset, buffer.size)
+        tag = self._mailbox.watched_tag() if watched else self._mailbox.admit(sender) if entry.faults else 0
+        for number, (fields, counts) in enumerate(self._pieces(grid, group)):
+            if number and watched and self._mailbox.has_faulted():
+                break
+            self._batch.dispatch(pipeline.native, bindings, TRAILER.pack(*fields, tag) + block, counts)
+        written = {buffer for array, buffer in zip(entry.arrays, buffers, strict=True) if array.written}
+        for buffer, (home, offset) in guests.items():
+            if buffer in written:
+                self._batch.commands().copy_buffer_to_buffer(home, offset, buffer, 0, buffer.size)
+        self._batch.submit()
+        if watched:
+            self._mailbox.fetch(sender)
+        return None
+
+    def _group(self, grid: hal.Triple, rank: int) -> hal.Triple:
+        """Each shape is another shader, so small grids share those of larger ones."""
+        items = min(_GROUP_ITEMS, self._limits.group_items)
+        if rank == 1:
+            return 1, 1, min(items, self._limits.group_shape[2])
+        z, y, x = grid
+        return pick_group((z, max(y, 8) if y > 1 else 1, max(x, 8)), items, self._limits.group_shape, _GROUP_WIDTH, 0)
+
+    def _pieces(self, grid: hal.Triple, group: hal.Triple) -> Iterator[_Piece]:
+        most, room = [1, 1, 1], _PIECE_ITEMS // math.prod(group)
+        for axis in (2, 1, 0):
+            most[axis] = min(room, self._limits.group_counts[axis], -(-grid[axis] // group[axis]))
+            room //= most[axis]
+        for origin, counts in split_grid(grid, group, (most[0], most[1], most[2])):
+            extents = (min(grid[axis] - origin[axis], counts[axis] * group[axis]) for axis in range(3))
+            yield _Piece((*origin, *extents), counts[::-1])
+
+    def _homes(self, buffers: list[Any]) -> dict[Any, tuple[Any, int]]:
+        """The buffer and offset at which each is bound. Where slots are too few, the smallest go into shared ones."""
+        homes = {buffer: (buffer, 0) for buffer in buffers}
+        waiting, bound = sorted(buffers, key=lambda buffer: -buffer.size), len(buffers)
+        while bound > self._slots:
+            offsets: dict[Any, int] = {}
+            size = 0
+            while (
+                waiting and bound - len(offsets) >= self._slots and size + waiting[-1].size <= self._limits.allocation
+            ):
+                offsets[waiting[-1]] = size
+                size += waiting.pop().size
+            if len(offsets) < 2:
+                raise LaunchError(
+                    f"the kernel uses {len(buffers)} separate arrays, which don't fit in the device's {self._slots} "
+                    f"bindings of {self._limits.allocation:,} bytes. Split it into kernels that use fewer"
+                )
+            home = self._batch.device.create_buffer(size=size, usage=USAGE)
+            homes |= {buffer: (home, offset) for buffer, offset in offsets.items()}
+            bound -= len(offsets) - 1
+        return homes
+
+    def _pipeline(self, kernel: Emitted, entry: Entry, slots: tuple[int, ...], group: hal.Triple) -> Pipeline:
+        key = entry, slots, group
+        if key not in kernel.pipelines:
+            written = {slot for array, slot in zip(entry.arrays, slots, strict=True) if array.written}
+            kinds = {0: "block"} | ({1: storage(True)} if entry.reports else {})
+            kinds |= {FIRST_SLOT + slot: storage(slot in written) for slot in slots}
+            kernel.pipelines[key] = Pipeline(self._batch.device, entry.link(slots, group), kinds)
+        return kernel.pipelines[key]

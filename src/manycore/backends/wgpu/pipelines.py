@@ -1,0 +1,50 @@
+"""Shaders that are ready to run, with their bindings."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import wgpu
+
+from manycore.backends.wgpu.failures import attempt
+from manycore.errors import CompileError
+
+# What a binding of group 0 is: one of wgpu's types of buffer, or "block" for the uniform buffer at a moving offset.
+Kinds = Mapping[int, str]
+
+
+def storage(written: bool) -> str:
+    return "storage" if written else "read-only-storage"
+
+
+class Pipeline:
+    def __init__(self, device: Any, source: str, kinds: Kinds, name: str = "main") -> None:
+        entries = [
+            {
+                "binding": binding,
+                "visibility": wgpu.ShaderStage.COMPUTE,
+                "buffer": {"type": "uniform", "has_dynamic_offset": True} if kind == "block" else {"type": kind},
+            }
+            for binding, kind in kinds.items()
+        ]
+        self._device = device
+        with attempt("build the shader", CompileError):
+            module = device.create_shader_module(code=source)
+            self._layout = device.create_bind_group_layout(entries=entries)
+            self.native = device.create_compute_pipeline(
+                layout=device.create_pipeline_layout(bind_group_layouts=[self._layout]),
+                compute={"module": module, "entry_point": name},
+            )
+
+    def bind(self, places: Mapping[int, tuple[Any, int, int]]) -> Any:
+        """A bind group, of a buffer with an offset and a size for each binding."""
+        entries = [
+            {"binding": binding, "resource": {"buffer": buffer, "offset": offset, "size": size}}
+            for binding, (buffer, offset, size) in places.items()
+        ]
+        return self._device.create_bind_group(layout=self._layout, entries=entries)
+
+
+def whole(buffer: Any) -> tuple[Any, int, int]:
+    return buffer, 0, buffer.size

@@ -1,0 +1,105 @@
+"""A stream's share of the device's one queue, and its fences."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from wgpu.backends.wgpu_native import lib
+
+from manycore import hal
+from manycore.backends.wgpu.batch import is_settled
+from manycore.backends.wgpu.failures import attempt
+from manycore.backends.wgpu.native import NativeKernel
+from manycore.errors import DeviceError
+
+if TYPE_CHECKING:
+    from manycore.backends.wgpu.device import Device
+
+
+class Fence(hal.Fence):
+    def __init__(self, device: Any, promises: list[Any], stamp: Any) -> None:
+        self._device, self._promises, self._stamp = device, promises, stamp
+
+    def done(self) -> bool:
+        if not all(map(is_settled, self._promises)):
+            return False
+        self.wait()
+        return True
+
+    def wait(self) -> None:
+        with attempt("finish its work"):
+            for promise in self._promises:
+                promise.sync_wait()
+
+    @functools.cached_property
+    def ticks(self) -> int:
+        if self._stamp is None:
+            raise DeviceError("the device has no clock that wgpu can read")
+        with attempt("read its clock"):
+            return int.from_bytes(self._device.queue.read_buffer(self._stamp, 0, 8), "little")
+
+    def seconds_since(self, earlier: hal.Fence) -> float:
+        assert isinstance(earlier, Fence)
+        nanoseconds = float(lib.wgpuQueueGetTimestampPeriod(self._device.queue._internal))
+        return (self.ticks - earlier.ticks) * nanoseconds * 1e-9
+
+
+class Queue(hal.Queue):
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        self._launch = device.launcher.launch
+        self._known: list[hal.Report] = []
+
+    def write(self, target: hal.Memory, offset: int, host_address: int, size: int) -> None:
+        with attempt("copy to the device"):
+            self._device.transfers.write(target.handle, offset, host_address, size)
+
+    def read(self, host_address: int, source: hal.Memory, offset: int, size: int) -> None:
+        with attempt("copy from the device"):
+            self._device.transfers.read(host_address, source.handle, offset, size)
+
+    def copy(self, target: hal.Memory, target_offset: int, source: hal.Memory, source_offset: int, size: int) -> None:
+        with attempt("copy within the device"):
+            self._device.transfers.copy(target.handle, target_offset, source.handle, source_offset, size)
+
+    def launch(
+        self, kernel: hal.Kernel, words: bytes, memories: Sequence[hal.Memory | None], group: hal.Triple | None
+    ) -> None:
+        self._launch((kernel, self._receive), kernel, words, memories)  # type: ignore[arg-type]
+
+    def _receive(self, report: hal.Report) -> None:
+        self._known.append(report)
+        if self.notify:
+            self.notify()
+
+    def launch_native(
+        self,
+        kernel: hal.Kernel,
+        arguments: Sequence[bytes | tuple[hal.Memory, int]],
+        grid: hal.Triple,
+        group: hal.Triple,
+    ) -> None:
+        assert isinstance(kernel, NativeKernel)
+        kernel.module.launch(kernel, arguments, grid, group)
+
+    def record(self, timed: bool = False) -> hal.Fence:
+        device = self._device
+        with attempt("mark a point in its queue"), device.batch.lock:
+            stamp = device.stamp() if timed else None
+            device.batch.submit()
+            promises = [device.mailbox.latest(), device.native.queue.on_submitted_work_done_async()]
+        return Fence(device.native, [promise for promise in promises if promise is not None], stamp)
+
+    def wait(self, fence: hal.Fence) -> None:
+        """All of a device's work runs in the order of its calls."""
+
+    def reports(self) -> list[hal.Report]:
+        with self._device.batch.lock:
+            self._device.mailbox.collect()
+            taken, self._known = self._known, []
+        return taken
+
+    def close(self) -> None:
+        return None

@@ -1,0 +1,311 @@
+"""Writes one program as one shader, but for its bindings."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from manycore.compiler import ir
+from manycore.compiler.targets.cfamily.steering import Steering, is_doomed, way_out
+from manycore.compiler.targets.wgsl.arithmetic import Arithmetic
+from manycore.compiler.targets.wgsl.code import Code
+from manycore.compiler.targets.wgsl.collectives import Collectives
+from manycore.compiler.targets.wgsl.memory import Memory, block_word
+from manycore.compiler.targets.wgsl.plan import Entry
+from manycore.compiler.targets.wgsl.reporting import HAS_FAULTED, Reporting
+from manycore.compiler.targets.wgsl.unit import Target, Unit
+
+# Past this depth only the smaller arm of a branch is nested, so that a long `elif` chain stays flat.
+_DEEP = 16
+# A loop looks for another item's fault once in so many rounds.
+_POLL_INNER, _POLL_OUTER = 1024, 16
+
+_MAIN = """\
+@compute @workgroup_size($group)
+fn main(
+    @builtin(global_invocation_id) global_id: vec3<u32>,
+    @builtin(local_invocation_id) local_id: vec3<u32>,
+    @builtin(workgroup_id) group_id: vec3<u32>,
+) {"""
+
+Place = ir.Construct | None
+
+
+class Kernel:
+    def __init__(self, program: ir.Program, target: Target) -> None:
+        self.program = program
+        self.unit = unit = Unit(target)
+        self.arithmetic = Arithmetic(unit)
+        self.memory = Memory(unit, program)
+        self.collectives = Collectives(unit, program)
+        self.reporting = Reporting(unit)
+        codes = {op.code for op in ir.operations(program.body)}
+        self.faults, self.prints = "check" in codes, "print" in codes
+        # Only where there are barriers must an item run on after its fault, as a ghost.
+        self.steering = Steering(program) if self.faults and codes & ir.opcodes.GROUP.keys() else None
+        self.sites = {site: number for number, site in enumerate(program.sites)}
+        self.write(frozenset())
+        if self.code.unreached:
+            self.write(frozenset(self.code.unreached))
+
+    def write(self, wrapped: frozenset[ir.Construct]) -> None:
+        self.code = Code(wrapped)
+        self.names: dict[ir.Value, str] = {}
+        self.places: dict[ir.Construct, ir.Construct] = {self.program.body: self.program.body}
+        self.position: tuple[str, int] | None = None
+        for line in self.memory.declarations("global") + self.memory.declarations("local"):
+            self.code.line(line)
+        if self.steering:
+            self.code.line("var alive = true; var group_alive = true; var ballot = 0u;")
+            # WGSL promises to zero them, and on lavapipe doesn't.
+            self.code.line("if all(local_id == vec3(0u)) { ballots[0] = 0u; ballots[1] = 0u; }")
+            self.code.line("workgroupBarrier();")
+        self.region(self.program.body.body, self.program.body)
+
+    @property
+    def own_shared_bytes(self) -> int:
+        """The shared memory that it needs beside the program's buffers."""
+        return self.collectives.shared_bytes + 16 * bool(self.steering)
+
+    def entry(self) -> Entry:
+        program, (_, rows, columns) = self.program, self.program.group
+        inside = " & ".join(f"(item.{'zyx'[axis]} < block.extent{axis})" for axis in range(3 - program.rank, 3))
+        main = [
+            "zero = block.zero;",
+            "item = global_id;",
+            *[f"me = (local_id.z * {rows}u + local_id.y) * {columns}u + local_id.x;"] * bool(self.collectives.slots),
+            "run(local_id, group_id);" if program.cooperative else f"if {inside} {{ run(local_id, group_id); }}",
+            *(self.reporting.ending() if self.faults else ()),
+        ]
+        lines = [
+            "var<private> zero: u32;",
+            "var<private> item: vec3<u32>;",
+            *["var<private> me: u32;"] * bool(self.collectives.slots),
+            *(self.reporting.declarations() if self.faults else ()),
+            *["var<workgroup> ballots: array<u32, 2>;"] * bool(self.steering),
+            *self.collectives.declarations(),
+            *self.memory.declarations("shared"),
+            "\nfn run(local_id: vec3<u32>, group_id: vec3<u32>) {",
+            *self.code.lines,
+            "}\n",
+            _MAIN,
+            *(f"    {line}" for line in main),
+            "}",
+        ]
+        return Entry(self.unit.source("\n".join(lines)), program.words, self.memory.arrays(), self.faults, self.prints)
+
+    # Values
+
+    def use(self, value: ir.Value) -> str:
+        return self.unit.literal(value.type, value.number) if isinstance(value, ir.Const) else self.names[value]
+
+    def let(self, text: str) -> str:
+        name = self.code.name()
+        self.code.line(f"let {name} = {text};")
+        return name
+
+    def variable(self, value: ir.Value, text: str | None = None) -> str:
+        name = self.names[value] = self.code.name()
+        self.code.line(f"var {name} = {text or self.unit.type(value.type) + '()'};")
+        return name
+
+    def assign(self, places: Sequence[ir.Value], values: Sequence[ir.Value]) -> None:
+        """Sets them all at once."""
+        pairs = [(self.names[place], self.use(value)) for place, value in zip(places, values, strict=True)]
+        pairs = [(place, text) for place, text in pairs if place != text]
+        changed = {place for place, _ in pairs}
+        for place, text in [(place, self.let(text) if text in changed else text) for place, text in pairs]:
+            self.code.line(f"{place} = {text};")
+
+    # Control
+
+    def region(self, region: ir.Region, end: Place) -> None:
+        """`end`: the place that is reached by running off the end of this region."""
+        exit = region.exit
+        if exit is None and self.steering and (destination := way_out(region)):
+            exit = ir.Exit(destination)
+        for node in region.nodes:
+            if isinstance(node, ir.Op):
+                self.op(node)
+            elif node is region.nodes[-1] and self.ends_at(node, exit, end):
+                if exit and exit.values:
+                    self.names.update(zip(node.results, map(self.use, exit.target.results), strict=True))
+                self.construct(node, end)
+            else:
+                self.construct(node, None)
+        if exit is None:
+            return
+        target = exit.target
+        if exit.values:
+            self.assign(target.parameters if isinstance(target, ir.Loop) else target.results, exit.values)
+        if self.places[target] is end:
+            return
+        if self.places[target] is self.program.body:
+            self.code.line("return;")
+        else:
+            self.code.jump(self.places[target])
+
+    def ends_at(self, last: ir.Construct, exit: ir.Exit | None, end: Place) -> bool:
+        """Whether nothing happens between the end of a region's last construct and the place after the region."""
+        if end is None or isinstance(end, ir.Loop):
+            return False
+        if exit is None:
+            return True
+        forwards = not exit.values or (exit.values == last.results and not isinstance(last, ir.Loop))
+        return self.places[exit.target] is end and forwards
+
+    def construct(self, node: ir.Construct, end: Place) -> None:
+        if isinstance(node, ir.Loop):
+            self.loop(node, end)
+            return
+        for result in node.results:
+            if result not in self.names:
+                self.variable(result)
+        place = self.places[node] = end or node
+        with self.code.wrapper(node):
+            if isinstance(node, ir.If):
+                self.branch(node, place)
+            else:
+                self.region(node.body, place)
+
+    def branch(self, node: ir.If, end: ir.Construct) -> None:
+        condition = self.agreed(node, node.condition)
+        tests = {node.then: condition, node.otherwise: f"!{condition}"}
+        nested = None
+        if self.steering:  # the ghosts of a doomed arm rejoin the living in the other one
+            nested = next(filter(is_doomed, node.regions), None)
+        if nested is None and self.code.depth >= _DEEP:
+            nested = min(node.regions, key=lambda arm: sum(1 for inner in arm.nodes for _ in ir.walk(inner)))
+        if nested is not None:
+            with self.code.braces(f"if {tests[nested]}"):
+                self.region(nested, None)
+            self.region(node.otherwise if nested is node.then else node.then, end)
+            return
+        with self.code.braces(f"if {condition}"):
+            self.region(node.then, end)
+        start = len(self.code.lines)
+        with self.code.braces("else"):
+            self.region(node.otherwise, end)
+        if len(self.code.lines) == start + 2:
+            del self.code.lines[start:]
+
+    def loop(self, node: ir.Loop, end: Place) -> None:
+        unit, spell, line = self.unit, self.arithmetic.spell, self.code.line
+        self.places[node] = node
+        for parameter, value in zip(node.parameters, node.initial, strict=True):
+            self.variable(parameter, self.use(value))
+        period, counter = self.poll_period(node), node.counter or ir.Value(ir.U32)
+        rounds = self.variable(counter) if node.count is not None or period else None
+        tests = [] if node.count is None else [spell("lt", counter.type, rounds or "", self.agreed(node, node.count))]
+        if self.steering and period:
+            tests.append("group_alive" if node in self.steering.constructs else "alive")
+        with self.code.loop(end):
+            if tests:
+                line(f"if !({' & '.join(tests)}) {{ break; }}")
+            if rounds and period:
+                due = f"({unit.word(rounds, counter.type)} & {period - 1}u) == {period - 1}u"
+                line(f"if {due} {{ if {HAS_FAULTED} {{ {'alive = false' if self.steering else 'return'}; }} }}")
+            self.region(node.body, node)
+            if rounds:
+                line(
+                    f"continuing {{ {rounds} = {spell('add', counter.type, rounds, unit.literal(counter.type, 1))}; }}"
+                )
+        self.names.update(zip(node.results, map(self.use, node.parameters), strict=False))
+
+    def poll_period(self, loop: ir.Loop) -> int | None:
+        """How often `loop` looks for a fault: never, if there can be none or it soon ends anyway."""
+        if not self.faults:
+            return None
+        nests = any(isinstance(node, ir.Loop) and node is not loop for node in ir.walk(loop))
+        period = _POLL_OUTER if nests else _POLL_INNER
+        return None if isinstance(loop.count, ir.Const) and loop.count.number <= period else period
+
+    def agreed(self, construct: ir.Construct, value: ir.Value) -> str:
+        """The condition or count of a construct. If it steers, ghosts and the living get the same."""
+        if not self.steering or construct not in self.steering.constructs or value not in self.steering.tainted:
+            return self.use(value)
+        self.barrier()
+        return self.let(f"select({self.unit.literal(value.type, 0)}, {self.use(value)}, group_alive)")
+
+    def barrier(self) -> None:
+        """Where there can be ghosts it is also a vote, after which one ghost has made ghosts of all."""
+        if self.steering:  # two ballots take turns, so that none is written while a slower item still reads it
+            self.code.line("if !alive { ballots[ballot] = 1u; }")
+        self.code.line("mc_barrier();")
+        if self.steering:
+            self.code.line("group_alive = ballots[ballot] == 0u; alive = group_alive; ballot ^= 1u;")
+
+    # Operations
+
+    def op(self, op: ir.Op) -> None:
+        if op.position and self.position != (op.position.file, op.position.line):
+            self.position = op.position.file, op.position.line
+            self.code.line(f"// line {op.position.line}")
+        if op.code == "barrier" or (self.steering and op.code in ir.opcodes.GROUP):
+            self.barrier()
+        if op.code == "barrier":
+            return
+        if op.code == "check":
+            self.check(op)
+            return
+        text = self.spell(op, self.operands(op))
+        # No load or division can trap in WGSL, so a ghost need only keep from writing.
+        guarded = self.steering and (op.code in ir.opcodes.WRITES or op.code == "print")
+        if op.result is None:
+            self.code.line(f"if alive {{ {text} }}" if guarded else text)
+        elif guarded:
+            self.code.line(f"if alive {{ {self.variable(op.result)} = {text}; }}")
+        else:
+            self.names[op.result] = self.let(text)
+
+    def operands(self, op: ir.Op) -> list[str]:
+        """WGSL refuses a constant expression that overflows, divides by 0 or indexes out of range, reached or not."""
+        texts = [self.use(value) for value in op.operands]
+        constant = [isinstance(value, ir.Const) for value in op.operands]
+        if texts and constant[0] and (all(constant) or op.code in ir.opcodes.MEMORY):
+            texts[0] = self.let(texts[0])
+        if op.code in ("quot", "rem") and op.operands[1] == ir.Const(op.operands[1].type, 0):
+            texts[1] = self.let(texts[1])
+        return texts
+
+    def spell(self, op: ir.Op, operands: list[str]) -> str:
+        if op.code in ir.opcodes.MEMORY:
+            return self.memory.spell(op, operands)
+        if op.code in ir.opcodes.GROUP:
+            return self.collectives.spell(op, operands)
+        if op.code == "print":
+            return self.reporting.print(self.sites[op.detail], self.pairs(op.operands))
+        assert op.result is not None
+        if op.code in ir.opcodes.INPUTS:
+            return self.input(op, op.result.type)
+        first, type = op.operands[0], op.result.type
+        if op.code == "cast" and type.is_integer and type.size <= 4 and first.op and first.op.code.endswith("_id"):
+            return self.input(first.op, type)  # drivers don't narrow the sum themselves
+        if op.code in ("cast", "bitcast"):
+            convert = self.arithmetic.cast if op.code == "cast" else self.arithmetic.bitcast
+            return convert(operands[0], first.type, type)
+        return self.arithmetic.spell(op.code, op.operands[-1].type, *operands, relaxed=op.relaxed)
+
+    def input(self, op: ir.Op, type: ir.Type) -> str:
+        unit = self.unit
+        if op.code == "argument":
+            return unit.of_pair(block_word(op.detail), type)
+        axis, letter = op.detail, "zyx"[op.detail]
+        native = f"item.{letter}" if op.code == "global_id" else f"{op.code}.{letter}"
+        if op.code == "local_id":
+            return self.arithmetic.cast(native, ir.U32, type)
+        origin = f"block.origin{axis}"
+        if op.code == "group_id":
+            size = unit.literal(ir.U64, self.program.group[axis])
+            origin = unit.pair(self.arithmetic.spell("quot", ir.U64, unit.of_pair(origin, ir.U64), size), ir.U64)
+        if type.size < 8:
+            return unit.of_word(f"({origin}.x + {native})", type)
+        return unit.of_pair(f"mc_add({origin}, vec2({native}, 0u))", type)
+
+    def pairs(self, values: Sequence[ir.Value]) -> list[str]:
+        return [self.unit.pair(self.use(value), value.type) for value in values]
+
+    def check(self, op: ir.Op) -> None:
+        with self.code.braces(f"if {'alive & ' * bool(self.steering)}!{self.use(op.operands[0])}"):
+            for line in self.reporting.fault(self.sites[op.detail], self.pairs(op.operands[1:])):
+                self.code.line(line)
+            self.code.line("alive = false;" if self.steering else "return;")

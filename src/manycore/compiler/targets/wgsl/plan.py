@@ -1,0 +1,105 @@
+"""What a back end must know to launch an emitted kernel, and the last step from there to a shader."""
+
+from __future__ import annotations
+
+import json
+import re
+import struct
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+
+from manycore._native.pool import guard_holds
+
+FIRST_SLOT = 2
+# A piece's first position and its number of items, on axes 0 to 2; a zero; and the launch's `reports.tag`.
+TRAILER = struct.Struct("<3q3I4xQ")
+
+_BLOCK = """\
+struct Block {{
+    origin0: vec2<u32>, origin1: vec2<u32>, origin2: vec2<u32>,
+    extent0: u32, extent1: u32, extent2: u32, zero: u32, serial: u32, kernel: u32,
+    words: array<vec4<u32>, {pairs}>,
+}}
+@group(0) @binding(0) var<uniform> block: Block;"""
+
+
+@dataclass(frozen=True)
+class Array:
+    """An argument that the kernel touches."""
+
+    number: int  # among the launch's memories
+    word: int  # of the argument block, which holds its address
+    written: bool
+    atomic: bool  # it takes atomics, or stores of less than a word
+    accesses: int  # the operations on it. One in a loop counts twice
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    text: str
+    words: int
+    arrays: tuple[Array, ...]
+    faults: bool
+    prints: bool
+
+    @property
+    def reports(self) -> bool:
+        return self.faults or self.prints
+
+    @property
+    def block_bytes(self) -> int:
+        return TRAILER.size + 16 * -(-self.words // 2)
+
+    def link(self, slots: Sequence[int], group: tuple[int, int, int]) -> str:
+        """The shader, whose entry point is `main`. `slots` has a number from 0 up for each of `arrays`."""
+        lines = [_BLOCK.format(pairs=-(-self.words // 2))]
+        if self.reports:
+            lines.append("@group(0) @binding(1) var<storage, read_write> report: array<atomic<u32>>;")
+        exchanges = False  # whether items may hand each other data in global memory
+        for slot in sorted(set(slots)):
+            sharing = [array for array, own in zip(self.arrays, slots, strict=True) if own == slot]
+            exchanges |= any(array.written for array in sharing) and sum(array.accesses for array in sharing) > 1
+            lines += _declare(slot, sharing)
+        if "mc_barrier" in self.text:
+            lines.append(f"fn mc_barrier() {{ {'storageBarrier(); ' * exchanges}workgroupBarrier(); }}")
+        slot_of = {array.word: slot for array, slot in zip(self.arrays, slots, strict=True)}
+        text = re.sub(r"\$(\w+?)(\d+)\b", lambda found: f"{found[1]}{slot_of[int(found[2])]}", self.text)
+        return "\n".join([*lines, "", text.replace("$group", ", ".join(map(str, group[::-1])))])
+
+
+def _declare(slot: int, arrays: Sequence[Array]) -> list[str]:
+    written, atomic = any(array.written for array in arrays), any(array.atomic for array in arrays)
+    access, element = "read_write" if written else "read", "atomic<u32>" if atomic else "u32"
+    place = f"slot{slot}[at]"
+    load, store = (f"atomicLoad(&{place})", f"atomicStore(&{place}, bits)") if atomic else (place, f"{place} = bits")
+    return [
+        f"@group(0) @binding({FIRST_SLOT + slot}) var<storage, {access}> slot{slot}: array<{element}>;",
+        f"fn load{slot}(at: u32) -> u32 {{ return {load}; }}",
+        *[f"fn store{slot}(at: u32, bits: u32) {{ {store}; }}"] * written,
+    ]
+
+
+@dataclass(frozen=True)
+class Plan:
+    general: Entry
+    fast: Entry
+    guard: bytes  # empty if it always holds
+    rank: int
+    group: tuple[int, int, int] | None  # the one that a cooperative kernel must be launched with
+
+    def choose(self, words: bytes) -> Entry:
+        """The faster of the entries that are right for this argument block."""
+        return self.fast if not self.guard or guard_holds(self.guard, words) else self.general
+
+    def pack(self) -> bytes:
+        return json.dumps(asdict(self) | {"guard": self.guard.hex()}).encode()
+
+    @staticmethod
+    def unpack(packed: bytes) -> Plan:
+        fields = json.loads(packed)
+        general, fast = (
+            Entry(**fields[name] | {"arrays": tuple(Array(**array) for array in fields[name]["arrays"])})
+            for name in ("general", "fast")
+        )
+        group = fields["group"] and tuple(fields["group"])
+        return Plan(general, fast, bytes.fromhex(fields["guard"]), fields["rank"], group)
