@@ -21,7 +21,11 @@ from benchmarks.processes import environment
 from benchmarks.race import Race
 from benchmarks.targets import Figure, Races, race_figures
 
-DEVICE_BENCHMARKS = {"cuda": "benchmarks.gpu", "opencl": "benchmarks.opencl_backend"}
+DEVICE_BENCHMARKS = {
+    "cuda": "benchmarks.gpu",
+    "opencl": "benchmarks.opencl_backend",
+    "vulkan": "benchmarks.wgpu_backend",
+}
 TUNED_SETS = [name for name, kernels in SETS.items() if kernels.tuned]
 TUNED_KERNELS = [name for set_name in TUNED_SETS for name in SETS[set_name].workloads]
 
@@ -53,7 +57,9 @@ def parse_options(arguments: list[str] | None) -> argparse.Namespace:
         parser.add_argument(option, type=names_from(known, shown), default=[], metavar="NAMES", help=explanation)
     parser.add_argument("--rounds", type=int, default=5, help="turns for each runner on each kernel (5)")
     parser.add_argument("--output", type=Path, default=BUILD, help="where results.json, .md and .png go")
-    parser.add_argument("--device", default="cpu", help="cuda:N or opencl:N runs that back end's own benchmark")
+    parser.add_argument(
+        "--device", default="cpu", help="cuda:N, opencl:N or vulkan:N runs that back end's own benchmark"
+    )
     options = parser.parse_args(arguments)
 
     if options.rounds < 1:
@@ -61,7 +67,7 @@ def parse_options(arguments: list[str] | None) -> argparse.Namespace:
     selected = options.only or options.sets or options.runners or options.costs
     if options.device != "cpu":
         if options.device.partition(":")[0] not in DEVICE_BENCHMARKS:
-            parser.error(f"--device is cpu, cuda:N or opencl:N, not {options.device!r}")
+            parser.error(f"--device is cpu, cuda:N, opencl:N or vulkan:N, not {options.device!r}")
         if selected:
             parser.error("--only, --sets, --runners and --costs apply to the CPU alone")
     if not selected:

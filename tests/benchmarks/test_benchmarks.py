@@ -107,7 +107,7 @@ def test_untuned_sets_run_only_in_full_or_by_name(arguments, sets):
     [
         (["--only", "matmull"], "'matmull' is not one of triad"),
         (["--only", "block_sum", "--runners", "ispc"], "none of those runners"),
-        (["--device", "vulkan:0"], "cpu, cuda:N or opencl:N"),
+        (["--device", "metal:0"], "cpu, cuda:N, opencl:N or vulkan:N"),
         (["--rounds", "0"], "1 or more"),
     ],
 )
