@@ -11,6 +11,14 @@ from tests.ops.samples import agrees, assert_same, awkward, whole
 ALONG_AN_AXIS = ["sum", "min", "max", "argmin", "argmax", "cumsum", "sort", "argsort"]
 
 
+def comparable(size):
+    """Awkward floats. A device without "ieee" may take denormals for zero, so it gets none."""
+    values = awkward(size, np.float32)
+    if not mc.current_device().has("ieee"):
+        values[(abs(values) < np.finfo(np.float32).smallest_normal) & (values != 0)] = 0.5
+    return values
+
+
 @pytest.mark.parametrize("name", ALONG_AN_AXIS)
 def test_lengths_around_each_boundary(size, name):
     lengths = [1, 2, 12, 13, 32, 33, 65, 4096, 4097, 8961, size]
@@ -28,7 +36,7 @@ def test_either_axis(size, name):
 
 @pytest.mark.parametrize("name", ["min", "max", "argmin", "argmax", "sort", "argsort"])
 def test_nan_infinities_and_zeros(size, name):
-    values = awkward(size, np.float32)
+    values = comparable(size)
     agrees(name, values)
     agrees(name, values[~np.isnan(values)])
     for value in (np.nan, np.inf, -np.inf):
@@ -36,7 +44,7 @@ def test_nan_infinities_and_zeros(size, name):
 
 
 def test_sort_keeps_every_bit(size):
-    values = awkward(size, np.float32)
+    values = comparable(size)
     assert_same(mc.ops.sort(values).view(np.uint32), np.sort(values, stable=True).view(np.uint32))
 
 

@@ -85,3 +85,8 @@ class Batch:
 def is_settled(promise: Any) -> bool:
     """Without an event loop, wgpu has no public way to ask this."""
     return bool(promise._thread_event.is_set())
+
+
+def settle(promise: Any) -> None:
+    """Waits, and leaves the result to whoever holds the lock: two threads must not resolve one promise."""
+    promise._thread_event.wait()

@@ -77,7 +77,7 @@ class Device(hal.Device):
         if size > limit:
             raise OutOfMemoryError(f"{self._adapter.name} binds at most {limit:,} bytes of one array, not {size:,}")
         with attempt(f"allocate {size:,} bytes", OutOfMemoryError):
-            # Whole pairs of words, so that allocations stay aligned when they are packed into one.
+            # Rounded up, so that allocations stay aligned when they are packed into one.
             return hal.Memory(self.native.create_buffer(size=min(size + -size % 16, limit), usage=USAGE), size, kind)
 
     def release(self, memory: hal.Memory) -> None:

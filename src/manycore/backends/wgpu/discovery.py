@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
+import platform
 from typing import Any
 
 import wgpu
@@ -69,3 +71,15 @@ def storage_bindings(adapter: hal.Adapter) -> int:
 def target(adapter: hal.Adapter) -> Target:
     limits, int64 = adapter.limits, "shader-int64" in wanted_features(adapter)
     return Target(adapter.name, int64, limits.shared_memory, limits.group_items, limits.group_shape)
+
+
+def _skip_inherited_exit_handlers() -> None:
+    """One of Mesa's joins threads that a forked child doesn't have, and crashes. Python has finished by then."""
+    libc = ctypes.CDLL(None)
+    # Handlers run last first: C's streams are flushed, and then the process ends with its status.
+    libc.on_exit(libc._exit, None)
+    libc["__cxa_atexit"](libc.fflush, None, None)
+
+
+if platform.libc_ver()[0] == "glibc":
+    os.register_at_fork(after_in_child=_skip_inherited_exit_handlers)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from wgpu.backends.wgpu_native import lib
 
 from manycore import hal
-from manycore.backends.wgpu.batch import is_settled
+from manycore.backends.wgpu.batch import is_settled, settle
 from manycore.backends.wgpu.failures import attempt
 from manycore.backends.wgpu.native import NativeKernel
 from manycore.errors import DeviceError
@@ -31,7 +31,8 @@ class Fence(hal.Fence):
     def wait(self) -> None:
         with attempt("finish its work"):
             for promise in self._promises:
-                promise.sync_wait()
+                settle(promise)
+            self._promises[-1].sync_wait()  # it raises if the work failed
 
     @functools.cached_property
     def ticks(self) -> int:
@@ -58,7 +59,12 @@ class Queue(hal.Queue):
 
     def read(self, host_address: int, source: hal.Memory, offset: int, size: int) -> None:
         with attempt("copy from the device"):
+            with self._device.batch.lock:
+                self._device.batch.submit()
+                earlier_reports = self._device.mailbox.latest()
             self._device.transfers.read(host_address, source.handle, offset, size)
+            if earlier_reports is not None:
+                settle(earlier_reports)
 
     def copy(self, target: hal.Memory, target_offset: int, source: hal.Memory, source_offset: int, size: int) -> None:
         with attempt("copy within the device"):

@@ -76,8 +76,7 @@ class Transfers:
                 self._batch.submit()
 
     def read(self, address: int, source: Any, offset: int, size: int) -> None:
-        with self._batch.lock:
-            self._batch.submit()
+        """The batch has been submitted."""
         for start, length in _parts(size):
             words = self._device.queue.read_buffer(source, *_cover(offset + start, length))
             _host_bytes(address + start, length)[:] = memoryview(words).cast("B")[offset % 4 : offset % 4 + length]

@@ -38,7 +38,8 @@ class Unit:
 
     def source(self, kernel: str) -> str:
         """The kernel, after its helpers and those of the library that they call."""
-        parts, needed = [*self._helpers.values(), kernel], {}
+        parts = [*self._helpers.values(), kernel]
+        needed: dict[str, str] = {}
         while names := [name for name in re.findall(r"mc_\w+", "\n".join(parts)) if name in LIBRARY]:
             parts = [LIBRARY[name] for name in dict.fromkeys(names) if name not in needed]
             needed |= {name: LIBRARY[name] for name in names}
