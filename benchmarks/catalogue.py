@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks import extra, extra_more, untuned, workloads
+from benchmarks import pictures, untuned, workloads
+from benchmarks.extra import groups, imaging, learning, simulation
 from benchmarks.places import BUILD
 from benchmarks.workloads import Workload
 
@@ -51,8 +52,8 @@ _MAIN = {name: workload for name, workload in workloads.WORKLOADS.items() if nam
 SETS = {
     "main": KernelSet("The main kernels", _MAIN, RIVALS, OTHERS),
     "groups": KernelSet("Barrier kernels", _GROUPS, ("opencl",)),
-    "extra": KernelSet("Other kinds of kernel", extra.WORKLOADS | extra_more.WORKLOADS, RIVALS),
-    "extra_groups": KernelSet("Other kinds of barrier kernel", extra_more.GROUP_WORKLOADS, ("opencl",)),
+    "extra": KernelSet("Other kinds of kernel", simulation.WORKLOADS | imaging.WORKLOADS | learning.WORKLOADS, RIVALS),
+    "extra_groups": KernelSet("Other kinds of barrier kernel", groups.WORKLOADS, ("opencl",)),
     "untuned": KernelSet("Kernels not tuned on", untuned.WORKLOADS, RIVALS, tuned=False),
     "untuned_groups": KernelSet("Barrier kernels not tuned on", untuned.GROUP_WORKLOADS, ("opencl",), tuned=False),
 }
@@ -102,7 +103,7 @@ def aligned(array: np.ndarray) -> np.ndarray:
 def reference(name: str) -> np.ndarray:
     """The right output at full size. Some take many seconds, so it is kept until the code that made it changes."""
     workload = WORKLOADS[name]
-    sources = [Path(inspect.getfile(part)).read_bytes() for part in (workload.kernel, workloads)]
+    sources = [Path(inspect.getfile(part)).read_bytes() for part in (workload.kernel, workloads, pictures)]
     path = BUILD / "references" / f"{name}-{hashlib.sha256(b''.join(sources)).hexdigest()[:16]}.npy"
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)

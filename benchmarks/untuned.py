@@ -3,339 +3,308 @@
 Once a change is made for the sake of one of them, move that one to a tuned set and write a new one here.
 """
 
+import itertools
 import math
 
 import numpy as np
 
 import manycore as mc
+from benchmarks.pictures import photograph
 from benchmarks.workloads import BLOCK, TILE, Workload, uniform, zeros
 
-EAST = (0, 1, 0, -1, 0, 1, -1, -1, 1)
-NORTH = (0, 0, 1, 0, -1, 1, 1, -1, -1)
-SHARES = (4 / 9, 1 / 9, 1 / 9, 1 / 9, 1 / 9, 1 / 36, 1 / 36, 1 / 36, 1 / 36)
-LIGHT = (0.48, 0.6, -0.64)
-PATCH = 64
-POINTS = 2 * BLOCK
+CUTOFF = 2.5
+RUN = 32  # weights that share a scale
+HEAD = 64
 
 
-def lattice_boltzmann(omega, f, out):
-    """One step of streaming and collision on a D2Q9 lattice. `f` has a border of ghost cells."""
-    row, col = mc.global_id(0) + 1, mc.global_id(1) + 1
-    arriving = mc.local(9, np.float32)
-    density = ux = uy = 0.0
-    for k in range(9):
-        arriving[k] = f[k, row - NORTH[k], col - EAST[k]]
-        density += arriving[k]
-        ux += arriving[k] * EAST[k]
-        uy += arriving[k] * NORTH[k]
-    ux, uy = ux / density, uy / density
-    for k in range(9):
-        along = 3 * (EAST[k] * ux + NORTH[k] * uy)
-        settled = SHARES[k] * density * (1 + along + 0.5 * along * along - 1.5 * (ux * ux + uy * uy))
-        out[k, row, col] = arriving[k] + omega * (settled - arriving[k])
-
-
-def growth(prey, hunters, births):
-    return prey * (births - 0.4 * hunters), hunters * (0.1 * prey - 0.4)
-
-
-def runge_kutta(steps, dt, births, initial, out):
-    """An ensemble of predator and prey systems."""
+def lennard_jones(box, position, counts, neighbours, out):
+    """The force on each atom in a periodic box, from its list of neighbours."""
     i = mc.global_id(0)
-    x, y = initial[0, i], initial[1, i]
-    for _ in range(steps):
-        x1, y1 = growth(x, y, births[i])
-        x2, y2 = growth(x + 0.5 * dt * x1, y + 0.5 * dt * y1, births[i])
-        x3, y3 = growth(x + 0.5 * dt * x2, y + 0.5 * dt * y2, births[i])
-        x4, y4 = growth(x + dt * x3, y + dt * y3, births[i])
-        x = x + dt / 6 * (x1 + 2 * x2 + 2 * x3 + x4)
-        y = y + dt / 6 * (y1 + 2 * y2 + 2 * y3 + y4)
-    out[0, i], out[1, i] = x, y
+    fx = fy = fz = 0.0
+    for k in range(counts[i]):
+        j = neighbours[i, k]
+        dx, dy, dz = position[i, 0] - position[j, 0], position[i, 1] - position[j, 1], position[i, 2] - position[j, 2]
+        dx -= box * np.rint(dx / box)
+        dy -= box * np.rint(dy / box)
+        dz -= box * np.rint(dz / box)
+        squared = dx * dx + dy * dy + dz * dz
+        if squared < CUTOFF**2:
+            inverse = 1 / squared
+            sixth = inverse * inverse * inverse
+            push = 48 * sixth * (sixth - 0.5) * inverse
+            fx += push * dx
+            fy += push * dy
+            fz += push * dz
+    out[i, 0], out[i, 1], out[i, 2] = fx, fy, fz
 
 
-def distance_to(sphere, origin, ray):
-    """How far the ray goes before it meets the sphere. Negative if it never does."""
-    x, y, z = sphere[0] - origin[0], sphere[1] - origin[1], sphere[2] - origin[2]
-    along = x * ray[0] + y * ray[1] + z * ray[2]
-    x, y, z = x - along * ray[0], y - along * ray[1], z - along * ray[2]
-    inside = sphere[3] * sphere[3] - (x * x + y * y + z * z)
-    if inside < 0:
-        return -1.0
-    return along - math.sqrt(inside)
-
-
-def trace_spheres(spheres, out):
-    row, col = mc.global_id(0), mc.global_id(1)
-    u, v = np.float32(col) / out.shape[1] - 0.5, 0.5 - np.float32(row) / out.shape[0]
-    scale = 1 / math.sqrt(u * u + v * v + 1)
-    ray = (u * scale, v * scale, scale)
-    hit, depth = -1, np.float32(1e30)
-    for s in range(len(spheres)):
-        distance = distance_to(spheres[s], (0, 0, 0), ray)
-        if 0 < distance < depth:
-            hit, depth = s, distance
-    if hit < 0:
-        out[row, col] = 0.1
-        return
-    point = (depth * ray[0], depth * ray[1], depth * ray[2])
-    ball = spheres[hit]
-    lit = (point[0] - ball[0]) * LIGHT[0] + (point[1] - ball[1]) * LIGHT[1] + (point[2] - ball[2]) * LIGHT[2]
-    for s in range(len(spheres)):
-        if s != hit and distance_to(spheres[s], point, LIGHT) > 0:
-            lit = 0.0
+def kepler_orbits(mean_anomaly, eccentricity, out):
+    """Where each body is on its ellipse, by Newton's method."""
+    i = mc.global_id(0)
+    mean, e = mean_anomaly[i], eccentricity[i]
+    angle = mean + e * math.sin(mean)
+    for _ in range(20):
+        step = (angle - e * math.sin(angle) - mean) / (1 - e * math.cos(angle))
+        angle -= step
+        if abs(step) < 1e-4:
             break
-    out[row, col] = 0.3 + 0.7 * max(lit / ball[3], 0.0)
+    out[0, i] = math.cos(angle) - e
+    out[1, i] = math.sqrt(1 - e * e) * math.sin(angle)
 
 
-def rgb_to_hsv(image, out):
+def middle(a, b, c):
+    return max(min(a, b), min(max(a, b), c))
+
+
+def ordered(image, row, col):
+    a, b, c = image[row, col], image[row, col + 1], image[row, col + 2]
+    return min(a, b, c), middle(a, b, c), max(a, b, c)
+
+
+def median_filter(image, out):
+    """The median of each 3 by 3 window."""
     row, col = mc.global_id(0), mc.global_id(1)
-    red = np.float32(image[row, col, 0])
-    green = np.float32(image[row, col, 1])
-    blue = np.float32(image[row, col, 2])
-    value = max(red, green, blue)
-    chroma = value - min(red, green, blue)
-    if chroma == 0:
-        hue = 0.0
-    elif value == red:
-        hue = (green - blue) / chroma
-    elif value == green:
-        hue = 2 + (blue - red) / chroma
-    else:
-        hue = 4 + (red - green) / chroma
-    out[row, col, 0] = (hue + 6 if hue < 0 else hue) / 6
-    out[row, col, 1] = chroma / value if value > 0 else 0.0
-    out[row, col, 2] = value / 255
+    a, b, c = ordered(image, row, col), ordered(image, row + 1, col), ordered(image, row + 2, col)
+    out[row, col] = middle(max(a[0], b[0], c[0]), middle(a[1], b[1], c[1]), min(a[2], b[2], c[2]))
 
 
-def conv_layer(x, weights, bias, out):
-    channel, row, col = mc.global_id(0), mc.global_id(1), mc.global_id(2)
-    total = bias[channel]
-    for source in range(weights.shape[1]):
-        for dy in range(weights.shape[2]):
-            for dx in range(weights.shape[3]):
-                total += weights[channel, source, dy, dx] * x[source, row + dy, col + dx]
-    out[channel, row, col] = max(total, 0.0)
+def back_projection(cos, sin, sinogram, out):
+    """A slice of a tomogram from parallel beams. The detector is wider than the slice's diagonal."""
+    row, col = mc.global_id(0), mc.global_id(1)
+    views, bins = sinogram.shape
+    y, x = np.float32(row) - 0.5 * out.shape[0], np.float32(col) - 0.5 * out.shape[1]
+    total = 0.0
+    for view in range(views):
+        place = x * cos[view] + y * sin[view] + 0.5 * bins
+        left = int(place)
+        total += sinogram[view, left] + (place - left) * (sinogram[view, left + 1] - sinogram[view, left])
+    out[row, col] = total * (math.pi / views)
 
 
-def decision_forest(roots, feature, value, left, right, samples, out):
-    """A node's `value` is its threshold, or its score if it is a leaf, which has no feature."""
-    i = mc.global_id(0)
-    score = 0.0
-    for tree in range(len(roots)):
-        node = roots[tree]
-        while feature[node] >= 0:
-            node = left[node] if samples[i, feature[node]] < value[node] else right[node]
-        score += value[node]
-    out[i] = score
+def sigmoid(x):
+    return 1 / (1 + math.exp(-x))
 
 
-def patch_histograms(image, out):
-    """A histogram for each patch of an image, as adaptive equalisation needs."""
-    me = mc.local_id(0) * TILE + mc.local_id(1)
-    counts = mc.shared(256, np.int32)
-    counts[me] = 0
+def lstm_cell(gates, bias, cell, out):
+    """The new cell and hidden state, once the matrix products are done."""
+    sample, unit = mc.global_id(0), mc.global_id(1)
+    admit = sigmoid(gates[sample, 0, unit] + bias[0, unit])
+    keep = sigmoid(gates[sample, 1, unit] + bias[1, unit])
+    candidate = math.tanh(gates[sample, 2, unit] + bias[2, unit])
+    emit = sigmoid(gates[sample, 3, unit] + bias[3, unit])
+    state = keep * cell[sample, unit] + admit * candidate
+    out[0, sample, unit] = state
+    out[1, sample, unit] = emit * math.tanh(state)
+
+
+def quantised_linear(weights, scales, x, out):
+    """A layer whose weights are int8, with a scale for each run of them."""
+    row = mc.global_id(0)
+    total = 0.0
+    for run in range(scales.shape[1]):
+        part = 0.0
+        for k in range(run * RUN, (run + 1) * RUN):
+            part += weights[row, k] * x[k]
+        total += scales[row, run] * part
+    out[row] = total
+
+
+def tridiagonal_solve(lower, diagonal, upper, rhs, out):
+    """One system for each group, by parallel cyclic reduction."""
+    system, me = mc.group_id(0), mc.local_id(0)
+    lowers, uppers, sides = mc.shared(BLOCK, np.float32), mc.shared(BLOCK, np.float32), mc.shared(BLOCK, np.float32)
+    scale = 1 / diagonal[system, me]
+    a, c, d = lower[system, me] * scale, upper[system, me] * scale, rhs[system, me] * scale
+    reach = 1
+    while reach < BLOCK:
+        lowers[me], uppers[me], sides[me] = a, c, d
+        mc.barrier()
+        before, after = max(me - reach, 0), min(me + reach, BLOCK - 1)
+        scale = 1 / (1 - a * uppers[before] - c * lowers[after])
+        d = scale * (d - a * sides[before] - c * sides[after])
+        a, c = -scale * a * lowers[before], -scale * c * uppers[after]
+        mc.barrier()
+        reach *= 2
+    out[system, me] = d
+
+
+def tiled_sobel(image, out):
+    """The strength of edges, from a tile with a halo."""
+    y, x = mc.local_id(0), mc.local_id(1)
+    rows, cols = image.shape
+    top, left = mc.group_id(0) * TILE - 1, mc.group_id(1) * TILE - 1
+    tile = mc.shared((TILE + 2, TILE + 2), np.float32)
+    for i in range(y, TILE + 2, TILE):
+        for j in range(x, TILE + 2, TILE):
+            tile[i, j] = image[min(max(top + i, 0), rows - 1), min(max(left + j, 0), cols - 1)]
     mc.barrier()
-    top, left = mc.group_id(0) * PATCH, mc.group_id(1) * PATCH
-    for row in range(mc.local_id(0), PATCH, TILE):
-        for col in range(mc.local_id(1), PATCH, TILE):
-            mc.atomic_add(counts, image[top + row, left + col], 1)
-    mc.barrier()
-    out[mc.group_id(0), mc.group_id(1), me] = counts[me]
+    falling, rising = tile[y + 2, x + 2] - tile[y, x], tile[y, x + 2] - tile[y + 2, x]
+    across = falling + rising + 2 * (tile[y + 1, x + 2] - tile[y + 1, x])
+    down = falling - rising + 2 * (tile[y + 2, x + 1] - tile[y, x + 1])
+    out[mc.global_id(0), mc.global_id(1)] = math.sqrt(across * across + down * down)
 
 
-def layer_norm(x, gain, bias, out):
-    row, me, width = mc.group_id(0), mc.local_id(0), x.shape[1]
-    total = np.float32(0)
-    for j in range(me, width, BLOCK):
-        total += x[row, j]
-    mean = mc.group_sum(total) / width
-    squares = np.float32(0)
-    for j in range(me, width, BLOCK):
-        squares += (x[row, j] - mean) ** 2
-    scale = 1 / math.sqrt(mc.group_sum(squares) / width + 1e-5)
-    for j in range(me, width, BLOCK):
-        out[row, j] = (x[row, j] - mean) * scale * gain[j] + bias[j]
-
-
-def batched_fft(twiddles, x, out):
-    """Stockham's radix-2 transform of each row."""
+def attention(queries, keys, values, out):
+    """One query for each group, with a running softmax. An item scores one key of a batch, then sums one feature."""
     row, me = mc.group_id(0), mc.local_id(0)
-    data = mc.shared(POINTS, np.complex64)
-    even, odd = x[row, me], x[row, me + BLOCK]
-    span = 1
-    while span < POINTS:
-        k = me & (span - 1)
-        odd *= twiddles[k * (BLOCK // span)]
-        data[2 * me - k] = even + odd
-        data[2 * me - k + span] = even - odd
+    query, weights = mc.shared(HEAD, np.float32), mc.shared(HEAD, np.float32)
+    query[me] = queries[row, me] / math.sqrt(HEAD)
+    mc.barrier()
+    top, total, mixed = np.float32(-1e30), 0.0, 0.0
+    for first in range(0, len(keys), HEAD):
+        score = np.float32(0)
+        for k in range(HEAD):
+            score += query[k] * keys[first + me, k]
+        new_top = max(top, mc.group_max(score))
+        fade, weight = math.exp(top - new_top), math.exp(score - new_top)
+        weights[me] = weight
         mc.barrier()
-        even, odd = data[me], data[me + BLOCK]
+        top, total, mixed = new_top, total * fade + mc.group_sum(weight), mixed * fade
+        for k in range(HEAD):
+            mixed += weights[k] * values[first + k, me]
         mc.barrier()
-        span *= 2
-    out[row, me], out[row, me + BLOCK] = even, odd
+    out[row, me] = mixed / total
 
 
-def lattice(n):
-    f = uniform(1, (9, n + 2, n + 2), 0.9, 1.1) * np.float32(SHARES)[:, None, None]
-    return [1.2, f, np.zeros_like(f)]
+def nearest_image(offsets, box):
+    return offsets - box * np.rint(offsets / box)
 
 
-def scene():
-    return np.stack([uniform(1, 32, -2, 2), uniform(2, 32, -2, 2), uniform(3, 32, 4, 7), uniform(4, 32, 0.25, 0.6)], 1)
+def crystal(side):
+    """A shaken cubic lattice. Each list reaches a little past the cutoff, so that it lasts for several steps."""
+    spacing, shape = 1.1, (side,) * 3
+    box, sites = spacing * side, np.indices(shape).reshape(3, -1).T
+    position = np.float32((sites + 0.5) * spacing) + uniform(1, sites.shape, -0.1, 0.1)
+    steps = [step for step in itertools.product(range(-2, 3), repeat=3) if any(step)]
+    nearby = np.stack([np.ravel_multi_index((sites + step).T, shape, mode="wrap") for step in steps], 1)
+    listed = np.linalg.norm(nearest_image(position[:, None] - position[nearby], box), axis=-1) < CUTOFF + 0.3
+    counts = listed.sum(1, np.int32)
+    neighbours = np.take_along_axis(nearby, np.argsort(~listed, stable=True), 1)[:, : counts.max()]
+    return [box, position, counts, neighbours.astype(np.int32), zeros(side**3, 3)]
 
 
-def photograph(n, *channels):
-    """Slow changes of tone under a little noise."""
-    rows, cols = np.indices((n, n), dtype=np.float32)
-    tones = [np.sin(rows / (50 + 23 * c) + c) * np.cos(cols / (90 - 17 * c)) for c in range(math.prod(channels))]
-    noise = uniform(1, (n, n, *channels), -12, 12)
-    return (128 + 110 * np.stack(tones, -1).reshape(noise.shape) + noise).astype(np.uint8)
+def projections(n):
+    angles = np.linspace(0, np.pi, 180, endpoint=False, dtype=np.float32)
+    return [np.cos(angles), np.sin(angles), uniform(1, (180, 3 * n // 2)), zeros(n, n)]
 
 
-def layer(n):
-    x, weights = uniform(1, (16, n + 2, n + 2)), uniform(2, (32, 16, 3, 3), -0.2, 0.2)
-    return [x, weights, uniform(3, 32), zeros(32, n, n)]
+def recurrent_layer(n):
+    return [uniform(1, (n, 4, 1024), -4, 4), uniform(2, (4, 1024), -1, 1), uniform(3, (n, 1024), -2, 2)]
 
 
-def forest(n):
-    """Fifty trees over 16 features, with leaves from 3 to 8 levels down."""
-    rng = np.random.default_rng(1)
-    nodes = []
-
-    def grow(depth):
-        if depth == 8 or (depth >= 3 and rng.random() < 0.2):
-            nodes.append((-1, 0, 0))
-        else:
-            nodes.append((rng.integers(16), grow(depth + 1), grow(depth + 1)))
-        return len(nodes) - 1
-
-    roots = np.int32([grow(0) for _ in range(50)])
-    feature, left, right = np.int32(nodes).T
-    return [roots, feature, uniform(2, len(nodes), 0.2, 0.8), left, right, uniform(3, (n, 16)), zeros(n)]
+def quantised_layer(n):
+    weights = np.random.default_rng(1).integers(-127, 128, (n, 4096), np.int8)
+    return [weights, uniform(2, (n, 4096 // RUN), 0.001, 0.002), uniform(3, 4096, -1, 1), zeros(n)]
 
 
-def signals(n):
-    twiddles = np.exp(-2j * np.pi * np.arange(BLOCK) / POINTS).astype(np.complex64)
-    return [twiddles, uniform(1, (n, 2 * POINTS), -1, 1).view(np.complex64), zeros(n, POINTS, dtype=np.complex64)]
+def diffusion_systems(n):
+    """An implicit step of diffusion along insulated rods."""
+    coupling = np.pad(uniform(1, (n, BLOCK - 1), 10, 40), ((0, 0), (1, 1)))
+    lower, upper = -coupling[:, :-1], -coupling[:, 1:]
+    return [lower, 1 - lower - upper, upper, uniform(2, (n, BLOCK)), zeros(n, BLOCK)]
 
 
-def lattice_reference(omega, f, out):
-    arriving = np.array([np.roll(f[k], (NORTH[k], EAST[k]), (0, 1))[1:-1, 1:-1] for k in range(9)], np.float64)
-    east, north, shares = np.reshape([EAST, NORTH, SHARES], (3, 9, 1, 1))
-    density = arriving.sum(0)
-    ux, uy = (arriving * east).sum(0) / density, (arriving * north).sum(0) / density
-    along = east * ux + north * uy
-    settled = shares * density * (1 + 3 * along + 4.5 * along**2 - 1.5 * (ux**2 + uy**2))
-    return np.pad(arriving + omega * (settled - arriving), ((0, 0), (1, 1), (1, 1)))
+def tokens(n):
+    return [uniform(1, (n, HEAD), -2, 2), uniform(2, (512, HEAD), -2, 2), uniform(3, (512, HEAD)), zeros(n, HEAD)]
 
 
-def runge_kutta_reference(steps, dt, births, initial, out):
-    def slope(state):
-        return np.array(growth(*state, births))
-
-    state = initial.astype(np.float64)
-    for _ in range(steps):
-        k1 = slope(state)
-        k2 = slope(state + dt / 2 * k1)
-        k3 = slope(state + dt / 2 * k2)
-        state = state + dt / 6 * (k1 + 2 * k2 + 2 * k3 + slope(state + dt * k3))
-    return state
+def lennard_jones_reference(box, position, counts, neighbours, out):
+    offsets = nearest_image(position[:, None].astype(np.float64) - position[neighbours], box)
+    distance = np.linalg.norm(offsets, axis=-1)
+    acts = (np.arange(neighbours.shape[1]) < counts[:, None]) & (distance < CUTOFF)
+    return np.einsum("ik,ikd->id", acts * (48 * distance**-14 - 24 * distance**-8), offsets)
 
 
-def trace_reference(spheres, out):
-    def distances(sphere, origins, rays):
-        offsets = sphere[:3] - origins
-        along = (offsets * rays).sum(-1)
-        inside = sphere[3] ** 2 - (offsets**2).sum(-1) + along**2
-        return np.where(inside < 0, -1, along - np.sqrt(np.abs(inside)))
-
-    spheres = spheres.astype(np.float64)
-    rows, cols = np.indices(out.shape)
-    rays = np.stack([cols / out.shape[1] - 0.5, 0.5 - rows / out.shape[0], np.ones(out.shape)], -1)
-    rays /= np.linalg.norm(rays, axis=-1, keepdims=True)
-    hit, depth = np.full(out.shape, -1), np.full(out.shape, 1e30)
-    for s, sphere in enumerate(spheres):
-        distance = distances(sphere, 0, rays)
-        nearer = (distance > 0) & (distance < depth)
-        hit[nearer], depth[nearer] = s, distance[nearer]
-    points = depth[..., None] * rays
-    lit = (points - spheres[hit, :3]) @ LIGHT / spheres[hit, 3]
-    for s, sphere in enumerate(spheres):
-        lit[(hit != s) & (distances(sphere, points, LIGHT) > 0)] = 0
-    return np.where(hit < 0, 0.1, 0.3 + 0.7 * np.maximum(lit, 0))
+def kepler_reference(mean_anomaly, eccentricity, out):
+    mean, e = np.array([mean_anomaly, eccentricity], np.float64)
+    angle = np.pi * np.sign(mean)
+    for _ in range(10):
+        angle -= (angle - e * np.sin(angle) - mean) / (1 - e * np.cos(angle))
+    return np.array([np.cos(angle) - e, np.sqrt(1 - e * e) * np.sin(angle)])
 
 
-def hsv_reference(image, out):
-    red, green, blue = colours = np.moveaxis(image, -1, 0).astype(np.float64)
-    value, chroma = colours.max(0), np.ptp(colours, axis=0)
-    turn = np.select([value == red, value == green], [green - blue, 2 * chroma + blue - red], 4 * chroma + red - green)
-    return np.stack([turn / np.maximum(chroma, 1) % 6 / 6, chroma / np.maximum(value, 1), value / 255], -1)
+def median_reference(image, out):
+    return np.sort(np.lib.stride_tricks.sliding_window_view(image, (3, 3)).reshape(*out.shape, 9))[..., 4]
 
 
-def conv_reference(x, weights, bias, out):
-    windows = np.lib.stride_tricks.sliding_window_view(x.astype(np.float64), weights.shape[2:], (1, 2))
-    return np.maximum(np.tensordot(weights, windows, ((1, 2, 3), (0, 3, 4))) + bias[:, None, None], 0)
+def back_projection_reference(cos, sin, sinogram, out):
+    y, x = np.indices(out.shape) - 0.5 * np.reshape(out.shape, (2, 1, 1))
+    bins = np.arange(sinogram.shape[1]) - 0.5 * sinogram.shape[1]
+    smears = (np.interp(x * c + y * s, bins, view) for c, s, view in zip(cos, sin, sinogram, strict=True))
+    return sum(smears) * np.pi / len(sinogram)
 
 
-def forest_reference(roots, feature, value, left, right, samples, out):
-    nodes = np.tile(roots, (len(samples), 1))
-    while (inner := feature[nodes] >= 0).any():
-        below = np.take_along_axis(samples, feature[nodes], 1) < value[nodes]
-        nodes = np.where(inner, np.where(below, left[nodes], right[nodes]), nodes)
-    return value[nodes].sum(1, np.float64)
+def lstm_reference(gates, bias, cell, out):
+    admit, keep, candidate, emit = np.moveaxis(gates.astype(np.float64) + bias, 1, 0)
+    state = cell / (1 + np.exp(-keep)) + np.tanh(candidate) / (1 + np.exp(-admit))
+    return np.array([state, np.tanh(state) / (1 + np.exp(-emit))])
 
 
-def histograms_reference(image, out):
-    rows, cols = np.indices(image.shape) // PATCH
-    return np.bincount(np.ravel_multi_index((rows, cols, image), out.shape).ravel(), None, out.size).reshape(out.shape)
+def tridiagonal_reference(lower, diagonal, upper, rhs, out):
+    a, b, c, d = np.array([lower.T, diagonal.T, upper.T, rhs.T], np.float64)
+    for i in range(1, len(b)):
+        b[i] -= a[i] / b[i - 1] * c[i - 1]
+        d[i] -= a[i] / b[i - 1] * d[i - 1]
+    for i in reversed(range(len(b) - 1)):
+        d[i] -= c[i] / b[i + 1] * d[i + 1]
+    return (d / b).T
 
 
-def layer_norm_reference(x, gain, bias, out):
-    x = x.astype(np.float64)
-    return (x - x.mean(1, keepdims=True)) / np.sqrt(x.var(1, keepdims=True) + 1e-5) * gain + bias
+def sobel_reference(image, out):
+    windows = np.lib.stride_tricks.sliding_window_view(np.pad(image, 1, mode="edge"), (3, 3))
+    stencil = np.outer([1.0, 2.0, 1.0], [-1, 0, 1])
+    return np.hypot(*(np.einsum("ijyx,yx->ij", windows, weights) for weights in (stencil, stencil.T)))
+
+
+def attention_reference(queries, keys, values, out):
+    weights = np.exp(queries.astype(np.float64) @ keys.T / math.sqrt(HEAD))
+    return weights @ values / weights.sum(1, keepdims=True)
 
 
 WORKLOADS = {
-    "lattice_boltzmann": Workload(lattice_boltzmann, 1024, lambda n: (lattice(n), {"grid": (n, n)}), lattice_reference),
-    "runge_kutta": Workload(
-        runge_kutta,
-        2**16,
-        lambda n: ([200, 0.05, uniform(1, n, 0.8, 1.4), uniform(2, (2, n), 2, 6), zeros(2, n)], {"grid": n}),
-        runge_kutta_reference,
+    "lennard_jones": Workload(
+        lennard_jones, 32, lambda n: (crystal(n), {"grid": n**3}), lennard_jones_reference, strays=1e-3
     ),
-    "trace_spheres": Workload(
-        trace_spheres, 1024, lambda n: ([scene(), zeros(n, n)], {"grid": (n, n)}), trace_reference, strays=1e-3
+    "kepler_orbits": Workload(
+        kepler_orbits,
+        2**20,
+        lambda n: ([uniform(1, n, -math.pi, math.pi), uniform(2, n, 0, 0.8), zeros(2, n)], {"grid": n}),
+        kepler_reference,
     ),
-    "rgb_to_hsv": Workload(
-        rgb_to_hsv, 2048, lambda n: ([photograph(n, 3), zeros(n, n, 3)], {"grid": (n, n)}), hsv_reference
+    "median_filter": Workload(
+        median_filter,
+        2048,
+        lambda n: ([photograph(n + 2), zeros(n, n, dtype=np.uint8)], {"grid": (n, n)}),
+        median_reference,
     ),
-    "conv_layer": Workload(conv_layer, 128, lambda n: (layer(n), {"grid": (32, n, n)}), conv_reference),
-    "decision_forest": Workload(decision_forest, 2**15, lambda n: (forest(n), {"grid": n}), forest_reference),
+    "back_projection": Workload(
+        back_projection, 256, lambda n: (projections(n), {"grid": (n, n)}), back_projection_reference
+    ),
+    "lstm_cell": Workload(
+        lstm_cell, 512, lambda n: ([*recurrent_layer(n), zeros(2, n, 1024)], {"grid": (n, 1024)}), lstm_reference
+    ),
+    "quantised_linear": Workload(
+        quantised_linear,
+        4096,
+        lambda n: (quantised_layer(n), {"grid": n}),
+        lambda weights, scales, x, out: (weights * scales.astype(np.float64).repeat(RUN, 1)) @ x,
+    ),
 }
 
 GROUP_WORKLOADS = {
-    "patch_histograms": Workload(
-        patch_histograms,
-        32,
-        lambda n: (
-            [photograph(n * PATCH), zeros(n, n, 256, dtype=np.int32)],
-            {"grid": (n * TILE, n * TILE), "group": (TILE, TILE)},
-        ),
-        histograms_reference,
-    ),
-    "layer_norm": Workload(
-        layer_norm,
+    "tridiagonal_solve": Workload(
+        tridiagonal_solve,
         4096,
-        lambda n: (
-            [uniform(1, (n, 1024), -2, 3), uniform(2, 1024, 0.5, 1.5), uniform(3, 1024), zeros(n, 1024)],
-            {"grid": n * BLOCK, "group": BLOCK},
-        ),
-        layer_norm_reference,
+        lambda n: (diffusion_systems(n), {"grid": n * BLOCK, "group": BLOCK}),
+        tridiagonal_reference,
     ),
-    "batched_fft": Workload(
-        batched_fft,
+    "tiled_sobel": Workload(
+        tiled_sobel,
         2048,
-        lambda n: (signals(n), {"grid": n * BLOCK, "group": BLOCK}),
-        lambda twiddles, x, out: np.fft.fft(x.astype(np.complex128)),
+        lambda n: ([np.float32(photograph(n)) / 255, zeros(n, n)], {"grid": (n, n), "group": (TILE, TILE)}),
+        sobel_reference,
+    ),
+    "attention": Workload(
+        attention, 512, lambda n: (tokens(n), {"grid": n * HEAD, "group": HEAD}), attention_reference
     ),
 }

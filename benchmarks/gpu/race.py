@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 import manycore as mc
-from benchmarks import extra, workloads
+from benchmarks import workloads
 from benchmarks.catalogue import WORKLOADS, Launch, reference
 from benchmarks.gpu import handwritten
 from benchmarks.gpu.driver import Gpu, Variants
 
 Runner = Callable[[Gpu, Launch, list[Any]], Variants]
 
-SETS = {"The main kernels": workloads.WORKLOADS, "Other kinds of kernel": extra.WORKLOADS}
+SETS = {"The main kernels": workloads.WORKLOADS, "Other kinds of kernel": ("softmax", "blur", "life", "kmeans")}
 MODES = {"manycore": {"fastmath": True}, "IEEE": {}, "unchecked": {"fastmath": True, "checked": False}}
 BASELINE = "CUDA C"
 PEERS = {"numba-cuda": "numba_peer", "Triton": "triton_peer", "PyTorch": "torch_peer"}

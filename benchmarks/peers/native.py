@@ -4,14 +4,14 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.catalogue import SETS, Launch
+from benchmarks.catalogue import WORKLOADS, Launch
 
 
 def source(language: str, suffix: str, name: str) -> str:
-    """The text to compile for one kernel: the prelude, then the file for the kernel's set."""
-    tuned = next(kernels.tuned for kernels in SETS.values() if name in kernels.workloads)
+    """The text to compile for one kernel: the prelude, then the file named after the kernel's module."""
+    module = WORKLOADS[name].kernel.__module__.rpartition(".")[2]
     folder = Path(__file__).parent / language
-    return "".join((folder / f"{stem}.{suffix}").read_text() for stem in ("prelude", "tuned" if tuned else "untuned"))
+    return "".join((folder / f"{stem}.{suffix}").read_text() for stem in ("prelude", module))
 
 
 def parameters(launch: Launch) -> list[np.ndarray | np.int32 | np.float32]:

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import manycore as mc
-from benchmarks import extra, workloads
+from benchmarks import workloads
+from benchmarks.extra import imaging, learning, simulation
 
 MATRIX, BYTES = np.zeros((64, 64), np.float32), np.zeros((64, 64), np.uint8)
 
@@ -34,14 +35,14 @@ def test_vectors_are_as_wide_as_the_registers(target, lanes):
     assert set(re.findall(r"<(\d+) x float>", code)) == {str(lanes)}
 
 
-@pytest.mark.parametrize("function", [extra.blur, extra.life])
+@pytest.mark.parametrize("function", [imaging.blur, simulation.life])
 def test_clamps_and_wraps_leave_plain_loads(function):
     code = fast_version(function, BYTES, BYTES, grid=(64, 64))
     assert not re.search(r"[su]rem |llvm\.sm(in|ax)\.v|gather", code)
 
 
 def test_rows_that_items_walk_are_transposed():
-    code = fast_version(extra.softmax, MATRIX, MATRIX, grid=64)
+    code = fast_version(learning.softmax, MATRIX, MATRIX, grid=64)
     assert "@read_8_rows_of_32" in code
     assert "@write_8_rows_of_32" in code
 

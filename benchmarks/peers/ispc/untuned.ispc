@@ -1,146 +1,126 @@
-#define SHAPE3(name) uniform int name##_planes, uniform int name##_rows, uniform int name##_cols
-#define IN3(type, name) const uniform type name[], SHAPE3(name)
-#define IN4(type, name) const uniform type name[], uniform int name##_blocks, SHAPE3(name)
-#define OUT3(type, name) uniform type name[], SHAPE3(name)
+#define CUTOFF 2.5f
+#define RUN 32
 
-static const uniform int EAST[9] = {0, 1, 0, -1, 0, 1, -1, -1, 1};
-static const uniform int NORTH[9] = {0, 0, 1, 0, -1, 1, 1, -1, -1};
-static const uniform float SHARES[9] = {
-    4.f / 9, 1.f / 9, 1.f / 9, 1.f / 9, 1.f / 9, 1.f / 36, 1.f / 36, 1.f / 36, 1.f / 36,
-};
-
-KERNEL(lattice_boltzmann, uniform float omega, IN3(float, f), OUT3(float, out)) {
-    for (uniform int row = start + 1; row <= stop; row++) {
-        foreach (col = 1 ... f_cols - 1) {
-            float arriving[9], density = 0, ux = 0, uy = 0;
-            #pragma unroll
-            for (uniform int k = 0; k < 9; k++) {
-                arriving[k] = f[(k * f_rows + row - NORTH[k]) * f_cols - EAST[k] + col];
-                density += arriving[k];
-                ux += arriving[k] * EAST[k];
-                uy += arriving[k] * NORTH[k];
-            }
-            ux /= density;
-            uy /= density;
-            #pragma unroll
-            for (uniform int k = 0; k < 9; k++) {
-                float along = 3 * (EAST[k] * ux + NORTH[k] * uy);
-                float settled = SHARES[k] * density * (1 + along + 0.5f * along * along - 1.5f * (ux * ux + uy * uy));
-                out[(k * out_rows + row) * out_cols + col] = arriving[k] + omega * (settled - arriving[k]);
-            }
+// The gang shares one atom's list, which it reads with plain loads.
+KERNEL(lennard_jones, uniform float box, IN2(float, position), IN1(int, counts), IN2(int, neighbours),
+       OUT2(float, out)) {
+    uniform float per_box = 1 / box;
+    for (uniform int i = start; i < stop; i++) {
+        uniform float x = position[3 * i], y = position[3 * i + 1], z = position[3 * i + 2];
+        float fx = 0, fy = 0, fz = 0;
+        foreach (k = 0 ... counts[i]) {
+            int j = 3 * neighbours[i * neighbours_cols + k];
+            float dx = x - position[j], dy = y - position[j + 1], dz = z - position[j + 2];
+            dx -= box * round(dx * per_box);
+            dy -= box * round(dy * per_box);
+            dz -= box * round(dz * per_box);
+            float squared = dx * dx + dy * dy + dz * dz;
+            float inverse = 1 / squared;
+            float sixth = inverse * inverse * inverse;
+            float push = select(squared < CUTOFF * CUTOFF, 48 * sixth * (sixth - 0.5f) * inverse, 0.0f);
+            fx += push * dx;
+            fy += push * dy;
+            fz += push * dz;
         }
+        out[3 * i] = reduce_add(fx);
+        out[3 * i + 1] = reduce_add(fy);
+        out[3 * i + 2] = reduce_add(fz);
     }
 }
 
-static inline float<2> growth(float<2> state, float births) {
-    float<2> slope = {state.x * (births - 0.4f * state.y), state.y * (0.1f * state.x - 0.4f)};
-    return slope;
-}
-
-KERNEL(runge_kutta, uniform int steps, uniform float dt, IN1(float, births), IN2(float, initial), OUT2(float, out)) {
+KERNEL(kepler_orbits, IN1(float, mean_anomaly), IN1(float, eccentricity), OUT2(float, out)) {
     foreach (i = start ... stop) {
-        float<2> state = {initial[i], initial[initial_cols + i]};
-        float rate = births[i];
-        for (uniform int taken = 0; taken < steps; taken++) {
-            float<2> k1 = growth(state, rate);
-            float<2> k2 = growth(state + 0.5f * dt * k1, rate);
-            float<2> k3 = growth(state + 0.5f * dt * k2, rate);
-            float<2> k4 = growth(state + dt * k3, rate);
-            state = state + dt / 6 * (k1 + 2.0f * k2 + 2.0f * k3 + k4);
+        float mean = mean_anomaly[i], e = eccentricity[i];
+        float angle = mean + e * sin(mean), sine, cosine;
+        for (uniform int tries = 0; tries < 20; tries++) {
+            sincos(angle, &sine, &cosine);
+            float step = (angle - e * sine - mean) / (1 - e * cosine);
+            angle -= step;
+            if (all(abs(step) < 1e-4f))
+                break;
         }
-        out[i] = state.x;
-        out[out_cols + i] = state.y;
+        sincos(angle, &sine, &cosine);
+        out[i] = cosine - e;
+        out[out_cols + i] = sqrt(1 - e * e) * sine;
     }
 }
 
-static inline float distance_to(const uniform float sphere[], float<3> origin, float<3> ray) {
-    float<3> offset = {sphere[0] - origin.x, sphere[1] - origin.y, sphere[2] - origin.z};
-    float along = offset.x * ray.x + offset.y * ray.y + offset.z * ray.z;
-    offset = offset - along * ray;
-    float inside = sphere[3] * sphere[3] - (offset.x * offset.x + offset.y * offset.y + offset.z * offset.z);
-    if (all(inside < 0))
-        return -1;
-    return select(inside < 0, -1.0f, along - sqrt(inside));
+static inline uint8 middle(uint8 a, uint8 b, uint8 c) {
+    return max(min(a, b), min(max(a, b), c));
 }
 
-KERNEL(trace_spheres, IN2(float, spheres), OUT2(float, out)) {
-    const float<3> eye = {0, 0, 0}, light = {0.48f, 0.6f, -0.64f};
+KERNEL(median_filter, IN2(uint8, image), OUT2(uint8, out)) {
     for (uniform int row = start; row < stop; row++) {
         foreach (col = 0 ... out_cols) {
-            float u = (float)col / out_cols - 0.5f, v = 0.5f - (uniform float)row / out_rows;
-            float scale = rsqrt(u * u + v * v + 1);
-            float<3> ray = {u * scale, v * scale, scale};
-            int hit = -1;
-            float depth = 1e30f, shade = 0.1f;
-            for (uniform int s = 0; s < spheres_rows; s++) {
-                float distance = distance_to(spheres + 4 * s, eye, ray);
-                bool nearer = and(0 < distance, distance < depth);
-                hit = select(nearer, s, hit);
-                depth = select(nearer, distance, depth);
+            uint8 low[3], mid[3], high[3];
+            #pragma unroll
+            for (uniform int k = 0; k < 3; k++) {
+                const uniform uint8 *uniform line = image + (row + k) * image_cols;
+                uint8 a = line[col], b = line[col + 1], c = line[col + 2];
+                low[k] = min(min(a, b), c);
+                mid[k] = middle(a, b, c);
+                high[k] = max(max(a, b), c);
             }
-            cif (hit >= 0) {
-                float<3> point = depth * ray;
-                float lit = (point.x - spheres[4 * hit]) * light.x + (point.y - spheres[4 * hit + 1]) * light.y;
-                lit += (point.z - spheres[4 * hit + 2]) * light.z;
-                bool shadowed = false;
-                for (uniform int s = 0; s < spheres_rows && !all(shadowed); s++)
-                    shadowed = or(shadowed, and(s != hit, distance_to(spheres + 4 * s, point, light) > 0));
-                shade = 0.3f + 0.7f * select(shadowed, 0.0f, max(lit / spheres[4 * hit + 3], 0.0f));
-            }
-            out[row * out_cols + col] = shade;
+            uint8 least = max(max(low[0], low[1]), low[2]), most = min(min(high[0], high[1]), high[2]);
+            out[row * out_cols + col] = middle(least, middle(mid[0], mid[1], mid[2]), most);
         }
     }
 }
 
-// soa_to_aos3 stores a whole gang, so a row's length must be a multiple of the gang's.
-KERNEL(rgb_to_hsv, IN3(uint8, image), OUT3(float, out)) {
-    for (uniform int first = 3 * start * image_rows; first < 3 * stop * image_rows; first += 3 * programCount) {
-        uniform float colours[3 * programCount];
-        for (uniform int part = 0; part < 3 * programCount; part += programCount)
-            colours[part + programIndex] = (int)image[first + part + programIndex];
-        float red, green, blue;
-        aos_to_soa3(colours, &red, &green, &blue);
-        float value = max(red, max(green, blue));
-        float chroma = value - min(red, min(green, blue));
-        float sector = select(value == red, 0.0f, select(value == green, 2.0f, 4.0f));
-        float rise = select(value == red, green - blue, select(value == green, blue - red, red - green));
-        float hue = select(chroma == 0, 0.0f, sector + rise / chroma);
-        hue = select(hue < 0, hue + 6, hue);
-        soa_to_aos3(hue / 6, select(value > 0, chroma / value, 0.0f), value / 255, out + first);
-    }
-}
-
-KERNEL(conv_layer, IN3(float, x), IN4(float, weights), IN1(float, bias), OUT3(float, out)) {
-    for (uniform int channel = start; channel < stop; channel++) {
-        for (uniform int row = 0; row < out_rows; row++) {
-            foreach (col = 0 ... out_cols) {
-                const uniform float *uniform weight = weights + channel * weights_planes * weights_rows * weights_cols;
-                float total = bias[channel];
-                for (uniform int source = 0; source < weights_planes; source++) {
-                    for (uniform int dy = 0; dy < weights_rows; dy++) {
-                        const uniform float *uniform line = x + (source * x_rows + row + dy) * x_cols;
-                        for (uniform int dx = 0; dx < weights_cols; dx++)
-                            total += *weight++ * line[dx + col];
-                    }
-                }
-                out[(channel * out_rows + row) * out_cols + col] = max(total, 0.0f);
+KERNEL(back_projection, IN1(float, cosine), IN1(float, sine), IN2(float, sinogram), OUT2(float, out)) {
+    for (uniform int row = start; row < stop; row++) {
+        uniform float y = row - 0.5f * out_rows;
+        foreach (col = 0 ... out_cols) {
+            float x = col - 0.5f * out_cols, total = 0;
+            for (uniform int view = 0; view < sinogram_rows; view++) {
+                const uniform float *uniform line = sinogram + view * sinogram_cols;
+                float place = x * cosine[view] + (y * sine[view] + 0.5f * sinogram_cols);
+                int left = (int)place;
+                float near = line[left];
+                total += near + (place - left) * (line[left + 1] - near);
             }
+            out[row * out_cols + col] = total * (PI / sinogram_rows);
         }
     }
 }
 
-KERNEL(decision_forest, IN1(int, roots), IN1(int, feature), IN1(float, value), IN1(int, left), IN1(int, right),
-       IN2(float, samples), OUT1(float, out)) {
-    foreach (i = start ... stop) {
-        float score = 0;
-        for (uniform int tree = 0; tree < roots_size; tree++) {
-            int node = roots[tree], asked = feature[roots[tree]];
-            while (asked >= 0) {
-                node = select(samples[i * samples_cols + asked] < value[node], left[node], right[node]);
-                asked = feature[node];
-            }
-            score += value[node];
+static inline float sigmoid(float x) {
+    return 1 / (1 + exp(-x));
+}
+
+static inline float squash(float x) {
+    return 2 * sigmoid(2 * x) - 1;
+}
+
+KERNEL(lstm_cell, IN3(float, gates), IN2(float, bias), IN2(float, cell), OUT3(float, out)) {
+    uniform int units = cell_cols;
+    for (uniform int sample = start; sample < stop; sample++) {
+        const uniform float *uniform mine = gates + 4 * sample * units;
+        foreach (unit = 0 ... units) {
+            float admit = sigmoid(mine[unit] + bias[unit]);
+            float keep = sigmoid(mine[units + unit] + bias[units + unit]);
+            float candidate = squash(mine[2 * units + unit] + bias[2 * units + unit]);
+            float emit = sigmoid(mine[3 * units + unit] + bias[3 * units + unit]);
+            float state = keep * cell[sample * units + unit] + admit * candidate;
+            out[sample * units + unit] = state;
+            out[(out_rows + sample) * units + unit] = emit * squash(state);
         }
-        out[i] = score;
+    }
+}
+
+// The gang shares one row.
+KERNEL(quantised_linear, IN2(int8, weights), IN2(float, scales), IN1(float, x), OUT1(float, out)) {
+    for (uniform int row = start; row < stop; row++) {
+        const uniform int8 *uniform line = weights + row * weights_cols;
+        float total = 0;
+        for (uniform int run = 0; run < scales_cols; run++) {
+            float part = 0;
+            #pragma unroll
+            for (uniform int k = 0; k < RUN; k += programCount)
+                if (programIndex < RUN)
+                    part += (int)line[run * RUN + k + programIndex] * x[run * RUN + k + programIndex];
+            total += scales[row * scales_cols + run] * part;
+        }
+        out[row] = reduce_add(total);
     }
 }

@@ -5,10 +5,14 @@
 #define GROUP_KERNEL(x, y) kernel WIDTH __attribute__((reqd_work_group_size(x, y, 1))) void
 
 // An array parameter, followed by its shape.
+#define SHAPE3(name) int name##_planes, int name##_rows, int name##_cols
 #define IN1(type, name) global const type *restrict name, int name##_size
 #define IN2(type, name) global const type *restrict name, int name##_rows, int name##_cols
+#define IN3(type, name) global const type *restrict name, SHAPE3(name)
+#define IN4(type, name) global const type *restrict name, int name##_blocks, SHAPE3(name)
 #define OUT1(type, name) global type *restrict name, int name##_size
 #define OUT2(type, name) global type *restrict name, int name##_rows, int name##_cols
+#define OUT3(type, name) global type *restrict name, SHAPE3(name)
 
 #define TILE 16
 #define BLOCK 256

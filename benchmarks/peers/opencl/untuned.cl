@@ -1,233 +1,233 @@
-#define SHAPE3(name) int name##_planes, int name##_rows, int name##_cols
-#define IN3(type, name) global const type *restrict name, SHAPE3(name)
-#define IN4(type, name) global const type *restrict name, int name##_blocks, SHAPE3(name)
-#define OUT3(type, name) global type *restrict name, SHAPE3(name)
+#define CUTOFF 2.5f
+#define RUN 32
+#define HEAD 64
+#define HALO (TILE + 2)
 
-#define PATCH 64
-#define POINTS (2 * BLOCK)
-
-constant int EAST[9] = {0, 1, 0, -1, 0, 1, -1, -1, 1};
-constant int NORTH[9] = {0, 0, 1, 0, -1, 1, 1, -1, -1};
-constant float SHARES[9] = {4.f / 9, 1.f / 9, 1.f / 9, 1.f / 9, 1.f / 9, 1.f / 36, 1.f / 36, 1.f / 36, 1.f / 36};
-
-KERNEL lattice_boltzmann(float omega, IN3(float, f), OUT3(float, out)) {
-    INDEX row = get_global_id(1) + 1, col = get_global_id(0) + 1;
-    float arriving[9], density = 0, ux = 0, uy = 0;
-    #pragma unroll
-    for (int k = 0; k < 9; k++) {
-        arriving[k] = f[(k * f_rows + row - NORTH[k]) * f_cols + col - EAST[k]];
-        density += arriving[k];
-        ux += arriving[k] * EAST[k];
-        uy += arriving[k] * NORTH[k];
-    }
-    ux /= density;
-    uy /= density;
-    #pragma unroll
-    for (int k = 0; k < 9; k++) {
-        float along = 3 * (EAST[k] * ux + NORTH[k] * uy);
-        float settled = SHARES[k] * density * (1 + along + 0.5f * along * along - 1.5f * (ux * ux + uy * uy));
-        out[(k * out_rows + row) * out_cols + col] = arriving[k] + omega * (settled - arriving[k]);
-    }
-}
-
-// Scalars rather than float2 and float3 in the next two, which leaves the vectors to the work-items.
-#define PREY(x, y) ((x) * (rate - 0.4f * (y)))
-#define HUNTERS(x, y) ((y) * (0.1f * (x) - 0.4f))
-
-KERNEL runge_kutta(int steps, float dt, IN1(float, births), IN2(float, initial), OUT2(float, out)) {
+KERNEL lennard_jones(float box, IN2(float, position), IN1(int, counts), IN2(int, neighbours), OUT2(float, out)) {
     INDEX i = get_global_id(0);
-    float x = initial[i], y = initial[initial_cols + i], rate = births[i], h = 0.5f * dt, sixth = dt / 6;
-    for (int taken = 0; taken < steps; taken++) {
-        float x1 = PREY(x, y), y1 = HUNTERS(x, y);
-        float x2 = PREY(x + h * x1, y + h * y1), y2 = HUNTERS(x + h * x1, y + h * y1);
-        float x3 = PREY(x + h * x2, y + h * y2), y3 = HUNTERS(x + h * x2, y + h * y2);
-        float x4 = PREY(x + dt * x3, y + dt * y3), y4 = HUNTERS(x + dt * x3, y + dt * y3);
-        x += sixth * (x1 + 2 * x2 + 2 * x3 + x4);
-        y += sixth * (y1 + 2 * y2 + 2 * y3 + y4);
+    float x = position[3 * i], y = position[3 * i + 1], z = position[3 * i + 2];
+    float fx = 0, fy = 0, fz = 0, per_box = 1 / box;
+    for (int k = 0, count = counts[i]; k < count; k++) {
+        int j = 3 * neighbours[i * neighbours_cols + k];
+        float dx = x - position[j], dy = y - position[j + 1], dz = z - position[j + 2];
+        dx -= box * rint(dx * per_box);
+        dy -= box * rint(dy * per_box);
+        dz -= box * rint(dz * per_box);
+        float squared = dx * dx + dy * dy + dz * dz;
+        float inverse = 1 / squared, sixth = inverse * inverse * inverse;
+        float push = squared < CUTOFF * CUTOFF ? 48 * sixth * (sixth - 0.5f) * inverse : 0;
+        fx += push * dx;
+        fy += push * dy;
+        fz += push * dz;
     }
-    out[i] = x;
-    out[out_cols + i] = y;
+    out[3 * i] = fx;
+    out[3 * i + 1] = fy;
+    out[3 * i + 2] = fz;
 }
 
-static float distance_to(global const float *sphere, float ox, float oy, float oz, float dx, float dy, float dz) {
-    float x = sphere[0] - ox, y = sphere[1] - oy, z = sphere[2] - oz;
-    float along = x * dx + y * dy + z * dz;
-    x -= along * dx;
-    y -= along * dy;
-    z -= along * dz;
-    float inside = sphere[3] * sphere[3] - (x * x + y * y + z * z);
-    return inside < 0 ? -1 : along - sqrt(inside);
-}
-
-KERNEL trace_spheres(IN2(float, spheres), OUT2(float, out)) {
-    INDEX row = get_global_id(1), col = get_global_id(0);
-    float u = (float)(int)col / out_cols - 0.5f, v = 0.5f - (float)(int)row / out_rows;
-    float scale = 1 / sqrt(u * u + v * v + 1);
-    int hit = -1;
-    float depth = 1e30f, shade = 0.1f;
-    for (int s = 0; s < spheres_rows; s++) {
-        float far = distance_to(spheres + 4 * s, 0, 0, 0, u * scale, v * scale, scale);
-        if (0 < far && far < depth) {
-            hit = s;
-            depth = far;
-        }
-    }
-    if (hit >= 0) {
-        float z = depth * scale, x = u * z, y = v * z;
-        global const float *ball = spheres + 4 * hit;
-        float lit = (x - ball[0]) * 0.48f + (y - ball[1]) * 0.6f - (z - ball[2]) * 0.64f;
-        for (int s = 0; s < spheres_rows; s++) {
-            if (s != hit && distance_to(spheres + 4 * s, x, y, z, 0.48f, 0.6f, -0.64f) > 0) {
-                lit = 0;
-                break;
-            }
-        }
-        shade = 0.3f + 0.7f * max(lit / ball[3], 0.0f);
-    }
-    out[row * out_cols + col] = shade;
-}
-
-// The same picture with no early exit, so that every work-item reads the same sphere.
-KERNEL trace_spheres_in_step(IN2(float, spheres), OUT2(float, out)) {
-    INDEX row = get_global_id(1), col = get_global_id(0);
-    float u = (float)(int)col / out_cols - 0.5f, v = 0.5f - (float)(int)row / out_rows;
-    float scale = 1 / sqrt(u * u + v * v + 1);
-    int hit = -1;
-    float depth = 1e30f, shade = 0.1f;
-    for (int s = 0; s < spheres_rows; s++) {
-        float far = distance_to(spheres + 4 * s, 0, 0, 0, u * scale, v * scale, scale);
-        bool nearer = (0 < far) & (far < depth);
-        hit = nearer ? s : hit;
-        depth = nearer ? far : depth;
-    }
-    if (hit >= 0) {
-        float z = depth * scale, x = u * z, y = v * z;
-        global const float *ball = spheres + 4 * hit;
-        float lit = (x - ball[0]) * 0.48f + (y - ball[1]) * 0.6f - (z - ball[2]) * 0.64f;
-        for (int s = 0; s < spheres_rows; s++)
-            lit = ((s != hit) & (distance_to(spheres + 4 * s, x, y, z, 0.48f, 0.6f, -0.64f) > 0)) ? 0 : lit;
-        shade = 0.3f + 0.7f * max(lit / ball[3], 0.0f);
-    }
-    out[row * out_cols + col] = shade;
-}
-
-KERNEL rgb_to_hsv(IN3(uchar, image), OUT3(float, out)) {
-    INDEX row = get_global_id(1), col = get_global_id(0), first = 3 * (row * image_rows + col);
-    float red = image[first], green = image[first + 1], blue = image[first + 2];
-    float value = max(red, max(green, blue));
-    float chroma = value - min(red, min(green, blue));
-    float sector = value == red ? 0 : value == green ? 2 : 4;
-    float rise = value == red ? green - blue : value == green ? blue - red : red - green;
-    float hue = chroma == 0 ? 0 : sector + rise / chroma;
-    out[first] = (hue < 0 ? hue + 6 : hue) / 6;
-    out[first + 1] = value > 0 ? chroma / value : 0;
-    out[first + 2] = value / 255;
-}
-
-KERNEL conv_layer(IN3(float, x), IN4(float, weights), IN1(float, bias), OUT3(float, out)) {
-    INDEX channel = get_global_id(2), row = get_global_id(1), col = get_global_id(0);
-    global const float *weight = weights + channel * weights_planes * weights_rows * weights_cols;
-    float total = bias[channel];
-    for (INDEX source = 0; source < weights_planes; source++)
-        for (INDEX dy = 0; dy < weights_rows; dy++)
-            for (INDEX dx = 0; dx < weights_cols; dx++)
-                total += *weight++ * x[(source * x_rows + row + dy) * x_cols + col + dx];
-    out[(channel * out_rows + row) * out_cols + col] = max(total, 0.0f);
-}
-
-KERNEL decision_forest(IN1(int, roots), IN1(int, feature), IN1(float, value), IN1(int, left), IN1(int, right),
-                       IN2(float, samples), OUT1(float, out)) {
+KERNEL kepler_orbits(IN1(float, mean_anomaly), IN1(float, eccentricity), OUT2(float, out)) {
     INDEX i = get_global_id(0);
-    float score = 0;
-    for (int tree = 0; tree < roots_size; tree++) {
-        int node = roots[tree];
-        for (int asked = feature[node]; asked >= 0; asked = feature[node]) {
-            int below = left[node], above = right[node];
-            node = samples[i * samples_cols + asked] < value[node] ? below : above;
-        }
-        score += value[node];
+    float mean = mean_anomaly[i], e = eccentricity[i], angle = mean + e * sin(mean);
+    for (int tries = 0; tries < 20; tries++) {
+        float change = (angle - e * sin(angle) - mean) / (1 - e * cos(angle));
+        angle -= change;
+        if (fabs(change) < 1e-4f)
+            break;
     }
-    out[i] = score;
+    out[i] = cos(angle) - e;
+    out[out_cols + i] = sqrt(1 - e * e) * sin(angle);
 }
 
-GROUP_KERNEL(TILE, TILE) patch_histograms(IN2(uchar, image), OUT3(int, out)) {
-    INDEX down = get_local_id(1), across = get_local_id(0), me = down * TILE + across;
-    local int counts[256];
-    counts[me] = 0;
-    barrier(CLK_LOCAL_MEM_FENCE);
-    global const uchar *patch = image + (get_group_id(1) * image_cols + get_group_id(0)) * PATCH;
-    for (INDEX row = 0; row < PATCH; row += TILE)
-        for (INDEX col = 0; col < PATCH; col += TILE)
-            atomic_inc(counts + patch[(row + down) * image_cols + col + across]);
-    barrier(CLK_LOCAL_MEM_FENCE);
-    out[(get_group_id(1) * out_rows + get_group_id(0)) * out_cols + me] = counts[me];
+// Comparisons rather than min and max, so that the compiler sees through them and keeps to bytes.
+static uchar lesser(uchar a, uchar b) {
+    return a < b ? a : b;
 }
 
-#define STRIDED(j) for (INDEX j = get_local_id(0); j < x_cols; j += BLOCK)
+static uchar greater(uchar a, uchar b) {
+    return a > b ? a : b;
+}
 
-// The same columns, with every work-item going round equally often.
-#define IN_STEP(j) \
-    for (INDEX first = 0, j; first < x_cols; first += BLOCK) \
-        if ((j = first + get_local_id(0)) < x_cols)
+static uchar middle(uchar a, uchar b, uchar c) {
+    return greater(lesser(a, b), lesser(greater(a, b), c));
+}
 
-// The runtime has this function of OpenCL C 2.0, but doesn't declare it under the default standard.
+KERNEL median_filter(IN2(uchar, image), OUT2(uchar, out)) {
+    INDEX row = get_global_id(1), col = get_global_id(0);
+    uchar least = 0, most = 255, mid[3];
+    #pragma unroll
+    for (int k = 0; k < 3; k++) {
+        global const uchar *line = image + (row + k) * image_cols + col;
+        uchar a = line[0], b = line[1], c = line[2];
+        least = greater(least, lesser(lesser(a, b), c));
+        mid[k] = middle(a, b, c);
+        most = lesser(most, greater(greater(a, b), c));
+    }
+    out[row * out_cols + col] = middle(least, middle(mid[0], mid[1], mid[2]), most);
+}
+
+KERNEL back_projection(IN1(float, cosine), IN1(float, sine), IN2(float, sinogram), OUT2(float, out)) {
+    INDEX row = get_global_id(1), col = get_global_id(0);
+    float y = (int)row - 0.5f * out_rows, x = (int)col - 0.5f * out_cols, total = 0;
+    for (int view = 0; view < sinogram_rows; view++) {
+        global const float *line = sinogram + view * sinogram_cols;
+        float place = x * cosine[view] + (y * sine[view] + 0.5f * sinogram_cols);
+        int left = (int)place;
+        total += line[left] + (place - left) * (line[left + 1] - line[left]);
+    }
+    out[row * out_cols + col] = total * (M_PI_F / sinogram_rows);
+}
+
+static float sigmoid(float x) {
+    return 1 / (1 + exp(-x));
+}
+
+static float tanh_by_exp(float x) {
+    return 2 * sigmoid(2 * x) - 1;
+}
+
+#define LSTM_CELL(name, TANH) \
+    KERNEL name(IN3(float, gates), IN2(float, bias), IN2(float, cell), OUT3(float, out)) { \
+        INDEX sample = get_global_id(1), unit = get_global_id(0), units = cell_cols; \
+        global const float *mine = gates + 4 * sample * units; \
+        float admit = sigmoid(mine[unit] + bias[unit]); \
+        float keep = sigmoid(mine[units + unit] + bias[units + unit]); \
+        float candidate = TANH(mine[2 * units + unit] + bias[2 * units + unit]); \
+        float emit = sigmoid(mine[3 * units + unit] + bias[3 * units + unit]); \
+        float state = keep * cell[sample * units + unit] + admit * candidate; \
+        out[sample * units + unit] = state; \
+        out[(out_rows + sample) * units + unit] = emit * TANH(state); \
+    }
+
+LSTM_CELL(lstm_cell, tanh)
+LSTM_CELL(lstm_cell_by_exp, tanh_by_exp)
+
+KERNEL quantised_linear(IN2(char, weights), IN2(float, scales), IN1(float, x), OUT1(float, out)) {
+    INDEX row = get_global_id(0);
+    float total = 0;
+    for (INDEX run = 0; run < scales_cols; run++) {
+        float part = 0;
+        for (INDEX k = 0; k < RUN; k++)
+            part += weights[row * weights_cols + run * RUN + k] * x[run * RUN + k];
+        total += scales[row * scales_cols + run] * part;
+    }
+    out[row] = total;
+}
+
+static float sum16(float16 v) {
+    float8 eight = v.lo + v.hi;
+    float4 four = eight.lo + eight.hi;
+    return (four.x + four.z) + (four.y + four.w);
+}
+
+// The same sums with vectors along the row.
+KERNEL quantised_linear_along(IN2(char, weights), IN2(float, scales), IN1(float, x), OUT1(float, out)) {
+    INDEX row = get_global_id(0);
+    global const char *line = weights + row * weights_cols;
+    float16 total = 0;
+    for (INDEX run = 0; run < scales_cols; run++) {
+        float16 part = convert_float16(vload16(2 * run, line)) * vload16(2 * run, x);
+        part += convert_float16(vload16(2 * run + 1, line)) * vload16(2 * run + 1, x);
+        total += scales[row * scales_cols + run] * part;
+    }
+    out[row] = sum16(total);
+}
+
+// BEFORE and AFTER say where an item finds its partners, and PAD how much room lies on each side of the system.
+#define TRIDIAGONAL_SOLVE(name, PAD, BEFORE, AFTER) \
+    GROUP_KERNEL(BLOCK, 1) \
+    name(IN2(float, lower), IN2(float, diagonal), IN2(float, upper), IN2(float, rhs), OUT2(float, out)) { \
+        INDEX me = get_local_id(0), at = get_global_id(0); \
+        local float lowers[BLOCK + 2 * PAD], uppers[BLOCK + 2 * PAD], sides[BLOCK + 2 * PAD]; \
+        if (PAD) { \
+            lowers[me] = uppers[me] = sides[me] = 0; \
+            lowers[me + 2 * PAD] = uppers[me + 2 * PAD] = sides[me + 2 * PAD] = 0; \
+            barrier(CLK_LOCAL_MEM_FENCE); \
+        } \
+        float scale = 1 / diagonal[at], a = lower[at] * scale, c = upper[at] * scale, d = rhs[at] * scale; \
+        _Pragma("unroll") for (INDEX reach = 1; reach < BLOCK; reach *= 2) { \
+            lowers[PAD + me] = a; \
+            uppers[PAD + me] = c; \
+            sides[PAD + me] = d; \
+            barrier(CLK_LOCAL_MEM_FENCE); \
+            scale = 1 / (1 - a * uppers[BEFORE] - c * lowers[AFTER]); \
+            d = scale * (d - a * sides[BEFORE] - c * sides[AFTER]); \
+            a *= -scale * lowers[BEFORE]; \
+            c *= -scale * uppers[AFTER]; \
+            barrier(CLK_LOCAL_MEM_FENCE); \
+        } \
+        out[at] = d; \
+    }
+
+TRIDIAGONAL_SOLVE(tridiagonal_solve, 0, max((int)(me - reach), 0), min((int)(me + reach), BLOCK - 1))
+TRIDIAGONAL_SOLVE(tridiagonal_solve_padded, BLOCK / 2, BLOCK / 2 + me - reach, BLOCK / 2 + me + reach)
+
+#define STRIDED(i, me) for (INDEX i = me; i < HALO; i += TILE)
+
+// The same places, with every work-item going round equally often.
+#define IN_STEP(i, me) \
+    _Pragma("unroll") for (INDEX first = 0, i; first < HALO; first += TILE) \
+        if ((i = first + me) < HALO)
+
+#define TILED_SOBEL(name, EACH) \
+    GROUP_KERNEL(TILE, TILE) name(IN2(float, image), OUT2(float, out)) { \
+        INDEX y = get_local_id(1), x = get_local_id(0); \
+        int top = get_group_id(1) * TILE - 1, left = get_group_id(0) * TILE - 1; \
+        local float tile[HALO][HALO]; \
+        EACH(i, y) { \
+            global const float *line = image + clamp(top + (int)i, 0, image_rows - 1) * image_cols; \
+            EACH(j, x) tile[i][j] = line[clamp(left + (int)j, 0, image_cols - 1)]; \
+        } \
+        barrier(CLK_LOCAL_MEM_FENCE); \
+        float falling = tile[y + 2][x + 2] - tile[y][x], rising = tile[y][x + 2] - tile[y + 2][x]; \
+        float across = falling + rising + 2 * (tile[y + 1][x + 2] - tile[y + 1][x]); \
+        float down = falling - rising + 2 * (tile[y + 2][x + 1] - tile[y][x + 1]); \
+        out[get_global_id(1) * out_cols + get_global_id(0)] = sqrt(across * across + down * down); \
+    }
+
+TILED_SOBEL(tiled_sobel, STRIDED)
+TILED_SOBEL(tiled_sobel_in_step, IN_STEP)
+
+// The runtime has these functions of OpenCL C 2.0, but doesn't declare them under the default standard.
 float __attribute__((overloadable, convergent)) work_group_reduce_add(float value);
+float __attribute__((overloadable, convergent)) work_group_reduce_max(float value);
 
-#define LAYER_NORM(name, EACH) \
-    GROUP_KERNEL(BLOCK, 1) name(IN2(float, x), IN1(float, gain), IN1(float, bias), OUT2(float, out)) { \
-        INDEX line = get_group_id(0) * x_cols; \
-        float total = 0, squares = 0; \
-        EACH(j) total += x[line + j]; \
-        float mean = work_group_reduce_add(total) / x_cols; \
-        EACH(j) squares += (x[line + j] - mean) * (x[line + j] - mean); \
-        float scale = 1 / sqrt(work_group_reduce_add(squares) / x_cols + 1e-5f); \
-        EACH(j) out[line + j] = (x[line + j] - mean) * scale * gain[j] + bias[j]; \
-    }
-
-LAYER_NORM(layer_norm, STRIDED)
-LAYER_NORM(layer_norm_in_step, IN_STEP)
-
-GROUP_KERNEL(BLOCK, 1) batched_fft(IN1(float2, twiddles), IN2(float2, x), OUT2(float2, out)) {
-    INDEX me = get_local_id(0), at = get_group_id(0) * POINTS + me;
-    local float2 data[POINTS];
-    float2 even = x[at], odd = x[at + BLOCK];
-    #pragma unroll
-    for (INDEX span = 1; span < POINTS; span *= 2) {
-        INDEX k = me & (span - 1);
-        float2 turn = twiddles[k * (BLOCK / span)];
-        odd = (float2)(odd.x * turn.x - odd.y * turn.y, odd.x * turn.y + odd.y * turn.x);
-        data[2 * me - k] = even + odd;
-        data[2 * me - k + span] = even - odd;
-        barrier(CLK_LOCAL_MEM_FENCE);
-        even = data[me];
-        odd = data[me + BLOCK];
-        barrier(CLK_LOCAL_MEM_FENCE);
-    }
-    out[at] = even;
-    out[at + BLOCK] = odd;
+static float scalar_score(local const float *query, global const float *key) {
+    float score = 0;
+    for (INDEX k = 0; k < HEAD; k++)
+        score += query[k] * key[k];
+    return score;
 }
 
-// The same transform with the real and imaginary parts in arrays of their own.
-GROUP_KERNEL(BLOCK, 1) batched_fft_split(IN1(float2, twiddles), IN2(float2, x), OUT2(float2, out)) {
-    INDEX me = get_local_id(0), at = get_group_id(0) * POINTS + me;
-    local float re[POINTS], im[POINTS];
-    float even_re = x[at].x, even_im = x[at].y, odd_re = x[at + BLOCK].x, odd_im = x[at + BLOCK].y;
+static float vector_score(local const float *query, global const float *key) {
+    float16 score = 0;
     #pragma unroll
-    for (INDEX span = 1; span < POINTS; span *= 2) {
-        INDEX k = me & (span - 1), to = 2 * me - k;
-        float2 turn = twiddles[k * (BLOCK / span)];
-        float turned_re = odd_re * turn.x - odd_im * turn.y, turned_im = odd_re * turn.y + odd_im * turn.x;
-        re[to] = even_re + turned_re;
-        im[to] = even_im + turned_im;
-        re[to + span] = even_re - turned_re;
-        im[to + span] = even_im - turned_im;
-        barrier(CLK_LOCAL_MEM_FENCE);
-        even_re = re[me];
-        even_im = im[me];
-        odd_re = re[me + BLOCK];
-        odd_im = im[me + BLOCK];
-        barrier(CLK_LOCAL_MEM_FENCE);
-    }
-    out[at] = (float2)(even_re, even_im);
-    out[at + BLOCK] = (float2)(odd_re, odd_im);
+    for (INDEX k = 0; k < HEAD / 16; k++)
+        score += vload16(k, query) * vload16(k, key);
+    return sum16(score);
 }
+
+#define ATTENTION(name, SCORE) \
+    GROUP_KERNEL(HEAD, 1) name(IN2(float, queries), IN2(float, keys), IN2(float, values), OUT2(float, out)) { \
+        INDEX me = get_local_id(0), at = get_global_id(0); \
+        local float query[HEAD], weights[HEAD]; \
+        query[me] = queries[at] / sqrt((float)HEAD); \
+        barrier(CLK_LOCAL_MEM_FENCE); \
+        float top = -1e30f, total = 0, mixed = 0; \
+        for (INDEX first = 0; first < keys_rows; first += HEAD) { \
+            float score = SCORE(query, keys + (first + me) * HEAD); \
+            float new_top = max(top, work_group_reduce_max(score)); \
+            float fade = exp(top - new_top), weight = exp(score - new_top); \
+            weights[me] = weight; \
+            barrier(CLK_LOCAL_MEM_FENCE); \
+            top = new_top; \
+            total = total * fade + work_group_reduce_add(weight); \
+            mixed *= fade; \
+            for (INDEX k = 0; k < HEAD; k++) \
+                mixed += weights[k] * values[(first + k) * HEAD + me]; \
+            barrier(CLK_LOCAL_MEM_FENCE); \
+        } \
+        out[at] = mixed / total; \
+    }
+
+ATTENTION(attention, scalar_score)
+ATTENTION(attention_along, vector_score)

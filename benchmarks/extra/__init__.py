@@ -1,0 +1,1 @@
+"""Kernels of other kinds than those of workloads.py, so that tuning stays general."""
