@@ -100,3 +100,37 @@ def test_ctrl_c_leaves_the_launches_of_other_threads_alone(tmp_path):
         print(x[1:].sum())
     """
     assert run_with_ctrl_c(tmp_path, ending).stdout.split() == ["700"]
+
+
+def test_code_loads_into_a_crowded_address_space(tmp_path):
+    """With holes over 2 GiB apart, a kernel's constants must still land within reach of its code."""
+    script = tmp_path / "crowded.py"
+    script.write_text(
+        textwrap.dedent("""
+            import mmap
+            import numpy as np
+            import manycore as mc
+
+            def scale(x):
+                x[mc.global_id(0)] = x[mc.global_id(0)] * 1.5 + 0.25
+
+            def run():
+                x = np.ones(100, np.float32)
+                kernels.append(mc.kernel(scale))
+                kernels[-1](x, grid=100)
+                assert (x == 1.75).all()
+
+            kernels, walls, holes = [], [], []
+            run()
+            pages = [mmap.mmap(-1, mmap.PAGESIZE) for _ in range(5000)]  # these fill the holes that exist
+            for number in range(40):
+                walls.append(mmap.mmap(-1, 3 << 30, flags=mmap.MAP_PRIVATE, prot=0))
+                holes.append(mmap.mmap(-1, (1 + number % 3) * mmap.PAGESIZE))
+                pages += [mmap.mmap(-1, mmap.PAGESIZE) for _ in range(520)]  # a wall leaves a gap, to be aligned
+            for hole in holes:
+                hole.close()
+                run()
+        """)
+    )
+    ended = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=120)
+    assert (ended.returncode, ended.stderr) == (0, "")

@@ -112,7 +112,8 @@ def assemble(source: str, machine: Machine, as_text: bool = False) -> Any:
 
 def link(object_code: bytes) -> Any:
     """An engine that holds the code, ready to run, and frees all of it when dropped."""
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), host().target_machine())
+    # That memory manager keeps code and constants together: 32-bit displacements reach only 2 GiB.
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), host().target_machine(), use_lmm=True)
     engine.add_object_file(llvm.ObjectFileRef.from_data(object_code))
     engine.finalize_object()
     return engine
