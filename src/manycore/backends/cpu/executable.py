@@ -53,9 +53,8 @@ class Executable(Launcher):
         from manycore.compiler.targets.llvm import machine
 
         image = abi.Image.decode(binary)
-        self._engine = machine.link(image.object_code)
-        addresses = tuple(map(self._engine.get_function_address, abi.FUNCTIONS))
-        super().__init__(addresses, image.guard, image.schedule)
+        self._code = machine.Linked(image.object_code, abi.FUNCTIONS)
+        super().__init__(self._code.addresses, image.guard, image.schedule)
 
     def run(self, words: bytes, reports: Reports) -> None:
         self.launch(words, reports.pending)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import weakref
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -110,10 +112,19 @@ def assemble(source: str, machine: Machine, as_text: bool = False) -> Any:
         return target.emit_assembly(module) if as_text else target.emit_object(module)
 
 
-def link(object_code: bytes) -> Any:
-    """An engine that holds the code, ready to run, and frees all of it when dropped."""
-    # That memory manager keeps code and constants together: 32-bit displacements reach only 2 GiB.
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), host().target_machine(), use_lmm=True)
-    engine.add_object_file(llvm.ObjectFileRef.from_data(object_code))
-    engine.finalize_object()
-    return engine
+class Linked:
+    """Code that is ready to run. All of it is freed when this is dropped."""
+
+    def __init__(self, object_code: bytes, names: Sequence[str]) -> None:
+        llvm.initialize_native_target()
+        llvm.initialize_native_asmprinter()
+        # JITLink keeps code and constants together, as 32-bit displacements need. A shared linker would keep a few
+        # kilobytes of each library for ever.
+        linker = llvm.create_lljit_compiler(use_jit_link=True)
+        builder = llvm.JITLibraryBuilder().add_object_img(object_code).add_current_process()
+        for name in names:
+            builder.export_symbol(name)
+        library = builder.link(linker, "kernel")
+        self.addresses: tuple[int, ...] = tuple(library[name] for name in names)
+        # The library must go before its linker, and neither at exit, when a thread may still be running the code.
+        weakref.finalize(self, lambda: (library.close(), linker.close())).atexit = False
