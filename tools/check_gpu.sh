@@ -1,60 +1,90 @@
 #!/bin/bash
-# Checks the CUDA back end, or with BACKEND=hip the HIP one, on a real GPU, with no network.
+# Checks a back end on a real GPU. It needs no network, installs nothing, and builds the native modules in place.
 #
 #     tools/check_gpu.sh [STEP...]
 #
-# The steps are tests and, for CUDA, memcheck, racecheck and benchmark; all of them by default. PYTHON names the
-# interpreter, which needs the `dev` extra and the back end's. Logs go to the folder LOGS, and their ends are printed.
+# With no step it runs them all, one at a time, the most telling first:
+#
+#     first        the devices that were found, and a few kernels in one process
+#     conformance  the suite that every device must pass
+#     runtime      memory, streams, errors, native programs and other libraries' arrays
+#     memcheck     conformance under compute-sanitizer (CUDA only)
+#     operators    the operators and random numbers
+#     racecheck    the kernels with barriers and atomics, under compute-sanitizer (CUDA only)
+#     fuzz         random kernels against CPython
+#     benchmark    the race against hand-written code (not HIP or Level Zero)
+#
+#     BACKEND       cuda (the default), hip, level_zero, opencl or vulkan
+#     LOGS          the folder where STEP.log grows as the step runs (build/gpu)
+#     STEP_SECONDS  the time after which a step is stopped, and counts as failed (540)
+#     PYTHON        an interpreter with NumPy, llvmlite, ml_dtypes, setuptools, pytest, pytest-xdist, Hypothesis and the
+#                   back end's bindings (python3). manycore itself need not be installed
+#     WORKERS       the number of test processes (8)
 set -u
-cd "$(dirname "$0")/.." || exit
 
-python=${PYTHON:-python3}
-logs=${LOGS:-build/gpu}
-workers=${WORKERS:-8}
-limit=${STEP_SECONDS:-900}
 backend=${BACKEND:-cuda}
 case $backend in
-    cuda) steps=" ${*:-tests memcheck racecheck benchmark} " ;;
-    hip) steps=" tests " ;;
-    *) echo "BACKEND is cuda or hip, not $backend" >&2; exit 2 ;;
+    cuda) known=(first conformance runtime memcheck operators racecheck fuzz benchmark) ;;
+    opencl | vulkan) known=(first conformance runtime operators fuzz benchmark) ;;
+    hip | level_zero) known=(first conformance runtime operators fuzz) ;;
+    *) echo "BACKEND is cuda, hip, level_zero, opencl or vulkan, not $backend" >&2; exit 2 ;;
 esac
+for step in "$@"; do
+    [[ " ${known[*]} " == *" $step "* ]] || { echo "The steps for $backend are ${known[*]}, not $step" >&2; exit 2; }
+done
+[ $# -gt 0 ] || set -- "${known[@]}"
 
-export PYTHONPATH="$PWD/src${PYTHONPATH:+:$PYTHONPATH}" PYTHONUNBUFFERED=1
+root=$(cd "$(dirname "$0")/.." && pwd)
+logs=$(realpath -m "${LOGS:-$root/build/gpu}")
+python=$(realpath -s "$(command -v "${PYTHON:-python3}")") || exit 2
+workers=${WORKERS:-8}
+limit=${STEP_SECONDS:-540}
+mkdir -p "$logs" && cd "$root" || exit 2
+
+export PYTHONPATH="$root/src${PYTHONPATH:+:$PYTHONPATH}" PYTHONUNBUFFERED=1
 export MANYCORE_BACKENDS=cpu,$backend MANYCORE_REQUIRE_BACKENDS=$backend
+export MANYCORE_CACHE_DIR=${MANYCORE_CACHE_DIR:-$root/build/gpu-cache}  # finding the usual one needs platformdirs
 export XLA_PYTHON_CLIENT_PREALLOCATE=false
 
-step() {
-    local name=$1 lines=$2
-    shift 2
-    [[ $steps == *" $name "* ]] || return 0
-    local start=$SECONDS
-    timeout --kill-after 5 "$limit" "$@" >"$logs/$name.log" 2>&1
-    local status=$?
-    printf '\n== %s: exit status %d after %d s\n%s\n' "$name" $status $((SECONDS - start)) \
-        "$(tail -n "$lines" "$logs/$name.log" | cut -c 1-200)"
-    return $status
+# A step may be stopped before its summary, so each test is named in the log as it ends.
+pytest=("$python" -m pytest -v -rfE --tb=short -p no:cacheprovider --continue-on-collection-errors)
+sanitizer=(compute-sanitizer --error-exitcode 1 --report-api-errors no --target-processes all --print-limit 20)
+suite=tests/conformance/test_devices.py
+on_device="($backend or cublas) and not stand_in"
+
+run() {
+    timeout --kill-after 5 "$((deadline > SECONDS ? deadline - SECONDS : 1))" "$@"
 }
 
-mkdir -p "$logs"
-"$python" setup.py -q build_ext --inplace || exit
-
-pytest=("$python" -m pytest -q -rfE --tb=short -p no:cacheprovider)
-sanitizer=(compute-sanitizer --error-exitcode 1 --report-api-errors no --target-processes all --print-limit 20)
-everything=(tests/{gpu,"$backend"}/on_device tests/runtime tests/conformance/test_devices.py tests/fuzz/test_seeds.py)
-everything+=(tests/{ops,linalg,random_numbers} tests/examples/test_llm.py)
-everything+=(-k "($backend or cublas) and not test_stand_ins.py")
-conformance=(tests/conformance/test_devices.py -k "cuda and not over_2_to_the_31 and not over_32_bits")
-cooperative=(tests/conformance/test_devices.py -k "cuda and (barriers or collectives or groups or atomics)")
-
-step tests 25 "${pytest[@]}" -n "$workers" "${everything[@]}" &
-checks=($!)
-step memcheck 8 "${sanitizer[@]}" --tool memcheck "${pytest[@]}" -n $((workers / 2)) "${conformance[@]}" &
-checks+=($!)
-step racecheck 8 "${sanitizer[@]}" --tool racecheck "${pytest[@]}" -n $((workers / 4)) "${cooperative[@]}" &
-checks+=($!)
+first() {
+    run "$python" -m manycore info &&
+        run "$python" -m manycore check "$backend:0" -k faults. -k printing.
+}
+conformance() { run "${pytest[@]}" -n "$workers" $suite -k "$backend"; }
+runtime() {
+    local folders=(tests/runtime tests/gpu/on_device) own=tests/${backend/vulkan/wgpu_backend}
+    [ ! -d "$own/on_device" ] || own=$own/on_device
+    run "${pytest[@]}" -n "$workers" "${folders[@]}" "$own" -k "$on_device"
+}
+memcheck() {
+    run "${sanitizer[@]}" --tool memcheck "${pytest[@]}" -n "$workers" $suite \
+        -k "cuda and not over_2_to_the_31 and not over_32_bits"
+}
+operators() { run "${pytest[@]}" -n "$workers" tests/{ops,linalg,random_numbers} -k "$on_device"; }
+racecheck() {
+    run "${sanitizer[@]}" --tool racecheck "${pytest[@]}" -n "$workers" $suite \
+        -k "cuda and (barriers or collectives or groups or atomics)"
+}
+fuzz() { run "$python" -m fuzz 0:150 --small --shrink 0 --targets "$backend:0"; }
+benchmark() { run "$python" -m benchmarks --device "$backend:0"; }
 
 failed=0
-for check in "${checks[@]}"; do wait "$check" || failed=1; done
-# Alone, as it is timed.
-step benchmark 70 "$python" -m benchmarks --device cuda:0 || failed=1
+for step in "$@"; do
+    start=$SECONDS deadline=$((SECONDS + limit))
+    { run "$python" setup.py -q build_ext --inplace && $step; } >"$logs/$step.log" 2>&1
+    status=$?
+    [ $status = 0 ] || failed=1
+    printf '== %s: exit status %d after %d s\n' "$step" $status $((SECONDS - start)) | tee -a "$logs/$step.log"
+    head -n -1 "$logs/$step.log" | tail -n 25 | cut -c 1-200
+done
 exit $failed
