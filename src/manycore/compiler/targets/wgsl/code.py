@@ -1,34 +1,26 @@
-"""The lines of a function, and jumps in a language that can only `break` out of the innermost loop or switch.
+"""The lines of a function, with flags in place of jumps.
 
-A *place* is the point after a construct. One that is jumped to needs a loop that ends there, or else a wrapper: a
-switch of one case. A jump through several of those sets a flag, which is tested after each.
+Drivers turn each `return`, and many a `break`, into a branch around all that follows. Lavapipe then ignores branches
+that lie over 80 deep, and says nothing. So a jump only clears the flag of its *place*, the point after a construct.
+Until that place, whatever has an effect is guarded by the flag. The rest may run, since nothing traps in WGSL.
 """
 
 from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from contextlib import contextmanager, nullcontext
 
 from manycore.compiler import ir
 
 
-@dataclass
-class _Breakable:
-    place: ir.Construct | None
-    flag: str | None = None  # set by a jump to `place` from further in
-    crossed_by: dict[str, None] = field(default_factory=dict)  # the flags of jumps that go further out
-
-
 class Code:
-    def __init__(self, wrapped: frozenset[ir.Construct]) -> None:
-        self.wrapped = wrapped
-        self.unreached: set[ir.Construct] = set()  # places that lack a wrapper. If there are any, the lines are wrong
+    def __init__(self) -> None:
         self.lines: list[str] = []
-        self.depth = self.deepest = 1
+        self.depth = 1
+        self.conditions: list[str] = []  # all hold where the next line is meant to run. No braces have tested them yet
         self._numbers = itertools.count()
-        self._breakables: list[_Breakable] = []
+        self._flags: dict[ir.Construct, str] = {}
 
     def name(self, prefix: str = "v") -> str:
         return f"{prefix}{next(self._numbers)}"
@@ -37,49 +29,51 @@ class Code:
         self.lines.append("    " * self.depth + text)
 
     @contextmanager
-    def braces(self, head: str, levels: int = 1) -> Iterator[None]:
+    def braces(self, head: str) -> Iterator[None]:
+        """`head` must have tested the conditions. Those that arise inside stay."""
         self.line(f"{head} {{")
-        self.depth += levels
-        self.deepest = max(self.deepest, self.depth)
+        outer, self.conditions = self.conditions, []
+        self.depth += 1
         yield
-        self.depth -= levels
-        self.line("}" * levels)
+        self.depth -= 1
+        self.conditions = outer + [flag for flag in self.conditions if flag not in outer]
+        self.line("}")
 
     @contextmanager
-    def loop(self, place: ir.Construct | None) -> Iterator[None]:
-        with self._breakable("loop", 1, place):
+    def guarded(self, *tests: str) -> Iterator[None]:
+        """For lines that have an effect. Adds nothing if there is nothing to test."""
+        test = " & ".join([*self.conditions, *tests])
+        with self.braces(f"if {test}") if test else nullcontext():
             yield
 
     @contextmanager
-    def wrapper(self, place: ir.Construct) -> Iterator[None]:
-        """Adds nothing unless the place needs it."""
-        if place in self.wrapped:
-            with self._breakable("switch 0u { default", 2, place):
-                yield
-        else:
-            yield
+    def assuming(self, test: str) -> Iterator[None]:
+        """A branch without braces."""
+        self.conditions = [*self.conditions, test]
+        yield
+        self.conditions.remove(test)
 
     @contextmanager
-    def _breakable(self, head: str, levels: int, place: ir.Construct | None) -> Iterator[None]:
-        breakable, start = _Breakable(place), len(self.lines)
-        self._breakables.append(breakable)
-        with self.braces(head, levels):
+    def loop(self, *tests: str) -> Iterator[None]:
+        """It goes on while the tests hold, and ends with the round in which something jumps out of it."""
+        test = " & ".join([*self.conditions, *tests])
+        with self.braces("loop"):
+            if test:
+                self.line(f"if !({test}) {{ break; }}")
             yield
-        self._breakables.pop()
-        if breakable.flag:
-            self.lines.insert(start, "    " * self.depth + f"var {breakable.flag} = false;")
-        if breakable.crossed_by:
-            self.line(f"if {' | '.join(breakable.crossed_by)} {{ break; }}")
+            if self.conditions:
+                self.line(f"if !({' & '.join(self.conditions)}) {{ break; }}")
+
+    @contextmanager
+    def ending_at(self, place: ir.Construct) -> Iterator[None]:
+        start = len(self.lines)
+        yield
+        if flag := self._flags.pop(place, None):
+            self.lines.insert(start, "    " * self.depth + f"var {flag} = true;")
+            self.conditions.remove(flag)
 
     def jump(self, place: ir.Construct) -> None:
-        levels = [level for level, breakable in enumerate(self._breakables) if breakable.place is place]
-        if not levels:
-            self.unreached.add(place)
-            return
-        destination, *crossed = self._breakables[levels[-1] :]
-        if crossed:
-            destination.flag = destination.flag or self.name("leaving")
-            self.line(f"{destination.flag} = true;")
-            for breakable in crossed:
-                breakable.crossed_by[destination.flag] = None
-        self.line("break;")
+        """It must be guarded."""
+        flag = self._flags[place] = self._flags.get(place) or self.name("staying")
+        self.line(f"{flag} = false;")
+        self.conditions.append(flag)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 
 from manycore.compiler import ir
 from manycore.compiler.targets.cfamily.steering import Steering, is_doomed, way_out
@@ -14,8 +15,9 @@ from manycore.compiler.targets.wgsl.plan import Entry
 from manycore.compiler.targets.wgsl.reporting import HAS_FAULTED, Reporting
 from manycore.compiler.targets.wgsl.unit import Target, Unit
 
-# Past this depth only the smaller arm of a branch is nested, so that a long `elif` chain stays flat.
-_DEEP = 16
+# Braces let a driver skip code, but few may nest: see `code`, and allow for 32 more where it unrolls a loop. They go
+# around what follows a jump down to one depth, around any arm down to another, and beyond that around low arms only.
+_DEEPEST_REST, _DEEPEST_ARM, _LOW = 8, 16, 4
 # A loop looks for another item's fault once in so many rounds.
 _POLL_INNER, _POLL_OUTER = 1024, 16
 
@@ -34,26 +36,24 @@ class Kernel:
         self.reporting = Reporting(unit)
         codes = {op.code for op in ir.operations(program.body)}
         self.faults, self.prints = "check" in codes, "print" in codes
-        # Only where there are barriers must an item run on after its fault, as a ghost.
+        # An item runs on after its fault, as a ghost. Only where there are barriers does it matter which way it goes.
         self.steering = Steering(program) if self.faults and codes & ir.opcodes.GROUP.keys() else None
         self.sites = {site: number for number, site in enumerate(program.sites)}
-        self.write(frozenset())
-        if self.code.unreached:
-            self.write(frozenset(self.code.unreached))
-
-    def write(self, wrapped: frozenset[ir.Construct]) -> None:
-        self.code = Code(wrapped)
+        self.code = Code()
         self.names: dict[ir.Value, str] = {}
-        self.places: dict[ir.Construct, ir.Construct] = {self.program.body: self.program.body}
+        self.places: dict[ir.Construct, ir.Construct] = {program.body: program.body}
         self.position: tuple[str, int] | None = None
         for line in self.memory.declarations("global") + self.memory.declarations("local"):
             self.code.line(line)
+        if self.faults:
+            self.code.line("var alive = true;")
         if self.steering:
-            self.code.line("var alive = true; var group_alive = true; var ballot = 0u;")
+            self.code.line("var group_alive = true; var ballot = 0u;")
             # WGSL promises to zero them, and on lavapipe doesn't.
             self.code.line("if all(local_id == vec3(0u)) { ballots[0] = 0u; ballots[1] = 0u; }")
             self.code.line("workgroupBarrier();")
-        self.region(self.program.body.body, self.program.body)
+        with self.code.ending_at(program.body):
+            self.region(program.body.body, program.body)
 
     @property
     def own_shared_bytes(self) -> int:
@@ -118,26 +118,30 @@ class Kernel:
         exit = region.exit
         if exit is None and self.steering and (destination := way_out(region)):
             exit = ir.Exit(destination)
-        for node in region.nodes:
-            if isinstance(node, ir.Op):
-                self.op(node)
-            elif node is region.nodes[-1] and self.ends_at(node, exit, end):
-                if exit and exit.values:
-                    self.names.update(zip(node.results, map(self.use, exit.target.results), strict=True))
-                self.construct(node, end)
-            else:
-                self.construct(node, None)
-        if exit is None:
-            return
-        target = exit.target
-        if exit.values:
-            self.assign(target.parameters if isinstance(target, ir.Loop) else target.results, exit.values)
-        if self.places[target] is end:
-            return
-        if self.places[target] is self.program.body:
-            self.code.line("return;")
-        else:
-            self.code.jump(self.places[target])
+        with ExitStack() as rest:
+            for node in region.nodes:
+                if self.code.depth < _DEEPEST_REST:
+                    rest.enter_context(self.code.guarded())
+                if isinstance(node, ir.Op):
+                    self.op(node)
+                elif node is region.nodes[-1] and self.ends_at(node, exit, end):
+                    if exit and exit.values:
+                        self.names.update(zip(node.results, map(self.use, exit.target.results), strict=True))
+                    self.construct(node, end)
+                    return
+                else:
+                    self.construct(node, None)
+            if exit:
+                self.leave(exit, end)
+
+    def leave(self, exit: ir.Exit, end: Place) -> None:
+        target, jumps = exit.target, self.places[exit.target] is not end
+        if exit.values or jumps:
+            with self.code.guarded():
+                if exit.values:
+                    self.assign(target.parameters if isinstance(target, ir.Loop) else target.results, exit.values)
+                if jumps:
+                    self.code.jump(self.places[target])
 
     def ends_at(self, last: ir.Construct, exit: ir.Exit | None, end: Place) -> bool:
         """Whether nothing happens between the end of a region's last construct and the place after the region."""
@@ -150,40 +154,45 @@ class Kernel:
 
     def construct(self, node: ir.Construct, end: Place) -> None:
         if isinstance(node, ir.Loop):
-            self.loop(node, end)
+            self.loop(node)
             return
         for result in node.results:
             if result not in self.names:
                 self.variable(result)
         place = self.places[node] = end or node
-        with self.code.wrapper(node):
+        with self.code.ending_at(node):
             if isinstance(node, ir.If):
                 self.branch(node, place)
             else:
                 self.region(node.body, place)
 
     def branch(self, node: ir.If, end: ir.Construct) -> None:
-        condition = self.agreed(node, node.condition)
+        code, condition = self.code, self.agreed(node, node.condition)
         tests = {node.then: condition, node.otherwise: f"!{condition}"}
-        nested = None
-        if self.steering:  # the ghosts of a doomed arm rejoin the living in the other one
-            nested = next(filter(is_doomed, node.regions), None)
-        if nested is None and self.code.depth >= _DEEP:
-            nested = min(node.regions, key=lambda arm: sum(1 for inner in arm.nodes for _ in ir.walk(inner)))
-        if nested is not None:
-            with self.code.braces(f"if {tests[nested]}"):
-                self.region(nested, None)
-            self.region(node.otherwise if nested is node.then else node.then, end)
+        if self.steering and (doomed := next(filter(is_doomed, node.regions), None)):
+            self.arm(doomed, tests.pop(doomed), None)
+            self.region(next(iter(tests)), end)  # where its ghosts rejoin the living
             return
-        with self.code.braces(f"if {condition}"):
-            self.region(node.then, end)
-        start = len(self.code.lines)
-        with self.code.braces("else"):
-            self.region(node.otherwise, end)
-        if len(self.code.lines) == start + 2:
-            del self.code.lines[start:]
+        arms = [arm for arm in node.regions if not self.is_idle(arm, end)]
+        if len(arms) == 2 and not code.conditions and all(map(self.may_nest, arms)):
+            for arm, head in zip(arms, (f"if {condition}", "else"), strict=True):
+                with code.braces(head):
+                    self.region(arm, end)
+        else:
+            for arm in arms:
+                self.arm(arm, tests[arm], end)
 
-    def loop(self, node: ir.Loop, end: Place) -> None:
+    def arm(self, region: ir.Region, test: str, end: Place) -> None:
+        with self.code.guarded(test) if self.may_nest(region) else self.code.assuming(test):
+            self.region(region, end)
+
+    def may_nest(self, arm: ir.Region) -> bool:
+        return self.code.depth < _DEEPEST_ARM or _is_lower(arm, _LOW)
+
+    def is_idle(self, arm: ir.Region, end: Place) -> bool:
+        return not arm.nodes and not (arm.exit and (arm.exit.values or self.places[arm.exit.target] is not end))
+
+    def loop(self, node: ir.Loop) -> None:
         unit, spell, line = self.unit, self.arithmetic.spell, self.code.line
         self.places[node] = node
         for parameter, value in zip(node.parameters, node.initial, strict=True):
@@ -191,19 +200,15 @@ class Kernel:
         period, counter = self.poll_period(node), node.counter or ir.Value(ir.U32)
         rounds = self.variable(counter) if node.count is not None or period else None
         tests = [] if node.count is None else [spell("lt", counter.type, rounds or "", self.agreed(node, node.count))]
-        if self.steering and period:
-            tests.append("group_alive" if node in self.steering.constructs else "alive")
-        with self.code.loop(end):
-            if tests:
-                line(f"if !({' & '.join(tests)}) {{ break; }}")
+        if period:
+            tests.append("group_alive" if self.steering and node in self.steering.constructs else "alive")
+        with self.code.loop(*tests):
             if rounds and period:
                 due = f"({unit.word(rounds, counter.type)} & {period - 1}u) == {period - 1}u"
-                line(f"if {due} {{ if {HAS_FAULTED} {{ {'alive = false' if self.steering else 'return'}; }} }}")
+                line(f"if {due} {{ if {HAS_FAULTED} {{ alive = false; }} }}")
             self.region(node.body, node)
             if rounds:
-                line(
-                    f"continuing {{ {rounds} = {spell('add', counter.type, rounds, unit.literal(counter.type, 1))}; }}"
-                )
+                line(f"{rounds} = {spell('add', counter.type, rounds, unit.literal(counter.type, 1))};")
         self.names.update(zip(node.results, map(self.use, node.parameters), strict=False))
 
     def poll_period(self, loop: ir.Loop) -> int | None:
@@ -223,11 +228,12 @@ class Kernel:
 
     def barrier(self) -> None:
         """Where there can be ghosts it is also a vote, after which one ghost has made ghosts of all."""
-        if self.steering:  # two ballots take turns, so that none is written while a slower item still reads it
-            self.code.line("if !alive { ballots[ballot] = 1u; }")
-        self.code.line("mc_barrier();")
-        if self.steering:
-            self.code.line("group_alive = ballots[ballot] == 0u; alive = group_alive; ballot ^= 1u;")
+        with self.code.guarded():
+            if self.steering:  # two ballots take turns, so that none is written while a slower item still reads it
+                self.code.line("if !alive { ballots[ballot] = 1u; }")
+            self.code.line("mc_barrier();")
+            if self.steering:
+                self.code.line("group_alive = ballots[ballot] == 0u; alive = group_alive; ballot ^= 1u;")
 
     # Operations
 
@@ -244,13 +250,14 @@ class Kernel:
             return
         text = self.spell(op, self.operands(op))
         # No load or division can trap in WGSL, so a ghost need only keep from writing.
-        guarded = self.steering and (op.code in ir.opcodes.WRITES or op.code == "print")
-        if op.result is None:
-            self.code.line(f"if alive {{ {text} }}" if guarded else text)
-        elif guarded:
-            self.code.line(f"if alive {{ {self.variable(op.result)} = {text}; }}")
-        else:
+        writes = op.code in ir.opcodes.WRITES or op.code == "print"
+        if op.result and not writes and op.code not in ir.opcodes.GROUP:
             self.names[op.result] = self.let(text)
+            return
+        if op.result:
+            text = f"{self.variable(op.result)} = {text};"
+        with self.code.guarded(*["alive"] * (writes and self.faults)):
+            self.code.line(text)
 
     def operands(self, op: ir.Op) -> list[str]:
         """WGSL refuses a constant expression that overflows, divides by 0 or indexes out of range, reached or not."""
@@ -300,7 +307,13 @@ class Kernel:
         return [self.unit.pair(self.use(value), value.type) for value in values]
 
     def check(self, op: ir.Op) -> None:
-        with self.code.braces(f"if {'alive & ' * bool(self.steering)}!{self.use(op.operands[0])}"):
+        with self.code.guarded("alive", f"!{self.use(op.operands[0])}"):
             for line in self.reporting.fault(self.sites[op.detail], self.pairs(op.operands[1:])):
                 self.code.line(line)
-            self.code.line("alive = false;" if self.steering else "return;")
+            self.code.line("alive = false;")
+
+
+def _is_lower(region: ir.Region, height: int) -> bool:
+    """Whether its constructs nest less than `height` deep."""
+    inner = (arm for node in region.nodes if not isinstance(node, ir.Op) for arm in node.regions)
+    return height > 0 and all(_is_lower(arm, height - 1) for arm in inner)

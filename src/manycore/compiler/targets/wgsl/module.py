@@ -12,7 +12,6 @@ from manycore.errors import CompileError, LaunchError
 
 # WGSL promises neither a fused `fma` nor accurate functions, and its float16 conversions may flush.
 _PROFILE = passes.Profile(keeps=frozenset(ir.opcodes.GROUP), fused=False, narrow_offsets=True, converts_halves=False)
-_DEEPEST = 120  # WGSL allows 127 levels of braces
 _PRIVATE_BYTES = 64 * 1024
 
 
@@ -40,11 +39,6 @@ def _entry(program: ir.Program, target: Target) -> Entry:
         raise CompileError(
             f"kernel {program.name} needs {local} bytes of local arrays for each work-item, "
             f"and {target.name} allows {_PRIVATE_BYTES}. Pass a global array to work in"
-        )
-    if kernel.code.deepest > _DEEPEST:
-        raise CompileError(
-            f"the branches and loops of kernel {program.name} nest {kernel.code.deepest} deep in WGSL, "
-            f"and {target.name} allows {_DEEPEST}. Flatten them, or look the answer up in an array"
         )
     return kernel.entry()
 
