@@ -152,10 +152,15 @@ bool are_disjoint(const Arguments *arguments, const char *written) {
     return true;
 }
 
-/* True only where `signature.constant_key` is equal. It runs no Python code. */
+/* Whether `b` is what `bindings.weakly` made of a value with the `signature.constant_key` of `a`. It may miss, and runs
+   no Python code. */
 bool same_value(PyObject *a, PyObject *b) {
     if (a == b) return true;
-    if (!a || !b || Py_TYPE(a) != Py_TYPE(b)) return false;
+    if (!a || !b) return false;
+    if (Py_TYPE(a) != Py_TYPE(b)) return a == strong(b);
+    if (PyMethod_Check(a))
+        return PyMethod_GET_FUNCTION(a) == strong(PyMethod_GET_FUNCTION(b)) &&
+               same_value(PyMethod_GET_SELF(a), PyMethod_GET_SELF(b));
     if (PyFloat_Check(a)) return bits_of(PyFloat_AS_DOUBLE(a)) == bits_of(PyFloat_AS_DOUBLE(b));
     if (PyLong_CheckExact(a) || PyUnicode_CheckExact(a)) return PyObject_RichCompareBool(a, b, Py_EQ) == 1;
     if (PyComplex_CheckExact(a))

@@ -126,6 +126,13 @@ bool read_arguments(Arguments *arguments, PyObject *const *values, Py_ssize_t co
 bool read_array(Arguments *arguments, uint32_t *key, Block *block, const PyArray_Descr *dtype, int64_t address,
                 int ndim, const npy_intp *shape, const npy_intp *strides, bool writable);
 bool are_disjoint(const Arguments *arguments, const char *written);
+/* What a weak reference refers to, or NULL if that is gone. Any other object stands for itself. Borrowed. */
+static inline PyObject *strong(PyObject *held) {
+    if (!PyWeakref_CheckRefExact(held)) return held;
+    PyObject *referent = ((PyWeakReference *)held)->wr_object;
+    return referent != Py_None && Py_REFCNT(referent) > 0 ? referent : NULL;
+}
+
 bool same_value(PyObject *a, PyObject *b);
 PyObject *key_of(PyObject *module, PyObject *args);
 

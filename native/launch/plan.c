@@ -31,14 +31,27 @@ static bool has_key(const Arguments *arguments, PyObject *pair) {
     return true;
 }
 
+static PyObject *follow(PyObject *holder, PyObject *step) {
+    if (PyLong_CheckExact(step)) {
+        PyObject *items = PyFunction_Check(holder) ? PyFunction_GET_CLOSURE(holder) : holder;
+        Py_ssize_t index = PyLong_AsSsize_t(step);
+        if (!items || !PyTuple_Check(items) || index >= PyTuple_GET_SIZE(items)) return NULL;
+        PyObject *item = PyTuple_GET_ITEM(items, index);
+        return Py_XNewRef(items == holder ? item : PyCell_GET(item));
+    }
+    PyObject *value;
+    if (PyDict_Check(holder)) return Py_XNewRef(PyDict_GetItem(holder, step));
+    if (PyModule_CheckExact(holder) && (value = PyDict_GetItem(PyModule_GetDict(holder), step)))
+        return Py_NewRef(value);
+    if (!(value = PyObject_GetAttr(holder, step))) PyErr_Clear();
+    return value;
+}
+
 /* Binding.read: a new reference, or NULL without an exception. */
 static PyObject *read_binding(PyObject *binding) {
-    PyObject *holder = PyTuple_GET_ITEM(binding, 0), *name = PyTuple_GET_ITEM(binding, 1), *value;
-    if (PyDict_Check(holder)) return Py_XNewRef(PyDict_GetItem(holder, name));
-    if (PyCell_Check(holder)) return Py_XNewRef(PyCell_GET(holder));
-    if (PyModule_CheckExact(holder) && (value = PyDict_GetItem(PyModule_GetDict(holder), name)))
-        return Py_NewRef(value);
-    if (!(value = PyObject_GetAttr(holder, name))) PyErr_Clear();
+    PyObject *path = PyTuple_GET_ITEM(binding, 1), *value = Py_XNewRef(strong(PyTuple_GET_ITEM(binding, 0)));
+    for (Py_ssize_t n = 0; value && n < PyTuple_GET_SIZE(path); n++)
+        Py_SETREF(value, follow(value, PyTuple_GET_ITEM(path, n)));
     return value;
 }
 

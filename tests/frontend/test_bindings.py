@@ -168,3 +168,57 @@ def test_slices_ranges_and_limits_as_constants():
             out[0] += k * len(mc.local(5, int)[inner]) + float(ml_dtypes.finfo(ml_dtypes.bfloat16).eps)
 
     assert launcher(kernel)() == 16 * 3 + 4 / 128
+
+
+CLASSES = """
+    import functools
+    class Base:
+        def __call__(self): return 1
+        def method(self): return 1
+        @classmethod
+        def of_class(cls): return 1
+        @staticmethod
+        def static(): return 1
+        @property
+        def size(self): return 1
+    class Other:
+        __call__ = method = two = lambda self: 2
+        of_class, static, size = classmethod(two), staticmethod(lambda: 2), property(two)
+    class Middle(Base): pass
+    class Model(Middle): pass
+    class Pair(typing.NamedTuple):
+        a: int
+        b: int
+        def method(self): return 1
+    class Twin(Pair):
+        __slots__ = ()
+        method = Other.two
+    def helper(by=1): return by
+    model, pair, part = Model(), Twin(1, 1), functools.partial(helper)
+    pair.__class__ = Pair
+"""
+USES = ["model()", "model.method()", "model.of_class()", "model.static()", "model.size", "2 - isinstance(model, Base)"]
+
+
+@pytest.mark.parametrize(
+    ("use", "change"),
+    [
+        *((use, change) for use in USES for change in ("model.__class__ = Other", "Model.__bases__ = (Other,)")),
+        ("model()", "Middle.__call__ = Other.two"),
+        ("model.method()", "Middle.method = Other.two"),
+        ("model.method()", "model.method = lambda: 2"),
+        ("Model.of_class()", "Middle.of_class = Other.static"),
+        ("pair.method()", "pair.__class__ = Twin"),
+        ("pair.method()", "Pair.method = Other.two"),
+        ("pair.a", "Pair.a = property(Other.two)"),
+        ("pair[0]", "Pair.__getitem__ = lambda self, index: 2"),
+        ("len(pair) - 1", "Pair.__len__ = lambda self: 3"),
+        ("part()", "part.keywords['by'] = 2"),
+    ],
+)
+def test_a_swapped_class_base_or_method_is_seen(tmp_path, use, change):
+    module = load(tmp_path, f"{CLASSES}    def kernel(out): out[0] = {use}\n    def change(): {change}\n")
+    launch = launcher(module.kernel)
+    assert launch() == launch() == 1
+    module.change()
+    assert launch() == 2

@@ -88,7 +88,7 @@ class Plan:
         key: tuple[bytes, tuple[object, ...]],
         hidden_key: tuple[bytes, tuple[object, ...]],
         constants: tuple[tuple[object, ...], ...],
-        hidden: tuple[tuple[object, str], ...],
+        hidden: tuple[tuple[object, tuple[str | int, ...]], ...],
         lengths: tuple[tuple[int, int], ...],
         written: bytes,
         unaligned: bytes,

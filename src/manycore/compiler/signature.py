@@ -156,6 +156,13 @@ def constant(value: object) -> ConstantType:
     return ConstantType(value, constant_key(value))
 
 
+def without_values(type: ArgumentType) -> ArgumentType:
+    """An equal type that keeps no constant alive."""
+    if isinstance(type, TupleType):
+        return TupleType(tuple(map(without_values, type.items)), type.cls)
+    return ConstantType(None, type.key) if isinstance(type, ConstantType) else type
+
+
 def constant_key(value: object, depth: int = 0) -> object:
     """Equal for numbers, strings, dtypes and tuples of one type and the same bits, and else only for one object.
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 import math
-from collections import Counter, OrderedDict
+import weakref
+from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, overload
@@ -13,6 +14,7 @@ import numpy as np
 
 from manycore import forks, hal
 from manycore._native import launch as native
+from manycore.compiler.bindings import weakly
 from manycore.compiler.signature import Options, Signature
 from manycore.errors import CompileError, KernelError, LaunchError
 from manycore.runtime import extents, operands, profiling
@@ -21,18 +23,16 @@ from manycore.runtime.imports import Visit
 from manycore.runtime.lanes import Lane
 from manycore.runtime.locks import new_lock
 from manycore.runtime.parameters import Parameters
-from manycore.runtime.plans import Plan
+from manycore.runtime.plans import Plan, bare, changing_numbers
 from manycore.runtime.streams import lane_of
 
 if TYPE_CHECKING:
-    from manycore.compiler.bindings import Binding
     from manycore.runtime.contexts import Workspace
     from manycore.runtime.inspection import Inspection
 
 MAX_SIGNATURES = 256  # that a kernel keeps loaded; the disk cache has the others
 MAX_VARIANTS = 16  # of one signature, for different constants
 MAX_WARM = 32  # plans that the native path looks through
-CHANGES_UNTIL_HIDDEN = 2
 
 
 class Kernel(native.Launcher):
@@ -54,8 +54,7 @@ class Kernel(native.Launcher):
         self._lock = new_lock()
         self._category = category  # in profiles
         self._known_parameters: Parameters | None = None
-        self._plans: OrderedDict[tuple[Workspace, Signature], list[Plan]] = OrderedDict()  # the most recently used last
-        self._changes: Counter[Binding] = Counter()
+        self._plans: OrderedDict[tuple[Workspace, Signature], _Variants] = OrderedDict()  # the most recently used last
 
     def _parameters(self) -> Parameters:
         known = self._known_parameters
@@ -131,18 +130,19 @@ class Kernel(native.Launcher):
         lane.workspace.admit()
         if signature.group is not None:
             extents.check_group_fits(signature.group, lane.device)
-        key = (lane.workspace, signature)
+        key = (lane.workspace, bare(signature))
         with self._lock:
             # Plans are never taken out and put back, since Ctrl-C between the two would lose them.
-            variants = self._plans.setdefault(key, [])
+            variants = self._plans.setdefault(key, _Variants())
             variants[:] = [plan for plan in variants if plan.live]
             self._plans.move_to_end(key)
             plan, hidden = _first_that_holds(variants)
             if plan is None:
                 with forks.held_off():
-                    plan = self._compile(parameters, lane.workspace, signature, variants)
+                    plan, hidden = self._compile(parameters, lane.workspace, signature, variants)
                 variants[:] = [plan, *variants[: MAX_VARIANTS - 1]]
-                hidden = plan.hidden_values()
+                for unused in [other for other, plans in self._plans.items() if not plans and other != key]:
+                    del self._plans[unused]
             if len(self._plans) > MAX_SIGNATURES:
                 del self._plans[next(iter(self._plans))]
         if hidden is None:
@@ -151,24 +151,23 @@ class Kernel(native.Launcher):
         names = [binding.name for binding, _ in plan.hidden]
         return plan, hidden, [array for pair in zip(names, hidden, strict=True) for array in operands.arrays_in(*pair)]
 
-    def _compile(self, parameters: Parameters, workspace: Workspace, signature: Signature, others: list[Plan]) -> Plan:
+    def _compile(
+        self, parameters: Parameters, workspace: Workspace, signature: Signature, variants: _Variants
+    ) -> tuple[Plan, tuple[Any, ...] | None]:
+        """With its hidden arguments, which are read while the translation keeps their holders alive."""
         from manycore.compiler import frontend
 
-        if others:
-            changed = others[0].changed()
-            self._changes.update(
-                each for each in changed if isinstance(each.read(), int | float | complex | np.generic)
-            )
-        dynamic = frozenset(binding for binding, count in self._changes.items() if count >= CHANGES_UNTIL_HIDDEN)
-        features = workspace.device.features
+        dynamic, features = changing_numbers(variants), workspace.device.features
         translation = frontend.translate(self.function, signature, self.options, dynamic, features=features)
-        return Plan(self, parameters, workspace, signature, translation)
+        on_loss = functools.partial(_drop_ended, weakref.ref(self), weakref.ref(variants))
+        plan = Plan(self, parameters, workspace, signature, translation, on_loss)
+        return plan, plan.hidden_values()
 
     def _keep_warm(self, parameters: Parameters, plan: Plan, values: tuple[Any, ...], hidden: tuple[Any, ...]) -> None:
         key, hidden_key = native.key_of(values, parameters.is_constant), native.key_of(hidden, bytes(len(hidden)))
         if key is None or hidden_key is None or parameters.is_variadic:
             return
-        plan.key, plan.hidden_key = key, hidden_key
+        plan.key, plan.hidden_key = weakly(key), weakly(hidden_key)
         others = [other for other in (self._warm or [()])[0] if other is not plan and other.live]
         self._warm = ((plan, *others[: MAX_WARM - 1]), parameters.names, parameters.is_constant)
 
@@ -214,15 +213,27 @@ class Kernel(native.Launcher):
         return f"<Kernel {self.function.__qualname__}>"
 
 
+class _Variants(list[Plan]):
+    """The plans of one signature, the most recently used first. Unlike a plain list, it takes weak references."""
+
+
+def _drop_ended(kernel: weakref.ref[Kernel], variants: weakref.ref[_Variants]) -> None:
+    """It can interrupt a launch, so it takes no lock, and leaves the table of signatures alone."""
+    if (plans := variants()) is not None:
+        plans[:] = [plan for plan in plans if plan.live]
+    if (owner := kernel()) is not None and (warm := owner._warm) is not None:
+        owner._warm = (tuple(plan for plan in warm[0] if plan.live), *warm[1:])
+
+
 def _is_plain(grid: object, group: object) -> bool:
     sizes = [size for extent in (grid, group) for size in (extent if isinstance(extent, tuple) else [extent])]
     return all(type(size) is int or size is None for size in sizes)
 
 
 def _first_that_holds(variants: list[Plan]) -> tuple[Plan | None, tuple[Any, ...] | None]:
-    for number, plan in enumerate(variants):
+    for plan in tuple(variants):
         if not plan.changed() and (hidden := plan.hidden_values()) is not None:
-            variants[: number + 1] = [plan, *variants[:number]]
+            variants[:] = [plan, *(other for other in variants if other is not plan)]
             return plan, hidden
     return None, None
 

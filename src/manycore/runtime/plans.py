@@ -2,34 +2,50 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import weakref
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from manycore._native import launch as native
-from manycore.compiler.signature import ArgumentType, ArrayType, Signature, TupleType, constant_key, describe
+from manycore.compiler.bindings import MISSING, Binding, Translation, referents, weakly
+from manycore.compiler.signature import (
+    ArgumentType,
+    ArrayType,
+    ConstantType,
+    Signature,
+    TupleType,
+    constant_key,
+    describe,
+    without_values,
+)
 from manycore.errors import LaunchError
 from manycore.runtime import extents
 from manycore.runtime.contexts import Code, Workspace
 
 if TYPE_CHECKING:
-    from manycore.compiler.bindings import Binding, Translation
     from manycore.runtime.kernels import Kernel
     from manycore.runtime.parameters import Parameters
 
+CHANGES_UNTIL_HIDDEN = 2
 _NO_KEY = (b"", ())
 
 
-def _array_types(types: Sequence[ArgumentType]) -> list[ArrayType]:
-    found: list[ArrayType] = []
+def _leaves(types: Sequence[ArgumentType]) -> Iterator[ArgumentType]:
     for type in types:
-        if isinstance(type, ArrayType):
-            found.append(type)
-        elif isinstance(type, TupleType):
-            found += _array_types(type.items)
-    return found
+        yield from _leaves(type.items) if isinstance(type, TupleType) else [type]
+
+
+def bare(signature: Signature) -> Signature:
+    """An equal signature that keeps no argument alive."""
+    return Signature(tuple(map(without_values, signature.arguments)), signature.rank, signature.group)
 
 
 class Plan(native.Plan):
+    """It holds the user's functions and objects weakly, so that it keeps none of their arrays alive."""
+
     def __init__(
         self,
         kernel: Kernel,
@@ -37,18 +53,21 @@ class Plan(native.Plan):
         workspace: Workspace,
         signature: Signature,
         translation: Translation,
+        on_loss: Callable[[], None],
     ) -> None:
-        from manycore.compiler.bindings import MISSING
+        """`on_loss` is called, at any time and in any thread, once an object that the plan is for has gone."""
         from manycore.runtime import builds
 
         self.program = program = translation.program
-        self.signature = signature
-        self.hidden = translation.hidden
-        self.constants = [(binding, value, constant_key(value)) for binding, value in translation.constants]
+        self.signature = bare(signature)
+        self.changing = translation.changing
+        self.hidden = [(binding, without_values(type)) for binding, type in translation.hidden]
+        self.constants = [(binding, weakly(value), constant_key(value)) for binding, value in translation.constants]
         self.cooperative = program.cooperative
         self.check_group(signature.group or (1,) * signature.rank)
         _check_shared_memory(translation, workspace)
-        arrays = _array_types([*signature.arguments, *(type for _, type in self.hidden)])
+        types = [*signature.arguments, *(type for _, type in translation.hidden)]
+        arrays = [leaf for leaf in _leaves(types) if isinstance(leaf, ArrayType)]
         written = program.written
         self.written = [buffer in written for buffer in program.buffers[: len(arrays)]]
         loaded = None
@@ -64,10 +83,10 @@ class Plan(native.Plan):
             key=_NO_KEY,
             hidden_key=_NO_KEY,
             constants=tuple(
-                (binding.holder, binding.name, *([] if value is MISSING else [value]))
-                for binding, value in translation.constants
+                (binding.holder, binding.path, *([] if held is MISSING else [held]))
+                for binding, held, _ in self.constants
             ),
-            hidden=tuple((binding.holder, binding.name) for binding, _ in self.hidden),
+            hidden=tuple((binding.holder, binding.path) for binding, _ in self.hidden),
             lengths=parameters.fixed_lengths(signature.arguments),
             written=bytes(self.written),
             unaligned=bytes(array.layout == "bytes" for array in arrays),
@@ -76,6 +95,19 @@ class Plan(native.Plan):
             words=program.words,
             cooperative=self.cooperative,
         )
+        self._depend_on(types, on_loss)
+
+    def _depend_on(self, types: Sequence[ArgumentType], on_loss: Callable[[], None]) -> None:
+        own = weakref.ref(self)
+
+        def end(_: object) -> None:
+            if (plan := own()) is not None:
+                plan.live = False
+                on_loss()
+
+        values = tuple(leaf.value for leaf in _leaves(types) if isinstance(leaf, ConstantType))
+        held = (weakly(values), *((binding.holder, value) for binding, value, _ in self.constants))
+        self._owners = [weakref.ref(owner, end) for owner in {id(each): each for each in referents(held)}.values()]
 
     def check_group(self, grid: extents.Extent) -> None:
         if self.cooperative:
@@ -99,6 +131,18 @@ class Plan(native.Plan):
         except LaunchError:
             return None
         return values if fits else None
+
+
+def changing_numbers(variants: Sequence[Plan]) -> frozenset[Binding]:
+    """The numbers that these plans show to keep changing."""
+    earlier: defaultdict[Binding, set[object]] = defaultdict(set)
+    for plan in variants:
+        changed = set(plan.changed())
+        for binding, _, key in plan.constants:
+            if binding in changed and isinstance(binding.read(), int | float | complex | np.generic):
+                earlier[binding].add(key)
+    found = frozenset(binding for binding, keys in earlier.items() if len(keys) >= CHANGES_UNTIL_HIDDEN)
+    return found.union(*(plan.changing for plan in variants))
 
 
 def _check_shared_memory(translation: Translation, workspace: Workspace) -> None:

@@ -101,6 +101,7 @@ def _of_tuple(context: Context, term: Tuple, name: str, owner: str) -> Term | No
     fields = getattr(term.cls, "_fields", ())
     defined = inspect.getattr_static(term.cls, name, None)
     if name in fields and not isinstance(defined, FunctionType | property):
+        context.outside.watch(context, Binding(term.cls, name))  # a property may take its place
         item = term.items[fields.index(name)]
         context.outside.expect_annotated(item, partial(field_annotation, term.cls, name))
         return item
@@ -108,7 +109,7 @@ def _of_tuple(context: Context, term: Tuple, name: str, owner: str) -> Term | No
         return Method(methods.replace_fields, term, built_in=True)
     if hasattr(tuple, name):
         return None
-    return _of_class(context, term, term.cls, name) or _read(context, Binding(term.cls, name), f"{owner}.{name}")
+    return _of_class(context, term, name) or _read(context, Binding(term.cls, name), f"{owner}.{name}")
 
 
 def _of_object(context: Context, term: Static, name: str, owner: str) -> Term | None:
@@ -120,39 +121,17 @@ def _of_object(context: Context, term: Static, name: str, owner: str) -> Term | 
         found = getattr(value, name, MISSING)
         is_usable = found is not MISSING and (isinstance(found, type) or not callable(found))
         return context.outside.lift(context, found, f"{owner}.{name}") if is_usable else None
-    if isinstance(value, type):
-        defined = inspect.getattr_static(value, name, None)
-        if isinstance(defined, classmethod):
-            return _of_class(context, term, value, name)
-    elif name not in getattr(value, "__dict__", ()) and (method := _of_class(context, term, type(value), name)):
-        return method
     return _read(context, Binding(value, name), f"{owner}.{name}")
 
 
-def _of_class(context: Context, term: Term, cls: type, name: str) -> Term | None:
-    """A method or a property's value. A bound method is a new object each time, so its function is what is watched."""
-    defined = inspect.getattr_static(cls, name, None)
-    if isinstance(defined, classmethod):
-        bound = Binding(_Unbound(cls, name), "function")
-        return Method(context.outside.watch(context, bound), Static(cls))
+def _of_class(context: Context, term: Tuple, name: str) -> Term | None:
+    """A method or a property's value."""
+    defined = inspect.getattr_static(term.cls, name, None)
     if isinstance(defined, FunctionType):
-        return Method(context.outside.watch(context, Binding(cls, name)), term)
-    if isinstance(defined, property) and isinstance(defined.fget, FunctionType) and isinstance(term, Tuple):
-        context.outside.watch(context, Binding(cls, name))
-        return context.inliner(context, defined.fget, [term], {})
+        return Method(context.outside.watch(context, Binding(term.cls, name)), term)
+    if isinstance(defined, property) and isinstance(defined.fget, FunctionType):
+        return context.inliner(context, context.outside.watch(context, Binding(term.cls, name, "fget")), [term], {})
     return None
-
-
-class _Unbound:
-    """The function of a class method, as something that a `Binding` can watch."""
-
-    def __init__(self, cls: type, name: str) -> None:
-        self.cls = cls
-        self.name = name
-
-    @property
-    def function(self) -> object:
-        return getattr(getattr(self.cls, self.name), "__func__", None)
 
 
 def _read(context: Context, binding: Binding, name: str) -> Term | None:

@@ -89,7 +89,7 @@ def _translate(given: Callable[..., object], signature: Signature, context: Cont
                 )
             uniformity.check(program)
     hidden = tuple((binding, type) for binding, (type, _) in outside.hidden.items())
-    return Translation(program, tuple(outside.constants.items()), hidden)
+    return Translation(program, tuple(outside.constants.items()), hidden, frozenset(outside.changing))
 
 
 def _group(signature: Signature) -> tuple[int, int, int]:

@@ -59,8 +59,7 @@ class Frame:
     def _read_outside(self, name: str) -> Term:
         function, free = self.function, self.source.code.co_freevars
         if name in free:
-            assert function.__closure__ is not None
-            bindings = [Binding(function.__closure__[free.index(name)], "cell_contents")]
+            bindings = [Binding(function, free.index(name))]
         else:
             builtins = getattr(function, "__builtins__")  # noqa: B009 (some stubs lack it)
             bindings = [Binding(function.__globals__, name), Binding(builtins, name)]

@@ -74,9 +74,10 @@ def element_kind(term: Term, user: str) -> Kind:
 
 def special(context: Context, name: str, owner: Term, *others: Term) -> Term | None:
     """The result of a special method such as `__add__`, if `owner` is a NamedTuple that has its own."""
-    if not isinstance(owner, Tuple) or not isinstance(getattr(owner.cls, name, None), FunctionType):
+    if not isinstance(owner, Tuple) or owner.cls is tuple:
         return None
-    return context.inliner(context, context.outside.watch(context, Binding(owner.cls, name)), [owner, *others], {})
+    method = context.outside.watch(context, Binding(owner.cls, name))
+    return context.inliner(context, method, [owner, *others], {}) if isinstance(method, FunctionType) else None
 
 
 def plain_tuple(term: Tuple, *special_methods: str) -> tuple[Term, ...]:

@@ -15,6 +15,7 @@ from manycore.compiler.bindings import MISSING, Binding
 from manycore.compiler.frontend import kinds
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.terms import (
+    UNCHANGING,
     Number,
     Range,
     Records,
@@ -33,37 +34,8 @@ from manycore.lang.records import Fields
 if TYPE_CHECKING:
     from manycore.compiler.frontend.context import Context
 
+_HEAP_TYPE = 1 << 9  # the flag of classes whose instances can be given another `__class__`
 _ARRAY_PROTOCOLS = ("_address", "__dlpack__", "__array_interface__", "__cuda_array_interface__")
-
-
-class TupleItem:
-    """An item of the tuple in a binding, as something that a `Binding` can watch."""
-
-    def __init__(self, binding: Binding, path: tuple[int, ...]) -> None:
-        self.binding = binding
-        self.path = path
-
-    @property
-    def value(self) -> object:
-        value = self.binding.read()
-        for index in self.path:
-            if not isinstance(value, tuple) or index >= len(value):
-                return MISSING
-            value = value[index]
-        return value
-
-
-class _Axis:
-    """An axis of a global array, as something that a `Binding` can watch."""
-
-    def __init__(self, array: TupleItem, axis: int) -> None:
-        self.array = array
-        self.axis = axis
-
-    @property
-    def length(self) -> int | None:
-        shape = getattr(self.array.value, "shape", ())
-        return int(shape[self.axis]) if self.axis < len(shape) else None
 
 
 class Outside:
@@ -76,6 +48,7 @@ class Outside:
         self.half_buffers: set[ir.Buffer] = set()
         self.constants: dict[Binding, object] = {}
         self.hidden: dict[Binding, tuple[ArgumentType, Term]] = {}
+        self.changing: list[Binding] = []  # those of `dynamic` that were read
         self.hidden_numbers: set[ir.Value] = set()
         self.magnitudes: dict[ir.Value, int] = {}  # bounds that no operation shows, such as those of shapes
         self.singles: dict[ir.Value, ir.Value] = {}  # int arguments as float32
@@ -202,32 +175,30 @@ class Outside:
         if not is_dynamic and not any(is_array(leaf) for leaf in _leaves(context, value)):
             if not context.in_prelude:
                 self.constants[binding] = value
+            if isinstance(value, tuple) and type(value) is not tuple:
+                self.watch(context, binding.then("__class__"))
             self._lifted[key] = None if value is MISSING else self.lift(context, value, name)
             return self._lifted[key]
-        type = _describe(value, name)
-        term = self._fix_numbers(context, self.argument(context, type, name), binding, ())
-        self.hidden[binding] = type, term
+        type_ = _describe(value, name)
+        term = self._fix_numbers(context, self.argument(context, type_, name), binding)
+        self.hidden[binding] = type_, term
         return term
 
-    def _fix_numbers(self, context: Context, term: Term, binding: Binding, path: tuple[int, ...]) -> Term:
+    def _fix_numbers(self, context: Context, term: Term, binding: Binding) -> Term:
         """The numbers in a tuple that holds arrays are constants too, unless they keep changing."""
         if isinstance(term, Tuple):
-            items = (self._fix_numbers(context, item, binding, (*path, n)) for n, item in enumerate(term.items))
+            items = (self._fix_numbers(context, item, binding.then(n)) for n, item in enumerate(term.items))
             return Tuple(tuple(items), term.cls)
         if isinstance(term, View):
             for axis, length in enumerate(term.shape):
-                self.expect(
-                    length, partial(self._global_length, Binding(_Axis(TupleItem(binding, path), axis), "length"))
-                )
+                self.expect(length, partial(self._global_length, binding.then("shape", axis)))
         if not isinstance(term, Number):
             return term
-        holders = (other.holder for other in self.dynamic)
-        if binding in self.dynamic or any(
-            isinstance(holder, TupleItem) and (holder.binding, holder.path) == (binding, path) for holder in holders
-        ):
+        if binding in self.dynamic:
+            self.changing.append(binding)
             self.hidden_numbers.update(term.parts)
             return term
-        return context.constant(self.watch(context, Binding(TupleItem(binding, path), "value")))
+        return context.constant(self.watch(context, binding))
 
     def _global_length(self, binding: Binding) -> int | None:
         """Each launch then checks it, as it does any constant."""
@@ -253,6 +224,8 @@ class Outside:
                 f"`{name}` is a {type(value).__name__}, which could change without the kernel knowing",
                 "Make it a tuple, a NamedTuple or a NumPy array",
             )
+        if type(value).__flags__ & _HEAP_TYPE and not isinstance(value, (*UNCHANGING, int, float, complex)):
+            self.watch(context, Binding(value, "__class__", "__mro__"))
         return context.constant(value)
 
     def _pin(self, array: object) -> Binding:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from manycore.compiler.bindings import Binding
+from manycore.compiler.bindings import MISSING, Binding
 from manycore.compiler.frontend import operands, text, vectors
 from manycore.compiler.frontend.context import Context
 from manycore.compiler.frontend.frame import storable
@@ -65,9 +65,11 @@ def call(context: Context, callee: Term, arguments: Sequence[Term], keywords: di
         return call(context, Method(function.__func__, owner), arguments, keywords)
     if isinstance(function, functools.partial):
         lift = functools.partial(context.outside.lift, context)
-        fixed = {
-            key: lift(context.outside.watch(context, Binding(function.keywords, key)), key) for key in function.keywords
+        names = getattr(getattr(function.func, "__code__", None), "co_varnames", ())  # which may get a keyword later
+        given = {
+            key: context.outside.watch(context, Binding(function.keywords, key)) for key in (*function.keywords, *names)
         }
+        fixed = {key: lift(value, key) for key, value in given.items() if value is not MISSING}
         return call(
             context,
             Static(function.func),
