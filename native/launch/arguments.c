@@ -40,8 +40,8 @@ static int read_scalar(PyObject *scalar, int64_t words[2], int *type_number) {
     return count;
 }
 
-bool read_array(Arguments *arguments, uint32_t *key, Block *block, const PyArray_Descr *dtype, int64_t address,
-                int ndim, const npy_intp *shape, const npy_intp *strides, bool writable) {
+bool read_array(Arguments *arguments, uint32_t *key, PyObject *value, Block *block, const PyArray_Descr *dtype,
+                int64_t address, int ndim, const npy_intp *shape, const npy_intp *strides, bool writable) {
     int64_t itemsize = PyDataType_ELSIZE(dtype), unit = dtype->kind == 'c' ? itemsize / 2 : itemsize;
     if (unit < 1 || unit > 8 || (unit & (unit - 1)) || !PyArray_ISNBO(dtype->byteorder)) return false;
     int64_t low_bits = address;
@@ -63,8 +63,7 @@ bool read_array(Arguments *arguments, uint32_t *key, Block *block, const PyArray
     arguments->word_count += 1 + 2 * ndim;
 
     ArrayLeaf *leaf = &arguments->arrays[arguments->array_count++];
-    leaf->block = block;
-    leaf->writable = writable;
+    *leaf = (ArrayLeaf){.block = block, .writable = writable, .ndim = ndim, .axes = words + 1, .value = value};
     find_span(address, ndim, shape, strides, itemsize, &leaf->low, &leaf->high);
     return true;
 }
@@ -80,7 +79,7 @@ static bool read_value(Arguments *arguments, PyObject *value, bool is_constant, 
         count = 0;
     } else if (PyArray_CheckExact(value)) {
         PyArrayObject *array = (PyArrayObject *)value;
-        return read_array(arguments, key, NULL, PyArray_DESCR(array), (intptr_t)PyArray_DATA(array),
+        return read_array(arguments, key, value, NULL, PyArray_DESCR(array), (intptr_t)PyArray_DATA(array),
                           PyArray_NDIM(array), PyArray_DIMS(array), PyArray_STRIDES(array), PyArray_ISWRITEABLE(array));
     } else if (PyFloat_CheckExact(value)) {
         *key = code(WEAK, NPY_DOUBLE, 0);
@@ -90,7 +89,7 @@ static bool read_value(Arguments *arguments, PyObject *value, bool is_constant, 
         words[0] = PyLong_AsLongLongAndOverflow(value, &overflow);
     } else if (PyObject_TypeCheck(value, &ViewType)) {
         View *view = (View *)value;
-        return read_array(arguments, key, view->block, view->dtype, view->address, view->ndim, view->axes,
+        return read_array(arguments, key, value, view->block, view->dtype, view->address, view->ndim, view->axes,
                           view->axes + view->ndim, view->writable);
     } else if (PyComplex_CheckExact(value)) {
         *key = code(WEAK, NPY_CDOUBLE, 0);

@@ -96,7 +96,7 @@ static bool read_described(Arguments *arguments, uint32_t *key, PyObject *value,
     }
     int64_t address = (int64_t)((uintptr_t)tensor.data + tensor.byte_offset);
     if (!dtype || (block && block->lent_low <= address && address < block->lent_high)) return false;
-    return read_array(arguments, key, block, dtype, address, tensor.ndim, shape, strides, true);
+    return read_array(arguments, key, value, block, dtype, address, tensor.ndim, shape, strides, true);
 }
 
 bool read_tensor(Arguments *arguments, uint32_t *key, PyObject *value, PyObject *api_capsule) {

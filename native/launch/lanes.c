@@ -65,7 +65,7 @@ PyObject *ready_lane(PyObject *module, PyObject *const *args, Py_ssize_t count) 
     bool ready = lane && lane->home != Py_None && !lane->attention && !PyList_GET_SIZE(profiles);
     for (Py_ssize_t n = 0; ready && n < PyList_GET_SIZE(args[2]); n++) {
         const View *view = (View *)PyList_GET_ITEM(args[2], n);
-        ArrayLeaf array = {view->block, view->low, view->high, view->writable};
+        ArrayLeaf array = {view->block, view->low, view->high, view->writable && !tensor_behind((PyObject *)view)};
         ready = is_ready(&array, lane, PyBytes_AS_STRING(args[3])[n]);
     }
     if (ready) return (PyObject *)lane;

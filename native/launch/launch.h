@@ -80,6 +80,9 @@ typedef struct {
     Block *block; /* NULL for a host array */
     int64_t low, high;
     bool writable;
+    int ndim;
+    const int64_t *axes; /* among the words: the shape, then the strides */
+    PyObject *value;     /* as it was passed */
 } ArrayLeaf;
 
 /* Arguments as they are read: the words to pass, and a key with objects that together decide their types. */
@@ -123,8 +126,8 @@ PyObject *size_class(PyObject *module, PyObject *size);
 /* arguments.c */
 void start_arguments(Arguments *arguments);
 bool read_arguments(Arguments *arguments, PyObject *const *values, Py_ssize_t count, const char *is_constant);
-bool read_array(Arguments *arguments, uint32_t *key, Block *block, const PyArray_Descr *dtype, int64_t address,
-                int ndim, const npy_intp *shape, const npy_intp *strides, bool writable);
+bool read_array(Arguments *arguments, uint32_t *key, PyObject *value, Block *block, const PyArray_Descr *dtype,
+                int64_t address, int ndim, const npy_intp *shape, const npy_intp *strides, bool writable);
 bool are_disjoint(const Arguments *arguments, const char *written);
 /* What a weak reference refers to, or NULL if that is gone. Any other object stands for itself. Borrowed. */
 static inline PyObject *strong(PyObject *held) {
@@ -140,5 +143,12 @@ PyObject *key_of(PyObject *module, PyObject *args);
 bool read_tensor(Arguments *arguments, uint32_t *key, PyObject *value, PyObject *api_capsule);
 PyObject *import_tensor(PyObject *module, PyObject *capsule);
 PyObject *export_tensor(PyObject *module, PyObject *args);
+
+/* pytorch.c */
+PyObject *set_pytorch(PyObject *module, PyObject *args);
+PyObject *tensor_behind(PyObject *array);
+PyObject *find_tensor(PyObject *module, PyObject *array);
+bool tensors_allow(const Arguments *arguments, const char *written);
+bool bump_versions(const Arguments *arguments, const char *written);
 
 #endif

@@ -17,6 +17,8 @@ static struct PyModuleDef definition = {
         {"key_of", key_of, METH_VARARGS, NULL},
         {"import_tensor", import_tensor, METH_O, NULL},
         {"export_tensor", export_tensor, METH_VARARGS, NULL},
+        {"set_pytorch", set_pytorch, METH_VARARGS, NULL},
+        {"tensor_behind", find_tensor, METH_O, NULL},
         {NULL},
     },
 };

@@ -168,7 +168,10 @@ int launch_if_planned(PyObject *plans, Lane *lane, Arguments *arguments, const E
             continue;
         PyObject *hidden = NULL;
         if (PyTuple_GET_SIZE(plan->hidden) && !(hidden = read_hidden(plan, arguments))) return MISSED;
-        int outcome = is_routine(plan, lane, arguments, grid) ? run(plan, lane, arguments, grid) : MISSED;
+        const char *written = PyBytes_AS_STRING(plan->written);
+        bool is_warm = tensors_allow(arguments, written) && is_routine(plan, lane, arguments, grid) &&
+                       bump_versions(arguments, written);
+        int outcome = is_warm ? run(plan, lane, arguments, grid) : MISSED;
         Py_XDECREF(hidden);
         return outcome;
     }

@@ -90,7 +90,8 @@ def test_tensors_are_used_in_place(torch, device):
     weights = torch.ones(3, 4, requires_grad=True)
     halves = torch.ones(4, dtype=torch.bfloat16)
     for _ in range(2):
-        add(weights[:, 1], 2.0, grid=3, device=device)
+        with torch.no_grad():
+            add(weights[:, 1], 2.0, grid=3, device=device)
         add(halves, 0.5, grid=4, device=device)
     assert weights.tolist() == [[1, 5, 1, 1]] * 3 and halves.tolist() == [2] * 4
 
@@ -119,8 +120,9 @@ def test_warm_launches_read_tensors_natively(torch, slow_launches):
     tensor = torch.nn.Parameter(torch.zeros(4, 2, dtype=torch.complex64))
     for _ in range(2):
         slow_launches.clear()
-        add(tensor[1:, 1], 1j, grid=3)
-        add(tensor.imag[0], 2.0, grid=2)
+        with torch.no_grad():
+            add(tensor[1:, 1], 1j, grid=3)
+        add(tensor.detach().imag[0], 2.0, grid=2)
     assert not slow_launches and tensor.tolist() == [[4j, 4j], [0, 2j], [0, 2j], [0, 2j]]
     for marked, value in ((tensor.conj()[1:, 1], 1j), (tensor.conj().imag[0], 2.0)):
         with pytest.raises(mc.LaunchError, match="plain"):

@@ -9,7 +9,7 @@ import numpy as np
 import manycore as mc
 from manycore.errors import ArgumentError
 from manycore.ops import elementwise, recording, tuning
-from manycore.runtime import arrays, discovery, layout, transfer
+from manycore.runtime import arrays, discovery, layout, tensors, transfer
 from manycore.runtime.imports import Visit
 
 __all__ = ["Buffer", "Job", "element_type", "is_array", "may_overlap", "native"]
@@ -68,8 +68,8 @@ class Job:
         array = self._visit.array(out)
         if array is None:
             raise ArgumentError(f"`out` of {self.name} must be an array, not a {type(out).__name__}")
-        if not (array._writable if isinstance(array, mc.Array) else array.flags.writeable):
-            raise ArgumentError(f"`out` of {self.name} is read-only")
+        if why := tensors.why_unwritable(array):
+            raise ArgumentError(f"`out` of {self.name} {why}")
         element_type(native(array.dtype))
         return array
 

@@ -18,6 +18,7 @@ from manycore._native.replay import Replayer
 from manycore.errors import ArgumentError, DeviceError
 from manycore.ops import catalogue, jobs, recording
 from manycore.runtime.discovery import find_backend
+from manycore.runtime.dynamo import untraced
 from manycore.runtime.locks import exclusive
 from manycore.runtime.logs import logger
 
@@ -67,6 +68,7 @@ class Operator(Replayer):
         self._changes += 1
         self._scripts.clear()
 
+    @untraced
     def _run(self, key: bytes | None, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         """A call that has no script yet."""
         if key is None or not self.replayable:

@@ -17,6 +17,7 @@ from manycore.errors import ArgumentError
 from manycore.runtime import allocation, discovery, imports, layout, transfer
 from manycore.runtime.arrays import Array, element_type
 from manycore.runtime.contexts import Context, workspace_in
+from manycore.runtime.dynamo import untraced
 
 if TYPE_CHECKING:
     from manycore.hal import MemoryKind
@@ -38,6 +39,13 @@ def empty(
         array = pooled_array(Array, shape, dtype, device)
         if array is not None:
             return array
+    return _allocated(shape, dtype, order, device, memory, alignment, context)
+
+
+@untraced
+def _allocated(
+    shape: Any, dtype: Any, order: str, device: Any, memory: MemoryKind, alignment: int | None, context: Context | None
+) -> Array:
     if order not in ("C", "F"):
         raise ArgumentError(f'`order` must be "C" or "F", not {order!r}')
     axes, element = layout.read_axes(shape, "a shape"), element_type(dtype)
@@ -70,8 +78,9 @@ def full(shape: Any, fill_value: Any, dtype: Any = None, order: str = "C", **pla
     return array
 
 
+@untraced
 def _like(model: Any, dtype: Any, placement: dict[str, Any]) -> tuple[layout.Axes, Any]:
-    source = imports.shared(model)
+    source = imports.Visit(None, only_looks=True).array(model)
     source = transfer.converted(model, None) if source is None else source
     if isinstance(source, Array) and placement.get("device") is None:
         placement["device"] = source.device
@@ -89,6 +98,7 @@ def zeros_like(model: Any, dtype: Any = None, **placement: Any) -> Array:
     return zeros(shape, dtype, **placement)
 
 
+@untraced
 def asarray(
     data: Any,
     dtype: Any = None,

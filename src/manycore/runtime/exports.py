@@ -41,7 +41,7 @@ class Loan:
 
 def _lend_to_host(array: Array) -> HostArray:
     wait_for(array, writes=True)
-    view = array._on_host(Loan(array, to_host=True))
+    view = array._on_host((array, Loan(array, to_host=True)))
     if array._block.workspace.interprets:
         array._block.workspace.driver.touch(view)
     return view

@@ -10,9 +10,10 @@ import numpy as np
 
 from manycore._native import launch as native
 from manycore.errors import ArgumentError, DeviceError, Error
-from manycore.runtime import discovery, dlpack, host, layout
+from manycore.runtime import discovery, dlpack, host, layout, tensors
 from manycore.runtime.arrays import Array, element_type
 from manycore.runtime.devices import Device
+from manycore.runtime.dynamo import untraced
 from manycore.runtime.host import HostArray
 from manycore.runtime.lanes import Lane, wait_for
 from manycore.runtime.layout import Layout
@@ -41,11 +42,16 @@ def _foreign_block(device: Device) -> Block:
     return device._default_lane().workspace.pool.foreign
 
 
-def _adopt(device: Device, place: Layout, dtype: np.dtype[Any], writable: bool, owner: object) -> Array:
-    """Memory that we have lent out comes back as its own block, so that its work stays in order."""
+def _adopt(
+    device: Device, place: Layout, dtype: np.dtype[Any], writable: bool, owner: object, holds: bool = True
+) -> Array:
+    """With `holds`, the owner lives until the work on the array is done.
+
+    Memory that we have lent out comes back as its own block, so that its work stays in order.
+    """
     extent = layout.span(place, dtype.itemsize)
     block = borrowed_block(device, *extent, on_host=False) or _foreign_block(device)
-    keeper = None if owner is None else _Keeper(block.hold, extent, owner)
+    keeper = (owner, _Keeper(block.hold, extent, owner)) if holds else owner
     return Array._over(block, dtype, *place, writable, keeper)
 
 
@@ -65,6 +71,10 @@ def _torch_dtype(dtype: object) -> np.dtype[Any]:
     return element
 
 
+def _is_jax(value: object) -> bool:
+    return type(value).__module__.partition(".")[0] in ("jax", "jaxlib")
+
+
 def _in_bytes(address: int, shape: layout.Axes, strides: layout.Axes | None, itemsize: int) -> Layout:
     if strides is None:
         return Layout(address, shape, layout.dense_strides(shape, itemsize))
@@ -74,9 +84,10 @@ def _in_bytes(address: int, shape: layout.Axes, strides: layout.Axes | None, ite
 class Visit:
     """Gathers the arrays of one launch or copy. Inside `with`, work on them is ordered with their libraries' own."""
 
-    def __init__(self, named: Lane | None, lasting: bool = False) -> None:
+    def __init__(self, named: Lane | None, lasting: bool = False, only_looks: bool = False) -> None:
         self.named = named
         self.lasting = lasting  # whether the arrays outlive the visit
+        self.only_looks = only_looks  # at shapes and types, and not at elements
         self.guests: list[_Guest] = []
 
     def array(self, value: Any) -> Array | HostArray | None:
@@ -100,6 +111,12 @@ class Visit:
         torch = sys.modules.get("torch")
         if torch is not None and isinstance(value, torch.Tensor):
             return self._from_torch(torch, value)
+        jax = sys.modules.get("jax")
+        if jax is not None and isinstance(value, jax.core.Tracer):
+            raise ArgumentError(
+                "this is a JAX tracer, as inside `jit`, `grad` or `vmap`, and the trace can't record manycore's work. "
+                "Call it outside, or through `jax.pure_callback`"
+            )
         place = value.__dlpack_device__() if hasattr(value, "__dlpack_device__") else None
         if place is None or place[0] not in dlpack.HOST_TYPES:
             interface = getattr(value, "__cuda_array_interface__", None)
@@ -126,24 +143,26 @@ class Visit:
 
     def _from_torch(self, torch: Any, tensor: Any) -> Array | HostArray:
         """Its own methods are several times faster than its DLPack export, which also refuses `requires_grad`."""
-        if tensor.is_conj() or tensor.is_neg() or tensor.layout is not torch.strided:
-            raise ArgumentError("a tensor must be dense and plain. Call `resolve_conj`, `resolve_neg` or `to_dense`")
-        dtype = _torch_dtype(tensor.dtype)
-        place = _in_bytes(tensor.data_ptr(), tuple(tensor.shape), tensor.stride(), dtype.itemsize)
-        if not place.address and tensor.numel():
-            raise ArgumentError(f"this tensor on {tensor.device} has no memory")
+        address, dtype = tensors.address_of(torch, tensor), _torch_dtype(tensor.dtype)
+        if not self.only_looks:
+            tensors.check_use(torch, tensor)
+        shape = tuple(map(int, tensor.shape))  # under `torch.jit.trace` the lengths are tensors
+        place = _in_bytes(address, shape, tensor.stride(), dtype.itemsize)
+        # A detached tensor shares the version counter, and keeps no graph alive.
+        owner = tensor.detach() if self.lasting else tensor, tensor.untyped_storage()
+        tensors.tell_native_path(torch)
         # From now on the native launch path reads such tensors by itself. A subclass could mean anything.
         if type(tensor) in (torch.Tensor, torch.nn.Parameter) and hasattr(tensor, "__dlpack_c_exchange_api__"):
             native.exchange_apis[type(tensor)] = tensor.__dlpack_c_exchange_api__
         if tensor.is_cpu:
-            return host.view_at(place, dtype, tensor.untyped_storage())
+            return host.view_at(place, dtype, owner)
         if not tensor.is_cuda:
             raise DeviceError(f"no back end reaches a tensor on {tensor.device}")
         number = tensor.get_device()
         kind = dlpack.ROCM if torch.version.hip else dlpack.CUDA
         device = _device_at((kind, number))
         native.guest_blocks[kind << 32 | number] = _foreign_block(device)
-        array = _adopt(device, place, dtype, True, tensor.untyped_storage() if self.lasting else None)
+        array = _adopt(device, place, dtype, True, owner, holds=self.lasting)
         return self._admit(self._lane(device), array, torch.cuda.current_stream(number).cuda_stream)
 
     def _from_cuda_interface(self, value: object, interface: dict[str, Any], at: tuple[int, int] | None) -> Array:
@@ -161,8 +180,8 @@ class Visit:
         shape = layout.read_axes(interface["shape"], "a shape")
         strides = layout.read_axes(interface.get("strides") or layout.dense_strides(shape, dtype.itemsize), "strides")
         stream = interface.get("stream")
-        owner = value if self.lasting or stream is None else None
-        array = _adopt(device, Layout(address, shape, strides), dtype, not is_read_only, owner)
+        writable, holds = not is_read_only and not _is_jax(value), self.lasting or stream is None
+        array = _adopt(device, Layout(address, shape, strides), dtype, writable, value, holds)
         return self._admit(self._lane(device), array, stream)
 
     def _from_dlpack(self, value: Any, at: tuple[int, int]) -> Array | HostArray:
@@ -175,9 +194,10 @@ class Visit:
         owner, address, _, element, shape, strides, writable = native.import_tensor(capsule)
         dtype = dlpack.dtype_of(*element)
         place = _in_bytes(address, shape, strides, dtype.itemsize)
+        is_jax = _is_jax(value)
+        writable &= not is_jax  # its capsules don't say so
         if lane is None:
             return host.view_at(place, dtype, owner, writable)
-        is_jax = type(value).__module__.partition(".")[0] in ("jax", "jaxlib")
         return self._admit(lane, _adopt(lane.device, place, dtype, writable, owner), None, is_frozen=is_jax)
 
     def _bridges(self) -> set[tuple[Lane, Any]]:
@@ -216,6 +236,7 @@ def shared(value: Any) -> Array | HostArray | None:
     return array
 
 
+@untraced
 def from_dlpack(value: Any) -> Array:
     """An `Array` that shares the memory of another library's array. Host memory becomes an array on the CPU."""
     array = shared(value)

@@ -19,6 +19,7 @@ from manycore.compiler.signature import Options, Signature
 from manycore.errors import CompileError, KernelError, LaunchError
 from manycore.runtime import extents, operands, profiling
 from manycore.runtime.arrays import Array
+from manycore.runtime.dynamo import untraced
 from manycore.runtime.imports import Visit
 from manycore.runtime.lanes import Lane
 from manycore.runtime.locks import new_lock
@@ -63,6 +64,7 @@ class Kernel(native.Launcher):
             known = self._known_parameters = Parameters(self.function)
         return known
 
+    @untraced
     def _launch(
         self,
         /,
@@ -187,6 +189,7 @@ class Kernel(native.Launcher):
         finally:
             lane.note(arrays, bytes(plan.written))
 
+    @untraced
     def inspect(
         self, /, *args: Any, grid: Any = None, group: Any = None, target: str = "cpu", **keywords: Any
     ) -> Inspection:
@@ -194,7 +197,7 @@ class Kernel(native.Launcher):
         from manycore.runtime.inspection import inspect
 
         parameters = self._parameters()
-        values = parameters.plain(parameters.bind(args, keywords), Visit(None))
+        values = parameters.plain(parameters.bind(args, keywords), Visit(None, only_looks=True))
         items, shape = extents.read(grid, group)
         return inspect(self.function, Signature(parameters.describe(values), len(items), shape), self.options, target)
 

@@ -12,6 +12,7 @@ from manycore._native.launch import ready_lane
 from manycore.errors import LaunchError
 from manycore.runtime import extents, native_arguments, operands, profiling
 from manycore.runtime.arrays import Array
+from manycore.runtime.dynamo import untraced
 from manycore.runtime.imports import Visit
 from manycore.runtime.streams import Stream, lane_of
 
@@ -72,6 +73,7 @@ class NativeKernel:
                 return
         self._launch(args, grid, group, device, stream)
 
+    @untraced
     def _launch(self, args: tuple[Any, ...], grid: Any, group: Any, device: Any, stream: Any) -> None:
         items, shape = extents.read(grid, group)
         shape = extents.whole_groups(items, shape, f"kernel {self.name} is native")

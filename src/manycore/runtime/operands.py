@@ -11,7 +11,7 @@ from manycore._native import launch as native
 from manycore.compiler.signature import MAX_NESTING
 from manycore.errors import LaunchError
 from manycore.lang import records
-from manycore.runtime import discovery
+from manycore.runtime import discovery, tensors
 from manycore.runtime.arrays import Array
 from manycore.runtime.host import HostArray
 from manycore.runtime.imports import Visit
@@ -98,8 +98,8 @@ def check_devices(kernel: str, operands: Iterable[Operand], lane: Lane) -> None:
 
 def check_writable(kernel: str, operands: Sequence[Operand], written: Sequence[bool]) -> None:
     for (name, array), is_written in zip(operands, written, strict=True):
-        if is_written and not (array._writable if isinstance(array, Array) else array.flags.writeable):
-            raise LaunchError(f"kernel {kernel} writes `{name}`, which is read-only. Pass a copy")
+        if is_written and (why := tensors.why_unwritable(array)):
+            raise LaunchError(f"kernel {kernel} writes `{name}`, which {why}")
 
 
 def run(
@@ -115,6 +115,8 @@ def run(
     for array, is_written in zip(arrays, written, strict=True):
         if not isinstance(array, Array):
             wait_for_host(array, is_written)
+        if is_written:
+            tensors.note_write(array)
     lane.prepare()
     stage = None
     if has_host_arrays and not lane.device.has("host_memory"):

@@ -10,6 +10,7 @@ import numpy as np
 import manycore
 from manycore import dtypes
 from manycore._native.launch import View
+from manycore.runtime import tensors
 
 if TYPE_CHECKING:
     from manycore.runtime.arrays import Array
@@ -60,4 +61,7 @@ def apply_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], keywords:
     is_ours = method == "__call__" and ufunc in _FOR_UFUNC and keywords.keys() <= {"out"}
     if is_ours and all(map(_is_plain, (*inputs, *outputs))):
         return getattr(manycore.ops, _FOR_UFUNC[ufunc])(*inputs, **({"out": outputs[0]} if outputs else {}))
+    for array in (*outputs, *inputs[: method == "at"]):
+        if isinstance(array, View):
+            tensors.begin_write(array)
     return getattr(ufunc, method)(*_on_host(inputs), **{key: _on_host(value) for key, value in keywords.items()})

@@ -8,9 +8,10 @@ import numpy as np
 
 from manycore._native.launch import host_address
 from manycore.errors import ArgumentError, Error, LaunchError, OutOfMemoryError
-from manycore.runtime import host, imports, layout, profiling
+from manycore.runtime import host, imports, layout, profiling, tensors
 from manycore.runtime.allocation import allocate
 from manycore.runtime.arrays import Array, element_type
+from manycore.runtime.dynamo import untraced
 from manycore.runtime.host import HostArray
 from manycore.runtime.lanes import Lane, wait_for, wait_for_host
 from manycore.runtime.streams import lane_of
@@ -24,6 +25,7 @@ Place = Array | HostArray
 _READ, _WRITTEN = bytes([False]), bytes([True])
 
 
+@untraced
 def copy(dst: Any, src: Any, stream: Stream | None = None) -> None:
     """Copies between two arrays of one shape and dtype, wherever they are. Overlaps give NumPy's result.
 
@@ -36,7 +38,7 @@ def copy(dst: Any, src: Any, stream: Stream | None = None) -> None:
         raise ArgumentError(f"a copy needs equal shapes, not {target.shape} from {source.shape}")
     if _in_native_order(target.dtype) != _in_native_order(source.dtype):
         raise ArgumentError(f"a copy needs equal dtypes, not {target.dtype} from {source.dtype}. `a[...] = b` converts")
-    _check_writable(target)
+    tensors.begin_write(target)
     devices = [place.device for place in (target, source) if isinstance(place, Array)]
     if named is not None and devices and named.device not in devices:
         raise LaunchError(f"the stream is on {named.device}, but the copy is on {' and '.join(map(str, devices))}")
@@ -49,11 +51,6 @@ def _place(visit: imports.Visit, value: object, role: str) -> Place:
     if place is None:
         raise ArgumentError(f"the {role} of a copy must be an array, not a {type(value).__name__}")
     return place
-
-
-def _check_writable(target: Place) -> None:
-    if not (target._writable if isinstance(target, Array) else target.flags.writeable):
-        raise LaunchError("the destination is read-only")
 
 
 def _lane_for(array: Array, named: Lane | None) -> Lane:
@@ -255,17 +252,19 @@ def _in_native_order(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return dtype if dtype.isnative else dtype.newbyteorder("=")
 
 
+@untraced
 def download(array: Array) -> HostArray:
     elements = _host_empty(array.shape, array.dtype)
     _copy(elements, array, None)
     return elements
 
 
+@untraced
 def fill(target: Array, value: Any, stream: Stream | None = None) -> None:
     named = None if stream is None else lane_of(stream)
     if named is not None and named.device is not target.device:
         raise LaunchError(f"the stream is on {named.device}, but the array is on {target.device}")
-    _check_writable(target)
+    tensors.begin_write(target)
     number = converted(value, target.dtype)
     if number.ndim or value is None:
         raise ArgumentError(f"`fill` takes one number, not {value!r}. `a[...] = b` broadcasts an array")
@@ -290,11 +289,12 @@ def fill_with(target: Array, number: HostArray, named: Lane | None) -> None:
         lane.settle((target,), explicit=named is not None)
 
 
+@untraced
 def assign(target: Array, value: Any) -> None:
     """`target[...] = value`, which converts and broadcasts as NumPy does."""
     visit = imports.Visit(None)
     source = visit.array(value)
-    _check_writable(target)
+    tensors.begin_write(target)
     with visit:
         if isinstance(source, Array) and source.dtype == target.dtype:
             spread = layout.broadcast(source._layout, target.shape)

@@ -14,6 +14,7 @@ from manycore.ops.checks import need_floats, real, refusal
 from manycore.ops.jobs import Buffer, Job, may_overlap
 from manycore.ops.linalg import attention_kernels, operands
 from manycore.ops.registry import replayable
+from manycore.runtime import tensors
 from manycore.runtime.imports import Visit
 
 MAX_DIM = 4096
@@ -66,8 +67,10 @@ def _given_caches(k_cache: Any, v_cache: Any) -> list[Any]:
         array = cache if isinstance(cache, mc.Array | np.ndarray) else Visit(None).array(cache)
         if array is None:
             raise ArgumentError(f"`{name}` of mc.ops.attention must be an array, not {type(cache).__name__}")
-        if not (array._writable if isinstance(array, mc.Array) else array.flags.writeable and array.dtype.isnative):
-            raise ArgumentError(f"`{name}` of mc.ops.attention must be writable, and in native byte order")
+        if why := tensors.why_unwritable(array):
+            raise ArgumentError(f"`{name}` of mc.ops.attention must be writable, but {why}")
+        if not array.dtype.isnative:
+            raise ArgumentError(f"`{name}` of mc.ops.attention must be in native byte order")
     return [k_cache, v_cache]
 
 

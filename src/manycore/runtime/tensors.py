@@ -1,0 +1,115 @@
+"""Keeps PyTorch's rules for work on its tensors, which it can't see. PyTorch is used only if the program imported it.
+
+An array over a tensor's memory is owned by a tuple that starts with the tensor. Its views inherit that owner, so
+`native.tensor_behind` finds the tensor from any of them.
+"""
+
+from __future__ import annotations
+
+import functools
+import sys
+from typing import Any
+
+import numpy as np
+
+from manycore._native import launch as native
+from manycore.errors import ArgumentError
+from manycore.runtime import host, layout
+from manycore.runtime.host import HostArray
+
+_CUSTOM_OP = "Wrap the call in a `torch.library.custom_op`"
+
+
+@functools.cache
+def tell_native_path(torch: Any) -> None:
+    """It leaves a launch to Python unless each question gets its usual answer. None of them runs Python code."""
+    modes, duals = vars(torch.utils._python_dispatch), vars(torch.autograd.forward_ad)
+    questions = (
+        (functools.partial(modes.get, "_is_in_torch_dispatch_mode"), False),
+        (functools.partial(duals.get, "_current_level"), -1),
+        (torch._C._is_tracing, False),
+    )
+    native.set_pytorch(torch.Tensor, torch.is_grad_enabled, torch._C._increment_version, questions)
+
+
+def check_use(torch: Any, tensor: Any) -> None:
+    """Refuses a tensor whose use PyTorch would have to record."""
+    if why := _why_lost(torch):
+        raise ArgumentError(why)
+    if tensor.requires_grad and torch.is_grad_enabled():
+        raise ArgumentError(
+            "this tensor requires a gradient, and none would flow through manycore. Pass `tensor.detach()`, call "
+            "under `torch.no_grad()`, or supply the gradient with a `torch.autograd.Function` or a "
+            "`torch.library.custom_op`. A Function's `backward` needs `@once_differentiable` under `create_graph`"
+        )
+    if torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None:
+        raise ArgumentError(
+            "this tensor has a tangent, and none would flow through manycore. Pass `tensor.detach()`, or supply the "
+            "`jvp` of a `torch.autograd.Function`"
+        )
+
+
+def _why_lost(torch: Any) -> str | None:
+    state = torch._C
+    if state._is_tracing():
+        # The trace records an autograd.Function as a whole. Only there and in inference are forward gradients off.
+        is_recorded = not state._is_fwd_grad_enabled() and not torch.is_inference_mode_enabled()
+        return None if is_recorded else f"`torch.jit.trace` would leave this call out of its trace. {_CUSTOM_OP}"
+    proxy = state._TorchDispatchModeKey.PROXY
+    if state._get_dispatch_mode(proxy) or torch._ops._get_dispatch_mode_pre_dispatch(proxy):
+        return f"`make_fx` or `torch.export` would leave this call out of its trace. {_CUSTOM_OP}"
+    return None
+
+
+def address_of(torch: Any, tensor: Any) -> int:
+    """Refuses a tensor whose elements are not just what its memory holds."""
+    if tensor.is_conj() or tensor.is_neg() or tensor.layout is not torch.strided:
+        raise ArgumentError("a tensor must be dense and plain. Call `resolve_conj`, `resolve_neg` or `to_dense`")
+    if torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+        raise ArgumentError(f"`vmap` and the rest of `torch.func` can't see into this call. {_CUSTOM_OP}")
+    # Asking a fake tensor for its address is deprecated.
+    address: int = 0 if tensor.untyped_storage().device.type == "meta" else tensor.data_ptr()
+    if not address and tensor.numel():
+        raise ArgumentError(
+            f"this {type(tensor).__name__} on {tensor.device} has no memory. If it stands for a real tensor, as in a "
+            "trace, wrap the call in a `torch.library.custom_op`"
+        )
+    return address
+
+
+def why_unwritable(array: native.View | HostArray) -> str | None:
+    """None, or the end of a sentence about the array."""
+    if not (array._writable if isinstance(array, native.View) else array.flags.writeable):
+        rule = ", as every JAX array is" if "jax" in sys.modules else ""
+        return f"is read-only{rule}. Pass a copy, such as `mc.asarray(array, copy=True)`"
+    if native.tensor_behind(array) is None:
+        return None
+    if _repeats_elements(array):
+        return "is an expanded tensor, or one whose elements overlap in memory. Pass its `.clone()`"
+    why = _why_lost(sys.modules["torch"])
+    return why and f"is a tensor, and {why}"
+
+
+def _repeats_elements(array: native.View | HostArray) -> bool:
+    """Exact. NumPy looks only at addresses here, so any will do."""
+    if layout.is_dense(array.shape, array.strides, array.dtype.itemsize):
+        return False
+    rest = host.view_at(layout.Layout(1 << 48, array.shape, array.strides), array.dtype, array)
+    while rest.ndim:
+        if np.shares_memory(rest[:1], rest[1:]):
+            return True
+        rest = rest[0, ...]
+    return False
+
+
+def note_write(array: native.View | HostArray) -> None:
+    """So that autograd notices when a tensor that it saved has been overwritten."""
+    tensor = native.tensor_behind(array)
+    if tensor is not None:
+        sys.modules["torch"].autograd.graph.increment_version(tensor)
+
+
+def begin_write(array: native.View | HostArray) -> None:
+    if why := why_unwritable(array):
+        raise ArgumentError(f"the destination {why}")
+    note_write(array)
