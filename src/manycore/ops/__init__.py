@@ -8,6 +8,7 @@ from manycore.ops.registry import Implementation, implementations, register, unr
 if TYPE_CHECKING:
     from manycore.ops.compression import compress
     from manycore.ops.histograms import histogram
+    from manycore.ops.layers.comparing import equal, greater, greater_equal, less, less_equal, not_equal
     from manycore.ops.layers.copying import rearrange
     from manycore.ops.layers.normalizing import causal_softmax, rms_norm
     from manycore.ops.layers.pointwise import add, clip, mul, relu, softplus, sub, swiglu
@@ -48,12 +49,18 @@ __all__ = [
     "conv",
     "cumsum",
     "dequantize_awq",
+    "equal",
     "gemm",
+    "greater",
+    "greater_equal",
     "histogram",
     "implementations",
+    "less",
+    "less_equal",
     "max",
     "min",
     "mul",
+    "not_equal",
     "random_sample",
     "rearrange",
     "register",

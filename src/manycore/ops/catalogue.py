@@ -3,6 +3,7 @@
 _OPERATORS_OF = {
     "compression": "compress",
     "histograms": "histogram",
+    "layers.comparing": "equal greater greater_equal less less_equal not_equal",
     "layers.copying": "rearrange",
     "layers.normalizing": "causal_softmax rms_norm",
     "layers.pointwise": "add clip mul relu softplus sub swiglu",

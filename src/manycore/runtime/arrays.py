@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Generic, overload
 
@@ -195,6 +196,8 @@ class Array(native.View, Generic[_DType, _Shape]):
         return self.numpy().item()
 
     def __bool__(self) -> bool:
+        if self.size != 1:
+            raise ArgumentError(f"an array of shape {self.shape} is neither true nor false. Use `np.all` or `np.any`")
         return bool(self.item())
 
     def __int__(self) -> int:
@@ -215,12 +218,20 @@ class Array(native.View, Generic[_DType, _Shape]):
     def __deepcopy__(self, memo: object) -> Array:
         return self.copy()
 
-    # Arithmetic
+    # Arithmetic and comparisons
 
     __add__, __radd__, __iadd__ = operators.methods("add")
     __sub__, __rsub__, __isub__ = operators.methods("sub")
     __mul__, __rmul__, __imul__ = operators.methods("mul")
     __matmul__, __rmatmul__, __imatmul__ = operators.methods("gemm")
+    __eq__ = operators.comparison("equal", operator.eq)  # type: ignore[assignment]
+    __ne__ = operators.comparison("not_equal", operator.ne)  # type: ignore[assignment]
+    __lt__ = operators.comparison("less", operator.lt)
+    __le__ = operators.comparison("less_equal", operator.le)
+    __gt__ = operators.comparison("greater", operator.gt)
+    __ge__ = operators.comparison("greater_equal", operator.ge)
+    __contains__ = operators.contains
+    __hash__ = None  # type: ignore[assignment]  # by identity, `a[0] in {1, 2}` would always be false
 
     # Other libraries
 

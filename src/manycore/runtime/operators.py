@@ -1,4 +1,4 @@
-"""`Array`'s arithmetic operators. They reach `mc.ops` through the package, which loads it on first use."""
+"""`Array`'s arithmetic and comparisons. They reach `mc.ops` through the package, which loads it on first use."""
 
 from __future__ import annotations
 
@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 
 _NUMBERS = (int, float, complex, np.generic)
 _OPERANDS = (View, *_NUMBERS, np.ndarray, list, tuple)
-_FOR_UFUNC: dict[object, str] = {np.add: "add", np.subtract: "sub", np.multiply: "mul", np.matmul: "gemm"}
+_FOR_UFUNC: dict[object, str] = {np.add: "add", np.subtract: "sub", np.multiply: "mul", np.matmul: "gemm"} | {
+    ufunc: ufunc.__name__ for ufunc in (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
+}
 
 _Method = Callable[[Any, Any], "Array"]
 
@@ -43,10 +45,28 @@ def methods(name: str) -> tuple[_Method, _Method, _Method]:
     return forward, reflected, in_place
 
 
+def comparison(name: str, in_python: Callable[[Any, Any], Any]) -> _Method:
+    """It never gives `NotImplemented`, on which Python would compare identities."""
+
+    def compare(self: Any, other: Any) -> Any:
+        is_foreign = hasattr(other, "__dlpack__") and type(other) is not np.ndarray and not isinstance(other, View)
+        if _is_plain(self) and (_is_plain(other) or is_foreign or isinstance(other, list | tuple)):
+            return getattr(manycore.ops, name)(self, other)
+        # Records and other objects, such as None or a Fraction, mean what they mean to NumPy.
+        result = in_python(self.numpy(), _on_host(other))
+        return manycore.asarray(result, device=self.device) if isinstance(result, np.ndarray | np.bool_) else result
+
+    return compare
+
+
+def contains(self: Any, value: Any) -> bool:
+    return bool(manycore.ops.max(self == value, initial=False))
+
+
 def _is_plain(value: object) -> bool:
-    if type(value) is np.ndarray or isinstance(value, np.generic):
+    if type(value) is np.ndarray or isinstance(value, np.generic | View):
         return dtypes.is_element(value.dtype)
-    return isinstance(value, (View, *_NUMBERS))
+    return isinstance(value, _NUMBERS)
 
 
 def _on_host(value: Any) -> Any:

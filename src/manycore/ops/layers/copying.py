@@ -15,10 +15,6 @@ from manycore.ops.tuning import pieces
 from manycore.runtime import layout
 
 
-def _itself(x: Any) -> Any:
-    return x
-
-
 @unchecked
 def transpose(out: Any, source: Any) -> None:
     i, j = mc.global_id(1), mc.global_id(2)
@@ -48,7 +44,7 @@ def _copy(job: Job, result: Buffer, source: Buffer) -> None:
     side = job.tuning.lanes
     is_narrow = near is None or min(to.shape[near], to.shape[last]) < side // 2
     if near is None or is_narrow or origin.strides[last] in (0, source.itemsize) or source.dtype.kind == "c":
-        mapping.launch(job, result, [source], _itself, source.dtype.type)
+        mapping.launch(job, result, [source], mapping.itself, source.dtype.type)
         return
     others.remove(near)
     result = views.viewed(result, layout.transposed(to, (*others, near, last)))

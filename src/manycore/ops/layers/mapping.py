@@ -38,6 +38,10 @@ def map_elements(out: Any, operands: Any, rule: mc.Const[Any], working: mc.Const
     out[item] = out.dtype.type(rule(*values))
 
 
+def itself(x: Any) -> Any:
+    return x
+
+
 def is_weak(value: object) -> bool:
     return isinstance(value, int | float | complex) and not isinstance(value, np.generic)
 
@@ -71,8 +75,11 @@ class Mapping(Job):
         shown = {key: np.asarray(value) if is_weak(value) else value for key, value in self.operands.items()}
         return checks.refusal(self, need, **shown)
 
-    def apply(self, rule: Callable[..., Any], *settings: Any) -> Any:
-        """The rule gets an element of each operand and then the `settings`, all in the type to compute in."""
+    def apply(self, rule: Callable[..., Any], *settings: Any, gives: DType | None = None, promotes: bool = True) -> Any:
+        """The rule gets an element of each operand and then the `settings`, all in the type to compute in.
+
+        Without `promotes` the operands keep their own types. The result has the promoted type, or else `gives`.
+        """
         shapes = [array.shape for array in self.given]
         ndim = max(map(len, shapes), default=0)
         columns = zip(*((1,) * (ndim - len(each)) + each for each in shapes), strict=True)
@@ -82,15 +89,15 @@ class Mapping(Job):
         if self.out is not None and checks.broadcasts_to(shape, self.out.shape):
             shape = self.out.shape
         working = working_type(self.dtype).type
-        operands = [*map(self._on_device, self.operands.values()), *map(working, settings)]
-        result = views.target(self, shape, self.dtype, in_step=len(self.given))
+        operands = [self._on_device(each, promotes) for each in self.operands.values()] + [*map(working, settings)]
+        result = views.target(self, shape, self.dtype if gives is None else gives, in_step=len(self.given))
         if result.size:
-            launch(self, result, operands, rule, working)
+            launch(self, result, operands, rule, working if promotes else itself)
         return self.finish(result)
 
-    def _on_device(self, operand: Any) -> Any:
-        if operand is None:
-            return None
+    def _on_device(self, operand: Any, promotes: bool) -> Any:
+        if operand is None or (isinstance(operand, np.generic) and not promotes):
+            return operand
         if not is_weak(operand) and not isinstance(operand, np.generic):
             return self.reach(operand)
         working = working_type(self.dtype).type

@@ -45,7 +45,7 @@ def _gated(up: Any, gate: Any) -> Any:
     return up * (gate / (1 + np.exp(-gate)))
 
 
-def _start(name: str, kinds: str, out: Any, **operands: Any) -> Mapping:
+def start(name: str, kinds: str, out: Any, **operands: Any) -> Mapping:
     """`kinds` are NumPy's letters for the types that the operator has a meaning for."""
     for key, operand in operands.items():
         if operand is None and key not in ("min", "max"):
@@ -60,7 +60,7 @@ def _start(name: str, kinds: str, out: Any, **operands: Any) -> Mapping:
 @replayable
 def add(a: Any, b: Any, out: Any = None) -> Any:
     """`a + b`, as in NumPy."""
-    with _start("add", "biufc", out, a=a, b=b) as job:
+    with start("add", "biufc", out, a=a, b=b) as job:
         return job.apply(_sum)
 
 
@@ -68,7 +68,7 @@ def add(a: Any, b: Any, out: Any = None) -> Any:
 @replayable
 def sub(a: Any, b: Any, out: Any = None) -> Any:
     """`a - b`, as in NumPy."""
-    with _start("sub", "iufc", out, a=a, b=b) as job:
+    with start("sub", "iufc", out, a=a, b=b) as job:
         return job.apply(_difference)
 
 
@@ -76,7 +76,7 @@ def sub(a: Any, b: Any, out: Any = None) -> Any:
 @replayable
 def mul(a: Any, b: Any, out: Any = None) -> Any:
     """`a * b`, as in NumPy."""
-    with _start("mul", "biufc", out, a=a, b=b) as job:
+    with start("mul", "biufc", out, a=a, b=b) as job:
         return job.apply(_product)
 
 
@@ -84,7 +84,7 @@ def mul(a: Any, b: Any, out: Any = None) -> Any:
 @replayable
 def clip(a: Any, min: Any = None, max: Any = None, out: Any = None) -> Any:
     """`a` held between two bounds, each a number, an array or None. A NaN in any of the three gives NaN."""
-    with _start("clip", "biuf", out, a=a, min=min, max=max) as job:
+    with start("clip", "biuf", out, a=a, min=min, max=max) as job:
         if job.dtype.kind in "iu":  # as in NumPy, a bound that binds nothing needn't fit the type
             limits = np.iinfo(job.dtype)
             if type(min) is int and min < limits.min:
@@ -97,14 +97,14 @@ def clip(a: Any, min: Any = None, max: Any = None, out: Any = None) -> Any:
 @replayable
 def relu(x: Any, out: Any = None) -> Any:
     """`max(x, 0)`, and NaN for NaN."""
-    with _start("relu", "biuf", out, x=x) as job:
+    with start("relu", "biuf", out, x=x) as job:
         return job.apply(_rectified)
 
 
 @replayable
 def softplus(x: Any, beta: float = 1.0, threshold: float = 20.0, *, out: Any = None) -> Any:
     """`log(1 + exp(beta * x)) / beta`, and `x` itself where `beta * x` is above `threshold`."""
-    with _start("softplus", "f", out, x=x) as job:
+    with start("softplus", "f", out, x=x) as job:
         beta, threshold = checks.real(job.name, "beta", beta), checks.real(job.name, "threshold", threshold)
         if not beta or math.isinf(beta):
             raise ArgumentError(f"`beta` of {job.name} must be finite and not zero, but it is {beta}")
@@ -114,5 +114,5 @@ def softplus(x: Any, beta: float = 1.0, threshold: float = 20.0, *, out: Any = N
 @replayable
 def swiglu(up: Any, gate: Any, *, out: Any = None) -> Any:
     """`up * gate * sigmoid(gate)`."""
-    with _start("swiglu", "f", out, up=up, gate=gate) as job:
+    with start("swiglu", "f", out, up=up, gate=gate) as job:
         return job.apply(_gated)
