@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from fuzz.running import Outcome, Request, Result, has_setting
@@ -16,6 +16,8 @@ _FAIR_REFUSALS = re.compile(
 )
 _COOPERATION = re.compile(r"mc\.(barrier|shared|group_(sum|scan|min|max|any|all|broadcast))")
 _UNEVEN_BARRIER = re.compile(r"not every work-item of the group reaches|this work-item ended while others")
+_EXCESS = re.compile(r"\Aa Python int has outgrown|can't become a Python int|would be rounded where it meets")
+_ORACLE_GAVE_UP = "bits that the debug device keeps"
 _ROUGH_ULPS = 6
 
 
@@ -43,7 +45,11 @@ class Judge:
             return Verdict("differed", "the oracle failed", expected.failure)
         # Without checks, a launch that faults means nothing.
         is_checked = not has_setting(source, "UNCHECKED")
-        launches = tuple(number for number, result in expected.results.items() if is_checked or not result.fault)
+        launches = tuple(
+            number
+            for number, result in expected.results.items()
+            if _ORACLE_GAVE_UP not in result.fault and (is_checked or not (result.fault or result.has_excess))
+        )
         actual = target.run(Request(source, launches))
         seconds = actual.seconds
         if actual.is_unsuited:
@@ -54,9 +60,11 @@ class Judge:
             return Verdict("differed", re.sub(r"\d+", "N", error.splitlines()[0]), error, seconds)
         for number in launches:
             right, found = expected.results[number], actual.results[number]
+            if _is_excused(right, found):
+                right = replace(right, fault=found.fault)
             if difference := _in_results(right, found) or self._in_fault(source, number, found):
                 return Verdict("differed", difference[0], f"in launch {number}, {difference[1]}", seconds)
-        return Verdict("faulted alike" if expected.results[launches[0]].fault else "agreed", seconds=seconds)
+        return Verdict("faulted alike" if actual.results[launches[0]].fault else "agreed", seconds=seconds)
 
     def _in_fault(self, source: str, launch: int, found: Result) -> tuple[str, str] | None:
         """Any item may be the first to fault. The one that is named must do so, on that line and after those stores."""
@@ -67,6 +75,8 @@ class Judge:
             return "wrong fault", f"no work-item is named:\n{found.fault}"
         item = tuple(map(int, named[1].split(", ")))
         alone = self.oracle.run(Request(source, (launch,), item)).results[launch]
+        if _is_excused(alone, found) or _ORACLE_GAVE_UP in alone.fault:
+            return None
         if _lines(alone.fault) != _lines(found.fault):
             return "wrong fault", f"it reports\n{found.fault}\nbut that item alone gives\n{alone.fault or 'no fault'}"
         for name, right in alone.arrays.items():
@@ -77,6 +87,11 @@ class Judge:
 
     def close(self) -> None:
         self.oracle.close()
+
+
+def _is_excused(right: Result, found: Result) -> bool:
+    """A device may fault on an integer that it can't hold, but only if there really is one."""
+    return right.has_excess and bool(_EXCESS.search(found.fault))
 
 
 def _in_results(right: Result, found: Result) -> tuple[str, str] | None:

@@ -7,6 +7,7 @@ import inspect
 import io
 import linecache
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 from unittest import mock
@@ -15,6 +16,7 @@ import numpy as np
 
 import manycore as mc
 from fuzz.inputs import allocation
+from manycore.backends.debug import numbers
 from manycore.backends.debug.groups import Point, WorkItem
 from manycore.backends.debug.interpreter import Interpreter
 from manycore.conformance import comparison
@@ -35,6 +37,7 @@ class Result:
     """Of one launch."""
 
     fault: str = ""
+    has_excess: bool = False  # the oracle held an integer exactly where a device, which can't, may fault
     printed: list[str] = field(default_factory=list)
     arrays: dict[str, Array] = field(default_factory=dict)
     changed: dict[str, Array] = field(default_factory=dict)
@@ -75,8 +78,8 @@ def run(request: Request, device: str) -> Outcome:
 
 
 def _launch(kernel: mc.Kernel, case: dict[str, Any], number: int, device: str, item: Point | None) -> Result:
-    grid, *numbers = case["LAUNCHES"][number]
-    group, given = case.get("GROUP"), case["arguments"](*grid, *numbers)
+    grid, *values = case["LAUNCHES"][number]
+    group, given = case.get("GROUP"), case["arguments"](*grid, *values)
     arguments = [given[name] for name in inspect.signature(kernel.function).parameters]
     arrays = {
         f"{name}{field}": value[field] if field else value
@@ -88,7 +91,8 @@ def _launch(kernel: mc.Kernel, case: dict[str, Any], number: int, device: str, i
     with contextlib.redirect_stdout(io.StringIO()) as output:
         try:
             if device == "oracle":
-                _Oracle(kernel, grid, group, item).run(arguments)
+                with _noting_excess(result):
+                    _Oracle(kernel, grid, group, item).run(arguments)
             else:
                 kernel(*arguments, grid=grid, group=group, device=device)
         except mc.KernelError as error:
@@ -102,6 +106,26 @@ def _launch(kernel: mc.Kernel, case: dict[str, Any], number: int, device: str, i
         array[...] = 0
     result.surroundings = {name: allocation(array).tobytes() for name, array in writable.items()}
     return result
+
+
+@contextlib.contextmanager
+def _noting_excess(result: Result) -> Iterator[None]:
+    settle, merged = numbers.Arithmetic.settle, numbers.merged
+
+    def noting_width(arithmetic: numbers.Arithmetic, value: Any) -> Any:
+        result.has_excess |= type(value) is int and value != numbers.wrap(value)
+        return settle(arithmetic, value)
+
+    def noting_rounding(value: Any, kind: type) -> Any:
+        converted = merged(value, kind)
+        result.has_excess |= type(converted) is not kind
+        return converted
+
+    with (
+        mock.patch.object(numbers.Arithmetic, "settle", noting_width),
+        mock.patch.object(numbers, "merged", noting_rounding),
+    ):
+        yield
 
 
 class _Oracle(Interpreter):

@@ -124,7 +124,7 @@ def test_gangs_that_go_back_to_the_general_version_write_once(odd_one):
     @mc.kernel
     def look_up(table, where, out):
         i = mc.global_id(0)
-        whole = int(where[i])
+        whole = int(np.int64(where[i]))
         out[i] += table[whole % 100 - 50] + table[min(max(whole, -5), 5)] + np.sin(where[i] * 1e6) * 0
 
     table, where, out = numbers(100), numbers(203) + 0.25, np.ones(203, np.float32)

@@ -96,6 +96,13 @@ class Trial:
                 summary = comparison.describe(name, actual[name], expected[name], wrong)
                 raise Mismatch(f"{summary}\n  in kernel {function.__name__}, grid {launch.grid}\n{store}")
 
+    def agrees_or_faults(self, function: Function, *arguments: Any, says: Sequence[str] = (), **how: Any) -> None:
+        """For what a device may be unable to compute. It must then fault, with each text of `says`."""
+        try:
+            self.agrees(function, *arguments, **how)
+        except mc.KernelError:
+            self.faults(function, *arguments, says=says, **how)
+
     def same(self, actual: Array, expected: Any, ulps: float = 0) -> None:
         right = np.broadcast_to(np.asarray(expected, actual.dtype), actual.shape)
         wrong = comparison.differences(actual, right, ulps)
@@ -188,6 +195,8 @@ class Rehearsal(Trial):
 
     def faults(self, function: Function, *arguments: Any, says: Any = (), item: Any = None, **how: Any) -> None:
         self.launch(function, *arguments, **how)
+
+    agrees_or_faults = faults
 
     def prints(self, function: Function, *arguments: Any, **how: Any) -> None:
         self.launch(function, *arguments, **how)

@@ -90,7 +90,7 @@ class Arrays:
             kinds = dict.fromkeys(self._strong(item) for item in items.flat)
             dtype = self._arithmetic.promote(*kinds) if kinds else float
         dtype = self._dtype(dtype)
-        return np.array([numbers.cast(item, dtype) for item in items.flat], dtype).reshape(items.shape)
+        return np.array([numbers.stored(item, dtype) for item in items.flat], dtype).reshape(items.shape)
 
     def _strong(self, number: Any) -> type:
         return (self._dtype(type(number)) if type(number) in (float, complex) else np.asarray(number).dtype).type

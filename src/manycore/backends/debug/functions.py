@@ -53,12 +53,12 @@ class Functions:
             max: partial(self._extreme, max),
             sum: self._sum,
             round: self._round,
-            int: partial(_whole, np.trunc),
+            int: partial(self._settled, _whole, np.trunc),
             float: lambda value=0.0: arithmetic.settle(float(value)),
             complex: lambda *parts: arithmetic.settle(complex(*parts)),
-            math.floor: partial(_whole, np.floor),
-            math.ceil: partial(_whole, np.ceil),
-            math.trunc: partial(_whole, np.trunc),
+            math.floor: partial(self._settled, _whole, np.floor),
+            math.ceil: partial(self._settled, _whole, np.ceil),
+            math.trunc: partial(self._settled, _whole, np.trunc),
             math.frexp: self._frexp,
             math.modf: lambda x: tuple(map(self._real_type(x), math.modf(x))),
             **{getattr(math, name): partial(self._real, name) for name in _REAL},
@@ -109,14 +109,14 @@ class Functions:
         return self.arrays.binary(operator.pow, base, exp) if mod is None else pow(base, exp, mod)
 
     def _extreme(self, choose: Operator, *values: Any, **keywords: Any) -> Any:
-        return choose(self._meet_all(list(values[0] if len(values) == 1 else values)), **keywords)
+        return choose(self._meet_all(list(values[0] if len(values) == 1 else values), numbers.merged), **keywords)
 
-    def _meet_all(self, values: list[Any]) -> list[Any]:
+    def _meet_all(self, values: list[Any], convert: Operator = numbers.meet) -> list[Any]:
         kinds = dict.fromkeys(map(type, values))
         if len(kinds) < 2 or not all(map(numbers.is_number, values)):
             return values
         kind = self._arithmetic.promote(*kinds)
-        return [numbers.meet(value, kind) for value in values]
+        return [convert(value, kind) for value in values]
 
     def _settled(self, function: Operator, *operands: Any) -> Any:
         return self._arithmetic.settle(function(*operands))
@@ -200,5 +200,7 @@ def _in_float64(name: str, *operands: float) -> float:
 
 def _whole(rounding: Operator, number: Any = 0) -> int:
     if numbers.is_integer(number):
-        return numbers.wrap(int(number))
-    return numbers.saturate(float(rounding(float(number))))
+        return int(number)
+    if not math.isfinite(number):
+        raise numbers.Fault(f"the float {float(number)} can't become a Python int of 64 bits")
+    return int(rounding(float(number)))

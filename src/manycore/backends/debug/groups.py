@@ -221,10 +221,10 @@ class WorkItem:
         return _update(array, index, value, operator.add)
 
     def atomic_min(self, array: View, index: Any, value: Any) -> Any:
-        return _update(array, index, value, lambda *values: _extreme(min, values), must_fit=True)
+        return _update(array, index, value, lambda *values: _extreme(min, values))
 
     def atomic_max(self, array: View, index: Any, value: Any) -> Any:
-        return _update(array, index, value, lambda *values: _extreme(max, values), must_fit=True)
+        return _update(array, index, value, lambda *values: _extreme(max, values))
 
     def atomic_and(self, array: View, index: Any, value: Any) -> Any:
         return _update(array, index, value, operator.and_)
@@ -241,7 +241,7 @@ class WorkItem:
     def atomic_cas(self, array: View, index: Any, expected: Any, value: Any) -> Any:
         if not array.resolve(index)[1]:
             return _each(array[index], self.atomic_cas, expected, value)
-        bits = numbers.cast(expected, array.dtype).tobytes()
+        bits = numbers.stored(expected, array.dtype).tobytes()
         return _update(array, index, value, lambda old, new: new if old.tobytes() == bits else old, "cas")
 
 
@@ -249,18 +249,15 @@ def spell(position: Point) -> str:
     return str(position[0] if len(position) == 1 else position)
 
 
-def _update(
-    view: View, key: Any, value: Any, combine: numbers.Operator, kind: AccessKind = "atomic", must_fit: bool = False
-) -> Any:
+def _update(view: View, key: Any, value: Any, combine: numbers.Operator, kind: AccessKind = "atomic") -> Any:
     index, is_element = view.resolve(key)
     if not is_element:
-        return _each(view[key], partial(_update, combine=combine, kind=kind, must_fit=must_fit), value)
-    if must_fit:
-        value = numbers.meet(value, view.dtype.type)
+        return _each(view[key], partial(_update, combine=combine, kind=kind), value)
+    value = numbers.stored(value, view.dtype)
     if view.watcher:
         view.watcher.access(kind, view, index)
     old = view.array[index]
-    view.array[index] = combine(old, numbers.cast(value, view.dtype))
+    view.array[index] = combine(old, value)
     return old
 
 
@@ -272,8 +269,7 @@ def _each(part: View, atomic: Callable[..., Any], *operands: Any) -> Any:
 
 
 def _running_sums(values: list[Any]) -> list[Any]:
-    sums = itertools.accumulate(value + 0 if isinstance(value, bool | np.bool_) else value for value in values)
-    return [numbers.wrap(total) if type(total) is int else total for total in sums]
+    return list(itertools.accumulate(value + 0 if isinstance(value, bool | np.bool_) else value for value in values))
 
 
 def _extreme(choose: numbers.Operator, values: Sequence[Any]) -> Any:

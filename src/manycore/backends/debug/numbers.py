@@ -16,6 +16,8 @@ Operator = Callable[..., Any]
 PYTHON_NUMBERS = (bool, int, float, complex)
 _PYTHON_INTEGERS = (bool, int)
 _DIVISIONS = (operator.floordiv, operator.mod, divmod)
+_MAX_INT_BITS = 2**20  # so that an int which squares itself in a loop doesn't fill the memory
+_TOO_LONG = f"a Python int has outgrown the {_MAX_INT_BITS:,} bits that the debug device keeps. Mask it sooner"
 _NARROW = {np.float64: np.float32, np.complex128: np.complex64}
 
 
@@ -48,7 +50,7 @@ def saturate(number: float, bits: int = 64, signed: bool = True) -> int:
 
 
 def cast(value: Any, dtype: np.dtype[Any]) -> Any:
-    """What a store or a call such as `np.uint8(value)` makes of a number."""
+    """What a call such as `np.uint8(value)` makes of a number."""
     if type(value) is dtype.type:
         return value
     if dtype.kind in "iu":
@@ -60,8 +62,19 @@ def cast(value: Any, dtype: np.dtype[Any]) -> Any:
     return dtype.type(value)
 
 
+def stored(value: Any, dtype: np.dtype[Any]) -> Any:
+    """What an array's element makes of a number. Unlike a cast, this never wraps a Python int."""
+    return meet(value, dtype.type)
+
+
+def merged(value: Any, kind: type) -> Any:
+    """`value` as the type in which paths meet. An integer that this would round stays as it is, as in CPython."""
+    result = meet(value, kind)
+    return value if is_integer(value) and not is_integer(result) and complex(result) != int(value) else result
+
+
 def meet(value: Any, kind: type) -> Any:
-    """`value` as the type that it was promoted to. Unlike a cast, this never wraps."""
+    """`value` as the type that it was promoted to."""
     if type(value) is int and issubclass(kind, np.integer):
         limits = np.iinfo(kind)
         if not limits.min <= value <= limits.max:
@@ -88,10 +101,10 @@ class Arithmetic:
         return promoted
 
     def settle(self, value: Any) -> Any:
-        """Holds one of Python's own numbers to the width that it has in a kernel."""
+        """Holds one of Python's own floats to the width that it has in a kernel. Its ints keep all their bits."""
         kind = type(value)
-        if kind is int:
-            return wrap(value)
+        if kind is int and value.bit_length() > _MAX_INT_BITS:
+            raise Fault(_TOO_LONG)
         if kind is tuple:
             return tuple(map(self.settle, value))
         return self.rounded(value)
@@ -140,12 +153,11 @@ class Arithmetic:
 
 
 def _of_integers(operation: Operator, left: int, right: int) -> Any:
-    if operation is operator.pow:
-        return pow(left, right, 1 << 64)
-    if operation in (operator.lshift, operator.rshift):
-        if right < 0:
-            raise Fault(f"negative shift count {right}")
-        return operation(left, min(right, 64))
+    if operation in (operator.lshift, operator.rshift) and right < 0:
+        raise Fault(f"negative shift count {right}")
+    growth = {operator.pow: (abs(left).bit_length() - 1) * right, operator.lshift: left and right}
+    if growth.get(operation, 0) > _MAX_INT_BITS:
+        raise Fault(_TOO_LONG)
     return _of_floats(operation, left, right) if operation is operator.truediv else operation(left, right)
 
 

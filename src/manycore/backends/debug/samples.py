@@ -47,9 +47,10 @@ class Meeting:
             return like(value, (self.convert(item, (*path, number)) for number, item in enumerate(value)))
         if isinstance(value, View):
             wider = self.conversions.get((path, str(value.dtype)))
-            return value if wider is None else made(np.array(value, wider))
+            is_kept = wider is None or any(type(numbers.merged(x, wider)) is not wider for x in np.asarray(value).flat)
+            return value if is_kept else made(np.array(value, wider))
         kind = self.conversions.get((path, type(value)))
-        return value if kind is None else numbers.meet(value, kind)
+        return value if kind is None else numbers.merged(value, kind)
 
     def join(self, values: Sequence[Any], arithmetic: Arithmetic, path: tuple[int, ...] = ()) -> Any:
         """What is known after `values` meet here."""

@@ -129,7 +129,7 @@ class View:
             for position in np.ndindex(part.shape):
                 part[position] = values[position]
             return
-        value = numbers.cast(value[()] if type(value) is View else value, self.dtype)
+        value = numbers.stored(value[()] if type(value) is View else value, self.dtype)
         if self.watcher:
             self.watcher.access("write", self, index, value)
         self.array[index] = value

@@ -104,22 +104,24 @@ def _fold_ints(context: Context, symbol: str, a: int, b: int) -> Static | None:
 
 
 def _of_integers(context: Context, symbol: str, a: Term, b: Term, kind: Kind) -> Number:
-    if kind is kinds.INT and symbol in ("//", "%", ">>", "<<", "**"):
-        for term in (b,) if symbol in ("<<", "**") else (a, b):
-            if isinstance(term, Static) and not kind.holds(term.value):
-                raise Refusal(
-                    f"`{symbol}` needs all of {term.value}, and a Python int in a kernel has 64 bits with its sign",
-                    "Cast the other side with np.uint64(...), or use a float",
-                )
+    if kind is kinds.INT and symbol in ("//", "%", ">>", "<<", "**") and isinstance(b, Static):
+        is_power_of_two = b.value > ir.I64.highest and b.value.bit_count() == 1
+        if is_power_of_two and symbol in ("%", "//"):
+            symbol, b = ("&", Static(b.value - 1)) if symbol == "%" else (">>", Static(b.value.bit_length() - 1))
+        elif not kind.holds(b.value):
+            raise Refusal(
+                f"`{symbol}` needs all of {b.value}, and a Python int in a kernel has 64 bits with its sign",
+                "Cast the other side with np.uint64(...), or use a float",
+            )
     x, y = conversions.meet(context, a, kind), conversions.meet(context, b, kind)
     if symbol in _CODES:
-        return Number(kind, (context.op(_CODES[symbol], x.value, y.value),))
+        return Number(kind, (context.int_op(kind, _CODES[symbol], x.value, y.value),))
     if symbol == "**":
         return _integer_power(context, x, y)
     if symbol in ("<<", ">>"):
         return _shift(context, symbol, x, y)
     require(context, "ne", y.value, "integer division by zero" if symbol == "//" else "integer modulo by zero")
-    return Number(kind, (context.op("floordiv" if symbol == "//" else "mod", x.value, y.value),))
+    return Number(kind, (context.int_op(kind, "floordiv" if symbol == "//" else "mod", x.value, y.value),))
 
 
 def require(context: Context, code: str, value: ir.Value, *message: str | Number) -> None:
@@ -132,19 +134,26 @@ def require(context: Context, code: str, value: ir.Value, *message: str | Number
 
 
 def _shift(context: Context, symbol: str, x: Number, y: Number) -> Number:
-    kind, type = x.kind, x.kind.type
     code = "shl" if symbol == "<<" else "shr"
-    if kind.weak:
+    if x.kind.weak:
         require(context, "le", y.value, "negative shift count ", y)
-    if isinstance(y.value, ir.Const) and 0 <= y.value.number < type.bits:
-        return Number(kind, (context.op(code, x.value, y.value),))
+    is_left_to_overflow = x.kind is kinds.INT and not context.ints_wrap
+    shifted = None if is_left_to_overflow else shifted_beyond(context, code, x.value, y.value)
+    return Number(x.kind, (shifted or context.int_op(x.kind, code, x.value, y.value),))
+
+
+def shifted_beyond(context: Context, code: str, value: ir.Value, count: ir.Value) -> ir.Value | None:
+    """The shift by a count that may reach the type's width. None if the count can't."""
+    type = value.type
+    if isinstance(count, ir.Const) and 0 <= count.number < type.bits:
+        return None
     unsigned = ir.Type.integer(type.bits, False)
-    count = context.op("cast", y.value, type=unsigned) if type.is_signed else y.value
-    in_range = context.op("lt", count, ir.Const(unsigned, type.bits))
+    size = context.op("cast", count, type=unsigned) if type.is_signed else count
+    in_range = context.op("lt", size, ir.Const(unsigned, type.bits))
     beyond: ir.Value = ir.Const(type, 0)
     if code == "shr" and type.is_signed:
-        beyond = context.op("shr", x.value, ir.Const(type, type.bits - 1))
-    return Number(kind, (context.op("select", in_range, context.op(code, x.value, y.value), beyond),))
+        beyond = context.op("shr", value, ir.Const(type, type.bits - 1))
+    return context.op("select", in_range, context.op(code, value, count), beyond)
 
 
 def _integer_power(context: Context, base: Number, exponent: Number) -> Number:
@@ -152,16 +161,16 @@ def _integer_power(context: Context, base: Number, exponent: Number) -> Number:
         raise NeedsConstants  # of constants, a negative power is a float
     require(context, "le", exponent.value, "an integer can't be raised to the negative power ", exponent)
     if isinstance(exponent.value, ir.Const):
-        return Number(base.kind, (_multiplied(context, base.value, max(exponent.value.number, 0)),))
-    return operands.via_prelude(context, integers.power, base.kind, base, exponent)
+        return Number(base.kind, (_multiplied(context, base, max(exponent.value.number, 0)),))
+    return conversions.cast(context, context.expand(integers.power, base, exponent, ints_wrap=False), base.kind)
 
 
-def _multiplied(context: Context, base: ir.Value, exponent: int) -> ir.Value:
+def _multiplied(context: Context, base: Number, exponent: int) -> ir.Value:
     if exponent < 2:
-        return base if exponent else ir.Const(base.type, 1)
+        return base.value if exponent else ir.Const(base.kind.type, 1)
     half = _multiplied(context, base, exponent // 2)
-    square = context.op("mul", half, half)
-    return context.op("mul", square, base) if exponent % 2 else square
+    square = context.int_op(base.kind, "mul", half, half)
+    return context.int_op(base.kind, "mul", square, base.value) if exponent % 2 else square
 
 
 def _of_floats(context: Context, symbol: str, a: Term, b: Term, kind: Kind) -> Number:
@@ -193,7 +202,7 @@ def float_power(context: Context, x: Number, y: Number) -> Number:
     if exponent is None or not exponent.is_integer() or abs(exponent) > _LARGEST_MULTIPLIED_POWER:
         return conversions.rounded(context, context.op("math", x.value, y.value, detail="pow"), x.kind)
     # The reciprocal comes first, so that no step overflows unless the result does.
-    base = context.op("div", ir.Const(x.kind.type, 1), x.value) if exponent < 0 else x.value
+    base = Number(x.kind, (context.op("div", ir.Const(x.kind.type, 1), x.value),)) if exponent < 0 else x
     return conversions.rounded(context, _multiplied(context, base, abs(int(exponent))), x.kind)
 
 
@@ -229,7 +238,7 @@ def unary(context: Context, symbol: str, operand: Term) -> Term:
         with np.errstate(all="ignore"):
             return Static(-term.value if symbol == "-" else ~term.value)
     assert isinstance(term, Number)
-    return Number(kind, tuple(context.op("neg" if symbol == "-" else "not", part) for part in term.parts))
+    return Number(kind, tuple(context.int_op(kind, "neg" if symbol == "-" else "not", part) for part in term.parts))
 
 
 def absolute(context: Context, operand: Term) -> Term:
@@ -244,5 +253,16 @@ def absolute(context: Context, operand: Term) -> Term:
     if kind.is_float:
         return Number(kind, (context.op("abs", number.value),))
     if kind.type.is_signed:
-        return Number(kind, (context.op("max", number.value, context.op("neg", number.value)),))
+        return Number(kind, (context.int_op(kind, "max", number.value, context.int_op(kind, "neg", number.value)),))
     return conversions.cast(context, number, kinds.INT) if kind.weak else number
+
+
+def unsigned_size(context: Context, term: Term) -> Number:
+    """`abs(term)` of an integer or a bool, in an unsigned type, which holds that of the lowest value too."""
+    number = conversions.materialize(context, term)
+    kind = number.kind
+    if kind is kinds.INT:
+        bits = context.op("cast", number.value, type=ir.U64)
+        is_negative = context.op("lt", number.value, ir.Const(ir.I64, 0))
+        return Number(kinds.UINT64, (context.op("select", is_negative, context.op("neg", bits), bits),))
+    return conversions.cast(context, absolute(context, number), kinds.kind_of(np.dtype(f"u{kind.dtype.itemsize}")))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from manycore.compiler import ir
-from manycore.compiler.frontend import aliases, limits, registers
+from manycore.compiler.frontend import aliases, limits, merged_ints, overflow, registers
 from manycore.compiler.frontend.context import Context, too_deep
 from manycore.compiler.frontend.lifetimes import Lifetimes
 from manycore.compiler.frontend.limits import Refusal
@@ -15,6 +15,9 @@ def assemble(context: Context, name: str, body: ir.Block) -> ir.Program:
     outside = context.outside
     body.body.nodes[:0] = outside.prologue.nodes
     _check_depth(context, body, 1)
+    with context.exactly():
+        merged_ints.check_sentinels(context, body)
+        overflow.check(context, body)
     if any(buffer.space == "local" for buffer in outside.buffers):
         lifetimes = Lifetimes(body)
         if lifetimes.copies:

@@ -135,7 +135,9 @@ def _of_integers(context: Context, code: str, a: Term, b: Term) -> ir.Value:
     for fixed, kind in ((a, right), (b, left)):
         if isinstance(fixed, Static) and kind.is_integer:
             value = int(fixed.value)
-            if not kind.holds(value):  # so every value of the other side compares with it as 0 does
+            if kind is kinds.INT and not context.ints_wrap:  # the other side may be wide
+                value = max(-conversions.WIDEST_CONSTANT, min(conversions.WIDEST_CONSTANT, value))
+            elif not kind.holds(value):  # so every value of the other side compares with it as 0 does
                 return ir.Const(ir.BOOL, _PYTHON[code](value, 0) if fixed is a else _PYTHON[code](0, value))
             x, y = (Static(value) if term is fixed else term for term in (a, b))
             return _in_kind(context, code, x, y, kind)

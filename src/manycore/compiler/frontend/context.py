@@ -57,6 +57,7 @@ class Context:
         self.calls: list[object] = []  # the functions that are being inlined, outermost first
         self.first_argument = ""  # the words for it, in the call that is being made
         self.in_prelude = False
+        self.ints_wrap = False  # as they do in most of the prelude
         self.nesting = 0
         self.steps = 0
 
@@ -64,6 +65,9 @@ class Context:
         self.births: dict[ir.Value, int] = {}
         self.magnitudes = outside.magnitudes
         self.narrow_sums: dict[ir.Value, ir.Position | None] = {}  # results of + and - in 8 or 16 bits
+        self.python_ints: set[ir.Value] = set()  # see `int_op`
+        self.huge_constants: dict[ir.Value, int] = {}  # those of them that stand for a constant beyond int64
+        self.sentinels: dict[ir.Value, Message] = {}  # see `merged_ints`
         self.loop = LoopMemory()  # that of the innermost loop
         self.promotions = 0  # how often paths have met with different types
         self.left_on_hidden = False  # whether a branch on a hidden number has led out of its `if`
@@ -87,6 +91,13 @@ class Context:
         self.step()
         result = self.fresh(type or ir.builder.result_type(code, operands, detail))
         self.region.nodes.append(ir.Op(code, operands, result, detail, self.relaxed, self.position))
+        return result
+
+    def int_op(self, kind: Kind, code: str, *operands: ir.Value, type: ir.Type | None = None) -> ir.Value:
+        """An operation on integers of `kind`. One on Python's ints has Python's meaning, which `overflow` adds."""
+        result = self.op(code, *operands, type=type)
+        if kind is kinds.INT and not self.ints_wrap:
+            self.python_ints.add(result)
         return result
 
     def effect(self, code: str, *operands: ir.Value, detail: Any = None) -> None:
@@ -135,14 +146,15 @@ class Context:
         finally:
             self.relaxed = outer
 
-    def expand(self, function: Callable[..., object], *arguments: Term) -> Term:
+    def expand(self, function: Callable[..., object], *arguments: Term, ints_wrap: bool = True) -> Term:
         """Inlines a function of the prelude. It sees no options, and its code counts as the caller's line."""
-        outer = self.checked, self.float32, self.relaxed, self.in_prelude
+        outer = self.checked, self.float32, self.relaxed, self.in_prelude, self.ints_wrap
         self.checked, self.float32, self.relaxed, self.in_prelude = False, False, False, True
+        self.ints_wrap |= ints_wrap
         try:
             result = self.inliner(self, function, arguments, {})
         finally:
-            self.checked, self.float32, self.relaxed, self.in_prelude = outer
+            self.checked, self.float32, self.relaxed, self.in_prelude, self.ints_wrap = outer
         self.outside.derive(result, arguments)
         return result
 

@@ -12,13 +12,15 @@ from manycore.compiler.frontend import kinds
 from manycore.compiler.frontend.context import Context
 from manycore.compiler.frontend.kinds import Kind
 from manycore.compiler.frontend.limits import Refusal
-from manycore.compiler.frontend.magnitudes import EXACT_IN_FLOAT64, magnitude
+from manycore.compiler.frontend.magnitudes import EXACT_IN_FLOAT64, UNKNOWN, magnitude
 from manycore.compiler.frontend.prelude import rounding
 from manycore.compiler.frontend.terms import Number, Static, Term
 
+WIDEST_CONSTANT = 2**126  # of a Python int, where it meets a run-time value and more than its low 64 bits matter
+
 
 def convert(context: Context, term: Term, kind: Kind) -> Term:
-    """`term` as `astype` or a store would make it. A constant stays one."""
+    """`term` as `kind`, for a value that is known to fit or may be rounded. A constant stays one."""
     if isinstance(term, Static):
         return Static(_convert_constant(term.value, context.kind(term), kind))
     assert isinstance(term, Number)
@@ -34,8 +36,37 @@ def cast(context: Context, term: Term, kind: Kind) -> Number:
     value = converted.value
     if kind.is_complex:
         return Number(kind, (ir.Const(kind.type, float(value.real)), ir.Const(kind.type, float(value.imag))))
+    if kind is kinds.INT and not kind.holds(value) and not context.ints_wrap:
+        huge = context.int_op(kind, "cast", ir.Const(ir.I64, value), type=ir.I64)
+        context.huge_constants[huge], context.magnitudes[huge] = value, UNKNOWN
+        return Number(kind, (huge,))
     bits = ir.Const(ir.U16, int(value.view(np.uint16))) if kind.is_half else None
     return Number(kind, (ir.Const(kind.type, float(value) if kind.is_float else int(value)),), bits)
+
+
+def explicitly(context: Context, term: Term, kind: Kind) -> Term:
+    """What the user's own cast makes of `term`: an integer wraps, and a float saturates unless it becomes an `int`."""
+    source = context.kind(term)
+    if kind is kinds.INT and source.is_float:
+        return _truncated(context, term)
+    if source is kinds.INT and kind.is_integer and not kind.weak and isinstance(term, Number):
+        return Number(kind, (context.int_op(source, "cast", term.value, type=kind.type),))
+    return convert(context, term, kind)
+
+
+def _truncated(context: Context, term: Term) -> Term:
+    if isinstance(term, Static) and math.isfinite(term.value):
+        return Static(int(term.value))
+    if not context.checked:
+        return convert(context, term, kinds.INT)
+    number = materialize(context, term)
+    real = number.value
+    with context.exactly():
+        whole = context.op("cast", real, type=ir.I64)
+        low, high = ir.Const(real.type, ir.I64.lowest), ir.Const(real.type, -ir.I64.lowest)
+        is_inside = context.op("and", context.op("le", low, real), context.op("lt", real, high))
+    context.check(is_inside, "the float ", number, " can't become a Python int of 64 bits")
+    return Number(kinds.INT, (whole,))
 
 
 def materialize(context: Context, term: Term) -> Number:
@@ -43,7 +74,7 @@ def materialize(context: Context, term: Term) -> Number:
 
 
 def meet(context: Context, term: Term, kind: Kind) -> Number:
-    """`term` in the type that it was promoted to. A Python int must fit."""
+    """`term` in the type that it was promoted to, or that it is stored in. A Python int must fit."""
     if isinstance(term, Number) and term.kind is kinds.INT and kind.is_integer and context.checked:
         tests = []
         if kind.type is not ir.I64:
@@ -130,6 +161,8 @@ def _constant_integer(value: Any, source: Kind, kind: Kind) -> int:
 
 def _convert_number(context: Context, number: Number, kind: Kind) -> Number:
     source = number.kind
+    if source is kinds.UINT64 and kind is kinds.INT:
+        return Number(kind, (context.int_op(kind, "cast", number.value, type=ir.I64),))
     if source.dtype == kind.dtype:
         return number if source is kind else Number(kind, number.parts, number.bits)
     if kind.is_bool:

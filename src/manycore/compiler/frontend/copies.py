@@ -13,7 +13,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 from manycore.compiler import ir
-from manycore.compiler.frontend import conversions, kinds, limits, memory, shapes, vectors
+from manycore.compiler.frontend import conversions, kinds, limits, memory, merged_ints, shapes, vectors
 from manycore.compiler.frontend.aliases import Copy
 from manycore.compiler.frontend.context import Context
 from manycore.compiler.frontend.limits import Refusal
@@ -92,7 +92,8 @@ class Copies:
         blank = [conversions.cast(context, Static(0), home.kind)] * math.prod(shapes.of(home))
 
         def read(part: View) -> list[Number]:
-            return list(vectors.read(context, part, "this meeting of paths", home.kind).items.flat)
+            items = vectors.read(context, part, "this meeting of paths").items
+            return [merged_ints.merge(context, item, home.kind) for item in items.flat]
 
         numbers, brought = blank, view
         if view and copied and kept:

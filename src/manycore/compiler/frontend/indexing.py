@@ -165,7 +165,7 @@ def _position(context: Context, index: Term, length: ir.Value, message: Message)
     if isinstance(index, Number) and index.kind is kinds.UINT64:
         if not context.checked:
             return value
-        context.check(context.op("le", i64(0), value), "index ", index, *message)
+        context.check(context.op("le", index.value, ir.Const(ir.U64, ir.I64.highest)), "index ", index, *message)
     if not context.checked:
         return context.op("index", value, length)
     site, values = context.report(["index ", Number(kinds.INT, (value,)), *message])

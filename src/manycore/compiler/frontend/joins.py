@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from manycore.compiler import ir
-from manycore.compiler.frontend import conversions
+from manycore.compiler.frontend import conversions, merged_ints
 from manycore.compiler.frontend.context import Context
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.terms import (
@@ -150,7 +150,7 @@ class Join:
             if term is None:
                 given: Sequence[ir.Value] = [ir.Const(value.type, 0) for value in _values(joined)]
             else:
-                given = _values(conversions.meet(self.context, term, joined.kind) if is_number(term) else term)
+                given = _values(merged_ints.merge(self.context, term, joined.kind) if is_number(term) else term)
             yield from (value for slot, value in zip(_values(joined), given, strict=True) if slot in self.slots)
 
     def finish(self) -> None:

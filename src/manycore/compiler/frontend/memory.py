@@ -62,7 +62,7 @@ def store(context: Context, view: View, term: Term) -> None:
 
 
 def store_each(context: Context, view: View, offsets: Sequence[ir.Value], terms: Sequence[Term]) -> None:
-    stored = [conversions.to_stored(context, conversions.cast(context, term, view.kind)) for term in terms]
+    stored = [conversions.to_stored(context, conversions.meet(context, term, view.kind)) for term in terms]
 
     def write(buffer: ir.Buffer) -> None:
         context.untouched.pop(buffer, None)

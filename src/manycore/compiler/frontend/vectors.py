@@ -53,7 +53,7 @@ def read(context: Context, term: Term, user: str, kind: Kind | None = None) -> E
     shape = _flatten(context, term, user, leaves, given)
     if kind is None:
         kind = context.promote(*given).strong if given else context.float.strong
-    return Elements(kind, arranged([conversions.cast(context, leaf, kind) for leaf in leaves], shape))
+    return Elements(kind, arranged([conversions.meet(context, leaf, kind) for leaf in leaves], shape))
 
 
 def _flatten(context: Context, term: Term, user: str, leaves: list[Term], given: dict[Kind, None]) -> Shape:

@@ -23,6 +23,7 @@ _ON_BITS: dict[str, Callable[..., object]] = {
     "abs": doubles.size,
 }
 _ONLY_MOVES = frozenset({"argument", "select", "bitcast", "check", "print"})
+_OF_MEMORY = ir.opcodes.MEMORY | ir.opcodes.GROUP
 
 
 def rewrite(context: Context, body: ir.Block) -> None:
@@ -56,37 +57,21 @@ def _values(op: ir.Op) -> Sequence[ir.Value]:
 
 def _of_items(body: ir.Block) -> set[ir.Value]:
     """The values that are computed from positions, memory or loop counters."""
-    found: set[ir.Value] = set()
-    flows: list[tuple[ir.Value, ir.Value]] = []
+    sources: list[ir.Value | None] = []
     for node in ir.walk(body):
         if isinstance(node, ir.Loop):
-            found.update(filter(None, [node.counter]))
-            flows += [
-                *zip(node.initial, node.parameters, strict=True),
-                *zip(node.parameters, node.results, strict=False),
-            ]
-        elif isinstance(node, ir.Op) and node.result:
-            flows += [(operand, node.result) for operand in node.operands]
-            if node.code.endswith("_id") or node.code in ir.opcodes.MEMORY or node.code in ir.opcodes.GROUP:
-                found.add(node.result)
-    for exit in ir.exits(body):
-        targets = exit.target.parameters if isinstance(exit.target, ir.Loop) else exit.target.results
-        flows += zip(exit.values, targets, strict=True)
-    users: dict[ir.Value, list[ir.Value]] = {}
-    for source, target in flows:
-        users.setdefault(source, []).append(target)
-    pending = list(found)
-    while pending:
-        fresh = [user for user in users.get(pending.pop(), ()) if user not in found]
-        found.update(fresh)
-        pending += fresh
-    return found
+            sources.append(node.counter)
+        elif isinstance(node, ir.Op) and (node.code.endswith("_id") or node.code in _OF_MEMORY):
+            sources.append(node.result)
+    return ir.reached(body, filter(None, sources), lambda op: True)
 
 
 def _step(op: ir.Op) -> Callable[..., object]:
     if op.code != "cast":
         return _ON_BITS[op.code]
-    return doubles.to_single if op.operands[0].type is ir.F64 else doubles.from_number
+    if op.operands[0].type is not ir.F64:
+        return doubles.from_number
+    return doubles.to_single if op.result and op.result.type.is_float else doubles.saturate
 
 
 def _as_bits(values: Iterable[ir.Value]) -> tuple[ir.Value, ...]:
@@ -119,7 +104,7 @@ def _expand(context: Context, op: ir.Op, step: Callable[..., object]) -> None:
     assert op.result is not None
     context.position = op.position
     terms: list[Term] = [Number(kinds.kind_of(value.type.dtype), (value,)) for value in op.operands]
-    if op.code == "saturate":
+    if step is doubles.saturate:
         terms.append(Static(op.result.type.dtype.type))
     value = conversions.materialize(context, context.expand(step, *terms)).value
     # A copy, since later operations name `op.result`.

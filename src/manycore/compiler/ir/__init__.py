@@ -16,7 +16,10 @@ from manycore.compiler.ir.nodes import (
     Region,
     Value,
     exits,
+    in_order_of_results,
+    inflows,
     operations,
+    reached,
     walk,
 )
 from manycore.compiler.ir.printer import to_text
@@ -55,9 +58,12 @@ __all__ = [
     "Type",
     "Value",
     "exits",
+    "in_order_of_results",
+    "inflows",
     "never_ends",
     "opcodes",
     "operations",
+    "reached",
     "to_text",
     "verify",
     "walk",

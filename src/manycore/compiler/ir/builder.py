@@ -13,7 +13,7 @@ from manycore.compiler.ir.types import BOOL, F32, I64, U16, Type
 
 _WITHOUT_RESULT = frozenset({"store", "clear", "check", "print", "barrier"})
 _FIXED_RESULTS = {
-    **dict.fromkeys(opcodes.COMPARISONS, BOOL),
+    **dict.fromkeys(opcodes.COMPARISONS | opcodes.OVERFLOW_TESTS, BOOL),
     **dict.fromkeys(("global_id", "local_id", "group_id"), I64),
     "unpack_half": F32,
     "pack_half": U16,

@@ -8,7 +8,7 @@ those nested there.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -78,6 +78,10 @@ class Op:
 class Exit:
     target: Construct
     values: tuple[Value, ...] = ()
+
+    @property
+    def receivers(self) -> tuple[Value, ...]:
+        return self.target.parameters if isinstance(self.target, Loop) else self.target.results
 
 
 @dataclass(eq=False, slots=True)
@@ -178,3 +182,47 @@ def exits(root: Node) -> Iterator[Exit]:
     for node in walk(root):
         if not isinstance(node, Op):
             yield from (region.exit for region in node.regions if region.exit)
+
+
+def in_order_of_results(construct: Construct) -> Iterator[Node]:
+    """The nodes inside, each construct after its own."""
+    for region in construct.regions:
+        for node in region.nodes:
+            if not isinstance(node, Op):
+                yield from in_order_of_results(node)
+            yield node
+
+
+def inflows(root: Node) -> dict[Value, list[Value]]:
+    """For each result and parameter of a construct, the values that it may take."""
+    flows: dict[Value, list[Value]] = {}
+
+    def connect(receivers: tuple[Value, ...], values: tuple[Value, ...]) -> None:
+        for receiver, value in zip(receivers, values, strict=False):
+            flows.setdefault(receiver, []).append(value)
+
+    for node in walk(root):
+        if isinstance(node, Loop):
+            connect(node.parameters, node.initial)
+            connect(node.results, node.parameters)
+    for exit in exits(root):
+        connect(exit.receivers, exit.values)
+    return flows
+
+
+def reached(root: Node, sources: Iterable[Value], carries: Callable[[Op], bool]) -> set[Value]:
+    """`sources`, and the values that they flow into: where paths merge, and through each operation that `carries`."""
+    found = set(sources)
+    if not found:
+        return found
+    flows = inflows(root) | {op.result: list(op.operands) for op in operations(root) if op.result and carries(op)}
+    users: dict[Value, list[Value]] = {}
+    for user, values in flows.items():
+        for value in values:
+            users.setdefault(value, []).append(user)
+    pending = list(found)
+    while pending:
+        fresh = {user for user in users.get(pending.pop(), ()) if user not in found}
+        found |= fresh
+        pending += fresh
+    return found

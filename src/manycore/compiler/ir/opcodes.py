@@ -66,6 +66,14 @@ COMPOSITE = {
     "math": "the function of `mathlib` that `detail` names, of F32 or F64",
 }
 
+# Composite too. Each tells whether the exact result of that operation on I64 fits in I64.
+OVERFLOW_TESTS = {
+    "add_fits": "of a + b",
+    "sub_fits": "of a - b",
+    "mul_fits": "of a * b",
+    "shl_fits": "of a << b, for any b that is not negative",
+}
+
 # `detail` is a `Buffer` and a is an integer offset into it, in `Buffer.unit` bytes: an I64, or an I32 after the passes.
 MEMORY = {
     "load": "the element at a",
@@ -102,7 +110,7 @@ GROUP = {
 }
 
 # These depend on their operands alone, so equal ones may be merged and unused ones dropped.
-PURE = frozenset(ARITHMETIC | COMPARISONS | CONVERSIONS | INPUTS | COMPOSITE)
+PURE = frozenset(ARITHMETIC | COMPARISONS | CONVERSIONS | INPUTS | COMPOSITE | OVERFLOW_TESTS)
 # Pure, but resting on a promise that holds only where they stand.
 PINNED = frozenset({"quot", "rem", "bounded"})
 ATOMICS = frozenset(name for name in MEMORY if name.startswith("atomic_"))

@@ -40,11 +40,14 @@ class Field:
     dtype: np.dtype[Any]
     weak: bool = False  # show it as Python's own number, not as NumPy's
     template: str = "{}"  # for `str.format`, such as "{!r}" or "{:.3f}"
+    is_wide: bool = False  # a Python int whose high 64 bits follow its low ones
 
     def render(self, words: Iterator[int]) -> str:
         def take(dtype: np.dtype[Any]) -> Any:
             return np.array([next(words) % 2**64], np.uint64).view(dtype)[0]
 
+        if self.is_wide:
+            return self.template.format(int(take(np.dtype(np.uint64))) + (int(take(self.dtype)) << 64))
         if self.dtype.kind == "c":
             part = np.dtype(f"f{self.dtype.itemsize // 2}")
             number = self.dtype.type(complex(take(part), take(part)))

@@ -8,27 +8,6 @@ from manycore.compiler import ir
 from manycore.compiler.ir import If, Loop, Op, Value, opcodes
 
 
-def inflows(program: ir.Program) -> dict[Value, list[Value]]:
-    """For each result and parameter of a construct, the values that it may take."""
-    flows: dict[Value, list[Value]] = {}
-
-    def connect(receivers: Sequence[Value], values: Sequence[Value]) -> None:
-        for receiver, value in zip(receivers, values, strict=False):
-            flows.setdefault(receiver, []).append(value)
-
-    for node in ir.walk(program.body):
-        if isinstance(node, Loop):
-            connect(node.parameters, node.initial)
-            connect(node.results, node.parameters)
-    for exit in ir.exits(program.body):
-        connect(receivers_of(exit), exit.values)
-    return flows
-
-
-def receivers_of(exit: ir.Exit) -> tuple[Value, ...]:
-    return exit.target.parameters if isinstance(exit.target, Loop) else exit.target.results
-
-
 def inputs_of(node: ir.Node) -> tuple[Value, ...]:
     """The values that it uses itself, leaving out those of its regions."""
     if isinstance(node, Loop):
@@ -63,7 +42,7 @@ def remove_dead_code(program: ir.Program) -> ir.Program:
         return tuple(value for value, receiver in zip(values, receivers, strict=False) if receiver in live)
 
     for exit in ir.exits(program.body):
-        exit.values = kept(exit.values, receivers_of(exit))
+        exit.values = kept(exit.values, exit.receivers)
     for node in reversed(list(ir.walk(program.body))):
         if isinstance(node, Op):
             continue
@@ -90,7 +69,7 @@ def _is_needed(node: ir.Node, live: set[Value]) -> bool:
 
 
 def _live_values(program: ir.Program) -> set[Value]:
-    flows = inflows(program)
+    flows = ir.inflows(program.body)
     pending = list(program.body.results)
     for node in ir.walk(program.body):
         if isinstance(node, Op):

@@ -15,7 +15,7 @@ from manycore.compiler.ir.builder import result_type
 
 TRUE, FALSE = Const(BOOL, True), Const(BOOL, False)
 
-_COMMUTATIVE = frozenset({"add", "mul", "min", "max", "and", "or", "xor", "eq", "ne"})
+_COMMUTATIVE = frozenset({"add", "mul", "min", "max", "and", "or", "xor", "eq", "ne", "add_fits", "mul_fits"})
 _OF_ANY_NUMBERS: dict[str, Callable[..., Any]] = {
     "add": operator.add,
     "sub": operator.sub,

@@ -78,6 +78,18 @@ def _long_ways(function: ir.Program) -> list[ir.If]:
     ]
 
 
+def _operands_that_fit(code: str, number: int) -> tuple[int, int]:
+    """The least and the greatest left operand for which that operation with `number` stays in I64."""
+    if code in ("add", "sub"):
+        shift = number if code == "add" else -number
+        return I64.lowest - shift, I64.highest - shift
+    factor = number if code == "mul" else 1 << max(0, min(number, 64))
+    if factor == 0:
+        return I64.lowest, I64.highest
+    low, high = (I64.lowest, I64.highest) if factor > 0 else (I64.highest, I64.lowest)
+    return -(-low // factor), high // factor
+
+
 class _Lowerer(Rewriter):
     def __init__(self, profile: Profile, inlines: bool) -> None:
         super().__init__()
@@ -89,6 +101,7 @@ class _Lowerer(Rewriter):
             "floordiv": self._floor_division,
             "mod": self._floor_division,
             "sub_sat": self._saturating_difference,
+            **dict.fromkeys(ir.opcodes.OVERFLOW_TESTS, self._fits),
             "saturate": self._saturate,
             "bounded": lambda op, operands: operands[0],
             "math": self._math,
@@ -196,6 +209,26 @@ class _Lowerer(Rewriter):
         overflows = emit("lt", emit("and", emit("xor", a, b), emit("xor", a, difference)), zero)
         limit = emit("select", emit("lt", a, zero), Const(I64, I64.lowest), Const(I64, I64.highest))
         return emit("select", overflows, limit, difference)
+
+    def _fits(self, op: Op, operands: tuple[Value, ...]) -> Value:
+        emit, (a, b), zero = self.build.op, operands, Const(I64, 0)
+        self.build.relaxed = False
+        code, number = op.code.removesuffix("_fits"), number_of(b)
+        if number is not None:
+            low, high = _operands_that_fit(code, number)
+            tests = [emit("le", Const(I64, low), a)] * (low > I64.lowest)
+            tests += [emit("le", a, Const(I64, high))] * (high < I64.highest)
+            return reduce(partial(emit, "and"), tests, Const(ir.BOOL, True))
+        if code == "shl":
+            count = emit("and", b, Const(I64, 63))
+            comes_back = emit("eq", emit("shr", emit("shl", a, count), count), a)
+            return emit("or", emit("eq", a, zero), emit("and", emit("eq", count, b), comes_back))
+        result = emit(code, a, b)
+        if code == "mul":  # no target but the CPU has a wide product, and a wrapped one is off by at least 2**64
+            x, y, wrapped = (emit("cast", value, type=ir.F32) for value in (a, b, result))
+            return emit("lt", emit("abs", emit("sub", emit("mul", x, y), wrapped)), Const(ir.F32, 2**62))
+        other = emit("xor", b, result if code == "add" else a)
+        return emit("le", zero, emit("and", emit("xor", a, result), other))
 
     def _saturate(self, op: Op, operands: tuple[Value, ...]) -> Value:
         assert op.result

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from manycore.compiler import ir
 from manycore.compiler.ir import I32, I64, Const, Loop, Op, Value
-from manycore.compiler.passes.dead_code import inflows, receivers_of
 from manycore.compiler.passes.rewriter import Rewriter
 
 # The low half of the result depends only on the low halves of the operands.
@@ -16,7 +15,7 @@ def narrow_integers(program: ir.Program) -> ir.Program:
 
 
 def _needed_whole(program: ir.Program) -> set[Value]:
-    flows = inflows(program)
+    flows = ir.inflows(program.body)
     pending = list(program.body.results)
     for node in ir.walk(program.body):
         if isinstance(node, Loop):
@@ -79,5 +78,5 @@ class _Narrower(Rewriter):
                 node.initial = tuple(map(cut, node.initial, node.parameters))
             nodes.append(node)
         if region.exit:
-            region.exit.values = tuple(map(cut, region.exit.values, receivers_of(region.exit)))
+            region.exit.values = tuple(map(cut, region.exit.values, region.exit.receivers))
         region.nodes = nodes

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 
 from manycore.compiler import ir
 from manycore.compiler.ir import BOOL, I64, U8, Block, Buffer, Const, Exit, If, Loop, Op, Region, Value, opcodes
-from manycore.compiler.passes.dead_code import receivers_of, remove_dead_code
+from manycore.compiler.passes.dead_code import remove_dead_code
 from manycore.compiler.passes.lanes import analyse_group
 from manycore.compiler.passes.rewriter import Rewriter, is_movable
 
@@ -170,7 +170,7 @@ class _Splitter:
 
     def leave(self, exit: Exit | None) -> None:
         if exit is not None:
-            self.build.region.exit = Exit(self.targets[exit.target], self.hand_over(receivers_of(exit), exit.values))
+            self.build.region.exit = Exit(self.targets[exit.target], self.hand_over(exit.receivers, exit.values))
         else:
             self.close_phase()
 

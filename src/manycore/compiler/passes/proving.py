@@ -21,6 +21,7 @@ from manycore.compiler.passes.rewriter import Rewriter
 # Indices into `bounds.LAUNCHES`: the same grid, with small and with large integer arguments.
 _SMALL_GRIDS, _HUGE_GRIDS = (0, 1), (2, 3)
 _SMALL_WHOLE_NUMBER = 2**29
+_GUARD_SLACK = 2**48  # keeps the constants of a claim about all of I64 small enough for a guard's steps
 _NARROWABLE = frozenset({"min", "max", "floordiv", "mod", "index", *opcodes.COMPARISONS})
 
 
@@ -139,8 +140,13 @@ class _Prover(Rewriter):
             if self.assume([surplus, -surplus], likely=True):
                 return Const(I64, self.hopes.words[op.detail])
         is_early = self.hopes is not None and op in self.hopes.early
-        if op.code == "saturate" and is_early and self.narrows(op):
+        truncates = op.code in ("saturate", "cast") and operands[0].type.is_float
+        if truncates and op.result and op.result.type in (I32, I64) and is_early and self.narrows(op):
             return self._small_whole_number(op, operands[0])
+        if op.code in ("lt", "le") and operands[0].type.is_float and self._is_far_from_small(*operands):
+            return TRUE
+        if op.code in opcodes.OVERFLOW_TESTS:
+            return TRUE if self._fits(op.code.removesuffix("_fits"), *operands) else super().op(op, operands)
         if op.code == "check":
             self.build.effect(
                 "check", *(operands[:1] if is_early else operands), detail=None if is_early else op.detail
@@ -162,12 +168,28 @@ class _Prover(Rewriter):
     def _small_whole_number(self, op: Op, real: Value) -> Value | None:
         """`int(x)` is nearly always small, and vectors of floats convert quickly only to 32 bits."""
         assert op.result
-        if op.result.type not in (I32, I64):
-            return super().op(op, (real,))
         emit = self.build.op
-        self.build.effect("check", emit("lt", emit("abs", real), Const(real.type, _SMALL_WHOLE_NUMBER)))
+        self.build.effect("check", self._is_small(real))
         limits = Const(I32, -_SMALL_WHOLE_NUMBER), Const(I32, _SMALL_WHOLE_NUMBER)
         return emit("cast", emit("bounded", emit("cast", real, type=I32), *limits), type=op.result.type)
+
+    def _is_small(self, real: Value) -> Value:
+        return self.build.op("lt", self.build.op("abs", real), Const(real.type, _SMALL_WHOLE_NUMBER))
+
+    def _is_far_from_small(self, low: Value, high: Value) -> bool:
+        """Whether one is a float that has been checked to be small, and the other a constant well beyond it."""
+        for real, limit in ((low, number_of(high) or 0), (high, -(number_of(low) or 0))):
+            if self.hopes and limit >= I64.highest:
+                return ("check", self._is_small(real)) in self.build.known
+        return False
+
+    def _fits(self, code: str, a: Value, b: Value) -> bool:
+        range = self.ranges.unwrapped(code, self.ranges.of(a), self.ranges.of(b), I64)
+        if range is None:
+            return False
+        margins = [range.low - I64.lowest, -range.high + I64.highest]
+        claims = [margin - _GUARD_SLACK for margin in margins if not margin.is_never_negative()]
+        return self.assume(claims, range, likely=all(claim.sample(_SMALL_GRIDS[1]) >= 0 for claim in claims))
 
     def _plain_index(self, op: Op, position: Value, length: Value) -> Value | None:
         """An index that comes from data is seldom negative, so one comparison does for it."""

@@ -10,7 +10,7 @@ from functools import cache, reduce
 from manycore.compiler import ir
 from manycore.compiler.ir import BOOL, I64, Const, Type, Value
 from manycore.compiler.passes.bounds import LAUNCHES, MARGIN, Algebra, Bound
-from manycore.compiler.passes.folding import made_by, number_of
+from manycore.compiler.passes.folding import made_by
 from manycore.compiler.signature import GRID_WORD, MAX_EXTENT
 
 # How many operations back a range is worked out afresh, to profit from conditions met since its definition.
@@ -231,15 +231,16 @@ class Ranges:
             )
         if code == "bounded":
             return self._bounded(a, b, self.of(op.operands[2], depth))
-        if code in ("shl", "shr"):
-            count = number_of(op.operands[1])
-            if count is None or not 0 <= count < type.bits:
-                return None
-            code, b = "mul" if code == "shl" else "floordiv", exactly(1 << count)
-        return self._binary(code, a, b)
+        return self.unwrapped(code, a, b, type)
 
-    def _binary(self, code: str, a: Range, b: Range) -> Range | None:
+    def unwrapped(self, code: str, a: Range, b: Range, type: Type) -> Range | None:
+        """The range of an operation's result before it wraps."""
         algebra = self.algebra
+        if code in ("shl", "shr"):
+            if not 0 <= b.low.lowest <= b.high.highest < type.bits:
+                return None
+            powers = Bound(1 << b.low.lowest), Bound(1 << b.high.highest)
+            code, b = "mul" if code == "shl" else "floordiv", replace(b, low=powers[0], high=powers[1])
         if code == "add":
             return a + b
         if code in ("sub", "sub_sat"):

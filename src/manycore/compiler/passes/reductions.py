@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from manycore.compiler import ir
 from manycore.compiler.ir import Loop, Op, Value
-from manycore.compiler.passes.dead_code import inputs_of, receivers_of
+from manycore.compiler.passes.dead_code import inputs_of
 from manycore.compiler.passes.folding import made_by
 
 # The operands through which a running value may pass.
@@ -24,7 +24,7 @@ def reduction_of(loop: Loop, number: int) -> Reduction | None:
     running, steps = {loop.parameters[number]}, list[tuple[Op, int]]()
     kinds, tests = set[str](), set[Value | None]()
     exits = list(ir.exits(loop))
-    for node in _in_order_of_results(loop):
+    for node in ir.in_order_of_results(loop):
         if not isinstance(node, Op):
             if any(value in running or value in tests for value in inputs_of(node)):
                 return None
@@ -52,17 +52,7 @@ def reduction_of(loop: Loop, number: int) -> Reduction | None:
             return None
         running.add(node.result)
     for exit in exits:
-        for receiver, value in zip(receivers_of(exit), exit.values, strict=True):
+        for receiver, value in zip(exit.receivers, exit.values, strict=True):
             if value in tests or (value in running) != (receiver in running):
                 return None
     return Reduction(kinds.pop(), steps) if len(kinds) == 1 else None
-
-
-def _in_order_of_results(construct: ir.Construct) -> list[ir.Node]:
-    """The nodes inside, each construct after its own."""
-    return [
-        inner
-        for region in construct.regions
-        for node in region.nodes
-        for inner in ([node] if isinstance(node, Op) else [*_in_order_of_results(node), node])
-    ]

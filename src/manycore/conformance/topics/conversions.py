@@ -32,7 +32,8 @@ def cast_python_numbers(whole, real, targets):
         target[0, i] = target.dtype.type(int(whole[i]))
         target[1, i] = target.dtype.type(float(real[i]))
         target[2, i] = target.dtype.type(i % 2 == 0)
-        target[3, i] = i * 37 - 1000
+        target[3, i] = target.dtype.type(i * 37 - 1000)
+        target[5, i] = i % 128
         target[4, i] = float(real[i])
 
 
@@ -40,7 +41,7 @@ def cast_python_numbers(whole, real, targets):
 def casts_of_python_numbers(trial):
     real = values.conversion_edges(np.dtype(np.float64))
     whole = np.resize(edges(np.int64), real.size)
-    targets = tuple(table(real.size, dtype, 5) for dtype in ELEMENTS)
+    targets = tuple(table(real.size, dtype, 6) for dtype in ELEMENTS)
     trial.agrees(cast_python_numbers, whole, real, targets, grid=real.size)
 
 
@@ -74,13 +75,14 @@ def casts_by_name(trial):
 def to_python_numbers(x, whole, real):
     i = mc.global_id(0)
     a = x[i]
-    whole[0, i] = int(a)
-    whole[1, i] = round(a)
-    whole[2, i] = math.floor(a)
-    whole[3, i] = math.ceil(a)
-    whole[4, i] = math.trunc(a)
+    if -(2.0**63) <= float(a) < 2.0**63:
+        whole[0, i] = int(a)
+        whole[1, i] = round(a)
+        whole[2, i] = math.floor(a)
+        whole[3, i] = math.ceil(a)
+        whole[4, i] = math.trunc(a)
+        whole[6, i] = math.floor(a) + 1
     whole[5, i] = bool(a)
-    whole[6, i] = math.floor(a) + 1
     real[0, i] = float(a)
     real[1, i] = float(a) * 0.1
     real[2, i] = np.floor(a)
@@ -179,7 +181,7 @@ def store_scalars(scalars, targets):
     i = mc.global_id(0)
     for scalar, target in zip(scalars, targets):  # noqa: B905
         target[0, i] = scalar
-        target[1, i] = scalar + scalar
+        target[1, i] = target.dtype.type(scalar + scalar)
 
 
 @case(EVERY_TYPE)

@@ -12,24 +12,6 @@ INF, NAN = math.inf, math.nan
 TENTH = float(np.float32(0.1))
 
 
-def overflow(big, out):
-    out[0] = big + 1
-    out[1] = big * 2
-    out[2] = -(-big - 1)
-    out[3] = (big + big) // 2
-    out[4] = big << 4
-    out[5] = (big - 2**62) ** 2
-
-
-@case("int64")
-def python_ints_wrap(trial):
-    out = blank(6, np.int64)
-    trial.launch(overflow, 2**63 - 1, out, grid=1)
-    trial.same(out, [-(2**63), -2, -(2**63), -1, -16, -(2**63) + 1])
-    for beyond in (2**64, -(2**63) - 1):
-        trial.rejects(overflow, beyond, out, grid=1, error=mc.LaunchError, says=["big"])
-
-
 def raise_nothing(zero, one, out):
     out[0] = one / zero
     out[1] = -one / zero
@@ -197,7 +179,7 @@ def make_integers(x, small, unsigned, whole):
     i = mc.global_id(0)
     small[i] = x[i]
     unsigned[i] = np.uint32(x[i])
-    whole[i] = int(x[i])
+    whole[i] = np.int64(x[i])
 
 
 @case("ieee int64")
@@ -211,9 +193,9 @@ def floats_saturate(trial):
 
 
 def narrow_integers(n, x, small, out):
-    small[0] = n
+    small[0] = np.uint8(n)
     small[1] = x[0]
-    small[2] = -n
+    small[2] = np.uint8(-n)
     out[0] = np.int8(n)
     out[1] = np.uint16(x[0])
 

@@ -47,7 +47,7 @@ def each_axis_is_checked(trial):
     trial.faults(shift, image, 1, 0, out, grid=(height, 1), item=(height - 1, 0), says=[f"index {height} ", "axis 0"])
     trial.faults(shift, image, 0, -width - 1, out, grid=PLANE, says=[f"index {-width - 1} ", "axis 1"])
     trial.faults(shift, image, 0, 2**32, out, grid=PLANE, says=["axis 1"])
-    trial.faults(shift, image, 0, 2**63 - 5, out, grid=PLANE, says=["axis 1"])
+    trial.faults(shift, image, 0, 2**63 - width, out, grid=PLANE, says=["axis 1"])
     trial.faults(shift, image[:0], 0, 0, out, grid=PLANE, says=["axis 0", f"(0, {width})"])
     trial.faults(shift, image, 0, 0, out[:, :-1], grid=PLANE, says=["axis 1 of `out`"])
     trial.agrees(shift, image, -height, -width, out, grid=PLANE)

@@ -18,10 +18,10 @@ def count_and_divide(x, out):
     out[0, i] = math.gcd(a, i)
     out[1, i] = math.lcm(a, i)
     out[2, i] = math.isqrt(abs(a) * i)
-    out[3, i] = math.factorial(i % 25) // 3
+    out[3, i] = math.factorial(i % 21) // 3
     out[4, i] = math.comb(i % 40, abs(a) % 9)
     out[5, i] = math.perm(i % 20, 3)
-    out[6, i] = math.prod((a, a, a, i)) // 3
+    out[6, i] = math.prod((a, a % 1000, -7, i)) // 3
     out[7, i] = sum((a, i, 3), 1)
     out[8, i] = a.bit_length()
     out[9, i] = pow(a, i, 1009)

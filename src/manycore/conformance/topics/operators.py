@@ -264,27 +264,26 @@ def python_integer_operators(x, y, out, truth):
     i = mc.global_id(0)
     a, b = int(x[i]), int(y[i])
     compare(a, b, i, truth)
-    out[0, i] = a + b
-    out[1, i] = a - b
-    out[2, i] = a * b
-    out[3, i] = (a & b) - (a | b) + (a ^ 5)
-    out[4, i] = -a
+    out[0, i] = np.int64(a + b)
+    out[1, i] = np.int64(a - b)
+    out[2, i] = np.int64(a * b)
+    out[3, i] = np.int64((a & b) - (a | b) + (a ^ 5))
+    out[4, i] = np.int64(-a)
     out[5, i] = ~a
-    out[6, i] = abs(a)
+    out[6, i] = abs(a | 1)
     out[7, i] = min(a, b, 5)
     out[8, i] = max(a, b, -5)
     out[9, i] = a.bit_count()
-    out[10, i] = round(a) + math.floor(b)  # noqa: RUF057
-    out[11, i] = a + 1 > a
-    out[12, i] = a * 2 // 2
+    out[10, i] = np.int64(round(a) + math.floor(b))  # noqa: RUF057
     if b:
-        out[13, i] = a // b
+        out[13, i] = np.int64(a // b)
         out[14, i] = a % b
-        out[15, i], out[16, i] = divmod(a, b)
+        if b != -1:
+            out[15, i], out[16, i] = divmod(a, b)
     if b >= 0:
-        out[17, i] = a << b
+        out[17, i] = np.int64(a << b % 200)
         out[18, i] = a >> b
-        out[19, i] = a**b
+        out[19, i] = np.int64(a ** (b % 200))
 
 
 @case("int64")

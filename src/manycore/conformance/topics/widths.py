@@ -12,18 +12,18 @@ BASES = (0, -100, 2**15 - 100, 2**31 - 100, -(2**31) - 100, 2**32 - 100, 2**53 -
 
 def near_a_limit(base, out):
     i = mc.global_id(0)
-    n = base + i
+    n = int(np.int64(base + i))
     out[0, i] = n
-    out[1, i] = base - i
-    out[2, i] = n * 2
-    out[3, i] = n * n
+    out[1, i] = np.int64(base - i)
+    out[2, i] = np.int64(n * 2)
+    out[3, i] = np.int64(n * n)
     out[4, i] = n // 3
     out[5, i] = n % 1000
     out[6, i] = n % (base | 1)
     out[7, i] = n >> 31
-    out[8, i] = n << 1
-    out[9, i] = -n
-    out[10, i] = abs(n)
+    out[8, i] = np.int64(n << 1)
+    out[9, i] = np.int64(-n)
+    out[10, i] = abs(n | 1)
     out[11, i] = n > 0
     out[12, i] = n >= base
     out[13, i] = n < 2**31
@@ -35,7 +35,7 @@ def near_a_limit(base, out):
     out[19, i] = np.int16(n) < 0
     out[20, i] = np.int32(base) + np.int32(i) > np.int32(base)
     out[21, i] = np.float32(np.int64(n))
-    out[22, i] = i * base // 7
+    out[22, i] = i * (base >> 8) // 7
 
 
 @case("int64")

@@ -81,7 +81,7 @@ def _copy(context: Context, a: Term) -> Term:
 @handles(getattr(np, "astype", None))
 def _astype(context: Context, x: Term, dtype: Term, *, copy: Term = TRUE) -> Term:
     if not isinstance(x, View):
-        return conversions.convert(
+        return conversions.explicitly(
             context, operands.number(context, x, "astype()"), operands.element_kind(dtype, "astype()")
         )
     if not operands.constant(operands.truth(context, copy), "`copy`"):

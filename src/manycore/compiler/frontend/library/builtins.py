@@ -9,13 +9,13 @@ from functools import partial, reduce
 
 import numpy as np
 
-from manycore.compiler import ir
 from manycore.compiler.frontend import (
     arithmetic,
     comparisons,
     conversions,
     iteration,
     kinds,
+    merged_ints,
     operands,
     operators,
     text,
@@ -60,7 +60,7 @@ def caster(kind: Kind) -> Callable[..., Term]:
                 x = context.constant((complex if kind.is_complex else float if kind.is_float else int)(x.value))
             except ValueError:
                 raise Refusal(f"{x.value!r} isn't a number", "Write the number itself") from None
-        return conversions.convert(context, operands.number(context, x, f"{kind}()"), kind)
+        return conversions.explicitly(context, operands.number(context, x, f"{kind}()"), kind)
 
     return of_parts if kind.is_complex else cast
 
@@ -107,26 +107,29 @@ def _len(context: Context, x: Term, /) -> Term:
     return extreme(context, "max", count, _ZERO) if isinstance(x, Range) else count
 
 
-def extreme(context: Context, which: str, a: Term, b: Term) -> Term:
+def extreme(context: Context, which: str, a: Term, b: Term, kind: Kind | None = None) -> Term:
     """Python's `min` or `max`: `a`, unless `b` is beyond it."""
     a, b = (operands.real(context, term, which) for term in (a, b))
-    kind = context.promote(context.kind(a), context.kind(b))
+    kind = kind or context.promote(context.kind(a), context.kind(b))
     symbol = "<" if which == "min" else ">"
     if isinstance(a, Static) and isinstance(b, Static):
-        a, b = (conversions.convert(context, term, kind) for term in (a, b))
-        return b if operands.constant(comparisons.compare(context, symbol, b, a), "") else a
-    if kind is kinds.INT:  # a constant beyond 64 bits would wrap, and win or lose wrongly
-        for term in (a, b):
-            if isinstance(term, Static) and not kind.holds(term.value) and (term.value > 0) == (which == "max"):
-                return term
-        a, b = (
-            Static(max(ir.I64.lowest, min(ir.I64.highest, t.value))) if isinstance(t, Static) else t for t in (a, b)
-        )
-    x, y = (conversions.meet(context, term, kind) for term in (a, b))
+        pairs = [(term, conversions.convert(context, term, kind)) for term in (a, b)]
+        winner, converted = pairs[bool(operands.constant(comparisons.compare(context, symbol, b, a), ""))]
+        is_rounded = context.kind(winner).is_integer and int(winner.value) != operands.constant(converted, "").real
+        return merged_ints.merge(context, winner, kind) if is_rounded else converted
+    for term, other in ((a, b), (b, a)) if kind is kinds.INT else ():
+        if isinstance(term, Static) and abs(term.value) > conversions.WIDEST_CONSTANT:
+            return term if (term.value > 0) == (which == "max") else conversions.convert(context, other, kind)
+    (x, is_x_exact), (y, is_y_exact) = (merged_ints.promoted(context, term, kind) for term in (a, b))
     if kind.is_integer:
-        return Number(kind, (context.op(which, x.value, y.value),))
+        return Number(kind, (context.int_op(kind, which, x.value, y.value),))
     is_beyond = conversions.materialize(context, comparisons.compare(context, symbol, y, x))
-    return operands.select(context, is_beyond.value, y, x)
+    result = operands.select(context, is_beyond.value, y, x)
+    for term, number, is_exact in ((a, x, is_x_exact), (b, y, is_y_exact)):
+        if is_exact is not None:  # an integer that loses may be rounded
+            loses = context.op("ne", number.value, result.value)
+            context.check(context.op("or", is_exact, loses), *merged_ints.complaint(term, kind))
+    return result
 
 
 def _extreme_of_many(which: str) -> Callable[..., Term]:
@@ -134,13 +137,11 @@ def _extreme_of_many(which: str) -> Callable[..., Term]:
         terms = [first, *others] if others else iteration.items_of(context, first, f"{which}()")
         if not terms:
             raise Refusal(f"{which}() of an empty tuple has no value", "Give it at least one number")
-        if len(terms) > 2:  # the type doesn't depend on their order
-            terms = [operands.real(context, term, which) for term in terms]
-            kind = context.promote(*(context.kind(term) for term in terms))
-            terms = [
-                (conversions.convert if isinstance(t, Static) else conversions.meet)(context, t, kind) for t in terms
-            ]
-        return reduce(partial(extreme, context, which), terms)
+        if len(terms) == 1:
+            return terms[0]
+        terms = [operands.real(context, term, which) for term in terms]
+        kind = context.promote(*(context.kind(term) for term in terms))  # it doesn't depend on their order
+        return reduce(partial(extreme, context, which, kind=kind), terms)
 
     return handler
 
@@ -206,7 +207,7 @@ def _round(context: Context, number: Term, ndigits: Term = NONE) -> Term:
             x = Static(np.rint(np.float64(x.value)))
         else:
             x = Number(kind, (context.op("rint", conversions.materialize(context, x).value),))
-    return conversions.convert(context, x, kinds.INT)
+    return conversions.explicitly(context, x, kinds.INT)
 
 
 def round_to_digits(context: Context, x: Term, ndigits: Term) -> Term:
@@ -226,8 +227,8 @@ def round_to_digits(context: Context, x: Term, ndigits: Term) -> Term:
     context.check(is_within.value, f"a kernel rounds {kind} to at most {limit} digits either way")
     function: Callable[..., object]
     if kind is kinds.INT:
-        function, working = integers.round_to_digits, kind
-    elif kind is kinds.FLOAT:
+        return context.expand(integers.round_to_digits, conversions.cast(context, x, kind), digits, ints_wrap=False)
+    if kind is kinds.FLOAT:
         function, working = floats.python_round, kinds.FLOAT64
     else:
         function, working = floats.numpy_round, kinds.FLOAT64 if kind.is_integer else kind.strong
@@ -238,11 +239,9 @@ def round_to_digits(context: Context, x: Term, ndigits: Term) -> Term:
 def _range(context: Context, first: Term, second: Term | None = None, step: Term = _ONE, /) -> Term:
     given = (_ZERO, first, step) if second is None else (first, second, step)
     terms = [operands.whole(context, term, "range()") for term in given]
-    for original, term in zip(given, terms, strict=True):
+    for term in terms:
         if isinstance(term, Static) and not kinds.INT.holds(term.value):
             raise Refusal(f"range() can't reach {term.value}: its ints have 64 bits with their sign", "Use `while`")
-        if isinstance(original, Number) and isinstance(term, Number) and original.kind is kinds.UINT64:
-            arithmetic.require(context, "le", term.value, "range() can't reach ", original)
     arithmetic.require(context, "ne", conversions.materialize(context, terms[2]).value, "range()'s step can't be zero")
     return Range(*terms)
 
@@ -278,8 +277,7 @@ def _reversed(context: Context, sequence: Term, /) -> Term:
         raise Refusal(
             "reversed() can't take an iterator, in Python either", "Reverse each tuple, range or array itself"
         )
-    last = arithmetic.binary(context, "-", inner.count, _ONE)
-    return Iteration(inner.count, lambda k: inner.item(arithmetic.binary(context, "-", last, k)), inner.unroll)
+    return Iteration(inner.count, lambda k: inner.item(context.expand(integers.from_end, inner.count, k)), inner.unroll)
 
 
 @handles(tuple)

@@ -24,6 +24,7 @@ from manycore.compiler.frontend import (
 from manycore.compiler.frontend.context import Context
 from manycore.compiler.frontend.library.registry import handles
 from manycore.compiler.frontend.limits import Refusal
+from manycore.compiler.frontend.magnitudes import magnitude
 from manycore.compiler.frontend.terms import Number, Static, Term, Tuple, View, i64, integer
 from manycore.compiler.signature import GRID_WORD
 from manycore.errors import LaunchError
@@ -129,6 +130,9 @@ def _register_sum(name: str) -> None:
         number = conversions.materialize(context, operands.number(context, value, f"mc.{name}"))
         if number.kind.is_bool:
             number = conversions.cast(context, number, kinds.INT if number.kind.weak else kinds.INT64)
+        if number.kind is kinds.INT and magnitude(context, number.value) * math.prod(context.group) > ir.I64.highest:
+            share = context.op("mul_fits", number.value, i64(math.prod(context.group)))
+            context.check(share, f"mc.{name} of Python ints as large as ", number, " could outgrow 64 bits")
         sums = tuple(context.op(name, part) for part in number.parts)
         return (
             Number(number.kind, sums) if number.kind.is_complex else conversions.rounded(context, sums[0], number.kind)
@@ -218,8 +222,7 @@ def _atomic_on_element(context: Context, name: str, place: View, *given: Term) -
     terms = [operands.real(context, term, user) for term in given]
     if kind.is_integer and any(context.kind(term).is_float for term in terms):
         raise Refusal(f"{user} can't put a float in an array of {kind}", "Convert it with int(...)")
-    convert = conversions.meet if name in ("atomic_min", "atomic_max") else conversions.cast
-    values = [convert(context, term, kind).value for term in terms]
+    values = [conversions.meet(context, term, kind).value for term in terms]
     with context.exactly():
         return memory.in_buffer(
             context, place, lambda buffer: Number(kind, (context.op(name, place.offset, *values, detail=buffer),))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import cmath
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial, reduce, wraps
 from typing import Any
 
@@ -63,7 +63,7 @@ def _to_int(name: str) -> None:
         x = operands.real(context, x, f"math.{name}")
         if context.kind(x).is_float and name != "trunc":
             x = reals.apply(context, name, context.kind(x).working, x)
-        return conversions.convert(context, x, kinds.INT)
+        return conversions.explicitly(context, x, kinds.INT)
 
 
 def _test(module: Any, name: str) -> None:
@@ -187,61 +187,51 @@ def _isclose(context: Context, a: Term, b: Term, *, rel_tol: Term = _TOLERANCE, 
     return operands.truth(context, context.expand(floats.isclose, *working))
 
 
-def _of_many_ints(original: Callable[..., int], function: Callable[..., Any], empty: Static) -> None:
-    @_folding(original)
-    def handler(context: Context, *terms: Term) -> Term:
-        result: Term = empty
-        for term in terms:
-            term = operands.number(context, term, f"math.{original.__name__}")
-            whole = operands.whole(context, term, f"math.{original.__name__}")
-            size = term if context.kind(term) is kinds.UINT64 else arithmetic.absolute(context, whole)
-            result = (
-                size
-                if result is empty
-                else operands.via_prelude(context, function, kinds.UINT64, *_unsigned(context, result, size))
-            )
-        return conversions.convert(context, result, kinds.INT)
+def _sizes(context: Context, user: str, terms: Sequence[Term]) -> list[Number]:
+    return [arithmetic.unsigned_size(context, operands.whole(context, term, user)) for term in terms]
 
 
-def _unsigned(context: Context, *terms: Term) -> list[Number]:
-    return [conversions.cast(context, term, kinds.UINT64) for term in terms]
+@_folding(math.gcd)
+def _gcd(context: Context, *terms: Term) -> Term:
+    sizes: Sequence[Term] = _sizes(context, "math.gcd", terms)
+    return conversions.convert(context, reduce(partial(context.expand, integers.gcd), sizes or [_ZERO]), kinds.INT)
 
 
-_of_many_ints(math.gcd, integers.gcd, _ZERO)
-_of_many_ints(math.lcm, integers.lcm, _ONE)
+@_folding(math.lcm)
+def _lcm(context: Context, *terms: Term) -> Term:
+    sizes = [conversions.convert(context, size, kinds.INT) for size in _sizes(context, "math.lcm", terms)]
+    return reduce(partial(context.expand, integers.lcm, ints_wrap=False), sizes or [_ONE])
 
 
 def _counts(context: Context, user: str, *terms: Term) -> list[Number]:
-    """Integers that must not be negative, as uint64."""
-    for term in terms:
-        whole = conversions.materialize(context, operands.whole(context, term, user))
-        if not (is_number(term) and context.kind(term) is kinds.UINT64):
-            arithmetic.require(context, "le", whole.value, f"{user} isn't defined for the negative number ", whole)
-    numbers = [conversions.materialize(context, operands.number(context, term, user)) for term in terms]
-    return _unsigned(context, *numbers)
+    """Python ints that must not be negative."""
+    counts = [conversions.materialize(context, operands.whole(context, term, user)) for term in terms]
+    for count in counts:
+        arithmetic.require(context, "le", count.value, f"{user} isn't defined for the negative number ", count)
+    return counts
 
 
 @_folding(math.isqrt)
 def _isqrt(context: Context, n: Term, /) -> Term:
-    return conversions.cast(context, context.expand(integers.isqrt, *_counts(context, "math.isqrt", n)), kinds.INT)
+    (count,) = _counts(context, "math.isqrt", n)
+    root = context.expand(integers.isqrt, conversions.cast(context, count, kinds.UINT64))
+    return conversions.cast(context, conversions.cast(context, root, kinds.INT64), kinds.INT)
 
 
 @_folding(math.factorial)
 def _factorial(context: Context, n: Term, /) -> Term:
-    (count,) = _counts(context, "math.factorial", n)
-    return conversions.cast(context, context.expand(integers.permutations, count, count), kinds.INT)
+    return context.expand(integers.permutations, *_counts(context, "math.factorial", n) * 2, ints_wrap=False)
 
 
 @_folding(math.perm)
 def _perm(context: Context, n: Term, k: Term = NONE, /) -> Term:
     counts = _counts(context, "math.perm", n, n if is_none(k) else k)
-    return conversions.cast(context, context.expand(integers.permutations, *counts), kinds.INT)
+    return context.expand(integers.permutations, *counts, ints_wrap=False)
 
 
 @_folding(math.comb)
 def _comb(context: Context, n: Term, k: Term, /) -> Term:
-    counts = _counts(context, "math.comb", n, k)
-    return conversions.cast(context, context.expand(integers.combinations, *counts), kinds.INT)
+    return context.expand(integers.combinations, *_counts(context, "math.comb", n, k), ints_wrap=False)
 
 
 @_folding(cmath.phase)

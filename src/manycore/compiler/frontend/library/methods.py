@@ -35,16 +35,16 @@ def bit_count(context: Context, x: Term, /) -> Term:
     """The bits that are set in `abs(x)`."""
     if isinstance(x, Static):
         return Static(int(x.value).bit_count())
-    size = conversions.cast(
-        context, arithmetic.absolute(context, x), kinds.UINT8 if context.kind(x).is_bool else context.kind(x)
-    )
-    return conversions.cast(context, Number(size.kind, (context.op("popcount", size.value),)), kinds.INT)
+    size = arithmetic.unsigned_size(context, x)
+    return Number(kinds.INT, (context.op("cast", context.op("popcount", size.value), type=ir.I64),))
 
 
 def _bit_length(context: Context, x: Term, /) -> Term:
     if isinstance(x, Static):
         return Static(x.value.bit_length())
-    return context.expand(integers.bit_length, conversions.cast(context, arithmetic.absolute(context, x), kinds.UINT64))
+    return context.expand(
+        integers.bit_length, conversions.cast(context, arithmetic.unsigned_size(context, x), kinds.UINT64)
+    )
 
 
 def _is_integer(context: Context, x: Term, /) -> Term:
@@ -55,7 +55,7 @@ def _is_integer(context: Context, x: Term, /) -> Term:
 
 
 def _astype(context: Context, x: Term, dtype: Term) -> Term:
-    return conversions.convert(context, x, operands.element_kind(dtype, "astype()"))
+    return conversions.explicitly(context, x, operands.element_kind(dtype, "astype()"))
 
 
 def _item(context: Context, x: Term, /) -> Term:

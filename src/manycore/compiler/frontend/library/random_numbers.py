@@ -16,9 +16,8 @@ from manycore.lang import philox
 def _long(context: Context, term: Term, user: str) -> Term:
     """Any integer, modulo 2**64."""
     number = operands.whole(context, term, user)
-    return conversions.cast(
-        context, Static(number.value % 2**64) if isinstance(number, Static) else number, kinds.UINT64
-    )
+    low = Static(number.value % 2**64) if isinstance(number, Static) else number
+    return conversions.materialize(context, conversions.explicitly(context, low, kinds.UINT64))
 
 
 def _register(name: str, convert: Callable[[Any], Any]) -> None:

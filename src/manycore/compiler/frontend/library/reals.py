@@ -99,10 +99,10 @@ def bitcast(context: Context, x: Term, dtype: Term) -> Term:
         )
     if source.is_complex or kind.is_complex:
         raise Refusal("mc.bitcast works on real numbers", "Take .real and .imag one by one")
-    number = conversions.materialize(context, x)
     if isinstance(x, Static) and not kind.is_bool:
-        exact = x.value if not source.weak else np.array(getattr(number.value, "number", 0), source.dtype)
+        exact = np.array(source.type.wrap(x.value), source.dtype) if source.weak else x.value
         return Static(np.asarray(exact).view(kind.dtype)[()])
+    number = conversions.materialize(context, conversions.explicitly(context, x, source.strong))
     (stored,) = conversions.to_stored(context, number)
     if stored.type is not kind.stored:
         stored = context.op("bitcast", stored, type=kind.stored)

@@ -27,6 +27,10 @@ def in_range(n: int, start: int, stop: int, step: int) -> bool:
     return stop < n <= start and bool((_unsigned(start) - _unsigned(n)) % _unsigned(-step) == 0)
 
 
+def from_end(count: int, position: int) -> int:
+    return count - 1 - position
+
+
 def _within(position: int, length: int, low: int, high: int) -> int:
     return max(position + length, low) if position < 0 else min(position, high)
 
@@ -46,12 +50,14 @@ def slice_bounds(length: int, start: int | None, stop: int | None, step: int) ->
 
 
 def power(base: Any, exponent: Any) -> Any:
-    result = base.dtype.type(1)
+    """It computes no larger square than the result needs, so it overflows only if that does."""
+    result = type(base)(1)
     while exponent > 0:
         if exponent & 1:
             result *= base
-        base *= base
         exponent >>= 1
+        if exponent > 0:
+            base *= base
     return result
 
 
@@ -131,7 +137,7 @@ def fmod(a: Any, b: Any) -> Any:
 
 
 def gcd(a: Any, b: Any) -> Any:
-    """Of uint64 values, like `lcm`."""
+    """Of integers that are not negative, like `lcm`."""
     while b != 0:
         a, b = b, a % b
     return a
@@ -161,27 +167,22 @@ def isqrt(n: Any) -> Any:
     return root - np.uint64(root > n // max(root, 1))
 
 
-def permutations(n: Any, k: Any) -> Any:
-    """Of uint64 values. Any 130 factors in a row make the product wrap to zero."""
-    product = np.uint64(k <= n)
+def permutations(n: int, k: int) -> int:
+    """Any 130 factors in a row make the low 64 bits zero."""
+    if k > n:
+        return 0
+    product = 1
     for step in range(min(k, 130)):
-        product *= n - np.uint64(step)
+        product *= n - step
     return product
 
 
-def combinations(n: Any, k: Any) -> Any:
-    """Of uint64 values, right modulo 2**64: the odd parts are divided by an inverse, and the twos are counted."""
+def combinations(n: int, k: int) -> int:
+    """Each step gives a smaller binomial coefficient, so it overflows only if the result does."""
     if k > n:
-        return np.uint64(0)
-    above = below = np.uint64(1)
-    twos = 0
-    for step in range(min(k, n - k)):
-        factor, divisor = n - np.uint64(step), np.uint64(step + 1)
-        more, fewer = (~factor & (factor - 1)).bit_count(), (~divisor & (divisor - 1)).bit_count()
-        above *= factor >> more
-        below *= divisor >> fewer
-        twos += more - fewer
-    inverse = below  # right to 3 bits, and each step doubles that
-    for _ in range(5):
-        inverse *= 2 - below * inverse
-    return above * inverse << twos
+        return 0
+    count, result = min(k, n - k), 1
+    for step in range(1, count + 1):
+        common = gcd(result, step)
+        result = result // common * ((n - count + step) // (step // common))
+    return result
