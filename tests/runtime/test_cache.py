@@ -1,3 +1,6 @@
+import dataclasses
+import inspect
+import itertools
 import os
 import stat
 
@@ -6,6 +9,7 @@ import pytest
 
 import manycore as mc
 from manycore.backends.cpu.device import CpuDevice
+from manycore.compiler import ir
 
 
 def make(value, **options):
@@ -33,6 +37,55 @@ def test_the_key_covers_constants_and_options(compiling_device, fresh_cache):
     seen = [outcome(value, compiling_device) for value in (1, 2, 1)]
     assert [*seen, outcome(1, compiling_device, checked=False)] == ["miss", "miss", "hit", "miss"]
     assert mc.cache.info()[2:] == (3, sum(path.stat().st_size for path in entries(fresh_cache)))
+
+
+def compares(x, n, out):
+    out[mc.global_id(0)] = x[0] < x[1]
+
+
+def truncates(x, n, out):
+    out[mc.global_id(0)] = np.int32(x[0])
+
+
+def counts(x, n, out):
+    for k in range(n):
+        out[mc.global_id(0)] += k * n
+
+
+def computes(x, n, out):
+    x[mc.global_id(0)] = np.exp(x[mc.global_id(0)]) / 3 + 0.1 * n
+
+
+def accumulates(x, n, out):
+    mc.atomic_add(x, 0, np.float32(1))
+
+
+def knows_its_place(x, n, out):
+    out[mc.global_id(0)] = mc.local_id(0) + mc.group_id(0)
+
+
+def cooperates(x, n, out):
+    x[mc.global_id(0)] = mc.group_sum(x[mc.global_id(0)])
+
+
+@pytest.mark.parametrize("target", ["cpu", "opencl", "vulkan"])
+@pytest.mark.parametrize("function", [compares, truncates, counts, computes, accumulates, knows_its_place, cooperates])
+def test_one_key_means_one_binary(function, target):
+    binaries, arguments = {}, (np.zeros(64, np.float32), 3, np.zeros(64, np.int32))
+    for fastmath, checked, float32, group in itertools.product(*[(False, True)] * 3, (4, 64)):
+        kernel = mc.kernel(function, fastmath=fastmath, checked=checked, float32=float32)
+        found = kernel.inspect(*arguments, grid=64, group=group, target=target)
+        assert binaries.setdefault(found.ir, found.binary) == found.binary
+
+
+def test_every_field_of_the_ir_is_in_the_key_or_only_in_messages():
+    """A new field belongs in `ir.to_text` if any generated code depends on it."""
+    in_messages = {"name", "position"}
+    printed = inspect.getsource(ir.printer)
+    for cls in (ir.Program, ir.Buffer, ir.Op, ir.If, ir.Loop, ir.Region, ir.Exit):
+        reached_by_regions = {"then", "otherwise"}
+        for field in {field.name for field in dataclasses.fields(cls)} - in_messages - reached_by_regions:
+            assert f".{field}" in printed, (cls, field)
 
 
 def test_another_processor_misses(fresh_cache, monkeypatch):

@@ -49,13 +49,13 @@ class _Printer:
             words = [node.code, *([] if detail is None else [f"[{detail}]"]), self.use(node.operands)]
             if node.result is not None:
                 words[:0] = [self.define([node.result]), "="]
-                words += ["relaxed"] * (node.relaxed and node.result.type.is_float)
+            words += ["relaxed"] * node.relaxed
             self.lines.append(indent + " ".join(filter(None, words)))
             return
         if isinstance(node, Block):
             head = "block"
         elif isinstance(node, If):
-            head = f"if {self.use([node.condition])}"
+            head = f"if {self.use([node.condition])}" + ("" if node.rarely is None else f", rarely {node.rarely}")
         else:
             head = f"loop ({self.define(node.parameters)}) from ({self.use(node.initial)})"
             if node.count is not None and node.counter is not None:
