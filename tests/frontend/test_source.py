@@ -3,6 +3,7 @@
 import functools
 import linecache
 import os
+import runpy
 import subprocess
 import sys
 
@@ -54,6 +55,17 @@ def test_a_reload_gets_the_new_source(tmp_path):
         path.write_text(PRELUDE + KERNEL.replace("1", str(number)))
         os.utime(path, (0, 0))
         assert result(import_file(path).kernel) == number
+
+
+def test_a_relative_path_after_chdir(tmp_path, monkeypatch):
+    (tmp_path / "job.py").write_text(PRELUDE + KERNEL)
+    (tmp_path / "results").mkdir()
+    (tmp_path / "results/job.py").write_text("another = 'file'\n")
+    monkeypatch.chdir(tmp_path)
+    kernel, out = mc.kernel(runpy.run_path("job.py")["kernel"]), np.zeros(1)
+    monkeypatch.chdir("results")
+    kernel(out, grid=1)
+    assert out[0] == 1
 
 
 def test_no_source():

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from types import FunctionType, SimpleNamespace
 from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args, get_origin
@@ -12,6 +14,12 @@ import numpy as np
 
 from manycore import dtypes
 from manycore.errors import CompileError
+from manycore.lang import scopes
+
+_CURE = (
+    "Python keeps no names for a quoted or postponed annotation. Make the name a global that exists at run time, "
+    "or apply @mc.kernel where the function is defined"
+)
 
 
 @dataclass(frozen=True)
@@ -102,7 +110,7 @@ def _shape(given: object) -> tuple[int | None, ...] | None:
 def parameter_annotations(function: Callable[..., object]) -> dict[str, ConstAnnotation | ArrayAnnotation]:
     """The `mc.Const` and `mc.Array` annotations of `function`, by parameter. Other annotations are left out.
 
-    A string is evaluated where the function was defined. If that fails and it names `Const` or `Array`, this raises
+    A string is evaluated where the function was defined. If that fails, and it may be one of these two, this raises
     `CompileError`, except that the type inside `Const[...]` need not be found.
     """
     found = {}
@@ -115,6 +123,28 @@ def parameter_annotations(function: Callable[..., object]) -> dict[str, ConstAnn
     return found
 
 
+def parameter_annotation(function: FunctionType, name: str) -> object:
+    return _evaluate(function.__annotations__.get(name), function, name)
+
+
+def unquote(function: FunctionType) -> None:
+    """Evaluates a kernel's quoted annotations as it is defined, while the names around it have their values."""
+    try:
+        quoted = {name: text for name, text in function.__annotations__.items() if isinstance(text, str)}
+    except NameError:  # from Python 3.14, one that looks ahead needs no quotes
+        return
+    around, is_complete = scopes.still_running(function.__code__, names_in(" ".join(quoted.values())))
+    for name, text in quoted.items():
+        with suppress(CompileError):  # it gets another try at the first launch
+            found = _evaluate(text, function, name, around, is_complete)
+            if found is not None:
+                function.__annotations__[name] = found
+
+
+def names_in(annotation: str) -> list[str]:
+    return re.findall(r"(?<![\w.])[^\W\d]\w*", annotation)
+
+
 def field_annotation(cls: type, field: str) -> object:
     """The annotation of a NamedTuple's field. A string is evaluated in the class's module."""
     owner = next(base for base in cls.__mro__ if "_fields" in vars(base))
@@ -124,24 +154,32 @@ def field_annotation(cls: type, field: str) -> object:
     return _evaluate(getattr(written, "__forward_arg__", written), scope, field)
 
 
-def _evaluate(annotation: object, function: Any, parameter: str) -> object:
+def _evaluate(
+    annotation: object, function: Any, parameter: str, around: Mapping[str, object] = {}, is_complete: bool = False
+) -> object:
+    """`around` holds variables of the functions around `function`: all that it needs, if `is_complete`."""
     # Twice, since `from __future__ import annotations` quotes an annotation that is a string already.
     for _ in range(2):
         if not isinstance(annotation, str):
             break
+        text, names = annotation, {**around, **(_closure(function) if function.__closure__ else {})}
+        others = [name for name in names_in(text) if name not in names] if isinstance(function, FunctionType) else []
+        doubtful = (name for name in others if not (is_complete and scopes.is_global(function, name)))
+        lost = next((name for name in doubtful if scopes.is_out_of_reach(function, name)), None)
         try:
-            annotation = eval(annotation, function.__globals__, _closure(function) if function.__closure__ else {})
+            if lost:
+                raise NameError(f"`{lost}` is out of its reach")
+            annotation = eval(text, function.__globals__, names)
         except CompileError:
             raise
         except Exception as error:
-            head = str(annotation).partition("[")[0].strip().rpartition(".")[2]
+            head = text.partition("[")[0].strip("'\" ").rpartition(".")[2]
             if head == "Const":
                 return ConstAnnotation()
-            if head != "Array" or "[" not in str(annotation):
+            if not lost and not re.search(r"(?<!jax\.)\bArray\[", text):
                 return None
             raise CompileError(
-                f"the annotation `{parameter}: {annotation}` of {function.__name__} can't be evaluated: {error}. "
-                "A quoted annotation sees only globals and the names that the function's body uses"
+                f"the annotation `{parameter}: {text}` of {function.__name__} can't be evaluated: {error}. {_CURE}"
             ) from None
     return annotation
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import os
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
@@ -14,9 +15,11 @@ import numpy as np
 
 from manycore import forks, hal
 from manycore._native import launch as native
+from manycore.compiler import origins
 from manycore.compiler.bindings import weakly
 from manycore.compiler.signature import Options, Signature
 from manycore.errors import CompileError, KernelError, LaunchError
+from manycore.lang.annotations import unquote
 from manycore.runtime import extents, operands, profiling
 from manycore.runtime.arrays import Array
 from manycore.runtime.dynamo import untraced
@@ -49,6 +52,9 @@ class Kernel(native.Launcher):
     def __init__(self, function: Callable[..., object], options: Options, category: str = "kernel") -> None:
         if not isinstance(function, FunctionType):
             raise CompileError(f"@mc.kernel takes a function that was made with `def`, not {function!r}")
+        if not os.path.isabs(function.__code__.co_filename):
+            origins.note_working_folder()
+        unquote(function)
         super().__init__(function)
         functools.update_wrapper(self, function, updated=())
         self.options = options

@@ -13,7 +13,6 @@ import marshal
 import multiprocessing
 import os
 import pickle
-import re
 import sys
 import weakref
 from collections.abc import Callable
@@ -28,7 +27,7 @@ from manycore.compiler.frontend import source
 from manycore.compiler.frontend.excerpts import Excerpt
 from manycore.compiler.frontend.limits import Refusal
 from manycore.errors import CompileError
-from manycore.lang.annotations import field_annotation
+from manycore.lang.annotations import field_annotation, names_in, parameter_annotations
 from manycore.runtime.arrays import Array
 from manycore.runtime.kernels import Kernel, kernel
 
@@ -44,6 +43,7 @@ def reduce(original: Kernel) -> str | Reduced:
     name: str = original.function.__qualname__
     if _is_importable(original):
         return name
+    parameter_annotations(original.function)  # one that is refused here would be dropped without its file
     file = io.BytesIO()
     pickler = _Pickler(file)
     try:
@@ -101,8 +101,7 @@ class _Unpickler(pickle.Unpickler):
 def _named_in_annotations(function: FunctionType) -> dict[str, object]:
     """The globals in quoted annotations, which decide what is an `mc.Const`."""
     quoted = " ".join(text for text in function.__annotations__.values() if isinstance(text, str))
-    names = re.findall(r"(?<![\w.])\w+", quoted)
-    return {name: function.__globals__[name] for name in names if name in function.__globals__}
+    return {name: function.__globals__[name] for name in names_in(quoted) if name in function.__globals__}
 
 
 def _reduce_code(code: CodeType, function: FunctionType | None) -> Reduced:

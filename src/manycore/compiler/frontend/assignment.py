@@ -18,7 +18,7 @@ from manycore.compiler.frontend.library.builtins import python_type
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.selections import Masked
 from manycore.compiler.frontend.terms import Records, Static, Term, Tuple, View, is_none
-from manycore.lang import ArrayAnnotation, Const, ConstAnnotation
+from manycore.lang import ArrayAnnotation, Const, ConstAnnotation, scopes
 
 _BY_MASK = "an assignment by a mask"
 
@@ -113,25 +113,44 @@ def annotated(frame: Frame, node: ast.AnnAssign) -> None:
     assign(frame, node.target, term)
 
 
-def _annotation(frame: Frame, node: ast.expr, written: ast.expr) -> object:
-    """The object that Python would make of an annotation. `written` is the place to point at."""
-    if isinstance(node, ast.Tuple):
-        return tuple(_annotation(frame, item, written) for item in node.elts)
+def _annotation(frame: Frame, node: ast.expr, written: ast.expr, is_needed: bool = False) -> object:
+    """The object that Python would make of an annotation. `written` is the place to point at.
+
+    Python never evaluates it, so a name may exist for type checkers only. That admits anything, unless it `is_needed`.
+    """
+    inner = partial(_annotation, frame, written=written, is_needed=is_needed)
+    if isinstance(node, ast.Tuple | ast.List):
+        items = [inner(item) for item in node.elts]
+        return tuple(items) if isinstance(node, ast.Tuple) else items
     try:
         if isinstance(node, ast.Constant) and isinstance(node.value, str):
             quoted = ast.parse(node.value.strip(), mode="eval").body
-            for inner in ast.walk(quoted):
-                ast.copy_location(inner, written)
-            return _annotation(frame, quoted, written)
+            for part in ast.walk(quoted):
+                ast.copy_location(part, written)
+            return inner(quoted)
         if isinstance(node, ast.Subscript):
-            base: typing.Any = _annotation(frame, node.value, written)
+            base: typing.Any = inner(node.value)
+            if base is typing.Any:
+                return base
             if not isinstance(base, tuple):
-                return base[_annotation(frame, node.slice, written)]
+                return base[inner(node.slice, is_needed=is_needed or hasattr(base, "_address"))]
         if isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitOr):
-            return _Either(_annotation(frame, node.left, written), _annotation(frame, node.right, written))
+            return _Either(inner(node.left), inner(node.right))
     except (SyntaxError, TypeError) as error:
         frame.at(written)
         raise Refusal(f"this annotation can't be evaluated ({error})", "Correct it, or leave it out") from None
+    root = node
+    while isinstance(root, ast.Attribute):
+        root = root.value
+    if isinstance(root, ast.Name) and root.id not in frame.source.locals:
+        frame.at(written)
+        if scopes.is_out_of_reach(frame.function, root.id):
+            raise Refusal(
+                f"`{root.id}` is out of this annotation's reach",
+                "Make it a global that exists at run time, or use it in the function's body too",
+            )
+        if not is_needed and frame.outside(root.id) is None:
+            return typing.Any
     return operands.constant(evaluate(frame, node), "an annotation")
 
 

@@ -38,7 +38,9 @@ class Frame:
 
     def read(self, name: str) -> Term:
         if name not in self.source.locals:
-            return self._read_outside(name)
+            if found := self.outside(name):
+                return found
+            raise Refusal(f"the name `{name}` is not defined", "Check its spelling, or define it before the launch")
         context = self.context
         term = context.variables.get(name, UNSET)
         if isinstance(term, Partial) and not term.strict:
@@ -56,7 +58,8 @@ class Frame:
             )
         return term
 
-    def _read_outside(self, name: str) -> Term:
+    def outside(self, name: str) -> Term | None:
+        """A closure value, a global or a built-in."""
         function, free = self.function, self.source.code.co_freevars
         if name in free:
             bindings = [Binding(function, free.index(name))]
@@ -66,7 +69,7 @@ class Frame:
         for binding in bindings:
             if term := self.context.outside.read(self.context, binding, name):
                 return term
-        raise Refusal(f"the name `{name}` is not defined", "Check its spelling, or define it before the launch")
+        return None
 
     def write(self, name: str, term: Term) -> None:
         if name not in self.source.locals:

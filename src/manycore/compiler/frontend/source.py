@@ -21,10 +21,11 @@ from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 from manycore import forks
-from manycore.compiler import ir
+from manycore.compiler import ir, origins
 from manycore.compiler.frontend.excerpts import Excerpt
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.liveness import Liveness
+from manycore.compiler.stack import deep_stack
 
 Definition = ast.FunctionDef | ast.Lambda
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
@@ -87,7 +88,7 @@ def source_of(function: FunctionType) -> Source:
     key = code, code.co_filename
     source = _sources.get(key)
     if source is None:
-        with _parsing:
+        with _parsing, deep_stack():
             source = _find(function)
         if len(_sources) >= _REMEMBERED:
             _sources.clear()
@@ -119,7 +120,7 @@ def excerpt_of(function: FunctionType) -> Excerpt:
 
 def adopt(excerpt: Excerpt) -> CodeType:
     """The code of a function from another process. `source_of` then knows it, and the functions inside it."""
-    with _parsing:
+    with _parsing, deep_stack():
         if excerpt not in _adopted:
             node = _bare(excerpt.parse())
             name = getattr(node, "name", "<lambda>")
@@ -177,10 +178,11 @@ def _texts(function: FunctionType) -> Iterator[Sequence[str]]:
     """The cached lines may be from before an edit, or from before a reload, so the file gets its turn too."""
     code = function.__code__
     yield linecache.getlines(code.co_filename, function.__globals__)
-    path = str(function.__globals__.get("__file__")) if code.co_filename == _CLOUDPICKLED else code.co_filename
-    with suppress(OSError, SyntaxError, ValueError), tokenize.open(path) as file:
-        lines = file.readlines()
-        yield lines
+    name = str(function.__globals__.get("__file__")) if code.co_filename == _CLOUDPICKLED else code.co_filename
+    for path in origins.paths_of(name):
+        with suppress(OSError, SyntaxError, ValueError), tokenize.open(path) as file:
+            lines = file.readlines()
+            yield lines
     with suppress(OSError, TypeError, IndexError):
         yield inspect.findsource(code)[0]  # knows the interactive prompt of Python 3.13
 
