@@ -1,5 +1,9 @@
 """Past a limit a kernel is refused; below it, the work grows with the kernel."""
 
+import pickle
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
@@ -50,7 +54,7 @@ def test_huge_values_are_refused(tmp_path, monkeypatch, body):
 
 def test_deep_calls_are_refused(tmp_path):
     helpers = "".join(f"def f{n}(x): return 1 + f{n - 1}(x)\n" for n in range(1, 40))
-    module = load(tmp_path, f"def f0(x): return x\n{helpers}def deep(a): f39(a[0])\ndef fine(a): f30(a[0])")
+    module = load(tmp_path, f"def f0(x): return x\n{helpers}def deep(a): f32(a[0])\ndef fine(a): f31(a[0])")
     translate(module.fine, np.zeros(1))
     with pytest.raises(mc.CompileError, match="nested over 32 deep"):
         translate(module.deep, np.zeros(1))
@@ -69,16 +73,40 @@ def test_deep_expressions_are_refused(tmp_path):
     def negations(count):
         return load(tmp_path, f"def kernel(a): a[0] = {'-' * count}a[0]").kernel
 
-    translate(negations(90), np.zeros(1))
+    translate(negations(98), np.zeros(1))
     with pytest.raises(mc.CompileError, match="nested over 100 deep"):
-        translate(negations(150), np.zeros(1))
+        translate(negations(99), np.zeros(1))
 
 
-def test_limits_that_multiply_give_no_recursion_error(tmp_path):
-    helpers = "".join(f"def f{n}(x): return {'-' * 90}f{n - 1}(x)\n" for n in range(1, 30))
-    module = load(tmp_path, f"def f0(x): return x\n{helpers}def kernel(a): f29(a[0])")
-    with pytest.raises(mc.CompileError, match="nested too deeply"):
-        translate(module.kernel, np.zeros(1))
+def test_the_limits_hold_together(tmp_path):
+    helpers = "".join(
+        f"def f{n}(x):\n if x > 0:\n  if x < 9: x = {'-' * 98}f{n - 1}(x)\n return x\n" for n in range(1, 32)
+    )
+    module = load(tmp_path, f"def f0(x): return x + 1\n{helpers}def kernel(a): a[0] = f31(a[0])")
+    limit = sys.getrecursionlimit()
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(agrees, module.kernel, np.ones(1), grid=1).result()
+    assert sys.getrecursionlimit() == limit
+
+
+@pytest.mark.parametrize("device", ["cpu", "debug"])
+@pytest.mark.parametrize("term", ["a[0]", "i", "np.int8(1) * i"])
+def test_a_sum_may_be_as_long_as_python_allows(tmp_path, device, term):
+    kernel = load(tmp_path, f"def kernel(a, i): a[0] = 0.0 * i + {' + '.join([term] * 2000)}").kernel
+    a = np.ones(1)
+    pickle.loads(pickle.dumps(mc.kernel(kernel)))(a, 1, grid=1, device=device)
+    assert a[0] == 2000
+
+
+@pytest.mark.parametrize("length", [1, 2, 5, 16, 77])
+def test_a_tuple_as_a_table(length):
+    table = tuple(k * 1.5 for k in range(length))
+
+    def kernel(out):
+        i = mc.global_id(0)
+        out[i] = table[i - length]
+
+    agrees(kernel, np.zeros(2 * length), grid=2 * length)
 
 
 def test_long_flat_code_is_fine(tmp_path):

@@ -26,6 +26,7 @@ from manycore.backends.debug.samples import like
 from manycore.backends.debug.typer import Typer
 from manycore.backends.debug.views import Array, View, ViewFault, Watcher
 from manycore.compiler.ir.sites import Position
+from manycore.compiler.stack import deep_stack
 from manycore.errors import Error, KernelError
 from manycore.lang.records import Fields, split
 
@@ -62,7 +63,7 @@ class Interpreter:
 
         with np.errstate(all="ignore"):
             plan = Plan()
-            with source.deep_stack():
+            with deep_stack():
                 Typer(self.function, plan, self._rules).call(known.args, known.kwargs)
             self._body = functools.partial(self._rewriting.rewrite(self.function, plan), *given.args, **given.kwargs)
             counts = (range(-(-extent // size)) for extent, size in zip(self.grid, self.group, strict=True))

@@ -23,6 +23,7 @@ from manycore.backends.debug.records import Records
 from manycore.backends.debug.samples import Meeting
 from manycore.backends.debug.source import Place
 from manycore.backends.debug.views import View
+from manycore.compiler.stack import deep_stack
 
 _PLACEHOLDER = "\0the scope\0"
 _OPERATORS = tuple(source.OPERATORS.values())
@@ -38,7 +39,7 @@ class Rewriting:
         self.codes: dict[int, tuple[CodeType, Sequence[str]]] = {}  # by identity, each with its file's lines
         self._scopes: list[Scope] = []
 
-    @source.deep_stack()
+    @deep_stack()
     def rewrite(self, function: FunctionType, plan: Plan) -> FunctionType:
         original = function.__code__
         scope = Scope(self, plan)

@@ -6,10 +6,7 @@ import ast
 import functools
 import itertools
 import operator
-import sys
-import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from types import CodeType, FunctionType, MethodType
 from typing import Any
 
@@ -40,23 +37,6 @@ OPERATORS: dict[type, Operator] = {
     **{ast.Eq: operator.eq, ast.NotEq: operator.ne, ast.Lt: operator.lt, ast.LtE: operator.le},
     **{ast.Gt: operator.gt, ast.GtE: operator.ge, ast.Subscript: operator.getitem},
 }
-
-
-# A chain of `elif`s or of terms is a tree as deep as it is long. CPython takes some 3,000, at a few frames each here.
-_EXTRA_FRAMES = 30_000
-_stack_lock = threading.RLock()
-
-
-@contextmanager
-def deep_stack() -> Iterator[None]:
-    """Leaves room to recurse through any tree that CPython compiles."""
-    with _stack_lock:
-        limit = sys.getrecursionlimit()
-        sys.setrecursionlimit(limit + _EXTRA_FRAMES)
-        try:
-            yield
-        finally:
-            sys.setrecursionlimit(limit)
 
 
 def is_users(function: Any) -> bool:

@@ -18,9 +18,11 @@ from manycore.compiler.frontend.outside import Outside
 from manycore.compiler.frontend.source import first_line
 from manycore.compiler.frontend.terms import Number, Static, Term
 from manycore.compiler.signature import Options, Signature
+from manycore.compiler.stack import deep_stack
 from manycore.errors import CompileError, LaunchError
 
 
+@deep_stack()
 def translate(
     function: Callable[..., object],
     signature: Signature,

@@ -212,6 +212,17 @@ def _of_tuple(context: Context, items: Sequence[Term], index: Term, name: str) -
     return choose(context, items, index, f" is out of range for `{name}`, a tuple of {len(items)}")
 
 
+def _by_bits(context: Context, numbers: list[Number], position: ir.Value) -> Number:
+    """Each bit of `position` halves the candidates. A chain of comparisons would take LLVM quadratic time."""
+    bit = 1
+    while len(numbers) > 1:
+        is_set = context.op("ne", context.op("and", position, i64(bit)), i64(0))
+        pairs = zip(numbers[::2], numbers[1::2], strict=False)
+        unpaired = numbers[-1:] if len(numbers) % 2 else []
+        numbers, bit = [operands.select(context, is_set, odd, even) for even, odd in pairs] + unpaired, 2 * bit
+    return numbers[0]
+
+
 def choose(context: Context, items: Sequence[Term], index: Term, out_of_range: str) -> Term:
     """`items[index]`. Where `index` isn't a constant, the items meet as paths do."""
     position = _position(context, index, i64(len(items)), [out_of_range])
@@ -224,11 +235,7 @@ def choose(context: Context, items: Sequence[Term], index: Term, out_of_range: s
         return Number(kinds.BOOL, (context.op("eq", position, i64(number)),))
 
     if all(is_number(item) for item in items) and len({context.kind(item) for item in items}) == 1:
-        chosen = conversions.materialize(context, items[-1])
-        for number, item in enumerate(items[:-1]):
-            is_here = context.op("eq", position, i64(number))
-            chosen = operands.select(context, is_here, conversions.materialize(context, item), chosen)
-        return chosen
+        return _by_bits(context, [conversions.materialize(context, item) for item in items], position)
     if context.outside.is_hidden_constant(conversions.materialize(context, index).value):
         raise control.NeedsConstants
     cases = [(partial(is_at, number), partial(items.__getitem__, number)) for number in range(len(items) - 1)]

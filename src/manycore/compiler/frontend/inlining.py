@@ -7,7 +7,6 @@ from functools import partial
 from inspect import CO_VARARGS, CO_VARKEYWORDS
 from types import FunctionType
 
-from manycore import lang
 from manycore.compiler.bindings import Binding
 from manycore.compiler.frontend import control, limits, statements
 from manycore.compiler.frontend.context import Context
@@ -15,6 +14,7 @@ from manycore.compiler.frontend.frame import Frame, storable
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.source import source_of
 from manycore.compiler.frontend.terms import Keywords, Term, Tuple
+from manycore.lang.annotations import parameter_annotation
 
 
 def inline(context: Context, function: FunctionType, arguments: Sequence[Term], keywords: dict[str, Term]) -> Term:
@@ -29,13 +29,13 @@ def run(context: Context, function: FunctionType, parameters: dict[str, Term]) -
             f"{code.co_name} calls itself, and kernels can't recurse",
             "Write it as a loop, with mc.local(...) for a stack if it needs one",
         )
-    if len(context.calls) >= limits.MAX_CALL_DEPTH and not context.in_prelude:
+    if len(context.calls) > limits.MAX_CALL_DEPTH and not context.in_prelude:  # the first is the kernel
         raise Refusal(f"helpers are nested over {limits.MAX_CALL_DEPTH} deep", "Merge some of them")
     source = source_of(function)
     variables, position = context.variables, context.position
     context.variables = {name: storable(term) for name, term in parameters.items()}
     for name in parameters.keys() & function.__annotations__.keys() if not context.in_prelude else ():
-        context.outside.expect_annotated(parameters[name], partial(_annotation, function, name))
+        context.outside.expect_annotated(parameters[name], partial(parameter_annotation, function, name))
     context.calls.append(function)
     try:
 
@@ -47,10 +47,6 @@ def run(context: Context, function: FunctionType, parameters: dict[str, Term]) -
         context.calls.pop()
     context.variables, context.position = variables, position
     return result
-
-
-def _annotation(function: FunctionType, name: str) -> object:
-    return lang.parameter_annotations(function).get(name)
 
 
 def parameter_names(function: FunctionType) -> tuple[str, ...]:
