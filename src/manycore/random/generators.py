@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import numbers
 import secrets
+import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple, SupportsIndex
 
 import numpy as np
 
 import manycore as mc
-from manycore import dtypes
+from manycore import dtypes, forks
 from manycore.errors import ArgumentError
 from manycore.random import fills
 from manycore.runtime import discovery
@@ -29,13 +30,19 @@ class Generator:
     """Draws arrays from the words of one seed, in order. One seed gives the same bits on every device.
 
     Without a seed it takes one from the operating system, and without a device it draws on the current one. Threads may
-    share it: no two draws use the same words. A draw whose arguments are refused uses none.
+    share it: no two draws use the same words. A draw whose arguments are refused uses none. In a forked child it takes
+    a new seed, unless it was given a seed or a state.
     """
 
     def __init__(self, seed: SupportsIndex | None = None, device: str | mc.Device | None = None) -> None:
-        self._state = State(_seed_from(seed), 0)
         self._device = None if device is None else str(mc.device(device))  # a spec, so that it pickles
         self._lock = new_lock()
+        self._restart(seed)
+
+    def _restart(self, seed: SupportsIndex | None) -> None:
+        self.state = State(secrets.randbits(64) if seed is None else _long(seed, "a seed"), 0)
+        if seed is None:
+            _unseeded.add(self)
 
     @property
     def device(self) -> mc.Device:
@@ -53,6 +60,7 @@ class Generator:
         checked = State(_long(state[0], "a seed"), _long(state[1], "a position"))
         with self._lock:
             self._state = checked
+            _unseeded.discard(self)
 
     def __getstate__(self) -> tuple[int, int, str | None]:
         return *self._state, self._device
@@ -152,10 +160,14 @@ def _long(number: Any, what: str) -> int:
     return int(number) % _END
 
 
-def _seed_from(seed: SupportsIndex | None) -> int:
-    return secrets.randbits(64) if seed is None else _long(seed, "a seed")
+def _reseed() -> None:
+    for generator in list(_unseeded):
+        generator._restart(None)
 
 
+forks.register(after_in_child=_reseed)
+
+_unseeded: weakref.WeakSet[Generator] = weakref.WeakSet()
 _defaults: dict[mc.Device, Generator] = {}
 _default_seed: int | None = None
 _defaults_lock = new_lock()
@@ -176,4 +188,4 @@ def seed(n: SupportsIndex | None = None) -> None:
     with _defaults_lock:
         _default_seed = None if n is None else _long(n, "a seed")
         for generator in _defaults.values():
-            generator.state = State(_seed_from(_default_seed), 0)
+            generator._restart(_default_seed)
