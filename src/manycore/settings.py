@@ -25,7 +25,7 @@ flush_denormal: bool  # inside kernels on the CPU
 vendor_libraries: bool  # operators may call BLAS and the like
 autotune: bool  # operators time their candidates, once for each class of shapes
 deterministic: bool  # operators use only what repeats bit for bit
-cache_dir: Path
+cache_dir: Path | None  # None if there is no disk cache
 cache_size: int  # the disk cache's bound, in bytes
 
 MAX_THREADS = 1024
@@ -53,12 +53,16 @@ def _switch(source: str, value: Any) -> bool:
     return bool(value)
 
 
-def _folder(source: str, value: Any) -> Path:
+def _folder(source: str, value: Any) -> Path | None:
     from pathlib import Path
 
+    if value is None:
+        return None
     if not isinstance(value, str | os.PathLike) or value == "" or "\0" in str(value):
         raise DeviceError(f"{source} must be a folder's path, not {value!r}")
-    return Path(os.path.expanduser(value)).absolute()
+    with suppress(RuntimeError):  # it begins with a home folder that doesn't exist
+        return Path(value).expanduser().absolute()
+    return None
 
 
 def _default_threads() -> int:
@@ -94,12 +98,22 @@ def _cgroup_quotas(membership: Path, root: Path) -> Iterator[int]:
                 yield math.ceil(numbers[0] / numbers[1])
 
 
-def _default_cache_dir() -> Path:
+def user_cache_folder() -> Path | None:
+    """Where all programs keep their caches. None if the user has no home folder."""
+    import platformdirs
+
+    with suppress(RuntimeError):
+        folder = platformdirs.user_cache_path()
+        return folder if folder.is_absolute() else None  # older versions leave the "~"
+    return None
+
+
+def _default_cache_dir() -> Path | None:
     if text := os.environ.get("MANYCORE_CACHE_DIR"):
         return _folder("MANYCORE_CACHE_DIR", text)
     import platformdirs
 
-    return platformdirs.user_cache_path("manycore", appauthor=False)
+    return user_cache_folder() and platformdirs.user_cache_path("manycore", appauthor=False)
 
 
 def _default_cache_size() -> int:

@@ -76,3 +76,19 @@ def test_sixteen_processes_share_a_cold_cache(script, fresh_cache):
     assert [(status, output[:4], errors) for status, output, errors in outcomes] == [(0, "True", "")] * 16
     assert program.run(0, MANYCORE_CACHE_DIR=str(fresh_cache))[1].startswith("True")
     assert mc.cache.info().entries == 3 and ".part" not in sizes(fresh_cache)
+
+
+@pytest.mark.parametrize("home", ["", "/dev/null/home"], ids=["none", "unwritable"])
+def test_no_home_folder_costs_only_the_cache(script, device, home, tmp_path):
+    program = script("""
+        import pwd
+        for name in ("HOME", "XDG_CACHE_HOME", "MANYCORE_CACHE_DIR", "POCL_CACHE_DIR"):
+            os.environ.pop(name, None)
+        os.environ.update({"HOME": sys.argv[2]} if sys.argv[2] else {})
+        pwd.getpwuid = {}.__getitem__
+        os.chdir(sys.argv[3])
+        print(added(7, sys.argv[1]), mc.cache.info().entries, mc.cache.clear(), "Cache: 0" in str(mc.info()))
+    """)
+    status, output, errors = program.run(device, home, tmp_path)
+    assert (status, output) == (0, "True 0 None True") and "Traceback" not in errors
+    assert list(tmp_path.iterdir()) == [program.path]

@@ -31,7 +31,7 @@ def _cache(action: str | None) -> None:
     if action == "clear":
         mc.cache.clear()
     lead = "Removed " if action == "clear" else ""
-    print(f"{lead}{stored.entries} entries, {stored.bytes:,} bytes, in {mc.settings.cache_dir}")
+    print(f"{lead}{stored.entries} entries, {stored.bytes:,} bytes, in {mc.settings.cache_dir or 'no folder'}")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

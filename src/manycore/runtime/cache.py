@@ -36,8 +36,8 @@ class _Counts:
     sizes: dict[Path, int] = {}  # noqa: RUF012 - for each folder, as of the last look plus what was stored since
 
 
-def _folder() -> Path:
-    return settings.cache_dir / "binaries"
+def _folder() -> Path | None:
+    return settings.cache_dir and settings.cache_dir / "binaries"
 
 
 def _is_private(folder: Path) -> bool:
@@ -60,7 +60,7 @@ def _digest(key: str, binary: bytes) -> bytes:
 def fetch(key: str) -> bytes | None:
     folder, content = _folder(), b""
     with suppress(OSError):
-        if _is_private(folder):
+        if folder and _is_private(folder):
             content = (folder / key).read_bytes()
             os.utime(folder / key)
     binary = content[_DIGEST_SIZE:]
@@ -73,7 +73,7 @@ def fetch(key: str) -> bytes | None:
 
 def store(key: str, binary: bytes) -> None:
     folder, size = _folder(), _DIGEST_SIZE + len(binary)
-    if size > settings.cache_size:
+    if folder is None or size > settings.cache_size:
         return
     part = folder / f"{key}.{os.urandom(8).hex()}.part"
     try:
@@ -120,13 +120,15 @@ def _keep_bounded(folder: Path, added: int) -> None:
 
 
 def info() -> CacheInfo:
-    sizes = [size for _, size, name in _files(_folder()) if not name.endswith(".part")]
+    files = _files(folder) if (folder := _folder()) else []
+    sizes = [size for _, size, name in files if not name.endswith(".part")]
     return CacheInfo(_Counts.hits, _Counts.misses, len(sizes), sum(sizes))
 
 
 def clear() -> None:
     """Removes every entry, and nothing else. Kernels that are loaded stay loaded."""
-    folder = _folder()
+    if (folder := _folder()) is None:
+        return
     try:
         for _, _, name in _files(folder):
             (folder / name).unlink(missing_ok=True)

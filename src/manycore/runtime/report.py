@@ -51,7 +51,9 @@ class Info(dict[str, Any]):
         lines += ["", "Libraries", *(f"  {name:11}{path or 'not found'}" for name, path in self["libraries"].items())]
         stored = self["cache"]
         lines += ["", f"Threads: {self['num_threads']}"]
-        lines += [f"Cache: {stored['entries']} entries, {stored['bytes']:,} bytes, in {stored['folder']}"]
+        lines += [
+            f"Cache: {stored['entries']} entries, {stored['bytes']:,} bytes, in {stored['folder'] or 'no folder'}"
+        ]
         return "\n".join(lines)
 
     __repr__ = __str__
@@ -89,7 +91,7 @@ def _libraries() -> dict[str, str | None]:
 
 def info() -> Info:
     """It opens no device."""
-    stored = cache.info()
+    stored, folder = cache.info(), settings.cache_dir
     return Info(
         version=manycore.__version__,
         python=platform.python_version(),
@@ -101,5 +103,5 @@ def info() -> Info:
         default_device=str(discovery.default_device()),
         libraries=_libraries(),
         num_threads=settings.num_threads,
-        cache={"folder": str(settings.cache_dir), "entries": stored.entries, "bytes": stored.bytes},
+        cache={"folder": folder and str(folder), "entries": stored.entries, "bytes": stored.bytes},
     )

@@ -9,6 +9,7 @@ from typing import Literal
 import pyopencl as cl
 
 from manycore import hal
+from manycore.backends.opencl import caches
 from manycore.backends.opencl.failures import translate
 from manycore.errors import DeviceError
 
@@ -21,6 +22,7 @@ log = logging.getLogger("manycore")
 
 
 def adapters() -> list[hal.Adapter]:
+    caches.arrange()
     try:
         platforms = cl.get_platforms()
     except cl.Error as error:
