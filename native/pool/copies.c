@@ -103,7 +103,7 @@ static void add_stretch(mc_job *job, int64_t task, int thread, void *scratch) {
 }
 
 void mc_copies_finish(mc_copies *copies) {
-    copies->job = (mc_job){.run = add_stretch, .threads = copies->threads, .most_per_claim = 4, .stop = &copies->never_stops};
+    copies->job = (mc_job){.run = add_stretch, .threads = copies->threads, .most_per_claim = 4, .flags = &copies->never_stops};
     for (int n = 0; n < MC_MAX_SUMMED; n++) {
         int64_t tasks = (copies->arrays[n].length + TASK_ELEMENTS - 1) / TASK_ELEMENTS;
         if (tasks > copies->job.tasks) copies->job.tasks = tasks;

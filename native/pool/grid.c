@@ -67,7 +67,7 @@ static void align_core(mc_launch *launch, const int64_t grid[3]) {
 typedef struct { const int64_t *words; void *scratch; } own;
 
 static void call(mc_launch *launch, mc_function function, const mc_box *box, own mine) {
-    if (atomic_load_explicit(&launch->context.stop, memory_order_relaxed)) return;
+    if (mc_has_flag(&launch->job, MC_STOP)) return;
     function(mine.words, box->start, box->stop, &launch->context, mine.scratch);
 }
 
@@ -145,7 +145,7 @@ int mc_plan(mc_launch *launch, const mc_code *code, const int64_t *words, const 
     int threads = mc_threads_count();
     *launch = (mc_launch){.code = code, .words = words, .tile = {grid[0], grid[1], grid[2]}, .tiles = {1, 1, 1}};
     launch->job = (mc_job){.run = run_task, .threads = threads, .tasks = 1, .most_per_claim = 1,
-                           .scratch_size = schedule->scratch_size, .stop = &launch->context.stop};
+                           .scratch_size = schedule->scratch_size, .flags = &launch->context.flags};
     launch->is_brief = schedule->is_bounded && items * cost < BRIEF_WORK;
 
     if (!code->fast || !find_interior(launch, grid)) launch->interior = (mc_box){{0}, {0}};

@@ -9,10 +9,11 @@
 typedef struct mc_context mc_context;
 /* Generated code reads this: see compiler/targets/llvm/abi.py. */
 struct mc_context {
-    atomic_int stop;
+    atomic_int flags; /* the job's */
     int32_t streams; /* whether stores that may bypass the cache should */
     void (*report)(mc_context *context, int32_t site, int32_t is_fault, const int64_t *item_and_values, int32_t count);
     int32_t copied; /* a bit for each of the schedule's summed arrays of which the thread has its own copy */
+    void (*heed)(mc_context *context); /* long loops call it if a flag is set */
 };
 
 typedef void (*mc_function)(const int64_t *words, const int64_t start[3], const int64_t stop[3], mc_context *context,
@@ -47,7 +48,7 @@ typedef struct {
     mc_copies *copies;
 } mc_launch;
 
-/* Fills in all but `job.attend` and `context.report`. Returns -1 if the grid has too many tiles to count. */
+/* Fills in all but `job.attend` and the context's functions. Returns -1 if the grid has too many tiles to count. */
 int mc_plan(mc_launch *launch, const mc_code *code, const int64_t *words, const int64_t grid[3]);
 /* Returns -1 if there is no memory. */
 int mc_run(mc_launch *launch);

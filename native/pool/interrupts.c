@@ -1,104 +1,70 @@
-/* Inside a kernel's loop the main thread can't ask Python for signals, so we have a handler of SIGINT. It stands in
-   front of Python's only while that would raise KeyboardInterrupt, since a launch that has been stopped can't go on.
-   `signal.signal` takes ours away. */
+/* Python runs signal handlers only when the main thread asks. A clock's thread reminds it to, by a flag that kernels
+   poll in their long loops. That serves every signal and every handler, and leaves them as the program set them. */
 #include <Python.h>
-#include <signal.h>
 
 #include "interrupts.h"
 #include "system.h"
+#include "threads.h"
 
-/* Asking for the current handler is a system call, which short launches should not each pay for. */
-enum { RECHECK_NS = 1000 * 1000 };
+enum { TICK_NS = 50 * 1000 * 1000, IDLE_TICKS = 20 };
 
 static unsigned long main_thread;
-static _Atomic(mc_handler) pythons_handler;
 static _Atomic(mc_watch *) watched; /* the main thread's latest */
-static atomic_int handling;         /* handlers, on any thread, that may be looking at `watched` */
+static atomic_int is_looking;       /* the clock, at `watched` */
+static atomic_int ticks_left;       /* until the clock's thread ends; 0 if there is none */
 static mc_watch *others;
 static int is_halted;
 
-static void trip(mc_watch *watch) {
-    watch->is_tripped = 1;
-    *watch->stop = 1;
+static void *tick(void *unused) {
+    do {
+        mc_nap(TICK_NS);
+        is_looking = 1;
+        mc_watch *watch = watched;
+        if (watch) {
+            *watch->flags |= MC_ATTEND;
+            ticks_left = IDLE_TICKS;
+        }
+        is_looking = 0;
+    } while (--ticks_left);
+    return NULL;
 }
 
-static void on_interrupt(int number) {
-    mc_handler pythons = pythons_handler;
-    pythons(number);
-    handling++;
-    mc_watch *watch = watched;
-    if (watch) trip(watch);
-    handling--;
+static void halt(mc_watch *watch) {
+    watch->is_halted = 1;
+    *watch->flags |= MC_STOP;
 }
 
-/* Whether Ctrl-C raises KeyboardInterrupt; -1 on an error. */
-static int raises(void) {
-    static PyObject *module; /* kept, since nothing can be imported while Python ends */
-    if (!module && !(module = PyImport_ImportModule("_signal"))) return -1;
-    PyObject *usual = PyObject_GetAttrString(module, "default_int_handler");
-    PyObject *current = usual ? PyObject_CallMethod(module, "getsignal", "i", SIGINT) : NULL;
-    int answer = current ? current == usual : -1;
-    Py_XDECREF(usual);
-    Py_XDECREF(current);
-    return answer;
+void mc_watch_begin(mc_watch *watch, atomic_int *flags) {
+    *watch = (mc_watch){flags, .is_main = PyThread_get_thread_ident() == main_thread};
+    if (watch->is_main) {
+        watch->earlier = watched;
+        watched = watch;
+        if (!atomic_exchange(&ticks_left, IDLE_TICKS) && !mc_start_thread(tick, NULL)) ticks_left = 0;
+        return;
+    }
+    watch->earlier = others;
+    others = watch;
+    if (is_halted) halt(watch);
 }
 
-static int install(void) {
-    static int64_t due;
-    int64_t time = mc_now();
-    if (time < due || !Py_IsInitialized()) return 0;
-    due = time + RECHECK_NS;
-    mc_handler handler = mc_interrupt_handler();
-    /* Any later handler but Python's is ours, or may call ours. */
-    if (!handler || (pythons_handler && handler != pythons_handler)) return 0;
-    int answer = raises();
-    if (answer <= 0) return answer;
-    pythons_handler = handler;
-    mc_set_interrupt_handler(on_interrupt);
-    return 0;
-}
-
-static void forget(mc_watch *watch) {
+int mc_watch_end(mc_watch *watch) {
     if (watch->is_main) {
         watched = watch->earlier;
-        while (handling) {}
-        return;
+        while (is_looking) mc_yield();
+        return 0;
     }
     mc_watch **link = &others;
     while (*link != watch) link = &(*link)->earlier;
     *link = watch->earlier;
-}
-
-int mc_watch_begin(mc_watch *watch, atomic_int *stop) {
-    watch->stop = stop;
-    watch->is_main = PyThread_get_thread_ident() == main_thread;
-    atomic_init(&watch->is_tripped, 0);
-    if (!watch->is_main) {
-        watch->earlier = others;
-        others = watch;
-        if (is_halted) trip(watch);
-        return 0;
-    }
-    if (install() < 0) return -1;
-    watch->earlier = watched;
-    watched = watch;
-    /* Only Python knows of a Ctrl-C that came just before. */
-    if (PyErr_CheckSignals() == 0) return 0;
-    forget(watch);
+    if (!watch->is_halted) return 0;
+    PyErr_SetNone(PyExc_SystemExit);
     return -1;
 }
 
-int mc_watch_end(mc_watch *watch) {
-    forget(watch);
-    if (!watch->is_tripped) return 0;
-    if (!PyErr_Occurred() && PyErr_CheckSignals() == 0)
-        PyErr_SetNone(watch->is_main ? PyExc_KeyboardInterrupt : PyExc_SystemExit);
-    return -1;
-}
-
-void mc_halt(void) {
+int mc_halt(void) {
     is_halted = 1;
-    for (mc_watch *watch = others; watch; watch = watch->earlier) trip(watch);
+    for (mc_watch *watch = others; watch; watch = watch->earlier) halt(watch);
+    return others != NULL;
 }
 
 /* The thread that forks is the child's main thread, and its only one. */
@@ -106,7 +72,7 @@ static void after_fork(void) {
     if (PyThread_get_thread_ident() != main_thread) watched = NULL;
     main_thread = PyThread_get_thread_ident();
     others = NULL;
-    handling = 0;
+    is_looking = ticks_left = 0;
 }
 
 static int note_main_thread(void *unused) {

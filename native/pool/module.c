@@ -8,6 +8,7 @@
 #include "entry.h"
 #include "grid.h"
 #include "interrupts.h"
+#include "system.h"
 
 #define CONTAINER(pointer, type, field) ((type *)((char *)(pointer) - offsetof(type, field)))
 
@@ -23,6 +24,8 @@ typedef struct {
     atomic_int out_of_memory;
     int interrupted;
     PyThreadState *thread;
+    unsigned long caller; /* the thread's identifier */
+    uint64_t callers_mode; /* of floats */
 } run;
 
 typedef struct {
@@ -35,11 +38,12 @@ static PyObject *out_of_memory_error;
 
 static void report(mc_context *context, int32_t site, int32_t is_fault, const int64_t *item_and_values, int32_t count) {
     run *self = CONTAINER(context, run, launch.context);
-    if (is_fault && atomic_exchange(&context->stop, 1)) return;
+    if (is_fault && atomic_fetch_or(&context->flags, MC_STOP) & MC_STOP) return;
     size_t size = (size_t)(3 + count) * sizeof(int64_t);
     record *new = malloc(sizeof(record) + size);
     if (!new) {
-        self->out_of_memory = context->stop = 1;
+        self->out_of_memory = 1;
+        context->flags |= MC_STOP;
         return;
     }
     *new = (record){NULL, site, is_fault, count};
@@ -47,12 +51,24 @@ static void report(mc_context *context, int32_t site, int32_t is_fault, const in
     new->earlier = atomic_exchange(&self->latest, new);
 }
 
+/* A handler that raises stops the launch. After any other, it goes on from where it is. */
 static void check_signals(mc_job *job) {
     run *self = CONTAINER(job, run, launch.job);
+    *job->flags &= ~MC_ATTEND;
     if (self->interrupted) return;
+    uint64_t kernels_mode = float_mode();
+    set_float_mode(self->callers_mode);
     PyEval_RestoreThread(self->thread);
-    if (PyErr_CheckSignals() < 0) self->interrupted = self->launch.context.stop = 1;
+    self->interrupted = PyErr_CheckSignals() < 0;
+    if (self->interrupted) *job->flags |= MC_STOP;
     self->thread = PyEval_SaveThread();
+    set_float_mode(kernels_mode);
+}
+
+static void heed(mc_context *context) {
+    run *self = CONTAINER(context, run, launch.context);
+    mc_job *job = &self->launch.job;
+    if (mc_has_flag(job, MC_ATTEND) && PyThread_get_thread_ident() == self->caller) check_signals(job);
 }
 
 /* Frees the records. Unless `list` is NULL, first appends them to it, oldest first. */
@@ -87,11 +103,13 @@ static int execute(const mc_code *code, const int64_t *words, const int64_t grid
     atomic_init(&self.out_of_memory, 0);
     self.interrupted = 0;
     self.launch.context.report = report;
+    self.launch.context.heed = heed;
+    self.launch.job.attend = check_signals;
     mc_watch watch;
     if (!self.launch.is_brief) {
-        if (mc_watch_begin(&watch, &self.launch.context.stop) < 0) return MC_FAILED;
-        /* Other threads get no signals. And Python may end one that asks for the GIL, with the job on its stack. */
-        if (watch.is_main) self.launch.job.attend = check_signals;
+        self.caller = PyThread_get_thread_ident();
+        self.callers_mode = float_mode();
+        mc_watch_begin(&watch, &self.launch.context.flags);
         self.thread = PyEval_SaveThread();
     }
     if (mc_run(&self.launch) < 0) self.out_of_memory = 1;
@@ -218,8 +236,10 @@ static PyObject *configure(PyObject *module, PyObject *args) {
     Py_RETURN_NONE;
 }
 
-static PyObject *halt(PyObject *module, PyObject *unused) {
-    mc_halt();
+static PyObject *halt(PyObject *module, PyObject *unused) { return PyBool_FromLong(mc_halt()); }
+
+static PyObject *fail_at_exit(PyObject *module, PyObject *unused) {
+    mc_fail_at_exit();
     Py_RETURN_NONE;
 }
 
@@ -229,6 +249,7 @@ static PyModuleDef definition = {
     .m_size = -1,
     .m_methods = (PyMethodDef[]){
         {"configure", configure, METH_VARARGS},
+        {"fail_at_exit", fail_at_exit, METH_NOARGS},
         {"guard_holds", guard_holds, METH_VARARGS},
         {"halt", halt, METH_NOARGS},
         {"run_native", run_native, METH_VARARGS},

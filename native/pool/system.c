@@ -1,9 +1,10 @@
 #define _GNU_SOURCE
 #include "system.h"
 
-#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
 
-enum { STACK_BYTES = 8 << 20, NAP_NS = 50 * 1000 };
+enum { STACK_BYTES = 8 << 20 };
 
 #ifdef _WIN32
 #include <process.h>
@@ -26,7 +27,7 @@ int64_t mc_now(void) {
 }
 
 void mc_yield(void) { SwitchToThread(); }
-void mc_nap(void) { Sleep(1); }
+void mc_nap(long nanoseconds) { Sleep((DWORD)(nanoseconds + 999999) / 1000000); }
 void mc_in_forked_child(void (*function)(void)) {}
 void mc_lock(void) { AcquireSRWLockExclusive(&lock); }
 void mc_unlock(void) { ReleaseSRWLockExclusive(&lock); }
@@ -39,16 +40,10 @@ int mc_start_thread(void *(*function)(void *), void *argument) {
     return thread && CloseHandle((HANDLE)thread);
 }
 
-mc_handler mc_interrupt_handler(void) {
-    mc_handler handler = signal(SIGINT, SIG_GET);
-    return handler == SIG_DFL || handler == SIG_IGN || handler == SIG_ERR ? NULL : handler;
-}
-
-void mc_set_interrupt_handler(mc_handler handler) { signal(SIGINT, handler); }
-
 #else
 #include <pthread.h>
 #include <sched.h>
+#include <signal.h>
 #include <time.h>
 
 static pthread_mutex_t lock;
@@ -71,7 +66,7 @@ int64_t mc_now(void) {
 }
 
 void mc_yield(void) { sched_yield(); }
-void mc_nap(void) { nanosleep(&(struct timespec){0, NAP_NS}, NULL); }
+void mc_nap(long nanoseconds) { nanosleep(&(struct timespec){0, nanoseconds}, NULL); }
 void mc_in_forked_child(void (*function)(void)) { pthread_atfork(NULL, NULL, function); }
 void mc_lock(void) { pthread_mutex_lock(&lock); }
 void mc_unlock(void) { pthread_mutex_unlock(&lock); }
@@ -92,18 +87,22 @@ int mc_start_thread(void *(*function)(void *), void *argument) {
     pthread_attr_destroy(&attributes);
     return !failure;
 }
+#endif
 
-mc_handler mc_interrupt_handler(void) {
-    struct sigaction action;
-    sigaction(SIGINT, NULL, &action);
-    int is_plain = !(action.sa_flags & SA_SIGINFO) && action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN;
-    return is_plain ? action.sa_handler : NULL;
+#ifdef __GLIBC__
+/* glibc lets a handler call `exit`, and goes on with the other handlers. */
+static void fail(int status, void *unused) {
+    if (!(status & 0xff)) exit(1);
 }
 
-void mc_set_interrupt_handler(mc_handler handler) {
-    struct sigaction action;
-    sigaction(SIGINT, NULL, &action);
-    action.sa_handler = handler;
-    sigaction(SIGINT, &action, NULL);
+void mc_fail_at_exit(void) { on_exit(fail, NULL); }
+
+#else
+/* Nothing here tells the status, so 1 replaces any. */
+static void fail(void) {
+    fflush(NULL);
+    _Exit(1);
 }
+
+void mc_fail_at_exit(void) { atexit(fail); }
 #endif

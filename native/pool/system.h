@@ -7,7 +7,7 @@
 
 int64_t mc_now(void); /* in nanoseconds */
 void mc_yield(void);
-void mc_nap(void);
+void mc_nap(long nanoseconds); /* less than a second */
 void mc_in_forked_child(void (*function)(void));
 
 /* The thread is detached, and takes no signals. Gives 0 if it can't be started. */
@@ -20,10 +20,8 @@ void mc_unlock(void);
 void mc_sleep(void);
 void mc_wake_all(void);
 
-/* SIGINT's handler, or NULL unless that is a function of the signal's number alone. */
-typedef void (*mc_handler)(int);
-mc_handler mc_interrupt_handler(void);
-void mc_set_interrupt_handler(mc_handler handler);
+/* Makes the exit status 1 where it would be 0. */
+void mc_fail_at_exit(void);
 
 #if defined(__x86_64__) || defined(_M_X64)
 #include <xmmintrin.h>

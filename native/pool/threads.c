@@ -4,7 +4,7 @@
 
 #include "system.h"
 
-enum { SPIN_NS = 200 * 1000, ATTEND_NS = 50 * 1000 * 1000, SCRATCH_ALIGNMENT = 64, MAX_SHARES = 64 };
+enum { SPIN_NS = 200 * 1000, NAP_NS = 50 * 1000, SCRATCH_ALIGNMENT = 64, MAX_SHARES = 64 };
 
 static atomic_int wanted = 1;
 static atomic_int flushes;
@@ -53,7 +53,7 @@ static int run_claim(work *work, int thread, int *emptied, void *scratch) {
     share *share;
     int64_t left;
     for (;; ++*emptied) {
-        if (*emptied == work->count || atomic_load_explicit(job->stop, memory_order_relaxed)) return 0;
+        if (*emptied == work->count || mc_has_flag(job, MC_STOP)) return 0;
         share = &work->shares[(thread + *emptied) % work->count];
         if ((left = share->stop - atomic_load_explicit(&share->next, memory_order_relaxed)) > 0) break;
     }
@@ -65,7 +65,7 @@ static int run_claim(work *work, int thread, int *emptied, void *scratch) {
     uint64_t outer = float_mode();
     set_float_mode(IEEE_MODE | (flushes ? FLUSH_BITS : 0));
     for (int64_t task = first; task < first + count && task < share->stop; task++) {
-        if (atomic_load_explicit(job->stop, memory_order_relaxed)) break;
+        if (mc_has_flag(job, MC_STOP)) break;
         job->run(job, task, thread, scratch);
     }
     set_float_mode(outer);
@@ -120,12 +120,8 @@ static int try_to_share(work *work) {
     return 1;
 }
 
-static void attend(mc_job *job, int64_t *due) {
-    if (!job->attend) return;
-    int64_t time = mc_now();
-    if (*due && time < *due) return;
-    if (*due) job->attend(job);
-    *due = time + ATTEND_NS;
+static void attend(mc_job *job) {
+    if (mc_has_flag(job, MC_ATTEND)) job->attend(job);
 }
 
 int mc_threads_run(mc_job *job) {
@@ -134,11 +130,10 @@ int mc_threads_run(mc_job *job) {
     work work;
     share_out(&work, job);
     int shared = 0, emptied = 0;
-    int64_t due = 0;
     /* While another caller has the workers, this one works alone and keeps asking. */
     do {
         shared = shared || try_to_share(&work);
-        attend(job, &due);
+        attend(job);
     } while (run_claim(&work, 0, &emptied, scratch));
     free(scratch);
     if (!shared) return 0;
@@ -148,8 +143,8 @@ int mc_threads_run(mc_job *job) {
         int64_t waited = mc_now() - start;
         if (waited < SPIN_NS / 10) relax();
         else if (waited < 10 * SPIN_NS) mc_yield();
-        else mc_nap();
-        attend(job, &due);
+        else mc_nap(NAP_NS);
+        attend(job);
     }
     pool.taken = 0;
     return 0;

@@ -77,6 +77,31 @@ def test_ctrl_c_ends_a_launch(tmp_path, launch):
     assert "KeyboardInterrupt" in ended.stderr
 
 
+@pytest.mark.parametrize("grid", [1, 100])
+def test_a_handler_that_raises_ends_a_work_item(tmp_path, grid):
+    ending = f"press_ctrl_c_soon(lambda *_: exit(7))\nwait_for_one(x, grid={grid})"
+    assert run_with_ctrl_c(tmp_path, ending).returncode == 7
+
+
+def test_a_handler_may_launch_in_the_middle_of_a_work_item(tmp_path):
+    ending = "press_ctrl_c_soon(lambda *_: churn(x[:64], grid=10**6))\nwait_for_one(x, grid=1)\nprint(x[1:3])"
+    assert run_with_ctrl_c(tmp_path, ending).stdout.split() == ["[7", "1]"]
+
+
+def test_the_second_ctrl_c_ends_a_work_item_under_asyncio(tmp_path):
+    ending = """
+        import asyncio
+
+        async def main():
+            for delay in (0.3, 0.8):
+                threading.Timer(delay, os.kill, (os.getpid(), signal.SIGINT)).start()
+            wait_for_one(x, grid=1)
+
+        asyncio.run(main())
+    """
+    assert run_with_ctrl_c(tmp_path, ending).returncode == -signal.SIGINT
+
+
 def test_a_launch_outlives_a_ctrl_c_that_the_program_handles(tmp_path):
     ending = """
         press_ctrl_c_soon(lambda *_: print("handled"))

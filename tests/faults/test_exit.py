@@ -35,7 +35,7 @@ def test_a_daemon_threads_launch_is_stopped_before_python_ends(script, grid, rou
         until(lambda: counts[0])
     """)
     status, output, errors = program.run(MANYCORE_NUM_THREADS="4")
-    assert (status, output) == (0, "stopped") and "Traceback" not in errors
+    assert (status, output) == (1, "stopped") and "Traceback" not in errors
 
 
 def test_daemon_threads_that_compile_launch_and_copy(script, device):
@@ -76,7 +76,7 @@ def test_later_exit_handlers_may_launch_and_join_their_threads(script):
     """)
     program.path.write_text("import atexit\natexit.register(lambda: last())\n" + program.path.read_text())
     status, output, errors = program.run()
-    assert (status, output) == (0, "joined") and errors.count("index 1 is out of range") == 1
+    assert (status, output) == (1, "joined") and errors.count("index 1 is out of range") == 1
 
 
 def test_a_finalizer_may_use_a_stream_after_threads_have_ended(script):
@@ -108,3 +108,24 @@ def test_queued_work_is_finished(script, tmp_path):
     """)
     assert program.run(tmp_path / "out") == (0, "", "")
     assert (tmp_path / "out").read_bytes() == (200).to_bytes(4, "little") * 10**6
+
+
+@pytest.mark.parametrize(
+    ("ending", "status"),
+    [
+        ("pass", 1),
+        ("sys.exit(0)", 1),
+        ("stream.context.on_error = lambda error: 1 / 0", 1),
+        ("stream.context.on_error = lambda error: None", 0),
+        ("try: mc.synchronize()\n        except mc.KernelError: pass", 0),
+    ],
+    ids=["unread", "exit", "handler raises", "handled", "caught"],
+)
+def test_a_fault_that_nobody_read_fails_the_process(script, device, ending, status):
+    program = script(f"""
+        atexit.register(print, "flushed")
+        stream = mc.Stream(sys.argv[1])
+        add(1, mc.empty(1, np.int32, device=sys.argv[1])[:0], grid=1, stream=stream)
+        {ending}
+    """)
+    assert program.run(device)[:2] == (status, "flushed")

@@ -54,4 +54,49 @@ def test_workers_finish_their_queued_work_and_show_its_errors(script, method):
             print(worker.exitcode, set(shared))
     """)
     status, output, errors = program.run(method, **QUIET)
-    assert (status, output) == (0, "0 {201}") and errors.count("index 1 is out of range") == 1
+    assert (status, output) == (0, "1 {201}") and errors.count("index 1 is out of range") == 1
+
+
+@pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
+def test_a_worker_fails_if_its_last_thread_leaves_a_fault(script, method):
+    program = script("""
+        import multiprocessing
+
+        def late(grid):
+            threading.main_thread().join()
+            add(1, mc.zeros(1, np.int32, device="cpu"), grid=grid, stream=stream)
+
+        def work(grid):
+            global stream
+            stream = mc.Stream("cpu")
+            add(1, np.zeros(1, np.int32), grid=1, stream=stream)
+            threading.Thread(target=late, args=(grid,)).start()
+
+        if __name__ == "__main__":
+            for grid in (1, 2):
+                worker = multiprocessing.get_context(sys.argv[1]).Process(target=work, args=(grid,))
+                worker.start()
+                worker.join()
+                print(worker.exitcode)
+    """)
+    assert program.run(method, **QUIET)[:2] == (0, "0\n1")
+
+
+@needs_fork
+def test_only_generators_that_nobody_seeded_take_a_new_seed_in_a_child(script):
+    program = script("""
+        def is_inherited(generator):
+            state = generator.state
+            if (child := os.fork()) == 0:
+                os._exit(generator.state == state)
+            assert generator.state == state
+            return os.waitpid(child, 0)[1] != 0
+
+        default, restored = mc.default_generator("cpu"), mc.Generator()
+        restored.state = (5, 8)
+        print(*map(is_inherited, [default, mc.Generator(), mc.Generator(5), restored]))
+        for seed in (5, None):
+            mc.seed(seed)
+            print(is_inherited(default))
+    """)
+    assert program.run(**QUIET) == (0, "False False True True\nTrue\nFalse", "")

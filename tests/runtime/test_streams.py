@@ -217,7 +217,7 @@ def test_an_error_is_not_lost_at_exit(python, device):
 
         stray(mc.empty(2, np.int32), grid=1, stream=mc.Stream())
     """
-    assert python(script, MANYCORE_DEVICE=str(device)).stderr.count("KernelError: index 9") == 1
+    assert python(script, check=False, MANYCORE_DEVICE=str(device)).stderr.count("KernelError: index 9") == 1
 
 
 @pytest.mark.parametrize("memory", ["pinned", "unified"])

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from manycore import forks
 from manycore._native import launch as native
+from manycore._native import pool
 from manycore.errors import DeviceError, Error
 from manycore.runtime import callers, discovery, profiling
 from manycore.runtime.devices import Device
@@ -40,9 +41,9 @@ def _lanes() -> list[Lane]:
     return [lane for workspace in _workspaces() for lane in workspace.lanes]
 
 
-def _finish_work(show_errors: bool = True) -> None:
-    """Finishes queued work, unless Ctrl-C has given it up, and shows the errors that nobody has asked for."""
-    lanes = _lanes()
+def _finish_work() -> bool:
+    """Finishes queued work, unless Ctrl-C has given it up. Shows the errors that nobody has asked for, if any."""
+    lanes, has_failed = _lanes(), False
     try:
         # In an interactive session the last exception is not what ends it.
         if isinstance(getattr(sys, "last_value", None), KeyboardInterrupt) and not hasattr(sys, "ps1"):
@@ -51,22 +52,41 @@ def _finish_work(show_errors: bool = True) -> None:
             try:
                 if lane.given_up != lane.issued:
                     lane.drain_if_open()
-                if show_errors:
-                    lane.deliver()
-            except Error as error:
-                text = "\n".join([f"manycore.{type(error).__name__}: {error}", *getattr(error, "__notes__", ())])
-                print(f"Queued work failed, and nothing waited for it:\n{text}", file=sys.stderr)
+                lane.deliver()
+            except Exception as error:  # a handler may raise anything
+                has_failed = True
+                pool.fail_at_exit()
+                _show(error)
     except KeyboardInterrupt:
         for lane in lanes:
             lane.given_up = lane.issued
+    return has_failed
 
 
-def _finish_work_of_a_worker() -> None:
-    """`multiprocessing` ends the processes that it forks without their exit handlers."""
+def _show(error: Exception) -> None:
+    name = "manycore." * isinstance(error, Error) + type(error).__name__
+    lines = ["Queued work failed, and nothing waited for it:", f"{name}: {error}", *getattr(error, "__notes__", ())]
+    with suppress(OSError, ValueError):  # the status still tells
+        print(*lines, sep="\n", file=sys.stderr)
+
+
+def _end_forked_worker() -> None:
+    """`multiprocessing` ends the processes that it forks without their exit handlers, once it has joined threads."""
     module = sys.modules.get("multiprocessing")
-    if module is not None and module.parent_process() is not None:
-        # Threads that Python has yet to join may still ask for their errors.
-        _finish_work(show_errors=sum(not thread.daemon for thread in threading.enumerate()) == 1)
+    if module is not None and module.parent_process() is not None and module.get_start_method() != "spawn":
+        threading.Thread(target=_finish_work_last, name="manycore-exit", daemon=False).start()
+
+
+def _finish_work_last() -> None:
+    """Other threads may still launch, and ask for their errors."""
+    me = threading.current_thread()
+    while others := [each for each in threading.enumerate() if each is not me and not each.daemon and each.is_alive()]:
+        others[0].join()
+    if _finish_work():
+        for stream in (sys.stdout, sys.stderr):
+            with suppress(AttributeError, OSError, ValueError):
+                stream.flush()
+        os._exit(1)
 
 
 def _dismiss_other_threads() -> None:
@@ -118,4 +138,4 @@ def install() -> None:
     atexit.register(id, _LastAct())
     atexit.register(_at_exit)
     with suppress(RuntimeError):  # the main thread has ended already
-        threading._register_atexit(_finish_work_of_a_worker)  # type: ignore[attr-defined]
+        threading._register_atexit(_end_forked_worker)  # type: ignore[attr-defined]

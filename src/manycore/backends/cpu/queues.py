@@ -187,11 +187,13 @@ def drain_workers() -> None:
         milestone.arrive()
 
 
-def halt_workers(halt_launches: Callable[[], None]) -> None:
+def halt_workers(halt_launches: Callable[[], bool]) -> None:
+    """`halt_launches` tells whether any has yet to end."""
     workers = tuple(_workers)
     for worker in workers:
         worker.is_cut_short = not all(isinstance(task, Milestone) for task in tuple(worker._tasks))
-    halt_launches()
+    while halt_launches():
+        time.sleep(0.001)
     for worker in workers:
         worker.stop()
 

@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 FUNCTIONS = FAST, EDGE, GENERAL = "manycore_fast", "manycore_edge", "manycore_general"
 # The bytes into `mc_context` of its fields.
-STOP_FIELD, STREAMS_FIELD, REPORT_FIELD, COPIED_FIELD = 0, 4, 8, 16
+FLAGS_FIELD, STREAMS_FIELD, REPORT_FIELD, COPIED_FIELD, HEED_FIELD = 0, 4, 8, 16, 24
+STOP_FLAG = 1
 MAX_SUMMED = 4
 _LENGTHS = struct.Struct("=2q")
 

@@ -12,6 +12,14 @@ from manycore.compiler.targets.llvm.state import FINISH, RETREAT, State
 from manycore.compiler.targets.llvm.values import all_hold, extremes
 from manycore.compiler.targets.llvm.vectors import Part, Parts
 
+# It saves the integer registers itself, or the loop around its call would keep fewer values in them.
+_HEED = f"""define private preserve_mostcc void @heed(ptr %context) cold noinline nounwind {{
+  %field = getelementptr i8, ptr %context, i64 {abi.HEED_FIELD}
+  %function = load ptr, ptr %field
+  call void %function(ptr %context)
+  ret void
+}}"""
+
 
 class Reports:
     def __init__(self, state: State) -> None:
@@ -20,9 +28,13 @@ class Reports:
         self.record = self.code.slot(f"[{3 + MAX_REPORT_VALUES} x i64]")
 
     def poll(self) -> None:
-        """Ends the function once the launch has been stopped."""
-        stop = self.code.value(f"load volatile i32, ptr {self.state.offset('%context', abi.STOP_FIELD)}")
-        self.code.leave_unless(self.code.value(f"icmp eq i32 {stop}, 0"), FINISH, likely=True)
+        """Lets signal handlers run when they are due, and ends the function once the launch has been stopped."""
+        code, flags = self.code, f"load volatile i32, ptr {self.state.offset('%context', abi.FLAGS_FIELD)}"
+        with code.when(code.value(f"icmp ne i32 {code.value(flags)}, 0"), likely=False):
+            code.declarations[_HEED] = None
+            code.do("call preserve_mostcc void @heed(ptr %context) cold nounwind")
+            stop = code.value(f"and i32 {code.value(flags)}, {abi.STOP_FLAG}")
+            code.leave_unless(code.value(f"icmp eq i32 {stop}, 0"), FINISH, likely=False)
 
     def print(self, op: Op) -> None:
         shown = [self.state[value] for value in op.operands]
