@@ -260,6 +260,79 @@ def test_loading_at_home_leaves_the_original_live():
     assert copy.deepcopy([fill])[0] is fill
 
 
+SWEEP = """
+    import cloudpickle, enum
+    from typing import NamedTuple
+
+    def gain():
+        return GAIN
+
+    class Model:
+        def __call__(self):
+            return GAIN
+
+        def apply(self):
+            return gain()
+
+        @property
+        def size(self):
+            return GAIN
+
+        @classmethod
+        def of_class(cls):
+            return cls.factor
+
+    class Derived(Model):
+        def __call__(self):
+            return 10 * self.apply()
+
+    class Pair(NamedTuple):
+        a: float
+
+        def scaled(self):
+            return self.a * GAIN
+
+    class Mode(enum.Enum):
+        FAST = 1
+
+        def speed(self):
+            return GAIN
+
+    model = Model()
+
+    @mc.kernel
+    def fill(out, pair, mode: mc.Const, given, derived):
+        out[0], out[1], out[2], out[3] = model(), model.apply(), model.size, Model.of_class()
+        out[4], out[5], out[6], out[7] = pair.scaled(), mode.speed(), given(), derived() / 10
+        out[8] = GAIN * (type(pair) is Pair and mode is Mode.FAST and type(given) is Model)
+        out[9] = GAIN * isinstance(derived, Model)
+
+    saved = []
+    for GAIN in (1.0, 2.0, 3.0):
+        Model.factor = GAIN
+        saved.append(pickle.dumps(fill))
+    GAIN = Model.factor = 4.0
+    arguments = Pair(1.0), Mode.FAST, Model(), Derived()
+    open("saved", "wb").write(cloudpickle.dumps((saved, arguments)))
+    open("copy", "wb").write(open(__file__, "rb").read())
+    for kernel in [*map(pickle.loads, saved), fill]:
+        kernel(out := np.zeros(10), *arguments, grid=1)
+        print(*set(out.tolist()))
+"""
+
+
+def test_kernels_keep_their_own_globals_through_methods(run, tmp_path):
+    assert run(SWEEP).split() == ["1.0", "2.0", "3.0", "4.0"]
+    (tmp_path / "copy").rename(tmp_path / "données.py")  # for `Derived`, which no kernel names
+    saved, arguments = pickle.loads((tmp_path / "saved").read_bytes())
+    kernels = [pickle.loads(each) for each in saved]
+    kernels += [pickle.loads(pickle.dumps(kernel)) for kernel in kernels]
+    for device in ("cpu", "cpu", "debug"):
+        for kernel, gain in zip(kernels, [1, 2, 3] * 2, strict=True):
+            kernel(out := np.zeros(10), *arguments, grid=1, device=device)
+            assert out.tolist() == [gain] * 10
+
+
 def test_a_function_with_no_source_binds_a_pickle_to_its_python(monkeypatch):
     @dataclass(frozen=True)
     class Settings:

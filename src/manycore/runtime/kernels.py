@@ -33,6 +33,7 @@ from manycore.runtime.streams import lane_of
 if TYPE_CHECKING:
     from manycore.runtime.contexts import Workspace
     from manycore.runtime.inspection import Inspection
+    from manycore.runtime.namesakes import Namesakes
 
 MAX_SIGNATURES = 256  # that a kernel keeps loaded; the disk cache has the others
 MAX_VARIANTS = 16  # of one signature, for different constants
@@ -48,6 +49,7 @@ class Kernel(native.Launcher):
 
     __module__ = "manycore"
     __name__: str
+    _namesakes: Namesakes | None = None  # if it came in a pickle
 
     def __init__(self, function: Callable[..., object], options: Options, category: str = "kernel") -> None:
         if not isinstance(function, FunctionType):
@@ -71,6 +73,12 @@ class Kernel(native.Launcher):
         return known
 
     @untraced
+    def _in_own_classes(self, parameters: Parameters, given: tuple[Any, ...]) -> tuple[Any, ...]:
+        if not self._namesakes:
+            return given
+        operands.check_size(parameters.passed(given))
+        return tuple(map(self._namesakes.own, given))
+
     def _launch(
         self,
         /,
@@ -86,7 +94,7 @@ class Kernel(native.Launcher):
         items, shape = extents.read(grid, group)
         named = None if stream is None else lane_of(stream)
         visit = Visit(named)
-        values = parameters.plain(given, visit)
+        values = parameters.plain(self._in_own_classes(parameters, given), visit)
         is_plain = all(new is old for new, old in zip(values, given, strict=True)) and _is_plain(grid, group)
         with visit:
             if is_plain or not parameters.all_positional:
@@ -203,7 +211,9 @@ class Kernel(native.Launcher):
         from manycore.runtime.inspection import inspect
 
         parameters = self._parameters()
-        values = parameters.plain(parameters.bind(args, keywords), Visit(None, only_looks=True))
+        values = parameters.plain(
+            self._in_own_classes(parameters, parameters.bind(args, keywords)), Visit(None, only_looks=True)
+        )
         items, shape = extents.read(grid, group)
         return inspect(self.function, Signature(parameters.describe(values), len(items), shape), self.options, target)
 

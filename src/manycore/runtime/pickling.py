@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+import functools
 import importlib.util
 import io
 import marshal
@@ -14,7 +15,6 @@ import multiprocessing
 import os
 import pickle
 import sys
-import weakref
 from collections.abc import Callable
 from types import CodeType, FunctionType
 from typing import Any
@@ -30,13 +30,11 @@ from manycore.errors import CompileError
 from manycore.lang.annotations import field_annotation, names_in, parameter_annotations
 from manycore.runtime.arrays import Array
 from manycore.runtime.kernels import Kernel, kernel
+from manycore.runtime.namesakes import Namesakes, key_of
 
 Reduced = tuple[Any, ...]
 _PROTOCOL = 5
 _BOOKKEEPING = {"__orig_bases__", "__firstlineno__", "__static_attributes__", "__annotate_func__"}
-_makers: weakref.WeakKeyDictionary[type, int | None] = (
-    weakref.WeakKeyDictionary()
-)  # a process id; None if it was loaded
 
 
 def reduce(original: Kernel) -> str | Reduced:
@@ -92,7 +90,14 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 
 class _Unpickler(pickle.Unpickler):
-    arrays: list[object]
+    def __init__(self, file: io.BytesIO, arrays: list[object]) -> None:
+        super().__init__(file)
+        self.arrays = arrays
+        self.namesakes = Namesakes()
+
+    def find_class(self, module: str, name: str) -> Any:
+        found = super().find_class(module, name)
+        return functools.partial(load_class, self.namesakes) if found is load_class else found
 
     def persistent_load(self, number: int) -> object:
         return self.arrays[number]
@@ -117,17 +122,22 @@ def _reduce_class(cls: type, reduced: Reduced) -> Reduced:
     make, arguments, state, _, _, fill = reduced
     if cls.__bases__ == (tuple,) and "_fields" in vars(cls):
         make, arguments, state = _reduce_named_tuple(cls)
-    _makers.setdefault(cls, os.getpid())
+    tracked = _get_or_create_tracker_id(cls)
     is_in_script = getattr(sys.modules["__main__"], cls.__qualname__, None) is cls
     script = (os.getpid(), cls.__qualname__) if is_in_script else None
     return (
         load_class,
-        (_get_or_create_tracker_id(cls), script, make, arguments),
+        (key_of(cls), script, make, _untracked(arguments, tracked)),
         (fill, state),
         None,
         None,
         load_members,
     )
+
+
+def _untracked(arguments: Reduced, key: str) -> Reduced:
+    """Given its key, cloudpickle's maker of a class would give the one that the process has already."""
+    return tuple(None if isinstance(each, str) and each == key else each for each in arguments)
 
 
 def _reduce_named_tuple(cls: Any) -> Reduced:
@@ -154,9 +164,10 @@ def _annotation(cls: type, field: str) -> object:
 
 
 def load(function: bytes, options: dict[str, bool], arrays: list[object]) -> Kernel:
-    unpickler = _Unpickler(io.BytesIO(function))
-    unpickler.arrays = arrays
-    return load_decorated(unpickler.load(), options)
+    unpickler = _Unpickler(io.BytesIO(function), arrays)
+    loaded = load_decorated(unpickler.load(), options)
+    loaded._namesakes = unpickler.namesakes
+    return loaded
 
 
 def load_decorated(function: FunctionType, options: dict[str, bool]) -> Kernel:
@@ -180,21 +191,24 @@ def load_named_tuple(name: str, fields: tuple[str, ...], defaults: tuple[object,
     return collections.namedtuple(name, fields, defaults=defaults, rename=True)
 
 
-def load_class(key: str, script: tuple[int, str] | None, make: Callable[..., type], arguments: Reduced) -> Any:
-    """The class that instances have when they arrive apart from the kernel, so that `isinstance` and `is` hold.
+def load_class(
+    namesakes: Namesakes, key: str, script: tuple[int, str] | None, make: Callable[..., type], arguments: Reduced
+) -> Any:
+    """A class for this kernel alone, so that its methods keep the globals that they were pickled with.
 
-    cloudpickle knows it by `key`. Plain pickle takes it from the script, which a child of `multiprocessing` has run.
+    Arguments have the class that cloudpickle knows by `key`. Plain pickle takes theirs from the script, which a
+    child of `multiprocessing` has run. `_Unpickler` adds `namesakes`.
     """
     parent = multiprocessing.parent_process()
     if script is not None and parent is not None and parent.pid == script[0]:
         twin = getattr(sys.modules["__main__"], script[1], None)
         if isinstance(twin, type):
-            return _lookup_class_or_track(key, twin)
-    return _lookup_class_or_track(key, make(*arguments))
+            _lookup_class_or_track(key, twin)
+    cls = make(*_untracked(arguments, key))
+    namesakes.add(key, cls)
+    return cls
 
 
 def load_members(cls: type, members: tuple[Callable[[type, Any], object], Any]) -> None:
-    """A class that comes home keeps its own methods, which see the live globals."""
     fill, state = members
-    if _makers.setdefault(cls, None) != os.getpid():
-        fill(cls, state)
+    fill(cls, state)
