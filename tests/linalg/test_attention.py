@@ -56,6 +56,28 @@ def test_huge_scores_do_not_overflow(compiled, queries):
     np.testing.assert_allclose(mc.ops.attention(q, k, v)[0, 0], v[0, 150], 1e-6)
 
 
+@pytest.mark.parametrize(("queries", "keys"), [(5, 100), (150, 150), (70, 230)])
+@pytest.mark.parametrize("dtype", [np.float32, BFLOAT16])
+def test_what_is_hidden_never_reaches_the_result(compiled, queries, keys, dtype):
+    q, k, v = (normal(*shape, 20, dtype=dtype) for shape in [(2, queries), (1, keys), (1, keys)])
+    expected = mc.ops.attention(q, k, v)
+    for clean in (1, queries // 2, queries - 1):
+        for poison in (np.nan, np.inf):
+            bad_k, bad_v, first = k.copy(), v.copy(), keys - queries + clean
+            bad_k[:, first + 1 :], bad_v[:, first:] = poison, poison
+            found = mc.ops.attention(q, bad_k, bad_v)
+            np.testing.assert_array_equal(found[:clean], expected[:clean])
+            assert not np.isfinite(found[clean:]).any()
+
+
+@pytest.mark.parametrize("queries", [1, 17])
+def test_the_longest_keys_and_values(compiled, queries):
+    for dtype in [np.float32, np.float64][: 1 + compiled.has("float64")]:
+        check_attention(*(normal(1, length, 4096, dtype=dtype) for length in (queries, 20, 20)), scale=1e-3)
+    with pytest.raises(mc.LaunchError, match="1 to 4096"):
+        mc.ops.attention(*[normal(1, 1, 4097)] * 3)
+
+
 def test_overlaps(cpu):
     q, k_cache, v_cache = normal(2, 20, 20), normal(2, 30, 20), normal(2, 30, 20)
     k, v = v_cache[:, 3:23], k_cache[:, 6:26]

@@ -27,6 +27,11 @@ def _lowest(dtype: Any) -> Any:
     return np.finfo(dtype).min
 
 
+def _add_if_seen(total: Any, value: Any, weight: Any) -> Any:
+    """A hidden key has a negative weight. One of 0 would let a NaN or an infinity in its value through."""
+    return total if weight < 0 else add_product(total, value, weight)
+
+
 @fused
 def attend_by_items(q: Any, k: Any, v: Any, out: Any, scale: Any, seen: int, dims: mc.Const[Any]) -> None:
     """Each item has a query, so both products are those of a packed panel, and the softmax crosses no lanes."""
@@ -56,13 +61,16 @@ def attend_by_items(q: Any, k: Any, v: Any, out: Any, scale: Any, seen: int, dim
             top = weights[key] if (np.int32(start + key) < mine) & (weights[key] > top) else top
         shrink, added = np.exp(before - top), dtype.type(0)
         for key in range(count):
-            weight = np.exp(weights[key] - top)
-            weights[key] = weight = weight if np.int32(start + key) < mine else dtype.type(0)
-            added += weight
+            weight, is_seen = np.exp(weights[key] - top), np.int32(start + key) < mine
+            weights[key] = weight if is_seen else dtype.type(-1)
+            added += weight if is_seen else dtype.type(0)
         mass = mass * shrink + added
+        common = max(min(seen + first // heads - start, count), 0)  # the keys that all of the gang see
         for d in range(0, v.shape[1], STRIP):
-            for offset, total in enumerate(strip_products(v.T, d, start, count, weights, add_product, dtype)):
-                totals[d + offset] = totals[d + offset] * shrink + total
+            sums = strip_products(v.T, d, start, common, weights, add_product, dtype)
+            rest = strip_products(v.T, d, start + common, count - common, weights[common:], _add_if_seen, dtype)
+            for offset, total in enumerate(sums):
+                totals[d + offset] = totals[d + offset] * shrink + (total + rest[offset])
     share = 1 / mass
     if first + mc.global_id(2) < rows:
         for d in range(v.shape[1]):
