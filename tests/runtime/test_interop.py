@@ -253,3 +253,9 @@ def test_lent_memory_is_reused_only_after_the_borrowers_work(lazy, monkeypatch):
     assert other.ptr != address and borrower.tasks
     monkeypatch.setattr(pool, "MAX_QUARANTINE", 0)
     assert mc.empty(4, device=lazy).ptr == address and not borrower.tasks
+
+
+def test_a_ufunc_at_indices_changes_the_array(device):
+    array = mc.zeros(4, np.float32, device=device)
+    np.add.at(array[1:], [0, 0, 2], 1)
+    assert array.numpy().tolist() == [0, 2, 0, 1]

@@ -84,4 +84,9 @@ def apply_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], keywords:
     for array in (*outputs, *inputs[: method == "at"]):
         if isinstance(array, View):
             tensors.begin_write(array)
+    if method == "at" and isinstance(inputs[0], manycore.Array) and inputs[0]._block.host_address is None:
+        # `at` ignores that an array is read-only, and would change only the copy that NumPy gets.
+        elements = inputs[0].numpy()
+        ufunc.at(elements, *_on_host(inputs[1:]))
+        return manycore.copy(inputs[0], elements)
     return getattr(ufunc, method)(*_on_host(inputs), **{key: _on_host(value) for key, value in keywords.items()})
