@@ -41,5 +41,9 @@ class ArgumentError(LaunchError, ValueError):
     """A shape, a dtype or another argument that no array can have."""
 
 
+class OutOfRangeError(ArgumentError, OverflowError):
+    """A number that a dtype can't hold."""
+
+
 class BadIndexError(LaunchError, IndexError):
     """An index that an `Array` doesn't have."""

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 import manycore as mc
-from manycore.errors import ArgumentError
+from manycore.errors import ArgumentError, OutOfRangeError
 from manycore.ops import arithmetic, axes, elementwise, folding
 from manycore.ops.arithmetic import DType
 from manycore.ops.folding import Fold
@@ -89,7 +89,8 @@ def _read_initial(job: Job, initial: Any, dtype: DType) -> Any:
     try:
         number[()] = initial.item() if isinstance(initial, mc.Array) else initial
     except (TypeError, ValueError, OverflowError) as error:
-        raise ArgumentError(f"`initial` of {job.name} must be one number that {dtype} can hold: {error}") from None
+        kind = OutOfRangeError if isinstance(error, OverflowError) else ArgumentError
+        raise kind(f"`initial` of {job.name} must be one number that {dtype} can hold: {error}") from None
     return number[()]
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from manycore import dtypes, hal
-from manycore.errors import LaunchError
+from manycore.errors import LaunchError, OutOfRangeError
 from manycore.runtime import layout
 from manycore.runtime.arrays import Array
 from manycore.runtime.host import HostArray
@@ -52,7 +52,7 @@ def check(
                 # Compilers declare C's signed integers as unsigned in PTX.
                 scalars.append(_scalar(parameter, value, any_sign=language == "ptx"))
         except LaunchError as error:
-            raise LaunchError(f"argument `{name}` of kernel {kernel}: {error}") from None
+            raise type(error)(f"argument `{name}` of kernel {kernel}: {error}") from None
     return scalars, arrays, written
 
 
@@ -136,9 +136,9 @@ def _scalar(parameter: hal.Parameter, value: Any, any_sign: bool) -> bytes:
             with np.errstate(over="ignore"):
                 return bytes(dtype.type(value).tobytes())
         except OverflowError:
-            raise LaunchError(f"it is too large for {dtype.name}") from None
+            raise OutOfRangeError(f"it is too large for {dtype.name}") from None
     number, any_sign = int(value), any_sign or parameter.any_sign
     try:
         return number.to_bytes(dtype.itemsize, "little", signed=number < 0 if any_sign else dtype.kind == "i")
     except OverflowError:
-        raise LaunchError(f"it is declared as {dtype.name}, and is out of that range") from None
+        raise OutOfRangeError(f"it is declared as {dtype.name}, and is out of that range") from None

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from manycore._native.launch import host_address
-from manycore.errors import ArgumentError, Error, LaunchError, OutOfMemoryError
+from manycore.errors import ArgumentError, Error, LaunchError, OutOfMemoryError, OutOfRangeError
 from manycore.runtime import host, imports, layout, profiling, tensors
 from manycore.runtime.allocation import allocate
 from manycore.runtime.arrays import Array, element_type
@@ -244,8 +244,16 @@ def converted(value: Any, dtype: np.dtype[Any] | None) -> HostArray:
         raise
     except (TypeError, ValueError, OverflowError) as error:
         wanted = "numbers" if dtype is None else dtype.name
-        raise ArgumentError(f"this {type(value).__name__} can't be made an array of {wanted}: {error}") from None
+        kind = OutOfRangeError if isinstance(error, OverflowError) else ArgumentError
+        raise kind(f"this {type(value).__name__} can't be made an array of {wanted}: {error}") from None
+    if isinstance(value, int) and elements.dtype.hasobject:
+        raise OutOfRangeError(f"no integer type holds an int of {value.bit_length()} bits")
     return elements.astype(element_type(_in_native_order(elements.dtype)), copy=False)
+
+
+def assigned(value: Any, dtype: np.dtype[Any]) -> HostArray:
+    """Like `converted`, by the rules of assignment, where NumPy checks the range of its own scalars too."""
+    return converted([value], dtype).reshape(()) if isinstance(value, np.number) else converted(value, dtype)
 
 
 def _in_native_order(dtype: np.dtype[Any]) -> np.dtype[Any]:
@@ -265,7 +273,7 @@ def fill(target: Array, value: Any, stream: Stream | None = None) -> None:
     if named is not None and named.device is not target.device:
         raise LaunchError(f"the stream is on {named.device}, but the array is on {target.device}")
     tensors.begin_write(target)
-    number = converted(value, target.dtype)
+    number = assigned(value, target.dtype)
     if number.ndim or value is None:
         raise ArgumentError(f"`fill` takes one number, not {value!r}. `a[...] = b` broadcasts an array")
     fill_with(target, number, named)
@@ -303,7 +311,7 @@ def assign(target: Array, value: Any) -> None:
                 spread = layout.broadcast(source._layout, target.shape)
             _copy(target, source._with(spread), None)
             return
-        elements = converted(value if source is None else source, target.dtype)
+        elements = assigned(value if source is None else source, target.dtype)
         spread = layout.broadcast(host.layout_of(elements), target.shape)
         if elements.size == 1:
             fill_with(target, elements.reshape(()), None)

@@ -11,7 +11,7 @@ import numpy as np
 import manycore as mc
 from manycore import dtypes
 from manycore._native.replay import to_float32
-from manycore.errors import ArgumentError
+from manycore.errors import ArgumentError, OutOfRangeError
 from manycore.ops import checks, views
 from manycore.ops.arithmetic import DType, working_type
 from manycore.ops.elementwise import unchecked
@@ -108,7 +108,7 @@ class Mapping(Job):
             rounded = self.call(to_float32 if self.dtype == np.float32 else self.dtype.type, operand)
             return rounded if type(rounded) is working else self.call(working, rounded)
         except (OverflowError, TypeError):
-            raise ArgumentError(f"{operand} doesn't fit {self.dtype.name}, the type of {self.name} here") from None
+            raise OutOfRangeError(f"{operand} doesn't fit {self.dtype.name}, the type of {self.name} here") from None
 
 
 def in_step(result: Buffer, *arrays: Buffer) -> list[Layout]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from manycore.errors import ArgumentError
+from manycore.errors import ArgumentError, OutOfRangeError
 from manycore.ops import arithmetic, views
 from manycore.ops.checks import broadcasts_to, kind_of, refusal
 from manycore.ops.jobs import Buffer, Job
@@ -60,7 +60,8 @@ def read(job: Job, given_c: Any, alpha: Any, beta: Any) -> Request:
     stack, shape = _shapes(job, a, b, c)
     dtype = operands.common_type(a, b, c)
     sums = _sum_type(dtype)
-    alpha, beta = _factor(job, "alpha", alpha, sums), _factor(job, "beta", beta, sums)
+    factors = dtype if dtype.kind in "iu" else sums  # an int that the result can't hold would wrap
+    alpha, beta = sums.type(_factor(job, "alpha", alpha, factors)), sums.type(_factor(job, "beta", beta, factors))
     # As in BLAS, a `beta` of 0 lets `c` hold anything.
     return Request(a, b, None if beta == 0 else c, alpha, beta, stack, shape, dtype)
 
@@ -86,18 +87,21 @@ def _sum_type(dtype: DType) -> DType:
     return np.dtype(np.int32) if dtype.kind in "iu" and dtype.itemsize < 4 else arithmetic.working_type(dtype)
 
 
-def _factor(job: Job, name: str, value: Any, sums: DType) -> Any:
+def _factor(job: Job, name: str, value: Any, dtype: DType) -> Any:
+    kind = ArgumentError
     if isinstance(value, np.generic):
         value = value.item()
-    if isinstance(value, int | float | complex if sums.kind == "c" else int | float):
+    if isinstance(value, int | float | complex if dtype.kind == "c" else int | float):
         try:
             with np.errstate(over="ignore"):
-                factor = sums.type(value)
-            if kind_of(sums) in "fc" or factor.item() == value:
+                factor = dtype.type(value)
+            if kind_of(dtype) in "fc" or factor.item() == value:
                 return factor
-        except (OverflowError, ValueError):
+        except OverflowError:
+            kind = OutOfRangeError
+        except ValueError:
             pass
-    raise ArgumentError(f"`{name}` of {job.name} must be a number that {sums} holds, not {value!r}")
+    raise kind(f"`{name}` of {job.name} must be a number that {dtype} holds, not {value!r}")
 
 
 def _restacked(a: Buffer, b: Buffer, c: Buffer | None, out: Buffer) -> tuple[Buffer, Buffer, Buffer | None, Buffer]:
