@@ -32,7 +32,7 @@ sanitize: install
 	$(WITH_DRIVERS) $(BIN)/python tools/sanitize.py $(ROUNDS) $(DEVICES)
 
 packages: install
-	$(BIN)/python tools/check_packages.py $(PYTHONS) --ways $(WAYS)
+	$(BIN)/python tools/check_packages.py $(PYTHONS) --ways $(WAYS) --extras
 
 # mypy needs the vendors' bindings too.
 bindings: install

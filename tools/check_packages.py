@@ -1,10 +1,13 @@
 """Installs the last commit as a wheel, an sdist and a git URL, outside the checkout, and runs the demo from each.
 
-It also checks what the wheel and the sdist hold, and that a kernel pickled by Python 3.11 runs.
+It also checks what the wheel and the sdist hold, and that a kernel pickled by Python 3.11 runs. With `--extras`, it
+runs each extra's examples in an environment that has that extra alone.
 """
 
 import argparse
 import os
+import shlex
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -15,6 +18,19 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 WAYS = ("wheel", "sdist", "git")
 ALSO_IN_SDIST = {"CHANGELOG.md", "LICENSE", "MANIFEST.in", "README.md", "pyproject.toml", "setup.py"}
+# Each is a command for Python, in a clone, with words that it must print.
+EXAMPLES = {
+    "gallery": {
+        "examples/gallery/cartoon.py": "cartoon.png",
+        "examples/gallery/fluid.py --width 96 --frames 2": "fluid.webp",
+        "examples/gallery/particles.py --width 96 --frames 2": "particles.webp",
+        "examples/gallery/path_tracer.py --width 96 --frames 1": "path_tracer.png",
+    },
+    "llm": {
+        "-m examples.llm --tokens 12 'What is the capital of France?'": "Paris",
+        "-m examples.llm --tokens 4 --raw 'One, two, three,'": "four",
+    },
+}
 TRIAL = """
 import pathlib, pickle, sys
 import numpy as np
@@ -70,9 +86,25 @@ def build_wheel(python: Path, sdist: Path, clone: Path, folder: Path) -> Path:
     return wheel
 
 
-def check(interpreter: str, ways: list[str], sdist: Path, clone: Path, folder: Path) -> None:
+def make_environment(interpreter: str, folder: Path) -> Path:
+    """Gives the folder of its scripts."""
+    folder.mkdir()
     run(folder, interpreter, "-m", "venv", "venv")
-    scripts = folder / "venv" / ("Scripts" if os.name == "nt" else "bin")
+    return folder / "venv" / ("Scripts" if os.name == "nt" else "bin")
+
+
+def check_extra(extra: str, sdist: Path, clone: Path, folder: Path) -> None:
+    python = make_environment(sys.executable, folder) / "python"
+    run(folder, python, "-m", "pip", "install", "--no-compile", f"{sdist}[{extra}]")
+    shutil.copytree(clone, folder / "clone")
+    for command, wanted in EXAMPLES[extra].items():
+        if wanted not in (printed := run(folder / "clone", python, *shlex.split(command))):
+            sys.exit(f"{command} should print {wanted!r}, but printed:\n{printed}")
+    print(f"the examples of [{extra}], with it alone: passed", flush=True)
+
+
+def check(interpreter: str, ways: list[str], sdist: Path, clone: Path, folder: Path) -> None:
+    scripts = make_environment(interpreter, folder)
     python = scripts / "python"
     for way in ways:
         place = folder / way
@@ -92,15 +124,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pythons", nargs="*", default=[sys.executable], help="interpreters; default: this one")
     parser.add_argument("--ways", nargs="+", choices=WAYS, default=WAYS)
+    parser.add_argument("--extras", action="store_true", help="run the examples too; one downloads a model")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="manycore-packages-") as name:
         folder = Path(name)
         run(folder, "git", "clone", "--quiet", ROOT, "clone")
         sdist = build_sdist(folder / "clone", folder)
         for number, interpreter in enumerate(given.pythons):
-            (folder / str(number)).mkdir()
             path = os.path.abspath(interpreter) if os.sep in interpreter else interpreter
             check(path, given.ways, sdist, folder / "clone", folder / str(number))
+        for extra in EXAMPLES if given.extras else ():
+            check_extra(extra, sdist, folder / "clone", folder / extra)
 
 
 if __name__ == "__main__":

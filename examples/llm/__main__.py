@@ -4,8 +4,6 @@ import argparse
 import sys
 import time
 
-from tokenizers.decoders import DecodeStream
-
 import manycore as mc
 from examples.llm.checkpoint import DEFAULT_MODEL, Checkpoint
 from examples.llm.model import Model
@@ -33,12 +31,11 @@ def run(options: argparse.Namespace) -> None:
     with mc.device(options.device or mc.current_device()):
         checkpoint = Checkpoint(options.model)
         model = Model(checkpoint, options.dtype, options.weights)
-    tokenizer = checkpoint.tokenizer
-    prompt = tokenizer.encode(options.prompt).ids if options.raw else checkpoint.chat(options.prompt)
+    prompt = checkpoint.tokenizer.encode(options.prompt).ids if options.raw else checkpoint.chat(options.prompt)
     sampling = {name: getattr(options, name) for name in ("temperature", "top_k", "top_p", "seed")}
-    text, times = DecodeStream(prompt, skip_special_tokens=True), []
+    text_of, times = checkpoint.decoder(prompt), []
     for token in model.generate(prompt, options.tokens, **sampling):
-        print(text.step(tokenizer, token) or "", end="", flush=True)
+        print(text_of(token) or "", end="", flush=True)
         times.append(time.perf_counter())
     print()
     if len(times) > 2:  # the first two wait for the compiler

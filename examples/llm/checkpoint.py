@@ -1,6 +1,8 @@
 """Reads a model's files, from a folder or from the Hugging Face hub."""
 
+import functools
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,8 @@ import tokenizers
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+# tokenizers 1.0 changed its interface, and transformers still holds an environment to the one before.
+_COMPILES = hasattr(tokenizers.Tokenizer, "compile")
 _FILES = ["config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja", "model*.safetensors"]
 
 
@@ -27,7 +31,8 @@ class Checkpoint:
                 raise OSError(f"{model!r} is no folder, and the hub didn't give it: {error}") from error
         self.config = self._json("config.json")
         try:
-            self.tokenizer = tokenizers.Tokenizer.from_str(self._text("tokenizer.json"))
+            tokenizer = tokenizers.Tokenizer.from_str(self._text("tokenizer.json"))
+            self.tokenizer = tokenizer.compile() if _COMPILES else tokenizer
             files = [safetensors.safe_open(path, "numpy") for path in self.folder.glob("model*.safetensors")]
         except Exception as error:  # neither library has a class of its own for all of these
             raise ValueError(f"the tokenizer or the weights in {self.folder} can't be read: {error}") from error
@@ -47,6 +52,14 @@ class Checkpoint:
         if key not in self._files:
             raise ValueError(f"no model*.safetensors in {self.folder} has the tensor {key}")
         return self._files[key].get_tensor(key)
+
+    def decoder(self, prompt: list[int]) -> Callable[[int], str | None]:
+        """Gives the text that each next token adds, or None in the middle of a character."""
+        if _COMPILES:
+            return self.tokenizer.decode_stream(prompt, skip_special_tokens=True).step
+        return functools.partial(
+            tokenizers.decoders.DecodeStream(prompt, skip_special_tokens=True).step, self.tokenizer
+        )
 
     def chat(self, message: str) -> list[int]:
         """The tokens of a user's message in the model's chat format, up to where the answer starts."""
