@@ -43,7 +43,11 @@ static PyObject *follow(PyObject *holder, PyObject *step) {
     if (PyDict_Check(holder)) return Py_XNewRef(PyDict_GetItem(holder, step));
     if (PyModule_CheckExact(holder) && (value = PyDict_GetItem(PyModule_GetDict(holder), step)))
         return Py_NewRef(value);
-    if (!(value = PyObject_GetAttr(holder, step))) PyErr_Clear();
+    if (!(value = PyObject_GetAttr(holder, step))) {
+        /* A property runs Python code, where Ctrl-C may strike. It is raised again at the next chance. */
+        if (PyErr_ExceptionMatches(PyExc_KeyboardInterrupt)) PyErr_SetInterrupt();
+        PyErr_Clear();
+    }
     return value;
 }
 

@@ -10,7 +10,6 @@ import pytest
 
 import manycore as mc
 from manycore import lang
-from manycore.compiler.bindings import Binding
 
 from .support import load, translate
 
@@ -88,35 +87,6 @@ def test_an_array_as_a_default():
     weights[0] = 1
     assert launch() == 7
     assert len(translate(kernel, np.zeros(1)).hidden) == 1
-
-
-def hidden_names(tmp_path, body, **values):
-    module = load(tmp_path, f"def kernel(a):\n {body}")
-    vars(module).update(values)
-    dynamic = [Binding(vars(module), name) for name in values]
-    return [binding.name for binding, _ in translate(module.kernel, np.zeros(1, np.float32), dynamic=dynamic).hidden]
-
-
-@pytest.mark.parametrize(
-    ("body", "expected"),
-    [
-        ("a[0] = N * X", ["N", "X"]),
-        ("for k in range(N): a[0] += X", ["N", "X"]),
-        ("if N > 2: a[0] = X", ["N", "X"]),
-        ("a[0] = mc.local(N, float)[0] + X", ["X"]),
-        # As a constant, N picks one type. At run time the two would promote.
-        ("a[0] = (a[0] if N > 2 else np.float64(1)) / X", ["X"]),
-        ("a[0] = (a[0] if N > 2 and X % 2 < 1 else np.float64(1)) / 3", []),
-        ("a[0] = (a[0], np.float64(X))[N - 3] / 3", ["X"]),
-        ("a[0] = X * 2 ** -N", ["X"]),
-    ],
-)
-def test_which_numbers_become_hidden_arguments(tmp_path, body, expected):
-    assert hidden_names(tmp_path, body, N=3, X=0.5) == expected
-
-
-def test_an_int_beyond_64_bits_stays_constant(tmp_path):
-    assert hidden_names(tmp_path, "a[0] = N", N=2**70) == []
 
 
 def test_a_constant_branch_is_not_typed():

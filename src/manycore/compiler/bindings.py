@@ -98,3 +98,4 @@ class Translation:
     constants: tuple[tuple[Binding, object], ...]  # each must still hold its value, by type and bits
     hidden: tuple[tuple[Binding, ArgumentType], ...]  # each is read at launch and passed after the arguments
     changing: frozenset[Binding] = frozenset()  # the numbers that are read at launch because they keep changing
+    folds: tuple[object, ...] = ()  # the holders of the bindings that are computed from those

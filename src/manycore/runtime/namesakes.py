@@ -52,7 +52,8 @@ class Namesakes:
             return cls
         slots = GetSetDescriptorType | MemberDescriptorType
         members = {name: member for name, member in vars(cls).items() if not isinstance(member, slots)}
-        return self._subclasses.setdefault(cls, type(cls)(cls.__name__, bases, members))
+        metaclass: Any = type(cls)
+        return self._subclasses.setdefault(cls, metaclass(cls.__name__, bases, members))
 
     def _object(self, value: Any, cls: type) -> object:
         """It shares the attributes of `value`, and lives as long, so that a plan for it lasts."""

@@ -61,6 +61,7 @@ class Plan(native.Plan):
         self.program = program = translation.program
         self.signature = bare(signature)
         self.changing = translation.changing
+        self._folds = translation.folds  # since bindings hold them weakly
         self.hidden = [(binding, without_values(type)) for binding, type in translation.hidden]
         self.constants = [(binding, weakly(value), constant_key(value)) for binding, value in translation.constants]
         self.cooperative = program.cooperative

@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 
 from manycore.compiler import ir
-from manycore.compiler.frontend import conversions, kinds, limits, operands
+from manycore.compiler.frontend import changing, conversions, kinds, limits, operands
 from manycore.compiler.frontend.context import Context
-from manycore.compiler.frontend.control import NeedsConstants
 from manycore.compiler.frontend.kinds import Kind
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.magnitudes import EXACT_IN_FLOAT64, magnitude
@@ -37,6 +36,7 @@ _CODES_OF_BOOLS = {"+": "or", "*": "and", "&": "and", "|": "or", "^": "xor"}
 _LARGEST_MULTIPLIED_POWER = 8  # of a float: each multiplication may add an ULP of error
 
 
+@changing.folds
 def binary(context: Context, symbol: str, left: Term, right: Term) -> Term:
     a, b = (operands.number(context, term, f"`{symbol}`") for term in (left, right))
     kind = _result_kind(context, symbol, context.kind(a), context.kind(b))
@@ -157,8 +157,6 @@ def shifted_beyond(context: Context, code: str, value: ir.Value, count: ir.Value
 
 
 def _integer_power(context: Context, base: Number, exponent: Number) -> Number:
-    if base.kind.weak and context.outside.is_hidden_constant(exponent.value):
-        raise NeedsConstants  # of constants, a negative power is a float
     require(context, "le", exponent.value, "an integer can't be raised to the negative power ", exponent)
     if isinstance(exponent.value, ir.Const):
         return Number(base.kind, (_multiplied(context, base, max(exponent.value.number, 0)),))
@@ -196,6 +194,7 @@ def _divide_ints(context: Context, a: Term, b: Term) -> Number:
 
 
 def float_power(context: Context, x: Number, y: Number) -> Number:
+    _keep_constant_if_multiplied(context, y)
     exponent = y.value.number if isinstance(y.value, ir.Const) else None
     if exponent == 0.5:
         return operands.via_prelude(context, floats.power_half, x.kind, x)
@@ -206,10 +205,25 @@ def float_power(context: Context, x: Number, y: Number) -> Number:
     return conversions.rounded(context, _multiplied(context, base, abs(int(exponent))), x.kind)
 
 
+def _keep_constant_if_multiplied(context: Context, exponent: Term) -> None:
+    """Small whole and half powers are rounded differently from `pow`, so they can't be left to the launch."""
+    if isinstance(exponent, Number):
+        tolerance = 2.0**-7 if exponent.kind.is_half else 2.0**-23
+        for term in changing.behind(context, exponent):
+            if changing.holds(context, _rounds_to_halves, term, tolerance):
+                raise changing.NeedsConstants
+
+
+def _rounds_to_halves(value: Any, tolerance: float) -> bool:
+    twice = 2 * complex(value).real
+    return abs(twice) < 256 and abs(twice - round(twice)) <= tolerance * max(abs(twice), 1)
+
+
 def _of_complex(context: Context, symbol: str, a: Term, b: Term, kind: Kind) -> Number:
     if symbol == "/":
         return operands.via_prelude(context, complexes.python_divide if kind.weak else complexes.divide, kind, a, b)
     if symbol == "**":
+        _keep_constant_if_multiplied(context, b)
         exponent = complex(b.value) if isinstance(b, Static) and abs(b.value) < 100 else 0.5
         if exponent.imag == 0 and exponent.real.is_integer():
             base = operands.working(context, a, kind)
@@ -223,6 +237,7 @@ def _of_complex(context: Context, symbol: str, a: Term, b: Term, kind: Kind) -> 
     return Number(kind, (real, context.op("add", context.op("mul", xr, yi), context.op("mul", xi, yr))))
 
 
+@changing.folds
 def unary(context: Context, symbol: str, operand: Term) -> Term:
     """`-`, `+` or `~`."""
     term = operands.number(context, operand, f"`{symbol}`")
@@ -241,6 +256,7 @@ def unary(context: Context, symbol: str, operand: Term) -> Term:
     return Number(kind, tuple(context.int_op(kind, "neg" if symbol == "-" else "not", part) for part in term.parts))
 
 
+@changing.folds
 def absolute(context: Context, operand: Term) -> Term:
     term = operands.number(context, operand, "abs")
     if isinstance(term, Static) and not context.kind(term).is_complex:

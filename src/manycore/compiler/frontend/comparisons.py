@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from manycore.compiler import ir
-from manycore.compiler.frontend import conversions, kinds, operands
+from manycore.compiler.frontend import changing, conversions, kinds, operands
 from manycore.compiler.frontend.context import Context
 from manycore.compiler.frontend.kinds import Kind
 from manycore.compiler.frontend.limits import Refusal
@@ -22,6 +22,7 @@ _CODES = {"==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "lt", ">=": "le"}
 _PYTHON: dict[str, Callable[[Any, Any], Any]] = {code: getattr(operator, code) for code in _CODES.values()}
 
 
+@changing.folds
 def compare(context: Context, symbol: str, a: Term, b: Term) -> Term:
     context.step()
     if symbol in ("is not", "not in"):

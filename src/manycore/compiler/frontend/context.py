@@ -69,8 +69,6 @@ class Context:
         self.huge_constants: dict[ir.Value, int] = {}  # those of them that stand for a constant beyond int64
         self.sentinels: dict[ir.Value, Message] = {}  # see `merged_ints`
         self.loop = LoopMemory()  # that of the innermost loop
-        self.promotions = 0  # how often paths have met with different types
-        self.left_on_hidden = False  # whether a branch on a hidden number has led out of its `if`
 
         self.made: set[ir.Buffer] = set()  # those of the arrays that NumPy would have made
         # What such a buffer holds and in which loop it was made, until it may have changed or paths have met.
@@ -152,11 +150,9 @@ class Context:
         self.checked, self.float32, self.relaxed, self.in_prelude = False, False, False, True
         self.ints_wrap |= ints_wrap
         try:
-            result = self.inliner(self, function, arguments, {})
+            return self.inliner(self, function, arguments, {})
         finally:
             self.checked, self.float32, self.relaxed, self.in_prelude, self.ints_wrap = outer
-        self.outside.derive(result, arguments)
-        return result
 
     @property
     def float(self) -> Kind:

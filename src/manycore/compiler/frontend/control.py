@@ -16,10 +16,6 @@ Action = Callable[[], Term | None]
 Live = Container[str] | None  # the variables that may be read afterwards; None for all
 
 
-class NeedsConstants(Exception):
-    """A number that was made a hidden argument would change the kernel's meaning that way."""
-
-
 @dataclass(slots=True)
 class Arrival:
     region: ir.Region
@@ -62,18 +58,13 @@ class Meeting:
         if not arrivals:
             raise Diverted
 
-        promotions = context.promotions
         join = Join(context, self.start)
         term = join.merge([arrival.term for arrival in arrivals])
         if isinstance(term, Unusable) and term.refusal:
             raise Refusal(f"{what} has no single type: {term.refusal.problem}", term.refusal.cure)
         variables, joined = self._variables(join, live)
-        if context.left_on_hidden and context.promotions > promotions:
-            raise NeedsConstants
 
         target.results = tuple(join.slots)
-        if context.left_on_hidden and isinstance(target, ir.Block):
-            context.outside.hidden_numbers.update(target.results)
         for arrival in arrivals:
             with context.inside(arrival.region, nests=False):
                 context.position = arrival.position
@@ -107,20 +98,11 @@ def branch(context: Context, condition: Term, then: Action, otherwise: Action, l
     assert isinstance(condition, Number)
     node = ir.If(condition.value, position=context.position)
     meeting = Meeting(context, node)
-    on_hidden = not context.in_prelude and context.outside.is_hidden_constant(condition.value)
     for region, action in zip(node.regions, (then, otherwise), strict=True):
         context.variables = dict(meeting.before)
         with context.inside(region):
             meeting.arrive(action())
-    # With a constant, only one side would have been typed. That matters only if its types promote.
-    context.left_on_hidden |= on_hidden and len(meeting.arrivals) < 2
-    promotions = context.promotions
-    term = meeting.close(live)
-    if on_hidden:
-        if context.promotions > promotions:
-            raise NeedsConstants
-        context.outside.hidden_numbers.update(node.results)
-    return term
+    return meeting.close(live)
 
 
 def block(context: Context, action: Callable[[Meeting], Term | None], live: Live, what: str = "the value") -> Term:

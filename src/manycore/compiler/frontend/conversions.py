@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from manycore.compiler import ir
-from manycore.compiler.frontend import kinds
+from manycore.compiler.frontend import changing, kinds
 from manycore.compiler.frontend.context import Context
 from manycore.compiler.frontend.kinds import Kind
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.magnitudes import EXACT_IN_FLOAT64, UNKNOWN, magnitude
 from manycore.compiler.frontend.prelude import rounding
-from manycore.compiler.frontend.terms import Number, Static, Term
+from manycore.compiler.frontend.terms import Changing, Number, Static, Term
 
 WIDEST_CONSTANT = 2**126  # of a Python int, where it meets a run-time value and more than its low 64 bits matter
 
@@ -31,7 +31,7 @@ def cast(context: Context, term: Term, kind: Kind) -> Number:
     """Like `convert`, but always as IR values."""
     converted = convert(context, term, kind)
     if isinstance(converted, Number):
-        return converted
+        return materialize(context, converted)
     assert isinstance(converted, Static)
     value = converted.value
     if kind.is_complex:
@@ -70,11 +70,15 @@ def _truncated(context: Context, term: Term) -> Term:
 
 
 def materialize(context: Context, term: Term) -> Number:
+    if isinstance(term, Changing):  # as a constant does, it stops being one
+        return Number(term.kind, term.parts, term.bits)
     return term if isinstance(term, Number) else cast(context, term, context.kind(term))
 
 
 def meet(context: Context, term: Term, kind: Kind) -> Number:
     """`term` in the type that it was promoted to, or that it is stored in. A Python int must fit."""
+    if isinstance(term, Changing) and term.kind is kinds.INT and kind.is_integer and not (kind.weak or context.checked):
+        term = changing.call(context, convert, term, kind)  # a constant that doesn't fit is refused even so
     if isinstance(term, Number) and term.kind is kinds.INT and kind.is_integer and context.checked:
         tests = []
         if kind.type is not ir.I64:

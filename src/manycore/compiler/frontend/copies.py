@@ -48,7 +48,6 @@ class Copies:
             return views
         given = dict.fromkeys(view.kind for view in views)
         kind = context.promote(*given)
-        context.promotions += len(given) > 1
         self._copied.add(key)
         if (key, kind, shape) not in self._homes:
             home = self._homes[key, kind, shape] = vectors.allocate(context, kind, shape)

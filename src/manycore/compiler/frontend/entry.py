@@ -11,8 +11,8 @@ from manycore.compiler import ir
 from manycore.compiler.bindings import Binding, Translation
 from manycore.compiler.frontend import assembly, conversions, inlining, kinds, library, operands, uniformity
 from manycore.compiler.frontend.aliases import NeedsReferences
+from manycore.compiler.frontend.changing import NeedsConstants
 from manycore.compiler.frontend.context import Context
-from manycore.compiler.frontend.control import NeedsConstants
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.outside import Outside
 from manycore.compiler.frontend.source import first_line
@@ -91,7 +91,9 @@ def _translate(given: Callable[..., object], signature: Signature, context: Cont
                 )
             uniformity.check(program)
     hidden = tuple((binding, type) for binding, (type, _) in outside.hidden.items())
-    return Translation(program, tuple(outside.constants.items()), hidden, frozenset(outside.changing))
+    return Translation(
+        program, tuple(outside.constants.items()), hidden, frozenset(outside.changing), tuple(outside.folds.values())
+    )
 
 
 def _group(signature: Signature) -> tuple[int, int, int]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 from manycore.compiler import ir
 from manycore.compiler.frontend import (
     arithmetic,
+    changing,
     control,
     conversions,
     kinds,
@@ -23,6 +24,7 @@ from manycore.compiler.frontend.context import Context, Message
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.prelude import integers
 from manycore.compiler.frontend.terms import (
+    Changing,
     Number,
     Records,
     Slice,
@@ -174,7 +176,10 @@ def _position(context: Context, index: Term, length: ir.Value, message: Message)
 
 def _slice(context: Context, given: Slice, length: ir.Value) -> tuple[ir.Value, ir.Value, ir.Value]:
     """The first position, the length and the step of a slice."""
-    start, stop, step = (clamped(context, term, "a slice") for term in (given.start, given.stop, given.step))
+    bounds: Iterable[Term] = given.start, given.stop, given.step
+    if isinstance(length, ir.Const):  # so that the slice's is a constant too
+        bounds = (changing.settled(context, term) for term in bounds)
+    start, stop, step = (clamped(context, term, "a slice") for term in bounds)
     if is_none(start) and is_none(stop) and is_none(step):
         return i64(0), length, i64(1)
     step = Static(1) if is_none(step) else step
@@ -223,8 +228,18 @@ def _by_bits(context: Context, numbers: list[Number], position: ir.Value) -> Num
     return numbers[0]
 
 
+def _item(context: Context, table: Tuple, index: Term) -> Term:
+    if isinstance(index, Changing):  # no fold could find it
+        raise changing.NeedsConstants
+    return choose(context, table.items, index, "")
+
+
 def choose(context: Context, items: Sequence[Term], index: Term, out_of_range: str) -> Term:
     """`items[index]`. Where `index` isn't a constant, the items meet as paths do."""
+    if isinstance(index, Changing) and not context.in_prelude:
+        if all(isinstance(item, Static | Changing) and is_number(item) for item in items):
+            return changing.call(context, _item, Tuple(tuple(items)), index)  # type: ignore[no-any-return]
+        index = changing.settled(context, index)
     position = _position(context, index, i64(len(items)), [out_of_range])
     if isinstance(position, ir.Const):
         return items[position.number]  # type: ignore[no-any-return]
@@ -236,7 +251,5 @@ def choose(context: Context, items: Sequence[Term], index: Term, out_of_range: s
 
     if all(is_number(item) for item in items) and len({context.kind(item) for item in items}) == 1:
         return _by_bits(context, [conversions.materialize(context, item) for item in items], position)
-    if context.outside.is_hidden_constant(conversions.materialize(context, index).value):
-        raise control.NeedsConstants
     cases = [(partial(is_at, number), partial(items.__getitem__, number)) for number in range(len(items) - 1)]
     return control.first_of(context, cases, lambda: items[-1], None)

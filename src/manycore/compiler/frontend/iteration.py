@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from manycore.compiler import ir
-from manycore.compiler.frontend import conversions, indexing, kinds, memory, operands, records, shapes
+from manycore.compiler.frontend import changing, conversions, indexing, kinds, memory, operands, records, shapes
 from manycore.compiler.frontend.context import Context
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.magnitudes import magnitude
@@ -54,6 +54,7 @@ def _values(context: Context, walked: Range) -> tuple[ir.Value, ...]:
     return tuple(conversions.materialize(context, term).value for term in (walked.start, walked.stop, walked.step))
 
 
+@changing.folds
 def _trip_count(context: Context, walked: Range) -> Term:
     start, stop, step = _values(context, walked)
     if isinstance(start, ir.Const) and isinstance(stop, ir.Const) and isinstance(step, ir.Const):
@@ -74,6 +75,7 @@ def _trip_count(context: Context, walked: Range) -> Term:
     return context.expand(integers.trip_count, walked.start, walked.stop, walked.step)
 
 
+@changing.folds
 def _range_item(context: Context, walked: Range, number: Term) -> Term:
     start, stop, step = _values(context, walked)
     value = memory.add(context, start, memory.multiply(context, conversions.materialize(context, number).value, step))

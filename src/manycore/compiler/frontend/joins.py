@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from manycore.compiler import ir
-from manycore.compiler.frontend import conversions, merged_ints
+from manycore.compiler.frontend import changing, conversions, merged_ints
 from manycore.compiler.frontend.context import Context
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.terms import (
+    Changing,
     Number,
     Partial,
     Range,
@@ -76,6 +77,8 @@ class Join:
         if is_same and not (widen and is_number(first)):
             return first
         if all(is_number(term) for term in terms):
+            if not widen and _are_one_changing_constant(self.context, terms):
+                return first
             return self._numbers(terms, widen)
         for other in terms:
             if not _alike(first, other):
@@ -92,7 +95,6 @@ class Join:
         context, first = self.context, terms[0]
         kinds = list(dict.fromkeys(context.kind(term) for term in terms))
         kind = context.promote(*kinds)
-        context.promotions += len(kinds) > 1
         is_same = isinstance(first, Number) and all(isinstance(t, Number) and t.parts == first.parts for t in terms)
         if is_same and len(kinds) == 1 and not widen and all(map(self._is_visible, _values(first))):
             return first
@@ -197,6 +199,16 @@ def _values(term: Term) -> Sequence[ir.Value]:
         return term.selector, term.offset, *term.shape, *term.strides
     assert isinstance(term, Number)
     return term.parts
+
+
+def _are_one_changing_constant(context: Context, terms: Sequence[Term]) -> bool:
+    if context.in_prelude or {type(term) for term in terms} - {Static} != {Changing} or len(set(terms)) == 1:
+        return False
+    return bool(changing.call(context, _all_same, *terms).value)
+
+
+def _all_same(context: Context, first: Static, *others: Term) -> Term:
+    return Static(all(_same_constant(first, other) for other in others))
 
 
 def _same_constant(a: Static, b: Term) -> bool:

@@ -11,7 +11,16 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from manycore.compiler import ir
-from manycore.compiler.frontend import assignment, comparisons, control, conversions, iteration, kinds, narrow_sums
+from manycore.compiler.frontend import (
+    assignment,
+    comparisons,
+    control,
+    conversions,
+    iteration,
+    kinds,
+    narrow_sums,
+    operands,
+)
 from manycore.compiler.frontend.context import Diverted
 from manycore.compiler.frontend.control import Meeting
 from manycore.compiler.frontend.copies import Copies
@@ -21,6 +30,7 @@ from manycore.compiler.frontend.joins import Join, leaves
 from manycore.compiler.frontend.magnitudes import EXACT_IN_FLOAT64, magnitude
 from manycore.compiler.frontend.terms import (
     UNSET,
+    Changing,
     Iteration,
     Number,
     Partial,
@@ -72,7 +82,7 @@ def for_loop(frame: Frame, node: ast.For, run: Run) -> None:
         _allow_unset_counters(frame, node)
         if walked.unroll is not None:
             control.block(context, partial(_unrolled, frame, node, walked, one_round), frame.source.liveness.head[node])
-        elif not isinstance(walked.count, Static) or walked.count.value > 0:
+        elif not isinstance(walked.count, Static | Changing) or _is_positive(frame, walked.count):
             _Repetition(frame, node, walked.count, one_round, [on_break]).emit()
         frame.at(node.iter)
         for check in walked.finish:
@@ -80,6 +90,10 @@ def for_loop(frame: Frame, node: ast.For, run: Run) -> None:
         run(frame, node.orelse)
 
     control.block(context, rounds, frame.source.liveness.after[node])
+
+
+def _is_positive(frame: Frame, count: Term) -> bool:
+    return bool(operands.constant(comparisons.compare(frame.context, ">", count, Static(0)), "a count"))
 
 
 def _unrolled(frame: Frame, node: ast.For, walked: Iteration, one_round: Callable[[Term], None], end: Meeting) -> None:
@@ -125,7 +139,7 @@ class _Repetition:
         self.node = node
         self.one_round = one_round
         self.exits = [*exits, frame.on_return]
-        self.surely_runs = isinstance(count, Static)
+        self.surely_runs = isinstance(count, Static | Changing)
         self.count = None if count is None else conversions.materialize(context, count).value
         frame.at(node.iter if isinstance(node, ast.For) else node.test)
         self.position = context.position

@@ -5,11 +5,11 @@ from __future__ import annotations
 import ml_dtypes
 
 from manycore.compiler import ir
-from manycore.compiler.frontend import conversions, kinds
+from manycore.compiler.frontend import changing, conversions, kinds
 from manycore.compiler.frontend.context import Context, Message
 from manycore.compiler.frontend.kinds import Kind
 from manycore.compiler.frontend.magnitudes import magnitude
-from manycore.compiler.frontend.terms import Number, Static, Term, i64
+from manycore.compiler.frontend.terms import Changing, Number, Static, Term, i64
 
 
 def merge(context: Context, term: Term, kind: Kind) -> Number:
@@ -25,6 +25,9 @@ def promoted(context: Context, term: Term, kind: Kind) -> tuple[Number, ir.Value
     merged, source = conversions.meet(context, term, kind), context.kind(term)
     if not (context.checked and source.is_integer and kind.rank > source.rank):
         return merged, None
+    digits = ml_dtypes.finfo(kind.real.dtype).nmant + 1
+    if isinstance(term, Changing) and changing.holds(context, _is_beyond, term, 2**digits):
+        raise changing.NeedsConstants  # it may be a sentinel
     real = merged.parts[0]
     if isinstance(term, Static):
         assert isinstance(real, ir.Const)
@@ -33,7 +36,6 @@ def promoted(context: Context, term: Term, kind: Kind) -> tuple[Number, ir.Value
             context.sentinels[real] = complaint(term, kind)
         return Number(kind, (real, *merged.parts[1:]), merged.bits), None
     assert isinstance(term, Number)
-    digits = ml_dtypes.finfo(kind.real.dtype).nmant + 1
     if magnitude(context, term.value) <= 2**digits:
         return merged, None
     emit, type = context.op, source.type
@@ -44,6 +46,10 @@ def promoted(context: Context, term: Term, kind: Kind) -> tuple[Number, ir.Value
     if source is kinds.INT:  # ranges can settle this test
         is_exact = emit("or", emit("mul_fits", term.value, i64(2 ** (63 - digits))), is_exact)
     return merged, is_exact
+
+
+def _is_beyond(value: int, limit: int) -> bool:
+    return abs(int(value)) > limit
 
 
 def complaint(term: Term, kind: Kind) -> Message:

@@ -11,7 +11,7 @@ import numpy as np
 from manycore import dtypes
 from manycore.compiler import ir
 from manycore.compiler.bindings import Binding
-from manycore.compiler.frontend import conversions, kinds, memory
+from manycore.compiler.frontend import changing, conversions, kinds, memory
 from manycore.compiler.frontend.context import Context
 from manycore.compiler.frontend.kinds import Kind
 from manycore.compiler.frontend.limits import Refusal
@@ -45,7 +45,8 @@ def whole(context: Context, term: Term, user: str) -> Term:
     kind = context.kind(term)
     if not kind.is_integer and kind is not kinds.BOOL:
         raise Refusal(f"{user} needs an integer, not {term.describe()}", "Convert it with int(...), or divide with //")
-    return conversions.convert(context, term, kinds.INT)
+    is_done = isinstance(term, Number) and kind is kinds.INT
+    return term if is_done else changing.call(context, conversions.convert, term, kinds.INT)
 
 
 def constant(term: Term, what: str) -> Any:
@@ -91,6 +92,7 @@ def plain_tuple(term: Tuple, *special_methods: str) -> tuple[Term, ...]:
     return term.items
 
 
+@changing.folds
 def truth(context: Context, term: Term) -> Term:
     """`bool(term)`."""
     if isinstance(term, Tuple):

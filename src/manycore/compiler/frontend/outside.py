@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -16,6 +16,7 @@ from manycore.compiler.frontend import kinds
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.terms import (
     UNCHANGING,
+    Changing,
     Number,
     Range,
     Records,
@@ -49,7 +50,8 @@ class Outside:
         self.constants: dict[Binding, object] = {}
         self.hidden: dict[Binding, tuple[ArgumentType, Term]] = {}
         self.changing: list[Binding] = []  # those of `dynamic` that were read
-        self.hidden_numbers: set[ir.Value] = set()
+        self.changing_parts: dict[ir.Value, Changing] = {}
+        self.folds: dict[Hashable, Any] = {}  # see `changing`
         self.magnitudes: dict[ir.Value, int] = {}  # bounds that no operation shows, such as those of shapes
         self.singles: dict[ir.Value, ir.Value] = {}  # int arguments as float32
         self.axes: dict[ir.Value, tuple[str, View]] = {}  # for each length of an argument, its array
@@ -171,7 +173,7 @@ class Outside:
         if key in self._lifted:
             return self._lifted[key]
         value = self.constants[binding] if binding in self.constants else binding.read()
-        is_dynamic = binding in self.dynamic and not context.in_prelude and _can_travel(value)
+        is_dynamic = binding in self.dynamic and not context.in_prelude and can_travel(value)
         if not is_dynamic and not any(is_array(leaf) for leaf in _leaves(context, value)):
             if not context.in_prelude:
                 self.constants[binding] = value
@@ -194,11 +196,15 @@ class Outside:
                 self.expect(length, partial(self._global_length, binding.then("shape", axis)))
         if not isinstance(term, Number):
             return term
-        if binding in self.dynamic:
+        if binding in self.dynamic and can_travel(binding.read()):
             self.changing.append(binding)
-            self.hidden_numbers.update(term.parts)
-            return term
+            return self.as_changing(term, binding, (binding,))
         return context.constant(self.watch(context, binding))
+
+    def as_changing(self, number: Number, binding: Binding, sources: tuple[Binding, ...]) -> Changing:
+        term = Changing(number.kind, number.parts, number.bits, binding=binding, sources=sources)
+        self.changing_parts.update(dict.fromkeys(term.parts, term))
+        return term
 
     def _global_length(self, binding: Binding) -> int | None:
         """Each launch then checks it, as it does any constant."""
@@ -235,25 +241,6 @@ class Outside:
                 return binding
         return Binding({"<pinned>": array}, "<pinned>")
 
-    def derive(self, result: Term, operands: Sequence[Term]) -> None:
-        """Notes that `result` was computed from `operands` alone."""
-        if self.hidden_numbers and self.is_hidden_constant(*_parts(Tuple(tuple(operands)))):
-            self.hidden_numbers.update(_parts(result))
-
-    def is_hidden_constant(self, *values: ir.Value) -> bool:
-        """Whether `values` might be compile-time constants, had no number been made a hidden argument."""
-        pending, seen = list(values) if self.hidden_numbers else [], set()
-        while pending:
-            value = pending.pop()
-            if value in seen or isinstance(value, ir.Const):
-                continue
-            seen.add(value)
-            if value not in self.hidden_numbers:
-                if value.op is None or value.op.code not in ir.opcodes.PURE or not value.op.operands:
-                    return False
-                pending.extend(value.op.operands)
-        return not self.hidden_numbers.isdisjoint(seen)
-
 
 def _records(dtype: np.dtype[Any], fields: Sequence[Term], lengths: Sequence[int | None]) -> Records:
     """The views of the fields are given one shape between them, and the constant lengths of their own axes."""
@@ -275,12 +262,6 @@ def _records(dtype: np.dtype[Any], fields: Sequence[Term], lengths: Sequence[int
     return Records(dtype, tuple(shaped), len(own))
 
 
-def _parts(term: Term) -> Sequence[ir.Value]:
-    if isinstance(term, Tuple):
-        return [value for item in term.items for value in _parts(item)]
-    return term.parts if isinstance(term, Number) else ()
-
-
 def is_array(value: object) -> bool:
     if isinstance(value, np.generic | type | int | float):
         return False
@@ -298,12 +279,11 @@ def _leaves(context: Context, value: object) -> Iterator[object]:
             yield value
 
 
-def _can_travel(value: object) -> bool:
-    if isinstance(value, tuple):
-        return all(_can_travel(item) for item in value)
+def can_travel(value: object) -> bool:
+    """Whether a number that keeps changing can be a hidden argument. A bool is better off as two plans."""
     if isinstance(value, np.generic):
-        return is_python_number(value)
-    return type(value) in (bool, float, complex) or (type(value) is int and kinds.INT.holds(value))
+        return is_python_number(value) and not isinstance(value, np.bool_)
+    return type(value) in (float, complex) or (type(value) is int and kinds.INT.holds(value))
 
 
 def _describe(value: object, name: str) -> ArgumentType:

@@ -12,6 +12,7 @@ import numpy as np
 
 from manycore import dtypes
 from manycore.compiler import ir
+from manycore.compiler.bindings import Binding
 from manycore.compiler.frontend import limits
 from manycore.compiler.frontend.kinds import INT, Kind
 from manycore.compiler.frontend.limits import Refusal
@@ -64,6 +65,14 @@ class Number(Term):
 
     def describe(self) -> str:
         return _with_article(str(self.kind))
+
+
+@dataclass(eq=False, slots=True, kw_only=True)
+class Changing(Number):
+    """A number that would be `Static`, did the globals that it comes from not keep changing. See `changing`."""
+
+    binding: Binding
+    sources: tuple[Binding, ...]
 
 
 @dataclass(eq=False, slots=True)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from manycore.compiler.bindings import MISSING, Binding
-from manycore.compiler.frontend import operands, text, vectors
+from manycore.compiler.frontend import changing, operands, text, vectors
 from manycore.compiler.frontend.context import Context
 from manycore.compiler.frontend.frame import storable
 from manycore.compiler.frontend.library import (
@@ -104,7 +104,7 @@ def _handle(
     context: Context, handler: Handler, name: str, arguments: Sequence[Term], keywords: dict[str, Term]
 ) -> Term:
     try:
-        return handler(context, *arguments, **keywords) or NONE
+        return changing.call(context, handler, *arguments, **keywords) or NONE
     except TypeError:
         signature = inspect.signature(handler)
         try:

@@ -11,15 +11,37 @@ from typing import Any
 
 import numpy as np
 
-from manycore.compiler.frontend import arithmetic, conversions, copies, kinds, limits, memory, operands, shapes, vectors
+from manycore.compiler.frontend import (
+    arithmetic,
+    changing,
+    conversions,
+    copies,
+    kinds,
+    limits,
+    memory,
+    operands,
+    shapes,
+    vectors,
+)
 from manycore.compiler.frontend.context import Context
-from manycore.compiler.frontend.control import NeedsConstants
 from manycore.compiler.frontend.kinds import Kind
 from manycore.compiler.frontend.library import linear_algebra, reductions
 from manycore.compiler.frontend.library.registry import Handler, handles
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.shapes import Shape
-from manycore.compiler.frontend.terms import NONE, TRUE, Iteration, Number, Static, Term, Tuple, View, i64, is_none
+from manycore.compiler.frontend.terms import (
+    NONE,
+    TRUE,
+    Changing,
+    Iteration,
+    Number,
+    Static,
+    Term,
+    Tuple,
+    View,
+    i64,
+    is_none,
+)
 from manycore.compiler.frontend.vectors import Elements, Items
 
 _ZERO, _ONE = Static(0), Static(1)
@@ -267,6 +289,11 @@ def _as_function(function: Callable[..., Any]) -> Handler:
     return lambda context, *terms, **keywords: context.call(context, Static(function), terms, keywords)
 
 
+@changing.folds
+def _is_unrolled(context: Context, *lengths: Term) -> Term:
+    return Static(0 < math.prod(operands.constant(length, "") for length in lengths) <= limits.MAX_UNROLLED_INDICES)
+
+
 @handles(np.ndindex)
 def _ndindex(context: Context, *shape: Term) -> Term:
     given = shape[0].items if len(shape) == 1 and isinstance(shape[0], Tuple) else shape
@@ -275,10 +302,10 @@ def _ndindex(context: Context, *shape: Term) -> Term:
         arithmetic.require(
             context, "le", conversions.materialize(context, length).value, "np.ndindex has a negative length"
         )
-    if context.outside.is_hidden_constant(*(length.value for length in lengths if isinstance(length, Number))):
-        raise NeedsConstants  # of constants, the indices are constants too
-    known = [length.value for length in lengths if isinstance(length, Static)]
-    if len(known) == len(lengths) and 0 < math.prod(known) <= limits.MAX_UNROLLED_INDICES:
+    is_constant = all(isinstance(length, Static | Changing) for length in lengths)
+    if is_constant and operands.constant(_is_unrolled(context, *lengths), ""):
+        lengths = [changing.settled(context, length) for length in lengths]
+        known = [operands.constant(length, "") for length in lengths]
         points = [Tuple(tuple(map(Static, point))) for point in itertools.product(*map(range, known))]
         return Iteration(Static(len(points)), lambda k: points[operands.constant(k, "a position")], len(points))
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from manycore.compiler.frontend import (
     arithmetic,
+    changing,
     comparisons,
     conversions,
     iteration,
@@ -107,6 +108,7 @@ def _len(context: Context, x: Term, /) -> Term:
     return extreme(context, "max", count, _ZERO) if isinstance(x, Range) else count
 
 
+@changing.folds
 def extreme(context: Context, which: str, a: Term, b: Term, kind: Kind | None = None) -> Term:
     """Python's `min` or `max`: `a`, unless `b` is beyond it."""
     a, b = (operands.real(context, term, which) for term in (a, b))
@@ -211,7 +213,7 @@ def _round(context: Context, number: Term, ndigits: Term = NONE) -> Term:
 
 
 def round_to_digits(context: Context, x: Term, ndigits: Term) -> Term:
-    digits = operands.whole(context, ndigits, "the number of digits")
+    digits = changing.settled(context, operands.whole(context, ndigits, "the number of digits"))
     kind = kinds.INT if context.kind(x) is kinds.BOOL else context.kind(x)
     if kind.is_bool:
         raise Refusal("a NumPy bool can't be rounded", "Cast it with int(...)")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from manycore.compiler import ir
-from manycore.compiler.frontend import arithmetic, conversions, kinds, operands
+from manycore.compiler.frontend import arithmetic, changing, conversions, kinds, operands
 from manycore.compiler.frontend.context import Context
 from manycore.compiler.frontend.frame import storable
 from manycore.compiler.frontend.library import reals
@@ -13,6 +13,7 @@ from manycore.compiler.frontend.prelude import floats, integers
 from manycore.compiler.frontend.terms import Number, Static, Term, Tuple
 
 
+@changing.folds
 def part(context: Context, x: Term, name: str) -> Term:
     """`x.real` or `x.imag`."""
     if isinstance(x, Static):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from manycore.compiler.frontend import arithmetic, conversions, kinds, operands
+from manycore.compiler.frontend import arithmetic, changing, conversions, kinds, operands
 from manycore.compiler.frontend.context import Context
 from manycore.compiler.frontend.library import arrays, builtins, math_module, methods, reals, ufuncs
 from manycore.compiler.frontend.library.registry import handles
@@ -74,6 +74,7 @@ def _clip(
 @handles(np.round, np.around, elementwise=True)
 def _round(context: Context, a: Term, decimals: Term = _ZERO) -> Term:
     x = _strong(context, operands.real(context, a, "np.round"), "np.round")
+    decimals = changing.settled(context, decimals)
     if isinstance(decimals, Static) and decimals.value == 0 and context.kind(x).is_float:
         return reals.apply(context, "rint", context.kind(x), x)
     return builtins.round_to_digits(context, x, decimals)
