@@ -39,7 +39,7 @@ def define(tmp_path, body):
         (INTS, "t = N if i > 1 else 20_000_000\n out[0] = t**3"),
         (INTS, "best = N\n if i > 1: best = single[0]\n out[0] = best"),
         (INTS, "for j, k in np.ndindex(N % 4, 2): out[k] += 2 ** (j - 1)"),
-        (INTS, "v = np.ones(4)[:N]\n out[0] = len(v) ** 40 + round(i, N)"),
+        (INTS, "v = np.ones(8)[: N % 8]\n out[0] = len(v) ** 40 + round(i, N)"),
         (INTS, "out[0] = sum(tuple(range(N % 8))) + len(tuple(range(N % 3)))"),
         (FLOATS, "out[0] = x[1] ** N\n out[1] = np.power(single[1], N)"),
         (FLOATS, "out[0] = abs((x[1] + 1j) ** N)\n out[1] = (np.array((x[0], 2.0)) ** N)[0]"),

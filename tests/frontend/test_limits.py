@@ -69,6 +69,42 @@ def test_deep_branches_are_refused(tmp_path):
         translate(branches(limits.MAX_NESTING + 1), np.zeros(1), 1)
 
 
+@pytest.mark.parametrize("header", ["while a[0] < 1:", "for _ in range(n):"])
+def test_a_loop_is_one_level_and_an_operator_none(tmp_path, monkeypatch, header):
+    monkeypatch.setattr(limits, "MAX_NESTING", 5)
+    translate(load(tmp_path, nested([header] * 5, "a[0] = a[0] // 0.3")).kernel, np.zeros(1), 1)
+    with pytest.raises(mc.CompileError, match="nested over"):
+        translate(load(tmp_path, nested([header] * 6, "a[0] = 1")).kernel, np.zeros(1), 1)
+
+
+@pytest.mark.parametrize("power", ["1 << ({} - 1)", "2 ** ({} - 1)", "2**2000 * 2 ** ({} - 2001)"])
+def test_the_bits_of_a_constant(tmp_path, power):
+    def kernel(bits):
+        return load(tmp_path, f"def kernel(a): a[0] = ({power.format(bits)}).bit_length()").kernel
+
+    agrees(kernel(4096), np.zeros(1), grid=1)
+    with pytest.raises(mc.CompileError, match="over 4096 bits"):
+        translate(kernel(4097), np.zeros(1))
+
+
+def test_the_values_of_a_const():
+    @mc.kernel
+    def kernel(a, table: mc.Const):
+        a[0] = len(table)
+
+    kernel(a := np.zeros(1), (1,) * 65_536, grid=1)
+    assert a[0] == 65_536
+    with pytest.raises(mc.LaunchError, match="at most 65536"):
+        kernel(a, (1,) * 65_537, grid=1)
+
+
+def test_a_long_chain_of_comparisons(tmp_path):
+    chain = " <= ".join(f"a[i, {n}]" for n in range(100))
+    rows = np.tile(np.arange(100.0), (3, 1))
+    rows[1, 50] = rows[2, 99] = -1
+    agrees(load(tmp_path, f"def kernel(a):\n i = mc.global_id(0)\n a[i, 0] = {chain}").kernel, rows, grid=3)
+
+
 def test_deep_expressions_are_refused(tmp_path):
     def negations(count):
         return load(tmp_path, f"def kernel(a): a[0] = {'-' * count}a[0]").kernel

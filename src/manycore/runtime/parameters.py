@@ -119,7 +119,7 @@ def _check_constant(value: Any, annotation: lang.ConstAnnotation) -> None:
     wanted = _CONSTANT_TYPES.get(annotation.type) if isinstance(annotation.type, type) else None
     if wanted is not None and not isinstance(value, wanted):
         raise LaunchError(f"it is annotated mc.Const[{getattr(annotation.type, '__name__', '')}], but is {value!r}")
-    pending, count = [value], 0
+    pending, count = [value], -1  # a tuple doesn't count as one of its own values
     while pending:
         part, count = pending.pop(), count + 1
         if isinstance(part, list | dict | set | np.ndarray | Array):

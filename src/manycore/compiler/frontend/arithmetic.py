@@ -91,16 +91,23 @@ def _fold(context: Context, symbol: str, a: Static, b: Static, kind: Kind) -> St
 
 def _fold_ints(context: Context, symbol: str, a: int, b: int) -> Static | None:
     """Constants keep all their bits until they meet a run-time value, so that `x % (2**64 - 59)` suits a uint64."""
-    growth = {"**": (abs(a).bit_length() - 1) * b, "<<": a and a.bit_length() + b, "*": a.bit_length() + b.bit_length()}
-    if growth.get(symbol, 0) > limits.MAX_CONSTANT_BITS and (b > 0 or symbol == "*"):
-        raise Refusal(
-            f"this constant would have over {limits.MAX_CONSTANT_BITS} bits",
-            "A kernel's ints have 64 bits: use a float, or pow(base, exponent, modulus)",
-        )
+    growth = {
+        "**": (abs(a).bit_length() - 1) * b,
+        "<<": a and a.bit_length() + b,
+    }
+    too_long = Refusal(
+        f"this constant would have over {limits.MAX_CONSTANT_BITS} bits",
+        "A kernel's ints have 64 bits: use a float, or pow(base, exponent, modulus)",
+    )
+    if growth.get(symbol, 0) > limits.MAX_CONSTANT_BITS and b > 0:  # it could take hours to find
+        raise too_long
     try:
-        return context.constant(_PYTHON[symbol](a, b))
+        result = _PYTHON[symbol](a, b)
     except (ArithmeticError, ValueError):
         return None
+    if symbol in ("**", "*") and isinstance(result, int) and result.bit_length() > limits.MAX_CONSTANT_BITS:
+        raise too_long
+    return context.constant(result)
 
 
 def _of_integers(context: Context, symbol: str, a: Term, b: Term, kind: Kind) -> Number:

@@ -125,7 +125,7 @@ class Context:
         """Builds `region`, until the end of the `with` or until control leaves it."""
         outer, self.region = self.region, region
         self.nesting += nests
-        if self.nesting > limits.MAX_NESTING:
+        if nests and self.nesting > limits.MAX_NESTING and not self.in_prelude:
             raise too_deep()
         try:
             yield

@@ -43,6 +43,7 @@ SYMBOLS: dict[type, str] = {
     **{ast.Is: "is", ast.IsNot: "is not", ast.In: "in", ast.NotIn: "not in"},
     **{ast.USub: "-", ast.UAdd: "+", ast.Invert: "~"},
 }
+_LONGEST_NESTED_CHAIN = 6  # of comparisons. A longer one is laid out flat
 _UNSUPPORTED: dict[type, tuple[str, str]] = {
     ast.List: ("lists", "Use a tuple, or np.array(...) for one that changes"),
     ast.Set: ("sets", "Use a tuple"),
@@ -131,28 +132,45 @@ def _short_circuit(frame: Frame, node: ast.BoolOp, operand: Callable[[Frame, ast
 
 def _followed_by(context: Context, first: Term, goes_on: bool, rest: control.Action) -> Term:
     """`first and rest()` if `goes_on`, else `first or rest()`."""
-    is_bool = isinstance(first, Number) and first.kind.is_bool
-    stopped = Static(context.kind(first).python_type(not goes_on)) if is_bool else first
+    stopped = _stopped(context, first, goes_on)
     sides = (rest, lambda: stopped) if goes_on else (lambda: stopped, rest)
     return control.branch(context, operands.truth(context, first), *sides)
 
 
+def _stopped(context: Context, first: Term, goes_on: bool) -> Term:
+    """What `first` is, where it ends an `and` or an `or`."""
+    is_bool = isinstance(first, Number) and first.kind.is_bool
+    return Static(context.kind(first).python_type(not goes_on)) if is_bool else first
+
+
 def _compare(frame: Frame, node: ast.Compare) -> Term:
-    def from_link(number: int, left: Term) -> Term:
+    context, last = frame.context, len(node.ops) - 1
+
+    def link(number: int, left: Term) -> tuple[Term, Term]:
+        """Its result, and its right side."""
         symbol, written = SYMBOLS[type(node.ops[number])], node.comparators[number]
         if symbol in ("in", "not in") and isinstance(written, ast.List | ast.Set):
             right: Term = Tuple(spread(frame, written.elts))
         else:
             right = evaluate(frame, written)
         frame.at(node)
-        result = operators.compare(frame.context, symbol, left, right)
-        if number + 1 == len(node.ops):
-            return result
-        return _followed_by(frame.context, result, True, lambda: from_link(number + 1, right))
+        return operators.compare(context, symbol, left, right), right
 
-    if len(node.ops) > 1:
+    def nested(number: int, left: Term) -> Term:
+        result, right = link(number, left)
+        return result if number == last else _followed_by(context, result, True, lambda: nested(number + 1, right))
+
+    def flat(left: Term, end: control.Meeting) -> Term:
+        for number in range(last):
+            result, left = link(number, left)
+            leave = partial(end.arrive, _stopped(context, result, True))
+            control.branch(context, operands.truth(context, result), control.nothing, leave)
+        return link(last, left)[0]
+
+    if last:
         _may_skip(frame, node)
-    return from_link(0, evaluate(frame, node.left))
+    first = evaluate(frame, node.left)
+    return nested(0, first) if last < _LONGEST_NESTED_CHAIN else control.block(context, partial(flat, first), None)
 
 
 def _binary(frame: Frame, node: ast.BinOp) -> Term:

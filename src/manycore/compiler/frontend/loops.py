@@ -53,7 +53,11 @@ def while_loop(frame: Frame, node: ast.While, run: Run) -> None:
     def rounds(on_break: Meeting) -> None:
         def until_false(on_end: Meeting) -> None:
             def one_round(_: Term | None) -> None:
-                decide(frame, node.test, control.nothing, on_end.arrive)
+                context.nesting -= 1  # the test is no branch inside the loop, to the user
+                try:
+                    decide(frame, node.test, control.nothing, on_end.arrive)
+                finally:
+                    context.nesting += 1
                 _body(frame, node, run, on_break)
 
             _Repetition(frame, node, None, one_round, [on_break, on_end]).emit()
