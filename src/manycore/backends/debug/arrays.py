@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable
 from functools import partial
@@ -13,6 +14,7 @@ import numpy as np
 from manycore.backends.debug import numbers
 from manycore.backends.debug.numbers import Arithmetic, Operator
 from manycore.backends.debug.views import Array, View, bounded, elements, made
+from manycore.compiler.frontend.prelude import elimination
 from manycore.lang import matrices
 from manycore.lang.operators import numpy_defers_to
 
@@ -205,19 +207,25 @@ class Arrays:
         return _settled(np.reshape(found, array.sum(axis, keepdims=bool(keepdims)).shape))
 
     def _det(self, a: Any) -> Any:
-        array = self._inexact(a)
-        return matrices.determinant(elements(array), array.dtype.type(1))
+        return elimination.eliminate(self._inexact(a), False)[1]
 
     def _inv(self, a: Any) -> View:
-        array = self._inexact(a)
-        found, scale = matrices.inverse(elements(array), array.dtype.type(1))
-        if (scale == 0 or np.isinf(scale)) and not isinstance(a, np.ndarray):  # a sample only needs the type
-            raise numbers.Fault(matrices.SINGULAR)
-        return made(found.astype(array.dtype))
+        matrix = self._inexact(a)
+        return made(_solutions(a, matrix, np.eye(len(matrix), dtype=matrix.dtype), True))
 
-    def _solve(self, a: Any, b: Any) -> Any:
+    def _solve(self, a: Any, b: Any) -> View:
         matrix, right = self._promoted(self._inexact(a), self._inexact(b))
-        return self.matmul(self._inv(matrix if isinstance(a, np.ndarray) else made(matrix)), right)
+        axis = max(right.ndim - 2, 0)
+        rows = np.moveaxis(right, axis, 0)
+        found = _solutions(a, matrix, rows.reshape(len(rows), math.prod(rows.shape[1:])), False)
+        return made(np.moveaxis(found.reshape(rows.shape), 0, axis).copy())
+
+
+def _solutions(given: Any, matrix: Array, columns: Array, inverts: bool) -> Any:
+    found, _, is_singular = elimination.eliminate(np.hstack((matrix, columns)), inverts)
+    if is_singular and not isinstance(given, np.ndarray):  # a sample only needs the type
+        raise numbers.Fault(elimination.SINGULAR)
+    return found
 
 
 def _settled(array: Any) -> Any:

@@ -8,13 +8,15 @@ from functools import partial
 
 import numpy as np
 
-from manycore.compiler.frontend import arithmetic, comparisons, conversions, operands, shapes, vectors
+from manycore.compiler import ir
+from manycore.compiler.frontend import arithmetic, conversions, operands, shapes, vectors
 from manycore.compiler.frontend.context import Context
 from manycore.compiler.frontend.kinds import Kind
 from manycore.compiler.frontend.library import methods, reals, reductions
 from manycore.compiler.frontend.library.registry import handles
 from manycore.compiler.frontend.limits import Refusal
-from manycore.compiler.frontend.terms import FALSE, NONE, Number, Static, Term
+from manycore.compiler.frontend.prelude import elimination
+from manycore.compiler.frontend.terms import FALSE, NONE, Number, Static, Term, Tuple
 from manycore.compiler.frontend.vectors import Elements, Items
 from manycore.lang import matrices
 
@@ -42,12 +44,6 @@ class _Scalar:
 
     def __mul__(self, other: _Scalar) -> _Scalar:
         return self._with("*", "mul", other)
-
-    def __truediv__(self, other: _Scalar) -> _Scalar:
-        return self._with("/", "div", other)
-
-    def __neg__(self) -> _Scalar:
-        return _Scalar(self.context, arithmetic.unary(self.context, "-", self.number))
 
 
 def _scalars(context: Context, elements: Elements, kind: Kind) -> Items:
@@ -159,39 +155,58 @@ def _norm(context: Context, x: Term, ord: Term = NONE, axis: Term = NONE, keepdi
     return reductions.finished(context, found, elements, along, keepdims)
 
 
-def _square(context: Context, a: Term, user: str) -> tuple[Items, Kind]:
+def _square(context: Context, a: Term, user: str) -> Elements:
     elements = _inexact(context, a, user)
-    shape, kind = elements.items.shape, elements.kind
-    if len(shape) != 2 or shape[0] != shape[1] or shape[0] > matrices.MAX_ORDER:
+    shape, kind, most = elements.items.shape, elements.kind, elimination.MAX_ORDER
+    if len(shape) != 2 or shape[0] != shape[1] or shape[0] > most:
         raise Refusal(
-            f"in a kernel, {user} takes one square matrix of up to {matrices.MAX_ORDER} rows, not the shape {shape}",
+            f"in a kernel, {user} takes one square matrix of up to {most} rows, not the shape {shape}",
             "Eliminate in a loop, or use NumPy before the launch",
         )
     if kind.is_half:
         raise Refusal(f"{user} can't take {kind}", "Cast it with .astype(np.float32)")
-    return _scalars(context, elements, kind), kind
+    return elements
+
+
+def _eliminated(context: Context, system: Elements, inverts: bool = False) -> tuple[Term, ...]:
+    start = len(context.region.nodes)
+    found = context.expand(elimination.eliminate, vectors.make(context, system), Static(inverts))
+    for node in context.region.nodes[start:]:
+        if isinstance(node, ir.If) and any(isinstance(inner, ir.Loop) for inner in node.then.nodes):
+            node.rarely = True  # the way for extreme numbers, which the CPU then leaves to its general version
+    assert isinstance(found, Tuple)
+    return found.items
+
+
+def _solutions(context: Context, matrix: Elements, columns: Items, inverts: bool = False) -> Elements:
+    system = Elements(matrix.kind, np.hstack((matrix.items, columns)))
+    solutions, _, is_singular = _eliminated(context, system, inverts)
+    context.check(conversions.materialize(context, operands.negate(context, is_singular)).value, elimination.SINGULAR)
+    return vectors.read(context, solutions, "the result")
 
 
 @handles(np.linalg.det)
 def _det(context: Context, a: Term) -> Term:
-    matrix, kind = _square(context, a, "np.linalg.det")
-    number: Number = matrices.determinant(matrix, _constant(context, 1, kind)).number
-    return number
+    return _eliminated(context, _square(context, a, "np.linalg.det"))[1]
 
 
 @handles(np.linalg.inv)
 def _inv(context: Context, a: Term) -> Term:
-    matrix, kind = _square(context, a, "np.linalg.inv")
-    found, scale = matrices.inverse(matrix, _constant(context, 1, kind))
-    if context.checked:
-        is_zero = conversions.materialize(context, comparisons.compare(context, "==", scale.number, Static(0)))
-        is_huge = reals.classify(context, "isinf", scale.number)
-        context.check(context.op("not", context.op("or", is_zero.value, is_huge.value)), matrices.SINGULAR)
-    return vectors.make(context, _elements(context, found, kind))
+    matrix = _square(context, a, "np.linalg.inv")
+    ones = np.eye(len(matrix.items), dtype=int)
+    columns = vectors.arranged((conversions.cast(context, Static(n), matrix.kind) for n in ones.flat), ones.shape)
+    return vectors.make(context, _solutions(context, matrix, columns, inverts=True))
 
 
 @handles(np.linalg.solve)
 def _solve(context: Context, a: Term, b: Term) -> Term:
-    x, y = (_inexact(context, term, "np.linalg.solve") for term in (a, b))
-    matrix = vectors.make(context, vectors.converted(context, x, context.promote(x.kind, y.kind)))
-    return _matmul(context, _inv(context, matrix), vectors.make(context, y))
+    user = "np.linalg.solve"
+    matrix, right = _square(context, a, user), _inexact(context, b, user)
+    kind, shape, order = context.promote(matrix.kind, right.kind), right.items.shape, len(matrix.items)
+    axis = max(len(shape) - 2, 0)
+    if shape[axis : axis + 1] != (order,):
+        raise Refusal(f"{user} can't take the shapes {matrix.items.shape} and {shape}", f"Give `b` {order} rows")
+    rows = np.moveaxis(vectors.converted(context, right, kind).items, axis, 0)
+    columns = rows.reshape(order, math.prod(rows.shape[1:]))
+    found = _solutions(context, vectors.converted(context, matrix, kind), columns).items
+    return vectors.make(context, Elements(kind, np.moveaxis(found.reshape(rows.shape), 0, axis)))

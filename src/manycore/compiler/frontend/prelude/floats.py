@@ -109,14 +109,14 @@ def modf(x: Any) -> tuple[Any, Any]:
     return math.copysign(0.0 if math.isinf(x) else x - whole, x), whole
 
 
-def _power_of_two(like: Any, exponent: int) -> Any:
+def power_of_two(like: Any, exponent: int) -> Any:
     integer, fraction_bits, bias = _layout(like)
     return bitcast(integer(exponent + bias) << fraction_bits, like.dtype)
 
 
 def frexp(x: Any) -> tuple[Any, int]:
     integer, fraction_bits, bias = _layout(x)
-    is_denormal = abs(x) < _power_of_two(x, 1 - bias)
+    is_denormal = abs(x) < power_of_two(x, 1 - bias)
     bits = bitcast(x * 2.0**64 if is_denormal else x, integer)
     excess = ((bits >> fraction_bits) & (2 * bias + 1)) - (bias - 1)
     if (x == 0) | ~np.isfinite(x):
@@ -130,7 +130,7 @@ def ldexp(x: Any, exponent: int) -> Any:
     fraction, own = frexp(x)
     total = min(max(own + min(max(exponent, -4096), 4096), -bias - fraction_bits - 2), bias + 2)
     half = total >> 1
-    return fraction * _power_of_two(x, half) * _power_of_two(x, total - half)
+    return fraction * power_of_two(x, half) * power_of_two(x, total - half)
 
 
 def next_half(a: Any, b: Any) -> Any:
