@@ -40,6 +40,25 @@ def fastmath(trial, dtype):
     trial.faults(relaxed, x, y, picks, out, grid=LINE, fastmath=True, item=70, says=[f"index {LINE} "])
 
 
+def at_the_poles(x, out):
+    i = mc.global_id(0)
+    a = x[i]
+    out[0, i] = 1 / math.sqrt(a)
+    out[1, i] = 3 / math.sqrt(a + a)
+    out[2, i] = 1 / (3 * math.sqrt(a))
+    out[3, i] = a**-1.5
+    out[4, i] = 1 / math.hypot(a, a)
+    out[5, i] = mc.rsqrt(a)
+    out[6, i] = math.sqrt(a)
+    out[7, i] = 3 / a
+
+
+@case(each=WIDE_FLOATS)
+def fastmath_keeps_zero_and_infinity(trial, dtype):
+    x = np.resize(np.array([0, math.inf, 4], dtype), LINE)
+    trial.agrees(at_the_poles, x, table(LINE, dtype, 8), grid=LINE, fastmath=True, ulps=32)
+
+
 def narrowed(x, whole, scale, width, out):
     i = mc.global_id(0)
     out[0, i] = (i + 0.5) / width

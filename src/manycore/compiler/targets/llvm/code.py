@@ -23,6 +23,7 @@ class Code:
 
     def function(self, head: str, vector_bits: int) -> str:
         attributes = f'nounwind "prefer-vector-width"="{vector_bits}" "min-legal-vector-width"="{vector_bits}"'
+        attributes += ' "reciprocal-estimates"="none"'  # see `roots`
         return "\n".join([f"define {head} {attributes} {{", *self.entry, *self.lines, "  ret void", "}"])
 
     def name(self, prefix: str) -> str:

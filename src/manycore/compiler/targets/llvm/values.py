@@ -7,6 +7,7 @@ from functools import partial
 from manycore.compiler.ir import BOOL, I64, U8, Op, Type
 from manycore.compiler.passes.lanes import period_of
 from manycore.compiler.targets.llvm.pair_products import add_pair_products
+from manycore.compiler.targets.llvm.roots import divide_by_root
 from manycore.compiler.targets.llvm.state import State
 from manycore.compiler.targets.llvm.vectors import Part, Parts, scalar_type
 
@@ -21,8 +22,8 @@ def compute(state: State, op: Op) -> Parts:
         return _position(state, op.code, op.detail)
     operands, pattern = [state[value] for value in op.operands], state.lanes[op.result]
     if pattern.stride is None:
-        if paired := add_pair_products(state, op):
-            return paired
+        if shortcut := add_pair_products(state, op) or divide_by_root(state, op):
+            return shortcut
         divides = op.code in ("quot", "rem")
         return state.per_part(
             partial(_varying, state, op), state.masks if divides else [None] * len(state.masks), *operands
