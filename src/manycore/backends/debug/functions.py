@@ -69,11 +69,11 @@ class Functions:
             math.dist: lambda p, q: self._real("hypot", *(self._difference(*pair) for pair in zip(p, q, strict=True))),
             math.ulp: self._ulp,
             **{f: partial(self._settled, f) for f in (math.gcd, math.lcm, math.factorial, math.comb, math.perm)},
-            **{getattr(cmath, name): partial(self._complex, function) for name, function in _COMPLEX.items()},
+            **{getattr(cmath, name): partial(self._complex, partial(_of_cmath, name)) for name in _COMPLEX},
             cmath.log: self._complex_log,
             cmath.phase: self._phase,
             cmath.polar: lambda z: (self._real("hypot", z.real, z.imag), self._phase(z)),
-            cmath.rect: lambda r, phi: self._complex(lambda z: cmath.rect(z.real, z.imag), _joined(r, phi)),
+            cmath.rect: lambda r, phi: self._complex(_rect, _joined(r, phi)),
             np.where: partial(arrays.each, self._where),
             **{function: partial(arrays.each, partial(arithmetic.call, function)) for function in _ELEMENTWISE},
             **arrays.functions,
@@ -175,6 +175,17 @@ class Functions:
     def _frexp(self, x: Any) -> tuple[Any, int]:
         fraction, exponent = math.frexp(x)
         return self._real_type(x)(fraction), exponent
+
+
+def _of_cmath(name: str, z: Any) -> Any:
+    try:
+        return getattr(cmath, name)(z)
+    except (ValueError, OverflowError):
+        return _COMPLEX[name](z)
+
+
+def _rect(z: Any) -> complex:
+    return cmath.rect(z.real, math.nan if math.isinf(z.imag) else z.imag)  # which gives what C99 does for infinity
 
 
 def _joined(real: Any, imaginary: Any) -> Any:

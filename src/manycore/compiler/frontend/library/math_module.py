@@ -88,7 +88,7 @@ def _of_complex(name: str) -> None:
     @_folding(getattr(cmath, name))
     def handler(context: Context, z: Term, /) -> Term:
         z = operands.number(context, z, f"cmath.{name}")
-        return operands.via_prelude(context, complexes.FUNCTIONS[name], _complex_kind(context, z), z)
+        return operands.via_prelude(context, complexes.OF_CMATH[name], _complex_kind(context, z), z)
 
 
 for _name, _arity in mathlib.FUNCTIONS.items():

@@ -1,5 +1,6 @@
 """Operations on complex numbers. Infinities and NaNs come out as in C99's Annex G, which NumPy follows."""
 
+import cmath
 import math
 from collections.abc import Callable
 from typing import Any
@@ -86,7 +87,11 @@ def sign(z: Any) -> Any:
 
 def rect(size: Any, angle: Any) -> Any:
     kind = np.complex64 if size.dtype == np.float32 else np.complex128
-    return kind(size * math.cos(angle), size * angle if angle == 0 else size * math.sin(angle))
+    if angle == 0:
+        return kind(size, 0.0 if math.isnan(size) else math.copysign(1.0, size) * angle)
+    if not math.isfinite(angle):
+        return kind(0, 0) if size == 0 else kind(math.inf if math.isinf(size) else math.nan, math.nan)
+    return kind(size * math.cos(angle), size * math.sin(angle))
 
 
 def _times_exp(x: Any, first: Any, second: Any) -> tuple[Any, Any]:
@@ -146,7 +151,7 @@ def _hyperbolic_products(x: Any, of_cosh: Any, of_sinh: Any) -> tuple[Any, Any]:
 
 def sinh(z: Any) -> Any:
     imag, real = _hyperbolic_products(z.real, math.sin(z.imag), math.cos(z.imag))
-    return _like(z, z.real if math.isinf(z.real) and real != real else real, imag)
+    return _like(z, math.inf if math.isinf(z.real) and real != real else real, imag)
 
 
 def cosh(z: Any) -> Any:
@@ -218,7 +223,47 @@ def rint(z: Any) -> Any:
     return _like(z, np.rint(z.real), np.rint(z.imag))
 
 
+# Where C99 leaves a sign open, CPython makes it positive. Its versions differ on tanh(0 + NaN j).
+_TANH_LOSES_ZERO = math.isnan(cmath.tanh(complex(0, math.nan)).real)
+
+
+def _python_exp(z: Any) -> Any:
+    result = exp(z)
+    return result if math.isfinite(z.imag) else _like(z, result.real, abs(result.imag))
+
+
+def _python_sinh(z: Any) -> Any:
+    result = sinh(z)
+    return result if math.isfinite(z.imag) else _like(z, abs(result.real), result.imag)
+
+
+def _python_cosh(z: Any) -> Any:
+    result = cosh(z)
+    return _like(z, result.real, abs(result.imag)) if math.isnan(result.real) else result
+
+
+def _python_tanh(z: Any) -> Any:
+    result = tanh(z)
+    return _like(z, math.nan, math.nan) if _TANH_LOSES_ZERO and math.isnan(result.imag) else result
+
+
+def _python_sin(z: Any) -> Any:
+    return _over_i(_python_sinh(_times_i(z)))
+
+
+def _python_cos(z: Any) -> Any:
+    return _python_cosh(_times_i(z))
+
+
+def _python_tan(z: Any) -> Any:
+    return _over_i(_python_tanh(_times_i(z)))
+
+
 FUNCTIONS: dict[str, Callable[[Any], Any]] = {
     function.__name__: function
     for function in (exp, exp2, expm1, log, log2, log10, log1p, sqrt, sin, cos, tan, sinh, cosh, tanh, rint)
+}
+OF_CMATH = FUNCTIONS | {
+    function.__name__.removeprefix("_python_"): function
+    for function in (_python_exp, _python_sin, _python_cos, _python_tan, _python_sinh, _python_cosh, _python_tanh)
 }
