@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+from inspect import unwrap
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import manycore as mc
 from manycore.errors import ArgumentError
-from manycore.ops import arithmetic
+from manycore.ops import arithmetic, reductions
 from manycore.ops.elementwise import never_negative, unchecked
 from manycore.ops.jobs import Buffer, Job
 from manycore.ops.tuning import pieces
 
 _FEWEST_SHARED_BINS = 256
 _GROUPS_PER_UNIT = 8
+_MOST_OWN_TALLIES = 2**22
+_ROUNDS_A_LAUNCH = 2**16  # of an item, so that no watchdog ends it
 _MOST_RULED_BINS = 2**23  # from here on, float32 counts in ones
 
 
@@ -128,12 +131,27 @@ def count_by_groups(
             mc.atomic_add(totals, slot, tallies[slot])
 
 
+@unchecked
+def count_by_items(values: Any, weights: Any, part: str, bins: Bins, tallies: Any, excesses: Any, first: int) -> None:
+    """Each item has a column of tallies. `excesses`, unless None, makes the sums Kahan's."""
+    me, items = mc.global_id(0), mc.grid_size(0)
+    for i in range(first + me, min(first + items * _ROUNDS_A_LAUNCH, len(values)), items):
+        found = bins.find(values[i])
+        if found < len(tallies):
+            before, weight = tallies[found, me], _weight(weights, part, i, tallies.dtype)
+            if excesses is not None:
+                weight -= excesses[found, me]
+                excess = (before + weight - before) - weight
+                excesses[found, me] = excess if np.isfinite(excess) else 0
+            tallies[found, me] = before + weight
+
+
 def _total_type(job: Job, length: int, weights: Buffer | None) -> np.dtype[Any]:
     if weights is None:
         return np.dtype(np.int32 if length < 2**31 else np.int64)
     if weights.dtype.kind in "biu":
         return np.dtype(np.int64)
-    return np.dtype(np.float64 if job.device.has("float64") and job.device.has("atomics64") else np.float32)
+    return np.dtype(np.float64 if job.device.has("float64") else np.float32)
 
 
 def count(job: Job, values: Buffer, weights: Buffer | None, edges: Any, limits: Any) -> Buffer:
@@ -147,9 +165,22 @@ def count(job: Job, values: Buffer, weights: Buffer | None, edges: Any, limits: 
             raise ArgumentError(f"the edges of {job.name} must be real numbers, and none may be NaN")
         edges = np.ascontiguousarray(edges, common)
         bins = Bins(job.reach(edges), edges[0], edges[-1], _ruler(edges), limits)
+        has_atomics = dtype == np.int32 or (dtype.itemsize == 8 and job.device.has("atomics64"))
         for number, part in enumerate(parts):
-            _launch(job, values, weights, part, bins, totals[:, number])
+            (_launch if has_atomics else _launch_without_atomics)(job, values, weights, part, bins, totals[:, number])
     return (totals.view(np.promote_types(dtype, np.complex64)) if len(parts) == 2 else totals)[:, 0]
+
+
+def _launch_without_atomics(
+    job: Job, values: Buffer, weights: Buffer | None, part: str, bins: Bins, totals: Buffer
+) -> None:
+    """For a device that has none in 64 bits. Those in float32 would stop counting at 2**24."""
+    items = max(1, min(values.size // job.tuning.run, _MOST_OWN_TALLIES // totals.size))
+    tallies = mc.zeros((totals.size, items), totals.dtype, device=job.device)
+    excesses = mc.zeros(tallies.shape, np.float32, device=job.device) if totals.dtype == np.float32 else None
+    for first in range(0, values.size, items * _ROUNDS_A_LAUNCH):
+        job.launch(count_by_items, values, weights, part, bins, tallies, excesses, first, grid=items)
+    unwrap(reductions.sum)(tallies, axis=1, out=totals)
 
 
 def _launch(job: Job, values: Buffer, weights: Buffer | None, part: str, bins: Bins, totals: Buffer) -> None:
