@@ -11,14 +11,6 @@ from tests.ops.samples import agrees, assert_same, awkward, whole
 ALONG_AN_AXIS = ["sum", "min", "max", "argmin", "argmax", "cumsum", "sort", "argsort"]
 
 
-def comparable(size):
-    """Awkward floats. A device without "ieee" may take denormals for zero, so it gets none."""
-    values = awkward(size, np.float32)
-    if not mc.current_device().has("ieee"):
-        values[(abs(values) < np.finfo(np.float32).smallest_normal) & (values != 0)] = 0.5
-    return values
-
-
 @pytest.mark.parametrize("name", ALONG_AN_AXIS)
 def test_lengths_around_each_boundary(size, name):
     lengths = [1, 2, 12, 13, 32, 33, 65, 4096, 4097, 8961, size]
@@ -36,7 +28,7 @@ def test_either_axis(size, name):
 
 @pytest.mark.parametrize("name", ["min", "max", "argmin", "argmax", "sort", "argsort"])
 def test_nan_infinities_and_zeros(size, name):
-    values = comparable(size)
+    values = awkward(size, np.float32)
     agrees(name, values)
     agrees(name, values[~np.isnan(values)])
     for value in (np.nan, np.inf, -np.inf):
@@ -44,8 +36,22 @@ def test_nan_infinities_and_zeros(size, name):
 
 
 def test_sort_keeps_every_bit(size):
-    values = comparable(size)
+    values = awkward(size, np.float32)
     assert_same(mc.ops.sort(values).view(np.uint32), np.sort(values, stable=True).view(np.uint32))
+
+
+@pytest.mark.parametrize("name", ["min", "max", "argmin", "argmax", "sort", "argsort"])
+def test_denormals_are_not_zero(size, name):
+    agrees(name, whole(size) * np.finfo(np.float32).smallest_subnormal)
+
+
+def test_denormals_in_bins_and_conditions(size):
+    least = np.finfo(np.float32).smallest_subnormal
+    values = whole(size) * least
+    agrees("histogram", values, np.float32([-5, -1, 0, 1, 3]) * least)
+    agrees("histogram", values, 4, (-1, 1))
+    agrees("histogram", values, 2)
+    agrees("compress", values, values)
 
 
 def test_infinity_and_nan_reach_only_later_sums(size):
@@ -112,6 +118,20 @@ def test_histogram_options(size):
     agrees("histogram", values)
     agrees("histogram", values, np.float32([-np.inf, -3, 0, 0, 0.5, 7]))
     agrees("histogram", mc.asarray(values), 5, weights=mc.asarray(whole(size, seed=1)), density=True)
+
+
+@pytest.mark.parametrize("count", [3, 5000])
+def test_integer_weights_are_added_exactly(size, count):
+    values, weights = np.arange(size, dtype=np.int32) % 3, np.random.default_rng(4).integers(-(2**50), 2**50, size)
+    counts, _ = mc.ops.histogram(values, np.arange(count + 1, dtype=np.int32), weights=weights)
+    assert counts.tolist() == [weights[n::3].sum() for n in range(3)] + [0] * (count - 3)
+
+
+def test_a_heavy_weight_swallows_no_light_ones(size):
+    weights = np.ones(size, np.float32)
+    weights[0] = 2**24
+    counts, _ = mc.ops.histogram(np.zeros(size, np.float32), 1, weights=weights)
+    assert abs(float(counts[0]) - (2**24 + size - 1)) <= 16
 
 
 @pytest.mark.parametrize("name", ["cumsum", "sort"])

@@ -17,13 +17,12 @@ from manycore.lang import fma
 
 
 def fmod(x: Real, y: Real, fused: bool = True) -> Real:
-    lift, drop = _scales(abs(y), fused)
-    return flip_sign(_rest(abs(x), abs(y) * lift, lift, fused) * drop, sign_bit(x))
+    divisor, lift, drop = _lifted(abs(y), fused)
+    return flip_sign(_rest(abs(x), divisor, lift, fused) * drop, sign_bit(x))
 
 
 def remainder(x: Real, y: Real, fused: bool = True) -> Real:
-    lift, drop = _scales(abs(y), fused)
-    divisor = abs(y) * lift
+    divisor, lift, drop = _lifted(abs(y), fused)
     # Taking out an even multiple first leaves a quotient of 0, 1 or 2, and ties go to the even ones.
     rest = _rest(abs(x), divisor + divisor, lift, fused)
     once = rest - divisor
@@ -45,12 +44,12 @@ def _base(x: Real, fused: bool) -> float:
     return 2.0 ** (bits if fused else bits // 2)
 
 
-def _scales(divisor: Real, fused: bool) -> tuple[Real, Real]:
-    """A factor that keeps partial remainders from being denormal, which some devices flush; and its inverse."""
+def _lifted(divisor: Real, fused: bool) -> tuple[Real, Real, Real]:
+    """The divisor times a factor that keeps partial remainders from being denormal; that factor; and its inverse."""
     f = format_of(divisor)
     lift = _base(divisor, fused) ** (2 if fused else 3)
     is_tiny = divisor < f.TINY * 2.0 ** (f.MANTISSA_BITS + 2)
-    return f.Float(lift) if is_tiny else f.Float(1), f.Float(1 / lift) if is_tiny else f.Float(1)
+    return (divisor * lift, f.Float(lift), f.Float(1 / lift)) if is_tiny else (divisor, f.Float(1), f.Float(1))
 
 
 def _rest(dividend: Real, divisor: Real, lift: Real, fused: bool) -> Real:

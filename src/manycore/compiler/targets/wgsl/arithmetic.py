@@ -2,9 +2,14 @@
 
 A WGSL compiler may reorder floats and assume that none is NaN. The maths library and Python's own rules depend on
 both, so unless an operation is relaxed, its result is hidden from the optimiser and NaN is found by its bits.
+
+A driver may also take denormals for zero. So comparisons, conversions, `floor`, `ceil`, `sqrt` and division look at the
+bits too. So does a product with a large constant, which is how the maths library makes a denormal normal.
 """
 
 from __future__ import annotations
+
+import numpy as np
 
 from manycore.compiler import ir
 from manycore.compiler.targets.wgsl.unit import Unit
@@ -74,6 +79,8 @@ class Arithmetic:
             if relaxed and a != b:
                 return self._infix(code, a, b)
             numbers = [f"mc_is_number_{name}({text})" for text in dict.fromkeys((a, b)) if not _is_literal(text)]
+            if len(numbers) == 2:  # a literal is normal, and so compares alike with a denormal and with zero
+                a, b = f"mc_rank_{name}({a})", f"mc_rank_{name}({b})"
             holds = " & ".join([self._infix("eq" if code == "ne" else code, a, b), *numbers])
             return f"{'!' * (code == 'ne')}({holds})"
         if code == "copysign" or (code in ("neg", "abs") and not relaxed):
@@ -84,11 +91,19 @@ class Arithmetic:
             return f"{self._fma(type)}({a}, {b}, {c})"
         if code == "rint" and type is ir.F64:
             return f"mc_rint_f64({a})"
+        if code in ("floor", "ceil") and not relaxed:
+            a = f"mc_raised_{name}({a})"
+        if code == "mul" and not relaxed:
+            small, large = sorted((a, b), key=_known_size)
+            if _known_size(large) >= 2.0 ** np.finfo(type.dtype).nmant:
+                return f"mc_rounded_{name}(mc_scaled_{name}({small}, {large}))"
         if code in ("floor", "ceil", "trunc") and type is ir.F64:  # lavapipe loses the sign of a zero
             return self._sign("copysign", type, f"{code}({a})", a)
         if a == b and code in ("sub", "div") and not relaxed:  # of infinity, these are NaN
             b = f"mc_rounded_{name}({b})"
-        if code in _FUNCTIONS:
+        if not relaxed and (code == "sqrt" or (code == "div" and _known_size(b) < 1)):
+            text = f"mc_{code}_{name}({a}, {b})" if b else f"mc_{code}_{name}({a})"
+        elif code in _FUNCTIONS:
             text = f"{_FUNCTIONS[code]}({a})"
         else:
             text = f"fma({a}, {b}, {c})" if c else self._infix(code, a, b)
@@ -155,6 +170,8 @@ class Arithmetic:
 
     def cast(self, text: str, source: ir.Type, result: ir.Type) -> str:
         unit, name = self.unit, self.unit.type(result)
+        if result.is_float and source.is_float and result is not source:
+            return f"mc_rounded_{name}({'mc_widen' if result is ir.F64 else 'mc_narrow'}({text}))"
         if result.is_float:
             if source is ir.BOOL:
                 text = f"u32({text})"
@@ -177,3 +194,8 @@ class Arithmetic:
 
 def _is_literal(text: str) -> bool:
     return text.lstrip("(-")[0].isdigit()
+
+
+def _known_size(text: str) -> float:
+    """That of a float's literal, or else 0."""
+    return abs(float(text.strip("(lf)"))) if _is_literal(text) else 0

@@ -1,6 +1,7 @@
 """WGSL functions that a shader takes as it needs them: tests of floats by their bits, and arithmetic on pairs."""
 
 import re
+import string
 
 # `zero` is read from the argument block, so no compiler can see through `mc_rounded`.
 _TEXT = """\
@@ -8,6 +9,18 @@ fn mc_rounded_f32(a: f32) -> f32 { return bitcast<f32>(bitcast<u32>(a) ^ zero); 
 fn mc_rounded_f64(a: f64) -> f64 { return bitcast<f64>(bitcast<u64>(a) ^ u64(zero)); }
 fn mc_is_number_f32(a: f32) -> bool { return (bitcast<u32>(a) & 0x7fffffffu) <= 0x7f800000u; }
 fn mc_is_number_f64(a: f64) -> bool { return (bitcast<u64>(a) & 0x7ffffffffffffffflu) <= 0x7ff0000000000000lu; }
+fn mc_widen(a: f32) -> f64 {
+    let bits = bitcast<u32>(a);
+    let small = bitcast<u64>(f64(bits & 0x7fffffu) * 0x1p-149lf) | (u64(bits >> 31u) << 63u);
+    return select(f64(a), bitcast<f64>(small), (bits & 0x7f800000u) == 0u);
+}
+fn mc_narrow(a: f64) -> f32 {
+    let bits = bitcast<u64>(a);
+    let size = bits & 0x7ffffffffffffffflu;
+    // The last place of 2**-97 is that of a denormal f32, so the addition does the rounding.
+    let small = u32(bitcast<u64>(bitcast<f64>(size) + 0x1p-97lf)) | (u32(bits >> 63u) << 31u);
+    return bitcast<f32>(select(bitcast<u32>(f32(a)), small, size < 0x3810000000000000lu));
+}
 fn mc_rint_f64(a: f64) -> f64 {
     // On lavapipe, `round` of an f64 cuts it.
     let sign = bitcast<u64>(a) & 0x8000000000000000lu;
@@ -82,4 +95,36 @@ fn mc_of_f32(a: f32) -> vec2<u32> {
 }
 """
 
+# For each type of float. `mc_lifted` is the exact product with `lift`, which makes any denormal normal.
+_OF_DENORMALS = string.Template("""\
+fn mc_rank_$T(a: $T) -> $I {
+    let size = bitcast<$I>(bitcast<$U>(a) & ~$sign);
+    return select(size, -size, bitcast<$U>(a) >= $sign);
+}
+fn mc_is_denormal_$T(a: $T) -> bool { return ((bitcast<$U>(a) & ~$sign) - $one) < ($least - $one); }
+fn mc_lifted_$T(a: $T) -> $T {
+    let bits = bitcast<$U>(a);
+    let small = bitcast<$U>($T(bits & ($least - $one)) * $lifted_unit) | (bits & $sign);
+    return mc_rounded_$T(select(a * $lift, bitcast<$T>(small), mc_is_denormal_$T(a)));
+}
+fn mc_raised_$T(a: $T) -> $T { return select(a, mc_lifted_$T(a), mc_is_denormal_$T(a)); }
+fn mc_scaled_$T(a: $T, b: $T) -> $T { return mc_raised_$T(a) * select(b, b / $lift, mc_is_denormal_$T(a)); }
+fn mc_sqrt_$T(a: $T) -> $T { return sqrt(mc_raised_$T(a)) * select($T(1), $root_of_drop, mc_is_denormal_$T(a)); }
+fn mc_div_$T(a: $T, b: $T) -> $T {
+    let lifts = mc_is_denormal_$T(a) | mc_is_denormal_$T(b);
+    return select(a, mc_lifted_$T(a), lifts) / select(b, mc_lifted_$T(b), lifts);
+}
+""")
+
+
+def _of_denormals(bits: int, fraction_bits: int, least_exponent: int) -> str:
+    long, lift = "l" * (bits == 64), fraction_bits + fraction_bits % 2
+    words = {"one": 1, "least": 1 << fraction_bits, "sign": 1 << bits - 1}
+    powers = {"lift": lift, "lifted_unit": least_exponent + lift, "root_of_drop": -lift // 2}
+    fields = {name: f"{word:#x}{long}u" for name, word in words.items()}
+    fields |= {name: f"0x1p{power}{long}f" for name, power in powers.items()}
+    return _OF_DENORMALS.substitute(fields, T=f"f{bits}", U=f"u{bits}", I=f"i{bits}")
+
+
+_TEXT += _of_denormals(32, 23, -149) + _of_denormals(64, 52, -1074)
 LIBRARY = {found[1]: found[0].rstrip() for found in re.finditer(r"^fn (\w+).*?(?=^fn |\Z)", _TEXT, re.M | re.S)}
