@@ -6,7 +6,7 @@ import pytest
 
 
 @pytest.mark.parametrize(
-    ("api", "claimed", "bindings", "items"), [("Metal", 31, 29, 256), ("Metal", 8, 8, 256), ("D3D12", 2**20, 999, 1024)]
+    ("api", "claimed", "bindings", "items"), [("Metal", 31, 29, 256), ("Metal", 8, 8, 256), ("D3D12", 2**20, 998, 1024)]
 )
 def test_only_what_the_api_can_keep_is_promised(vulkan, api, claimed, bindings, items):
     from manycore.backends.wgpu import discovery

@@ -59,7 +59,7 @@ def test_arrays_that_fit_no_bindings_are_refused_with_the_limits(vulkan):
 
     launcher = Launcher(None, None, replace(vulkan.limits, allocation=1000), 8, False)
     with pytest.raises(mc.LaunchError, match=r"8 separate arrays.*7 bindings of 1,000 bytes"):
-        launcher._homes([Buffer() for _ in range(8)])
+        launcher._homes([Buffer() for _ in range(8)], 7)
 
 
 @mc.kernel

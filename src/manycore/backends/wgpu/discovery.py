@@ -75,7 +75,7 @@ def wanted_features(adapter: hal.Adapter) -> list[str]:
 
 def storage_bindings(adapter: hal.Adapter) -> int:
     limits = adapter.native.limits
-    most = int(min(limits["max-storage-buffers-per-shader-stage"], limits["max-bindings-per-bind-group"] - 1))
+    most = int(min(limits["max-storage-buffers-per-shader-stage"], limits["max-bindings-per-bind-group"] - 2))
     if adapter.platform == "Metal":
         most = min(most, _METAL_BINDINGS)
     return _FEWEST_BINDINGS if _is_baseline() else most

@@ -17,12 +17,13 @@ from manycore.backends.wgpu.mailbox import Mailbox, Sender
 from manycore.backends.wgpu.pipelines import Pipeline, storage, whole
 from manycore.compiler.targets.cfamily.grids import pick_group, split_grid
 from manycore.compiler.targets.wgsl import FIRST_SLOT, TRAILER, Entry, Plan
-from manycore.errors import Error, LaunchError
+from manycore.errors import Error, LaunchError, OutOfMemoryError
 
 _GRID, _WORD = struct.Struct("<3q"), struct.Struct("<q")
 _GROUP_ITEMS, _GROUP_WIDTH = 256, 32
 # A piece of a grid has at most this many items, so that a fault in a vast grid is seen soon.
 _PIECE_ITEMS = 2**27
+_SCRATCH_BYTES = 2**27  # of a piece: the least that WebGPU allows a binding
 # A launch of this many items is worth a submission of its own, so that it starts at once.
 _URGENT_ITEMS = 2**16
 _MOST_READY = 1024
@@ -74,10 +75,12 @@ class Launcher:
         self._widest = _GROUP_ITEMS if is_cpu else _GROUP_WIDTH  # long rows suit a CPU's caches
         self._slots = bindings - 1  # one is for reports
         self._ready: dict[object, _Ready] = {}
+        self._scratch: Any = None
 
     def forget(self) -> None:
         """Lets go of every buffer and pipeline."""
         self._ready.clear()
+        self._scratch = None
 
     @functools.cached_property
     def _nothing(self) -> Any:
@@ -125,18 +128,20 @@ class Launcher:
         """Gives what an ordinary launch needs, or runs one that prints, has several pieces or has too many arrays."""
         grid: hal.Triple = _GRID.unpack_from(words)
         group = kernel.plan.group or self._group(grid, kernel.plan.rank)
-        pieces = self._pieces(grid, group)
+        pieces = self._pieces(entry, grid, group)
         first, second = next(pieces), next(pieces, None)
         watched = entry.prints or (entry.faults and second is not None)
 
         buffers = [memory.handle if (memory := memories[array.number]) else self._nothing for array in entry.arrays]
-        homes = self._homes(list(dict.fromkeys(buffers)))
+        homes = self._homes(list(dict.fromkeys(buffers)), self._slots - bool(entry.scratch_bytes))
         slots = {buffer: slot for slot, buffer in enumerate(dict.fromkeys(homes[buffer][0] for buffer in buffers))}
         pipeline = self._pipeline(kernel, entry, tuple(slots[homes[buffer][0]] for buffer in buffers), group, chained)
         places = {FIRST_SLOT + slot: whole(buffer) for buffer, slot in slots.items()}
         places[0] = self._batch.blocks, 0, entry.chain_bytes if chained else entry.block_bytes
         if entry.reports:
             places[1] = whole(self._mailbox.buffer(watched))
+        if entry.scratch_bytes:
+            places[2] = whole(self._scratch_of(entry.scratch_bytes * math.prod(first.fields[3:])))
         bindings = pipeline.bind(places)
         guests = {buffer: home for buffer, home in homes.items() if home[0] is not buffer}
         if not (watched or second or guests):
@@ -148,7 +153,7 @@ class Launcher:
         for buffer, (home, offset) in guests.items():
             self._batch.commands().copy_buffer_to_buffer(buffer, 0, home, offset, buffer.size)
         tag = self._mailbox.watched_tag() if watched else self._mailbox.admit(sender) if entry.faults else 0
-        for number, (fields, counts) in enumerate(self._pieces(grid, group)):
+        for number, (fields, counts) in enumerate(self._pieces(entry, grid, group)):
             if number and watched and self._mailbox.has_faulted():
                 break
             self._batch.dispatch(pipeline.native, bindings, TRAILER.pack(*fields, tag) + block, counts)
@@ -161,6 +166,15 @@ class Launcher:
             self._mailbox.fetch(sender)
         return None
 
+    def _scratch_of(self, size: int) -> Any:
+        """Dispatches run one after another, so all share one buffer."""
+        scratch = self._scratch
+        if scratch is None or scratch.size < size:
+            self.forget()
+            with attempt(f"allocate {size:,} bytes for local arrays", OutOfMemoryError):
+                scratch = self._scratch = self._batch.device.create_buffer(size=size, usage=USAGE)
+        return scratch
+
     def _group(self, grid: hal.Triple, rank: int) -> hal.Triple:
         """Each shape is another shader, so small grids share those of larger ones."""
         items = min(_GROUP_ITEMS, self._limits.group_items)
@@ -171,8 +185,10 @@ class Launcher:
             width //= 2
         return pick_group((z, max(y, 8) if y > 1 else 1, max(x, 8)), items, self._limits.group_shape, width, 0)
 
-    def _pieces(self, grid: hal.Triple, group: hal.Triple) -> Iterator[_Piece]:
-        most, room = [1, 1, 1], _PIECE_ITEMS // math.prod(group)
+    def _pieces(self, entry: Entry, grid: hal.Triple, group: hal.Triple) -> Iterator[_Piece]:
+        """None is larger than the first."""
+        items = _SCRATCH_BYTES // entry.scratch_bytes if entry.scratch_bytes else _PIECE_ITEMS
+        most, room = [1, 1, 1], items // math.prod(group)
         for axis in (2, 1, 0):
             most[axis] = min(room, self._limits.group_counts[axis], -(-grid[axis] // group[axis]))
             room //= most[axis]
@@ -180,21 +196,19 @@ class Launcher:
             extents = (min(grid[axis] - origin[axis], counts[axis] * group[axis]) for axis in range(3))
             yield _Piece((*origin, *extents), counts[::-1])
 
-    def _homes(self, buffers: list[Any]) -> dict[Any, tuple[Any, int]]:
+    def _homes(self, buffers: list[Any], slots: int) -> dict[Any, tuple[Any, int]]:
         """The buffer and offset at which each is bound. Where slots are too few, the smallest go into shared ones."""
         homes = {buffer: (buffer, 0) for buffer in buffers}
         waiting, bound = sorted(buffers, key=lambda buffer: -buffer.size), len(buffers)
-        while bound > self._slots:
+        while bound > slots:
             offsets: dict[Any, int] = {}
             size = 0
-            while (
-                waiting and bound - len(offsets) >= self._slots and size + waiting[-1].size <= self._limits.allocation
-            ):
+            while waiting and bound - len(offsets) >= slots and size + waiting[-1].size <= self._limits.allocation:
                 offsets[waiting[-1]] = size
                 size += waiting.pop().size
             if len(offsets) < 2:
                 raise LaunchError(
-                    f"the kernel uses {len(buffers)} separate arrays, which don't fit in the device's {self._slots} "
+                    f"the kernel uses {len(buffers)} separate arrays, which don't fit in the device's {slots} "
                     f"bindings of {self._limits.allocation:,} bytes. Split it into kernels that use fewer"
                 )
             home = self._batch.device.create_buffer(size=size, usage=USAGE)
@@ -209,6 +223,7 @@ class Launcher:
         if key not in kernel.pipelines:
             written = {slot for array, slot in zip(entry.arrays, slots, strict=True) if array.written}
             kinds = {0: "block"} | ({1: storage(True)} if entry.reports else {})
+            kinds |= {2: storage(True)} if entry.scratch_bytes else {}
             kinds |= {FIRST_SLOT + slot: storage(slot in written) for slot in slots}
             kernel.pipelines[key] = Pipeline(self._batch.device, entry.link(slots, group, chained), kinds)
         return kernel.pipelines[key]

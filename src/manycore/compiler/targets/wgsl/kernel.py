@@ -86,7 +86,8 @@ class Kernel:
             *(f"    {line}" for line in main),
             "}",
         ]
-        return Entry(self.unit.source("\n".join(lines)), program.words, self.memory.arrays(), self.faults, self.prints)
+        text, scratch_bytes = self.unit.source("\n".join(lines)), 4 * self.memory.scratch.words
+        return Entry(text, program.words, self.memory.arrays(), self.faults, self.prints, scratch_bytes)
 
     # Values
 

@@ -1,7 +1,8 @@
 """Spells loads, stores and atomics.
 
 Global memory is arrays of 32-bit words, whatever it holds. `$slot4`, `$load4` and `$store4` stand for the binding of
-the array whose address is in word 4, until `Entry.link` knows it. Shared and local arrays hold values as registers do.
+the array whose address is in word 4, until `Entry.link` knows it. Shared arrays, and local ones that aren't in
+`scratch`, hold values as registers do.
 """
 
 from __future__ import annotations
@@ -11,6 +12,7 @@ from collections import Counter
 from manycore.compiler import ir
 from manycore.compiler.targets.wgsl.arithmetic import Arithmetic
 from manycore.compiler.targets.wgsl.plan import Array
+from manycore.compiler.targets.wgsl.scratch import Scratch
 from manycore.compiler.targets.wgsl.unit import Unit
 
 _LOAD_PART = "fn $name(at: u32) -> u32 { return ($$load$word(at >> 2u) >> (8u * (at & 3u))) & ${mask}u; }"
@@ -61,6 +63,7 @@ class Memory:
         used = {op.detail for op in self.accesses}
         self.names = {buffer: f"{buffer.space}{n}" for n, buffer in enumerate(program.buffers) if buffer in used}
         self.atomic = {op.detail for op in self.accesses if op.code in ir.opcodes.ATOMICS}
+        self.scratch = Scratch(unit, (buffer for buffer in self.names if buffer.space == "local"))
 
     def arrays(self) -> tuple[Array, ...]:
         loops = (node for node in ir.walk(self.program.body) if isinstance(node, ir.Loop))
@@ -79,14 +82,19 @@ class Memory:
             if buffer.space == "global" and buffer in self.names
         )
 
-    def bytes_in(self, space: str) -> int:
-        sizes = (max(1, buffer.length) * max(4, buffer.type.size) for buffer in self.names if buffer.space == space)
+    @property
+    def shared_bytes(self) -> int:
+        sizes = (max(1, buffer.length) * max(4, buffer.type.size) for buffer in self.names if buffer.space == "shared")
         return sum(-(-size // 16) * 16 for size in sizes)
+
+    @property
+    def local_bytes(self) -> int:
+        return sum(buffer.length * buffer.type.size for buffer in self.names if buffer.space == "local")
 
     def declarations(self, space: str) -> list[str]:
         lines = []
         for buffer, name in self.names.items():
-            if buffer.space != space:
+            if buffer.space != space or buffer in self.scratch.starts:
                 continue
             if space == "global":  # where it starts: in words, or in bytes if its elements aren't whole words
                 lines.append(f"let {name} = {block_word(buffer.word)}.x{' >> 2u' * (buffer.unit >= 4)};")
@@ -99,6 +107,8 @@ class Memory:
         """An expression if `op` has a result, else statements."""
         unit, buffer = self.unit, op.detail
         name, type = self.names[buffer], buffer.type
+        if buffer in self.scratch.starts:
+            return self.scratch.spell(op, operands)
         if op.code == "clear":
             return f"for (var n = 0u; n < {buffer.length}u; n++) {{ {name}[n] = {unit.literal(type, 0)}; }}"
         at = unit.word(operands[0], op.operands[0].type)
@@ -127,14 +137,10 @@ class Memory:
             load = self._part("load", _LOAD_PART, buffer)
             parts = [f"({load}({at} + {n}u) << {8 * (n % 4)}u)" for n in range(0, size, buffer.unit)]
             words = [f"({' | '.join(parts[n : n + 4])})" for n in range(0, len(parts), 4)]
-        if size == 8:
-            return self.unit.of_pair(f"vec2({', '.join(words)})", buffer.type)
-        return self.unit.of_word(words[0], buffer.type)
+        return self.unit.of_words(words, buffer.type)
 
     def _store(self, buffer: ir.Buffer, at: str, value: str) -> str:
-        type = buffer.type
-        words = [f"{self.unit.pair(value, type)}.{half}" for half in "xy"] if type.size == 8 else []
-        words = words or [self.unit.word(value, type)]
+        type, words = buffer.type, self.unit.words(value, buffer.type)
         if buffer.unit >= 4:
             return " ".join(f"$store{buffer.word}({at}{' + 1u' * n}, {word});" for n, word in enumerate(words))
         store = self._part("store", _STORE_PART, buffer)

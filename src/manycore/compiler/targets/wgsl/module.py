@@ -12,7 +12,7 @@ from manycore.errors import CompileError, LaunchError
 
 # WGSL promises neither a fused `fma` nor accurate functions, and its float16 conversions may flush.
 _PROFILE = passes.Profile(keeps=frozenset(ir.opcodes.GROUP), fused=False, narrow_offsets=True, converts_halves=False)
-_PRIVATE_BYTES = 64 * 1024
+_LOCAL_BYTES = 64 * 1024  # so that those of the largest group fit in one binding
 
 
 def emit(program: ir.Program, target: Target) -> Plan:
@@ -28,17 +28,17 @@ def emit(program: ir.Program, target: Target) -> Plan:
 
 def _entry(program: ir.Program, target: Target) -> Entry:
     kernel = Kernel(program, target)
-    shared, local = kernel.memory.bytes_in("shared") + kernel.own_shared_bytes, kernel.memory.bytes_in("local")
+    shared, local = kernel.memory.shared_bytes + kernel.own_shared_bytes, kernel.memory.local_bytes
     if shared > target.shared_memory:
         raise CompileError(
             f"kernel {program.name} needs {shared} bytes of shared memory, {kernel.own_shared_bytes} of them for its "
             f"collectives and checks, and {target.name} has {target.shared_memory}. An element takes at least 4 bytes "
             "there. Use smaller arrays or a smaller group"
         )
-    if local > _PRIVATE_BYTES:
+    if local > _LOCAL_BYTES:
         raise CompileError(
             f"kernel {program.name} needs {local} bytes of local arrays for each work-item, "
-            f"and {target.name} allows {_PRIVATE_BYTES}. Pass a global array to work in"
+            f"and {target.name} allows {_LOCAL_BYTES}. Pass a global array to work in"
         )
     return kernel.entry()
 

@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass
 
 from manycore._native.pool import guard_holds
 
-FIRST_SLOT = 2
+FIRST_SLOT = 3  # after the bindings of the argument block, the reports and the scratch buffer
 # A piece's first position and its number of items, on axes 0 to 2; a zero; and the launch's `reports.tag`.
 TRAILER = struct.Struct("<3q3I4xQ")
 
@@ -64,6 +64,7 @@ class Entry:
     arrays: tuple[Array, ...]
     faults: bool
     prints: bool
+    scratch_bytes: int  # for each item
 
     @property
     def reports(self) -> bool:
@@ -82,6 +83,8 @@ class Entry:
         lines = [_BLOCK.format(pairs=-(-self.words // 2)), _CHAIN if chained else _ONE_BLOCK]
         if self.reports:
             lines.append("@group(0) @binding(1) var<storage, read_write> report: array<atomic<u32>>;")
+        if self.scratch_bytes:
+            lines.append("@group(0) @binding(2) var<storage, read_write> scratch: array<u32>;")
         exchanges = False  # whether items may hand each other data in global memory
         for slot in sorted(set(slots)):
             sharing = [array for array, own in zip(self.arrays, slots, strict=True) if own == slot]

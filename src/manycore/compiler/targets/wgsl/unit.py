@@ -103,3 +103,10 @@ class Unit:
         if self.is_pair(type):
             return pair
         return f"mc_join({pair})" if type is ir.U64 else f"bitcast<{self.type(type)}>(mc_join({pair}))"
+
+    def words(self, text: str, type: ir.Type) -> list[str]:
+        """The one or two words that hold a value in memory."""
+        return [f"{self.pair(text, type)}.{half}" for half in "xy"] if type.size == 8 else [self.word(text, type)]
+
+    def of_words(self, words: list[str], type: ir.Type) -> str:
+        return self.of_pair(f"vec2({', '.join(words)})", type) if type.size == 8 else self.of_word(words[0], type)
