@@ -105,6 +105,17 @@ def test_a_long_chain_of_comparisons(tmp_path):
     agrees(load(tmp_path, f"def kernel(a):\n i = mc.global_id(0)\n a[i, 0] = {chain}").kernel, rows, grid=3)
 
 
+def test_a_while_loop_takes_two_levels(tmp_path):
+    def loops(count):
+        helpers = "".join(f"def f{n + 1}(a):\n while a[0] < 1:\n  while a[0] < 1: f{n}(a)\n" for n in range(1, 25))
+        inner = nested(["while a[0] < 1:"] * 13, "a[0] = 1").replace("kernel(a, n)", "f1(a)")
+        return load(tmp_path, f"{inner}{helpers}def kernel(a): f{1 + (count - 13) // 2}(a)").kernel
+
+    translate(loops(47), np.zeros(1))
+    with pytest.raises(mc.CompileError, match="over 99 levels"):
+        translate(loops(51), np.zeros(1))
+
+
 def test_deep_expressions_are_refused(tmp_path):
     def negations(count):
         return load(tmp_path, f"def kernel(a): a[0] = {'-' * count}a[0]").kernel

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from manycore.compiler import ir
 from manycore.compiler.frontend import aliases, limits, merged_ints, overflow, registers
-from manycore.compiler.frontend.context import Context, too_deep
+from manycore.compiler.frontend.context import Context
 from manycore.compiler.frontend.lifetimes import Lifetimes
 from manycore.compiler.frontend.limits import Refusal
-
-_MAX_DEPTH = 99  # of constructs, the blocks for `break`, `continue` and `return` included
 
 
 def assemble(context: Context, name: str, body: ir.Block) -> ir.Program:
@@ -46,8 +44,12 @@ def assemble(context: Context, name: str, body: ir.Block) -> ir.Program:
 
 def _check_depth(context: Context, node: ir.Construct, depth: int) -> None:
     context.position = getattr(node, "position", None) or context.position
-    if depth > _MAX_DEPTH:
-        raise too_deep()
+    if depth > limits.MAX_LEVELS:
+        raise Refusal(
+            f"the kernel is nested over {limits.MAX_LEVELS} levels deep, counting one for each branch and loop, and "
+            "one more for each `while`, loop with `break`, loop with `continue` and function that returns early",
+            "Move the inner loops to a kernel of their own, or merge some conditions",
+        )
     for region in node.regions:
         for inner in region.nodes:
             if not isinstance(inner, ir.Op):

@@ -126,7 +126,10 @@ class Context:
         outer, self.region = self.region, region
         self.nesting += nests
         if nests and self.nesting > limits.MAX_NESTING and not self.in_prelude:
-            raise too_deep()
+            raise Refusal(
+                f"branches and loops are nested over {limits.MAX_NESTING} deep, counting those of helpers",
+                "Flatten them with early returns, or split the kernel",
+            )
         try:
             yield
         except Diverted:
@@ -179,10 +182,3 @@ class Context:
             with np.errstate(all="ignore"):
                 value = (np.float32(value) if isinstance(value, float) else np.complex64(value)).item()
         return Static(value)
-
-
-def too_deep() -> Refusal:
-    return Refusal(
-        f"branches and loops are nested over {limits.MAX_NESTING} deep, counting those of helpers",
-        "Flatten them with early returns, or split the kernel",
-    )

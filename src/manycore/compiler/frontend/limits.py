@@ -6,6 +6,7 @@ from manycore.compiler.ir import Position
 
 MAX_STEPS = 300_000  # expressions and operations, counted after helpers are inlined and loops over tuples unrolled
 MAX_NESTING = 64  # branches and loops inside one another, through helpers too
+MAX_LEVELS = 99  # those, with the blocks that `break`, `continue` and `return` leave. WGSL allows little more
 MAX_CALL_DEPTH = 32
 MAX_EXPRESSION_DEPTH = 100
 MAX_CONSTANT_BITS = 4096  # of an integer that is computed at compile time
