@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from manycore.compiler import ir
 from manycore.compiler.ir import BOOL, I32, I64, Const, Loop, Op, Region, Type, Value, opcodes
 from manycore.compiler.passes import induction
+from manycore.compiler.passes.accumulators import Accumulators
 from manycore.compiler.passes.bounds import Bound
 from manycore.compiler.passes.folding import FALSE, TRUE, number_of
 from manycore.compiler.passes.guard import Guard
@@ -44,6 +45,7 @@ class _Prover(Rewriter):
         super().__init__()
         self.narrows, self.hopes, self.rank = narrows, hopes, program.rank
         self.ranges = Ranges(program, hopeful=hopes is not None, boxed=hopes is not None and hopes.boxed)
+        self.accumulators = Accumulators(self.ranges)
         self.divided = {op.operands for op in ir.operations(program.body) if op.code == "floordiv"}
         self.arriving: dict[Value, Range] = {}
         self.build.observer = self._define
@@ -124,6 +126,10 @@ class _Prover(Rewriter):
                 if max(-start.low.lowest, start.high.highest) < 2**62:
                     low, high = (start.low, Bound(I64.highest)) if way > 0 else (Bound(I64.lowest), start.high)
                     self.ranges.define(parameter, Range(low, high, start.needs, start.sources | itself))
+            elif parameter.type is I64 and old.count:
+                range = self.accumulators.range(old, number, self.ranges.of(initial))
+                self.ranges.define(parameter, range)
+                self.arriving[new.results[number]] = range
 
     def leave(self, target: ir.Construct, values: tuple[Value, ...]) -> None:
         super().leave(target, values)
