@@ -110,16 +110,22 @@ def _fold_ints(context: Context, symbol: str, a: int, b: int) -> Static | None:
     return context.constant(result)
 
 
+def _too_wide(symbol: str, constant: int) -> Refusal:
+    return Refusal(
+        f"`{symbol}` needs all of {constant}, and a Python int in a kernel has 64 bits with its sign",
+        "Cast the other side with np.uint64(...), or use a float",
+    )
+
+
 def _of_integers(context: Context, symbol: str, a: Term, b: Term, kind: Kind) -> Number:
     if kind is kinds.INT and symbol in ("//", "%", ">>", "<<", "**") and isinstance(b, Static):
         is_power_of_two = b.value > ir.I64.highest and b.value.bit_count() == 1
         if is_power_of_two and symbol in ("%", "//"):
             symbol, b = ("&", Static(b.value - 1)) if symbol == "%" else (">>", Static(b.value.bit_length() - 1))
         elif not kind.holds(b.value):
-            raise Refusal(
-                f"`{symbol}` needs all of {b.value}, and a Python int in a kernel has 64 bits with its sign",
-                "Cast the other side with np.uint64(...), or use a float",
-            )
+            raise _too_wide(symbol, b.value)
+    if kind is kinds.INT and symbol in ("//", "%") and isinstance(a, Static) and not ir.I64.lowest <= a.value < 2**64:
+        raise _too_wide(symbol, a.value)
     x, y = conversions.meet(context, a, kind), conversions.meet(context, b, kind)
     if symbol in _CODES:
         return Number(kind, (context.int_op(kind, _CODES[symbol], x.value, y.value),))

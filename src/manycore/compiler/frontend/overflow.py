@@ -224,7 +224,8 @@ class _Checker:
         if code in ir.opcodes.COMPARISONS:
             return self._call(getattr(wide, code), *self._words(operands))[0]
         if code in ("check", "print"):
-            return self._report(op)
+            self._report(op)
+            return None
         if code == "cast":
             return self._cast(op)
         if not self.demands.passes_on(op):

@@ -218,7 +218,7 @@ class _Lowerer(Rewriter):
             low, high = _operands_that_fit(code, number)
             tests = [emit("le", Const(I64, low), a)] * (low > I64.lowest)
             tests += [emit("le", a, Const(I64, high))] * (high < I64.highest)
-            return reduce(partial(emit, "and"), tests, Const(ir.BOOL, True))
+            return reduce(partial(emit, "and"), tests or [Const(ir.BOOL, True)])
         if code == "shl":
             count = emit("and", b, Const(I64, 63))
             comes_back = emit("eq", emit("shr", emit("shl", a, count), count), a)

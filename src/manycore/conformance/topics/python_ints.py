@@ -60,6 +60,28 @@ def overflow_names_its_item(trial):
         trial.rejects(apply, max, beyond, 0, blank(1), grid=1, error=mc.LaunchError, says=["`a`"])
 
 
+def accumulate(x, start, out):
+    i = mc.global_id(0)
+    total, place = start, -1
+    for row in range(len(x)):
+        for k in range(i % 7):
+            if x[row, k] > 0:
+                total += int(x[row, k])
+                place = 7 * row + k
+            else:
+                total -= 3
+    out[0, i], out[1, i] = total // 2, place
+
+
+@case("int64")
+def sums_in_loops(trial):
+    x, out = np.full((5, 7), 2**31 - 1, np.int32), blank((2, LINE), np.int64)
+    for start in (0, 2**31 - 9, -LARGEST + 99):
+        trial.agrees(accumulate, noise(np.int32, (5, 7)), start, out, grid=LINE)
+    trial.agrees(accumulate, x, LARGEST - 30 * (2**31 - 1), out, grid=LINE)
+    trial.agrees_or_faults(accumulate, x, LARGEST - 30 * (2**31 - 1) + 1, out, grid=LINE, says=["outgrown"])
+
+
 def splitmix(z):
     z = (z + 0x9E3779B97F4A7C15) & MASK
     z = ((z ^ (z >> 30)) * 0xBF58476D1CE4E5B9) & MASK
