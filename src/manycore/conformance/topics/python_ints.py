@@ -112,13 +112,13 @@ def low_bits_are_kept(trial):
     trial.agrees(hashes, noise(np.uint8, 12), 48, blank((8, LINE), np.uint64), grid=LINE)
 
 
-def show_a_hash(seed):
-    print(splitmix(seed), -splitmix(seed + 1))
+def show_a_hash(seeds):
+    print(splitmix(int(seeds[0])), -splitmix(int(seeds[1])))
 
 
 @case("int64")
 def wide_ints_print_whole(trial):
-    trial.prints(show_a_hash, 0, grid=1)
+    trial.prints(show_a_hash, np.int32([0, 1]), grid=1)
 
 
 def store(n, way, out):
@@ -151,7 +151,7 @@ def make_whole(rounding, x, out):
     out[i] = rounding(x[i])
 
 
-@case("ieee int64", each=ROUNDINGS)
+@case("int64", each=ROUNDINGS)
 def only_finite_floats_become_ints(trial, name):
     x, out = noise(np.float32, LINE), blank(LINE, np.int64)
     x[:2] = -(2.0**63), 2.0**62
