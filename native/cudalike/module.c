@@ -18,6 +18,7 @@
 enum { ORIGIN_WORD = 0, TAG_WORD = 3, REPORT_WORD = 4, BELL_WORD = 5, TRAILER_WORDS = 6 };
 enum { MOST_PARAMETER_WORDS = 32764 / 8 };
 enum { PAGES = 8 };
+enum { KNOWN_LAUNCHES = 4096 }; /* more than the pages have slots */
 enum { NOT_INITIALIZED = 3 }; /* in both drivers */
 
 /* The start of a page, in mapped host memory. */
@@ -36,7 +37,8 @@ typedef struct {
     size_t page_bytes;
     uint64_t counters, page;
     long room; /* the launches that may still use this page */
-    uint32_t serial;
+    uint32_t serial; /* of the latest launch that used a page; never 0 */
+    unsigned long threads[KNOWN_LAUNCHES]; /* that made the latest of those, by their serials */
     unsigned forks; /* as of its making */
 } gpu_stream;
 
@@ -158,8 +160,9 @@ static int launch_reporting_to(const gpu_kernel *kernel, gpu_stream *stream, con
         stream->room--;
         trailer[REPORT_WORD] = (int64_t)stream->counters;
         trailer[BELL_WORD] = (int64_t)stream->page;
+        stream->serial = stream->serial % UINT32_MAX + 1;
+        stream->threads[stream->serial % KNOWN_LAUNCHES] = PyThread_get_thread_ident();
     }
-    stream->serial = stream->serial % UINT32_MAX + 1;
     trailer[TAG_WORD] = (int64_t)(kernel->number << 32 | stream->serial);
 
     /* The driver blocks when its queue is full, and the work ahead may be waiting for another Python thread. */
@@ -210,6 +213,7 @@ static PyObject *make_stream(PyObject *module, PyObject *args) {
     if (!stream) return PyErr_NoMemory();
     stream->driver = driver;
     stream->handle = (void *)(uintptr_t)handle;
+    stream->serial = 1;
     stream->forks = forks;
     stream->raise_status = Py_NewRef(raise_status);
     stream->next_page = Py_NewRef(next_page);
@@ -226,6 +230,14 @@ static PyObject *stream_has_reports(PyObject *module, PyObject *capsule) {
     const gpu_stream *stream = PyCapsule_GetPointer(capsule, STREAM_CAPSULE);
     if (!stream) return NULL;
     return PyBool_FromLong(!is_inherited(stream) && has_reports(stream));
+}
+
+static PyObject *thread_of(PyObject *module, PyObject *args) {
+    PyObject *capsule;
+    unsigned int serial;
+    if (!PyArg_ParseTuple(args, "OI", &capsule, &serial)) return NULL;
+    const gpu_stream *stream = PyCapsule_GetPointer(capsule, STREAM_CAPSULE);
+    return stream ? PyLong_FromUnsignedLong(stream->threads[serial % KNOWN_LAUNCHES]) : NULL;
 }
 
 static PyObject *forget_pages(PyObject *module, PyObject *capsule) {
@@ -333,6 +345,7 @@ static PyMethodDef methods[] = {
     {"make_stream", make_stream, METH_VARARGS, NULL},
     {"has_reports", stream_has_reports, METH_O, NULL},
     {"forget_pages", forget_pages, METH_O, NULL},
+    {"thread_of", thread_of, METH_VARARGS, NULL},
     {"make_kernel", make_kernel, METH_VARARGS, NULL},
     {"launch", launch, METH_VARARGS, NULL},
     {"launch_function", launch_function, METH_VARARGS, NULL},

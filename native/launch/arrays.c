@@ -76,6 +76,7 @@ static PyObject *view_over(PyTypeObject *type, PyObject *args) {
 static void view_dealloc(View *self) {
     Block *block = self->block;
     if (--block->arrays == 0 && block->bin && PyList_Check(block->bin)) {
+        block->authors = 0;
         if (PyList_Append(block->bin, (PyObject *)block) < 0) PyErr_WriteUnraisable(NULL);
     }
     PyMem_Free(self->axes);

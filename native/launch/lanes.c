@@ -79,6 +79,30 @@ static void drop_use(Block *block, Py_ssize_t index) {
     Py_DECREF(lane);
 }
 
+/* Threads take the bits in turn. Two that share one may be given each other's faults. */
+static uint64_t find_bit(unsigned long thread) {
+    PyObject *error[3];
+    PyErr_Fetch(&error[0], &error[1], &error[2]); /* the launch's own */
+    PyObject *key = PyLong_FromUnsignedLong(thread);
+    PyObject *next = PyLong_FromUnsignedLongLong(1ull << PyDict_GET_SIZE(thread_bits) % 64);
+    PyObject *found = key && next ? PyDict_SetDefault(thread_bits, key, next) : NULL;
+    uint64_t bit = found ? PyLong_AsUnsignedLongLong(found) : UINT64_MAX;
+    Py_XDECREF(key);
+    Py_XDECREF(next);
+    PyErr_Restore(error[0], error[1], error[2]);
+    return bit;
+}
+
+/* Adds the calling thread to the lane's authors, and gives its bit. */
+uint64_t sign_work(Lane *lane) {
+    static unsigned long latest;
+    static uint64_t bit;
+    unsigned long thread = PyThread_get_thread_ident();
+    if (thread != latest) bit = find_bit(latest = thread);
+    lane->authors |= bit;
+    return bit;
+}
+
 /* Records that the lane's latest work uses the array. */
 int note_use(const ArrayLeaf *array, Lane *lane, bool writes) {
     Block *block = array->block;
@@ -131,9 +155,16 @@ static PyObject *lane_note(Lane *self, PyObject *args) {
     if (!PyArg_ParseTuple(args, "O!y#", &PyList_Type, &views, &written, &count)) return NULL;
     if (self->immediate) Py_RETURN_NONE;
     self->issued++;
-    for (Py_ssize_t n = 0; n < Py_MIN(count, PyList_GET_SIZE(views)); n++) {
+    count = Py_MIN(count, PyList_GET_SIZE(views));
+    uint64_t authors = sign_work(self);
+    for (Py_ssize_t n = 0; n < count; n++) {
+        const View *view = (View *)PyList_GET_ITEM(views, n);
+        if (PyObject_TypeCheck(view, &ViewType)) authors |= view->block->authors;
+    }
+    for (Py_ssize_t n = 0; n < count; n++) {
         const View *view = (View *)PyList_GET_ITEM(views, n);
         if (!PyObject_TypeCheck(view, &ViewType)) continue; /* a host array */
+        if (written[n]) view->block->authors = authors;
         if (note_use(&(ArrayLeaf){view->block, view->low, view->high}, self, written[n]) < 0) return NULL;
     }
     Py_RETURN_NONE;
@@ -189,6 +220,7 @@ PyTypeObject LaneType = {
         {"issued", T_LONGLONG, offsetof(Lane, issued)},
         {"completed", T_LONGLONG, offsetof(Lane, completed)},
         {"handle", T_LONGLONG, offsetof(Lane, stream)},
+        {"authors", T_ULONGLONG, offsetof(Lane, authors)},
         {"immediate", T_BOOL, offsetof(Lane, immediate)},
         {"takes_host", T_BOOL, offsetof(Lane, takes_host)},
         {"attention", T_BOOL, offsetof(Lane, attention)},
@@ -260,6 +292,7 @@ PyTypeObject BlockType = {
         {"address", T_LONGLONG, offsetof(Block, address)},
         {"lent_low", T_LONGLONG, offsetof(Block, lent_low)},
         {"lent_high", T_LONGLONG, offsetof(Block, lent_high)},
+        {"authors", T_ULONGLONG, offsetof(Block, authors), READONLY},
         {"exposed", T_PYSSIZET, offsetof(Block, exposed)},
         {"closed", T_BOOL, offsetof(Block, closed)},
         {"has_pointers", T_BOOL, offsetof(Block, has_pointers)},

@@ -40,6 +40,7 @@ typedef struct {
     long long stream; /* its handle as DLPack gives it, or 0 */
     char immediate, takes_host;
     char attention; /* it has reports or errors, which Python must see before the next launch */
+    unsigned long long authors; /* a bit for each thread that has queued work since its last wait */
     uint64_t thread;
     void *handle; /* the queue's entry_handle for that thread */
 } Lane;
@@ -60,6 +61,7 @@ typedef struct {
     long long lent_low, lent_high; /* in the block of foreign memory: where ours may come back as another library's */
     Py_ssize_t arrays;
     Py_ssize_t exposed; /* the number of views that the host has of it */
+    unsigned long long authors; /* a bit for each thread whose queued work went into its contents, however indirectly */
     char closed, has_pointers;
     Py_ssize_t use_count;
     Use *uses;
@@ -107,12 +109,15 @@ extern PyObject *tensor_dtypes; /* DLPack's code << 8 | bits -> dtype */
 extern PyObject *guest_blocks;  /* DLPack's device type << 32 | number -> that device's block of foreign memory */
 extern PyObject *profiles;      /* a list; launches are timed while it has any */
 extern PyObject *in_flight;     /* a list of blocks that the host can see, and that may have pending work */
+extern PyObject *thread_bits;   /* for each thread that has queued work, its bit among authors */
+extern PyObject *submissions;   /* a set with a number for each launch that a queue is being handed */
 
 /* lanes.c */
 Lane *find_lane(PyObject *device, PyObject *fallback);
 Lane *choose_lane(PyObject *stream, PyObject *device);
 bool is_ready(const ArrayLeaf *array, const Lane *lane, bool writes);
 PyObject *ready_lane(PyObject *module, PyObject *const *args, Py_ssize_t count);
+uint64_t sign_work(Lane *lane);
 int note_use(const ArrayLeaf *array, Lane *lane, bool writes);
 
 /* arrays.c */

@@ -1,7 +1,7 @@
 #define MC_IMPORTS_NUMPY
 #include "launch.h"
 
-PyObject *selection, *named_devices, *default_lanes, *profiles, *in_flight;
+PyObject *selection, *named_devices, *default_lanes, *profiles, *in_flight, *thread_bits, *submissions;
 PyObject *exchange_apis, *tensor_dtypes, *guest_blocks;
 
 static struct PyModuleDef definition = {
@@ -36,6 +36,8 @@ PyMODINIT_FUNC PyInit_launch(void) {
         PyModule_AddObjectRef(module, "exchange_apis", exchange_apis = PyDict_New()) < 0 ||
         PyModule_AddObjectRef(module, "tensor_dtypes", tensor_dtypes = PyDict_New()) < 0 ||
         PyModule_AddObjectRef(module, "guest_blocks", guest_blocks = PyDict_New()) < 0 ||
+        PyModule_AddObjectRef(module, "thread_bits", thread_bits = PyDict_New()) < 0 ||
+        PyModule_AddObjectRef(module, "submissions", submissions = PySet_New(NULL)) < 0 ||
         PyModule_AddObjectRef(module, "profiles", profiles = PyList_New(0)) < 0 ||
         PyModule_AddObjectRef(module, "in_flight", in_flight = PyList_New(0)) < 0)
         Py_CLEAR(module);

@@ -142,20 +142,40 @@ static int call_queue(const Plan *plan, Lane *lane, const Arguments *arguments) 
     return lane->immediate ? MC_REPORTED : MC_LAUNCHED;
 }
 
+static int submit(const Plan *plan, Lane *lane, const Arguments *arguments) {
+    if (plan->entry && find_handle(lane) < 0) return MC_FAILED;
+    if (!plan->entry || !lane->handle) return call_queue(plan, lane, arguments);
+    return plan->entry->launch(plan->entry, lane->handle, arguments->words, plan->group.rank ? plan->group.sizes : NULL);
+}
+
+/* A driver is called without the GIL. Whoever frees what a launch uses waits until it has left `submissions`. */
+static int submit_openly(const Plan *plan, Lane *lane, const Arguments *arguments) {
+    static unsigned long long count;
+    PyObject *number = PyLong_FromUnsignedLongLong(count++);
+    int status = number && PySet_Add(submissions, number) == 0 ? submit(plan, lane, arguments) : MC_FAILED;
+    if (number) PySet_Discard(submissions, number);
+    Py_XDECREF(number);
+    return status;
+}
+
 static int run(const Plan *plan, Lane *lane, Arguments *arguments, const Extent *grid) {
     const char *written = PyBytes_AS_STRING(plan->written);
     memcpy(arguments->words + MC_GRID_WORD, grid->sizes, sizeof grid->sizes);
     arguments->words[MC_DISJOINT_WORD] = are_disjoint(arguments, written);
-    if (plan->entry && find_handle(lane) < 0) return FAILED;
-    const int64_t *group = plan->group.rank ? plan->group.sizes : NULL;
-    int status = plan->entry && lane->handle ? plan->entry->launch(plan->entry, lane->handle, arguments->words, group)
-                                             : call_queue(plan, lane, arguments);
+    int status = lane->immediate ? submit(plan, lane, arguments) : submit_openly(plan, lane, arguments);
     /* The ticket is drawn afterwards, so a fence that is recorded after reading `issued` covers it. A launch that
        failed may have been queued in part. */
     if (!lane->immediate) {
         lane->issued++;
+        const ArrayLeaf *arrays = arguments->arrays;
+        uint64_t authors = sign_work(lane);
         for (int n = 0; n < arguments->array_count; n++)
-            if (arguments->arrays[n].block && note_use(&arguments->arrays[n], lane, written[n]) < 0) return FAILED;
+            if (arrays[n].block) authors |= arrays[n].block->authors;
+        for (int n = 0; n < arguments->array_count; n++) {
+            if (!arrays[n].block) continue;
+            if (written[n]) arrays[n].block->authors = authors;
+            if (note_use(&arrays[n], lane, written[n]) < 0) return FAILED;
+        }
     }
     if (status != MC_REPORTED) return status == MC_FAILED ? FAILED : LAUNCHED;
     PyObject *result = PyObject_CallMethod((PyObject *)lane, "reported", NULL);

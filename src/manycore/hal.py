@@ -107,6 +107,7 @@ class Report:
     item: Triple
     values: Sequence[int]
     is_fault: bool
+    thread: int | None = None  # `threading.get_ident()` in the launch. Without it, a fault goes to any thread
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,14 @@ import sys
 import threading
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import manycore as mc
 from manycore.backends.cpu.queues import Worker
+from manycore.runtime import callers
 
 
 def test_streams_and_pools_under_many_threads(device):
@@ -101,3 +103,71 @@ def test_a_stream_ends_both_threads_that_racing_callers_start():
     worker._start()
     worker.stop()
     assert [thread.is_alive() for thread in threads] == [False, False]
+
+
+@pytest.mark.parametrize("ending", ["close", "release_programs"])
+@pytest.mark.parametrize("is_warm", [False, True], ids=["cold", "warm"])
+def test_nothing_is_freed_under_a_launch_however_long_it_takes(lazy, monkeypatch, ending, is_warm):
+    @mc.kernel
+    def put(x):
+        x[0] = 1
+
+    def slow_launch(*args):
+        has_begun.set()
+        may_end.wait()
+        freed.extend(entry for entry in lazy.log if entry[0] in ("unload", "release", "close queue"))
+        launch(*args)
+
+    def sleep(seconds):
+        """An hour passes in each of the closer's naps."""
+        naps.append(seconds)
+        if len(naps) == 20:
+            may_end.set()
+
+    context, has_begun, may_end, freed, naps = mc.Context(lazy), threading.Event(), threading.Event(), [], []
+    stream, x = mc.Stream(context=context), mc.empty(1, np.int32, context=context)
+    if is_warm:
+        put(x, grid=1, stream=stream)
+    launch, stream._lane.queue.launch = stream._lane.queue.launch, slow_launch
+    thread = threading.Thread(target=put, args=(x,), kwargs={"grid": 1, "stream": stream})
+    thread.start()
+    has_begun.wait()
+    monkeypatch.setattr(callers, "time", SimpleNamespace(sleep=sleep, monotonic=lambda: 3600 * len(naps)))
+    getattr(context, ending)()
+    may_end.set()
+    thread.join()
+    assert len(naps) >= 20 and not freed and ("unload",) in lazy.log
+
+
+def test_neither_close_nor_exit_waits_for_a_handler_or_an_endless_launch_on_the_host(script, device):
+    program = script("""
+        def fail():
+            add(1, mc.zeros(1, np.int32, context=context), grid=2, stream=stream)
+            stream.synchronize()
+
+        def spin_on_host(device, flag):
+            mc.zeros(1, context=context)
+            spin(flag, grid=1, device=device)
+
+        is_handling, flags = threading.Event(), np.zeros((2, 2), np.int32)
+        context = mc.Context(sys.argv[1], on_error=lambda _: (is_handling.set(), threading.Event().wait()))
+        stream = mc.Stream(context=context)
+        daemon(fail), daemon(spin_on_host, "cpu", flags[0]), daemon(spin_on_host, "debug", flags[1])
+        until(lambda: is_handling.is_set() and flags[:, 1].all())
+        for closer in [daemon(context.close) for _ in range(3)]:
+            closer.join()
+    """)
+    assert program.run(device, MANYCORE_BACKENDS=f"debug,{device.backend}") == (0, "", "")
+
+
+def test_a_c_program_stays_loaded_under_another_threads_launch(script):
+    program = script("""
+        source = "void spin(volatile int *flag) { flag[1] = 1; while (!flag[0]); }"
+        kernel, flag = mc.Program(source, "c").kernel("spin"), np.zeros(2, np.int32)
+        thread = daemon(lambda: kernel(flag, grid=1, group=1, device="cpu"))
+        until(lambda: flag[1])
+        mc.device("cpu").platform.default_context.close()
+        flag[0] = 1
+        thread.join()
+    """)
+    assert program.run() == (0, "", "")

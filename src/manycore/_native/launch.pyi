@@ -15,6 +15,8 @@ exchange_apis: dict[type, object]
 tensor_dtypes: dict[int, np.dtype[Any]]
 guest_blocks: dict[int, Block]
 profiles: list[Any]
+thread_bits: dict[int, int]
+submissions: set[int]
 in_flight: list[Any]
 
 class Lane:
@@ -30,6 +32,7 @@ class Lane:
     immediate: bool
     takes_host: bool
     attention: bool
+    authors: int
     def note(self, arrays: list[Any], written: bytes, /) -> None: ...
     def hold(self, thing: object, /) -> None: ...
 
@@ -41,6 +44,7 @@ class Block:
     lent_low: int
     lent_high: int
     exposed: int
+    authors: int
     closed: bool
     has_pointers: bool
     def uses(self, low: int = ..., high: int = ..., writes: bool = ..., /) -> list[tuple[Any, int]]: ...

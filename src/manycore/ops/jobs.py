@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
 from typing import Any, Self
 
 import numpy as np
@@ -85,10 +86,16 @@ class Job:
             if array is not None and array.dtype.names:
                 element_type(array.dtype)
         self._visit.__enter__()
+        is_staged = self._gives_host_arrays and not self._reaches_host
+        self._claim = self.device._current_lane().claim() if is_staged else nullcontext()
+        self._claim.__enter__()
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._visit.__exit__(*exception)
+        try:
+            self._visit.__exit__(*exception)
+        finally:
+            self._claim.__exit__(None, None, None)
 
     def reach(self, array: Any) -> Buffer:
         if isinstance(array, mc.Array) or self._reaches_host:

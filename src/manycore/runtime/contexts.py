@@ -51,18 +51,19 @@ class Workspace:
             self.builds: dict[str, Any] = {}  # of native programs, by their digest
             self.borrowed_queues: dict[int, hal.Queue] = {}  # other libraries' streams, by their handle
             self.closed = False
-            self._users: set[int] = set()  # threads
+            self.users: set[int] = set()  # the threads whose calls `close` waits for
             device._workspaces = [*device._workspaces, self]
 
     def check_open(self) -> None:
         self.device._check_process()
+        self.users.add(get_ident())
         if self.closed:
             self._refuse()
 
     def admit(self) -> None:
         """Comes before new work, which is refused from the moment that the context begins to close."""
         self.device._check_process()
-        self._users.add(get_ident())
+        self.users.add(get_ident())
         if self.context.closed:
             self._refuse()
 
@@ -116,6 +117,7 @@ class Workspace:
             if code.user is not None and (user := code.user()) is not None:
                 user.live = False
         self.builds = {digest: build for digest, build in self.builds.items() if build.live}
+        self._await_users()
         for lane in self.lanes:
             lane.finish(lane.issued)
         with exclusive(self):
@@ -123,18 +125,22 @@ class Workspace:
                 self._unload(code)
 
     def _await_users(self) -> None:
-        """Other threads may be past `admit`, and about to hand the driver a queue or memory of this context."""
-        for lane in self.lanes:
-            lane.disable()
-        for block in tuple(self.pool.blocks):
-            block.closed = True
-        callers.await_calls(self._users)
+        """Other threads may be past their checks, and about to hand the driver what is to be freed.
+
+        On the host a launch may be endless, and keeps its memory and its code alive instead.
+        """
+        if not self.device.has("host_memory"):
+            callers.await_calls(self.users)
 
     def close(self) -> None:
         device = self.device
         if not device._forked:
-            if not device.has("host_memory"):  # there a launch may be endless, and the pool keeps its memory instead
-                self._await_users()
+            if not device.has("host_memory"):
+                for lane in self.lanes:
+                    lane.disable()
+                for block in tuple(self.pool.blocks):
+                    block.closed = True
+            self._await_users()
             for lane in self.lanes:
                 lane.close()
             self.release_programs(None)
@@ -142,6 +148,8 @@ class Workspace:
             for queue in self.borrowed_queues.values():
                 queue.close()
         self.closed = True
+        if not device._forked:
+            self._await_users()  # waits were admitted until now
         with exclusive(device):
             if native.default_lanes.get(device) in self.lanes:
                 del native.default_lanes[device]
@@ -211,6 +219,8 @@ class Context:
 
         It then raises an error that was still owed. While another library has a view of its memory, it refuses.
         """
+        for workspace in list(self._workspaces.values()):
+            workspace.users.discard(get_ident())  # another thread that is closing it must not wait for this one
         with exclusive(self):
             # If Ctrl-C ended an earlier call, this one finishes the job.
             workspaces = [workspace for workspace in self._workspaces.values() if not workspace.closed]
@@ -237,7 +247,7 @@ def _deliver(lanes: list[Lane]) -> None:
     raised: list[Exception] = []
     for lane in lanes:
         try:
-            lane.deliver()
+            lane.deliver_after_wait(for_others=True)
         except Exception as error:
             raised.append(error)
     for later in raised[1:]:

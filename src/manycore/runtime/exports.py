@@ -104,7 +104,7 @@ def _order_borrower(array: Array, stream: Any) -> None:
     if stream == dlpack.NO_STREAM:
         return
     for lane, ticket in array._block.uses(array._low, array._high, True):
-        lane.deliver()
+        lane.deliver(array._block)
         queue = array._block.workspace.borrow_queue(stream or 0)
         if ticket > lane.completed and queue.native != lane.queue.native:
             queue.wait(lane.fence(ticket)[1])

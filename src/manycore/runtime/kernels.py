@@ -20,7 +20,7 @@ from manycore.compiler.bindings import weakly
 from manycore.compiler.signature import Options, Signature
 from manycore.errors import CompileError, KernelError, LaunchError
 from manycore.lang.annotations import unquote
-from manycore.runtime import extents, operands, profiling
+from manycore.runtime import callers, extents, operands, profiling
 from manycore.runtime.arrays import Array
 from manycore.runtime.dynamo import untraced
 from manycore.runtime.imports import Visit
@@ -134,7 +134,7 @@ class Kernel(native.Launcher):
                 if lane.workspace.interprets:
                     self._interpret(parameters, plan, lane, values, grid)
                 else:
-                    plan.submit(lane, operands.with_arrays(passed, iter(reachable)), grid)
+                    lane.call(plan.submit, lane, operands.with_arrays(passed, iter(reachable)), grid)
 
         if math.prod(grid):
             operands.run(lane, arrays, plan.written, submit, explicit=named is not None)
@@ -197,7 +197,7 @@ class Kernel(native.Launcher):
         group = plan.program.group[3 - len(grid) :]
         call = hal.Call(self.function, self.options, arguments, grid, group, plan.program, str(lane.device))
         try:
-            lane.queue.interpret(call)
+            callers.aside(lane.queue.interpret, call)
         except KernelError as error:
             lane.fail(error)
         finally:

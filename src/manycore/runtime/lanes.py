@@ -6,17 +6,20 @@ only when somebody has to wait, so a program on one stream records none but thos
 
 from __future__ import annotations
 
+import functools
+import operator
 import sys
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING
+from threading import get_ident, main_thread
+from typing import TYPE_CHECKING, NamedTuple
 
 from manycore import hal
 from manycore._native import launch as native
 from manycore.errors import DeviceError, Error, KernelError
-from manycore.runtime import host
+from manycore.runtime import callers, host
 from manycore.runtime.locks import exclusive, new_lock
 
 if TYPE_CHECKING:
@@ -29,6 +32,12 @@ Views = tuple[native.View, ...]
 
 _MAX_FENCES = 64
 _MAX_NOTES = 3
+_EVERYONE = -1  # as the bits of authors
+
+
+class Owed(NamedTuple):
+    error: Error
+    thread: int | None  # that queued the work, if that is known
 
 
 class Lane(native.Lane):
@@ -41,7 +50,8 @@ class Lane(native.Lane):
         self.queue = queue
         self.on_error = on_error
         self.immediate = queue.immediate
-        self.takes_host = queue.immediate and self.device.has("host_memory")
+        self._is_on_host = self.device.has("host_memory")
+        self.takes_host = queue.immediate and self._is_on_host
         self.bins = {} if workspace.interprets else workspace.pool.bins
         self.waited = {}
         if self.device._adapter.dlpack is not None and not self.device.has("host_memory"):
@@ -51,7 +61,9 @@ class Lane(native.Lane):
         self.lender: object = None  # the handle that a borrowed queue was made from
         self._last_mark: tuple[int, hal.Fence] | None = None
         self.given_up: int | None = None  # the last ticket when Ctrl-C ended a wait
-        self.errors: list[Error] = []
+        self.errors: list[Owed] = []
+        self._claimants: list[int] = []  # threads whose errors go to no other
+        self.muted: set[int] = set()  # threads that are given no error for now
         self._fences: deque[tuple[int, hal.Fence]] = deque(maxlen=_MAX_FENCES)
         self.held = deque()
         self._stream: Callable[[], Stream | None] = lambda: None
@@ -82,6 +94,13 @@ class Lane(native.Lane):
                 self._last_mark = self.record()
         self.workspace.abandoned.add(self)
 
+    def call(self, function: Callable[..., object], *args: object) -> None:
+        """A launch or a wait. On the host it may be endless, and uses nothing that closing a context frees."""
+        if self._is_on_host:
+            callers.aside(function, *args)
+        else:
+            function(*args)
+
     # Waiting
 
     def fence(self, ticket: int) -> tuple[int, hal.Fence]:
@@ -103,7 +122,7 @@ class Lane(native.Lane):
 
     def await_mark(self, ticket: int, fence: hal.Fence) -> None:
         try:
-            fence.wait()
+            self.call(fence.wait)
         except KeyboardInterrupt:
             self.given_up = self.issued
             raise
@@ -144,9 +163,9 @@ class Lane(native.Lane):
             if not self.closed:
                 self.drain()
 
-    def synchronize(self) -> None:
+    def synchronize(self, *views: native.View) -> None:
         self.drain()
-        self.deliver()
+        self.deliver(*(view._block for view in views))
 
     def follow(self, other: Lane, ticket: int, fence: hal.Fence) -> None:
         """Holds later work until a fence of another lane, which covers that ticket, is done."""
@@ -167,7 +186,7 @@ class Lane(native.Lane):
                     if other is not self and ticket > max(other.completed, self.waited.get(other, 0)):
                         self.follow(other, *other.fence(ticket))
                     if self.immediate and not is_write:
-                        other.deliver()
+                        other.deliver(view._block)
 
     def settle(self, views: Views, explicit: bool) -> None:
         """Ends a piece of work. If the host can see its arrays, it is complete on return unless a stream was named."""
@@ -177,7 +196,7 @@ class Lane(native.Lane):
                 with exclusive("in flight"):
                     native.in_flight.extend({block for block in exposed if block not in native.in_flight})
             else:
-                self.synchronize()
+                self.synchronize(*views)
 
     def release_held(self) -> None:
         with self._lock:
@@ -194,12 +213,12 @@ class Lane(native.Lane):
         """Shows prints and keeps faults. The caller has the lock."""
         self.attention = bool(self.errors)
         errors, output = self._read_reports()
-        for error in (*errors, *self.queue.failures()):
-            self.fail(error)
+        self.errors += [*errors, *(Owed(failure, None) for failure in self.queue.failures())]
+        self.attention |= bool(self.errors)
         _show(output)
 
-    def _read_reports(self) -> tuple[list[Error], str]:
-        errors: list[Error] = []
+    def _read_reports(self) -> tuple[list[Owed], str]:
+        errors = []
         prints = []
         for report in self.queue.reports():
             program = report.kernel.owner.program
@@ -209,7 +228,7 @@ class Lane(native.Lane):
                 item = tuple(report.item[3 - program.rank :])
                 shown = item[0] if program.rank == 1 else item
                 where = f"  in kernel {program.name}, work-item {shown}, on {self.device}"
-                errors.append(KernelError(f"{text}\n{where}\n{site.position.traceback()}"))
+                errors.append(Owed(KernelError(f"{text}\n{where}\n{site.position.traceback()}"), report.thread))
             else:
                 prints.append(text)
         return errors, "".join(prints)
@@ -222,51 +241,75 @@ class Lane(native.Lane):
         errors, output = self._read_reports()
         _show(output)
         if errors:
-            raise errors[0]
+            raise errors[0].error
 
     def fail(self, error: Error) -> None:
         if self.immediate:
             raise error
         with self._lock:
-            self.errors.append(error)
+            self.errors.append(Owed(error, get_ident()))
             self.attention = True
 
-    def deliver(self) -> None:
-        """Hands the known errors to the handler, or raises the first with the others as its notes."""
-        if not self.attention:
-            return
-        handler = self.on_error or self.workspace.context.on_error
-        while errors := self._take_errors(1 if handler else sys.maxsize):
+    def deliver(self, *read: native.Block) -> None:
+        """Delivers the errors of this thread's work, and of the threads whose work went into blocks that it reads."""
+        if self.attention and self._hand_out(functools.reduce(operator.or_, (each.authors for each in read), 0)):
+            self.workspace.admit()  # nothing waits for a handler before it closes the context
+
+    def deliver_after_wait(self, for_others: bool = False) -> None:
+        """A thread that has queued work since its last wait waits for that. Any other, and the main one, for all."""
+        own = native.thread_bits.get(get_ident(), 0) & self.authors
+        self.authors &= ~own
+        if self.attention:
+            self._hand_out(_EVERYONE if for_others or not own or get_ident() == main_thread().ident else 0)
+
+    def _hand_out(self, authors: int) -> bool:
+        """Raises the first error with the others as its notes, or tells whether a handler has taken any."""
+        handler, is_handled = self.on_error or self.workspace.context.on_error, False
+        while errors := self._take_errors(_EVERYONE, 1) if handler else self._take_errors(authors, sys.maxsize):
             if handler:
-                handler(errors[0])
+                callers.aside(handler, errors[0])
+                is_handled = True
                 continue
             for later in errors[1 : 1 + _MAX_NOTES]:
                 errors[0].add_note(f"Later work on the stream failed too: {later}")
             if len(errors) > 1 + _MAX_NOTES:
                 errors[0].add_note(f"So did {len(errors) - 1 - _MAX_NOTES} more launches")
             raise errors[0]
+        return is_handled
 
-    def _take_errors(self, count: int) -> list[Error]:
+    def _take_errors(self, authors: int, count: int) -> list[Error]:
         with self._lock:
+            if get_ident() in self.muted:
+                return []
             if not self.closed:
                 self._collect()
-            errors, self.errors = self.errors[:count], self.errors[count:]
-            if errors and not self.errors:
+            due = {thread for thread in {owed.thread for owed in self.errors} if self._is_due(thread, authors)}
+            taken = [owed.error for owed in self.errors if owed.thread in due][:count]
+            gone = set(map(id, taken))
+            self.errors = [owed for owed in self.errors if id(owed.error) not in gone]
+            if taken and not self.errors:
                 self.attention = False
                 if not self.closed:
                     self._collect()  # what came in meanwhile must raise the flag again
-            return errors
+            return taken
+
+    def _is_due(self, thread: int | None, authors: int) -> bool:
+        """Whether the caller gets that thread's errors."""
+        if thread is None or thread == get_ident():
+            return True
+        if thread in self._claimants:
+            return False
+        return bool(native.thread_bits.get(thread, _EVERYONE) & authors) or thread not in sys._current_frames()
 
     @contextmanager
-    def errors_held_back(self) -> Iterator[None]:
-        with self._lock:
-            errors, self.errors = self.errors, []
+    def claim(self) -> Iterator[None]:
+        """For a call that raises its own faults: no other thread is given them during the block."""
+        me = get_ident()
+        self._claimants.append(me)
         try:
             yield
         finally:
-            with self._lock:
-                self.errors[:0] = errors
-                self.attention |= bool(errors)
+            self._claimants.remove(me)
 
     def check_open(self) -> None:
         self.workspace.check_open()
@@ -291,7 +334,7 @@ class Lane(native.Lane):
                 for profile in tuple(native.profiles):
                     profile._resolve(self)
             except Error as error:
-                self.errors.append(error)
+                self.errors.append(Owed(error, None))
                 self.attention = True
             with self._lock:
                 self.disable()
@@ -307,6 +350,8 @@ class Lane(native.Lane):
         elif not self.closed:
             self.queue.reports()
             self.errors, self.attention = [], False
+            self._claimants = [thread for thread in self._claimants if thread == get_ident()]
+            self.muted.clear()
             self._fences.clear()
             self.completed = self.issued
 
@@ -323,7 +368,7 @@ def _show(output: str) -> None:
 def wait_for(view: native.View, writes: bool) -> None:
     """Waits on the host until it may read, or write, a view. Raises the errors of the work that it waited for."""
     view._block.check_open()
-    _finish(view._block.uses(view._low, view._high, writes))
+    _finish(view._block.uses(view._low, view._high, writes), view._block)
 
 
 def wait_for_host(array: host.HostArray, writes: bool) -> None:
@@ -331,7 +376,7 @@ def wait_for_host(array: host.HostArray, writes: bool) -> None:
     for block in tuple(native.in_flight):
         low, high = host.span_of(array)
         shift = block.address - block.host_address
-        _finish(block.uses(low + shift, high + shift, writes))
+        _finish(block.uses(low + shift, high + shift, writes), block)
         if all(lane.poll(ticket) for lane, ticket in block.uses()):
             with exclusive("in flight"):
                 # Another thread may have launched while this one polled.
@@ -339,7 +384,7 @@ def wait_for_host(array: host.HostArray, writes: bool) -> None:
                     native.in_flight.remove(block)
 
 
-def _finish(uses: Iterable[tuple[Lane, int]]) -> None:
+def _finish(uses: Iterable[tuple[Lane, int]], block: native.Block) -> None:
     for lane, ticket in uses:
         lane.finish(ticket)
-        lane.deliver()
+        lane.deliver(block)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import struct
 from collections.abc import Callable, Sequence
+from threading import get_ident
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from manycore import hal
@@ -64,6 +65,7 @@ class NativeKernel:
             pass
         else:
             arrays = [args[position] for position in positions]
+            workspace.users.add(get_ident())
             lane = ready_lane(stream, device, arrays, written)
             if lane is not None and lane.home is workspace and build.live:
                 try:
@@ -101,7 +103,7 @@ class NativeKernel:
             used, flags = list(reachable), bytes(written)
             try:
                 with profiling.timed(lane, "kernel", self.name):
-                    lane.queue.launch_native(kernel, arguments, *sizes)
+                    lane.call(lane.queue.launch_native, kernel, arguments, *sizes)
             finally:
                 lane.note(used, flags)
 

@@ -128,17 +128,17 @@ def run(
     reads = tuple(view for view, is_written in views if not is_written)
     writes = tuple(view for view, is_written in views if is_written)
     lane.order(reads, writes)
-    try:
-        submit(arrays)
-    finally:
-        if has_host_arrays:
-            lane.hold(arrays)  # what follows may be interrupted
     if not has_host_arrays:
+        submit(arrays)
         lane.settle(reads + writes, explicit)
         return
-    lane.drain()
-    # What was written before a fault stays written, so the error waits for the copies, some of which are launches.
-    with lane.errors_held_back():
+    with lane.claim():
+        try:
+            submit(arrays)
+        finally:
+            lane.hold(arrays)  # what follows may be interrupted
+        if not lane.immediate:
+            lane.drain()
         if stage is not None:
             stage.write_back()
-    lane.deliver()
+        lane.deliver(*(view._block for view in reads + writes))

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 def _after_fork() -> None:
     discovery.mark_forked()
     native.profiles.clear()
+    native.submissions.clear()
     for device in discovery.found_devices():
         for workspace in device._workspaces:
             for lane in workspace.lanes:
@@ -52,7 +53,7 @@ def _finish_work() -> bool:
             try:
                 if lane.given_up != lane.issued:
                     lane.drain_if_open()
-                lane.deliver()
+                lane.deliver_after_wait(for_others=True)
             except Exception as error:  # a handler may raise anything
                 has_failed = True
                 pool.fail_at_exit()

@@ -1,8 +1,16 @@
-"""Stands device copies in for the host arrays of a launch."""
+"""Stands device copies in for the host arrays of a launch.
+
+Other threads and processes may write other elements of those arrays meanwhile. So a written array is uploaded from a
+snapshot, and only the elements that then differ from the snapshot are written back.
+"""
 
 from __future__ import annotations
 
+import math
+import sys
 from collections.abc import Sequence
+from threading import get_ident
+from typing import NamedTuple
 
 import numpy as np
 
@@ -55,19 +63,47 @@ def _families(arrays: dict[int, HostArray], written: Sequence[bool]) -> list[lis
     return families
 
 
+def _is_private(array: HostArray) -> bool:
+    """Whether nothing else can write it during a launch: NumPy allocated it, and this is the only thread."""
+    owner = array if array.base is None else array.base
+    return isinstance(owner, np.ndarray) and owner.flags.owndata and len(sys._current_frames()) == 1
+
+
+def _snapshot(array: HostArray) -> HostArray:
+    copy = transfer.host_empty(array.shape, array.dtype)
+    np.copyto(copy, array)
+    return copy
+
+
+def _words(array: HostArray, size: int) -> HostArray:
+    return array[..., None].view(f"u{size}")
+
+
+class _Result(NamedTuple):
+    array: HostArray
+    copy: Array
+    before: HostArray | None  # the array as it was uploaded, unless it is private
+    grain: int  # the bytes that the kernel writes at once, at the least
+
+
 class Stage:
     """`arrays` are those of the launch, with each host array replaced by one on the device that has its elements."""
 
     def __init__(self, arrays: Sequence[Array | HostArray], written: Sequence[bool], lane: Lane) -> None:
         self.lane = lane
-        self._results: list[tuple[HostArray, Array]] = []
+        self._results: list[_Result] = []
         placed = {n: array if isinstance(array, Array) else self._in_place(array) for n, array in enumerate(arrays)}
         staged = {n: array for n, array in enumerate(arrays) if placed[n] is None and not isinstance(array, Array)}
         found = {n: array for n, array in placed.items() if array is not None}
         for family in _families(staged, written):
-            copies = self._upload([staged[number] for number in family])
-            found.update(zip(family, copies, strict=True))
-            self._results += [(staged[number], found[number]) for number in family if written[number]]
+            outputs = [staged[number] for number in family if written[number]]
+            is_shared = not all(map(_is_private, outputs))
+            grain = math.gcd(8, *(array.itemsize for array in outputs))
+            uploads = self._upload([staged[number] for number in family], is_shared)
+            for number, (copy, source) in zip(family, uploads, strict=True):
+                found[number] = copy
+                if written[number] and copy.size:
+                    self._results.append(_Result(staged[number], copy, source if is_shared else None, grain))
         self.arrays = [found[number] for number in range(len(arrays))]
 
     def _in_place(self, array: HostArray) -> Array | None:
@@ -78,7 +114,8 @@ class Stage:
         address, shape, strides = host.layout_of(array)
         return Array._over(block, array.dtype, address - block.host_address + block.address, shape, strides)
 
-    def _upload(self, family: list[HostArray]) -> list[Array]:
+    def _upload(self, family: list[HostArray], takes_snapshot: bool) -> list[tuple[Array, HostArray]]:
+        """The copy of each array, and what was copied."""
         first = family[0]
         distinct = _without_repeats(first)
         low, high = min(host.span_of(array)[0] for array in family), max(host.span_of(array)[1] for array in family)
@@ -87,18 +124,53 @@ class Stage:
         )
         if not first.size or (is_alone and high - low > 2 * distinct.nbytes and not _may_overlap_itself(distinct)):
             packed = allocate(self.lane, distinct.shape, first.dtype)
-            transfer.write(packed, distinct, self.lane)
-            return [packed._with(layout.broadcast(packed._layout, first.shape))] * len(family)
+            source = _snapshot(distinct) if takes_snapshot else distinct
+            transfer.write(packed, source, self.lane)
+            return [(packed._with(layout.broadcast(packed._layout, first.shape)), source)] * len(family)
         # The arrays stay as aligned as they were, since the kernel was compiled for that.
         lead = low % max(array.dtype.alignment for array in family)
         mirror = allocate(self.lane, (lead + high - low,), _BYTE)[lead:]
-        transfer.write(mirror, host.view_at(Layout(low, (high - low,), (1,)), _BYTE, family), self.lane)
-        places = [host.layout_of(array) for array in family]
-        moved = [place._replace(address=place.address - low + mirror._address) for place in places]
-        return [mirror._with(place, array.dtype) for place, array in zip(moved, family, strict=True)]
+        span = host.view_at(Layout(low, (high - low,), (1,)), _BYTE, family)
+        source = _snapshot(span) if takes_snapshot else span
+        transfer.write(mirror, source, self.lane)
+
+        def moved(array: HostArray, start: int) -> Layout:
+            place = host.layout_of(array)
+            return place._replace(address=place.address - low + start)
+
+        start = host.layout_of(source).address
+        return [
+            (
+                mirror._with(moved(array, mirror._address), array.dtype),
+                host.view_at(moved(array, start), array.dtype, source),
+            )
+            for array in family
+        ]
 
     def write_back(self) -> None:
-        """Only the elements of the views that the kernel may write."""
-        for array, copy in self._results:
-            distinct = _without_repeats(array)
-            transfer.read(distinct, copy._with(copy._layout._replace(shape=distinct.shape)), self.lane)
+        """What was written before a fault stays written, so errors wait for the copies, some of which are launches."""
+        me = get_ident()
+        try:
+            self.lane.muted.add(me)
+            for result in self._results:
+                self._write_back(*result)
+        finally:
+            self.lane.muted.discard(me)
+
+    def _write_back(self, array: HostArray, copy: Array, before: HostArray | None, grain: int) -> None:
+        target = _without_repeats(array)
+        source = copy._with(copy._layout._replace(shape=target.shape))
+        if before is None:
+            transfer.read(target, source, self.lane)
+            return
+        # In the order of memory, the copy is dense and the comparison quick.
+        axes = sorted(range(target.ndim), key=lambda axis: -abs(source.strides[axis]))
+        target, source, before = (
+            target.transpose(axes),
+            source.transpose(axes),
+            _without_repeats(before).transpose(axes),
+        )
+        after = transfer.host_empty(target.shape, target.dtype)
+        transfer.read(after, source, self.lane)
+        words = _words(after, grain)
+        np.copyto(_words(target, grain), words, where=words != _words(before, grain))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import weakref
+from threading import get_ident
 from typing import Any
 
 from manycore import hal
@@ -22,6 +23,7 @@ class Event:
         self._lane = lane
         self._ticket = ticket
         self._fence = fence
+        self._thread = get_ident()
 
     @property
     def done(self) -> bool:
@@ -35,7 +37,7 @@ class Event:
         """Waits for the event, and raises an error that its stream owes."""
         self._lane.workspace.check_open()
         self._lane.await_mark(self._ticket, self._fence)
-        self._lane.deliver()
+        self._lane.deliver_after_wait(for_others=self._thread != get_ident())
 
     def elapsed(self, since: Event) -> float:
         """The seconds from an earlier event of the same device to this one, by its clock. It waits for both."""
@@ -115,7 +117,8 @@ class Stream:
 
     def synchronize(self) -> None:
         """Waits for the work so far, and raises its error unless a handler takes it."""
-        self._lane.synchronize()
+        self._lane.drain()
+        self._lane.deliver_after_wait()
 
     def record(self) -> Event:
         return Event(self._lane, *self._lane.record(timed=True))
@@ -166,6 +169,6 @@ def synchronize(device: str | Device | None = None) -> None:
     for lane in lanes:
         lane.drain_if_open()
     for lane in lanes:
-        lane.deliver()
+        lane.deliver_after_wait()
     for workspace in workspaces:
         workspace.sweep()

@@ -8,7 +8,7 @@ import numpy as np
 
 from manycore._native.launch import host_address
 from manycore.errors import ArgumentError, Error, LaunchError, OutOfMemoryError, OutOfRangeError
-from manycore.runtime import host, imports, layout, profiling, tensors
+from manycore.runtime import callers, host, imports, layout, profiling, tensors
 from manycore.runtime.allocation import allocate
 from manycore.runtime.arrays import Array, element_type
 from manycore.runtime.dynamo import untraced
@@ -74,7 +74,7 @@ def _copy(target: Place, source: Place, named: Lane | None) -> None:
             _copy(view, source, named)
             _touched(target, view)
         else:
-            bounce = _host_empty(source.shape, source.dtype)
+            bounce = host_empty(source.shape, source.dtype)
             _copy(bounce, source, named)
             _copy(target, bounce, named)
         return
@@ -121,7 +121,7 @@ def _is_dense(array: Place) -> bool:
     return array._is_dense if isinstance(array, Array) else array.flags.c_contiguous
 
 
-def _host_empty(shape: layout.Axes, dtype: np.dtype[Any]) -> HostArray:
+def host_empty(shape: layout.Axes, dtype: np.dtype[Any]) -> HostArray:
     try:
         return np.empty(shape, dtype)
     except MemoryError as error:
@@ -181,7 +181,7 @@ def read(target: HostArray, source: Array, lane: Lane) -> None:
         _strided_copy(packed, source, lane)
         source = packed
     is_direct = _is_dense(target) and target.dtype == source.dtype
-    landing = target if is_direct else _host_empty(source.shape, source.dtype)
+    landing = target if is_direct else host_empty(source.shape, source.dtype)
     ticket = lane.issued
     try:
         with profiling.timed(lane, "copy", "device to host", source.nbytes):
@@ -239,7 +239,7 @@ def converted(value: Any, dtype: np.dtype[Any] | None) -> HostArray:
     elif place is not None:
         wait_for_host(place, writes=False)
     try:
-        elements = np.asarray(value if place is None else place, dtype)
+        elements = callers.aside(np.asarray, value if place is None else place, dtype)
     except Error:
         raise
     except (TypeError, ValueError, OverflowError) as error:
@@ -262,7 +262,7 @@ def _in_native_order(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 @untraced
 def download(array: Array) -> HostArray:
-    elements = _host_empty(array.shape, array.dtype)
+    elements = host_empty(array.shape, array.dtype)
     _copy(elements, array, None)
     return elements
 

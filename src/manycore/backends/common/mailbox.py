@@ -48,7 +48,11 @@ class ReportBuffer(ABC):
 class Batch:
     buffer: ReportBuffer
     prints: bool
-    kernels: list[hal.Kernel] = field(default_factory=list)  # of its launches, in order
+    launches: list[tuple[hal.Kernel, int]] = field(default_factory=list)  # the kernel and the thread of each
+
+
+def report_of(record: reports.Record, kernel: hal.Kernel, thread: int) -> hal.Report:
+    return hal.Report(kernel, record.site, record.item, record.values, record.is_fault, thread)
 
 
 class Mailbox:
@@ -77,15 +81,15 @@ class Mailbox:
 
     def _admit(self, kernel: hal.Kernel, entry: Entry) -> tuple[ReportBuffer, int]:
         batch = self._open
-        if batch is None or batch.prints or entry.prints or len(batch.kernels) == reports.FAULT_SLOTS:
+        if batch is None or batch.prints or entry.prints or len(batch.launches) == reports.FAULT_SLOTS:
             self.close_batch()
             printing = [arrival for batch, arrival in self._closed if batch.prints]
             if entry.prints and len(printing) >= _MOST_PRINTING:
                 printing[0].wait()
             self._collect()
             batch = self._open = Batch(self._buffer(entry.prints), entry.prints)
-        number = len(batch.kernels)
-        batch.kernels.append(kernel)
+        number = len(batch.launches)
+        batch.launches.append((kernel, threading.get_ident()))
         return batch.buffer, reports.tag(number, number)
 
     def close_batch(self) -> None:
@@ -108,10 +112,8 @@ class Mailbox:
             header = batch.buffer.header()
             batch.buffer.is_clear = header == CLEAR
             if not batch.buffer.is_clear:
-                self.known += [
-                    hal.Report(batch.kernels[record.kernel], record.site, record.item, record.values, record.is_fault)
-                    for record in reports.decode(header, batch.buffer.read)
-                ]
+                records = reports.decode(header, batch.buffer.read)
+                self.known += [report_of(record, *batch.launches[record.kernel]) for record in records]
             self._closed.popleft()
             self._spare[batch.prints].append(batch.buffer)
 

@@ -11,6 +11,7 @@ import struct
 import subprocess
 import sys
 import tempfile
+import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -89,8 +90,25 @@ def build(source: hal.Source) -> bytes:
         return library.read_bytes()
 
 
+class _Library:
+    """It stays loaded for as long as anything refers to it, as a launch on another thread may."""
+
+    def __init__(self, binary: bytes) -> None:
+        with _scratch() as folder:
+            (folder / "program.so").write_bytes(binary)
+            self.symbols = ctypes.CDLL(str(folder / "program.so"))
+        weakref.finalize(self, _unload, self.symbols._handle, folder).atexit = False
+
+
+def _unload(handle: int, folder: Path) -> None:
+    _close_library(handle)
+    if sys.platform == "win32":  # which keeps a library's file for as long as it is loaded
+        shutil.rmtree(folder, ignore_errors=True)
+
+
 class CKernel(hal.Kernel):
-    def __init__(self, library: ctypes.CDLL, number: int, names: Sequence[str]) -> None:
+    def __init__(self, owner: _Library, number: int, names: Sequence[str]) -> None:
+        self.library, library = weakref.ref(owner), owner.symbols
         self.address = ctypes.addressof(ctypes.c_char.in_dll(library, f"manycore_run_{number}"))
         table = (ctypes.c_longlong * c_wrappers.FACTS * len(names)).in_dll(library, f"manycore_facts_{number}")
         self.parameters = [
@@ -105,10 +123,8 @@ class CKernel(hal.Kernel):
 
 class CModule(hal.Module):
     def __init__(self, binary: bytes) -> None:
-        with _scratch() as folder:
-            (folder / "program.so").write_bytes(binary)
-            self._library, self._folder = ctypes.CDLL(str(folder / "program.so")), folder
-        lines = (ctypes.c_char_p.in_dll(self._library, "manycore_names").value or b"").decode().splitlines()
+        self._library = _Library(binary)
+        lines = (ctypes.c_char_p.in_dll(self._library.symbols, "manycore_names").value or b"").decode().splitlines()
         self._kernels = {
             name: CKernel(self._library, number, names) for number, (name, *names) in enumerate(map(str.split, lines))
         }
@@ -123,6 +139,4 @@ class CModule(hal.Module):
 
     def unload(self) -> None:
         self._kernels.clear()
-        _close_library(self._library._handle)
-        if sys.platform == "win32":  # which keeps a library's file for as long as it is loaded
-            shutil.rmtree(self._folder, ignore_errors=True)
+        del self._library

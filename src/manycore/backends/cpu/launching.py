@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
 from manycore import hal
 from manycore.backends.cpu import executable
 from manycore.backends.cpu.queues import HostQueue, Worker, address_in
+from manycore.errors import DeviceError, Error
 
 if TYPE_CHECKING:
     from manycore.backends.cpu.c_programs import CKernel
-    from manycore.errors import Error
 
 _T = TypeVar("_T")
 
@@ -40,8 +40,8 @@ class CpuModule(hal.Module):
         del self._kernel
 
 
-def _taken(reports: executable.Reports) -> list[hal.Report]:
-    return [hal.Report(_kernels[id(taken[0])], *taken[1:]) for taken in reports.take()]
+def _taken(reports: executable.Reports, thread: int | None = None) -> list[hal.Report]:
+    return [hal.Report(_kernels[id(taken[0])], *taken[1:], thread) for taken in reports.take()]
 
 
 def _emptied(items: list[_T]) -> list[_T]:
@@ -52,10 +52,17 @@ def _emptied(items: list[_T]) -> list[_T]:
 
 def _run_native(
     kernel: hal.Kernel, arguments: Sequence[bytes | tuple[hal.Memory, int]], grid: hal.Triple, group: hal.Triple
-) -> partial[None]:
+) -> Callable[[], None]:
     c_kernel: CKernel = kernel  # type: ignore[assignment]
     values = [value if isinstance(value, bytes) else address_in(*value) for value in arguments]
-    return partial(executable.run_native, c_kernel.address, c_kernel.pack(values, grid, group), grid)
+    if (library := c_kernel.library()) is None:
+        raise DeviceError("the kernel's program was unloaded by another thread during the launch")
+    return partial(_run_in, library, c_kernel.address, c_kernel.pack(values, grid, group), grid)
+
+
+def _run_in(library: object, address: int, words: bytes, grid: hal.Triple) -> None:
+    """The reference to `library` keeps the code loaded."""
+    executable.run_native(address, words, grid)
 
 
 class _OwnReports(threading.local):
@@ -117,11 +124,11 @@ class ThreadQueue(HostQueue):
         self, kernel: hal.Kernel, words: bytes, memories: Sequence[hal.Memory | None], group: hal.Triple | None
     ) -> None:
         assert isinstance(kernel, CpuKernel)
-        self._worker.put(partial(self._run, kernel, words))
+        self._worker.put(partial(self._run, kernel, words, threading.get_ident()))
 
-    def _run(self, kernel: CpuKernel, words: bytes) -> None:
+    def _run(self, kernel: CpuKernel, words: bytes, thread: int) -> None:
         kernel.executable.run(words, self._reports)
-        if reports := _taken(self._reports):
+        if reports := _taken(self._reports, thread):
             self._known += reports
             self._announce()
 

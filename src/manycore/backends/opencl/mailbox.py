@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from threading import get_ident
 
 import pyopencl as cl
 
@@ -75,10 +76,10 @@ class Mailbox(mailbox.Mailbox):
         """Takes the shortcut of an entry that can fault, if it applies and the open batch has room."""
         with self.lock:
             batch = self._open
-            if batch is None or batch.prints or (number := len(batch.kernels)) == reports.FAULT_SLOTS:
+            if batch is None or batch.prints or (number := len(batch.launches)) == reports.FAULT_SLOTS:
                 return False
-            batch.kernels.append(kernel)
+            batch.launches.append((kernel, get_ident()))
             if shortcut.repeat(queue, words, memories, hint, batch.buffer.address, reports.tag(number, number)):
                 return True
-            batch.kernels.pop()
+            batch.launches.pop()
             return False

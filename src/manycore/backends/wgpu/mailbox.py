@@ -11,11 +11,12 @@ from typing import Any
 import wgpu
 
 from manycore import hal
+from manycore.backends.common.mailbox import report_of
 from manycore.backends.wgpu.batch import USAGE, Batch, is_settled
 from manycore.backends.wgpu.failures import attempt
 from manycore.compiler.targets.cfamily import reports
 
-Sender = tuple[hal.Kernel, Callable[[hal.Report], None]]
+Sender = tuple[hal.Kernel, int, Callable[[hal.Report], None]]  # with the thread that launches
 
 
 @dataclass
@@ -113,5 +114,5 @@ class Mailbox:
 
 def _deliver(records: list[reports.Record], senders: list[Sender]) -> None:
     for record in records:
-        kernel, receive = senders[record.kernel]
-        receive(hal.Report(kernel, record.site, record.item, record.values, record.is_fault))
+        kernel, thread, receive = senders[record.kernel]
+        receive(report_of(record, kernel, thread))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
+from threading import get_ident
 from typing import TYPE_CHECKING, Any
 
 from manycore import hal
@@ -69,7 +70,7 @@ class Queue(hal.Queue):
     def launch(
         self, kernel: hal.Kernel, words: bytes, memories: Sequence[hal.Memory | None], group: hal.Triple | None
     ) -> None:
-        self._launch((kernel, self._receive), kernel, words, memories)  # type: ignore[arg-type]
+        self._launch((kernel, get_ident(), self._receive), kernel, words, memories)  # type: ignore[arg-type]
 
     def _receive(self, report: hal.Report) -> None:
         self._known.append(report)

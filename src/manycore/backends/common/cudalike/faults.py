@@ -14,13 +14,14 @@ from __future__ import annotations
 import ctypes
 import struct
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 
 from manycore import hal
 from manycore._native.cudalike import PAGES
 from manycore.backends.common.cudalike.context import Context
 from manycore.backends.common.cudalike.events import Events, Fence, Stream
+from manycore.backends.common.mailbox import report_of
 from manycore.compiler.targets.cfamily import reports
 
 _SLOT_BYTES = 8 * reports.SLOT_WORDS
@@ -34,7 +35,16 @@ class _Head(ctypes.Structure):
 
 
 class FaultLog:
-    def __init__(self, context: Context, stream: Stream, events: Events, kernels: Mapping[int, hal.Kernel]) -> None:
+    def __init__(
+        self,
+        context: Context,
+        stream: Stream,
+        events: Events,
+        kernels: Mapping[int, hal.Kernel],
+        thread_of: Callable[[int], int],
+    ) -> None:
+        """`thread_of` tells which thread made the launch of a serial."""
+        self._thread_of = thread_of
         self._context = context
         self._stream = stream
         self._events = events
@@ -85,10 +95,10 @@ class FaultLog:
                 if rung > head.read:
                     self._read_faults(head, rung)
 
-    def keep(self, records: list[reports.Record]) -> None:
+    def keep(self, records: list[reports.Record], thread: int | None = None) -> None:
         with self._lock:
             self._known += [
-                hal.Report(self._kernels[record.kernel], record.site, record.item, record.values, record.is_fault)
+                report_of(record, self._kernels[record.kernel], thread or self._thread_of(record.serial))
                 for record in records
             ]
             self._heads[0].waiting = bool(self._known)

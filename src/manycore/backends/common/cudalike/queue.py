@@ -24,7 +24,7 @@ class Queue(hal.Queue):
         self._owns_stream = handle is None
         self._stream = Stream(context.create_stream() if handle is None else handle)
         self.native = self._stream.handle
-        self._faults = FaultLog(context, self._stream, events, kernels)
+        self._faults = FaultLog(context, self._stream, events, kernels, self._thread_of)
         self._launcher, self.entry_handle = native.make_stream(
             context.launcher, self.native, context.raise_launch_error, self._faults.next_page
         )
@@ -94,6 +94,9 @@ class Queue(hal.Queue):
             self._context.destroy_stream(self.native)
         self._print_buffer, self._owns_stream = 0, False
 
+    def _thread_of(self, serial: int) -> int:
+        return native.thread_of(self._launcher, serial)
+
     def _has_reports(self) -> bool:
         return native.has_reports(self._launcher) or self._faults.holds_reports
 
@@ -110,7 +113,7 @@ class Queue(hal.Queue):
             native.launch(kernel.launcher, self._launcher, words, group, self._print_buffer)
             header = self._fetch_printed(0, reports.HEADER_BYTES)
             self._faults.gather()
-            self._faults.keep(reports.decode(header, self._fetch_printed))
+            self._faults.keep(reports.decode(header, self._fetch_printed), threading.get_ident())
 
     def _fetch_printed(self, offset: int, size: int) -> bytes:
         buffer = ctypes.create_string_buffer(size)
