@@ -165,6 +165,8 @@ def test_only_the_elements_need_a_gradient():
     for read in (mc.asarray, mc.from_dlpack, mc.ops.sum, mc.zeros(4).__add__, mc.zeros(4).__eq__):
         with pytest.raises(mc.LaunchError, match="requires a gradient"):
             read(weights)
+    with pytest.raises(mc.LaunchError, match="requires a gradient"):
+        mc.ops.sum(np.ones(2), initial=weights[0])
     assert mc.zeros_like(weights).shape == (4,) and double.inspect(weights, weights, grid=4)
 
 

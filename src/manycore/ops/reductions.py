@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 
 import manycore as mc
-from manycore.errors import ArgumentError, OutOfRangeError
+from manycore.errors import ArgumentError
 from manycore.ops import arithmetic, axes, elementwise, folding
 from manycore.ops.arithmetic import DType
 from manycore.ops.folding import Fold
 from manycore.ops.jobs import Buffer, Job
 from manycore.ops.registry import portable
+from manycore.runtime import transfer
 
 Rule = Callable[..., Any]
 
@@ -85,12 +86,13 @@ def _require_elements(job: Job, reduced: list[int], cure: str = "") -> None:
 
 
 def _read_initial(job: Job, initial: Any, dtype: DType) -> Any:
-    number = np.empty((), dtype)
+    need = f"`initial` of {job.name} must be one number that {dtype} can hold"
     try:
-        number[()] = initial.item() if isinstance(initial, mc.Array) else initial
-    except (TypeError, ValueError, OverflowError) as error:
-        kind = OutOfRangeError if isinstance(error, OverflowError) else ArgumentError
-        raise kind(f"`initial` of {job.name} must be one number that {dtype} can hold: {error}") from None
+        number = transfer.assigned(initial.item() if isinstance(initial, mc.Array) else initial, dtype)
+    except ArgumentError as error:
+        raise type(error)(f"{need}: {error}") from None
+    if number.ndim:
+        raise ArgumentError(f"{need}, but has the shape {number.shape}")
     return number[()]
 
 
