@@ -23,6 +23,17 @@ def test_other_floats_on_every_device(compiled):
         check_gemm(there(40, 33, dtype=dtype).T, there(40, 21, dtype=dtype))
 
 
+@pytest.mark.parametrize("rows", [1, 8, 400])
+@pytest.mark.parametrize("order", "CF")
+def test_tiny_bfloat16s_are_not_taken_for_zero(cpu, rows, order):
+    a, b = mc.zeros((rows, 70), BFLOAT16), mc.zeros((70, 40), BFLOAT16, order)
+    for x, y in [(1, 3), (2.0**-130, 2.0**120), (2.0**120, -(2.0**-133)), (2.0**-64, 2.0**-64), (2.0**-56, 2.0**-56)]:
+        a[-1, -1], b[-1, -1] = x, y
+        expected = np.zeros((rows, 40))
+        expected[-1, -1] = x * y
+        np.testing.assert_array_equal((a @ b).numpy().astype(np.float64), expected)
+
+
 def test_nan_and_infinity_reach_only_their_own_sums(compiled):
     for rows in (1, 70):
         a, b = np.ones((rows, 35), BFLOAT16), np.ones((20, 35), BFLOAT16)

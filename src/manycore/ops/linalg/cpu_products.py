@@ -7,12 +7,10 @@ from typing import Any
 import numpy as np
 
 import manycore as mc
-from manycore import dtypes
 from manycore.compiler.targets.llvm import machine
-from manycore.ops import views
-from manycore.ops.jobs import Buffer, Job
-from manycore.ops.linalg import operands, steps
-from manycore.ops.linalg.product import Product, Reader
+from manycore.ops.jobs import Job
+from manycore.ops.linalg import operands, pairs, steps
+from manycore.ops.linalg.product import Product
 from manycore.ops.linalg.steps import LANES, STRIP, add_lanes, add_product, fused, pick, store, strip_products, zeros
 from manycore.ops.tuning import pieces
 
@@ -27,29 +25,15 @@ _SWEPT_COLUMNS = 256
 _SWEPT_DEPTH = 8
 
 
-def _multiplies_pairs(job: Job, product: Product) -> bool:
-    is_narrow = all(dtypes.is_bfloat16(each.dtype) for each in product[:2]) and product.sum_type == np.float32
-    is_suited = is_narrow and product.unfolding is None and product.depth % 2 == 0
-    return is_suited and job.device.backend == "cpu" and "avx512bf16" in machine.host().features
-
-
-def _in_pairs(job: Job, matrices: Buffer) -> Buffer:
-    address, _, strides = views.place_of(matrices)
-    if not operands.is_dense_along(matrices, -1) or any(each % 4 for each in (address, *strides[:-1])):
-        matrices = operands.dense_copy(job, matrices, matrices.dtype)
-    return matrices.view(np.uint32)
-
-
-def _pair_by_rows(b: Any, k: Any, j: Any, _: Any, __: Any) -> Any:
-    return np.uint32(mc.bitcast(b[2 * k, j], np.uint16)) | np.uint32(mc.bitcast(b[2 * k + 1, j], np.uint16)) << 16
-
-
 @fused
 def multiply_panels(
     a: Any, read: Any, b: Any, variables: Any, constants: mc.Const[Any], c: Any, out: Any, alpha: Any, beta: Any,
-    add: Any, share: int, panel: mc.Const[Any],
+    has_tiny: Any, share: int, panel: mc.Const[Any],
 ) -> None:  # fmt: skip
-    """Each item keeps a stretch of its column of `b`. A gang's stretches make a packed panel, which stays in cache."""
+    """Each item keeps a stretch of its column of `b`. A gang's stretches make a packed panel, which stays in cache.
+
+    `has_tiny` is None unless the operands are in `pairs`.
+    """
     stack, number, first, j = out.shape[:-2], mc.global_id(0), mc.global_id(1) * share, mc.global_id(2)
     a, b, c, out = pick(a, stack, number), pick(b, stack, number), pick(c, stack, number), pick(out, stack, number)
     rows = min(share, len(out) - first)
@@ -59,24 +43,29 @@ def multiply_panels(
         for k in range(count):
             column[k] = column.dtype.type(read(b, start + k, j, variables, constants))
         for i in range(0, rows, STRIP):
-            for row, total in enumerate(strip_products(a, first + i, start, count, column, add, beta.dtype)):
+            if has_tiny is None:
+                sums = strip_products(a, first + i, start, count, column, add_product, beta.dtype)
+            elif has_tiny[0]:
+                sums = strip_products(a, first + i, start, count, column, pairs.add_in_steps, beta.dtype)
+            else:
+                sums = strip_products(a, first + i, start, count, column, pairs.add_at_once, beta.dtype)
+            for row, total in enumerate(sums):
                 totals[i + row] += total
     for i in range(rows):
         store(out, c, alpha, beta, first + i, j, totals[i])
 
 
 def in_panels(job: Job, product: Product) -> None:
-    a, reader, add, element = product.a, product.reader, add_product, product.sum_type
-    if _multiplies_pairs(job, product):
-        a, add, element = _in_pairs(job, a), steps.add_pair_products, np.dtype(np.uint32)
-        is_dense = product.has_dense_columns
-        reader = Reader(reader.read, _in_pairs(job, reader.b)) if is_dense else Reader(_pair_by_rows, reader.b)
+    a, reader, has_tiny, element = product.a, product.reader, None, product.sum_type
+    if pairs.suit(job, product):
+        has_tiny, element = pairs.search(job, a, product.b), np.dtype(np.uint32)
+        a, reader = pairs.words(job, a), pairs.reader(job, product)
     elif product.columns > 2 * GANG and (a.itemsize == 2 < element.itemsize or not operands.is_dense_along(a, -1)):
         a = operands.dense_copy(job, a, element)  # every gang reads all of it, an element at a time
     share = _share_of_rows(product, _room(_PANEL_ROWS, product.rows))
     panel = _room(_PANEL_ROWS, product.rows), _room(_PANEL_DEPTHS, a.shape[-1]), element
     grid = product.matrices, pieces(product.rows, share), product.columns
-    job.launch(multiply_panels, a, *reader, *product[2:6], add, share, panel, grid=grid)
+    job.launch(multiply_panels, a, *reader, *product[2:6], has_tiny, share, panel, grid=grid)
 
 
 def _room(choices: tuple[int, ...], wanted: int) -> int:
@@ -100,7 +89,7 @@ def _share_of_rows(product: Product, most: int) -> int:
 
 @fused
 def multiply_dots(
-    a: Any, w: Any, c: Any, out: Any, alpha: Any, beta: Any, add: Any, span: int, rows: mc.Const[Any]
+    a: Any, w: Any, c: Any, out: Any, alpha: Any, beta: Any, has_tiny: Any, span: int, rows: mc.Const[Any]
 ) -> None:
     """`w` is `b` transposed. A group reads `span` of its rows in a few long streams, with its lanes along them."""
     lanes = mc.group_size(0)
@@ -120,7 +109,12 @@ def multiply_dots(
                 streams = (*streams, w[min(first + stream * apart + place, len(w) - 1)])
             totals = zeros(rows * len(_STREAMS), beta.dtype)
             if first + place < len(w):
-                totals = _add_dots(totals, vectors, streams, a.shape[1], add)
+                if has_tiny is None:
+                    totals = _add_dots(totals, vectors, streams, a.shape[1], add_product)
+                elif has_tiny[0]:
+                    totals = _add_dots(totals, vectors, streams, a.shape[1], pairs.add_in_steps)
+                else:
+                    totals = _add_dots(totals, vectors, streams, a.shape[1], pairs.add_at_once)
             for number, total in enumerate(totals):
                 parts[steps.forwards(number * apart + place) * lanes + lane] = total
         add_lanes(parts, sums, len(rows) * runs)
@@ -163,9 +157,9 @@ def most_dotted_rows(product: Product) -> int:
 
 
 def in_dots(job: Job, product: Product) -> None:
-    a, w, add = product.a, operands.transposed(product.b), add_product
-    if _multiplies_pairs(job, product):
-        a, w, add = _in_pairs(job, a), _in_pairs(job, w), steps.add_pair_products
+    a, w, has_tiny = product.a, operands.transposed(product.b), None
+    if pairs.suit(job, product):
+        has_tiny, a, w = pairs.search(job, a, w), pairs.words(job, a), pairs.words(job, w)
     processor, threads = machine.host(), mc.settings.num_threads
     vectors = max(8 * 8 * product.sum_type.itemsize // processor.vector_bits, 1)  # for each sum
     lanes = LANES if processor.vector_bits >= 8 * LANES * product.sum_type.itemsize else LANES // 2
@@ -176,7 +170,7 @@ def in_dots(job: Job, product: Product) -> None:
     groups = pieces(pieces(product.matrices * groups, threads) * threads, product.matrices)
     span = pieces(product.columns, groups * lanes) * lanes
     grid = product.matrices * pieces(product.columns, span) * lanes
-    job.launch(multiply_dots, a, w, *product[2:6], add, span, tuple(range(rows)), grid=grid, group=lanes)
+    job.launch(multiply_dots, a, w, *product[2:6], has_tiny, span, tuple(range(rows)), grid=grid, group=lanes)
 
 
 @fused

@@ -47,9 +47,14 @@ def copy_into(job: Job, target: Buffer, source: Buffer) -> None:
         mapping.launch(job, target, [source], _itself, target.dtype.type)
 
 
+def unrepeated(matrices: Buffer) -> Buffer:
+    """A stack with just one of the matrices that are broadcast."""
+    return matrices[tuple(slice(None if stride else 1) for stride in matrices.strides[:-2])]
+
+
 def dense_copy(job: Job, matrices: Buffer, dtype: DType) -> Buffer:
     """Of a stack of matrices. Those that are broadcast are copied once."""
-    once = matrices[tuple(slice(None if stride else 1) for stride in matrices.strides[:-2])]
+    once = unrepeated(matrices)
     copy = job.scratch(once.shape, dtype)
     copy_into(job, copy, once)
     return stretched(copy, matrices.shape)

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 import manycore as mc
 
 # `fastmath` fuses a product with its sum wherever that is one instruction. `mc.fma` would be emulated elsewhere.
@@ -19,19 +17,6 @@ _STRIP_ROWS = tuple(range(STRIP))
 def add_product(total: Any, x: Any, y: Any) -> Any:
     x, y = total.dtype.type(x), total.dtype.type(y)
     return total | (x & y) if total.dtype.kind == "b" else total + x * y
-
-
-def add_pair_products(total: Any, x: Any, y: Any) -> Any:
-    """Of two uint32s that hold two bfloat16s each. On some processors this is one instruction."""
-    return total + _low_half(x) * _low_half(y) + _high_half(x) * _high_half(y)
-
-
-def _low_half(pair: Any) -> Any:
-    return mc.bitcast(pair << 16, np.float32)
-
-
-def _high_half(pair: Any) -> Any:
-    return mc.bitcast(pair & 0xFFFF_0000, np.float32)
 
 
 def forwards(index: Any) -> Any:
