@@ -114,6 +114,7 @@ Q, K, CACHE = normal(4, 3, 8), normal(2, 3, 8), normal(2, 5, 8)
         ((Q, K[..., :4], K), "as long as the queries"),
         ((Q, K, K[:, :2]), "a value for each key"),
         ((Q, K[:, :2], K[:, :2]), "a key for each query"),
+        ((Q, *[np.broadcast_to(K[:, :1], (2, 2**30 + 1, 8))] * 2), "at most 1,073,741,824 keys"),
         ((Q, K, K.astype(np.int32)), "`v` is int32"),
         ((Q, K, K, CACHE, CACHE.copy(), 3), r"room for 6 positions.*\(2, 5, 8\)"),
         ((Q, K, K, CACHE[:1], CACHE.copy()), "caches with the heads"),

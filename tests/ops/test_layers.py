@@ -217,6 +217,7 @@ def test_routing_never_repeats_an_expert(size):
         (lambda: mc.ops.random_sample(normal(3), top_k=0), "`top_k`"),
         (lambda: mc.ops.random_sample(normal(3), temperature=np.nan), "`temperature`"),
         (lambda: mc.ops.topk_router(normal(1, 60)), r"8 equal groups.*\(1, 60\)"),
+        (lambda: mc.ops.topk_router(np.broadcast_to(np.float32(0), 2**31)), r"at most 2\*\*30 experts"),
         (lambda: mc.ops.topk_router(normal(1, 8)), "at least 8 experts"),
         (lambda: mc.ops.topk_router(normal(1, 64), out=normal(1, 8)), "pair"),
         (lambda: mc.ops.dequantize_awq(normal(2, 1), normal(1, 8), normal(1, 1)), "32-bit integers"),

@@ -99,9 +99,11 @@ def topk_router(
         checks.need_floats(job, logits=logits, bias=bias)
         top_k, groups = checks.count(job.name, "top_k", top_k), checks.count(job.name, "groups", groups)
         kept = min(checks.count(job.name, "top_groups", top_groups), groups)
-        if not logits.ndim or logits.shape[-1] % groups or not top_k <= logits.shape[-1] // groups * kept < 2**31:
+        if not logits.ndim or logits.shape[-1] % groups or not top_k <= logits.shape[-1] // groups * kept:
             need = f"a last axis that makes {groups} equal groups, of which {kept} hold at least {top_k} experts"
             raise checks.refusal(job, need, logits=logits)
+        if logits.shape[-1] > 2**30:
+            raise checks.refusal(job, "at most 2**30 experts", logits=logits)
         if bias is not None and not checks.broadcasts_to(bias.shape, logits.shape):
             raise checks.refusal(job, "a bias that broadcasts to the logits", logits=logits, bias=bias)
         batch, working = logits.shape[:-1], working_type(logits.dtype)

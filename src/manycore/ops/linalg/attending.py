@@ -18,6 +18,7 @@ from manycore.runtime import tensors
 from manycore.runtime.imports import Visit
 
 MAX_DIM = 4096
+MAX_KEYS = 2**30  # the kernels count them in 32 bits
 
 
 @replayable
@@ -87,6 +88,8 @@ def _check(job: Job, pos: int, causal: bool) -> None:
         problem = "as many query heads for each key head"
     elif not all(1 <= each.shape[-1] <= MAX_DIM for each in (k, v)):
         problem = f"keys and values of 1 to {MAX_DIM} elements"
+    elif keys > MAX_KEYS:
+        problem = f"at most {MAX_KEYS:,} keys"
     elif any(new.shape[-3::2] != cache.shape[-3::2] for new, cache in zip((k, v), caches, strict=False)):
         problem = "caches with the heads and the dims of `k` and `v`"
     elif any(cache.shape[-2] < keys for cache in caches):
