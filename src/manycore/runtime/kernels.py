@@ -72,13 +72,13 @@ class Kernel(native.Launcher):
             known = self._known_parameters = Parameters(self.function)
         return known
 
-    @untraced
     def _in_own_classes(self, parameters: Parameters, given: tuple[Any, ...]) -> tuple[Any, ...]:
         if not self._namesakes:
             return given
         operands.check_size(parameters.passed(given))
         return tuple(map(self._namesakes.own, given))
 
+    @untraced
     def _launch(
         self,
         /,
