@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import manycore as mc
+from manycore.compiler.targets.llvm import machine
 
 
 def test_a_fault_ends_endless_loops_on_other_threads():
@@ -86,6 +87,31 @@ def test_a_handler_that_raises_ends_a_work_item(tmp_path, grid):
 def test_a_handler_may_launch_in_the_middle_of_a_work_item(tmp_path):
     ending = "press_ctrl_c_soon(lambda *_: churn(x[:64], grid=10**6))\nwait_for_one(x, grid=1)\nprint(x[1:3])"
     assert run_with_ctrl_c(tmp_path, ending).stdout.split() == ["[7", "1]"]
+
+
+@pytest.mark.parametrize("level", ["", "avx2", "sse4"])
+def test_a_handler_leaves_a_work_items_registers_alone(tmp_path, monkeypatch, level):
+    if level and "avx2" not in machine.host().features:
+        pytest.skip("the processor has no AVX2")
+    monkeypatch.setenv("MANYCORE_CPU_FEATURES", level)
+    ending = """
+        @mc.kernel
+        def rotate(flag, rows):
+            i = mc.global_id(0)
+            a, b, c = rows[0, i], rows[1, i], rows[2, i]
+            while mc.atomic_add(flag, 0, 0) != 1:
+                a, b, c = b, c, a
+            rows[0, i] = a + b + c
+
+        mc.settings.num_threads = 1
+        rows, other = np.arange(3 * 64, dtype=np.float32).reshape(3, 64), np.ones((3, 64), np.float32)
+        expected = rows.sum(axis=0)
+        rotate(np.ones(1, np.int32), other, grid=64)
+        press_ctrl_c_soon(lambda *_: (np.sin(other.T @ other), x.fill(1)))
+        rotate(x, rows, grid=64)
+        print((rows[0] == expected).all())
+    """
+    assert run_with_ctrl_c(tmp_path, ending).stdout.split() == ["True"]
 
 
 def test_the_second_ctrl_c_ends_a_work_item_under_asyncio(tmp_path):

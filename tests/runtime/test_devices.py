@@ -237,10 +237,10 @@ def test_a_forked_child_ends_with_its_status_while_the_parent_has_work_queued(py
         array = mc.empty(size, np.int32, device="{device}")
         for value in range(50):
             put(array, value, grid=size)
-        if not os.fork():
+        if not (child := os.fork()):
             signal.alarm(60)
             print("flushed")
             sys.exit(3)
-        print(os.waitstatus_to_exitcode(os.wait()[1]), array.numpy()[-1])
+        print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), array.numpy()[-1])
     """
     assert python(script).stdout.splitlines() == ["flushed", "3 49"]

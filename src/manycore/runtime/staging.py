@@ -173,4 +173,5 @@ class Stage:
         after = transfer.host_empty(target.shape, target.dtype)
         transfer.read(after, source, self.lane)
         words = _words(after, grain)
-        np.copyto(_words(target, grain), words, where=words != _words(before, grain))
+        changed = words != _words(before, grain)
+        np.copyto(_words(target, grain), words, where=True if changed.all() else changed)

@@ -8,12 +8,17 @@ from functools import partial
 from manycore.compiler.ir import BOOL, I64, MAX_REPORT_VALUES, U64, Op, Type
 from manycore.compiler.targets.llvm import abi
 from manycore.compiler.targets.llvm.arithmetic import Arithmetic
+from manycore.compiler.targets.llvm.machine import Machine
 from manycore.compiler.targets.llvm.state import FINISH, RETREAT, State
 from manycore.compiler.targets.llvm.values import all_hold, extremes
 from manycore.compiler.targets.llvm.vectors import Part, Parts
 
-# It saves the integer registers itself, or the loop around its call would keep fewer values in them.
-_HEED = f"""define private preserve_mostcc void @heed(ptr %context) cold noinline nounwind {{
+
+def _heed(machine: Machine) -> str:
+    """It saves the registers itself, or the loop around its call would keep its values in memory."""
+    # On x86 the convention alone leaves out AVX-512's, and LLVM would clear their upper halves after restoring them.
+    saves_all = f'"no_caller_saved_registers" "target-features"="{machine.feature_text},-vzeroupper"' * machine.is_x86
+    return f"""define private preserve_allcc void @heed(ptr %context) cold noinline nounwind {saves_all} {{
   %field = getelementptr i8, ptr %context, i64 {abi.HEED_FIELD}
   %function = load ptr, ptr %field
   call void %function(ptr %context)
@@ -31,8 +36,8 @@ class Reports:
         """Lets signal handlers run when they are due, and ends the function once the launch has been stopped."""
         code, flags = self.code, f"load volatile i32, ptr {self.state.offset('%context', abi.FLAGS_FIELD)}"
         with code.when(code.value(f"icmp ne i32 {code.value(flags)}, 0"), likely=False):
-            code.declarations[_HEED] = None
-            code.do("call preserve_mostcc void @heed(ptr %context) cold nounwind")
+            code.declarations[_heed(self.state.machine)] = None
+            code.do("call preserve_allcc void @heed(ptr %context) cold nounwind")
             stop = code.value(f"and i32 {code.value(flags)}, {abi.STOP_FLAG}")
             code.leave_unless(code.value(f"icmp eq i32 {stop}, 0"), FINISH, likely=False)
 
