@@ -24,7 +24,7 @@ ENDLESS_ON_A_STREAM = """
         ("stream.synchronize()", -signal.SIGINT),
         ("until(lambda: False)", -signal.SIGINT),
         ("try: stream.record().synchronize()\n    except KeyboardInterrupt: sys.exit(3)", 3),
-        ("pass  # it comes during the wait at exit", 0),
+        ("pass  # it comes during the wait at exit", 1),
     ],
     ids=["in a wait", "elsewhere", "caught", "at exit"],
 )

@@ -43,11 +43,12 @@ def _lanes() -> list[Lane]:
 
 
 def _finish_work() -> bool:
-    """Finishes queued work, unless Ctrl-C has given it up. Shows the errors that nobody has asked for, if any."""
+    """Finishes queued work, unless Ctrl-C has given it up. Shows unread errors, and tells whether it failed."""
     lanes, has_failed = _lanes(), False
+    # In an interactive session the last exception is not what ends it.
+    is_interrupted = isinstance(getattr(sys, "last_value", None), KeyboardInterrupt) and not hasattr(sys, "ps1")
     try:
-        # In an interactive session the last exception is not what ends it.
-        if isinstance(getattr(sys, "last_value", None), KeyboardInterrupt) and not hasattr(sys, "ps1"):
+        if is_interrupted:
             raise KeyboardInterrupt
         for lane in lanes:
             try:
@@ -61,6 +62,9 @@ def _finish_work() -> bool:
     except KeyboardInterrupt:
         for lane in lanes:
             lane.given_up = lane.issued
+        if not is_interrupted:  # Python would report success, with the work undone
+            has_failed = True
+            pool.fail_at_exit()
     return has_failed
 
 
