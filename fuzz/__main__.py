@@ -31,6 +31,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--targets", nargs="+", metavar="NAME", help="such as cpu:avx2 or vulkan:0; by default all that are here")
     add("--rotate", action="store_true", help="give each kernel to one target, drawn by weight, and not to all")
     add("--small", action="store_true", help="write shorter kernels, of the same forms, for smaller grids")
+    add("--large", action="store_true", help="write only long or deep kernels, and not one in 50")
     add("--log", type=Path, help="note each seed in this file, skip those that it has, and report on all of them")
     add("--failures", type=Path, default=Path("build/fuzz"), help="the folder for the cases that differ")
     add("--shrink", type=int, default=400, metavar="ATTEMPTS", help="for each of those cases; 0 leaves them whole")
@@ -45,7 +46,7 @@ def _read(log: Path | None) -> list[Record]:
 
 def _try_seed(seed: int, judge: Judge, chosen: list[Target], options: argparse.Namespace) -> Record:
     start = time.process_time()
-    source, record, differing = generate(seed, small=options.small), Record(seed), []
+    source, record, differing = generate(seed, small=options.small, large=options.large), Record(seed), []
     for target, verdict in campaign.verdicts(seed, source, judge, chosen, options.rotate):
         record.statuses[target.name], record.seconds[target.name] = verdict.status, round(verdict.seconds, 4)
         if verdict.status == "differed":
@@ -88,7 +89,7 @@ def main(arguments: list[str] | None = None) -> int:
     parser = _parser()
     options = parser.parse_args(arguments)
     if options.show:
-        print(*(generate(seed, small=options.small) for seed in options.seeds), sep="\n")
+        print(*(generate(seed, small=options.small, large=options.large) for seed in options.seeds), sep="\n")
         return 0
     present = {target.name: target for target in targets.available()}
     if absent := [name for name in options.targets or () if name not in present]:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 
 from fuzz.generator.draft import names_in
+from fuzz.generator.large import Large
 from fuzz.generator.statements import indent
-from fuzz.generator.vectors import Vectors
 
 _IMPORTS = {
     "math": "import math",
@@ -30,18 +30,19 @@ class Pair(NamedTuple):
 _APPLY = "def apply(function, /, *arguments, **keywords):\n    return function(*arguments, **keywords)"
 # The operations that the oracle does in a first launch, which cost about as much as a quarter of a compile.
 _WORK = 10_000
+_LARGE_PERIOD = 50  # one seed in so many gives a long or deep kernel
 _EXTREMES = (0, -1, -70, 2**31 - 20, -(2**31), 2**32, 2**47, 2**63 - 3, -(2**63))
 
 
-def generate(seed: int, strays: bool = False, small: bool = False) -> str:
+def generate(seed: int, strays: bool = False, small: bool = False, large: bool = False) -> str:
     """`strays` asks for a kernel with collectives in places that only some of a group may reach."""
-    writer = _Writer(seed, strays)
+    writer = _Writer(seed, strays, large or (not strays and seed % _LARGE_PERIOD == _LARGE_PERIOD - 1))
     if small:
         writer.room = min(writer.room, 18)
     return writer.module(_WORK // 2 if small else _WORK)
 
 
-class _Writer(Vectors):
+class _Writer(Large):
     def module(self, work: int) -> str:
         self.globals |= {"Pair": _PAIR, "apply": _APPLY}
         self.declare_positions()
@@ -73,7 +74,9 @@ class _Writer(Vectors):
 
     def kernel_body(self) -> str:
         parts = []
-        if self.is_cooperative and not (self.has_strays and self.chance(0.7)):
+        if self.is_large:
+            parts.append(self.large())
+        elif self.is_cooperative and not (self.has_strays and self.chance(0.7)):
             with self.within(together=True, nesting=self.pick([1, 2, 2]), joint_exits=("return",)):
                 parts.append(self.statements(self.pick([1, 2, 2, 3])))
                 if self.chance(0.15):

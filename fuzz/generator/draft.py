@@ -65,8 +65,9 @@ class Scope:
 class Draft:
     """Each kernel draws its own traits, and its own liking for each form, so that rare mixtures come up often."""
 
-    def __init__(self, seed: int, strays: bool = False) -> None:
+    def __init__(self, seed: int, strays: bool, is_large: bool) -> None:
         self.random = random.Random(seed)
+        self.is_large = is_large
         rank = self.pick([1, 1, 1, 1, 2, 2, 2, 2, 2, 3])
         self.dimensions, self.positions = ("d", "h", "w")[-rank:], ("p", "i", "j")[-rank:]
         self.is_cooperative = strays or self.chance(0.22)

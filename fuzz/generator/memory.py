@@ -110,7 +110,7 @@ class Memory(Draft):
         return self.declare(stem, kind, axes, "small", True)
 
     def new_local(self, kind: Kind) -> Array:
-        shape = self.pick([(4,), (4,), (3,), (2, 3), (9,), (40,)])
+        shape = self.pick([(4,), (4,), (3,), (2, 3), (9,), (40,), *[(20, 30)] * 6 * self.is_large])
         array = Array(self.fresh("own"), kind, tuple(Axis(str(length)) for length in shape), True)
         self.prologue[array.name] = f"{array.name} = mc.local({shape}, {kinds.spell(kind)})"
         self.assigned[f"{array.name}[{', '.join(self.pick(['0', '1', f'j % {length}']) for length in shape)}]"] = kind

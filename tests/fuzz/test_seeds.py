@@ -43,6 +43,13 @@ def test_each_device_agrees_on_the_same_kernels(device, judge):
             assert verdict.status != "differed", f"seed {seed}: {verdict.detail}"
 
 
+def test_each_device_agrees_on_long_and_deep_kernels(device, judge):
+    with closing(targets.Target(str(device), str(device))) as target:
+        verdicts = {seed: judge.verdict(generate(seed, large=True), target) for seed in range(4)}
+    assert {seed: verdict.detail for seed, verdict in verdicts.items() if verdict.status == "differed"} == {}
+    assert "agreed" in {verdict.status for verdict in verdicts.values()}
+
+
 @pytest.mark.parametrize("path", CASES, ids=lambda path: path.stem)
 def test_kept_case_agrees_everywhere(path, judge, everywhere):
     verdicts = {target.name: judge.verdict(path.read_text(), target) for target in everywhere}
