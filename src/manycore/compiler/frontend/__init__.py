@@ -14,6 +14,7 @@ The function's syntax tree is run on `terms`, which stand for its values, and wh
 | copies, aliases, registers, lifetimes | Keep small arrays in plain values, across branches and loops |
 | library | The functions that a kernel may call |
 | prelude | Operations of several steps, written in the kernel language |
+| races, twins | Faults for the data races that the code shows |
 | outside | Arguments, globals and closure values |
 | assembly, uniformity, narrow_sums, without_float64 | Work on finished IR |
 """

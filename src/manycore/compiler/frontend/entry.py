@@ -9,7 +9,7 @@ from types import FunctionType, MethodType
 from manycore import lang
 from manycore.compiler import ir
 from manycore.compiler.bindings import Binding, Translation
-from manycore.compiler.frontend import assembly, conversions, inlining, kinds, library, operands, uniformity
+from manycore.compiler.frontend import assembly, conversions, inlining, kinds, library, operands, races, uniformity
 from manycore.compiler.frontend.aliases import NeedsReferences
 from manycore.compiler.frontend.changing import NeedsConstants
 from manycore.compiler.frontend.context import Context
@@ -90,6 +90,7 @@ def _translate(given: Callable[..., object], signature: Signature, context: Cont
                     "Launch it with group=..., and a grid that is a multiple of that"
                 )
             uniformity.check(program)
+        races.add_checks(program)
     hidden = tuple((binding, type) for binding, (type, _) in outside.hidden.items())
     return Translation(
         program, tuple(outside.constants.items()), hidden, frozenset(outside.changing), tuple(outside.folds.values())

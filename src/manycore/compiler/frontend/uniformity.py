@@ -19,13 +19,12 @@ _UNIFORM = "Uniform are constants, scalar arguments, shapes, mc.group_id and col
 
 
 def check(program: ir.Program) -> None:
-    analysis = _Analysis(program)
-    while analysis.changed:
-        analysis.changed = False
-        analysis.construct(program.body, {})
+    _InGroup(program)
 
 
-class _Analysis:
+class Variation:
+    """Follows varying values through the control flow. A subclass's `op` says where they come from."""
+
     def __init__(self, program: ir.Program) -> None:
         self.group = program.group
         self.written = program.written
@@ -37,6 +36,12 @@ class _Analysis:
             for result, value in zip(exit.target.results, exit.values, strict=False):
                 self.brought[result].add(value)
         self.changed = True
+        while self.changed:
+            self.changed = False
+            self.construct(program.body, {})
+
+    def op(self, op: ir.Op, splits: Splits) -> None:
+        raise NotImplementedError
 
     def vary(self, values: Sequence[ir.Value]) -> None:
         if not self.varying.issuperset(values):
@@ -98,6 +103,8 @@ class _Analysis:
         crosses_loop = any(isinstance(node, ir.Loop) for node in list(self.depths)[self.depths[target] :])
         self.vary([result for result in target.results if crosses_loop or len(self.brought[result]) > 1])
 
+
+class _InGroup(Variation):
     def op(self, op: ir.Op, splits: Splits) -> None:
         if op.code in ir.opcodes.GROUP:
             if splits:
