@@ -25,7 +25,7 @@ import numpy as np
 
 from manycore import dtypes
 from manycore.errors import LaunchError
-from manycore.lang import records
+from manycore.lang import records, subclasses
 
 # Words 0 to 2 hold the grid, padded with leading ones: axis 2 is always the one in which neighbours differ.
 GRID_WORD = 0
@@ -127,6 +127,10 @@ def describe(value: object, depth: int = 0) -> ArgumentType:
 
     An array is NumPy's, or an object whose `_address`, `dtype`, `shape` and `strides` describe device memory.
     """
+    if why := subclasses.objection(value):
+        raise LaunchError(why)
+    if subclasses.is_derived(value):
+        value = subclasses.Instance(type(value), subclasses.bare(value))
     if (isinstance(value, np.ndarray) or hasattr(type(value), "_address")) and dtypes.is_record(value.dtype):  # type: ignore[attr-defined]
         value = records.split(value)
     if isinstance(value, np.ndarray):

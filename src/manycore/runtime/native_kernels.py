@@ -82,7 +82,7 @@ class NativeKernel:
         named = None if stream is None else lane_of(stream)
         visit = Visit(named)
         operands.check_size(args)
-        values = [operands.plain(value, visit) for value in args]
+        values = [operands.plain(value, visit, for_python=False) for value in args]
         numbered = [found for n, value in enumerate(values) for found in operands.arrays_in(str(n), value)]
         lane = operands.choose_lane(numbered, device, named)
         lane.check_open()

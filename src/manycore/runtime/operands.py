@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from manycore._native import launch as native
 from manycore.compiler.signature import MAX_NESTING
 from manycore.errors import LaunchError
-from manycore.lang import records
+from manycore.lang import records, subclasses
 from manycore.runtime import discovery, tensors
 from manycore.runtime.arrays import Array
 from manycore.runtime.host import HostArray
@@ -25,19 +26,24 @@ class Operand(NamedTuple):
     array: Array | HostArray
 
 
-def plain(value: Any, visit: Visit, depth: int = 0) -> Any:
-    """The value in the forms that the native launch path reads. It is the same object if it has them already."""
+def plain(value: Any, visit: Visit, for_python: bool = True, depth: int = 0) -> Any:
+    """The value in the forms that the native launch path reads. It is the same object if it has them already.
+
+    A subclass means something only to a kernel that is written in Python.
+    """
     if type(value) in _PLAIN or isinstance(value, np.generic):
         return value
     if type(value) is np.ndarray or type(value) is Array:
         return records.split(value)
+    if for_python and (why := subclasses.objection(value)):
+        raise LaunchError(why)
     if isinstance(value, tuple):
         if depth >= MAX_NESTING or len(value) > native.MAX_LEAVES:
             raise LaunchError(f"a tuple may have {native.MAX_LEAVES} items, and be nested {MAX_NESTING} deep")
-        items = [plain(item, visit, depth + 1) for item in value]
+        items = [plain(item, visit, for_python, depth + 1) for item in value]
         return value if all(new is old for new, old in zip(items, value, strict=True)) else _like(value, items)
-    if isinstance(value, int | float | complex):  # of a subclass, such as an IntEnum
-        return int(value) if isinstance(value, int) else float(value) if isinstance(value, float) else complex(value)
+    if subclasses.is_derived(value):
+        return subclasses.Instance(type(value), subclasses.bare(value)) if for_python else subclasses.bare(value)
     array = visit.array(value)
     return value if array is None else records.split(array)
 
@@ -53,7 +59,7 @@ def check_size(values: Iterable[Any]) -> None:
         value = pending.pop()
         count += 1
         if isinstance(value, tuple):
-            pending += value[: native.MAX_LEAVES + 1]
+            pending += islice(tuple.__iter__(value), native.MAX_LEAVES + 1)
         if count > native.MAX_LEAVES:
             raise LaunchError(
                 f"a launch takes at most {native.MAX_LEAVES} values, tuples' items included. Use an array"

@@ -17,6 +17,7 @@ from manycore.backends.debug.views import Array, View, bounded, elements, made
 from manycore.compiler.frontend.prelude import elimination
 from manycore.lang import matrices
 from manycore.lang.operators import numpy_defers_to
+from manycore.lang.subclasses import bare
 
 _COMPOUND = (View, tuple, np.ndarray)
 _REARRANGING = (np.stack, np.concatenate, np.hstack, np.vstack, np.column_stack)
@@ -95,6 +96,7 @@ class Arrays:
         return np.array([numbers.stored(item, dtype) for item in items.flat], dtype).reshape(items.shape)
 
     def _strong(self, number: Any) -> type:
+        number = bare(number)
         return (self._dtype(type(number)) if type(number) in (float, complex) else np.asarray(number).dtype).type
 
     def as_array(self, a: Any, dtype: Any = None) -> Any:

@@ -18,6 +18,7 @@ from manycore.backends.debug.arrays import Arrays, is_array
 from manycore.backends.debug.numbers import Arithmetic, Operator
 from manycore.backends.debug.records import Records
 from manycore.backends.debug.views import View
+from manycore.lang.subclasses import bare
 
 # The real functions of `math`, each with what gives its value where `math` raises.
 _REAL: dict[str, Operator] = {
@@ -136,7 +137,7 @@ class Functions:
         return abs(x) if np.isinf(x) else abs(x) - below if np.isinf(gap) else gap
 
     def _complex(self, function: Operator, z: Any) -> Any:
-        is_weak = type(z) in numbers.PYTHON_NUMBERS or numbers.is_integer(z)
+        is_weak = type(bare(z)) in numbers.PYTHON_NUMBERS or numbers.is_integer(z)
         result = function(np.complex128(z))
         return self._arithmetic.rounded(complex(result)) if is_weak else type(z + np.complex64(0))(result)
 
@@ -154,7 +155,7 @@ class Functions:
 
     def _real_type(self, *operands: Any) -> Callable[[Any], Any]:
         if any(map(numbers.is_numpy_float, operands)):
-            return self._arithmetic.promote(*map(type, operands))
+            return self._arithmetic.promote(*(type(bare(operand)) for operand in operands))
         return lambda number: self._arithmetic.rounded(float(number))
 
     def _real(self, name: str, *operands: Any) -> Any:

@@ -29,6 +29,7 @@ from manycore.compiler.ir.sites import Position
 from manycore.compiler.stack import deep_stack
 from manycore.errors import Error, KernelError
 from manycore.lang.records import Fields, split
+from manycore.lang.subclasses import Instance
 
 
 class Interpreter:
@@ -107,6 +108,8 @@ class Interpreter:
 
     def _outside(self, value: Any, name: str) -> Any:
         """What the kernel sees of an argument, a global or a closure value."""
+        if isinstance(value, Instance):
+            return value.restored()
         if isinstance(value, Fields):
             return Records(value.dtype, [self._outside(field, name) for field in value])
         if isinstance(value, tuple):

@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 
 from manycore import dtypes
+from manycore.lang.subclasses import bare, base_of, is_derived
 
 Operator = Callable[..., Any]
 
 PYTHON_NUMBERS = (bool, int, float, complex)
 _PYTHON_INTEGERS = (bool, int)
 _DIVISIONS = (operator.floordiv, operator.mod, divmod)
+_BITWISE = (operator.and_, operator.or_, operator.xor)  # flags have their own
 _MAX_INT_BITS = 2**20  # so that an int which squares itself in a loop doesn't fill the memory
 _TOO_LONG = f"a Python int has outgrown the {_MAX_INT_BITS:,} bits that the debug device keeps. Mask it sooner"
 _NARROW = {np.float64: np.float32, np.complex128: np.complex64}
@@ -26,7 +28,7 @@ class Fault(Exception):
 
 
 def is_number(value: object) -> bool:
-    return type(value) in PYTHON_NUMBERS or (isinstance(value, np.generic) and dtypes.is_element(value.dtype))
+    return dtypes.is_element(value.dtype) if isinstance(value, np.generic) else isinstance(value, PYTHON_NUMBERS)
 
 
 def is_integer(value: object) -> bool:
@@ -75,7 +77,9 @@ def merged(value: Any, kind: type) -> Any:
 
 def meet(value: Any, kind: type) -> Any:
     """`value` as the type that it was promoted to."""
-    if type(value) is int and issubclass(kind, np.integer):
+    if base_of(type(value)) is kind:
+        return value  # of a subclass, perhaps
+    if isinstance(value, int) and issubclass(kind, np.integer):
         limits = np.iinfo(kind)
         if not limits.min <= value <= limits.max:
             raise Fault(f"the Python int {value} doesn't fit {kind.__name__}")
@@ -90,8 +94,9 @@ class Arithmetic:
 
     def promote(self, *kinds: type) -> type:
         """The type in which numbers of these types meet."""
-        if all(kind in PYTHON_NUMBERS for kind in kinds):
-            return max(kinds, key=PYTHON_NUMBERS.index)
+        if all(base_of(kind) in PYTHON_NUMBERS for kind in kinds):
+            return max(map(base_of, kinds), key=PYTHON_NUMBERS.index)  # type: ignore[no-any-return]
+        kinds = tuple(kind if base_of(kind) is kind else type(self._strong(base_of(kind)(1))) for kind in kinds)
         strong = [kind(1) for kind in kinds if kind not in PYTHON_NUMBERS]
         weak = [kind(1) for kind in kinds if kind in PYTHON_NUMBERS]
         # Addition, since `np.result_type` finds nothing for bfloat16 with float16 or a wide integer.
@@ -99,6 +104,10 @@ class Arithmetic:
         if self.float32 and not any(kind in _NARROW for kind in kinds):
             return _NARROW.get(promoted, promoted)
         return promoted
+
+    def _strong(self, number: Any) -> Any:
+        strong = np.asarray(number)[()]
+        return _NARROW.get(type(strong), type(strong))(strong) if self.float32 else strong
 
     def settle(self, value: Any) -> Any:
         """Holds one of Python's own floats to the width that it has in a kernel. Its ints keep all their bits."""
@@ -120,6 +129,11 @@ class Arithmetic:
         return self.settle(operation(value))
 
     def binary(self, operation: Operator, left: Any, right: Any) -> Any:
+        if (is_derived(left) or is_derived(right)) and operation not in _BITWISE:
+            if isinstance(left, float) and is_derived(left) and type(right) is np.float64:
+                right = float(right)  # which it is, so the left operand takes it
+            if not (isinstance(left, np.generic) or isinstance(right, np.generic)):
+                left, right = bare(left), bare(right)
         if operation in _DIVISIONS:
             if is_integer(left) and is_integer(right) and right == 0:
                 raise Fault("integer division or modulo by zero")

@@ -15,6 +15,7 @@ from manycore.backends.debug import numbers
 from manycore.backends.debug.numbers import Arithmetic
 from manycore.backends.debug.records import Records
 from manycore.backends.debug.views import View, made
+from manycore.lang.subclasses import is_derived
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +76,8 @@ class Meeting:
         for kind in kinds:
             if kind is not promoted:
                 self.conversions[path, kind] = promoted
-        return Sample(promoted(1))
+        derived = [value for value in plain if is_derived(value) and isinstance(value, promoted)]
+        return Sample(derived[0] if derived else promoted(1))
 
 
 def like(original: tuple[Any, ...], items: Iterable[Any]) -> tuple[Any, ...]:
@@ -90,6 +92,8 @@ def sample(value: Any) -> Any:
     if isinstance(value, View | np.ndarray | Records):
         return ones(value.shape, value.dtype)
     if isinstance(value, np.void) and value.dtype.names:
+        return Sample(value)
+    if is_derived(value):
         return Sample(value)
     return Sample(type(value)(1)) if numbers.is_number(value) else value
 

@@ -23,6 +23,7 @@ from manycore.backends.debug import overloads, samples, source
 from manycore.backends.debug.arrays import is_array
 from manycore.backends.debug.plans import Plan, Rules
 from manycore.backends.debug.samples import UNKNOWN, Meeting, Sample, Series, concrete, is_constant, sample, type_of
+from manycore.lang.subclasses import is_derived
 
 # Each name's value, and the meetings that it has passed since it was assigned. None where the code can't be reached.
 Names = dict[str, tuple[Any, frozenset[Meeting]]]
@@ -325,6 +326,7 @@ class Typer:
         for op, left, right in zip(node.ops, operands, operands[1:], strict=False):
             comparison = _COMPARISONS[type(op)]
             is_identity = isinstance(op, ast.Is | ast.IsNot) and left is not UNKNOWN and right is not UNKNOWN
+            is_identity &= not any(is_derived(concrete(one)) for one in (left, right))  # members compare at run time
             if not is_identity and any(is_array(plain := concrete(one)) and plain.ndim for one in (left, right)):
                 comparison = partial(self.rules.functions.arrays.each, comparison)
             results.append(comparison(left, right) if is_identity else _apply(comparison, left, right))

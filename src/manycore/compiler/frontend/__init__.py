@@ -9,6 +9,7 @@ The function's syntax tree is run on `terms`, which stand for its values, and wh
 | control, joins | Branches, and the meeting of paths |
 | kinds, conversions, arithmetic, comparisons | Numbers |
 | indexing, memory, iteration, attributes, text | Arrays, tuples and strings |
+| subclasses | Numbers of subclasses, such as the members of an IntEnum |
 | operators | What an operator means for each sort of operand |
 | vectors, shapes, records | Whole arrays of constant shape, and structured arrays |
 | copies, aliases, registers, lifetimes | Keep small arrays in plain values, across branches and loops |

@@ -14,7 +14,7 @@ from manycore.compiler.frontend import indexing, iteration, memory, operands, op
 from manycore.compiler.frontend.context import Context
 from manycore.compiler.frontend.expressions import SYMBOLS, evaluate
 from manycore.compiler.frontend.frame import Frame
-from manycore.compiler.frontend.library.builtins import python_type
+from manycore.compiler.frontend.library.builtins import is_instance
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.selections import Masked
 from manycore.compiler.frontend.terms import Records, Static, Term, Tuple, View, is_none
@@ -180,4 +180,4 @@ def _fits(context: Context, term: Term, wanted: object) -> bool:
     cls = wanted.type if isinstance(wanted, np.dtype) else origin or wanted
     if cls is typing.Any or not isinstance(cls, type) or getattr(cls, "_is_protocol", False):
         return True
-    return (isinstance(term, View) and hasattr(cls, "_address")) or issubclass(python_type(context, term), cls)
+    return (isinstance(term, View) and hasattr(cls, "_address")) or is_instance(context, term, cls)

@@ -11,11 +11,23 @@ import numpy as np
 
 from manycore.compiler import ir
 from manycore.compiler.bindings import MISSING, Binding
-from manycore.compiler.frontend import memory, records
+from manycore.compiler.frontend import memory, records, subclasses
 from manycore.compiler.frontend.context import Context
 from manycore.compiler.frontend.library import arrays, methods
 from manycore.compiler.frontend.limits import Refusal
-from manycore.compiler.frontend.terms import Method, Range, Records, Static, Term, Tuple, View, i64, integer, is_number
+from manycore.compiler.frontend.terms import (
+    Method,
+    Range,
+    Records,
+    Static,
+    Term,
+    Tuple,
+    View,
+    i64,
+    integer,
+    is_derived,
+    is_number,
+)
 from manycore.lang.annotations import field_annotation
 
 
@@ -31,9 +43,7 @@ def attribute(context: Context, term: Term, name: str, owner: str) -> Term:
     elif isinstance(term, Range) and name in ("start", "stop", "step"):
         found = getattr(term, name)
     elif is_number(term):
-        found = _of_number(context, term, name)
-        if found is None and isinstance(term, Static) and name in ("value", "name"):  # of an IntEnum
-            found = _of_object(context, term, name, owner)
+        found = _of_derived(context, term, name, owner) if is_derived(term) else _of_number(context, term, name)
     elif isinstance(term, Static):
         found = _of_object(context, term, name, owner)
     if found is None:
@@ -95,6 +105,15 @@ def _of_number(context: Context, term: Term, name: str) -> Term | None:
     if name in ("dtype", "itemsize", "ndim", "size", "shape"):
         return context.outside.lift(context, getattr(kind.python_type(0), name), name)
     return None
+
+
+def _of_derived(context: Context, term: Term, name: str, owner: str) -> Term | None:
+    inherited = getattr(context.kind(term).python_type, name, MISSING)
+    if all(getattr(cls, name, None) is inherited for cls in subclasses.classes_of(context, term)):
+        return _of_number(context, subclasses.plain(context, term), name)
+    if isinstance(term, Static):
+        return _of_object(context, term, name, owner)
+    return subclasses.member_value(context, term) if name == "value" else None
 
 
 def _of_tuple(context: Context, term: Tuple, name: str, owner: str) -> Term | None:

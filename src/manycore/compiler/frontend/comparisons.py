@@ -16,7 +16,18 @@ from manycore.compiler.frontend.kinds import Kind
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.magnitudes import magnitude
 from manycore.compiler.frontend.prelude import integers
-from manycore.compiler.frontend.terms import FALSE, UNCHANGING, Number, Range, Static, Term, Tuple, View, is_number
+from manycore.compiler.frontend.terms import (
+    FALSE,
+    UNCHANGING,
+    Number,
+    Range,
+    Static,
+    Term,
+    Tuple,
+    View,
+    is_derived,
+    is_number,
+)
 
 _CODES = {"==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "lt", ">=": "le"}
 _PYTHON: dict[str, Callable[[Any, Any], Any]] = {code: getattr(operator, code) for code in _CODES.values()}
@@ -107,6 +118,11 @@ def _of_numbers(context: Context, code: str, a: Term, b: Term) -> Term:
     if (left.is_complex or right.is_complex) and code in ("lt", "le"):
         raise Refusal("complex numbers have no order", "Compare abs(...), .real or .imag")
     is_exact = result.weak or (left.is_integral and right.is_integral)
+    if is_derived(a) or is_derived(b):
+        from manycore.compiler.frontend import subclasses  # which compares numbers itself
+
+        a, b = (subclasses.plain(context, term) for term in (a, b)) if is_exact else subclasses.meeting(context, [a, b])
+        return _of_numbers(context, code, a, b)
     if isinstance(a, Static) and isinstance(b, Static):
         if not is_exact:
             a, b = (conversions.convert(context, term, context.promote(left, right)) for term in (a, b))

@@ -178,7 +178,7 @@ class Context:
 
     def constant(self, value: object) -> Static:
         """`value`, with a Python float rounded as `float32=True` asks."""
-        if self.float32 and isinstance(value, float | complex) and not isinstance(value, np.generic):
+        if self.float32 and (type(value) is float or type(value) is complex):
             with np.errstate(all="ignore"):
                 value = (np.float32(value) if isinstance(value, float) else np.complex64(value)).item()
         return Static(value)

@@ -19,6 +19,7 @@ from manycore.compiler.frontend import (
     records,
     selections,
     shapes,
+    subclasses,
 )
 from manycore.compiler.frontend.context import Context, Message
 from manycore.compiler.frontend.limits import Refusal
@@ -250,6 +251,7 @@ def choose(context: Context, items: Sequence[Term], index: Term, out_of_range: s
         return Number(kinds.BOOL, (context.op("eq", position, i64(number)),))
 
     if all(is_number(item) for item in items) and len({context.kind(item) for item in items}) == 1:
-        return _by_bits(context, [conversions.materialize(context, item) for item in items], position)
+        found = _by_bits(context, [conversions.materialize(context, item) for item in items], position)
+        return replace(found, classes=classes) if (classes := subclasses.joined(context, items)) else found
     cases = [(partial(is_at, number), partial(items.__getitem__, number)) for number in range(len(items) - 1)]
     return control.first_of(context, cases, lambda: items[-1], None)

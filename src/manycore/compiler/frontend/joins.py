@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from manycore.compiler import ir
-from manycore.compiler.frontend import changing, conversions, merged_ints
+from manycore.compiler.frontend import changing, conversions, merged_ints, subclasses
 from manycore.compiler.frontend.context import Context
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.terms import (
@@ -24,6 +24,7 @@ from manycore.compiler.frontend.terms import (
     Tuple,
     Unusable,
     View,
+    is_derived,
     is_number,
     is_python_number,
 )
@@ -93,15 +94,21 @@ class Join:
 
     def _numbers(self, terms: Sequence[Term], widen: bool) -> Term:
         context, first = self.context, terms[0]
-        kinds = list(dict.fromkeys(context.kind(term) for term in terms))
+        classes = subclasses.joined(context, terms)
+        # Among NumPy's numbers, that of a subclass isn't weak.
+        kinds = list(
+            dict.fromkeys(context.kind(t).strong if is_derived(t) and not classes else context.kind(t) for t in terms)
+        )
         kind = context.promote(*kinds)
-        is_same = isinstance(first, Number) and all(isinstance(t, Number) and t.parts == first.parts for t in terms)
+        is_same = isinstance(first, Number) and all(
+            isinstance(t, Number) and (t.parts, t.classes) == (first.parts, first.classes) for t in terms
+        )
         if is_same and len(kinds) == 1 and not widen and all(map(self._is_visible, _values(first))):
             return first
         for term in terms:
             if isinstance(term, Static):
                 conversions.convert(context, term, kind)  # refuses a constant that doesn't fit
-        return Number(kind, tuple(self._slot(kind.type) for _ in range(1 + kind.is_complex)))
+        return Number(kind, tuple(self._slot(kind.type) for _ in range(1 + kind.is_complex)), classes=classes)
 
     def _views(self, views: Sequence[View]) -> View:
         if self.copies is None:
@@ -166,7 +173,8 @@ class Join:
         if isinstance(term, _COMPOUND):
             return type(term), *(self.layout(child) for child in _children(term))
         if isinstance(term, Number | View):
-            return term.kind, getattr(term, "buffers", ()), *(value in self.slots for value in _values(term))
+            held = term.buffers if isinstance(term, View) else term.classes
+            return term.kind, held, *(value in self.slots for value in _values(term))
         return type(term)
 
 

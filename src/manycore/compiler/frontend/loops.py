@@ -207,7 +207,9 @@ class _Repetition:
     @staticmethod
     def _types(term: Term | None) -> object:
         return tuple(
-            constant_key(leaf.value) if isinstance(leaf, Static) else getattr(leaf, "kind", type(leaf))
+            constant_key(leaf.value)
+            if isinstance(leaf, Static)
+            else (getattr(leaf, "kind", type(leaf)), getattr(leaf, "classes", ()))
             for leaf in leaves(term)
         )
 

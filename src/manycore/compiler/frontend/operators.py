@@ -6,19 +6,22 @@ from functools import partial
 
 import numpy as np
 
-from manycore.compiler.frontend import arithmetic, comparisons, conversions, operands, shapes, text, vectors
+from manycore.compiler.frontend import arithmetic, comparisons, conversions, operands, shapes, subclasses, text, vectors
 from manycore.compiler.frontend.context import Context
 from manycore.compiler.frontend.limits import Refusal
-from manycore.compiler.frontend.terms import Number, Static, Term, Text, Tuple, View, is_number
+from manycore.compiler.frontend.terms import Number, Static, Term, Text, Tuple, View, is_derived, is_number
 from manycore.lang.operators import BINARY, COMPARISONS, UNARY, numpy_defers_to
 
 
 def binary(context: Context, symbol: str, a: Term, b: Term) -> Term:
+    if (is_derived(a) or is_derived(b)) and is_number(a) and is_number(b) and symbol != "@":
+        return subclasses.binary(context, symbol, a, b)
     if isinstance(a, Number) and isinstance(b, Number) and symbol != "@":
         return arithmetic.binary(context, symbol, a, b)
     name = BINARY[symbol]
     if found := _by_methods(context, f"__{name}__", f"__r{name}__", a, b):
         return found
+    a, b = subclasses.meeting(context, [a, b])
     if symbol == "@":
         return context.call(context, Static(np.matmul), [a, b], {})
     if _is_for_numpy(context, a, b) and (symbol != "*" or not _repeats(a, b)):
@@ -70,6 +73,9 @@ def unary(context: Context, symbol: str, a: Term) -> Term:
     """`-`, `+`, `~` or "abs"."""
     if found := _by_method(context, f"__{UNARY[symbol]}__", a):
         return found
+    if symbol == "~" and is_derived(a):
+        return subclasses.invert(context, a)
+    a = subclasses.plain(context, a)
     step = partial(arithmetic.absolute, context) if symbol == "abs" else partial(arithmetic.unary, context, symbol)
     return vectors.elementwise(context, f"`{symbol}`", step, a) if vectors.is_array(a) else step(a)
 
@@ -81,10 +87,17 @@ def compare(context: Context, symbol: str, a: Term, b: Term) -> Term:
             return found
         if _is_for_numpy(context, a, b):
             return vectors.elementwise(context, f"`{symbol}`", partial(comparisons.compare, context, symbol), a, b)
-    elif symbol.endswith("in") and (found := _by_method(context, "__contains__", b, a)):
+    elif found := _own_test(context, symbol, a, b):
         holds = operands.truth(context, found)
-        return holds if symbol == "in" else operands.negate(context, holds)
+        return operands.negate(context, holds) if "not" in symbol else holds
     return comparisons.compare(context, symbol, a, b)
+
+
+def _own_test(context: Context, symbol: str, a: Term, b: Term) -> Term | None:
+    """`a in b` or `a is b`, where their classes have a say."""
+    if symbol.endswith("in"):
+        return _by_method(context, "__contains__", b, a) or subclasses.has_flag(context, b, a)
+    return subclasses.identical(context, a, b) if is_derived(a) or is_derived(b) else None
 
 
 def _by_method(context: Context, name: str, owner: Term, *others: Term) -> Term | None:

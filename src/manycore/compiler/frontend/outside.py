@@ -31,6 +31,7 @@ from manycore.compiler.frontend.terms import (
 from manycore.compiler.signature import ArgumentType, ArrayType, ConstantType, ScalarType, TupleType
 from manycore.errors import Error
 from manycore.lang.records import Fields
+from manycore.lang.subclasses import Instance, objection
 
 if TYPE_CHECKING:
     from manycore.compiler.frontend.context import Context
@@ -108,6 +109,10 @@ class Outside:
         """The next argument of the block. The launch has checked an array's `lengths`."""
         if isinstance(type, ConstantType):
             return self.lift(context, type.value, name)
+        if isinstance(type, TupleType) and type.cls is Instance:
+            cls, base = type.items
+            assert isinstance(cls, ConstantType)
+            return replace(self.argument(context, base, name), classes=frozenset({cls.value}))  # type: ignore[type-var]
         if isinstance(type, TupleType):
             names = _item_names(name, type.cls, len(type.items))
             items = tuple(self.argument(context, *pair) for pair in zip(type.items, names, strict=True))
@@ -213,6 +218,8 @@ class Outside:
     def lift(self, context: Context, value: object, name: str) -> Term:
         """A Python object that won't change, as a term."""
         context.step()
+        if why := objection(value):
+            raise Refusal(f"`{name}` can't be used in a kernel", why)
         if isinstance(value, tuple):
             cls = type(value) if hasattr(value, "_fields") else tuple
             names = _item_names(name, cls, len(value))

@@ -16,6 +16,7 @@ from manycore.compiler.bindings import Binding
 from manycore.compiler.frontend import limits
 from manycore.compiler.frontend.kinds import INT, Kind
 from manycore.compiler.frontend.limits import Refusal
+from manycore.lang import subclasses
 
 # Objects, besides numbers, whose text and comparisons can be settled at compile time.
 UNCHANGING = (str, bytes, type, np.dtype, enum.Enum, type(None))
@@ -57,6 +58,7 @@ class Number(Term):
     kind: Kind
     parts: tuple[ir.Value, ...]
     bits: ir.Value | None = None  # a float16 as it is stored, where that is at hand
+    classes: frozenset[type] = frozenset()  # all that it may have, if one is a subclass. See `subclasses`
 
     @property
     def value(self) -> ir.Value:
@@ -233,6 +235,15 @@ def is_python_number(value: object) -> bool:
 
 def is_number(term: Term) -> bool:
     return isinstance(term, Number) or (isinstance(term, Static) and is_python_number(term.value))
+
+
+def is_derived(term: Term) -> bool:
+    """Whether it may be of a subclass of a Python number."""
+    return (
+        bool(term.classes)
+        if isinstance(term, Number)
+        else isinstance(term, Static) and subclasses.is_derived(term.value)
+    )
 
 
 def is_none(term: Term) -> bool:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from typing import Any
 
 from manycore.compiler import ir
 from manycore.compiler.frontend.context import Context
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.terms import UNCHANGING, Number, Static, Term, Text, Tuple, is_number
+from manycore.lang.subclasses import base_of
 
 _CHARACTERS_PER_STEP = 16
 
@@ -32,6 +34,11 @@ def show(context: Context, term: Term, conversion: str = "s", spec: str = "") ->
     template = "{" + (f"!{conversion}" if conversion else "") + (f":{spec}" if spec else "") + "}"
     if isinstance(term, Number):
         _format(template, term.kind.python_type(0), term)
+        for cls in term.classes:
+            if not _shows_number(cls, conversion):
+                raise Refusal(
+                    f"a {cls.__name__} shows itself its own way, which needs a constant", f"Show {term.kind}(...)"
+                )
         return Text(((term, template),))
     if isinstance(term, Static) and (is_number(term) or isinstance(term.value, UNCHANGING)):
         shown = _format(template, term.value, term)
@@ -42,6 +49,15 @@ def show(context: Context, term: Term, conversion: str = "s", spec: str = "") ->
     if isinstance(term, Tuple) and not spec:
         return _show_tuple(context, term)
     raise Refusal(f"{term.describe()} can't be shown this way", "Show numbers one by one, as print(*v) does a vector's")
+
+
+def _shows_number(cls: Any, conversion: str) -> bool:
+    """Whether a subclass of a number is shown as its base is."""
+    base = base_of(cls)
+    if cls.__format__ is not base.__format__ and not conversion:
+        return False
+    shown = cls.__repr__ if conversion in ("r", "a") or cls.__str__ is object.__str__ else cls.__str__
+    return shown is base.__repr__
 
 
 def _format(template: str, value: object, term: Term) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from manycore.compiler.bindings import MISSING, Binding
-from manycore.compiler.frontend import changing, operands, text, vectors
+from manycore.compiler.frontend import changing, operands, subclasses, text, vectors
 from manycore.compiler.frontend.context import Context
 from manycore.compiler.frontend.frame import storable
 from manycore.compiler.frontend.library import (
@@ -25,7 +25,7 @@ from manycore.compiler.frontend.library import (
 )
 from manycore.compiler.frontend.library.registry import ELEMENTWISE, HANDLERS, Handler
 from manycore.compiler.frontend.limits import Refusal, no_random_numbers
-from manycore.compiler.frontend.terms import NONE, Failure, Method, Static, Term, Text, Tuple
+from manycore.compiler.frontend.terms import NONE, Failure, Method, Static, Term, Text, Tuple, is_derived
 
 __all__ = [
     "arrays",
@@ -39,12 +39,15 @@ __all__ = [
     "ufuncs",
 ]
 
+_SEE_CLASSES = (type, isinstance, str, repr, print, min, max, sum, pow)  # to others, a subclass's number is a plain one
 _LIBRARIES = frozenset({"numpy", "math", "cmath", "builtins", "random", "time", "scipy", "ml_dtypes"})
 
 
 def call(context: Context, callee: Term, arguments: Sequence[Term], keywords: dict[str, Term]) -> Term:
     if isinstance(callee, Method):
         if callee.built_in:
+            if not isinstance(callee.owner, Tuple):
+                arguments = subclasses.meeting(context, [callee.owner, *arguments])[1:]
             return _handle(context, callee.function, "the method", [callee.owner, *arguments], keywords)
         return call(context, Static(callee.function), [callee.owner, *arguments], keywords)
     if isinstance(callee, Tuple) and isinstance(inspect.getattr_static(callee.cls, "__call__", None), FunctionType):
@@ -55,6 +58,8 @@ def call(context: Context, callee: Term, arguments: Sequence[Term], keywords: di
     function = callee.value
     name = getattr(function, "__name__", type(function).__name__)
     if handler := HANDLERS.get(id(function)):
+        if any(map(is_derived, (*arguments, *keywords.values()))) and function not in _SEE_CLASSES:
+            arguments, keywords = _without_classes(context, function, arguments, keywords)
         if id(function) in ELEMENTWISE and any(map(vectors.is_array_like, (*arguments, *keywords.values()))):
             return _elementwise(context, handler, f"{name}()", arguments, keywords)
         return _handle(context, handler, f"{name}()", arguments, keywords)
@@ -83,6 +88,16 @@ def call(context: Context, callee: Term, arguments: Sequence[Term], keywords: di
     if isinstance(method := context.outside.watch(context, Binding(type(function), "__call__")), FunctionType):
         return context.inliner(context, method, [callee, *arguments], keywords)
     raise _unavailable(function, name)
+
+
+def _without_classes(
+    context: Context, function: object, arguments: Sequence[Term], keywords: dict[str, Term]
+) -> tuple[list[Term], dict[str, Term]]:
+    terms, is_numpys = [*arguments, *keywords.values()], _package(function) == "numpy"
+    if is_numpys or function is divmod:
+        terms = subclasses.meeting(context, terms, is_numpys)
+    terms = [subclasses.plain(context, term) for term in terms]
+    return terms[: len(arguments)], dict(zip(keywords, terms[len(arguments) :], strict=True))
 
 
 def takes_lists(function: object) -> bool:

@@ -5,7 +5,9 @@ from __future__ import annotations
 import builtins
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial, reduce
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +21,7 @@ from manycore.compiler.frontend import (
     merged_ints,
     operands,
     operators,
+    subclasses,
     text,
     vectors,
 )
@@ -142,8 +145,15 @@ def _extreme_of_many(which: str) -> Callable[..., Term]:
         if len(terms) == 1:
             return terms[0]
         terms = [operands.real(context, term, which) for term in terms]
+        classes, given = subclasses.joined(context, terms), terms
+        terms = [(subclasses.plain if classes else subclasses.strong)(context, term) for term in terms]
         kind = context.promote(*(context.kind(term) for term in terms))  # it doesn't depend on their order
-        return reduce(partial(extreme, context, which, kind=kind), terms)
+        found = reduce(partial(extreme, context, which, kind=kind), terms)
+        if not classes:
+            return found
+        if isinstance(found, Static):
+            return next((term for term in given if isinstance(term, Static) and term.value == found.value), found)
+        return replace(conversions.materialize(context, found), classes=classes)
 
     return handler
 
@@ -186,7 +196,9 @@ def divide_with_remainder(context: Context, a: Term, b: Term, /) -> Term:
 def _pow(context: Context, base: Term, exp: Term, mod: Term = NONE) -> Term:
     if is_none(mod):
         return operators.binary(context, "**", base, exp)
-    terms = [operands.whole(context, term, "pow() with a modulus") for term in (base, exp, mod)]
+    terms = [
+        operands.whole(context, subclasses.plain(context, term), "pow() with a modulus") for term in (base, exp, mod)
+    ]
     known = [term.value for term in terms if isinstance(term, Static)]
     if len(known) == 3 and known[1] >= 0 and known[2]:
         return Static(pow(*known))
@@ -288,13 +300,21 @@ def _tuple(context: Context, items: Term | None = None, /) -> Term:
 
 
 def python_type(context: Context, term: Term) -> type:
-    if is_number(term) and not isinstance(term, Static):
-        return context.kind(term).python_type
+    if isinstance(term, Number):
+        cls, *others = subclasses.classes_of(context, term)
+        if others:
+            raise subclasses.unsettled(term, "its type must be known at compile time")
+        return cls
     if isinstance(term, Static):
         return type(term.value)
     if isinstance(term, Records):
         return np.void if term.is_element else np.ndarray
     return term.cls if isinstance(term, Tuple) else {View: np.ndarray, Range: range}.get(type(term), object)
+
+
+def is_instance(context: Context, term: Term, classes: Any) -> bool:
+    answers = {issubclass(cls, classes) for cls in term.classes} if isinstance(term, Number) else set()
+    return answers.pop() if len(answers) == 1 else issubclass(python_type(context, term), classes)
 
 
 @handles(type)
@@ -305,7 +325,7 @@ def _type(context: Context, x: Term, /) -> Term:
 @handles(isinstance)
 def _isinstance(context: Context, x: Term, classes: Term, /) -> Term:
     try:
-        return Static(issubclass(python_type(context, x), operands.constant(classes, "a type")))
+        return Static(is_instance(context, x, operands.constant(classes, "a type")))
     except TypeError:
         raise Refusal(
             f"isinstance() needs a type, not {classes.describe()}", "Give it a type or a tuple of them"
