@@ -161,3 +161,15 @@ def test_a_subclass_that_changes_nothing_is_an_array():
 def test_what_a_kernel_cannot_follow(function, words):
     with pytest.raises(mc.Error, match=words):
         mc.kernel(evaluate)(function, np.zeros(1), *arguments(), grid=1)
+
+
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+def test_the_operators_of_arrays():
+    for host in arguments()[:2]:
+        array = mc.asarray(host)
+        for number in (2, Cell.ROCK, Cell.SAND, 0.1, STEP, Metres(0.7)) * 3:
+            np.testing.assert_array_equal((array * number).numpy(), host * number, strict=True)
+            np.testing.assert_array_equal((array == number).numpy(), host == number, strict=True)
+        for other in (Odd(2), np.matrix([[1.0], [2.0]])):
+            with pytest.raises(ValueError, match="has its own"):
+                array * other

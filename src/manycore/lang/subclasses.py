@@ -72,5 +72,5 @@ def objection(value: object) -> str | None:
         for name, method in () if cls in _HARMLESS else vars(cls).items():
             is_own = isinstance(method, FunctionType) or base is not tuple  # torch.Size's only keep its class
             if name in names and is_own and getattr(method, "__module__", None) != "enum":
-                return f"{cls.__name__} has its own `{name}`, which a kernel wouldn't use. Convert it with {cure}(...)"
+                return f"{cls.__name__} has its own `{name}`, which would be ignored. Convert it with {cure}(...)"
     return None

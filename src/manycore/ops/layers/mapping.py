@@ -12,6 +12,7 @@ import manycore as mc
 from manycore import dtypes
 from manycore._native.replay import to_float32
 from manycore.errors import ArgumentError, OutOfRangeError
+from manycore.lang import subclasses
 from manycore.ops import checks, views
 from manycore.ops.arithmetic import DType, working_type
 from manycore.ops.elementwise import unchecked
@@ -61,6 +62,11 @@ class Mapping(Job):
     """Its operands are named, for errors. Each is an array, a number or None."""
 
     def __init__(self, name: str, out: Any, **operands: Any) -> None:
+        for key, value in operands.items():
+            if why := subclasses.objection(value):
+                raise ArgumentError(f"`{key}` of mc.ops.{name}: {why}")
+            if subclasses.is_derived(value):  # which NumPy doesn't take for weak
+                operands[key] = np.asarray(subclasses.bare(value))[()]
         present = {key: value for key, value in operands.items() if value is not None}
         arrays = [key for key, value in present.items() if not is_weak(value) and not isinstance(value, np.generic)]
         super().__init__(name, *(operands[key] for key in arrays), out=out)
