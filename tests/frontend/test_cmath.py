@@ -41,3 +41,9 @@ def test_special_values(function, device, dtype):
         pair = np.array([[result.real, result.imag], [wanted.real, wanted.imag]])
         assert_allclose(*pair, 1e-6, err_msg=str(operand))
         assert_array_equal(*np.signbit(pair) & ~np.isnan(pair), str(operand))
+
+
+def test_a_denormal_part_beside_a_huge_one():
+    z, out = np.array([complex(709.9, 5e-324)]), np.empty(1, complex)
+    apply(cmath.cosh, z, out, grid=1)
+    assert_allclose(out.imag, cmath.cosh(z[0]).imag, 1e-14)

@@ -94,12 +94,12 @@ def rect(size: Any, angle: Any) -> Any:
     return kind(size * math.cos(angle), size * math.sin(angle))
 
 
-def _times_exp(x: Any, first: Any, second: Any) -> tuple[Any, Any]:
-    """Two numbers times exp(x), which may overflow where the products don't."""
+def _times_exp(x: Any, first: Any, second: Any, scale: float = 1.0) -> tuple[Any, Any]:
+    """Two numbers times `scale * exp(x)`, which may overflow where the products don't."""
     is_large = x > 64
     grown = math.exp(0.5 * x if is_large else x)
     again = grown if is_large else 1.0
-    return first * grown * again, second * grown * again
+    return first * (scale * grown) * again, second * (scale * grown) * again
 
 
 def exp(z: Any) -> Any:
@@ -141,7 +141,7 @@ def sqrt(z: Any) -> Any:
 def _hyperbolic_products(x: Any, of_cosh: Any, of_sinh: Any) -> tuple[Any, Any]:
     """`cosh(x) * of_cosh` and `sinh(x) * of_sinh`. A zero factor wins over an infinity or a NaN."""
     if abs(x) > 64:
-        first, second = _times_exp(abs(x), 0.5 * of_cosh, math.copysign(0.5, x) * of_sinh)
+        first, second = _times_exp(abs(x), of_cosh, math.copysign(1.0, x) * of_sinh, 0.5)
     else:
         first, second = math.cosh(x) * of_cosh, math.sinh(x) * of_sinh
     if (of_sinh == 0) | ((x == 0) & (of_sinh != of_sinh)):
