@@ -51,6 +51,7 @@ class Device:
         self._opened: hal.Device | None = None
         self._workspaces: list[Workspace] = []
         self._forked = False
+        self._has_failed = False  # a wait or a copy has raised its driver's error, as every later one may
         native.named_devices[self] = self
 
     def has(self, feature: str) -> bool:

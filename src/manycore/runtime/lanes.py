@@ -101,6 +101,11 @@ class Lane(native.Lane):
         else:
             function(*args)
 
+    def note_failure(self, error: BaseException) -> None:
+        """The program is about to hear of it, so at exit the device's failure is no news."""
+        if isinstance(error, DeviceError) and not self.closed:
+            self.device._has_failed = True
+
     # Waiting
 
     def fence(self, ticket: int) -> tuple[int, hal.Fence]:
@@ -150,13 +155,20 @@ class Lane(native.Lane):
     def finish(self, ticket: int) -> None:
         """Waits on the host for a ticket, and leaves any error for later."""
         if ticket > self.completed:
-            self.await_mark(*self.fence(ticket))
+            self._await(lambda: self.fence(ticket))
 
     def drain(self) -> None:
         """Waits for all that is in the queue, what other libraries put there too."""
         self.check_open()
         if not self.immediate:
-            self.await_mark(*self._last_mark or self.record())
+            self._await(lambda: self._last_mark or self.record())
+
+    def _await(self, mark: Callable[[], tuple[int, hal.Fence]]) -> None:
+        try:
+            self.await_mark(*mark())
+        except DeviceError as error:
+            self.note_failure(error)
+            raise
 
     def drain_if_open(self) -> None:
         with self._closing:

@@ -51,14 +51,16 @@ def _finish_work() -> bool:
         if is_interrupted:
             raise KeyboardInterrupt
         for lane in lanes:
+            was_broken = lane.device._has_failed
             try:
                 if lane.given_up != lane.issued:
                     lane.drain_if_open()
                 lane.deliver_after_wait(for_others=True)
             except Exception as error:  # a handler may raise anything
-                has_failed = True
-                pool.fail_at_exit()
-                _show(error)
+                if not (was_broken and isinstance(error, DeviceError)):
+                    has_failed = True
+                    pool.fail_at_exit()
+                    _show(error)
     except KeyboardInterrupt:
         for lane in lanes:
             lane.given_up = lane.issued

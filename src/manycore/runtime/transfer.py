@@ -155,9 +155,10 @@ def write(target: Array, source: HostArray, lane: Lane) -> None:
     try:
         with profiling.timed(lane, "copy", "host to device", target.nbytes):
             lane.queue.write(*_located(landing), host_address(source), target.nbytes)
-    except BaseException:  # the copy may still be going on
+    except BaseException as error:  # the copy may still be going on
         lane.note([landing], _WRITTEN)
         lane.hold(source)
+        lane.note_failure(error)
         raise
     else:
         lane.note([landing], _WRITTEN)
@@ -186,9 +187,10 @@ def read(target: HostArray, source: Array, lane: Lane) -> None:
     try:
         with profiling.timed(lane, "copy", "device to host", source.nbytes):
             lane.queue.read(host_address(landing), *_located(source), source.nbytes)
-    except BaseException:  # the copy may still be going on
+    except BaseException as error:  # the copy may still be going on
         lane.note([source], _READ)
         lane.hold(landing)
+        lane.note_failure(error)
         raise
     if not is_direct:
         np.copyto(target, landing)

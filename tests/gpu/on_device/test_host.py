@@ -88,3 +88,6 @@ def test_a_broken_context_is_an_error_that_says_so(tmp_path, gpu):
     output = run_script(tmp_path, gpu, BREAK)
     assert "no way back but a new process" in output
     assert output.endswith("[0. 0.]\n")
+    run_script(tmp_path, gpu, BREAK.replace("mc.synchronize(GPU)", "x.numpy()"))
+    with pytest.raises(AssertionError, match="nothing waited for it"):
+        run_script(tmp_path, gpu, BREAK.replace("mc.synchronize(GPU)", "pass"))
