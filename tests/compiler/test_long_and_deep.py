@@ -75,12 +75,13 @@ def kernel_of(folder, helpers, body):
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-def test_it_does_what_python_does(device, shape, tmp_path):
+def test_it_does_what_python_does(device, shape, tmp_path, require_backend):
     if device.backend == "debug":
         pytest.skip("it is the oracle")
+    (oracle,) = require_backend("debug")
     kernel, x = kernel_of(tmp_path, *SHAPES[shape]), np.arange(ITEMS, dtype=np.int32)
     expected, out = np.zeros((2, ITEMS), np.int32)
-    kernel(x, expected, grid=ITEMS, group=20, device="debug")
+    kernel(x, expected, grid=ITEMS, group=20, device=oracle)
     kernel(x, out, grid=ITEMS, group=20, device=device)
     assert out.tolist() == expected.tolist()
 

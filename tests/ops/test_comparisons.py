@@ -28,7 +28,7 @@ def telling(dtype):
         return np.array([number for number in numbers if limits.min <= number <= limits.max], dtype)
     if dtype.kind == "c":
         return np.array([complex(x, y) for x in (0, 1, np.nan) for y in (0, 1, np.nan)], dtype)
-    return np.array([-np.inf, -0.0, 0, 0.1, 1, 2048, np.inf, np.nan], dtype)
+    return np.array([-np.inf, -0.0, 0, 1e-310, 1e-40, 0.1, 1, 2048, np.inf, np.nan], dtype)
 
 
 def check(found, expected):

@@ -175,7 +175,8 @@ def _launch_without_atomics(
     job: Job, values: Buffer, weights: Buffer | None, part: str, bins: Bins, totals: Buffer
 ) -> None:
     """For a device that has none in 64 bits. Those in float32 would stop counting at 2**24."""
-    items = max(1, min(values.size // job.tuning.run, _MOST_OWN_TALLIES // totals.size))
+    worthwhile = max(job.tuning.group, values.size // totals.size)  # more would have more tallies than elements
+    items = max(1, min(worthwhile, values.size // job.tuning.run, _MOST_OWN_TALLIES // totals.size))
     tallies = mc.zeros((totals.size, items), totals.dtype, device=job.device)
     excesses = mc.zeros(tallies.shape, np.float32, device=job.device) if totals.dtype == np.float32 else None
     for first in range(0, values.size, items * _ROUNDS_A_LAUNCH):
