@@ -221,3 +221,16 @@ def test_a_correct_kernel_runs(function):
     x, out, n = arguments()
     mc.kernel(function)(x, out, n, grid=N, group=64)
     assert out[0] == 1
+
+
+def test_a_last_group_of_one_item():
+    @mc.kernel
+    def last_group(out):
+        if mc.group_id(0) == 1:
+            out[0] += 1
+
+    out = np.zeros(1)
+    last_group(out, grid=65, group=64)
+    assert out[0] == 1
+    with pytest.raises(mc.KernelError, match="data race"):
+        last_group(out, grid=66, group=64)

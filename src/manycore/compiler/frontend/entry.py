@@ -90,7 +90,8 @@ def _translate(given: Callable[..., object], signature: Signature, context: Cont
                     "Launch it with group=..., and a grid that is a multiple of that"
                 )
             uniformity.check(program)
-        races.add_checks(program)
+        if context.checked:
+            races.add_checks(program)
     hidden = tuple((binding, type) for binding, (type, _) in outside.hidden.items())
     return Translation(
         program, tuple(outside.constants.items()), hidden, frozenset(outside.changing), tuple(outside.folds.values())

@@ -56,7 +56,9 @@ def _add_check(program: ir.Program, update: _Update, differences: Differences, p
     store, axis = update.store, differences.twin.axis
     assert store.position is not None
     question = twins.Question(differences, update.path, store)
-    is_racing = question.answer(program.cooperative or not positions.isdisjoint((n, axis) for n in twins.POSITIONS[1:]))
+    is_cooperative = program.cooperative
+    uses_groups = is_cooperative or not positions.isdisjoint((name, axis) for name in twins.POSITIONS[1:])
+    is_racing = question.answer(uses_groups, is_cooperative)
     if not positions:
         cure = "The kernel never reads its position: take the index from mc.global_id, or launch it with grid=1"
     elif all(read != axis for _, read in positions):

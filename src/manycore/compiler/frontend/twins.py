@@ -104,15 +104,16 @@ class Question:
         self.budget = _MAX_COPIES
         self.in_range: list[ir.Value] = []  # that the twin's indices are
 
-    def answer(self, uses_groups: bool) -> ir.Value:
+    def answer(self, uses_groups: bool, has_whole_groups: bool) -> ir.Value:
         """Raises `Unknown`. `uses_groups` is whether an item's group can matter to what it does."""
         code, twin = self.code, self.differences.twin
         conditions = [*self._enters(), *map(self._not, self._leaves())]
         grid = code.op("argument", type=ir.I64, detail=GRID_WORD + twin.axis)
-        # Without conditions the first item has a twin if any has, and the answer is one for the whole launch.
-        position = code.op("global_id", detail=twin.axis) if conditions or uses_groups else i64(0)
+        # Without conditions, or groups that the grid cuts short, the answer is one for the whole launch.
+        is_own = bool(conditions) or (uses_groups and not has_whole_groups)
+        position = code.op("global_id", detail=twin.axis) if is_own else i64(0)
         conditions.append(code.op("lt", code.op("add", position, i64(twin.steps[0])), grid))
-        if twin.shares_group and uses_groups:
+        if twin.shares_group and uses_groups and is_own:
             last = i64(self.differences.group[twin.axis] - 1)
             conditions.append(code.op("lt", code.op("local_id", detail=twin.axis), last))
         return self._all([*conditions, *self.in_range])
