@@ -146,7 +146,9 @@ def rotation(m: Matrices, out: Matrices):
     i = mc.global_id(0)
     r = m[i].copy()
     for _ in range(12):
-        r = 0.5 * (r + np.linalg.inv(r).T)
+        first = np.cross(r[1], r[2])
+        s = 1 / (r[0] @ first)
+        r = 0.5 * np.array((r[0] + first * s, r[1] + np.cross(r[2], r[0]) * s, r[2] + np.cross(r[0], r[1]) * s))
     out[i] = r
 
 
@@ -155,13 +157,12 @@ def rotation_in_scalars(m, out):
     a, b, c, d, e, f = m[p, 0, 0], m[p, 0, 1], m[p, 0, 2], m[p, 1, 0], m[p, 1, 1], m[p, 1, 2]
     g, h, i = m[p, 2, 0], m[p, 2, 1], m[p, 2, 2]
     for _ in range(12):
-        first, second, third = e * i - f * h, d * i - f * g, d * h - e * g
-        s = 1 / (a * first - b * second + c * third)
-        assert 0 != abs(s) != math.inf
+        first, second, third = e * i - f * h, f * g - d * i, d * h - e * g
+        s = 1 / (a * first + b * second + c * third)
         a, b, c, d, e, f, g, h, i = (
-            *(0.5 * (a + first * s), 0.5 * (b - second * s), 0.5 * (c + third * s)),
-            *(0.5 * (d - (b * i - c * h) * s), 0.5 * (e + (a * i - c * g) * s), 0.5 * (f - (a * h - b * g) * s)),
-            *(0.5 * (g + (b * f - c * e) * s), 0.5 * (h - (a * f - c * d) * s), 0.5 * (i + (a * e - b * d) * s)),
+            *(0.5 * (a + first * s), 0.5 * (b + second * s), 0.5 * (c + third * s)),
+            *(0.5 * (d + (c * h - b * i) * s), 0.5 * (e + (a * i - c * g) * s), 0.5 * (f + (b * g - a * h) * s)),
+            *(0.5 * (g + (b * f - c * e) * s), 0.5 * (h + (c * d - a * f) * s), 0.5 * (i + (a * e - b * d) * s)),
         )
     out[p, 0, 0], out[p, 0, 1], out[p, 0, 2], out[p, 1, 0], out[p, 1, 1], out[p, 1, 2] = a, b, c, d, e, f
     out[p, 2, 0], out[p, 2, 1], out[p, 2, 2] = g, h, i
