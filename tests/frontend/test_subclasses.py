@@ -49,6 +49,7 @@ def promotion(u, x, cell, flags, step):
         *(x[0] * STEP, step * x[0], x[1] == STEP, x[1] > step, x[1] in (STEP,), STEP * np.float64(x[0]) * x[0]),
         *(np.multiply(u[0], cell), np.minimum(x[0], step), np.where(u[0] < 0, x[0], STEP), divmod(u[0], cell)[0] * 9),
         *(sum((u[0], cell, u[0])), v.clip(Cell.AIR, cell)[0] * 200, u[0] * max(cell, Cell.ROCK)),
+        math.prod((x[0], step)),
     )
 
 

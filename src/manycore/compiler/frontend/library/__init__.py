@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import math
 from collections.abc import Sequence
 from types import FunctionType, MethodType
 from typing import Any
@@ -39,7 +40,8 @@ __all__ = [
     "ufuncs",
 ]
 
-_SEE_CLASSES = (type, isinstance, str, repr, print, min, max, sum, pow)  # to others, a subclass's number is a plain one
+# To other functions, a number of a subclass is a plain one.
+_SEE_CLASSES = (type, isinstance, str, repr, print, min, max, sum, pow, math.prod)
 _LIBRARIES = frozenset({"numpy", "math", "cmath", "builtins", "random", "time", "scipy", "ml_dtypes"})
 
 

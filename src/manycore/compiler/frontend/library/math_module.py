@@ -9,7 +9,7 @@ from functools import partial, reduce, wraps
 from typing import Any
 
 from manycore.compiler import mathlib
-from manycore.compiler.frontend import arithmetic, comparisons, conversions, iteration, kinds, operands
+from manycore.compiler.frontend import arithmetic, comparisons, conversions, iteration, kinds, operands, operators
 from manycore.compiler.frontend.context import Context
 from manycore.compiler.frontend.library import reals
 from manycore.compiler.frontend.library.registry import handles
@@ -143,7 +143,8 @@ def _dist(context: Context, p: Term, q: Term, /) -> Term:
 
 @handles(math.prod)
 def _prod(context: Context, items: Term, /, *, start: Term = _ONE) -> Term:
-    return reduce(partial(arithmetic.binary, context, "*"), iteration.items_of(context, items, "math.prod"), start)
+    factors = (operands.number(context, term, "math.prod") for term in iteration.items_of(context, items, "math.prod"))
+    return reduce(partial(operators.binary, context, "*"), factors, start)
 
 
 @handles(math.fsum)
