@@ -19,6 +19,7 @@ def required_backends():
 def pytest_configure(config):
     folder = tempfile.mkdtemp(prefix="manycore-tests-")
     os.environ["MANYCORE_CACHE_DIR"] = folder  # child processes inherit it
+    os.environ["MANYCORE_VERIFY_IR"] = "1"
     config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
     if unknown := required_backends() - {backend.name for backend in mc.backends()}:
         raise pytest.UsageError(f"MANYCORE_REQUIRE_BACKENDS names unknown back ends: {', '.join(sorted(unknown))}")

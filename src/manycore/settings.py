@@ -10,7 +10,7 @@ import math
 import operator
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -27,6 +27,9 @@ autotune: bool  # operators time their candidates, once for each class of shapes
 deterministic: bool  # operators use only what repeats bit for bit
 cache_dir: Path | None  # None if there is no disk cache
 cache_size: int  # the disk cache's bound, in bytes
+dump_ir: Path | bool  # the IR after each pass goes to this folder, or if True to standard error
+verify_ir: bool  # the IR is verified after each pass
+skip_passes: frozenset[str]
 
 MAX_THREADS = 1024
 
@@ -63,6 +66,19 @@ def _folder(source: str, value: Any) -> Path | None:
     with suppress(RuntimeError):  # it begins with a home folder that doesn't exist
         return Path(value).expanduser().absolute()
     return None
+
+
+def _dump_place(source: str, value: Any) -> Path | bool:
+    if isinstance(value, bool) or (isinstance(value, str) and value in ("", "0", "1")):
+        return value in (True, "1")
+    return _folder(source, value) or False
+
+
+def _names(source: str, value: Any) -> frozenset[str]:
+    names = value.replace(",", " ").split() if isinstance(value, str) else value
+    if not isinstance(names, Collection) or not all(isinstance(name, str) for name in names):
+        raise DeviceError(f"{source} must be names, not {value!r}")
+    return frozenset(names)
 
 
 def _default_threads() -> int:
@@ -129,6 +145,9 @@ _KNOWN: dict[str, tuple[Callable[[str, Any], Any], Callable[[], Any]]] = {
     "deterministic": (_switch, lambda: False),
     "cache_dir": (_folder, _default_cache_dir),
     "cache_size": (_size, _default_cache_size),
+    "dump_ir": (_dump_place, lambda: _dump_place("MANYCORE_DUMP_IR", os.environ.get("MANYCORE_DUMP_IR", ""))),
+    "verify_ir": (_switch, lambda: os.environ.get("MANYCORE_VERIFY_IR", "") not in ("", "0")),
+    "skip_passes": (_names, lambda: _names("MANYCORE_SKIP_PASSES", os.environ.get("MANYCORE_SKIP_PASSES", ""))),
 }
 _values: dict[str, Any] = {}
 _watchers: list[Callable[[], None]] = []

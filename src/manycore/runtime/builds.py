@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from manycore import forks, hal
+from manycore import forks, hal, settings
 from manycore.errors import Error
 from manycore.runtime import cache, profiling
 from manycore.runtime.locks import exclusive
@@ -45,7 +45,8 @@ def digest_of(*parts: str | bytes) -> str:
 def load_kernel(workspace: Workspace, program: ir.Program) -> hal.Module:
     from manycore.compiler import ir
 
-    return load(workspace, program, program.name, ir.to_text(program))
+    is_debugging = settings.dump_ir or settings.skip_passes  # the passes must then run, and leave the cache alone
+    return load(workspace, program, program.name, None if is_debugging else ir.to_text(program))
 
 
 @forks.held_off()

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from types import FunctionType
 
 from manycore.compiler import frontend, ir
+from manycore.compiler.runner import recording_stages
 from manycore.compiler.signature import Options, Signature
 from manycore.errors import CompileError, DeviceError
 from manycore.runtime import discovery
@@ -18,6 +19,7 @@ class Inspection:
     source: str = field(repr=False)
     binary: bytes = field(repr=False)
     notes: tuple[str, ...]  # the lines that compute in float64, and those that gather
+    stages: dict[str, str] = field(repr=False)  # the IR after each pass, in order
 
 
 def inspect(function: FunctionType, signature: Signature, options: Options, target: str) -> Inspection:
@@ -28,9 +30,10 @@ def inspect(function: FunctionType, signature: Signature, options: Options, targ
     if not hasattr(backend, "inspect"):
         raise CompileError(f"there is no target {target!r}: that back end compiles nothing")
     program = frontend.translate(function, signature, options).program
-    source, binary, notes = backend.inspect(program, target)
+    with recording_stages() as stages:
+        source, binary, notes = backend.inspect(program, target)
     return Inspection(
-        target, ir.to_text(program), source, binary, tuple(dict.fromkeys([*_float64_notes(program), *notes]))
+        target, ir.to_text(program), source, binary, tuple(dict.fromkeys([*_float64_notes(program), *notes])), stages
     )
 
 

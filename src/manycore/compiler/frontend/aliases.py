@@ -9,19 +9,10 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from manycore.compiler import ir
 from manycore.compiler.frontend.lifetimes import Lifetimes
 from manycore.compiler.frontend.limits import Refusal
-
-
-class Copy(NamedTuple):
-    """`home` now stands for the array in one of `sources`. `key` names the meeting of paths, if it was for one."""
-
-    home: ir.Buffer
-    sources: tuple[ir.Buffer, ...]
-    key: Hashable
 
 
 class NeedsReferences(Exception):
@@ -56,7 +47,7 @@ def check(body: ir.Block, lifetimes: Lifetimes, by_reference: Iterable[Hashable]
     """Raises `NeedsReferences` for the meetings that must not copy, or refuses the kernel if that wouldn't help."""
     analysis = _Analysis(lifetimes)
     analysis.construct(body, _State())
-    copies = [copy for op in lifetimes.copies for copy in op.detail]
+    copies = [copy for op in lifetimes.copies for copy in op.copies]
     keys: set[Hashable] = set()
     for buffer, write in analysis.conflicts.items():
         blamed = _related_keys(buffer, copies)
@@ -67,7 +58,7 @@ def check(body: ir.Block, lifetimes: Lifetimes, by_reference: Iterable[Hashable]
         raise NeedsReferences(keys)
 
 
-def _related_keys(buffer: ir.Buffer, copies: list[Copy]) -> set[Hashable]:
+def _related_keys(buffer: ir.Buffer, copies: list[ir.Copy]) -> set[Hashable]:
     touching = defaultdict(list)
     for copy in copies:
         for each in (copy.home, *copy.sources):
@@ -128,16 +119,17 @@ class _Analysis:
                 state = after
             elif node.code == "copies":
                 self.copies(node, state)
-            elif node.detail is not None or node.code == "barrier":
+            elif isinstance(node.attribute, ir.Buffer) or node.code == "barrier":
                 self.access(node, state)
         if region.exit and self.arrived.setdefault(region.exit.target, state) is not state:
             self.arrived[region.exit.target].absorb(state)
 
     def access(self, op: ir.Op, state: _State) -> None:
-        buffer = op.detail
-        if op.code == "barrier" or (op.code in ir.opcodes.WRITES and buffer.space != "local"):
+        if op.code == "barrier" or (op.code in ir.opcodes.WRITES and op.buffer.space != "local"):
             state.stale = dict.fromkeys(state.borrowed, op) | state.stale
-        elif op.code in ("new", "clear"):
+            return
+        buffer = op.buffer
+        if op.code in ("new", "clear"):
             if buffer in state.twins or buffer in state.stale:
                 state.forget({buffer})
         elif op.code == "store":
@@ -148,10 +140,10 @@ class _Analysis:
             self.conflicts.setdefault(buffer, state.stale[buffer])
 
     def copies(self, op: ir.Op, state: _State) -> None:
-        sources = {copy.home: {each for each in copy.sources if each.space == "local"} for copy in op.detail}
+        sources = {copy.home: {each for each in copy.sources if each.space == "local"} for copy in op.copies}
         same = {home: own.union(*(state.twins.get(each, ()) for each in own)) for home, own in sources.items()}
         borrowed = {
-            copy.home for copy in op.detail if any(b.space != "local" or b in state.borrowed for b in copy.sources)
+            copy.home for copy in op.copies if any(b.space != "local" or b in state.borrowed for b in copy.sources)
         }
         known = {*state.twins, *state.stale, *state.borrowed}.union(*same.values())
         gone = {buffer for buffer in known if not self.lifetimes.outlives(buffer, op)} | set(sources)

@@ -212,7 +212,7 @@ def float_power(context: Context, x: Number, y: Number) -> Number:
     if exponent == 0.5:
         return operands.via_prelude(context, floats.power_half, x.kind, x)
     if exponent is None or not exponent.is_integer() or abs(exponent) > _LARGEST_MULTIPLIED_POWER:
-        return conversions.rounded(context, context.op("math", x.value, y.value, detail="pow"), x.kind)
+        return conversions.rounded(context, context.op("math", x.value, y.value, attribute="pow"), x.kind)
     # The reciprocal comes first, so that no step overflows unless the result does.
     base = Number(x.kind, (context.op("div", ir.Const(x.kind.type, 1), x.value),)) if exponent < 0 else x
     return conversions.rounded(context, _multiplied(context, base, abs(int(exponent))), x.kind)
@@ -278,7 +278,7 @@ def absolute(context: Context, operand: Term) -> Term:
     number = conversions.materialize(context, term)
     kind = number.kind
     if kind.is_complex:
-        return Number(kind.real, (context.op("math", *number.parts, detail="hypot"),))
+        return Number(kind.real, (context.op("math", *number.parts, attribute="hypot"),))
     if kind.is_float:
         return Number(kind, (context.op("abs", number.value),))
     if kind.type.is_signed:

@@ -29,10 +29,10 @@ def assemble(context: Context, name: str, body: ir.Block) -> ir.Program:
     used: dict[ir.Buffer, ir.Position | None] = {}
     sites: dict[ir.Site, None] = {}
     for op in ir.operations(body):
-        if isinstance(op.detail, ir.Buffer):
-            used.setdefault(op.detail, op.position)
-        elif isinstance(op.detail, ir.Site):
-            sites[op.detail] = None
+        if isinstance(op.attribute, ir.Buffer):
+            used.setdefault(op.buffer, op.position)
+        elif isinstance(op.attribute, ir.Site):
+            sites[op.site] = None
     _check_memory(used, "local", limits.MAX_LOCAL_BYTES, "a work-item")
     _check_memory(used, "shared", limits.MAX_SHARED_BYTES, "a group")
     if outside.features is not None:
@@ -75,9 +75,9 @@ def too_much_memory(space: str, total: int, limit: int, owner: str, position: ir
 def _check_features(context: Context, body: ir.Block) -> None:
     has = context.outside.has
     for node in ir.operations(body):
-        if not isinstance(node.detail, ir.Buffer):
+        if not isinstance(node.attribute, ir.Buffer):
             continue
-        buffer = node.detail
+        buffer = node.buffer
         if node.code in ir.opcodes.ATOMICS and buffer.type.size == 8 and not has("atomics64"):
             raise Refusal("the device lacks atomics on 64-bit numbers", "Use a 32-bit array", node.position)
         if buffer.type in (ir.I64, ir.U64) and not has("int64"):

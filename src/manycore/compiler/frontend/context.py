@@ -85,10 +85,12 @@ class Context:
         self.births[value] = len(self.births)
         return value
 
-    def op(self, code: str, *operands: ir.Value, type: ir.Type | None = None, detail: Any = None) -> ir.Value:
+    def op(
+        self, code: str, *operands: ir.Value, type: ir.Type | None = None, attribute: ir.Attribute = None
+    ) -> ir.Value:
         self.step()
-        result = self.fresh(type or ir.builder.result_type(code, operands, detail))
-        self.region.nodes.append(ir.Op(code, operands, result, detail, self.relaxed, self.position))
+        result = self.fresh(type or ir.builder.result_type(code, operands, attribute))
+        self.region.nodes.append(ir.Op(code, operands, result, attribute, self.relaxed, self.position))
         return result
 
     def int_op(self, kind: Kind, code: str, *operands: ir.Value, type: ir.Type | None = None) -> ir.Value:
@@ -98,9 +100,9 @@ class Context:
             self.python_ints.add(result)
         return result
 
-    def effect(self, code: str, *operands: ir.Value, detail: Any = None) -> None:
+    def effect(self, code: str, *operands: ir.Value, attribute: ir.Attribute = None) -> None:
         self.step()
-        self.region.nodes.append(ir.Op(code, operands, None, detail, False, self.position))
+        self.region.nodes.append(ir.Op(code, operands, None, attribute, False, self.position))
 
     def site(self, parts: Sequence[str | ir.Field]) -> ir.Site:
         assert self.position is not None
@@ -114,10 +116,10 @@ class Context:
         """Faults unless `holds`. `checked=False` drops it."""
         if self.checked and holds != ir.Const(ir.BOOL, True):
             site, values = self.report(message)
-            self.effect("check", holds, *values, detail=site)
+            self.effect("check", holds, *values, attribute=site)
 
     def fault(self, site: ir.Site, *values: ir.Value) -> NoReturn:
-        self.effect("check", ir.Const(ir.BOOL, False), *values, detail=site)
+        self.effect("check", ir.Const(ir.BOOL, False), *values, attribute=site)
         raise Diverted
 
     @contextmanager

@@ -14,7 +14,6 @@ from dataclasses import replace
 
 from manycore.compiler import ir
 from manycore.compiler.frontend import conversions, kinds, limits, memory, merged_ints, shapes, vectors
-from manycore.compiler.frontend.aliases import Copy
 from manycore.compiler.frontend.context import Context
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.terms import Number, Static, Tuple, View
@@ -29,7 +28,7 @@ class Copies:
         self._copied = set() if copied is None else copied  # keys that had a home before, which saves a loop a pass
         self._homes: dict[Hashable, View] = {}  # kept from pass to pass of a loop
         self._keys: dict[ir.Buffer, tuple[View, Hashable]] = {}
-        self._pending: list[tuple[View, Sequence[Number], Copy]] = []
+        self._pending: list[tuple[View, Sequence[Number], ir.Copy]] = []
 
     def plan(self, views: Sequence[View], key: Hashable, is_rebound: bool) -> Sequence[View]:
         """What the paths will bring once they have made their copies. `key` names the place in any translation."""
@@ -112,13 +111,13 @@ class Copies:
             brought = replace(home, selector=selector, offset=offset, strides=tuple(strides))
         elif view and copied:
             numbers, brought = read(view), home
-        self._pending.append((home, numbers, Copy(home.buffers[0], copied, key)))
+        self._pending.append((home, numbers, ir.Copy(home.buffers[0], copied, key)))
         return brought
 
     def finish(self) -> None:
         """Makes the copies of one path, all at once: two names may have swapped their arrays."""
         if self._pending:
-            self.context.effect("copies", detail=tuple(copy for _, _, copy in self._pending))
+            self.context.effect("copies", attribute=tuple(copy for _, _, copy in self._pending))
             for home, numbers, _ in self._pending:
                 vectors.fill(self.context, "set", home, numbers)
             self._pending.clear()
@@ -129,6 +128,6 @@ def twin(context: Context, source: View, elements: vectors.Elements) -> View:
     view = vectors.allocate(context, elements.kind, elements.items.shape)
     for buffer in source.buffers:
         context.untouched.pop(buffer, None)
-    context.effect("copies", detail=(Copy(view.buffers[0], source.buffers, None),))
+    context.effect("copies", attribute=(ir.Copy(view.buffers[0], source.buffers, None),))
     vectors.fill(context, "set", view, list(elements.items.flat))
     return view

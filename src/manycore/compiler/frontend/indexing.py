@@ -172,7 +172,7 @@ def _position(context: Context, index: Term, length: ir.Value, message: Message)
     if not context.checked:
         return context.op("index", value, length)
     site, values = context.report(["index ", Number(kinds.INT, (value,)), *message])
-    return context.op("index", value, length, *values[1:], detail=site)
+    return context.op("index", value, length, *values[1:], attribute=site)
 
 
 def _slice(context: Context, given: Slice, length: ir.Value) -> tuple[ir.Value, ir.Value, ir.Value]:

@@ -30,7 +30,7 @@ class Lifetimes:
                 elif node.code == "copies":
                     self._ends[node] = self._count
                     self.copies.append(node)
-                elif isinstance(buffer := node.detail, ir.Buffer) and buffer.space == "local":
+                elif isinstance(buffer := node.attribute, ir.Buffer) and buffer.space == "local":
                     self._count += 1
                     self._first.setdefault(buffer, self._count)
                     self._last[buffer] = self._count

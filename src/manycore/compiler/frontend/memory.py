@@ -39,7 +39,7 @@ def load_each(context: Context, view: View, offsets: Sequence[ir.Value]) -> list
     stored = kind if kind.is_complex else kinds.kind_of(kind.stored.dtype)
 
     def read(buffer: ir.Buffer) -> Tuple:
-        parts = ([context.op("load", at, detail=buffer) for at in _parts(context, kind, buffer, o)] for o in offsets)
+        parts = ([context.op("load", at, attribute=buffer) for at in _parts(context, kind, buffer, o)] for o in offsets)
         return Tuple(tuple(Number(stored, tuple(values)) for values in parts))
 
     found = in_buffer(context, view, read)
@@ -68,7 +68,7 @@ def store_each(context: Context, view: View, offsets: Sequence[ir.Value], terms:
         context.untouched.pop(buffer, None)
         for offset, parts in zip(offsets, stored, strict=True):
             for at, part in zip(_parts(context, view.kind, buffer, offset), parts, strict=True):
-                context.effect("store", at, part, detail=buffer)
+                context.effect("store", at, part, attribute=buffer)
 
     in_buffer(context, view, write)
 

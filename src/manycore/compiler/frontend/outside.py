@@ -65,7 +65,7 @@ class Outside:
 
     def word(self, index: int, type: ir.Type) -> ir.Value:
         if (index, type) not in self._loaded:
-            self._loaded[index, type] = ir.Builder(self.prologue).op("argument", type=type, detail=index)
+            self._loaded[index, type] = ir.Builder(self.prologue).op("argument", type=type, attribute=index)
         return self._loaded[index, type]
 
     def extent(self, index: int) -> ir.Value:

@@ -274,7 +274,7 @@ class _Checker:
         is_check = op.code == "check"
         given, values, parts = iter(op.operands[is_check:]), list(op.operands[:is_check]), []
         room = ir.MAX_REPORT_VALUES - len(op.operands)
-        for part in op.detail.parts:
+        for part in op.site.parts:
             if isinstance(part, ir.Field):
                 values += [next(given) for _ in range(1 + (part.dtype.kind == "c"))]
                 if values[-1] in self.wide and room > 0:
@@ -283,4 +283,4 @@ class _Checker:
                 elif not is_check:
                     self._require(self._fits(values[-1]))
             parts.append(part)
-        op.operands, op.detail = tuple(values), replace(op.detail, parts=tuple(parts))
+        op.operands, op.attribute = tuple(values), replace(op.site, parts=tuple(parts))

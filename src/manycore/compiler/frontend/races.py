@@ -65,9 +65,9 @@ def _add_check(program: ir.Program, update: _Update, differences: Differences, p
         cure = f"The kernel never reads its position on axis {axis + program.rank - 3}: use it, or drop that axis"
     else:
         cure = "Use mc.atomic_add or another atomic, or give each work-item an element of its own"
-    name = "a shared array" if store.detail.space == "shared" else f"`{store.detail.name}`"
+    name = "a shared array" if store.buffer.space == "shared" else f"`{store.buffer.name}`"
     site = ir.Site((f"data race: several work-items update one element of {name}. {cure}",), store.position)
-    question.code.effect("check", question.code.op("not", is_racing), detail=site)
+    question.code.effect("check", question.code.op("not", is_racing), attribute=site)
     nodes = update.path[-1][1].nodes
     nodes[nodes.index(store) : nodes.index(store)] = question.code.region.nodes
     program.sites += (site,)
@@ -95,9 +95,13 @@ class _Accesses:
                 continue
             self._note(node)
             barriers += node.code == "barrier"
-            if node.code not in ("load", "store") or node.detail.space == "local" or node.detail not in self._written:
+            if (
+                node.code not in ("load", "store")
+                or node.buffer.space == "local"
+                or node.attribute not in self._written
+            ):
                 continue
-            earlier = loads[node.detail, self._key(node.operands[0])]
+            earlier = loads[node.buffer, self._key(node.operands[0])]
             if node.result:
                 earlier.append((node.result, path[-1][1]))
                 self._barriers[node.result] = barriers
@@ -111,11 +115,15 @@ class _Accesses:
         if op.result is None:
             return
         if op.code in twins.POSITIONS:
-            self._reads[op.result] = frozenset({(op.code, op.detail)})
-            self.positions.add((op.code, op.detail))
-        if op.code in ir.opcodes.PURE or op.code == "index" or (op.code == "load" and op.detail not in self._written):
-            operands, detail = (op.operands[:2], None) if op.code == "index" else (op.operands, op.detail)
-            form = op.code, detail, op.result.type, *map(self._key, operands)
+            self._reads[op.result] = frozenset({(op.code, op.axis)})
+            self.positions.add((op.code, op.axis))
+        if (
+            op.code in ir.opcodes.PURE
+            or op.code == "index"
+            or (op.code == "load" and op.attribute not in self._written)
+        ):
+            operands, attribute = (op.operands[:2], None) if op.code == "index" else (op.operands, op.attribute)
+            form = op.code, attribute, op.result.type, *map(self._key, operands)
             self._keys[op.result] = self._numbers.setdefault(form, len(self._numbers))
             if reads := [self._reads[value] for value in operands if value in self._reads]:
                 self._reads[op.result] = frozenset().union(*reads)
@@ -126,7 +134,7 @@ class _Accesses:
     def may_share(self, update: _Update, twin: Twin) -> bool:
         """A quick test, which spares most kernels the rest."""
         moved = {(name, twin.axis) for name, step in zip(twins.POSITIONS, twin.steps, strict=True) if step}
-        is_reachable = twin.shares_group or update.store.detail.space == "global"
+        is_reachable = twin.shares_group or update.store.buffer.space == "global"
         return is_reachable and moved.isdisjoint(self._reads.get(update.store.operands[0], ()))
 
     def conflicts(self, update: _Update, differences: Differences) -> bool:

@@ -35,7 +35,7 @@ def promote(context: Context, body: ir.Block, lifetimes: Lifetimes) -> None:
 
 def _choices(access: ir.Op) -> Sequence[int]:
     """The elements that a load or store may mean."""
-    everything = range(access.detail.length)
+    everything = range(access.buffer.length)
     possible = _possible(access.operands[0], 2 * _MAX_CHOICES)
     return everything if possible is None else sorted(possible.intersection(everything)) or [0]
 
@@ -104,9 +104,9 @@ class _Promotion:
     def loop(self, loop: ir.Loop, before: Contents) -> Contents:
         carried: dict[tuple[ir.Buffer, int], None] = {}
         for op in ir.operations(loop) if before else ():
-            if op.code in ("store", "set") and op.detail in before:
-                numbers = _choices(op) if op.code == "store" else range(op.detail.length)
-                carried.update(((op.detail, number), None) for number in numbers)
+            if op.code in ("store", "set") and op.attribute in before:
+                numbers = _choices(op) if op.code == "store" else range(op.buffer.length)
+                carried.update(((op.buffer, number), None) for number in numbers)
 
         def with_fresh_values() -> tuple[Contents, tuple[ir.Value, ...]]:
             fresh = {place: ir.Value(place[0].type) for place in carried}
@@ -137,7 +137,7 @@ class _Promotion:
                 contents = self.construct(node, contents)
                 region.nodes.append(node)
                 continue
-            buffer = node.detail if isinstance(node.detail, ir.Buffer) else None
+            buffer = node.attribute if isinstance(node.attribute, ir.Buffer) else None
             if node.code == "copies" or buffer in self.unread:
                 continue
             if buffer in self.promoted or node.code in ("new", "set"):
@@ -151,10 +151,10 @@ class _Promotion:
             self.arrivals.setdefault(region.exit.target, []).append((region.exit, contents))
 
     def access(self, op: ir.Op, operands: tuple[ir.Value, ...], contents: Contents) -> None:
-        context, buffer = self.context, op.detail
+        context, buffer = self.context, op.buffer
         if buffer not in self.promoted:
             for number, value in enumerate(operands):
-                context.effect("store", i64(number), value, detail=buffer)
+                context.effect("store", i64(number), value, attribute=buffer)
             return
         if op.code not in ("load", "store"):
             contents[buffer] = operands or _zeros(buffer)

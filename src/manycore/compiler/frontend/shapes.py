@@ -131,7 +131,7 @@ def _spelled(value: ir.Value, depth: int) -> Hashable:
     op = value.op
     if op is None or not depth or op.code not in ir.opcodes.PURE:
         return value
-    return op.code, op.detail, value.type, *(_spelled(operand, depth - 1) for operand in op.operands)
+    return op.code, op.attribute, value.type, *(_spelled(operand, depth - 1) for operand in op.operands)
 
 
 def contiguous_strides(shape: Sequence[int], unit: int) -> tuple[ir.Value, ...]:

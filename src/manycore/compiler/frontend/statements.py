@@ -78,7 +78,7 @@ def _assert(frame: Frame, node: ast.Assert) -> None:
     holds = condition(frame, node.test)
     frame.at(node)
     if isinstance(holds, Number) and (node.msg is None or isinstance(node.msg, ast.Constant)):
-        context.effect("check", holds.value, detail=text.report(context, message())[0])
+        context.effect("check", holds.value, attribute=text.report(context, message())[0])
     else:
         control.branch(context, holds, control.nothing, fail)
     if frame.source.has_walrus:

@@ -37,7 +37,7 @@ class Twin:
         return not self.steps[2]
 
     def step(self, op: ir.Op) -> int:
-        return self.steps[POSITIONS.index(op.code)] if op.code in POSITIONS and op.detail == self.axis else 0
+        return self.steps[POSITIONS.index(op.code)] if op.code in POSITIONS and op.attribute == self.axis else 0
 
 
 def twins_in(program: ir.Program) -> Iterator[Twin]:
@@ -63,17 +63,17 @@ class Differences(Variation):
 
     def op(self, op: ir.Op, splits: Splits) -> None:
         differs = not self.varying.isdisjoint(op.operands)
-        if op.code in ir.opcodes.WRITES and op.detail not in self.own:
-            space = op.detail.space
+        if op.code in ir.opcodes.WRITES and op.attribute not in self.own:
+            space = op.buffer.space
             if (space == "local" and (differs or splits)) or (space == "shared" and not self.twin.shares_group):
-                self.own.add(op.detail)
+                self.own.add(op.buffer)
                 self.changed = True
         if op.code in ir.opcodes.GROUP:
             differs = op.code == "group_scan" or not self.twin.shares_group
         elif op.code == "index":
             differs = not self.varying.isdisjoint(op.operands[:2])
         elif op.code in ir.opcodes.MEMORY:
-            differs |= op.code != "load" or op.detail in self.own
+            differs |= op.code != "load" or op.attribute in self.own
         if op.result and (differs or self.twin.step(op)):
             self.vary([op.result])
 
@@ -108,14 +108,14 @@ class Question:
         """Raises `Unknown`. `uses_groups` is whether an item's group can matter to what it does."""
         code, twin = self.code, self.differences.twin
         conditions = [*self._enters(), *map(self._not, self._leaves())]
-        grid = code.op("argument", type=ir.I64, detail=GRID_WORD + twin.axis)
+        grid = code.op("argument", type=ir.I64, attribute=GRID_WORD + twin.axis)
         # Without conditions, or groups that the grid cuts short, the answer is one for the whole launch.
         is_own = bool(conditions) or (uses_groups and not has_whole_groups)
-        position = code.op("global_id", detail=twin.axis) if is_own else i64(0)
+        position = code.op("global_id", attribute=twin.axis) if is_own else i64(0)
         conditions.append(code.op("lt", code.op("add", position, i64(twin.steps[0])), grid))
         if twin.shares_group and uses_groups and is_own:
             last = i64(self.differences.group[twin.axis] - 1)
-            conditions.append(code.op("lt", code.op("local_id", detail=twin.axis), last))
+            conditions.append(code.op("lt", code.op("local_id", attribute=twin.axis), last))
         return self._all([*conditions, *self.in_range])
 
     def _all(self, conditions: Sequence[ir.Value]) -> ir.Value:
@@ -176,18 +176,18 @@ class Question:
         assert op.result is not None
         code = self.code
         if op.code in POSITIONS:
-            return code.op("add", code.op(op.code, detail=op.detail), i64(self.differences.twin.step(op)))
+            return code.op("add", code.op(op.code, attribute=op.attribute), i64(self.differences.twin.step(op)))
         if op.code == "bounded":
             return self._copy(op.operands[0])
         if op.code == "index":
             index, length = map(self._copy, op.operands[:2])
             self.in_range += [code.op("le", i64(0), index), code.op("lt", index, length)]
             return index
-        if op.code == "load" and op.detail.space == "global" and op.detail not in self.differences.written:
+        if op.code == "load" and op.buffer.space == "global" and op.attribute not in self.differences.written:
             return self._copy_load(op)
         if op.code not in ir.opcodes.PURE - ir.opcodes.PINNED or (op.relaxed and op.result.type.is_float):
             raise Unknown
-        return code.op(op.code, *map(self._copy, op.operands), type=op.result.type, detail=op.detail)
+        return code.op(op.code, *map(self._copy, op.operands), type=op.result.type, attribute=op.attribute)
 
     def _copy_load(self, op: ir.Op) -> ir.Value:
         """The twin's element of an array that the item has read too, unless another argument writes that memory."""
@@ -206,11 +206,11 @@ class Question:
                 pending += part.op.operands
             elif part.op.operands[1] in self.differences.varying:
                 raise Unknown
-        self.in_range.append(code.op("ne", code.op("argument", type=ir.I64, detail=DISJOINT_WORD), i64(0)))
-        guard = ir.If(self._all(self.in_range), results=(ir.Value(op.detail.type),), position=code.position)
+        self.in_range.append(code.op("ne", code.op("argument", type=ir.I64, attribute=DISJOINT_WORD), i64(0)))
+        guard = ir.If(self._all(self.in_range), results=(ir.Value(op.buffer.type),), position=code.position)
         with code.inside(guard.then):
-            guard.then.exit = ir.Exit(guard, (code.op("load", offset, detail=op.detail),))
-        guard.otherwise.exit = ir.Exit(guard, (ir.Const(op.detail.type, 0),))
+            guard.then.exit = ir.Exit(guard, (code.op("load", offset, attribute=op.attribute),))
+        guard.otherwise.exit = ir.Exit(guard, (ir.Const(op.buffer.type, 0),))
         code.append(guard)
         return guard.results[0]
 

@@ -116,10 +116,10 @@ class _InGroup(Variation):
 
     def is_varying(self, op: ir.Op) -> bool:
         if op.code in ("global_id", "local_id"):
-            return bool(self.group[op.detail] > 1)
+            return bool(self.group[op.axis] > 1)
         if op.code in ir.opcodes.GROUP:
             return op.code == "group_scan"
-        if op.code in ir.opcodes.MEMORY and op.detail in self.written:
+        if op.code in ir.opcodes.MEMORY and op.attribute in self.written:
             return True
         return not self.varying.isdisjoint(op.operands[:2] if op.code == "index" else op.operands)
 

@@ -110,7 +110,7 @@ def allocate(context: Context, kind: Kind, shape: Shape) -> View:
 def fill(context: Context, code: str, view: View, numbers: Sequence[Number]) -> None:
     """Emits the pseudo-operation `code`, which gives an allocated array all its elements."""
     values = [part for number in numbers for part in conversions.to_stored(context, number)]
-    context.effect(code, *values or [ir.Const(view.kind.stored, 0)], detail=view.buffers[0])
+    context.effect(code, *values or [ir.Const(view.kind.stored, 0)], attribute=view.buffers[0])
 
 
 def make(context: Context, elements: Elements) -> View:

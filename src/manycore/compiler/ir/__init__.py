@@ -3,10 +3,12 @@
 from manycore.compiler.ir import opcodes
 from manycore.compiler.ir.builder import Builder
 from manycore.compiler.ir.nodes import (
+    Attribute,
     Block,
     Buffer,
     Const,
     Construct,
+    Copy,
     Exit,
     If,
     Loop,
@@ -25,7 +27,7 @@ from manycore.compiler.ir.nodes import (
 from manycore.compiler.ir.printer import to_text
 from manycore.compiler.ir.sites import MAX_REPORT_VALUES, Field, Position, Site
 from manycore.compiler.ir.types import BOOL, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64, Type
-from manycore.compiler.ir.verifier import never_ends, verify
+from manycore.compiler.ir.verifier import InvalidProgram, never_ends, verify
 
 __all__ = [
     "BOOL",
@@ -40,14 +42,17 @@ __all__ = [
     "U16",
     "U32",
     "U64",
+    "Attribute",
     "Block",
     "Buffer",
     "Builder",
     "Const",
     "Construct",
+    "Copy",
     "Exit",
     "Field",
     "If",
+    "InvalidProgram",
     "Loop",
     "Node",
     "Op",

@@ -4,30 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from manycore.compiler.ir import opcodes
-from manycore.compiler.ir.nodes import Node, Op, Region, Value
+from manycore.compiler.ir.nodes import Attribute, Buffer, Node, Op, Region, Value
 from manycore.compiler.ir.sites import Position
-from manycore.compiler.ir.types import BOOL, F32, I64, U16, Type
+from manycore.compiler.ir.types import Type
 
-_WITHOUT_RESULT = frozenset({"store", "clear", "check", "print", "barrier"})
-_FIXED_RESULTS = {
-    **dict.fromkeys(opcodes.COMPARISONS | opcodes.OVERFLOW_TESTS, BOOL),
-    **dict.fromkeys(("global_id", "local_id", "group_id"), I64),
-    "unpack_half": F32,
-    "pack_half": U16,
+
+def result_type(code: str, operands: tuple[Value, ...], attribute: Attribute) -> Type:
+    """The type that an operation gives, for those whose signature implies one."""
+    source = _RESULT_SOURCES[code]
+    if isinstance(source, int):
+        return operands[source].type
+    if source == "element":
+        assert isinstance(attribute, Buffer)
+        return attribute.type
+    return Type(source)
+
+
+# The operand whose type the result has, or else the signature's word for it.
+_RESULT_SOURCES = {
+    code: opcode.operands.index(opcode.result) if opcode.result in opcode.operands else opcode.result
+    for code, opcode in opcodes.TABLE.items()
 }
-
-
-def result_type(code: str, operands: tuple[Value, ...], detail: Any) -> Type:
-    """The type that an operation gives, for those that imply one."""
-    if code in _FIXED_RESULTS:
-        return _FIXED_RESULTS[code]
-    if code in opcodes.MEMORY:
-        element: Type = detail.type
-        return element
-    return operands[1 if code == "select" else 0].type
 
 
 class Builder:
@@ -38,17 +37,17 @@ class Builder:
         self.position: Position | None = None
         self.relaxed = False
 
-    def op(self, code: str, *operands: Value, type: Type | None = None, detail: Any = None) -> Value:
-        """An operation with a result. `argument`, `cast`, `bitcast` and `saturate` need its `type`."""
-        assert code not in _WITHOUT_RESULT, code
-        result = Value(type or result_type(code, operands, detail))
-        self.append(Op(code, operands, result, detail, self.relaxed, self.position))
+    def op(self, code: str, *operands: Value, type: Type | None = None, attribute: Attribute = None) -> Value:
+        """An operation with a result. It needs `type` where its signature has a question mark."""
+        assert opcodes.TABLE[code].result, code
+        result = Value(type or result_type(code, operands, attribute))
+        self.append(Op(code, operands, result, attribute, self.relaxed, self.position))
         return result
 
-    def effect(self, code: str, *operands: Value, detail: Any = None) -> None:
+    def effect(self, code: str, *operands: Value, attribute: Attribute = None) -> None:
         """An operation without a result."""
-        assert code in _WITHOUT_RESULT, code
-        self.append(Op(code, operands, None, detail, False, self.position))
+        assert not opcodes.TABLE[code].result, code
+        self.append(Op(code, operands, None, attribute, False, self.position))
 
     def append(self, node: Node) -> None:
         self.region.nodes.append(node)

@@ -8,9 +8,9 @@ those nested there.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from manycore.compiler.ir import opcodes
 from manycore.compiler.ir.sites import Position, Site
@@ -56,22 +56,67 @@ class Buffer:
     ndim: int = 0  # global: the number of shape words, and of stride words, after that one
     length: int = 0  # shared and local: the number of elements
     likely_shape: dict[int, int] = field(default_factory=dict)  # global: by axis, the lengths that the kernel fixes
+    is_cell: bool = False  # shared: the group as a whole sets it before a collective, and reads it after
+
+
+class Copy(NamedTuple):
+    """`home` now stands for the array in one of `sources`. `key` names the merge point, if it was for one."""
+
+    home: Buffer
+    sources: tuple[Buffer, ...]
+    key: Hashable
+
+
+Attribute = Buffer | Site | int | str | tuple[Copy, ...] | None
 
 
 @dataclass(eq=False, slots=True)
 class Op:
-    """One operation of `opcodes`."""
+    """One operation of `opcodes.TABLE`, which also says which of the properties below it has."""
 
     code: str
     operands: tuple[Value, ...]
     result: Value | None = None
-    detail: Any = None
+    attribute: Attribute = None
     relaxed: bool = False  # it may be fused, reordered and approximated, as `fastmath` allows
     position: Position | None = None
 
     def __post_init__(self) -> None:
         if self.result is not None:
             self.result.op = self
+
+    @property
+    def opcode(self) -> opcodes.Opcode:
+        return opcodes.TABLE[self.code]
+
+    @property
+    def buffer(self) -> Buffer:
+        assert isinstance(self.attribute, Buffer), self.code
+        return self.attribute
+
+    @property
+    def site(self) -> Site:
+        assert isinstance(self.attribute, Site), self.code
+        return self.attribute
+
+    @property
+    def axis(self) -> int:
+        assert isinstance(self.attribute, int), self.code
+        return self.attribute
+
+    @property
+    def word(self) -> int:
+        return self.axis
+
+    @property
+    def function(self) -> str:
+        assert isinstance(self.attribute, str), self.code
+        return self.attribute
+
+    @property
+    def copies(self) -> tuple[Copy, ...]:
+        assert isinstance(self.attribute, tuple), self.code
+        return self.attribute
 
 
 @dataclass(eq=False, slots=True)
@@ -96,6 +141,7 @@ class Region:
 class Block:
     body: Region = field(default_factory=Region)
     results: tuple[Value, ...] = ()
+    is_phase: bool = False  # after barrier fission: it runs once for each item, and the code around it once a group
 
     @property
     def regions(self) -> tuple[Region, ...]:
@@ -154,7 +200,7 @@ class Program:
 
     @property
     def written(self) -> frozenset[Buffer]:
-        return frozenset(op.detail for op in operations(self.body) if op.code in opcodes.WRITES)
+        return frozenset(op.buffer for op in operations(self.body) if op.code in opcodes.WRITES)
 
     @property
     def cooperative(self) -> bool:

@@ -1,118 +1,276 @@
-"""Every operation of the IR, with its meaning.
+"""The table of operations: the meaning, signature, effect, uniformity and folding of each.
 
-Operands have one type, which is also the result's, unless an entry says otherwise. Integers wrap. Floats follow
-IEEE 754 unless the operation is marked `relaxed`. No operation traps.
+Integers wrap. Floats follow IEEE 754 unless the operation is marked `relaxed`. No operation traps.
+
+A signature lists the operands, named a, b and c in the meaning, and then the result. Each is a type or one of
+`TYPE_CLASSES`. A class stands for one type throughout a signature, but `any` with a question mark is a second type,
+which the builder must be given. `element` is the type of the operation's buffer, and `...` is any further operands.
 """
 
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from enum import Enum, IntEnum, auto
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from manycore.compiler.ir.types import BOOL, I32, I64, Type
+
+TYPE_CLASSES: dict[str, frozenset[Type]] = {
+    "any": frozenset(Type),
+    "number": frozenset(Type) - {BOOL},
+    "float": frozenset(type for type in Type if type.is_float),
+    "integer": frozenset(type for type in Type if type.is_integer),
+    "bits": frozenset(type for type in Type if type.is_integer or type is BOOL),
+    "offset": frozenset({I32, I64}),
+    **{type.value: frozenset({type}) for type in Type},
+}
+
+
+class Level(IntEnum):
+    """Passes lower each level to those below it."""
+
+    LOW = auto()  # every emitter has it
+    COMPOSITE = auto()  # lowered, unless `TargetInfo.keeps` has it
+    HIGH = auto()
+
+
+class Effect(Enum):
+    NONE = auto()  # it depends on its operands alone, so equal ones may be merged and unused ones dropped
+    PINNED = auto()  # likewise, but it rests on a promise that holds only where it stands
+    READS = auto()
+    WRITES = auto()
+    REPORTS = auto()  # it may print, or end the work-item
+    SYNCHRONISES = auto()  # every item of the group reaches the same one
+
+
+class Uniformity(Enum):
+    """When the work-items of a group get the same result."""
+
+    OPERANDS = auto()  # if they give it the same operands, and memory that it reads is the same for all
+    AXIS = auto()  # if they agree on that axis
+    ALWAYS = auto()
+    NEVER = auto()
+
+
+@dataclass(frozen=True)
+class Opcode:
+    signature: str
+    meaning: str
+    fold: Callable[..., Any] | None = None  # of Python's ints, or of NumPy's floats
+    is_commutative: bool = False
+    level: Level = Level.LOW
+    effect: Effect = Effect.NONE
+    uniformity: Uniformity = Uniformity.OPERANDS
+    attribute: Literal["buffer", "site", "optional site", "axis", "word", "function", "copies"] | None = None
+
+    @cached_property
+    def operands(self) -> tuple[str, ...]:
+        return tuple(self.signature.partition("->")[0].split())
+
+    @cached_property
+    def result(self) -> str:
+        """Empty if it has none."""
+        return self.signature.partition("->")[2].strip()
+
+
+def _each(opcodes: dict[str, Opcode], **common: Any) -> dict[str, Opcode]:
+    return {name: replace(opcode, **common) for name, opcode in opcodes.items()}
+
+
+_OF_NUMBERS, _OF_INTEGERS = "number number -> number", "integer integer -> integer"
+_OF_BITS, _OF_A_FLOAT = "bits bits -> bits", "float -> float"
+
 ARITHMETIC = {
-    "add": "a + b",
-    "sub": "a - b",
-    "mul": "a * b",
-    "neg": "-a",
-    "div": "a / b, of floats",
-    "quot": "a / b of integers, rounded towards zero. Never reached with b == 0, or with the lowest value and -1",
-    "rem": "what `quot` leaves, under the same promise",
-    "min": "the smaller of two integers",
-    "max": "the larger of two integers",
-    "and": "a & b, of integers or bools",
-    "or": "a | b, of integers or bools",
-    "xor": "a ^ b, of integers or bools",
-    "not": "~a of an integer, the opposite of a bool",
-    "shl": "a << b. Any value if b is negative or at least the width",
-    "shr": "a >> b, keeping the sign of a signed type. Any value if b is negative or at least the width",
-    "popcount": "the number of bits set",
-    "abs": "a float without its sign",
-    "copysign": "the float a with the sign of b",
-    "sqrt": "the square root",
-    "floor": "a float rounded down",
-    "ceil": "a float rounded up",
-    "trunc": "a float rounded towards zero",
-    "rint": "a float rounded to the nearest whole number, ties to even",
-    "fma": "a * b + c, rounded once",
-    "muladd": "a * b + c, rounded once or twice, whichever is faster",
-    "select": "b if the bool a, else c",
+    "add": Opcode(_OF_NUMBERS, "a + b", operator.add, is_commutative=True),
+    "sub": Opcode(_OF_NUMBERS, "a - b", operator.sub),
+    "mul": Opcode(_OF_NUMBERS, "a * b", operator.mul, is_commutative=True),
+    "neg": Opcode("number -> number", "-a", operator.neg),
+    "div": Opcode("float float -> float", "a / b", operator.truediv),
+    "quot": Opcode(
+        _OF_INTEGERS,
+        "a / b, rounded towards zero. Never reached with b == 0, or with the lowest value and -1",
+        effect=Effect.PINNED,
+    ),
+    "rem": Opcode(_OF_INTEGERS, "what `quot` leaves, under the same promise", effect=Effect.PINNED),
+    "min": Opcode(_OF_INTEGERS, "the smaller", min, is_commutative=True),
+    "max": Opcode(_OF_INTEGERS, "the larger", max, is_commutative=True),
+    "and": Opcode(_OF_BITS, "a & b", operator.and_, is_commutative=True),
+    "or": Opcode(_OF_BITS, "a | b", operator.or_, is_commutative=True),
+    "xor": Opcode(_OF_BITS, "a ^ b", operator.xor, is_commutative=True),
+    "not": Opcode(
+        "bits -> bits", "~a of an integer, the opposite of a bool", lambda a: not a if isinstance(a, bool) else ~a
+    ),
+    "shl": Opcode(_OF_INTEGERS, "a << b. Any value if b is negative or at least the width", lambda a, b: a << b % 64),
+    "shr": Opcode(_OF_INTEGERS, "a >> b, keeping the sign, and likewise", lambda a, b: a >> b % 64),
+    "popcount": Opcode("integer -> integer", "the number of bits set"),
+    "abs": Opcode(_OF_A_FLOAT, "a without its sign", abs),
+    "copysign": Opcode("float float -> float", "a with the sign of b"),
+    "sqrt": Opcode(_OF_A_FLOAT, "the square root", np.sqrt),
+    "floor": Opcode(_OF_A_FLOAT, "a rounded down"),
+    "ceil": Opcode(_OF_A_FLOAT, "a rounded up"),
+    "trunc": Opcode(_OF_A_FLOAT, "a rounded towards zero"),
+    "rint": Opcode(_OF_A_FLOAT, "a rounded to the nearest whole number, ties to even"),
+    "fma": Opcode("float float float -> float", "a * b + c, rounded once"),
+    "muladd": Opcode("float float float -> float", "a * b + c, rounded once or twice, whichever is faster"),
+    "select": Opcode("bool any any -> any", "b if a, else c"),
 }
 
 COMPARISONS = {
-    "eq": "a == b",
-    "ne": "a != b, so true for NaN",
-    "lt": "a < b, of numbers",
-    "le": "a <= b, of numbers",
+    "eq": Opcode("any any -> bool", "a == b", operator.eq, is_commutative=True),
+    "ne": Opcode("any any -> bool", "a != b, so true for NaN", operator.ne, is_commutative=True),
+    "lt": Opcode("number number -> bool", "a < b", operator.lt),
+    "le": Opcode("number number -> bool", "a <= b", operator.le),
 }
 
-# The result's type is given with the operation.
 CONVERSIONS = {
-    "cast": "a as another number type. A bool gives 0 or 1. A float made an integer is cut; any value if out of range",
-    "bitcast": "the bits of a, as another number type of the same size",
-    "unpack_half": "the F32 that the U16 a stands for as a float16",
-    "pack_half": "the F32 a rounded to a float16, as a U16",
+    "cast": Opcode("any -> number?", "a bool gives 0 or 1. A float made an integer is cut; any value if out of range"),
+    "bitcast": Opcode("number -> number?", "the bits of a, in a type of the same size"),
+    "unpack_half": Opcode("uint16 -> float32", "the number that a stands for as a float16", level=Level.COMPOSITE),
+    "pack_half": Opcode("float32 -> uint16", "a rounded to a float16", level=Level.COMPOSITE),
 }
 
-# `detail` is a word of the argument block for `argument`, else an axis from 0 to 2. Positions are I64.
+# Axes count from 0 to 2.
 INPUTS = {
-    "argument": "the low bits of a word of the argument block",
-    "global_id": "the work-item's position in the grid",
-    "local_id": "the work-item's position in its group",
-    "group_id": "the group's position among the groups",
+    "argument": Opcode("-> any?", "the low bits of a word of the argument block", attribute="word"),
+    "global_id": Opcode("-> int64", "the item's position in the grid", attribute="axis", uniformity=Uniformity.AXIS),
+    "local_id": Opcode("-> int64", "the item's position in its group", attribute="axis", uniformity=Uniformity.AXIS),
+    "group_id": Opcode("-> int64", "the group's position among the groups", attribute="axis"),
 }
 
-# The front end may use these. The passes turn them into the operations above, but for those that a target keeps.
-COMPOSITE = {
-    "floordiv": "a // b of integers, as in NumPy: 0 if b is 0",
-    "mod": "a % b of integers, as in NumPy: 0 if b is 0",
-    "sub_sat": "a - b of I64, held at the type's limits",
-    "saturate": "the float a cut to the result's integer type, held at its limits; 0 for NaN",
-    "bounded": "a, with the promise that b <= a <= c",
-    "math": "the function of `mathlib` that `detail` names, of F32 or F64",
+COMPOSITE = _each(
+    {
+        "floordiv": Opcode(_OF_INTEGERS, "a // b, as in NumPy: 0 if b is 0", lambda a, b: a // b if b else 0),
+        "mod": Opcode(_OF_INTEGERS, "a % b, as in NumPy: 0 if b is 0", lambda a, b: a % b if b else 0),
+        "sub_sat": Opcode(
+            "int64 int64 -> int64",
+            "a - b, held at the type's limits",
+            lambda a, b: max(I64.lowest, min(I64.highest, a - b)),
+        ),
+        "saturate": Opcode("float -> integer?", "a cut to an integer, held at the type's limits; 0 for NaN"),
+        "bounded": Opcode(
+            "integer integer integer -> integer",
+            "a, with the promise that b <= a <= c",
+            lambda a, lowest, highest: a,
+            effect=Effect.PINNED,
+        ),
+        "math": Opcode("float ... -> float", "a function of `mathlib`", attribute="function"),
+    },
+    level=Level.COMPOSITE,
+)
+
+OVERFLOW_TESTS = _each(
+    {
+        "add_fits": Opcode("int64 int64 -> bool", "whether the exact a + b fits in int64", is_commutative=True),
+        "sub_fits": Opcode("int64 int64 -> bool", "whether the exact a - b does"),
+        "mul_fits": Opcode("int64 int64 -> bool", "whether the exact a * b does", is_commutative=True),
+        "shl_fits": Opcode("int64 int64 -> bool", "whether the exact a << b does, for any b that is not negative"),
+    },
+    level=Level.COMPOSITE,
+)
+
+_UPDATE = "offset element -> element"
+
+# They are relaxed, and give the old value.
+ATOMICS = _each(
+    {
+        "atomic_add": Opcode(_UPDATE, "adds b to the element at a"),
+        "atomic_min": Opcode(_UPDATE, "keeps the smaller of the element at a and b; of floats, a NaN wins"),
+        "atomic_max": Opcode(_UPDATE, "keeps the larger of the element at a and b; of floats, a NaN wins"),
+        "atomic_and": Opcode(_UPDATE, "ands b into the element at a"),
+        "atomic_or": Opcode(_UPDATE, "ors b into the element at a"),
+        "atomic_xor": Opcode(_UPDATE, "xors b into the element at a"),
+        "atomic_exchange": Opcode(_UPDATE, "sets the element at a to b"),
+        "atomic_cas": Opcode("offset element element -> element", "sets the element at a to c if it has the bits of b"),
+    },
+    effect=Effect.WRITES,
+    uniformity=Uniformity.NEVER,
+)
+
+# An offset counts in `Buffer.unit` bytes.
+MEMORY = _each(
+    {
+        "load": Opcode("offset -> element", "the element at a", effect=Effect.READS),
+        "store": Opcode("offset element", "sets the element at a to b", effect=Effect.WRITES),
+        "clear": Opcode("", "zeroes the whole of a local buffer", effect=Effect.WRITES),
+        **ATOMICS,
+    },
+    attribute="buffer",
+)
+ATOMICS = {name: MEMORY[name] for name in ATOMICS}
+
+# The front end's small arrays, until it has turned them into plain values or into stores.
+SMALL_ARRAYS = _each(
+    {
+        "new": Opcode("...", "gives a new local buffer all its elements", attribute="buffer"),
+        "set": Opcode("...", "gives a local buffer all its elements again", attribute="buffer"),
+        "copies": Opcode("", "notes the buffers that now stand for other arrays", attribute="copies"),
+    },
+    level=Level.HIGH,
+    effect=Effect.WRITES,
+)
+
+# After a fault the work-item does nothing more, and the launch ends promptly.
+REPORTS = _each(
+    {
+        "check": Opcode("bool ...", "faults unless a holds, reporting the other operands", attribute="site"),
+        "speculate": Opcode("bool", "deoptimises unless a holds: the general version starts the work-item afresh"),
+        "index": Opcode(
+            "offset offset ... -> offset",
+            "a + b if a is negative, else a. With a site, it faults unless -b <= a < b, reporting a and the operands "
+            "after b. Without one, a is promised to be in that range",
+            attribute="optional site",
+            level=Level.COMPOSITE,
+        ),
+        "print": Opcode("...", "reports its operands", attribute="site"),
+    },
+    effect=Effect.REPORTS,
+)
+
+# They order no memory.
+COLLECTIVES = _each(
+    {
+        "group_sum": Opcode("number -> number", "the sum of a over the group"),
+        "group_min": Opcode("number -> number", "the least a in the group; a NaN wins"),
+        "group_max": Opcode("number -> number", "the greatest a in the group; a NaN wins"),
+        "group_any": Opcode("bool -> bool", "whether a holds for any item"),
+        "group_all": Opcode("bool -> bool", "whether a holds for every item"),
+        "group_broadcast": Opcode("any offset -> any", "the a of the item at the uniform b, which counts in C order"),
+    },
+    level=Level.COMPOSITE,
+    uniformity=Uniformity.ALWAYS,
+) | {
+    "group_scan": Opcode(
+        "number -> number",
+        "the sum of a over this item and those before it, in C order",
+        level=Level.COMPOSITE,
+        uniformity=Uniformity.NEVER,
+    )
 }
 
-# Composite too. Each tells whether the exact result of that operation on I64 fits in I64.
-OVERFLOW_TESTS = {
-    "add_fits": "of a + b",
-    "sub_fits": "of a - b",
-    "mul_fits": "of a * b",
-    "shl_fits": "of a << b, for any b that is not negative",
-}
+GROUP = _each(
+    {"barrier": Opcode("", "waits for the group, and orders its shared and global accesses"), **COLLECTIVES},
+    effect=Effect.SYNCHRONISES,
+)
 
-# `detail` is a `Buffer` and a is an integer offset into it, in `Buffer.unit` bytes: an I64, or an I32 after the passes.
-MEMORY = {
-    "load": "the element at a",
-    "store": "sets the element at a to b",
-    "clear": "zeroes the whole of a local buffer; it has no operands",
-    "atomic_add": "adds b to the element at a. Like every atomic it is relaxed, and gives the old value",
-    "atomic_min": "keeps the smaller of the element at a and b; of floats, a NaN wins",
-    "atomic_max": "keeps the larger of the element at a and b; of floats, a NaN wins",
-    "atomic_and": "ands b into the element at a",
-    "atomic_or": "ors b into the element at a",
-    "atomic_xor": "xors b into the element at a",
-    "atomic_exchange": "sets the element at a to b",
-    "atomic_cas": "sets the element at a to c if it has the bits of b",
-}
+TABLE = (
+    ARITHMETIC
+    | COMPARISONS
+    | CONVERSIONS
+    | INPUTS
+    | COMPOSITE
+    | OVERFLOW_TESTS
+    | MEMORY
+    | SMALL_ARRAYS
+    | REPORTS
+    | GROUP
+)
 
-# `detail` is a `Site`. After a fault the work-item does nothing more, and the launch ends promptly.
-REPORTS = {
-    "check": "faults unless the bool a holds, reporting the other operands. Without a site, see `passes.retreats`",
-    "index": "a + b if a is negative, else a, of I64. With a site, it faults unless -b <= a < b, reporting a and "
-    "the operands after b. Without one, a is promised to be in that range. Composite: lowered unless a target keeps it",
-    "print": "reports its operands",
-}
-
-# Every item of the group reaches the same one. All but `barrier` are composite, and order no memory.
-GROUP = {
-    "barrier": "waits for the group, and orders its shared and global accesses",
-    "group_sum": "the sum of a over the group",
-    "group_min": "the least a in the group; a NaN wins",
-    "group_max": "the greatest a in the group; a NaN wins",
-    "group_any": "whether the bool a holds for any item",
-    "group_all": "whether the bool a holds for every item",
-    "group_scan": "the sum of a over this item and those before it, in C order",
-    "group_broadcast": "the a of the item at the uniform I64 b, which is in range and counts in C order",
-}
-
-# These depend on their operands alone, so equal ones may be merged and unused ones dropped.
-PURE = frozenset(ARITHMETIC | COMPARISONS | CONVERSIONS | INPUTS | COMPOSITE | OVERFLOW_TESTS)
-# Pure, but resting on a promise that holds only where they stand.
-PINNED = frozenset({"quot", "rem", "bounded"})
-ATOMICS = frozenset(name for name in MEMORY if name.startswith("atomic_"))
-WRITES = ATOMICS | {"store", "clear"}
-ALL = PURE | frozenset(MEMORY | REPORTS | GROUP)
+PURE = frozenset(name for name, opcode in TABLE.items() if opcode.effect in (Effect.NONE, Effect.PINNED))
+PINNED = frozenset(name for name, opcode in TABLE.items() if opcode.effect is Effect.PINNED)
+WRITES = frozenset(name for name, opcode in MEMORY.items() if opcode.effect is Effect.WRITES)
+CHECKS = frozenset({"check", "speculate"})

@@ -28,6 +28,7 @@ class _Printer:
         for buffer in program.buffers:
             extent = f"word {buffer.word}, ndim {buffer.ndim}" if buffer.space == "global" else f"{buffer.length} long"
             extent += "".join(f", axis {axis} of {length}" for axis, length in sorted(buffer.likely_shape.items()))
+            extent += ", cell" * buffer.is_cell
             self.lines.append(f"{self.names[buffer]}: {buffer.space} {buffer.type.value}, unit {buffer.unit}, {extent}")
         self.node(program.body, "")
         return "\n".join(self.lines) + "\n"
@@ -41,19 +42,21 @@ class _Printer:
         return ", ".join(f"{self.name(value, '%')}: {value.type.value}" for value in values)
 
     def use(self, values: Iterable[Value]) -> str:
-        return ", ".join(_literal(value) if isinstance(value, Const) else self.names[value] for value in values)
+        return ", ".join(
+            _literal(value) if isinstance(value, Const) else self.names.get(value, "%?") for value in values
+        )
 
     def node(self, node: Node, indent: str) -> None:
         if isinstance(node, Op):
-            detail = self.names[node.detail] if isinstance(node.detail, Buffer | Site) else node.detail
-            words = [node.code, *([] if detail is None else [f"[{detail}]"]), self.use(node.operands)]
+            attribute = self.names[node.attribute] if isinstance(node.attribute, Buffer | Site) else node.attribute
+            words = [node.code, *([] if attribute is None else [f"[{attribute}]"]), self.use(node.operands)]
             if node.result is not None:
                 words[:0] = [self.define([node.result]), "="]
             words += ["relaxed"] * node.relaxed
             self.lines.append(indent + " ".join(filter(None, words)))
             return
         if isinstance(node, Block):
-            head = "block"
+            head = "phase" if node.is_phase else "block"
         elif isinstance(node, If):
             head = f"if {self.use([node.condition])}" + ("" if node.rarely is None else f", rarely {node.rarely}")
         else:

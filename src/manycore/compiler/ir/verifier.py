@@ -3,15 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cache
+from types import NoneType, UnionType
 
 from manycore.compiler.ir import opcodes
-from manycore.compiler.ir.builder import result_type
-from manycore.compiler.ir.nodes import Const, Construct, If, Loop, Node, Op, Program, Region, Value, exits
-from manycore.compiler.ir.types import BOOL, I32, I64
+from manycore.compiler.ir.nodes import Buffer, Const, Construct, If, Loop, Node, Op, Program, Region, Value, exits
+from manycore.compiler.ir.sites import Site
+from manycore.compiler.ir.types import BOOL, I32, I64, Type
 
-_OF_FLOATS = {"div", "abs", "copysign", "sqrt", "floor", "ceil", "trunc", "rint", "fma", "muladd", "math", "saturate"}
-_OF_INTEGERS = {"quot", "rem", "min", "max", "shl", "shr", "popcount", "floordiv", "mod", "sub_sat", "bounded"}
-_OF_BOOLS = {"and", "or", "xor", "not", "eq", "ne", "select", "cast"}
+_ATTRIBUTES: dict[str | None, type | UnionType] = {
+    None: NoneType,
+    "buffer": Buffer,
+    "site": Site,
+    "optional site": Site | None,
+    "axis": int,
+    "word": int,
+    "function": str,
+    "copies": tuple,
+}
 
 
 class InvalidProgram(AssertionError):
@@ -39,7 +48,8 @@ class _Verifier:
 
     def use(self, values: Sequence[Value], user: str) -> None:
         for value in values:
-            _require(isinstance(value, Const) or value in self.visible, f"{user} uses a value that is not visible")
+            if not isinstance(value, Const) and value not in self.visible:
+                raise InvalidProgram(f"{user} uses a value that is not visible")
 
     def define(self, values: Sequence[Value]) -> None:
         for value in values:
@@ -89,35 +99,36 @@ class _Verifier:
             self.visible.popitem()
 
     def op(self, op: Op) -> None:
-        code, types = op.code, [value.type for value in op.operands]
-        _require(code in opcodes.ALL, f"{code} is no operation")
-        if code in opcodes.MEMORY:
-            _require(op.detail in self.declared, f"{code} needs a buffer of the program")
-            _require(code == "clear" or types[0] in (I32, I64), f"{code} needs an offset")
-            _require(all(type is op.detail.type for type in types[1:]), f"{code} needs the buffer's type")
-        elif code in opcodes.REPORTS:
-            _require(op.detail in self.declared or (code != "print" and op.detail is None), f"{code} needs a site")
-            _require(code != "check" or types[0] is BOOL, "check needs a bool")
-            _require(code != "index" or types[0] is types[1] in (I32, I64), "index needs two positions")
-        elif code in opcodes.PURE and types:
-            _require(code != "select" or types.pop(0) is BOOL, "select needs a bool")
-            _require(len(set(types)) == 1, f"{code} mixes {types}")
-            _require(code not in _OF_FLOATS or types[0].is_float, f"{code} needs floats")
-            _require(code not in _OF_INTEGERS or types[0].is_integer, f"{code} needs integers")
-            _require(code in _OF_BOOLS or types[0] is not BOOL, f"{code} takes no bools")
-        if op.result is None or code == "argument":
-            return
-        if code in ("cast", "bitcast", "saturate"):
-            _require(op.result.type is not BOOL, f"{code} gives no bool: compare with zero")
-            _require(code != "bitcast" or op.result.type.size == types[0].size, "bitcast keeps the size")
-        elif code not in opcodes.INPUTS:
-            _require(op.result.type is result_type(code, op.operands, op.detail), f"{code} has the wrong type")
+        code, attribute = op.code, op.attribute
+        if code not in opcodes.TABLE:
+            raise InvalidProgram(f"{code} is no operation")
+        if not isinstance(attribute, _ATTRIBUTES[op.opcode.attribute]):
+            raise InvalidProgram(f"{code} needs {op.opcode.attribute or 'nothing'} as its attribute")
+        if isinstance(attribute, Buffer | Site) and attribute not in self.declared:
+            raise InvalidProgram(f"{code} needs a {op.opcode.attribute} of the program")
+        element = attribute.type if isinstance(attribute, Buffer) else None
+        _check_signature(code, tuple([value.type for value in op.operands]), op.result and op.result.type, element)
+
+
+@cache
+def _check_signature(code: str, operands: tuple[Type, ...], result: Type | None, element: Type | None) -> None:
+    opcode = opcodes.TABLE[code]
+    given = " ".join([*(type.value for type in operands), *(["->", result.value] if result else [])])
+    rule = f"{code} must be `{opcode.signature}`, not `{given}`"
+    wanted = [name for name in opcode.operands if name != "..."]
+    _require(len(operands) == len(wanted) or ("..." in opcode.operands and len(operands) > len(wanted)), rule)
+    _require(bool(result) == bool(opcode.result), rule)
+    chosen = {"element": element}
+    for name, type in [*zip(wanted, operands, strict=False), *([(opcode.result, result)] if result else [])]:
+        _require(chosen.setdefault(name, type) is type, rule)
+        _require(name == "element" or type in opcodes.TYPE_CLASSES[name.removesuffix("?")], rule)
+    _require(code != "bitcast" or (result is not None and result.size == operands[0].size), "bitcast keeps the size")
 
 
 def never_ends(node: Node) -> bool:
     """Whether control can't go on to what follows `node`."""
     if isinstance(node, Op):
-        return node.code == "check" and node.operands[0] == Const(BOOL, False)
+        return node.code in opcodes.CHECKS and node.operands[0] == Const(BOOL, False)
     if isinstance(node, Loop):
         return node.count is None
     return all(exit.target is not node for exit in exits(node))

@@ -3,52 +3,14 @@
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Callable
-from typing import Any
-
-import numpy as np
 
 from manycore.compiler import ir
 from manycore.compiler.ir import BOOL, Const, Type, Value, opcodes
 from manycore.compiler.ir.builder import result_type
+from manycore.compiler.ir.constants import evaluate, made_by, number_of
 
 TRUE, FALSE = Const(BOOL, True), Const(BOOL, False)
-
-_COMMUTATIVE = frozenset({"add", "mul", "min", "max", "and", "or", "xor", "eq", "ne", "add_fits", "mul_fits"})
-_OF_ANY_NUMBERS: dict[str, Callable[..., Any]] = {
-    "add": operator.add,
-    "sub": operator.sub,
-    "mul": operator.mul,
-    "neg": operator.neg,
-    "eq": operator.eq,
-    "ne": operator.ne,
-    "lt": operator.lt,
-    "le": operator.le,
-}
-_OF_FLOATS: dict[str, Callable[..., Any]] = _OF_ANY_NUMBERS | {"div": operator.truediv, "abs": abs, "sqrt": np.sqrt}
-_OF_INTEGERS: dict[str, Callable[..., Any]] = _OF_ANY_NUMBERS | {
-    "min": min,
-    "max": max,
-    "and": operator.and_,
-    "or": operator.or_,
-    "xor": operator.xor,
-    "shl": lambda a, b: a << b % 64,
-    "shr": lambda a, b: a >> b % 64,
-    "floordiv": lambda a, b: a // b if b else 0,
-    "mod": lambda a, b: a % b if b else 0,
-    "sub_sat": lambda a, b: max(ir.I64.lowest, min(ir.I64.highest, a - b)),
-    "bounded": lambda a, lowest, highest: a,
-}
-
-
-def made_by(value: Value, code: str) -> tuple[Value, ...]:
-    """The operands of the operation that defines `value`, if it has that code."""
-    return value.op.operands if value.op and value.op.code == code else ()
-
-
-def number_of(value: Value) -> Any:
-    return value.number if isinstance(value, Const) else None
 
 
 class Folder(ir.Builder):
@@ -69,51 +31,52 @@ class Folder(ir.Builder):
 
     def clobber(self, op: ir.Op) -> None:
         """Notes that `op` may have changed memory."""
-        regions = ("global", "shared") if op.code == "barrier" else (_alias_class(op.detail),)
+        regions = ("global", "shared") if op.code == "barrier" else (_alias_class(op.buffer),)
         for region in regions:
             self._versions[region] = self._versions.get(region, 0) + 1
 
-    def op(self, code: str, *operands: Value, type: Type | None = None, detail: Any = None) -> Value:
-        type = type or result_type(code, operands, detail)
+    def op(self, code: str, *operands: Value, type: Type | None = None, attribute: ir.Attribute = None) -> Value:
+        type = type or result_type(code, operands, attribute)
         key: object
         if code in opcodes.PURE:
-            if code in _COMMUTATIVE and isinstance(operands[0], Const):
+            if opcodes.TABLE[code].is_commutative and isinstance(operands[0], Const):
                 operands = operands[::-1]
             simpler = evaluate(code, operands, type) or self._simplify(code, operands, type)
             if simpler:
                 return simpler
-            key = (code, operands, type, detail, self.relaxed and type.is_float)
+            key = (code, operands, type, attribute, self.relaxed and type.is_float)
         elif code == "load":
-            key = self._contents(detail, operands[0])
+            key = self._contents(attribute, operands[0])
         elif code == "index":
             position, length = number_of(operands[0]), number_of(operands[1])
             if position is not None and length is not None and -length <= position < length:
                 return Const(type, position % length)
-            key = (code, operands[:2], detail is None)
+            key = (code, operands[:2], attribute is None)
         else:
-            result = super().op(code, *operands, type=type, detail=detail)
+            result = super().op(code, *operands, type=type, attribute=attribute)
             if code in opcodes.WRITES:
                 assert result.op
                 self.clobber(result.op)
             return result
         if key not in self.known:
-            self.known[key] = super().op(code, *operands, type=type, detail=detail)
+            self.known[key] = super().op(code, *operands, type=type, attribute=attribute)
         return self.known[key]
 
-    def effect(self, code: str, *operands: Value, detail: Any = None) -> None:
-        if code == "check":
-            if operands[0] == TRUE or (code, operands[0]) in self.known:
+    def effect(self, code: str, *operands: Value, attribute: ir.Attribute = None) -> None:
+        if code in opcodes.CHECKS:
+            if operands[0] == TRUE or ("check", operands[0]) in self.known:
                 return
             if operands[0] != FALSE:
-                self.known[code, operands[0]] = TRUE
-        op = ir.Op(code, operands, None, detail, False, self.position)
+                self.known["check", operands[0]] = TRUE
+        op = ir.Op(code, operands, None, attribute, False, self.position)
         self.append(op)
         if code in opcodes.WRITES or code == "barrier":
             self.clobber(op)
         if code == "store":
-            self.known[self._contents(detail, operands[0])] = operands[1]
+            self.known[self._contents(attribute, operands[0])] = operands[1]
 
-    def _contents(self, buffer: ir.Buffer, offset: Value) -> object:
+    def _contents(self, buffer: ir.Attribute, offset: Value) -> object:
+        assert isinstance(buffer, ir.Buffer)
         return ("load", buffer, offset, self._versions.get(_alias_class(buffer), 0))
 
     def _simplify(self, code: str, operands: tuple[Value, ...], type: Type) -> Value | None:
@@ -200,30 +163,3 @@ class Folder(ir.Builder):
 
 def _alias_class(buffer: ir.Buffer) -> object:
     return buffer if buffer.space == "local" else buffer.space
-
-
-def evaluate(code: str, operands: tuple[Value, ...], type: Type) -> Const | None:
-    """The result of a pure operation, if its operands are constants."""
-    numbers = []
-    for operand in operands:
-        # A NaN's payload would not survive Python's floats.
-        if not isinstance(operand, Const) or operand.number != operand.number:
-            return None
-        numbers.append(operand.number)
-    if not numbers:
-        return None
-    source = operands[0].type
-    if code == "not":
-        return Const(type, not numbers[0] if type is BOOL else ~numbers[0])
-    with np.errstate(all="ignore"):
-        if code == "bitcast":
-            result = source.dtype.type(numbers[0]).view(type.dtype).item()
-        elif code == "cast" and (type.is_float or not source.is_float):
-            result = source.dtype.type(numbers[0]).astype(type.dtype).item()
-        elif source.is_float and code in _OF_FLOATS:
-            result = _OF_FLOATS[code](*map(source.dtype.type, numbers)).item()
-        elif not source.is_float and code in _OF_INTEGERS:
-            result = _OF_INTEGERS[code](*numbers)
-        else:
-            return None
-    return Const(type, result) if result == result else None

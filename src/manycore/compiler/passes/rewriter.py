@@ -38,9 +38,9 @@ class Rewriter:
     def op(self, op: Op, operands: tuple[Value, ...]) -> Value | None:
         """Emits what stands for `op`, whose operands have been rewritten, and gives its result."""
         if op.result is None:
-            self.build.effect(op.code, *operands, detail=op.detail)
+            self.build.effect(op.code, *operands, attribute=op.attribute)
             return None
-        return self.build.op(op.code, *operands, type=op.result.type, detail=op.detail)
+        return self.build.op(op.code, *operands, type=op.result.type, attribute=op.attribute)
 
     def region(self, old: Region, new: Region) -> None:
         known = len(self.build.known)
@@ -71,7 +71,7 @@ class Rewriter:
                 result = self.op(node, self.mapped(node.operands))
                 if node.result and result:
                     self.values[node.result] = result
-                elif node.code == "check" and self._just_failed():
+                elif node.code in opcodes.CHECKS and self._just_failed():
                     return False
             elif isinstance(node, If):
                 if not self.branch(node):
@@ -148,11 +148,11 @@ class Rewriter:
             build.relaxed, build.position = op.relaxed, op.position
             operands = [again.get(operand, operand) for operand in op.operands]
             if op.result:
-                again[op.result] = build.op(op.code, *operands, type=op.result.type, detail=op.detail)
+                again[op.result] = build.op(op.code, *operands, type=op.result.type, attribute=op.attribute)
                 continue
-            choices = [operands[1], build.op("load", operands[0], detail=op.detail)]
+            choices = [operands[1], build.op("load", operands[0], attribute=op.attribute)]
             stored = build.op("select", branch.condition, *(choices if holds else choices[::-1]))
-            build.effect("store", operands[0], stored, detail=op.detail)
+            build.effect("store", operands[0], stored, attribute=op.attribute)
         assert arm.exit
         return tuple(again.get(value, value) for value in arm.exit.values)
 
@@ -176,9 +176,9 @@ def is_movable(node: ir.Node) -> bool:
 
 def _is_register_access(node: ir.Node) -> bool:
     """A fixed element of a local array is as good as a variable."""
-    if not isinstance(node, Op) or node.code not in ("load", "store") or node.detail.space != "local":
+    if not isinstance(node, Op) or node.code not in ("load", "store") or node.buffer.space != "local":
         return False
-    return isinstance(node.operands[0], Const) and 0 <= node.operands[0].number < node.detail.length
+    return isinstance(node.operands[0], Const) and 0 <= node.operands[0].number < node.buffer.length
 
 
 def _is_cheap(branch: If, limit: int) -> bool:

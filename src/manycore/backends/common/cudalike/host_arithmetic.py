@@ -12,8 +12,8 @@ from dataclasses import dataclass, replace
 from manycore._native.cudalike import MOST_HOST_STEPS
 from manycore.compiler import ir
 from manycore.compiler.ir import F32, F64, I64, Const, Op, Value
-from manycore.compiler.passes.dead_code import remove_dead_code
 from manycore.compiler.passes.rewriter import Rewriter
+from manycore.compiler.passes.scalar.dead_code import remove_dead_code
 
 _CODES = ("constant", "float", "integer", "add", "sub", "mul", "div", "neg", "sqrt", "pass64", "pass32")
 _OPERATORS = _CODES[3:9]
@@ -36,11 +36,11 @@ def extract(program: ir.Program, most_words: int) -> tuple[ir.Program, bytes]:
     terms = {word: term for term, word in extractor.words.items()}
     words: dict[int, int] = {}  # those that are still used, renumbered
     for op in ir.operations(shorter.body):
-        if op.code == "argument" and op.detail >= program.words:
-            if op.detail not in words:
-                words[op.detail] = program.words + len(words)
-                steps.add(replace(terms[op.detail], number=words[op.detail]))
-            op.detail = words[op.detail]
+        if op.code == "argument" and op.word >= program.words:
+            if op.word not in words:
+                words[op.word] = program.words + len(words)
+                steps.add(replace(terms[op.word], number=words[op.word]))
+            op.attribute = words[op.word]
     if not words or len(steps.encoded) > MOST_HOST_STEPS:
         return program, b""
     return replace(shorter, words=program.words + len(words)), b"".join(steps.encoded)
@@ -57,7 +57,7 @@ class _Extractor(Rewriter):
     def op(self, op: Op, operands: tuple[Value, ...]) -> Value | None:
         type = op.result.type if op.result else None
         if op.code == "argument" and type is F64:
-            return self.note(super().op(op, operands), _Term("float", number=op.detail), 1)
+            return self.note(super().op(op, operands), _Term("float", number=op.word), 1)
         if op.code == "cast" and type is F64 and (word := _integer_word(operands[0])) is not None:
             return self.note(self.argument(F64, _Term("integer", number=word)), _Term("integer", number=word), 1)
         known = tuple(term for value in operands if (term := self.term(value)))
@@ -83,13 +83,13 @@ class _Extractor(Rewriter):
 
     def argument(self, type: ir.Type, term: _Term) -> Value:
         word = self.words.setdefault(_Term(f"pass{type.bits}", (term,)), self.first_word + len(self.words))
-        return self.build.op("argument", type=type, detail=word)
+        return self.build.op("argument", type=type, attribute=word)
 
 
 def _integer_word(value: Value) -> int | None:
     while value.op and value.op.code == "bounded":
         value = value.op.operands[0]
-    return value.op.detail if value.op and value.op.code == "argument" and value.type is I64 else None
+    return value.op.word if value.op and value.op.code == "argument" and value.type is I64 else None
 
 
 class _Steps:

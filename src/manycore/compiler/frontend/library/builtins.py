@@ -347,7 +347,7 @@ def _print(context: Context, *terms: Term, sep: Term = NONE, end: Term = NONE, f
     between = " " if is_none(sep) else text.show(context, sep)
     pieces = [piece for term in terms for piece in (between, text.show(context, term))][1:]
     site, values = text.report(context, text.concatenate([*pieces, "\n" if is_none(end) else text.show(context, end)]))
-    context.effect("print", *values, detail=site)
+    context.effect("print", *values, attribute=site)
 
 
 @handles(builtins.breakpoint)

@@ -33,7 +33,7 @@ from manycore.errors import LaunchError
 def _position(context: Context, name: str, axis: int) -> Term:
     """`axis` is the IR's, of three."""
     if name.endswith("_id"):
-        return integer(context.op(name, detail=axis))
+        return integer(context.op(name, attribute=axis))
     size = context.group[axis]
     if name == "group_size":
         return Static(size)
@@ -93,7 +93,7 @@ def _new_array(context: Context, is_shared: bool, shape: Term, dtype: Term) -> V
 @handles(lang.local)
 def _local(context: Context, shape: Term, dtype: Term) -> Term:
     view = _new_array(context, False, shape, dtype)
-    context.effect("clear", detail=view.buffers[0])
+    context.effect("clear", attribute=view.buffers[0])
     return view
 
 
@@ -225,7 +225,7 @@ def _atomic_on_element(context: Context, name: str, place: View, *given: Term) -
     values = [conversions.meet(context, term, kind).value for term in terms]
     with context.exactly():
         return memory.in_buffer(
-            context, place, lambda buffer: Number(kind, (context.op(name, place.offset, *values, detail=buffer),))
+            context, place, lambda buffer: Number(kind, (context.op(name, place.offset, *values, attribute=buffer),))
         )
 
 

@@ -239,7 +239,7 @@ def _comb(context: Context, n: Term, k: Term, /) -> Term:
 def phase(context: Context, z: Term, /) -> Term:
     z = operands.number(context, z, "cmath.phase")
     number = conversions.cast(context, z, _complex_kind(context, z))
-    return Number(number.kind.real, (context.op("math", *reversed(number.parts), detail="atan2"),))
+    return Number(number.kind.real, (context.op("math", *reversed(number.parts), attribute="atan2"),))
 
 
 @_folding(cmath.polar)

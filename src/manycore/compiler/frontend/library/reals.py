@@ -28,7 +28,7 @@ def apply(context: Context, name: str, kind: Kind, *terms: Term) -> Number:
     if name == "nextafter" and kind.is_half:
         strong = (Number(kind.strong, number.parts, number.bits) for number in numbers)
         return conversions.cast(context, context.expand(floats.next_half, *strong), kind)
-    result = context.op("math", *values, detail=name) if name in mathlib.FUNCTIONS else context.op(name, *values)
+    result = context.op("math", *values, attribute=name) if name in mathlib.FUNCTIONS else context.op(name, *values)
     return conversions.rounded(context, result, kind)
 
 

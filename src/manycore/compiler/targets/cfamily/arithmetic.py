@@ -52,7 +52,7 @@ class Arithmetic:
             return self.unit.bitcast(operands[0], type, op.result.type)
         if type.is_float:
             shortcut = self._shortcut(op, type) if op.relaxed else None
-            return shortcut or self._float(op.detail if op.code == "math" else op.code, type, operands, op.relaxed)
+            return shortcut or self._float(op.function if op.code == "math" else op.code, type, operands, op.relaxed)
         if type is ir.BOOL and op.code == "not":
             return f"!{operands[0]}"
         return self._integer(op, type, operands)

@@ -333,9 +333,9 @@ class Kernel:
             return self.arithmetic.spell(op)
         assert op.result is not None
         if op.code == "argument":
-            word = self.word(op.detail)
+            word = self.word(op.word)
             return word if op.result.type is ir.I64 else self.unit.narrow(word, op.result.type)
-        axis, size = op.detail, self.program.group[op.detail]
+        axis, size = op.axis, self.program.group[op.axis]
         if op.code == "global_id" or (op.code == "group_id" and size == 1):
             return f"global_id{axis}"
         if size == 1:
@@ -348,7 +348,7 @@ class Kernel:
     def report(self, op: ir.Op) -> None:
         is_fault = op.code == "check"
         values = [(self.use(value), value.type) for value in op.operands[is_fault:]]
-        statement = reporting.report(self.unit, is_fault, self.sites[op.detail], values)
+        statement = reporting.report(self.unit, is_fault, self.sites[op.site], values)
         if not is_fault:
             self.line(f"if (alive) {statement}" if self.steering else statement)
             return

@@ -48,11 +48,11 @@ class Memory:
         self.disjoint = disjoint
         self.names = {buffer: f"{buffer.space}{number}" for number, buffer in enumerate(program.buffers)}
         accesses = [op for op in ir.operations(program.body) if op.code in ir.opcodes.MEMORY]
-        self.used = {op.detail for op in accesses}
+        self.used = {op.buffer for op in accesses}
         self.arrays = list(dict.fromkeys(buffer.word for buffer in program.buffers if buffer.space == "global"))
-        self.written = {op.detail.word for op in accesses if op.code in ir.opcodes.WRITES} - {-1}
+        self.written = {op.buffer.word for op in accesses if op.code in ir.opcodes.WRITES} - {-1}
         # `restrict` would let the compiler move accesses to these across a barrier or an atomic.
-        self.exchanged = {op.detail.word for op in accesses if op.code in ir.opcodes.ATOMICS}
+        self.exchanged = {op.buffer.word for op in accesses if op.code in ir.opcodes.ATOMICS}
         if program.cooperative:
             self.exchanged |= self.written
         views = {(buffer.word if disjoint else 0, buffer.type) for buffer in self.used if buffer.space == "global"}
@@ -95,7 +95,7 @@ class Memory:
 
     def spell(self, op: ir.Op, operands: list[str]) -> str:
         """An expression if `op` has a result, else a statement without its semicolon."""
-        buffer: ir.Buffer = op.detail
+        buffer = op.buffer
         name, type = self.names[buffer], buffer.type
         if op.code == "clear":
             return f"for (int n = 0; n < {buffer.length}; n++) {name}[n] = 0"
@@ -116,7 +116,7 @@ class Memory:
         return f"{function}({name} + {', '.join(operands)})"
 
     def _atomic(self, op: ir.Op, place: str, values: list[str]) -> str:
-        buffer: ir.Buffer = op.detail
+        buffer = op.buffer
         type, space = buffer.type, self.dialect.pointers[buffer.space]
         if _is_unaligned(buffer) or type.size < 4 or buffer.space == "local":
             where = f"\n{op.position.traceback()}" if op.position else ""

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import math
 
-from manycore.compiler import ir, passes
+from manycore.compiler import ir, pipelines
+from manycore.compiler.passes.target_info import TargetInfo
+from manycore.compiler.passes.vectorize.unroll_and_jam import gains_from_jamming
+from manycore.compiler.runner import PassRunner
 from manycore.compiler.targets.cfamily import opencl
 from manycore.compiler.targets.cfamily.dialect import LIBRARY_FUNCTIONS, Target
-from manycore.compiler.targets.cfamily.jamming import jam
 from manycore.compiler.targets.cfamily.kernel import Kernel
 from manycore.compiler.targets.cfamily.plan import Plan
 from manycore.compiler.targets.cfamily.serial import SerialKernel
@@ -21,7 +23,8 @@ def emit(program: ir.Program, target: Target) -> tuple[str, Plan]:
     """Raises `LaunchError` or `CompileError`, with the limit, if the target can't hold the group or its memory."""
     if program.cooperative:
         _check_group(program, target)
-    versions = passes.prepare(program, _profile(target))
+    runner = PassRunner(_target_info(target))
+    versions = runner.versions(pipelines.GPU, program)
     arrays = {buffer.word for buffer in program.buffers if buffer.space == "global"}
     may_overlap = len(arrays) > 1 and any(buffer.space == "global" for buffer in program.written)
     serial = target.serial_groups and any(op.code in ir.opcodes.GROUP for op in ir.operations(program.body))
@@ -40,9 +43,9 @@ def emit(program: ir.Program, target: Target) -> tuple[str, Plan]:
         kernels.append(Kernel(unit, versions.fast, whole, disjoint=True, ragged=False))
         kernels[-1].attribute = opencl.LANES.format(lanes) if lanes > 1 else ""
     jammed = None
-    if target.jams and (interleaved := jam(versions.fast)):
+    if target.jams and gains_from_jamming(versions.fast):
         jammed = "mc_jammed"
-        kernels.append(Kernel(unit, interleaved, jammed, disjoint=True))
+        kernels.append(Kernel(unit, runner.run("jammed", pipelines.JAMMED, versions.fast), jammed, disjoint=True))
     plan = Plan(
         general=general.entry,
         fast=fast.entry,
@@ -71,9 +74,9 @@ def _gains_from_width(kernel: Kernel) -> bool:
     return is_plain and is_small and not _is_brief(kernel.program)
 
 
-def _profile(target: Target) -> passes.Profile:
+def _target_info(target: Target) -> TargetInfo:
     functions = {(name, type) for name in LIBRARY_FUNCTIONS for type in (ir.F32, ir.F64)}
-    return passes.Profile(
+    return TargetInfo(
         keeps=frozenset(ir.opcodes.GROUP),
         functions=frozenset(functions - target.distrusted),
         fused=target.fused,

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from manycore.compiler.ir import BOOL, Op, Type
-from manycore.compiler.passes.group_memory import identity
+from manycore.compiler.passes.lowering.group_memory import identity
 from manycore.compiler.targets.llvm.arithmetic import Arithmetic
 from manycore.compiler.targets.llvm.memory import Memory
 from manycore.compiler.targets.llvm.state import State
@@ -16,17 +16,17 @@ _MAX_UNROLLED_LANES = 16
 
 
 def atomic(state: State, memory: Memory, op: Op) -> Parts:
-    if op.detail not in state.summed:
-        return update_lanes(state, memory, op, is_own=op.detail.space != "global")
+    if op.attribute not in state.summed:
+        return update_lanes(state, memory, op, is_own=op.buffer.space != "global")
     ways = (partial(update_lanes, state, memory, op, is_own) for is_own in (True, False))
-    state.code.either(state.has_own_copy(op.detail), next(ways), next(ways), None)
+    state.code.either(state.has_own_copy(op.buffer), next(ways), next(ways), None)
     return []
 
 
 def update_lanes(state: State, memory: Memory, op: Op, is_own: bool) -> Parts:
     """`is_own` if no other thread uses the memory."""
     is_used = op.result in state.used
-    code, vectors, buffer, kind = state.code, state.vectors, op.detail, op.code.removeprefix("atomic_")
+    code, vectors, buffer, kind = state.code, state.vectors, op.buffer, op.code.removeprefix("atomic_")
     type, offsets, operands = buffer.type, memory.offsets(op), [state[value] for value in op.operands[1:]]
     update = partial(_update if is_own else _update_atomically, state, kind, type)
     if offsets[0].is_uniform and len(set(offsets)) == 1 and buffer.space != "local":

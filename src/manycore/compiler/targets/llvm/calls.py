@@ -5,10 +5,10 @@ from __future__ import annotations
 from functools import cache
 
 from manycore.compiler import ir
+from manycore.compiler.analysis.divergence import analyse_function
 from manycore.compiler.ir import Op
-from manycore.compiler.passes import Profile
-from manycore.compiler.passes.lanes import analyse_function
-from manycore.compiler.passes.lowering import whole_function
+from manycore.compiler.passes.lowering.composites import whole_function
+from manycore.compiler.passes.target_info import TargetInfo
 from manycore.compiler.targets.llvm.machine import Machine
 from manycore.compiler.targets.llvm.state import FINISH, State
 from manycore.compiler.targets.llvm.vectors import Gang, Part, Parts
@@ -18,7 +18,7 @@ def call(state: State, op: Op) -> Parts:
     """A uniform call goes through the same function, in every lane."""
     assert op.result
     code, vectors, type, width = state.code, state.vectors, op.result.type, state.gang.width
-    name, definition = _define(op.detail, type, len(op.operands), op.relaxed, state.machine, width)
+    name, definition = _define(op.function, type, len(op.operands), op.relaxed, state.machine, width)
     code.declarations.update(dict.fromkeys(definition))
     vector, is_uniform = vectors.type(type), state.lanes[op.result].is_uniform
 
@@ -40,13 +40,13 @@ def _define(
     """Its name, and its text with what that refers to. It leaves its result where its first argument was."""
     from manycore.compiler.targets.llvm.control import Control
 
-    program = whole_function(function, type, arity, fast, Profile(fused=machine.has("fma")))
+    program = whole_function(function, type, arity, fast, TargetInfo(fused=machine.has("fma")))
     state = State(program, analyse_function(program.body), machine, Gang(width))
     code, vector, control = state.code, state.vectors.type(type), Control(state)
     control.polls = False  # the caller needs the result
     for op in (op for op in ir.operations(program.body) if op.code == "argument"):
         assert op.result
-        lanes = code.get(state.offset("%words", op.detail * width * type.size), vector)
+        lanes = code.get(state.offset("%words", op.word * width * type.size), vector)
         state.values[op.result] = [Part(type, lanes=lanes)]
         control.invariant.add(op)
     control.survey(program.body, [])

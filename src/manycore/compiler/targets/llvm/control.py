@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from manycore.compiler import ir
+from manycore.compiler.analysis.divergence import is_smooth
 from manycore.compiler.ir import Block, Const, If, Loop, Op, Region, Value, opcodes
-from manycore.compiler.passes.group_memory import ATOMIC_OF
-from manycore.compiler.passes.lanes import is_smooth
+from manycore.compiler.passes.lowering.group_memory import ATOMIC_OF
 from manycore.compiler.passes.rewriter import is_movable
 from manycore.compiler.targets.llvm.atomics import atomic, total
 from manycore.compiler.targets.llvm.calls import call
@@ -133,8 +133,8 @@ class Control:
         if self.tiles.serves(op):
             self.tiles.access(op)
         elif op.result is None:
-            emitters = {"store": self.memory.store, "clear": self.memory.clear, "check": self.reports.check}
-            emitters.get(op.code, self.reports.print)(op)
+            emitters = {"store": self.memory.store, "clear": self.memory.clear, "print": self.reports.print}
+            emitters.get(op.code, self.reports.check)(op)
         elif op.code == "load":
             state.values[op.result] = self.memory.load(op)
         elif op.code == "math":
@@ -332,5 +332,5 @@ class Control:
             return bool(node.count.number > _SHORT_LOOP)
         if node.count.type is ir.I32:
             return False
-        word = node.count.op.detail if node.count.op and node.count.op.code == "argument" else -1
+        word = node.count.op.word if node.count.op and node.count.op.code == "argument" else -1
         return not any(0 < word - buffer.word <= buffer.ndim for buffer in self.state.program.buffers)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from manycore.compiler import ir
+from manycore.compiler.analysis.divergence import is_column
 from manycore.compiler.ir import I64, Block, Const, If
-from manycore.compiler.passes.lanes import is_column
 from manycore.compiler.passes.rewriter import is_movable
 from manycore.compiler.targets.llvm import planning
 from manycore.compiler.targets.llvm.control import Control
@@ -13,12 +13,12 @@ from manycore.compiler.targets.llvm.state import State
 
 
 class GroupControl(Control):
-    def __init__(self, state: State, phases: frozenset[Block], is_tuned: bool) -> None:
+    def __init__(self, state: State, is_tuned: bool) -> None:
         super().__init__(state)
-        self.phases, self.is_tuned = phases, is_tuned
+        self.is_tuned = is_tuned
 
     def construct(self, node: ir.Construct, idle: str) -> None:
-        if isinstance(node, Block) and node in self.phases:
+        if isinstance(node, Block) and node.is_phase:
             self._phase(node)
         else:
             super().construct(node, idle)

@@ -5,15 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from manycore.compiler import ir, passes
+from manycore.compiler import ir, pipelines
+from manycore.compiler.analysis.cost import cost_of
+from manycore.compiler.analysis.divergence import Divergence, analyse_lanes
 from manycore.compiler.ir import I64
-from manycore.compiler.passes.group_memory import share_memory
-from manycore.compiler.passes.guard import also_disjoint
-from manycore.compiler.passes.hoisting import hoist_within
-from manycore.compiler.passes.lanes import Lanes, analyse_lanes
-from manycore.compiler.passes.lockstep import stride_in_lockstep
-from manycore.compiler.passes.phases import split_phases
-from manycore.compiler.passes.weights import cost_of
+from manycore.compiler.passes.speculation.guard import also_disjoint
+from manycore.compiler.passes.target_info import TargetInfo
+from manycore.compiler.runner import PassRunner, Versions
 from manycore.compiler.targets.llvm import abi, planning
 from manycore.compiler.targets.llvm.code import METADATA
 from manycore.compiler.targets.llvm.control import Control
@@ -21,7 +19,7 @@ from manycore.compiler.targets.llvm.groups import GroupControl
 from manycore.compiler.targets.llvm.machine import Machine
 from manycore.compiler.targets.llvm.row_walks import find_row_walks, writes_global_memory
 from manycore.compiler.targets.llvm.spreads import Spread, find_spreads
-from manycore.compiler.targets.llvm.state import FINISH, RETREAT, SCRATCH_MARGIN, State
+from manycore.compiler.targets.llvm.state import DEOPTIMISE, FINISH, SCRATCH_MARGIN, State
 from manycore.compiler.targets.llvm.vectors import Gang
 
 _PARAMETERS = "ptr noalias readonly %words, ptr %start, ptr %stop, ptr %context, ptr noalias align 64 %scratch"
@@ -36,20 +34,23 @@ class Emitted:
 
 
 def emit(program: ir.Program, machine: Machine) -> Emitted:
-    profile = passes.Profile(
+    target = TargetInfo(
         keeps=frozenset({"index"}),
         fused=machine.has("fma"),
         splits_grid=True,
-        retreats=not program.cooperative,
+        deoptimises=not program.cooperative,
         converts_halves=machine.has("f16c"),
-        unrolls=True,
         calls=True,
     )
-    versions = passes.prepare(program, profile)
+    runner = PassRunner(target)
+    versions = runner.versions(pipelines.CPU_GROUPS if program.cooperative else pipelines.CPU, program)
     lanes = analyse_lanes(versions.fast.body)
     width = planning.lane_count(versions.fast, lanes, machine)
     summed = planning.summed_arrays(versions.general)
-    plan = (_plan_groups if program.cooperative else _plan_gangs)(versions, lanes, machine, width, list(summed))
+    if program.cooperative:
+        plan = _plan_groups(runner, versions, machine, width, list(summed))
+    else:
+        plan = _plan_gangs(versions, lanes, machine, width, list(summed))
     reserved, outputs = max(state.scratch_size for state in plan.states.values()), plan.streamed
     schedule = abi.Schedule(
         plan.fast_step,
@@ -76,9 +77,7 @@ class _Plan:
     streamed: Sequence[ir.Buffer] = ()
 
 
-def _plan_gangs(
-    versions: passes.Versions, lanes: Lanes, machine: Machine, width: int, summed: list[ir.Buffer]
-) -> _Plan:
+def _plan_gangs(versions: Versions, lanes: Divergence, machine: Machine, width: int, summed: list[ir.Buffer]) -> _Plan:
     fast = versions.fast
     states = {abi.GENERAL: _emit_general(versions.general, machine, min(width, machine.vector_bits // 32))}
     walks = find_row_walks(fast, lanes)
@@ -102,13 +101,15 @@ def _plan_gangs(
 
 
 def _plan_groups(
-    versions: passes.Versions, lanes: Lanes, machine: Machine, width: int, summed: list[ir.Buffer]
+    runner: PassRunner, versions: Versions, machine: Machine, width: int, summed: list[ir.Buffer]
 ) -> _Plan:
     group = versions.fast.group
     width = min(width, machine.vector_bits // 32, max(4, 1 << (group[2] - 1).bit_length()))
     fast, general = (
-        _emit_groups(versions.fast, machine, width, summed, is_tuned=True),
-        _emit_groups(versions.general, machine, width, [], is_tuned=False),
+        _emit_groups(runner.run("fast", pipelines.FAST_PHASES, versions.fast), machine, width, summed, is_tuned=True),
+        _emit_groups(
+            runner.run("general", pipelines.GENERAL_PHASES, versions.general), machine, width, [], is_tuned=False
+        ),
     )
     states = {abi.FAST: fast.state, abi.GENERAL: general.state}
     return _Plan(states, group, group, planning.TILE_COLUMNS, list(fast.spreads))
@@ -139,11 +140,7 @@ def _emit_general(program: ir.Program, machine: Machine, width: int) -> State:
 
 
 def _emit_groups(program: ir.Program, machine: Machine, width: int, summed: list[ir.Buffer], is_tuned: bool) -> Control:
-    phased = split_phases(*share_memory(stride_in_lockstep(program) if is_tuned else program))
-    for phase in phased.phases:
-        hoist_within(phase.body)
-    state = State(phased.program, analyse_lanes(phased.program.body), machine, Gang(width), summed)
-    control = GroupControl(state, phased.phases, is_tuned)
+    control = GroupControl(State(program, analyse_lanes(program.body), machine, Gang(width), summed), is_tuned)
     _walk_box(control, program.group, is_ragged=False)
     return control
 
@@ -165,9 +162,9 @@ def _walk_box(
             state.mask_beyond(state.scalar("sub", I64, stop[2], column))
         after = code.name("after")
         control.construct(state.program.body, after)
-        if state.retreats:
+        if state.deoptimises:
             code.jump(after)
-            code.place(RETREAT)
+            code.place(DEOPTIMISE)
             _run_in_general(control, steps, stop)
         code.place(after)
     code.place(FINISH)

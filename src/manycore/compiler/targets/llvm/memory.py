@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from manycore.compiler import ir
+from manycore.compiler.analysis.divergence import is_column
 from manycore.compiler.ir import BOOL, I32, I64, Buffer, Op
-from manycore.compiler.passes.folding import made_by
-from manycore.compiler.passes.lanes import is_column
+from manycore.compiler.ir.constants import made_by
 from manycore.compiler.targets.llvm import abi
 from manycore.compiler.targets.llvm.code import NONTEMPORAL
 from manycore.compiler.targets.llvm.shuffles import permute
@@ -33,7 +33,7 @@ class Memory:
     def __init__(self, state: State, streamed: Sequence[Buffer]) -> None:
         self.state, self.code, self.vectors, self.width = state, state.code, state.vectors, state.gang.width
         self.streamed = streamed
-        used = {op.detail for op in ir.operations(state.program.body) if op.code in ir.opcodes.MEMORY}
+        used = {op.buffer for op in ir.operations(state.program.body) if op.code in ir.opcodes.MEMORY}
         self._starts = {buffer: self._place(buffer) for buffer in state.program.buffers if buffer in used}
         self._extents = {buffer: self._extent(buffer) for buffer in self._starts}
 
@@ -84,7 +84,7 @@ class Memory:
 
     def offsets(self, op: Op) -> Parts:
         offsets = self.state[op.operands[0]]
-        return self.state.per_part(self._interleave, offsets) if op.detail.space == "local" else offsets
+        return self.state.per_part(self._interleave, offsets) if op.buffer.space == "local" else offsets
 
     def _interleave(self, offset: Part) -> Part:
         state = self.state
@@ -96,7 +96,7 @@ class Memory:
 
     def load(self, op: Op) -> Parts:
         assert op.result
-        state, buffer, offsets = self.state, op.detail, self.offsets(op)
+        state, buffer, offsets = self.state, op.buffer, self.offsets(op)
         if state.lanes[op.result].is_uniform:
             return state.per_part(
                 lambda *where: Part(buffer.type, self._element(buffer, *where)), self.starts(buffer), offsets
@@ -262,7 +262,7 @@ class Memory:
         return result
 
     def store(self, op: Op) -> None:
-        state, buffer, offsets = self.state, op.detail, self.offsets(op)
+        state, buffer, offsets = self.state, op.buffer, self.offsets(op)
         everything = (self.starts(buffer), offsets, state[op.operands[1]])
 
         def store_all(masks: list[str | None], hint: str = "") -> None:
@@ -364,7 +364,7 @@ class Memory:
             self._put(buffer, self.address(buffer, start, offsets(lane)), vectors.scalar(values(lane)))
 
     def clear(self, op: Op) -> None:
-        state, buffer = self.state, op.detail
+        state, buffer = self.state, op.buffer
         zero = state[ir.Const(buffer.type, 0)][0]
 
         def clear_element(first_lane: str) -> None:

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from manycore.compiler import ir
+from manycore.compiler.analysis.affine import linear_form
 from manycore.compiler.ir import I64, U32, Buffer, Op, opcodes
-from manycore.compiler.passes.linear import linear_form
 from manycore.compiler.passes.rewriter import is_movable
 from manycore.compiler.targets.llvm.atomics import update_lanes
 from manycore.compiler.targets.llvm.memory import MAX_SHUFFLED_STRIDE, Memory
@@ -47,7 +47,7 @@ def find_records(state: State, nodes: Sequence[ir.Node]) -> dict[Op, Record]:
 def _is_scattered(state: State, node: ir.Node, code: str) -> bool:
     if not isinstance(node, Op) or node.code != code:
         return False
-    buffer, pattern = node.detail, state.lanes[node.operands[0]]
+    buffer, pattern = node.buffer, state.lanes[node.operands[0]]
     if buffer.space == "local" or buffer.unit != buffer.type.size or pattern.guess_age or pattern.stride in (0, 1):
         return False
     return code != "load" or not pattern.stride or pattern.stride > 0 or -pattern.stride > MAX_SHUFFLED_STRIDE
@@ -61,13 +61,13 @@ def _loaded_records(state: State, effects: list[ir.Node]) -> Iterator[Record]:
         if isinstance(node, Op) and node.code == "load":
             if _is_scattered(state, node, "load"):
                 terms, distance = linear_form(node.operands[0])
-                neighbours.setdefault((node.detail, frozenset(terms.items()), writes), {})[node] = distance
+                neighbours.setdefault((node.buffer, frozenset(terms.items()), writes), {})[node] = distance
                 stretch[node] = hurdles
             continue
         hurdles += 1
-        writes += any(op.code in opcodes.WRITES and op.detail.space != "local" for op in ir.operations(node))
+        writes += any(op.code in opcodes.WRITES and op.buffer.space != "local" for op in ir.operations(node))
     for loads in neighbours.values():
-        room = SEGMENT_BYTES // next(iter(loads)).detail.type.size
+        room = SEGMENT_BYTES // next(iter(loads)).buffer.type.size
         while loads:
             first = min(loads.values())
             places = {op: distance - first for op, distance in loads.items() if distance < first + room}
@@ -81,7 +81,7 @@ def _loaded_records(state: State, effects: list[ir.Node]) -> Iterator[Record]:
 def _fills_its_stride(state: State, record: Record) -> bool:
     """Narrow elements are quicker to pick out one field at a time."""
     first, *_ = record.places
-    return record.is_sure and first.detail.type.size >= 4 and state.lanes[first.operands[0]].stride == record.length
+    return record.is_sure and first.buffer.type.size >= 4 and state.lanes[first.operands[0]].stride == record.length
 
 
 def _stored_records(state: State, effects: list[ir.Node]) -> Iterator[Record]:
@@ -93,12 +93,12 @@ def _stored_records(state: State, effects: list[ir.Node]) -> Iterator[Record]:
             expected = None
             continue
         terms, distance = linear_form(node.operands[0])
-        if expected != (code, node.detail, terms, distance):
+        if expected != (code, node.buffer, terms, distance):
             runs.append([])
         runs[-1].append(node)
-        expected = (code, node.detail, terms, distance + 1)
+        expected = (code, node.buffer, terms, distance + 1)
     for run in runs:
-        room = len(run) if _is_packed(state, run) else min(4, SEGMENT_BYTES // run[0].detail.type.size)
+        room = len(run) if _is_packed(state, run) else min(4, SEGMENT_BYTES // run[0].buffer.type.size)
         for piece in (run[start : start + room] for start in range(0, len(run) - 1, room)):
             yield Record({op: place for place, op in enumerate(piece)})
 
@@ -111,13 +111,13 @@ def _is_packed(state: State, stores: Sequence[Op]) -> bool:
 
 def access_record(state: State, memory: Memory, op: Op, record: Record) -> None:
     first, *_, last = record.places
-    start, offsets = memory.starts(op.detail)[0], state[first.operands[0]]
+    start, offsets = memory.starts(op.buffer)[0], state[first.operands[0]]
     if op.code == "load" and op is first:
         loaded = state.per_part(partial(_load, state, memory, record, start), offsets, state.masks)
         for load, place in record.places.items():
             assert load.result
             state.values[load.result] = state.per_part(
-                lambda lanes: Part(op.detail.type, lanes=lanes), [elements[place] for elements in loaded]
+                lambda lanes: Part(op.buffer.type, lanes=lanes), [elements[place] for elements in loaded]
             )
     elif op.code != "load" and op is last:
         stores = list(record.places)
@@ -131,15 +131,15 @@ def access_record(state: State, memory: Memory, op: Op, record: Record) -> None:
             for store in stores:
                 update_lanes(state, memory, store, is_own=False)
 
-        if op.detail in state.summed:
-            state.code.either(state.has_own_copy(op.detail), together, atomically, None)
+        if op.attribute in state.summed:
+            state.code.either(state.has_own_copy(op.buffer), together, atomically, None)
         else:
             together()
 
 
 def _load(state: State, memory: Memory, record: Record, start: str, offset: Part, mask: str | None) -> dict[int, str]:
     code, vectors, (first, *_) = state.code, state.vectors, record.places
-    buffer, places, behind = first.detail, sorted(set(record.places.values())), record.places[first]
+    buffer, places, behind = first.buffer, sorted(set(record.places.values())), record.places[first]
     size = max(4, 1 << (record.length * buffer.type.size - 1).bit_length())
     length, vector = size // buffer.type.size, vectors.type(buffer.type)
     distances = [place - behind for place in places]
@@ -198,7 +198,7 @@ def _load_segments(state: State, memory: Memory, buffer: Buffer, start: str, off
 def _store(
     state: State, memory: Memory, stores: list[Op], start: str, offset: Part, mask: str | None, elements: list[str]
 ) -> None:
-    code, vectors, buffer, count = state.code, state.vectors, stores[0].detail, len(stores)
+    code, vectors, buffer, count = state.code, state.vectors, stores[0].buffer, len(stores)
     type, element = buffer.type, scalar_type(buffer.type)
     if not _is_packed(state, stores):
         _store_by_lane(state, memory, stores, start, offset, mask, elements)
@@ -218,7 +218,7 @@ def _store(
 def _store_by_lane(
     state: State, memory: Memory, stores: list[Op], start: str, offset: Part, mask: str | None, elements: list[str]
 ) -> None:
-    code, vectors, buffer, count = state.code, state.vectors, stores[0].detail, len(stores)
+    code, vectors, buffer, count = state.code, state.vectors, stores[0].buffer, len(stores)
     type, element = buffer.type, scalar_type(buffer.type)
     side = 1 << (count - 1).bit_length()
     padded, segment = [*elements, *["poison"] * (side - count)], f"<{count} x {element}>"

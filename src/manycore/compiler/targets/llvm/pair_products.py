@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from manycore.compiler.ir import F32, U32, Op, Value
-from manycore.compiler.passes.folding import made_by, number_of
+from manycore.compiler.ir.constants import made_by, number_of
 from manycore.compiler.targets.llvm.state import State
 from manycore.compiler.targets.llvm.vectors import Part, Parts
 

@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Sequence
 
 from manycore.compiler import ir
+from manycore.compiler.analysis.affine import linear_form
+from manycore.compiler.analysis.cost import cost_of, weighted_operations
+from manycore.compiler.analysis.divergence import Divergence
+from manycore.compiler.analysis.uses import used_values
 from manycore.compiler.ir import BOOL, If, Loop, Op, Value, opcodes
-from manycore.compiler.passes.dead_code import used_values
-from manycore.compiler.passes.lanes import Lanes
-from manycore.compiler.passes.linear import linear_form
-from manycore.compiler.passes.weights import cost_of, weighted_operations
 from manycore.compiler.targets.llvm import abi
 from manycore.compiler.targets.llvm.machine import Machine
 from manycore.compiler.targets.llvm.row_walks import is_transposed
@@ -26,11 +26,11 @@ _GATHER_COST = 5  # in vector operations
 _MAX_STREAMING_COST = 150
 
 
-def _is_vector(op: Op, lanes: Lanes) -> bool:
+def _is_vector(op: Op, lanes: Divergence) -> bool:
     return lanes[op.result].stride is None if op.result else op.code == "store"
 
 
-def lane_count(program: ir.Program, lanes: Lanes, machine: Machine) -> int:
+def lane_count(program: ir.Program, lanes: Divergence, machine: Machine) -> int:
     """The lanes of a register, for the widest type that much of the work is in."""
     work = Counter[int]()
     for op, weight in weighted_operations(program.body):
@@ -45,7 +45,9 @@ def lane_count(program: ir.Program, lanes: Lanes, machine: Machine) -> int:
     return machine.vector_bits // bits
 
 
-def choose_gang(root: ir.Block, lanes: Lanes, machine: Machine, width: int, within: tuple[int, int] = (0, 0)) -> Gang:
+def choose_gang(
+    root: ir.Block, lanes: Divergence, machine: Machine, width: int, within: tuple[int, int] = (0, 0)
+) -> Gang:
     """As many parts as hide the latency of one, and fit in registers. Its rows and columns divide those of `within`."""
     weighted = list(weighted_operations(root))
     vectors = [(op, weight) for op, weight in weighted if _is_vector(op, lanes)]
@@ -82,7 +84,7 @@ def choose_gang(root: ir.Block, lanes: Lanes, machine: Machine, width: int, with
     return Gang(width)
 
 
-def _size(op: Op, lanes: Lanes) -> int:
+def _size(op: Op, lanes: Divergence) -> int:
     """Roughly the instructions for one part."""
     if op.code in opcodes.MEMORY and op.operands:
         pattern = lanes[op.operands[0]]
@@ -94,7 +96,7 @@ def _size(op: Op, lanes: Lanes) -> int:
     )
 
 
-def _held(loop: Loop, lanes: Lanes, machine: Machine, width: int) -> int:
+def _held(loop: Loop, lanes: Divergence, machine: Machine, width: int) -> int:
     """The registers that one part holds from round to round."""
 
     def registers(value: Value) -> int:
@@ -108,13 +110,13 @@ def _held(loop: Loop, lanes: Lanes, machine: Machine, width: int) -> int:
     return sum(map(registers, held)) + (bool(left_for) and not machine.has_mask_registers)
 
 
-def _can_jam(root: ir.Block, lanes: Lanes) -> bool:
+def _can_jam(root: ir.Block, lanes: Divergence) -> bool:
     """Whether several rows can go through `root` in step, with no masks."""
-    if not any(op.code in ("global_id", "local_id") and op.detail == 1 for op in ir.operations(root)):
+    if not any(op.code in ("global_id", "local_id") and op.axis == 1 for op in ir.operations(root)):
         return False
     for node in ir.walk(root):
         if isinstance(node, Op):
-            if node.code in opcodes.ATOMICS or (node.code in opcodes.MEMORY and node.detail.space == "local"):
+            if node.code in opcodes.ATOMICS or (node.code in opcodes.MEMORY and node.buffer.space == "local"):
                 return False
             continue
         deciding = node.condition if isinstance(node, If) else node.count if isinstance(node, Loop) else None
@@ -136,7 +138,7 @@ def can_run_in_scalars(program: ir.Program) -> bool:
     return not any(op.code in opcodes.ATOMICS for op in ir.operations(program.body))
 
 
-def is_better_in_scalars(program: ir.Program, lanes: Lanes) -> bool:
+def is_better_in_scalars(program: ir.Program, lanes: Divergence) -> bool:
     """Gathers cost as much as scalar loads, and lanes idle in loops of uneven length, as over sparse rows."""
     ops = list(weighted_operations(program.body))
     uneven = [node for node in ir.walk(program.body) if isinstance(node, Loop) and lanes.splits(node)]
@@ -146,10 +148,10 @@ def is_better_in_scalars(program: ir.Program, lanes: Lanes) -> bool:
     ) and can_run_in_scalars(program)
 
 
-def mostly_gathers(ops: Sequence[tuple[Op, int]], lanes: Lanes) -> bool:
+def mostly_gathers(ops: Sequence[tuple[Op, int]], lanes: Divergence) -> bool:
     """The elements of a record count as one."""
     gathers = {
-        (op.detail, op.code, frozenset(linear_form(op.operands[0])[0].items())): weight
+        (op.buffer, op.code, frozenset(linear_form(op.operands[0])[0].items())): weight
         for op, weight in ops
         if op.code in ("load", "store") and lanes[op.operands[0]].stride is None
     }
@@ -157,19 +159,19 @@ def mostly_gathers(ops: Sequence[tuple[Op, int]], lanes: Lanes) -> bool:
     return _GATHER_COST * sum(gathers.values()) > arithmetic
 
 
-def tile_columns(program: ir.Program, lanes: Lanes, gang: Gang) -> int:
+def tile_columns(program: ir.Program, lanes: Divergence, gang: Gang) -> int:
     """The width in which to walk the grid, where the next rows use the same cache lines again; else 0."""
     reuses = gang.rows > 1 and not cost_of(program)[1]
     return TILE_COLUMNS if reuses or any(is_transposed(op, lanes) for op in ir.operations(program.body)) else 0
 
 
-def streamed_outputs(program: ir.Program, lanes: Lanes) -> list[ir.Buffer]:
+def streamed_outputs(program: ir.Program, lanes: Divergence) -> list[ir.Buffer]:
     """The arrays that each work-item only writes, beside its neighbours, if that is much of its work."""
     if cost_of(program)[0] > _MAX_STREAMING_COST:
         return []
-    accesses = Counter(op.detail for op in ir.operations(program.body) if op.code in opcodes.MEMORY)
+    accesses = Counter(op.buffer for op in ir.operations(program.body) if op.code in opcodes.MEMORY)
     stores = [op for op in program.body.body.nodes if isinstance(op, Op) and op.code == "store"]
-    runs = Counter(op.detail for op in stores if lanes[op.operands[0]][:2] == (1, 0) and op.detail.space == "global")
+    runs = Counter(op.buffer for op in stores if lanes[op.operands[0]][:2] == (1, 0) and op.buffer.space == "global")
     return [buffer for buffer in runs if accesses[buffer] == runs[buffer] and buffer.unit == buffer.type.size]
 
 
@@ -177,9 +179,9 @@ def summed_arrays(program: ir.Program) -> dict[ir.Buffer, int]:
     """The arrays that it only adds to, never asking what they held, with a cautious guess at an item's additions."""
     used, additions, others = used_values(program.body), Counter[ir.Buffer](), set()
     for op, weight in weighted_operations(program.body, guessed_rounds=_FEW_ROUNDS):
-        if op.code == "atomic_add" and op.result not in used and op.detail.unit == op.detail.type.size >= 4:
-            additions[op.detail] += max(1, weight)
+        if op.code == "atomic_add" and op.result not in used and op.buffer.unit == op.buffer.type.size >= 4:
+            additions[op.buffer] += max(1, weight)
         elif op.code in opcodes.MEMORY:
-            others.add(op.detail)
+            others.add(op.buffer)
     summed = [pair for pair in additions.most_common() if pair[0].space == "global" and pair[0] not in others]
     return dict(summed[: abi.MAX_SUMMED])

@@ -9,7 +9,7 @@ from manycore.compiler.ir import BOOL, I64, MAX_REPORT_VALUES, U64, Op, Type
 from manycore.compiler.targets.llvm import abi
 from manycore.compiler.targets.llvm.arithmetic import Arithmetic
 from manycore.compiler.targets.llvm.machine import Machine
-from manycore.compiler.targets.llvm.state import FINISH, RETREAT, State
+from manycore.compiler.targets.llvm.state import DEOPTIMISE, FINISH, State
 from manycore.compiler.targets.llvm.values import all_hold, extremes
 from manycore.compiler.targets.llvm.vectors import Part, Parts
 
@@ -55,11 +55,11 @@ class Reports:
         assert op.result
         state, pattern = self.state, self.state.lanes[op.result]
         positions, lengths, *shape = (state[value] for value in op.operands)
-        if op.detail is not None and pattern.guess_age:
+        if op.attribute is not None and pattern.guess_age:
             tests = state.per_part(self._surely_inside, positions, lengths)
             with self.code.when(state.scalar("not", BOOL, all_hold(state, [*tests])), likely=False):
                 self._require(op, state.per_part(self._inside, positions, lengths), [positions, *shape])
-        elif op.detail is not None:
+        elif op.attribute is not None:
             self._require(op, state.per_part(self._inside, positions, lengths), [positions, *shape])
         return state.per_part(self._guessed if pattern.guess_age else self._wrapped, positions, lengths)
 
@@ -107,9 +107,9 @@ class Reports:
             fails = state.scalar("not", BOOL, all_hold(state, [vectors.scalar(part) for part in holds]))
         else:
             fails = vectors.any(failing())
-        if op.detail is None:
-            state.retreats = True
-            self.code.leave_unless(state.scalar("not", BOOL, fails), RETREAT, likely=True)
+        if op.code == "speculate":
+            state.deoptimises = True
+            self.code.leave_unless(state.scalar("not", BOOL, fails), DEOPTIMISE, likely=True)
             return
         with self.code.when(fails, likely=False):
             self._fault(op, [vectors.as_integer(mask) for mask in failing()], shown)
@@ -147,5 +147,5 @@ class Reports:
         for number, word in enumerate([*item, *values]):
             self.code.set(state.offset(self.record, 8 * number), "i64", word)
         function = self.code.get(state.offset("%context", abi.REPORT_FIELD), "ptr")
-        arguments = f"i32 {self.numbers[op.detail]}, i32 {int(is_fault)}, ptr {self.record}, i32 {len(values)}"
+        arguments = f"i32 {self.numbers[op.site]}, i32 {int(is_fault)}, ptr {self.record}, i32 {len(values)}"
         self.code.do(f"call void {function}(ptr %context, {arguments}) cold nounwind")

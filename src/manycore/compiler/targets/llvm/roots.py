@@ -6,7 +6,7 @@ LLVM would do so by itself, but its Newton step makes NaN of 0 and of infinity.
 from __future__ import annotations
 
 from manycore.compiler.ir import F32, Op
-from manycore.compiler.passes.folding import made_by
+from manycore.compiler.ir.constants import made_by
 from manycore.compiler.targets.llvm.state import State
 from manycore.compiler.targets.llvm.vectors import Part, Parts
 

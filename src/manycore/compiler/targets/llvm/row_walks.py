@@ -1,6 +1,6 @@
 """Finds the loops in which each work-item walks along a row of its own.
 
-Lanes would gather there. Instead `tiles` moves a stretch of each lane's row at once, and transposes it.
+Divergence would gather there. Instead `tiles` moves a stretch of each lane's row at once, and transposes it.
 """
 
 from __future__ import annotations
@@ -8,9 +8,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from manycore.compiler import ir
+from manycore.compiler.analysis.divergence import Divergence
+from manycore.compiler.analysis.uses import defined_in
 from manycore.compiler.ir import Buffer, Const, Loop, Op, Value, opcodes
-from manycore.compiler.passes.dead_code import defined_in
-from manycore.compiler.passes.lanes import Lanes
 
 _MIN_ROUNDS = 4
 _MAX_WALKS = 8  # in one loop
@@ -36,7 +36,7 @@ class Walk:
         return any(op.code == "store" for op in self.accesses)
 
 
-def find_row_walks(program: ir.Program, lanes: Lanes) -> dict[Loop, list[Walk]]:
+def find_row_walks(program: ir.Program, lanes: Divergence) -> dict[Loop, list[Walk]]:
     """A loop that also writes global memory counts on its arrays being disjoint."""
     found: dict[Loop, list[Walk]] = {}
 
@@ -54,7 +54,7 @@ def find_row_walks(program: ir.Program, lanes: Lanes) -> dict[Loop, list[Walk]]:
     return found
 
 
-def is_transposed(op: Op, lanes: Lanes) -> bool:
+def is_transposed(op: Op, lanes: Divergence) -> bool:
     """Whether it is an access like `x[j, i]`, in which the rows of a gang walk along a row for each lane."""
 
     def rises_by_row(value: Value, depth: int) -> bool:
@@ -62,37 +62,37 @@ def is_transposed(op: Op, lanes: Lanes) -> bool:
             return False
         code, moving = value.op.code, [operand for operand in value.op.operands if lanes[operand].by_row]
         if code in ("global_id", "local_id"):
-            return bool(value.op.detail == 1)
+            return bool(value.op.axis == 1)
         keeps = code == "add" or (code == "cast" and value.type is ir.I32 and moving[0].type is ir.I64)
         return keeps and len(moving) == 1 and rises_by_row(moving[0], depth - 1)
 
-    if op.code not in ("load", "store") or op.detail.space == "local" or op.detail.unit != op.detail.type.size:
+    if op.code not in ("load", "store") or op.buffer.space == "local" or op.buffer.unit != op.buffer.type.size:
         return False
     pattern = lanes[op.operands[0]]
     return pattern.by_row and pattern.stride not in (0, 1) and rises_by_row(op.operands[0], 8)
 
 
 def writes_global_memory(node: ir.Node) -> bool:
-    return any(op.code in opcodes.WRITES and op.detail.space == "global" for op in ir.operations(node))
+    return any(op.code in opcodes.WRITES and op.buffer.space == "global" for op in ir.operations(node))
 
 
-def _runs_every_round(loop: Loop, lanes: Lanes) -> bool:
+def _runs_every_round(loop: Loop, lanes: Divergence) -> bool:
     """Only then may elements be read ahead of their round, or written after it."""
     if loop.count is None or lanes.splits(loop) or (isinstance(loop.count, Const) and loop.count.number < _MIN_ROUNDS):
         return False
     inside = set(ir.walk(loop))
-    faults = any(op.code == "check" or (op.code == "index" and op.detail) for op in ir.operations(loop))
+    faults = any(op.code in opcodes.CHECKS or (op.code == "index" and op.attribute) for op in ir.operations(loop))
     return not faults and all(exit.target in inside for exit in ir.exits(loop))
 
 
-def _walks(loop: Loop, lanes: Lanes) -> list[Walk]:
+def _walks(loop: Loop, lanes: Divergence) -> list[Walk]:
     changing = defined_in(loop)
     rising: dict[Value | None, list[Op]] = {loop.counter: []}
     walks: dict[tuple[Buffer, Value], Walk] = {}
     for op in (node for node in loop.body.nodes if isinstance(node, Op)):
         moving = [value for value in op.operands if value in changing]
         if op.code in ("load", "store"):
-            buffer, offset = op.detail, op.operands[0]
+            buffer, offset = op.buffer, op.operands[0]
             is_plain = buffer.space == "global" and buffer.unit == buffer.type.size
             if offset in rising and is_plain and lanes[offset].stride not in (0, 1):
                 walks.setdefault((buffer, offset), Walk(buffer, offset, rising[offset], [])).accesses.append(op)
@@ -102,11 +102,11 @@ def _walks(loop: Loop, lanes: Lanes) -> list[Walk]:
             if keeps or op.code == "add" or (op.code == "sub" and moving[0] is op.operands[0]):
                 rising[op.result] = [*rising[moving[0]], op]
     accesses = [op for op in ir.operations(loop) if op.code in opcodes.MEMORY]
-    written = {op.detail for op in accesses if op.code in opcodes.WRITES}
+    written = {op.buffer for op in accesses if op.code in opcodes.WRITES}
     return [
         walk
         for walk in walks.values()
-        if walk.buffer not in written or len(walk.accesses) == sum(op.detail is walk.buffer for op in accesses)
+        if walk.buffer not in written or len(walk.accesses) == sum(op.buffer is walk.buffer for op in accesses)
     ]
 
 

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from manycore.compiler import ir
+from manycore.compiler.analysis.cost import weighted_operations
+from manycore.compiler.analysis.divergence import Divergence
+from manycore.compiler.analysis.uses import defined_in
 from manycore.compiler.ir import BOOL, Const, Loop, Op, Value
-from manycore.compiler.passes.dead_code import defined_in
-from manycore.compiler.passes.lanes import Lanes
 from manycore.compiler.passes.rewriter import is_movable
-from manycore.compiler.passes.spreading import Shared, can_share_rounds, is_self_contained, share_rounds
-from manycore.compiler.passes.weights import weighted_operations
+from manycore.compiler.passes.vectorize.inner_loops import Shared, can_share_rounds, is_self_contained, share_rounds
 from manycore.compiler.targets.llvm.planning import mostly_gathers
 from manycore.compiler.targets.llvm.row_walks import Walk
 from manycore.compiler.targets.llvm.state import State
@@ -57,7 +57,7 @@ def _follows_from_arguments(value: Value, depth: int = 6) -> bool:
 
 
 def find_spreads(
-    program: ir.Program, root: ir.Block, lanes: Lanes, width: int, walks: dict[Loop, list[Walk]]
+    program: ir.Program, root: ir.Block, lanes: Divergence, width: int, walks: dict[Loop, list[Walk]]
 ) -> dict[Loop, Spread]:
     """A loop that also writes global memory counts on its arrays being disjoint."""
 
@@ -91,23 +91,23 @@ def _accesses(root: ir.Node) -> list[Op]:
     return [op for op in ir.operations(root) if op.code in ("load", "store")]
 
 
-def _gathers(root: ir.Node, lanes: Lanes) -> int:
+def _gathers(root: ir.Node, lanes: Divergence) -> int:
     return sum(lanes[op.operands[0]].stride not in (0, 1) for op in _accesses(root))
 
 
-def _gains(program: ir.Program, loop: Loop, lanes: Lanes) -> bool:
+def _gains(program: ir.Program, loop: Loop, lanes: Divergence) -> bool:
     """Whether it would gather less, and no round's store would meet another round's access."""
     trial = share_rounds(program, loop, [loop], 2, masks_all=True)
     for store in (op for op in _accesses(trial.body) if op.code == "store"):
         pattern = trial.lanes[store.operands[0]]
-        if not pattern.stride or pattern.guess_age or store.detail.unit != store.detail.type.size:
+        if not pattern.stride or pattern.guess_age or store.buffer.unit != store.buffer.type.size:
             return False
-        if any(op.detail is store.detail and op.operands[0] is not store.operands[0] for op in _accesses(trial.body)):
+        if any(op.buffer is store.buffer and op.operands[0] is not store.operands[0] for op in _accesses(trial.body)):
             return False
     return _gathers(trial.body, trial.lanes) < _gathers(loop, lanes)
 
 
-def _is_thin(outer: Loop, loops: list[Loop], lanes: Lanes) -> bool:
+def _is_thin(outer: Loop, loops: list[Loop], lanes: Divergence) -> bool:
     inside = {node for loop in loops for node in ir.walk(loop)}
     own = [op for op in ir.operations(outer) if op not in inside and op.result and lanes[op.result].stride is None]
     stores = [op for op in _accesses(outer) if op not in inside and op.code == "store"]

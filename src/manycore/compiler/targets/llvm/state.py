@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from manycore.compiler import ir
-from manycore.compiler.passes.dead_code import used_values
-from manycore.compiler.passes.lanes import Lanes
+from manycore.compiler.analysis.divergence import Divergence
+from manycore.compiler.analysis.uses import used_values
 from manycore.compiler.targets.llvm import abi
 from manycore.compiler.targets.llvm.arithmetic import Arithmetic
 from manycore.compiler.targets.llvm.code import Code
@@ -17,7 +17,7 @@ from manycore.compiler.targets.llvm.vectors import Gang, Mask, Part, Parts, Vect
 T = TypeVar("T")
 # Bytes around what is reserved, so that lanes that are off may load and store back what lies beside an array.
 SCRATCH_MARGIN = 1024
-RETREAT = "retreat"  # the label that hands the gang over to the general version
+DEOPTIMISE = "retreat"  # the label that hands the gang over to the general version
 FINISH = "finish"  # the label that ends the function
 
 
@@ -25,7 +25,7 @@ class State:
     """Whenever code with an effect runs, at least one lane of `mask` is on."""
 
     def __init__(
-        self, program: ir.Program, lanes: Lanes, machine: Machine, gang: Gang, summed: Sequence[ir.Buffer] = ()
+        self, program: ir.Program, lanes: Divergence, machine: Machine, gang: Gang, summed: Sequence[ir.Buffer] = ()
     ) -> None:
         self.program, self.machine, self.gang = program, machine, gang
         self.code = Code()
@@ -40,7 +40,7 @@ class State:
         self.group = ("0", "0", "0")  # and of its group's first, in a cooperative kernel
         self.local = ("0", "0", "0")  # the difference
         self.summed = summed  # the arrays of which the pool may give each thread a copy
-        self.retreats = False
+        self.deoptimises = False
         self.scratch_size = SCRATCH_MARGIN
 
     def __getitem__(self, value: ir.Value) -> Parts:
@@ -53,7 +53,7 @@ class State:
     def only_stores(self, op: ir.Op) -> bool:
         """An addition to memory that is this thread's alone is as good as a store, if nothing needs the old value."""
         if op.code == "atomic_add":
-            return op.result not in self.used and (op.detail.space == "shared" or op.detail in self.summed)
+            return op.result not in self.used and (op.buffer.space == "shared" or op.attribute in self.summed)
         return op.code == "store"
 
     def has_own_copy(self, buffer: ir.Buffer) -> str:

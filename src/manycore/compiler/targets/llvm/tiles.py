@@ -72,23 +72,23 @@ class Tiles:
 
     def access(self, op: Op) -> None:
         state, code, gang = self.state, self.code, self.state.gang
-        vector = state.vectors.type(op.detail.type)
+        vector = state.vectors.type(op.buffer.type)
         if walk := self.walk_of.get(op):
             round = self.round[walk]()
             self._use(op, [code.pure(f"getelementptr {vector}, ptr {tile}, i64 {round}") for tile in self.tiles[walk]])
             return
-        size = gang.width * op.detail.type.size
+        size = gang.width * op.buffer.type.size
         tiles = [state.reserve(size * gang.rows) for _ in range(gang.columns)]
         places = [state.offset(tile, row * size) for row in range(gang.rows) for tile in tiles]
         if not op.result:
             self._use(op, places)
         for tile, offset in zip(tiles, state[op.operands[0]], strict=False):
-            self._call("read" if op.result else "write", op.detail, tile, offset, None, str(gang.rows))
+            self._call("read" if op.result else "write", op.buffer, tile, offset, None, str(gang.rows))
         if op.result:
             self._use(op, places)
 
     def _use(self, op: Op, places: list[str]) -> None:
-        state, type = self.state, op.detail.type
+        state, type = self.state, op.buffer.type
         vector = state.vectors.type(type)
         if op.result:
             state.values[op.result] = state.per_part(lambda at: Part(type, lanes=self.code.get(at, vector)), places)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from functools import partial
 
+from manycore.compiler.analysis.divergence import period_of
 from manycore.compiler.ir import BOOL, I64, U8, Op, Type
-from manycore.compiler.passes.lanes import period_of
 from manycore.compiler.targets.llvm.pair_products import add_pair_products
 from manycore.compiler.targets.llvm.roots import divide_by_root
 from manycore.compiler.targets.llvm.state import State
@@ -16,10 +16,10 @@ def compute(state: State, op: Op) -> Parts:
     assert op.result
     type = op.result.type
     if op.code == "argument":
-        word = state.word(op.detail, "i8" if type is BOOL else scalar_type(type))
+        word = state.word(op.word, "i8" if type is BOOL else scalar_type(type))
         return state.uniform(type, state.scalar("ne", U8, word, "0") if type is BOOL else word)
     if op.code in ("global_id", "local_id", "group_id"):
-        return _position(state, op.code, op.detail)
+        return _position(state, op.code, op.axis)
     operands, pattern = [state[value] for value in op.operands], state.lanes[op.result]
     if pattern.stride is None:
         if shortcut := add_pair_products(state, op) or divide_by_root(state, op):

@@ -19,7 +19,7 @@ class Variable:
         self.slots = {owner: state.code.slot(self.spelled) for owner in dict.fromkeys(self.owners)}
 
     def clear(self) -> None:
-        """Lanes that never arrive then hold zeros, and no register from an earlier gang."""
+        """Divergence that never arrive then hold zeros, and no register from an earlier gang."""
         for slot in self.slots.values():
             self.state.code.set(slot, self.spelled, "zeroinitializer")
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
+from manycore.compiler.analysis.divergence import is_smooth
 from manycore.compiler.ir import BOOL, I32, I64, U32, Buffer, Op
-from manycore.compiler.passes.lanes import is_smooth
 from manycore.compiler.targets.llvm.shuffles import permute
 from manycore.compiler.targets.llvm.vectors import Part
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 def registers_to_try(memory: Memory, op: Op) -> int:
     """How many registers the load's lanes are likely to lie within; 0 if a window is not worth trying."""
-    state, buffer, pattern = memory.state, op.detail, memory.state.lanes[op.operands[0]]
+    state, buffer, pattern = memory.state, op.buffer, memory.state.lanes[op.operands[0]]
     fits = state.machine.gathers(4) and buffer.type.size == buffer.unit == 4 and op.operands[0].type is I32
     if not fits or buffer.space == "local" or 32 * state.gang.width != state.machine.vector_bits:
         return 0

@@ -276,7 +276,7 @@ class Kernel:
         if op.code in ir.opcodes.GROUP:
             return self.collectives.spell(op, operands)
         if op.code == "print":
-            return self.reporting.print(self.sites[op.detail], self.pairs(op.operands))
+            return self.reporting.print(self.sites[op.site], self.pairs(op.operands))
         assert op.result is not None
         if op.code in ir.opcodes.INPUTS:
             return self.input(op, op.result.type)
@@ -291,8 +291,8 @@ class Kernel:
     def input(self, op: ir.Op, type: ir.Type) -> str:
         unit = self.unit
         if op.code == "argument":
-            return unit.of_pair(block_word(op.detail), type)
-        axis, letter = op.detail, "zyx"[op.detail]
+            return unit.of_pair(block_word(op.word), type)
+        axis, letter = op.axis, "zyx"[op.axis]
         native = f"item.{letter}" if op.code == "global_id" else f"{op.code}.{letter}"
         if op.code == "local_id":
             return self.arithmetic.cast(native, ir.U32, type)
@@ -309,7 +309,7 @@ class Kernel:
 
     def check(self, op: ir.Op) -> None:
         with self.code.guarded("alive", f"!{self.use(op.operands[0])}"):
-            for line in self.reporting.fault(self.sites[op.detail], self.pairs(op.operands[1:])):
+            for line in self.reporting.fault(self.sites[op.site], self.pairs(op.operands[1:])):
                 self.code.line(line)
             self.code.line("alive = false;")
 

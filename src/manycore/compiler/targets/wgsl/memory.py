@@ -60,15 +60,15 @@ class Memory:
         self.arithmetic = Arithmetic(unit)
         self.program = program
         self.accesses = [op for op in ir.operations(program.body) if op.code in ir.opcodes.MEMORY]
-        used = {op.detail for op in self.accesses}
+        used = {op.buffer for op in self.accesses}
         self.names = {buffer: f"{buffer.space}{n}" for n, buffer in enumerate(program.buffers) if buffer in used}
-        self.atomic = {op.detail for op in self.accesses if op.code in ir.opcodes.ATOMICS}
+        self.atomic = {op.buffer for op in self.accesses if op.code in ir.opcodes.ATOMICS}
         self.scratch = Scratch(unit, (buffer for buffer in self.names if buffer.space == "local"))
 
     def arrays(self) -> tuple[Array, ...]:
         loops = (node for node in ir.walk(self.program.body) if isinstance(node, ir.Loop))
         repeated = {op for loop in loops for op in ir.operations(loop)}
-        counts = Counter(op.detail for op in self.accesses for _ in range(1 + (op in repeated)))
+        counts = Counter(op.buffer for op in self.accesses for _ in range(1 + (op in repeated)))
         written = self.program.written
         return tuple(
             Array(
@@ -105,7 +105,7 @@ class Memory:
 
     def spell(self, op: ir.Op, operands: list[str]) -> str:
         """An expression if `op` has a result, else statements."""
-        unit, buffer = self.unit, op.detail
+        unit, buffer = self.unit, op.buffer
         name, type = self.names[buffer], buffer.type
         if buffer in self.scratch.starts:
             return self.scratch.spell(op, operands)

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import math
 
-from manycore.compiler import ir, passes
+from manycore.compiler import ir, pipelines
+from manycore.compiler.passes.target_info import TargetInfo
+from manycore.compiler.runner import PassRunner
 from manycore.compiler.targets.wgsl.kernel import Kernel
 from manycore.compiler.targets.wgsl.plan import Entry, Plan
 from manycore.compiler.targets.wgsl.unit import Target
 from manycore.errors import CompileError, LaunchError
 
 # WGSL promises neither a fused `fma` nor accurate functions, and its float16 conversions may flush.
-_PROFILE = passes.Profile(keeps=frozenset(ir.opcodes.GROUP), fused=False, narrow_offsets=True, converts_halves=False)
+_TARGET_INFO = TargetInfo(keeps=frozenset(ir.opcodes.GROUP), fused=False, narrow_offsets=True, converts_halves=False)
 _LOCAL_BYTES = 64 * 1024  # so that those of the largest group fit in one binding
 
 
@@ -20,7 +22,7 @@ def emit(program: ir.Program, target: Target) -> Plan:
     if program.cooperative:
         _check_group(program, target)
     _check_atomics(program, target)
-    versions = passes.prepare(program, _PROFILE)
+    versions = PassRunner(_TARGET_INFO).versions(pipelines.GPU, program)
     fast = _entry(versions.fast, target)
     general = _entry(versions.general, target) if versions.guard else fast
     return Plan(general, fast, versions.guard, program.rank, program.group if program.cooperative else None)
@@ -53,6 +55,6 @@ def _check_group(program: ir.Program, target: Target) -> None:
 
 def _check_atomics(program: ir.Program, target: Target) -> None:
     for op in ir.operations(program.body):
-        if op.code in ir.opcodes.ATOMICS and op.detail.type.size == 8:
+        if op.code in ir.opcodes.ATOMICS and op.buffer.type.size == 8:
             where = f"\n{op.position.traceback()}" if op.position else ""
             raise CompileError(f"{target.name} lacks atomics on 64-bit numbers. Use a 32-bit array{where}")

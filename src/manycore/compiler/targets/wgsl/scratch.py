@@ -39,9 +39,9 @@ class Scratch:
                 unit.helper("mc_place", _PLACE)
 
     def spell(self, op: ir.Op, operands: list[str]) -> str:
-        unit, type, start = self.unit, op.detail.type, self.starts[op.detail]
+        unit, type, start = self.unit, op.buffer.type, self.starts[op.buffer]
         if op.code == "clear":
-            return f"for (var n = {start}u; n < {start + _words(op.detail)}u; n++) {{ scratch[mc_place(n)] = 0u; }}"
+            return f"for (var n = {start}u; n < {start + _words(op.buffer)}u; n++) {{ scratch[mc_place(n)] = 0u; }}"
         index = unit.word(operands[0], op.operands[0].type)
         if type.size < 4:
             at = f"({4 * start}u + {index} * {type.size}u)"

@@ -1,0 +1,93 @@
+"""Guesses, from how a kernel is written, at what its launches will be like. The guard tests those that get used."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from manycore.compiler import ir
+from manycore.compiler.analysis.affine import linear_form
+from manycore.compiler.analysis.cost import weighted_operations
+from manycore.compiler.ir import Const, If, Loop, Op, Value
+from manycore.compiler.ir.constants import made_by
+
+_MAX_PACKED_LENGTH = 4
+_MAX_PACKED_BLOCK = 16
+
+
+def expected_conditions(program: ir.Program, of_branches: bool) -> dict[Value, bool]:
+    """Checks pass. With `of_branches`, a branch around most of the work is taken, as in `if i < n:`."""
+    expected: dict[Value, bool] = {}
+
+    def expect(condition: Value, holds: bool) -> None:
+        pending = [(condition, holds)]
+        while pending:
+            condition, holds = pending.pop()
+            if condition not in expected:
+                expected[condition] = holds
+                pending += [(operand, not holds) for operand in made_by(condition, "not")]
+                pending += [(operand, holds) for operand in made_by(condition, "and" if holds else "or")]
+
+    for op in ir.operations(program.body):
+        if op.code in ir.opcodes.CHECKS:
+            expect(op.operands[0], True)
+    region: ir.Region | None = program.body.body if of_branches else None
+    while region:
+        nodes, region = region.nodes, None
+        total = _work(nodes)
+        for branch in (node for node in nodes if isinstance(node, If)):
+            for arm in branch.regions:
+                if 4 * _work(arm.nodes) > 3 * total:
+                    expect(branch.condition, arm is branch.then)
+                    region = arm
+    return expected
+
+
+def _work(nodes: list[ir.Node]) -> int:
+    pairs = (pair for node in nodes for pair in weighted_operations(node))
+    return sum(weight for op, weight in pairs if op.code in ir.opcodes.MEMORY)
+
+
+def packed_strides(program: ir.Program, is_gathered: set[Op]) -> dict[int, int]:
+    """An array that is only ever indexed `[..., 0]` to `[..., 2]` is likely packed in threes, like pixels or points.
+
+    Gives the likely value of stride words, for the arrays whose gathers are much of the work.
+    """
+    loops = (node for node in ir.walk(program.body) if isinstance(node, Loop))
+    counts = {loop.counter: loop.count.number for loop in loops if isinstance(loop.count, Const)}
+    ops = list(ir.operations(program.body))
+    words = {op.word: op.result for op in ops if op.code == "argument"}
+    scaled = {op.operands[0] for op in ops if op.code == "mul" and isinstance(op.operands[1], Const)}
+    gathers, total = Counter[ir.Buffer](), 0
+    for op, weight in weighted_operations(program.body):
+        total += weight
+        if op in is_gathered:
+            gathers[op.buffer] += weight
+    strides: dict[int, int] = {}
+    for buffer in gathers:
+        last_stride = buffer.word + 2 * buffer.ndim
+        if buffer.ndim < 2 or last_stride in words or 64 * gathers[buffer] < total:
+            continue
+        if buffer.ndim - 1 in buffer.likely_shape:
+            strides |= _of_fixed_axes(buffer)
+            continue
+        last = [op for op in ops if op.code == "index" and op.operands[1] is words.get(buffer.word + buffer.ndim)]
+        ends = [
+            op.operands[0].number + 1 if isinstance(op.operands[0], Const) else counts.get(op.operands[0], 0)
+            for op in last
+        ]
+        is_complex = any(op.result in scaled for op in last)
+        if not last and buffer.ndim == 2:  # as in x[i, :3]
+            ends = [linear_form(op.operands[0])[1] + 1 for op in is_gathered if op.buffer is buffer]
+        if ends and min(ends) > 0 and 2 <= max(ends) <= _MAX_PACKED_LENGTH and not is_complex:
+            strides[last_stride - 1] = max(ends)
+    return strides
+
+
+def _of_fixed_axes(buffer: ir.Buffer) -> dict[int, int]:
+    """The strides of the axes before those whose lengths are fixed, if these make small blocks."""
+    strides, size = {}, 1
+    for axis in range(buffer.ndim - 1, 0, -1):
+        size *= buffer.likely_shape.get(axis, 0)
+        if 2 <= size <= _MAX_PACKED_BLOCK:
+            strides[buffer.word + buffer.ndim + axis] = size
+    return strides

@@ -1,0 +1,66 @@
+"""What can be told of a loop's parameters from how each round changes them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from manycore.compiler import ir
+from manycore.compiler.ir import I64, Const, If, Loop, Op, Value
+from manycore.compiler.ir.constants import evaluate, made_by
+
+_MAX_SIMULATED_ROUNDS = 64
+# A Python int that moves by no more than this in a round would take years to wrap.
+_MAX_CREEP = 16
+
+
+def constant_sequences(loop: Loop) -> dict[Value, list[int]]:
+    """All values of the parameters that follow from constants alone, such as a stride that halves until it is 0."""
+    exit = loop.body.exit
+    if exit is None or exit.target is not loop:
+        return {}
+    known = {p: first for p, first in zip(loop.parameters, loop.initial, strict=True) if isinstance(first, Const)}
+    sequences: dict[Value, list[int]] = {parameter: [] for parameter in known if parameter.type.is_integer}
+    for number in range(_MAX_SIMULATED_ROUNDS if sequences else 0):
+        sequences = {p: [*numbers, known[p].number] for p, numbers in sequences.items() if p in known}
+        if loop.counter:
+            known[loop.counter] = Const(loop.counter.type, number)
+        if not sequences or any(_ends(loop, known)) or loop.count == Const(I64, number + 1):
+            return sequences
+        following = (value if isinstance(value, Const) else known.get(value) for value in exit.values)
+        known = {p: value for p, value in zip(loop.parameters, following, strict=True) if value is not None}
+    return {}
+
+
+def _ends(loop: Loop, known: dict[Value, Const]) -> Iterator[bool]:
+    """Works out one round's constants into `known`, telling at each branch on one whether it leaves the loop."""
+    for node in loop.body.nodes:
+        if isinstance(node, Op) and node.result and node.code in ir.opcodes.PURE and not _is_approximate(node):
+            result = evaluate(node.code, tuple(known.get(x, x) for x in node.operands), node.result.type)
+            if result is not None:
+                known[node.result] = result
+        elif isinstance(node, If) and node.condition in known:
+            arm = node.then if known[node.condition].number else node.otherwise
+            stays = any(exit.target is node for inner in arm.nodes for exit in ir.exits(inner))
+            yield not stays and (arm.exit is None or arm.exit.target is not node)
+
+
+def _is_approximate(op: Op) -> bool:
+    return op.relaxed and op.result is not None and op.result.type.is_float
+
+
+def direction(loop: Loop, number: int) -> int:
+    """1 if that parameter only creeps upwards, -1 if only downwards, else 0."""
+    parameter, exit = loop.parameters[number], loop.body.exit
+    terms = made_by(exit.values[number], "add") if exit and exit.target is loop else ()
+    if parameter.type is not I64 or not terms or terms[0] is not parameter or not isinstance(terms[1], Const):
+        return 0
+    return (1 if terms[1].number > 0 else -1) if abs(terms[1].number) <= _MAX_CREEP else 0
+
+
+def only_shrinks(loop: Loop, number: int) -> bool:
+    """Whether that parameter is divided by a constant in each round, so that it moves towards zero."""
+    exit = loop.body.exit
+    op = exit.values[number].op if exit and exit.target is loop else None
+    if op is None or op.code not in ("floordiv", "shr") or op.operands[0] is not loop.parameters[number]:
+        return False
+    return isinstance(op.operands[1], Const) and 0 < op.operands[1].number < op.operands[1].type.bits

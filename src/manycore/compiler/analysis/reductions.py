@@ -1,0 +1,58 @@
+"""Recognises a loop's parameters that only gather a sum or an extreme, so that its rounds may come in any order."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from manycore.compiler import ir
+from manycore.compiler.analysis.uses import inputs_of
+from manycore.compiler.ir import Loop, Op, Value
+from manycore.compiler.ir.constants import made_by
+
+# The operands through which a running value may pass.
+_CARRYING = {"add": (0, 1), "sub": (0,), "fma": (2,), "muladd": (2,), "min": (0, 1), "max": (0, 1)}
+
+
+@dataclass(frozen=True)
+class Reduction:
+    kind: str  # "sum", "min" or "max"
+    steps: list[tuple[Op, int]]  # each operation that takes in a term, and which of its operands is the running value
+
+
+def reduction_of(loop: Loop, number: int) -> Reduction | None:
+    """Floats count only where they are relaxed."""
+    running, steps = {loop.parameters[number]}, list[tuple[Op, int]]()
+    kinds, tests = set[str](), set[Value | None]()
+    exits = list(ir.exits(loop))
+    for node in ir.in_order_of_results(loop):
+        if not isinstance(node, Op):
+            if any(value in running or value in tests for value in inputs_of(node)):
+                return None
+            for place, result in enumerate(() if isinstance(node, Loop) else node.results):
+                if all(exit.values[place] in running for exit in exits if exit.target is node):
+                    running.add(result)
+            continue
+        places = [place for place, value in enumerate(node.operands) if value in running]
+        if not places and tests.isdisjoint(node.operands):
+            continue
+        if node.result is None or (node.operands[-1].type.is_float and not node.relaxed):
+            return None
+        if node.code == "lt" and len(places) == 1:
+            tests.add(node.result)
+            continue
+        if node.code == "select" and node.operands[0] in tests:
+            sides = made_by(node.operands[0], "lt")
+            if node.operands[1:] not in (sides, sides[::-1]):
+                return None
+            kinds.add("min" if node.operands[1:] == sides else "max")
+        elif len(places) == 1 and places[0] in _CARRYING.get(node.code, ()):
+            kinds.add(node.code if node.code in ("min", "max") else "sum")
+            steps.append((node, places[0]))
+        elif node.code != "select" or places != [1, 2]:
+            return None
+        running.add(node.result)
+    for exit in exits:
+        for receiver, value in zip(exit.receivers, exit.values, strict=True):
+            if value in tests or (value in running) != (receiver in running):
+                return None
+    return Reduction(kinds.pop(), steps) if len(kinds) == 1 else None

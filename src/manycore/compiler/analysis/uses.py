@@ -1,0 +1,33 @@
+"""Which values a node uses and defines."""
+
+from __future__ import annotations
+
+from manycore.compiler import ir
+from manycore.compiler.ir import If, Loop, Op, Value
+
+
+def inputs_of(node: ir.Node) -> tuple[Value, ...]:
+    """The values that it uses itself, leaving out those of its regions."""
+    if isinstance(node, Loop):
+        return (*node.initial, *([node.count] if node.count else []))
+    return node.operands if isinstance(node, Op) else (node.condition,) if isinstance(node, If) else ()
+
+
+def defined_in(root: ir.Node) -> set[Value | None]:
+    values: set[Value | None] = set()
+    for node in ir.walk(root):
+        values.update([node.result] if isinstance(node, Op) else node.results)
+        values.update([*node.parameters, node.counter] if isinstance(node, Loop) else [])
+    return values
+
+
+def used_values(root: ir.Node) -> dict[Value, None]:
+    """In order of first use."""
+    used = [value for node in ir.walk(root) for value in inputs_of(node)]
+    return dict.fromkeys([*used, *(value for exit in ir.exits(root) for value in exit.values)])
+
+
+def free_values(root: ir.Node) -> list[Value]:
+    """Those that it uses and does not define."""
+    inside = defined_in(root)
+    return [value for value in used_values(root) if value not in inside and not isinstance(value, ir.Const)]

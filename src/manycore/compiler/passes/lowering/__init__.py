@@ -1,0 +1,1 @@
+"""Passes that replace what a target lacks by what it has."""

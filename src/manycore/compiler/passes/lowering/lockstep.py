@@ -1,0 +1,57 @@
+"""Keeps a group together in loops that stride through memory, for a target on which one thread runs a whole group.
+
+Left alone, each gang would run such a loop to its end, touching a few bytes of every page on the way.
+"""
+
+from __future__ import annotations
+
+from manycore.compiler import ir
+from manycore.compiler.analysis.divergence import Divergence, analyse_lanes
+from manycore.compiler.ir import BOOL, Const, Exit, If, Loop, Op, Region, Value
+
+_MIN_STRIDE = 512  # elements, where it is a constant
+_MIN_GROUP = 64
+_MAX_OPERATIONS = 40
+
+
+def stride_in_lockstep(program: ir.Program) -> ir.Program:
+    """It works in place, on the loops that every item reaches."""
+    if program.group[2] < _MIN_GROUP:
+        return program
+    lanes, body = analyse_lanes(program.body), program.body.body
+    nodes: list[ir.Node] = []
+    together = True
+    for node in body.nodes:
+        together = together and all(exit.target is not program.body for exit in ir.exits(node))
+        if together and isinstance(node, Loop) and _strides(node, lanes):
+            nodes.append(_in_lockstep(node))
+        nodes.append(node)
+    body.nodes = nodes
+    return program
+
+
+def _strides(loop: Loop, lanes: Divergence) -> bool:
+    ops = list(ir.operations(loop))
+    if not loop.count or not loop.body.exit or len(ops) > _MAX_OPERATIONS:
+        return False
+    if any(op.code in ir.opcodes.GROUP for op in ops) or any(isinstance(x, Loop) for x in list(ir.walk(loop))[1:]):
+        return False
+    counters = {loop.counter, *(op.result for op in ops if op.code == "cast" and op.operands[0] is loop.counter)}
+    steps = [op.operands for op in ops if op.code == "mul" and not counters.isdisjoint(op.operands)]
+    is_long = any(all(not isinstance(x, Const) or x.number >= _MIN_STRIDE for x in step) for step in steps)
+    reads = [op for op in ops if op.code == "load" and op.buffer.space == "global"]
+    return is_long and bool(reads) and all(lanes[op.operands[0]].stride == 1 for op in reads)
+
+
+def _in_lockstep(loop: Loop) -> Op:
+    """Gives what must go ahead of the loop, which now has the rounds of the group's longest, and a barrier in each."""
+    assert loop.count and loop.counter and loop.body.exit
+    rounds, goes_on = Value(loop.count.type), Value(BOOL)
+    round = If(goes_on, loop.body, results=tuple(Value(parameter.type) for parameter in loop.parameters))
+    loop.body.exit.target = round
+    round.otherwise.exit = Exit(round, loop.parameters)
+    loop.body = Region(
+        [Op("lt", (loop.counter, loop.count), goes_on), round, Op("barrier", ())], Exit(loop, round.results)
+    )
+    longest, loop.count = Op("group_max", (loop.count,), rounds), rounds
+    return longest

@@ -1,0 +1,70 @@
+"""Every pass, by the name that pipelines, dumps and snapshot tests use."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+from manycore.compiler import ir
+from manycore.compiler.passes.lowering.barrier_fission import split_at_barriers
+from manycore.compiler.passes.lowering.composites import lower, lower_group_ids
+from manycore.compiler.passes.lowering.group_memory import share_memory
+from manycore.compiler.passes.lowering.lockstep import stride_in_lockstep
+from manycore.compiler.passes.rewriter import simplify
+from manycore.compiler.passes.scalar.dead_code import remove_dead_code
+from manycore.compiler.passes.scalar.hoisting import hoist_in_phases, hoist_invariants
+from manycore.compiler.passes.scalar.narrowing import narrow_integers
+from manycore.compiler.passes.scalar.sinking import delay_stores, sink_stores
+from manycore.compiler.passes.scalar.structure import nest_early_exits
+from manycore.compiler.passes.speculation import versions
+from manycore.compiler.passes.speculation.deoptimisation import deoptimise_rare_branches
+from manycore.compiler.passes.speculation.guard import Guard
+from manycore.compiler.passes.speculation.loop_checks import check_ahead_of_loops
+from manycore.compiler.passes.target_info import TargetInfo
+from manycore.compiler.passes.vectorize.unroll_and_jam import jam
+
+
+@dataclass(frozen=True)
+class PassContext:
+    """What the passes of one compilation share."""
+
+    target: TargetInfo
+    guard: Guard = field(default_factory=Guard)  # collects what they assume
+
+
+@dataclass(frozen=True)
+class Pass:
+    run: Callable[[ir.Program, PassContext], ir.Program]
+    is_in_place: bool = False  # it changes the program that it is given, where the others build a new one
+    is_required: bool = False  # the emitters can't do without it
+
+
+def _plain(function: Callable[[ir.Program], ir.Program], **traits: bool) -> Pass:
+    return Pass(lambda program, context: function(program), **traits)
+
+
+_in_place = partial(_plain, is_in_place=True)
+
+PASSES: dict[str, Pass] = {
+    "simplify": _plain(simplify),
+    "dce": _in_place(remove_dead_code),
+    "nest-exits": _in_place(nest_early_exits),
+    "hoist": _in_place(hoist_invariants),
+    "hoist-in-phases": _in_place(hoist_in_phases),
+    "narrow": _plain(narrow_integers),
+    "sink-stores": _in_place(sink_stores),
+    "delay-stores": _in_place(delay_stores),
+    "prove": Pass(lambda program, context: versions.prove(program, context.target)),
+    "speculate": Pass(lambda program, context: versions.speculate(program, context.target, context.guard)),
+    "unroll": Pass(lambda program, context: versions.unroll(program, context.target, context.guard)),
+    "deoptimise-rare-branches": _in_place(deoptimise_rare_branches),
+    "check-ahead-of-loops": _in_place(check_ahead_of_loops),
+    "lower-group-ids": _plain(lower_group_ids, is_required=True),
+    "lower": Pass(lambda program, context: lower(program, context.target, is_hot=True), is_required=True),
+    "lower-cold": Pass(lambda program, context: lower(program, context.target, is_hot=False), is_required=True),
+    "lockstep": _in_place(stride_in_lockstep),
+    "share-memory": _plain(share_memory, is_required=True),
+    "barrier-fission": _plain(split_at_barriers, is_required=True),
+    "jam": _plain(jam, is_required=True),
+}

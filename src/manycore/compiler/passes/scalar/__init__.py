@@ -1,0 +1,1 @@
+"""Passes that improve the code of one work-item."""

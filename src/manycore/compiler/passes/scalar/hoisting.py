@@ -1,0 +1,92 @@
+"""Moves what is the same in every round out of its loop, loads and checks included. It works in place."""
+
+from __future__ import annotations
+
+from manycore.compiler import ir
+from manycore.compiler.analysis.uses import defined_in
+from manycore.compiler.ir import BOOL, Const, Exit, If, Loop, Op, Region, Value, opcodes
+from manycore.compiler.passes.rewriter import is_movable
+
+
+def hoist_invariants(program: ir.Program) -> ir.Program:
+    hoist_within(program.body.body)
+    return program
+
+
+def hoist_in_phases(program: ir.Program) -> ir.Program:
+    for phase in [node for node in ir.walk(program.body) if isinstance(node, ir.Block) and node.is_phase]:
+        hoist_within(phase.body)
+    return program
+
+
+def hoist_within(region: Region) -> None:
+    nodes: list[ir.Node] = []
+    for node in region.nodes:
+        if not isinstance(node, Op):
+            for inner in node.regions:
+                hoist_within(inner)
+        nodes += _hoist(node) if isinstance(node, Loop) else [node]
+    region.nodes = nodes
+
+
+def _hoist(loop: Loop) -> list[ir.Node]:
+    changing = defined_in(loop)
+    before = _take_pure(loop.body, changing)
+    first_round = _take_first_round(loop, changing)
+    if not first_round:
+        return [*before, loop]
+    first_round += _take_pure(loop.body, changing)
+    if loop.count is None or isinstance(loop.count, Const):
+        return [*before, *first_round, loop]
+    runs = Op("lt", (Const(loop.count.type, 0), loop.count), Value(BOOL))
+    assert runs.result
+    entered = If(runs.result, results=loop.results, position=loop.position)
+    loop.results = tuple(Value(result.type) for result in loop.results)
+    entered.then = Region([*first_round, loop], Exit(entered, loop.results))
+    entered.otherwise = Region([], Exit(entered, loop.initial))
+    return [*before, runs, entered]
+
+
+def _take_pure(region: Region, changing: set[Value | None]) -> list[ir.Node]:
+    taken: list[ir.Node] = []
+    staying = []
+    for node in region.nodes:
+        if isinstance(node, Op) and is_movable(node) and changing.isdisjoint(node.operands):
+            changing.discard(node.result)
+            taken.append(node)
+            continue
+        staying.append(node)
+        if isinstance(node, ir.Block | If):
+            for inner in node.regions:
+                taken += _take_pure(inner, changing)
+    region.nodes = staying
+    return taken
+
+
+def _take_first_round(loop: Loop, changing: set[Value | None]) -> list[ir.Node]:
+    """Takes what the first round is sure to run, and no later round could see differently."""
+    ops = list(ir.operations(loop))
+    written = {op.buffer if op.buffer.space == "local" else op.buffer.space for op in ops if op.code in opcodes.WRITES}
+    if any(op.code == "barrier" for op in ops):
+        written |= {"global", "shared"}
+    taken: list[ir.Node] = []
+    observable = False  # whether something stays behind that a fault must not overtake
+    for node in loop.body.nodes:
+        if not isinstance(node, Op):
+            break
+        if node.code == "load":
+            movable = node.attribute not in written and node.buffer.space not in written
+        else:
+            movable = node.code in opcodes.PURE or (
+                (node.code == "index" or node.code in opcodes.CHECKS) and not observable
+            )
+        if movable and changing.isdisjoint(node.operands):
+            changing.discard(node.result)
+            taken.append(node)
+        elif node.code in opcodes.CHECKS:  # what follows may have lost its own check on the strength of this one
+            break
+        elif node.code != "load" and node.code not in opcodes.PURE:
+            observable = True
+    gone = set(taken)
+    loop.body.nodes = [node for node in loop.body.nodes if node not in gone]
+    return taken

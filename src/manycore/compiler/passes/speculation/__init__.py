@@ -1,0 +1,1 @@
+"""Passes that remove checks, by proof or by an assumption that a guard tests."""

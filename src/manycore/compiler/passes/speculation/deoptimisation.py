@@ -1,0 +1,48 @@
+"""Until a work-item has had an effect, the fast version can give it up and let the general version start it afresh.
+
+`speculate` does that. It needs no code for a message, a negative index or a rare argument.
+"""
+
+from __future__ import annotations
+
+from manycore.compiler import ir
+from manycore.compiler.ir import BOOL, Block, If, Loop, Op, Value, opcodes
+
+
+def before_any_effect(program: ir.Program) -> set[ir.Node]:
+    """In a gang, both arms of a branch may run, so an effect in the first comes before all of the second."""
+    nodes: set[ir.Node] = set()
+    for node in ir.walk(program.body):
+        if isinstance(node, Op | Loop) and any(map(_has_effect, ir.operations(node))):
+            break
+        nodes.add(node)
+    return nodes
+
+
+def _has_effect(op: Op) -> bool:
+    return op.code == "print" or (op.code in opcodes.WRITES and op.buffer.space != "local")
+
+
+def deoptimise_rare_branches(program: ir.Program) -> ir.Program:
+    """It works in place."""
+    early = before_any_effect(program)
+    for construct in [node for node in ir.walk(program.body) if not isinstance(node, Op)]:
+        for region in construct.regions:
+            region.nodes = [
+                new for node in region.nodes for new in (_without_rare_branch(node) if node in early else [node])
+            ]
+    return program
+
+
+def _without_rare_branch(node: ir.Node) -> list[ir.Node]:
+    if not isinstance(node, If) or node.rarely is None:
+        return [node]
+    rare, usual = node.regions if node.rarely else node.regions[::-1]
+    if not any(isinstance(inner, Op) and inner.code == "math" for inner in rare.nodes):
+        return [node]
+    block = Block(usual, node.results)
+    for exit in ir.exits(block):
+        exit.target = block if exit.target is node else exit.target
+    negation = Op("not", (node.condition,), Value(BOOL))
+    assert negation.result
+    return [negation, Op("speculate", (negation.result if node.rarely else node.condition,)), block]

@@ -1,0 +1,54 @@
+"""Makes a kernel's general version, which relies on proofs alone, and its fast one, which also assumes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+from manycore.compiler import ir
+from manycore.compiler.analysis.assumptions import expected_conditions, packed_strides
+from manycore.compiler.analysis.divergence import Divergence, analyse_lanes
+from manycore.compiler.passes.scalar.unrolling import unroll_short_loops
+from manycore.compiler.passes.speculation.deoptimisation import before_any_effect
+from manycore.compiler.passes.speculation.guard import Guard
+from manycore.compiler.passes.speculation.proving import Assumptions, remove_checks
+from manycore.compiler.passes.target_info import TargetInfo
+
+
+def prove(program: ir.Program, target: TargetInfo) -> ir.Program:
+    return remove_checks(program, _narrowing_test(program, target))
+
+
+def speculate(program: ir.Program, target: TargetInfo, guard: Guard) -> ir.Program:
+    narrows = _narrowing_test(program, target)
+    accesses = () if target.narrow_offsets else ir.operations(program.body)
+    gathers = {op for op in accesses if op.code in ("load", "store") and narrows(op)}
+    conditions = expected_conditions(program, of_branches=target.splits_grid)
+    early = before_any_effect(program) if target.deoptimises else set()
+    assumptions = Assumptions(guard, target.splits_grid, conditions, packed_strides(program, gathers), early)
+    return remove_checks(program, narrows, assumptions)
+
+
+def unroll(program: ir.Program, target: TargetInfo, guard: Guard) -> ir.Program:
+    unrolled = unroll_short_loops(program)
+    if _loops(unrolled) == _loops(program):
+        return unrolled
+    # What a loop computed has a range now, and may fit in 32 bits.
+    return remove_checks(unrolled, _narrowing_test(unrolled, target), Assumptions(guard, target.splits_grid))
+
+
+def _loops(program: ir.Program) -> int:
+    return sum(isinstance(node, ir.Loop) for node in ir.walk(program.body))
+
+
+def _narrowing_test(program: ir.Program, target: TargetInfo) -> Callable[[ir.Op | ir.Loop], bool]:
+    """Tells what gains from 32 bits: everything on some targets, else only integers that are held in vectors."""
+    return (lambda node: True) if target.narrow_offsets else partial(_is_in_vectors, analyse_lanes(program.body))
+
+
+def _is_in_vectors(lanes: Divergence, node: ir.Op | ir.Loop) -> bool:
+    if isinstance(node, ir.Loop):
+        return lanes.splits(node)
+    if node.code in ir.opcodes.MEMORY or node.code == "index":
+        return lanes[node.operands[0]].stride not in (0, 1)
+    return not all(lanes[operand].is_uniform for operand in node.operands)

@@ -1,0 +1,21 @@
+"""What the passes need to know of a target."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from manycore.compiler import ir
+
+
+@dataclass(frozen=True)
+class TargetInfo:
+    keeps: frozenset[str] = frozenset()  # the composite operations that its emitter spells itself
+    # The functions of `mathlib` that it has within our error bounds, by name and type. Others are inlined.
+    functions: frozenset[tuple[str, ir.Type]] = frozenset()
+    fused: bool = True  # whether `fma` is one instruction
+    # Whether it can run the fast version on part of the grid. The guard may then leave out the grid's borders.
+    splits_grid: bool = False
+    deoptimises: bool = False  # whether its fast version can hand a work-item over to the general one
+    narrow_offsets: bool = False  # whether offsets, positions and loop counters are cheaper as I32
+    converts_halves: bool = True  # whether its emitter spells `pack_half` and `unpack_half`
+    calls: bool = False  # whether its emitter can call the maths library, where inlining would not pay

@@ -1,0 +1,1 @@
+"""Passes that run several work-items, or several iterations, side by side."""

@@ -1,0 +1,189 @@
+"""Gives each GPU thread several work-items of a light kernel, and interleaves their operations.
+
+With one work-item to a thread, such a kernel is bound by the rate at which groups start, and has too few loads in
+flight to fill the memory bus. Work-items are independent, so any interleaving of them is right.
+
+The last axis is cut into tiles of `ITEMS * SPACING` work-items. Each tile takes `SPACING` threads, a warp, whose
+accesses stay contiguous. The work-items after the last whole tile take a thread each.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from manycore.compiler import ir
+from manycore.compiler.analysis.divergence import Divergence, analyse_lanes
+from manycore.compiler.ir import I64, Block, Const, Exit, If, Loop, Op, Region, Value, opcodes
+from manycore.compiler.signature import GRID_WORD
+
+ITEMS = 4
+SPACING = 32
+_TILE_BITS = (ITEMS * SPACING).bit_length() - 1
+
+# A heavier kernel gains little, and its copies would slow the compiler.
+_MOST_WEIGHT = 200
+_WEIGHTS = {"math": 16, "argument": 0, "cast": 0}
+
+
+def gains_from_jamming(program: ir.Program) -> bool:
+    operations = list(ir.operations(program.body))
+    if sum(_WEIGHTS.get(op.code, 1) for op in operations) > _MOST_WEIGHT or program.cooperative:
+        return False
+    # A report names its work-item by the thread's position.
+    if any(op.code in opcodes.REPORTS or op.code in ("local_id", "group_id") for op in operations):
+        return False
+    if any(op.code in opcodes.MEMORY and op.buffer.space == "local" for op in operations):
+        return False
+    lanes = analyse_lanes(program.body)
+    loops = (node for node in ir.walk(program.body) if isinstance(node, Loop))
+    return program.body not in lanes.masked and all(_runs_in_step(loop, lanes) for loop in loops)
+
+
+def jam(program: ir.Program) -> ir.Program:
+    """The same work for a fraction of the threads. Only for a program that `gains_from_jamming`."""
+    return replace(program, body=_Jammer(analyse_lanes(program.body)).kernel(program.body))
+
+
+def _runs_in_step(loop: Loop, lanes: Divergence) -> bool:
+    """Items that each walk a row of their own would crowd one another out of the cache."""
+    accesses = (op for op in ir.operations(loop) if op.code in opcodes.MEMORY)
+    is_plain = loop.count is not None and loop not in lanes.masked and _is_closed(loop)
+    return is_plain and all(lanes[op.operands[0]].stride in (0, 1) for op in accesses)
+
+
+def _is_closed(construct: ir.Construct) -> bool:
+    inside = set(ir.walk(construct))
+    return all(exit.target in inside for exit in ir.exits(construct))
+
+
+def _loads(region: Region) -> int:
+    return sum(op.code == "load" for node in region.nodes for op in ir.operations(node))
+
+
+@dataclass
+class _Item:
+    """One copy of the program in the making."""
+
+    position: Value
+    values: dict[Value, Value] = field(default_factory=dict)
+    targets: dict[ir.Construct, ir.Construct] = field(default_factory=dict)
+
+    def __getitem__(self, old: Value) -> Value:
+        return old if isinstance(old, Const) else self.values[old]
+
+
+def _gather(items: Sequence[_Item], old: Sequence[Value]) -> tuple[Value, ...]:
+    return tuple(item[value] for item in items for value in old)
+
+
+def _fresh(items: Sequence[_Item], old: Sequence[Value]) -> tuple[Value, ...]:
+    for item in items:
+        item.values.update({value: Value(value.type) for value in old})
+    return _gather(items, old)
+
+
+class _Jammer:
+    def __init__(self, lanes: Divergence) -> None:
+        self.lanes = lanes
+        self.build = ir.Builder(Region())
+
+    def kernel(self, body: Block) -> Block:
+        op = self.build.op
+        root = Block(self.build.region)
+        thread, extent = op("global_id", attribute=2), op("argument", type=I64, attribute=GRID_WORD + 2)
+
+        def after_tiles(threads: Value) -> Value:
+            return op("add", thread, op("mul", threads, Const(I64, ITEMS - 1)))
+
+        tiled = op("mul", op("shr", extent, Const(I64, _TILE_BITS)), Const(I64, SPACING))
+        in_tile = If(op("lt", thread, tiled))
+        with self.build.inside(in_tile.then):
+            first = after_tiles(op("and", thread, Const(I64, -SPACING)))
+            self.together(body, [_Item(op("add", first, Const(I64, n * SPACING))) for n in range(ITEMS)])
+        with self.build.inside(in_tile.otherwise):
+            position = after_tiles(tiled)
+            in_grid = If(op("lt", position, extent))
+            with self.build.inside(in_grid.then):
+                self.together(body, [_Item(position)])
+            self.build.append(in_grid)
+        self.build.append(in_tile)
+        for construct in (root, in_tile, in_grid):
+            for region in construct.regions:
+                region.exit = Exit(construct)
+        return root
+
+    def region(self, old: Region, new: Region, items: Sequence[_Item]) -> None:
+        with self.build.inside(new):
+            for node in old.nodes:
+                if isinstance(node, Op):
+                    self.op(node, items)
+                elif len(items) == 1 or node not in self.lanes.masked:
+                    self.together(node, items)
+                elif isinstance(node, If) and self.is_worth_guessing(node):
+                    self.guess(node, items)
+                else:
+                    self.apart(node, items)
+        if old.exit:
+            new.exit = Exit(items[0].targets[old.exit.target], _gather(items, old.exit.values))
+
+    def op(self, op: Op, items: Sequence[_Item]) -> None:
+        if op.code == "global_id" and op.axis == 2 and op.result:
+            for item in items:
+                item.values[op.result] = item.position
+            return
+        is_shared = op.result is not None and self.lanes[op.result].is_uniform
+        for sharers in [items] if is_shared else [[item] for item in items]:
+            result = op.result and Value(op.result.type)
+            self.build.append(replace(op, operands=_gather(sharers[:1], op.operands), result=result))
+            for item in sharers:
+                if op.result and result:
+                    item.values[op.result] = result
+
+    def together(self, old: ir.Construct, items: Sequence[_Item]) -> None:
+        """All the items take one path through `old`."""
+        new: ir.Construct
+        if isinstance(old, Loop):
+            assert old.count and old.counter
+            initial, count = _gather(items, old.initial), items[0][old.count]
+            counter = Value(old.counter.type)
+            new = Loop(initial, _fresh(items, old.parameters), count, counter, position=old.position)
+            for item in items:
+                item.values[old.counter] = counter
+        else:
+            new = If(items[0][old.condition], position=old.position) if isinstance(old, If) else Block()
+        for item in items:
+            item.targets[old] = new
+        for old_region, new_region in zip(old.regions, new.regions, strict=True):
+            self.region(old_region, new_region, items)
+        new.results = _fresh(items, old.results)
+        self.build.append(new)
+
+    def apart(self, old: ir.Construct, items: Sequence[_Item]) -> None:
+        for item in items:
+            self.together(old, [item])
+
+    def is_worth_guessing(self, branch: If) -> bool:
+        splits = (node for node in _inner_constructs(branch) if node in self.lanes.masked)
+        return any(map(_loads, branch.regions)) and all(map(_is_closed, splits))
+
+    def guess(self, old: If, items: Sequence[_Item]) -> None:
+        """The items stay together if all take the arm with the most loads, as they do away from a border."""
+        arm = max(old.regions, key=_loads)
+        takes = [
+            item[old.condition] if arm is old.then else self.build.op("not", item[old.condition]) for item in items
+        ]
+        new = If(functools.reduce(functools.partial(self.build.op, "and"), takes), position=old.position)
+        for item in items:
+            item.targets[old] = new
+        self.region(arm, new.then, items)
+        with self.build.inside(new.otherwise):
+            self.apart(old, items)
+        new.otherwise.exit = Exit(new, _gather(items, old.results))
+        new.results = _fresh(items, old.results)
+        self.build.append(new)
+
+
+def _inner_constructs(root: ir.Construct) -> Iterator[ir.Construct]:
+    return (node for node in ir.walk(root) if node is not root and not isinstance(node, Op))

@@ -1,0 +1,35 @@
+"""Each target's passes, as lists of the names in `passes.registry`."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+Passes = tuple[str, ...]
+
+
+class Pipeline(NamedTuple):
+    """`shared` runs first. The other two each go on from its result, and make that version of the kernel."""
+
+    shared: Passes
+    general: Passes
+    fast: Passes
+
+
+_SHARED = ("lower-group-ids", "nest-exits", "simplify", "dce")
+_CLEAN_UP = ("dce", "hoist", "narrow", "dce")
+_CPU_GENERAL = ("prove", "lower-cold", *_CLEAN_UP)
+_CPU_FAST = ("speculate", "dce", "sink-stores", "unroll", "delay-stores", "lower")
+
+CPU = Pipeline(
+    _SHARED, _CPU_GENERAL, (*_CPU_FAST, "deoptimise-rare-branches", *_CLEAN_UP, "check-ahead-of-loops", "dce")
+)
+
+# For a cooperative kernel. The emitter chooses its vectors' width, and then has both versions split into phases.
+CPU_GROUPS = Pipeline(_SHARED, _CPU_GENERAL, (*_CPU_FAST, *_CLEAN_UP))
+GENERAL_PHASES = ("share-memory", "barrier-fission", "hoist-in-phases")
+FAST_PHASES = ("lockstep", *GENERAL_PHASES)
+
+# For the C and WGSL emitters.
+GPU = Pipeline(_SHARED, ("prove", "lower", *_CLEAN_UP), ("speculate", "dce", "lower", *_CLEAN_UP))
+# Makes a third version from the fast one, where that pays.
+JAMMED = ("jam", "narrow", "dce")

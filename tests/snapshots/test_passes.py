@@ -1,0 +1,47 @@
+"""Each pass alone, from IR text to IR text.
+
+A case is PASS/NAME.ir: a program, the line `AFTER`, and what the pass makes of it. A line such as `# target: calls`
+sets flags of `TargetInfo`. MANYCORE_UPDATE_SNAPSHOTS=1 rewrites the second halves.
+"""
+
+import os
+import struct
+from pathlib import Path
+
+import pytest
+
+from manycore.compiler import ir, pipelines
+from manycore.compiler.ir.parser import parse
+from manycore.compiler.passes.registry import PASSES, PassContext
+from manycore.compiler.passes.speculation.guard import CODES
+from manycore.compiler.passes.target_info import TargetInfo
+
+AFTER = "\n# ---- after\n"
+CASES = sorted(Path(__file__).parent.glob("*/*.ir"))
+
+
+@pytest.mark.parametrize("path", CASES, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_snapshot(path):
+    source, _, expected = path.read_text().partition(AFTER)
+    flags = [flag for line in source.splitlines() if line.startswith("# target:") for flag in line.split()[2:]]
+    target = TargetInfo(**{flag.removeprefix("no-"): not flag.startswith("no-") for flag in flags})
+    program, tested = parse(source), PASSES[path.parent.name]
+    ir.verify(program)
+    before = ir.to_text(program)
+    context = PassContext(target)
+    result = tested.run(program, context)
+    ir.verify(result)
+    after, steps = ir.to_text(result), enumerate(struct.iter_unpack("=3q", context.guard.encode()))
+    guard = "".join(f"# guard step {number}: {CODES[code]} {a} {b}\n" for number, (code, a, b) in steps)
+    if os.environ.get("MANYCORE_UPDATE_SNAPSHOTS"):
+        path.write_text(source + AFTER + (expected := after + guard))
+    assert after + guard == expected
+    assert (after == before) == path.stem.startswith("keeps_")
+    assert tested.is_in_place or ir.to_text(program) == before
+
+
+def test_each_pass_has_a_case_and_a_pipeline():
+    lists = [value for name, value in vars(pipelines).items() if name.isupper()]
+    lists += [part for value in lists if isinstance(value, pipelines.Pipeline) for part in value]
+    assert {name for names in lists for name in names if isinstance(name, str)} == PASSES.keys()
+    assert {path.parent.name for path in CASES} == PASSES.keys()
