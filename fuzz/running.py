@@ -16,11 +16,11 @@ import numpy as np
 
 import manycore as mc
 from fuzz.inputs import allocation
-from manycore.backends.debug import numbers
-from manycore.backends.debug.groups import Point, WorkItem
-from manycore.backends.debug.interpreter import Interpreter
 from manycore.conformance import comparison
 from manycore.conformance.values import Array
+from manycore.interpreter import numbers
+from manycore.interpreter.groups import Point, WorkItem
+from manycore.interpreter.interpreter import Interpreter
 
 _FILE = "case.py"
 

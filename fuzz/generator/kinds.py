@@ -7,7 +7,7 @@ import functools
 import ml_dtypes
 import numpy as np
 
-from manycore.backends.debug.numbers import Arithmetic
+from manycore.interpreter.numbers import Arithmetic
 
 Kind = type
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import manycore as mc
-from manycore.backends.debug import races
+from manycore.interpreter import races
 
 GLOBAL_CELLS = np.zeros(4, np.int32)
 

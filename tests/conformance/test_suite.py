@@ -8,12 +8,12 @@ import pytest
 
 import manycore as mc
 from manycore import conformance, lang
-from manycore.backends.debug.device import DebugQueue
 from manycore.cli import check
 from manycore.conformance import comparison, known, oracle, values
 from manycore.conformance.catalogue import Case
 from manycore.conformance.trial import Trial
 from manycore.features import FEATURES
+from manycore.interpreter.device import DebugQueue
 
 CASES = [case for case in conformance.cases() if not case.huge]
 

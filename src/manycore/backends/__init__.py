@@ -13,7 +13,7 @@ HOST = "cpu"  # runs launches that have only host arrays
 # Where two of them offer a GPU, the earlier one is the better.
 BUILT_IN = {
     "cpu": Entry("manycore.backends.cpu", single=True),
-    "debug": Entry("manycore.backends.debug", single=True),
+    "debug": Entry("manycore.interpreter", single=True),
     "cuda": Entry("manycore.backends.cuda"),
     "hip": Entry("manycore.backends.hip"),
     "level_zero": Entry("manycore.backends.level_zero"),

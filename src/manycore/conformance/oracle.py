@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from manycore.backends.debug.interpreter import Interpreter
-from manycore.backends.debug.views import AccessKind, Index, View
 from manycore.conformance.values import Array
+from manycore.interpreter.interpreter import Interpreter
+from manycore.interpreter.views import AccessKind, Index, View
 
 if TYPE_CHECKING:
     from manycore.conformance.trial import Launch

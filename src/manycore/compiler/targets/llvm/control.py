@@ -11,15 +11,15 @@ from manycore.compiler.analysis.divergence import is_smooth
 from manycore.compiler.ir import Block, Const, If, Loop, Op, Region, Value, opcodes
 from manycore.compiler.passes.lowering.group_memory import ATOMIC_OF
 from manycore.compiler.passes.rewriter import is_movable
-from manycore.compiler.targets.llvm.atomics import atomic, total
 from manycore.compiler.targets.llvm.calls import call
-from manycore.compiler.targets.llvm.memory import Memory
-from manycore.compiler.targets.llvm.neighbours import access_record, find_records
+from manycore.compiler.targets.llvm.inner_loops import Spread, run_item_by_item
+from manycore.compiler.targets.llvm.memory.accesses import Memory
+from manycore.compiler.targets.llvm.memory.atomics import atomic, total
+from manycore.compiler.targets.llvm.memory.interleaved import access_record, find_records
+from manycore.compiler.targets.llvm.memory.row_walks import Walk
+from manycore.compiler.targets.llvm.memory.tiles import Tiles
 from manycore.compiler.targets.llvm.reports import Reports
-from manycore.compiler.targets.llvm.row_walks import Walk
-from manycore.compiler.targets.llvm.spreads import Spread, run_item_by_item
 from manycore.compiler.targets.llvm.state import State
-from manycore.compiler.targets.llvm.tiles import Tiles
 from manycore.compiler.targets.llvm.values import compute
 from manycore.compiler.targets.llvm.variables import MaskVariable, Variable
 from manycore.compiler.targets.llvm.vectors import Mask

@@ -8,7 +8,7 @@ from manycore.compiler.ir import I64, Block, Const, If
 from manycore.compiler.passes.rewriter import is_movable
 from manycore.compiler.targets.llvm import planning
 from manycore.compiler.targets.llvm.control import Control
-from manycore.compiler.targets.llvm.spreads import find_spreads
+from manycore.compiler.targets.llvm.inner_loops import find_spreads
 from manycore.compiler.targets.llvm.state import State
 
 

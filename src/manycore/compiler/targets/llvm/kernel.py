@@ -16,9 +16,9 @@ from manycore.compiler.targets.llvm import abi, planning
 from manycore.compiler.targets.llvm.code import METADATA
 from manycore.compiler.targets.llvm.control import Control
 from manycore.compiler.targets.llvm.groups import GroupControl
+from manycore.compiler.targets.llvm.inner_loops import Spread, find_spreads
 from manycore.compiler.targets.llvm.machine import Machine
-from manycore.compiler.targets.llvm.row_walks import find_row_walks, writes_global_memory
-from manycore.compiler.targets.llvm.spreads import Spread, find_spreads
+from manycore.compiler.targets.llvm.memory.row_walks import find_row_walks, writes_global_memory
 from manycore.compiler.targets.llvm.state import DEOPTIMISE, FINISH, SCRATCH_MARGIN, State
 from manycore.compiler.targets.llvm.vectors import Gang
 

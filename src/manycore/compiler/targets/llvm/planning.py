@@ -13,7 +13,7 @@ from manycore.compiler.analysis.uses import used_values
 from manycore.compiler.ir import BOOL, If, Loop, Op, Value, opcodes
 from manycore.compiler.targets.llvm import abi
 from manycore.compiler.targets.llvm.machine import Machine
-from manycore.compiler.targets.llvm.row_walks import is_transposed
+from manycore.compiler.targets.llvm.memory.row_walks import is_transposed
 from manycore.compiler.targets.llvm.vectors import Gang
 
 # The operations, over all parts, that we let LLVM spend its time on.

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from manycore.backends.debug import numbers
-from manycore.backends.debug.numbers import Arithmetic, Operator
-from manycore.backends.debug.views import Array, View, bounded, elements, made
 from manycore.compiler.frontend.prelude import elimination
+from manycore.interpreter import numbers
+from manycore.interpreter.numbers import Arithmetic, Operator
+from manycore.interpreter.views import Array, View, bounded, elements, made
 from manycore.lang import matrices
 from manycore.lang.operators import numpy_defers_to
 from manycore.lang.subclasses import bare

@@ -10,9 +10,9 @@ from collections.abc import Sequence
 from types import CodeType, FunctionType, MethodType
 from typing import Any
 
-from manycore.backends.debug.numbers import Operator
 from manycore.compiler.frontend.source import source_of
 from manycore.compiler.ir.sites import Position
+from manycore.interpreter.numbers import Operator
 
 Definition = ast.FunctionDef | ast.Lambda
 Place = tuple[type, int, int, int | None, int | None]
@@ -45,7 +45,7 @@ def is_users(function: Any) -> bool:
         return False
     module = str(function.__globals__.get("__name__"))
     return not f"{module}.".startswith(
-        ("manycore.lang.", "manycore.backends.", "numpy.", "collections.", "namedtuple_")
+        ("manycore.lang.", "manycore.interpreter.", "numpy.", "collections.", "namedtuple_")
     )
 
 

@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 
 from manycore import dtypes
-from manycore.backends.debug import numbers
-from manycore.backends.debug.arrays import Arrays, is_array
-from manycore.backends.debug.numbers import Arithmetic, Operator
-from manycore.backends.debug.records import Records
-from manycore.backends.debug.views import View
+from manycore.interpreter import numbers
+from manycore.interpreter.arrays import Arrays, is_array
+from manycore.interpreter.numbers import Arithmetic, Operator
+from manycore.interpreter.records import Records
+from manycore.interpreter.views import View
 from manycore.lang.subclasses import bare
 
 # The real functions of `math`, each with what gives its value where `math` raises.

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from manycore.backends.debug.views import View, made
+from manycore.interpreter.views import View, made
 
 
 class Records:

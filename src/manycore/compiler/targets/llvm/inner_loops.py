@@ -15,10 +15,10 @@ from manycore.compiler.analysis.uses import defined_in
 from manycore.compiler.ir import BOOL, Const, Loop, Op, Value
 from manycore.compiler.passes.rewriter import is_movable
 from manycore.compiler.passes.vectorize.inner_loops import Shared, can_share_rounds, is_self_contained, share_rounds
+from manycore.compiler.targets.llvm.memory.row_walks import Walk
+from manycore.compiler.targets.llvm.memory.tiles import ROUNDS
 from manycore.compiler.targets.llvm.planning import mostly_gathers
-from manycore.compiler.targets.llvm.row_walks import Walk
 from manycore.compiler.targets.llvm.state import State
-from manycore.compiler.targets.llvm.tiles import ROUNDS
 from manycore.compiler.targets.llvm.variables import Variable
 from manycore.compiler.targets.llvm.vectors import Gang, Part, scalar_type
 

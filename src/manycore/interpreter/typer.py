@@ -19,10 +19,10 @@ from typing import Any
 
 import numpy as np
 
-from manycore.backends.debug import overloads, samples, source
-from manycore.backends.debug.arrays import is_array
-from manycore.backends.debug.plans import Plan, Rules
-from manycore.backends.debug.samples import UNKNOWN, Meeting, Sample, Series, concrete, is_constant, sample, type_of
+from manycore.interpreter import overloads, samples, source
+from manycore.interpreter.arrays import is_array
+from manycore.interpreter.plans import Plan, Rules
+from manycore.interpreter.samples import UNKNOWN, Meeting, Sample, Series, concrete, is_constant, sample, type_of
 from manycore.lang.subclasses import is_derived
 
 # Each name's value, and the meetings that it has passed since it was assigned. None where the code can't be reached.

@@ -13,12 +13,12 @@ from manycore.compiler import ir
 from manycore.compiler.analysis.affine import linear_form
 from manycore.compiler.ir import I64, U32, Buffer, Op, opcodes
 from manycore.compiler.passes.rewriter import is_movable
-from manycore.compiler.targets.llvm.atomics import update_lanes
-from manycore.compiler.targets.llvm.memory import MAX_SHUFFLED_STRIDE, Memory
-from manycore.compiler.targets.llvm.shuffles import SEGMENT_BYTES, by_element, by_lane, woven
+from manycore.compiler.targets.llvm.memory.accesses import MAX_SHUFFLED_STRIDE, Memory
+from manycore.compiler.targets.llvm.memory.atomics import update_lanes
+from manycore.compiler.targets.llvm.memory.gather_to_permute import load_window, registers_to_try
+from manycore.compiler.targets.llvm.memory.shuffles import SEGMENT_BYTES, by_element, by_lane, woven
 from manycore.compiler.targets.llvm.state import State
 from manycore.compiler.targets.llvm.vectors import Part, scalar_type
-from manycore.compiler.targets.llvm.windows import load_window, registers_to_try
 
 _WIDTHS = (4, 8, 16)
 _MAX_PACKED = 9

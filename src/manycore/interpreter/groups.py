@@ -17,9 +17,9 @@ from typing import Any, Protocol
 import numpy as np
 
 from manycore import lang
-from manycore.backends.debug import numbers
-from manycore.backends.debug.numbers import Fault
-from manycore.backends.debug.views import AccessKind, View, elements, made
+from manycore.interpreter import numbers
+from manycore.interpreter.numbers import Fault
+from manycore.interpreter.views import AccessKind, View, elements, made
 
 Point = tuple[int, ...]
 

@@ -8,8 +8,8 @@ from typing import Any, Literal, Protocol
 
 import numpy as np
 
-from manycore.backends.debug import numbers
-from manycore.backends.debug.numbers import Fault
+from manycore.interpreter import numbers
+from manycore.interpreter.numbers import Fault
 from manycore.lang.operators import BINARY, UNARY
 
 Array = np.ndarray[Any, np.dtype[Any]]

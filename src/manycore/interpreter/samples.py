@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from manycore.backends.debug import numbers
-from manycore.backends.debug.numbers import Arithmetic
-from manycore.backends.debug.records import Records
-from manycore.backends.debug.views import View, made
+from manycore.interpreter import numbers
+from manycore.interpreter.numbers import Arithmetic
+from manycore.interpreter.records import Records
+from manycore.interpreter.views import View, made
 from manycore.lang.subclasses import is_derived
 
 

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 
 from manycore.compiler.ir import I64, Buffer, Loop, Op, Type
 from manycore.compiler.targets.llvm.code import Code
-from manycore.compiler.targets.llvm.memory import Memory
-from manycore.compiler.targets.llvm.row_walks import Walk, is_transposed
-from manycore.compiler.targets.llvm.shuffles import SEGMENT_BYTES, by_element, by_lane, transpose_square
+from manycore.compiler.targets.llvm.memory.accesses import Memory
+from manycore.compiler.targets.llvm.memory.row_walks import Walk, is_transposed
+from manycore.compiler.targets.llvm.memory.shuffles import SEGMENT_BYTES, by_element, by_lane, transpose_square
 from manycore.compiler.targets.llvm.state import State
 from manycore.compiler.targets.llvm.values import compute
 from manycore.compiler.targets.llvm.vectors import Part, Vectors

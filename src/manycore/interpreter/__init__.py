@@ -21,6 +21,6 @@ if TYPE_CHECKING:
 
 
 def driver() -> hal.Driver:
-    from manycore.backends.debug.device import DebugDriver
+    from manycore.interpreter.device import DebugDriver
 
     return DebugDriver()

@@ -17,13 +17,13 @@ from typing import Any
 
 import numpy as np
 
-from manycore.backends.debug import overloads, source
-from manycore.backends.debug.plans import Plan, Rules
-from manycore.backends.debug.records import Records
-from manycore.backends.debug.samples import Meeting
-from manycore.backends.debug.source import Place
-from manycore.backends.debug.views import View
 from manycore.compiler.stack import deep_stack
+from manycore.interpreter import overloads, source
+from manycore.interpreter.plans import Plan, Rules
+from manycore.interpreter.records import Records
+from manycore.interpreter.samples import Meeting
+from manycore.interpreter.source import Place
+from manycore.interpreter.views import View
 
 _PLACEHOLDER = "\0the scope\0"
 _OPERATORS = tuple(source.OPERATORS.values())

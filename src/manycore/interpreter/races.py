@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from types import CodeType
 
-from manycore.backends.debug.views import AccessKind
+from manycore.interpreter.views import AccessKind
 
 
 @dataclass(slots=True)

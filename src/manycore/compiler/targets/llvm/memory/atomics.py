@@ -8,7 +8,7 @@ from functools import partial
 from manycore.compiler.ir import BOOL, Op, Type
 from manycore.compiler.passes.lowering.group_memory import identity
 from manycore.compiler.targets.llvm.arithmetic import Arithmetic
-from manycore.compiler.targets.llvm.memory import Memory
+from manycore.compiler.targets.llvm.memory.accesses import Memory
 from manycore.compiler.targets.llvm.state import State
 from manycore.compiler.targets.llvm.vectors import Part, Parts, scalar_type
 

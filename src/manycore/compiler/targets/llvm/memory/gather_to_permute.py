@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 from manycore.compiler.analysis.divergence import is_smooth
 from manycore.compiler.ir import BOOL, I32, I64, U32, Buffer, Op
-from manycore.compiler.targets.llvm.shuffles import permute
+from manycore.compiler.targets.llvm.memory.shuffles import permute
 from manycore.compiler.targets.llvm.vectors import Part
 
 if TYPE_CHECKING:
-    from manycore.compiler.targets.llvm.memory import Memory
+    from manycore.compiler.targets.llvm.memory.accesses import Memory
 
 
 def registers_to_try(memory: Memory, op: Op) -> int:

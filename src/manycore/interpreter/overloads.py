@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from manycore.backends.debug import source
-from manycore.backends.debug.arrays import is_array
-from manycore.backends.debug.numbers import Operator
+from manycore.interpreter import source
+from manycore.interpreter.arrays import is_array
+from manycore.interpreter.numbers import Operator
 from manycore.lang.operators import COMPARISONS, numpy_defers_to
 
 REFLECTED = dict(COMPARISONS.values())

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from manycore import hal, lang
-from manycore.backends.debug import races
-from manycore.backends.debug.groups import Group, WorkItem, spell
-from manycore.backends.debug.interpreter import Interpreter
-from manycore.backends.debug.shadow import Shadow, Shadows, address_of
-from manycore.backends.debug.views import AccessKind, Array, Index, View, ViewFault
 from manycore.errors import KernelError
+from manycore.interpreter import races
+from manycore.interpreter.groups import Group, WorkItem, spell
+from manycore.interpreter.interpreter import Interpreter
+from manycore.interpreter.shadow import Shadow, Shadows, address_of
+from manycore.interpreter.views import AccessKind, Array, Index, View, ViewFault
 
 # A read of unset memory often means that the write comes too late. So the launch goes on for this many accesses, and
 # if a race in the same array turns up, that is reported instead.

@@ -6,10 +6,10 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from types import FunctionType
 
-from manycore.backends.debug.functions import Functions
-from manycore.backends.debug.numbers import Arithmetic
-from manycore.backends.debug.samples import Meeting
-from manycore.backends.debug.source import Place
+from manycore.interpreter.functions import Functions
+from manycore.interpreter.numbers import Arithmetic
+from manycore.interpreter.samples import Meeting
+from manycore.interpreter.source import Place
 
 
 @dataclass(eq=False)

@@ -10,10 +10,10 @@ import numpy as np
 from manycore import hal
 from manycore.backends.cpu import memory as host
 from manycore.backends.cpu.queues import HostQueue
-from manycore.backends.debug.shadow import Shadows
 from manycore.compiler.signature import MAX_EXTENT
 from manycore.errors import DeviceError
 from manycore.features import FEATURES
+from manycore.interpreter.shadow import Shadows
 
 _DLPACK_CPU = (1, 0)
 
@@ -88,7 +88,7 @@ class DebugQueue(HostQueue):
         self._shadows = shadows
 
     def interpret(self, call: hal.Call) -> None:
-        from manycore.backends.debug.monitor import Monitor
+        from manycore.interpreter.monitor import Monitor
 
         Monitor(call, self._shadows).run(call.arguments)
 

@@ -15,19 +15,19 @@ from typing import Any
 import numpy as np
 
 from manycore import lang
-from manycore.backends.debug import samples, source
-from manycore.backends.debug.functions import Functions
-from manycore.backends.debug.groups import Group, Point, WorkItem, spell
-from manycore.backends.debug.numbers import Arithmetic, Fault
-from manycore.backends.debug.plans import Plan, Rules
-from manycore.backends.debug.records import Records
-from manycore.backends.debug.rewrite import Rewriting
-from manycore.backends.debug.samples import like
-from manycore.backends.debug.typer import Typer
-from manycore.backends.debug.views import Array, View, ViewFault, Watcher
 from manycore.compiler.ir.sites import Position
 from manycore.compiler.stack import deep_stack
 from manycore.errors import Error, KernelError
+from manycore.interpreter import samples, source
+from manycore.interpreter.functions import Functions
+from manycore.interpreter.groups import Group, Point, WorkItem, spell
+from manycore.interpreter.numbers import Arithmetic, Fault
+from manycore.interpreter.plans import Plan, Rules
+from manycore.interpreter.records import Records
+from manycore.interpreter.rewrite import Rewriting
+from manycore.interpreter.samples import like
+from manycore.interpreter.typer import Typer
+from manycore.interpreter.views import Array, View, ViewFault, Watcher
 from manycore.lang.records import Fields, split
 from manycore.lang.subclasses import Instance
 

@@ -11,11 +11,11 @@ from manycore.compiler.ir import BOOL, I32, I64, Buffer, Op
 from manycore.compiler.ir.constants import made_by
 from manycore.compiler.targets.llvm import abi
 from manycore.compiler.targets.llvm.code import NONTEMPORAL
-from manycore.compiler.targets.llvm.shuffles import permute
+from manycore.compiler.targets.llvm.memory.gather_to_permute import load_window, registers_to_try
+from manycore.compiler.targets.llvm.memory.shuffles import permute
 from manycore.compiler.targets.llvm.state import SCRATCH_MARGIN, State
 from manycore.compiler.targets.llvm.values import all_hold
 from manycore.compiler.targets.llvm.vectors import Part, Parts, scalar_type, suffix
-from manycore.compiler.targets.llvm.windows import load_window, registers_to_try
 
 MAX_SHUFFLED_STRIDE = 4
 # Local arrays up to this length go on the stack, where LLVM can turn them into registers.
