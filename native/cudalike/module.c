@@ -1,4 +1,4 @@
-/* Queues launches on a CUDA or HIP stream without passing through Python. compiler/targets/cfamily states the layout
+/* Queues launches on a CUDA or HIP stream without passing through Python. compiler/targets/c states the layout
    of the parameters, and backends/common/cudalike/faults.py that of the fault pages. */
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
@@ -48,7 +48,7 @@ typedef struct {
     int64_t most_items;
 } kernel_version;
 
-/* The work-items in a tile of the jammed version, and its threads, as in compiler/targets/cfamily/jamming.py. */
+/* The work-items in a tile of the jammed version, and its threads, as in compiler/passes/vectorize/unroll_and_jam.py. */
 enum { JAMMED_TILE = 128, JAMMED_THREADS = 32 };
 
 typedef struct {

@@ -1,4 +1,4 @@
-/* Queues the kernels that compiler/targets/cfamily emits for OpenCL, without pyopencl's cost for each argument.
+/* Queues the kernels that compiler/targets/c emits for OpenCL, without pyopencl's cost for each argument.
 
    A cl_kernel's arguments are shared state. The GIL is held from setting them until the launch is queued, which keeps
    threads apart. Handles arrive as integers, and the caller keeps their objects alive. */

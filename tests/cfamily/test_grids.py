@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from manycore.compiler.targets.cfamily import pick_group, split_grid
+from manycore.compiler.targets.gpu.grids import pick_group, split_grid
 
 
 def triples(most):

@@ -2,7 +2,8 @@ import struct
 
 import pytest
 
-from manycore.compiler.targets.cfamily import Entry, Plan, reports
+from manycore.compiler.targets.c import Entry, Plan
+from manycore.compiler.targets.gpu import reports
 
 
 def record(tag, site, item, values):

@@ -6,18 +6,16 @@ import pytest
 import manycore as mc
 from manycore.compiler import frontend
 from manycore.compiler.signature import Options, Signature, describe
-from manycore.compiler.targets import cfamily
+from manycore.compiler.targets import c
 
-pytestmark = pytest.mark.parametrize(
-    "dialect", [cfamily.OPENCL, cfamily.CUDA, cfamily.HIP[64]], ids=["opencl", "cuda", "hip"]
-)
+pytestmark = pytest.mark.parametrize("dialect", [c.OPENCL, c.CUDA, c.HIP[64]], ids=["opencl", "cuda", "hip"])
 X = np.zeros(8, np.float32)
 
 
 def emit(dialect, function, *arguments, group=None, **options):
     signature = Signature(tuple(map(describe, arguments)), 1, group)
     program = frontend.translate(function, signature, Options(**options)).program
-    return cfamily.emit(program, cfamily.Target(dialect, "the toy", 1000, 256, (64, 256, 128), private_memory=500))
+    return c.emit(program, c.Target(dialect, "the toy", 1000, 256, (64, 256, 128), private_memory=500))
 
 
 def kernels(source):
@@ -69,10 +67,10 @@ def test_only_fastmath_may_fuse(dialect):
         x[0] = x[1] * x[2] + x[3]
 
     strict, relaxed = (kernels(emit(dialect, scale, X, fastmath=mode)[0])[0] for mode in (False, True))
-    if dialect is cfamily.CUDA:
+    if dialect is c.CUDA:
         assert "__fmul_rn" in strict and "__fmul_rn" not in relaxed
     else:
-        fused = "mc_muladd" if dialect is cfamily.OPENCL else "__builtin_fmaf"
+        fused = "mc_muladd" if dialect is c.OPENCL else "__builtin_fmaf"
         assert fused in relaxed and fused not in strict
 
 
@@ -84,10 +82,10 @@ def test_only_fastmath_may_reorder_a_sum(dialect):
         out[0] = result
 
     strict, relaxed = (kernels(emit(dialect, total, X, X, fastmath=mode)[0])[0] for mode in (False, True))
-    if dialect is cfamily.CUDA:
+    if dialect is c.CUDA:
         assert "__fadd_rn" in strict and "__fadd_rn" not in relaxed
     else:
-        assert ("reassociate" in relaxed) == (dialect is cfamily.OPENCL) and "reassociate" not in strict
+        assert ("reassociate" in relaxed) == (dialect is c.OPENCL) and "reassociate" not in strict
 
 
 def test_limits_are_named(dialect):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import manycore as mc
-from manycore.compiler.targets.cfamily import reports
+from manycore.compiler.targets.gpu import reports
 
 GROUP = 8
 

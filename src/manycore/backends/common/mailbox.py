@@ -14,7 +14,8 @@ from dataclasses import dataclass, field
 
 from manycore import hal
 from manycore.backends.common.pieces import Piece
-from manycore.compiler.targets.cfamily import Entry, reports
+from manycore.compiler.targets.c import Entry
+from manycore.compiler.targets.gpu import reports
 
 # Buffers for prints are large, so a launch waits rather than have more than this many in use.
 _MOST_PRINTING = 4
@@ -22,7 +23,7 @@ CLEAR = bytes(reports.HEADER_BYTES)
 
 
 class ReportBuffer(ABC):
-    """The device memory that `cfamily.reports` describes, for one queue."""
+    """The device memory that `gpu.reports` describes, for one queue."""
 
     address: int  # as a kernel's argument
     is_clear = False

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from manycore import hal
-from manycore.compiler.targets import cfamily
+from manycore.compiler.targets.gpu.grids import pick_group, split_grid
 from manycore.errors import LaunchError
 
 # In one piece. Some drivers count work-items in 32 bits, and a fault stops a launch between its pieces.
@@ -40,7 +40,7 @@ class _Pieces:
 
     def __iter__(self) -> Iterator[Piece]:
         for corner, extent in self._boxes():
-            for start, counts in cfamily.split_grid(extent, self.group, self.most_groups):
+            for start, counts in split_grid(extent, self.group, self.most_groups):
                 origin = list(map(operator.add, corner, start))
                 items = tuple(map(operator.mul, counts, self.group))
                 is_whole = all(origin[axis] + items[axis] <= self.grid[axis] for axis in range(3))
@@ -96,4 +96,4 @@ def _free_group(adapter: hal.Adapter, grid: hal.Triple, hint: hal.Triple | None,
         items = width = 1024
         while width > 16 and grid[2] % width > grid[2] // 8:
             width //= 2
-    return cfamily.pick_group(grid, min(items, most_items), limits.group_shape, width, limits.compute_units)
+    return pick_group(grid, min(items, most_items), limits.group_shape, width, limits.compute_units)

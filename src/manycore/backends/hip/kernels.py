@@ -5,7 +5,7 @@ from __future__ import annotations
 from manycore.backends.common.cudalike import kernels
 from manycore.backends.hip import hiprtc, targets
 from manycore.compiler import ir
-from manycore.compiler.targets import cfamily
+from manycore.compiler.targets import c
 
 # The same on every device that HIP supports.
 _GROUP_ITEMS = 1024
@@ -17,8 +17,8 @@ _PRIVATE_MEMORY = 120 * 1024
 
 def build(program: ir.Program, architecture: str, device_name: str) -> tuple[str, kernels.Binary]:
     """The HIP source, and what it compiles to."""
-    target = cfamily.Target(
-        cfamily.HIP[targets.wave(architecture)],
+    target = c.Target(
+        c.HIP[targets.wave(architecture)],
         name=device_name,
         shared_memory=targets.SHARED_MEMORY,
         group_items=_GROUP_ITEMS,

@@ -31,13 +31,13 @@ def driver() -> hal.Driver:
 def inspect(program: Program, target: str) -> tuple[str, bytes, list[str]]:
     """The OpenCL C, and the SPIR-V that ocloc makes of it for the GPU that the target names."""
     from manycore.backends.level_zero import ocloc
-    from manycore.compiler.targets import cfamily
+    from manycore.compiler.targets import c
 
     named = re.fullmatch(r"level_zero(?::(\w[\w.-]*))?", target)
     if not named:
         raise CompileError(f'there is no target "{target}": name a GPU as ocloc does, as in "level_zero:acm-g10"')
-    typical = cfamily.Target(ocloc.DIALECT, f"the target {target}", 64 * 1024, 1024, (1024, 1024, 1024))
-    source, _ = cfamily.emit(program, typical)
+    typical = c.Target(ocloc.DIALECT, f"the target {target}", 64 * 1024, 1024, (1024, 1024, 1024))
+    source, _ = c.emit(program, typical)
     try:
         return source, ocloc.to_spirv(source, named[1] or "pvc", ocloc.DIALECT.options), []
     except DeviceError as error:

@@ -19,7 +19,7 @@ from manycore.backends.level_zero.events import Events
 from manycore.backends.level_zero.queue import Queue
 from manycore.backends.level_zero.transfers import Transfers
 from manycore.compiler import ir
-from manycore.compiler.targets import cfamily
+from manycore.compiler.targets import c
 from manycore.errors import CompileError, DeviceError
 
 _ROUNDING = "-cl-fp32-correctly-rounded-divide-sqrt"
@@ -81,7 +81,7 @@ class Device(hal.Device):
             with opencl_c.prepared(source) as (text, options):
                 spirv = ocloc.to_spirv(text, self._model, options)
             return self._build_native(spirv, [option for option in source.options if option.startswith("-cl-")])
-        text, plan = cfamily.emit(source, self._target)
+        text, plan = c.emit(source, self._target)
         size = 8 * (plan.words + _FIXED_WORDS + sum(buffer.space == "global" for buffer in source.buffers))
         if size > self._argument_bytes:
             raise CompileError(
@@ -103,7 +103,7 @@ class Device(hal.Device):
         if isinstance(source, hal.Source):
             end = _LENGTH_BYTES + int.from_bytes(binary[:_LENGTH_BYTES], "little")
             return modules.Native(self.context, binary[end:], Kernels(binary[_LENGTH_BYTES:end]))
-        plan, binary = cfamily.Plan.unpack(binary)
+        plan, binary = c.Plan.unpack(binary)
         return modules.Emitted(self.context, binary, plan)
 
     def commands(self) -> Commands:
@@ -128,9 +128,9 @@ def _engine(adapter: hal.Adapter) -> int:
     raise DeviceError(f"{adapter.name} has no queue that runs kernels")
 
 
-def _target(adapter: hal.Adapter, fused: bool, rounds_division: bool) -> cfamily.Target:
+def _target(adapter: hal.Adapter, fused: bool, rounds_division: bool) -> c.Target:
     limits = adapter.limits
-    return cfamily.Target(
+    return c.Target(
         ocloc.DIALECT,
         adapter.name,
         shared_memory=limits.shared_memory,

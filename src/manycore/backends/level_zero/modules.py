@@ -15,7 +15,7 @@ from manycore.backends.common.spirv.kernels import Kernels
 from manycore.backends.level_zero import api
 from manycore.backends.level_zero.calls import ask, ask_bytes, create, destroy
 from manycore.backends.level_zero.context import Context
-from manycore.compiler.targets.cfamily import Plan
+from manycore.compiler.targets.c import Plan
 from manycore.errors import CompileError, Error
 
 

@@ -14,11 +14,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from manycore.backends.level_zero.calls import CURE
-from manycore.compiler.targets import cfamily
+from manycore.compiler.targets import c
 from manycore.errors import CompileError, DeviceError
 
 # Allowed to reorder arithmetic, ocloc 22.43 uses an extension that it doesn't declare, so its SPIR-V is invalid.
-DIALECT = dataclasses.replace(cfamily.OPENCL, relax_kernel="")
+DIALECT = dataclasses.replace(c.OPENCL, relax_kernel="")
 
 
 def find() -> str:

@@ -31,10 +31,10 @@ def driver() -> hal.Driver:
 
 def inspect(program: Program, target: str) -> tuple[str, bytes, list[str]]:
     """The OpenCL C for a typical GPU. Only a device's driver can make a binary, so the source stands in for one."""
-    from manycore.compiler.targets import cfamily
+    from manycore.compiler.targets import c
 
     if target != "opencl":
         raise CompileError(f'there is no target "{target}": OpenCL has the one target "opencl"')
-    typical = cfamily.Target(cfamily.OPENCL, "the target opencl", 64 * 1024, 1024, (1024, 1024, 1024))
-    source, _ = cfamily.emit(program, typical)
+    typical = c.Target(c.OPENCL, "the target opencl", 64 * 1024, 1024, (1024, 1024, 1024))
+    source, _ = c.emit(program, typical)
     return source, source.encode(), []

@@ -15,7 +15,7 @@ from manycore.backends.opencl import building, discovery, forked_exit, modules
 from manycore.backends.opencl.failures import attempt
 from manycore.backends.opencl.queue import Queue
 from manycore.compiler import ir
-from manycore.compiler.targets import cfamily
+from manycore.compiler.targets import c
 from manycore.errors import DeviceError, OutOfMemoryError
 
 _POCL = "Portable Computing Language"
@@ -45,7 +45,7 @@ class Device(hal.Device):
             # For small jobs that must not wait behind the user's work.
             self._errands = cl.CommandQueue(self.native)
             self.target = _target(adapter)
-            self._options = list(cfamily.OPENCL.options)
+            self._options = list(c.OPENCL.options)
             if discovery.rounds_division(self.device):
                 self._options.append("-cl-fp32-correctly-rounded-divide-sqrt")
             if discovery.is_simulator(self.device):  # it can't run the odd integer widths that its optimiser makes
@@ -100,7 +100,7 @@ class Device(hal.Device):
         if isinstance(source, hal.Source):
             program = building.from_native(self.native, source)
             return modules.pack_native(program, building.binary_of(program))
-        text, plan = cfamily.emit(source, self.target)
+        text, plan = c.emit(source, self.target)
         program = building.from_text(self.native, text, self._options)
         return plan.pack(text.encode() if self._keeps_source else building.binary_of(program))
 
@@ -115,7 +115,7 @@ class Device(hal.Device):
         if isinstance(source, hal.Source):
             signatures, binary = modules.unpack_native(binary)
             return modules.Native(building.from_binary(self.native, binary), self.device, signatures)
-        plan, binary = cfamily.Plan.unpack(binary)
+        plan, binary = c.Plan.unpack(binary)
         if self._keeps_source:
             program = building.from_text(self.native, binary.decode(), self._options)
         else:
@@ -147,10 +147,10 @@ def _wide_lanes(adapter: hal.Adapter) -> int:
     return lanes if lanes <= 64 else 0
 
 
-def _target(adapter: hal.Adapter) -> cfamily.Target:
+def _target(adapter: hal.Adapter) -> c.Target:
     device, limits = adapter.native, adapter.limits
-    return cfamily.Target(
-        cfamily.OPENCL,
+    return c.Target(
+        c.OPENCL,
         adapter.name,
         shared_memory=limits.shared_memory,
         group_items=limits.group_items,

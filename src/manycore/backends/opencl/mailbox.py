@@ -11,7 +11,7 @@ from manycore import hal
 from manycore._native.opencl import Shortcut
 from manycore.backends.common import mailbox
 from manycore.backends.opencl.failures import attempt
-from manycore.compiler.targets.cfamily import reports
+from manycore.compiler.targets.gpu import reports
 
 
 class Fence(hal.Fence):

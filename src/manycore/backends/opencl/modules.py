@@ -14,8 +14,8 @@ from manycore.backends.common import functions
 from manycore.backends.common.spirv.kernels import Kernels
 from manycore.backends.opencl.building import Program
 from manycore.backends.opencl.failures import attempt
-from manycore.compiler.targets.cfamily import Plan
-from manycore.compiler.targets.cfamily.dialect import STACK_BYTES
+from manycore.compiler.targets.c import Plan
+from manycore.compiler.targets.c.dialect import STACK_BYTES
 from manycore.errors import CompileError
 
 _SPACE = cl.kernel_arg_address_qualifier

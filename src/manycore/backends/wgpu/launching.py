@@ -15,7 +15,7 @@ from manycore.backends.wgpu.batch import LARGEST_BLOCK, USAGE, Batch
 from manycore.backends.wgpu.failures import attempt
 from manycore.backends.wgpu.mailbox import Mailbox, Sender
 from manycore.backends.wgpu.pipelines import Pipeline, storage, whole
-from manycore.compiler.targets.cfamily.grids import pick_group, split_grid
+from manycore.compiler.targets.gpu.grids import pick_group, split_grid
 from manycore.compiler.targets.wgsl import FIRST_SLOT, TRAILER, Entry, Plan
 from manycore.errors import Error, LaunchError, OutOfMemoryError
 

@@ -14,7 +14,7 @@ from manycore import hal
 from manycore.backends.common.mailbox import report_of
 from manycore.backends.wgpu.batch import USAGE, Batch, is_settled
 from manycore.backends.wgpu.failures import attempt
-from manycore.compiler.targets.cfamily import reports
+from manycore.compiler.targets.gpu import reports
 
 Sender = tuple[hal.Kernel, int, Callable[[hal.Report], None]]  # with the thread that launches
 

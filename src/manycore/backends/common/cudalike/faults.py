@@ -22,7 +22,7 @@ from manycore._native.cudalike import PAGES
 from manycore.backends.common.cudalike.context import Context
 from manycore.backends.common.cudalike.events import Events, Fence, Stream
 from manycore.backends.common.mailbox import report_of
-from manycore.compiler.targets.cfamily import reports
+from manycore.compiler.targets.gpu import reports
 
 _SLOT_BYTES = 8 * reports.SLOT_WORDS
 _PAGE_BYTES = reports.QUIET_BYTES

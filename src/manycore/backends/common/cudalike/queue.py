@@ -12,7 +12,7 @@ from manycore.backends.common.cudalike.context import Context
 from manycore.backends.common.cudalike.events import Events, Fence, Stream
 from manycore.backends.common.cudalike.faults import FaultLog
 from manycore.backends.common.cudalike.modules import CompiledKernel, NativeKernel
-from manycore.compiler.targets.cfamily import reports
+from manycore.compiler.targets.gpu import reports
 from manycore.errors import LaunchError
 
 

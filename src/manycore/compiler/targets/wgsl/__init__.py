@@ -7,7 +7,7 @@ assignment of arrays to slots, in which arrays of the same allocation share a sl
 | Binding of group 0 | Holds |
 |---|---|
 | 0 | A uniform buffer: the `TRAILER`, then the argument block of `compiler.signature` |
-| 1 | The report buffer of `cfamily.reports`, if the entry `reports` |
+| 1 | The report buffer of `gpu.reports`, if the entry `reports` |
 | 2 and up | The slots. An address in the block is a byte offset into the array's slot |
 
 Axis 2 is the native x. A grid with more groups than the device allows is launched in pieces, each with its own trailer.

@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 
 from manycore.compiler import ir
-from manycore.compiler.targets.cfamily.collectives import KINDS
+from manycore.compiler.targets.c.collectives import KINDS
 from manycore.compiler.targets.wgsl.arithmetic import Arithmetic
 from manycore.compiler.targets.wgsl.unit import Unit
 

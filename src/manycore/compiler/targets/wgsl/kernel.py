@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 
 from manycore.compiler import ir
-from manycore.compiler.targets.cfamily.steering import Steering, is_doomed, way_out
+from manycore.compiler.targets.c.steering import Steering, is_doomed, way_out
 from manycore.compiler.targets.wgsl.arithmetic import Arithmetic
 from manycore.compiler.targets.wgsl.code import Code
 from manycore.compiler.targets.wgsl.collectives import Collectives

@@ -1,11 +1,11 @@
-"""The device's side of `cfamily.reports`, whose buffer is an array of 32-bit words here.
+"""The device's side of `gpu.reports`, whose buffer is an array of 32-bit words here.
 
 Drivers inline every call, so a failed check only notes its values. The record is written once, as the item ends.
 """
 
 from __future__ import annotations
 
-from manycore.compiler.targets.cfamily import reports
+from manycore.compiler.targets.gpu import reports
 from manycore.compiler.targets.wgsl.unit import Unit
 
 HAS_FAULTED = "(atomicLoad(&report[0]) == block.serial)"

@@ -9,9 +9,9 @@ from __future__ import annotations
 import math
 
 from manycore.compiler import ir
-from manycore.compiler.targets.cfamily.dialect import TYPE_NAMES
-from manycore.compiler.targets.cfamily.memory import combine
-from manycore.compiler.targets.cfamily.unit import Unit
+from manycore.compiler.targets.c.dialect import TYPE_NAMES
+from manycore.compiler.targets.c.memory import combine
+from manycore.compiler.targets.c.unit import Unit
 
 KINDS = {
     **{"group_sum": "add", "group_scan": "add"},

@@ -8,12 +8,12 @@ from manycore.compiler import ir, pipelines
 from manycore.compiler.passes.target_info import TargetInfo
 from manycore.compiler.passes.vectorize.unroll_and_jam import gains_from_jamming
 from manycore.compiler.runner import PassRunner
-from manycore.compiler.targets.cfamily import opencl
-from manycore.compiler.targets.cfamily.dialect import LIBRARY_FUNCTIONS, Target
-from manycore.compiler.targets.cfamily.kernel import Kernel
-from manycore.compiler.targets.cfamily.plan import Plan
-from manycore.compiler.targets.cfamily.serial import SerialKernel
-from manycore.compiler.targets.cfamily.unit import Unit
+from manycore.compiler.targets.c import opencl
+from manycore.compiler.targets.c.dialect import LIBRARY_FUNCTIONS, Target
+from manycore.compiler.targets.c.kernel import Kernel
+from manycore.compiler.targets.c.plan import Plan
+from manycore.compiler.targets.c.serial import SerialKernel
+from manycore.compiler.targets.c.unit import Unit
 from manycore.errors import CompileError, LaunchError
 
 _MOST_WIDENED = 400  # operations. A wide entry takes about three times as long to build

@@ -7,7 +7,7 @@ import re
 from string import Template
 
 from manycore.compiler import ir
-from manycore.compiler.targets.cfamily.dialect import TYPE_NAMES, Target
+from manycore.compiler.targets.c.dialect import TYPE_NAMES, Target
 
 
 def unsigned(type: ir.Type) -> ir.Type:

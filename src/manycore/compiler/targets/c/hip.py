@@ -1,7 +1,7 @@
 """HIP C++, in Clang's built-ins and AMD's device library. hiprtc's header would take longer to parse than the rest."""
 
 from manycore.compiler.ir import F32, F64, I32, I64, U16, U32, U64, Type
-from manycore.compiler.targets.cfamily.dialect import LIBRARY_FUNCTIONS, TYPE_NAMES, Dialect
+from manycore.compiler.targets.c.dialect import LIBRARY_FUNCTIONS, TYPE_NAMES, Dialect
 
 _INLINE = "static inline __attribute__((device, always_inline))"
 

@@ -1,7 +1,7 @@
 """CUDA C++, as NVRTC takes it: without any header."""
 
 from manycore.compiler.ir import F32, F64, I32, I64, U16, U32, U64, Type
-from manycore.compiler.targets.cfamily.dialect import Dialect
+from manycore.compiler.targets.c.dialect import Dialect
 
 _PRELUDE = """\
 typedef signed char i8; typedef short i16; typedef int i32; typedef long long i64;

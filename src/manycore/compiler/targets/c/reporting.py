@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from manycore.compiler import ir
-from manycore.compiler.targets.cfamily import reports
-from manycore.compiler.targets.cfamily.unit import Unit
+from manycore.compiler.targets.c.unit import Unit
+from manycore.compiler.targets.gpu import reports
 
 _HEAD = "$cold void $name(${global}u32 *report, u64 tag,$bell u32 site, i64 z, i64 y, i64 x$parameters) {\n"
 

@@ -12,11 +12,11 @@ from collections import Counter
 from collections.abc import Iterator
 
 from manycore.compiler import ir
-from manycore.compiler.targets.cfamily.collectives import KINDS
-from manycore.compiler.targets.cfamily.dialect import STACK_BYTES, TYPE_NAMES
-from manycore.compiler.targets.cfamily.kernel import TRAILER, Kernel
-from manycore.compiler.targets.cfamily.memory import combine
-from manycore.compiler.targets.cfamily.unit import Unit
+from manycore.compiler.targets.c.collectives import KINDS
+from manycore.compiler.targets.c.dialect import STACK_BYTES, TYPE_NAMES
+from manycore.compiler.targets.c.kernel import TRAILER, Kernel
+from manycore.compiler.targets.c.memory import combine
+from manycore.compiler.targets.c.unit import Unit
 from manycore.errors import CompileError
 
 _VARIABLE = re.compile(r"\bv\d+\b")

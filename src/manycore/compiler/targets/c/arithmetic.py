@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from manycore.compiler import ir
-from manycore.compiler.targets.cfamily.dialect import LIBRARY_FUNCTIONS, TYPE_NAMES
-from manycore.compiler.targets.cfamily.unit import Unit, unsigned
+from manycore.compiler.targets.c.dialect import LIBRARY_FUNCTIONS, TYPE_NAMES
+from manycore.compiler.targets.c.unit import Unit, unsigned
 
 _OPERATORS = {
     **{"add": "+", "sub": "-", "mul": "*", "div": "/", "quot": "/", "rem": "%"},

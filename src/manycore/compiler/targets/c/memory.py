@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from manycore.compiler import ir
-from manycore.compiler.targets.cfamily.dialect import TYPE_NAMES
-from manycore.compiler.targets.cfamily.unit import Unit, unsigned
+from manycore.compiler.targets.c.dialect import TYPE_NAMES
+from manycore.compiler.targets.c.unit import Unit, unsigned
 from manycore.errors import CompileError
 
 _LOAD_BYTES = """\

@@ -9,14 +9,14 @@ from contextlib import contextmanager
 
 from manycore.compiler import ir
 from manycore.compiler.signature import GRID_WORD
-from manycore.compiler.targets.cfamily import reporting
-from manycore.compiler.targets.cfamily.arithmetic import Arithmetic
-from manycore.compiler.targets.cfamily.collectives import Collectives
-from manycore.compiler.targets.cfamily.dialect import TYPE_NAMES
-from manycore.compiler.targets.cfamily.memory import Memory
-from manycore.compiler.targets.cfamily.plan import Entry
-from manycore.compiler.targets.cfamily.steering import Steering, is_doomed, is_skipped_by_ghosts, way_out
-from manycore.compiler.targets.cfamily.unit import Unit
+from manycore.compiler.targets.c import reporting
+from manycore.compiler.targets.c.arithmetic import Arithmetic
+from manycore.compiler.targets.c.collectives import Collectives
+from manycore.compiler.targets.c.dialect import TYPE_NAMES
+from manycore.compiler.targets.c.memory import Memory
+from manycore.compiler.targets.c.plan import Entry
+from manycore.compiler.targets.c.steering import Steering, is_doomed, is_skipped_by_ghosts, way_out
+from manycore.compiler.targets.c.unit import Unit
 
 # Compilers refuse braces that nest some 256 deep, as a long `elif` chain's would. Past this depth, branches are gotos.
 _DEEPEST = 48

@@ -1,7 +1,7 @@
 """OpenCL C 1.2."""
 
 from manycore.compiler.ir import F32, F64, I32, I64, U16, U32, U64, Type
-from manycore.compiler.targets.cfamily.dialect import TYPE_NAMES, Dialect
+from manycore.compiler.targets.c.dialect import TYPE_NAMES, Dialect
 
 _PRELUDE = """\
 #pragma OPENCL FP_CONTRACT OFF

@@ -33,13 +33,11 @@ at once. `split_grid` cuts a grid that has more groups than the device allows in
 **Faults and prints** go to the report buffer, which `reports` describes and decodes.
 """
 
-from manycore.compiler.targets.cfamily import reports
-from manycore.compiler.targets.cfamily.cuda import CUDA
-from manycore.compiler.targets.cfamily.dialect import Dialect, Target
-from manycore.compiler.targets.cfamily.grids import pick_group, split_grid
-from manycore.compiler.targets.cfamily.hip import HIP
-from manycore.compiler.targets.cfamily.module import emit
-from manycore.compiler.targets.cfamily.opencl import OPENCL
-from manycore.compiler.targets.cfamily.plan import Entry, Plan
+from manycore.compiler.targets.c.cuda import CUDA
+from manycore.compiler.targets.c.dialect import Dialect, Target
+from manycore.compiler.targets.c.hip import HIP
+from manycore.compiler.targets.c.module import emit
+from manycore.compiler.targets.c.opencl import OPENCL
+from manycore.compiler.targets.c.plan import Entry, Plan
 
-__all__ = ["CUDA", "HIP", "OPENCL", "Dialect", "Entry", "Plan", "Target", "emit", "pick_group", "reports", "split_grid"]
+__all__ = ["CUDA", "HIP", "OPENCL", "Dialect", "Entry", "Plan", "Target", "emit"]

@@ -1,0 +1,1 @@
+"""What the GPU targets share: launch plans, grids, limits and the report format."""
