@@ -49,8 +49,7 @@ export XLA_PYTHON_CLIENT_PREALLOCATE=false
 # A step may be stopped before its summary, so each test is named in the log as it ends.
 pytest=("$python" -m pytest -v -rfE --tb=short -p no:cacheprovider --continue-on-collection-errors)
 sanitizer=(compute-sanitizer --error-exitcode 1 --report-api-errors no --target-processes all --print-limit 20)
-suite=tests/conformance/test_devices.py
-on_device="($backend or cublas) and not stand_in"
+suite=tests/devices/test_conformance.py
 
 run() {
     timeout --kill-after 5 "$((deadline > SECONDS ? deadline - SECONDS : 1))" "$@"
@@ -62,15 +61,14 @@ first() {
 }
 conformance() { run "${pytest[@]}" -n "$workers" $suite -k "$backend"; }
 runtime() {
-    local folders=(tests/runtime tests/gpu/on_device) own=tests/${backend/vulkan/wgpu_backend}
-    [ ! -d "$own/on_device" ] || own=$own/on_device
-    run "${pytest[@]}" -n "$workers" "${folders[@]}" "$own" -k "$on_device"
+    run "${pytest[@]}" -n "$workers" tests/unit/{runtime,array,backends} tests/devices/{gpu,"${backend/vulkan/wgpu}"} \
+        -k "$backend"
 }
 memcheck() {
     run "${sanitizer[@]}" --tool memcheck "${pytest[@]}" -n "$workers" $suite \
         -k "cuda and not over_2_to_the_31 and not over_32_bits"
 }
-operators() { run "${pytest[@]}" -n "$workers" tests/{ops,linalg,random_numbers} -k "$on_device"; }
+operators() { run "${pytest[@]}" -n "$workers" tests/unit/ops tests/devices/cublas -k "$backend or cublas"; }
 racecheck() {
     run "${sanitizer[@]}" --tool racecheck "${pytest[@]}" -n "$workers" $suite \
         -k "cuda and (barriers or collectives or groups or atomics)"

@@ -115,7 +115,7 @@ def check(interpreter: str, ways: list[str], sdist: Path, clone: Path, folder: P
         run(place, scripts / "manycore", "demo", "--output", "demo.png")
         if not (place / "demo.png").read_bytes().startswith(b"\x89PNG"):
             sys.exit(f"the demo saved no picture, from the {way}")
-        run(place, python, "-c", TRIAL, clone / "tests" / "pickling" / "stored.pickle")
+        run(place, python, "-c", TRIAL, clone / "tests" / "system" / "pickling" / "stored.pickle")
         run(place, python, "-m", "pip", "uninstall", "--yes", "manycore")
         print(f"{run(place, python, '--version').strip()}, {way}: passed", flush=True)
 

@@ -10,7 +10,7 @@ root=$(cd "$(dirname "$0")/.." && pwd)
 drivers=$root/.drivers
 python=${PYTHON:-$root/.venv/bin/python}
 debian_packages="pocl-opencl-icd oclgrind binutils libvulkan1"
-# For the tests of Level Zero and SPIR-V: the loader, Intel's GPU driver with ocloc, and what the stand-in is built from.
+# For the tests of Level Zero and SPIR-V: the loader, Intel's GPU driver with ocloc, and what the mock driver is built from.
 debian_packages="$debian_packages libze-dev intel-opencl-icd ocl-icd-libopencl1 opencl-c-headers spirv-tools glslang-tools g++"
 lavapipe_package="mesa-lavapipe=26.2"
 rocm_package="hip-runtime-amd=6.3"
@@ -42,7 +42,7 @@ if [ "$(cat "$drivers/lavapipe/installed" 2>/dev/null)" != "$lavapipe_package" ]
     echo "$lavapipe_package" > "$drivers/lavapipe/installed"
 fi
 
-# hiprtc, for the HIP stand-in. conda-forge has no HIP headers, so Debian's are unpacked there, without their runtime.
+# hiprtc, for the HIP mock driver. conda-forge has no HIP headers, so Debian's are unpacked there, without their runtime.
 if [ "$(cat "$drivers/rocm/installed" 2>/dev/null)" != "$rocm_package" ]; then
     rm -rf "$drivers/rocm"
     micromamba create --yes --quiet --prefix "$drivers/rocm" --channel conda-forge "$rocm_package"

@@ -1,4 +1,4 @@
-"""Runs tests/faults/hammer.py on native modules that are built with sanitizers, in a folder of their own.
+"""Runs tests/system/faults/hammer.py on native modules that are built with sanitizers, in a folder of their own.
 
 python tools/sanitize.py [ROUNDS] [DEVICE ...]
 """
@@ -42,7 +42,7 @@ def hammer(folder: Path, sanitizer: str, device: str, rounds: int) -> subprocess
     ]
     # With addresses as random as recent kernels make them, the sanitizers' own memory doesn't fit.
     command = ["setarch", "--addr-no-randomize", "env", f"LD_PRELOAD={' '.join(libraries)}", sys.executable]
-    command += [str(ROOT / "tests/faults/hammer.py"), device, str(rounds)]
+    command += [str(ROOT / "tests/system/faults/hammer.py"), device, str(rounds)]
     environment = os.environ | SETTINGS | {"PYTHONPATH": str(folder / "src")}
     return subprocess.run(command, env=environment, stderr=subprocess.PIPE, text=True, timeout=600 + 10 * rounds)
 

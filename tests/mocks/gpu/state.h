@@ -1,0 +1,161 @@
+// The objects and the work of a mock driver. One lock guards them all.
+// The vendor's own folder has its functions, and a vendor.h that names `Result` and its values.
+#pragma once
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <deque>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "kernel.h"
+#include "vendor.h"
+
+using Clock = std::chrono::steady_clock;
+using Lock = std::unique_lock<std::mutex>;
+
+// A point in a stream.
+struct Mark {
+    bool reached = false;
+    Clock::time_point time;
+};
+
+struct Stream;
+
+// One for each device.
+struct Context {
+    int device = 0, retains = 0;
+    size_t used = 0;
+    Result broken = SUCCESS;  // sticky
+    Stream *legacy = nullptr;
+};
+
+struct Stream {
+    Context *context;
+    std::deque<std::function<void(Lock &)>> work;
+    std::condition_variable wake;
+    std::shared_ptr<bool> destroyed = std::make_shared<bool>();
+};
+
+struct Event {
+    Context *context;
+    bool timed;
+    std::shared_ptr<Mark> mark;
+    std::shared_ptr<bool> stream_destroyed;
+};
+
+struct Module;
+
+struct Function {
+    Module *module;
+    const mock::Kernel *kernel;
+};
+
+struct Module {
+    Context *context;
+    const void *image;
+    std::string image_name;
+    std::map<std::string, Function> functions;
+    int pending = 0;
+};
+
+struct Allocation {
+    Context *context;
+    size_t size;
+    bool pinned;
+    char *mapping;
+    size_t mapped;
+};
+
+struct Failure {
+    Result result;
+    int after;  // the calls to let through first
+};
+
+struct State {
+    std::mutex mutex;
+    std::condition_variable progress;
+    bool started = false;
+    std::vector<Context> contexts;
+    std::map<uintptr_t, Allocation> allocations;
+    std::set<void *> streams, events, modules, functions, others;
+    std::map<std::string, Failure> failures;
+    std::map<std::string, long> calls;
+};
+
+extern State &state;
+
+// A call in progress.
+struct Call {
+    std::string name;
+    Lock lock;
+    Context *context = nullptr;  // the thread's current one
+};
+
+enum class Needs { nothing, start, context };
+
+// Takes the lock, fails on request, checks that the driver may be called so, and runs the body.
+// A call that `gives_back` does its work even when it is told to fail, like one that reports an earlier error.
+Result serve(std::string name, Needs needs, bool gives_back, const std::function<Result(Call &)> &body);
+// A misuse. It is written to the file that MOCK_MISUSES names, so it fails the run even if the caller hides it.
+Result misuse(const std::string &name, const char *rule, Result result = INVALID_VALUE);
+long setting(const char *name, long otherwise);
+size_t total_memory();
+Result start_devices();
+bool exists(int device);
+
+// The vendor's.
+Context *current_context();
+Result after_fork(const std::string &name);
+Result answer(Result result);
+bool is_default_stream(void *handle);
+bool runs(const Context &context, const std::string &architecture, const void *image);
+
+Result allocate(Call &call, void *address_out, size_t size, bool pinned);
+Result release(Call &call, uintptr_t address, bool pinned);
+Result copy(Call &call, uintptr_t target, uintptr_t source, size_t size, void *stream);
+Result fill(Call &call, uintptr_t target, int value, size_t size, void *stream);
+
+Stream *open_stream(Context *context);
+// Null unless the handle names a live stream of the current context.
+Stream *find_stream(Call &call, void *handle);
+void submit(Stream *stream, std::function<void(Lock &)> work);
+Result synchronize_context(Call &call);
+Result create_stream(Call &call, void *stream_out);
+Result destroy_stream(Call &call, void *stream);
+Result synchronize_stream(Call &call, void *stream);
+Result wait_in_stream(Call &call, void *stream, void *event);
+Result create_event(Call &call, void *event_out, bool timed);
+Result destroy_event(Call &call, void *event);
+Result record_event(Call &call, void *event, void *stream);
+Result query_event(Call &call, void *event);
+Result synchronize_event(Call &call, void *event);
+Result time_events(Call &call, float *milliseconds, void *start, void *end);
+
+std::string image_name(const void *image);
+Result load_module(Call &call, void *module_out, const void *image);
+Result unload_module(Call &call, void *module);
+Result find_function(Call &call, void *function_out, void *module, const char *symbol);
+Result most_threads(Call &call, int *value, void *function);
+Result launch_kernel(Call &call, void *function, mock::Triple grid, mock::Triple block, void *stream,
+                     void **extra);
+Result run_grid(const mock::Kernel &kernel, const char *parameters, mock::Triple grid, mock::Triple block);
+
+template <class T> T *hand_out(void *out, std::set<void *> &live, T *object) {
+    live.insert(*static_cast<void **>(out) = object);
+    return object;
+}
+
+#define SERVE_AS(needs, gives_back, ...) \
+    return serve(__func__, Needs::needs, gives_back, [&](Call &call) -> Result { __VA_ARGS__; return SUCCESS; })
+#define SERVE(needs, ...) SERVE_AS(needs, false, __VA_ARGS__)
+#define GIVE_BACK(needs, ...) SERVE_AS(needs, true, __VA_ARGS__)
+#define REQUIRE(rule) \
+    if (!(rule)) return misuse(call.name, #rule)
+#define REQUIRE_HANDLE(rule) \
+    if (!(rule)) return misuse(call.name, #rule, INVALID_HANDLE)

@@ -1,0 +1,78 @@
+"""The manual names all that is public, and only what exists."""
+
+import re
+
+import pytest
+
+import manycore as mc
+from manycore.compiler import signature
+from manycore.compiler.frontend import limits
+from manycore.compiler.ir import sites
+from manycore.runtime import parameters
+from tests.system.manual.pages import PAGES, ROOT
+
+README = PAGES[ROOT / "README.md"]
+GUIDES = ("README.md", "tutorial.md", "coming-from.md")
+
+
+def quoted(pages):
+    return "\n".join(token.content for page in pages for token in page.inline("code_inline"))
+
+
+def test_each_public_name_is_in_the_reference():
+    text = quoted(page for page in PAGES.values() if page.path.name not in GUIDES)
+    assert [name for name in mc.__all__ if not re.search(rf"\bmc\.{name}\b", text)] == []
+
+
+def test_each_operator_is_in_the_reference():
+    text = quoted(PAGES[ROOT / "docs" / name] for name in ("operators.md", "layers.md", "linear-algebra.md"))
+    assert [name for name in mc.ops.__all__ if not re.search(rf"^(mc\.ops\.)?{name}(\(|$)", text, re.MULTILINE)] == []
+
+
+@pytest.mark.parametrize("page", PAGES.values(), ids=str)
+def test_each_name_exists(page):
+    owners = {"mc": mc, "mc.ops": mc.ops, "mc.settings": mc.settings}
+    names = set(re.findall(r"\b(mc(?:\.ops|\.settings)?)\.(\w+)", page.text))
+    assert [name for owner, name in names if name != "NAME" and not hasattr(owners[owner], name)] == []
+    targets = re.findall(r"^make (\w+)", quoted([page]) + "\n" + "".join(f.content for f in page.fences), re.MULTILINE)
+    assert set(targets) <= set(re.findall(r"^(\w+):", (ROOT / "Makefile").read_text(), re.MULTILINE))
+
+
+@pytest.mark.parametrize("page", PAGES.values(), ids=str)
+def test_links_lead_somewhere(page):
+    def is_broken(link):
+        file, _, anchor = link.partition("#")
+        path = (page.path.parent / file).resolve() if file else page.path
+        return not path.exists() or (anchor and anchor not in PAGES[path].anchors)
+
+    assert list(filter(is_broken, page.links)) == []
+
+
+def test_the_readme_lists_each_page():
+    assert {f"docs/{page}" for page in PAGES.values() if page is not README} - set(README.links) == set()
+
+
+def test_the_architecture_names_each_folder():
+    folders = [path.parent for path in (ROOT / "src/manycore").glob("[!_]*/__init__.py")]
+    folders += [path.parent for path in (ROOT / "src/manycore/compiler").glob("*/__init__.py")]
+    text = PAGES[ROOT / "docs/architecture.md"].text
+    assert [folder.name for folder in folders if f"{folder.name}/" not in text] == []
+
+
+@pytest.mark.parametrize(
+    ("row", "value"),
+    [
+        ("Size, with helpers", f"{limits.MAX_STEPS:,} "),
+        ("Branches and loops", f"{limits.MAX_NESTING} "),
+        ("Helpers inside", f"{limits.MAX_CALL_DEPTH} "),
+        ("Depth of one expression", f"{limits.MAX_EXPRESSION_DEPTH}."),
+        ("An array that is computed", f"{limits.MAX_ARRAY_ELEMENTS} elements, {limits.MAX_ARRAY_AXES} axes"),
+        ("`mc.local` arrays", f"{limits.MAX_LOCAL_BYTES // 1024} KiB"),
+        ("Numbers in one", f"{sites.MAX_REPORT_VALUES} "),
+        ("Bits in a computed constant", f"{limits.MAX_CONSTANT_BITS:,} "),
+        ("Nesting of tuples", f"{signature.MAX_NESTING} "),
+        ("Values in an `mc.Const`", f"{parameters.MAX_CONSTANT_ITEMS:,} "),
+    ],
+)
+def test_the_stated_limits_are_the_real_ones(row, value):
+    assert re.search(rf"^\| {re.escape(row)}[^|]*\| {re.escape(value)}", PAGES[ROOT / "docs/limits.md"].text, re.M)
