@@ -34,7 +34,7 @@ typedef struct {
     PyObject *queue, *device;
     PyObject *home;   /* the workspace whose plans it runs */
     PyObject *bins;   /* of that workspace's pool: size -> list of blocks */
-    PyObject *waited; /* another lane -> the last of its tickets that this lane comes after */
+    PyObject *waited; /* another stream -> the last of its tickets that this stream comes after */
     PyObject *held;   /* a deque of (ticket, what must outlive it) */
     long long issued, completed;
     long long stream; /* its handle as DLPack gives it, or 0 */
@@ -43,11 +43,11 @@ typedef struct {
     unsigned long long authors; /* a bit for each thread that has queued work since its last wait */
     uint64_t thread;
     void *handle; /* the queue's entry_handle for that thread */
-} Lane;
+} StreamState;
 
 /* Work on the addresses from `low` up to `high`. */
 typedef struct {
-    Lane *lane;
+    StreamState *state;
     int64_t ticket, low, high;
     bool writes;
 } Use;
@@ -98,12 +98,12 @@ typedef struct {
     ArrayLeaf arrays[MAX_LEAVES];
 } Arguments;
 
-extern PyTypeObject LaneType, BlockType, ViewType, PlanType, LauncherType;
+extern PyTypeObject StreamStateType, BlockType, ViewType, PlanType, LauncherType;
 
 /* Shared with Python, which fills them. */
-extern PyObject *selection;     /* a ContextVar of (device or None, {device: lane}, ...) */
+extern PyObject *selection;     /* a ContextVar of (device or None, {device: stream}, ...) */
 extern PyObject *named_devices; /* spec or device -> device; None is for host arrays, Ellipsis for the default */
-extern PyObject *default_lanes; /* device -> lane */
+extern PyObject *default_states; /* device -> stream */
 extern PyObject *exchange_apis; /* a class of tensors -> its __dlpack_c_exchange_api__ */
 extern PyObject *tensor_dtypes; /* DLPack's code << 8 | bits -> dtype */
 extern PyObject *guest_blocks;  /* DLPack's device type << 32 | number -> that device's block of foreign memory */
@@ -112,15 +112,15 @@ extern PyObject *in_flight;     /* a list of blocks that the host can see, and t
 extern PyObject *thread_bits;   /* for each thread that has queued work, its bit among authors */
 extern PyObject *submissions;   /* a set with a number for each launch that a queue is being handed */
 
-/* lanes.c */
-Lane *find_lane(PyObject *device, PyObject *fallback);
-Lane *choose_lane(PyObject *stream, PyObject *device);
-bool is_ready(const ArrayLeaf *array, const Lane *lane, bool writes);
-PyObject *ready_lane(PyObject *module, PyObject *const *args, Py_ssize_t count);
-uint64_t sign_work(Lane *lane);
-int note_use(const ArrayLeaf *array, Lane *lane, bool writes);
+/* streams.c */
+StreamState *find_state(PyObject *device, PyObject *fallback);
+StreamState *choose_state(PyObject *stream, PyObject *device);
+bool is_ready(const ArrayLeaf *array, const StreamState *state, bool writes);
+PyObject *ready_state(PyObject *module, PyObject *const *args, Py_ssize_t count);
+uint64_t sign_work(StreamState *state);
+int note_use(const ArrayLeaf *array, StreamState *state, bool writes);
 
-/* arrays.c */
+/* views.c */
 void find_span(int64_t address, int ndim, const npy_intp *shape, const npy_intp *strides, int64_t itemsize,
                int64_t *low, int64_t *high);
 PyObject *pooled_array(PyObject *module, PyObject *const *args, Py_ssize_t count);

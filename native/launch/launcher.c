@@ -81,12 +81,12 @@ static int launch_warm(PyObject *function, PyObject *warm, PyObject *const *args
 
     Arguments arguments;
     start_arguments(&arguments);
-    Lane *lane = NULL;
+    StreamState *state = NULL;
     if (read_arguments(&arguments, bound ? PySequence_Fast_ITEMS(bound) : args, wanted,
                        PyBytes_AS_STRING(PyTuple_GET_ITEM(warm, 2))))
-        lane = choose_lane(options[STREAM], options[DEVICE] ? options[DEVICE] : device_of(&arguments));
-    int outcome = lane ? launch_if_planned(plans, lane, &arguments, &grid, &group) : MISSED;
-    Py_XDECREF(lane);
+        state = choose_state(options[STREAM], options[DEVICE] ? options[DEVICE] : device_of(&arguments));
+    int outcome = state ? launch_if_planned(plans, state, &arguments, &grid, &group) : MISSED;
+    Py_XDECREF(state);
     Py_XDECREF(bound);
     return outcome;
 }

@@ -1,7 +1,7 @@
 #define MC_IMPORTS_NUMPY
 #include "launch.h"
 
-PyObject *selection, *named_devices, *default_lanes, *profiles, *in_flight, *thread_bits, *submissions;
+PyObject *selection, *named_devices, *default_states, *profiles, *in_flight, *thread_bits, *submissions;
 PyObject *exchange_apis, *tensor_dtypes, *guest_blocks;
 
 static struct PyModuleDef definition = {
@@ -10,7 +10,7 @@ static struct PyModuleDef definition = {
     .m_size = -1,
     .m_methods = (PyMethodDef[]){
         {"pooled_array", (PyCFunction)(void (*)(void))pooled_array, METH_FASTCALL, NULL},
-        {"ready_lane", (PyCFunction)(void (*)(void))ready_lane, METH_FASTCALL, NULL},
+        {"ready_state", (PyCFunction)(void (*)(void))ready_state, METH_FASTCALL, NULL},
         {"host_array", host_array, METH_VARARGS, NULL},
         {"host_address", host_address, METH_O, NULL},
         {"size_class", size_class, METH_O, NULL},
@@ -27,12 +27,12 @@ PyMODINIT_FUNC PyInit_launch(void) {
     import_array();
     PyObject *module = PyModule_Create(&definition);
     if (!module) return NULL;
-    if (PyModule_AddType(module, &LaneType) < 0 || PyModule_AddType(module, &BlockType) < 0 ||
+    if (PyModule_AddType(module, &StreamStateType) < 0 || PyModule_AddType(module, &BlockType) < 0 ||
         PyModule_AddType(module, &ViewType) < 0 || PyModule_AddType(module, &PlanType) < 0 ||
         PyModule_AddType(module, &LauncherType) < 0 || PyModule_AddIntMacro(module, MAX_LEAVES) < 0 ||
         PyModule_AddObjectRef(module, "selection", selection = PyContextVar_New("manycore.selection", NULL)) < 0 ||
         PyModule_AddObjectRef(module, "named_devices", named_devices = PyDict_New()) < 0 ||
-        PyModule_AddObjectRef(module, "default_lanes", default_lanes = PyDict_New()) < 0 ||
+        PyModule_AddObjectRef(module, "default_states", default_states = PyDict_New()) < 0 ||
         PyModule_AddObjectRef(module, "exchange_apis", exchange_apis = PyDict_New()) < 0 ||
         PyModule_AddObjectRef(module, "tensor_dtypes", tensor_dtypes = PyDict_New()) < 0 ||
         PyModule_AddObjectRef(module, "guest_blocks", guest_blocks = PyDict_New()) < 0 ||

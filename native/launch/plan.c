@@ -86,9 +86,9 @@ static PyObject *read_hidden(const Plan *plan, Arguments *arguments) {
 }
 
 /* Whether there is nothing to refuse, to stage or to wait for. */
-static bool is_routine(const Plan *plan, const Lane *lane, const Arguments *arguments, const Extent *grid) {
-    if (!plan->live || lane->attention || PyList_GET_SIZE(profiles)) return false;
-    if (arguments->guest_stream && arguments->guest_stream != lane->stream) return false;
+static bool is_routine(const Plan *plan, const StreamState *state, const Arguments *arguments, const Extent *grid) {
+    if (!plan->live || state->attention || PyList_GET_SIZE(profiles)) return false;
+    if (arguments->guest_stream && arguments->guest_stream != state->stream) return false;
     for (int axis = 0; plan->cooperative && axis < 3; axis++)
         if (grid->sizes[axis] % plan->group.sizes[axis]) return false;
     for (Py_ssize_t n = 0; n < PyTuple_GET_SIZE(plan->lengths); n++) {
@@ -97,28 +97,28 @@ static bool is_routine(const Plan *plan, const Lane *lane, const Arguments *argu
         if (arguments->words[word] != PyLong_AsLongLong(PyTuple_GET_ITEM(pair, 1))) return false;
     }
     for (int n = 0; n < arguments->array_count; n++)
-        if (!is_ready(&arguments->arrays[n], lane, PyBytes_AS_STRING(plan->written)[n])) return false;
+        if (!is_ready(&arguments->arrays[n], state, PyBytes_AS_STRING(plan->written)[n])) return false;
     return true;
 }
 
-static int find_handle(Lane *lane) {
+static int find_handle(StreamState *state) {
     uint64_t thread = PyThreadState_GetID(PyThreadState_Get());
-    if (lane->thread == thread) return 0;
-    PyObject *handle = PyObject_GetAttrString(lane->queue, "entry_handle");
+    if (state->thread == thread) return 0;
+    PyObject *handle = PyObject_GetAttrString(state->queue, "entry_handle");
     if (!handle) return -1;
     void *address = handle == Py_None ? NULL : PyLong_AsVoidPtr(handle);
     Py_DECREF(handle);
     if (PyErr_Occurred()) return -1;
-    lane->handle = address;
-    lane->thread = thread;
+    state->handle = address;
+    state->thread = thread;
     return 0;
 }
 
-static int call_queue(const Plan *plan, Lane *lane, const Arguments *arguments) {
+static int call_queue(const Plan *plan, StreamState *state, const Arguments *arguments) {
     static PyObject *method;
     if (!method && !(method = PyUnicode_InternFromString("launch"))) return MC_FAILED;
     const int64_t *sizes = plan->group.sizes;
-    PyObject *queue = Py_NewRef(lane->queue), *result = NULL;
+    PyObject *queue = Py_NewRef(state->queue), *result = NULL;
     PyObject *words = PyBytes_FromStringAndSize((const char *)arguments->words, 8 * (Py_ssize_t)arguments->word_count);
     PyObject *memories = PyTuple_New(arguments->array_count);
     PyObject *group = plan->group.rank
@@ -139,74 +139,74 @@ static int call_queue(const Plan *plan, Lane *lane, const Arguments *arguments) 
     Py_XDECREF(group);
     if (!result) return MC_FAILED;
     Py_DECREF(result);
-    return lane->immediate ? MC_REPORTED : MC_LAUNCHED;
+    return state->immediate ? MC_REPORTED : MC_LAUNCHED;
 }
 
-static int submit(const Plan *plan, Lane *lane, const Arguments *arguments) {
-    if (plan->entry && find_handle(lane) < 0) return MC_FAILED;
-    if (!plan->entry || !lane->handle) return call_queue(plan, lane, arguments);
-    return plan->entry->launch(plan->entry, lane->handle, arguments->words, plan->group.rank ? plan->group.sizes : NULL);
+static int submit(const Plan *plan, StreamState *state, const Arguments *arguments) {
+    if (plan->entry && find_handle(state) < 0) return MC_FAILED;
+    if (!plan->entry || !state->handle) return call_queue(plan, state, arguments);
+    return plan->entry->launch(plan->entry, state->handle, arguments->words, plan->group.rank ? plan->group.sizes : NULL);
 }
 
 /* A driver is called without the GIL. Whoever frees what a launch uses waits until it has left `submissions`. */
-static int submit_openly(const Plan *plan, Lane *lane, const Arguments *arguments) {
+static int submit_openly(const Plan *plan, StreamState *state, const Arguments *arguments) {
     static unsigned long long count;
     PyObject *number = PyLong_FromUnsignedLongLong(count++);
-    int status = number && PySet_Add(submissions, number) == 0 ? submit(plan, lane, arguments) : MC_FAILED;
+    int status = number && PySet_Add(submissions, number) == 0 ? submit(plan, state, arguments) : MC_FAILED;
     if (number) PySet_Discard(submissions, number);
     Py_XDECREF(number);
     return status;
 }
 
-static int run(const Plan *plan, Lane *lane, Arguments *arguments, const Extent *grid) {
+static int run(const Plan *plan, StreamState *state, Arguments *arguments, const Extent *grid) {
     const char *written = PyBytes_AS_STRING(plan->written);
     memcpy(arguments->words + MC_GRID_WORD, grid->sizes, sizeof grid->sizes);
     arguments->words[MC_DISJOINT_WORD] = are_disjoint(arguments, written);
-    int status = lane->immediate ? submit(plan, lane, arguments) : submit_openly(plan, lane, arguments);
+    int status = state->immediate ? submit(plan, state, arguments) : submit_openly(plan, state, arguments);
     /* The ticket is drawn afterwards, so a fence that is recorded after reading `issued` covers it. A launch that
        failed may have been queued in part. */
-    if (!lane->immediate) {
-        lane->issued++;
+    if (!state->immediate) {
+        state->issued++;
         const ArrayLeaf *arrays = arguments->arrays;
-        uint64_t authors = sign_work(lane);
+        uint64_t authors = sign_work(state);
         for (int n = 0; n < arguments->array_count; n++)
             if (arrays[n].block) authors |= arrays[n].block->authors;
         for (int n = 0; n < arguments->array_count; n++) {
             if (!arrays[n].block) continue;
             if (written[n]) arrays[n].block->authors = authors;
-            if (note_use(&arrays[n], lane, written[n]) < 0) return FAILED;
+            if (note_use(&arrays[n], state, written[n]) < 0) return FAILED;
         }
     }
     if (status != MC_REPORTED) return status == MC_FAILED ? FAILED : LAUNCHED;
-    PyObject *result = PyObject_CallMethod((PyObject *)lane, "reported", NULL);
+    PyObject *result = PyObject_CallMethod((PyObject *)state, "reported", NULL);
     Py_XDECREF(result);
     return result ? LAUNCHED : FAILED;
 }
 
-int launch_if_planned(PyObject *plans, Lane *lane, Arguments *arguments, const Extent *grid, const Extent *group) {
+int launch_if_planned(PyObject *plans, StreamState *state, Arguments *arguments, const Extent *grid, const Extent *group) {
     for (Py_ssize_t n = 0; n < PyTuple_GET_SIZE(plans); n++) {
         const Plan *plan = (Plan *)PyTuple_GET_ITEM(plans, n);
-        if (plan->home != lane->home || plan->rank != grid->rank || plan->group.rank != group->rank ||
+        if (plan->home != state->home || plan->rank != grid->rank || plan->group.rank != group->rank ||
             memcmp(plan->group.sizes, group->sizes, sizeof group->sizes) || !has_key(arguments, plan->key) ||
             !constants_hold(plan))
             continue;
         PyObject *hidden = NULL;
         if (PyTuple_GET_SIZE(plan->hidden) && !(hidden = read_hidden(plan, arguments))) return MISSED;
         const char *written = PyBytes_AS_STRING(plan->written);
-        bool is_warm = tensors_allow(arguments, written) && is_routine(plan, lane, arguments, grid) &&
+        bool is_warm = tensors_allow(arguments, written) && is_routine(plan, state, arguments, grid) &&
                        bump_versions(arguments, written);
-        int outcome = is_warm ? run(plan, lane, arguments, grid) : MISSED;
+        int outcome = is_warm ? run(plan, state, arguments, grid) : MISSED;
         Py_XDECREF(hidden);
         return outcome;
     }
     return MISSED;
 }
 
-/* submit(lane, values, grid): launches what Python has checked, staged and ordered. `values` has no mc.Const. */
+/* submit(state, values, grid): launches what Python has checked, staged and ordered. `values` has no mc.Const. */
 static PyObject *plan_submit(Plan *self, PyObject *args) {
-    Lane *lane;
+    StreamState *state;
     PyObject *values, *grid_given;
-    if (!PyArg_ParseTuple(args, "O!O!O", &LaneType, &lane, &PyTuple_Type, &values, &grid_given)) return NULL;
+    if (!PyArg_ParseTuple(args, "O!O!O", &StreamStateType, &state, &PyTuple_Type, &values, &grid_given)) return NULL;
     Extent grid;
     Arguments arguments;
     start_arguments(&arguments);
@@ -215,7 +215,7 @@ static PyObject *plan_submit(Plan *self, PyObject *args) {
         !read_arguments(&arguments, PySequence_Fast_ITEMS(values), PyTuple_GET_SIZE(values), NULL) ||
         arguments.word_count != self->word_count || arguments.array_count != PyBytes_GET_SIZE(self->written))
         return PyErr_Format(PyExc_SystemError, "the arguments are not those that the kernel was compiled for");
-    if (run(self, lane, &arguments, &grid) == FAILED) return NULL;
+    if (run(self, state, &arguments, &grid) == FAILED) return NULL;
     Py_RETURN_NONE;
 }
 

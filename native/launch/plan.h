@@ -27,6 +27,6 @@ typedef struct {
 enum { FAILED = -1, MISSED = 0, LAUNCHED = 1 };
 
 bool read_extent(PyObject *given, Extent *extent);
-int launch_if_planned(PyObject *plans, Lane *lane, Arguments *arguments, const Extent *grid, const Extent *group);
+int launch_if_planned(PyObject *plans, StreamState *state, Arguments *arguments, const Extent *grid, const Extent *group);
 
 #endif

@@ -47,11 +47,11 @@ from manycore.lang import (
 )
 from manycore.runtime import discovery as _discovery
 from manycore.runtime import process as _process
-from manycore.runtime.allocation import empty_cache
 from manycore.runtime.arrays import Array
-from manycore.runtime.contexts import Context
+from manycore.runtime.copies.transfer import copy
 from manycore.runtime.creation import asarray, empty, empty_like, full, ones, zeros, zeros_like
-from manycore.runtime.devices import Device, Platform
+from manycore.runtime.devices.contexts import Context
+from manycore.runtime.devices.device import Device, Platform
 from manycore.runtime.discovery import (
     Backend,
     current_device,
@@ -62,17 +62,17 @@ from manycore.runtime.discovery import (
     select_device,
     set_device,
 )
-from manycore.runtime.imports import from_dlpack
-from manycore.runtime.kernels import Kernel, kernel
-from manycore.runtime.profiling import Profile, profile
-from manycore.runtime.streams import Event, Stream, current_stream, synchronize
-from manycore.runtime.transfer import copy
+from manycore.runtime.launch.kernels import Kernel, kernel
+from manycore.runtime.memory.allocation import empty_cache
+from manycore.runtime.memory.imports import from_dlpack
+from manycore.runtime.streams.profiling import Profile, profile
+from manycore.runtime.streams.stream import Event, Stream, current_stream, synchronize
 
 __version__ = "0.1.0"
 
 # Imported on first use: the module of each, and its name there or None for the module itself.
 _LATE: dict[str, tuple[str, str | None]] = {
-    "Program": ("manycore.runtime.programs", "Program"),
+    "Program": ("manycore.runtime.programs.program", "Program"),
     "Generator": ("manycore.random", "Generator"),
     "default_generator": ("manycore.random", "default_generator"),
     "seed": ("manycore.random", "seed"),
@@ -86,7 +86,7 @@ if TYPE_CHECKING:
     from manycore.random import Generator, default_generator, seed
     from manycore.runtime import cache
     from manycore.runtime.discovery import backends
-    from manycore.runtime.programs import Program
+    from manycore.runtime.programs.program import Program
     from manycore.runtime.report import info
 else:
 

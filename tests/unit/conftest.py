@@ -19,7 +19,8 @@ from manycore.backends.cpu import memory
 from manycore.backends.cpu.device import CpuDevice
 from manycore.backends.cpu.launching import DirectQueue
 from manycore.backends.cpu.queues import Moment
-from manycore.runtime import discovery, imports
+from manycore.runtime import discovery
+from manycore.runtime.memory import imports
 
 LAZY_MEMORY = 2**20
 
@@ -148,7 +149,7 @@ def lazy(monkeypatch):
     for key, named in list(native.named_devices.items()):
         if named.backend == "lazy":
             del native.named_devices[key]
-            native.default_lanes.pop(named, None)
+            native.default_states.pop(named, None)
     native.in_flight.clear()
     imports._device_at.cache_clear()
 

@@ -10,7 +10,7 @@ _V = TypeVar("_V", bound=View)
 MAX_LEAVES: int
 selection: ContextVar[Any]
 named_devices: dict[Any, Any]
-default_lanes: dict[Any, Any]
+default_states: dict[Any, Any]
 exchange_apis: dict[type, object]
 tensor_dtypes: dict[int, np.dtype[Any]]
 guest_blocks: dict[int, Block]
@@ -19,7 +19,7 @@ thread_bits: dict[int, int]
 submissions: set[int]
 in_flight: list[Any]
 
-class Lane:
+class StreamStateBase:
     queue: Any
     device: Any
     home: object
@@ -101,7 +101,7 @@ class Plan:
         words: int,
         cooperative: bool,
     ) -> None: ...
-    def submit(self, lane: Lane, values: tuple[object, ...], grid: tuple[int, ...], /) -> None: ...
+    def submit(self, state: StreamStateBase, values: tuple[object, ...], grid: tuple[int, ...], /) -> None: ...
 
 class Launcher:
     _warm: tuple[tuple[Any, ...], tuple[str, ...], bytes] | None
@@ -119,7 +119,7 @@ class Launcher:
     ) -> None: ...
 
 def pooled_array(cls: type[_V], shape: object, dtype: object, device: object, /) -> _V | None: ...
-def ready_lane(stream: object, device: object, arrays: list[Any], written: bytes, /) -> Any: ...
+def ready_state(stream: object, device: object, arrays: list[Any], written: bytes, /) -> Any: ...
 def host_array(
     address: int,
     shape: tuple[int, ...],

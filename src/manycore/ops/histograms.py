@@ -12,7 +12,7 @@ from manycore.errors import ArgumentError
 from manycore.ops import arithmetic, axes, counting, reductions
 from manycore.ops.jobs import Buffer, Job, element_type, is_array, native
 from manycore.ops.registry import portable
-from manycore.runtime import transfer
+from manycore.runtime.copies import transfer
 
 MAX_BINS = 2**28
 

@@ -10,8 +10,10 @@ import numpy as np
 import manycore as mc
 from manycore.errors import ArgumentError
 from manycore.ops import elementwise, recording, tuning
-from manycore.runtime import arrays, discovery, layout, tensors, transfer
-from manycore.runtime.imports import Visit
+from manycore.runtime import arrays, discovery
+from manycore.runtime.copies import transfer
+from manycore.runtime.memory import layout, tensors
+from manycore.runtime.memory.imports import Visit
 
 __all__ = ["Buffer", "Job", "element_type", "is_array", "may_overlap", "native"]
 
@@ -87,7 +89,7 @@ class Job:
                 element_type(array.dtype)
         self._visit.__enter__()
         is_staged = self._gives_host_arrays and not self._reaches_host
-        self._claim = self.device._current_lane().claim() if is_staged else nullcontext()
+        self._claim = self.device._current_state().claim() if is_staged else nullcontext()
         self._claim.__enter__()
         return self
 

@@ -17,8 +17,8 @@ from typing import Any
 import numpy as np
 
 from manycore._native import replay
-from manycore.runtime import host, layout
 from manycore.runtime.arrays import Array
+from manycore.runtime.memory import host, layout
 
 Recipe = tuple[Any, ...]  # how a replay makes a value, as native/replay reads it
 

@@ -16,7 +16,7 @@ from manycore.ops.arithmetic import DType
 from manycore.ops.folding import Fold
 from manycore.ops.jobs import Buffer, Job
 from manycore.ops.registry import portable
-from manycore.runtime import transfer
+from manycore.runtime.copies import transfer
 
 Rule = Callable[..., Any]
 

@@ -10,8 +10,8 @@ import numpy as np
 import manycore as mc
 from manycore.ops import checks
 from manycore.ops.jobs import Buffer, Job, may_overlap
-from manycore.runtime import host, layout
-from manycore.runtime.layout import Axes, Layout
+from manycore.runtime.memory import host, layout
+from manycore.runtime.memory.layout import Axes, Layout
 
 
 def place_of(array: Buffer) -> Layout:

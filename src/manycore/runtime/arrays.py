@@ -13,17 +13,18 @@ from manycore import dtypes
 from manycore._native import launch as native
 from manycore.errors import ArgumentError, DeviceError, Error
 from manycore.lang import ArrayAnnotation
-from manycore.runtime import host, layout, operators
-from manycore.runtime.host import HostArray
-from manycore.runtime.layout import Layout
+from manycore.runtime import operators
+from manycore.runtime.memory import host, layout
+from manycore.runtime.memory.host import HostArray
+from manycore.runtime.memory.layout import Layout
 
 if TYPE_CHECKING:
     from typing_extensions import TypeVar
 
     from manycore.hal import MemoryKind
-    from manycore.runtime.devices import Device
-    from manycore.runtime.pool import Block
-    from manycore.runtime.streams import Stream
+    from manycore.runtime.devices.device import Device
+    from manycore.runtime.memory.pool import Block
+    from manycore.runtime.streams.stream import Stream
 
     _DType = TypeVar("_DType", default=Any, covariant=True)
     _Shape = TypeVar("_Shape", default=Any, covariant=True)
@@ -157,19 +158,19 @@ class Array(native.View, Generic[_DType, _Shape]):
     # Copies. The modules that do the work need this class, so they are imported late.
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        from manycore.runtime import transfer
+        from manycore.runtime.copies import transfer
 
         transfer.assign(self[key], value)
 
     def fill(self, value: Any, stream: Stream | None = None) -> None:
         """Queues setting every element to a number."""
-        from manycore.runtime import transfer
+        from manycore.runtime.copies import transfer
 
         transfer.fill(self, value, stream)
 
     def numpy(self) -> HostArray:
         """A copy on the host. It waits for the work that writes the array, and raises that work's error."""
-        from manycore.runtime import transfer
+        from manycore.runtime.copies import transfer
 
         return transfer.download(self)
 
@@ -268,14 +269,14 @@ class Array(native.View, Generic[_DType, _Shape]):
 
     def __repr__(self) -> str:
         """It shows the elements only if no work on them is pending, so it never waits for a kernel."""
-        from manycore.runtime import transfer
+        from manycore.runtime.copies import transfer
 
         about = f"shape={self.shape}, dtype={self.dtype}, device='{self.device}'"
         try:
             self._block.check_open()
-            lanes = self._block.uses(self._low, self._high, False)
-            lane = self.device._current_lane()
-            if not all(each.poll(last) and not each.attention for each, last in [*lanes, (lane, lane.issued)]):
+            states = self._block.uses(self._low, self._high, False)
+            state = self.device._current_state()
+            if not all(each.poll(last) and not each.attention for each, last in [*states, (state, state.issued)]):
                 return f"Array(<work pending>, {about})"
             elements = transfer.download(self) if self.size <= _MAX_SHOWN else _corners(self)
         except Error:

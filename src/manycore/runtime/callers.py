@@ -16,6 +16,7 @@ from manycore._native import launch as native
 
 _T = TypeVar("_T")
 
+_PACKAGES = ("manycore.runtime", "manycore.array")
 _waiting: set[int] = set()
 
 
@@ -31,7 +32,7 @@ def _call_of(frame: FrameType | None) -> FrameType | None:
     """The outermost frame of the runtime."""
     found = None
     while frame is not None and frame.f_code is not aside.__code__:
-        if frame.f_globals.get("__package__") == __package__:
+        if str(frame.f_globals.get("__package__")).startswith(_PACKAGES):
             found = frame
         frame = frame.f_back
     return found

@@ -14,14 +14,16 @@ import numpy as np
 
 from manycore._native.launch import pooled_array
 from manycore.errors import ArgumentError
-from manycore.runtime import allocation, discovery, imports, layout, transfer
+from manycore.runtime import discovery
 from manycore.runtime.arrays import Array, element_type
-from manycore.runtime.contexts import Context, workspace_in
+from manycore.runtime.copies import transfer
+from manycore.runtime.devices.contexts import Context, workspace_in
 from manycore.runtime.dynamo import untraced
+from manycore.runtime.memory import allocation, imports, layout
 
 if TYPE_CHECKING:
     from manycore.hal import MemoryKind
-    from manycore.runtime.devices import Device
+    from manycore.runtime.devices.device import Device
 
 
 def empty(
@@ -50,8 +52,8 @@ def _allocated(
         raise ArgumentError(f'`order` must be "C" or "F", not {order!r}')
     axes, element = layout.read_axes(shape, "a shape"), element_type(dtype)
     workspace = None if context is None else workspace_in(context, device)
-    lane = (discovery.resolve(device) if workspace is None else workspace.device)._current_lane()
-    array = allocation.allocate(lane, axes if order == "C" else axes[::-1], element, memory, alignment, workspace)
+    state = (discovery.resolve(device) if workspace is None else workspace.device)._current_state()
+    array = allocation.allocate(state, axes if order == "C" else axes[::-1], element, memory, alignment, workspace)
     return array if order == "C" else array.T
 
 

@@ -13,7 +13,7 @@ from manycore._native.launch import named_devices
 from manycore.backends import BUILT_IN, HOST
 from manycore.errors import DeviceError, Error
 from manycore.runtime import selection
-from manycore.runtime.devices import Device, Platform, check_kind, is_real_gpu, merit
+from manycore.runtime.devices.device import Device, Platform, check_kind, is_real_gpu, merit
 from manycore.runtime.locks import exclusive
 from manycore.runtime.logs import logger
 

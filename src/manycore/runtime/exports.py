@@ -10,13 +10,13 @@ import numpy as np
 from manycore import dtypes
 from manycore._native import launch as native
 from manycore.errors import ArgumentError, DeviceError
-from manycore.runtime import dlpack
 from manycore.runtime.arrays import Array
-from manycore.runtime.host import HostArray
-from manycore.runtime.lanes import wait_for
+from manycore.runtime.memory import dlpack
+from manycore.runtime.memory.host import HostArray
+from manycore.runtime.streams.state import wait_for
 
 if TYPE_CHECKING:
-    from manycore.runtime.streams import Stream
+    from manycore.runtime.streams.stream import Stream
 
 _named_streams: dict[int, set[Stream]] = {}  # by the id of the array whose interface named them
 
@@ -103,11 +103,11 @@ def _order_borrower(array: Array, stream: Any) -> None:
         raise ExportError(f"`stream` must be a stream's handle as an int, -1 or None, not {stream!r}")
     if stream == dlpack.NO_STREAM:
         return
-    for lane, ticket in array._block.uses(array._low, array._high, True):
-        lane.deliver(array._block)
+    for state, ticket in array._block.uses(array._low, array._high, True):
+        state.deliver(array._block)
         queue = array._block.workspace.borrow_queue(stream or 0)
-        if ticket > lane.completed and queue.native != lane.queue.native:
-            queue.wait(lane.fence(ticket)[1])
+        if ticket > state.completed and queue.native != state.queue.native:
+            queue.wait(state.fence(ticket)[1])
 
 
 def _keep_stream(array: Array, stream: Stream) -> None:
@@ -124,9 +124,9 @@ def cuda_array_interface(array: Array) -> dict[str, Any]:
         raise AttributeError(f"an array on {array.device} has no __cuda_array_interface__")
     if array.dtype.names:
         raise AttributeError("a structured array has no __cuda_array_interface__, but its fields have")
-    lane = array.device._current_lane()
-    lane.order((), (array,))
-    _keep_stream(array, lane.stream())
+    state = array.device._current_state()
+    state.order((), (array,))
+    _keep_stream(array, state.stream())
     array._block.workspace.pool.lend(array._block)
     return {
         "version": 3,
@@ -134,5 +134,5 @@ def cuda_array_interface(array: Array) -> dict[str, Any]:
         "typestr": "<V2" if dtypes.is_bfloat16(array.dtype) else array.dtype.str,
         "data": (array.ptr if array.size else 0, not array._writable),
         "strides": None if array._is_dense else array.strides,
-        "stream": int(lane.queue.native),
+        "stream": int(state.queue.native),
     }

@@ -10,7 +10,7 @@ import numpy as np
 import manycore
 from manycore import dtypes
 from manycore._native.launch import View
-from manycore.runtime import tensors
+from manycore.runtime.memory import tensors
 
 if TYPE_CHECKING:
     from manycore.runtime.arrays import Array

@@ -29,8 +29,8 @@ from manycore.compiler.frontend.limits import Refusal
 from manycore.errors import CompileError
 from manycore.lang.annotations import field_annotation, names_in, parameter_annotations
 from manycore.runtime.arrays import Array
-from manycore.runtime.kernels import Kernel, kernel
-from manycore.runtime.namesakes import Namesakes, key_of
+from manycore.runtime.launch.kernels import Kernel, kernel
+from manycore.runtime.launch.namesakes import Namesakes, key_of
 
 Reduced = tuple[Any, ...]
 _PROTOCOL = 5

@@ -13,12 +13,13 @@ from manycore import forks
 from manycore._native import launch as native
 from manycore._native import pool
 from manycore.errors import DeviceError, Error
-from manycore.runtime import callers, discovery, profiling
-from manycore.runtime.devices import Device
+from manycore.runtime import callers, discovery
+from manycore.runtime.devices.device import Device
+from manycore.runtime.streams import profiling
 
 if TYPE_CHECKING:
-    from manycore.runtime.contexts import Workspace
-    from manycore.runtime.lanes import Lane
+    from manycore.runtime.devices.contexts import Workspace
+    from manycore.runtime.streams.state import StreamState
 
 
 def _after_fork() -> None:
@@ -27,10 +28,10 @@ def _after_fork() -> None:
     native.submissions.clear()
     for device in discovery.found_devices():
         for workspace in device._workspaces:
-            for lane in workspace.lanes:
-                lane.forget_parent()
+            for state in workspace.states:
+                state.forget_parent()
         if device._forked:
-            native.default_lanes.pop(device, None)
+            native.default_states.pop(device, None)
     native.in_flight[:] = [block for block in native.in_flight if not block.device._forked]
 
 
@@ -38,32 +39,32 @@ def _workspaces() -> list[Workspace]:
     return [each for device in discovery.found_devices() if not device._forked for each in device._workspaces]
 
 
-def _lanes() -> list[Lane]:
-    return [lane for workspace in _workspaces() for lane in workspace.lanes]
+def _states() -> list[StreamState]:
+    return [state for workspace in _workspaces() for state in workspace.states]
 
 
 def _finish_work() -> bool:
     """Finishes queued work, unless Ctrl-C has given it up. Shows unread errors, and tells whether it failed."""
-    lanes, has_failed = _lanes(), False
+    states, has_failed = _states(), False
     # In an interactive session the last exception is not what ends it.
     is_interrupted = isinstance(getattr(sys, "last_value", None), KeyboardInterrupt) and not hasattr(sys, "ps1")
     try:
         if is_interrupted:
             raise KeyboardInterrupt
-        for lane in lanes:
-            was_broken = lane.device._has_failed
+        for state in states:
+            was_broken = state.device._has_failed
             try:
-                if lane.given_up != lane.issued:
-                    lane.drain_if_open()
-                lane.deliver_after_wait(for_others=True)
+                if state.given_up != state.issued:
+                    state.drain_if_open()
+                state.deliver_after_wait(for_others=True)
             except Exception as error:  # a handler may raise anything
                 if not (was_broken and isinstance(error, DeviceError)):
                     has_failed = True
                     pool.fail_at_exit()
                     _show(error)
     except KeyboardInterrupt:
-        for lane in lanes:
-            lane.given_up = lane.issued
+        for state in states:
+            state.given_up = state.issued
         if not is_interrupted:  # Python would report success, with the work undone
             has_failed = True
             pool.fail_at_exit()
@@ -99,16 +100,16 @@ def _finish_work_last() -> None:
 def _dismiss_other_threads() -> None:
     """Python is about to abandon daemon threads where they stand, and to unload compilers and drivers under them."""
     Device._last_thread = threading.get_ident()
-    for lane in _lanes():
-        lane.disable()
+    for state in _states():
+        state.disable()
     _finish_work()
     for workspace in _workspaces():
         workspace.driver.halt()
     forks.await_sections()
     callers.await_calls()
-    for lane in _lanes():
+    for state in _states():
         with suppress(Error):
-            lane.drain_if_open()
+            state.drain_if_open()
 
 
 class _LastAct:

@@ -14,7 +14,7 @@ import numpy as np
 import manycore
 from manycore import settings
 from manycore.runtime import cache, discovery
-from manycore.runtime.devices import Device
+from manycore.runtime.devices.device import Device
 
 # What the files of each library are called, between "lib" and the suffix.
 _LIBRARIES = {

@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING, NamedTuple
 from manycore._native.launch import selection as _variable
 
 if TYPE_CHECKING:
-    from manycore.runtime.devices import Device
-    from manycore.runtime.lanes import Lane
-    from manycore.runtime.streams import Stream
+    from manycore.runtime.devices.device import Device
+    from manycore.runtime.streams.state import StreamState
+    from manycore.runtime.streams.stream import Stream
 
 
 class _Selection(NamedTuple):
     """Never changed, since tasks share it. The native launch path reads the first two fields."""
 
     device: Device | None
-    lanes: dict[Device, Lane]
+    states: dict[Device, StreamState]
     outer: _Selection | None = None
-    stream: Stream | None = None  # keeps its lane open
+    stream: Stream | None = None  # keeps its stream open
 
 
 _NOTHING = _Selection(None, {})
@@ -33,8 +33,8 @@ def chosen_device() -> Device | None:
     return _now().device
 
 
-def lane_of(device: Device) -> Lane | None:
-    return _now().lanes.get(device)
+def state_of(device: Device) -> StreamState | None:
+    return _now().states.get(device)
 
 
 def choose(device: Device | None) -> None:
@@ -43,8 +43,8 @@ def choose(device: Device | None) -> None:
 
 def push(device: Device, stream: Stream | None = None) -> None:
     outer = _now()
-    lanes = outer.lanes if stream is None else {**outer.lanes, device: stream._lane}
-    _variable.set(_Selection(device, lanes, outer, stream))
+    states = outer.states if stream is None else {**outer.states, device: stream._state}
+    _variable.set(_Selection(device, states, outer, stream))
 
 
 def pop() -> None:

@@ -92,7 +92,7 @@ def test_it_is_ordered_with_work_on_any_stream():
         fill_slowly(a, 1_000_000, grid=a.shape, stream=first)
         with stream:
             product = mc.ops.gemm(a, a.T)
-        assert stream._lane in dict(product._block.uses(product._low, product._high, False))
+        assert stream._state in dict(product._block.uses(product._low, product._high, False))
         assert (product.numpy() == 8).all()
 
 

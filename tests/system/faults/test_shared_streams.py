@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import manycore as mc
-from manycore.runtime.staging import Stage
+from manycore.runtime.launch.staging import Stage
 
 
 @mc.kernel

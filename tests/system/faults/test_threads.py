@@ -128,7 +128,7 @@ def test_nothing_is_freed_under_a_launch_however_long_it_takes(lazy, monkeypatch
     stream, x = mc.Stream(context=context), mc.empty(1, np.int32, context=context)
     if is_warm:
         put(x, grid=1, stream=stream)
-    launch, stream._lane.queue.launch = stream._lane.queue.launch, slow_launch
+    launch, stream._state.queue.launch = stream._state.queue.launch, slow_launch
     thread = threading.Thread(target=put, args=(x,), kwargs={"grid": 1, "stream": stream})
     thread.start()
     has_begun.wait()

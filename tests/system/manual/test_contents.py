@@ -8,7 +8,7 @@ import manycore as mc
 from manycore.compiler import signature
 from manycore.compiler.frontend import limits
 from manycore.compiler.ir import sites
-from manycore.runtime import parameters
+from manycore.runtime.launch import parameters
 from tests.system.manual.pages import PAGES, ROOT
 
 README = PAGES[ROOT / "README.md"]

@@ -9,7 +9,7 @@ from hypothesis.extra import numpy as numpy_st
 from numpy.testing import assert_array_equal
 
 import manycore as mc
-from manycore.runtime import pool
+from manycore.runtime.memory import pool
 
 DTYPES = [*["?", "i1", "u2", "i4", "u8", "f2", "f4", "f8", "c8", "c16"], ml_dtypes.bfloat16]
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=150)

@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 
 import manycore as mc
 from manycore._native import launch as native
-from manycore.runtime import pool
+from manycore.runtime.memory import pool
 
 
 @mc.kernel

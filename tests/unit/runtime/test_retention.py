@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import manycore as mc
-from manycore.runtime.plans import Plan
+from manycore.runtime.launch.plans import Plan
 
 
 def first(table, i):

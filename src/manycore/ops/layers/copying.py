@@ -12,7 +12,7 @@ from manycore.ops.jobs import Buffer, Job
 from manycore.ops.layers import mapping
 from manycore.ops.registry import replayable
 from manycore.ops.tuning import pieces
-from manycore.runtime import layout
+from manycore.runtime.memory import layout
 
 
 @unchecked

@@ -17,8 +17,8 @@ from manycore.ops import checks, views
 from manycore.ops.arithmetic import DType, working_type
 from manycore.ops.elementwise import unchecked
 from manycore.ops.jobs import Buffer, Job, element_type
-from manycore.runtime import layout
-from manycore.runtime.layout import Layout
+from manycore.runtime.memory import layout
+from manycore.runtime.memory.layout import Layout
 
 
 @unchecked

@@ -14,8 +14,8 @@ from manycore.ops.checks import need_floats, real, refusal
 from manycore.ops.jobs import Buffer, Job, may_overlap
 from manycore.ops.linalg import attention_kernels, operands
 from manycore.ops.registry import replayable
-from manycore.runtime import tensors
-from manycore.runtime.imports import Visit
+from manycore.runtime.memory import tensors
+from manycore.runtime.memory.imports import Visit
 
 MAX_DIM = 4096
 MAX_KEYS = 2**30  # the kernels count them in 32 bits

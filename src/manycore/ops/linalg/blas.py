@@ -14,8 +14,8 @@ from manycore.ops.jobs import Buffer, Job
 from manycore.ops.linalg import libraries
 from manycore.ops.linalg.product import Product
 from manycore.ops.linalg.requests import Request
-from manycore.runtime.lanes import Lane
 from manycore.runtime.locks import exclusive
+from manycore.runtime.streams.state import StreamState
 
 # BLAS gains on our kernels only as the matrices outgrow the caches. Its threads then spin for a while, which slows our
 # next kernels, so the product must be long enough to pay for that too.
@@ -56,8 +56,8 @@ def by_blas(job: Job, product: Product) -> None:
 
 
 def _multiply(device: mc.Device, a: Buffer, b: Buffer, sums: Buffer) -> None:
-    def work(lane: Lane) -> None:
-        lane.drain()  # this thread does the work, so the stream's earlier work must be done
+    def work(state: StreamState) -> None:
+        state.drain()  # this thread does the work, so the stream's earlier work must be done
         # The limit is the whole process's, until it is put back.
         with exclusive(_controller), _controller().limit(limits=mc.settings.num_threads), np.errstate(all="ignore"):
             np.matmul(_on_host(a), _on_host(b), out=_on_host(sums))

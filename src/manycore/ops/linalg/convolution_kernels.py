@@ -11,8 +11,8 @@ from manycore.ops.jobs import Buffer, Job
 from manycore.ops.linalg import methods, operands
 from manycore.ops.linalg.product import Product, Reader
 from manycore.ops.linalg.steps import add_product, fused
-from manycore.runtime import layout
-from manycore.runtime.layout import Layout
+from manycore.runtime.memory import layout
+from manycore.runtime.memory.layout import Layout
 
 _FEW_FILTERS = 4
 _MOST_WASTE = 1.5

@@ -21,9 +21,9 @@ from manycore.ops.jobs import Buffer, Job
 from manycore.ops.linalg import libraries, methods, operands
 from manycore.ops.linalg.product import Product
 from manycore.ops.linalg.requests import Request
-from manycore.runtime.lanes import Lane
 from manycore.runtime.locks import exclusive
 from manycore.runtime.logs import logger
+from manycore.runtime.streams.state import StreamState
 
 # These are the values of cudaDataType, cublasComputeType_t, cublasGemmAlgo_t, cublasMath_t and cublasStatus_t.
 _TYPES = {"float32": 0, "float64": 1, "float16": 2, "complex64": 4, "complex128": 5, "bfloat16": 14}
@@ -41,7 +41,7 @@ class _Handle(NamedTuple):
     context: Any  # retained, since it must outlive the handle
 
 
-_handles: dict[Lane, _Handle] = {}
+_handles: dict[StreamState, _Handle] = {}
 
 
 class _Unsupported(mc.DeviceError):
@@ -113,9 +113,9 @@ def _multiply(device: mc.Device, a: Buffer, b: Buffer, out: Buffer, alpha: Any, 
         pitch = libraries.pitch(matrices) or libraries.pitch(operands.transposed(matrices))
         return address, _TYPES[matrices.dtype.name], pitch, matrices.strides[axis] // matrices.itemsize
 
-    def work(lane: Lane) -> None:
+    def work(state: StreamState) -> None:
         with exclusive(_invoke):  # a handle serves one thread at a time
-            handle = _handles.get(lane) or _open(lane)
+            handle = _handles.get(state) or _open(state)
             with _current(handle.context):
                 for place in np.ndindex(*stack[:axis], 1, *stack[axis + 1 :]):
                     _invoke(
@@ -138,25 +138,25 @@ def _current(context: Any) -> Iterator[None]:
         driver.cuCtxPopCurrent()
 
 
-def _open(lane: Lane) -> _Handle:
+def _open(state: StreamState) -> _Handle:
     """Destroying a handle waits for the device, so those of closed streams go only when another is made."""
     for closed in [each for each in _handles if each.closed]:
         _close(closed, _handles.pop(closed))
-    handle = _Handle(c_void_p(), call(driver.cuDevicePrimaryCtxRetain, lane.device._adapter.native))
+    handle = _Handle(c_void_p(), call(driver.cuDevicePrimaryCtxRetain, state.device._adapter.native))
     try:
         with _current(handle.context):
             _invoke("cublasCreate_v2", ctypes.byref(handle.pointer))
-            _invoke("cublasSetStream_v2", handle.pointer, c_void_p(int(lane.queue.native)))
+            _invoke("cublasSetStream_v2", handle.pointer, c_void_p(int(state.queue.native)))
             _invoke("cublasSetMathMode", handle.pointer, _NO_REDUCED_PRECISION_REDUCTION)
     except BaseException:
-        _close(lane, handle)
+        _close(state, handle)
         raise
-    _handles[lane] = handle
+    _handles[state] = handle
     return handle
 
 
-def _close(lane: Lane, handle: _Handle) -> None:
+def _close(state: StreamState, handle: _Handle) -> None:
     if handle.pointer:
         with _current(handle.context):
             _invoke("cublasDestroy_v2", handle.pointer)
-    call(driver.cuDevicePrimaryCtxRelease, lane.device._adapter.native)
+    call(driver.cuDevicePrimaryCtxRelease, state.device._adapter.native)

@@ -11,9 +11,9 @@ from manycore.ops.jobs import Buffer, Job
 from manycore.ops.linalg import operands
 from manycore.ops.linalg.product import Product
 from manycore.ops.linalg.steps import fused, pick, store
-from manycore.runtime import operands as launches
-from manycore.runtime import profiling
-from manycore.runtime.lanes import Lane
+from manycore.runtime.launch import operands as launches
+from manycore.runtime.streams import profiling
+from manycore.runtime.streams.state import StreamState
 
 MAX_SIZE = 2**31 - 1
 
@@ -44,16 +44,18 @@ def finish(job: Job, product: Product, sums: Buffer) -> None:
     job.launch(finish_product, sums, *product[2:6], grid=(product.matrices, product.rows, product.columns))
 
 
-def run(device: mc.Device, name: str, work: Callable[[Lane], None], reads: Sequence[Buffer], out: Buffer) -> None:
+def run(
+    device: mc.Device, name: str, work: Callable[[StreamState], None], reads: Sequence[Buffer], out: Buffer
+) -> None:
     """Orders and profiles `work` as a launch on the device's current stream."""
-    lane, arrays, written = device._current_lane(), [*reads, out], [*(False for _ in reads), True]
+    state, arrays, written = device._current_state(), [*reads, out], [*(False for _ in reads), True]
 
     def submit(_: object) -> None:
         flags = bytes(written)
         try:
-            with profiling.timed(lane, "kernel", name):
-                work(lane)
+            with profiling.timed(state, "kernel", name):
+                work(state)
         finally:
-            lane.note(arrays, flags)
+            state.note(arrays, flags)
 
-    launches.run(lane, [launches.Operand(name, each) for each in arrays], written, submit, explicit=False)
+    launches.run(state, [launches.Operand(name, each) for each in arrays], written, submit, explicit=False)

@@ -15,7 +15,7 @@ from manycore.ops.jobs import Buffer, Job
 from manycore.ops.layers import mapping
 from manycore.ops.layers.copying import rearrange
 from manycore.ops.views import place_of, stretched, viewed
-from manycore.runtime.layout import Layout
+from manycore.runtime.memory.layout import Layout
 
 DType = np.dtype[Any]
 

@@ -14,8 +14,9 @@ from manycore.ops.layers import mapping
 from manycore.ops.linalg import operands
 from manycore.ops.linalg.operands import DType
 from manycore.ops.linalg.product import Product
-from manycore.runtime import layout, transfer
-from manycore.runtime.layout import Layout
+from manycore.runtime.copies import transfer
+from manycore.runtime.memory import layout
+from manycore.runtime.memory.layout import Layout
 
 
 class Request(NamedTuple):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from manycore._native.launch import host_address, host_array
-from manycore.runtime.layout import Layout, span
+from manycore.runtime.memory.layout import Layout, span
 
 HostArray = np.ndarray[Any, np.dtype[Any]]
 

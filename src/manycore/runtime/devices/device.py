@@ -13,9 +13,9 @@ from manycore.runtime import selection
 from manycore.runtime.locks import exclusive
 
 if TYPE_CHECKING:
-    from manycore.runtime.contexts import Context, Workspace
-    from manycore.runtime.lanes import Lane
-    from manycore.runtime.streams import Stream
+    from manycore.runtime.devices.contexts import Context, Workspace
+    from manycore.runtime.streams.state import StreamState
+    from manycore.runtime.streams.stream import Stream
 
 KINDS = ("all", "cpu", "gpu", "accelerator", "default")
 
@@ -68,23 +68,23 @@ class Device:
 
     @property
     def default_stream(self) -> Stream:
-        return self._default_lane().stream()
+        return self._default_state().stream()
 
     def _workspace(self) -> Workspace:
         return self.platform.default_context._workspace(self)
 
-    def _default_lane(self) -> Lane:
-        lane: Lane | None = native.default_lanes.get(self)
-        if lane is None:
+    def _default_state(self) -> StreamState:
+        state: StreamState | None = native.default_states.get(self)
+        if state is None:
             with exclusive(self):
-                lane = native.default_lanes.get(self)
-                if lane is None:
+                state = native.default_states.get(self)
+                if state is None:
                     workspace = self._workspace()
-                    lane = native.default_lanes[self] = workspace.add_lane(workspace.driver.queue(default=True))
-        return lane
+                    state = native.default_states[self] = workspace.add_state(workspace.driver.queue(default=True))
+        return state
 
-    def _current_lane(self) -> Lane:
-        return selection.lane_of(self) or self._default_lane()
+    def _current_state(self) -> StreamState:
+        return selection.state_of(self) or self._default_state()
 
     def _check_process(self) -> None:
         if self._last_thread and self._last_thread != get_ident():
@@ -140,7 +140,7 @@ class Platform:
     @property
     def default_context(self) -> Context:
         """The context of work that names none. If it is closed, a new one takes its place."""
-        from manycore.runtime.contexts import Context
+        from manycore.runtime.devices.contexts import Context
 
         with exclusive(self):
             if self._context is None or self._context.closed:

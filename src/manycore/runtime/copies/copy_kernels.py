@@ -9,11 +9,11 @@ import numpy as np
 
 from manycore.compiler.signature import Options
 from manycore.lang import global_id
-from manycore.runtime import layout
 from manycore.runtime.arrays import Array
-from manycore.runtime.kernels import Kernel
-from manycore.runtime.lanes import Lane
-from manycore.runtime.layout import Layout
+from manycore.runtime.launch.kernels import Kernel
+from manycore.runtime.memory import layout
+from manycore.runtime.memory.layout import Layout
+from manycore.runtime.streams.state import StreamState
 
 
 def _mover(function: Any) -> Kernel:
@@ -58,50 +58,51 @@ def _as_words(size: int, *arrays: Array) -> list[Array]:
     return [array._with(place, np.dtype(f"u{size}")) for array, place in zip(arrays, places, strict=True)]
 
 
-def _widest_word(lane: Lane) -> int:
-    return 8 if lane.device.has("int64") else 4
+def _widest_word(state: StreamState) -> int:
+    return 8 if state.device.has("int64") else 4
 
 
 def _flat(array: Array) -> Array:
     return array._with(Layout(array._low, ((array._high - array._low) // array.itemsize,), (array.itemsize,)))
 
 
-def copy(target: Array, source: Array, lane: Lane) -> None:
+def copy(target: Array, source: Array, state: StreamState) -> None:
     """The arrays don't overlap, and the target's strides are not negative."""
     size = math.gcd(
-        _widest_word(lane), target.itemsize, target._address, source._address, *target.strides, *source.strides
+        _widest_word(state), target.itemsize, target._address, source._address, *target.strides, *source.strides
     )
     target, source = _as_words(size, target, source)
     if target.ndim <= 3:
-        strided_copy(target, source, grid=target.shape, stream=lane.stream())
+        strided_copy(target, source, grid=target.shape, stream=state.stream())
         return
     axes = zip(target.shape, target.strides, source.strides, strict=True)
     steps = tuple((length, to // size, origin // size) for length, to, origin in axes)[::-1]
     first = (source._address - source._low) // size
-    many_axes_copy(_flat(target), _flat(source), first, steps, grid=target.size, stream=lane.stream())
+    many_axes_copy(_flat(target), _flat(source), first, steps, grid=target.size, stream=state.stream())
 
 
-def fill(target: Array, element: bytes, lane: Lane) -> None:
+def fill(target: Array, element: bytes, state: StreamState) -> None:
     if target.dtype.names:
-        return _spread(target._with(layout.in_memory_order(target._layout)[0]), element, lane)
-    if target._is_dense and target.itemsize <= _widest_word(lane):
+        return _spread(target._with(layout.in_memory_order(target._layout)[0]), element, state)
+    if target._is_dense and target.itemsize <= _widest_word(state):
         word = np.frombuffer(element, f"u{target.itemsize}")[0]
         words = target._with(Layout(target._address, (target.size,), (target.itemsize,)), word.dtype)
-        strided_fill(words, word, word, grid=words.shape, stream=lane.stream())
+        strided_fill(words, word, word, grid=words.shape, stream=state.stream())
         return
     (place,) = layout.in_memory_order(target._layout)
-    size = min(target.itemsize, _widest_word(lane))
+    size = min(target.itemsize, _widest_word(state))
     (words,) = _as_words(size, target._with(place))
     pattern = np.frombuffer(element, words.dtype)
     if words.ndim <= 3 and len(pattern) <= 2:
-        strided_fill(words, pattern[0], pattern[-1], grid=words.shape, stream=lane.stream())
+        strided_fill(words, pattern[0], pattern[-1], grid=words.shape, stream=state.stream())
         return
-    _spread(target._with(place), element, lane)
+    _spread(target._with(place), element, state)
 
 
-def _spread(target: Array, element: bytes, lane: Lane) -> None:
-    from manycore.runtime import allocation, transfer
+def _spread(target: Array, element: bytes, state: StreamState) -> None:
+    from manycore.runtime.copies import transfer
+    from manycore.runtime.memory import allocation
 
-    one = allocation.allocate(lane, (), target.dtype)
-    transfer.write(one, np.frombuffer(element, target.dtype).reshape(()), lane)
-    copy(target, one._with(layout.broadcast(one._layout, target.shape)), lane)
+    one = allocation.allocate(state, (), target.dtype)
+    transfer.write(one, np.frombuffer(element, target.dtype).reshape(()), state)
+    copy(target, one._with(layout.broadcast(one._layout, target.shape)), state)

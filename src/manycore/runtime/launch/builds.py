@@ -12,13 +12,14 @@ from typing import TYPE_CHECKING
 
 from manycore import forks, hal, settings
 from manycore.errors import Error
-from manycore.runtime import cache, profiling
+from manycore.runtime import cache
 from manycore.runtime.locks import exclusive
 from manycore.runtime.logs import logger
+from manycore.runtime.streams import profiling
 
 if TYPE_CHECKING:
     from manycore.compiler import ir
-    from manycore.runtime.contexts import Workspace
+    from manycore.runtime.devices.contexts import Workspace
 
 
 @functools.cache
@@ -26,7 +27,7 @@ def _own_fingerprint() -> str:
     """Of manycore's version, and of all its code that a binary comes from or is called by."""
     from manycore import __version__
 
-    package = Path(__file__).parent.parent
+    package = Path(__file__).parents[2]
     digest = hashlib.sha256(__version__.encode())
     for folder, _, names in sorted(itertools.chain(os.walk(package / "compiler"), os.walk(package / "backends"))):
         for name in sorted(name for name in names if name.endswith((".py", ".h"))):

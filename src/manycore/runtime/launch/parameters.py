@@ -16,9 +16,9 @@ from manycore.compiler import signature
 from manycore.compiler.signature import ArgumentType
 from manycore.errors import CompileError, LaunchError
 from manycore.lang.records import Fields
-from manycore.runtime import operands
 from manycore.runtime.arrays import Array
-from manycore.runtime.imports import Visit
+from manycore.runtime.launch import operands
+from manycore.runtime.memory.imports import Visit
 
 MAX_CONSTANT_ITEMS = 65536
 _CONSTANT_TYPES: dict[object, Any] = {

@@ -9,18 +9,20 @@ from threading import get_ident
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from manycore import hal
-from manycore._native.launch import ready_lane
+from manycore._native.launch import ready_state
 from manycore.errors import LaunchError
-from manycore.runtime import extents, native_arguments, operands, profiling
 from manycore.runtime.arrays import Array
 from manycore.runtime.dynamo import untraced
-from manycore.runtime.imports import Visit
-from manycore.runtime.streams import Stream, lane_of
+from manycore.runtime.launch import extents, operands
+from manycore.runtime.memory.imports import Visit
+from manycore.runtime.programs import native_arguments
+from manycore.runtime.streams import profiling
+from manycore.runtime.streams.stream import Stream, state_of
 
 if TYPE_CHECKING:
-    from manycore.runtime.contexts import Workspace
-    from manycore.runtime.devices import Device
-    from manycore.runtime.programs import Build, Program
+    from manycore.runtime.devices.contexts import Workspace
+    from manycore.runtime.devices.device import Device
+    from manycore.runtime.programs.program import Build, Program
 
 _MAX_SHORTCUTS = 256
 
@@ -66,12 +68,12 @@ class NativeKernel:
         else:
             arrays = [args[position] for position in positions]
             workspace.users.add(get_ident())
-            lane = ready_lane(stream, device, arrays, written)
-            if lane is not None and lane.home is workspace and build.live:
+            state = ready_state(stream, device, arrays, written)
+            if state is not None and state.home is workspace and build.live:
                 try:
-                    lane.queue.launch_native(kernel, arguments, items, shape)
+                    state.queue.launch_native(kernel, arguments, items, shape)
                 finally:
-                    lane.note(arrays, written)
+                    state.note(arrays, written)
                 return
         self._launch(args, grid, group, device, stream)
 
@@ -79,18 +81,18 @@ class NativeKernel:
     def _launch(self, args: tuple[Any, ...], grid: Any, group: Any, device: Any, stream: Any) -> None:
         items, shape = extents.read(grid, group)
         shape = extents.whole_groups(items, shape, f"kernel {self.name} is native")
-        named = None if stream is None else lane_of(stream)
+        named = None if stream is None else state_of(stream)
         visit = Visit(named)
         operands.check_size(args)
         values = [operands.plain(value, visit, for_python=False) for value in args]
         numbered = [found for n, value in enumerate(values) for found in operands.arrays_in(str(n), value)]
-        lane = operands.choose_lane(numbered, device, named)
-        lane.check_open()
-        _check_limits(items, shape, lane.device)
-        build = self.program._built(lane.workspace)
+        state = operands.choose_state(numbered, device, named)
+        state.check_open()
+        _check_limits(items, shape, state.device)
+        build = self.program._built(state.workspace)
         kernel, language = build.kernel(self.name), self.program.language
         scalars, arrays, written = native_arguments.check(self.name, language, kernel.parameters, values)
-        operands.check_devices(self.name, arrays, lane)
+        operands.check_devices(self.name, arrays, state)
         operands.check_writable(self.name, arrays, written)
         if not math.prod(items):
             return
@@ -102,19 +104,19 @@ class NativeKernel:
             arguments = [next(places) if scalar is None else scalar for scalar in scalars]
             used, flags = list(reachable), bytes(written)
             try:
-                with profiling.timed(lane, "kernel", self.name):
-                    lane.call(lane.queue.launch_native, kernel, arguments, *sizes)
+                with profiling.timed(state, "kernel", self.name):
+                    state.call(state.queue.launch_native, kernel, arguments, *sizes)
             finally:
-                lane.note(used, flags)
+                state.note(used, flags)
 
         with visit:
-            operands.run(lane, arrays, written, submit, explicit=named is not None)
+            operands.run(state, arrays, written, submit, explicit=named is not None)
         positions = [n for n, value in enumerate(args) if isinstance(value, Array)]
         if len(positions) == len(arrays) and isinstance(grid, int | tuple) and isinstance(group, int | tuple):
             if len(self._shortcuts) >= _MAX_SHORTCUTS:
                 self._shortcuts.clear()
             packers = native_arguments.packers(language, kernel, args)
-            shortcut = _Shortcut(lane.workspace, build, kernel, *sizes, positions, bytes(written), packers)
+            shortcut = _Shortcut(state.workspace, build, kernel, *sizes, positions, bytes(written), packers)
             self._shortcuts[grid, group, type(grid), type(group), *map(type, args)] = shortcut
 
     def __repr__(self) -> str:

@@ -19,13 +19,14 @@ from typing import TYPE_CHECKING, NamedTuple
 from manycore import hal
 from manycore._native import launch as native
 from manycore.errors import DeviceError, Error, KernelError
-from manycore.runtime import callers, host
+from manycore.runtime import callers
 from manycore.runtime.locks import exclusive, new_lock
+from manycore.runtime.memory import host
 
 if TYPE_CHECKING:
-    from manycore.runtime.contexts import Workspace
-    from manycore.runtime.devices import Device
-    from manycore.runtime.streams import Stream
+    from manycore.runtime.devices.contexts import Workspace
+    from manycore.runtime.devices.device import Device
+    from manycore.runtime.streams.stream import Stream
 
 Handler = Callable[[Error], object]
 Views = tuple[native.View, ...]
@@ -40,7 +41,7 @@ class Owed(NamedTuple):
     thread: int | None  # that queued the work, if that is known
 
 
-class Lane(native.Lane):
+class StreamState(native.StreamStateBase):
     queue: hal.Queue
     device: Device
 
@@ -70,8 +71,8 @@ class Lane(native.Lane):
         queue.notify = self._heed
 
     def stream(self) -> Stream:
-        """The public face of the lane."""
-        from manycore.runtime.streams import Stream
+        """The public face of the stream."""
+        from manycore.runtime.streams.stream import Stream
 
         with self._lock:
             stream = self._stream()
@@ -81,14 +82,14 @@ class Lane(native.Lane):
             return stream
 
     def has_stream(self) -> bool:
-        return not self.closed and (self._stream() is not None or native.default_lanes.get(self.device) is self)
+        return not self.closed and (self._stream() is not None or native.default_states.get(self.device) is self)
 
     def attach(self, stream: Stream) -> None:
-        stream._lane = self
+        stream._state = self
         self._stream = weakref.ref(stream)
 
     def abandon(self) -> None:
-        """Its stream is gone. The work goes on, and the lane is closed later, where it is safe to wait."""
+        """Its stream is gone. The work goes on, and the stream is closed later, where it is safe to wait."""
         if self.lender is not None:
             with suppress(Error):  # the handle may be destroyed from now on, so this is the last use of it
                 self._last_mark = self.record()
@@ -113,7 +114,7 @@ class Lane(native.Lane):
         for covered, fence in tuple(self._fences):
             if covered >= ticket:
                 return covered, fence
-        with self._lock:  # another thread may be closing the lane
+        with self._lock:  # another thread may be closing the stream
             self.workspace.check_open()
             return self._last_mark or self.record()
 
@@ -179,14 +180,14 @@ class Lane(native.Lane):
         self.drain()
         self.deliver(*(view._block for view in views))
 
-    def follow(self, other: Lane, ticket: int, fence: hal.Fence) -> None:
-        """Holds later work until a fence of another lane, which covers that ticket, is done."""
+    def follow(self, other: StreamState, ticket: int, fence: hal.Fence) -> None:
+        """Holds later work until a fence of another stream, which covers that ticket, is done."""
         if self.immediate or other.device is not self.device:
             other.await_mark(ticket, fence)
             return
         self.queue.wait(fence)
         with self._lock:
-            self.waited = {lane: last for lane, last in self.waited.items() if last > lane.completed}
+            self.waited = {state: last for state, last in self.waited.items() if last > state.completed}
             self.waited[other] = max(ticket, self.waited.get(other, 0))
 
     def order(self, reads: Views, writes: Views) -> None:
@@ -368,7 +369,7 @@ class Lane(native.Lane):
             self.completed = self.issued
 
     def disable(self) -> None:
-        """Keeps the native paths away from the lane."""
+        """Keeps the native paths away from the stream."""
         self.home, self.bins, self.waited = None, {}, {}
 
 
@@ -389,14 +390,14 @@ def wait_for_host(array: host.HostArray, writes: bool) -> None:
         low, high = host.span_of(array)
         shift = block.address - block.host_address
         _finish(block.uses(low + shift, high + shift, writes), block)
-        if all(lane.poll(ticket) for lane, ticket in block.uses()):
+        if all(state.poll(ticket) for state, ticket in block.uses()):
             with exclusive("in flight"):
                 # Another thread may have launched while this one polled.
-                if block in native.in_flight and all(ticket <= lane.completed for lane, ticket in block.uses()):
+                if block in native.in_flight and all(ticket <= state.completed for state, ticket in block.uses()):
                     native.in_flight.remove(block)
 
 
-def _finish(uses: Iterable[tuple[Lane, int]], block: native.Block) -> None:
-    for lane, ticket in uses:
-        lane.finish(ticket)
-        lane.deliver(block)
+def _finish(uses: Iterable[tuple[StreamState, int]], block: native.Block) -> None:
+    for state, ticket in uses:
+        state.finish(ticket)
+        state.deliver(block)

@@ -14,8 +14,8 @@ from manycore.runtime.locks import exclusive
 
 if TYPE_CHECKING:
     from manycore.hal import Fence
-    from manycore.runtime.devices import Device
-    from manycore.runtime.lanes import Lane
+    from manycore.runtime.devices.device import Device
+    from manycore.runtime.streams.state import StreamState
 
 _MAX_PENDING = 4096  # of one stream. Beyond it the profile waits, so that the driver's events are reused
 _UNTIMED = nullcontext()
@@ -47,8 +47,8 @@ class Profile:
     def __init__(self) -> None:
         self._began = time.perf_counter()
         self._records: list[Record] = []
-        self._pending: dict[Lane, list[_Span]] = {}
-        self._streams: dict[Lane, int] = {}
+        self._pending: dict[StreamState, list[_Span]] = {}
+        self._streams: dict[StreamState, int] = {}
 
     def __enter__(self) -> Profile:
         profiles.append(self)
@@ -58,31 +58,31 @@ class Profile:
         profiles.remove(self)
         self._resolve_all()
 
-    def _add(self, lane: Lane, span: _Span) -> None:
+    def _add(self, state: StreamState, span: _Span) -> None:
         with exclusive(self):
-            self._streams.setdefault(lane, len(self._streams))
-            pending = self._pending.setdefault(lane, [])
+            self._streams.setdefault(state, len(self._streams))
+            pending = self._pending.setdefault(state, [])
             pending.append(span)
         if len(pending) >= _MAX_PENDING:
-            self._resolve(lane)
+            self._resolve(state)
 
-    def _resolve(self, lane: Lane) -> None:
+    def _resolve(self, state: StreamState) -> None:
         with exclusive(self):
-            spans = self._pending.pop(lane, None)
-        if not spans or lane.device._forked:
+            spans = self._pending.pop(state, None)
+        if not spans or state.device._forked:
             return
         # A fence that has just been waited for ties the device's clock to the host's.
-        ticket, anchor = lane.record(timed=True)
+        ticket, anchor = state.record(timed=True)
         anchor.wait()
         now = time.perf_counter() - self._began
-        lane.reach(ticket)
+        state.reach(ticket)
         for kind, name, size, start, stop in spans:
             began, seconds = max(now - anchor.seconds_since(start), 0.0), stop.seconds_since(start)
-            self._records.append(Record(kind, name, str(lane.device), self._streams[lane], began, seconds, size))
+            self._records.append(Record(kind, name, str(state.device), self._streams[state], began, seconds, size))
 
     def _resolve_all(self) -> None:
-        for lane in list(self._pending):
-            self._resolve(lane)
+        for state in list(self._pending):
+            self._resolve(state)
 
     @property
     def records(self) -> list[Record]:
@@ -135,17 +135,17 @@ def profile() -> Profile:
     return Profile()
 
 
-def timed(lane: Lane, kind: str, name: str, size: int = 0) -> AbstractContextManager[None]:
-    return _timed(lane, kind, name, size) if profiles else _UNTIMED
+def timed(state: StreamState, kind: str, name: str, size: int = 0) -> AbstractContextManager[None]:
+    return _timed(state, kind, name, size) if profiles else _UNTIMED
 
 
 @contextmanager
-def _timed(lane: Lane, kind: str, name: str, size: int) -> Iterator[None]:
-    start = lane.queue.record(timed=True)
+def _timed(state: StreamState, kind: str, name: str, size: int) -> Iterator[None]:
+    start = state.queue.record(timed=True)
     yield
-    span = _Span(kind, name, size, start, lane.queue.record(timed=True))
+    span = _Span(kind, name, size, start, state.queue.record(timed=True))
     for each in tuple(profiles):
-        each._add(lane, span)
+        each._add(state, span)
 
 
 def note_compile(name: str, device: Device, start: float, seconds: float) -> None:

@@ -13,7 +13,7 @@ from manycore.errors import LaunchError
 
 if TYPE_CHECKING:
     from manycore.hal import Triple
-    from manycore.runtime.devices import Device
+    from manycore.runtime.devices.device import Device
 
 Extent = tuple[int, ...]
 MAX_ITEMS = 2**62

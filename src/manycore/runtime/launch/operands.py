@@ -12,11 +12,12 @@ from manycore._native import launch as native
 from manycore.compiler.signature import MAX_NESTING
 from manycore.errors import LaunchError
 from manycore.lang import records, subclasses
-from manycore.runtime import discovery, tensors
+from manycore.runtime import discovery
 from manycore.runtime.arrays import Array
-from manycore.runtime.host import HostArray
-from manycore.runtime.imports import Visit
-from manycore.runtime.lanes import Lane, wait_for_host
+from manycore.runtime.memory import tensors
+from manycore.runtime.memory.host import HostArray
+from manycore.runtime.memory.imports import Visit
+from manycore.runtime.streams.state import StreamState, wait_for_host
 
 _PLAIN = frozenset({bool, int, float, complex, str, type(None)})
 
@@ -82,23 +83,23 @@ def with_arrays(value: Any, arrays: Iterator[Any]) -> Any:
     return _like(value, [with_arrays(item, arrays) for item in value]) if isinstance(value, tuple) else value
 
 
-def choose_lane(operands: Iterable[Operand], device: Any, named: Lane | None) -> Lane:
+def choose_state(operands: Iterable[Operand], device: Any, named: StreamState | None) -> StreamState:
     wanted = None if device is None else discovery.device(device)
     if named is not None:
         return named
     if wanted is None:
         wanted = next((array.device for _, array in operands if isinstance(array, Array)), None)
-    return (wanted or discovery.device_for_host_arrays())._current_lane()
+    return (wanted or discovery.device_for_host_arrays())._current_state()
 
 
-def check_devices(kernel: str, operands: Iterable[Operand], lane: Lane) -> None:
+def check_devices(kernel: str, operands: Iterable[Operand], state: StreamState) -> None:
     for name, array in operands:
         if isinstance(array, Array):
             array._block.check_open()
-            if array.device is not lane.device:
+            if array.device is not state.device:
                 raise LaunchError(
-                    f"argument `{name}` of kernel {kernel} is on {array.device}, but the launch is on {lane.device}. "
-                    f'Move it with `.to("{lane.device}")`'
+                    f"argument `{name}` of kernel {kernel} is on {array.device}, but the launch is on {state.device}. "
+                    f'Move it with `.to("{state.device}")`'
                 )
 
 
@@ -109,13 +110,13 @@ def check_writable(kernel: str, operands: Sequence[Operand], written: Sequence[b
 
 
 def run(
-    lane: Lane,
+    state: StreamState,
     operands: Sequence[Operand],
     written: Sequence[bool],
     submit: Callable[[Sequence[Array | HostArray]], None],
     explicit: bool,
 ) -> None:
-    """Calls `submit` with arrays that the device can reach, once the lane comes after the work that they wait for."""
+    """Calls `submit` with arrays that the device can reach, once the stream comes after the work that they wait for."""
     arrays: Sequence[Array | HostArray] = [array for _, array in operands]
     has_host_arrays = not all(isinstance(array, Array) for array in arrays)
     for array, is_written in zip(arrays, written, strict=True):
@@ -123,28 +124,28 @@ def run(
             wait_for_host(array, is_written)
         if is_written:
             tensors.note_write(array)
-    lane.prepare()
+    state.prepare()
     stage = None
-    if has_host_arrays and not lane.device.has("host_memory"):
-        from manycore.runtime.staging import Stage
+    if has_host_arrays and not state.device.has("host_memory"):
+        from manycore.runtime.launch.staging import Stage
 
-        stage = Stage(arrays, written, lane)
+        stage = Stage(arrays, written, state)
         arrays = stage.arrays
     views = [(array, is_written) for array, is_written in zip(arrays, written, strict=True) if isinstance(array, Array)]
     reads = tuple(view for view, is_written in views if not is_written)
     writes = tuple(view for view, is_written in views if is_written)
-    lane.order(reads, writes)
+    state.order(reads, writes)
     if not has_host_arrays:
         submit(arrays)
-        lane.settle(reads + writes, explicit)
+        state.settle(reads + writes, explicit)
         return
-    with lane.claim():
+    with state.claim():
         try:
             submit(arrays)
         finally:
-            lane.hold(arrays)  # what follows may be interrupted
-        if not lane.immediate:
-            lane.drain()
+            state.hold(arrays)  # what follows may be interrupted
+        if not state.immediate:
+            state.drain()
         if stage is not None:
             stage.write_back()
-        lane.deliver(*(view._block for view in reads + writes))
+        state.deliver(*(view._block for view in reads + writes))

@@ -9,9 +9,9 @@ from typing import Any
 from manycore import hal
 from manycore.errors import DeviceError
 from manycore.runtime import discovery, selection
-from manycore.runtime.contexts import Context, check_handler, workspace_in
-from manycore.runtime.devices import Device
-from manycore.runtime.lanes import Handler, Lane
+from manycore.runtime.devices.contexts import Context, check_handler, workspace_in
+from manycore.runtime.devices.device import Device
+from manycore.runtime.streams.state import Handler, StreamState
 
 
 class Event:
@@ -19,36 +19,36 @@ class Event:
 
     __module__ = "manycore"
 
-    def __init__(self, lane: Lane, ticket: int, fence: hal.Fence) -> None:
-        self._lane = lane
+    def __init__(self, state: StreamState, ticket: int, fence: hal.Fence) -> None:
+        self._state = state
         self._ticket = ticket
         self._fence = fence
         self._thread = get_ident()
 
     @property
     def done(self) -> bool:
-        self._lane.workspace.check_open()
+        self._state.workspace.check_open()
         if not self._fence.done():
             return False
-        self._lane.reach(self._ticket)
+        self._state.reach(self._ticket)
         return True
 
     def synchronize(self) -> None:
         """Waits for the event, and raises an error that its stream owes."""
-        self._lane.workspace.check_open()
-        self._lane.await_mark(self._ticket, self._fence)
-        self._lane.deliver_after_wait(for_others=self._thread != get_ident())
+        self._state.workspace.check_open()
+        self._state.await_mark(self._ticket, self._fence)
+        self._state.deliver_after_wait(for_others=self._thread != get_ident())
 
     def elapsed(self, since: Event) -> float:
         """The seconds from an earlier event of the same device to this one, by its clock. It waits for both."""
-        if not isinstance(since, Event) or since._lane.device is not self._lane.device:
-            raise DeviceError(f"the time since {since!r} can't be told: it must be an event on {self._lane.device}")
+        if not isinstance(since, Event) or since._state.device is not self._state.device:
+            raise DeviceError(f"the time since {since!r} can't be told: it must be an event on {self._state.device}")
         since.synchronize()
         self.synchronize()
         return self._fence.seconds_since(since._fence)
 
     def __repr__(self) -> str:
-        return f"<Event on {self._lane.device}>"
+        return f"<Event on {self._state.device}>"
 
 
 class Stream:
@@ -58,7 +58,7 @@ class Stream:
     """
 
     __module__ = "manycore"
-    _lane: Lane
+    _state: StreamState
 
     def __init__(
         self, device: str | Device | None = None, context: Context | None = None, on_error: Handler | None = None
@@ -71,10 +71,10 @@ class Stream:
         check_handler(on_error)
         workspace = workspace_in(context, device)
         workspace.sweep()
-        lane = workspace.add_lane(workspace.driver.queue(native=handle), on_error)
-        lane.attach(self)
-        lane.lender = handle
-        weakref.finalize(self, lane.abandon).atexit = False
+        state = workspace.add_state(workspace.driver.queue(native=handle), on_error)
+        state.attach(self)
+        state.lender = handle
+        weakref.finalize(self, state.abandon).atexit = False
 
     @classmethod
     def from_native(cls, handle: Any, device: str | Device | None = None) -> Stream:
@@ -89,10 +89,10 @@ class Stream:
             candidates = list(dict.fromkeys([discovery.current_device(), *opened]))
         else:
             candidates = [discovery.device(device)]
-        for lane in [lane for each in candidates for workspace in each._workspaces for lane in workspace.lanes]:
-            own = _handle_of(lane)
-            if lane.has_stream() and type(own) is type(handle) and own == handle:
-                return lane.stream()
+        for state in [state for each in candidates for workspace in each._workspaces for state in workspace.states]:
+            own = _handle_of(state)
+            if state.has_stream() and type(own) is type(handle) and own == handle:
+                return state.stream()
         stream, refusals = cls.__new__(cls), []
         for candidate in candidates:
             try:
@@ -104,36 +104,36 @@ class Stream:
 
     @property
     def device(self) -> Device:
-        return self._lane.device
+        return self._state.device
 
     @property
     def context(self) -> Context:
-        return self._lane.workspace.context
+        return self._state.workspace.context
 
     @property
     def native(self) -> Any:
-        self._lane.check_open()
-        return _handle_of(self._lane)
+        self._state.check_open()
+        return _handle_of(self._state)
 
     def synchronize(self) -> None:
         """Waits for the work so far, and raises its error unless a handler takes it."""
-        self._lane.drain()
-        self._lane.deliver_after_wait()
+        self._state.drain()
+        self._state.deliver_after_wait()
 
     def record(self) -> Event:
-        return Event(self._lane, *self._lane.record(timed=True))
+        return Event(self._state, *self._state.record(timed=True))
 
     def wait(self, event: Event) -> None:
         """Holds later work until the event is done. For an event of another device, the caller waits."""
         if not isinstance(event, Event):
             raise DeviceError(f"a stream waits for an Event, not for {event!r}. `stream.record()` makes one")
-        self._lane.check_open()
-        event._lane.workspace.check_open()
-        if event._lane is not self._lane:
-            self._lane.follow(event._lane, event._ticket, event._fence)
+        self._state.check_open()
+        event._state.workspace.check_open()
+        if event._state is not self._state:
+            self._state.follow(event._state, event._ticket, event._fence)
 
     def __enter__(self) -> Stream:
-        self._lane.check_open()
+        self._state.check_open()
         selection.push(self.device, self)
         return self
 
@@ -144,19 +144,19 @@ class Stream:
         return f"<Stream on {self.device}>"
 
 
-def _handle_of(lane: Lane) -> Any:
-    return lane.queue if lane.queue.native is None else lane.queue.native
+def _handle_of(state: StreamState) -> Any:
+    return state.queue if state.queue.native is None else state.queue.native
 
 
-def lane_of(stream: object) -> Lane:
+def state_of(stream: object) -> StreamState:
     if not isinstance(stream, Stream):
         raise DeviceError(f"`stream` must be an mc.Stream, not {stream!r}. `mc.Stream.from_native` wraps a handle")
-    return stream._lane
+    return stream._state
 
 
 def current_stream(device: str | Device | None = None) -> Stream:
     """The stream that work on a device goes to, in this thread or task, unless it names another."""
-    return discovery.resolve(device)._current_lane().stream()
+    return discovery.resolve(device)._current_state().stream()
 
 
 def synchronize(device: str | Device | None = None) -> None:
@@ -165,10 +165,10 @@ def synchronize(device: str | Device | None = None) -> None:
         discovery.device(device)._check_process()
     devices = discovery.found_devices() if device is None else [discovery.device(device)]
     workspaces = [workspace for each in devices if not each._forked for workspace in each._workspaces]
-    lanes = [lane for workspace in workspaces for lane in workspace.lanes]
-    for lane in lanes:
-        lane.drain_if_open()
-    for lane in lanes:
-        lane.deliver_after_wait()
+    states = [state for workspace in workspaces for state in workspace.states]
+    for state in states:
+        state.drain_if_open()
+    for state in states:
+        state.deliver_after_wait()
     for workspace in workspaces:
         workspace.sweep()

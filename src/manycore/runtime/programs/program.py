@@ -9,11 +9,13 @@ from typing import Any
 
 from manycore import hal
 from manycore.errors import CompileError, DeviceError
-from manycore.runtime import builds, discovery, headers
-from manycore.runtime.contexts import Code, Context, Workspace, workspace_in
-from manycore.runtime.devices import Device
+from manycore.runtime import discovery
+from manycore.runtime.devices.contexts import Code, Context, Workspace, workspace_in
+from manycore.runtime.devices.device import Device
+from manycore.runtime.launch import builds
 from manycore.runtime.locks import exclusive
-from manycore.runtime.native_kernels import NativeKernel
+from manycore.runtime.programs import headers
+from manycore.runtime.programs.native_kernels import NativeKernel
 
 _SUFFIXES = {".c": "c", ".cu": "cuda", ".hip": "hip", ".ptx": "ptx", ".cl": "opencl", ".wgsl": "wgsl", ".spv": "spirv"}
 _BINARY = "spirv"

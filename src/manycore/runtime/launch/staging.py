@@ -14,12 +14,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from manycore.runtime import host, imports, layout, transfer
-from manycore.runtime.allocation import allocate
 from manycore.runtime.arrays import Array
-from manycore.runtime.host import HostArray
-from manycore.runtime.lanes import Lane
-from manycore.runtime.layout import Layout
+from manycore.runtime.copies import transfer
+from manycore.runtime.memory import host, imports, layout
+from manycore.runtime.memory.allocation import allocate
+from manycore.runtime.memory.host import HostArray
+from manycore.runtime.memory.layout import Layout
+from manycore.runtime.streams.state import StreamState
 
 _BYTE = np.dtype(np.uint8)
 _MAX_WORK = 1000  # for NumPy's exact test of overlap
@@ -89,8 +90,8 @@ class _Result(NamedTuple):
 class Stage:
     """`arrays` are those of the launch, with each host array replaced by one on the device that has its elements."""
 
-    def __init__(self, arrays: Sequence[Array | HostArray], written: Sequence[bool], lane: Lane) -> None:
-        self.lane = lane
+    def __init__(self, arrays: Sequence[Array | HostArray], written: Sequence[bool], state: StreamState) -> None:
+        self.state = state
         self._results: list[_Result] = []
         placed = {n: array if isinstance(array, Array) else self._in_place(array) for n, array in enumerate(arrays)}
         staged = {n: array for n, array in enumerate(arrays) if placed[n] is None and not isinstance(array, Array)}
@@ -108,7 +109,7 @@ class Stage:
 
     def _in_place(self, array: HostArray) -> Array | None:
         """A view of the device's own pinned or unified memory needs no copy."""
-        block = imports.borrowed_block(self.lane.device, *host.span_of(array), on_host=True)
+        block = imports.borrowed_block(self.state.device, *host.span_of(array), on_host=True)
         if block is None or block.host_address is None:
             return None
         address, shape, strides = host.layout_of(array)
@@ -123,16 +124,16 @@ class Stage:
             host.layout_of(array) == host.layout_of(first) and array.dtype == first.dtype for array in family
         )
         if not first.size or (is_alone and high - low > 2 * distinct.nbytes and not _may_overlap_itself(distinct)):
-            packed = allocate(self.lane, distinct.shape, first.dtype)
+            packed = allocate(self.state, distinct.shape, first.dtype)
             source = _snapshot(distinct) if takes_snapshot else distinct
-            transfer.write(packed, source, self.lane)
+            transfer.write(packed, source, self.state)
             return [(packed._with(layout.broadcast(packed._layout, first.shape)), source)] * len(family)
         # The arrays stay as aligned as they were, since the kernel was compiled for that.
         lead = low % max(array.dtype.alignment for array in family)
-        mirror = allocate(self.lane, (lead + high - low,), _BYTE)[lead:]
+        mirror = allocate(self.state, (lead + high - low,), _BYTE)[lead:]
         span = host.view_at(Layout(low, (high - low,), (1,)), _BYTE, family)
         source = _snapshot(span) if takes_snapshot else span
-        transfer.write(mirror, source, self.lane)
+        transfer.write(mirror, source, self.state)
 
         def moved(array: HostArray, start: int) -> Layout:
             place = host.layout_of(array)
@@ -151,17 +152,17 @@ class Stage:
         """What was written before a fault stays written, so errors wait for the copies, some of which are launches."""
         me = get_ident()
         try:
-            self.lane.muted.add(me)
+            self.state.muted.add(me)
             for result in self._results:
                 self._write_back(*result)
         finally:
-            self.lane.muted.discard(me)
+            self.state.muted.discard(me)
 
     def _write_back(self, array: HostArray, copy: Array, before: HostArray | None, grain: int) -> None:
         target = _without_repeats(array)
         source = copy._with(copy._layout._replace(shape=target.shape))
         if before is None:
-            transfer.read(target, source, self.lane)
+            transfer.read(target, source, self.state)
             return
         # In the order of memory, the copy is dense and the comparison quick.
         axes = sorted(range(target.ndim), key=lambda axis: -abs(source.strides[axis]))
@@ -171,7 +172,7 @@ class Stage:
             _without_repeats(before).transpose(axes),
         )
         after = transfer.host_empty(target.shape, target.dtype)
-        transfer.read(after, source, self.lane)
+        transfer.read(after, source, self.state)
         words = _words(after, grain)
         changed = words != _words(before, grain)
         np.copyto(_words(target, grain), words, where=True if changed.all() else changed)

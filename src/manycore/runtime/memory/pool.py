@@ -19,8 +19,8 @@ from manycore.errors import Error, OutOfMemoryError
 from manycore.runtime.locks import exclusive, new_lock
 
 if TYPE_CHECKING:
-    from manycore.runtime.contexts import Workspace
-    from manycore.runtime.lanes import Lane
+    from manycore.runtime.devices.contexts import Workspace
+    from manycore.runtime.streams.state import StreamState
 
 # With this many blocks of one size waiting for other streams, a new array takes one anyway and waits behind them.
 MAX_BUSY = 4
@@ -98,8 +98,8 @@ class Pool:
         starts = zip(self._by_address, (block.storage.pointer, block.storage.host_pointer), strict=True)
         return [(places, start) for places, start in starts if start is not None]
 
-    def take(self, size: int, kind: hal.MemoryKind, lane: Lane) -> Block:
-        """A block of at least `size` bytes, preferably one that work on `lane` needn't wait for."""
+    def take(self, size: int, kind: hal.MemoryKind, state: StreamState) -> Block:
+        """A block of at least `size` bytes, preferably one that work on `state` needn't wait for."""
         self.workspace.admit()
         limits = self.workspace.device.limits
         if size > limits.allocation:
@@ -107,17 +107,17 @@ class Pool:
                 f"{self.workspace.device} can't allocate {size:,} bytes: the most at once is {limits.allocation:,}"
             )
         rounded = min(native.size_class(size), limits.allocation)
-        block = self._reuse(self._bin(rounded, kind), lane)
+        block = self._reuse(self._bin(rounded, kind), state)
         if block is None and (len(self.quarantine) > MAX_QUARANTINED_BLOCKS or self._quarantined() > MAX_QUARANTINE):
             self._end_quarantine()
-            block = self._reuse(self._bin(rounded, kind), lane)
+            block = self._reuse(self._bin(rounded, kind), state)
         if block is None:
             block = self._allocate(max(size, 1), rounded, kind)
         if self.workspace.interprets:
             self.workspace.driver.reuse(block.storage)
         return block
 
-    def _reuse(self, bin: list[Block], lane: Lane) -> Block | None:
+    def _reuse(self, bin: list[Block], state: StreamState) -> Block | None:
         # The native path takes blocks without a lock, so a block is ours only once it is out of the bin.
         busy: list[Block] = []
         try:
@@ -127,7 +127,7 @@ class Pool:
                 except IndexError:
                     return None
                 busy.append(block)
-                if all(other is lane or other.poll(ticket) for other, ticket in block.uses()):
+                if all(other is state or other.poll(ticket) for other, ticket in block.uses()):
                     return busy.pop()
             return busy.pop(0)
         finally:
@@ -204,9 +204,9 @@ class Pool:
                     break
                 is_idle = False
                 try:
-                    for lane, ticket in block.uses() if wait else ():
-                        lane.finish(ticket)
-                    is_idle = all(lane.poll(ticket) for lane, ticket in block.uses())
+                    for state, ticket in block.uses() if wait else ():
+                        state.finish(ticket)
+                    is_idle = all(state.poll(ticket) for state, ticket in block.uses())
                 finally:
                     if is_idle:
                         self._release(block)
@@ -233,8 +233,8 @@ class Pool:
             if self.lent:
                 self.workspace.driver.synchronize()
             for block in (*blocks, self.foreign):
-                for lane, ticket in block.uses():
-                    lane.finish(ticket)
+                for state, ticket in block.uses():
+                    state.finish(ticket)
         # Another thread may be in the middle of a launch or a copy, which on the host leaves nothing to wait for.
         is_in_doubt = self.workspace.device.has("host_memory") and len(sys._current_frames()) > 1
         for block in blocks:

@@ -14,8 +14,8 @@ import numpy as np
 
 from manycore._native import launch as native
 from manycore.errors import ArgumentError
-from manycore.runtime import host, layout
-from manycore.runtime.host import HostArray
+from manycore.runtime.memory import host, layout
+from manycore.runtime.memory.host import HostArray
 
 _CUSTOM_OP = "Wrap the call in a `torch.library.custom_op`"
 

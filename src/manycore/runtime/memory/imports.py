@@ -10,14 +10,15 @@ import numpy as np
 
 from manycore._native import launch as native
 from manycore.errors import ArgumentError, DeviceError, Error
-from manycore.runtime import discovery, dlpack, host, layout, tensors
+from manycore.runtime import discovery
 from manycore.runtime.arrays import Array, element_type
-from manycore.runtime.devices import Device
+from manycore.runtime.devices.device import Device
 from manycore.runtime.dynamo import untraced
-from manycore.runtime.host import HostArray
-from manycore.runtime.lanes import Lane, wait_for
-from manycore.runtime.layout import Layout
-from manycore.runtime.pool import Block
+from manycore.runtime.memory import dlpack, host, layout, tensors
+from manycore.runtime.memory.host import HostArray
+from manycore.runtime.memory.layout import Layout
+from manycore.runtime.memory.pool import Block
+from manycore.runtime.streams.state import StreamState, wait_for
 
 
 class _Keeper(functools.partial[None]):
@@ -28,7 +29,7 @@ class _Keeper(functools.partial[None]):
 
 class _Guest(NamedTuple):
     array: Array
-    lane: Lane
+    state: StreamState
     stream: int | None  # its library's current one, where that is known
     is_frozen: bool  # its library never changes an array
 
@@ -39,7 +40,7 @@ def borrowed_block(device: Device, low: int, high: int, on_host: bool) -> Block 
 
 
 def _foreign_block(device: Device) -> Block:
-    return device._default_lane().workspace.pool.foreign
+    return device._default_state().workspace.pool.foreign
 
 
 def _adopt(
@@ -84,7 +85,7 @@ def _in_bytes(address: int, shape: layout.Axes, strides: layout.Axes | None, ite
 class Visit:
     """Gathers the arrays of one launch or copy. Inside `with`, work on them is ordered with their libraries' own."""
 
-    def __init__(self, named: Lane | None, lasting: bool = False, only_looks: bool = False) -> None:
+    def __init__(self, named: StreamState | None, lasting: bool = False, only_looks: bool = False) -> None:
         self.named = named
         self.lasting = lasting  # whether the arrays outlive the visit
         self.only_looks = only_looks  # at shapes and types, and not at elements
@@ -132,13 +133,13 @@ class Visit:
         except TypeError:
             return None
 
-    def _lane(self, device: Device) -> Lane:
-        lane = self.named if self.named is not None and self.named.device is device else device._current_lane()
-        lane.release_held()
-        return lane
+    def _state(self, device: Device) -> StreamState:
+        state = self.named if self.named is not None and self.named.device is device else device._current_state()
+        state.release_held()
+        return state
 
-    def _admit(self, lane: Lane, array: Array, stream: int | None, is_frozen: bool = False) -> Array:
-        self.guests.append(_Guest(array, lane, stream, is_frozen))
+    def _admit(self, state: StreamState, array: Array, stream: int | None, is_frozen: bool = False) -> Array:
+        self.guests.append(_Guest(array, state, stream, is_frozen))
         return array
 
     def _from_torch(self, torch: Any, tensor: Any) -> Array | HostArray:
@@ -163,7 +164,7 @@ class Visit:
         device = _device_at((kind, number))
         native.guest_blocks[kind << 32 | number] = _foreign_block(device)
         array = _adopt(device, place, dtype, True, owner, holds=self.lasting)
-        return self._admit(self._lane(device), array, torch.cuda.current_stream(number).cuda_stream)
+        return self._admit(self._state(device), array, torch.cuda.current_stream(number).cuda_stream)
 
     def _from_cuda_interface(self, value: object, interface: dict[str, Any], at: tuple[int, int] | None) -> Array:
         if interface.get("mask") is not None:
@@ -182,11 +183,11 @@ class Visit:
         stream = interface.get("stream")
         writable, holds = not is_read_only and not _is_jax(value), self.lasting or stream is None
         array = _adopt(device, Layout(address, shape, strides), dtype, writable, value, holds)
-        return self._admit(self._lane(device), array, stream)
+        return self._admit(self._state(device), array, stream)
 
     def _from_dlpack(self, value: Any, at: tuple[int, int]) -> Array | HostArray:
-        lane = None if at[0] in dlpack.HOST_TYPES else self._lane(_device_at(dlpack.device_of(at)))
-        request = {} if lane is None else {"stream": int(lane.queue.native)}
+        state = None if at[0] in dlpack.HOST_TYPES else self._state(_device_at(dlpack.device_of(at)))
+        request = {} if state is None else {"stream": int(state.queue.native)}
         try:
             capsule = value.__dlpack__(max_version=(1, 0), **request)
         except TypeError:  # as the standard says to treat older libraries
@@ -196,24 +197,24 @@ class Visit:
         place = _in_bytes(address, shape, strides, dtype.itemsize)
         is_jax = _is_jax(value)
         writable &= not is_jax  # its capsules don't say so
-        if lane is None:
+        if state is None:
             return host.view_at(place, dtype, owner, writable)
-        return self._admit(lane, _adopt(lane.device, place, dtype, writable, owner), None, is_frozen=is_jax)
+        return self._admit(state, _adopt(state.device, place, dtype, writable, owner), None, is_frozen=is_jax)
 
-    def _bridges(self) -> set[tuple[Lane, Any]]:
-        pairs = {(guest.lane, guest.stream) for guest in self.guests if guest.stream is not None}
-        queues = {(lane, lane.device._default_lane().workspace.borrow_queue(stream)) for lane, stream in pairs}
-        return {(lane, queue) for lane, queue in queues if queue.native != lane.queue.native}
+    def _bridges(self) -> set[tuple[StreamState, Any]]:
+        pairs = {(guest.state, guest.stream) for guest in self.guests if guest.stream is not None}
+        queues = {(state, state.device._default_state().workspace.borrow_queue(stream)) for state, stream in pairs}
+        return {(state, queue) for state, queue in queues if queue.native != state.queue.native}
 
     def __enter__(self) -> Visit:
         self._crossings = self._bridges() if self.guests else set()
-        for lane, queue in self._crossings:
-            lane.queue.wait(queue.record())
+        for state, queue in self._crossings:
+            state.queue.wait(queue.record())
         return self
 
     def __exit__(self, *exception: object) -> None:
-        for lane, queue in self._crossings:
-            queue.wait(lane.fence(lane.issued)[1])
+        for state, queue in self._crossings:
+            queue.wait(state.fence(state.issued)[1])
         for guest in self.guests:
             if guest.stream is None:  # its library has no stream that could wait for our work
                 wait_for(guest.array, writes=not guest.is_frozen)
@@ -222,8 +223,8 @@ class Visit:
         """In place of `with`, for arrays that are kept: work on them comes after their library's work so far."""
         self.__enter__()
         for guest in self.guests:
-            guest.lane.order((), (guest.array,))
-            guest.lane.note([guest.array], bytes([True]))  # so other streams wait for this one
+            guest.state.order((), (guest.array,))
+            guest.state.note([guest.array], bytes([True]))  # so other streams wait for this one
 
 
 def shared(value: Any) -> Array | HostArray | None:
@@ -245,5 +246,5 @@ def from_dlpack(value: Any) -> Array:
     if isinstance(array, Array):
         return array
     device = discovery.host_device()
-    device._current_lane().release_held()
+    device._current_state().release_held()
     return _adopt(device, host.layout_of(array), element_type(array.dtype), array.flags.writeable, array)

@@ -11,10 +11,10 @@ from manycore import forks, hal
 from manycore._native import launch as native
 from manycore.errors import DeviceError
 from manycore.runtime import callers, discovery
-from manycore.runtime.devices import Device
-from manycore.runtime.lanes import Handler, Lane
+from manycore.runtime.devices.device import Device
 from manycore.runtime.locks import exclusive
-from manycore.runtime.pool import Pool
+from manycore.runtime.memory.pool import Pool
+from manycore.runtime.streams.state import Handler, StreamState
 
 if TYPE_CHECKING:
     from manycore.compiler import ir
@@ -28,7 +28,7 @@ class Code:
         self.origin = weakref.ref(origin)  # the Kernel or Program
         self.program = program
         self.user: weakref.ref[Any] | None = None
-        self.last_tickets: list[tuple[Lane, int]] | None = None  # of all work that was queued when its user went
+        self.last_tickets: list[tuple[StreamState, int]] | None = None  # of all work that was queued when its user went
 
 
 class Workspace:
@@ -44,8 +44,8 @@ class Workspace:
                     device._opened = device._driver.open(device._adapter)
             self.driver: hal.Device = device._opened
             self.pool = Pool(self)
-            self.lanes: tuple[Lane, ...] = ()
-            self.abandoned: set[Lane] = set()  # their streams are gone
+            self.states: tuple[StreamState, ...] = ()
+            self.abandoned: set[StreamState] = set()  # their streams are gone
             self.codes: set[Code] = set()
             self.retired: set[Code] = set()
             self.builds: dict[str, Any] = {}  # of native programs, by their digest
@@ -70,14 +70,14 @@ class Workspace:
     def _refuse(self) -> None:
         raise DeviceError(f"the context on {self.device} is closed, and its streams and arrays with it")
 
-    def add_lane(self, queue: hal.Queue, on_error: Handler | None = None) -> Lane:
-        lane = Lane(self, queue, on_error)
-        with exclusive((self, "lanes")):
-            self.lanes = (*self.lanes, lane)
-        return lane
+    def add_state(self, queue: hal.Queue, on_error: Handler | None = None) -> StreamState:
+        state = StreamState(self, queue, on_error)
+        with exclusive((self, "states")):
+            self.states = (*self.states, state)
+        return state
 
     def borrow_queue(self, handle: int) -> hal.Queue:
-        with exclusive((self, "lanes")):
+        with exclusive((self, "states")):
             if handle not in self.borrowed_queues:
                 self.borrowed_queues[handle] = self.driver.queue(native=handle)
             return self.borrowed_queues[handle]
@@ -90,17 +90,17 @@ class Workspace:
         """Frees the streams and the code that have been dropped, as far as their work is done. It doesn't wait."""
         with exclusive(self):
             # Each leaves its list only once it is freed, so that an error on the way loses none.
-            for lane in tuple(self.abandoned):
-                if lane.poll(lane.issued):
-                    lane.close()
-                if lane.closed and not lane.errors:
-                    with exclusive((self, "lanes")):
-                        self.lanes = tuple(other for other in self.lanes if other is not lane)
-                    self.abandoned.discard(lane)
+            for state in tuple(self.abandoned):
+                if state.poll(state.issued):
+                    state.close()
+                if state.closed and not state.errors:
+                    with exclusive((self, "states")):
+                        self.states = tuple(other for other in self.states if other is not state)
+                    self.abandoned.discard(state)
             for code in tuple(self.retired):
                 if code.last_tickets is None:
-                    code.last_tickets = [(lane, lane.issued) for lane in self.lanes]
-                if all(lane.poll(ticket) for lane, ticket in code.last_tickets):
+                    code.last_tickets = [(state, state.issued) for state in self.states]
+                if all(state.poll(ticket) for state, ticket in code.last_tickets):
                     self._unload(code)
                     self.retired.discard(code)
 
@@ -118,8 +118,8 @@ class Workspace:
                 user.live = False
         self.builds = {digest: build for digest, build in self.builds.items() if build.live}
         self._await_users()
-        for lane in self.lanes:
-            lane.finish(lane.issued)
+        for state in self.states:
+            state.finish(state.issued)
         with exclusive(self):
             for code in codes:
                 self._unload(code)
@@ -136,13 +136,13 @@ class Workspace:
         device = self.device
         if not device._forked:
             if not device.has("host_memory"):
-                for lane in self.lanes:
-                    lane.disable()
+                for state in self.states:
+                    state.disable()
                 for block in tuple(self.pool.blocks):
                     block.closed = True
             self._await_users()
-            for lane in self.lanes:
-                lane.close()
+            for state in self.states:
+                state.close()
             self.release_programs(None)
             self.pool.close()
             for queue in self.borrowed_queues.values():
@@ -151,8 +151,8 @@ class Workspace:
         if not device._forked:
             self._await_users()  # waits were admitted until now
         with exclusive(device):
-            if native.default_lanes.get(device) in self.lanes:
-                del native.default_lanes[device]
+            if native.default_states.get(device) in self.states:
+                del native.default_states[device]
             device._workspaces = [other for other in device._workspaces if other is not self]
             if not device._workspaces and not device._forked:
                 device._opened = None
@@ -229,7 +229,7 @@ class Context:
             self.closed = True
             for workspace in workspaces:
                 workspace.close()
-        _deliver([lane for workspace in workspaces if not workspace.device._forked for lane in workspace.lanes])
+        _deliver([state for workspace in workspaces if not workspace.device._forked for state in workspace.states])
 
     def __enter__(self) -> Context:
         self._check_open()
@@ -242,12 +242,12 @@ class Context:
         return f"<Context of {', '.join(map(str, self._devices))}>"
 
 
-def _deliver(lanes: list[Lane]) -> None:
+def _deliver(states: list[StreamState]) -> None:
     """There is no later chance, so errors beyond the first become its notes."""
     raised: list[Exception] = []
-    for lane in lanes:
+    for state in states:
         try:
-            lane.deliver_after_wait(for_others=True)
+            state.deliver_after_wait(for_others=True)
         except Exception as error:
             raised.append(error)
     for later in raised[1:]:

@@ -8,17 +8,19 @@ import numpy as np
 
 from manycore._native.launch import host_address
 from manycore.errors import ArgumentError, Error, LaunchError, OutOfMemoryError, OutOfRangeError
-from manycore.runtime import callers, host, imports, layout, profiling, tensors
-from manycore.runtime.allocation import allocate
+from manycore.runtime import callers
 from manycore.runtime.arrays import Array, element_type
 from manycore.runtime.dynamo import untraced
-from manycore.runtime.host import HostArray
-from manycore.runtime.lanes import Lane, wait_for, wait_for_host
-from manycore.runtime.streams import lane_of
+from manycore.runtime.memory import host, imports, layout, tensors
+from manycore.runtime.memory.allocation import allocate
+from manycore.runtime.memory.host import HostArray
+from manycore.runtime.streams import profiling
+from manycore.runtime.streams.state import StreamState, wait_for, wait_for_host
+from manycore.runtime.streams.stream import state_of
 
 if TYPE_CHECKING:
     from manycore.hal import Memory
-    from manycore.runtime.streams import Stream
+    from manycore.runtime.streams.stream import Stream
 
 Place = Array | HostArray
 
@@ -31,7 +33,7 @@ def copy(dst: Any, src: Any, stream: Stream | None = None) -> None:
 
     Between `Array`s of one device it is queued. Any other copy is complete on return.
     """
-    named = None if stream is None else lane_of(stream)
+    named = None if stream is None else state_of(stream)
     visit = imports.Visit(named)
     target, source = _place(visit, dst, "destination"), _place(visit, src, "source")
     if target.shape != source.shape:
@@ -53,24 +55,24 @@ def _place(visit: imports.Visit, value: object, role: str) -> Place:
     return place
 
 
-def _lane_for(array: Array, named: Lane | None) -> Lane:
+def _state_for(array: Array, named: StreamState | None) -> StreamState:
     array._block.check_open()
-    lane = named if named is not None and named.device is array.device else array.device._current_lane()
-    lane.prepare()
-    return lane
+    state = named if named is not None and named.device is array.device else array.device._current_state()
+    state.prepare()
+    return state
 
 
-def _copy(target: Place, source: Place, named: Lane | None) -> None:
+def _copy(target: Place, source: Place, named: StreamState | None) -> None:
     if isinstance(target, Array) and isinstance(source, Array):
         source._block.check_open()
         if target.device is source.device:
-            lane = _lane_for(target, named)
-            copy_within(target, source, lane)
-            lane.settle((target, source), explicit=named is not None)
+            state = _state_for(target, named)
+            copy_within(target, source, state)
+            state.settle((target, source), explicit=named is not None)
         elif source._block.host_address is not None:
-            _copy(target, _reach(source, _lane_for(source, named), writes=False), named)
+            _copy(target, _reach(source, _state_for(source, named), writes=False), named)
         elif target._block.host_address is not None:
-            view = _reach(target, _lane_for(target, named), writes=True)
+            view = _reach(target, _state_for(target, named), writes=True)
             _copy(view, source, named)
             _touched(target, view)
         else:
@@ -83,13 +85,13 @@ def _copy(target: Place, source: Place, named: Lane | None) -> None:
             wait_for_host(place, writes)
     if isinstance(target, Array):
         assert not isinstance(source, Array)
-        lane = _lane_for(target, named)
-        write(target, source.astype(target.dtype, copy=False), lane)
-        lane.synchronize()
+        state = _state_for(target, named)
+        write(target, source.astype(target.dtype, copy=False), state)
+        state.synchronize()
     elif isinstance(source, Array):
-        lane = _lane_for(source, named)
-        read(target, source, lane)
-        lane.deliver()
+        state = _state_for(source, named)
+        read(target, source, state)
+        state.deliver()
         wait_for(source, writes=False)  # raises the error of the work that wrote it
     else:
         if named is not None:
@@ -97,10 +99,10 @@ def _copy(target: Place, source: Place, named: Lane | None) -> None:
         np.copyto(target, source)
 
 
-def _reach(array: Array, lane: Lane, writes: bool) -> HostArray:
-    """A host-visible array's view, as it is at this point of the lane."""
+def _reach(array: Array, state: StreamState, writes: bool) -> HostArray:
+    """A host-visible array's view, as it is at this point of the stream."""
     wait_for(array, writes)
-    lane.synchronize()
+    state.synchronize()
     return array._on_host()
 
 
@@ -109,8 +111,8 @@ def _touched(array: Array, view: HostArray) -> None:
         array._block.workspace.driver.touch(view)
 
 
-def _works_at_once(lane: Lane) -> bool:
-    return lane.takes_host or lane.workspace.interprets
+def _works_at_once(state: StreamState) -> bool:
+    return state.takes_host or state.workspace.interprets
 
 
 def _located(array: Array) -> tuple[Memory, int]:
@@ -136,75 +138,75 @@ def _in_device_order(array: Array, partner: HostArray) -> tuple[Array, HostArray
     return array._with(there), host.view_at(here, partner.dtype, partner)
 
 
-def write(target: Array, source: HostArray, lane: Lane) -> None:
+def write(target: Array, source: HostArray, state: StreamState) -> None:
     """Queues a copy from the host, and returns once the source may change."""
     if not target.size:
         return
-    lane.order((), (target,))
+    state.order((), (target,))
     if target._block.host_address is not None:
-        lane.drain()
+        state.drain()
         view = target._on_host()
-        with profiling.timed(lane, "copy", "host to device", target.nbytes):
+        with profiling.timed(state, "copy", "host to device", target.nbytes):
             np.copyto(view, source)
         _touched(target, view)
         return
     target, source = _in_device_order(target, source)
-    landing = target if _is_dense(target) else allocate(lane, target.shape, target.dtype)
+    landing = target if _is_dense(target) else allocate(state, target.shape, target.dtype)
     source = np.ascontiguousarray(source)
-    lane.order((), (landing,))
+    state.order((), (landing,))
     try:
-        with profiling.timed(lane, "copy", "host to device", target.nbytes):
-            lane.queue.write(*_located(landing), host_address(source), target.nbytes)
+        with profiling.timed(state, "copy", "host to device", target.nbytes):
+            state.queue.write(*_located(landing), host_address(source), target.nbytes)
     except BaseException as error:  # the copy may still be going on
-        lane.note([landing], _WRITTEN)
-        lane.hold(source)
-        lane.note_failure(error)
+        state.note([landing], _WRITTEN)
+        state.hold(source)
+        state.note_failure(error)
         raise
     else:
-        lane.note([landing], _WRITTEN)
+        state.note([landing], _WRITTEN)
     if landing is not target:
-        _strided_copy(target, landing, lane)
+        _strided_copy(target, landing, state)
 
 
-def read(target: HostArray, source: Array, lane: Lane) -> None:
+def read(target: HostArray, source: Array, state: StreamState) -> None:
     """Copies to the host, and returns once the bytes are there."""
     if not source.size:
         return
-    lane.order((source,), ())
+    state.order((source,), ())
     if source._block.host_address is not None:
-        lane.drain()
-        with profiling.timed(lane, "copy", "device to host", source.nbytes):
+        state.drain()
+        with profiling.timed(state, "copy", "device to host", source.nbytes):
             np.copyto(target, source._on_host())
         return
     source, target = _in_device_order(source, target)
     if not _is_dense(source):
-        packed = allocate(lane, source.shape, source.dtype)
-        _strided_copy(packed, source, lane)
+        packed = allocate(state, source.shape, source.dtype)
+        _strided_copy(packed, source, state)
         source = packed
     is_direct = _is_dense(target) and target.dtype == source.dtype
     landing = target if is_direct else host_empty(source.shape, source.dtype)
-    ticket = lane.issued
+    ticket = state.issued
     try:
-        with profiling.timed(lane, "copy", "device to host", source.nbytes):
-            lane.queue.read(host_address(landing), *_located(source), source.nbytes)
+        with profiling.timed(state, "copy", "device to host", source.nbytes):
+            state.queue.read(host_address(landing), *_located(source), source.nbytes)
     except BaseException as error:  # the copy may still be going on
-        lane.note([source], _READ)
-        lane.hold(landing)
-        lane.note_failure(error)
+        state.note([source], _READ)
+        state.hold(landing)
+        state.note_failure(error)
         raise
     if not is_direct:
         np.copyto(target, landing)
-    lane.finish(ticket)
+    state.finish(ticket)
 
 
-def copy_within(target: Array, source: Array, lane: Lane) -> None:
+def copy_within(target: Array, source: Array, state: StreamState) -> None:
     """Queues a copy on one device."""
     if not target.size:
         return
-    lane.order((source,), (target,))
-    if _works_at_once(lane):
+    state.order((source,), (target,))
+    if _works_at_once(state):
         view = target._on_host()
-        with profiling.timed(lane, "copy", "within the device", target.nbytes):
+        with profiling.timed(state, "copy", "within the device", target.nbytes):
             np.copyto(view, source._on_host())
         _touched(target, view)
         return
@@ -214,23 +216,23 @@ def copy_within(target: Array, source: Array, lane: Lane) -> None:
     in_one_space = target._block is source._block or target._block.has_pointers
     if in_one_space and target._low < source._high and source._low < target._high:
         if target._layout != source._layout:
-            spare = allocate(lane, source.shape, source.dtype)
-            copy_within(spare, source, lane)
-            copy_within(target, spare, lane)
+            spare = allocate(state, source.shape, source.dtype)
+            copy_within(spare, source, state)
+            copy_within(target, spare, state)
     elif _is_dense(target) and _is_dense(source):
         try:
-            with profiling.timed(lane, "copy", "within the device", target.nbytes):
-                lane.queue.copy(*_located(target), *_located(source), target.nbytes)
+            with profiling.timed(state, "copy", "within the device", target.nbytes):
+                state.queue.copy(*_located(target), *_located(source), target.nbytes)
         finally:
-            lane.note([source, target], _READ + _WRITTEN)
+            state.note([source, target], _READ + _WRITTEN)
     else:
-        _strided_copy(target, source, lane)
+        _strided_copy(target, source, state)
 
 
-def _strided_copy(target: Array, source: Array, lane: Lane) -> None:
-    from manycore.runtime import movers
+def _strided_copy(target: Array, source: Array, state: StreamState) -> None:
+    from manycore.runtime.copies import copy_kernels
 
-    movers.copy(target, source, lane)
+    copy_kernels.copy(target, source, state)
 
 
 def converted(value: Any, dtype: np.dtype[Any] | None) -> HostArray:
@@ -271,7 +273,7 @@ def download(array: Array) -> HostArray:
 
 @untraced
 def fill(target: Array, value: Any, stream: Stream | None = None) -> None:
-    named = None if stream is None else lane_of(stream)
+    named = None if stream is None else state_of(stream)
     if named is not None and named.device is not target.device:
         raise LaunchError(f"the stream is on {named.device}, but the array is on {target.device}")
     tensors.begin_write(target)
@@ -281,22 +283,22 @@ def fill(target: Array, value: Any, stream: Stream | None = None) -> None:
     fill_with(target, number, named)
 
 
-def fill_with(target: Array, number: HostArray, named: Lane | None) -> None:
+def fill_with(target: Array, number: HostArray, named: StreamState | None) -> None:
     """`number` has no axes, and the target's dtype."""
-    lane = _lane_for(target, named)
+    state = _state_for(target, named)
     if not target.size:
         return
-    if _works_at_once(lane):
-        lane.order((), (target,))
+    if _works_at_once(state):
+        state.order((), (target,))
         view = target._on_host()
-        with profiling.timed(lane, "copy", "fill", target.nbytes):
+        with profiling.timed(state, "copy", "fill", target.nbytes):
             view[...] = number
         _touched(target, view)
     else:
-        from manycore.runtime import movers
+        from manycore.runtime.copies import copy_kernels
 
-        movers.fill(target, number.tobytes(), lane)
-        lane.settle((target,), explicit=named is not None)
+        copy_kernels.fill(target, number.tobytes(), state)
+        state.settle((target,), explicit=named is not None)
 
 
 @untraced
@@ -325,6 +327,6 @@ def assign(target: Array, value: Any) -> None:
 
 def _brought(source: Place, neighbour: Array) -> Array:
     """A copy on the device of another array, so that what is broadcast travels only once."""
-    near = allocate(neighbour.device._current_lane(), source.shape, source.dtype)
+    near = allocate(neighbour.device._current_state(), source.shape, source.dtype)
     _copy(near, source, None)
     return near

@@ -11,10 +11,10 @@ import numpy as np
 
 from manycore import dtypes, hal
 from manycore.errors import LaunchError, OutOfRangeError
-from manycore.runtime import layout
 from manycore.runtime.arrays import Array
-from manycore.runtime.host import HostArray
-from manycore.runtime.operands import Operand
+from manycore.runtime.launch.operands import Operand
+from manycore.runtime.memory import layout
+from manycore.runtime.memory.host import HostArray
 
 _UNKNOWN = hal.Parameter(None, None, None)
 _HOST = hal.Memory(None, 2**63 - 1, "device", 0, 0)

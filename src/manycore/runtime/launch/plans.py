@@ -22,12 +22,12 @@ from manycore.compiler.signature import (
     without_values,
 )
 from manycore.errors import LaunchError
-from manycore.runtime import extents
-from manycore.runtime.contexts import Code, Workspace
+from manycore.runtime.devices.contexts import Code, Workspace
+from manycore.runtime.launch import extents
 
 if TYPE_CHECKING:
-    from manycore.runtime.kernels import Kernel
-    from manycore.runtime.parameters import Parameters
+    from manycore.runtime.launch.kernels import Kernel
+    from manycore.runtime.launch.parameters import Parameters
 
 CHANGES_UNTIL_HIDDEN = 2
 _NO_KEY = (b"", ())
@@ -56,7 +56,7 @@ class Plan(native.Plan):
         on_loss: Callable[[], None],
     ) -> None:
         """`on_loss` is called, at any time and in any thread, once an object that the plan is for has gone."""
-        from manycore.runtime import builds
+        from manycore.runtime.launch import builds
 
         self.program = program = translation.program
         self.signature = bare(signature)

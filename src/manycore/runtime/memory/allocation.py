@@ -10,27 +10,28 @@ import numpy as np
 
 from manycore.compiler.signature import MAX_EXTENT
 from manycore.errors import ArgumentError, DeviceError, OutOfMemoryError
-from manycore.runtime import discovery, layout
+from manycore.runtime import discovery
 from manycore.runtime.arrays import Array
+from manycore.runtime.memory import layout
 
 if TYPE_CHECKING:
     from manycore.hal import MemoryKind
-    from manycore.runtime.contexts import Workspace
-    from manycore.runtime.lanes import Lane
+    from manycore.runtime.devices.contexts import Workspace
+    from manycore.runtime.streams.state import StreamState
 
 MAX_ALIGNMENT = 2**30
 
 
 def allocate(
-    lane: Lane,
+    state: StreamState,
     shape: layout.Axes,
     dtype: np.dtype[Any],
     memory: MemoryKind = "device",
     alignment: int | None = None,
     workspace: Workspace | None = None,
 ) -> Array:
-    """A C-ordered array for work on `lane`, in its context unless another's workspace is given."""
-    device = lane.device
+    """A C-ordered array for work on `state`, in its context unless another's workspace is given."""
+    device = state.device
     if min(shape, default=0) < 0:
         raise ArgumentError(f"an array can't have the shape {shape}: a length is negative")
     if math.prod(filter(None, shape)) * dtype.itemsize > MAX_EXTENT:
@@ -41,7 +42,7 @@ def allocate(
         raise DeviceError(f'{device} has no {memory} memory. Test for it with `device.has("{memory}_memory")`')
     boundary = boundary_of(alignment)
     padding = max(boundary - device.limits.alignment, 0)
-    block = (workspace or lane.workspace).pool.take(math.prod(shape) * dtype.itemsize + padding, memory, lane)
+    block = (workspace or state.workspace).pool.take(math.prod(shape) * dtype.itemsize + padding, memory, state)
     address = block.address + -block.address % boundary
     return Array._over(block, dtype, address, shape, layout.dense_strides(shape, dtype.itemsize))
 
@@ -61,6 +62,6 @@ def empty_cache(device: Any = None) -> None:
     for each in discovery.found_devices() if device is None else [discovery.device(device)]:
         for workspace in () if each._forked else each._workspaces:
             workspace.sweep()
-            for lane in workspace.lanes:
-                lane.release_held()
+            for state in workspace.states:
+                state.release_held()
             workspace.pool.empty()

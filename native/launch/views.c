@@ -170,10 +170,10 @@ static bool is_plain_number(const PyArray_Descr *dtype) {
     return PyTypeNum_ISNUMBER(number) && number != NPY_LONGDOUBLE && number != NPY_CLONGDOUBLE;
 }
 
-/* A new reference to a block that no other lane is using, or NULL without an exception. */
-static Block *take_block(Lane *lane, int64_t size) {
+/* A new reference to a block that no other stream is using, or NULL without an exception. */
+static Block *take_block(StreamState *state, int64_t size) {
     PyObject *key = PyLong_FromLongLong(round_size(size));
-    PyObject *bin = key ? PyDict_GetItem(lane->bins, key) : NULL;
+    PyObject *bin = key ? PyDict_GetItem(state->bins, key) : NULL;
     Py_XDECREF(key);
     if (!key) PyErr_Clear();
     if (!bin || PyList_GET_SIZE(bin) == 0) return NULL;
@@ -181,7 +181,7 @@ static Block *take_block(Lane *lane, int64_t size) {
     Block *block = (Block *)PyList_GET_ITEM(bin, last);
     for (Py_ssize_t n = 0; n < block->use_count; n++) {
         const Use *use = &block->uses[n];
-        if (use->lane != lane && use->ticket > use->lane->completed) return NULL;
+        if (use->state != state && use->ticket > use->state->completed) return NULL;
     }
     Py_SET_SIZE(bin, last); /* the list's reference becomes the caller's */
     return block;
@@ -205,8 +205,8 @@ PyObject *pooled_array(PyObject *module, PyObject *const *args, Py_ssize_t count
         usual = shape[axis] > 0 && shape[axis] <= MAX_EXTENT / size;
         if (usual) size *= shape[axis];
     }
-    Lane *lane = usual ? find_lane(args[3] == Py_None ? NULL : args[3], Py_Ellipsis) : NULL;
-    Block *block = lane ? take_block(lane, size) : NULL;
+    StreamState *state = usual ? find_state(args[3] == Py_None ? NULL : args[3], Py_Ellipsis) : NULL;
+    Block *block = state ? take_block(state, size) : NULL;
     PyObject *array =
         block ? make_view((PyTypeObject *)args[0], block, dtype, block->address, ndim, shape, strides, true, Py_None)
               : Py_NewRef(Py_None);

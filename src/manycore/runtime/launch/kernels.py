@@ -20,20 +20,22 @@ from manycore.compiler.bindings import weakly
 from manycore.compiler.signature import Options, Signature
 from manycore.errors import CompileError, KernelError, LaunchError
 from manycore.lang.annotations import unquote
-from manycore.runtime import callers, extents, operands, profiling
+from manycore.runtime import callers
 from manycore.runtime.arrays import Array
 from manycore.runtime.dynamo import untraced
-from manycore.runtime.imports import Visit
-from manycore.runtime.lanes import Lane
+from manycore.runtime.launch import extents, operands
+from manycore.runtime.launch.parameters import Parameters
+from manycore.runtime.launch.plans import Plan, bare, changing_numbers
 from manycore.runtime.locks import new_lock
-from manycore.runtime.parameters import Parameters
-from manycore.runtime.plans import Plan, bare, changing_numbers
-from manycore.runtime.streams import lane_of
+from manycore.runtime.memory.imports import Visit
+from manycore.runtime.streams import profiling
+from manycore.runtime.streams.state import StreamState
+from manycore.runtime.streams.stream import state_of
 
 if TYPE_CHECKING:
-    from manycore.runtime.contexts import Workspace
-    from manycore.runtime.inspection import Inspection
-    from manycore.runtime.namesakes import Namesakes
+    from manycore.runtime.devices.contexts import Workspace
+    from manycore.runtime.launch.inspection import Inspection
+    from manycore.runtime.launch.namesakes import Namesakes
 
 MAX_SIGNATURES = 256  # that a kernel keeps loaded; the disk cache has the others
 MAX_VARIANTS = 16  # of one signature, for different constants
@@ -92,7 +94,7 @@ class Kernel(native.Launcher):
         parameters = self._parameters()
         given = parameters.bind(args, keywords)
         items, shape = extents.read(grid, group)
-        named = None if stream is None else lane_of(stream)
+        named = None if stream is None else state_of(stream)
         visit = Visit(named)
         values = parameters.plain(self._in_own_classes(parameters, given), visit)
         is_plain = all(new is old for new, old in zip(values, given, strict=True)) and _is_plain(grid, group)
@@ -109,44 +111,44 @@ class Kernel(native.Launcher):
         grid: extents.Extent,
         group: extents.Extent | None,
         device: Any,
-        named: Lane | None,
+        named: StreamState | None,
     ) -> None:
         signature = Signature(parameters.describe(values), len(grid), group)
         arrays = parameters.arrays(values)
-        lane = operands.choose_lane(arrays, device, named)
-        operands.check_devices(self.__name__, arrays, lane)
-        plan, hidden, hidden_arrays = self._plan(parameters, lane, signature)
-        if (by_globals := operands.choose_lane(arrays + hidden_arrays, device, named)) is not lane:
-            lane = by_globals
-            plan, hidden, hidden_arrays = self._plan(parameters, lane, signature)
+        state = operands.choose_state(arrays, device, named)
+        operands.check_devices(self.__name__, arrays, state)
+        plan, hidden, hidden_arrays = self._plan(parameters, state, signature)
+        if (by_globals := operands.choose_state(arrays + hidden_arrays, device, named)) is not state:
+            state = by_globals
+            plan, hidden, hidden_arrays = self._plan(parameters, state, signature)
         arrays += hidden_arrays
-        operands.check_devices(self.__name__, hidden_arrays, lane)
+        operands.check_devices(self.__name__, hidden_arrays, state)
         operands.check_writable(self.__name__, arrays, plan.written)
         plan.check_group(grid)
         passed = parameters.passed(values) + hidden
         if native.key_of(passed, bytes(len(passed))) is None:
             raise LaunchError(f"kernel {self.__name__} has too many arguments and global arrays, or too many axes")
-        if not lane.workspace.interprets:
+        if not state.workspace.interprets:
             self._keep_warm(parameters, plan, values, hidden)
 
         def submit(reachable: Sequence[Any]) -> None:
-            with profiling.timed(lane, self._category, self.__name__):
-                if lane.workspace.interprets:
-                    self._interpret(parameters, plan, lane, values, grid)
+            with profiling.timed(state, self._category, self.__name__):
+                if state.workspace.interprets:
+                    self._interpret(parameters, plan, state, values, grid)
                 else:
-                    lane.call(plan.submit, lane, operands.with_arrays(passed, iter(reachable)), grid)
+                    state.call(plan.submit, state, operands.with_arrays(passed, iter(reachable)), grid)
 
         if math.prod(grid):
-            operands.run(lane, arrays, plan.written, submit, explicit=named is not None)
+            operands.run(state, arrays, plan.written, submit, explicit=named is not None)
 
     def _plan(
-        self, parameters: Parameters, lane: Lane, signature: Signature
+        self, parameters: Parameters, state: StreamState, signature: Signature
     ) -> tuple[Plan, tuple[Any, ...], list[operands.Operand]]:
         """The plan for the constants as they are now, with its hidden arguments and the arrays among them."""
-        lane.workspace.admit()
+        state.workspace.admit()
         if signature.group is not None:
-            extents.check_group_fits(signature.group, lane.device)
-        key = (lane.workspace, bare(signature))
+            extents.check_group_fits(signature.group, state.device)
+        key = (state.workspace, bare(signature))
         with self._lock:
             # Plans are never taken out and put back, since Ctrl-C between the two would lose them.
             variants = self._plans.setdefault(key, _Variants())
@@ -155,7 +157,7 @@ class Kernel(native.Launcher):
             plan, hidden = _first_that_holds(variants)
             if plan is None:
                 with forks.held_off():
-                    plan, hidden = self._compile(parameters, lane.workspace, signature, variants)
+                    plan, hidden = self._compile(parameters, state.workspace, signature, variants)
                 variants[:] = [plan, *variants[: MAX_VARIANTS - 1]]
                 for unused in [other for other, plans in self._plans.items() if not plans and other != key]:
                     del self._plans[unused]
@@ -188,27 +190,27 @@ class Kernel(native.Launcher):
         self._warm = ((plan, *others[: MAX_WARM - 1]), parameters.names, parameters.is_constant)
 
     def _interpret(
-        self, parameters: Parameters, plan: Plan, lane: Lane, values: tuple[Any, ...], grid: extents.Extent
+        self, parameters: Parameters, plan: Plan, state: StreamState, values: tuple[Any, ...], grid: extents.Extent
     ) -> None:
         arrays = [array for _, array in parameters.arrays(values)]
         views = iter([array._on_host() if isinstance(array, Array) else array for array in arrays])
         pairs = zip(values, parameters.is_constant, strict=True)
         arguments = tuple(value if is_constant else operands.with_arrays(value, views) for value, is_constant in pairs)
         group = plan.program.group[3 - len(grid) :]
-        call = hal.Call(self.function, self.options, arguments, grid, group, plan.program, str(lane.device))
+        call = hal.Call(self.function, self.options, arguments, grid, group, plan.program, str(state.device))
         try:
-            callers.aside(lane.queue.interpret, call)
+            callers.aside(state.queue.interpret, call)
         except KernelError as error:
-            lane.fail(error)
+            state.fail(error)
         finally:
-            lane.note(arrays, bytes(plan.written))
+            state.note(arrays, bytes(plan.written))
 
     @untraced
     def inspect(
         self, /, *args: Any, grid: Any = None, group: Any = None, target: str = "cpu", **keywords: Any
     ) -> Inspection:
         """What this launch compiles to for a target such as "cpu:aarch64" or "cuda:sm_90". It needs no device."""
-        from manycore.runtime.inspection import inspect
+        from manycore.runtime.launch.inspection import inspect
 
         parameters = self._parameters()
         values = parameters.plain(

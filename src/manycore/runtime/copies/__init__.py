@@ -1,0 +1,1 @@
+"""Copies and fills. They stand above launches, since strided ones are kernels."""

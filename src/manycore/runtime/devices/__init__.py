@@ -1,0 +1,1 @@
+"""Back ends, platforms, devices and contexts, with what each context holds on a device."""

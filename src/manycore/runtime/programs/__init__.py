@@ -1,0 +1,1 @@
+"""Programs that are written in a device's own language."""

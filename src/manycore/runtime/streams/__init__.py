@@ -1,0 +1,1 @@
+"""Streams: the order of work, its errors and its timing."""
