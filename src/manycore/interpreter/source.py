@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from types import CodeType, FunctionType, MethodType
 from typing import Any
 
-from manycore.compiler.frontend.source import source_of
+from manycore.compiler.frontend.source.lookup import source_of
 from manycore.compiler.ir.sites import Position
 from manycore.interpreter.numbers import Operator
 

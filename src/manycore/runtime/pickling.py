@@ -23,9 +23,9 @@ import cloudpickle
 import numpy as np
 from cloudpickle.cloudpickle import _get_or_create_tracker_id, _lookup_class_or_track, _should_pickle_by_reference
 
-from manycore.compiler.frontend import source
-from manycore.compiler.frontend.excerpts import Excerpt
 from manycore.compiler.frontend.limits import Refusal
+from manycore.compiler.frontend.source import lookup
+from manycore.compiler.frontend.source.excerpts import Excerpt
 from manycore.errors import CompileError
 from manycore.lang.annotations import field_annotation, names_in, parameter_annotations
 from manycore.runtime.arrays import Array
@@ -112,7 +112,7 @@ def _named_in_annotations(function: FunctionType) -> dict[str, object]:
 def _reduce_code(code: CodeType, function: FunctionType | None) -> Reduced:
     try:
         if function is not None:
-            return load_source, tuple(source.excerpt_of(function))
+            return load_source, tuple(lookup.excerpt_of(function))
     except Refusal:  # no kernel can call it, as with the methods that `dataclass` writes
         pass
     return load_bytecode, (importlib.util.MAGIC_NUMBER, sys.version.split()[0], code.co_qualname, marshal.dumps(code))
@@ -175,7 +175,7 @@ def load_decorated(function: FunctionType, options: dict[str, bool]) -> Kernel:
 
 
 def load_source(*excerpt: Any) -> CodeType:
-    return source.adopt(Excerpt(*excerpt))
+    return lookup.adopt(Excerpt(*excerpt))
 
 
 def load_bytecode(magic: bytes, version: str, name: str, code: bytes) -> CodeType:

@@ -9,14 +9,17 @@ from types import FunctionType, MethodType
 from manycore import lang
 from manycore.compiler import ir
 from manycore.compiler.bindings import Binding, Translation
-from manycore.compiler.frontend import assembly, conversions, inlining, kinds, library, operands, races, uniformity
-from manycore.compiler.frontend.aliases import NeedsReferences
-from manycore.compiler.frontend.changing import NeedsConstants
-from manycore.compiler.frontend.context import Context
+from manycore.compiler.frontend.core import conversions, operands
+from manycore.compiler.frontend.core.captures import Captures
+from manycore.compiler.frontend.core.changing import NeedsConstants
+from manycore.compiler.frontend.core.context import Context
 from manycore.compiler.frontend.limits import Refusal
-from manycore.compiler.frontend.outside import Outside
-from manycore.compiler.frontend.source import first_line
-from manycore.compiler.frontend.terms import Number, Static, Term
+from manycore.compiler.frontend.passes import assembly, races, uniformity
+from manycore.compiler.frontend.passes.aliases import NeedsReferences
+from manycore.compiler.frontend.source.lookup import first_line
+from manycore.compiler.frontend.syntax import inlining
+from manycore.compiler.frontend.types import scalars
+from manycore.compiler.frontend.types.symbolic import Number, Static, Symbolic
 from manycore.compiler.signature import Options, Signature
 from manycore.compiler.stack import deep_stack
 from manycore.errors import CompileError, LaunchError
@@ -40,7 +43,7 @@ def translate(
     def attempt(hidden: Collection[Binding]) -> Translation:
         by_reference: set[Hashable] = set()
         while True:
-            context = Context(options, Outside(hidden, features), inlining.inline, library.call)
+            context = Context(options, Captures(hidden, features), inlining.CALLBACKS)
             context.by_reference = by_reference
             try:
                 return _translate(function, signature, context)
@@ -61,24 +64,24 @@ def translate(
 
 
 def _translate(given: Callable[..., object], signature: Signature, context: Context) -> Translation:
-    outside = context.outside
+    captures = context.captures
     context.rank = signature.rank
     context.group = _group(signature)
     function = given.__func__ if isinstance(given, MethodType) else given
     if not isinstance(function, FunctionType):
         raise CompileError(f"a kernel must be a Python function, not {given!r}. Wrap it in one")
     names = inlining.parameter_names(function)
-    parameters: dict[str, Term] = {}
+    parameters: dict[str, Symbolic] = {}
     body = ir.Block()
     with _reporting(context, function):
         if isinstance(given, MethodType):
-            parameters[names[0]], names = outside.lift(context, given.__self__, names[0]), names[1:]
+            parameters[names[0]], names = captures.lift(context, given.__self__, names[0]), names[1:]
         if len(names) != len(signature.arguments):
             raise LaunchError(f"{function.__name__} takes {len(names)} arguments, not {len(signature.arguments)}")
         annotations = lang.parameter_annotations(function)
         for name, type in zip(names, signature.arguments, strict=True):
             lengths = getattr(annotations.get(name), "shape", None)
-            parameters[name] = outside.argument(context, type, name, lengths or ())
+            parameters[name] = captures.argument(context, type, name, lengths or ())
         with context.inside(body.body, nests=False):
             inlining.run(context, function, parameters)
             body.body.exit = ir.Exit(body)
@@ -92,9 +95,9 @@ def _translate(given: Callable[..., object], signature: Signature, context: Cont
             uniformity.check(program)
         if context.checked:
             races.add_checks(program)
-    hidden = tuple((binding, type) for binding, (type, _) in outside.hidden.items())
+    hidden = tuple((binding, type) for binding, (type, _) in captures.hidden.items())
     return Translation(
-        program, tuple(outside.constants.items()), hidden, frozenset(outside.changing), tuple(outside.folds.values())
+        program, tuple(captures.constants.items()), hidden, frozenset(captures.changing), tuple(captures.folds.values())
     )
 
 
@@ -114,13 +117,13 @@ def translate_function(
     given those for which it has a parameter.
     """
     assert isinstance(function, FunctionType)
-    outside = Outside()
-    outside.words = len(types)
-    context = Context(Options(checked=False), outside, inlining.inline, library.call)
+    captures = Captures()
+    captures.words = len(types)
+    context = Context(Options(checked=False), captures, inlining.CALLBACKS)
     context.is_kernel = False
-    arguments = [Number(kinds.kind_of(type.dtype), (outside.word(word, type),)) for word, type in enumerate(types)]
+    arguments = [Number(scalars.kind_of(type.dtype), (captures.word(word, type),)) for word, type in enumerate(types)]
     names = inlining.parameter_names(function)
-    keywords: dict[str, Term] = {name: Static(value) for name, value in constants.items() if name in names}
+    keywords: dict[str, Symbolic] = {name: Static(value) for name, value in constants.items() if name in names}
     body = ir.Block()
     with _reporting(context, function):
         with context.inside(body.body, nests=False):
@@ -150,4 +153,4 @@ def _reporting(context: Context, function: FunctionType) -> Iterator[None]:
     except Refusal as refusal:
         position = refusal.position or context.position or heading
         where = position.traceback() if position.text else f'  File "{position.file}", line {position.line}'
-        raise CompileError(f"{refusal.problem}\n  in kernel {function.__name__}\n{where}\n  {refusal.cure}.") from None
+        raise CompileError(f"{refusal.problem}\n  in kernel {function.__name__}\n{where}\n  {refusal.hint}.") from None

@@ -20,10 +20,10 @@ MAX_SHARED_BYTES = 2**31 - 1  # devices allow far less, and say so themselves
 class Refusal(Exception):
     """Becomes a `CompileError` that points at `position`, or else at whatever was being translated."""
 
-    def __init__(self, problem: str, cure: str, position: Position | None = None) -> None:
-        super().__init__(f"{problem}. {cure}")
+    def __init__(self, problem: str, hint: str, position: Position | None = None) -> None:
+        super().__init__(f"{problem}. {hint}")
         self.problem = problem
-        self.cure = cure
+        self.hint = hint
         self.position = position
 
 
@@ -36,3 +36,10 @@ def too_large() -> Refusal:
 
 def no_random_numbers() -> Refusal:
     return Refusal("kernels can't draw random numbers from a generator", "Use mc.rand(seed, index) or mc.randn")
+
+
+def check_memory(space: str, total: int, position: Position | None = None) -> None:
+    limit, owner = (MAX_SHARED_BYTES, "a group") if space == "shared" else (MAX_LOCAL_BYTES, "a work-item")
+    if total > limit:
+        problem = f"mc.{space} arrays take {total:,} bytes, and {owner} can have at most {limit:,}"
+        raise Refusal(problem, "Make them smaller, or pass an array as scratch space", position)

@@ -1,0 +1,1 @@
+"""Subscripts, iteration, structured arrays, and work on whole arrays of constant shape."""

@@ -1,0 +1,248 @@
+"""Subscripts of arrays and tuples."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from manycore.compiler import ir
+from manycore.compiler.frontend.arrays import records, selections, shapes
+from manycore.compiler.frontend.core import changing, control, conversions, memory, operands, subclasses
+from manycore.compiler.frontend.core.context import Context
+from manycore.compiler.frontend.core.tracer import Message
+from manycore.compiler.frontend.limits import Refusal
+from manycore.compiler.frontend.prelude import integers
+from manycore.compiler.frontend.types import scalars
+from manycore.compiler.frontend.types.symbolic import (
+    Changing,
+    Number,
+    Records,
+    Slice,
+    Static,
+    Symbolic,
+    Tuple,
+    View,
+    i64,
+    integer,
+    is_none,
+    is_number,
+)
+
+_MAX_SHOWN_AXES = 32
+
+
+def subscript(context: Context, base: Symbolic, index: Symbolic, name: str) -> Symbolic:
+    """`base[index]`. `name` is what the user called `base`."""
+    if isinstance(base, View) and base.shape and isinstance(index, View) and index.shape and index.kind.is_integer:
+        return selections.rows(context, base, index, lambda position: locate(context, base, position, name))
+    if isinstance(base, View):
+        view = locate(context, base, index, name)
+        is_element = not view.shape and not any(_is_ellipsis(item) for item in _items(index))
+        return memory.load(context, view) if is_element else view
+    if isinstance(base, Records):
+        is_field = records.is_field_key(base, index)
+        return records.field(context, base, index, name) if is_field else place(context, base, index, name)
+    if isinstance(base, Tuple):
+        if own := operands.special(context, "__getitem__", base, index):
+            return own
+        return _of_tuple(context, operands.plain_tuple(base, "__getitem__"), index, name)
+    if isinstance(base, Static) and isinstance(base.value, str):
+        found = _of_tuple(context, [Static(letter) for letter in base.value], index, name)
+        return Static("".join(operands.constant(found, "an index into a string")))
+    raise Refusal(f"`{name}` is {base.describe()}, which can't be indexed", "Only arrays and tuples can")
+
+
+def place(context: Context, base: Symbolic, index: Symbolic, name: str) -> View | Records:
+    """The element or the part that a store is aimed at."""
+    if isinstance(base, Records):
+        if records.is_field_key(base, index):
+            return records.place_of_field(base, index, name)
+        return records.part(base, _locator(context, index, name), not any(map(_is_ellipsis, _items(index))))
+    if not isinstance(base, View):
+        hint = "Build a new tuple, or use np.array(...)" if isinstance(base, Tuple) else "Only arrays can"
+        raise Refusal(f"`{name}` is {base.describe()}, whose items can't be assigned", hint)
+    return locate(context, base, index, name)
+
+
+def _locator(context: Context, index: Symbolic, name: str) -> Callable[[View], View]:
+    """`locate` for views of one shape, which share the checks of the index."""
+    found: dict[int, Any] = {}
+    return lambda view: locate(context, view, index, name, found)
+
+
+def locate(context: Context, view: View, index: Symbolic, name: str, found: dict[int, Any] | None = None) -> View:
+    """`found` keeps what the index comes to on each axis."""
+    found = {} if found is None else found
+    items = list(_items(index))
+    used = sum(not is_none(item) and not _is_ellipsis(item) for item in items)
+    if used > len(view.shape):
+        raise Refusal(f"`{name}` is {view.describe()}, and has {used} indices here", "Give at most one for each axis")
+    ellipses = sum(_is_ellipsis(item) for item in items)
+    if ellipses > 1:
+        raise Refusal("an index can have only one `...`", "Write `:` for the other axes")
+    offset, axis = view.offset, 0
+    axes: list[tuple[ir.Value, ir.Value]] = []  # lengths and strides
+    for item in items if ellipses else [*items, Static(...)]:
+        if is_none(item):
+            axes.append((i64(1), i64(0)))
+        elif _is_ellipsis(item):
+            stop = axis + len(view.shape) - used
+            axes += zip(view.shape[axis:stop], view.strides[axis:stop], strict=True)
+            axis = stop
+        else:
+            stride = view.strides[axis]
+            if isinstance(item, Slice):
+                first, length, step = found[axis] = found.get(axis) or _slice(context, item, view.shape[axis])
+                axes.append((length, memory.multiply(context, step, stride)))
+            else:
+                first = found.get(axis) or _position(context, item, view.shape[axis], _out_of_range(view, axis, name))
+                found[axis] = first
+            offset = memory.add(context, offset, memory.multiply(context, first, stride))
+            axis += 1
+    return replace(view, offset=offset, shape=tuple(pair[0] for pair in axes), strides=tuple(pair[1] for pair in axes))
+
+
+def row(context: Context, array: View | Records, position: Symbolic) -> Symbolic:
+    """`array[position]`, for a Python int that is known to be in range and not negative."""
+
+    def of(view: View) -> View:
+        step = memory.multiply(context, conversions.materialize(context, position).value, view.strides[0])
+        return replace(
+            view, offset=memory.add(context, view.offset, step), shape=view.shape[1:], strides=view.strides[1:]
+        )
+
+    if isinstance(array, Records):
+        return records.part(array, of, True)
+    part = of(array)
+    return part if part.shape else memory.load(context, part)
+
+
+def _items(index: Symbolic) -> Sequence[Symbolic]:
+    return index.items if isinstance(index, Tuple) else (index,)
+
+
+def _is_ellipsis(term: Symbolic) -> bool:
+    return isinstance(term, Static) and term.value is ...
+
+
+def _out_of_range(view: View, axis: int, name: str) -> Message:
+    """What a fault says after "index 7"."""
+    message: list[str | Number] = [f" is out of range for axis {axis} of `{name}`"]
+    if len(view.shape) > _MAX_SHOWN_AXES:
+        return message
+    for number, length in enumerate(view.shape):
+        shown = str(length.number) if isinstance(length, ir.Const) else Number(scalars.INT, (length,))
+        message += [", " if number else ", shape (", shown]
+    return [*message, ",)" if len(view.shape) == 1 else ")"]
+
+
+def _position(context: Context, index: Symbolic, length: ir.Value, message: Message) -> ir.Value:
+    """The checked position from the start of an axis."""
+    if isinstance(index, Tuple) or (isinstance(index, View) and index.shape):
+        raise Refusal(
+            f"{index.describe()} can't be an index here",
+            "For the element at a vector of integers, write a[tuple(v)]. To read by a mask, use np.where",
+        )
+    if is_number(index) and context.kind(index).is_bool:
+        raise Refusal("a bool can't index an array: NumPy would take it for a mask", "Convert it with int(...)")
+    index = operands.number(context, index, "an index")
+    whole = operands.whole(context, index, "an index")
+    if isinstance(whole, Static):
+        if not scalars.INT.holds(whole.value):
+            site, values = context.report([f"index {whole.value}", *message])
+            context.fault(site, *values)
+        if isinstance(length, ir.Const) and -length.number <= whole.value < length.number:
+            return i64(whole.value % length.number)
+    value = conversions.materialize(context, whole).value
+    if isinstance(index, Number) and index.kind is scalars.UINT64:
+        if not context.checked:
+            return value
+        context.check(context.op("le", index.value, ir.Const(ir.U64, ir.I64.highest)), "index ", index, *message)
+    if not context.checked:
+        return context.op("index", value, length)
+    site, values = context.report(["index ", Number(scalars.INT, (value,)), *message])
+    return context.op("index", value, length, *values[1:], attribute=site)
+
+
+def _slice(context: Context, given: Slice, length: ir.Value) -> tuple[ir.Value, ir.Value, ir.Value]:
+    """The first position, the length and the step of a slice."""
+    bounds: Iterable[Symbolic] = given.start, given.stop, given.step
+    if isinstance(length, ir.Const):  # so that the slice's is a constant too
+        bounds = (changing.settled(context, term) for term in bounds)
+    start, stop, step = (clamped(context, term, "a slice") for term in bounds)
+    if is_none(start) and is_none(stop) and is_none(step):
+        return i64(0), length, i64(1)
+    step = Static(1) if is_none(step) else step
+    step_value = conversions.materialize(context, step).value
+    context.require("ne", step_value, "a slice's step can't be zero")
+    found = context.expand(integers.slice_bounds, integer(length), start, stop, step)
+    assert isinstance(found, Tuple)
+    first, count = (conversions.materialize(context, term).value for term in found.items)
+    context.magnitudes[count] = context.magnitudes.get(length, 2**47)
+    if count is not length:
+        context.captures.assume(count, shapes.of_slice(context, length, start, stop, step))
+    return first, count, step_value
+
+
+def clamped(context: Context, term: Symbolic, user: str) -> Symbolic:
+    """None, or an integer as a Python int that is held within 64 bits."""
+    if is_none(term):
+        return term
+    highest = ir.I64.highest
+    if isinstance(term, Number) and term.kind is scalars.UINT64:
+        term = Number(term.kind, (context.op("min", term.value, ir.Const(ir.U64, highest)),))
+    term = operands.whole(context, term, user)
+    return Static(max(-highest, min(highest, term.value))) if isinstance(term, Static) else term
+
+
+def _of_tuple(context: Context, items: Sequence[Symbolic], index: Symbolic, name: str) -> Symbolic:
+    if isinstance(index, Slice):
+        parts = (clamped(context, term, "a slice") for term in (index.start, index.stop, index.step))
+        start, stop, step = (operands.constant(term, "a slice of a tuple") for term in parts)
+        if step == 0:
+            context.fault(context.site(["a slice's step can't be zero"]))
+        return Tuple(tuple(items[start:stop:step]))
+    if is_number(index) and context.kind(index) is scalars.BOOL:
+        index = conversions.convert(context, index, scalars.INT)
+    return choose(context, items, index, f" is out of range for `{name}`, a tuple of {len(items)}")
+
+
+def _by_bits(context: Context, numbers: list[Number], position: ir.Value) -> Number:
+    """Each bit of `position` halves the candidates. A chain of comparisons would take LLVM quadratic time."""
+    bit = 1
+    while len(numbers) > 1:
+        is_set = context.op("ne", context.op("and", position, i64(bit)), i64(0))
+        pairs = zip(numbers[::2], numbers[1::2], strict=False)
+        unpaired = numbers[-1:] if len(numbers) % 2 else []
+        numbers, bit = [operands.select(context, is_set, odd, even) for even, odd in pairs] + unpaired, 2 * bit
+    return numbers[0]
+
+
+def _item(context: Context, table: Tuple, index: Symbolic) -> Symbolic:
+    if isinstance(index, Changing):  # no fold could find it
+        raise changing.NeedsConstants
+    return choose(context, table.items, index, "")
+
+
+def choose(context: Context, items: Sequence[Symbolic], index: Symbolic, out_of_range: str) -> Symbolic:
+    """`items[index]`. Where `index` isn't a constant, the items meet as paths do."""
+    if isinstance(index, Changing) and not context.in_prelude:
+        if all(isinstance(item, Static | Changing) and is_number(item) for item in items):
+            return changing.call(context, _item, Tuple(tuple(items)), index)  # type: ignore[no-any-return]
+        index = changing.settled(context, index)
+    position = _position(context, index, i64(len(items)), [out_of_range])
+    if isinstance(position, ir.Const):
+        return items[position.number]  # type: ignore[no-any-return]
+    if isinstance(index, Static) or not items:
+        context.fault(context.site([f"an index{out_of_range}"]))
+
+    def is_at(number: int) -> Symbolic:
+        return Number(scalars.BOOL, (context.op("eq", position, i64(number)),))
+
+    if all(is_number(item) for item in items) and len({context.kind(item) for item in items}) == 1:
+        found = _by_bits(context, [conversions.materialize(context, item) for item in items], position)
+        return replace(found, classes=classes) if (classes := subclasses.joined(context, items)) else found
+    cases = [(partial(is_at, number), partial(items.__getitem__, number)) for number in range(len(items) - 1)]
+    return control.first_of(context, cases, lambda: items[-1], None)

@@ -1,0 +1,100 @@
+"""What a `for` can walk."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from manycore.compiler import ir
+from manycore.compiler.frontend.arrays import indexing, records, shapes
+from manycore.compiler.frontend.core import changing, conversions, memory, operands
+from manycore.compiler.frontend.core.context import Context
+from manycore.compiler.frontend.core.magnitudes import magnitude
+from manycore.compiler.frontend.limits import Refusal
+from manycore.compiler.frontend.prelude import integers
+from manycore.compiler.frontend.types import scalars
+from manycore.compiler.frontend.types.symbolic import (
+    Iteration,
+    Number,
+    Range,
+    Records,
+    Static,
+    Symbolic,
+    Tuple,
+    View,
+    i64,
+    integer,
+)
+
+
+def iterate(context: Context, term: Symbolic) -> Iteration:
+    if isinstance(term, Iteration):
+        return term
+    if isinstance(term, Range):
+        return Iteration(_trip_count(context, term), lambda number: _range_item(context, term, number))
+    if isinstance(term, Tuple):
+        items = operands.plain_tuple(term, "__iter__", "__reversed__")
+        return Iteration(
+            Static(len(items)), lambda number: indexing.choose(context, items, number, " is past the end"), len(items)
+        )
+    if isinstance(term, View) and term.shape:
+        return Iteration(integer(term.shape[0]), lambda number: indexing.row(context, term, number))
+    if isinstance(term, Records) and term.ndim:
+        return Iteration(integer(records.outline(term).shape[0]), lambda number: indexing.row(context, term, number))
+    raise Refusal(f"{term.describe()} can't be iterated", "Use a range, a tuple or an array with at least one axis")
+
+
+def items_of(context: Context, term: Symbolic, user: str) -> tuple[Symbolic, ...]:
+    """All that `term` holds, where their number is a constant."""
+    if isinstance(term, Tuple):
+        return operands.plain_tuple(term, "__iter__")
+    if isinstance(term, Records) and term.is_element:
+        return records.items(context, term)
+    if isinstance(term, View) and term.shape:
+        term = replace(term, shape=(i64(shapes.length_of(context, term, 0, user)), *term.shape[1:]))
+    walked = iterate(context, term)
+    if not isinstance(walked.count, Static):
+        raise Refusal(
+            f"{user} needs to know the number of items at compile time, and that of {term.describe()} isn't",
+            "Use a tuple, or index the items one by one",
+        )
+    context.step(max(walked.count.value, 0))
+    for check in walked.finish:
+        check()
+    return tuple(walked.item(Static(number)) for number in range(walked.count.value))
+
+
+def _values(context: Context, walked: Range) -> tuple[ir.Value, ...]:
+    return tuple(conversions.materialize(context, term).value for term in (walked.start, walked.stop, walked.step))
+
+
+@changing.folds
+def _trip_count(context: Context, walked: Range) -> Symbolic:
+    start, stop, step = _values(context, walked)
+    if isinstance(start, ir.Const) and isinstance(stop, ir.Const) and isinstance(step, ir.Const):
+        count = -((start.number - stop.number) // step.number) if step.number else 0
+        return Static(max(0, min(count, ir.I64.highest)))
+    if isinstance(step, ir.Const) and step.number:
+        low, high = (start, stop) if step.number > 0 else (stop, start)
+        size = abs(step.number)
+        # A span that `sub_sat` holds at its limit is too long to walk in steps of one, but not in larger ones.
+        cannot_saturate = (isinstance(low, ir.Const) and low.number >= 0) or (
+            magnitude(context, low) + magnitude(context, high) <= ir.I64.highest
+        )
+        if size == 1 or (cannot_saturate and size <= ir.I64.highest):
+            span = high if low == i64(0) else context.op("sub_sat", high, low)
+            if size > 1:
+                span = context.op("add", context.op("floordiv", context.op("sub_sat", span, i64(1)), i64(size)), i64(1))
+            return Number(scalars.INT, (span,))
+    return context.expand(integers.trip_count, walked.start, walked.stop, walked.step)
+
+
+@changing.folds
+def _range_item(context: Context, walked: Range, number: Symbolic) -> Symbolic:
+    start, stop, step = _values(context, walked)
+    value = memory.add(context, start, memory.multiply(context, conversions.materialize(context, number).value, step))
+    if isinstance(value, ir.Const) or (isinstance(start, ir.Const) and step == i64(1)):
+        return integer(value)
+    if isinstance(step, ir.Const):
+        last = memory.add(context, stop, i64(-1 if step.number > 0 else 1))
+        value = context.op("bounded", value, *((start, last) if step.number > 0 else (last, start)))
+    return integer(value)

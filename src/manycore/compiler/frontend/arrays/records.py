@@ -1,0 +1,120 @@
+"""Structured arrays and their records. Each field is a view of its own, whose first axes are those of the array."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from manycore.compiler.frontend.arrays import shapes, vectors
+from manycore.compiler.frontend.core import memory, operands
+from manycore.compiler.frontend.core.context import Context
+from manycore.compiler.frontend.limits import Refusal
+from manycore.compiler.frontend.types.symbolic import Records, Static, Symbolic, Tuple, View
+
+
+def views(term: Symbolic) -> Iterator[View]:
+    if isinstance(term, Records):
+        for field in term.fields:
+            yield from views(field)
+    elif isinstance(term, View):
+        yield term
+
+
+def outline(records: Records) -> View:
+    """A view with the shape of `records`."""
+    return _leading(next(views(records)), records.ndim)
+
+
+def _leading(view: View, ndim: int) -> View:
+    return replace(view, shape=view.shape[:ndim], strides=view.strides[:ndim])
+
+
+def part(records: Records, select: Callable[[View], View], may_be_element: bool) -> Records:
+    """Does to the array's own axes what `select` does to those of a view."""
+    old = new = records.ndim
+
+    def of(term: Symbolic) -> Symbolic:
+        nonlocal new
+        if isinstance(term, Records):
+            fields = tuple(map(of, term.fields))
+            ndim = term.ndim + new - old
+            return Records(term.dtype, fields, ndim, may_be_element and not ndim)
+        if not isinstance(term, View):
+            return term
+        chosen = select(_leading(term, old))
+        new = len(chosen.shape)
+        return replace(chosen, shape=chosen.shape + term.shape[old:], strides=chosen.strides + term.strides[old:])
+
+    found = of(records)
+    assert isinstance(found, Records)
+    return found
+
+
+def is_field_key(records: Records, key: Symbolic) -> bool:
+    is_name = isinstance(key, Static) and isinstance(key.value, str)
+    return is_name or (records.is_element and not isinstance(key, Tuple) and not _is_ellipsis(key))
+
+
+def _is_ellipsis(key: Symbolic) -> bool:
+    return isinstance(key, Static) and key.value is ...
+
+
+def place_of_field(records: Records, key: Symbolic, name: str) -> View | Records:
+    """`key` is a field's name, or for one record its number."""
+    names = records.dtype.names or ()
+    wanted = operands.constant(key, "a record's field")
+    if type(wanted) is int and -len(names) <= wanted < len(names):
+        wanted = names[wanted]
+    if wanted not in names:
+        raise Refusal(f"`{name}` has no field {wanted!r}", f"Its fields are {', '.join(map(repr, names))}")
+    found = records.fields[names.index(wanted)]
+    if not isinstance(found, View | Records):
+        raise Refusal(
+            f"the field {wanted!r} has the type {records.dtype[wanted]}, which kernels lack", "Use the others"
+        )
+    return found
+
+
+def field(context: Context, records: Records, key: Symbolic, name: str) -> Symbolic:
+    found = place_of_field(records, key, name)
+    return memory.load(context, found) if records.is_element and isinstance(found, View) and not found.shape else found
+
+
+def items(context: Context, record: Records) -> tuple[Symbolic, ...]:
+    return tuple(field(context, record, Static(number), "the record") for number in range(len(record.fields)))
+
+
+def copy(context: Context, records: Records) -> Records:
+    """The same records, in the work-item's own memory."""
+    copies: list[Symbolic] = []
+    for number in range(len(records.fields)):
+        found = place_of_field(records, Static(number), "the record")
+        if isinstance(found, Records):
+            copies.append(copy(context, found))
+        else:
+            copies.append(vectors.make(context, vectors.read(context, found, "copy()")))
+    return replace(records, fields=tuple(copies))
+
+
+def assign(context: Context, place: Records, term: Symbolic) -> None:
+    """Field by field, in their order. Another array of records is read whole before any of it is stored."""
+    if isinstance(term, Records):
+        if term.ndim > place.ndim:
+            raise Refusal(f"{term.describe()} can't be put in {place.describe()}", "Index it first")
+        sources = list(copy(context, term).fields)
+    elif isinstance(term, Tuple):
+        sources = list(term.items)
+    else:
+        sources = [operands.number(context, term, "a record")] * len(place.fields)
+    if len(sources) != len(place.fields):
+        raise Refusal(f"{len(sources)} values can't fill {len(place.fields)} fields", "Give one for each field")
+    if place.ndim:
+        shapes.fixed(context, outline(place), "this assignment")
+    for number, source in enumerate(sources):
+        target = place_of_field(place, Static(number), "the record")
+        if isinstance(term, Records) and term.dtype[number].shape != place.dtype[number].shape:
+            raise Refusal("these records' fields differ in shape", "Assign the fields one by one")
+        if isinstance(target, Records):
+            assign(context, target, source)
+        else:
+            vectors.assign(context, target, source)

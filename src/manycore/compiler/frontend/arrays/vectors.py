@@ -1,0 +1,193 @@
+"""Work on whole arrays of constant shape, element by element.
+
+An array that a kernel makes is a view of a local buffer, so it aliases and changes as NumPy's does. `registers` later
+turns the buffer into plain values. Until then, the pseudo-operation "new" gives a buffer all its elements at once.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from manycore.compiler import ir
+from manycore.compiler.frontend.arrays import shapes
+from manycore.compiler.frontend.arrays.shapes import Shape
+from manycore.compiler.frontend.core import conversions, memory, operands
+from manycore.compiler.frontend.core.context import Context
+from manycore.compiler.frontend.limits import Refusal
+from manycore.compiler.frontend.types import scalars
+from manycore.compiler.frontend.types.scalars import NumberType
+from manycore.compiler.frontend.types.symbolic import Number, Static, Symbolic, Tuple, View, i64, is_number
+
+Items = np.ndarray[Any, np.dtype[Any]]  # of objects, so that NumPy itself broadcasts and rearranges them
+
+
+class Elements(NamedTuple):
+    """What an array held when it was read: a `Number` of `kind` for each element."""
+
+    kind: NumberType
+    items: Items
+
+
+def arranged(items: Iterable[object], shape: Shape) -> Items:
+    return np.fromiter(items, object).reshape(shape)
+
+
+def is_array(term: Symbolic) -> bool:
+    """Whether `term` is an array with an axis. A 0-d one stands for its element."""
+    return isinstance(term, View) and bool(term.shape)
+
+
+def is_array_like(term: Symbolic) -> bool:
+    return is_array(term) or isinstance(term, Tuple)
+
+
+def read(context: Context, term: Symbolic, user: str, kind: NumberType | None = None) -> Elements:
+    """The elements of `np.array(term, kind)`."""
+    if isinstance(term, View):
+        view = shapes.fixed(context, term, user)
+        found = Elements(view.kind, arranged(memory.load_each(context, view, offsets(context, view)), shapes.of(view)))
+        return found if kind is None else converted(context, found, kind)
+    given: dict[NumberType, None] = {}
+    leaves: list[Symbolic] = []
+    shape = _flatten(context, term, user, leaves, given)
+    if kind is None:
+        kind = context.promote(*given).strong if given else context.float.strong
+    return Elements(kind, arranged([conversions.coerce(context, leaf, kind) for leaf in leaves], shape))
+
+
+def _flatten(
+    context: Context, term: Symbolic, user: str, leaves: list[Symbolic], given: dict[NumberType, None]
+) -> Shape:
+    if isinstance(term, View):
+        kind, items = read(context, term, user)
+        given[kind] = None
+        leaves += items.flat
+        return tuple(items.shape)
+    if not isinstance(term, Tuple):
+        leaves.append(operands.number(context, term, user))
+        if isinstance(term, Static) and type(term.value) is int and not scalars.INT.holds(term.value):
+            given[scalars.UINT64] = None
+        else:
+            given[context.kind(term).strong] = None
+        return ()
+    parts = operands.plain_tuple(term, "__len__", "__getitem__", "__iter__", "__array__")
+    inner: Shape = ()
+    for number, part in enumerate(parts):
+        shape = _flatten(context, part, user, leaves, given)
+        if number == 0:
+            inner = shape
+            shapes.check_size((len(parts), *inner), user)
+        elif shape != inner:
+            raise Refusal(f"{user} can't make one array of the shapes {inner} and {shape}", "Give each item one shape")
+    return len(parts), *inner
+
+
+def converted(context: Context, elements: Elements, kind: NumberType) -> Elements:
+    if kind is elements.kind:
+        return elements
+    items = [conversions.cast(context, item, kind) for item in elements.items.flat]
+    return Elements(kind, arranged(items, elements.items.shape))
+
+
+def offsets(context: Context, view: View) -> list[ir.Value]:
+    """Those of the elements of a view of constant shape, in C order."""
+    found = [view.offset]
+    for length, stride in zip(shapes.of(view), view.strides, strict=True):
+        steps = [memory.multiply(context, i64(position), stride) for position in range(length)]
+        found = [memory.add(context, start, step) for start in found for step in steps]
+    return found
+
+
+def allocate(context: Context, kind: NumberType, shape: Shape) -> View:
+    """A new array, whose elements are yet to be given."""
+    parts, size = 1 + kind.is_complex, 1
+    for length in shape:
+        size *= length
+    buffer = ir.Buffer("an array", kind.stored, "local", kind.stored.size, length=max(1, parts * size))
+    context.made.add(buffer)
+    return context.captures.whole_view(buffer, kind, [i64(n) for n in shape], shapes.contiguous_strides(shape, parts))
+
+
+def fill(context: Context, code: str, view: View, numbers: Sequence[Number]) -> None:
+    """Emits the pseudo-operation `code`, which gives an allocated array all its elements."""
+    values = [part for number in numbers for part in conversions.to_stored(context, number)]
+    context.effect(code, *values or [ir.Const(view.kind.stored, 0)], attribute=view.buffers[0])
+
+
+def make(context: Context, elements: Elements) -> View:
+    kind, items = elements
+    shapes.check_size(items.shape, "the result")
+    view, numbers = allocate(context, kind, items.shape), list(items.flat)
+    context.step(len(numbers))
+    fill(context, "new", view, numbers)
+    context.untouched[view.buffers[0]] = context.loop, kind, numbers
+    return view
+
+
+def result(context: Context, elements: Elements) -> Symbolic:
+    """As NumPy gives a result: a new array, or a number where there is no axis."""
+    return make(context, elements) if elements.items.ndim else elements.items.item()
+
+
+def broadcast(user: str, *given: Shape) -> Shape:
+    if len(set(given)) == 1:
+        return given[0]
+    try:
+        shape = np.broadcast_shapes(*given)
+    except ValueError:
+        listed = " and ".join(map(str, given))
+        raise Refusal(f"{user} can't broadcast the shapes {listed}", "Make their last lengths agree, or be 1") from None
+    shapes.check_size(shape, user)
+    return shape
+
+
+def stretched(items: Items, shape: Shape) -> list[Any]:
+    return list(items.flat if items.shape == shape else np.broadcast_to(items, shape).flat)
+
+
+def elementwise(context: Context, user: str, step: Callable[..., Symbolic | None], *terms: Symbolic) -> Symbolic:
+    """`step` of the elements of `terms`, broadcast. Whatever is no array or tuple goes to each step as it is."""
+    arrays = {n: read(context, term, user) for n, term in enumerate(terms) if is_array_like(term)}
+    shape = broadcast(user, *(elements.items.shape for elements in arrays.values()))
+    columns = {n: stretched(elements.items, shape) for n, elements in arrays.items()}
+    if 0 in shape:  # one step is still needed, for the type
+        columns = {n: [conversions.cast(context, Static(1), elements.kind)] for n, elements in arrays.items()}
+    count = len(next(iter(columns.values())))
+    rows = zip(*(columns.get(n) or [term] * count for n, term in enumerate(terms)), strict=True)
+    return _collect(context, [step(*row) for row in rows], shape)
+
+
+def _collect(context: Context, results: Sequence[Any], shape: Shape) -> Symbolic:
+    if isinstance(results[0], Tuple):
+        columns = zip(*(each.items for each in results), strict=True)
+        return Tuple(tuple(_collect(context, column, shape) for column in columns))
+    kind = context.kind(results[0]).strong
+    numbers = [] if 0 in shape else [conversions.cast(context, each, kind) for each in results]
+    return make(context, Elements(kind, arranged(numbers, shape)))
+
+
+def fitted(context: Context, place: View, items: Items, user: str) -> tuple[View, list[Number]]:
+    """`place` with a constant shape, and `items` broadcast to it."""
+    place = shapes.fixed(context, place, user, items.shape)
+    shape, given = shapes.of(place), items.shape
+    while items.ndim > len(shape) and len(items) == 1:
+        items = items.reshape(items.shape[1:])
+    try:
+        return place, stretched(items, shape)
+    except ValueError:
+        raise Refusal(f"{user} can't put the shape {given} in the shape {shape}", "Make the shapes agree") from None
+
+
+def assign(context: Context, place: View, term: Symbolic) -> None:
+    """`place[...] = term`. All of `term` is read before any of it is stored."""
+    user = "this assignment"
+    if not place.shape:
+        memory.store(context, place, operands.number(context, term, "an array's element"))
+        return
+    if not is_number(term) and not isinstance(term, View | Tuple):
+        raise Refusal(f"an array can't hold {term.describe()}", "Give it a number, a tuple of numbers or an array")
+    place, numbers = fitted(context, place, read(context, term, user, place.kind).items, user)
+    memory.store_each(context, place, offsets(context, place), numbers)

@@ -1,0 +1,1 @@
+"""The operators, attributes and functions that a kernel may use."""

@@ -1,0 +1,158 @@
+"""`term.name`."""
+
+from __future__ import annotations
+
+import inspect
+from dataclasses import replace
+from functools import partial, reduce
+from types import FunctionType, ModuleType
+
+import numpy as np
+
+from manycore.compiler import ir
+from manycore.compiler.bindings import MISSING, Binding
+from manycore.compiler.frontend.arrays import records
+from manycore.compiler.frontend.builtins import arrays, enums, methods
+from manycore.compiler.frontend.core import memory, subclasses
+from manycore.compiler.frontend.core.context import Context
+from manycore.compiler.frontend.limits import Refusal
+from manycore.compiler.frontend.types.symbolic import (
+    Method,
+    Range,
+    Records,
+    Static,
+    Symbolic,
+    Tuple,
+    View,
+    i64,
+    integer,
+    is_derived,
+    is_number,
+)
+from manycore.lang.annotations import field_annotation
+
+
+def attribute(context: Context, term: Symbolic, name: str, owner: str) -> Symbolic:
+    """`owner` is what the user called `term`."""
+    found: Symbolic | None = None
+    if isinstance(term, View):
+        found = _of_array(context, term, name)
+    elif isinstance(term, Records):
+        found = _of_records(context, term, name)
+    elif isinstance(term, Tuple):
+        found = _of_tuple(context, term, name, owner)
+    elif isinstance(term, Range) and name in ("start", "stop", "step"):
+        found = getattr(term, name)
+    elif is_number(term):
+        found = _of_derived(context, term, name, owner) if is_derived(term) else _of_number(context, term, name)
+    elif isinstance(term, Static):
+        found = _of_object(context, term, name, owner)
+    if found is None:
+        raise Refusal(
+            f"`{owner}` is {term.describe()}, which has no attribute `{name}` in a kernel",
+            _hint(term, name),
+        )
+    return found
+
+
+def _hint(term: Symbolic, name: str) -> str:
+    if isinstance(term, Records) and name in (term.dtype.names or ()):
+        return f"Write [{name!r}]"
+    if isinstance(term, View) and hasattr(np.ndarray, name):
+        return "Loop over the elements"
+    if isinstance(term, View):
+        return (
+            "Check the spelling. If you expected a NamedTuple: NumPy makes an array of one that follows its number in "
+            "an operation, unless the class sets `__array_ufunc__ = None`"
+        )
+    return "Check the spelling, or compute it before the launch"
+
+
+def _of_records(context: Context, term: Records, name: str) -> Symbolic | None:
+    if name == "copy":
+        return Method(records.copy, term, built_in=True)
+    if name in ("dtype", "itemsize"):
+        return Static(term.dtype if name == "dtype" else term.dtype.itemsize)
+    return _of_array(context, records.outline(term), name) if name in ("shape", "size", "ndim") else None
+
+
+def _of_array(context: Context, view: View, name: str) -> Symbolic | None:
+    dtype = view.kind.dtype
+    if name == "shape":
+        return Tuple(tuple(integer(length) for length in view.shape))
+    if name in ("size", "nbytes"):
+        unit: ir.Value = i64(1 if name == "size" else dtype.itemsize)
+        return integer(reduce(partial(memory.multiply, context), view.shape, unit))
+    if name == "T":
+        return replace(view, shape=view.shape[::-1], strides=view.strides[::-1])
+    if name == "mT" and len(view.shape) > 1:
+        return arrays.transpose(context, view, Tuple(tuple(map(Static, (*range(len(view.shape) - 2), -1, -2)))))
+    if name in ("real", "imag"):
+        return arrays.part(context, view, name)
+    if name in arrays.METHODS:
+        return Method(arrays.METHODS[name], view, built_in=True)
+    constants = {"ndim": len(view.shape), "dtype": dtype, "itemsize": dtype.itemsize}
+    return Static(constants[name]) if name in constants else None
+
+
+def _of_number(context: Context, term: Symbolic, name: str) -> Symbolic | None:
+    kind = context.kind(term)
+    if not hasattr(kind.python_type, name):
+        return None
+    if name in ("real", "imag"):
+        return methods.part(context, term, name)
+    if name in methods.OF_NUMBERS:
+        return Method(methods.OF_NUMBERS[name], term, built_in=True)
+    if name in ("dtype", "itemsize", "ndim", "size", "shape"):
+        return context.captures.lift(context, getattr(kind.python_type(0), name), name)
+    return None
+
+
+def _of_derived(context: Context, term: Symbolic, name: str, owner: str) -> Symbolic | None:
+    inherited = getattr(context.kind(term).python_type, name, MISSING)
+    if all(getattr(cls, name, None) is inherited for cls in subclasses.classes_of(context, term)):
+        return _of_number(context, subclasses.plain(context, term), name)
+    if isinstance(term, Static):
+        return _of_object(context, term, name, owner)
+    return enums.member_value(context, term) if name == "value" else None
+
+
+def _of_tuple(context: Context, term: Tuple, name: str, owner: str) -> Symbolic | None:
+    fields = getattr(term.cls, "_fields", ())
+    defined = inspect.getattr_static(term.cls, name, None)
+    if name in fields and not isinstance(defined, FunctionType | property):
+        context.captures.watch(context, Binding(term.cls, name))  # a property may take its place
+        item = term.items[fields.index(name)]
+        context.captures.assume_annotated(item, partial(field_annotation, term.cls, name))
+        return item
+    if name == "_replace" and fields:
+        return Method(methods.replace_fields, term, built_in=True)
+    if hasattr(tuple, name):
+        return None
+    return _of_class(context, term, name) or _read(context, Binding(term.cls, name), f"{owner}.{name}")
+
+
+def _of_object(context: Context, term: Static, name: str, owner: str) -> Symbolic | None:
+    value = term.value
+    if isinstance(value, ModuleType):
+        holder = vars(value) if name in vars(value) else value
+        return _read(context, Binding(holder, name), f"{owner}.{name}")
+    if isinstance(value, np.dtype | np.finfo | np.iinfo | str):
+        found = getattr(value, name, MISSING)
+        is_usable = found is not MISSING and (isinstance(found, type) or not callable(found))
+        return context.captures.lift(context, found, f"{owner}.{name}") if is_usable else None
+    return _read(context, Binding(value, name), f"{owner}.{name}")
+
+
+def _of_class(context: Context, term: Tuple, name: str) -> Symbolic | None:
+    """A method or a property's value."""
+    defined = inspect.getattr_static(term.cls, name, None)
+    if isinstance(defined, FunctionType):
+        return Method(context.captures.watch(context, Binding(term.cls, name)), term)
+    if isinstance(defined, property) and isinstance(defined.fget, FunctionType):
+        return context.inliner(context, context.captures.watch(context, Binding(term.cls, name, "fget")), [term], {})
+    return None
+
+
+def _read(context: Context, binding: Binding, name: str) -> Symbolic | None:
+    return context.captures.read(context, binding, name)

@@ -1,0 +1,186 @@
+"""Calls. To add a function, write a handler in one of these modules and mark it with `@handles(function)`."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import math
+from collections.abc import Sequence
+from types import FunctionType, MethodType
+from typing import Any
+
+import numpy as np
+
+from manycore.compiler.bindings import MISSING, Binding
+from manycore.compiler.frontend.arrays import vectors
+from manycore.compiler.frontend.builtins import (
+    arrays,
+    groups,
+    math_module,
+    numpy_module,
+    python,
+    random_numbers,
+    ufuncs,
+)
+from manycore.compiler.frontend.builtins.registry import ELEMENTWISE, HANDLERS, Handler
+from manycore.compiler.frontend.core import changing, operands, subclasses, text
+from manycore.compiler.frontend.core.context import Context
+from manycore.compiler.frontend.limits import Refusal, no_random_numbers
+from manycore.compiler.frontend.types.symbolic import (
+    NONE,
+    Failure,
+    Method,
+    Static,
+    Symbolic,
+    Text,
+    Tuple,
+    is_derived,
+    storable,
+)
+
+__all__ = [
+    "arrays",
+    "call",
+    "groups",
+    "math_module",
+    "numpy_module",
+    "python",
+    "random_numbers",
+    "takes_lists",
+    "ufuncs",
+]
+
+# To other functions, a number of a subclass is a plain one.
+_SEE_CLASSES = (type, isinstance, str, repr, print, min, max, sum, pow, math.prod)
+_LIBRARIES = frozenset({"numpy", "math", "cmath", "builtins", "random", "time", "scipy", "ml_dtypes"})
+
+
+def call(context: Context, callee: Symbolic, arguments: Sequence[Symbolic], keywords: dict[str, Symbolic]) -> Symbolic:
+    if isinstance(callee, Method):
+        if callee.built_in:
+            if not isinstance(callee.owner, Tuple):
+                arguments = subclasses.as_operands(context, [callee.owner, *arguments])[1:]
+            return _handle(context, callee.function, "the method", [callee.owner, *arguments], keywords)
+        return call(context, Static(callee.function), [callee.owner, *arguments], keywords)
+    if isinstance(callee, Tuple) and isinstance(inspect.getattr_static(callee.cls, "__call__", None), FunctionType):
+        method = context.captures.watch(context, Binding(callee.cls, "__call__"))
+        return context.inliner(context, method, [callee, *arguments], keywords)
+    if not isinstance(callee, Static) or not callable(callee.value):
+        raise Refusal(f"{callee.describe()} can't be called", "Call a function, or index an array with [...]")
+    function = callee.value
+    name = getattr(function, "__name__", type(function).__name__)
+    if handler := HANDLERS.get(id(function)):
+        if any(map(is_derived, (*arguments, *keywords.values()))) and function not in _SEE_CLASSES:
+            arguments, keywords = _without_classes(context, function, arguments, keywords)
+        if id(function) in ELEMENTWISE and any(map(vectors.is_array_like, (*arguments, *keywords.values()))):
+            return _elementwise(context, handler, f"{name}()", arguments, keywords)
+        return _handle(context, handler, f"{name}()", arguments, keywords)
+    if isinstance(function, type):
+        return _construct(context, function, arguments, keywords)
+    if isinstance(function, MethodType) and not _is_from_library(function):
+        owner = context.captures.lift(context, function.__self__, "self")
+        return call(context, Method(function.__func__, owner), arguments, keywords)
+    if isinstance(function, functools.partial):
+        lift = functools.partial(context.captures.lift, context)
+        names = getattr(getattr(function.func, "__code__", None), "co_varnames", ())  # which may get a keyword later
+        given = {
+            key: context.captures.watch(context, Binding(function.keywords, key))
+            for key in (*function.keywords, *names)
+        }
+        fixed = {key: lift(value, key) for key, value in given.items() if value is not MISSING}
+        return call(
+            context,
+            Static(function.func),
+            [*(lift(value, name) for value in function.args), *arguments],
+            fixed | keywords,
+        )
+    if _is_from_library(function):
+        raise _unavailable(function, name)
+    if isinstance(function, FunctionType):
+        return context.inliner(context, function, arguments, keywords)
+    if isinstance(method := context.captures.watch(context, Binding(type(function), "__call__")), FunctionType):
+        return context.inliner(context, method, [callee, *arguments], keywords)
+    raise _unavailable(function, name)
+
+
+def _without_classes(
+    context: Context, function: object, arguments: Sequence[Symbolic], keywords: dict[str, Symbolic]
+) -> tuple[list[Symbolic], dict[str, Symbolic]]:
+    terms, is_numpys = [*arguments, *keywords.values()], _package(function) == "numpy"
+    if is_numpys or function is divmod:
+        terms = subclasses.as_operands(context, terms, is_numpys)
+    terms = [subclasses.plain(context, term) for term in terms]
+    return terms[: len(arguments)], dict(zip(keywords, terms[len(arguments) :], strict=True))
+
+
+def takes_lists(function: object) -> bool:
+    """Whether a list that is written out as an argument can stand as a tuple."""
+    return id(function) in HANDLERS and _package(function) == "numpy"
+
+
+def _elementwise(
+    context: Context, handler: Handler, name: str, arguments: Sequence[Symbolic], keywords: dict[str, Symbolic]
+) -> Symbolic:
+    def step(*terms: Symbolic) -> Symbolic:
+        named = dict(zip(keywords, terms[len(arguments) :], strict=True))
+        return _handle(context, handler, name, terms[: len(arguments)], named)
+
+    return vectors.elementwise(context, name, step, *arguments, *keywords.values())
+
+
+def _handle(
+    context: Context, handler: Handler, name: str, arguments: Sequence[Symbolic], keywords: dict[str, Symbolic]
+) -> Symbolic:
+    try:
+        return changing.call(context, handler, *arguments, **keywords) or NONE
+    except TypeError:
+        signature = inspect.signature(handler)
+        try:
+            signature.bind(context, *arguments, **keywords)
+        except TypeError as error:
+            names = ", ".join(list(signature.parameters)[1:])
+            raise Refusal(f"{name} can't be called this way: {error}", f"In a kernel it takes ({names})") from None
+        raise
+
+
+def _package(function: object) -> str:
+    return "numpy" if isinstance(function, np.ufunc) else str(getattr(function, "__module__", "")).partition(".")[0]
+
+
+def _is_from_library(function: object) -> bool:
+    module = str(getattr(function, "__module__", ""))
+    return _package(function) in _LIBRARIES or module.startswith(("manycore.runtime", "manycore.random.generators"))
+
+
+def _unavailable(function: object, name: str) -> Refusal:
+    if "random" in str(getattr(function, "__module__", "")) or "Random" in str(getattr(function, "__qualname__", "")):
+        return no_random_numbers()
+    if isinstance(getattr(function, "function", None), FunctionType):
+        return Refusal("a kernel can't launch a kernel", "Move the shared code to a plain function, and call that")
+    return Refusal(
+        f"{name}() can't be called in a kernel",
+        "Write it as a plain Python function of numbers and arrays, or call it before the launch",
+    )
+
+
+def _construct(context: Context, cls: Any, arguments: Sequence[Symbolic], keywords: dict[str, Symbolic]) -> Symbolic:
+    if issubclass(cls, np.generic):
+        kind = operands.element_kind(Static(cls), "a cast")
+        if len(arguments) == 1 and not keywords and vectors.is_array_like(arguments[0]):
+            return arrays.as_array(context, arguments[0], Static(cls))
+        return _handle(context, python.caster(kind), f"{cls.__name__}()", arguments, keywords)
+    if issubclass(cls, np.finfo):  # that of ml_dtypes
+        return _handle(context, numpy_module.about_types(cls), "finfo()", arguments, keywords)
+    if issubclass(cls, BaseException):
+        shown = arguments[0] if len(arguments) == 1 else Tuple(tuple(arguments))
+        return Failure(cls, text.show(context, shown) if arguments else Text(()))
+    maker = next((base for base in cls.__mro__ if "_fields" in vars(base)), None)
+    if maker is None or not issubclass(cls, tuple) or cls.__new__ is not maker.__new__:
+        raise Refusal(f"kernels can't make a {cls.__name__}", "Use a tuple or a plain NamedTuple")
+    try:
+        bound = inspect.signature(cls).bind(*arguments, **keywords).arguments
+    except TypeError as error:
+        raise Refusal(f"{cls.__name__}(): {error}", f"Its fields are ({', '.join(maker._fields)})") from None
+    defaults = maker._field_defaults
+    items = (bound.get(field) or context.captures.lift(context, defaults[field], field) for field in maker._fields)
+    return Tuple(tuple(storable(item) for item in items), cls)

@@ -1,0 +1,201 @@
+"""The comparison operators, with `is` and `in`."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from manycore.compiler import ir
+from manycore.compiler.frontend.core import changing, conversions, operands, subclasses
+from manycore.compiler.frontend.core.context import Context
+from manycore.compiler.frontend.core.magnitudes import magnitude
+from manycore.compiler.frontend.limits import Refusal
+from manycore.compiler.frontend.prelude import integers
+from manycore.compiler.frontend.types import scalars
+from manycore.compiler.frontend.types.scalars import NumberType
+from manycore.compiler.frontend.types.symbolic import (
+    FALSE,
+    UNCHANGING,
+    Number,
+    Range,
+    Static,
+    Symbolic,
+    Tuple,
+    View,
+    is_derived,
+    is_number,
+)
+
+_CODES = {"==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "lt", ">=": "le"}
+_PYTHON: dict[str, Callable[[Any, Any], Any]] = {code: getattr(operator, code) for code in _CODES.values()}
+
+
+@changing.folds
+def compare(context: Context, symbol: str, a: Symbolic, b: Symbolic) -> Symbolic:
+    context.step()
+    if symbol in ("is not", "not in"):
+        return operands.negate(context, compare(context, symbol.replace("not", "").strip(), a, b))
+    if symbol == "is":
+        return _is(context, a, b)
+    if symbol == "in":
+        return _contains(context, b, a)
+    if symbol in (">", ">="):
+        a, b = b, a
+    code = _CODES[symbol]
+    if isinstance(a, Tuple) and isinstance(b, Tuple):
+        return _of_tuples(context, code, a, b)
+    if not any(isinstance(term, View) for term in (a, b)) and not (is_number(a) and is_number(b)):
+        return _of_objects(symbol, a, b)
+    return _of_numbers(context, code, *(operands.number(context, term, f"`{symbol}`") for term in (a, b)))
+
+
+def _is(context: Context, a: Symbolic, b: Symbolic) -> Symbolic:
+    for one, other in ((a, b), (b, a)):
+        if isinstance(one, Static) and (not is_number(one) or isinstance(one.value, bool)):
+            if isinstance(other, Number) and other.kind is scalars.BOOL and isinstance(one.value, bool):
+                return compare(context, "==", one, other)
+            return Static(isinstance(other, Static) and one.value is other.value)
+    raise Refusal(f"`is` can't compare {a.describe()} with {b.describe()}", "Use == for numbers; `is` suits None")
+
+
+def _contains(context: Context, container: Symbolic, term: Symbolic) -> Symbolic:
+    if isinstance(container, Range):
+        index = operands.whole(context, term, "`in` on a range")
+        return context.expand(integers.in_range, index, container.start, container.stop, container.step)
+    if isinstance(container, Static) and isinstance(container.value, str):
+        part = operands.constant(term, "what is looked for in a string")
+        if isinstance(part, str):
+            return Static(part in container.value)
+    if not isinstance(container, Tuple):
+        raise Refusal(f"`in` needs a tuple or a range, not {container.describe()}", "Search an array with a loop")
+    found: Symbolic = FALSE
+    for item in operands.plain_tuple(container, "__contains__"):
+        found = operands.combine(context, "or", found, operands.truth(context, compare(context, "==", item, term)))
+    return found
+
+
+def _of_objects(symbol: str, a: Symbolic, b: Symbolic) -> Symbolic:
+    code = _CODES[symbol]
+    for term in (a, b):
+        if isinstance(term, Tuple):
+            operands.plain_tuple(term, "__eq__", "__ne__")
+        elif not is_number(term) and not (isinstance(term, Static) and _compares_steadily(term.value)):
+            raise Refusal(f"`{symbol}` can't compare {term.describe()}", "Compare numbers, strings or dtypes")
+    if isinstance(a, Static) and isinstance(b, Static):
+        try:
+            return Static(bool(_PYTHON[code](a.value, b.value)))
+        except TypeError:
+            pass
+    elif code in ("eq", "ne") and not any(isinstance(term, Tuple) for term in (a, b) if is_number(a) or is_number(b)):
+        return Static(code == "ne")
+    raise Refusal(f"`{symbol}` can't compare {a.describe()} with {b.describe()}", "Compare numbers with numbers")
+
+
+def _compares_steadily(value: object) -> bool:
+    return isinstance(value, UNCHANGING) or type(value).__eq__ is object.__eq__ or callable(value)
+
+
+def _of_tuples(context: Context, code: str, a: Tuple, b: Tuple) -> Symbolic:
+    if code == "ne":
+        operands.plain_tuple(a, "__ne__")
+        return operands.negate(context, _of_tuples(context, "eq", a, b))
+    specials = ("__eq__",) if code == "eq" else ("__lt__", "__le__", "__gt__", "__ge__")
+    left, right = operands.plain_tuple(a, *specials), operands.plain_tuple(b, *specials)
+    result: Symbolic = Static(_PYTHON[code](len(left), len(right)))
+    for x, y in reversed(list(zip(left, right, strict=False))):
+        result = operands.combine(context, "and", operands.truth(context, compare(context, "==", x, y)), result)
+        if code != "eq":
+            result = operands.combine(context, "or", operands.truth(context, compare(context, "<", x, y)), result)
+    return result
+
+
+def _of_numbers(context: Context, code: str, a: Symbolic, b: Symbolic) -> Symbolic:
+    left, right = context.kind(a), context.kind(b)
+    result = scalars.BOOL if left.weak and right.weak else scalars.BOOL_
+    if (left.is_complex or right.is_complex) and code in ("lt", "le"):
+        raise Refusal("complex numbers have no order", "Compare abs(...), .real or .imag")
+    is_exact = result.weak or (left.is_integral and right.is_integral)
+    if is_derived(a) or is_derived(b):
+        a, b = (
+            (subclasses.plain(context, term) for term in (a, b))
+            if is_exact
+            else subclasses.as_operands(context, [a, b])
+        )
+        return _of_numbers(context, code, a, b)
+    if isinstance(a, Static) and isinstance(b, Static):
+        if not is_exact:
+            a, b = (conversions.convert(context, term, context.promote(left, right)) for term in (a, b))
+        x, y = operands.constant(a, ""), operands.constant(b, "")
+        if left.is_integral and right.is_integral:
+            x, y = int(x), int(y)
+        return Static(result.python_type(_PYTHON[code](x, y)))
+    if left.is_integral and right.is_integral:
+        holds = _of_integers(context, code, a, b)
+    elif result.weak and {left.rank, right.rank} == {1, 2}:
+        holds = _of_int_and_float(context, code, a, b)
+    else:
+        holds = _in_kind(context, code, a, b, context.promote(left, right))
+    return Number(result, (holds,))
+
+
+def _in_kind(context: Context, code: str, a: Symbolic, b: Symbolic, kind: NumberType) -> ir.Value:
+    if kind.is_bool and code in ("lt", "le"):
+        kind = scalars.UINT8
+    pairs = zip(conversions.cast(context, a, kind).parts, conversions.cast(context, b, kind).parts, strict=True)
+    tests = [context.op(code, x, y) for x, y in pairs]
+    return context.op("and" if code == "eq" else "or", *tests) if kind.is_complex else tests[0]
+
+
+def _of_integers(context: Context, code: str, a: Symbolic, b: Symbolic) -> ir.Value:
+    left, right = context.kind(a), context.kind(b)
+    for fixed, kind in ((a, right), (b, left)):
+        if isinstance(fixed, Static) and kind.is_integer:
+            value = int(fixed.value)
+            if kind is scalars.INT and not context.ints_wrap:  # the other side may be wide
+                value = max(-conversions.WIDEST_CONSTANT, min(conversions.WIDEST_CONSTANT, value))
+            elif not kind.holds(value):  # so every value of the other side compares with it as 0 does
+                return ir.Const(ir.BOOL, _PYTHON[code](value, 0) if fixed is a else _PYTHON[code](0, value))
+            x, y = (Static(value) if term is fixed else term for term in (a, b))
+            return _in_kind(context, code, x, y, kind)
+    if left.is_bool != right.is_bool and any(isinstance(term, Static) for term in (a, b)):
+        x, y = (conversions.convert(context, term, scalars.INT) for term in (a, b))
+        return _of_integers(context, code, x, y)
+    if scalars.UINT64 not in (left, right) or not (left.type.is_signed or right.type.is_signed):
+        return _in_kind(context, code, a, b, context.promote(left.strong, right.strong))
+    signed = conversions.materialize(context, a if left.type.is_signed else b).value
+    is_negative = context.op("lt", signed, ir.Const(signed.type, 0))
+    if_negative = _PYTHON[code](-1, 0) if left.type.is_signed else _PYTHON[code](0, -1)
+    return context.op(
+        "select", is_negative, ir.Const(ir.BOOL, if_negative), _in_kind(context, code, a, b, scalars.UINT64)
+    )
+
+
+def _of_int_and_float(context: Context, code: str, a: Symbolic, b: Symbolic) -> ir.Value:
+    """Python compares its int and its float exactly, without rounding the int."""
+    int_first = context.kind(a).is_integer
+    whole, fraction = (a, b) if int_first else (b, a)
+    kind = context.kind(fraction)
+    if isinstance(fraction, Static):
+        value = fraction.value
+        if not math.isfinite(value) or (code in ("eq", "ne") and not value.is_integer()):
+            return ir.Const(ir.BOOL, _PYTHON[code](0, value) if int_first else _PYTHON[code](value, 0))
+        bound = Static(math.ceil(value) if (code == "lt") == int_first else math.floor(value))
+        return _of_integers(context, code, *((whole, bound) if int_first else (bound, whole)))
+    if isinstance(whole, Static):
+        nearest = operands.constant(conversions.convert(context, whole, kind), "")
+        if nearest != whole.value and code in ("eq", "ne"):
+            return ir.Const(ir.BOOL, code == "ne")
+        if nearest != whole.value:  # no float lies between the two
+            code = "le" if (whole.value < nearest) == int_first else "lt"
+        return _in_kind(context, code, a, b, kind)
+    assert isinstance(whole, Number) and isinstance(fraction, Number)
+    if context.relaxed or magnitude(context, whole.value) <= 2 ** (np.finfo(kind.dtype).nmant + 1):
+        return _in_kind(context, code, a, b, kind)
+    difference = context.expand(integers.excess, whole, Number(kind.strong, fraction.parts))
+    zero = Static(0.0)
+    left, right = (difference, zero) if int_first else (zero, difference)
+    return _in_kind(context, code, left, right, kind)

@@ -1,0 +1,347 @@
+"""Python's built-in functions."""
+
+from __future__ import annotations
+
+import builtins
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from manycore.compiler.frontend.arrays import iteration, vectors
+from manycore.compiler.frontend.builtins import arithmetic, comparisons, operators
+from manycore.compiler.frontend.builtins.registry import handles
+from manycore.compiler.frontend.core import changing, conversions, merged_ints, operands, subclasses, text
+from manycore.compiler.frontend.core.context import Context
+from manycore.compiler.frontend.limits import Refusal
+from manycore.compiler.frontend.prelude import floats, integers
+from manycore.compiler.frontend.types import scalars
+from manycore.compiler.frontend.types.scalars import NumberType
+from manycore.compiler.frontend.types.symbolic import (
+    FALSE,
+    NONE,
+    Iteration,
+    Number,
+    Range,
+    Records,
+    Static,
+    Symbolic,
+    Tuple,
+    View,
+    is_none,
+    is_number,
+)
+
+_ZERO, _ONE = Static(0), Static(1)
+_MAX_DIGITS = 22  # 10.0**22 is the last power of ten that a float64 holds exactly
+
+
+@handles(abs)
+def _abs(context: Context, x: Symbolic, /) -> Symbolic:
+    return operators.unary(context, "abs", x)
+
+
+def caster(kind: NumberType) -> Callable[..., Symbolic]:
+    def of_parts(context: Context, real: Symbolic = _ZERO, imag: Symbolic | None = None) -> Symbolic:
+        return cast(context, real) if imag is None else _join_parts(context, real, imag, kind)
+
+    def cast(context: Context, x: Symbolic = _ZERO, /) -> Symbolic:
+        if isinstance(x, Static) and isinstance(x.value, str):  # as in float("inf")
+            try:
+                x = context.constant((complex if kind.is_complex else float if kind.is_float else int)(x.value))
+            except ValueError:
+                raise Refusal(f"{x.value!r} isn't a number", "Write the number itself") from None
+        return conversions.explicitly(context, operands.number(context, x, f"{kind}()"), kind)
+
+    return of_parts if kind.is_complex else cast
+
+
+handles(int)(caster(scalars.INT))
+
+
+@handles(float)
+def _float(context: Context, x: Symbolic = _ZERO, /) -> Symbolic:
+    return caster(context.float)(context, x)
+
+
+@handles(bool)
+def _bool(context: Context, x: Symbolic = FALSE, /) -> Symbolic:
+    return operands.truth(context, x)
+
+
+@handles(complex)
+def _complex(context: Context, real: Symbolic = _ZERO, imag: Symbolic | None = None) -> Symbolic:
+    return caster(context.float.complex)(context, real, imag)
+
+
+def _join_parts(context: Context, real: Symbolic, imag: Symbolic, kind: NumberType) -> Symbolic:
+    parts = [
+        conversions.convert(context, operands.real(context, term, f"{kind}()"), kind.real) for term in (real, imag)
+    ]
+    if all(isinstance(part, Static) for part in parts):
+        return Static(kind.python_type(complex(*(operands.constant(part, "") for part in parts))))
+    return Number(kind, tuple(conversions.cast(context, part, kind.real).value for part in parts))
+
+
+@handles(len)
+def _len(context: Context, x: Symbolic, /) -> Symbolic:
+    if isinstance(x, Tuple):
+        own = operands.special(context, "__len__", x)
+        return operands.whole(context, own, "len()") if own else Static(len(operands.plain_tuple(x, "__len__")))
+    if isinstance(x, Records) and x.is_element:
+        return Static(len(x.fields))
+    if isinstance(x, Static) and isinstance(x.value, str):
+        return Static(len(x.value))
+    if not isinstance(x, Range | Records) and not (isinstance(x, View) and x.shape):
+        raise Refusal(f"{x.describe()} has no len()", "Only tuples, ranges and arrays with an axis do")
+    count = iteration.iterate(context, x).count
+    return extreme(context, "max", count, _ZERO) if isinstance(x, Range) else count
+
+
+@changing.folds
+def extreme(context: Context, which: str, a: Symbolic, b: Symbolic, kind: NumberType | None = None) -> Symbolic:
+    """Python's `min` or `max`: `a`, unless `b` is beyond it."""
+    a, b = (operands.real(context, term, which) for term in (a, b))
+    kind = kind or context.promote(context.kind(a), context.kind(b))
+    symbol = "<" if which == "min" else ">"
+    if isinstance(a, Static) and isinstance(b, Static):
+        pairs = [(term, conversions.convert(context, term, kind)) for term in (a, b)]
+        winner, converted = pairs[bool(operands.constant(comparisons.compare(context, symbol, b, a), ""))]
+        is_rounded = context.kind(winner).is_integer and int(winner.value) != operands.constant(converted, "").real
+        return merged_ints.merge(context, winner, kind) if is_rounded else converted
+    for term, other in ((a, b), (b, a)) if kind is scalars.INT else ():
+        if isinstance(term, Static) and abs(term.value) > conversions.WIDEST_CONSTANT:
+            return term if (term.value > 0) == (which == "max") else conversions.convert(context, other, kind)
+    (x, is_x_exact), (y, is_y_exact) = (merged_ints.promoted(context, term, kind) for term in (a, b))
+    if kind.is_integer:
+        return Number(kind, (context.int_op(kind, which, x.value, y.value),))
+    is_beyond = conversions.materialize(context, comparisons.compare(context, symbol, y, x))
+    result = operands.select(context, is_beyond.value, y, x)
+    for term, number, is_exact in ((a, x, is_x_exact), (b, y, is_y_exact)):
+        if is_exact is not None:  # an integer that loses may be rounded
+            loses = context.op("ne", number.value, result.value)
+            context.check(context.op("or", is_exact, loses), *merged_ints.complaint(term, kind))
+    return result
+
+
+def _extreme_of_many(which: str) -> Callable[..., Symbolic]:
+    def handler(context: Context, first: Symbolic, /, *others: Symbolic) -> Symbolic:
+        terms = [first, *others] if others else iteration.items_of(context, first, f"{which}()")
+        if not terms:
+            raise Refusal(f"{which}() of an empty tuple has no value", "Give it at least one number")
+        if len(terms) == 1:
+            return terms[0]
+        terms = [operands.real(context, term, which) for term in terms]
+        classes, given = subclasses.joined(context, terms), terms
+        terms = [(subclasses.plain if classes else subclasses.strong)(context, term) for term in terms]
+        kind = context.promote(*(context.kind(term) for term in terms))  # it doesn't depend on their order
+        found = reduce(partial(extreme, context, which, kind=kind), terms)
+        if not classes:
+            return found
+        if isinstance(found, Static):
+            return next((term for term in given if isinstance(term, Static) and term.value == found.value), found)
+        return replace(conversions.materialize(context, found), classes=classes)
+
+    return handler
+
+
+handles(min)(_extreme_of_many("min"))
+handles(max)(_extreme_of_many("max"))
+
+
+@handles(sum)
+def _sum(context: Context, items: Symbolic, /, start: Symbolic = _ZERO) -> Symbolic:
+    terms = iteration.items_of(context, items, "sum()")
+    if sys.version_info >= (3, 12) and all(is_number(term) and context.kind(term).weak for term in (start, *terms)):
+        kind = context.promote(*(context.kind(term) for term in (start, *terms)))
+        if kind is scalars.FLOAT and len(terms) > 1:
+            return context.expand(floats.compensated_sum, Tuple((start, *terms)))
+    return reduce(partial(operators.binary, context, "+"), terms, start)
+
+
+def _quantifier(name: str, code: str) -> Callable[..., Symbolic]:
+    def handler(context: Context, items: Symbolic, /) -> Symbolic:
+        truths = (operands.truth(context, term) for term in iteration.items_of(context, items, f"{name}()"))
+        if_empty: Symbolic = Static(code == "and")
+        return reduce(partial(operands.combine, context, code), truths, if_empty)
+
+    return handler
+
+
+handles(any)(_quantifier("any", "or"))
+handles(all)(_quantifier("all", "and"))
+
+
+@handles(divmod)
+def divide_with_remainder(context: Context, a: Symbolic, b: Symbolic, /) -> Symbolic:
+    if vectors.is_array(a) or vectors.is_array(b):
+        return context.call(context, Static(np.divmod), [a, b], {})
+    return Tuple((arithmetic.binary(context, "//", a, b), arithmetic.binary(context, "%", a, b)))
+
+
+@handles(pow)
+def _pow(context: Context, base: Symbolic, exp: Symbolic, mod: Symbolic = NONE) -> Symbolic:
+    if is_none(mod):
+        return operators.binary(context, "**", base, exp)
+    terms = [
+        operands.whole(context, subclasses.plain(context, term), "pow() with a modulus") for term in (base, exp, mod)
+    ]
+    known = [term.value for term in terms if isinstance(term, Static)]
+    if len(known) == 3 and known[1] >= 0 and known[2]:
+        return Static(pow(*known))
+    if not all(scalars.INT.holds(value) for value in known):
+        raise Refusal("pow() with a modulus works on ints of 64 bits with their sign", "Use a smaller modulus")
+    exponent, modulus = (conversions.materialize(context, term) for term in terms[1:])
+    context.require("le", exponent.value, "an integer can't be raised to the negative power ", exponent)
+    context.require("ne", modulus.value, "integer modulo by zero")
+    return context.expand(integers.modular_power, *terms)
+
+
+@handles(round)
+def _round(context: Context, number: Symbolic, ndigits: Symbolic = NONE) -> Symbolic:
+    x = operands.real(context, number, "round()")
+    kind = context.kind(x)
+    if not is_none(ndigits):
+        return round_to_digits(context, x, ndigits)
+    if kind.is_float:
+        if isinstance(x, Static):
+            x = Static(np.rint(np.float64(x.value)))
+        else:
+            x = Number(kind, (context.op("rint", conversions.materialize(context, x).value),))
+    return conversions.explicitly(context, x, scalars.INT)
+
+
+def round_to_digits(context: Context, x: Symbolic, ndigits: Symbolic) -> Symbolic:
+    digits = changing.settled(context, operands.whole(context, ndigits, "the number of digits"))
+    kind = scalars.INT if context.kind(x) is scalars.BOOL else context.kind(x)
+    if kind.is_bool:
+        raise Refusal("a NumPy bool can't be rounded", "Cast it with int(...)")
+    if isinstance(x, Static) and isinstance(digits, Static) and kind.weak and abs(digits.value) <= 300:
+        return context.constant(round(x.value, digits.value))
+    if kind.is_integer and isinstance(digits, Static) and digits.value >= 0:
+        return conversions.convert(context, x, kind)
+    limit = 18 if kind is scalars.INT else _MAX_DIGITS
+    size = arithmetic.absolute(context, digits)
+    if isinstance(size, Static) and size.value > limit:
+        raise Refusal(f"a kernel rounds {kind} to at most {limit} digits either way", "Ask for fewer")
+    is_within = conversions.materialize(context, comparisons.compare(context, "<=", size, Static(limit)))
+    context.check(is_within.value, f"a kernel rounds {kind} to at most {limit} digits either way")
+    function: Callable[..., object]
+    if kind is scalars.INT:
+        return context.expand(integers.round_to_digits, conversions.cast(context, x, kind), digits, ints_wrap=False)
+    if kind is scalars.FLOAT:
+        function, working = floats.python_round, scalars.FLOAT64
+    else:
+        function, working = floats.numpy_round, scalars.FLOAT64 if kind.is_integer else kind.strong
+    return conversions.cast(context, context.expand(function, conversions.cast(context, x, working), digits), kind)
+
+
+@handles(range)
+def _range(context: Context, first: Symbolic, second: Symbolic | None = None, step: Symbolic = _ONE, /) -> Symbolic:
+    given = (_ZERO, first, step) if second is None else (first, second, step)
+    terms = [operands.whole(context, term, "range()") for term in given]
+    for term in terms:
+        if isinstance(term, Static) and not scalars.INT.holds(term.value):
+            raise Refusal(f"range() can't reach {term.value}: its ints have 64 bits with their sign", "Use `while`")
+    context.require("ne", conversions.materialize(context, terms[2]).value, "range()'s step can't be zero")
+    return Range(*terms)
+
+
+@handles(enumerate)
+def _enumerate(context: Context, iterable: Symbolic, start: Symbolic = _ZERO) -> Symbolic:
+    inner, first = iteration.iterate(context, iterable), operands.whole(context, start, "enumerate()'s start")
+
+    def item(number: Symbolic) -> Symbolic:
+        return Tuple((number if start is _ZERO else arithmetic.binary(context, "+", first, number), inner.item(number)))
+
+    return Iteration(inner.count, item, inner.unroll, inner.finish)
+
+
+@handles(zip)
+def _zip(context: Context, first: Symbolic, /, *others: Symbolic, strict: Symbolic = FALSE) -> Symbolic:
+    inners = [iteration.iterate(context, term) for term in (first, *others)]
+    count = reduce(partial(extreme, context, "min"), (inner.count for inner in inners))
+    unroll = min((inner.unroll for inner in inners if inner.unroll is not None), default=None)
+    finish = [check for inner in inners for check in inner.finish]
+    if operands.constant(operands.truth(context, strict), "`strict`"):
+        longest = reduce(partial(extreme, context, "max"), (inner.count for inner in inners))
+        is_even = comparisons.compare(context, "<=", longest, extreme(context, "max", count, _ZERO))
+        holds = conversions.materialize(context, is_even).value
+        finish.append(partial(context.check, holds, "zip() got unequal lengths"))
+    return Iteration(count, lambda k: Tuple(tuple(inner.item(k) for inner in inners)), unroll, tuple(finish))
+
+
+@handles(reversed)
+def _reversed(context: Context, sequence: Symbolic, /) -> Symbolic:
+    inner = iteration.iterate(context, sequence)
+    if isinstance(sequence, Iteration):
+        raise Refusal(
+            "reversed() can't take an iterator, in Python either", "Reverse each tuple, range or array itself"
+        )
+    return Iteration(inner.count, lambda k: inner.item(context.expand(integers.from_end, inner.count, k)), inner.unroll)
+
+
+@handles(tuple)
+def _tuple(context: Context, items: Symbolic | None = None, /) -> Symbolic:
+    return Tuple(() if items is None else iteration.items_of(context, items, "tuple()"))
+
+
+def python_type(context: Context, term: Symbolic) -> type:
+    if isinstance(term, Number):
+        cls, *others = subclasses.classes_of(context, term)
+        if others:
+            raise subclasses.unsettled(term, "its type must be known at compile time")
+        return cls
+    if isinstance(term, Static):
+        return type(term.value)
+    if isinstance(term, Records):
+        return np.void if term.is_element else np.ndarray
+    return term.cls if isinstance(term, Tuple) else {View: np.ndarray, Range: range}.get(type(term), object)
+
+
+def is_instance(context: Context, term: Symbolic, classes: Any) -> bool:
+    answers = {issubclass(cls, classes) for cls in term.classes} if isinstance(term, Number) else set()
+    return answers.pop() if len(answers) == 1 else issubclass(python_type(context, term), classes)
+
+
+@handles(type)
+def _type(context: Context, x: Symbolic, /) -> Symbolic:
+    return Static(python_type(context, x))
+
+
+@handles(isinstance)
+def _isinstance(context: Context, x: Symbolic, classes: Symbolic, /) -> Symbolic:
+    try:
+        return Static(is_instance(context, x, operands.constant(classes, "a type")))
+    except TypeError:
+        raise Refusal(
+            f"isinstance() needs a type, not {classes.describe()}", "Give it a type or a tuple of them"
+        ) from None
+
+
+@handles(str)
+def _str(context: Context, x: Symbolic, /) -> Symbolic:
+    return text.simplest(text.show(context, x))
+
+
+@handles(repr)
+def _repr(context: Context, x: Symbolic, /) -> Symbolic:
+    return text.simplest(text.show(context, x, "r"))
+
+
+@handles(print)
+def _print(
+    context: Context, *terms: Symbolic, sep: Symbolic = NONE, end: Symbolic = NONE, flush: Symbolic = FALSE
+) -> None:
+    between = " " if is_none(sep) else text.show(context, sep)
+    pieces = [piece for term in terms for piece in (between, text.show(context, term))][1:]
+    site, values = text.report(context, text.concatenate([*pieces, "\n" if is_none(end) else text.show(context, end)]))
+    context.effect("print", *values, attribute=site)
+
+
+@handles(builtins.breakpoint)
+def _breakpoint(context: Context) -> None:
+    """Only the debug device, which runs the Python itself, can stop there."""

@@ -1,0 +1,134 @@
+"""Builds the IR's branches and blocks, and joins the paths that leave them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container, Sequence
+from dataclasses import dataclass
+from typing import NoReturn
+
+from manycore.compiler import ir
+from manycore.compiler.frontend.core.context import Context
+from manycore.compiler.frontend.core.joins import Join
+from manycore.compiler.frontend.core.tracer import Diverted
+from manycore.compiler.frontend.limits import Refusal
+from manycore.compiler.frontend.types.symbolic import NONE, UNSET, Number, Static, Symbolic, Unusable
+
+Action = Callable[[], Symbolic | None]
+Live = Container[str] | None  # the variables that may be read afterwards; None for all
+
+
+@dataclass(slots=True)
+class Arrival:
+    region: ir.Region
+    variables: dict[str, Symbolic]
+    term: Symbolic
+    position: ir.Position | None
+
+
+class MergePoint:
+    """The point after an `If` or a `Block`, with the paths that reach it."""
+
+    def __init__(self, context: Context, target: ir.If | ir.Block) -> None:
+        self.context = context
+        self.target = target
+        self.start = len(context.births)
+        self.before = dict(context.variables)
+        self.position = context.position
+        self.arrivals: list[Arrival] = []
+
+    def arrive(self, term: Symbolic | None = None) -> NoReturn:
+        context = self.context
+        self.arrivals.append(Arrival(context.region, context.variables, term or NONE, context.position))
+        raise Diverted
+
+    def close(self, live: Live, what: str = "the value") -> Symbolic:
+        """Emits the construct, sets the variables that hold after it, and gives the term that the paths bring."""
+        context, target, arrivals = self.context, self.target, self.arrivals
+        context.position = self.position
+        for arrival in arrivals:
+            while arrival.region in context.dissolved:
+                arrival.region = context.dissolved[arrival.region]
+        if isinstance(target, ir.Block) and all(arrival.region is target.body for arrival in arrivals):
+            context.region.nodes += target.body.nodes  # nothing leaves it early, so it needn't be a block
+            context.dissolved[target.body] = context.region
+            if not arrivals:
+                raise Diverted
+            context.variables = arrivals[0].variables
+            return arrivals[0].term
+        context.region.nodes.append(target)
+        if not arrivals:
+            raise Diverted
+
+        join = Join(context, self.start)
+        term = join.merge([arrival.term for arrival in arrivals])
+        if isinstance(term, Unusable) and term.refusal:
+            raise Refusal(f"{what} has no single type: {term.refusal.problem}", term.refusal.hint)
+        variables, joined = self._variables(join, live)
+
+        target.results = tuple(join.slots)
+        for arrival in arrivals:
+            with context.inside(arrival.region, nests=False):
+                context.position = arrival.position
+                values = list(join.fill(term, arrival.term))
+                context.position = self.position  # the path's last line may have nothing to do with a variable
+                for name in joined:
+                    values += join.fill(variables[name], arrival.variables.get(name))
+                join.finish()
+                arrival.region.exit = ir.Exit(target, tuple(values))
+        context.variables, context.position = variables, self.position
+        return term
+
+    def _variables(self, join: Join, live: Live) -> tuple[dict[str, Symbolic], list[str]]:
+        """All variables after the meeting, and the names of those that were joined."""
+        variables, joined = {}, []
+        for name in dict.fromkeys(name for arrival in self.arrivals for name in arrival.variables):
+            terms = [arrival.variables.get(name, UNSET) for arrival in self.arrivals]
+            old = self.before.get(name)
+            if old is not None and all(term is old for term in terms):
+                variables[name] = old
+            elif live is None or name in live:
+                variables[name] = join.merge(terms, name)
+                joined.append(name)
+        return variables, joined
+
+
+def branch(context: Context, condition: Symbolic, then: Action, otherwise: Action, live: Live = None) -> Symbolic:
+    """Runs one action or the other, by the bool `condition`. A constant one leaves the other untyped."""
+    if isinstance(condition, Static):
+        return (then if condition.value else otherwise)() or NONE
+    assert isinstance(condition, Number)
+    node = ir.If(condition.value, position=context.position)
+    merge = MergePoint(context, node)
+    for region, action in zip(node.regions, (then, otherwise), strict=True):
+        context.variables = dict(merge.before)
+        with context.inside(region):
+            merge.arrive(action())
+    return merge.close(live)
+
+
+def block(
+    context: Context, action: Callable[[MergePoint], Symbolic | None], live: Live, what: str = "the value"
+) -> Symbolic:
+    """Runs `action`, which may leave early by arriving at the meeting that it is given."""
+    node = ir.Block()
+    merge = MergePoint(context, node)
+    with context.inside(node.body, nests=False):
+        merge.arrive(action(merge))
+    return merge.close(live, what)
+
+
+def first_of(
+    context: Context, cases: Sequence[tuple[Callable[[], Symbolic], Action]], last: Action, live: Live
+) -> Symbolic:
+    """The action of the first case whose condition holds, or else `last`. The cases don't nest, however many."""
+
+    def try_each(merge: MergePoint) -> Symbolic | None:
+        for condition, action in cases:
+            branch(context, condition(), lambda action=action: merge.arrive(action()), nothing)  # type: ignore[misc]
+        return last()
+
+    return block(context, try_each, live)
+
+
+def nothing() -> None:
+    """The action of an empty branch."""

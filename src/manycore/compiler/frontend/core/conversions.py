@@ -1,0 +1,210 @@
+"""Turns a number of one type into another."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from manycore.compiler import ir
+from manycore.compiler.frontend.core import changing
+from manycore.compiler.frontend.core.context import Context
+from manycore.compiler.frontend.core.magnitudes import EXACT_IN_FLOAT64, UNKNOWN, magnitude
+from manycore.compiler.frontend.limits import Refusal
+from manycore.compiler.frontend.prelude import rounding
+from manycore.compiler.frontend.types import scalars
+from manycore.compiler.frontend.types.scalars import NumberType
+from manycore.compiler.frontend.types.symbolic import Changing, Number, Static, Symbolic
+
+WIDEST_CONSTANT = 2**126  # of a Python int, where it meets a run-time value and more than its low 64 bits matter
+
+
+def convert(context: Context, term: Symbolic, kind: NumberType) -> Symbolic:
+    """`term` as `kind`, for a value that is known to fit or may be rounded. A constant stays one."""
+    if isinstance(term, Static):
+        return Static(_convert_constant(term.value, context.kind(term), kind))
+    assert isinstance(term, Number)
+    return _convert_number(context, term, kind)
+
+
+def cast(context: Context, term: Symbolic, kind: NumberType) -> Number:
+    """Like `convert`, but always as IR values."""
+    converted = convert(context, term, kind)
+    if isinstance(converted, Number):
+        return materialize(context, converted)
+    assert isinstance(converted, Static)
+    value = converted.value
+    if kind.is_complex:
+        return Number(kind, (ir.Const(kind.type, float(value.real)), ir.Const(kind.type, float(value.imag))))
+    if kind is scalars.INT and not kind.holds(value) and not context.ints_wrap:
+        huge = context.int_op(kind, "cast", ir.Const(ir.I64, value), type=ir.I64)
+        context.huge_constants[huge], context.magnitudes[huge] = value, UNKNOWN
+        return Number(kind, (huge,))
+    bits = ir.Const(ir.U16, int(value.view(np.uint16))) if kind.is_half else None
+    return Number(kind, (ir.Const(kind.type, float(value) if kind.is_float else int(value)),), bits)
+
+
+def explicitly(context: Context, term: Symbolic, kind: NumberType) -> Symbolic:
+    """What the user's own cast makes of `term`: an integer wraps, and a float saturates unless it becomes an `int`."""
+    source = context.kind(term)
+    if kind is scalars.INT and source.is_float:
+        return _truncated(context, term)
+    if source is scalars.INT and kind.is_integer and not kind.weak and isinstance(term, Number):
+        return Number(kind, (context.int_op(source, "cast", term.value, type=kind.type),))
+    return convert(context, term, kind)
+
+
+def _truncated(context: Context, term: Symbolic) -> Symbolic:
+    if isinstance(term, Static) and math.isfinite(term.value):
+        return Static(int(term.value))
+    if not context.checked:
+        return convert(context, term, scalars.INT)
+    number = materialize(context, term)
+    real = number.value
+    with context.exactly():
+        whole = context.op("cast", real, type=ir.I64)
+        low, high = ir.Const(real.type, ir.I64.lowest), ir.Const(real.type, -ir.I64.lowest)
+        is_inside = context.op("and", context.op("le", low, real), context.op("lt", real, high))
+    context.check(is_inside, "the float ", number, " can't become a Python int of 64 bits")
+    return Number(scalars.INT, (whole,))
+
+
+def materialize(context: Context, term: Symbolic) -> Number:
+    if isinstance(term, Changing):  # as a constant does, it stops being one
+        return Number(term.kind, term.parts, term.bits)
+    return term if isinstance(term, Number) else cast(context, term, context.kind(term))
+
+
+def coerce(context: Context, term: Symbolic, kind: NumberType) -> Number:
+    """`term` in the type that it was promoted to, or that it is stored in. A Python int must fit."""
+    if (
+        isinstance(term, Changing)
+        and term.kind is scalars.INT
+        and kind.is_integer
+        and not (kind.weak or context.checked)
+    ):
+        term = changing.call(context, convert, term, kind)  # a constant that doesn't fit is refused even so
+    if isinstance(term, Number) and term.kind is scalars.INT and kind.is_integer and context.checked:
+        tests = []
+        if kind.type is not ir.I64:
+            tests.append(context.op("le", ir.Const(ir.I64, kind.type.lowest), term.value))
+        if kind.type.size < 8:
+            tests.append(context.op("le", term.value, ir.Const(ir.I64, kind.type.highest)))
+        for holds in tests:
+            context.check(holds, "the Python int ", term, f" doesn't fit {kind}")
+    return cast(context, term, kind)
+
+
+def truth(context: Context, number: Number) -> ir.Value:
+    if number.kind.is_bool:
+        return number.value
+    tests = [context.op("ne", part, ir.Const(part.type, 0)) for part in number.parts]
+    return context.op("or", *tests) if number.kind.is_complex else tests[0]
+
+
+def rounded(context: Context, value: ir.Value, kind: NumberType) -> Number:
+    """The result of an operation that was done in `kind.type`, as a number of `kind`."""
+    if not kind.is_half:
+        return Number(kind, (value,))
+    if kind.is_bfloat:
+        result = context.expand(rounding.to_bfloat16, Number(scalars.FLOAT32, (value,)))
+        return Number(kind, materialize(context, result).parts)
+    with context.exactly():
+        return context.from_stored(kind, context.op("pack_half", value))
+
+
+def to_stored(context: Context, number: Number) -> tuple[ir.Value, ...]:
+    kind = number.kind
+    if kind.is_bool:
+        return (context.op("cast", number.value, type=ir.U8),)
+    if number.bits is not None:
+        return (number.bits,)
+    if kind.is_bfloat:
+        high = context.op("shr", context.op("bitcast", number.value, type=ir.U32), ir.Const(ir.U32, 16))
+        return (context.op("cast", high, type=ir.U16),)
+    return (context.op("pack_half", number.value),) if kind.is_half else number.parts
+
+
+def _loses_imaginary(source: NumberType, kind: NumberType) -> Refusal:
+    return Refusal(f"making {kind} of {source} would drop the imaginary part", "Use .real, .imag or abs(...)")
+
+
+def _convert_constant(value: Any, source: NumberType, kind: NumberType) -> Any:
+    if kind.is_bool:
+        return kind.python_type(bool(value))
+    if source.is_complex and not kind.is_complex:
+        raise _loses_imaginary(source, kind)
+    if kind.is_integer:
+        return kind.python_type(_constant_integer(value, source, kind))
+    if source is scalars.INT and not (kind.is_bfloat and scalars.INT.holds(value)):
+        value = float(value) if abs(value) < 2**1024 - 2**970 else math.inf if value > 0 else -math.inf
+    with np.errstate(all="ignore"):
+        result = np.asarray(np.float32(value) if source.is_half else value).astype(kind.dtype)[()]
+    return result.item() if kind.weak else result
+
+
+def _constant_integer(value: Any, source: NumberType, kind: NumberType) -> int:
+    if source.is_float:
+        number = float(value)
+        return 0 if math.isnan(number) else int(max(kind.type.lowest, min(kind.type.highest, number)))
+    if kind.weak:
+        return int(value)
+    if source.weak and not kind.holds(value):
+        raise Refusal(
+            f"the Python int {value} doesn't fit {kind}",
+            "Use a value that fits, or cast the other side to a wider type such as np.int64",
+        )
+    return int(kind.type.wrap(int(value)))
+
+
+def _convert_number(context: Context, number: Number, kind: NumberType) -> Number:
+    source = number.kind
+    if source is scalars.UINT64 and kind is scalars.INT:
+        return Number(kind, (context.int_op(kind, "cast", number.value, type=ir.I64),))
+    if source.dtype == kind.dtype:
+        return number if source is kind else Number(kind, number.parts, number.bits)
+    if kind.is_bool:
+        return Number(kind, (truth(context, number),))
+    if kind.is_complex:
+        parts = [_convert_number(context, Number(source.real, (part,)), kind.real).value for part in number.parts]
+        return Number(kind, (*parts, ir.Const(kind.type, 0))[:2])
+    if source.is_complex:
+        raise _loses_imaginary(source, kind)
+    if kind.is_half:
+        return rounded(context, _before_half(context, number, kind), kind)
+    if kind.is_integer and source.is_float:
+        return Number(kind, (context.op("saturate", number.value, type=kind.type),))
+    if kind.type is source.type:
+        return Number(kind, number.parts)
+    is_exact = not (context.relaxed or context.float32 or context.in_prelude)
+    if (
+        is_exact
+        and source is scalars.INT
+        and kind.type is ir.F32
+        and magnitude(context, number.value) > EXACT_IN_FLOAT64
+    ):
+        return Number(kind, (_python_int_to_single(context, number),))
+    return Number(kind, (context.op("cast", number.value, type=kind.type),))
+
+
+def _python_int_to_single(context: Context, number: Number) -> ir.Value:
+    """An argument is converted once, at the start, to keep the test for a huge one out of loops."""
+    value, captures = number.value, context.captures
+    if value.op is None or value.op.code != "argument":
+        return materialize(context, context.expand(rounding.python_int_to_single, number)).value
+    if value not in captures.singles:
+        with context.inside(captures.prologue, nests=False):
+            captures.singles[value] = materialize(context, context.expand(rounding.python_int_to_single, number)).value
+    return captures.singles[value]
+
+
+def _before_half(context: Context, number: Number, kind: NumberType) -> ir.Value:
+    """A float32 that rounds to the same 16-bit float as `number` itself."""
+    source = number.kind
+    if source.type is ir.F64:
+        return materialize(context, context.expand(rounding.double_to_odd, number)).value
+    if kind.is_bfloat and source.is_integer and magnitude(context, number.value) > 2**24:
+        strong = Number(source.strong, number.parts)
+        return materialize(context, context.expand(rounding.integer_to_odd, strong)).value
+    return _convert_number(context, Number(source.strong, number.parts), scalars.FLOAT32).value

@@ -1,0 +1,262 @@
+"""Makes one term of those that several paths bring."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from typing import Protocol
+
+import numpy as np
+
+from manycore.compiler import ir
+from manycore.compiler.frontend.core import changing, conversions, merged_ints, subclasses
+from manycore.compiler.frontend.core.context import Context
+from manycore.compiler.frontend.limits import Refusal
+from manycore.compiler.frontend.types.symbolic import (
+    Changing,
+    Number,
+    Partial,
+    Range,
+    Records,
+    Static,
+    Symbolic,
+    Tuple,
+    Unusable,
+    View,
+    is_derived,
+    is_number,
+    is_python_number,
+)
+
+_SET = ir.Const(ir.BOOL, True)
+_COMPOUND = Tuple | Range | Records
+
+
+class ArrayMerger(Protocol):
+    """Decides which arrays are copied at a merge point. See `arrays.copies`, which itself needs branches."""
+
+    def plan(self, views: Sequence[View], key: Hashable, is_rebound: bool) -> Sequence[View]: ...
+    def bring(self, joined: View, view: View | None) -> View | None: ...
+    def finish(self) -> None: ...
+
+
+class Join:
+    """A joined term holds new values, the `slots`, wherever the paths differ. `fill` says what a path puts in them.
+
+    Values made since `start` are inside the construct, so they need a slot even where the paths agree.
+    """
+
+    def __init__(self, context: Context, start: int, copies: ArrayMerger | None = None) -> None:
+        self.context = context
+        self.start = start
+        self.slots: dict[ir.Value, None] = {}
+        self.copies = copies
+        self._name, self._arrays, self._is_rebound = "", 0, False  # of the variable that is being merged
+
+    def merge(
+        self, terms: Sequence[Symbolic], name: str = "", widen: bool = False, is_rebound: bool = False
+    ) -> Symbolic:
+        """The joined term, or an `Unusable`.
+
+        For the head of a loop, `widen` gives every number a slot, and `is_rebound` expects another array to come.
+        """
+        self._name, self._arrays, self._is_rebound = name, 0, is_rebound
+        for term in terms:
+            if isinstance(term, Unusable):
+                return term
+        known = len(self.slots)
+        try:
+            return self._merge(terms, widen)
+        except Refusal as refusal:
+            self.context.step(0)  # running out of steps is no property of this variable
+            while len(self.slots) > known:
+                self.slots.popitem()
+            return Unusable(refusal)
+
+    def _merge(self, terms: Sequence[Symbolic], widen: bool) -> Symbolic:
+        self.context.step()
+        first = terms[0]
+        if partials := [term for term in terms if isinstance(term, Partial)]:
+            held = [inner for term in terms if (inner := term.term if isinstance(term, Partial) else term)]
+            is_set = self._value([term.is_set if isinstance(term, Partial) else _SET for term in terms])
+            return Partial(self._merge(held, widen) if held else None, is_set, any(p.strict for p in partials))
+        is_same = isinstance(first, Static) and all(_same_constant(first, term) for term in terms)
+        if is_same and not (widen and is_number(first)):
+            return first
+        if all(is_number(term) for term in terms):
+            if not widen and _are_one_changing_constant(self.context, terms):
+                return first
+            return self._numbers(terms, widen)
+        for other in terms:
+            if not _alike(first, other):
+                raise _mismatch(first, other)
+        if isinstance(first, View):
+            return self._views([term for term in terms if isinstance(term, View)])
+        columns = zip(*(_children(term) for term in terms), strict=True)
+        children = [self._merge(column, widen) for column in columns]
+        if isinstance(first, Records):
+            return replace(first, fields=tuple(children))
+        return Tuple(tuple(children), first.cls) if isinstance(first, Tuple) else Range(*children)
+
+    def _numbers(self, terms: Sequence[Symbolic], widen: bool) -> Symbolic:
+        context, first = self.context, terms[0]
+        classes = subclasses.joined(context, terms)
+        # Among NumPy's numbers, that of a subclass isn't weak.
+        kinds = list(
+            dict.fromkeys(context.kind(t).strong if is_derived(t) and not classes else context.kind(t) for t in terms)
+        )
+        kind = context.promote(*kinds)
+        is_same = isinstance(first, Number) and all(
+            isinstance(t, Number) and (t.parts, t.classes) == (first.parts, first.classes) for t in terms
+        )
+        if is_same and len(kinds) == 1 and not widen and all(map(self._is_visible, _values(first))):
+            return first
+        for term in terms:
+            if isinstance(term, Static):
+                conversions.convert(context, term, kind)  # refuses a constant that doesn't fit
+        return Number(kind, tuple(self._slot(kind.type) for _ in range(1 + kind.is_complex)), classes=classes)
+
+    def _views(self, views: Sequence[View]) -> View:
+        self.copies = self.copies or self.context.callbacks.copies(self.context)
+        self._arrays += 1
+        views = self.copies.plan(views, (self.context.position, self._name, self._arrays), self._is_rebound)
+        for view in views:
+            if view.kind is not views[0].kind:
+                raise _mismatch(views[0], view)
+        numbers = self.context.captures.buffers
+        buffers = sorted({buffer for view in views for buffer in view.buffers}, key=numbers.__getitem__)
+        selector, offset, *axes = (self._value(column) for column in zip(*map(_values, views), strict=True))
+        ndim = len(views[0].shape)
+        for length, column in zip(axes[:ndim], zip(*(view.shape for view in views), strict=True), strict=True):
+            if length in self.slots:
+                self.context.captures.assume(length, cache(partial(_common_length, self.context, column)))
+        return View(views[0].kind, tuple(buffers), selector, offset, tuple(axes[:ndim]), tuple(axes[ndim:]))
+
+    def _value(self, values: Sequence[ir.Value]) -> ir.Value:
+        first = values[0]
+        return first if self._is_visible(first) and all(value == first for value in values) else self._slot(first.type)
+
+    def _is_visible(self, value: ir.Value) -> bool:
+        return self.context.births.get(value, -1) < self.start
+
+    def _slot(self, type: ir.Type) -> ir.Value:
+        slot = self.context.fresh(type)
+        self.slots[slot] = None
+        return slot
+
+    def fill(self, joined: Symbolic | None, term: Symbolic | None) -> Iterator[ir.Value]:
+        """The values for the slots of `joined` on the path that brings `term`. Its casts are emitted here and now.
+
+        `finish` must follow the last of a path's.
+        """
+        if isinstance(joined, View) and self.copies:
+            term = self.copies.bring(joined, term if isinstance(term, View) else None)
+        if isinstance(joined, Partial):
+            if joined.is_set in self.slots:
+                yield term.is_set if isinstance(term, Partial) else _SET
+            yield from self.fill(joined.term, term.term if isinstance(term, Partial) else term)
+        elif isinstance(joined, _COMPOUND):
+            for number, child in enumerate(_children(joined)):
+                yield from self.fill(child, term and _children(term)[number])
+        elif isinstance(joined, Number | View) and any(value in self.slots for value in _values(joined)):
+            if term is None:
+                given: Sequence[ir.Value] = [ir.Const(value.type, 0) for value in _values(joined)]
+            else:
+                given = _values(merged_ints.merge(self.context, term, joined.kind) if is_number(term) else term)
+            yield from (value for slot, value in zip(_values(joined), given, strict=True) if slot in self.slots)
+
+    def finish(self) -> None:
+        if self.copies:
+            self.copies.finish()
+
+    def layout(self, term: Symbolic | None) -> object:
+        """What two joins of one variable must share for the one to stand in for the other."""
+        if isinstance(term, Partial):
+            return Partial, term.is_set in self.slots, self.layout(term.term)
+        if isinstance(term, _COMPOUND):
+            return type(term), *(self.layout(child) for child in _children(term))
+        if isinstance(term, Number | View):
+            held = term.buffers if isinstance(term, View) else term.classes
+            return term.kind, held, *(value in self.slots for value in _values(term))
+        return type(term)
+
+
+def _common_length(context: Context, lengths: Sequence[ir.Value]) -> int | None:
+    found = set(map(context.captures.known_length, lengths))
+    return found.pop() if len(found) == 1 else None
+
+
+def leaves(term: Symbolic | None) -> Iterator[Symbolic]:
+    if isinstance(term, Partial):
+        yield from leaves(term.term)
+    elif isinstance(term, _COMPOUND):
+        for child in _children(term):
+            yield from leaves(child)
+    elif term is not None:
+        yield term
+
+
+def _children(term: Symbolic) -> Sequence[Symbolic]:
+    if isinstance(term, Range):
+        return term.start, term.stop, term.step
+    if isinstance(term, Records):
+        return term.fields
+    assert isinstance(term, Tuple)
+    return term.items
+
+
+def _values(term: Symbolic) -> Sequence[ir.Value]:
+    if isinstance(term, View):
+        return term.selector, term.offset, *term.shape, *term.strides
+    assert isinstance(term, Number)
+    return term.parts
+
+
+def _are_one_changing_constant(context: Context, terms: Sequence[Symbolic]) -> bool:
+    if context.in_prelude or {type(term) for term in terms} - {Static} != {Changing} or len(set(terms)) == 1:
+        return False
+    return bool(changing.call(context, _all_same, *terms).value)
+
+
+def _all_same(context: Context, first: Static, *others: Symbolic) -> Symbolic:
+    return Static(all(_same_constant(first, other) for other in others))
+
+
+def _same_constant(a: Static, b: Symbolic) -> bool:
+    if not isinstance(b, Static) or type(a.value) is not type(b.value):
+        return False
+    if isinstance(a.value, int | str | np.dtype):
+        return bool(a.value == b.value)
+    if is_python_number(a.value):
+        return np.asarray(a.value).tobytes() == np.asarray(b.value).tobytes()
+    return a.value is b.value
+
+
+def _alike(a: Symbolic, b: Symbolic) -> bool:
+    if isinstance(a, View) and isinstance(b, View):
+        return len(a.shape) == len(b.shape)
+    if isinstance(a, Records) and isinstance(b, Records):
+        return (a.dtype, a.ndim, a.is_element) == (b.dtype, b.ndim, b.is_element)
+    if isinstance(a, Tuple) and isinstance(b, Tuple):
+        return a.cls is b.cls and len(a.items) == len(b.items)
+    if isinstance(a, Static) and _same_constant(a, b):
+        return True
+    return (isinstance(a, Range) and isinstance(b, Range)) or (is_number(a) and is_number(b))
+
+
+def _mismatch(a: Symbolic, b: Symbolic) -> Refusal:
+    if a.describe() == b.describe():
+        return Refusal(
+            f"which {a.describe().partition(' ')[2]} it is would be decided at run time",
+            "Use it inside each branch, or choose it by a compile-time constant",
+        )
+    if is_number(a) and isinstance(b, View):
+        return Refusal(
+            f"it is {a.describe()} on one path and {b.describe()} on another",
+            f"Give it an array on every path, as by starting from np.zeros(shape, {b.kind.cast_name})",
+        )
+    return Refusal(
+        f"it is {a.describe()} on one path and {b.describe()} on another",
+        "Give it the same sort of value on every path, or use it inside each branch",
+    )

@@ -1,0 +1,90 @@
+"""Checks that no integer is rounded unseen where paths merge and promote it to a float."""
+
+from __future__ import annotations
+
+import ml_dtypes
+
+from manycore.compiler import ir
+from manycore.compiler.frontend.core import changing, conversions
+from manycore.compiler.frontend.core.context import Context
+from manycore.compiler.frontend.core.magnitudes import magnitude
+from manycore.compiler.frontend.core.tracer import Message
+from manycore.compiler.frontend.types import scalars
+from manycore.compiler.frontend.types.scalars import NumberType
+from manycore.compiler.frontend.types.symbolic import Changing, Number, Static, Symbolic, i64
+
+
+def merge(context: Context, term: Symbolic, kind: NumberType) -> Number:
+    """`term` as the type in which it meets what other paths bring."""
+    merged, is_exact = promoted(context, term, kind)
+    if is_exact is not None:
+        context.check(is_exact, *complaint(term, kind))
+    return merged
+
+
+def promoted(context: Context, term: Symbolic, kind: NumberType) -> tuple[Number, ir.Value | None]:
+    """That number, and whether it still equals `term`, unless that is certain or `check_sentinels` will see to it."""
+    merged, source = conversions.coerce(context, term, kind), context.kind(term)
+    if not (context.checked and source.is_integer and kind.rank > source.rank):
+        return merged, None
+    digits = ml_dtypes.finfo(kind.real.dtype).nmant + 1
+    if isinstance(term, Changing) and changing.holds(context, _is_beyond, term, 2**digits):
+        raise changing.NeedsConstants  # it may be a sentinel
+    real = merged.parts[0]
+    if isinstance(term, Static):
+        assert isinstance(real, ir.Const)
+        if real.number != int(term.value):
+            real = context.op("select", ir.Const(ir.BOOL, True), real, real)
+            context.sentinels[real] = complaint(term, kind)
+        return Number(kind, (real, *merged.parts[1:]), merged.bits), None
+    assert isinstance(term, Number)
+    if magnitude(context, term.value) <= 2**digits:
+        return merged, None
+    emit, type = context.op, source.type
+    with context.exactly():
+        is_inside = emit("lt", emit("abs", real), ir.Const(real.type, 2.0**type.bits))
+        is_inside = emit("and", is_inside, emit("lt", real, ir.Const(real.type, type.highest + 1)))
+        is_exact = emit("and", is_inside, emit("eq", emit("saturate", real, type=type), term.value))
+    if source is scalars.INT:  # ranges can settle this test
+        is_exact = emit("or", emit("mul_fits", term.value, i64(2 ** (63 - digits))), is_exact)
+    return merged, is_exact
+
+
+def _is_beyond(value: int, limit: int) -> bool:
+    return abs(int(value)) > limit
+
+
+def complaint(term: Symbolic, kind: NumberType) -> Message:
+    shown = term if isinstance(term, Number) else str(getattr(term, "value", ""))
+    hint = f"Give every path an integer, or round it yourself with {kind.cast_name}(...)"
+    return "the integer ", shown, f" would be rounded where it meets a {kind}. {hint}"
+
+
+def check_sentinels(context: Context, body: ir.Block) -> None:
+    """A constant such as `best = sys.maxsize` is mostly replaced before it is used, so only its uses are checked.
+
+    Comparing it and storing it as the float that it has become need no check, since NumPy would round it for those.
+    """
+    rounded: dict[ir.Value, list[ir.Value]] = {}
+    for sentinel in context.sentinels:
+        assert sentinel.op
+        rounded.setdefault(sentinel.op.operands[1], []).append(sentinel)
+    holders = {
+        constant: (ir.reached(body, sentinels, lambda op: op.code == "select"), context.sentinels[sentinels[0]])
+        for constant, sentinels in rounded.items()
+    }
+    if not holders:
+        return
+    for region in [region for node in ir.walk(body) if not isinstance(node, ir.Op) for region in node.regions]:
+        nodes, region.nodes = region.nodes, []
+        with context.inside(region, nests=False), context.exactly():
+            for node in nodes:
+                if isinstance(node, ir.Op) and node.code not in _HARMLESS:
+                    context.position = node.position or context.position
+                    for constant, (values, message) in holders.items():
+                        for value in filter(values.__contains__, node.operands):
+                            context.check(context.op("ne", value, constant), *message)
+                region.nodes.append(node)
+
+
+_HARMLESS = frozenset({"select", "store", "check", *ir.opcodes.COMPARISONS})

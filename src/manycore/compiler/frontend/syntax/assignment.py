@@ -1,0 +1,185 @@
+"""Assignments, and the annotations on them."""
+
+from __future__ import annotations
+
+import ast
+import types
+import typing
+from functools import partial
+
+import numpy as np
+
+from manycore.compiler import ir
+from manycore.compiler.frontend.arrays import indexing, iteration, records, selections, vectors
+from manycore.compiler.frontend.arrays.selections import Masked
+from manycore.compiler.frontend.builtins import operators
+from manycore.compiler.frontend.builtins.python import is_instance
+from manycore.compiler.frontend.core import memory, operands
+from manycore.compiler.frontend.core.context import Context
+from manycore.compiler.frontend.limits import Refusal
+from manycore.compiler.frontend.syntax.expressions import SYMBOLS, evaluate
+from manycore.compiler.frontend.syntax.frame import Frame
+from manycore.compiler.frontend.types.symbolic import Records, Static, Symbolic, Tuple, View, is_none
+from manycore.lang import ArrayAnnotation, Const, ConstAnnotation, scopes
+
+_BY_MASK = "an assignment by a mask"
+
+
+def plain(frame: Frame, node: ast.Assign) -> None:
+    term = evaluate(frame, node.value)
+    for target in node.targets:
+        assign(frame, target, term)
+
+
+def assign(frame: Frame, target: ast.expr, term: Symbolic) -> None:
+    if isinstance(target, ast.Name):
+        frame.write(target.id, term)
+    elif isinstance(target, ast.Tuple | ast.List):
+        _unpack(frame, target, term)
+    else:
+        _store(frame.context, _place(frame, target), term)
+
+
+def _store(context: Context, place: View | Records | Masked, term: Symbolic) -> None:
+    if isinstance(place, Masked):
+        selections.assign(context, place, operands.number(context, term, _BY_MASK))
+    elif isinstance(place, Records):
+        records.assign(context, place, term)
+    else:
+        vectors.assign(context, place, term)
+
+
+def _place(frame: Frame, target: ast.expr) -> View | Records | Masked:
+    if not isinstance(target, ast.Subscript):
+        frame.at(target)
+        hint = "Use a NamedTuple's ._replace(...), or change an array in place with `a.b[:] = ...` or `a.b[:] += ...`"
+        raise Refusal("kernels can't assign to an attribute", hint)
+    base, index = evaluate(frame, target.value), evaluate(frame, target.slice)
+    frame.at(target)
+    if isinstance(base, View) and isinstance(index, View) and index.shape and index.kind.is_bool:
+        return selections.masked(frame.context, base, index)
+    return indexing.place(frame.context, base, index, frame.source.quote(target.value))
+
+
+def _unpack(frame: Frame, target: ast.Tuple | ast.List, term: Symbolic) -> None:
+    frame.at(target)
+    items, targets = list(iteration.items_of(frame.context, term, "unpacking")), list(target.elts)
+    for number, starred in enumerate(targets):
+        if isinstance(starred, ast.Starred) and len(items) >= len(targets) - 1:
+            rest = slice(number, len(items) - (len(targets) - 1 - number))
+            items[rest], targets[number] = [Tuple(tuple(items[rest]))], starred.value
+    if len(items) != len(targets):
+        raise Refusal(f"{len(items)} values can't be unpacked into {len(targets)} targets", "Make the numbers agree")
+    for inner, item in zip(targets, items, strict=True):
+        assign(frame, inner, item)
+
+
+def augmented(frame: Frame, node: ast.AugAssign) -> None:
+    context, target = frame.context, node.target
+    place = None
+    if isinstance(target, ast.Name):
+        frame.at(target)
+        old = frame.read(target.id)
+    else:
+        place = _place(frame, target)
+        if isinstance(place, Masked):
+            old = vectors.make(context, vectors.read(context, place.array, _BY_MASK))
+        else:
+            old = memory.load(context, place) if isinstance(place, View) and not place.shape else place
+    operand = evaluate(frame, node.value)
+    frame.at(node)
+    update = partial(operators.in_place, context, SYMBOLS[type(node.op)], old)
+    if isinstance(place, Masked):
+        selections.update(context, place, partial(update, operands.number(context, operand, _BY_MASK)))
+        return
+    new = update(operand)
+    if place is None:
+        assign(frame, target, new)
+    elif new is not place:
+        _store(context, place, new)
+
+
+def annotated(frame: Frame, node: ast.AnnAssign) -> None:
+    if node.value is None:
+        return
+    term = evaluate(frame, node.value)
+    wanted = _annotation(frame, node.annotation, node.annotation)
+    frame.at(node)
+    if not _fits(frame.context, term, wanted):
+        raise Refusal(
+            f"`{frame.source.quote(node.target)}` is annotated {frame.source.quote(node.annotation)}, "
+            f"but its value is {term.describe()}",
+            "An annotation never casts: cast the value, as in np.float32(...), or change the annotation",
+        )
+    frame.context.captures.assume_annotated(term, lambda: wanted)
+    assign(frame, node.target, term)
+
+
+def _annotation(frame: Frame, node: ast.expr, written: ast.expr, is_needed: bool = False) -> object:
+    """The object that Python would make of an annotation. `written` is the place to point at.
+
+    Python never evaluates it, so a name may exist for type checkers only. That admits anything, unless it `is_needed`.
+    """
+    inner = partial(_annotation, frame, written=written, is_needed=is_needed)
+    if isinstance(node, ast.Tuple | ast.List):
+        items = [inner(item) for item in node.elts]
+        return tuple(items) if isinstance(node, ast.Tuple) else items
+    try:
+        if isinstance(node, ast.Constant) and isinstance(node.value, str):
+            quoted = ast.parse(node.value.strip(), mode="eval").body
+            for part in ast.walk(quoted):
+                ast.copy_location(part, written)
+            return inner(quoted)
+        if isinstance(node, ast.Subscript):
+            base: typing.Any = inner(node.value)
+            if base is typing.Any:
+                return base
+            if not isinstance(base, tuple):
+                return base[inner(node.slice, is_needed=is_needed or hasattr(base, "_address"))]
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitOr):
+            return _Either(inner(node.left), inner(node.right))
+    except (SyntaxError, TypeError) as error:
+        frame.at(written)
+        raise Refusal(f"this annotation can't be evaluated ({error})", "Correct it, or leave it out") from None
+    root = node
+    while isinstance(root, ast.Attribute):
+        root = root.value
+    if isinstance(root, ast.Name) and root.id not in frame.source.locals:
+        frame.at(written)
+        if scopes.is_out_of_reach(frame.function, root.id):
+            raise Refusal(
+                f"`{root.id}` is out of this annotation's reach",
+                "Make it a global that exists at run time, or use it in the function's body too",
+            )
+        if not is_needed and frame.captured(root.id) is None:
+            return typing.Any
+    return operands.constant(evaluate(frame, node), "an annotation")
+
+
+class _Either(typing.NamedTuple):
+    first: object
+    second: object
+
+
+def _fits(context: Context, term: Symbolic, wanted: object) -> bool:
+    origin, parameters = typing.get_origin(wanted), typing.get_args(wanted)
+    if isinstance(wanted, _Either) or origin in (typing.Union, types.UnionType):
+        return any(_fits(context, term, one) for one in (wanted if isinstance(wanted, _Either) else parameters))
+    if origin in (typing.Final, typing.Annotated):
+        return _fits(context, term, parameters[0])
+    if wanted is Const or isinstance(wanted, ConstAnnotation):
+        return isinstance(term, Static | Tuple) and _fits(context, term, getattr(wanted, "type", object))
+    if isinstance(wanted, ArrayAnnotation):
+        if not isinstance(term, View | Records):
+            return False
+        dtype, view = (term.kind.dtype, term) if isinstance(term, View) else (term.dtype, records.outline(term))
+        return wanted.admits(dtype, tuple(n.number if isinstance(n, ir.Const) else None for n in view.shape))
+    if origin is tuple and isinstance(term, Tuple):
+        each = parameters[:1] * len(term.items) if ... in parameters else parameters
+        return len(each) == len(term.items) and all(map(_fits, [context] * len(each), term.items, each))
+    if wanted is None:
+        return is_none(term)
+    cls = wanted.type if isinstance(wanted, np.dtype) else origin or wanted
+    if cls is typing.Any or not isinstance(cls, type) or getattr(cls, "_is_protocol", False):
+        return True
+    return (isinstance(term, View) and hasattr(cls, "_address")) or is_instance(context, term, cls)

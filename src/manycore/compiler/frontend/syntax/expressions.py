@@ -1,0 +1,308 @@
+"""Evaluates expressions to terms."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from manycore.compiler.frontend import limits
+from manycore.compiler.frontend.arrays import indexing, iteration
+from manycore.compiler.frontend.builtins import attributes, calls, operators
+from manycore.compiler.frontend.core import control, operands, text
+from manycore.compiler.frontend.core.context import Context
+from manycore.compiler.frontend.limits import Refusal
+from manycore.compiler.frontend.source import liveness
+from manycore.compiler.frontend.syntax.frame import Frame
+from manycore.compiler.frontend.types.symbolic import (
+    NONE,
+    Keywords,
+    Number,
+    Slice,
+    Static,
+    Symbolic,
+    Tuple,
+    Unusable,
+    storable,
+    unset,
+)
+
+SYMBOLS: dict[type, str] = {
+    **{ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%", ast.Pow: "**"},
+    **{ast.LShift: "<<", ast.RShift: ">>", ast.BitAnd: "&", ast.BitOr: "|", ast.BitXor: "^", ast.MatMult: "@"},
+    **{ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="},
+    **{ast.Is: "is", ast.IsNot: "is not", ast.In: "in", ast.NotIn: "not in"},
+    **{ast.USub: "-", ast.UAdd: "+", ast.Invert: "~"},
+}
+_LONGEST_NESTED_CHAIN = 6  # of comparisons. A longer one is laid out flat
+_UNSUPPORTED: dict[type, tuple[str, str]] = {
+    ast.List: ("lists", "Use a tuple, or np.array(...) for one that changes"),
+    ast.Set: ("sets", "Use a tuple"),
+    ast.Dict: ("dicts", "Use a NamedTuple"),
+    ast.Lambda: ("a lambda of their own", "Define the function outside the kernel, and pass it what it needs"),
+    **dict.fromkeys(
+        (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp), ("comprehensions", "Write a `for` loop")
+    ),
+}
+
+
+def evaluate(frame: Frame, node: ast.expr) -> Symbolic:
+    frame.context.step()
+    evaluator = _EVALUATORS.get(type(node))
+    if evaluator is None:
+        frame.at(node)
+        what, hint = _UNSUPPORTED.get(type(node), ("this kind of expression", "Compute it before the launch"))
+        raise Refusal(f"kernels can't have {what}", hint)
+    return _nested(frame, node, evaluator)
+
+
+def _nested(frame: Frame, node: Any, evaluator: Callable[[Frame, Any], Symbolic]) -> Symbolic:
+    frame.depth += 1
+    try:
+        if frame.depth > limits.MAX_EXPRESSION_DEPTH:
+            frame.at(node)
+            raise Refusal(
+                f"this expression is nested over {limits.MAX_EXPRESSION_DEPTH} deep", "Name some of its parts"
+            )
+        return evaluator(frame, node)
+    finally:
+        frame.depth -= 1
+
+
+def condition(frame: Frame, node: ast.expr) -> Symbolic:
+    """The truth of `node`, as a Python bool. Here the operands of `and` and `or` need no common type."""
+    if isinstance(node, ast.BoolOp):
+        term = _nested(frame, node, partial(_short_circuit, operand=condition))
+    else:
+        term = evaluate(frame, node)
+    frame.at(node)
+    return operands.truth(frame.context, term)
+
+
+def decide(
+    frame: Frame, test: ast.expr, then: control.Action, otherwise: control.Action, live: control.Live = None
+) -> Symbolic:
+    """A branch on `test`."""
+    sides = (given(frame, test, True, then), given(frame, test, False, otherwise))
+    return control.branch(frame.context, condition(frame, test), *sides, live)
+
+
+def given(frame: Frame, test: ast.expr, outcome: bool, action: control.Action) -> control.Action:
+    """`action`, for where `test` came out as `outcome`."""
+
+    def run() -> Symbolic | None:
+        if frame.source.has_walrus:
+            frame.know_set(liveness.set_when(test, outcome))
+        return action()
+
+    return run
+
+
+def _may_skip(frame: Frame, node: ast.expr) -> None:
+    """Keeps what a `:=` in `node` sets, for the branch in which it is sure to have run."""
+    variables = frame.context.variables
+    for name in liveness.walrus_names(node) if frame.source.has_walrus else ():
+        if name not in variables or isinstance(variables[name], Unusable):
+            variables[name] = unset(strict=True)
+
+
+def _short_circuit(
+    frame: Frame, node: ast.BoolOp, operand: Callable[[Frame, ast.expr], Symbolic] = evaluate
+) -> Symbolic:
+    context, goes_on = frame.context, isinstance(node.op, ast.And)
+    _may_skip(frame, node)
+    result = operand(frame, node.values[0])
+    for number, following in enumerate(node.values[1:], 1):
+        frame.at(node.values[0] if number == 1 else node)
+        result = _followed_by(
+            context,
+            result,
+            goes_on,
+            given(frame, ast.BoolOp(node.op, node.values[:number]), goes_on, partial(operand, frame, following)),
+        )
+    return result
+
+
+def _followed_by(context: Context, first: Symbolic, goes_on: bool, rest: control.Action) -> Symbolic:
+    """`first and rest()` if `goes_on`, else `first or rest()`."""
+    stopped = _stopped(context, first, goes_on)
+    sides = (rest, lambda: stopped) if goes_on else (lambda: stopped, rest)
+    return control.branch(context, operands.truth(context, first), *sides)
+
+
+def _stopped(context: Context, first: Symbolic, goes_on: bool) -> Symbolic:
+    """What `first` is, where it ends an `and` or an `or`."""
+    is_bool = isinstance(first, Number) and first.kind.is_bool
+    return Static(context.kind(first).python_type(not goes_on)) if is_bool else first
+
+
+def _compare(frame: Frame, node: ast.Compare) -> Symbolic:
+    context, last = frame.context, len(node.ops) - 1
+
+    def link(number: int, left: Symbolic) -> tuple[Symbolic, Symbolic]:
+        """Its result, and its right side."""
+        symbol, written = SYMBOLS[type(node.ops[number])], node.comparators[number]
+        if symbol in ("in", "not in") and isinstance(written, ast.List | ast.Set):
+            right: Symbolic = Tuple(spread(frame, written.elts))
+        else:
+            right = evaluate(frame, written)
+        frame.at(node)
+        return operators.compare(context, symbol, left, right), right
+
+    def nested(number: int, left: Symbolic) -> Symbolic:
+        result, right = link(number, left)
+        return result if number == last else _followed_by(context, result, True, lambda: nested(number + 1, right))
+
+    def flat(left: Symbolic, end: control.MergePoint) -> Symbolic:
+        for number in range(last):
+            result, left = link(number, left)
+            leave = partial(end.arrive, _stopped(context, result, True))
+            control.branch(context, operands.truth(context, result), control.nothing, leave)
+        return link(last, left)[0]
+
+    if last:
+        _may_skip(frame, node)
+    first = evaluate(frame, node.left)
+    return nested(0, first) if last < _LONGEST_NESTED_CHAIN else control.block(context, partial(flat, first), None)
+
+
+def _binary(frame: Frame, node: ast.BinOp) -> Symbolic:
+    chain = [node]  # a long sum nests to the left, and is walked without recursion
+    while isinstance(chain[-1].left, ast.BinOp):
+        chain.append(chain[-1].left)
+    result = evaluate(frame, chain[-1].left)
+    for link in reversed(chain):
+        right = evaluate(frame, link.right)
+        frame.at(link)
+        result = operators.binary(frame.context, SYMBOLS[type(link.op)], result, right)
+    return result
+
+
+def _unary(frame: Frame, node: ast.UnaryOp) -> Symbolic:
+    if isinstance(node.op, ast.Not):
+        return operands.negate(frame.context, condition(frame, node.operand))
+    operand = evaluate(frame, node.operand)
+    frame.at(node)
+    return operators.unary(frame.context, SYMBOLS[type(node.op)], operand)
+
+
+def _conditional(frame: Frame, node: ast.IfExp) -> Symbolic:
+    return decide(frame, node.test, partial(evaluate, frame, node.body), partial(evaluate, frame, node.orelse))
+
+
+def _constant(frame: Frame, node: ast.Constant) -> Symbolic:
+    return frame.context.constant(node.value)
+
+
+def _name(frame: Frame, node: ast.Name) -> Symbolic:
+    term = frame.context.variables.get(node.id)
+    if isinstance(term, Number | Static):
+        return term
+    frame.at(node)
+    return frame.read(node.id)
+
+
+def _walrus(frame: Frame, node: ast.NamedExpr) -> Symbolic:
+    term = evaluate(frame, node.value)
+    frame.at(node)
+    frame.write(node.target.id, term)
+    return term
+
+
+def _attribute(frame: Frame, node: ast.Attribute) -> Symbolic:
+    base = evaluate(frame, node.value)
+    frame.at(node)
+    return attributes.attribute(frame.context, base, node.attr, frame.source.quote(node.value))
+
+
+def _subscript(frame: Frame, node: ast.Subscript) -> Symbolic:
+    is_list = isinstance(node.slice, ast.List)
+    base, index = evaluate(frame, node.value), evaluate(frame, _without_lists(node.slice) if is_list else node.slice)
+    frame.at(node)
+    if is_list:
+        index = calls.call(frame.context, Static(np.array), [index], {})
+    return indexing.subscript(frame.context, base, index, frame.source.quote(node.value))
+
+
+def _slice(frame: Frame, node: ast.Slice) -> Symbolic:
+    return Slice(*(evaluate(frame, part) if part else NONE for part in (node.lower, node.upper, node.step)))
+
+
+def spread(frame: Frame, nodes: Sequence[ast.expr]) -> tuple[Symbolic, ...]:
+    """The terms of a comma-separated list, with each `*` spread out."""
+    terms: list[Symbolic] = []
+    for node in nodes:
+        if isinstance(node, ast.Starred):
+            starred = evaluate(frame, node.value)
+            frame.at(node)
+            terms += iteration.items_of(frame.context, starred, "`*`")
+            frame.context.step(len(terms))
+        else:
+            terms.append(evaluate(frame, node))
+    return tuple(terms)
+
+
+def _tuple(frame: Frame, node: ast.Tuple) -> Symbolic:
+    return Tuple(tuple(storable(term) for term in spread(frame, node.elts)))
+
+
+def _without_lists(node: ast.expr) -> ast.expr:
+    if not isinstance(node, ast.List | ast.Tuple):
+        return node
+    return ast.copy_location(ast.Tuple([_without_lists(item) for item in node.elts], ast.Load()), node)
+
+
+def _call(frame: Frame, node: ast.Call) -> Symbolic:
+    callee = evaluate(frame, node.func)
+    takes_lists = isinstance(callee, Static) and calls.takes_lists(callee.value)
+    arguments = spread(frame, [_without_lists(given) for given in node.args] if takes_lists else node.args)
+    keywords: dict[str, Symbolic] = {}
+    for keyword in node.keywords:
+        term = evaluate(frame, keyword.value)
+        frame.at(node)
+        if keyword.arg is None and not isinstance(term, Keywords):
+            raise Refusal(f"`**` can't spread {term.describe()}", "Write the keywords out")
+        added = term.items if isinstance(term, Keywords) and keyword.arg is None else {str(keyword.arg): term}
+        if twice := [name for name in added if name in keywords]:
+            raise Refusal(f"the keyword `{twice[0]}` is given twice", "Give it once")
+        keywords |= added
+    frame.at(node)
+    frame.context.first_argument = frame.source.quote(node.args[0]) if node.args else ""
+    result = calls.call(frame.context, callee, arguments, keywords)
+    frame.at(node)
+    return result
+
+
+def _formatted(frame: Frame, node: ast.JoinedStr) -> Symbolic:
+    pieces = []
+    for part in node.values:
+        if not isinstance(part, ast.FormattedValue):
+            pieces.append(text.show(frame.context, evaluate(frame, part)))
+            continue
+        term = evaluate(frame, part.value)
+        spec = evaluate(frame, part.format_spec) if part.format_spec else Static("")
+        frame.at(node)
+        conversion = chr(part.conversion) if part.conversion >= 0 else ""
+        pieces.append(text.show(frame.context, term, conversion, operands.constant(spec, "a format")))
+    return text.simplest(text.concatenate(pieces))
+
+
+_EVALUATORS: dict[type, Callable[[Frame, Any], Symbolic]] = {
+    ast.Constant: _constant,
+    ast.Name: _name,
+    ast.NamedExpr: _walrus,
+    ast.BinOp: _binary,
+    ast.UnaryOp: _unary,
+    ast.BoolOp: _short_circuit,
+    ast.Compare: _compare,
+    ast.IfExp: _conditional,
+    ast.Attribute: _attribute,
+    ast.Subscript: _subscript,
+    ast.Slice: _slice,
+    ast.Tuple: _tuple,
+    ast.Call: _call,
+    ast.JoinedStr: _formatted,
+}

@@ -1,0 +1,110 @@
+"""Inlines a call of a Python function."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from inspect import CO_VARARGS, CO_VARKEYWORDS
+from types import FunctionType
+
+from manycore.compiler.bindings import Binding
+from manycore.compiler.frontend import limits
+from manycore.compiler.frontend.arrays.copies import Copies
+from manycore.compiler.frontend.builtins import calls
+from manycore.compiler.frontend.core import control
+from manycore.compiler.frontend.core.context import Callbacks, Context
+from manycore.compiler.frontend.limits import Refusal
+from manycore.compiler.frontend.source.lookup import source_of
+from manycore.compiler.frontend.syntax import statements
+from manycore.compiler.frontend.syntax.frame import Frame
+from manycore.compiler.frontend.types.symbolic import Keywords, Symbolic, Tuple, storable
+from manycore.lang.annotations import parameter_annotation
+
+
+def inline(
+    context: Context, function: FunctionType, arguments: Sequence[Symbolic], keywords: dict[str, Symbolic]
+) -> Symbolic:
+    return run(context, function, _bind(context, function, arguments, keywords))
+
+
+def run(context: Context, function: FunctionType, parameters: dict[str, Symbolic]) -> Symbolic:
+    """What `function` returns, given a term for each of its parameters."""
+    code = context.captures.watch(context, Binding(function, "__code__"))
+    if function in context.calls and not context.in_prelude:
+        raise Refusal(
+            f"{code.co_name} calls itself, and kernels can't recurse",
+            "Write it as a loop, with mc.local(...) for a stack if it needs one",
+        )
+    if len(context.calls) > limits.MAX_CALL_DEPTH and not context.in_prelude:  # the first is the kernel
+        raise Refusal(f"helpers are nested over {limits.MAX_CALL_DEPTH} deep", "Merge some of them")
+    source = source_of(function)
+    variables, position = context.variables, context.position
+    context.variables = {name: storable(term) for name, term in parameters.items()}
+    for name in parameters.keys() & function.__annotations__.keys() if not context.in_prelude else ():
+        context.captures.assume_annotated(parameters[name], partial(parameter_annotation, function, name))
+    context.calls.append(function)
+    try:
+
+        def body(on_return: control.MergePoint) -> None:
+            statements.run(Frame(context, function, source, on_return), source.body)
+
+        result = control.block(context, body, (), f"what {code.co_name} returns")
+    finally:
+        context.calls.pop()
+    context.variables, context.position = variables, position
+    return result
+
+
+def parameter_names(function: FunctionType) -> tuple[str, ...]:
+    """Positional ones, keyword-only ones, then the `*` and `**` ones."""
+    code = function.__code__
+    stars = bool(code.co_flags & CO_VARARGS) + bool(code.co_flags & CO_VARKEYWORDS)
+    return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount + stars]
+
+
+def _bind(
+    context: Context, function: FunctionType, arguments: Sequence[Symbolic], keywords: dict[str, Symbolic]
+) -> dict[str, Symbolic]:
+    code, names = function.__code__, parameter_names(function)
+    positional, named = code.co_argcount, code.co_argcount + code.co_kwonlyargcount
+
+    def wrong(problem: str) -> Refusal:
+        return Refusal(f"{code.co_name}() {problem}", f"Its parameters are ({', '.join(names)})")
+
+    bound = dict(zip(names[:positional], arguments, strict=False))
+    if code.co_flags & CO_VARARGS:
+        bound[names[named]] = Tuple(tuple(storable(term) for term in arguments[positional:]))
+    elif len(arguments) > positional:
+        raise wrong(f"takes {positional} positional argument{'s' * (positional != 1)}, and is given {len(arguments)}")
+    others = {}
+    for name, term in keywords.items():
+        if name not in names[code.co_posonlyargcount : named]:
+            others[name] = storable(term)
+        elif name in bound:
+            raise wrong(f"is given `{name}` twice")
+        else:
+            bound[name] = term
+    if code.co_flags & CO_VARKEYWORDS:
+        bound[names[-1]] = Keywords(others)
+    elif others:
+        raise wrong(f"has no keyword `{next(iter(others))}`")
+    for number, name in enumerate(names[:named]):
+        if name not in bound:
+            default = _default(context, function, name, number - positional)
+            if default is None:
+                raise wrong(f"needs a value for `{name}`")
+            bound[name] = default
+    return bound
+
+
+def _default(context: Context, function: FunctionType, name: str, from_end: int) -> Symbolic | None:
+    """`from_end` is negative for a positional parameter."""
+    captures = context.captures
+    if from_end >= 0:
+        defaults = captures.watch(context, Binding(function, "__kwdefaults__"))
+        return captures.read(context, Binding(defaults, name), name) if defaults else None
+    defaults = captures.watch(context, Binding(function, "__defaults__")) or ()
+    return captures.lift(context, defaults[from_end], name) if -from_end <= len(defaults) else None
+
+
+CALLBACKS = Callbacks(inline, calls.call, Copies)

@@ -1,0 +1,242 @@
+"""Translates `for` and `while`.
+
+A loop's body is translated again until the types at its head stop changing. The types that were found are remembered,
+so that the passes over an inner loop don't multiply with those over the loops around it.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from manycore.compiler import ir
+from manycore.compiler.frontend.arrays import iteration
+from manycore.compiler.frontend.arrays.copies import Copies
+from manycore.compiler.frontend.builtins import comparisons
+from manycore.compiler.frontend.core import control, conversions, operands
+from manycore.compiler.frontend.core.control import MergePoint
+from manycore.compiler.frontend.core.joins import Join, leaves
+from manycore.compiler.frontend.core.magnitudes import EXACT_IN_FLOAT64, magnitude
+from manycore.compiler.frontend.core.tracer import Diverted
+from manycore.compiler.frontend.syntax import assignment, narrow_sums
+from manycore.compiler.frontend.syntax.expressions import decide, evaluate
+from manycore.compiler.frontend.syntax.frame import Frame, LoopExits
+from manycore.compiler.frontend.types import scalars
+from manycore.compiler.frontend.types.symbolic import (
+    UNSET,
+    Changing,
+    Iteration,
+    Number,
+    Partial,
+    Static,
+    Symbolic,
+    Unusable,
+    is_number,
+    unset,
+)
+from manycore.compiler.signature import constant_key
+
+Run = Callable[[Frame, Sequence[ast.stmt]], None]
+Statement = ast.For | ast.While
+_REMEMBERED_ENTRIES = 8  # of one loop. Past these, it starts from the types that it last had
+
+
+def while_loop(frame: Frame, node: ast.While, run: Run) -> None:
+    context = frame.context
+
+    def iterations(on_break: MergePoint) -> None:
+        def until_false(on_end: MergePoint) -> None:
+            def iterate_once(_: Symbolic | None) -> None:
+                context.nesting -= 1  # the test is no branch inside the loop, to the user
+                try:
+                    decide(frame, node.test, control.nothing, on_end.arrive)
+                finally:
+                    context.nesting += 1
+                _body(frame, node, run, on_break)
+
+            _Repetition(frame, node, None, iterate_once, [on_break, on_end]).emit()
+
+        if not node.orelse:
+            return until_false(on_break)
+        control.block(context, until_false, None)
+        return run(frame, node.orelse)
+
+    control.block(context, iterations, frame.source.liveness.after[node])
+
+
+def for_loop(frame: Frame, node: ast.For, run: Run) -> None:
+    context = frame.context
+    iterable = evaluate(frame, node.iter)
+    frame.at(node.iter)
+    walked = iteration.iterate(context, iterable)
+
+    def iterations(on_break: MergePoint) -> None:
+        def iterate_once(number: Symbolic | None) -> None:
+            assert number is not None
+            frame.at(node.iter)
+            assignment.assign(frame, node.target, walked.item(number))
+            _body(frame, node, run, on_break)
+
+        _allow_unset_counters(frame, node)
+        if walked.unroll is not None:
+            control.block(
+                context, partial(_unrolled, frame, node, walked, iterate_once), frame.source.liveness.head[node]
+            )
+        elif not isinstance(walked.count, Static | Changing) or _is_positive(frame, walked.count):
+            _Repetition(frame, node, walked.count, iterate_once, [on_break]).emit()
+        frame.at(node.iter)
+        for check in walked.finish:
+            check()
+        run(frame, node.orelse)
+
+    control.block(context, iterations, frame.source.liveness.after[node])
+
+
+def _is_positive(frame: Frame, count: Symbolic) -> bool:
+    return bool(operands.constant(comparisons.compare(frame.context, ">", count, Static(0)), "a count"))
+
+
+def _unrolled(
+    frame: Frame, node: ast.For, walked: Iteration, iterate_once: Callable[[Symbolic], None], end: MergePoint
+) -> None:
+    for number in range(walked.unroll or 0):
+        frame.at(node.iter)
+        is_reached = comparisons.compare(frame.context, "<", Static(number), walked.count)
+        control.branch(frame.context, is_reached, control.nothing, end.arrive)
+        iterate_once(Static(number))
+
+
+def _body(frame: Frame, node: Statement, run: Run, on_break: MergePoint) -> None:
+    def until_continue(on_continue: MergePoint) -> None:
+        frame.loops.append(LoopExits(on_break, on_continue))
+        try:
+            run(frame, node.body)
+        finally:
+            frame.loops.pop()
+
+    control.block(frame.context, until_continue, frame.source.liveness.head[node])
+
+
+def _allow_unset_counters(frame: Frame, node: Statement) -> None:
+    """After a loop its variable may be read, and that is a fault only if it was never set."""
+    variables = frame.context.variables
+    for name in frame.source.liveness.loop_names(node).assigned:
+        if name in frame.source.liveness.loop_names(node).counters and variables.get(name, UNSET) is UNSET:
+            variables[name] = unset(strict=False)
+
+
+class _Repetition:
+    """One `ir.Loop`, with the variables that it carries."""
+
+    def __init__(
+        self,
+        frame: Frame,
+        node: Statement,
+        count: Symbolic | None,
+        iterate_once: Callable[[Symbolic | None], None],
+        exits: Sequence[MergePoint],
+    ) -> None:
+        self.frame = frame
+        self.context = context = frame.context
+        self.node = node
+        self.iterate_once = iterate_once
+        self.exits = [*exits, frame.on_return]
+        self.surely_runs = isinstance(count, Static | Changing)
+        self.count = None if count is None else conversions.materialize(context, count).value
+        frame.at(node.iter if isinstance(node, ast.For) else node.test)
+        self.position = context.position
+        self.memory = context.loop.enter(node)
+        self.start = len(context.births)
+        self.copies = Copies(context, len(context.captures.buffers), self.memory.copied)
+
+        _allow_unset_counters(frame, node)
+        self.names = frame.source.liveness.loop_names(node)
+        assigned = set(self.names.assigned)
+        self.unchanged = {name: term for name, term in context.variables.items() if name not in assigned}
+        live = frame.source.liveness.head[node]
+        self.entering = {name: context.variables.get(name, UNSET) for name in self.names.assigned if name in live}
+        for name, term in self.entering.items():
+            if self.surely_runs and isinstance(term, Unusable):
+                self.entering[name] = unset(strict=True)
+
+    def emit(self) -> None:
+        context = self.context
+        remembered = self.memory.heads
+        entry = tuple(self._types(context.variables.get(name)) for name in self.names.mentioned)
+        hints = remembered.get(entry) or {}
+        if entry not in remembered and len(remembered) >= _REMEMBERED_ENTRIES:
+            hints = next(reversed(remembered.values()))
+        join, heads = self._join(hints)
+        while True:
+            arrivals = [len(merge.arrivals) for merge in self.exits]
+            loop, ends = self._pass(join, heads)
+            next_join, results = self._join(heads, ends or {})
+            if all(join.layout(heads[name]) == next_join.layout(results[name]) for name in heads):
+                break
+            for merge, count in zip(self.exits, arrivals, strict=True):
+                del merge.arrivals[count:]
+            join, heads = next_join, results
+        remembered[entry] = {name: term for name, term in heads.items() if all(map(is_number, leaves(term)))}
+
+        context.position = self.position
+        loop.initial = tuple(value for name in heads for value in join.fill(heads[name], self.entering[name]))
+        join.finish()
+        context.region.nodes.append(loop)
+        if ends is not None:
+            with context.inside(loop.body, nests=False):
+                values = tuple(value for name in heads for value in join.fill(heads[name], ends.get(name)))
+                join.finish()
+                loop.body.exit = ir.Exit(loop, values)
+            narrow_sums.check(context, loop, self.entering, heads)
+        if self.count is None or (ends is None and self.surely_runs):
+            self._never_ends(loop, next_join)
+        loop.results = tuple(next_join.slots)
+        context.variables = self.unchanged | results
+        if self.surely_runs and ends is not None:
+            self.frame.know_set({name for name in results if not isinstance(ends.get(name), Partial)})
+
+    def _never_ends(self, loop: ir.Loop, results: Join) -> None:
+        """Leaves the region, after a loop that only an exit can end."""
+        if self.count is not None:  # its first round always leaves, which the IR can't tell from its count
+            loop.results = tuple(results.slots)
+            self.context.fault(self.context.site(["unreachable"]))
+        raise Diverted
+
+    @staticmethod
+    def _types(term: Symbolic | None) -> object:
+        return tuple(
+            constant_key(leaf.value)
+            if isinstance(leaf, Static)
+            else (getattr(leaf, "kind", type(leaf)), getattr(leaf, "classes", ()))
+            for leaf in leaves(term)
+        )
+
+    def _join(self, *others: dict[str, Symbolic]) -> tuple[Join, dict[str, Symbolic]]:
+        """The variables at the head, from those that enter and from `others`."""
+        self.context.position = self.position
+        join, heads = Join(self.context, self.start, self.copies), {}
+        for name, entering in self.entering.items():
+            terms = [entering, *(other[name] for other in others if name in other)]
+            heads[name] = join.merge(terms, name, widen=True, is_rebound=name in self.names.rebound)
+        return join, heads
+
+    def _pass(self, join: Join, heads: dict[str, Symbolic]) -> tuple[ir.Loop, dict[str, Symbolic] | None]:
+        """The loop for these types, and the variables at the end of its body, if that can be reached."""
+        context = self.context
+        loop = ir.Loop(parameters=tuple(join.slots), count=self.count, position=self.position)
+        counter = None
+        if self.count is not None:
+            loop.counter = context.fresh(ir.I64)
+            # No loop runs for long enough to count further.
+            context.magnitudes[loop.counter] = min(magnitude(context, self.count), EXACT_IN_FLOAT64 // 4)
+            counter = Number(scalars.INT, (loop.counter,))
+        context.variables = self.unchanged | heads
+        ends = None
+        outer, context.loop = context.loop, self.memory
+        self.memory.met.clear()
+        with context.inside(loop.body):
+            self.iterate_once(counter)
+            ends = {name: context.variables.get(name, UNSET) for name in heads}
+        context.loop = outer
+        return loop, ends

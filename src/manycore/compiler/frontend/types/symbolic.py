@@ -1,0 +1,270 @@
+"""What a Python expression stands for while a kernel is translated."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from manycore import dtypes
+from manycore.compiler import ir
+from manycore.compiler.bindings import Binding
+from manycore.compiler.frontend import limits
+from manycore.compiler.frontend.limits import Refusal
+from manycore.compiler.frontend.types.scalars import INT, NumberType
+from manycore.lang import subclasses
+
+# Objects, besides numbers, whose text and comparisons can be settled at compile time.
+UNCHANGING = (str, bytes, type, np.dtype, enum.Enum, type(None))
+
+
+class Symbolic:
+    __slots__ = ()
+
+    def describe(self) -> str:
+        """A few words for a message, such as "a float32"."""
+        raise NotImplementedError
+
+
+def _with_article(noun: str) -> str:
+    return f"{'an' if noun[0] in 'aeioAEIO' else 'a'} {noun}"
+
+
+@dataclass(eq=False, slots=True)
+class Static(Symbolic):
+    """An object that is known at compile time. Never a tuple: that is a `Tuple` of terms."""
+
+    value: Any
+
+    def describe(self) -> str:
+        if self.value is None:
+            return "None"
+        if callable(self.value) and hasattr(self.value, "__name__"):
+            return f"the {'type' if isinstance(self.value, type) else 'function'} {self.value.__name__}"
+        return _with_article(type(self.value).__name__)
+
+
+NONE, TRUE, FALSE = Static(None), Static(True), Static(False)
+
+
+@dataclass(eq=False, slots=True)
+class Number(Symbolic):
+    """A number that is known at run time: one IR value, or two if complex."""
+
+    kind: NumberType
+    parts: tuple[ir.Value, ...]
+    bits: ir.Value | None = None  # a float16 as it is stored, where that is at hand
+    classes: frozenset[type] = frozenset()  # all that it may have, if one is a subclass. See `subclasses`
+
+    @property
+    def value(self) -> ir.Value:
+        (value,) = self.parts
+        return value
+
+    def describe(self) -> str:
+        return _with_article(str(self.kind))
+
+
+@dataclass(eq=False, slots=True, kw_only=True)
+class Changing(Number):
+    """A number that would be `Static`, did the globals that it comes from not keep changing. See `changing`."""
+
+    binding: Binding
+    sources: tuple[Binding, ...]
+
+
+@dataclass(eq=False, slots=True)
+class Tuple(Symbolic):
+    items: tuple[Symbolic, ...]
+    cls: type = tuple
+    size: int = field(init=False)  # with all that it holds, which sharing can make huge in a few steps
+
+    def __post_init__(self) -> None:
+        self.size = 1 + sum(item.size if isinstance(item, Tuple) else 1 for item in self.items)
+        if self.size > limits.MAX_STEPS:
+            raise limits.too_large()
+
+    def describe(self) -> str:
+        return f"a tuple of {len(self.items)}" if self.cls is tuple else _with_article(self.cls.__name__)
+
+
+@dataclass(eq=False, slots=True)
+class View(Symbolic):
+    """An array or a part of one. It lies in that one of `buffers` whose number is `selector`.
+
+    `offset` and `strides` are I64, in that buffer's unit.
+    """
+
+    kind: NumberType
+    buffers: tuple[ir.Buffer, ...]
+    selector: ir.Value
+    offset: ir.Value
+    shape: tuple[ir.Value, ...]
+    strides: tuple[ir.Value, ...]
+
+    def describe(self) -> str:
+        return f"a {len(self.shape)}-D {self.kind} array"
+
+
+@dataclass(eq=False, slots=True)
+class Records(Symbolic):
+    """A structured array, or one record. A field is a `View`, other `Records`, or None if kernels lack its type."""
+
+    dtype: np.dtype[Any]
+    fields: tuple[Symbolic, ...]
+    ndim: int
+    is_element: bool = False
+
+    def describe(self) -> str:
+        return "a record" if self.is_element else f"a {self.ndim}-D structured array"
+
+
+@dataclass(eq=False, slots=True)
+class Range(Symbolic):
+    """Its three terms are Python ints, and `step` isn't zero."""
+
+    start: Symbolic
+    stop: Symbolic
+    step: Symbolic
+
+    def describe(self) -> str:
+        return "a range"
+
+
+@dataclass(eq=False, slots=True)
+class Slice(Symbolic):
+    start: Symbolic
+    stop: Symbolic
+    step: Symbolic
+
+    def describe(self) -> str:
+        return "a slice"
+
+
+@dataclass(eq=False, slots=True)
+class Iteration(Symbolic):
+    """What a `for` walks: `item(k)` for each int k below `count`, which may be negative.
+
+    A tuple among its sources sets `unroll`, the most rounds there can be, and k is then a constant.
+    """
+
+    count: Symbolic
+    item: Callable[[Symbolic], Symbolic]
+    unroll: int | None = None
+    finish: tuple[Callable[[], None], ...] = ()  # checks for when it runs out
+
+    def describe(self) -> str:
+        return "an iterator"
+
+
+@dataclass(eq=False, slots=True)
+class Text(Symbolic):
+    """A string with numbers in it, each with its template for `str.format`."""
+
+    pieces: tuple[str | tuple[Number, str], ...]
+
+    def describe(self) -> str:
+        return "a formatted string"
+
+
+@dataclass(eq=False, slots=True)
+class Failure(Symbolic):
+    """An exception that is ready to be raised."""
+
+    cls: type
+    message: Text
+
+    def describe(self) -> str:
+        return "an exception"
+
+
+@dataclass(eq=False, slots=True)
+class Method(Symbolic):
+    """A function with its first argument. `function` is a Python function, or a handler of `builtins` if `built_in`."""
+
+    function: Any
+    owner: Symbolic
+    built_in: bool = False
+
+    def describe(self) -> str:
+        return "a method"
+
+
+@dataclass(eq=False, slots=True)
+class Keywords(Symbolic):
+    """A `**` parameter, which can only be passed on."""
+
+    items: dict[str, Symbolic]
+
+    def describe(self) -> str:
+        return "a dict of keywords"
+
+
+@dataclass(eq=False, slots=True)
+class Unusable(Symbolic):
+    """What a variable holds after paths that disagree on it. Only reading it is an error."""
+
+    refusal: Refusal | None  # None if some path leaves it unset
+
+
+UNSET = Unusable(None)
+
+
+@dataclass(eq=False, slots=True)
+class Partial(Symbolic):
+    """A variable that holds `term` where `is_set`. A read elsewhere is a fault; if `strict`, any read is refused."""
+
+    term: Symbolic | None
+    is_set: ir.Value
+    strict: bool
+
+
+def unset(strict: bool) -> Partial:
+    return Partial(None, ir.Const(ir.BOOL, False), strict)
+
+
+def storable(term: Symbolic) -> Symbolic:
+    """An iterator changes as it is used, so it must be used where it is made."""
+    if isinstance(term, Iteration):
+        raise Refusal(
+            "an iterator can't be kept or passed on",
+            "Write enumerate(...), zip(...) or reversed(...) in the `for` statement itself",
+        )
+    return term
+
+
+def is_python_number(value: object) -> bool:
+    if isinstance(value, np.generic):
+        return dtypes.is_element(value.dtype)
+    return isinstance(value, int | float | complex)
+
+
+def is_number(term: Symbolic) -> bool:
+    return isinstance(term, Number) or (isinstance(term, Static) and is_python_number(term.value))
+
+
+def is_derived(term: Symbolic) -> bool:
+    """Whether it may be of a subclass of a Python number."""
+    return (
+        bool(term.classes)
+        if isinstance(term, Number)
+        else isinstance(term, Static) and subclasses.is_derived(term.value)
+    )
+
+
+def is_none(term: Symbolic) -> bool:
+    return isinstance(term, Static) and term.value is None
+
+
+def integer(value: ir.Value) -> Symbolic:
+    """An I64 as a Python int."""
+    return Static(value.number) if isinstance(value, ir.Const) else Number(INT, (value,))
+
+
+@lru_cache(maxsize=1024)
+def i64(number: int) -> ir.Const:
+    return ir.Const(ir.I64, number)
