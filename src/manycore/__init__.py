@@ -73,9 +73,9 @@ __version__ = "0.1.0"
 # Imported on first use: the module of each, and its name there or None for the module itself.
 _LATE: dict[str, tuple[str, str | None]] = {
     "Program": ("manycore.runtime.programs.program", "Program"),
-    "Generator": ("manycore.random", "Generator"),
-    "default_generator": ("manycore.random", "default_generator"),
-    "seed": ("manycore.random", "seed"),
+    "Generator": ("manycore.ops.random.generators", "Generator"),
+    "default_generator": ("manycore.ops.random.generators", "default_generator"),
+    "seed": ("manycore.ops.random.generators", "seed"),
     "cache": ("manycore.runtime.cache", None),
     "ops": ("manycore.ops", None),
     "info": ("manycore.runtime.report", "info"),
@@ -83,7 +83,7 @@ _LATE: dict[str, tuple[str, str | None]] = {
 
 if TYPE_CHECKING:
     from manycore import ops
-    from manycore.random import Generator, default_generator, seed
+    from manycore.ops.random.generators import Generator, default_generator, seed
     from manycore.runtime import cache
     from manycore.runtime.discovery import backends
     from manycore.runtime.programs.program import Program

@@ -6,22 +6,22 @@ from manycore.ops import catalogue, registry
 from manycore.ops.registry import Implementation, implementations, register, unregister
 
 if TYPE_CHECKING:
-    from manycore.ops.compression import compress
-    from manycore.ops.histograms import histogram
-    from manycore.ops.layers.comparing import equal, greater, greater_equal, less, less_equal, not_equal
-    from manycore.ops.layers.copying import rearrange
-    from manycore.ops.layers.normalizing import causal_softmax, rms_norm
-    from manycore.ops.layers.pointwise import add, clip, mul, relu, softplus, sub, swiglu
-    from manycore.ops.layers.quantized import dequantize_awq
-    from manycore.ops.layers.rotary import rope
-    from manycore.ops.layers.routing import topk_router
-    from manycore.ops.layers.sampling import random_sample
-    from manycore.ops.linalg.attending import attention
+    from manycore.ops.elementwise.comparisons import equal, greater, greater_equal, less, less_equal, not_equal
+    from manycore.ops.elementwise.copies import rearrange
+    from manycore.ops.elementwise.pointwise import add, clip, mul, relu, softplus, sub, swiglu
+    from manycore.ops.linalg.attention import attention
     from manycore.ops.linalg.convolution import conv
     from manycore.ops.linalg.matrices import gemm
-    from manycore.ops.reductions import argmax, argmin, max, min, sum
-    from manycore.ops.scans import cumsum
-    from manycore.ops.sorting import argsort, sort
+    from manycore.ops.nn.normalization import causal_softmax, rms_norm
+    from manycore.ops.nn.quantization import dequantize_awq
+    from manycore.ops.nn.rotary import rope
+    from manycore.ops.nn.routing import topk_router
+    from manycore.ops.random.sampling import random_sample
+    from manycore.ops.reduce.compression import compress
+    from manycore.ops.reduce.histograms import histogram
+    from manycore.ops.reduce.reductions import argmax, argmin, max, min, sum
+    from manycore.ops.reduce.scans import cumsum
+    from manycore.ops.sorting.sorts import argsort, sort
 else:
 
     def __getattr__(name):

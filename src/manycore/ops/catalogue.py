@@ -1,22 +1,22 @@
-"""The module under `manycore.ops` that defines each built-in operator. None is named like an operator."""
+"""The module under `manycore.ops` that defines each built-in operator."""
 
 _OPERATORS_OF = {
-    "compression": "compress",
-    "histograms": "histogram",
-    "layers.comparing": "equal greater greater_equal less less_equal not_equal",
-    "layers.copying": "rearrange",
-    "layers.normalizing": "causal_softmax rms_norm",
-    "layers.pointwise": "add clip mul relu softplus sub swiglu",
-    "layers.quantized": "dequantize_awq",
-    "layers.rotary": "rope",
-    "layers.routing": "topk_router",
-    "layers.sampling": "random_sample",
-    "linalg.attending": "attention",
+    "reduce.compression": "compress",
+    "reduce.histograms": "histogram",
+    "elementwise.comparisons": "equal greater greater_equal less less_equal not_equal",
+    "elementwise.copies": "rearrange",
+    "nn.normalization": "causal_softmax rms_norm",
+    "elementwise.pointwise": "add clip mul relu softplus sub swiglu",
+    "nn.quantization": "dequantize_awq",
+    "nn.rotary": "rope",
+    "nn.routing": "topk_router",
+    "random.sampling": "random_sample",
+    "linalg.attention": "attention",
     "linalg.convolution": "conv",
     "linalg.matrices": "gemm",
-    "reductions": "argmax argmin max min sum",
-    "scans": "cumsum",
-    "sorting": "argsort sort",
+    "reduce.reductions": "argmax argmin max min sum",
+    "reduce.scans": "cumsum",
+    "sorting.sorts": "argsort sort",
 }
 
 MODULES = {name: f"manycore.ops.{module}" for module, names in _OPERATORS_OF.items() for name in names.split()}

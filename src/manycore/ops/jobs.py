@@ -7,13 +7,10 @@ from typing import Any, Self
 
 import numpy as np
 
-import manycore as mc
-from manycore.errors import ArgumentError
-from manycore.ops import elementwise, recording, tuning
-from manycore.runtime import arrays, discovery
-from manycore.runtime.copies import transfer
-from manycore.runtime.memory import layout, tensors
-from manycore.runtime.memory.imports import Visit
+from manycore.errors import ArgumentError, LaunchError, OutOfMemoryError
+from manycore.ops import elements, recording, tuning
+from manycore.runtime import internal as runtime
+from manycore.runtime.internal import Visit, layout
 
 __all__ = ["Buffer", "Job", "element_type", "is_array", "may_overlap", "native"]
 
@@ -27,7 +24,7 @@ def is_array(value: object) -> bool:
 
 
 def element_type(given: Any) -> np.dtype[Any]:
-    dtype = arrays.element_type(given)
+    dtype = runtime.element_type(given)
     if dtype.names:
         raise ArgumentError(f'operators take no records, such as {dtype}. Take a field, as in a["{dtype.names[0]}"]')
     return dtype
@@ -52,26 +49,26 @@ class Job:
         self.optional: Any = None if optional is None else self._array(optional)
         self._given_out = out
         self.out: Any = None if out is None else self._output(out)
-        devices = {array.device for array in (*self.given, self.optional, self.out) if isinstance(array, mc.Array)}
+        devices = {array.device for array in (*self.given, self.optional, self.out) if isinstance(array, runtime.Array)}
         if len(devices) > 1:
             places = " and ".join(sorted(map(str, devices)))
-            raise mc.LaunchError(f"the arrays of {self.name} are on {places}. Move them to one device with `.to`")
+            raise LaunchError(f"the arrays of {self.name} are on {places}. Move them to one device with `.to`")
         self._gives_host_arrays = not devices
-        self.device: mc.Device = devices.pop() if devices else discovery.device_for_host_arrays()
+        self.device: runtime.Device = devices.pop() if devices else runtime.device_for_host_arrays()
         self.tuning = tuning.of(self.device)
         self._reaches_host = self.device.has("host_memory")
 
     def _array(self, value: Any) -> Any:
         array = self._visit.array(value)
-        if isinstance(array, mc.Array):
+        if isinstance(array, runtime.Array):
             return array
-        return transfer.converted(value if array is None else array, None)
+        return runtime.converted(value if array is None else array, None)
 
     def _output(self, out: Any) -> Any:
         array = self._visit.array(out)
         if array is None:
             raise ArgumentError(f"`out` of {self.name} must be an array, not a {type(out).__name__}")
-        if why := tensors.why_unwritable(array):
+        if why := runtime.why_unwritable(array):
             raise ArgumentError(f"`out` of {self.name} {why}")
         element_type(native(array.dtype))
         return array
@@ -100,18 +97,18 @@ class Job:
             self._claim.__exit__(None, None, None)
 
     def reach(self, array: Any) -> Buffer:
-        if isinstance(array, mc.Array) or self._reaches_host:
+        if isinstance(array, runtime.Array) or self._reaches_host:
             return array
-        return self.call(mc.asarray, array, order="K", device=self.device)
+        return self.call(runtime.asarray, array, order="K", device=self.device)
 
     def scratch(self, shape: Any, dtype: Any) -> Buffer:
-        return self.call(mc.empty, shape if isinstance(shape, int) else tuple(shape), dtype, device=self.device)
+        return self.call(runtime.empty, shape if isinstance(shape, int) else tuple(shape), dtype, device=self.device)
 
-    def launch(self, kernel: mc.Kernel, *args: Any, grid: Any, group: Any = None) -> None:
+    def launch(self, kernel: runtime.Kernel, *args: Any, grid: Any, group: Any = None) -> None:
         self.call(kernel, *args, grid=grid, group=group, device=self.device)
 
     def copy(self, target: Buffer, source: Buffer) -> None:
-        self.call(mc.copy, target, source)
+        self.call(runtime.copy, target, source)
 
     def dense(self, array: Buffer) -> Buffer:
         """The array itself if it is in C order, and else a copy."""
@@ -131,7 +128,7 @@ class Job:
         if array.dtype == dtype:
             return array
         copy = self.scratch(array.shape, dtype)
-        self.launch(elementwise.convert, self.reshaped(array, (array.size,)), copy.reshape(-1), grid=array.size)
+        self.launch(elements.convert, self.reshaped(array, (array.size,)), copy.reshape(-1), grid=array.size)
         return copy
 
     def result(self, shape: tuple[int, ...], dtype: Any) -> Buffer:
@@ -141,7 +138,7 @@ class Job:
             return self._host_empty(shape, dtype) if self._gives_host_arrays else self.scratch(shape, dtype)
         if out.shape != shape:
             raise ArgumentError(f"`out` has the shape {out.shape}, but the result of {self.name} has the shape {shape}")
-        is_reached = isinstance(out, mc.Array) or (self._reaches_host and out.flags.aligned)
+        is_reached = isinstance(out, runtime.Array) or (self._reaches_host and out.flags.aligned)
         is_alike = out.dtype == dtype and layout.is_dense(out.shape, out.strides, out.itemsize)
         operands = self.given if self.optional is None else [*self.given, self.optional]
         if is_reached and is_alike and not any(may_overlap(out, array) for array in operands):
@@ -164,7 +161,7 @@ class Job:
         if self.out is None:
             if not self._gives_host_arrays:
                 return result
-            elements = result.numpy() if isinstance(result, mc.Array) else result
+            elements = result.numpy() if isinstance(result, runtime.Array) else result
             return elements if elements.ndim else elements[()]
         if result is not self.out:
             self.copy(self.out, self.converted(result, native(self.out.dtype)))
@@ -172,22 +169,22 @@ class Job:
 
     def beside_result(self, elements: Any) -> Any:
         """A host array, as the kind of array that the operator returns."""
-        return elements if self._gives_host_arrays else mc.asarray(elements, device=self.device)
+        return elements if self._gives_host_arrays else runtime.asarray(elements, device=self.device)
 
 
 def _host_empty(shape: tuple[int, ...], dtype: Any, name: str) -> Buffer:
     try:
         return np.empty(shape, dtype)
     except (MemoryError, ValueError) as error:
-        raise mc.OutOfMemoryError(f"the host has no room for the result of {name}: {error}") from None
+        raise OutOfMemoryError(f"the host has no room for the result of {name}: {error}") from None
 
 
 def may_overlap(first: Any, second: Any) -> bool:
     both = first, second
-    if all(isinstance(array, mc.Array) for array in both):
+    if all(isinstance(array, runtime.Array) for array in both):
         in_one_space = first._block is second._block or first._block.has_pointers
         return bool(in_one_space and first._low < second._high and second._low < first._high)
-    if any(isinstance(array, mc.Array) and not array.device.has("host_memory") for array in both):
+    if any(isinstance(array, runtime.Array) and not array.device.has("host_memory") for array in both):
         return False  # the device works on a copy of the host array
-    first, second = (array._on_host() if isinstance(array, mc.Array) else array for array in both)
+    first, second = (array._on_host() if isinstance(array, runtime.Array) else array for array in both)
     return bool(np.may_share_memory(first, second))

@@ -17,8 +17,7 @@ from typing import Any
 import numpy as np
 
 from manycore._native import replay
-from manycore.runtime.arrays import Array
-from manycore.runtime.memory import host, layout
+from manycore.runtime.internal import Array, host, layout
 
 Recipe = tuple[Any, ...]  # how a replay makes a value, as native/replay reads it
 

@@ -17,10 +17,7 @@ from manycore import settings
 from manycore._native.replay import Replayer
 from manycore.errors import ArgumentError, DeviceError
 from manycore.ops import catalogue, jobs, recording
-from manycore.runtime.discovery import find_backend
-from manycore.runtime.dynamo import untraced
-from manycore.runtime.locks import exclusive
-from manycore.runtime.logs import logger
+from manycore.runtime.internal import exclusive, find_backend, logger, untraced
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-import manycore as mc
+from manycore.runtime import internal as runtime
 
 
 class Tuning(NamedTuple):
@@ -31,7 +31,7 @@ _CPU = Tuning(walks=True, group=64, lanes=16, run=32, rounds=64, tile_run=7, sha
 _GPU = Tuning(walks=False, group=256, lanes=32, run=32, rounds=16, tile_run=7, shared_bytes=32 * 2**10)
 
 
-def of(device: mc.Device) -> Tuning:
+def of(device: runtime.Device) -> Tuning:
     if device.backend == "cpu":
         return _CPU
     limits = device.limits

@@ -7,19 +7,19 @@ from typing import Any
 
 import numpy as np
 
-import manycore as mc
+from manycore import lang
 from manycore.ops import checks
 from manycore.ops.jobs import Buffer, Job, may_overlap
-from manycore.runtime.memory import host, layout
-from manycore.runtime.memory.layout import Axes, Layout
+from manycore.runtime import internal as runtime
+from manycore.runtime.internal import Axes, Layout, host, layout
 
 
 def place_of(array: Buffer) -> Layout:
-    return array._layout if isinstance(array, mc.Array) else host.layout_of(array)
+    return array._layout if isinstance(array, runtime.Array) else host.layout_of(array)
 
 
 def viewed(array: Buffer, place: Layout) -> Buffer:
-    if isinstance(array, mc.Array):
+    if isinstance(array, runtime.Array):
         return array._with(place)
     return host.view_at(place, array.dtype, array, array.flags.writeable)
 
@@ -37,7 +37,7 @@ def target(job: Job, shape: Axes, dtype: np.dtype[Any], in_step: int = 0) -> Buf
     if out is None:
         return job.result(shape, dtype)
     checks.need_room(job, shape, dtype)
-    is_reached = isinstance(out, mc.Array) or (job.device.has("host_memory") and out.flags.aligned)
+    is_reached = isinstance(out, runtime.Array) or (job.device.has("host_memory") and out.flags.aligned)
     operands = job.given if job.optional is None else [*job.given, job.optional]
     harmless = [index for index, each in enumerate(job.given[:in_step]) if are_same_elements(out, each)]
     is_apart = not any(may_overlap(out, each) for index, each in enumerate(operands) if index not in harmless)
@@ -74,7 +74,7 @@ def rows(shape: Axes, *arrays: Buffer, kept: int = 1) -> list[Buffer]:
     return [None if array is None else next(views) for array in arrays]
 
 
-def launch_on_rows(job: Job, kernel: mc.Kernel, shape: Axes, *args: Any) -> None:
+def launch_on_rows(job: Job, kernel: runtime.Kernel, shape: Axes, *args: Any) -> None:
     """Gives each row of an array of `shape` to a group, which finds its own with `own_row`."""
     size = job.tuning.group_for(shape[-1] // 4)
     job.launch(kernel, *args, grid=(math.prod(shape[:-1]), size), group=(1, size))
@@ -93,7 +93,7 @@ def unravel(number: Any, shape: Any) -> Any:
 
 def own_row(array: Any, kept: int = 1) -> Any:
     """In a kernel whose first axis counts the rows of a view from `rows`."""
-    return array if array.ndim == kept else array[unravel(mc.global_id(0), array.shape[:-kept])]
+    return array if array.ndim == kept else array[unravel(lang.global_id(0), array.shape[:-kept])]
 
 
 def sweep(length: Any, step: Any, state: Any, *args: Any) -> Any:
@@ -101,7 +101,7 @@ def sweep(length: Any, step: Any, state: Any, *args: Any) -> Any:
 
     The whole rounds are the same for all of the group, so they need no masks.
     """
-    me, size = mc.local_id(1), mc.group_size(1)
+    me, size = lang.local_id(1), lang.group_size(1)
     for k in range(length // size):
         state = step(state, k * size + me, *args)
     if me < length % size:
@@ -127,11 +127,11 @@ def _bits_of(element: Any) -> Any:
 
 
 def unpacked(word: Any, place: int, element: Any) -> Any:
-    return mc.bitcast(_bits_of(element)(word >> 8 * np.dtype(element).itemsize * place), element)
+    return lang.bitcast(_bits_of(element)(word >> 8 * np.dtype(element).itemsize * place), element)
 
 
 def packed(values: Any, word: Any) -> Any:
     bits = word(0)
     for place, value in enumerate(values):
-        bits |= word(mc.bitcast(value, _bits_of(value.dtype))) << 8 * value.itemsize * place
+        bits |= word(lang.bitcast(value, _bits_of(value.dtype))) << 8 * value.itemsize * place
     return bits

@@ -1,5 +1,1 @@
-"""Arrays of random numbers, made on any device."""
-
-from manycore.random.generators import Generator, State, default_generator, seed
-
-__all__ = ["Generator", "State", "default_generator", "seed"]
+"""Holds only what stored pickles name. The generators are in `manycore.ops.random`."""

@@ -1,7 +1,8 @@
 import pytest
 
 import manycore as mc
-from manycore.ops import radix, registry, sorting, tuning
+from manycore.ops import registry, tuning
+from manycore.ops.sorting import radix, sorts
 
 # So small that a few dozen elements take several levels of a reduction, a scan or a sort.
 TINY = tuning.Tuning(walks=False, group=4, lanes=4, run=3, rounds=2, tile_run=3, shared_bytes=2**12)
@@ -11,8 +12,8 @@ def shrink(monkeypatch, walks):
     registry.forget()
     monkeypatch.setattr(tuning, "of", lambda _: TINY._replace(walks=walks))
     monkeypatch.setattr(radix, "_PIECE", 100)
-    monkeypatch.setattr(sorting, "_RANKED", 4)
-    monkeypatch.setattr(sorting, "_STRETCH", 5)
+    monkeypatch.setattr(sorts, "_RANKED", 4)
+    monkeypatch.setattr(sorts, "_STRETCH", 5)
 
 
 @pytest.fixture

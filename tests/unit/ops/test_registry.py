@@ -126,7 +126,7 @@ def test_is_imported_late():
 import sys, manycore as mc
 assert "manycore.ops" not in sys.modules
 assert mc.ops.rope and "sort" in dir(mc.ops)
-assert set(mc.ops.catalogue.MODULES.values()) & set(sys.modules) == {"manycore.ops.layers.rotary"}
+assert set(mc.ops.catalogue.MODULES.values()) & set(sys.modules) == {"manycore.ops.nn.rotary"}
 """
     subprocess.run([sys.executable, "-c", program], check=True)
 

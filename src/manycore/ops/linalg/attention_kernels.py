@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-import manycore as mc
+from manycore import lang
 from manycore.ops.jobs import Buffer, Job
 from manycore.ops.linalg.operands import dense_copy
 from manycore.ops.linalg.steps import LANES, STRIP, add_lanes, add_product, forwards, fused, pick, strip_products, zeros
@@ -33,20 +33,20 @@ def _add_if_seen(total: Any, value: Any, weight: Any) -> Any:
 
 
 @fused
-def attend_by_items(q: Any, k: Any, v: Any, out: Any, scale: Any, seen: int, dims: mc.Const[Any]) -> None:
+def attend_by_items(q: Any, k: Any, v: Any, out: Any, scale: Any, seen: int, dims: lang.Const[Any]) -> None:
     """Each item has a query, so both products are those of a packed panel, and the softmax crosses no lanes."""
-    stack, number, dtype = q.shape[:2], mc.global_id(0), scale.dtype
+    stack, number, dtype = q.shape[:2], lang.global_id(0), scale.dtype
     q, k, v, out = pick(q, stack, number), pick(k, stack, number), pick(v, stack, number), pick(out, stack, number)
     rows, heads = q.shape[0] * q.shape[1], q.shape[1]
-    first = (mc.grid_size(1) - 1 - mc.global_id(1)) * _QUERIES  # the longest start first
-    row = min(first + mc.global_id(2), rows - 1)
+    first = (lang.grid_size(1) - 1 - lang.global_id(1)) * _QUERIES  # the longest start first
+    row = min(first + lang.global_id(2), rows - 1)
     position, head = row // heads, row % heads
     mine, longest = (
         np.int32(min(seen + position, len(k))),
         min(seen + min(first + _QUERIES - 1, rows - 1) // heads, len(k)),
     )
-    query, weights = mc.local(dims[0], dtype), mc.local(_BLOCK, dtype)
-    totals = mc.local(pieces(dims[1], STRIP) * STRIP, dtype)
+    query, weights = lang.local(dims[0], dtype), lang.local(_BLOCK, dtype)
+    totals = lang.local(pieces(dims[1], STRIP) * STRIP, dtype)
     for d in range(q.shape[2]):
         query[d] = dtype.type(q[position, head, d]) * scale
     top, mass = _lowest(dtype), dtype.type(0)
@@ -72,21 +72,21 @@ def attend_by_items(q: Any, k: Any, v: Any, out: Any, scale: Any, seen: int, dim
             for offset, total in enumerate(sums):
                 totals[d + offset] = totals[d + offset] * shrink + (total + rest[offset])
     share = 1 / mass
-    if first + mc.global_id(2) < rows:
+    if first + lang.global_id(2) < rows:
         for d in range(v.shape[1]):
             out[position, head, d] = out.dtype.type(totals[d] * share)
 
 
 @fused
-def attend_by_lanes(q: Any, k: Any, v: Any, out: Any, scale: Any, seen: int, dims: mc.Const[Any]) -> None:
+def attend_by_lanes(q: Any, k: Any, v: Any, out: Any, scale: Any, seen: int, dims: lang.Const[Any]) -> None:
     """For a few queries, as in decoding: a group has one, and its lanes run along each key and value."""
-    lane, number, dtype = mc.local_id(0), mc.group_id(0), scale.dtype
+    lane, number, dtype = lang.local_id(0), lang.group_id(0), scale.dtype
     head, number = number % q.shape[3], number // q.shape[3]
     position, number, stack = number % q.shape[2], number // q.shape[2], q.shape[:2]
     k, v = pick(k, stack, number), pick(v, stack, number)
     q, out = pick(q, stack, number)[position, head], pick(out, stack, number)[position, head]
     (key_dim, key_runs), (value_dim, value_runs) = dims
-    parts, scores = mc.shared(_BLOCK * LANES, dtype), mc.shared(_BLOCK, dtype)
+    parts, scores = lang.shared(_BLOCK * LANES, dtype), lang.shared(_BLOCK, dtype)
     query: Any = ()
     for run in key_runs:
         query = (*query, _element(q, run, key_dim, dtype) * scale)
@@ -105,13 +105,13 @@ def attend_by_lanes(q: Any, k: Any, v: Any, out: Any, scale: Any, seen: int, dim
         before = highest = top
         for run in range(runs):
             highest = scores[run * LANES + lane] if scores[run * LANES + lane] > highest else highest
-        top = mc.group_max(highest)
+        top = lang.group_max(highest)
         shrink = np.exp(before - top)
         mass *= shrink
         for run in range(runs):
             scores[run * LANES + lane] = weight = np.exp(scores[run * LANES + lane] - top)
             mass += weight if run * LANES + lane < count else dtype.type(0)
-        mc.barrier()
+        lang.barrier()
         added = zeros(value_runs, dtype)
         for key, vector in enumerate(values):
             so_far, added = added, ()
@@ -123,62 +123,62 @@ def attend_by_lanes(q: Any, k: Any, v: Any, out: Any, scale: Any, seen: int, dim
         so_far, totals = totals, ()
         for run in value_runs:
             totals = (*totals, so_far[run] * shrink + added[run])
-        mc.barrier()
-    share = 1 / mc.group_sum(mass)
+        lang.barrier()
+    share = 1 / lang.group_sum(mass)
     for run in value_runs:
         if (run + 1) * LANES <= value_dim or run * LANES + lane < value_dim:
             out[run * LANES + lane] = out.dtype.type(totals[run] * share)
 
 
 def _element(vector: Any, run: Any, dim: Any, dtype: Any) -> Any:
-    d = run * LANES + mc.local_id(0)
+    d = run * LANES + lang.local_id(0)
     return dtype.type(vector[d]) if (run + 1) * LANES <= dim or d < dim else dtype.type(0)
 
 
 @fused
-def attend_by_tiles(q: Any, k: Any, v: Any, out: Any, scale: Any, seen: int, runs: mc.Const[int]) -> None:
+def attend_by_tiles(q: Any, k: Any, v: Any, out: Any, scale: Any, seen: int, runs: lang.Const[int]) -> None:
     """A row of the group has a query. Its items score a key each, and then add up `runs` of the result each."""
-    stack, number, dtype = q.shape[:2], mc.group_id(0), scale.dtype
+    stack, number, dtype = q.shape[:2], lang.group_id(0), scale.dtype
     q, k, v, out = pick(q, stack, number), pick(k, stack, number), pick(v, stack, number), pick(out, stack, number)
-    y, x, height, width = mc.local_id(1), mc.local_id(2), mc.group_size(1), mc.group_size(2)
+    y, x, height, width = lang.local_id(1), lang.local_id(2), lang.group_size(1), lang.group_size(2)
     rows, heads = q.shape[0] * q.shape[1], q.shape[1]
-    row, last_row = min(mc.global_id(1), rows - 1), min((mc.group_id(1) + 1) * height, rows) - 1
+    row, last_row = min(lang.global_id(1), rows - 1), min((lang.group_id(1) + 1) * height, rows) - 1
     position, head = row // heads, row % heads
     mine, longest = min(seen + position, len(k)), min(seen + last_row // heads, len(k))
-    tile, line = mc.shared((width, width + 1), dtype), mc.shared((height, width), dtype)
-    top, mass, totals = _lowest(dtype), dtype.type(0), mc.local(runs, dtype)
+    tile, line = lang.shared((width, width + 1), dtype), lang.shared((height, width), dtype)
+    top, mass, totals = _lowest(dtype), dtype.type(0), lang.local(runs, dtype)
     for start in range(0, longest, width):
         score, count = dtype.type(0), min(width, mine - start)
         for left in range(0, k.shape[1], width):
             _fill(tile, k, start, longest, left)
             line[y, x] = dtype.type(q[position, head, left + x]) * scale if left + x < k.shape[1] else dtype.type(0)
-            mc.barrier()
+            lang.barrier()
             for d in range(width):
                 score = add_product(score, line[y, d], tile[x, d])
-            mc.barrier()
+            lang.barrier()
         line[y, x], before = score, top
-        mc.barrier()
+        lang.barrier()
         for key in range(count):
             top = line[y, key] if line[y, key] > top else top
-        mc.barrier()
+        lang.barrier()
         line[y, x], shrink = np.exp(score - top), np.exp(before - top)
         for run in range(runs):
             _fill(tile, v, start, longest, run * width)
-            mc.barrier()
+            lang.barrier()
             total, added = dtype.type(0), dtype.type(0)
             for key in range(count):
                 total, added = add_product(total, line[y, key], tile[key, x]), added + line[y, key]
             totals[run] = totals[run] * shrink + total
             mass = mass * shrink + added if run == 0 else mass
-            mc.barrier()
+            lang.barrier()
     for run in range(runs):
-        if mc.global_id(1) < rows and run * width + x < v.shape[1]:
+        if lang.global_id(1) < rows and run * width + x < v.shape[1]:
             out[position, head, run * width + x] = out.dtype.type(totals[run] / mass)
 
 
 def _fill(tile: Any, matrix: Any, top: Any, bottom: Any, left: Any) -> None:
-    x = mc.local_id(2)
-    for y in range(mc.local_id(1), len(tile), mc.group_size(1)):
+    x = lang.local_id(2)
+    for y in range(lang.local_id(1), len(tile), lang.group_size(1)):
         is_inside = top + y < bottom and left + x < matrix.shape[1]
         tile[y, x] = tile.dtype.type(matrix[top + y, left + x]) if is_inside else tile.dtype.type(0)
 
@@ -203,7 +203,7 @@ def attend(job: Job, q: Buffer, k: Buffer, v: Buffer, out: Buffer, scale: Any, s
 
 @fused
 def append(k: Any, v: Any, k_cache: Any, v_cache: Any, pos: int) -> None:
-    stack, number, i, d = k.shape[:2], mc.global_id(0), mc.global_id(1), mc.global_id(2)
+    stack, number, i, d = k.shape[:2], lang.global_id(0), lang.global_id(1), lang.global_id(2)
     for new, cache in ((k, k_cache), (v, v_cache)):
         if d < new.shape[3]:
             pick(cache, stack, number)[pos + i, d] = cache.dtype.type(pick(new, stack, number)[i, d])

@@ -5,13 +5,13 @@ from __future__ import annotations
 import time
 from collections.abc import Hashable
 
-import manycore as mc
+from manycore import settings
 from manycore.ops import recording
 from manycore.ops.jobs import Job
 from manycore.ops.linalg import operands
 from manycore.ops.linalg.product import Method, Product
-from manycore.runtime.locks import exclusive
-from manycore.runtime.logs import logger
+from manycore.runtime import internal as runtime
+from manycore.runtime.internal import exclusive, logger
 
 Option = tuple[Method, Product]
 
@@ -26,7 +26,7 @@ def fastest(job: Job, options: list[Option]) -> Option:
     sizes = product.matrices, product.rows, product.depth, product.columns
     arrays = tuple((each.dtype, operands.is_dense_along(each, -1)) for each in (product.a, product.b, product.out))
     methods = tuple(method for method, _ in options)
-    key = job.device, mc.settings.num_threads, methods, arrays, tuple(size.bit_length() for size in sizes)
+    key = job.device, settings.num_threads, methods, arrays, tuple(size.bit_length() for size in sizes)
     with exclusive(fastest):  # two races at once would slow each other
         if key not in _winners:
             with recording.into(None):
@@ -43,7 +43,7 @@ def _seconds(job: Job, method: Method, product: Product) -> float:
     spare = job.scratch((operands.transposed(product.out) if is_turned else product.out).shape, product.out.dtype)
     trial, times = product._replace(out=operands.transposed(spare) if is_turned else spare), []
     with job.device:
-        stream = mc.current_stream()
+        stream = runtime.current_stream()
     for _ in range(1 + _RUNS):
         start = time.perf_counter()
         method(job, trial)

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-import manycore as mc
+from manycore import settings
 from manycore.compiler.targets.llvm import machine
 from manycore.ops.jobs import Buffer, Job
 from manycore.ops.linalg import libraries
 from manycore.ops.linalg.product import Product
 from manycore.ops.linalg.requests import Request
-from manycore.runtime.locks import exclusive
-from manycore.runtime.streams.state import StreamState
+from manycore.runtime import internal as runtime
+from manycore.runtime.internal import StreamState, exclusive
 
 # BLAS gains on our kernels only as the matrices outgrow the caches. Its threads then spin for a while, which slows our
 # next kernels, so the product must be long enough to pay for that too.
@@ -35,7 +35,7 @@ def suits(request: Request) -> bool:
     """A BLAS whose threads we can't set is never used."""
     if not request.has_one_type or request.dtype.char not in "fdFD" or not all(request.sizes):
         return False
-    if mc.settings.autotune:
+    if settings.autotune:
         return bool(_controller().info())
     if request.dtype.kind != "f" or min(request.sizes) < _LEAST_SIZE or math.prod(request.sizes) < _LEAST_WORK:
         return False
@@ -55,15 +55,15 @@ def by_blas(job: Job, product: Product) -> None:
         libraries.finish(job, product, sums)
 
 
-def _multiply(device: mc.Device, a: Buffer, b: Buffer, sums: Buffer) -> None:
+def _multiply(device: runtime.Device, a: Buffer, b: Buffer, sums: Buffer) -> None:
     def work(state: StreamState) -> None:
         state.drain()  # this thread does the work, so the stream's earlier work must be done
         # The limit is the whole process's, until it is put back.
-        with exclusive(_controller), _controller().limit(limits=mc.settings.num_threads), np.errstate(all="ignore"):
+        with exclusive(_controller), _controller().limit(limits=settings.num_threads), np.errstate(all="ignore"):
             np.matmul(_on_host(a), _on_host(b), out=_on_host(sums))
 
     libraries.run(device, "BLAS gemm", work, (a, b), sums)
 
 
 def _on_host(array: Buffer) -> Any:
-    return array._on_host() if isinstance(array, mc.Array) else array
+    return array._on_host() if isinstance(array, runtime.Array) else array

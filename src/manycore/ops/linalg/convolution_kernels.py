@@ -5,14 +5,14 @@ from __future__ import annotations
 import math
 from typing import Any, NamedTuple
 
-import manycore as mc
+from manycore import lang
 from manycore.ops import arithmetic, views
 from manycore.ops.jobs import Buffer, Job
 from manycore.ops.linalg import methods, operands
 from manycore.ops.linalg.product import Product, Reader
 from manycore.ops.linalg.steps import add_product, fused
-from manycore.runtime.memory import layout
-from manycore.runtime.memory.layout import Layout
+from manycore.runtime import internal as runtime
+from manycore.runtime.internal import Layout, layout
 
 _FEW_FILTERS = 4
 _MOST_WASTE = 1.5
@@ -63,10 +63,10 @@ def read_shifted(shifts: Any, k: Any, j: Any, _: Any, taps: Any) -> Any:
 
 
 @fused
-def convolve_directly(x: Any, w: Any, bias: Any, out: Any, zero: Any, axes: mc.Const[Any]) -> None:
+def convolve_directly(x: Any, w: Any, bias: Any, out: Any, zero: Any, axes: lang.Const[Any]) -> None:
     """For groups with too few filters to share their patches, as in a depthwise convolution."""
-    image, group, number = _unravelled(mc.global_id(0), out.shape[:3])
-    positions = (*_unravelled(mc.global_id(1), out.shape[3:-1])[: len(axes) - 1], mc.global_id(2))
+    image, group, number = _unravelled(lang.global_id(0), out.shape[:3])
+    positions = (*_unravelled(lang.global_id(1), out.shape[3:-1])[: len(axes) - 1], lang.global_id(2))
     total = zero if bias is None else zero.dtype.type(bias[group, number, 0])
     for channel in range(x.shape[2]):
         for tap in range(_taps(axes)):
@@ -106,7 +106,7 @@ def convolve(job: Job, x: Buffer, w: Buffer, bias: Buffer | None, out: Buffer, a
 
 def _shifts(job: Job, x: Buffer, axes: tuple[Axis, ...], padded: list[int], lengths: tuple[int, ...]) -> Buffer:
     """The flattened, padded input as each tap sees it: (batch, groups, channels, *taps, positions)."""
-    copy = job.call(mc.zeros, (*x.shape[:3], *padded), x.dtype, device=job.device)
+    copy = job.call(runtime.zeros, (*x.shape[:3], *padded), x.dtype, device=job.device)
     inside = (slice(axis.before, axis.before + length) for axis, length in zip(axes, x.shape[3:], strict=True))
     operands.copy_into(job, copy[(..., *inside)], x)
     count = 1 + sum((n - 1) * pitch for n, pitch in zip(lengths, layout.dense_strides(tuple(padded), 1), strict=True))

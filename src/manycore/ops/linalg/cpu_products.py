@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-import manycore as mc
+from manycore import lang, settings
 from manycore.compiler.targets.llvm import machine
 from manycore.ops.jobs import Job
 from manycore.ops.linalg import operands, pairs, steps
@@ -27,17 +27,17 @@ _SWEPT_DEPTH = 8
 
 @fused
 def multiply_panels(
-    a: Any, read: Any, b: Any, variables: Any, constants: mc.Const[Any], c: Any, out: Any, alpha: Any, beta: Any,
-    has_tiny: Any, share: int, panel: mc.Const[Any],
+    a: Any, read: Any, b: Any, variables: Any, constants: lang.Const[Any], c: Any, out: Any, alpha: Any, beta: Any,
+    has_tiny: Any, share: int, panel: lang.Const[Any],
 ) -> None:  # fmt: skip
     """Each item keeps a stretch of its column of `b`. A gang's stretches make a packed panel, which stays in cache.
 
     `has_tiny` is None unless the operands are in `pairs`.
     """
-    stack, number, first, j = out.shape[:-2], mc.global_id(0), mc.global_id(1) * share, mc.global_id(2)
+    stack, number, first, j = out.shape[:-2], lang.global_id(0), lang.global_id(1) * share, lang.global_id(2)
     a, b, c, out = pick(a, stack, number), pick(b, stack, number), pick(c, stack, number), pick(out, stack, number)
     rows = min(share, len(out) - first)
-    totals, column = mc.local(panel[0], beta.dtype), mc.local(panel[1], panel[2])
+    totals, column = lang.local(panel[0], beta.dtype), lang.local(panel[1], panel[2])
     for start in range(0, a.shape[1], panel[1]):
         count = min(panel[1], a.shape[1] - start)
         for k in range(count):
@@ -76,7 +76,7 @@ def _share_of_rows(product: Product, most: int) -> int:
     """Each cut of the rows packs the panels again, but may even out the threads' work. No sum depends on it."""
     gangs, threads, strips = (
         product.matrices * pieces(product.columns, GANG),
-        mc.settings.num_threads,
+        settings.num_threads,
         pieces(product.rows, STRIP),
     )
     least = pieces(product.rows, most)
@@ -89,14 +89,14 @@ def _share_of_rows(product: Product, most: int) -> int:
 
 @fused
 def multiply_dots(
-    a: Any, w: Any, c: Any, out: Any, alpha: Any, beta: Any, has_tiny: Any, span: int, rows: mc.Const[Any]
+    a: Any, w: Any, c: Any, out: Any, alpha: Any, beta: Any, has_tiny: Any, span: int, rows: lang.Const[Any]
 ) -> None:
     """`w` is `b` transposed. A group reads `span` of its rows in a few long streams, with its lanes along them."""
-    lanes = mc.group_size(0)
-    lane, groups, most = mc.local_id(0), pieces(out.shape[-1], span), _most_dots(len(rows))
-    stack, number, first = out.shape[:-2], mc.group_id(0) // groups, mc.group_id(0) % groups * span
+    lanes = lang.group_size(0)
+    lane, groups, most = lang.local_id(0), pieces(out.shape[-1], span), _most_dots(len(rows))
+    stack, number, first = out.shape[:-2], lang.group_id(0) // groups, lang.group_id(0) % groups * span
     a, w, c, out = pick(a, stack, number), pick(w, stack, number), pick(c, stack, number), pick(out, stack, number)
-    parts, sums = mc.shared(_MOST_DOTS * lanes, beta.dtype), mc.shared(_MOST_DOTS, beta.dtype)
+    parts, sums = lang.shared(_MOST_DOTS * lanes, beta.dtype), lang.shared(_MOST_DOTS, beta.dtype)
     runs = pieces(min(span, most, len(w) - first), lanes)
     apart = runs * lanes // len(_STREAMS)
     for top in range(0, len(a), len(rows)):
@@ -131,7 +131,7 @@ def _most_dots(rows: Any) -> Any:
 
 def _add_dots(totals: Any, vectors: Any, streams: Any, depth: Any, add: Any) -> Any:
     """Each lane's part of the product of each vector with each stream."""
-    lanes, lane = mc.group_size(0), mc.local_id(0)
+    lanes, lane = lang.group_size(0), lang.local_id(0)
     whole = depth // lanes
     for k in range(whole):
         totals = _add_terms(totals, vectors, streams, k * lanes + lane, add)
@@ -160,7 +160,7 @@ def in_dots(job: Job, product: Product) -> None:
     a, w, has_tiny = product.a, operands.transposed(product.b), None
     if pairs.suit(job, product):
         has_tiny, a, w = pairs.search(job, a, w), pairs.words(job, a), pairs.words(job, w)
-    processor, threads = machine.host(), mc.settings.num_threads
+    processor, threads = machine.host(), settings.num_threads
     vectors = max(8 * 8 * product.sum_type.itemsize // processor.vector_bits, 1)  # for each sum
     lanes = LANES if processor.vector_bits >= 8 * LANES * product.sum_type.itemsize else LANES // 2
     most_rows = max(3 * processor.registers // 4 // vectors // len(_STREAMS), 1)
@@ -174,9 +174,9 @@ def in_dots(job: Job, product: Product) -> None:
 
 
 @fused
-def multiply_sweeping(a: Any, b: Any, c: Any, out: Any, alpha: Any, beta: Any, rows: mc.Const[Any]) -> None:
+def multiply_sweeping(a: Any, b: Any, c: Any, out: Any, alpha: Any, beta: Any, rows: lang.Const[Any]) -> None:
     """The barrier keeps a wide group on the same few rows of `b`, so that they are read in long runs."""
-    stack, number, j = out.shape[:-2], mc.group_id(0), mc.global_id(1)
+    stack, number, j = out.shape[:-2], lang.group_id(0), lang.global_id(1)
     a, b, c, out = pick(a, stack, number), pick(b, stack, number), pick(c, stack, number), pick(out, stack, number)
     totals = zeros(rows, beta.dtype)
     for start in range(0, len(b), _SWEPT_DEPTH):
@@ -185,7 +185,7 @@ def multiply_sweeping(a: Any, b: Any, c: Any, out: Any, alpha: Any, beta: Any, r
                 before, totals = totals, ()
                 for i in rows:
                     totals = (*totals, add_product(before[i], a[i, start + k], b[start + k, j]))
-        mc.barrier()
+        lang.barrier()
     if j < b.shape[1]:
         for i in rows:
             store(out, c, alpha, beta, i, j, totals[i])

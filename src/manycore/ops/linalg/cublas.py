@@ -14,16 +14,16 @@ import numpy as np
 from cuda import pathfinder
 from cuda.bindings import driver
 
-import manycore as mc
+from manycore import settings
 from manycore.backends.cuda.calls import call
+from manycore.errors import DeviceError, OutOfMemoryError
 from manycore.ops import views
 from manycore.ops.jobs import Buffer, Job
 from manycore.ops.linalg import libraries, methods, operands
 from manycore.ops.linalg.product import Product
 from manycore.ops.linalg.requests import Request
-from manycore.runtime.locks import exclusive
-from manycore.runtime.logs import logger
-from manycore.runtime.streams.state import StreamState
+from manycore.runtime import internal as runtime
+from manycore.runtime.internal import StreamState, exclusive, logger
 
 # These are the values of cudaDataType, cublasComputeType_t, cublasGemmAlgo_t, cublasMath_t and cublasStatus_t.
 _TYPES = {"float32": 0, "float64": 1, "float16": 2, "complex64": 4, "complex128": 5, "bfloat16": 14}
@@ -44,7 +44,7 @@ class _Handle(NamedTuple):
 _handles: dict[StreamState, _Handle] = {}
 
 
-class _Unsupported(mc.DeviceError):
+class _Unsupported(DeviceError):
     """As bfloat16 is before compute capability 8.0."""
 
 
@@ -68,8 +68,8 @@ def _library() -> ctypes.CDLL | None:
 def _invoke(name: str, *arguments: Any) -> None:
     library: Any = _library()
     if status := getattr(library, name)(*arguments):
-        kinds = {_ALLOC_FAILED: mc.OutOfMemoryError, _ARCH_MISMATCH: _Unsupported, _NOT_SUPPORTED: _Unsupported}
-        raise kinds.get(status, mc.DeviceError)(
+        kinds = {_ALLOC_FAILED: OutOfMemoryError, _ARCH_MISMATCH: _Unsupported, _NOT_SUPPORTED: _Unsupported}
+        raise kinds.get(status, DeviceError)(
             f"{name} failed with {library.cublasGetStatusName(status).decode()}. "
             "`mc.settings.vendor_libraries = False` does without cuBLAS"
         )
@@ -79,7 +79,7 @@ def suits(request: Request) -> bool:
     if not request.has_one_type or request.dtype.name not in _TYPES:
         return False
     elements = math.prod(request.shape)
-    is_worth_it = mc.settings.autotune or elements * request.sizes[1] >= _LEAST_WORK
+    is_worth_it = settings.autotune or elements * request.sizes[1] >= _LEAST_WORK
     fits = all(0 < size <= libraries.MAX_SIZE for size in (*request.sizes, elements // max(request.sizes[2], 1)))
     return is_worth_it and fits and _library() is not None
 
@@ -101,7 +101,7 @@ def by_cublas(job: Job, product: Product) -> None:
         libraries.finish(job, product, sums)
 
 
-def _multiply(device: mc.Device, a: Buffer, b: Buffer, out: Buffer, alpha: Any, beta: Any) -> None:
+def _multiply(device: runtime.Device, a: Buffer, b: Buffer, out: Buffer, alpha: Any, beta: Any) -> None:
     """cuBLAS goes by columns, so to it this is `out.T = b.T @ a.T`. It steps through one leading axis: the longest."""
     stack, (rows, columns), depth = out.shape[:-2], out.shape[-2:], a.shape[-1]
     axis = stack.index(max(stack))

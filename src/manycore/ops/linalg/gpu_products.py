@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-import manycore as mc
+from manycore import lang
 from manycore.ops.jobs import Job
 from manycore.ops.linalg import operands
 from manycore.ops.linalg.product import Product
@@ -17,16 +17,16 @@ _TILE_DEPTH = 16
 
 @fused
 def multiply_tiles(
-    a: Any, read: Any, b: Any, variables: Any, constants: mc.Const[Any], c: Any, out: Any, alpha: Any, beta: Any,
-    depth: mc.Const[int], runs_along_depth: mc.Const[Any],
+    a: Any, read: Any, b: Any, variables: Any, constants: lang.Const[Any], c: Any, out: Any, alpha: Any, beta: Any,
+    depth: lang.Const[int], runs_along_depth: lang.Const[Any],
 ) -> None:  # fmt: skip
-    stack, number, side = out.shape[:-2], mc.group_id(0), mc.group_size(1)
+    stack, number, side = out.shape[:-2], lang.group_id(0), lang.group_size(1)
     a, b, c, out = pick(a, stack, number), pick(b, stack, number), pick(c, stack, number), pick(out, stack, number)
-    y, x, edge, dtype = mc.local_id(1), mc.local_id(2), side * _SPAN, beta.dtype
-    top, left = mc.group_id(1) * edge, mc.group_id(2) * edge
+    y, x, edge, dtype = lang.local_id(1), lang.local_id(2), side * _SPAN, beta.dtype
+    top, left = lang.group_id(1) * edge, lang.group_id(2) * edge
     # One more column keeps the items that fill a tile along its depth on different banks.
-    a_tile, b_tile = mc.shared((depth, edge + 1), dtype), mc.shared((depth, edge + 1), dtype)
-    totals = mc.local((_SPAN, _SPAN), dtype)
+    a_tile, b_tile = lang.shared((depth, edge + 1), dtype), lang.shared((depth, edge + 1), dtype)
+    totals = lang.local((_SPAN, _SPAN), dtype)
     for start in range(0, a.shape[1], depth):
         for slot in range(y * side + x, depth * edge, side * side):
             k, i = _place_in_tile(slot, depth, edge, runs_along_depth[0])
@@ -37,12 +37,12 @@ def multiply_tiles(
             b_tile[k, j] = (
                 dtype.type(read(b, start + k, left + j, variables, constants)) if is_inside else dtype.type(0)
             )
-        mc.barrier()
+        lang.barrier()
         for k in range(depth):
             for i in _SPANNED:
                 for j in _SPANNED:
                     totals[i, j] = add_product(totals[i, j], a_tile[k, i * side + y], b_tile[k, j * side + x])
-        mc.barrier()
+        lang.barrier()
     for i in range(_SPAN):
         for j in range(_SPAN):
             row, column = top + i * side + y, left + j * side + x
@@ -70,21 +70,21 @@ def in_tiles(job: Job, product: Product) -> None:
 
 @fused
 def multiply_slices(
-    a: Any, read: Any, b: Any, variables: Any, constants: mc.Const[Any], c: Any, out: Any, alpha: Any, beta: Any,
-    slices: mc.Const[int], runs_along_depth: mc.Const[bool],
+    a: Any, read: Any, b: Any, variables: Any, constants: lang.Const[Any], c: Any, out: Any, alpha: Any, beta: Any,
+    slices: lang.Const[int], runs_along_depth: lang.Const[bool],
 ) -> None:  # fmt: skip
     """For a few rows, which would leave most of a tile empty: several items share each sum."""
-    stack, number, i, me = out.shape[:-2], mc.group_id(0), mc.group_id(1), mc.local_id(2)
+    stack, number, i, me = out.shape[:-2], lang.group_id(0), lang.group_id(1), lang.local_id(2)
     a, b, c, out = pick(a, stack, number), pick(b, stack, number), pick(c, stack, number), pick(out, stack, number)
-    width = mc.group_size(2) // slices
-    parts, left = mc.shared((slices, width + 1), beta.dtype), mc.group_id(2) * width
+    width = lang.group_size(2) // slices
+    parts, left = lang.shared((slices, width + 1), beta.dtype), lang.group_id(2) * width
     part, j = _place_in_tile(me, slices, width, runs_along_depth)
     total = beta.dtype.type(0)
     if left + j < out.shape[1]:
         for k in range(part, a.shape[1], slices):
             total = add_product(total, a[i, k], read(b, k, left + j, variables, constants))
     parts[part, j] = total
-    mc.barrier()
+    lang.barrier()
     if me < width and left + me < out.shape[1]:
         total = parts[0, me]
         for part in range(1, slices):

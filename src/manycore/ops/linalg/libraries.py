@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import manycore as mc
+from manycore import lang
 from manycore.ops import views
 from manycore.ops.jobs import Buffer, Job
 from manycore.ops.linalg import operands
 from manycore.ops.linalg.product import Product
 from manycore.ops.linalg.steps import fused, pick, store
-from manycore.runtime.launch import operands as launches
-from manycore.runtime.streams import profiling
-from manycore.runtime.streams.state import StreamState
+from manycore.runtime import internal as runtime
+from manycore.runtime.internal import StreamState, profiling
+from manycore.runtime.internal import operands as launches
 
 MAX_SIZE = 2**31 - 1
 
@@ -34,7 +34,7 @@ def readable(job: Job, matrices: Buffer) -> Buffer:
 
 @fused
 def finish_product(sums: Any, c: Any, out: Any, alpha: Any, beta: Any) -> None:
-    stack, number, i, j = out.shape[:-2], mc.global_id(0), mc.global_id(1), mc.global_id(2)
+    stack, number, i, j = out.shape[:-2], lang.global_id(0), lang.global_id(1), lang.global_id(2)
     total = beta.dtype.type(pick(sums, stack, number)[i, j])
     store(pick(out, stack, number), pick(c, stack, number), alpha, beta, i, j, total)
 
@@ -45,7 +45,7 @@ def finish(job: Job, product: Product, sums: Buffer) -> None:
 
 
 def run(
-    device: mc.Device, name: str, work: Callable[[StreamState], None], reads: Sequence[Buffer], out: Buffer
+    device: runtime.Device, name: str, work: Callable[[StreamState], None], reads: Sequence[Buffer], out: Buffer
 ) -> None:
     """Orders and profiles `work` as a launch on the device's current stream."""
     state, arrays, written = device._current_state(), [*reads, out], [*(False for _ in reads), True]

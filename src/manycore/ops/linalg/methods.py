@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-import manycore as mc
+from manycore import lang, settings
 from manycore.ops.jobs import Job
 from manycore.ops.linalg import autotuning, cpu_products, gpu_products
 from manycore.ops.linalg.product import Method, Product
@@ -16,9 +16,9 @@ _MOST_SLICED_ROWS = 32
 
 @fused
 def multiply_plainly(
-    a: Any, read: Any, b: Any, variables: Any, constants: mc.Const[Any], c: Any, out: Any, alpha: Any, beta: Any
+    a: Any, read: Any, b: Any, variables: Any, constants: lang.Const[Any], c: Any, out: Any, alpha: Any, beta: Any
 ) -> None:
-    stack, number, i, j = out.shape[:-2], mc.global_id(0), mc.global_id(1), mc.global_id(2)
+    stack, number, i, j = out.shape[:-2], lang.global_id(0), lang.global_id(1), lang.global_id(2)
     a, b, c, out = pick(a, stack, number), pick(b, stack, number), pick(c, stack, number), pick(out, stack, number)
     total = beta.dtype.type(0)
     for k in range(a.shape[1]):
@@ -61,7 +61,7 @@ def multiply(job: Job, product: Product, library: Method | None = None) -> None:
     options = [(method, turned) for method in candidates(job, turned)]
     if library is not None:
         options.append((library, product))  # it is timed last, since its threads may spin afterwards
-    if mc.settings.autotune and not mc.settings.deterministic:
+    if settings.autotune and not settings.deterministic:
         method, product = autotuning.fastest(job, options)
     else:
         method, product = options[0 if library is None else -1]

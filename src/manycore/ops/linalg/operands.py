@@ -11,11 +11,11 @@ import numpy as np
 
 from manycore.errors import ArgumentError
 from manycore.ops import views
+from manycore.ops.elementwise import mapping
+from manycore.ops.elementwise.copies import rearrange
 from manycore.ops.jobs import Buffer, Job
-from manycore.ops.layers import mapping
-from manycore.ops.layers.copying import rearrange
 from manycore.ops.views import place_of, stretched, viewed
-from manycore.runtime.memory.layout import Layout
+from manycore.runtime.internal import Layout
 
 DType = np.dtype[Any]
 

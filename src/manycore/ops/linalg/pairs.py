@@ -11,15 +11,15 @@ from typing import Any
 
 import numpy as np
 
-import manycore as mc
-from manycore import dtypes
+from manycore import dtypes, lang
 from manycore.compiler.targets.llvm import machine
 from manycore.ops import views
-from manycore.ops.elementwise import unchecked
+from manycore.ops.elements import unchecked
 from manycore.ops.jobs import Buffer, Job
 from manycore.ops.linalg import operands
 from manycore.ops.linalg.product import Product, Reader
 from manycore.ops.linalg.steps import pick
+from manycore.runtime import internal as runtime
 
 _LEAST_ROWS = 5  # with fewer, the search costs more than the instruction saves
 # The bits of 2**-56. Products of such numbers, and so their sums, are multiples of the least normal float32.
@@ -46,7 +46,7 @@ def reader(job: Job, product: Product) -> Reader:
 
 
 def _by_rows(b: Any, k: Any, j: Any, _: Any, __: Any) -> Any:
-    return np.uint32(mc.bitcast(b[2 * k, j], np.uint16)) | np.uint32(mc.bitcast(b[2 * k + 1, j], np.uint16)) << 16
+    return np.uint32(lang.bitcast(b[2 * k, j], np.uint16)) | np.uint32(lang.bitcast(b[2 * k + 1, j], np.uint16)) << 16
 
 
 def add_at_once(total: Any, x: Any, y: Any) -> Any:
@@ -55,32 +55,32 @@ def add_at_once(total: Any, x: Any, y: Any) -> Any:
 
 
 def add_in_steps(total: Any, x: Any, y: Any) -> Any:
-    return mc.fma(_high_half(x), _high_half(y), mc.fma(_low_half(x), _low_half(y), total))
+    return lang.fma(_high_half(x), _high_half(y), lang.fma(_low_half(x), _low_half(y), total))
 
 
 def _low_half(pair: Any) -> Any:
-    return mc.bitcast(pair << 16, np.float32)
+    return lang.bitcast(pair << 16, np.float32)
 
 
 def _high_half(pair: Any) -> Any:
-    return mc.bitcast(pair & 0xFFFF_0000, np.float32)
+    return lang.bitcast(pair & 0xFFFF_0000, np.float32)
 
 
 @unchecked
 def find_tiny(matrices: Any, found: Any) -> None:
-    row = pick(matrices, matrices.shape[:-1], mc.group_id(0))
+    row = pick(matrices, matrices.shape[:-1], lang.group_id(0))
     if views.sweep(len(row), _lower, np.uint16(0xFFFF), row) < _LEAST_SAFE - 1:
-        mc.atomic_or(found, 0, 1)
+        lang.atomic_or(found, 0, 1)
 
 
 def _lower(least: Any, j: Any, row: Any) -> Any:
     """The least magnitude so far, less 1, so that a zero wraps to the greatest."""
-    return min(least, (mc.bitcast(row[j], np.uint16) & np.uint16(0x7FFF)) - np.uint16(1))
+    return min(least, (lang.bitcast(row[j], np.uint16) & np.uint16(0x7FFF)) - np.uint16(1))
 
 
 def search(job: Job, *stacks: Buffer) -> Buffer:
     """An array of one element, which will say whether any of the matrices holds too small a number."""
-    found, size = job.call(mc.zeros, 1, np.int32, device=job.device), job.tuning.group
+    found, size = job.call(runtime.zeros, 1, np.int32, device=job.device), job.tuning.group
     for matrices in map(operands.unrepeated, stacks):
         rows = matrices if operands.is_dense_along(matrices, -1) else operands.transposed(matrices)
         job.launch(find_tiny, rows, found, grid=(math.prod(rows.shape[:-1]), size), group=(1, size))

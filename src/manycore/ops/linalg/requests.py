@@ -9,14 +9,13 @@ import numpy as np
 from manycore.errors import ArgumentError, OutOfRangeError
 from manycore.ops import arithmetic, views
 from manycore.ops.checks import broadcasts_to, kind_of, refusal
+from manycore.ops.elementwise import mapping
 from manycore.ops.jobs import Buffer, Job
-from manycore.ops.layers import mapping
 from manycore.ops.linalg import operands
 from manycore.ops.linalg.operands import DType
 from manycore.ops.linalg.product import Product
-from manycore.runtime.copies import transfer
-from manycore.runtime.memory import layout
-from manycore.runtime.memory.layout import Layout
+from manycore.runtime import internal as runtime
+from manycore.runtime.internal import Layout, layout
 
 
 class Request(NamedTuple):
@@ -57,7 +56,7 @@ def read(job: Job, given_c: Any, alpha: Any, beta: Any) -> Request:
     if c is None and not (np.isscalar(beta) and beta == 0):
         if job.out is None:
             raise ArgumentError(f"{job.name} has a `beta` of {beta!r}, but neither a `c` nor an `out` for it to scale")
-        c = transfer.converted(job.out, None) if isinstance(job.out, np.ndarray) else job.out
+        c = runtime.converted(job.out, None) if isinstance(job.out, np.ndarray) else job.out
     stack, shape = _shapes(job, a, b, c)
     dtype = operands.common_type(a, b, c)
     sums = _sum_type(dtype)

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-import manycore as mc
+from manycore import lang
+from manycore.runtime import internal as runtime
 
 # `fastmath` fuses a product with its sum wherever that is one instruction. `mc.fma` would be emulated elsewhere.
-fused = mc.kernel(checked=False, fastmath=True)
+fused = runtime.kernel(checked=False, fastmath=True)
 
 LANES = 16  # of a group that stands for one of the CPU's vectors
 STRIP = 6  # rows that share each load: with four vectors of columns that is 24 of 32 registers, with two 12 of 16
@@ -71,15 +72,15 @@ def strip_products(matrix: Any, first: Any, start: Any, count: Any, column: Any,
 
 def add_lanes(parts: Any, sums: Any, runs: Any) -> None:
     """For a group of 8 or 16: adds up each so many neighbours of `parts`, for `runs` groups' worth of `sums`."""
-    rest, fours = mc.group_size(0) // 4, mc.shared(len(parts) // 4, parts.dtype)
-    mc.barrier()
+    rest, fours = lang.group_size(0) // 4, lang.shared(len(parts) // 4, parts.dtype)
+    lang.barrier()
     _add_neighbours(parts, fours, rest * runs, 4)
     _add_neighbours(fours, sums, runs, rest)
 
 
 def _add_neighbours(source: Any, target: Any, runs: Any, count: Any) -> None:
-    for run in range(min(runs, len(source) // count // mc.group_size(0))):
-        i = run * mc.group_size(0) + mc.local_id(0)
+    for run in range(min(runs, len(source) // count // lang.group_size(0))):
+        i = run * lang.group_size(0) + lang.local_id(0)
         total = source[count * i] + source[count * i + 1]
         target[i] = total if count == 2 else total + (source[4 * i + 2] + source[4 * i + 3])
-    mc.barrier()
+    lang.barrier()

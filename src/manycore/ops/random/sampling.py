@@ -7,14 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-import manycore as mc
+from manycore import lang
 from manycore.ops import checks, views
 from manycore.ops.arithmetic import working_type
-from manycore.ops.elementwise import never_negative, unchecked
+from manycore.ops.elements import never_negative, unchecked
 from manycore.ops.jobs import Job
+from manycore.ops.random.generators import default_generator
 from manycore.ops.registry import replayable, varying
 from manycore.ops.tuning import pieces
 from manycore.ops.views import own_row, sweep
+from manycore.runtime import internal as runtime
 
 
 class Level(NamedTuple):
@@ -35,7 +37,7 @@ def _note_first(first: Any, j: Any, row: Any, top: Any) -> Any:
 
 
 def _first_place_of(row: Any, top: Any) -> Any:
-    return mc.group_min(sweep(len(row), _note_first, np.int32(len(row)), row, top))
+    return lang.group_min(sweep(len(row), _note_first, np.int32(len(row)), row, top))
 
 
 def _weight_of(x: Any, top: Any, temperature: Any) -> Any:
@@ -49,7 +51,7 @@ def _add_weight(total: Any, j: Any, row: Any, top: Any, temperature: Any) -> Any
 def _list_if_above(count: Any, j: Any, row: Any, values: Any, floor: Any) -> Any:
     x = floor.dtype.type(row[j])
     if x >= floor:
-        values[never_negative(count * mc.group_size(1) + mc.local_id(1))] = x
+        values[never_negative(count * lang.group_size(1) + lang.local_id(1))] = x
         count += 1
     return count
 
@@ -61,12 +63,12 @@ def _list_always(count: Any, j: Any, row: Any, values: Any) -> Any:
 
 def _shortlist(row: Any, values: Any, own_top: Any, top_k: Any) -> Any:
     """Lists logits that include the first `top_k`, in `values`, and gives the list's length. Gaps hold -inf."""
-    me, size = mc.local_id(1), mc.group_size(1)
+    me, size = lang.local_id(1), lang.group_size(1)
     if top_k <= size:  # each item has a logit that reaches the least of the items' tops
-        count = sweep(len(row), _list_if_above, np.int32(0), row, values, mc.group_min(own_top))
+        count = sweep(len(row), _list_if_above, np.int32(0), row, values, lang.group_min(own_top))
     else:
         count = sweep(len(row), _list_always, np.int32(0), row, values)
-    rounds = int(mc.group_max(count))
+    rounds = int(lang.group_max(count))
     for k in range(count, rounds):
         values[k * size + me] = -math.inf
     return rounds * size
@@ -96,11 +98,11 @@ def _search(values: Any, weights: Any, low: Any, high: Any, goal: Any, by_weight
         middle = middle if low < middle <= found.value else found.value
         empty = np.int32(0), working(0), found.value, low
         count, weight, next_above, next_below = sweep(len(values), _tally_values, empty, values, weights, middle)
-        count, weight = mc.group_sum(count), mc.group_sum(weight)
+        count, weight = lang.group_sum(count), lang.group_sum(weight)
         if (weight if by_weight else count) >= goal:
-            low = mc.group_min(next_above)
+            low = lang.group_min(next_above)
         else:
-            found = Level(mc.group_max(next_below), count, weight)
+            found = Level(lang.group_max(next_below), count, weight)
     return found
 
 
@@ -111,11 +113,11 @@ def _count_equals(count: Any, j: Any, row: Any, value: Any) -> Any:
 def _place_among_equals(row: Any, value: Any, rank: Any) -> Any:
     """Where the logit of this value occurs for the `rank`th time, from 1, or else for the last."""
     if rank > 1:
-        rank = min(rank, mc.group_sum(sweep(len(row), _count_equals, np.int32(0), row, value)))
+        rank = min(rank, lang.group_sum(sweep(len(row), _count_equals, np.int32(0), row, value)))
     start, stop = 0, len(row)
     while rank > 1:  # halves the range, until the place is the first in it
         middle = (start + stop) // 2
-        count = mc.group_sum(sweep(middle - start, _count_equals, np.int32(0), row[start:], value))
+        count = lang.group_sum(sweep(middle - start, _count_equals, np.int32(0), row[start:], value))
         if count >= rank:
             stop = middle
         else:
@@ -124,25 +126,30 @@ def _place_among_equals(row: Any, value: Any, rank: Any) -> Any:
 
 
 @unchecked
-def pick_greatest(out: Any, logits: Any, working: mc.Const[Any]) -> None:
+def pick_greatest(out: Any, logits: Any, working: lang.Const[Any]) -> None:
     row = own_row(logits)
-    place = _first_place_of(row, mc.group_max(sweep(len(row), _raise_top, working(-math.inf), row)))
-    if mc.local_id(1) == 0:
+    place = _first_place_of(row, lang.group_max(sweep(len(row), _raise_top, working(-math.inf), row)))
+    if lang.local_id(1) == 0:
         own_row(out)[0] = place
 
 
 @unchecked
 def draw(out: Any, logits: Any, room: Any, uniform: Any, top_p: Any, top_k: Any, temperature: Any) -> None:
     """`room` has two rows for each of the logits', in whole rounds of the group."""
-    row, values, weights, working = own_row(logits), room[mc.global_id(0), 0], room[mc.global_id(0), 1], room.dtype.type
+    row, values, weights, working = (
+        own_row(logits),
+        room[lang.global_id(0), 0],
+        room[lang.global_id(0), 1],
+        room.dtype.type,
+    )
     own_top = sweep(len(row), _raise_top, working(-math.inf), row)
-    value, rank = mc.group_max(own_top), np.int32(1)
+    value, rank = lang.group_max(own_top), np.int32(1)
     if np.isfinite(top := value):
         values = values[: _shortlist(row, values, own_top, top_k)]
         total, bottom = sweep(len(values), _weigh, (working(0), top), values, weights, top, temperature)
-        if top_p < 1 and top_k <= mc.group_size(1):  # its gaps may make a shortlist as long as the row
+        if top_p < 1 and top_k <= lang.group_size(1):  # its gaps may make a shortlist as long as the row
             total = sweep(len(row), _add_weight, working(0), row, top, temperature)
-        kept, bottom = mc.group_sum(total) * top_p, mc.group_min(bottom)
+        kept, bottom = lang.group_sum(total) * top_p, lang.group_min(bottom)
         if top_k < len(row):
             last = _search(values, weights, bottom, top, top_k, False)
             bottom = last.value
@@ -152,7 +159,7 @@ def draw(out: Any, logits: Any, room: Any, uniform: Any, top_p: Any, top_k: Any,
         value, ahead, weight = _search(values, weights, bottom, top, goal, True)
         rank = min(np.int32(np.ceil((goal - weight) / _weight_of(value, top, temperature))), top_k - ahead)
     place = _place_among_equals(row, value, rank)
-    if mc.local_id(1) == 0:
+    if lang.local_id(1) == 0:
         own_row(out)[0] = place
 
 
@@ -208,5 +215,5 @@ def _fraction(operator: str, uniform: Any, working: Any) -> Any:
     return working(checks.real(operator, "uniform", uniform, 0, 1))
 
 
-def _fresh_numbers(shape: tuple[int, ...], dtype: Any, device: mc.Device) -> Any:
-    return mc.default_generator(device).random(shape, dtype)
+def _fresh_numbers(shape: tuple[int, ...], dtype: Any, device: runtime.Device) -> Any:
+    return default_generator(device).random(shape, dtype)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-import manycore as mc
-from manycore.ops import arithmetic, axes, folding, walks
-from manycore.ops.elementwise import unchecked
-from manycore.ops.folding import Fold
+from manycore import lang
+from manycore.ops import arithmetic, axes
+from manycore.ops.elements import unchecked
 from manycore.ops.jobs import Buffer, Job
+from manycore.ops.reduce import folding, walks
+from manycore.ops.reduce.folding import Fold
 from manycore.ops.registry import portable
 from manycore.ops.tuning import pieces
 
@@ -27,9 +28,9 @@ def cumsum(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
 
 
 @unchecked
-def scan_runs(values: Any, out: Any, offsets: Any, zero: Any, across: mc.Const[bool]) -> None:
+def scan_runs(values: Any, out: Any, offsets: Any, zero: Any, across: lang.Const[bool]) -> None:
     run, sums = walks.own_run(values, across), walks.own_run(out, across)
-    offset = zero if offsets is None else offsets[mc.global_id(0), mc.global_id(1), mc.global_id(2)]
+    offset = zero if offsets is None else offsets[lang.global_id(0), lang.global_id(1), lang.global_id(2)]
     total = zero
     for k in range(len(run)):
         total += zero.dtype.type(run[k])
@@ -37,22 +38,22 @@ def scan_runs(values: Any, out: Any, offsets: Any, zero: Any, across: mc.Const[b
 
 
 @unchecked
-def scan_tiles(values: Any, out: Any, offsets: Any, zero: Any, run: mc.Const[int]) -> None:
+def scan_tiles(values: Any, out: Any, offsets: Any, zero: Any, run: lang.Const[int]) -> None:
     """A group moves its tile through shared memory, so that neighbours touch neighbouring elements of the arrays."""
-    outer, inner, me, size = mc.global_id(0), mc.global_id(1), mc.local_id(2), mc.group_size(2)
-    first, length = mc.group_id(2) * size * run, values.shape[2]
-    tile, ends = mc.shared(size * run, zero.dtype), mc.shared(size, zero.dtype)
+    outer, inner, me, size = lang.global_id(0), lang.global_id(1), lang.local_id(2), lang.group_size(2)
+    first, length = lang.group_id(2) * size * run, values.shape[2]
+    tile, ends = lang.shared(size * run, zero.dtype), lang.shared(size, zero.dtype)
     for k in range(run):
         place = k * size + me
         tile[place] = zero.dtype.type(values[outer, inner, first + place]) if first + place < length else zero
-    mc.barrier()
+    lang.barrier()
     total = zero
     for k in range(run):
         total += tile[me * run + k]
         tile[me * run + k] = total
-    ends[me] = mc.group_scan(total)
-    mc.barrier()
-    offset = zero if offsets is None else offsets[outer, inner, mc.group_id(2)]
+    ends[me] = lang.group_scan(total)
+    lang.barrier()
+    offset = zero if offsets is None else offsets[outer, inner, lang.group_id(2)]
     for k in range(run):
         place = k * size + me
         before = ends[place // run - 1] if place >= run else zero

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-import manycore as mc
+from manycore import lang
 from manycore.errors import ArgumentError
 from manycore.ops import checks, views
 from manycore.ops.arithmetic import working_type
-from manycore.ops.elementwise import unchecked
+from manycore.ops.elements import unchecked
 from manycore.ops.jobs import Job
 from manycore.ops.registry import replayable
 from manycore.ops.views import own_row
@@ -24,14 +24,14 @@ def _sigmoid(x: Any) -> Any:
 
 
 def _keep_best_groups(scores: Any, merits: Any, kept: int) -> None:
-    me, size, width = mc.local_id(1), mc.group_size(1), len(scores) // len(merits)
+    me, size, width = lang.local_id(1), lang.group_size(1), len(scores) // len(merits)
     for group in range(me, len(merits), size):
         best, second = scores[group * width], scores.dtype.type(_OUT if width > 1 else 0)
         for j in range(1, width):
             score = scores[group * width + j]
             best, second = max(best, score), max(second, min(best, score))
         merits[group] = best + second
-    mc.barrier()
+    lang.barrier()
     for group in range(me, len(merits), size):
         merit, ahead = merits[group], np.int32(0)
         for other in range(len(merits)):
@@ -46,7 +46,7 @@ def route(
     weights: Any, experts: Any, logits: Any, bias: Any, scores: Any, merits: Any, kept: int, scale: Any, normalize: bool
 ) -> None:
     weights, experts, logits, scores = own_row(weights), own_row(experts), own_row(logits), own_row(scores)
-    me, size, working = mc.local_id(1), mc.group_size(1), scores.dtype.type
+    me, size, working = lang.local_id(1), lang.group_size(1), scores.dtype.type
     most = np.finfo(working).max
     for j in range(me, len(logits), size):
         score = _sigmoid(working(logits[j]))
@@ -54,16 +54,16 @@ def route(
             score += working(own_row(bias)[j])
         scores[j] = most if np.isnan(score) else max(-most, min(most, score))
     if merits is not None:
-        mc.barrier()
+        lang.barrier()
         _keep_best_groups(scores, own_row(merits), kept)
-        mc.barrier()
+        lang.barrier()
     total = working(0)
     for rank in range(len(experts)):
         best, place = working(_OUT), np.int32(0)
         for j in range(me, len(logits), size):
             best, place = (scores[j], np.int32(j)) if scores[j] > best else (best, place)
-        top = mc.group_max(best)
-        winner = mc.group_min(place if best == top else np.int32(len(logits)))
+        top = lang.group_max(best)
+        winner = lang.group_min(place if best == top else np.int32(len(logits)))
         weight = _sigmoid(working(logits[winner]))
         total += weight
         if me == winner % size:

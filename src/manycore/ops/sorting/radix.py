@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-import manycore as mc
-from manycore.ops import scans
-from manycore.ops.elementwise import never_negative, unchecked
+from manycore import lang
+from manycore.ops.elements import never_negative, unchecked
 from manycore.ops.jobs import Buffer, Job
-from manycore.ops.merging import Rows
+from manycore.ops.reduce import scans
+from manycore.ops.sorting.merging import Rows
 from manycore.ops.tuning import pieces
 
 DIGITS = 256
@@ -21,7 +21,7 @@ _PIECE = 2**15
 @unchecked
 def find_digits(keys: Any, sign: Any, infinity: Any, shift: Any, digits: Any) -> None:
     """A digit is a byte of a key's rank among all keys. Keys come as bits, like the `sign` and `infinity` they have."""
-    item = mc.global_id(0), mc.global_id(1)
+    item = lang.global_id(0), lang.global_id(1)
     bits = keys[item]
     rank = bits ^ sign
     if infinity is not None:  # both zeros get one rank, and every NaN the last
@@ -32,8 +32,8 @@ def find_digits(keys: Any, sign: Any, infinity: Any, shift: Any, digits: Any) ->
 
 @unchecked
 def count_digits(digits: Any, counts: Any, span: int) -> None:
-    row, piece = mc.group_id(0), mc.group_id(1)
-    tallies = mc.shared(DIGITS, np.int32)
+    row, piece = lang.group_id(0), lang.group_id(1)
+    tallies = lang.shared(DIGITS, np.int32)
     for digit in range(DIGITS):
         tallies[digit] = 0
     for digit in digits[row, piece * span : (piece + 1) * span]:
@@ -44,8 +44,8 @@ def count_digits(digits: Any, counts: Any, span: int) -> None:
 
 @unchecked
 def place_by_digit(rows: Rows, digits: Any, counts: Any, ends: Any, out: Rows, span: int) -> None:
-    row, piece = mc.group_id(0), mc.group_id(1)
-    cursors = mc.shared(DIGITS, np.int64)
+    row, piece = lang.group_id(0), lang.group_id(1)
+    cursors = lang.shared(DIGITS, np.int64)
     for digit in range(DIGITS):
         cursors[digit] = ends[row, digit, piece] - counts[row, digit, piece]
     first, stop = piece * span, (piece + 1) * span

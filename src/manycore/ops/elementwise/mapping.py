@@ -8,28 +8,27 @@ from typing import Any
 
 import numpy as np
 
-import manycore as mc
-from manycore import dtypes
+from manycore import dtypes, lang
 from manycore._native.replay import to_float32
 from manycore.errors import ArgumentError, OutOfRangeError
 from manycore.lang import subclasses
 from manycore.ops import checks, views
 from manycore.ops.arithmetic import DType, working_type
-from manycore.ops.elementwise import unchecked
+from manycore.ops.elements import unchecked
 from manycore.ops.jobs import Buffer, Job, element_type
-from manycore.runtime.memory import layout
-from manycore.runtime.memory.layout import Layout
+from manycore.runtime import internal as runtime
+from manycore.runtime.internal import Layout, layout
 
 
 @unchecked
-def map_elements(out: Any, operands: Any, rule: mc.Const[Any], working: mc.Const[Any]) -> None:
+def map_elements(out: Any, operands: Any, rule: lang.Const[Any], working: lang.Const[Any]) -> None:
     """An operand lacks the last axis if it is broadcast along that."""
     if out.ndim == 1:
-        item: Any = (mc.global_id(0),)
+        item: Any = (lang.global_id(0),)
     elif out.ndim == 2:
-        item = mc.global_id(0), mc.global_id(1)
+        item = lang.global_id(0), lang.global_id(1)
     else:
-        item = (*views.unravel(mc.global_id(0), out.shape[:-2]), mc.global_id(1), mc.global_id(2))
+        item = (*views.unravel(lang.global_id(0), out.shape[:-2]), lang.global_id(1), lang.global_id(2))
     values: Any = ()
     for operand in operands:
         if operand is None:
@@ -125,7 +124,7 @@ def in_step(result: Buffer, *arrays: Buffer) -> list[Layout]:
 
 
 def launch(job: Job, result: Buffer, operands: list[Any], rule: Callable[..., Any], working: Any) -> None:
-    arrays = {index: each for index, each in enumerate(operands) if isinstance(each, mc.Array | np.ndarray)}
+    arrays = {index: each for index, each in enumerate(operands) if isinstance(each, runtime.Array | np.ndarray)}
     lead, *places = in_step(result, *arrays.values())
     for (index, array), place in zip(arrays.items(), places, strict=True):
         if place.shape[-1] > 1 and not place.strides[-1]:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import manycore as mc
+from manycore import lang
 from manycore.errors import ArgumentError
 from manycore.ops import checks, views
 from manycore.ops.arithmetic import working_type
-from manycore.ops.elementwise import unchecked
+from manycore.ops.elements import unchecked
 from manycore.ops.jobs import Job
 from manycore.ops.registry import replayable
 from manycore.ops.views import own_row, packed, unpacked
@@ -23,12 +23,12 @@ def rotate(
     x: Any,
     positions: Any,
     tables: Any,
-    is_interleaved: mc.Const[bool],
-    element: mc.Const[Any],
-    working: mc.Const[Any],
+    is_interleaved: lang.Const[bool],
+    element: lang.Const[Any],
+    working: lang.Const[Any],
 ) -> None:
     """`out` and `x` hold `element`s, or else a word for each pair."""
-    head, pair, (sin, cos) = mc.global_id(1), mc.global_id(2), tables
+    head, pair, (sin, cos) = lang.global_id(1), lang.global_id(2), tables
     out, x, position = own_row(out, 2)[head], own_row(x, 2)[head], own_row(positions, 2)[0, 0]
     assert 0 <= position < len(sin), f"mc.ops.rope got the position {position}, but its tables have {len(sin)} rows"
     first, second = (2 * pair, 2 * pair + 1) if is_interleaved else (pair, pair + sin.shape[1])

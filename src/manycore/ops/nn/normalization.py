@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-import manycore as mc
+from manycore import lang
 from manycore.ops import checks, views
 from manycore.ops.arithmetic import working_type
-from manycore.ops.elementwise import unchecked
+from manycore.ops.elements import unchecked
 from manycore.ops.jobs import Job
 from manycore.ops.registry import replayable
 from manycore.ops.views import own_row, sweep
@@ -27,7 +27,7 @@ def _add_up(length: Any, step: Any, zero: Any, *args: Any) -> Any:
     total = zero
     for start in range(0, length, _STRETCH):
         total += sweep(min(length - start, _STRETCH), _shifted, zero, start, step, *args)
-    return mc.group_sum(total)
+    return lang.group_sum(total)
 
 
 def _add_square(total: Any, j: Any, x: Any) -> Any:
@@ -71,10 +71,10 @@ def _set(value: Any, j: Any, out: Any) -> Any:
 
 
 @unchecked
-def softmax_of_the_past(out: Any, x: Any, queries: int, working: mc.Const[Any]) -> None:
+def softmax_of_the_past(out: Any, x: Any, queries: int, working: lang.Const[Any]) -> None:
     out, x = own_row(out), own_row(x)
-    seen = len(x) - queries + mc.global_id(0) % queries + 1
-    top = mc.group_max(sweep(seen, _raise_top, working(-math.inf), x))
+    seen = len(x) - queries + lang.global_id(0) % queries + 1
+    top = lang.group_max(sweep(seen, _raise_top, working(-math.inf), x))
     total = _add_up(seen, _add_power, working(0), out, x, top)
     sweep(seen, _share_out, 1 / total, out, x, top)
     sweep(len(x) - seen, _set, out.dtype.type(0), out[seen:])

@@ -11,33 +11,36 @@ from typing import Any
 
 import numpy as np
 
-import manycore as mc
+from manycore import lang
 from manycore.lang import philox
 from manycore.lang.philox import Long, Word
+from manycore.runtime import internal as runtime
 
 Values = tuple[Any, ...]
 
 _COPIED_UP_TO = 4096
 
 
-@mc.kernel
-def whole_blocks(out: Any, draw: mc.Const[Any], seed: Long, first_block: Long, parameters: Values) -> None:
-    i = mc.global_id(0)
+@runtime.kernel
+def whole_blocks(out: Any, draw: lang.Const[Any], seed: Long, first_block: Long, parameters: Values) -> None:
+    i = lang.global_id(0)
     values = draw(seed, first_block + np.uint64(i), *parameters)
     for k, value in enumerate(values):
         out[len(values) * i + k] = value
 
 
-def fill(out: mc.Array, start: int, per_block: int, draw: Callable[..., Values], seed: int, parameters: Values) -> None:
+def fill(
+    out: runtime.Array, start: int, per_block: int, draw: Callable[..., Values], seed: int, parameters: Values
+) -> None:
     """Sets a 1-D array to the values from number `start` on. Only whole blocks make fast code, so ends are copied."""
     first_block, skipped = divmod(start, per_block)
     blocks, spare = divmod(skipped + out.size, per_block)
     if not (skipped or spare):
         whole_blocks(out, draw, np.uint64(seed), np.uint64(first_block), parameters, grid=blocks)
     elif out.size <= _COPIED_UP_TO:
-        padded = mc.empty((blocks + bool(spare)) * per_block, out.dtype, device=out.device)
+        padded = runtime.empty((blocks + bool(spare)) * per_block, out.dtype, device=out.device)
         fill(padded, start - skipped, per_block, draw, seed, parameters)
-        mc.copy(out, padded[skipped : skipped + out.size])
+        runtime.copy(out, padded[skipped : skipped + out.size])
     else:
         for begin, end in pairwise(sorted({0, -skipped % per_block, out.size - spare, out.size})):
             fill(out[begin:end], start + begin, per_block, draw, seed, parameters)
@@ -49,7 +52,7 @@ def _longs(seed: Long, number: Long, stream: Long = 0) -> tuple[Long, Long]:
 
 
 def uniform32(seed: Long, number: Long) -> Values:
-    return mc.rand4(seed, number)
+    return lang.rand4(seed, number)
 
 
 def uniform16(seed: Long, number: Long, kept: Word) -> Values:
@@ -64,7 +67,7 @@ def uniform64(seed: Long, number: Long) -> Values:
 
 
 def normal32(seed: Long, number: Long, loc: Any, scale: Any) -> Values:
-    a, b, c, d = mc.randn4(seed, number)
+    a, b, c, d = lang.randn4(seed, number)
     return a * scale + loc, b * scale + loc, c * scale + loc, d * scale + loc
 
 

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-import manycore as mc
 from manycore.errors import ArgumentError
-from manycore.ops import arithmetic, axes, elementwise, folding
+from manycore.ops import arithmetic, axes, elements
 from manycore.ops.arithmetic import DType
-from manycore.ops.folding import Fold
 from manycore.ops.jobs import Buffer, Job
+from manycore.ops.reduce import folding
+from manycore.ops.reduce.folding import Fold
 from manycore.ops.registry import portable
-from manycore.runtime.copies import transfer
+from manycore.runtime import internal as runtime
 
 Rule = Callable[..., Any]
 
@@ -88,7 +88,7 @@ def _require_elements(job: Job, reduced: list[int], cure: str = "") -> None:
 def _read_initial(job: Job, initial: Any, dtype: DType) -> Any:
     need = f"`initial` of {job.name} must be one number that {dtype} can hold"
     try:
-        number = transfer.assigned(initial.item() if isinstance(initial, mc.Array) else initial, dtype)
+        number = runtime.assigned(initial.item() if isinstance(initial, runtime.Array) else initial, dtype)
     except ArgumentError as error:
         raise type(error)(f"{need}: {error}") from None
     if number.ndim:
@@ -100,7 +100,7 @@ def _masked(job: Job, array: Buffer, mask: Any, neutral: Any) -> Buffer:
     """A copy with `neutral` wherever the mask is false."""
     spread, copy = job.scratch(array.shape, np.bool_), job.scratch(array.shape, neutral.dtype)
     spread[...] = mask
-    job.launch(elementwise.select, array.reshape(-1), spread.reshape(-1), neutral, copy.reshape(-1), grid=array.size)
+    job.launch(elements.select, array.reshape(-1), spread.reshape(-1), neutral, copy.reshape(-1), grid=array.size)
     return copy
 
 

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-import manycore as mc
-from manycore.ops.elementwise import never_negative, sorts_before, unchecked
+from manycore import lang
+from manycore.ops.elements import never_negative, sorts_before, unchecked
 
 
 class Rows(NamedTuple):
@@ -67,8 +67,8 @@ def _merge_from(keys: Any, low: Any, middle: Any, high: Any, at: Any) -> _Merge:
 
 
 @unchecked
-def rank_runs(keys: Any, out: Rows, run: mc.Const[int]) -> None:
-    row, first, own = mc.global_id(0), mc.global_id(1) * run, mc.global_id(2)
+def rank_runs(keys: Any, out: Rows, run: lang.Const[int]) -> None:
+    row, first, own = lang.global_id(0), lang.global_id(1) * run, lang.global_id(2)
     count = min(run, keys.shape[1] - first)
     if own < count:
         to = first + int(_rank(keys[row], first, count, own))
@@ -80,7 +80,7 @@ def rank_runs(keys: Any, out: Rows, run: mc.Const[int]) -> None:
 @unchecked
 def merge_runs(rows: Rows, out: Rows, length: Any, width: Any, stretch: Any, per_pair: Any, per_row: Any) -> None:
     """Each item writes a `stretch` on its own. The arrays are flat, and the numbers have the type of their indices."""
-    item = length.dtype.type(mc.global_id(0))
+    item = length.dtype.type(lang.global_id(0))
     row, part = divmod(item, per_row)
     pair, part = divmod(part, per_pair)
     low, end = row * length + 2 * pair * width, (row + 1) * length
@@ -98,16 +98,16 @@ def merge_runs(rows: Rows, out: Rows, length: Any, width: Any, stretch: Any, per
 
 
 @unchecked
-def sort_tiles(keys: Any, out: Rows, run: mc.Const[int]) -> None:
+def sort_tiles(keys: Any, out: Rows, run: lang.Const[int]) -> None:
     """A group sorts a tile in shared memory, going to and fro between its two halves."""
-    row, me, size = mc.global_id(0), mc.local_id(1), mc.group_size(1)
-    first = mc.group_id(1) * size * run
+    row, me, size = lang.global_id(0), lang.local_id(1), lang.group_size(1)
+    first = lang.group_id(1) * size * run
     count = min(size * run, keys.shape[1] - first)
-    tile = mc.shared((2, size * run), keys.dtype)
-    origins = mc.shared((2, 1 if out.places is None else size * run), np.int16)
+    tile = lang.shared((2, size * run), keys.dtype)
+    origins = lang.shared((2, 1 if out.places is None else size * run), np.int16)
     for k in range(me, count, size):
         tile[1, k] = keys[row, first + k]
-    mc.barrier()
+    lang.barrier()
     at = me * run
     share = min(run, count - at)
     for k in range(share):
@@ -115,7 +115,7 @@ def sort_tiles(keys: Any, out: Rows, run: mc.Const[int]) -> None:
         tile[0, to] = tile[1, at + k]
         if out.places is not None:
             origins[0, to] = at + k
-    mc.barrier()
+    lang.barrier()
     side, items = 0, 1
     while items * run < count:
         if share > 0:
@@ -126,7 +126,7 @@ def sort_tiles(keys: Any, out: Rows, run: mc.Const[int]) -> None:
                 tile[1 - side, at + k], place, merge = merge.step(tile[side])
                 if out.places is not None:
                     origins[1 - side, at + k] = origins[side, place]
-        mc.barrier()
+        lang.barrier()
         side, items = 1 - side, 2 * items
     for k in range(me, count, size):
         out.keys[row, first + k] = tile[side, k]
@@ -142,31 +142,31 @@ def _pair_of(number: int, tiles: int, span: int, length: int) -> Any:
 
 @unchecked
 def split_tiles(keys: Any, splits: Any, tiles: int, span: int) -> None:
-    row, number = mc.global_id(0), mc.global_id(1)
+    row, number = lang.global_id(0), lang.global_id(1)
     low, middle, high = _pair_of(number, tiles, span, keys.shape[1])
     splits[row, number] = _split(keys[row], low, middle, high, number * span)
 
 
 @unchecked
-def merge_tiles(rows: Rows, out: Rows, splits: Any, tiles: int, run: mc.Const[int]) -> None:
+def merge_tiles(rows: Rows, out: Rows, splits: Any, tiles: int, run: lang.Const[int]) -> None:
     """A group fetches the parts of two runs that make one tile of the output, and merges them in shared memory."""
-    row, number, me, size = mc.global_id(0), mc.group_id(1), mc.local_id(1), mc.group_size(1)
+    row, number, me, size = lang.global_id(0), lang.group_id(1), lang.local_id(1), lang.group_size(1)
     span = size * run
     _, middle, high = _pair_of(number, tiles, span, rows.keys.shape[1])
     first = number * span
     count, left = min(span, high - first), int(splits[row, number])
     from_left = (int(splits[row, number + 1]) if first + span < high else middle) - left
     right = middle + (first - left) - from_left  # of the tile's first element, were it from the right run
-    tile, origins = mc.shared(span, rows.keys.dtype), mc.shared(span, np.int16)
+    tile, origins = lang.shared(span, rows.keys.dtype), lang.shared(span, np.int16)
     for k in range(me, count, size):
         tile[k] = rows.keys[row, k + (left if k < from_left else right)]
-    mc.barrier()
+    lang.barrier()
     at = me * run
     if at < count:
         merge = _merge_from(tile, np.int32(0), np.int32(from_left), np.int32(count), np.int32(at))
         for k in range(min(run, count - at)):
             _, origins[at + k], merge = merge.step(tile)
-    mc.barrier()
+    lang.barrier()
     for k in range(me, count, size):
         origin = int(origins[k])
         out.keys[row, first + k] = tile[origin]

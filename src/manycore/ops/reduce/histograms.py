@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-import manycore as mc
-from manycore.errors import ArgumentError
-from manycore.ops import arithmetic, axes, counting, reductions
+from manycore import settings
+from manycore.errors import ArgumentError, DeviceError, OutOfMemoryError
+from manycore.ops import arithmetic, axes
 from manycore.ops.jobs import Buffer, Job, element_type, is_array, native
+from manycore.ops.reduce import counting, reductions
 from manycore.ops.registry import portable
-from manycore.runtime.copies import transfer
+from manycore.runtime import internal as runtime
 
 MAX_BINS = 2**28
 
@@ -30,8 +31,8 @@ def histogram(
             raise ArgumentError(f"the weights of {job.name} have the shape {weights.shape}, not {array.shape}")
         if weights is not None and isinstance(bins, str):
             raise ArgumentError(f"{job.name} can't estimate the bins of weighted data. Give their number or edges")
-        if weights is not None and weights.dtype.kind not in "biu" and mc.settings.deterministic:
-            raise mc.DeviceError(
+        if weights is not None and weights.dtype.kind not in "biu" and settings.deterministic:
+            raise DeviceError(
                 f"{job.name} adds {weights.dtype} weights in no fixed order, which `mc.settings.deterministic` "
                 "forbids. Scale them to integers, which are added exactly"
             )
@@ -48,7 +49,7 @@ def histogram(
         if density:
             totals = counts.numpy()
             counts = totals / np.array(np.diff(edges.all), float) / totals.sum()
-        mc.copy(result, counts)
+        runtime.copy(result, counts)
         return job.finish(result), job.beside_result(edges.all)
 
 
@@ -58,17 +59,17 @@ class _Edges(NamedTuple):
 
 
 def _place_edges(job: Job, values: Buffer, bins: Any, span: Any) -> _Edges:
-    bins, span = (transfer.converted(each, None) if is_array(each) else each for each in (bins, span))
+    bins, span = (runtime.converted(each, None) if is_array(each) else each for each in (bins, span))
     if isinstance(span, tuple | list):
-        span = [transfer.converted(end, None)[()] if isinstance(end, mc.Array) else end for end in span]
+        span = [runtime.converted(end, None)[()] if isinstance(end, runtime.Array) else end for end in span]
     is_number = not isinstance(bins, str | list | tuple) and np.ndim(bins) == 0
     if is_number and hasattr(bins, "__index__") and bins > MAX_BINS:
         raise ArgumentError(f"{job.name} takes at most {MAX_BINS:,} bins, not {bins:,}")
     if isinstance(bins, str):
-        sample = transfer.converted(values, None)
+        sample = runtime.converted(values, None)
     elif is_number and span is None and values.size:
         with job.device:
-            ends = [transfer.converted(unwrap(extreme)(values), None) for extreme in (reductions.min, reductions.max)]
+            ends = [runtime.converted(unwrap(extreme)(values), None) for extreme in (reductions.min, reductions.max)]
         sample = np.stack(ends)
     else:
         sample = np.empty(0, values.dtype)
@@ -78,7 +79,7 @@ def _place_edges(job: Job, values: Buffer, bins: Any, span: Any) -> _Edges:
     except (TypeError, ValueError, OverflowError) as error:
         raise ArgumentError(f"{job.name} can't place the bins: {error}") from None
     except MemoryError as error:
-        raise mc.OutOfMemoryError(f"the host has no room for the bins of {job.name}: {error}") from None
+        raise OutOfMemoryError(f"the host has no room for the bins of {job.name}: {error}") from None
     if span is None or values.dtype.kind not in "iu" or values.itemsize < 8 or not (is_number or isinstance(bins, str)):
         return _Edges(edges, None)
     return _Edges(edges, _integer_limits(values.dtype, *span))

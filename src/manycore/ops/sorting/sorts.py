@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-import manycore as mc
 from manycore.errors import ArgumentError
-from manycore.ops import axes, merging, radix
+from manycore.ops import axes
 from manycore.ops.jobs import Buffer, Job
-from manycore.ops.merging import Rows
 from manycore.ops.registry import portable
+from manycore.ops.sorting import merging, radix
+from manycore.ops.sorting.merging import Rows
 from manycore.ops.tuning import pieces
+from manycore.runtime import internal as runtime
 
 _KINDS = (None, "quicksort", "mergesort", "heapsort", "stable")
 _RANKED = 32  # the length of the runs that are sorted by counting
@@ -68,7 +69,7 @@ def _sort(job: Job, array: Buffer, axis: int, result: Buffer, wants_places: bool
     else:
         _sort_by_groups(job, keys, final)
     if not is_direct:
-        mc.copy(target, dense.reshape(target.shape))
+        runtime.copy(target, dense.reshape(target.shape))
     return job.finish(result)
 
 

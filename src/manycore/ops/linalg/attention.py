@@ -7,15 +7,14 @@ from typing import Any
 
 import numpy as np
 
-import manycore as mc
 from manycore.errors import ArgumentError
 from manycore.ops import arithmetic, views
 from manycore.ops.checks import need_floats, real, refusal
 from manycore.ops.jobs import Buffer, Job, may_overlap
 from manycore.ops.linalg import attention_kernels, operands
 from manycore.ops.registry import replayable
-from manycore.runtime.memory import tensors
-from manycore.runtime.memory.imports import Visit
+from manycore.runtime import internal as runtime
+from manycore.runtime.internal import Visit
 
 MAX_DIM = 4096
 MAX_KEYS = 2**30  # the kernels count them in 32 bits
@@ -65,10 +64,10 @@ def _given_caches(k_cache: Any, v_cache: Any) -> list[Any]:
     if k_cache is None and v_cache is None:
         return []
     for name, cache in (("k_cache", k_cache), ("v_cache", v_cache)):
-        array = cache if isinstance(cache, mc.Array | np.ndarray) else Visit(None).array(cache)
+        array = cache if isinstance(cache, runtime.Array | np.ndarray) else Visit(None).array(cache)
         if array is None:
             raise ArgumentError(f"`{name}` of mc.ops.attention must be an array, not {type(cache).__name__}")
-        if why := tensors.why_unwritable(array):
+        if why := runtime.why_unwritable(array):
             raise ArgumentError(f"`{name}` of mc.ops.attention must be writable, but {why}")
         if not array.dtype.isnative:
             raise ArgumentError(f"`{name}` of mc.ops.attention must be in native byte order")

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-import manycore as mc
+from manycore import lang
+from manycore.runtime import internal as runtime
 
 # The operators work out every index from shapes. Their tests run on the debug device, which checks them all the same.
-unchecked = mc.kernel(checked=False)
+unchecked = runtime.kernel(checked=False)
 
 
 def never_negative(index: Any) -> Any:
@@ -25,13 +26,13 @@ def cast(x: Any, dtype: Any) -> Any:
 
 @unchecked
 def convert(values: Any, out: Any) -> None:
-    i = mc.global_id(0)
+    i = lang.global_id(0)
     out[i] = cast(values[i], out.dtype)
 
 
 @unchecked
 def select(values: Any, mask: Any, otherwise: Any, out: Any) -> None:
-    i = mc.global_id(0)
+    i = lang.global_id(0)
     out[i] = cast(values[i], out.dtype) if mask[i] else otherwise
 
 

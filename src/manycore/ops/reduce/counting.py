@@ -7,12 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-import manycore as mc
+from manycore import lang
 from manycore.errors import ArgumentError
-from manycore.ops import arithmetic, reductions
-from manycore.ops.elementwise import never_negative, unchecked
+from manycore.ops import arithmetic
+from manycore.ops.elements import never_negative, unchecked
 from manycore.ops.jobs import Buffer, Job
+from manycore.ops.reduce import reductions
 from manycore.ops.tuning import pieces
+from manycore.runtime import internal as runtime
 
 _FEWEST_SHARED_BINS = 256
 _GROUPS_PER_UNIT = 8
@@ -58,7 +60,7 @@ class Bins(NamedTuple):
 
 def _as_integer(whole: Any) -> Any:
     """Reads a small whole number from the low bits of a float, which is much quicker than a saturating cast."""
-    return mc.bitcast(np.float32(whole) + _MOST_RULED_BINS, np.int32) & _MOST_RULED_BINS - 1
+    return lang.bitcast(np.float32(whole) + _MOST_RULED_BINS, np.int32) & _MOST_RULED_BINS - 1
 
 
 def _search(edges: Any, x: Any) -> Any:
@@ -92,10 +94,10 @@ def _weight(weights: Any, part: str, i: int, dtype: Any) -> Any:
 
 @unchecked
 def count_directly(values: Any, weights: Any, part: str, bins: Bins, totals: Any) -> None:
-    i = mc.global_id(0)
+    i = lang.global_id(0)
     found = bins.find(values[i])
     if found < len(totals):
-        mc.atomic_add(totals, found, _weight(weights, part, i, totals.dtype))
+        lang.atomic_add(totals, found, _weight(weights, part, i, totals.dtype))
 
 
 @unchecked
@@ -106,35 +108,35 @@ def count_by_groups(
     bins: Bins,
     totals: Any,
     span: int,
-    capacity: mc.Const[int],
-    in_step: mc.Const[bool],
+    capacity: lang.Const[int],
+    in_step: lang.Const[bool],
 ) -> None:
     """One more tally takes the elements that are in no bin, which is quicker than leaving them out."""
-    me, size, first = mc.local_id(0), mc.group_size(0), mc.group_id(0) * span
-    tallies = mc.shared(capacity + 1, np.int32 if weights is None else totals.dtype)
+    me, size, first = lang.local_id(0), lang.group_size(0), lang.group_id(0) * span
+    tallies = lang.shared(capacity + 1, np.int32 if weights is None else totals.dtype)
     for slot in range(me, len(totals) + 1, size):
         tallies[slot] = 0
-    mc.barrier()
+    lang.barrier()
     piece = values[first : first + span]
     rounds = len(piece) // size
     for k in range(rounds):
         i = k * size + me
-        mc.atomic_add(tallies, bins.find(piece[i]), _weight(weights, part, first + i, tallies.dtype))
+        lang.atomic_add(tallies, bins.find(piece[i]), _weight(weights, part, first + i, tallies.dtype))
         if in_step:
-            mc.barrier()
+            lang.barrier()
     i = rounds * size + me
     if i < len(piece):
-        mc.atomic_add(tallies, bins.find(piece[i]), _weight(weights, part, first + i, tallies.dtype))
-    mc.barrier()
+        lang.atomic_add(tallies, bins.find(piece[i]), _weight(weights, part, first + i, tallies.dtype))
+    lang.barrier()
     for slot in range(me, len(totals), size):
         if tallies[slot] != 0:
-            mc.atomic_add(totals, slot, tallies[slot])
+            lang.atomic_add(totals, slot, tallies[slot])
 
 
 @unchecked
 def count_by_items(values: Any, weights: Any, part: str, bins: Bins, tallies: Any, excesses: Any, first: int) -> None:
     """Each item has a column of tallies. `excesses`, unless None, makes the sums Kahan's."""
-    me, items = mc.global_id(0), mc.grid_size(0)
+    me, items = lang.global_id(0), lang.grid_size(0)
     for i in range(first + me, min(first + items * _ROUNDS_A_LAUNCH, len(values)), items):
         found = bins.find(values[i])
         if found < len(tallies):
@@ -158,7 +160,7 @@ def count(job: Job, values: Buffer, weights: Buffer | None, edges: Any, limits: 
     """The number of values in each bin or the sum of their weights, in a type that is wide enough."""
     dtype, slots = _total_type(job, values.size, weights), max(len(edges) - 1, 0)
     parts = ("real", "imag") if weights is not None and weights.dtype.kind == "c" else ("real",)
-    totals = mc.zeros((slots, len(parts)), dtype, device=job.device)
+    totals = runtime.zeros((slots, len(parts)), dtype, device=job.device)
     if slots and values.size:
         common = np.promote_types(arithmetic.working_type(values.dtype), arithmetic.working_type(edges.dtype))
         if common.kind == "c" or np.isnan(edges).any():
@@ -177,8 +179,8 @@ def _launch_without_atomics(
     """For a device that has none in 64 bits. Those in float32 would stop counting at 2**24."""
     worthwhile = max(job.tuning.group, values.size // totals.size)  # more would have more tallies than elements
     items = max(1, min(worthwhile, values.size // job.tuning.run, _MOST_OWN_TALLIES // totals.size))
-    tallies = mc.zeros((totals.size, items), totals.dtype, device=job.device)
-    excesses = mc.zeros(tallies.shape, np.float32, device=job.device) if totals.dtype == np.float32 else None
+    tallies = runtime.zeros((totals.size, items), totals.dtype, device=job.device)
+    excesses = runtime.zeros(tallies.shape, np.float32, device=job.device) if totals.dtype == np.float32 else None
     for first in range(0, values.size, items * _ROUNDS_A_LAUNCH):
         job.launch(count_by_items, values, weights, part, bins, tallies, excesses, first, grid=items)
     unwrap(reductions.sum)(tallies, axis=1, out=totals)

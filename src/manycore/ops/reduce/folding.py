@@ -11,10 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-import manycore as mc
-from manycore.ops import axes, walks
-from manycore.ops.elementwise import is_less, is_nan, unchecked
+from manycore import lang
+from manycore.ops import axes
+from manycore.ops.elements import is_less, is_nan, unchecked
 from manycore.ops.jobs import Buffer, Job
+from manycore.ops.reduce import walks
 from manycore.ops.tuning import pieces
 
 
@@ -44,9 +45,9 @@ class Fold(NamedTuple):
 
 @unchecked
 def fold_runs(
-    values: Any, places: Any, totals: Any, winners: Any, fold: Fold, spacing: int, across: mc.Const[bool]
+    values: Any, places: Any, totals: Any, winners: Any, fold: Fold, spacing: int, across: lang.Const[bool]
 ) -> None:
-    item = mc.global_id(0), mc.global_id(1), mc.global_id(2)
+    item = lang.global_id(0), lang.global_id(1), lang.global_id(2)
     run = walks.own_run(values, across)
     total, where = fold.neutral, np.int32(0)
     for k in range(len(run)):
@@ -58,8 +59,8 @@ def fold_runs(
 
 @unchecked
 def fold_by_groups(values: Any, places: Any, totals: Any, winners: Any, fold: Fold, spacing: int, span: int) -> None:
-    outer, inner, me, size = mc.global_id(0), mc.global_id(1), mc.local_id(2), mc.group_size(2)
-    first = mc.group_id(2) * span
+    outer, inner, me, size = lang.global_id(0), lang.global_id(1), lang.local_id(2), lang.group_size(2)
+    first = lang.group_id(2) * span
     piece = values[outer, inner, first : first + span]
     total, where = fold.neutral, np.int32(me)
     rounds = len(piece) // size
@@ -70,20 +71,20 @@ def fold_by_groups(values: Any, places: Any, totals: Any, winners: Any, fold: Fo
     # Complex NaNs differ in their other part, and NumPy gives the first.
     total, where = _fold_group(fold, total, where, winners is not None or total.dtype.kind == "c")
     if me == 0:
-        totals[outer, inner, mc.group_id(2)] = fold.finish(total)
+        totals[outer, inner, lang.group_id(2)] = fold.finish(total)
         if winners is not None:
             found = where if places is None else int(where) * spacing + places[outer, inner, first + int(where)]
-            winners[outer, inner, mc.group_id(2)] = found
+            winners[outer, inner, lang.group_id(2)] = found
 
 
 def _fold_group(fold: Fold, total: Any, where: Any, wants_place: bool) -> Any:
     """The group's total and its place, by a tree."""
-    me, half = mc.local_id(2), mc.group_size(2) // 2
-    totals, wheres = mc.shared(mc.group_size(2), total.dtype), mc.shared(mc.group_size(2), np.int32)
+    me, half = lang.local_id(2), lang.group_size(2) // 2
+    totals, wheres = lang.shared(lang.group_size(2), total.dtype), lang.shared(lang.group_size(2), np.int32)
     totals[me] = total
     if wants_place:
         wheres[me] = where
-    mc.barrier()
+    lang.barrier()
     while half:
         if me < half:
             if wants_place:
@@ -92,7 +93,7 @@ def _fold_group(fold: Fold, total: Any, where: Any, wants_place: bool) -> Any:
                 totals[me], wheres[me] = fold.rule(*earlier, *later)
             else:
                 totals[me] = fold.rule(totals[me], 0, totals[me + half], 0)[0]
-        mc.barrier()
+        lang.barrier()
         half //= 2
     return totals[0], wheres[0] if wants_place else where
 

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-import manycore as mc
+from manycore import lang
 from manycore.errors import ArgumentError, BadIndexError
-from manycore.ops import axes, folding, scans
-from manycore.ops.elementwise import unchecked
-from manycore.ops.folding import Fold
+from manycore.ops import axes
+from manycore.ops.elements import unchecked
 from manycore.ops.jobs import Buffer, Job
+from manycore.ops.reduce import folding, scans
+from manycore.ops.reduce.folding import Fold
 from manycore.ops.registry import portable
 from manycore.ops.tuning import pieces
 
@@ -60,11 +61,11 @@ class _Census:
 
 
 @unchecked
-def keep_in_turn(flags: Any, values: Any, ends: Any, out: Any, span: mc.Const[int]) -> None:
+def keep_in_turn(flags: Any, values: Any, ends: Any, out: Any, span: lang.Const[int]) -> None:
     """Every place is noted, and then overwritten unless it is flagged, so no branch depends on the flags."""
-    piece = mc.group_id(0)
+    piece = lang.group_id(0)
     first, filled = piece * span, ends[piece - 1] if piece else np.int64(0)
-    places, count = mc.shared(span, np.uint16), np.uint32(0)
+    places, count = lang.shared(span, np.uint16), np.uint32(0)
     for k, flag in enumerate(flags[first : first + span]):
         places[count] = k
         count += np.uint32(flag)
@@ -75,24 +76,24 @@ def keep_in_turn(flags: Any, values: Any, ends: Any, out: Any, span: mc.Const[in
 
 @unchecked
 def keep_by_groups(flags: Any, values: Any, ends: Any, out: Any, span: int) -> None:
-    piece, size = mc.group_id(0), mc.group_size(0)
+    piece, size = lang.group_id(0), lang.group_size(0)
     filled = ends[piece - 1] if piece else np.int64(0)
     for first in range(piece * span, min((piece + 1) * span, len(flags)), size):
-        i = first + mc.local_id(0)
+        i = first + lang.local_id(0)
         kept = np.int32(i < len(flags) and flags[i])
-        rank = mc.group_scan(kept)
+        rank = lang.group_scan(kept)
         if kept:
             out[filled + rank - 1] = i if values is None else values[i]
-        filled += mc.group_sum(kept)
+        filled += lang.group_sum(kept)
 
 
 @unchecked
 def take(values: Any, places: Any, out: Any) -> None:
-    outer = mc.global_id(0)
+    outer = lang.global_id(0)
     if out.ndim == 2:
-        out[outer, mc.global_id(1)] = values[outer, places[mc.global_id(1)]]
+        out[outer, lang.global_id(1)] = values[outer, places[lang.global_id(1)]]
     else:
-        out[outer, mc.global_id(1), mc.global_id(2)] = values[outer, places[mc.global_id(1)], mc.global_id(2)]
+        out[outer, lang.global_id(1), lang.global_id(2)] = values[outer, places[lang.global_id(1)], lang.global_id(2)]
 
 
 def _take(job: Job, array: Buffer, axis: int, places: Buffer, result: Buffer) -> None:

@@ -9,15 +9,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import manycore as mc
+from manycore import lang
 from manycore.ops import axes
 from manycore.ops.jobs import Buffer, Job
+from manycore.runtime import internal as runtime
 
 
 def own_run(array: Any, across: bool) -> Any:
     if across:
-        return array[mc.global_id(0), mc.global_id(1), :, mc.global_id(2)]
-    return array[mc.global_id(0), mc.global_id(1), mc.global_id(2)]
+        return array[lang.global_id(0), lang.global_id(1), :, lang.global_id(2)]
+    return array[lang.global_id(0), lang.global_id(1), lang.global_id(2)]
 
 
 def per_run(job: Job, lines: Buffer, count: int, dtype: Any) -> Buffer:
@@ -29,7 +30,7 @@ def per_run(job: Job, lines: Buffer, count: int, dtype: Any) -> Buffer:
 
 
 def launch(
-    job: Job, kernel: mc.Kernel, run: int, lines: Sequence[Buffer], summaries: Sequence[Buffer], *rest: Any
+    job: Job, kernel: runtime.Kernel, run: int, lines: Sequence[Buffer], summaries: Sequence[Buffer], *rest: Any
 ) -> None:
     """Calls `kernel(*lines, *summaries, *rest, across)` for the whole runs, and again for what is left of each line.
 

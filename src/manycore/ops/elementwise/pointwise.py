@@ -9,7 +9,7 @@ import numpy as np
 
 from manycore.errors import ArgumentError
 from manycore.ops import checks
-from manycore.ops.layers.mapping import Mapping
+from manycore.ops.elementwise.mapping import Mapping
 from manycore.ops.registry import replayable, varying
 
 
@@ -35,13 +35,13 @@ def _rectified(x: Any) -> Any:
     return np.maximum(x, x.dtype.type(0))
 
 
-def _softened(x: Any, beta: Any, inverse: Any, threshold: Any) -> Any:
+def _softplus(x: Any, beta: Any, inverse: Any, threshold: Any) -> Any:
     scaled = x * beta
     smooth = (np.maximum(scaled, 0) + np.log1p(np.exp(-abs(scaled)))) * inverse
     return x if scaled > threshold else smooth
 
 
-def _gated(up: Any, gate: Any) -> Any:
+def _swiglu(up: Any, gate: Any) -> Any:
     return up * (gate / (1 + np.exp(-gate)))
 
 
@@ -108,11 +108,11 @@ def softplus(x: Any, beta: float = 1.0, threshold: float = 20.0, *, out: Any = N
         beta, threshold = checks.real(job.name, "beta", beta), checks.real(job.name, "threshold", threshold)
         if not beta or math.isinf(beta):
             raise ArgumentError(f"`beta` of {job.name} must be finite and not zero, but it is {beta}")
-        return job.apply(_softened, beta, 1 / beta, threshold)
+        return job.apply(_softplus, beta, 1 / beta, threshold)
 
 
 @replayable
 def swiglu(up: Any, gate: Any, *, out: Any = None) -> Any:
     """`up * gate * sigmoid(gate)`."""
     with start("swiglu", "f", out, up=up, gate=gate) as job:
-        return job.apply(_gated)
+        return job.apply(_swiglu)

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from manycore.ops.layers.mapping import is_weak
-from manycore.ops.layers.pointwise import start
+from manycore.ops.elementwise.mapping import is_weak
+from manycore.ops.elementwise.pointwise import start
 from manycore.ops.registry import replayable, varying
 
 _Rule = Callable[[Any, Any], Any]

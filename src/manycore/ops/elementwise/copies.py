@@ -5,19 +5,19 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import manycore as mc
+from manycore import lang
 from manycore.ops import checks, views
-from manycore.ops.elementwise import unchecked
+from manycore.ops.elements import unchecked
+from manycore.ops.elementwise import mapping
 from manycore.ops.jobs import Buffer, Job
-from manycore.ops.layers import mapping
 from manycore.ops.registry import replayable
 from manycore.ops.tuning import pieces
-from manycore.runtime.memory import layout
+from manycore.runtime.internal import layout
 
 
 @unchecked
 def transpose(out: Any, source: Any) -> None:
-    i, j = mc.global_id(1), mc.global_id(2)
+    i, j = lang.global_id(1), lang.global_id(2)
     views.own_row(out, 2)[i, j] = views.own_row(source, 2)[j, i]
 
 
@@ -25,14 +25,14 @@ def transpose(out: Any, source: Any) -> None:
 def transpose_by_tiles(out: Any, source: Any) -> None:
     """Both the reads and the writes of neighbouring items are adjacent. A group's rows share out a square tile."""
     out, source = views.own_row(out, 2), views.own_row(source, 2)
-    side, step, me = mc.group_size(2), mc.group_size(1), mc.local_id(2)
-    top, left = mc.group_id(1) * side, mc.group_id(2) * side
-    tile = mc.shared((side, side + 1), out.dtype)  # the spare column spreads a column over the banks
-    for row in range(mc.local_id(1), side, step):
+    side, step, me = lang.group_size(2), lang.group_size(1), lang.local_id(2)
+    top, left = lang.group_id(1) * side, lang.group_id(2) * side
+    tile = lang.shared((side, side + 1), out.dtype)  # the spare column spreads a column over the banks
+    for row in range(lang.local_id(1), side, step):
         if left + row < source.shape[0] and top + me < source.shape[1]:
             tile[row, me] = source[left + row, top + me]
-    mc.barrier()
-    for row in range(mc.local_id(1), side, step):
+    lang.barrier()
+    for row in range(lang.local_id(1), side, step):
         if top + row < out.shape[0] and left + me < out.shape[1]:
             out[top + row, left + me] = tile[me, row]
 

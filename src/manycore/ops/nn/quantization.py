@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-import manycore as mc
+from manycore import lang
 from manycore.ops import checks, views
 from manycore.ops.arithmetic import working_type
-from manycore.ops.elementwise import unchecked
+from manycore.ops.elements import unchecked
 from manycore.ops.jobs import Job
 from manycore.ops.registry import replayable
 
@@ -18,10 +18,12 @@ _SHIFTS = (0, 16, 4, 20, 8, 24, 12, 28)
 
 
 @unchecked
-def unpack_words(out: Any, words: Any, scales: Any, zeros: Any, element: mc.Const[Any], working: mc.Const[Any]) -> None:
+def unpack_words(
+    out: Any, words: Any, scales: Any, zeros: Any, element: lang.Const[Any], working: lang.Const[Any]
+) -> None:
     """An item unpacks one word. `out` and `scales` hold `element`s, or else integers with several in each."""
-    block, column = mc.global_id(0), mc.global_id(2)
-    row = block * mc.grid_size(1) + mc.global_id(1)
+    block, column = lang.global_id(0), lang.global_id(2)
+    row = block * lang.grid_size(1) + lang.global_id(1)
     word, zero = np.int32(words[row, column]), np.int32(zeros[block, column])
     each = out.dtype.itemsize // np.dtype(element).itemsize
     first = 8 // each * column

@@ -1,1 +1,0 @@
-"""The operators of a language model, other than its products."""

@@ -1,0 +1,1 @@
+"""The layers of a language model, other than its products."""

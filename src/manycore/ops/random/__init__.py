@@ -1,0 +1,1 @@
+"""Generators of random arrays, and sampling from logits."""

@@ -1,0 +1,1 @@
+"""`sort` and `argsort`. A folder named `sort` would hide the operator."""

@@ -1,0 +1,51 @@
+"""All that the operators use of the runtime. The import lint keeps them from any other of its modules."""
+
+from manycore.runtime.arrays import Array, element_type
+from manycore.runtime.copies.transfer import assigned, converted, copy
+from manycore.runtime.creation import asarray, empty, zeros
+from manycore.runtime.devices.device import Device
+from manycore.runtime.discovery import device, device_for_host_arrays, find_backend, resolve
+from manycore.runtime.dynamo import untraced
+from manycore.runtime.launch import operands
+from manycore.runtime.launch.kernels import Kernel, kernel
+from manycore.runtime.locks import exclusive, new_lock
+from manycore.runtime.logs import logger
+from manycore.runtime.memory import host, layout
+from manycore.runtime.memory.imports import Visit
+from manycore.runtime.memory.layout import Axes, Layout
+from manycore.runtime.memory.tensors import why_unwritable
+from manycore.runtime.streams import profiling
+from manycore.runtime.streams.state import StreamState
+from manycore.runtime.streams.stream import current_stream
+
+__all__ = [
+    "Array",
+    "Axes",
+    "Device",
+    "Kernel",
+    "Layout",
+    "StreamState",
+    "Visit",
+    "asarray",
+    "assigned",
+    "converted",
+    "copy",
+    "current_stream",
+    "device",
+    "device_for_host_arrays",
+    "element_type",
+    "empty",
+    "exclusive",
+    "find_backend",
+    "host",
+    "kernel",
+    "layout",
+    "logger",
+    "new_lock",
+    "operands",
+    "profiling",
+    "resolve",
+    "untraced",
+    "why_unwritable",
+    "zeros",
+]
