@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 
 from manycore.compiler import ir
-from manycore.compiler.analysis.affine import linear_form
+from manycore.compiler.analysis.affine import affine_form
 from manycore.compiler.analysis.cost import weighted_operations
 from manycore.compiler.ir import Const, If, Loop, Op, Value
 from manycore.compiler.ir.constants import made_by
@@ -77,7 +77,7 @@ def packed_strides(program: ir.Program, is_gathered: set[Op]) -> dict[int, int]:
         ]
         is_complex = any(op.result in scaled for op in last)
         if not last and buffer.ndim == 2:  # as in x[i, :3]
-            ends = [linear_form(op.operands[0])[1] + 1 for op in is_gathered if op.buffer is buffer]
+            ends = [affine_form(op.operands[0]).constant + 1 for op in is_gathered if op.buffer is buffer]
         if ends and min(ends) > 0 and 2 <= max(ends) <= _MAX_PACKED_LENGTH and not is_complex:
             strides[last_stride - 1] = max(ends)
     return strides

@@ -1,234 +1,218 @@
-"""How each value differs between the work-items of a gang, and which control flow splits them.
+"""Divergence analysis: finds the values that differ between the work-items of a scope, and where their paths part.
 
-A gang is a run of neighbours on the last axis, its lanes, in one or several neighbouring rows.
+A branch on a varying value splits the items: some run on, while the others wait at the end of a construct around it.
+The analysis starts with every value uniform, and widens until nothing changes.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import cache
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cache, cached_property
 
 from manycore.compiler import ir
-from manycore.compiler.ir import Const, If, Loop, Op, Value, opcodes
-from manycore.compiler.ir.constants import made_by, number_of
+from manycore.compiler.analysis.affine import UNIFORM, VARYING, Pattern, pattern_of
+from manycore.compiler.ir import Const, If, Loop, Op, Value
+from manycore.compiler.ir.opcodes import Effect, Uniformity
 
-_MAX_STRIDE = 64
-# A guess is followed through at most this many operations: each use repeats them for the gangs where it is wrong.
-_MAX_GUESS_AGE = 12
-# A shorter period wraps in most gangs.
-_MIN_PERIOD = 32
+# The constructs at whose ends items wait, each with the branch or loop that sent them there.
+Splits = dict[ir.Construct, If | Loop]
+
+POSITIONS = ("global_id", "local_id", "group_id")
+_UNRELATED = Pattern(None, 0, by_row=True)
 _MAX_SMOOTH_DEPTH = 12
-_GENTLE = frozenset({"add", "sub", "neg", "cast", "min", "max", "quot", "shr", "and", "index", "select"})
-_GENTLE_FOR_FLOATS = frozenset({"mul", "div", "muladd", "fma", "sqrt", "abs", "floor", "ceil", "rint", "trunc"})
+_SMOOTH = frozenset({"add", "sub", "neg", "cast", "min", "max", "quot", "shr", "and", "index", "select"})
+_SMOOTH_FOR_FLOATS = frozenset({"mul", "div", "muladd", "fma", "sqrt", "abs", "floor", "ceil", "rint", "trunc"})
 
 
-class Pattern(NamedTuple):
-    stride: int | None  # the step from one lane to the next; None if there is no such thing
-    guess_age: int = 0  # if not 0, the stride holds in most gangs, and a scalar test tells which
-    by_row: bool = False
+@dataclass(frozen=True)
+class Scope:
+    """The work-items that are compared, described by what differs between them to begin with."""
 
-    @property
-    def is_uniform(self) -> bool:
-        """Across lanes; it may still differ by row."""
-        return self.stride == 0 and not self.guess_age
+    inputs: Mapping[tuple[str, ir.Attribute], Pattern]  # the positions and arguments that differ, by opcode and number
+    differs: Callable[[ir.Buffer], bool] = lambda buffer: buffer.space == "local"  # in what one offset holds
+    spans_groups: bool = False  # whether the collectives differ too
+    # Whether they run as one thread. A construct that splits anywhere then runs under a mask from start to end.
+    is_masked: bool = True
 
 
-UNIFORM, VARYING = Pattern(0), Pattern(None)
+def _both_ids(patterns: Mapping[int, Pattern]) -> dict[tuple[str, ir.Attribute], Pattern]:
+    return {(code, axis): pattern for code in POSITIONS[:2] for axis, pattern in patterns.items()}
+
+
+# A run of neighbours on the last axis, its lanes, in one or several neighbouring rows.
+GANG = Scope(_both_ids({1: Pattern(0, by_row=True), 2: Pattern(1)}))
+
+
+def function_scope(arity: int) -> Scope:
+    """A gang that calls a function, with other arguments in each lane."""
+    return Scope({("argument", word): VARYING for word in range(arity)})
+
+
+def group_scope(program: ir.Program) -> Scope:
+    """A group, as the language defines it: what is uniform here may decide whether a barrier is reached."""
+    axes = {axis: VARYING for axis, size in enumerate(program.group) if size > 1}
+    return Scope(_both_ids(axes), program.written.__contains__, is_masked=False)
+
+
+def serial_group_scope(program: ir.Program) -> Scope:
+    """A group that one thread runs: what is uniform here is computed once for all items."""
+    differing = {buffer for buffer in program.written if not buffer.is_cell}
+    differing.update(buffer for buffer in program.buffers if buffer.space == "local")
+    return Scope(_both_ids(dict.fromkeys(range(3), VARYING)), differing.__contains__)
 
 
 @dataclass
 class Divergence:
-    patterns: dict[Value, Pattern]
-    masked: set[ir.Construct]  # those that lanes reach the end of at different times
+    """The result of the analysis. An empty one describes a single work-item, in which everything is uniform."""
+
+    patterns: dict[Value, Pattern] = field(default_factory=dict)
+    masked: Splits = field(default_factory=dict)  # the constructs whose ends the items may reach at different times
+    waiting: dict[Op | ir.Exit, Splits] = field(default_factory=dict)  # at each exit, barrier and collective
 
     def __getitem__(self, value: Value) -> Pattern:
-        return UNIFORM if isinstance(value, Const) else self.patterns[value]
+        return UNIFORM if isinstance(value, Const) else self.patterns.get(value, UNIFORM)
+
+    def varies(self, value: Value) -> bool:
+        return not self[value].is_uniform
 
     def splits(self, node: ir.Construct) -> bool:
-        """Whether the construct's own condition or count differs between lanes."""
-        deciding = _deciding(node)
-        return deciding is not None and not self[deciding].is_uniform
+        """Whether the construct's own condition or count varies."""
+        deciding = deciding_value(node)
+        return deciding is not None and self.varies(deciding)
+
+    def is_smooth(self, value: Value) -> bool:
+        """Whether it is likely to change little from lane to lane, as a position does in resampling."""
+
+        @cache
+        def follows(value: Value, depth: int) -> bool:
+            stride, op = self[value].stride, value.op
+            if stride is not None or not op or not depth:
+                return stride is not None and abs(stride) <= 2
+            keeps = op.code in _SMOOTH or (op.code in _SMOOTH_FOR_FLOATS and value.type.is_float)
+            return keeps and all(follows(operand, depth - 1) for operand in op.operands[op.code == "select" :])
+
+        return follows(value, _MAX_SMOOTH_DEPTH)
 
 
-def analyse_lanes(root: ir.Block, in_scalars: bool = False, given: Iterable[Value] = ()) -> Divergence:
-    """`in_scalars` is for gangs of one work-item, in which nothing differs. The `given` values are uniform."""
-
-    class ScalarAnalysis(_Analysis):
-        def op(self, op: Op) -> Pattern:
-            return UNIFORM
-
-    analysis = ScalarAnalysis() if in_scalars else _Analysis()
-    analysis.lanes.patterns.update(dict.fromkeys(given, UNIFORM))
-    return analysis.run(root)
-
-
-def analyse_function(root: ir.Block) -> Divergence:
-    """Its arguments differ from lane to lane."""
-
-    class FunctionAnalysis(_Analysis):
-        def op(self, op: Op) -> Pattern:
-            return VARYING if op.code == "argument" else super().op(op)
-
-    return FunctionAnalysis().run(root)
-
-
-def analyse_group(program: ir.Program, cells: frozenset[ir.Buffer]) -> Divergence:
-    """With a whole group for a gang: values are uniform or not. All items read the same from `cells`."""
-    changing = program.written - cells
-
-    class GroupAnalysis(_Analysis):
-        def op(self, op: Op) -> Pattern:
-            if op.code in ("global_id", "local_id"):
-                return VARYING
-            return VARYING if op.code == "load" and op.attribute in changing else super().op(op)
-
-    return GroupAnalysis().run(program.body)
-
-
-def _deciding(node: ir.Construct) -> Value | None:
+def deciding_value(node: ir.Construct) -> Value | None:
+    """A branch's condition, or a loop's count."""
     return node.condition if isinstance(node, If) else node.count if isinstance(node, Loop) else None
 
 
-class _Analysis:
-    """Starts from everything uniform, and widens until nothing changes."""
+def analyse_divergence(root: ir.Block, scope: Scope = GANG) -> Divergence:
+    """Values from outside `root` count as uniform."""
+    solver = _Solver(root, scope)
+    while solver.changed:
+        solver.changed = False
+        solver.construct(root, {})
+    return solver.result
 
-    def __init__(self) -> None:
-        self.lanes = Divergence({}, set())
-        self.path: list[ir.Construct] = []
+
+class _Solver:
+    def __init__(self, root: ir.Block, scope: Scope) -> None:
+        self.root, self.scope, self.result = root, scope, Divergence()
+        self.depths: dict[ir.Construct, int] = {}  # of the constructs around the current node
+        self.after: dict[ir.Construct, Splits] = defaultdict(dict)  # what holds after each, and at a loop's head
+        self.diverged: set[ir.Buffer] = set()  # the local buffers to which the items have written differently
         self.changed = True
 
-    def run(self, root: ir.Block) -> Divergence:
-        while self.changed:
-            self.changed = False
-            self.construct(root)
-        return self.lanes
+    @cached_property
+    def inflows(self) -> dict[Value, list[Value]]:
+        return ir.inflows(self.root)
 
-    def flow(self, receivers: tuple[Value, ...], values: tuple[Value, ...], masked: bool, revisit: bool) -> None:
-        patterns = self.lanes.patterns
-        for receiver, value in zip(receivers, values, strict=False):
-            new, old = self.lanes[value], patterns.get(receiver)
-            same = not masked and not new.guess_age and (old is None or old.stride == new.stride)
-            joined = Pattern(new.stride if same else None, 0, new.by_row or masked or (old is not None and old.by_row))
-            if joined != old:
-                patterns[receiver] = joined
-                self.changed |= revisit
-
-    def construct(self, node: ir.Construct) -> None:
-        lanes = self.lanes
-        if lanes.splits(node):
-            lanes.masked.add(node)
+    def construct(self, node: ir.Construct, splits: Splits) -> Splits:
+        """Gives the splits after `node`, from those before it."""
+        masked, inside = self.result.masked, dict(splits)
+        self.depths[node] = len(self.depths)
         if isinstance(node, Loop):
-            self.flow(node.parameters, node.initial, False, revisit=False)
-            if node.counter:
-                lanes.patterns[node.counter] = UNIFORM
-        self.path.append(node)
+            self.merge(node.parameters, node.initial)
+            inside = self.after[node] | inside
+        if not isinstance(node, ir.Block) and self.result.splits(node):
+            inside[node] = masked[node] = node
+        elif self.scope.is_masked and node in masked:
+            inside[node] = masked[node]
         for region in node.regions:
-            for inner in region.nodes:
-                if not isinstance(inner, Op):
-                    self.construct(inner)
-                elif inner.result:
-                    lanes.patterns[inner.result] = self.op(inner)
-            if region.exit:
-                self.exit(region.exit)
-        self.path.pop()
+            self.region(region, inside)
         if isinstance(node, Loop):
-            self.flow(node.results, node.parameters, node in lanes.masked, revisit=False)
-        for result in node.results:
-            lanes.patterns.setdefault(result, UNIFORM)
+            self.changed |= not self.after[node].keys() <= inside.keys()
+            self.merge(node.results, (None,) * len(node.results) if node in masked else node.parameters)
+        del self.depths[node]
+        return self.after[node] | splits
 
-    def exit(self, exit: ir.Exit) -> None:
-        target, masked = exit.target, self.lanes.masked
-        if isinstance(target, Loop):
-            self.flow(target.parameters, exit.values, False, revisit=True)
-            return
-        if target not in masked and not masked.isdisjoint(self.path[self.path.index(target) :]):
-            masked.add(target)
+    def region(self, region: ir.Region, splits: Splits) -> None:
+        for node in region.nodes:
+            if isinstance(node, Op):
+                self.op(node, splits)
+            else:
+                splits = self.construct(node, splits)
+        # The items that wait at an inner construct will go on while those at the outer ones still wait.
+        for inner in splits:
+            self.carry(splits, inner)
+        if region.exit:
+            self.exit(region.exit, splits)
+
+    def op(self, op: Op, splits: Splits) -> None:
+        scope, result, opcode = self.scope, self.result, op.opcode
+        if opcode.effect is Effect.SYNCHRONISES:
+            result.waiting[op] = splits
+        was_alike = opcode.effect is Effect.WRITES and opcode.attribute == "buffer" and not self.differs(op.buffer)
+        if was_alike and op.buffer.space == "local" and (splits or any(map(result.varies, op.operands))):
+            self.diverged.add(op.buffer)
             self.changed = True
-        self.flow(target.results, exit.values, target in masked, revisit=False)
+        if op.result is None:
+            return
+        if not op.operands:
+            pattern = scope.inputs.get((op.code, op.attribute), UNIFORM)
+        elif opcode.uniformity is Uniformity.ALWAYS:
+            pattern = _UNRELATED if scope.spans_groups else UNIFORM
+        elif opcode.uniformity is Uniformity.NEVER or (opcode.effect is Effect.READS and self.differs(op.buffer)):
+            pattern = _UNRELATED
+        else:  # the further operands of `index` are only reported
+            pattern = pattern_of(op, [result[x] for x in (op.operands[:2] if op.code == "index" else op.operands)])
+        result.patterns[op.result] = pattern
 
-    def op(self, op: Op) -> Pattern:
-        code = op.code
-        if code in ("global_id", "local_id"):
-            return Pattern(int(op.axis == 2), 0, op.axis == 1)
-        if code in opcodes.ATOMICS or code == "group_scan" or (code == "load" and op.buffer.space == "local"):
-            return Pattern(None, 0, True)
-        if code in opcodes.GROUP:
-            return UNIFORM
-        operands = [self.lanes[value] for value in (op.operands[:2] if code == "index" else op.operands)]
-        by_row = any(pattern.by_row for pattern in operands)
-        if all(pattern.is_uniform for pattern in operands):
-            return Pattern(0, 0, by_row)
-        stride, guessed = _stride(op, operands)
-        age = max(pattern.guess_age for pattern in operands)
-        age += bool(age or guessed)
-        if stride is None or abs(stride) > _MAX_STRIDE or age > _MAX_GUESS_AGE:
-            return Pattern(None, 0, by_row)
-        return Pattern(stride, age, by_row)
+    def differs(self, buffer: ir.Buffer) -> bool:
+        return self.scope.differs(buffer) or buffer in self.diverged
 
+    def exit(self, exit: ir.Exit, splits: Splits) -> None:
+        target, depth = exit.target, self.depths[exit.target]
+        self.result.waiting[exit] = splits
+        self.carry(splits, target)
+        if isinstance(target, Loop):
+            self.changed |= self.merge(target.parameters, exit.values)
+            return
+        left_behind = {holder: cause for holder, cause in splits.items() if self.depths[holder] >= depth}
+        for holder, cause in left_behind.items():
+            self.carry({target: cause}, holder)
+            if target not in self.result.masked:
+                self.result.masked[target] = cause
+                self.changed = True
+        self.merge(target.results, self.agreed(exit) if left_behind else exit.values)
 
-def period_of(op: Op) -> int | None:
-    """The constant that `op` divides by, or takes the remainder of."""
-    number = number_of(op.operands[1])
-    if number is None or op.code in ("quot", "rem", "floordiv", "mod"):
-        return number  # type: ignore[no-any-return]
-    if op.code == "shr":
-        return 1 << int(number) if 0 <= number < op.operands[0].type.bits - 1 else None
-    return int(number) + 1 if number & (number + 1) == 0 and number < op.operands[0].type.highest else None
+    def agreed(self, exit: ir.Exit) -> tuple[Value | None, ...]:
+        """The values of an exit that only some items take, with None where the others may bring something else."""
+        crossed = list(self.depths)[self.depths[exit.target] :]
+        if self.scope.is_masked or any(isinstance(node, Loop) for node in crossed):
+            return (None,) * len(exit.values)
+        pairs = zip(exit.receivers, exit.values, strict=True)
+        return tuple(value if len(set(self.inflows[receiver])) == 1 else None for receiver, value in pairs)
 
+    def carry(self, splits: Splits, target: ir.Construct) -> None:
+        """Notes that the items which wait outside `target` still wait after it."""
+        for holder, cause in splits.items():
+            if self.depths[holder] < self.depths[target]:
+                self.after[target].setdefault(holder, cause)
 
-def _stride(op: Op, operands: list[Pattern]) -> tuple[int | None, bool]:
-    """The stride of the result, and whether it needs a test."""
-    assert op.result
-    code, type = op.code, op.result.type
-    strides = [pattern.stride for pattern in operands if pattern.stride is not None]
-    if not type.is_integer or len(strides) < len(operands) or not op.operands[-1].type.is_integer:
-        return None, False
-    a, b = strides[0], strides[-1]
-    if code in ("add", "sub", "neg"):
-        return {"add": a + b, "sub": a - b, "neg": -a}[code], False
-    if code == "bounded":
-        return a, False
-    if code == "cast":
-        source = op.operands[0].type
-        return (a, False) if type.bits <= source.bits else (a, bool(a)) if source.bits >= 32 else (None, False)
-    if code in ("mul", "shl") and (number := number_of(op.operands[1])) is not None:
-        return a * (number if code == "mul" else 1 << number % 64), False
-    if code == "mul" and a == b == 0:
-        return 0, False
-    if code == "select" and operands[0].is_uniform and strides[1] == b:
-        return b, False
-    if type.bits < 32:
-        return None, False
-    if code in ("min", "max") and 0 in (a, b):
-        return a + b, True
-    if code == "index" and operands[1].is_uniform:
-        return a, True
-    if code in ("quot", "rem", "floordiv", "mod", "and", "shr") and a >= 0 and operands[1].is_uniform:
-        period = period_of(op)
-        if (period or 0) >= _MIN_PERIOD or (code not in ("and", "shr") and period is None):
-            return (a if code in ("rem", "mod", "and") else 0), True
-    return None, False
-
-
-def is_smooth(value: Value, lanes: Divergence) -> bool:
-    """Whether it is likely to follow the work-item's position gently, as in resampling."""
-
-    @cache
-    def follows(value: Value, depth: int) -> bool:
-        stride, op = lanes[value].stride, value.op
-        if stride is not None or not op or not depth:
-            return stride is not None and abs(stride) <= 2
-        is_gentle = op.code in _GENTLE or (op.code in _GENTLE_FOR_FLOATS and value.type.is_float)
-        return is_gentle and all(follows(operand, depth - 1) for operand in op.operands[op.code == "select" :])
-
-    return follows(value, _MAX_SMOOTH_DEPTH)
-
-
-def is_column(value: Value) -> bool:
-    """Whether it is the work-item's position on its group's last axis."""
-    if value.type not in (ir.I32, ir.I64):
-        return False
-    op: Op | None = next(iter(made_by(value, "cast")), value).op
-    return op is not None and op.code == "local_id" and op.axis == 2
+    def merge(self, receivers: tuple[Value, ...], values: tuple[Value | None, ...]) -> bool:
+        """Widens the receivers' patterns to cover the values, and tells whether any has changed."""
+        patterns, changed = self.result.patterns, False
+        for receiver, value in zip(receivers, values, strict=False):
+            new = _UNRELATED if value is None else self.result[value]
+            old = patterns.get(receiver, new)
+            is_same = not new.guess_age and old.stride == new.stride
+            merged = Pattern(new.stride if is_same else None, 0, new.by_row or old.by_row)
+            changed |= merged != old
+            patterns[receiver] = merged
+        return changed

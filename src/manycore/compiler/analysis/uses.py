@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from manycore.compiler import ir
 from manycore.compiler.ir import If, Loop, Op, Value
 
@@ -31,3 +33,13 @@ def free_values(root: ir.Node) -> list[Value]:
     """Those that it uses and does not define."""
     inside = defined_in(root)
     return [value for value in used_values(root) if value not in inside and not isinstance(value, ir.Const)]
+
+
+def backward_slice(value: Value, ops: Sequence[Op]) -> list[Op]:
+    """Those of `ops` that `value` is computed by, in their order."""
+    needed, found = {value}, []
+    for op in reversed(ops):
+        if op.result in needed:
+            needed.update(op.operands)
+            found.append(op)
+    return found[::-1]

@@ -43,7 +43,7 @@ def add_checks(program: ir.Program) -> None:
         if not updates:
             continue
         differences, done = Differences(program, twin), set[ir.Region]()
-        shared = (update for update in updates if update.store.operands[0] not in differences.varying)
+        shared = (update for update in updates if not differences.varies(update.store.operands[0]))
         for update in islice(shared, _MAX_UPDATES):
             region = update.path[-1][1]
             if region not in done and accesses.conflicts(update, differences):
@@ -143,7 +143,7 @@ class _Accesses:
         if differences.twin.shares_group:  # a barrier between the load and the store lets both read first
             loads = [load for load in loads if self._barriers[load] == update.barriers]
         derived = self._derived(stored, loads)
-        if stored in differences.varying:
+        if differences.varies(stored):
             return stored in derived or self._keeps_extreme(update, loads)
         is_changed = any(value.op and value not in loads and value.op.code not in _IDEMPOTENT for value in derived)
         return (stored in derived and is_changed) or self._swaps(update, loads)

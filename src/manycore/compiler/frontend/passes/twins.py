@@ -11,14 +11,14 @@ from dataclasses import dataclass
 from functools import reduce
 
 from manycore.compiler import ir
-from manycore.compiler.frontend.passes.uniformity import Splits, Variation
+from manycore.compiler.analysis.affine import VARYING
+from manycore.compiler.analysis.divergence import POSITIONS, Scope, analyse_divergence
 from manycore.compiler.frontend.types.symbolic import i64
 from manycore.compiler.signature import DISJOINT_WORD, GRID_WORD
 
 # The way from the program's body down to a node: each construct, and the region of it that is taken.
 Path = tuple[tuple[ir.Construct, ir.Region], ...]
 
-POSITIONS = ("global_id", "local_id", "group_id")
 _MAX_COPIES = 200
 _TRUE = ir.Const(ir.BOOL, True)
 
@@ -48,34 +48,16 @@ def twins_in(program: ir.Program) -> Iterator[Twin]:
         yield Twin(axis, (program.group[axis], 0, 1))
 
 
-class Differences(Variation):
-    """The values in which an item and its twin may differ, and the exits that may part them."""
+class Differences:
+    """The divergence between an item and its twin."""
 
     def __init__(self, program: ir.Program, twin: Twin) -> None:
-        self.twin = twin
-        self.own: set[ir.Buffer] = set()  # the local and shared buffers whose contents may differ
-        self.parting: dict[ir.Exit, Splits] = {}
-        super().__init__(program)
-
-    def exit(self, exit: ir.Exit, splits: Splits) -> None:
-        self.parting[exit] = splits
-        super().exit(exit, splits)
-
-    def op(self, op: ir.Op, splits: Splits) -> None:
-        differs = not self.varying.isdisjoint(op.operands)
-        if op.code in ir.opcodes.WRITES and op.attribute not in self.own:
-            space = op.buffer.space
-            if (space == "local" and (differs or splits)) or (space == "shared" and not self.twin.shares_group):
-                self.own.add(op.buffer)
-                self.changed = True
-        if op.code in ir.opcodes.GROUP:
-            differs = op.code == "group_scan" or not self.twin.shares_group
-        elif op.code == "index":
-            differs = not self.varying.isdisjoint(op.operands[:2])
-        elif op.code in ir.opcodes.MEMORY:
-            differs |= op.code != "load" or op.attribute in self.own
-        if op.result and (differs or self.twin.step(op)):
-            self.vary([op.result])
+        self.twin, self.group, self.written = twin, program.group, program.written
+        inputs = {(code, twin.axis): VARYING for code, step in zip(POSITIONS, twin.steps, strict=True) if step}
+        is_apart = not twin.shares_group
+        scope = Scope(inputs, lambda buffer: is_apart and buffer.space == "shared", is_apart, is_masked=False)
+        divergence = analyse_divergence(program.body, scope)
+        self.varies, self.waiting = divergence.varies, divergence.waiting
 
 
 class Question:
@@ -129,17 +111,16 @@ class Question:
         return condition if region is branch.then else self._not(condition)
 
     def _enters(self) -> Iterator[ir.Value]:
-        varying = self.differences.varying
         for construct, region in self.path:
-            if isinstance(construct, ir.If) and construct.condition in varying:
+            if isinstance(construct, ir.If) and self.differences.varies(construct.condition):
                 yield self._takes(construct, region)
             elif isinstance(construct, ir.Loop):
                 inside = set(ir.walk(construct)) - {construct}
                 for exit in ir.exits(construct):
                     is_leaving = exit.target is not construct and exit.target not in inside
-                    if is_leaving and not inside.isdisjoint(self.differences.parting[exit].values()):
+                    if is_leaving and not inside.isdisjoint(self.differences.waiting[exit].values()):
                         raise Unknown  # the twin may have left in an earlier round
-                if construct.count and construct.counter and construct.count in varying:
+                if construct.count and construct.counter and self.differences.varies(construct.count):
                     yield self.code.op("lt", construct.counter, self._copy(construct.count))
 
     def _leaves(self) -> Iterator[ir.Value]:
@@ -149,13 +130,13 @@ class Question:
             for node, path in paths(passed):
                 for region in () if isinstance(node, ir.Op) else node.regions:
                     exit = region.exit
-                    if exit and exit.target in around and self.differences.parting[exit]:
+                    if exit and exit.target in around and self.differences.waiting[exit]:
                         steps = (*path, (node, region))
                         yield self._all([self._takes(*step) for step in steps if isinstance(step[0], ir.If)])  # type: ignore[arg-type]
 
     def _copy(self, value: ir.Value) -> ir.Value:
         """What `value` is for the twin."""
-        if isinstance(value, ir.Const) or (value in self.visible and value not in self.differences.varying):
+        if isinstance(value, ir.Const) or (value in self.visible and not self.differences.varies(value)):
             return value
         if value not in self.copies:
             self.budget -= 1
@@ -198,13 +179,13 @@ class Question:
         pending = [op.operands[0]]
         while pending:
             part = pending.pop()
-            if part not in self.differences.varying:
+            if not self.differences.varies(part):
                 continue
             if part.op is None or part.op.code not in ("add", "mul", "index"):
                 raise Unknown
             if part.op.code != "index":
                 pending += part.op.operands
-            elif part.op.operands[1] in self.differences.varying:
+            elif self.differences.varies(part.op.operands[1]):
                 raise Unknown
         self.in_range.append(code.op("ne", code.op("argument", type=ir.I64, attribute=DISJOINT_WORD), i64(0)))
         guard = ir.If(self._all(self.in_range), results=(ir.Value(op.buffer.type),), position=code.position)

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from manycore.compiler import ir
-from manycore.compiler.analysis.divergence import analyse_group
+from manycore.compiler.analysis.divergence import analyse_divergence, serial_group_scope
 from manycore.compiler.ir import BOOL, I64, U8, Block, Buffer, Const, Exit, If, Loop, Op, Region, Value, opcodes
 from manycore.compiler.passes.rewriter import Rewriter, is_movable
 from manycore.compiler.passes.scalar.dead_code import remove_dead_code
@@ -20,7 +20,7 @@ _MAX_RECOMPUTED = 24  # operations
 
 
 def split_at_barriers(program: ir.Program) -> ir.Program:
-    splitter = _Splitter(program, frozenset(buffer for buffer in program.buffers if buffer.is_cell))
+    splitter = _Splitter(program)
     body = splitter.targets[program.body] = Block()
     splitter.region(program.body, program.body.body, body.body)
     splitter.save_what_is_needed()
@@ -71,8 +71,8 @@ class _Phase(Rewriter):
 
 
 class _Splitter:
-    def __init__(self, program: ir.Program, cells: frozenset[Buffer]) -> None:
-        self.group, self.cells, self.lanes = program.group, cells, analyse_group(program, cells)
+    def __init__(self, program: ir.Program) -> None:
+        self.group, self.divergence = program.group, analyse_divergence(program.body, serial_group_scope(program))
         self.build = ir.Builder(Region())
         self.phase = _Phase(self)
         self.buffers: list[Buffer] = []
@@ -117,7 +117,7 @@ class _Splitter:
         return self.build.op("ne", kept, Const(U8, 0)) if value.type is BOOL else kept
 
     def is_shared(self, receiver: Value) -> bool:
-        return self.lanes[receiver].is_uniform
+        return self.divergence[receiver].is_uniform
 
     def receive(self, receivers: Sequence[Value]) -> tuple[Value, ...]:
         self.once.update({receiver: Value(receiver.type) for receiver in receivers if self.is_shared(receiver)})
@@ -185,7 +185,7 @@ class _Splitter:
         is_known = all(isinstance(value, Const) or value in self.once for value in op.operands)
         is_first = not self.phase.root.body.nodes and op.code not in opcodes.WRITES and op.code != "print"
         is_once = op.result is None or self.is_shared(op.result)
-        is_group_cell = op.code in ("load", "store") and op.attribute in self.cells
+        is_group_cell = op.code in ("load", "store") and op.buffer.is_cell
         if is_known and (is_group_cell or (is_once and (is_movable(op) or is_first))):
             result = op.result and self.once.setdefault(op.result, Value(op.result.type))
             self.build.append(replace(op, operands=tuple(self.once.get(x, x) for x in op.operands), result=result))
@@ -225,7 +225,7 @@ class _Splitter:
             return False
         inner = (inner for inner in ir.walk(node) if not isinstance(inner, Op))
         outside = _targets_outside([node])
-        return any(one in self.lanes.masked and not outside.isdisjoint(_targets_outside([one])) for one in inner)
+        return any(one in self.divergence.masked and not outside.isdisjoint(_targets_outside([one])) for one in inner)
 
     def _meeting_level(self) -> int | None:
         """The place in `stack` of the construct at whose end the items that leave here meet the others again.

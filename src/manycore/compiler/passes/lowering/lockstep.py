@@ -6,8 +6,10 @@ Left alone, each gang would run such a loop to its end, touching a few bytes of 
 from __future__ import annotations
 
 from manycore.compiler import ir
-from manycore.compiler.analysis.divergence import Divergence, analyse_lanes
-from manycore.compiler.ir import BOOL, Const, Exit, If, Loop, Op, Region, Value
+from manycore.compiler.analysis.affine import SYMBOLIC, along_loop
+from manycore.compiler.analysis.divergence import Divergence, analyse_divergence
+from manycore.compiler.analysis.uses import defined_in
+from manycore.compiler.ir import BOOL, Exit, If, Loop, Op, Region, Value
 
 _MIN_STRIDE = 512  # elements, where it is a constant
 _MIN_GROUP = 64
@@ -18,29 +20,29 @@ def stride_in_lockstep(program: ir.Program) -> ir.Program:
     """It works in place, on the loops that every item reaches."""
     if program.group[2] < _MIN_GROUP:
         return program
-    lanes, body = analyse_lanes(program.body), program.body.body
+    divergence, body = analyse_divergence(program.body), program.body.body
     nodes: list[ir.Node] = []
     together = True
     for node in body.nodes:
         together = together and all(exit.target is not program.body for exit in ir.exits(node))
-        if together and isinstance(node, Loop) and _strides(node, lanes):
+        if together and isinstance(node, Loop) and _strides(node, divergence):
             nodes.append(_in_lockstep(node))
         nodes.append(node)
     body.nodes = nodes
     return program
 
 
-def _strides(loop: Loop, lanes: Divergence) -> bool:
+def _strides(loop: Loop, divergence: Divergence) -> bool:
     ops = list(ir.operations(loop))
     if not loop.count or not loop.body.exit or len(ops) > _MAX_OPERATIONS:
         return False
     if any(op.code in ir.opcodes.GROUP for op in ops) or any(isinstance(x, Loop) for x in list(ir.walk(loop))[1:]):
         return False
-    counters = {loop.counter, *(op.result for op in ops if op.code == "cast" and op.operands[0] is loop.counter)}
-    steps = [op.operands for op in ops if op.code == "mul" and not counters.isdisjoint(op.operands)]
-    is_long = any(all(not isinstance(x, Const) or x.number >= _MIN_STRIDE for x in step) for step in steps)
-    reads = [op for op in ops if op.code == "load" and op.buffer.space == "global"]
-    return is_long and bool(reads) and all(lanes[op.operands[0]].stride == 1 for op in reads)
+    inside, accesses = defined_in(loop), [op for op in ops if op.code in ("load", "store")]
+    steps = [along_loop(op.operands[0], loop, inside, assumes_no_wrap=True) for op in accesses]
+    is_long = any(step == SYMBOLIC or (isinstance(step, int) and step >= _MIN_STRIDE) for step in steps)
+    reads = [op for op in accesses if op.code == "load" and op.buffer.space == "global"]
+    return is_long and bool(reads) and all(divergence[op.operands[0]].stride == 1 for op in reads)
 
 
 def _in_lockstep(loop: Loop) -> Op:

@@ -6,7 +6,7 @@ Only for checks that deoptimise, which may fail sooner than they would have.
 from __future__ import annotations
 
 from manycore.compiler import ir
-from manycore.compiler.analysis.affine import linear_form
+from manycore.compiler.analysis.affine import affine_form
 from manycore.compiler.analysis.uses import defined_in
 from manycore.compiler.ir import U64, Const, Loop, Op, Region, Value
 from manycore.compiler.ir.constants import made_by
@@ -38,7 +38,7 @@ def _check_all_rounds(build: Folder, loop: Loop, condition: Value, changing: set
     sides, emit = made_by(condition, "lt"), build.op
     if not sides or sides[1] in changing or sides[0].type not in (ir.U32, U64):
         return False
-    (terms, constant), type = linear_form(sides[0]), sides[0].type
+    (terms, constant), type = affine_form(sides[0]), sides[0].type
     fixed = [(value, factor) for value, factor in terms.items() if value not in changing]
     if len(fixed) + 1 != len(terms) or terms.get(loop.counter) != 1:
         return False

@@ -7,7 +7,7 @@ from functools import partial
 
 from manycore.compiler import ir
 from manycore.compiler.analysis.assumptions import expected_conditions, packed_strides
-from manycore.compiler.analysis.divergence import Divergence, analyse_lanes
+from manycore.compiler.analysis.divergence import Divergence, analyse_divergence
 from manycore.compiler.passes.scalar.unrolling import unroll_short_loops
 from manycore.compiler.passes.speculation.deoptimisation import before_any_effect
 from manycore.compiler.passes.speculation.guard import Guard
@@ -43,12 +43,12 @@ def _loops(program: ir.Program) -> int:
 
 def _narrowing_test(program: ir.Program, target: TargetInfo) -> Callable[[ir.Op | ir.Loop], bool]:
     """Tells what gains from 32 bits: everything on some targets, else only integers that are held in vectors."""
-    return (lambda node: True) if target.narrow_offsets else partial(_is_in_vectors, analyse_lanes(program.body))
+    return (lambda node: True) if target.narrow_offsets else partial(_is_in_vectors, analyse_divergence(program.body))
 
 
-def _is_in_vectors(lanes: Divergence, node: ir.Op | ir.Loop) -> bool:
+def _is_in_vectors(divergence: Divergence, node: ir.Op | ir.Loop) -> bool:
     if isinstance(node, ir.Loop):
-        return lanes.splits(node)
+        return divergence.splits(node)
     if node.code in ir.opcodes.MEMORY or node.code == "index":
-        return lanes[node.operands[0]].stride not in (0, 1)
-    return not all(lanes[operand].is_uniform for operand in node.operands)
+        return divergence[node.operands[0]].is_scattered
+    return any(map(divergence.varies, node.operands))

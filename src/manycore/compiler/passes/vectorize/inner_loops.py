@@ -9,7 +9,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from manycore.compiler import ir
-from manycore.compiler.analysis.divergence import Divergence, analyse_lanes
+from manycore.compiler.analysis.divergence import Divergence, analyse_divergence
 from manycore.compiler.analysis.reductions import reduction_of
 from manycore.compiler.analysis.uses import free_values, used_values
 from manycore.compiler.ir import Block, Const, Exit, If, Loop, Op, Region, Value, opcodes
@@ -26,7 +26,7 @@ class Shared:
 
     body: Block
     inputs: dict[Value, Value]  # for each value that the loop takes from outside, the block's own
-    lanes: Divergence
+    divergence: Divergence
 
 
 def can_share_rounds(loop: Loop) -> bool:
@@ -62,7 +62,7 @@ def share_rounds(program: ir.Program, outer: Loop, loops: Collection[Loop], size
     used = used_values(body)
     for region in _regions(body):
         region.nodes = [n for n in region.nodes if not (isinstance(n, Op) and _is_total(n) and n.result not in used)]
-    return Shared(body, inputs, analyse_lanes(body, given=inputs.values()))
+    return Shared(body, inputs, analyse_divergence(body))
 
 
 def _like(values: Collection[Value]) -> tuple[Value, ...]:

@@ -14,7 +14,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from manycore.compiler import ir
-from manycore.compiler.analysis.divergence import Divergence, analyse_lanes
+from manycore.compiler.analysis.divergence import Divergence, analyse_divergence
 from manycore.compiler.ir import I64, Block, Const, Exit, If, Loop, Op, Region, Value, opcodes
 from manycore.compiler.signature import GRID_WORD
 
@@ -36,21 +36,21 @@ def gains_from_jamming(program: ir.Program) -> bool:
         return False
     if any(op.code in opcodes.MEMORY and op.buffer.space == "local" for op in operations):
         return False
-    lanes = analyse_lanes(program.body)
+    divergence = analyse_divergence(program.body)
     loops = (node for node in ir.walk(program.body) if isinstance(node, Loop))
-    return program.body not in lanes.masked and all(_runs_in_step(loop, lanes) for loop in loops)
+    return program.body not in divergence.masked and all(_runs_in_step(loop, divergence) for loop in loops)
 
 
 def jam(program: ir.Program) -> ir.Program:
     """The same work for a fraction of the threads. Only for a program that `gains_from_jamming`."""
-    return replace(program, body=_Jammer(analyse_lanes(program.body)).kernel(program.body))
+    return replace(program, body=_Jammer(analyse_divergence(program.body)).kernel(program.body))
 
 
-def _runs_in_step(loop: Loop, lanes: Divergence) -> bool:
+def _runs_in_step(loop: Loop, divergence: Divergence) -> bool:
     """Items that each walk a row of their own would crowd one another out of the cache."""
     accesses = (op for op in ir.operations(loop) if op.code in opcodes.MEMORY)
-    is_plain = loop.count is not None and loop not in lanes.masked and _is_closed(loop)
-    return is_plain and all(lanes[op.operands[0]].stride in (0, 1) for op in accesses)
+    is_plain = loop.count is not None and loop not in divergence.masked and _is_closed(loop)
+    return is_plain and all(divergence[op.operands[0]].stride in (0, 1) for op in accesses)
 
 
 def _is_closed(construct: ir.Construct) -> bool:
@@ -85,8 +85,8 @@ def _fresh(items: Sequence[_Item], old: Sequence[Value]) -> tuple[Value, ...]:
 
 
 class _Jammer:
-    def __init__(self, lanes: Divergence) -> None:
-        self.lanes = lanes
+    def __init__(self, divergence: Divergence) -> None:
+        self.divergence = divergence
         self.build = ir.Builder(Region())
 
     def kernel(self, body: Block) -> Block:
@@ -119,7 +119,7 @@ class _Jammer:
             for node in old.nodes:
                 if isinstance(node, Op):
                     self.op(node, items)
-                elif len(items) == 1 or node not in self.lanes.masked:
+                elif len(items) == 1 or node not in self.divergence.masked:
                     self.together(node, items)
                 elif isinstance(node, If) and self.is_worth_guessing(node):
                     self.guess(node, items)
@@ -133,7 +133,7 @@ class _Jammer:
             for item in items:
                 item.values[op.result] = item.position
             return
-        is_shared = op.result is not None and self.lanes[op.result].is_uniform
+        is_shared = op.result is not None and self.divergence[op.result].is_uniform
         for sharers in [items] if is_shared else [[item] for item in items]:
             result = op.result and Value(op.result.type)
             self.build.append(replace(op, operands=_gather(sharers[:1], op.operands), result=result))
@@ -165,7 +165,7 @@ class _Jammer:
             self.together(old, [item])
 
     def is_worth_guessing(self, branch: If) -> bool:
-        splits = (node for node in _inner_constructs(branch) if node in self.lanes.masked)
+        splits = (node for node in _inner_constructs(branch) if node in self.divergence.masked)
         return any(map(_loads, branch.regions)) and all(map(_is_closed, splits))
 
     def guess(self, old: If, items: Sequence[_Item]) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cache
 
 from manycore.compiler import ir
-from manycore.compiler.analysis.divergence import analyse_function
+from manycore.compiler.analysis.divergence import analyse_divergence, function_scope
 from manycore.compiler.ir import Op
 from manycore.compiler.passes.lowering.composites import whole_function
 from manycore.compiler.passes.target_info import TargetInfo
@@ -20,7 +20,7 @@ def call(state: State, op: Op) -> Parts:
     code, vectors, type, width = state.code, state.vectors, op.result.type, state.gang.width
     name, definition = _define(op.function, type, len(op.operands), op.relaxed, state.machine, width)
     code.declarations.update(dict.fromkeys(definition))
-    vector, is_uniform = vectors.type(type), state.lanes[op.result].is_uniform
+    vector, is_uniform = vectors.type(type), state.divergence[op.result].is_uniform
 
     def call_for(*parts: Part) -> Part:
         slot = code.slot(f"[{len(parts)} x {vector}]")
@@ -41,7 +41,7 @@ def _define(
     from manycore.compiler.targets.llvm.control import Control
 
     program = whole_function(function, type, arity, fast, TargetInfo(fused=machine.has("fma")))
-    state = State(program, analyse_function(program.body), machine, Gang(width))
+    state = State(program, analyse_divergence(program.body, function_scope(arity)), machine, Gang(width))
     code, vector, control = state.code, state.vectors.type(type), Control(state)
     control.polls = False  # the caller needs the result
     for op in (op for op in ir.operations(program.body) if op.code == "argument"):

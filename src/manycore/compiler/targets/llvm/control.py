@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from manycore.compiler import ir
-from manycore.compiler.analysis.divergence import is_smooth
 from manycore.compiler.ir import Block, Const, If, Loop, Op, Region, Value, opcodes
 from manycore.compiler.passes.lowering.group_memory import ATOMIC_OF
 from manycore.compiler.passes.rewriter import is_movable
@@ -103,7 +102,7 @@ class Control:
         for region in node.regions:
             for inner in region.nodes:
                 self.survey(inner, path)
-            if region.exit and region.exit.target in state.lanes.masked:
+            if region.exit and region.exit.target in state.divergence.masked:
                 self.leaking.update(path[path.index(region.exit.target) + 1 :])
         path.pop()
 
@@ -153,7 +152,7 @@ class Control:
         state, code, entering = self.state, self.code, self.state.mask
         results = [Variable(state, result) for result in node.results]
         arrived = MaskVariable(state) if node in self.leaking else None
-        join = self.joins[node] = _Join(code.name("end"), results, arrived, node in state.lanes.masked)
+        join = self.joins[node] = _Join(code.name("end"), results, arrived, node in state.divergence.masked)
         if arrived and join.is_masked:
             arrived.clear()
         for result in results if join.is_masked else ():
@@ -164,7 +163,7 @@ class Control:
                 self.region(node.body, inner_idle)
             elif isinstance(node, Loop):
                 self.loop(node, inner_idle)
-            elif state.lanes.splits(node):
+            elif state.divergence.splits(node):
                 self.split(node, idle)
             else:
                 self.branch(node, inner_idle)
@@ -219,9 +218,9 @@ class Control:
         test = node.condition.op
         if test is None or test.code not in ("and", "or"):
             return node.condition
-        shared, own = sorted(test.operands, key=lambda value: not self.state.lanes[value].is_uniform)
+        shared, own = sorted(test.operands, key=lambda value: not self.state.divergence[value].is_uniform)
         arm = node.otherwise if test.code == "and" else node.then
-        if not self.state.lanes[shared].is_uniform or arm.nodes or not arm.exit or arm.exit.target is node:
+        if not self.state.divergence[shared].is_uniform or arm.nodes or not arm.exit or arm.exit.target is node:
             return node.condition
         holds = self.vectors.scalar(self.state[shared][0])
         with self.code.when(holds if test.code == "or" else self.state.scalar("not", ir.BOOL, holds), likely=False):
@@ -247,8 +246,13 @@ class Control:
 
     def _is_nearly_even(self, node: Loop) -> bool:
         """As `range(local_id, n, group_size)` is, whose lanes differ by one round at most."""
-        inside, lanes = list(ir.walk(node)), self.state.lanes
-        if not node.count or not lanes.splits(node) or len(inside) > _MAX_COPIED or not is_smooth(node.count, lanes):
+        inside, divergence = list(ir.walk(node)), self.state.divergence
+        if (
+            not node.count
+            or not divergence.splits(node)
+            or len(inside) > _MAX_COPIED
+            or not divergence.is_smooth(node.count)
+        ):
             return False
         return sum(isinstance(inner, Loop) for inner in inside) == 1 and all(x.target in inside for x in ir.exits(node))
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from manycore.compiler import ir
-from manycore.compiler.analysis.divergence import is_column
+from manycore.compiler.analysis.affine import is_column
 from manycore.compiler.ir import I64, Block, Const, If
 from manycore.compiler.passes.rewriter import is_movable
 from manycore.compiler.targets.llvm import planning
@@ -27,10 +27,10 @@ class GroupControl(Control):
         state, code, outer = self.state, self.code, self.state.gang
         planes, rows, columns = state.program.group
         is_ragged = columns % outer.width != 0
-        spreads = find_spreads(state.program, phase, state.lanes, outer.width, {}) if self.is_tuned else {}
+        spreads = find_spreads(state.program, phase, state.divergence, outer.width, {}) if self.is_tuned else {}
         self.spreads.update(spreads)
         if self.is_tuned and not is_ragged and not spreads:
-            state.gang = planning.choose_gang(phase, state.lanes, state.machine, outer.width, (rows, columns))
+            state.gang = planning.choose_gang(phase, state.divergence, state.machine, outer.width, (rows, columns))
         with (
             code.count("0", str(planes)) as plane,
             code.count("0", str(rows), state.gang.rows) as row,

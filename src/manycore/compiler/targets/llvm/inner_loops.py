@@ -38,7 +38,7 @@ class Spread:
 
     @property
     def still_gathers(self) -> bool:
-        return mostly_gathers(list(weighted_operations(self.shared.body)), self.shared.lanes)
+        return mostly_gathers(list(weighted_operations(self.shared.body)), self.shared.divergence)
 
     @property
     def is_decided_by_launch(self) -> bool:
@@ -57,7 +57,7 @@ def _follows_from_arguments(value: Value, depth: int = 6) -> bool:
 
 
 def find_spreads(
-    program: ir.Program, root: ir.Block, lanes: Divergence, width: int, walks: dict[Loop, list[Walk]]
+    program: ir.Program, root: ir.Block, divergence: Divergence, width: int, walks: dict[Loop, list[Walk]]
 ) -> dict[Loop, Spread]:
     """A loop that also writes global memory counts on its arrays being disjoint."""
 
@@ -67,19 +67,24 @@ def find_spreads(
 
     def gains(loop: Loop) -> bool:
         is_short = isinstance(loop.count, Const) and loop.count.number < least_rounds(loop)
-        return not is_short and _gathers(loop, lanes) > 0 and can_share_rounds(loop) and _gains(program, loop, lanes)
+        return (
+            not is_short
+            and _gathers(loop, divergence) > 0
+            and can_share_rounds(loop)
+            and _gains(program, loop, divergence)
+        )
 
     found: dict[Loop, Spread] = {}
     chosen = {node for node in ir.walk(root) if isinstance(node, Loop) and gains(node)}
     taken: set[ir.Node] = set()
     for outer in (node for node in ir.walk(root) if chosen and isinstance(node, Loop) and node not in taken):
         loops = [node for node in ir.walk(outer) if isinstance(node, Loop) and node in chosen]
-        if not loops or (outer not in chosen and not _is_thin(outer, loops, lanes)):
+        if not loops or (outer not in chosen and not _is_thin(outer, loops, divergence)):
             continue
-        if any(result.type is BOOL or lanes[result].stride is not None for result in outer.results):
+        if any(result.type is BOOL or divergence[result].stride is not None for result in outer.results):
             continue
         taken.update(ir.walk(outer))
-        count, is_uneven = loops[0].count, any(map(lanes.splits, loops))
+        count, is_uneven = loops[0].count, any(map(divergence.splits, loops))
         columns = 1 if is_uneven or (isinstance(count, Const) and count.number < 2 * width) else 2
         is_asked = not is_uneven and not isinstance(count, Const) and count not in defined_in(outer)
         shared = share_rounds(program, outer, loops, columns * width, masks_all=is_uneven)
@@ -91,25 +96,25 @@ def _accesses(root: ir.Node) -> list[Op]:
     return [op for op in ir.operations(root) if op.code in ("load", "store")]
 
 
-def _gathers(root: ir.Node, lanes: Divergence) -> int:
-    return sum(lanes[op.operands[0]].stride not in (0, 1) for op in _accesses(root))
+def _gathers(root: ir.Node, divergence: Divergence) -> int:
+    return sum(divergence[op.operands[0]].is_scattered for op in _accesses(root))
 
 
-def _gains(program: ir.Program, loop: Loop, lanes: Divergence) -> bool:
+def _gains(program: ir.Program, loop: Loop, divergence: Divergence) -> bool:
     """Whether it would gather less, and no round's store would meet another round's access."""
     trial = share_rounds(program, loop, [loop], 2, masks_all=True)
     for store in (op for op in _accesses(trial.body) if op.code == "store"):
-        pattern = trial.lanes[store.operands[0]]
+        pattern = trial.divergence[store.operands[0]]
         if not pattern.stride or pattern.guess_age or store.buffer.unit != store.buffer.type.size:
             return False
         if any(op.buffer is store.buffer and op.operands[0] is not store.operands[0] for op in _accesses(trial.body)):
             return False
-    return _gathers(trial.body, trial.lanes) < _gathers(loop, lanes)
+    return _gathers(trial.body, trial.divergence) < _gathers(loop, divergence)
 
 
-def _is_thin(outer: Loop, loops: list[Loop], lanes: Divergence) -> bool:
+def _is_thin(outer: Loop, loops: list[Loop], divergence: Divergence) -> bool:
     inside = {node for loop in loops for node in ir.walk(loop)}
-    own = [op for op in ir.operations(outer) if op not in inside and op.result and lanes[op.result].stride is None]
+    own = [op for op in ir.operations(outer) if op not in inside and op.result and divergence[op.result].stride is None]
     stores = [op for op in _accesses(outer) if op not in inside and op.code == "store"]
     return outer.count is not None and len(own) + len(stores) <= _MAX_OUTER_WORK and is_self_contained(outer)
 
@@ -144,10 +149,10 @@ def _take_turns(control: Control, loop: Loop, spread: Spread) -> None:
     slots = [code.slot(vectors.type(result.type)) for result in loop.results]
     for slot, result in zip(slots, loop.results, strict=True):
         code.set(slot, vectors.type(result.type), "zeroinitializer")
-    around = state.gang, state.lanes, state.mask, state.last_lane, state.local
+    around = state.gang, state.divergence, state.mask, state.last_lane, state.local
     (mask,) = state.masks
     with vectors.each_lane(mask) as lane:
-        state.gang, state.lanes, state.mask = spread.gang, shared.lanes, None
+        state.gang, state.divergence, state.mask = spread.gang, shared.divergence, None
         state.last_lane, state.local = str(spread.gang.width - 1), ("0", "0", "0")
         state.values.update({own: [read(lane)] for own, read in inputs.items()})
         after = code.name("after")
@@ -158,6 +163,6 @@ def _take_turns(control: Control, loop: Loop, spread: Spread) -> None:
             place = code.pure(f"getelementptr {element}, ptr {slot}, i64 {lane}")
             code.set(place, element, vectors.lane(state[result][0], "0"))
         code.place(after)  # a path that faults comes here, and has no results
-    state.gang, state.lanes, state.mask, state.last_lane, state.local = around
+    state.gang, state.divergence, state.mask, state.last_lane, state.local = around
     for slot, result in zip(slots, loop.results, strict=True):
         state.values[result] = [Part(result.type, lanes=code.get(slot, vectors.type(result.type)))]

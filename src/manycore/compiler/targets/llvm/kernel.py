@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from manycore.compiler import ir, pipelines
 from manycore.compiler.analysis.cost import cost_of
-from manycore.compiler.analysis.divergence import Divergence, analyse_lanes
+from manycore.compiler.analysis.divergence import Divergence, analyse_divergence
 from manycore.compiler.ir import I64
 from manycore.compiler.passes.speculation.guard import also_disjoint
 from manycore.compiler.passes.target_info import TargetInfo
@@ -44,13 +44,13 @@ def emit(program: ir.Program, machine: Machine) -> Emitted:
     )
     runner = PassRunner(target)
     versions = runner.versions(pipelines.CPU_GROUPS if program.cooperative else pipelines.CPU, program)
-    lanes = analyse_lanes(versions.fast.body)
-    width = planning.lane_count(versions.fast, lanes, machine)
+    divergence = analyse_divergence(versions.fast.body)
+    width = planning.lane_count(versions.fast, divergence, machine)
     summed = planning.summed_arrays(versions.general)
     if program.cooperative:
         plan = _plan_groups(runner, versions, machine, width, list(summed))
     else:
-        plan = _plan_gangs(versions, lanes, machine, width, list(summed))
+        plan = _plan_gangs(versions, divergence, machine, width, list(summed))
     reserved, outputs = max(state.scratch_size for state in plan.states.values()), plan.streamed
     schedule = abi.Schedule(
         plan.fast_step,
@@ -77,27 +77,31 @@ class _Plan:
     streamed: Sequence[ir.Buffer] = ()
 
 
-def _plan_gangs(versions: Versions, lanes: Divergence, machine: Machine, width: int, summed: list[ir.Buffer]) -> _Plan:
+def _plan_gangs(
+    versions: Versions, divergence: Divergence, machine: Machine, width: int, summed: list[ir.Buffer]
+) -> _Plan:
     fast = versions.fast
     states = {abi.GENERAL: _emit_general(versions.general, machine, min(width, machine.vector_bits // 32))}
-    walks = find_row_walks(fast, lanes)
-    spreads = find_spreads(fast, fast.body, lanes, width, walks)
-    if planning.is_better_in_scalars(fast, lanes) and all(spread.still_gathers for spread in spreads.values()):
-        states[abi.FAST] = _emit_gangs(Control(State(fast, analyse_lanes(fast.body, True), machine, Gang(1))), False)
+    walks = find_row_walks(fast, divergence)
+    spreads = find_spreads(fast, fast.body, divergence, width, walks)
+    if planning.is_better_in_scalars(fast, divergence) and all(spread.still_gathers for spread in spreads.values()):
+        states[abi.FAST] = _emit_gangs(Control(State(fast, Divergence(), machine, Gang(1))), False)
         return _Plan(states, (1, 1, 1), (1, 1, 1), 0, ())
-    gang = planning.choose_gang(fast.body, lanes, machine, width)
+    gang = planning.choose_gang(fast.body, divergence, machine, width)
     # Rows in step share their tiles, which beats spreading.
     better = [] if gang.rows > 1 and all(loop in walks for loop in spreads) else list(spreads.values())
     has_wide_gangs = not planning.is_large(fast) and all(spread.is_decided_by_launch for spread in better)
     gang = gang if has_wide_gangs else Gang(width)
-    streamed = planning.streamed_outputs(fast, lanes) if machine.is_x86 else []
-    states[abi.EDGE] = _emit_gangs(Control(State(fast, lanes, machine, Gang(width), summed), (), walks, spreads), True)
+    streamed = planning.streamed_outputs(fast, divergence) if machine.is_x86 else []
+    states[abi.EDGE] = _emit_gangs(
+        Control(State(fast, divergence, machine, Gang(width), summed), (), walks, spreads), True
+    )
     if has_wide_gangs and (gang.parts > 1 or not planning.gains_little_without_masks(fast, machine)):
         states[abi.FAST] = _emit_gangs(
-            Control(State(fast, lanes, machine, gang, summed), streamed, walks), False, better
+            Control(State(fast, divergence, machine, gang, summed), streamed, walks), False, better
         )
     steps = (1, gang.rows, gang.columns * width), (1, 1, 1 if spreads else width)
-    return _Plan(states, *steps, planning.tile_columns(fast, lanes, gang), [*walks, *spreads], streamed)
+    return _Plan(states, *steps, planning.tile_columns(fast, divergence, gang), [*walks, *spreads], streamed)
 
 
 def _plan_groups(
@@ -135,12 +139,17 @@ def _emit_gangs(control: Control, is_ragged: bool, handed_over: Sequence[Spread]
 def _emit_general(program: ir.Program, machine: Machine, width: int) -> State:
     """It seldom has much to do, so for a large kernel it is scalar code, which is far quicker to compile."""
     in_scalars = planning.is_large(program) and planning.can_run_in_scalars(program)
-    state = State(program, analyse_lanes(program.body, in_scalars), machine, Gang(1 if in_scalars else width))
+    state = State(
+        program,
+        Divergence() if in_scalars else analyse_divergence(program.body),
+        machine,
+        Gang(1 if in_scalars else width),
+    )
     return _emit_gangs(Control(state), is_ragged=not in_scalars)
 
 
 def _emit_groups(program: ir.Program, machine: Machine, width: int, summed: list[ir.Buffer], is_tuned: bool) -> Control:
-    control = GroupControl(State(program, analyse_lanes(program.body), machine, Gang(width), summed), is_tuned)
+    control = GroupControl(State(program, analyse_divergence(program.body), machine, Gang(width), summed), is_tuned)
     _walk_box(control, program.group, is_ragged=False)
     return control
 

@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Sequence
 
 from manycore.compiler import ir
-from manycore.compiler.analysis.affine import linear_form
+from manycore.compiler.analysis.affine import affine_form
 from manycore.compiler.analysis.cost import cost_of, weighted_operations
-from manycore.compiler.analysis.divergence import Divergence
+from manycore.compiler.analysis.divergence import Divergence, deciding_value
 from manycore.compiler.analysis.uses import used_values
-from manycore.compiler.ir import BOOL, If, Loop, Op, Value, opcodes
+from manycore.compiler.ir import BOOL, Loop, Op, Value, opcodes
 from manycore.compiler.targets.llvm import abi
 from manycore.compiler.targets.llvm.machine import Machine
 from manycore.compiler.targets.llvm.memory.row_walks import is_transposed
@@ -26,57 +26,57 @@ _GATHER_COST = 5  # in vector operations
 _MAX_STREAMING_COST = 150
 
 
-def _is_vector(op: Op, lanes: Divergence) -> bool:
-    return lanes[op.result].stride is None if op.result else op.code == "store"
+def _is_vector(op: Op, divergence: Divergence) -> bool:
+    return divergence[op.result].stride is None if op.result else op.code == "store"
 
 
-def lane_count(program: ir.Program, lanes: Divergence, machine: Machine) -> int:
+def lane_count(program: ir.Program, divergence: Divergence, machine: Machine) -> int:
     """The lanes of a register, for the widest type that much of the work is in."""
     work = Counter[int]()
     for op, weight in weighted_operations(program.body):
         if op.code in opcodes.ATOMICS or op.code == "print":
             work[32] += weight
-        if _is_vector(op, lanes):
+        if _is_vector(op, divergence):
             types = [value.type for value in (op.result, *op.operands[op.code in opcodes.MEMORY :]) if value]
             work[max((type.bits for type in types if type is not BOOL), default=8)] += weight
-            if op.code in opcodes.MEMORY and lanes[op.operands[0]].stride is None:
+            if op.code in opcodes.MEMORY and divergence[op.operands[0]].stride is None:
                 work[32] += weight
     bits = 64 if 3 * work[64] > work.total() else 32 if work[32] or work[64] or not work else 16 if work[16] else 8
     return machine.vector_bits // bits
 
 
 def choose_gang(
-    root: ir.Block, lanes: Divergence, machine: Machine, width: int, within: tuple[int, int] = (0, 0)
+    root: ir.Block, divergence: Divergence, machine: Machine, width: int, within: tuple[int, int] = (0, 0)
 ) -> Gang:
     """As many parts as hide the latency of one, and fit in registers. Its rows and columns divide those of `within`."""
     weighted = list(weighted_operations(root))
-    vectors = [(op, weight) for op, weight in weighted if _is_vector(op, lanes)]
-    parts = _CODE_BUDGET // max(1, sum(_size(op, lanes) for op, _ in weighted))
+    vectors = [(op, weight) for op, weight in weighted if _is_vector(op, divergence)]
+    parts = _CODE_BUDGET // max(1, sum(_size(op, divergence) for op, _ in weighted))
     heaviest, top_weight = max(vectors, key=lambda pair: pair[1], default=(None, 0))
     around = [node for node in ir.walk(root) if isinstance(node, Loop) and heaviest in set(ir.operations(node))]
     hot = [op for op, weight in vectors if weight == top_weight]
     if around:
-        parts = min(parts, max(2, (machine.registers - 3) // max(1, _held(around[-1], lanes, machine, width))))
+        parts = min(parts, max(2, (machine.registers - 3) // max(1, _held(around[-1], divergence, machine, width))))
     if (
         around
         and not around[-1].count
-        and any(op.code == "load" and lanes[op.operands[0]].stride is None for op in hot)
+        and any(op.code == "load" and divergence[op.operands[0]].stride is None for op in hot)
     ):
         parts = max(parts, 4 * (parts > 1))  # each gather waits for the last, which costs more than a spill
     shapes = [(4, 1), (3, 1), (2, 1)]
     if (
         around
         and around[-1].count
-        and any(op.code in ("load", "store") and lanes[op.operands[0]].stride is None for op in hot)
+        and any(op.code in ("load", "store") and divergence[op.operands[0]].stride is None for op in hot)
     ):
         shapes = shapes[2:]  # each lane has a stream of its own, and the cache holds only so many
     elif around and len(hot) <= 4:
         shapes.insert(0, (8 if width <= 8 else 4, 1))
-    if 8 * sum(op.result is not None and not lanes[op.result].by_row for op in hot) > len(hot) and _can_jam(
-        root, lanes
+    if 8 * sum(op.result is not None and not divergence[op.result].by_row for op in hot) > len(hot) and _can_jam(
+        root, divergence
     ):
         shapes = [*([(4, 6), (2, 6)] if around else []), (2, 4), (1, 8), (1, 4), (2, 2), *shapes]
-    if any(is_transposed(op, lanes) for op in hot) and _can_jam(root, lanes):
+    if any(is_transposed(op, divergence) for op in hot) and _can_jam(root, divergence):
         shapes = [(1, 8), (1, 4), *shapes]
     for columns, rows in shapes:
         if columns * rows <= parts and within[0] % rows == within[1] % (columns * width) == 0:
@@ -84,33 +84,35 @@ def choose_gang(
     return Gang(width)
 
 
-def _size(op: Op, lanes: Divergence) -> int:
+def _size(op: Op, divergence: Divergence) -> int:
     """Roughly the instructions for one part."""
     if op.code in opcodes.MEMORY and op.operands:
-        pattern = lanes[op.operands[0]]
+        pattern = divergence[op.operands[0]]
         return 12 if pattern.guess_age or pattern.stride is None or op.code in opcodes.ATOMICS else 1
     return (
         8
-        if op.code in opcodes.REPORTS and not all(lanes[x].is_uniform for x in op.operands[:1])
-        else _is_vector(op, lanes)
+        if op.code in opcodes.REPORTS and not all(divergence[x].is_uniform for x in op.operands[:1])
+        else _is_vector(op, divergence)
     )
 
 
-def _held(loop: Loop, lanes: Divergence, machine: Machine, width: int) -> int:
+def _held(loop: Loop, divergence: Divergence, machine: Machine, width: int) -> int:
     """The registers that one part holds from round to round."""
 
     def registers(value: Value) -> int:
-        return 0 if lanes[value].stride is not None else max(1, value.type.bits * width // machine.vector_bits)
+        return 0 if divergence[value].stride is not None else max(1, value.type.bits * width // machine.vector_bits)
 
     inside = set(ir.walk(loop))
-    left_for = {exit.target for exit in ir.exits(loop) if exit.target not in inside and exit.target in lanes.masked}
-    left_for |= {loop} & lanes.masked
+    left_for = {
+        exit.target for exit in ir.exits(loop) if exit.target not in inside and exit.target in divergence.masked
+    }
+    left_for |= {loop} & divergence.masked.keys()
     used = {value for op in ir.operations(loop) for value in op.operands if value.op and value.op not in inside}
     held = [*loop.parameters, *used, *(result for target in left_for for result in target.results)]
     return sum(map(registers, held)) + (bool(left_for) and not machine.has_mask_registers)
 
 
-def _can_jam(root: ir.Block, lanes: Divergence) -> bool:
+def _can_jam(root: ir.Block, divergence: Divergence) -> bool:
     """Whether several rows can go through `root` in step, with no masks."""
     if not any(op.code in ("global_id", "local_id") and op.axis == 1 for op in ir.operations(root)):
         return False
@@ -119,8 +121,8 @@ def _can_jam(root: ir.Block, lanes: Divergence) -> bool:
             if node.code in opcodes.ATOMICS or (node.code in opcodes.MEMORY and node.buffer.space == "local"):
                 return False
             continue
-        deciding = node.condition if isinstance(node, If) else node.count if isinstance(node, Loop) else None
-        if node in lanes.masked or (deciding is not None and lanes[deciding].by_row):
+        deciding = deciding_value(node)
+        if node in divergence.masked or (deciding is not None and divergence[deciding].by_row):
             return False
     return True
 
@@ -138,40 +140,42 @@ def can_run_in_scalars(program: ir.Program) -> bool:
     return not any(op.code in opcodes.ATOMICS for op in ir.operations(program.body))
 
 
-def is_better_in_scalars(program: ir.Program, lanes: Divergence) -> bool:
+def is_better_in_scalars(program: ir.Program, divergence: Divergence) -> bool:
     """Gathers cost as much as scalar loads, and lanes idle in loops of uneven length, as over sparse rows."""
     ops = list(weighted_operations(program.body))
-    uneven = [node for node in ir.walk(program.body) if isinstance(node, Loop) and lanes.splits(node)]
+    uneven = [node for node in ir.walk(program.body) if isinstance(node, Loop) and divergence.splits(node)]
     inside = {op for loop in uneven for op in ir.operations(loop)}
     return mostly_gathers(
-        [pair for pair in ops if pair[0] in inside or pair[0].code not in opcodes.MEMORY], lanes
+        [pair for pair in ops if pair[0] in inside or pair[0].code not in opcodes.MEMORY], divergence
     ) and can_run_in_scalars(program)
 
 
-def mostly_gathers(ops: Sequence[tuple[Op, int]], lanes: Divergence) -> bool:
+def mostly_gathers(ops: Sequence[tuple[Op, int]], divergence: Divergence) -> bool:
     """The elements of a record count as one."""
     gathers = {
-        (op.buffer, op.code, frozenset(linear_form(op.operands[0])[0].items())): weight
+        (op.buffer, op.code, affine_form(op.operands[0]).base): weight
         for op, weight in ops
-        if op.code in ("load", "store") and lanes[op.operands[0]].stride is None
+        if op.code in ("load", "store") and divergence[op.operands[0]].stride is None
     }
-    arithmetic = sum(weight for op, weight in ops if op.code in opcodes.ARITHMETIC and _is_vector(op, lanes))
+    arithmetic = sum(weight for op, weight in ops if op.code in opcodes.ARITHMETIC and _is_vector(op, divergence))
     return _GATHER_COST * sum(gathers.values()) > arithmetic
 
 
-def tile_columns(program: ir.Program, lanes: Divergence, gang: Gang) -> int:
+def tile_columns(program: ir.Program, divergence: Divergence, gang: Gang) -> int:
     """The width in which to walk the grid, where the next rows use the same cache lines again; else 0."""
     reuses = gang.rows > 1 and not cost_of(program)[1]
-    return TILE_COLUMNS if reuses or any(is_transposed(op, lanes) for op in ir.operations(program.body)) else 0
+    return TILE_COLUMNS if reuses or any(is_transposed(op, divergence) for op in ir.operations(program.body)) else 0
 
 
-def streamed_outputs(program: ir.Program, lanes: Divergence) -> list[ir.Buffer]:
+def streamed_outputs(program: ir.Program, divergence: Divergence) -> list[ir.Buffer]:
     """The arrays that each work-item only writes, beside its neighbours, if that is much of its work."""
     if cost_of(program)[0] > _MAX_STREAMING_COST:
         return []
     accesses = Counter(op.buffer for op in ir.operations(program.body) if op.code in opcodes.MEMORY)
     stores = [op for op in program.body.body.nodes if isinstance(op, Op) and op.code == "store"]
-    runs = Counter(op.buffer for op in stores if lanes[op.operands[0]][:2] == (1, 0) and op.buffer.space == "global")
+    runs = Counter(
+        op.buffer for op in stores if divergence[op.operands[0]][:2] == (1, 0) and op.buffer.space == "global"
+    )
     return [buffer for buffer in runs if accesses[buffer] == runs[buffer] and buffer.unit == buffer.type.size]
 
 

@@ -53,7 +53,7 @@ class Reports:
 
     def index(self, op: Op) -> Parts:
         assert op.result
-        state, pattern = self.state, self.state.lanes[op.result]
+        state, pattern = self.state, self.state.divergence[op.result]
         positions, lengths, *shape = (state[value] for value in op.operands)
         if op.attribute is not None and pattern.guess_age:
             tests = state.per_part(self._surely_inside, positions, lengths)

@@ -18,7 +18,7 @@ def divide_by_root(state: State, op: Op) -> Parts | None:
     squares = made_by(op.operands[1], "sqrt")
     if (
         not squares
-        or state.lanes[squares[0]].is_uniform
+        or state.divergence[squares[0]].is_uniform
         or not 128 <= 32 * state.gang.width <= state.machine.vector_bits
     ):
         return None

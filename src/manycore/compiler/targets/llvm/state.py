@@ -25,13 +25,18 @@ class State:
     """Whenever code with an effect runs, at least one lane of `mask` is on."""
 
     def __init__(
-        self, program: ir.Program, lanes: Divergence, machine: Machine, gang: Gang, summed: Sequence[ir.Buffer] = ()
+        self,
+        program: ir.Program,
+        divergence: Divergence,
+        machine: Machine,
+        gang: Gang,
+        summed: Sequence[ir.Buffer] = (),
     ) -> None:
         self.program, self.machine, self.gang = program, machine, gang
         self.code = Code()
         self.vectors = Vectors(self.code, machine, gang.width)
         self.scalar, self.wide = Arithmetic(self.vectors, wide=False), Arithmetic(self.vectors, wide=True)
-        self.lanes = lanes
+        self.divergence = divergence
         self.used = used_values(program.body)
         self.values: dict[ir.Value, Parts] = {}
         self.mask: Mask = None

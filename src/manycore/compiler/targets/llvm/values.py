@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from manycore.compiler.analysis.divergence import period_of
+from manycore.compiler.analysis.affine import period_of
 from manycore.compiler.ir import BOOL, I64, U8, Op, Type
 from manycore.compiler.targets.llvm.pair_products import add_pair_products
 from manycore.compiler.targets.llvm.roots import divide_by_root
@@ -20,7 +20,7 @@ def compute(state: State, op: Op) -> Parts:
         return state.uniform(type, state.scalar("ne", U8, word, "0") if type is BOOL else word)
     if op.code in ("global_id", "local_id", "group_id"):
         return _position(state, op.code, op.axis)
-    operands, pattern = [state[value] for value in op.operands], state.lanes[op.result]
+    operands, pattern = [state[value] for value in op.operands], state.divergence[op.result]
     if pattern.stride is None:
         if shortcut := add_pair_products(state, op) or divide_by_root(state, op):
             return shortcut

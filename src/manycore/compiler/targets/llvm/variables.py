@@ -11,7 +11,7 @@ class Variable:
     """It has a slot for each part that the value's pattern allows to differ."""
 
     def __init__(self, state: State, value: ir.Value) -> None:
-        self.state, self.type, self.pattern = state, value.type, state.lanes[value]
+        self.state, self.type, self.pattern = state, value.type, state.divergence[value]
         gang, varies = state.gang, self.pattern.stride is None
         self.spelled = state.vectors.type(self.type) if varies else scalar_type(self.type)
         rows = [row if self.pattern.by_row else 0 for row in range(gang.rows)]

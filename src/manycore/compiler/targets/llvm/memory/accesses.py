@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from manycore.compiler import ir
-from manycore.compiler.analysis.divergence import is_column
+from manycore.compiler.analysis.affine import is_column
 from manycore.compiler.ir import BOOL, I32, I64, Buffer, Op
 from manycore.compiler.ir.constants import made_by
 from manycore.compiler.targets.llvm import abi
@@ -97,7 +97,7 @@ class Memory:
     def load(self, op: Op) -> Parts:
         assert op.result
         state, buffer, offsets = self.state, op.buffer, self.offsets(op)
-        if state.lanes[op.result].is_uniform:
+        if state.divergence[op.result].is_uniform:
             return state.per_part(
                 lambda *where: Part(buffer.type, self._element(buffer, *where)), self.starts(buffer), offsets
             )
@@ -121,7 +121,7 @@ class Memory:
             return None  # a part with no lane on could then read far from the array
         sides = made_by(next(iter(made_by(offset, "cast")), offset), "xor")
         for column, distance in (sides, sides[::-1]) if sides else ():
-            if is_column(column) and self.state.lanes[distance].is_uniform:
+            if is_column(column) and self.state.divergence[distance].is_uniform:
                 return self.state[column], self.state[distance]
         return None
 

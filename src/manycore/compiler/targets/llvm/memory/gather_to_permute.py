@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from manycore.compiler.analysis.divergence import is_smooth
 from manycore.compiler.ir import BOOL, I32, I64, U32, Buffer, Op
 from manycore.compiler.targets.llvm.memory.shuffles import permute
 from manycore.compiler.targets.llvm.vectors import Part
@@ -16,13 +15,13 @@ if TYPE_CHECKING:
 
 def registers_to_try(memory: Memory, op: Op) -> int:
     """How many registers the load's lanes are likely to lie within; 0 if a window is not worth trying."""
-    state, buffer, pattern = memory.state, op.buffer, memory.state.lanes[op.operands[0]]
+    state, buffer, pattern = memory.state, op.buffer, memory.state.divergence[op.operands[0]]
     fits = state.machine.gathers(4) and buffer.type.size == buffer.unit == 4 and op.operands[0].type is I32
     if not fits or buffer.space == "local" or 32 * state.gang.width != state.machine.vector_bits:
         return 0
     if pattern.stride is not None:
         return int(buffer.space == "shared" and pattern.stride == 1 and pattern.guess_age > 0)
-    return 2 * is_smooth(op.operands[0], state.lanes)
+    return 2 * state.divergence.is_smooth(op.operands[0])
 
 
 def load_window(

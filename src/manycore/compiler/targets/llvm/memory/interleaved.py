@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from manycore.compiler import ir
-from manycore.compiler.analysis.affine import linear_form
+from manycore.compiler.analysis.affine import affine_form
 from manycore.compiler.ir import I64, U32, Buffer, Op, opcodes
 from manycore.compiler.passes.rewriter import is_movable
 from manycore.compiler.targets.llvm.memory.accesses import MAX_SHUFFLED_STRIDE, Memory
@@ -47,8 +47,8 @@ def find_records(state: State, nodes: Sequence[ir.Node]) -> dict[Op, Record]:
 def _is_scattered(state: State, node: ir.Node, code: str) -> bool:
     if not isinstance(node, Op) or node.code != code:
         return False
-    buffer, pattern = node.buffer, state.lanes[node.operands[0]]
-    if buffer.space == "local" or buffer.unit != buffer.type.size or pattern.guess_age or pattern.stride in (0, 1):
+    buffer, pattern = node.buffer, state.divergence[node.operands[0]]
+    if buffer.space == "local" or buffer.unit != buffer.type.size or pattern.guess_age or not pattern.is_scattered:
         return False
     return code != "load" or not pattern.stride or pattern.stride > 0 or -pattern.stride > MAX_SHUFFLED_STRIDE
 
@@ -60,8 +60,8 @@ def _loaded_records(state: State, effects: list[ir.Node]) -> Iterator[Record]:
     for node in effects:
         if isinstance(node, Op) and node.code == "load":
             if _is_scattered(state, node, "load"):
-                terms, distance = linear_form(node.operands[0])
-                neighbours.setdefault((node.buffer, frozenset(terms.items()), writes), {})[node] = distance
+                form = affine_form(node.operands[0])
+                neighbours.setdefault((node.buffer, form.base, writes), {})[node] = form.constant
                 stretch[node] = hurdles
             continue
         hurdles += 1
@@ -73,7 +73,7 @@ def _loaded_records(state: State, effects: list[ir.Node]) -> Iterator[Record]:
             places = {op: distance - first for op, distance in loads.items() if distance < first + room}
             loads = {op: distance for op, distance in loads.items() if op not in places}
             record = Record(places, len({stretch[op] for op in places}) == 1)
-            stride = state.lanes[next(iter(places)).operands[0]].stride or 0
+            stride = state.divergence[next(iter(places)).operands[0]].stride or 0
             if record.length > 1 and (not 0 < stride <= MAX_SHUFFLED_STRIDE or _fills_its_stride(state, record)):
                 yield record
 
@@ -81,7 +81,9 @@ def _loaded_records(state: State, effects: list[ir.Node]) -> Iterator[Record]:
 def _fills_its_stride(state: State, record: Record) -> bool:
     """Narrow elements are quicker to pick out one field at a time."""
     first, *_ = record.places
-    return record.is_sure and first.buffer.type.size >= 4 and state.lanes[first.operands[0]].stride == record.length
+    return (
+        record.is_sure and first.buffer.type.size >= 4 and state.divergence[first.operands[0]].stride == record.length
+    )
 
 
 def _stored_records(state: State, effects: list[ir.Node]) -> Iterator[Record]:
@@ -92,7 +94,7 @@ def _stored_records(state: State, effects: list[ir.Node]) -> Iterator[Record]:
         if not isinstance(node, Op) or not _is_scattered(state, node, code):
             expected = None
             continue
-        terms, distance = linear_form(node.operands[0])
+        terms, distance = affine_form(node.operands[0])
         if expected != (code, node.buffer, terms, distance):
             runs.append([])
         runs[-1].append(node)
@@ -105,7 +107,7 @@ def _stored_records(state: State, effects: list[ir.Node]) -> Iterator[Record]:
 
 def _is_packed(state: State, stores: Sequence[Op]) -> bool:
     """Whether the records of neighbouring lanes make one run, which a few shuffles put in order."""
-    stride = state.lanes[stores[0].operands[0]].stride
+    stride = state.divergence[stores[0].operands[0]].stride
     return stores[0].code == "store" and stride == len(stores) <= _MAX_PACKED
 
 

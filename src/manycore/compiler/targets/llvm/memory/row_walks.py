@@ -1,6 +1,6 @@
 """Finds the loops in which each work-item walks along a row of its own.
 
-Divergence would gather there. Instead `tiles` moves a stretch of each lane's row at once, and transposes it.
+A gang would have to gather there. Instead `tiles` moves a stretch of each lane's row at once, and transposes it.
 """
 
 from __future__ import annotations
@@ -8,8 +8,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from manycore.compiler import ir
+from manycore.compiler.analysis.affine import along_axis, along_loop
 from manycore.compiler.analysis.divergence import Divergence
-from manycore.compiler.analysis.uses import defined_in
+from manycore.compiler.analysis.uses import backward_slice, defined_in
 from manycore.compiler.ir import Buffer, Const, Loop, Op, Value, opcodes
 
 _MIN_ROUNDS = 4
@@ -36,13 +37,13 @@ class Walk:
         return any(op.code == "store" for op in self.accesses)
 
 
-def find_row_walks(program: ir.Program, lanes: Divergence) -> dict[Loop, list[Walk]]:
+def find_row_walks(program: ir.Program, divergence: Divergence) -> dict[Loop, list[Walk]]:
     """A loop that also writes global memory counts on its arrays being disjoint."""
     found: dict[Loop, list[Walk]] = {}
 
     def visit(node: ir.Construct, around: list[Loop]) -> None:
         if isinstance(node, Loop):
-            if _runs_every_round(node, lanes) and (walks := _walks(node, lanes)[:_MAX_WALKS]):
+            if _runs_every_round(node, divergence) and (walks := _walks(node, divergence)[:_MAX_WALKS]):
                 found[node] = walks
                 for walk in walks:
                     walk.repeated_in = next((outer for outer in around if _is_repeated(walk, node, outer)), None)
@@ -54,53 +55,40 @@ def find_row_walks(program: ir.Program, lanes: Divergence) -> dict[Loop, list[Wa
     return found
 
 
-def is_transposed(op: Op, lanes: Divergence) -> bool:
+def is_transposed(op: Op, divergence: Divergence) -> bool:
     """Whether it is an access like `x[j, i]`, in which the rows of a gang walk along a row for each lane."""
-
-    def rises_by_row(value: Value, depth: int) -> bool:
-        if not value.op or not depth:
-            return False
-        code, moving = value.op.code, [operand for operand in value.op.operands if lanes[operand].by_row]
-        if code in ("global_id", "local_id"):
-            return bool(value.op.axis == 1)
-        keeps = code == "add" or (code == "cast" and value.type is ir.I32 and moving[0].type is ir.I64)
-        return keeps and len(moving) == 1 and rises_by_row(moving[0], depth - 1)
-
     if op.code not in ("load", "store") or op.buffer.space == "local" or op.buffer.unit != op.buffer.type.size:
         return False
-    pattern = lanes[op.operands[0]]
-    return pattern.by_row and pattern.stride not in (0, 1) and rises_by_row(op.operands[0], 8)
+    offset = op.operands[0]
+    return divergence[offset].is_scattered and along_axis(offset, 1, lambda value: divergence[value].by_row) == 1
 
 
 def writes_global_memory(node: ir.Node) -> bool:
     return any(op.code in opcodes.WRITES and op.buffer.space == "global" for op in ir.operations(node))
 
 
-def _runs_every_round(loop: Loop, lanes: Divergence) -> bool:
+def _runs_every_round(loop: Loop, divergence: Divergence) -> bool:
     """Only then may elements be read ahead of their round, or written after it."""
-    if loop.count is None or lanes.splits(loop) or (isinstance(loop.count, Const) and loop.count.number < _MIN_ROUNDS):
+    if (
+        loop.count is None
+        or divergence.splits(loop)
+        or (isinstance(loop.count, Const) and loop.count.number < _MIN_ROUNDS)
+    ):
         return False
     inside = set(ir.walk(loop))
     faults = any(op.code in opcodes.CHECKS or (op.code == "index" and op.attribute) for op in ir.operations(loop))
     return not faults and all(exit.target in inside for exit in ir.exits(loop))
 
 
-def _walks(loop: Loop, lanes: Divergence) -> list[Walk]:
-    changing = defined_in(loop)
-    rising: dict[Value | None, list[Op]] = {loop.counter: []}
+def _walks(loop: Loop, divergence: Divergence) -> list[Walk]:
+    inside, ops = defined_in(loop), [node for node in loop.body.nodes if isinstance(node, Op)]
     walks: dict[tuple[Buffer, Value], Walk] = {}
-    for op in (node for node in loop.body.nodes if isinstance(node, Op)):
-        moving = [value for value in op.operands if value in changing]
-        if op.code in ("load", "store"):
-            buffer, offset = op.buffer, op.operands[0]
-            is_plain = buffer.space == "global" and buffer.unit == buffer.type.size
-            if offset in rising and is_plain and lanes[offset].stride not in (0, 1):
-                walks.setdefault((buffer, offset), Walk(buffer, offset, rising[offset], [])).accesses.append(op)
-        elif len(moving) == 1 and moving[0] in rising and op.result and op.result.type in (ir.I32, ir.I64):
-            # An offset fits in the type that it ends in, so nothing is lost by cutting on the way there.
-            keeps = op.code == "cast" and (op.result.type is ir.I32 or moving[0] is loop.counter)
-            if keeps or op.code == "add" or (op.code == "sub" and moving[0] is op.operands[0]):
-                rising[op.result] = [*rising[moving[0]], op]
+    for op in (op for op in ops if op.code in ("load", "store")):
+        buffer, offset = op.buffer, op.operands[0]
+        is_plain = buffer.space == "global" and buffer.unit == buffer.type.size
+        if is_plain and divergence[offset].is_scattered and along_loop(offset, loop, inside) == 1:
+            walk = walks.setdefault((buffer, offset), Walk(buffer, offset, backward_slice(offset, ops), []))
+            walk.accesses.append(op)
     accesses = [op for op in ir.operations(loop) if op.code in opcodes.MEMORY]
     written = {op.buffer for op in accesses if op.code in opcodes.WRITES}
     return [

@@ -27,7 +27,7 @@ class Tiles:
         size, parts = ROUNDS * state.gang.width, range(state.gang.parts)
         self.tiles: dict[Walk, list[str]] = {}
         for walk in everything:
-            is_shared = not walk.is_written and not state.lanes[walk.offset].by_row
+            is_shared = not walk.is_written and not state.divergence[walk.offset].by_row
             owners = [part % state.gang.columns if is_shared else part for part in parts]
             self.tiles[walk] = state.per_part(lambda _, walk=walk: state.reserve(size * walk.buffer.type.size), owners)
         self.held = {walk: self.code.slot("i64") for walk in everything if walk.repeated_in}  # the first round in it
@@ -68,7 +68,7 @@ class Tiles:
         )
 
     def serves(self, op: Op) -> bool:
-        return op in self.walk_of or (self.state.gang.rows >= 4 and is_transposed(op, self.state.lanes))
+        return op in self.walk_of or (self.state.gang.rows >= 4 and is_transposed(op, self.state.divergence))
 
     def access(self, op: Op) -> None:
         state, code, gang = self.state, self.code, self.state.gang
