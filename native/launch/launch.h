@@ -101,6 +101,7 @@ typedef struct {
 extern PyTypeObject StreamStateType, BlockType, ViewType, PlanType, LauncherType;
 
 /* Shared with Python, which fills them. */
+extern PyTypeObject *view_class; /* of every new view */
 extern PyObject *selection;     /* a ContextVar of (device or None, {device: stream}, ...) */
 extern PyObject *named_devices; /* spec or device -> device; None is for host arrays, Ellipsis for the default */
 extern PyObject *default_states; /* device -> stream */
@@ -123,6 +124,9 @@ int note_use(const ArrayLeaf *array, StreamState *state, bool writes);
 /* views.c */
 void find_span(int64_t address, int ndim, const npy_intp *shape, const npy_intp *strides, int64_t itemsize,
                int64_t *low, int64_t *high);
+PyObject *span(PyObject *module, PyObject *args);
+PyObject *is_dense(PyObject *module, PyObject *args);
+PyObject *set_view_class(PyObject *module, PyObject *type);
 PyObject *pooled_array(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *host_array(PyObject *module, PyObject *args);
 PyObject *host_address(PyObject *module, PyObject *array);

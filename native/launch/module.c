@@ -11,6 +11,9 @@ static struct PyModuleDef definition = {
     .m_methods = (PyMethodDef[]){
         {"pooled_array", (PyCFunction)(void (*)(void))pooled_array, METH_FASTCALL, NULL},
         {"ready_state", (PyCFunction)(void (*)(void))ready_state, METH_FASTCALL, NULL},
+        {"set_view_class", set_view_class, METH_O, NULL},
+        {"span", span, METH_VARARGS, NULL},
+        {"is_dense", is_dense, METH_VARARGS, NULL},
         {"host_array", host_array, METH_VARARGS, NULL},
         {"host_address", host_address, METH_O, NULL},
         {"size_class", size_class, METH_O, NULL},

@@ -265,7 +265,7 @@ static void plan_dealloc(Plan *self) {
 
 PyTypeObject PlanType = {
     PyVarObject_HEAD_INIT(NULL, 0)
-    .tp_name = "manycore._native.launch.Plan",
+    .tp_name = "manycore._native.launch.PlanBase",
     .tp_basicsize = sizeof(Plan),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC,
     .tp_new = PyType_GenericNew,

@@ -1,4 +1,4 @@
-/* Lanes, and the record that each block keeps of the work that uses it. */
+/* The state of a stream, and the record that each block keeps of the work that uses it. */
 #include "launch.h"
 
 /* Beyond this many ranges of one block on one stream, ranges are merged. That can only add waits. */
@@ -36,6 +36,29 @@ static bool conflicts(const Use *use, int64_t low, int64_t high, bool writes) {
     return (writes || use->writes) && use->low < high && low < use->high;
 }
 
+/* Whether new work on the stream doesn't yet come after a use. */
+static bool must_wait(const StreamState *state, const Use *use) {
+    if (use->state == state || use->ticket <= use->state->completed) return false;
+    PyObject *waited = PyDict_GetItem(state->waited, (PyObject *)use->state);
+    return !waited || PyLong_AsLongLong(waited) < use->ticket;
+}
+
+/* (state, ticket) for each use that conflicts with an access to a range; given `waiter`, if that must wait for it. */
+static PyObject *list_uses(const Block *block, int64_t low, int64_t high, bool writes, const StreamState *waiter) {
+    /* A collection could run code that changes the uses while they are being listed. */
+    int was_collecting = PyGC_Disable();
+    PyObject *found = PyList_New(0);
+    for (Py_ssize_t n = 0; found && n < block->use_count; n++) {
+        const Use *use = &block->uses[n];
+        if (!conflicts(use, low, high, writes) || (waiter && !must_wait(waiter, use))) continue;
+        PyObject *pair = Py_BuildValue("OL", use->state, (long long)use->ticket);
+        if (!pair || PyList_Append(found, pair) < 0) Py_CLEAR(found);
+        Py_XDECREF(pair);
+    }
+    if (was_collecting) PyGC_Enable();
+    return found;
+}
+
 /* Whether work on the stream can use the array with nothing to refuse, to stage or to wait for. */
 bool is_ready(const ArrayLeaf *array, const StreamState *state, bool writes) {
     const Block *block = array->block;
@@ -44,10 +67,7 @@ bool is_ready(const ArrayLeaf *array, const StreamState *state, bool writes) {
     if (block->device != state->device || block->closed || (block->exposed && !state->immediate)) return false;
     for (Py_ssize_t n = 0; n < block->use_count; n++) {
         const Use *use = &block->uses[n];
-        if (use->state == state || use->ticket <= use->state->completed) continue;
-        if (!conflicts(use, array->low, array->high, writes)) continue;
-        PyObject *waited = PyDict_GetItem(state->waited, (PyObject *)use->state);
-        if (!waited || PyLong_AsLongLong(waited) < use->ticket) return false;
+        if (must_wait(state, use) && conflicts(use, array->low, array->high, writes)) return false;
     }
     return true;
 }
@@ -176,6 +196,14 @@ static PyObject *state_hold(StreamState *self, PyObject *thing) {
     return PyObject_CallMethod(self->held, "append", "((LO))", self->issued, thing);
 }
 
+/* hazards(view, writes): the uses that the stream must wait for before it reads, or writes, the view. */
+static PyObject *state_hazards(StreamState *self, PyObject *args) {
+    View *view;
+    int writes;
+    if (!PyArg_ParseTuple(args, "O!p", &ViewType, &view, &writes)) return NULL;
+    return list_uses(view->block, view->low, view->high, writes, self);
+}
+
 static int state_traverse(StreamState *self, visitproc visit, void *arg) {
     Py_VISIT(self->queue);
     Py_VISIT(self->device);
@@ -207,6 +235,7 @@ PyTypeObject StreamStateType = {
     .tp_dealloc = (destructor)state_dealloc,
     .tp_methods = (PyMethodDef[]){
         {"note", (PyCFunction)state_note, METH_VARARGS, NULL},
+        {"hazards", (PyCFunction)state_hazards, METH_VARARGS, NULL},
         {"hold", (PyCFunction)state_hold, METH_O, NULL},
         {NULL},
     },
@@ -233,18 +262,7 @@ static PyObject *block_uses(Block *self, PyObject *args) {
     long long low = INT64_MIN, high = INT64_MAX;
     int writes = 1;
     if (!PyArg_ParseTuple(args, "|LLp", &low, &high, &writes)) return NULL;
-    /* A collection could run code that changes the uses while they are being listed. */
-    int was_collecting = PyGC_Disable();
-    PyObject *found = PyList_New(0);
-    for (Py_ssize_t n = 0; found && n < self->use_count; n++) {
-        const Use *use = &self->uses[n];
-        if (!conflicts(use, low, high, writes)) continue;
-        PyObject *pair = Py_BuildValue("OL", use->state, (long long)use->ticket);
-        if (!pair || PyList_Append(found, pair) < 0) Py_CLEAR(found);
-        Py_XDECREF(pair);
-    }
-    if (was_collecting) PyGC_Enable();
-    return found;
+    return list_uses(self, low, high, writes, NULL);
 }
 
 /* hold(extent, thing): keeps it alive until all work on the range (low, high) is done. */
@@ -274,7 +292,7 @@ static void block_dealloc(Block *self) {
 
 PyTypeObject BlockType = {
     PyVarObject_HEAD_INIT(NULL, 0)
-    .tp_name = "manycore._native.launch.Block",
+    .tp_name = "manycore._native.launch.BlockBase",
     .tp_basicsize = sizeof(Block),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
     .tp_new = PyType_GenericNew,

@@ -1,5 +1,7 @@
-/* The base of mc.Array, and making one from a block that waits in the pool. */
+/* Views of memory: their spans, their base class, and making one from a block that waits in the pool. */
 #include "launch.h"
+
+PyTypeObject *view_class = &ViewType;
 
 void find_span(int64_t address, int ndim, const npy_intp *shape, const npy_intp *strides, int64_t itemsize,
                int64_t *low, int64_t *high) {
@@ -17,9 +19,26 @@ void find_span(int64_t address, int ndim, const npy_intp *shape, const npy_intp 
     *high = (int64_t)last;
 }
 
-static PyObject *make_view(PyTypeObject *type, Block *block, PyArray_Descr *dtype, int64_t address, int ndim,
-                           const npy_intp *shape, const npy_intp *strides, bool writable, PyObject *keeper) {
-    View *self = (View *)type->tp_alloc(type, 0);
+static bool dense(int ndim, const npy_intp *shape, const npy_intp *strides, uint64_t step) {
+    bool adjacent = true;
+    for (int axis = ndim - 1; axis >= 0; axis--) {
+        if (shape[axis] == 0) return true;
+        adjacent &= shape[axis] == 1 || (uint64_t)strides[axis] == step;
+        step *= (uint64_t)shape[axis];
+    }
+    return adjacent;
+}
+
+PyObject *set_view_class(PyObject *module, PyObject *type) {
+    if (!PyType_Check(type) || !PyType_IsSubtype((PyTypeObject *)type, &ViewType))
+        return PyErr_Format(PyExc_TypeError, "expected a class of views");
+    view_class = (PyTypeObject *)Py_NewRef(type);
+    Py_RETURN_NONE;
+}
+
+static PyObject *make_view(Block *block, PyArray_Descr *dtype, int64_t address, int ndim, const npy_intp *shape,
+                           const npy_intp *strides, bool writable, PyObject *keeper) {
+    View *self = (View *)view_class->tp_alloc(view_class, 0);
     if (!self) return NULL;
     self->block = (Block *)Py_NewRef(block);
     block->arrays++;
@@ -57,20 +76,49 @@ static int read_axes(PyObject *given, npy_intp *axes) {
     return (int)ndim;
 }
 
-static PyObject *view_over(PyTypeObject *type, PyObject *args) {
+typedef struct {
+    int ndim;
+    npy_intp shape[NPY_MAXDIMS], strides[NPY_MAXDIMS];
+} Axes;
+
+static bool read_layout(PyObject *shape, PyObject *strides, Axes *axes) {
+    axes->ndim = read_axes(shape, axes->shape);
+    if (axes->ndim >= 0 && read_axes(strides, axes->strides) == axes->ndim) return true;
+    PyErr_Format(PyExc_ValueError, "no array has shape %R and strides %R", shape, strides);
+    return false;
+}
+
+PyObject *span(PyObject *module, PyObject *args) {
+    PyObject *shape, *strides;
+    long long address, itemsize;
+    Axes axes;
+    if (!PyArg_ParseTuple(args, "LOOL", &address, &shape, &strides, &itemsize) || !read_layout(shape, strides, &axes))
+        return NULL;
+    int64_t low, high;
+    find_span(address, axes.ndim, axes.shape, axes.strides, itemsize, &low, &high);
+    return Py_BuildValue("LL", (long long)low, (long long)high);
+}
+
+PyObject *is_dense(PyObject *module, PyObject *args) {
+    PyObject *shape, *strides;
+    unsigned long long itemsize;
+    Axes axes;
+    if (!PyArg_ParseTuple(args, "OOK", &shape, &strides, &itemsize) || !read_layout(shape, strides, &axes)) return NULL;
+    return PyBool_FromLong(dense(axes.ndim, axes.shape, axes.strides, itemsize));
+}
+
+static PyObject *view_over(PyObject *unused, PyObject *args) {
     Block *block;
     PyArray_Descr *dtype;
-    PyObject *shape_given, *strides_given, *keeper = Py_None;
+    PyObject *shape, *strides, *keeper = Py_None;
     long long address;
     int writable = 1;
-    npy_intp shape[NPY_MAXDIMS], strides[NPY_MAXDIMS];
-    if (!PyArg_ParseTuple(args, "O!O!LOO|pO", &BlockType, &block, &PyArrayDescr_Type, &dtype, &address, &shape_given,
-                          &strides_given, &writable, &keeper))
+    Axes axes;
+    if (!PyArg_ParseTuple(args, "O!O!LOO|pO", &BlockType, &block, &PyArrayDescr_Type, &dtype, &address, &shape,
+                          &strides, &writable, &keeper) ||
+        !read_layout(shape, strides, &axes))
         return NULL;
-    int ndim = read_axes(shape_given, shape);
-    if (ndim < 0 || read_axes(strides_given, strides) != ndim)
-        return PyErr_Format(PyExc_ValueError, "no array has shape %R and strides %R", shape_given, strides_given);
-    return make_view(type, block, dtype, address, ndim, shape, strides, writable, keeper);
+    return make_view(block, dtype, address, axes.ndim, axes.shape, axes.strides, writable, keeper);
 }
 
 static void view_dealloc(View *self) {
@@ -93,21 +141,16 @@ static PyObject *view_strides(View *self, void *unused) {
 }
 
 static PyObject *view_is_dense(View *self, void *unused) {
-    uint64_t step = (uint64_t)PyDataType_ELSIZE(self->dtype);
-    for (int axis = self->ndim - 1; axis >= 0 && self->low != self->high; axis--) {
-        if (self->axes[axis] != 1 && (uint64_t)self->axes[self->ndim + axis] != step) Py_RETURN_FALSE;
-        step *= (uint64_t)self->axes[axis];
-    }
-    Py_RETURN_TRUE;
+    return PyBool_FromLong(dense(self->ndim, self->axes, self->axes + self->ndim, PyDataType_ELSIZE(self->dtype)));
 }
 
 PyTypeObject ViewType = {
     PyVarObject_HEAD_INIT(NULL, 0)
-    .tp_name = "manycore._native.launch.View",
+    .tp_name = "manycore._native.launch.ViewBase",
     .tp_basicsize = sizeof(View),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
     .tp_dealloc = (destructor)view_dealloc,
-    .tp_methods = (PyMethodDef[]){{"_over", (PyCFunction)view_over, METH_VARARGS | METH_CLASS, NULL}, {NULL}},
+    .tp_methods = (PyMethodDef[]){{"_over", (PyCFunction)view_over, METH_VARARGS | METH_STATIC, NULL}, {NULL}},
     .tp_getset = (PyGetSetDef[]){
         {"shape", (getter)view_shape, NULL, "The length of each axis."},
         {"strides", (getter)view_strides, NULL, "The bytes between neighbours on each axis."},
@@ -130,17 +173,16 @@ PyTypeObject ViewType = {
 /* host_array(address, shape, strides, dtype, owner, writable): a NumPy view of memory that `owner` keeps alive. */
 PyObject *host_array(PyObject *module, PyObject *args) {
     unsigned long long address;
-    PyObject *shape_given, *strides_given, *dtype, *owner;
+    PyObject *shape, *strides, *dtype, *owner;
     int writable;
-    npy_intp shape[NPY_MAXDIMS], strides[NPY_MAXDIMS];
-    if (!PyArg_ParseTuple(args, "KOOO!Op", &address, &shape_given, &strides_given, &PyArrayDescr_Type, &dtype, &owner,
-                          &writable))
+    Axes axes;
+    if (!PyArg_ParseTuple(args, "KOOO!Op", &address, &shape, &strides, &PyArrayDescr_Type, &dtype, &owner, &writable) ||
+        !read_layout(shape, strides, &axes))
         return NULL;
-    int ndim = read_axes(shape_given, shape);
-    if (!address || ndim < 0 || read_axes(strides_given, strides) != ndim)
-        return PyErr_Format(PyExc_ValueError, "no array has this address, shape and strides");
-    PyObject *array = PyArray_NewFromDescr(&PyArray_Type, (PyArray_Descr *)Py_NewRef(dtype), ndim, shape, strides,
-                                           (void *)(uintptr_t)address, writable ? NPY_ARRAY_WRITEABLE : 0, NULL);
+    if (!address) return PyErr_Format(PyExc_ValueError, "no array has the address 0");
+    PyObject *array =
+        PyArray_NewFromDescr(&PyArray_Type, (PyArray_Descr *)Py_NewRef(dtype), axes.ndim, axes.shape, axes.strides,
+                             (void *)(uintptr_t)address, writable ? NPY_ARRAY_WRITEABLE : 0, NULL);
     if (array && PyArray_SetBaseObject((PyArrayObject *)array, Py_NewRef(owner)) < 0) Py_CLEAR(array);
     return array;
 }
@@ -187,17 +229,16 @@ static Block *take_block(StreamState *state, int64_t size) {
     return block;
 }
 
-/* pooled_array(cls, shape, dtype, device): a C-ordered array, or None on a miss. */
+/* pooled_array(shape, dtype, device): a C-ordered array, or None on a miss. */
 PyObject *pooled_array(PyObject *module, PyObject *const *args, Py_ssize_t count) {
     npy_intp shape[NPY_MAXDIMS], strides[NPY_MAXDIMS];
     PyArray_Descr *dtype;
-    if (count != 4 || !PyType_Check(args[0]) || !PyType_IsSubtype((PyTypeObject *)args[0], &ViewType))
-        return PyErr_Format(PyExc_TypeError, "expected a class of arrays, a shape, a dtype and a device");
-    if (!PyArray_DescrConverter(args[2], &dtype)) {
+    if (count != 3) return PyErr_Format(PyExc_TypeError, "expected a shape, a dtype and a device");
+    if (!PyArray_DescrConverter(args[1], &dtype)) {
         PyErr_Clear();
         Py_RETURN_NONE;
     }
-    int ndim = read_axes(args[1], shape);
+    int ndim = read_axes(args[0], shape);
     bool usual = ndim >= 0 && is_plain_number(dtype);
     int64_t size = PyDataType_ELSIZE(dtype);
     for (int axis = ndim - 1; usual && axis >= 0; axis--) {
@@ -205,11 +246,10 @@ PyObject *pooled_array(PyObject *module, PyObject *const *args, Py_ssize_t count
         usual = shape[axis] > 0 && shape[axis] <= MAX_EXTENT / size;
         if (usual) size *= shape[axis];
     }
-    StreamState *state = usual ? find_state(args[3] == Py_None ? NULL : args[3], Py_Ellipsis) : NULL;
+    StreamState *state = usual ? find_state(args[2] == Py_None ? NULL : args[2], Py_Ellipsis) : NULL;
     Block *block = state ? take_block(state, size) : NULL;
     PyObject *array =
-        block ? make_view((PyTypeObject *)args[0], block, dtype, block->address, ndim, shape, strides, true, Py_None)
-              : Py_NewRef(Py_None);
+        block ? make_view(block, dtype, block->address, ndim, shape, strides, true, Py_None) : Py_NewRef(Py_None);
     Py_XDECREF(block);
     Py_DECREF(dtype);
     return array;

@@ -293,7 +293,7 @@ static struct PyModuleDef definition = {
 PyMODINIT_FUNC PyInit_replay(void) {
     import_array();
     PyObject *launch = PyImport_ImportModule("manycore._native.launch");
-    bool found = launch && (view_type = (PyTypeObject *)PyObject_GetAttrString(launch, "View")) &&
+    bool found = launch && (view_type = (PyTypeObject *)PyObject_GetAttrString(launch, "ViewBase")) &&
                  (launch_selection = PyObject_GetAttrString(launch, "selection"));
     Py_XDECREF(launch);
     PyObject *module = found ? PyModule_Create(&definition) : NULL;

@@ -8,6 +8,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from manycore import settings
+from manycore.array.array import Array
 from manycore.errors import CompileError, DeviceError, Error, KernelError, LaunchError, OutOfMemoryError
 from manycore.lang import (
     Const,
@@ -45,15 +46,15 @@ from manycore.lang import (
     rsqrt,
     shared,
 )
+from manycore.pickling import hooks as _pickling
 from manycore.runtime import discovery as _discovery
 from manycore.runtime import process as _process
-from manycore.runtime.arrays import Array
 from manycore.runtime.copies.transfer import copy
-from manycore.runtime.creation import asarray, empty, empty_like, full, ones, zeros, zeros_like
+from manycore.runtime.creation import asarray, empty, empty_like, from_dlpack, full, ones, zeros, zeros_like
+from manycore.runtime.devices.backend import Backend
 from manycore.runtime.devices.contexts import Context
 from manycore.runtime.devices.device import Device, Platform
 from manycore.runtime.discovery import (
-    Backend,
     current_device,
     device,
     device_count,
@@ -64,11 +65,11 @@ from manycore.runtime.discovery import (
 )
 from manycore.runtime.launch.kernels import Kernel, kernel
 from manycore.runtime.memory.allocation import empty_cache
-from manycore.runtime.memory.imports import from_dlpack
 from manycore.runtime.streams.profiling import Profile, profile
 from manycore.runtime.streams.stream import Event, Stream, current_stream, synchronize
+from manycore.version import VERSION as _VERSION
 
-__version__ = "0.1.0"
+__version__ = _VERSION
 
 # Imported on first use: the module of each, and its name there or None for the module itself.
 _LATE: dict[str, tuple[str, str | None]] = {
@@ -107,9 +108,13 @@ class _Backends(ModuleType):
     def __call__(self) -> list[Backend]:
         return _discovery.backends()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return importlib.import_module, (self.__name__,)
+
 
 sys.modules["manycore.backends"].__class__ = _Backends
 _process.install()
+_pickling.install()
 
 __all__ = [
     "Array",

@@ -142,7 +142,7 @@ def lazy(monkeypatch):
     driver = LazyDriver()
     mc.devices()  # the others are found under the variable as it is
     monkeypatch.delenv("MANYCORE_BACKENDS", raising=False)
-    monkeypatch.setitem(discovery._known, "lazy", discovery.Backend("lazy", lambda: lambda: driver))
+    monkeypatch.setitem(discovery._known, "lazy", mc.Backend("lazy", lambda: lambda: driver))
     device = mc.device("lazy")
     device.log = driver.log
     yield device

@@ -1,11 +1,9 @@
 from collections import deque
 from contextvars import ContextVar
 from types import FunctionType
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
-
-_V = TypeVar("_V", bound=View)
 
 MAX_LEAVES: int
 selection: ContextVar[Any]
@@ -13,7 +11,7 @@ named_devices: dict[Any, Any]
 default_states: dict[Any, Any]
 exchange_apis: dict[type, object]
 tensor_dtypes: dict[int, np.dtype[Any]]
-guest_blocks: dict[int, Block]
+guest_blocks: dict[int, BlockBase]
 profiles: list[Any]
 thread_bits: dict[int, int]
 submissions: set[int]
@@ -34,9 +32,10 @@ class StreamStateBase:
     attention: bool
     authors: int
     def note(self, arrays: list[Any], written: bytes, /) -> None: ...
+    def hazards(self, view: ViewBase, writes: bool, /) -> list[tuple[Any, int]]: ...
     def hold(self, thing: object, /) -> None: ...
 
-class Block:
+class BlockBase:
     device: Any
     memory: Any
     bin: list[Any] | None
@@ -51,7 +50,7 @@ class Block:
     def hold(self, extent: tuple[int, int], thing: object, /) -> None: ...
     def forget(self) -> None: ...
 
-class View:
+class ViewBase:
     _block: Any
     _keeper: object
     _address: int
@@ -70,7 +69,7 @@ class View:
     @classmethod
     def _over(
         cls,
-        block: Block,
+        block: BlockBase,
         dtype: np.dtype[Any],
         address: int,
         shape: tuple[int, ...],
@@ -80,7 +79,7 @@ class View:
         /,
     ) -> Self: ...
 
-class Plan:
+class PlanBase:
     key: tuple[bytes, tuple[object, ...]]
     hidden_key: tuple[bytes, tuple[object, ...]]
     live: bool
@@ -118,7 +117,10 @@ class Launcher:
         **keywords: Any,
     ) -> None: ...
 
-def pooled_array(cls: type[_V], shape: object, dtype: object, device: object, /) -> _V | None: ...
+def pooled_array(shape: object, dtype: object, device: object, /) -> Any: ...
+def set_view_class(cls: type[ViewBase], /) -> None: ...
+def span(address: int, shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int, /) -> tuple[int, int]: ...
+def is_dense(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int, /) -> bool: ...
 def ready_state(stream: object, device: object, arrays: list[Any], written: bytes, /) -> Any: ...
 def host_array(
     address: int,
@@ -136,7 +138,7 @@ def import_tensor(
     capsule: object, /
 ) -> tuple[object, int, tuple[int, int], tuple[int, int, int], tuple[int, ...], tuple[int, ...] | None, bool]: ...
 def export_tensor(
-    view: View, owner: object, address: int, device: tuple[int, int], code: int, versioned: bool, copied: bool, /
+    view: ViewBase, owner: object, address: int, device: tuple[int, int], code: int, versioned: bool, copied: bool, /
 ) -> object: ...
 def set_pytorch(
     tensor: type, is_grad_enabled: object, increment_version: object, questions: tuple[tuple[object, object], ...], /

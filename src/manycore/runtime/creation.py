@@ -8,20 +8,21 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from manycore._native.launch import pooled_array
 from manycore.errors import ArgumentError
 from manycore.runtime import discovery
-from manycore.runtime.arrays import Array, element_type
 from manycore.runtime.copies import transfer
-from manycore.runtime.devices.contexts import Context, workspace_in
+from manycore.runtime.devices.contexts import Context
 from manycore.runtime.dynamo import untraced
 from manycore.runtime.memory import allocation, imports, layout
+from manycore.runtime.memory.views import View, element_type
 
 if TYPE_CHECKING:
+    from manycore.array.array import Array
     from manycore.hal import MemoryKind
     from manycore.runtime.devices.device import Device
 
@@ -38,7 +39,7 @@ def empty(
 ) -> Array:
     """An array whose elements are unset."""
     if order == "C" and memory == "device" and alignment is None and context is None:
-        array = pooled_array(Array, shape, dtype, device)
+        array: Array | None = pooled_array(shape, dtype, device)
         if array is not None:
             return array
     return _allocated(shape, dtype, order, device, memory, alignment, context)
@@ -51,10 +52,10 @@ def _allocated(
     if order not in ("C", "F"):
         raise ArgumentError(f'`order` must be "C" or "F", not {order!r}')
     axes, element = layout.read_axes(shape, "a shape"), element_type(dtype)
-    workspace = None if context is None else workspace_in(context, device)
+    workspace = None if context is None else discovery.workspace_in(context, device)
     state = (discovery.resolve(device) if workspace is None else workspace.device)._current_state()
     array = allocation.allocate(state, axes if order == "C" else axes[::-1], element, memory, alignment, workspace)
-    return array if order == "C" else array.T
+    return cast("Array", array if order == "C" else array.T)
 
 
 def _filled(array: Array, number: int) -> Array:
@@ -84,7 +85,7 @@ def full(shape: Any, fill_value: Any, dtype: Any = None, order: str = "C", **pla
 def _like(model: Any, dtype: Any, placement: dict[str, Any]) -> tuple[layout.Axes, Any]:
     source = imports.Visit(None, only_looks=True).array(model)
     source = transfer.converted(model, None) if source is None else source
-    if isinstance(source, Array) and placement.get("device") is None:
+    if isinstance(source, View) and placement.get("device") is None:
         placement["device"] = source.device
     return source.shape, source.dtype if dtype is None else dtype
 
@@ -122,19 +123,19 @@ def asarray(
     element = None if dtype is None else element_type(dtype)
     visit = imports.Visit(None, lasting=True)
     source = visit.array(data)
-    if isinstance(source, Array):
+    if isinstance(source, View):
         if context is None:
             device = source.device if device is None else discovery.device(device)
             is_placed = source.device is device
         else:
-            is_placed = source._block.workspace is workspace_in(context, device)
+            is_placed = source._block.workspace is discovery.workspace_in(context, device)
         if not copy and is_placed and _is_as_asked(source, element, order, memory, alignment):
             visit.hand_over()
-            return source
+            return cast("Array", source)
     if copy is False:
         raise ArgumentError("`copy=False` can't be met. `mc.from_dlpack` shares host memory with the CPU device")
     with visit:
-        if not isinstance(source, Array) or (element is not None and element != source.dtype):
+        if not isinstance(source, View) or (element is not None and element != source.dtype):
             source = transfer.converted(data if source is None else source, element)
         is_fortran = order == "F" or (order in ("A", "K") and _has_order(source, "F") and not _has_order(source, "C"))
         placement: dict[str, Any] = {"device": device, "memory": memory or "device", "alignment": alignment}
@@ -148,10 +149,19 @@ def _has_order(array: Any, order: str) -> bool:
     return layout.is_dense(array.shape[::step], array.strides[::step], array.itemsize)
 
 
-def _is_as_asked(array: Array, dtype: Any, order: str | None, memory: str | None, alignment: int | None) -> bool:
+def _is_as_asked(array: View, dtype: Any, order: str | None, memory: str | None, alignment: int | None) -> bool:
     return (
         (dtype is None or dtype == array.dtype)
         and (order not in ("C", "F") or _has_order(array, order))
         and memory in (None, array.memory)
         and array._address % allocation.boundary_of(alignment) == 0
     )
+
+
+@untraced
+def from_dlpack(value: Any) -> Array:
+    """An `Array` that shares the memory of another library's array. Host memory becomes an array on the CPU."""
+    array = imports.shared(value)
+    if array is None:
+        raise ArgumentError(f"a {type(value).__name__} has no memory to share. `mc.asarray` copies")
+    return cast("Array", array if isinstance(array, View) else imports.on_cpu(array))

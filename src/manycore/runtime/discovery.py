@@ -1,125 +1,51 @@
-"""Finds back ends and their devices, one back end at a time and only when it is asked for."""
+"""Finds the device that a spec or the current selection names. A back end is loaded only when it is asked for.
+
+Streams, memory and contexts all take specs, so this module stands below them, and imports none of their classes.
+"""
 
 from __future__ import annotations
 
 import functools
-import importlib
 import os
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING
 
-from manycore import hal
 from manycore._native.launch import named_devices
 from manycore.backends import BUILT_IN, HOST
-from manycore.errors import DeviceError, Error
+from manycore.errors import DeviceError
 from manycore.runtime import selection
-from manycore.runtime.devices.device import Device, Platform, check_kind, is_real_gpu, merit
-from manycore.runtime.locks import exclusive
-from manycore.runtime.logs import logger
 
+if TYPE_CHECKING:
+    from manycore.runtime.devices.backend import Backend
+    from manycore.runtime.devices.contexts import Context
+    from manycore.runtime.devices.device import Device, Platform
+    from manycore.runtime.devices.workspace import Workspace
+
+KINDS = ("all", "cpu", "gpu", "accelerator", "default")
 # Keys of `named_devices`, as the native launch path knows them.
 _FOR_HOST_ARRAYS, _DEFAULT = None, ...
 
 
-class Backend:
-    """A back end, with the reason and its cure if it has no devices here."""
-
-    __module__ = "manycore"
-
-    def __init__(self, name: str, load: Callable[[], Any], single: bool = False) -> None:
-        self.name = name
-        self._load = load  # gives its module, or for a plug-in perhaps the function `driver` itself
-        self._single = single
-        self._driver: hal.Driver | None = None
-        self._searched = False
-        self._reason: str | None = None
-        self._devices: list[Device] = []  # every one that was ever found, by its number
-        self._platforms: list[Platform] = []
-        self._forked = False
-
-    @property
-    def available(self) -> bool:
-        return bool(self._present())
-
-    @property
-    def reason(self) -> str | None:
-        self._present()
-        return self._reason
-
-    def _present(self, refresh: bool = False) -> list[Device]:
-        if refresh or not self._searched:
-            with exclusive(self):
-                if (refresh or not self._searched) and not self._forked:
-                    self._reason = None
-                    self._adopt(self._adapters())
-                    self._searched = True
-        return [device for device in self._devices if device in device.platform._devices]
-
-    def _adapters(self) -> list[hal.Adapter]:
-        if not _is_wanted(self.name):
-            self._reason = f"MANYCORE_BACKENDS leaves it out. Add {self.name} there, or unset it"
-            return []
-        try:
-            if self._driver is None:
-                loaded = self._load()
-                self._driver = getattr(loaded, "driver", loaded)()
-            adapters = list(self._driver.adapters())
-        except Exception as error:  # a broken driver must cost only itself
-            self._reason = str(error) if isinstance(error, Error) else f"it failed to start: {error!r}"
-            logger().debug("the back end %s is unavailable", self.name, exc_info=True)
-            return []
-        if not adapters:
-            self._reason = "its driver found no device. Check that the device and the vendor's driver are installed"
-        return adapters
-
-    def _adopt(self, adapters: list[hal.Adapter]) -> None:
-        """Makes objects for what is new, and keeps those that were handed out."""
-        unclaimed, present = list(self._devices), []
-        for adapter in adapters:
-            platform = self._platform_of(adapter)
-            known = [device for device in unclaimed if device.platform is platform and device.name == adapter.name]
-            if known:
-                unclaimed.remove(known[0])
-            else:
-                assert self._driver is not None
-                spec = self.name if self._single else f"{self.name}:{len(self._devices)}"
-                self._devices.append(Device(spec, platform, self._driver, adapter))
-            present.append(known[0] if known else self._devices[-1])
-        for platform in self._platforms:
-            platform._devices = [device for device in present if device.platform is platform]
-            if platform._context is not None:
-                platform._context._extend(platform._devices)
-
-    def _platform_of(self, adapter: hal.Adapter) -> Platform:
-        handle = self._driver if adapter.platform_native is None else adapter.platform_native
-        for platform in self._platforms:
-            if (platform.name, platform.native) == (adapter.platform, handle):
-                return platform
-        self._platforms.append(Platform(adapter.platform, self.name, handle))
-        return self._platforms[-1]
-
-    def __repr__(self) -> str:
-        return f"<Backend {self.name}: {self.reason or 'available'}>"
+_known: dict[str, Backend] = {}  # by name, the best first
+_find_plug_ins: Callable[[], None]
 
 
-_known = {
-    name: Backend(name, functools.partial(importlib.import_module, entry.module), entry.single)
-    for name, entry in BUILT_IN.items()
-}
+def register(built_in: Iterable[Backend], find_plug_ins: Callable[[], Iterable[Backend]]) -> None:
+    """Called once, by `devices.backend`, which makes the objects that this module only looks through."""
+    global _find_plug_ins
 
+    def add(backends: Iterable[Backend]) -> None:
+        for backend in backends:
+            _known.setdefault(backend.name, backend)
 
-@functools.cache
-def _add_plug_ins() -> None:
-    from importlib.metadata import entry_points
-
-    for point in entry_points(group="manycore.backends"):
-        _known.setdefault(point.name, Backend(point.name, point.load))
+    add(built_in)
+    _find_plug_ins = functools.cache(lambda: add(find_plug_ins()))
 
 
 def every_backend() -> Iterator[Backend]:
     """Plug-ins come last, since looking for them is slow."""
     yield from (_known[name] for name in BUILT_IN)
-    _add_plug_ins()
+    _find_plug_ins()
     yield from [backend for name, backend in _known.items() if name not in BUILT_IN]
 
 
@@ -128,16 +54,6 @@ def find_backend(name: object) -> Backend:
         if backend.name == name:
             return backend
     raise DeviceError(f"there is no back end {name!r}. The back ends are {', '.join(_known)}")
-
-
-def _is_wanted(name: str) -> bool:
-    wanted = [word.strip() for word in os.environ.get("MANYCORE_BACKENDS", "").split(",") if word.strip()]
-    for word in wanted:
-        try:
-            find_backend(word)
-        except DeviceError as error:
-            raise DeviceError(f"MANYCORE_BACKENDS is wrong: {error}") from None
-    return not wanted or name in wanted or name == HOST
 
 
 def found_devices() -> list[Device]:
@@ -177,6 +93,21 @@ def devices(kind: str = "all", backend: str | None = None) -> list[Device]:
 
 def device_count(backend: str) -> int:
     return len(find_backend(backend)._present())
+
+
+def check_kind(kind: str) -> None:
+    if kind not in KINDS:
+        raise DeviceError(f"there is no kind of device {kind!r}. The kinds are {', '.join(KINDS)}")
+
+
+def is_real_gpu(device: Device) -> bool:
+    return device.kind == "gpu" and not device.software
+
+
+def merit(device: Device) -> tuple[int, ...]:
+    """Higher for the better of one back end's devices."""
+    is_card = not device._adapter.integrated
+    return is_real_gpu(device), not device.software, is_card, device.limits.compute_units, device.limits.memory
 
 
 def _best_gpu() -> Device | None:
@@ -222,11 +153,15 @@ def _parse(spec: str) -> Device:
 
 def device(spec: str | Device) -> Device:
     """The device that a spec such as "cpu", "gpu", "cuda", "opencl:1" or "debug" names. Always the same object."""
-    if isinstance(spec, Device):
-        return spec
+    try:
+        found: Device = named_devices[spec]  # a device is its own key
+        if found is spec or isinstance(spec, str):
+            return found
+    except (KeyError, TypeError):
+        pass
     if not isinstance(spec, str):
         raise _no_device(spec, "it is neither a spec nor a Device")
-    found: Device = named_devices.get(spec) or named_devices.setdefault(spec, _parse(spec))
+    found = named_devices[spec] = _parse(spec)
     return found
 
 
@@ -260,6 +195,15 @@ def current_device() -> Device:
 
 def resolve(spec: str | Device | None) -> Device:
     return current_device() if spec is None else device(spec)
+
+
+def workspace_in(context: Context | None, spec: str | Device | None) -> Workspace:
+    """The workspace that a call's `context` and `device` arguments name."""
+    if context is None:
+        return resolve(spec)._workspace()
+    if not hasattr(context, "_workspace_for"):
+        raise DeviceError(f"`context` must be an mc.Context, not {context!r}")
+    return context._workspace_for(spec)
 
 
 def set_device(spec: str | Device | None) -> None:

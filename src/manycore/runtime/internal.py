@@ -1,6 +1,7 @@
 """All that the operators use of the runtime. The import lint keeps them from any other of its modules."""
 
-from manycore.runtime.arrays import Array, element_type
+from typing import TYPE_CHECKING
+
 from manycore.runtime.copies.transfer import assigned, converted, copy
 from manycore.runtime.creation import asarray, empty, zeros
 from manycore.runtime.devices.device import Device
@@ -14,9 +15,15 @@ from manycore.runtime.memory import host, layout
 from manycore.runtime.memory.imports import Visit
 from manycore.runtime.memory.layout import Axes, Layout
 from manycore.runtime.memory.tensors import why_unwritable
+from manycore.runtime.memory.views import element_type
 from manycore.runtime.streams import profiling
 from manycore.runtime.streams.state import StreamState
 from manycore.runtime.streams.stream import current_stream
+
+if TYPE_CHECKING:  # users' editors must see that an operator's result is an `mc.Array`, as every view is
+    from manycore.array.array import Array
+else:
+    from manycore.runtime.memory.views import View as Array
 
 __all__ = [
     "Array",

@@ -18,7 +18,7 @@ from manycore.runtime.devices.device import Device
 from manycore.runtime.streams import profiling
 
 if TYPE_CHECKING:
-    from manycore.runtime.devices.contexts import Workspace
+    from manycore.runtime.devices.workspace import Workspace
     from manycore.runtime.streams.state import StreamState
 
 

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-import manycore
 from manycore import settings
 from manycore.runtime import cache, discovery
 from manycore.runtime.devices.device import Device
+from manycore.version import VERSION
 
 # What the files of each library are called, between "lib" and the suffix.
 _LIBRARIES = {
@@ -93,7 +93,7 @@ def info() -> Info:
     """It opens no device."""
     stored, folder = cache.info(), settings.cache_dir
     return Info(
-        version=manycore.__version__,
+        version=VERSION,
         python=platform.python_version(),
         numpy=np.__version__,
         backends=[

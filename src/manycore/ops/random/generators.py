@@ -32,6 +32,8 @@ class Generator:
     a new seed, unless it was given a seed or a state.
     """
 
+    __module__ = "manycore"
+
     def __init__(self, seed: SupportsIndex | None = None, device: str | runtime.Device | None = None) -> None:
         self._device = None if device is None else str(runtime.device(device))  # a spec, so that it pickles
         self._lock = new_lock()

@@ -9,18 +9,19 @@ import numpy as np
 
 from manycore.compiler.signature import Options
 from manycore.lang import global_id
-from manycore.runtime.arrays import Array
 from manycore.runtime.launch.kernels import Kernel
-from manycore.runtime.memory import layout
+from manycore.runtime.memory import allocation, host_copies, layout
 from manycore.runtime.memory.layout import Layout
+from manycore.runtime.memory.views import View
 from manycore.runtime.streams.state import StreamState
+from manycore.runtime.streams.stream import stream_of
 
 
-def _mover(function: Any) -> Kernel:
+def _copy_kernel(function: Any) -> Kernel:
     return Kernel(function, Options(checked=False), category="copy")
 
 
-@_mover
+@_copy_kernel
 def strided_copy(target: Any, source: Any) -> None:
     if target.ndim == 1:
         target[global_id(0)] = source[global_id(0)]
@@ -30,7 +31,7 @@ def strided_copy(target: Any, source: Any) -> None:
         target[global_id(0), global_id(1), global_id(2)] = source[global_id(0), global_id(1), global_id(2)]
 
 
-@_mover
+@_copy_kernel
 def many_axes_copy(target: Any, source: Any, origin: int, axes: Any) -> None:
     rest, to = global_id(0), 0
     for length, target_stride, source_stride in axes:
@@ -40,7 +41,7 @@ def many_axes_copy(target: Any, source: Any, origin: int, axes: Any) -> None:
     target[to] = source[origin]
 
 
-@_mover
+@_copy_kernel
 def strided_fill(target: Any, even: Any, odd: Any) -> None:
     if target.ndim == 1:
         target[global_id(0)] = odd if global_id(0) & 1 else even
@@ -50,7 +51,7 @@ def strided_fill(target: Any, even: Any, odd: Any) -> None:
         target[global_id(0), global_id(1), global_id(2)] = odd if global_id(2) & 1 else even
 
 
-def _as_words(size: int, *arrays: Array) -> list[Array]:
+def _as_words(size: int, *arrays: View) -> list[View]:
     """Views of unsigned words, with an element's words on the last axis."""
     count = arrays[0].itemsize // size
     split = [Layout(array._address, (*array.shape, count), (*array.strides, size)) for array in arrays]
@@ -62,47 +63,44 @@ def _widest_word(state: StreamState) -> int:
     return 8 if state.device.has("int64") else 4
 
 
-def _flat(array: Array) -> Array:
+def _flat(array: View) -> View:
     return array._with(Layout(array._low, ((array._high - array._low) // array.itemsize,), (array.itemsize,)))
 
 
-def copy(target: Array, source: Array, state: StreamState) -> None:
+def copy(target: View, source: View, state: StreamState) -> None:
     """The arrays don't overlap, and the target's strides are not negative."""
     size = math.gcd(
         _widest_word(state), target.itemsize, target._address, source._address, *target.strides, *source.strides
     )
     target, source = _as_words(size, target, source)
     if target.ndim <= 3:
-        strided_copy(target, source, grid=target.shape, stream=state.stream())
+        strided_copy(target, source, grid=target.shape, stream=stream_of(state))
         return
     axes = zip(target.shape, target.strides, source.strides, strict=True)
     steps = tuple((length, to // size, origin // size) for length, to, origin in axes)[::-1]
     first = (source._address - source._low) // size
-    many_axes_copy(_flat(target), _flat(source), first, steps, grid=target.size, stream=state.stream())
+    many_axes_copy(_flat(target), _flat(source), first, steps, grid=target.size, stream=stream_of(state))
 
 
-def fill(target: Array, element: bytes, state: StreamState) -> None:
+def fill(target: View, element: bytes, state: StreamState) -> None:
     if target.dtype.names:
-        return _spread(target._with(layout.in_memory_order(target._layout)[0]), element, state)
+        return _broadcast(target._with(layout.in_memory_order(target._layout)[0]), element, state)
     if target._is_dense and target.itemsize <= _widest_word(state):
         word = np.frombuffer(element, f"u{target.itemsize}")[0]
         words = target._with(Layout(target._address, (target.size,), (target.itemsize,)), word.dtype)
-        strided_fill(words, word, word, grid=words.shape, stream=state.stream())
+        strided_fill(words, word, word, grid=words.shape, stream=stream_of(state))
         return
     (place,) = layout.in_memory_order(target._layout)
     size = min(target.itemsize, _widest_word(state))
     (words,) = _as_words(size, target._with(place))
     pattern = np.frombuffer(element, words.dtype)
     if words.ndim <= 3 and len(pattern) <= 2:
-        strided_fill(words, pattern[0], pattern[-1], grid=words.shape, stream=state.stream())
+        strided_fill(words, pattern[0], pattern[-1], grid=words.shape, stream=stream_of(state))
         return
-    _spread(target._with(place), element, state)
+    _broadcast(target._with(place), element, state)
 
 
-def _spread(target: Array, element: bytes, state: StreamState) -> None:
-    from manycore.runtime.copies import transfer
-    from manycore.runtime.memory import allocation
-
+def _broadcast(target: View, element: bytes, state: StreamState) -> None:
     one = allocation.allocate(state, (), target.dtype)
-    transfer.write(one, np.frombuffer(element, target.dtype).reshape(()), state)
+    host_copies.write(one, np.frombuffer(element, target.dtype).reshape(()), state)
     copy(target, one._with(layout.broadcast(one._layout, target.shape)), state)

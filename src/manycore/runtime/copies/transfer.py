@@ -2,29 +2,24 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from manycore._native.launch import host_address
-from manycore.errors import ArgumentError, Error, LaunchError, OutOfMemoryError, OutOfRangeError
+from manycore.errors import ArgumentError, Error, LaunchError, OutOfRangeError
 from manycore.runtime import callers
-from manycore.runtime.arrays import Array, element_type
+from manycore.runtime.copies import copy_kernels
 from manycore.runtime.dynamo import untraced
-from manycore.runtime.memory import host, imports, layout, tensors
+from manycore.runtime.memory import host, host_copies, imports, layout, tensors
 from manycore.runtime.memory.allocation import allocate
 from manycore.runtime.memory.host import HostArray
+from manycore.runtime.memory.views import View, element_type
 from manycore.runtime.streams import profiling
 from manycore.runtime.streams.state import StreamState, wait_for, wait_for_host
-from manycore.runtime.streams.stream import state_of
+from manycore.runtime.streams.stream import Stream, state_of
 
-if TYPE_CHECKING:
-    from manycore.hal import Memory
-    from manycore.runtime.streams.stream import Stream
-
-Place = Array | HostArray
-
-_READ, _WRITTEN = bytes([False]), bytes([True])
+Place = View | HostArray
+_READ_AND_WRITTEN = bytes([False, True])
 
 
 @untraced
@@ -41,7 +36,7 @@ def copy(dst: Any, src: Any, stream: Stream | None = None) -> None:
     if _in_native_order(target.dtype) != _in_native_order(source.dtype):
         raise ArgumentError(f"a copy needs equal dtypes, not {target.dtype} from {source.dtype}. `a[...] = b` converts")
     tensors.begin_write(target)
-    devices = [place.device for place in (target, source) if isinstance(place, Array)]
+    devices = [place.device for place in (target, source) if isinstance(place, View)]
     if named is not None and devices and named.device not in devices:
         raise LaunchError(f"the stream is on {named.device}, but the copy is on {' and '.join(map(str, devices))}")
     with visit:
@@ -55,7 +50,7 @@ def _place(visit: imports.Visit, value: object, role: str) -> Place:
     return place
 
 
-def _state_for(array: Array, named: StreamState | None) -> StreamState:
+def _state_for(array: View, named: StreamState | None) -> StreamState:
     array._block.check_open()
     state = named if named is not None and named.device is array.device else array.device._current_state()
     state.prepare()
@@ -63,7 +58,7 @@ def _state_for(array: Array, named: StreamState | None) -> StreamState:
 
 
 def _copy(target: Place, source: Place, named: StreamState | None) -> None:
-    if isinstance(target, Array) and isinstance(source, Array):
+    if isinstance(target, View) and isinstance(source, View):
         source._block.check_open()
         if target.device is source.device:
             state = _state_for(target, named)
@@ -74,23 +69,23 @@ def _copy(target: Place, source: Place, named: StreamState | None) -> None:
         elif target._block.host_address is not None:
             view = _reach(target, _state_for(target, named), writes=True)
             _copy(view, source, named)
-            _touched(target, view)
+            host_copies.touch(target, view)
         else:
-            bounce = host_empty(source.shape, source.dtype)
+            bounce = host.empty(source.shape, source.dtype)
             _copy(bounce, source, named)
             _copy(target, bounce, named)
         return
     for place, writes in ((source, False), (target, True)):
-        if not isinstance(place, Array):
+        if not isinstance(place, View):
             wait_for_host(place, writes)
-    if isinstance(target, Array):
-        assert not isinstance(source, Array)
+    if isinstance(target, View):
+        assert not isinstance(source, View)
         state = _state_for(target, named)
-        write(target, source.astype(target.dtype, copy=False), state)
+        _write(target, source.astype(target.dtype, copy=False), state)
         state.synchronize()
-    elif isinstance(source, Array):
+    elif isinstance(source, View):
         state = _state_for(source, named)
-        read(target, source, state)
+        _read(target, source, state)
         state.deliver()
         wait_for(source, writes=False)  # raises the error of the work that wrote it
     else:
@@ -99,107 +94,37 @@ def _copy(target: Place, source: Place, named: StreamState | None) -> None:
         np.copyto(target, source)
 
 
-def _reach(array: Array, state: StreamState, writes: bool) -> HostArray:
+def _reach(array: View, state: StreamState, writes: bool) -> HostArray:
     """A host-visible array's view, as it is at this point of the stream."""
     wait_for(array, writes)
     state.synchronize()
     return array._on_host()
 
 
-def _touched(array: Array, view: HostArray) -> None:
-    if array._block.workspace.interprets:
-        array._block.workspace.driver.touch(view)
-
-
 def _works_at_once(state: StreamState) -> bool:
     return state.takes_host or state.workspace.interprets
 
 
-def _located(array: Array) -> tuple[Memory, int]:
-    return array._block.storage, array._address - array._block.address
-
-
-def _is_dense(array: Place) -> bool:
-    return array._is_dense if isinstance(array, Array) else array.flags.c_contiguous
-
-
-def host_empty(shape: layout.Axes, dtype: np.dtype[Any]) -> HostArray:
-    try:
-        return np.empty(shape, dtype)
-    except MemoryError as error:
-        raise OutOfMemoryError(f"the host has no room for a copy: {error}") from None
-
-
-def _in_device_order(array: Array, partner: HostArray) -> tuple[Array, HostArray]:
-    """Views that pair the same elements, with the device's as nearly dense as it can be."""
-    if array._is_dense:
-        return array, partner
-    there, here = layout.in_memory_order(array._layout, host.layout_of(partner))
-    return array._with(there), host.view_at(here, partner.dtype, partner)
-
-
-def write(target: Array, source: HostArray, state: StreamState) -> None:
+def _write(target: View, source: HostArray, state: StreamState) -> None:
     """Queues a copy from the host, and returns once the source may change."""
-    if not target.size:
-        return
-    state.order((), (target,))
-    if target._block.host_address is not None:
-        state.drain()
-        view = target._on_host()
-        with profiling.timed(state, "copy", "host to device", target.nbytes):
-            np.copyto(view, source)
-        _touched(target, view)
-        return
-    target, source = _in_device_order(target, source)
-    landing = target if _is_dense(target) else allocate(state, target.shape, target.dtype)
-    source = np.ascontiguousarray(source)
-    state.order((), (landing,))
-    try:
-        with profiling.timed(state, "copy", "host to device", target.nbytes):
-            state.queue.write(*_located(landing), host_address(source), target.nbytes)
-    except BaseException as error:  # the copy may still be going on
-        state.note([landing], _WRITTEN)
-        state.hold(source)
-        state.note_failure(error)
-        raise
-    else:
-        state.note([landing], _WRITTEN)
+    target, source = host_copies.in_device_order(target, source)
+    landing = target if host_copies.is_direct(target) else allocate(state, target.shape, target.dtype)
+    host_copies.write(landing, source, state)
     if landing is not target:
-        _strided_copy(target, landing, state)
+        copy_kernels.copy(target, landing, state)
 
 
-def read(target: HostArray, source: Array, state: StreamState) -> None:
+def _read(target: HostArray, source: View, state: StreamState) -> None:
     """Copies to the host, and returns once the bytes are there."""
-    if not source.size:
-        return
-    state.order((source,), ())
-    if source._block.host_address is not None:
-        state.drain()
-        with profiling.timed(state, "copy", "device to host", source.nbytes):
-            np.copyto(target, source._on_host())
-        return
-    source, target = _in_device_order(source, target)
-    if not _is_dense(source):
+    source, target = host_copies.in_device_order(source, target)
+    if not host_copies.is_direct(source):
         packed = allocate(state, source.shape, source.dtype)
-        _strided_copy(packed, source, state)
+        copy_kernels.copy(packed, source, state)
         source = packed
-    is_direct = _is_dense(target) and target.dtype == source.dtype
-    landing = target if is_direct else host_empty(source.shape, source.dtype)
-    ticket = state.issued
-    try:
-        with profiling.timed(state, "copy", "device to host", source.nbytes):
-            state.queue.read(host_address(landing), *_located(source), source.nbytes)
-    except BaseException as error:  # the copy may still be going on
-        state.note([source], _READ)
-        state.hold(landing)
-        state.note_failure(error)
-        raise
-    if not is_direct:
-        np.copyto(target, landing)
-    state.finish(ticket)
+    host_copies.read(target, source, state)
 
 
-def copy_within(target: Array, source: Array, state: StreamState) -> None:
+def copy_within(target: View, source: View, state: StreamState) -> None:
     """Queues a copy on one device."""
     if not target.size:
         return
@@ -208,7 +133,7 @@ def copy_within(target: Array, source: Array, state: StreamState) -> None:
         view = target._on_host()
         with profiling.timed(state, "copy", "within the device", target.nbytes):
             np.copyto(view, source._on_host())
-        _touched(target, view)
+        host_copies.touch(target, view)
         return
     if not (target._is_dense and source._is_dense):
         to, origin = layout.in_memory_order(target._layout, source._layout)
@@ -219,26 +144,20 @@ def copy_within(target: Array, source: Array, state: StreamState) -> None:
             spare = allocate(state, source.shape, source.dtype)
             copy_within(spare, source, state)
             copy_within(target, spare, state)
-    elif _is_dense(target) and _is_dense(source):
+    elif target._is_dense and source._is_dense:
         try:
             with profiling.timed(state, "copy", "within the device", target.nbytes):
-                state.queue.copy(*_located(target), *_located(source), target.nbytes)
+                state.queue.copy(*host_copies.located(target), *host_copies.located(source), target.nbytes)
         finally:
-            state.note([source, target], _READ + _WRITTEN)
+            state.note([source, target], _READ_AND_WRITTEN)
     else:
-        _strided_copy(target, source, state)
-
-
-def _strided_copy(target: Array, source: Array, state: StreamState) -> None:
-    from manycore.runtime.copies import copy_kernels
-
-    copy_kernels.copy(target, source, state)
+        copy_kernels.copy(target, source, state)
 
 
 def converted(value: Any, dtype: np.dtype[Any] | None) -> HostArray:
     """Anything that NumPy takes, as a host array of an element type."""
     place = imports.shared(value)
-    if isinstance(place, Array):
+    if isinstance(place, View):
         place = download(place)
     elif place is not None:
         wait_for_host(place, writes=False)
@@ -265,14 +184,14 @@ def _in_native_order(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 
 @untraced
-def download(array: Array) -> HostArray:
-    elements = host_empty(array.shape, array.dtype)
+def download(array: View) -> HostArray:
+    elements = host.empty(array.shape, array.dtype)
     _copy(elements, array, None)
     return elements
 
 
 @untraced
-def fill(target: Array, value: Any, stream: Stream | None = None) -> None:
+def fill(target: View, value: Any, stream: Stream | None = None) -> None:
     named = None if stream is None else state_of(stream)
     if named is not None and named.device is not target.device:
         raise LaunchError(f"the stream is on {named.device}, but the array is on {target.device}")
@@ -283,7 +202,7 @@ def fill(target: Array, value: Any, stream: Stream | None = None) -> None:
     fill_with(target, number, named)
 
 
-def fill_with(target: Array, number: HostArray, named: StreamState | None) -> None:
+def fill_with(target: View, number: HostArray, named: StreamState | None) -> None:
     """`number` has no axes, and the target's dtype."""
     state = _state_for(target, named)
     if not target.size:
@@ -293,22 +212,20 @@ def fill_with(target: Array, number: HostArray, named: StreamState | None) -> No
         view = target._on_host()
         with profiling.timed(state, "copy", "fill", target.nbytes):
             view[...] = number
-        _touched(target, view)
+        host_copies.touch(target, view)
     else:
-        from manycore.runtime.copies import copy_kernels
-
         copy_kernels.fill(target, number.tobytes(), state)
         state.settle((target,), explicit=named is not None)
 
 
 @untraced
-def assign(target: Array, value: Any) -> None:
+def assign(target: View, value: Any) -> None:
     """`target[...] = value`, which converts and broadcasts as NumPy does."""
     visit = imports.Visit(None)
     source = visit.array(value)
     tensors.begin_write(target)
     with visit:
-        if isinstance(source, Array) and source.dtype == target.dtype:
+        if isinstance(source, View) and source.dtype == target.dtype:
             spread = layout.broadcast(source._layout, target.shape)
             if source.device is not target.device and source.size < target.size:
                 source = _brought(source, target)
@@ -325,7 +242,7 @@ def assign(target: Array, value: Any) -> None:
             _copy(target, host.view_at(spread, elements.dtype, elements), None)
 
 
-def _brought(source: Place, neighbour: Array) -> Array:
+def _brought(source: Place, neighbour: View) -> View:
     """A copy on the device of another array, so that what is broadcast travels only once."""
     near = allocate(neighbour.device._current_state(), source.shape, source.dtype)
     _copy(near, source, None)

@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 from threading import get_ident
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from manycore import hal
 from manycore._native import launch as native
 from manycore.errors import DeviceError
 from manycore.features import FEATURES
-from manycore.runtime import selection
+from manycore.runtime import discovery, selection
+from manycore.runtime.devices.contexts import Context
+from manycore.runtime.devices.workspace import Workspace
 from manycore.runtime.locks import exclusive
-
-if TYPE_CHECKING:
-    from manycore.runtime.devices.contexts import Context, Workspace
-    from manycore.runtime.streams.state import StreamState
-    from manycore.runtime.streams.stream import Stream
-
-KINDS = ("all", "cpu", "gpu", "accelerator", "default")
+from manycore.runtime.streams.state import StreamState
+from manycore.runtime.streams.stream import Stream, stream_of
 
 
 class MemoryInfo(NamedTuple):
@@ -68,7 +65,7 @@ class Device:
 
     @property
     def default_stream(self) -> Stream:
-        return self._default_state().stream()
+        return stream_of(self._default_state())
 
     def _workspace(self) -> Workspace:
         return self.platform.default_context._workspace(self)
@@ -102,11 +99,6 @@ class Device:
     def __exit__(self, *exception: object) -> None:
         selection.pop()
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        from manycore.runtime.discovery import device
-
-        return device, (self._spec,)
-
     def __str__(self) -> str:
         return self._spec
 
@@ -128,9 +120,9 @@ class Platform:
 
     def devices(self, kind: str = "all") -> list[Device]:
         """The kind "default" gives the platform's best device."""
-        check_kind(kind)
+        discovery.check_kind(kind)
         if kind == "default":
-            return sorted(self._devices, key=merit, reverse=True)[:1]
+            return sorted(self._devices, key=discovery.merit, reverse=True)[:1]
         return [device for device in self._devices if kind in ("all", device.kind)]
 
     def has(self, feature: str) -> bool:
@@ -140,8 +132,6 @@ class Platform:
     @property
     def default_context(self) -> Context:
         """The context of work that names none. If it is closed, a new one takes its place."""
-        from manycore.runtime.devices.contexts import Context
-
         with exclusive(self):
             if self._context is None or self._context.closed:
                 self._context = Context(self._devices)
@@ -149,27 +139,10 @@ class Platform:
 
     @staticmethod
     def from_native(handle: Any) -> Platform:
-        from manycore.runtime.discovery import platforms
-
-        for platform in platforms():
+        for platform in discovery.platforms():
             if type(platform.native) is type(handle) and platform.native == handle:
                 return platform
-        raise DeviceError(f"{handle!r} is not the native handle of any of {platforms()}")
+        raise DeviceError(f"{handle!r} is not the native handle of any of {discovery.platforms()}")
 
     def __repr__(self) -> str:
         return f"<Platform {self.name} ({self.backend})>"
-
-
-def check_kind(kind: str) -> None:
-    if kind not in KINDS:
-        raise DeviceError(f"there is no kind of device {kind!r}. The kinds are {', '.join(KINDS)}")
-
-
-def is_real_gpu(device: Device) -> bool:
-    return device.kind == "gpu" and not device.software
-
-
-def merit(device: Device) -> tuple[int, ...]:
-    """Higher for the better of one back end's devices."""
-    is_card = not device._adapter.integrated
-    return is_real_gpu(device), not device.software, is_card, device.limits.compute_units, device.limits.memory

@@ -16,19 +16,18 @@ from manycore.runtime import cache
 from manycore.runtime.locks import exclusive
 from manycore.runtime.logs import logger
 from manycore.runtime.streams import profiling
+from manycore.version import VERSION
 
 if TYPE_CHECKING:
     from manycore.compiler import ir
-    from manycore.runtime.devices.contexts import Workspace
+    from manycore.runtime.devices.workspace import Workspace
 
 
 @functools.cache
 def _own_fingerprint() -> str:
     """Of manycore's version, and of all its code that a binary comes from or is called by."""
-    from manycore import __version__
-
     package = Path(__file__).parents[2]
-    digest = hashlib.sha256(__version__.encode())
+    digest = hashlib.sha256(VERSION.encode())
     for folder, _, names in sorted(itertools.chain(os.walk(package / "compiler"), os.walk(package / "backends"))):
         for name in sorted(name for name in names if name.endswith((".py", ".h"))):
             with open(os.path.join(folder, name), "rb", buffering=0) as file:

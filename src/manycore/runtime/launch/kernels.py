@@ -21,21 +21,21 @@ from manycore.compiler.signature import Options, Signature
 from manycore.errors import CompileError, KernelError, LaunchError
 from manycore.lang.annotations import unquote
 from manycore.runtime import callers
-from manycore.runtime.arrays import Array
 from manycore.runtime.dynamo import untraced
 from manycore.runtime.launch import extents, operands
 from manycore.runtime.launch.parameters import Parameters
 from manycore.runtime.launch.plans import Plan, bare, changing_numbers
 from manycore.runtime.locks import new_lock
 from manycore.runtime.memory.imports import Visit
+from manycore.runtime.memory.views import View
 from manycore.runtime.streams import profiling
 from manycore.runtime.streams.state import StreamState
 from manycore.runtime.streams.stream import state_of
 
 if TYPE_CHECKING:
-    from manycore.runtime.devices.contexts import Workspace
+    from manycore.pickling.namesakes import Namesakes
+    from manycore.runtime.devices.workspace import Workspace
     from manycore.runtime.launch.inspection import Inspection
-    from manycore.runtime.launch.namesakes import Namesakes
 
 MAX_SIGNATURES = 256  # that a kernel keeps loaded; the disk cache has the others
 MAX_VARIANTS = 16  # of one signature, for different constants
@@ -193,7 +193,7 @@ class Kernel(native.Launcher):
         self, parameters: Parameters, plan: Plan, state: StreamState, values: tuple[Any, ...], grid: extents.Extent
     ) -> None:
         arrays = [array for _, array in parameters.arrays(values)]
-        views = iter([array._on_host() if isinstance(array, Array) else array for array in arrays])
+        views = iter([array._on_host() if isinstance(array, View) else array for array in arrays])
         pairs = zip(values, parameters.is_constant, strict=True)
         arguments = tuple(value if is_constant else operands.with_arrays(value, views) for value, is_constant in pairs)
         group = plan.program.group[3 - len(grid) :]
@@ -218,11 +218,6 @@ class Kernel(native.Launcher):
         )
         items, shape = extents.read(grid, group)
         return inspect(self.function, Signature(parameters.describe(values), len(items), shape), self.options, target)
-
-    def __reduce__(self) -> str | tuple[Any, ...]:
-        from manycore.runtime import pickling
-
-        return pickling.reduce(self)
 
     def __copy__(self) -> Kernel:
         return self  # like a function

@@ -13,10 +13,10 @@ from manycore.compiler.signature import MAX_NESTING
 from manycore.errors import LaunchError
 from manycore.lang import records, subclasses
 from manycore.runtime import discovery
-from manycore.runtime.arrays import Array
 from manycore.runtime.memory import tensors
 from manycore.runtime.memory.host import HostArray
 from manycore.runtime.memory.imports import Visit
+from manycore.runtime.memory.views import View
 from manycore.runtime.streams.state import StreamState, wait_for_host
 
 _PLAIN = frozenset({bool, int, float, complex, str, type(None)})
@@ -24,7 +24,7 @@ _PLAIN = frozenset({bool, int, float, complex, str, type(None)})
 
 class Operand(NamedTuple):
     name: str
-    array: Array | HostArray
+    array: View | HostArray
 
 
 def plain(value: Any, visit: Visit, for_python: bool = True, depth: int = 0) -> Any:
@@ -34,7 +34,7 @@ def plain(value: Any, visit: Visit, for_python: bool = True, depth: int = 0) -> 
     """
     if type(value) in _PLAIN or isinstance(value, np.generic):
         return value
-    if type(value) is np.ndarray or type(value) is Array:
+    if type(value) is np.ndarray or isinstance(value, View):
         return records.split(value)
     if for_python and (why := subclasses.objection(value)):
         raise LaunchError(why)
@@ -68,7 +68,7 @@ def check_size(values: Iterable[Any]) -> None:
 
 
 def arrays_in(name: str, value: Any) -> Iterator[Operand]:
-    if isinstance(value, Array | np.ndarray):
+    if isinstance(value, View | np.ndarray):
         yield Operand(name, value)
     elif isinstance(value, tuple):
         fields = getattr(value, "_fields", None)
@@ -78,7 +78,7 @@ def arrays_in(name: str, value: Any) -> Iterator[Operand]:
 
 def with_arrays(value: Any, arrays: Iterator[Any]) -> Any:
     """The value with each of its arrays replaced by the next of `arrays`."""
-    if isinstance(value, Array | np.ndarray):
+    if isinstance(value, View | np.ndarray):
         return next(arrays)
     return _like(value, [with_arrays(item, arrays) for item in value]) if isinstance(value, tuple) else value
 
@@ -88,13 +88,13 @@ def choose_state(operands: Iterable[Operand], device: Any, named: StreamState | 
     if named is not None:
         return named
     if wanted is None:
-        wanted = next((array.device for _, array in operands if isinstance(array, Array)), None)
+        wanted = next((array.device for _, array in operands if isinstance(array, View)), None)
     return (wanted or discovery.device_for_host_arrays())._current_state()
 
 
 def check_devices(kernel: str, operands: Iterable[Operand], state: StreamState) -> None:
     for name, array in operands:
-        if isinstance(array, Array):
+        if isinstance(array, View):
             array._block.check_open()
             if array.device is not state.device:
                 raise LaunchError(
@@ -113,14 +113,14 @@ def run(
     state: StreamState,
     operands: Sequence[Operand],
     written: Sequence[bool],
-    submit: Callable[[Sequence[Array | HostArray]], None],
+    submit: Callable[[Sequence[View | HostArray]], None],
     explicit: bool,
 ) -> None:
     """Calls `submit` with arrays that the device can reach, once the stream comes after the work that they wait for."""
-    arrays: Sequence[Array | HostArray] = [array for _, array in operands]
-    has_host_arrays = not all(isinstance(array, Array) for array in arrays)
+    arrays: Sequence[View | HostArray] = [array for _, array in operands]
+    has_host_arrays = not all(isinstance(array, View) for array in arrays)
     for array, is_written in zip(arrays, written, strict=True):
-        if not isinstance(array, Array):
+        if not isinstance(array, View):
             wait_for_host(array, is_written)
         if is_written:
             tensors.note_write(array)
@@ -131,7 +131,7 @@ def run(
 
         stage = Stage(arrays, written, state)
         arrays = stage.arrays
-    views = [(array, is_written) for array, is_written in zip(arrays, written, strict=True) if isinstance(array, Array)]
+    views = [(array, is_written) for array, is_written in zip(arrays, written, strict=True) if isinstance(array, View)]
     reads = tuple(view for view, is_written in views if not is_written)
     writes = tuple(view for view, is_written in views if is_written)
     state.order(reads, writes)

@@ -16,9 +16,9 @@ from manycore.compiler import signature
 from manycore.compiler.signature import ArgumentType
 from manycore.errors import CompileError, LaunchError
 from manycore.lang.records import Fields
-from manycore.runtime.arrays import Array
 from manycore.runtime.launch import operands
 from manycore.runtime.memory.imports import Visit
+from manycore.runtime.memory.views import View
 
 MAX_CONSTANT_ITEMS = 65536
 _CONSTANT_TYPES: dict[object, Any] = {
@@ -122,7 +122,7 @@ def _check_constant(value: Any, annotation: lang.ConstAnnotation) -> None:
     pending, count = [value], -1  # a tuple doesn't count as one of its own values
     while pending:
         part, count = pending.pop(), count + 1
-        if isinstance(part, list | dict | set | np.ndarray | Array):
+        if isinstance(part, list | dict | set | np.ndarray | View):
             raise LaunchError(f"an mc.Const can't hold a {type(part).__name__}, which could change. Pass a tuple")
         if count > MAX_CONSTANT_ITEMS:
             raise LaunchError(f"an mc.Const holds at most {MAX_CONSTANT_ITEMS} values. Pass an array")

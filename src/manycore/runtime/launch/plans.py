@@ -22,7 +22,7 @@ from manycore.compiler.signature import (
     without_values,
 )
 from manycore.errors import LaunchError
-from manycore.runtime.devices.contexts import Code, Workspace
+from manycore.runtime.devices.workspace import LoadedCode, Workspace
 from manycore.runtime.launch import extents
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ def bare(signature: Signature) -> Signature:
     return Signature(tuple(map(without_values, signature.arguments)), signature.rank, signature.group)
 
 
-class Plan(native.Plan):
+class Plan(native.PlanBase):
     """It holds the user's functions and objects weakly, so that it keeps none of their arrays alive."""
 
     def __init__(
@@ -73,7 +73,7 @@ class Plan(native.Plan):
         self.written = [buffer in written for buffer in program.buffers[: len(arrays)]]
         loaded = None
         if not workspace.interprets:
-            code = Code(builds.load_kernel(workspace, program), kernel, program)
+            code = LoadedCode(builds.load_kernel(workspace, program), kernel, program)
             workspace.keep(code, self)
             loaded = code.module.kernel()
             loaded.owner = code

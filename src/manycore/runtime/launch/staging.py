@@ -1,4 +1,4 @@
-"""Stands device copies in for the host arrays of a launch.
+"""Staging: gives a launch device copies of its host arrays, and writes the results back.
 
 Other threads and processes may write other elements of those arrays meanwhile. So a written array is uploaded from a
 snapshot, and only the elements that then differ from the snapshot are written back.
@@ -9,17 +9,16 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Sequence
-from threading import get_ident
 from typing import NamedTuple
 
 import numpy as np
 
-from manycore.runtime.arrays import Array
-from manycore.runtime.copies import transfer
-from manycore.runtime.memory import host, imports, layout
+from manycore.runtime.memory import host, host_copies, imports, layout
 from manycore.runtime.memory.allocation import allocate
 from manycore.runtime.memory.host import HostArray
 from manycore.runtime.memory.layout import Layout
+from manycore.runtime.memory.pool import Block
+from manycore.runtime.memory.views import View
 from manycore.runtime.streams.state import StreamState
 
 _BYTE = np.dtype(np.uint8)
@@ -71,7 +70,7 @@ def _is_private(array: HostArray) -> bool:
 
 
 def _snapshot(array: HostArray) -> HostArray:
-    copy = transfer.host_empty(array.shape, array.dtype)
+    copy = host.empty(array.shape, array.dtype)
     np.copyto(copy, array)
     return copy
 
@@ -82,7 +81,7 @@ def _words(array: HostArray, size: int) -> HostArray:
 
 class _Result(NamedTuple):
     array: HostArray
-    copy: Array
+    copy: View
     before: HostArray | None  # the array as it was uploaded, unless it is private
     grain: int  # the bytes that the kernel writes at once, at the least
 
@@ -90,11 +89,13 @@ class _Result(NamedTuple):
 class Stage:
     """`arrays` are those of the launch, with each host array replaced by one on the device that has its elements."""
 
-    def __init__(self, arrays: Sequence[Array | HostArray], written: Sequence[bool], state: StreamState) -> None:
+    def __init__(self, arrays: Sequence[View | HostArray], written: Sequence[bool], state: StreamState) -> None:
         self.state = state
         self._results: list[_Result] = []
-        placed = {n: array if isinstance(array, Array) else self._in_place(array) for n, array in enumerate(arrays)}
-        staged = {n: array for n, array in enumerate(arrays) if placed[n] is None and not isinstance(array, Array)}
+        self._mirrors: dict[Block, View] = {}  # the copies of whole spans of host memory
+        self._downloads: dict[Block, HostArray] = {}  # of those mirrors, after the launch
+        placed = {n: array if isinstance(array, View) else self._in_place(array) for n, array in enumerate(arrays)}
+        staged = {n: array for n, array in enumerate(arrays) if placed[n] is None and not isinstance(array, View)}
         found = {n: array for n, array in placed.items() if array is not None}
         for family in _families(staged, written):
             outputs = [staged[number] for number in family if written[number]]
@@ -107,15 +108,15 @@ class Stage:
                     self._results.append(_Result(staged[number], copy, source if is_shared else None, grain))
         self.arrays = [found[number] for number in range(len(arrays))]
 
-    def _in_place(self, array: HostArray) -> Array | None:
+    def _in_place(self, array: HostArray) -> View | None:
         """A view of the device's own pinned or unified memory needs no copy."""
         block = imports.borrowed_block(self.state.device, *host.span_of(array), on_host=True)
         if block is None or block.host_address is None:
             return None
         address, shape, strides = host.layout_of(array)
-        return Array._over(block, array.dtype, address - block.host_address + block.address, shape, strides)
+        return View._over(block, array.dtype, address - block.host_address + block.address, shape, strides)
 
-    def _upload(self, family: list[HostArray], takes_snapshot: bool) -> list[tuple[Array, HostArray]]:
+    def _upload(self, family: list[HostArray], takes_snapshot: bool) -> list[tuple[View, HostArray]]:
         """The copy of each array, and what was copied."""
         first = family[0]
         distinct = _without_repeats(first)
@@ -126,14 +127,15 @@ class Stage:
         if not first.size or (is_alone and high - low > 2 * distinct.nbytes and not _may_overlap_itself(distinct)):
             packed = allocate(self.state, distinct.shape, first.dtype)
             source = _snapshot(distinct) if takes_snapshot else distinct
-            transfer.write(packed, source, self.state)
+            host_copies.write(packed, source, self.state)
             return [(packed._with(layout.broadcast(packed._layout, first.shape)), source)] * len(family)
         # The arrays stay as aligned as they were, since the kernel was compiled for that.
         lead = low % max(array.dtype.alignment for array in family)
         mirror = allocate(self.state, (lead + high - low,), _BYTE)[lead:]
+        self._mirrors[mirror._block] = mirror
         span = host.view_at(Layout(low, (high - low,), (1,)), _BYTE, family)
         source = _snapshot(span) if takes_snapshot else span
-        transfer.write(mirror, source, self.state)
+        host_copies.write(mirror, source, self.state)
 
         def moved(array: HostArray, start: int) -> Layout:
             place = host.layout_of(array)
@@ -149,20 +151,28 @@ class Stage:
         ]
 
     def write_back(self) -> None:
-        """What was written before a fault stays written, so errors wait for the copies, some of which are launches."""
-        me = get_ident()
-        try:
-            self.state.muted.add(me)
-            for result in self._results:
-                self._write_back(*result)
-        finally:
-            self.state.muted.discard(me)
+        """Raises no fault of the launch, since what was written before one stays written."""
+        for result in self._results:
+            self._write_back(*result)
 
-    def _write_back(self, array: HostArray, copy: Array, before: HostArray | None, grain: int) -> None:
+    def _read(self, target: HostArray, source: View) -> None:
+        """An array with gaps is picked from its mirror on the host, so a mirror is read once for all its arrays."""
+        source, target = host_copies.in_device_order(source, target)
+        if host_copies.is_direct(source):
+            host_copies.read(target, source, self.state)
+            return
+        mirror = self._mirrors[source._block]
+        if (span := self._downloads.get(source._block)) is None:
+            span = self._downloads[source._block] = host.empty(mirror.shape, _BYTE)
+            host_copies.read(span, mirror, self.state)
+        address = host.layout_of(span).address + source._address - mirror._address
+        np.copyto(target, host.view_at(source._layout._replace(address=address), source.dtype, span))
+
+    def _write_back(self, array: HostArray, copy: View, before: HostArray | None, grain: int) -> None:
         target = _without_repeats(array)
         source = copy._with(copy._layout._replace(shape=target.shape))
         if before is None:
-            transfer.read(target, source, self.state)
+            self._read(target, source)
             return
         # In the order of memory, the copy is dense and the comparison quick.
         axes = sorted(range(target.ndim), key=lambda axis: -abs(source.strides[axis]))
@@ -171,8 +181,8 @@ class Stage:
             source.transpose(axes),
             _without_repeats(before).transpose(axes),
         )
-        after = transfer.host_empty(target.shape, target.dtype)
-        transfer.read(after, source, self.state)
+        after = host.empty(target.shape, target.dtype)
+        self._read(after, source)
         words = _words(after, grain)
         changed = words != _words(before, grain)
         np.copyto(_words(target, grain), words, where=True if changed.all() else changed)

@@ -11,12 +11,12 @@ import numpy as np
 from manycore.compiler.signature import MAX_EXTENT
 from manycore.errors import ArgumentError, DeviceError, OutOfMemoryError
 from manycore.runtime import discovery
-from manycore.runtime.arrays import Array
 from manycore.runtime.memory import layout
+from manycore.runtime.memory.views import View
 
 if TYPE_CHECKING:
     from manycore.hal import MemoryKind
-    from manycore.runtime.devices.contexts import Workspace
+    from manycore.runtime.devices.workspace import Workspace
     from manycore.runtime.streams.state import StreamState
 
 MAX_ALIGNMENT = 2**30
@@ -29,7 +29,7 @@ def allocate(
     memory: MemoryKind = "device",
     alignment: int | None = None,
     workspace: Workspace | None = None,
-) -> Array:
+) -> View:
     """A C-ordered array for work on `state`, in its context unless another's workspace is given."""
     device = state.device
     if min(shape, default=0) < 0:
@@ -44,7 +44,7 @@ def allocate(
     padding = max(boundary - device.limits.alignment, 0)
     block = (workspace or state.workspace).pool.take(math.prod(shape) * dtype.itemsize + padding, memory, state)
     address = block.address + -block.address % boundary
-    return Array._over(block, dtype, address, shape, layout.dense_strides(shape, dtype.itemsize))
+    return View._over(block, dtype, address, shape, layout.dense_strides(shape, dtype.itemsize))
 
 
 def boundary_of(alignment: Any) -> int:

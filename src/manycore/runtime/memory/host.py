@@ -1,4 +1,4 @@
-"""NumPy views of host memory that NumPy doesn't own."""
+"""NumPy arrays as the runtime needs them: their layouts, and views of memory that NumPy doesn't own."""
 
 from __future__ import annotations
 
@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from manycore._native.launch import host_address, host_array
-from manycore.runtime.memory.layout import Layout, span
+from manycore.errors import OutOfMemoryError
+from manycore.runtime.memory.layout import Axes, Layout, span
 
 HostArray = np.ndarray[Any, np.dtype[Any]]
 
@@ -23,3 +24,10 @@ def span_of(array: HostArray) -> tuple[int, int]:
 def view_at(layout: Layout, dtype: np.dtype[Any], owner: object, writable: bool = True) -> HostArray:
     """The view keeps `owner` alive."""
     return np.empty(layout.shape, dtype) if 0 in layout.shape else host_array(*layout, dtype, owner, writable)
+
+
+def empty(shape: Axes, dtype: np.dtype[Any]) -> HostArray:
+    try:
+        return np.empty(shape, dtype)
+    except MemoryError as error:
+        raise OutOfMemoryError(f"the host has no room for a copy: {error}") from None

@@ -4,21 +4,22 @@ from __future__ import annotations
 
 import functools
 import sys
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from manycore._native import launch as native
 from manycore.errors import ArgumentError, DeviceError, Error
 from manycore.runtime import discovery
-from manycore.runtime.arrays import Array, element_type
-from manycore.runtime.devices.device import Device
-from manycore.runtime.dynamo import untraced
 from manycore.runtime.memory import dlpack, host, layout, tensors
 from manycore.runtime.memory.host import HostArray
 from manycore.runtime.memory.layout import Layout
 from manycore.runtime.memory.pool import Block
+from manycore.runtime.memory.views import View, element_type
 from manycore.runtime.streams.state import StreamState, wait_for
+
+if TYPE_CHECKING:
+    from manycore.runtime.devices.device import Device
 
 
 class _Keeper(functools.partial[None]):
@@ -28,7 +29,7 @@ class _Keeper(functools.partial[None]):
 
 
 class _Guest(NamedTuple):
-    array: Array
+    array: View
     state: StreamState
     stream: int | None  # its library's current one, where that is known
     is_frozen: bool  # its library never changes an array
@@ -45,7 +46,7 @@ def _foreign_block(device: Device) -> Block:
 
 def _adopt(
     device: Device, place: Layout, dtype: np.dtype[Any], writable: bool, owner: object, holds: bool = True
-) -> Array:
+) -> View:
     """With `holds`, the owner lives until the work on the array is done.
 
     Memory that we have lent out comes back as its own block, so that its work stays in order.
@@ -53,7 +54,7 @@ def _adopt(
     extent = layout.span(place, dtype.itemsize)
     block = borrowed_block(device, *extent, on_host=False) or _foreign_block(device)
     keeper = (owner, _Keeper(block.hold, extent, owner)) if holds else owner
-    return Array._over(block, dtype, *place, writable, keeper)
+    return View._over(block, dtype, *place, writable, keeper)
 
 
 @functools.cache
@@ -91,9 +92,9 @@ class Visit:
         self.only_looks = only_looks  # at shapes and types, and not at elements
         self.guests: list[_Guest] = []
 
-    def array(self, value: Any) -> Array | HostArray | None:
+    def array(self, value: Any) -> View | HostArray | None:
         """None if `value` is no array."""
-        if isinstance(value, Array) or type(value) is np.ndarray:
+        if isinstance(value, View) or type(value) is np.ndarray:
             return value
         if isinstance(value, np.ndarray):
             if hasattr(value, "mask"):
@@ -108,7 +109,7 @@ class Visit:
         except (BufferError, RuntimeError, TypeError, ValueError) as error:
             raise ArgumentError(f"this {type(value).__name__} can't be shared: {error}") from error
 
-    def _foreign(self, value: Any) -> Array | HostArray | None:
+    def _foreign(self, value: Any) -> View | HostArray | None:
         torch = sys.modules.get("torch")
         if torch is not None and isinstance(value, torch.Tensor):
             return self._from_torch(torch, value)
@@ -138,11 +139,11 @@ class Visit:
         state.release_held()
         return state
 
-    def _admit(self, state: StreamState, array: Array, stream: int | None, is_frozen: bool = False) -> Array:
+    def _admit(self, state: StreamState, array: View, stream: int | None, is_frozen: bool = False) -> View:
         self.guests.append(_Guest(array, state, stream, is_frozen))
         return array
 
-    def _from_torch(self, torch: Any, tensor: Any) -> Array | HostArray:
+    def _from_torch(self, torch: Any, tensor: Any) -> View | HostArray:
         """Its own methods are several times faster than its DLPack export, which also refuses `requires_grad`."""
         address, dtype = tensors.address_of(torch, tensor), _torch_dtype(tensor.dtype)
         if not self.only_looks:
@@ -166,7 +167,7 @@ class Visit:
         array = _adopt(device, place, dtype, True, owner, holds=self.lasting)
         return self._admit(self._state(device), array, torch.cuda.current_stream(number).cuda_stream)
 
-    def _from_cuda_interface(self, value: object, interface: dict[str, Any], at: tuple[int, int] | None) -> Array:
+    def _from_cuda_interface(self, value: object, interface: dict[str, Any], at: tuple[int, int] | None) -> View:
         if interface.get("mask") is not None:
             raise ArgumentError("a masked array would lose its mask")
         address, is_read_only = interface["data"]
@@ -185,7 +186,7 @@ class Visit:
         array = _adopt(device, Layout(address, shape, strides), dtype, writable, value, holds)
         return self._admit(self._state(device), array, stream)
 
-    def _from_dlpack(self, value: Any, at: tuple[int, int]) -> Array | HostArray:
+    def _from_dlpack(self, value: Any, at: tuple[int, int]) -> View | HostArray:
         state = None if at[0] in dlpack.HOST_TYPES else self._state(_device_at(dlpack.device_of(at)))
         request = {} if state is None else {"stream": int(state.queue.native)}
         try:
@@ -227,9 +228,9 @@ class Visit:
             guest.state.note([guest.array], bytes([True]))  # so other streams wait for this one
 
 
-def shared(value: Any) -> Array | HostArray | None:
+def shared(value: Any) -> View | HostArray | None:
     """Like `Visit.array`, for an array that is kept. It comes after its library's work so far."""
-    if isinstance(value, Array) or type(value) is np.ndarray:
+    if isinstance(value, View) or type(value) is np.ndarray:
         return value
     visit = Visit(None, lasting=True)
     array = visit.array(value)
@@ -237,14 +238,8 @@ def shared(value: Any) -> Array | HostArray | None:
     return array
 
 
-@untraced
-def from_dlpack(value: Any) -> Array:
-    """An `Array` that shares the memory of another library's array. Host memory becomes an array on the CPU."""
-    array = shared(value)
-    if array is None:
-        raise ArgumentError(f"a {type(value).__name__} has no memory to share. `mc.asarray` copies")
-    if isinstance(array, Array):
-        return array
+def on_cpu(array: HostArray) -> View:
+    """A view of a host array's memory on the CPU device."""
     device = discovery.host_device()
     device._current_state().release_held()
     return _adopt(device, host.layout_of(array), element_type(array.dtype), array.flags.writeable, array)

@@ -7,6 +7,7 @@ import operator
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+from manycore._native import launch as native
 from manycore.errors import ArgumentError, BadIndexError
 
 Axes = tuple[int, ...]
@@ -37,19 +38,12 @@ def dense_strides(shape: Axes, itemsize: int) -> Axes:
     return tuple(reversed(strides))
 
 
-def is_dense(shape: Axes, strides: Axes, itemsize: int) -> bool:
-    """Whether the elements are adjacent, in C order."""
-    steps = zip(shape, strides, dense_strides(shape, itemsize), strict=True)
-    return 0 in shape or all(length == 1 or stride == dense for length, stride, dense in steps)
+is_dense = native.is_dense
 
 
 def span(layout: Layout, itemsize: int) -> tuple[int, int]:
     """The lowest address, and the one after the highest."""
-    if 0 in layout.shape:
-        return 0, 0
-    reaches = [(length - 1) * stride for length, stride in zip(layout.shape, layout.strides, strict=True)]
-    low = sum(reach for reach in reaches if reach < 0)
-    return layout.address + low, layout.address + sum(reaches) - low + itemsize
+    return native.span(*layout, itemsize)
 
 
 def indexed(layout: Layout, key: object) -> Layout:

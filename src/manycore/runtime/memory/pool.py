@@ -19,7 +19,7 @@ from manycore.errors import Error, OutOfMemoryError
 from manycore.runtime.locks import exclusive, new_lock
 
 if TYPE_CHECKING:
-    from manycore.runtime.devices.contexts import Workspace
+    from manycore.runtime.devices.workspace import Workspace
     from manycore.runtime.streams.state import StreamState
 
 # With this many blocks of one size waiting for other streams, a new array takes one anyway and waits behind them.
@@ -37,7 +37,7 @@ MAX_ATTEMPTS = 8  # to allocate on a full device
 _start = operator.itemgetter(0)
 
 
-class Block(native.Block):
+class Block(native.BlockBase):
     def __init__(self, workspace: Workspace, storage: hal.Memory, is_own: bool = True) -> None:
         self.workspace = workspace
         self.device = workspace.device

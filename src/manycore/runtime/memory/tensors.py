@@ -16,6 +16,7 @@ from manycore._native import launch as native
 from manycore.errors import ArgumentError
 from manycore.runtime.memory import host, layout
 from manycore.runtime.memory.host import HostArray
+from manycore.runtime.memory.views import View
 
 _CUSTOM_OP = "Wrap the call in a `torch.library.custom_op`"
 
@@ -77,9 +78,9 @@ def address_of(torch: Any, tensor: Any) -> int:
     return address
 
 
-def why_unwritable(array: native.View | HostArray) -> str | None:
+def why_unwritable(array: View | HostArray) -> str | None:
     """None, or the end of a sentence about the array."""
-    if not (array._writable if isinstance(array, native.View) else array.flags.writeable):
+    if not (array._writable if isinstance(array, View) else array.flags.writeable):
         rule = ", as every JAX array is" if "jax" in sys.modules else ""
         return f"is read-only{rule}. Pass a copy, such as `mc.asarray(array, copy=True)`"
     if native.tensor_behind(array) is None:
@@ -90,7 +91,7 @@ def why_unwritable(array: native.View | HostArray) -> str | None:
     return why and f"is a tensor, and {why}"
 
 
-def _repeats_elements(array: native.View | HostArray) -> bool:
+def _repeats_elements(array: View | HostArray) -> bool:
     """Exact. NumPy looks only at addresses here, so any will do."""
     if layout.is_dense(array.shape, array.strides, array.dtype.itemsize):
         return False
@@ -102,14 +103,14 @@ def _repeats_elements(array: native.View | HostArray) -> bool:
     return False
 
 
-def note_write(array: native.View | HostArray) -> None:
+def note_write(array: View | HostArray) -> None:
     """So that autograd notices when a tensor that it saved has been overwritten."""
     tensor = native.tensor_behind(array)
     if tensor is not None:
         sys.modules["torch"].autograd.graph.increment_version(tensor)
 
 
-def begin_write(array: native.View | HostArray) -> None:
+def begin_write(array: View | HostArray) -> None:
     if why := why_unwritable(array):
         raise ArgumentError(f"the destination {why}")
     note_write(array)

@@ -11,23 +11,23 @@ import numpy as np
 
 from manycore import dtypes, hal
 from manycore.errors import LaunchError, OutOfRangeError
-from manycore.runtime.arrays import Array
 from manycore.runtime.launch.operands import Operand
 from manycore.runtime.memory import layout
 from manycore.runtime.memory.host import HostArray
+from manycore.runtime.memory.views import View
 
 _UNKNOWN = hal.Parameter(None, None, None)
 _HOST = hal.Memory(None, 2**63 - 1, "device", 0, 0)
 _RANKS = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}  # a number converts to its own rank or a higher one
 
 
-def locate(array: Array | HostArray) -> tuple[hal.Memory, int]:
-    if isinstance(array, Array):
+def locate(array: View | HostArray) -> tuple[hal.Memory, int]:
+    if isinstance(array, View):
         return array._block.storage, array._address - array._block.address if array.size else 0
     return _HOST, array.ctypes.data
 
 
-def span(array: Array) -> hal.Span:
+def span(array: View) -> hal.Span:
     return hal.Span(*locate(array), array.nbytes)
 
 
@@ -43,7 +43,7 @@ def check(
     for number, (parameter, value) in enumerate(zip(declared, values, strict=True)):
         name = parameter.name or str(number)
         try:
-            if isinstance(value, Array | np.ndarray):
+            if isinstance(value, View | np.ndarray):
                 _check_array(parameter, value)
                 scalars.append(None)
                 arrays.append(Operand(name, value))
@@ -66,7 +66,7 @@ def packers(language: str, kernel: hal.Kernel, values: Sequence[Any]) -> list[Ca
 
 
 def _packer(parameter: hal.Parameter, value: Any, any_sign: bool, as_span: bool) -> Callable[[Any], Any]:
-    if isinstance(value, Array):
+    if isinstance(value, View):
         return functools.partial(_span_like if as_span else _locate_like, value.dtype, value.dtype.alignment)
     dtype = parameter.dtype
     if dtype is not None and dtype.char in "bBhHiIlLqQfd" and isinstance(value, int | float | np.integer | np.float32):
@@ -74,18 +74,18 @@ def _packer(parameter: hal.Parameter, value: Any, any_sign: bool, as_span: bool)
     return functools.partial(_scalar, parameter, any_sign=any_sign)
 
 
-def _locate_like(dtype: np.dtype[Any], alignment: int, array: Array) -> tuple[hal.Memory, int]:
+def _locate_like(dtype: np.dtype[Any], alignment: int, array: View) -> tuple[hal.Memory, int]:
     block, address = array._block, array._address
     if array.dtype is not dtype or not array._is_dense or address % alignment or array._low == array._high:
         raise LaunchError
     return block.storage, address - block.address
 
 
-def _span_like(dtype: np.dtype[Any], alignment: int, array: Array) -> hal.Span:
+def _span_like(dtype: np.dtype[Any], alignment: int, array: View) -> hal.Span:
     return hal.Span(*_locate_like(dtype, alignment, array), array._high - array._low)
 
 
-def _check_array(parameter: hal.Parameter, array: Array | HostArray) -> None:
+def _check_array(parameter: hal.Parameter, array: View | HostArray) -> None:
     dtype = array.dtype
     if parameter.is_array is False:
         raise LaunchError("it is declared as a number, but is an array")
@@ -95,7 +95,7 @@ def _check_array(parameter: hal.Parameter, array: Array | HostArray) -> None:
         )
     if not layout.is_dense(array.shape, array.strides, array.itemsize):
         raise LaunchError("a native kernel gets only an address, so the array must be contiguous, in C order")
-    address = array._address if isinstance(array, Array) else array.ctypes.data
+    address = array._address if isinstance(array, View) else array.ctypes.data
     if array.size and address % dtype.alignment:
         raise LaunchError(f"its address is no multiple of {dtype.alignment}. Pass a copy")
     wanted = parameter.dtype if parameter.is_array else None

@@ -11,17 +11,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from manycore import hal
 from manycore._native.launch import ready_state
 from manycore.errors import LaunchError
-from manycore.runtime.arrays import Array
 from manycore.runtime.dynamo import untraced
 from manycore.runtime.launch import extents, operands
 from manycore.runtime.memory.imports import Visit
+from manycore.runtime.memory.views import View
 from manycore.runtime.programs import native_arguments
 from manycore.runtime.streams import profiling
 from manycore.runtime.streams.stream import Stream, state_of
 
 if TYPE_CHECKING:
-    from manycore.runtime.devices.contexts import Workspace
     from manycore.runtime.devices.device import Device
+    from manycore.runtime.devices.workspace import Workspace
     from manycore.runtime.programs.program import Build, Program
 
 _MAX_SHORTCUTS = 256
@@ -111,7 +111,7 @@ class NativeKernel:
 
         with visit:
             operands.run(state, arrays, written, submit, explicit=named is not None)
-        positions = [n for n, value in enumerate(args) if isinstance(value, Array)]
+        positions = [n for n, value in enumerate(args) if isinstance(value, View)]
         if len(positions) == len(arrays) and isinstance(grid, int | tuple) and isinstance(group, int | tuple):
             if len(self._shortcuts) >= _MAX_SHORTCUTS:
                 self._shortcuts.clear()

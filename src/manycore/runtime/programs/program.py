@@ -10,8 +10,9 @@ from typing import Any
 from manycore import hal
 from manycore.errors import CompileError, DeviceError
 from manycore.runtime import discovery
-from manycore.runtime.devices.contexts import Code, Context, Workspace, workspace_in
+from manycore.runtime.devices.contexts import Context
 from manycore.runtime.devices.device import Device
+from manycore.runtime.devices.workspace import LoadedCode, Workspace
 from manycore.runtime.launch import builds
 from manycore.runtime.locks import exclusive
 from manycore.runtime.programs import headers
@@ -91,7 +92,7 @@ class Program:
 
     def build(self, device: str | Device | None = None, context: Context | None = None) -> Program:
         """Builds it now, for a device or the current one. A `CompileError` carries the compiler's log."""
-        self._built(workspace_in(context, device))
+        self._built(discovery.workspace_in(context, device))
         return self
 
     def _built(self, workspace: Workspace) -> Build:
@@ -100,13 +101,13 @@ class Program:
             return build
         if self.language not in workspace.device.languages:
             able = ", ".join(str(device) for device in discovery.devices() if self.language in device.languages)
-            cure = f"Choose one that does: {able}" if able else "No device here does, and `manycore info` tells why"
-            raise DeviceError(f"{workspace.device} doesn't run {self.language} programs. {cure}")
+            hint = f"Choose one that does: {able}" if able else "No device here does, and `manycore info` tells why"
+            raise DeviceError(f"{workspace.device} doesn't run {self.language} programs. {hint}")
         with exclusive((workspace, self._digest)):
             build = workspace.builds.get(self._digest)
             if build is None:
                 build = Build(self, builds.load(workspace, self._source, self._name, self._identity(workspace)))
-                workspace.keep(Code(build.module, self), build)
+                workspace.keep(LoadedCode(build.module, self), build)
                 workspace.builds[self._digest] = build
             return build
 

@@ -21,15 +21,15 @@ from manycore._native import launch as native
 from manycore.errors import DeviceError, Error, KernelError
 from manycore.runtime import callers
 from manycore.runtime.locks import exclusive, new_lock
-from manycore.runtime.memory import host
 
 if TYPE_CHECKING:
-    from manycore.runtime.devices.contexts import Workspace
     from manycore.runtime.devices.device import Device
+    from manycore.runtime.devices.workspace import Workspace
+    from manycore.runtime.memory.host import HostArray
+    from manycore.runtime.memory.views import View
     from manycore.runtime.streams.stream import Stream
 
 Handler = Callable[[Error], object]
-Views = tuple[native.View, ...]
 
 _MAX_FENCES = 64
 _MAX_NOTES = 3
@@ -64,29 +64,20 @@ class StreamState(native.StreamStateBase):
         self.given_up: int | None = None  # the last ticket when Ctrl-C ended a wait
         self.errors: list[Owed] = []
         self._claimants: list[int] = []  # threads whose errors go to no other
-        self.muted: set[int] = set()  # threads that are given no error for now
         self._fences: deque[tuple[int, hal.Fence]] = deque(maxlen=_MAX_FENCES)
         self.held = deque()
         self._stream: Callable[[], Stream | None] = lambda: None
         queue.notify = self._heed
 
-    def stream(self) -> Stream:
-        """The public face of the stream."""
-        from manycore.runtime.streams.stream import Stream
-
-        with self._lock:
-            stream = self._stream()
-            if stream is None:
-                stream = Stream.__new__(Stream)
-                self.attach(stream)
-            return stream
-
     def has_stream(self) -> bool:
         return not self.closed and (self._stream() is not None or native.default_states.get(self.device) is self)
 
-    def attach(self, stream: Stream) -> None:
-        stream._state = self
-        self._stream = weakref.ref(stream)
+    def attach(self, fresh: Stream) -> Stream:
+        """Gives the state's public `Stream`, which is `fresh` unless it has one already."""
+        with self._lock:
+            if (stream := self._stream()) is None:
+                stream, fresh._state, self._stream = fresh, self, weakref.ref(fresh)
+            return stream
 
     def abandon(self) -> None:
         """Its stream is gone. The work goes on, and the stream is closed later, where it is safe to wait."""
@@ -176,7 +167,7 @@ class StreamState(native.StreamStateBase):
             if not self.closed:
                 self.drain()
 
-    def synchronize(self, *views: native.View) -> None:
+    def synchronize(self, *views: View) -> None:
         self.drain()
         self.deliver(*(view._block for view in views))
 
@@ -190,18 +181,18 @@ class StreamState(native.StreamStateBase):
             self.waited = {state: last for state, last in self.waited.items() if last > state.completed}
             self.waited[other] = max(ticket, self.waited.get(other, 0))
 
-    def order(self, reads: Views, writes: Views) -> None:
+    def order(self, reads: tuple[View, ...], writes: tuple[View, ...]) -> None:
         """Holds later work until all earlier work that conflicts with these reads and writes is done."""
         for views, is_write in ((reads, False), (writes, True)):
             for view in views:
                 view._block.check_open()
-                for other, ticket in view._block.uses(view._low, view._high, is_write):
-                    if other is not self and ticket > max(other.completed, self.waited.get(other, 0)):
-                        self.follow(other, *other.fence(ticket))
-                    if self.immediate and not is_write:
+                for other, ticket in self.hazards(view, is_write):
+                    self.follow(other, *other.fence(ticket))
+                if self.immediate and not is_write:
+                    for other, _ in view._block.uses(view._low, view._high, False):
                         other.deliver(view._block)
 
-    def settle(self, views: Views, explicit: bool) -> None:
+    def settle(self, views: tuple[View, ...], explicit: bool) -> None:
         """Ends a piece of work. If the host can see its arrays, it is complete on return unless a stream was named."""
         exposed = [view._block for view in views if view._block.exposed]
         if exposed and not self.immediate:
@@ -263,7 +254,7 @@ class StreamState(native.StreamStateBase):
             self.errors.append(Owed(error, get_ident()))
             self.attention = True
 
-    def deliver(self, *read: native.Block) -> None:
+    def deliver(self, *read: native.BlockBase) -> None:
         """Delivers the errors of this thread's work, and of the threads whose work went into blocks that it reads."""
         if self.attention and self._hand_out(functools.reduce(operator.or_, (each.authors for each in read), 0)):
             self.workspace.admit()  # nothing waits for a handler before it closes the context
@@ -292,8 +283,6 @@ class StreamState(native.StreamStateBase):
 
     def _take_errors(self, authors: int, count: int) -> list[Error]:
         with self._lock:
-            if get_ident() in self.muted:
-                return []
             if not self.closed:
                 self._collect()
             due = {thread for thread in {owed.thread for owed in self.errors} if self._is_due(thread, authors)}
@@ -364,7 +353,6 @@ class StreamState(native.StreamStateBase):
             self.queue.reports()
             self.errors, self.attention = [], False
             self._claimants = [thread for thread in self._claimants if thread == get_ident()]
-            self.muted.clear()
             self._fences.clear()
             self.completed = self.issued
 
@@ -373,21 +361,26 @@ class StreamState(native.StreamStateBase):
         self.home, self.bins, self.waited = None, {}, {}
 
 
+def check_handler(on_error: object) -> None:
+    if on_error is not None and not callable(on_error):
+        raise DeviceError(f"`on_error` must be a function that takes the error, not {on_error!r}")
+
+
 def _show(output: str) -> None:
     if output:
         print(output, end="")
 
 
-def wait_for(view: native.View, writes: bool) -> None:
+def wait_for(view: View, writes: bool) -> None:
     """Waits on the host until it may read, or write, a view. Raises the errors of the work that it waited for."""
     view._block.check_open()
     _finish(view._block.uses(view._low, view._high, writes), view._block)
 
 
-def wait_for_host(array: host.HostArray, writes: bool) -> None:
+def wait_for_host(array: HostArray, writes: bool) -> None:
     """The same for a host array, which may be a view of an `Array` that was given to a stream."""
     for block in tuple(native.in_flight):
-        low, high = host.span_of(array)
+        low, high = native.span(native.host_address(array), array.shape, array.strides, array.itemsize)
         shift = block.address - block.host_address
         _finish(block.uses(low + shift, high + shift, writes), block)
         if all(state.poll(ticket) for state, ticket in block.uses()):
@@ -397,7 +390,7 @@ def wait_for_host(array: host.HostArray, writes: bool) -> None:
                     native.in_flight.remove(block)
 
 
-def _finish(uses: Iterable[tuple[StreamState, int]], block: native.Block) -> None:
+def _finish(uses: Iterable[tuple[StreamState, int]], block: native.BlockBase) -> None:
     for state, ticket in uses:
         state.finish(ticket)
         state.deliver(block)

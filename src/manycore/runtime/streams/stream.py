@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import weakref
 from threading import get_ident
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from manycore import hal
 from manycore.errors import DeviceError
 from manycore.runtime import discovery, selection
-from manycore.runtime.devices.contexts import Context, check_handler, workspace_in
-from manycore.runtime.devices.device import Device
-from manycore.runtime.streams.state import Handler, StreamState
+from manycore.runtime.streams.state import Handler, StreamState, check_handler
+
+if TYPE_CHECKING:
+    from manycore.runtime.devices.contexts import Context
+    from manycore.runtime.devices.device import Device
 
 
 class Event:
@@ -69,7 +71,7 @@ class Stream:
         self, device: str | Device | None, context: Context | None, on_error: Handler | None, handle: Any
     ) -> None:
         check_handler(on_error)
-        workspace = workspace_in(context, device)
+        workspace = discovery.workspace_in(context, device)
         workspace.sweep()
         state = workspace.add_state(workspace.driver.queue(native=handle), on_error)
         state.attach(self)
@@ -92,7 +94,7 @@ class Stream:
         for state in [state for each in candidates for workspace in each._workspaces for state in workspace.states]:
             own = _handle_of(state)
             if state.has_stream() and type(own) is type(handle) and own == handle:
-                return state.stream()
+                return stream_of(state)
         stream, refusals = cls.__new__(cls), []
         for candidate in candidates:
             try:
@@ -148,6 +150,10 @@ def _handle_of(state: StreamState) -> Any:
     return state.queue if state.queue.native is None else state.queue.native
 
 
+def stream_of(state: StreamState) -> Stream:
+    return state.attach(Stream.__new__(Stream))
+
+
 def state_of(stream: object) -> StreamState:
     if not isinstance(stream, Stream):
         raise DeviceError(f"`stream` must be an mc.Stream, not {stream!r}. `mc.Stream.from_native` wraps a handle")
@@ -156,7 +162,7 @@ def state_of(stream: object) -> StreamState:
 
 def current_stream(device: str | Device | None = None) -> Stream:
     """The stream that work on a device goes to, in this thread or task, unless it names another."""
-    return discovery.resolve(device)._current_state().stream()
+    return stream_of(discovery.resolve(device)._current_state())
 
 
 def synchronize(device: str | Device | None = None) -> None:

@@ -5,6 +5,7 @@ import pytest
 from manycore import hal
 from manycore._native.launch import named_devices
 from manycore.runtime import discovery
+from manycore.runtime.devices.backend import Backend
 
 INTEL, AMD, NVIDIA = 0x8086, 0x1002, 0x10DE
 
@@ -43,7 +44,7 @@ IRIS, ARC, RADEON = gpu("Iris", INTEL, True), gpu("Arc", INTEL, units=6), gpu("R
     ],
 )
 def test_a_card_wins_through_its_best_back_end(monkeypatch, seen, chosen, loaded):
-    backends = [discovery.Backend(f"b{n}", lambda gpus=gpus: lambda: Driver(gpus)) for n, gpus in enumerate(seen)]
+    backends = [Backend(f"b{n}", lambda gpus=gpus: lambda: Driver(gpus)) for n, gpus in enumerate(seen)]
     monkeypatch.delenv("MANYCORE_BACKENDS", raising=False)
     monkeypatch.setattr(discovery, "every_backend", lambda: iter(backends))
     best = discovery._best_gpu()

@@ -149,7 +149,8 @@ def _package(function: object) -> str:
 
 def _is_from_library(function: object) -> bool:
     module = str(getattr(function, "__module__", ""))
-    return _package(function) in _LIBRARIES or module.startswith(("manycore.runtime", "manycore.ops.random.generators"))
+    host_only = "manycore.runtime", "manycore.array", "manycore.ops.random.generators"
+    return _package(function) in _LIBRARIES or module.startswith(host_only)
 
 
 def _unavailable(function: object, name: str) -> Refusal:

@@ -10,12 +10,13 @@ import numpy as np
 from manycore import dtypes
 from manycore._native import launch as native
 from manycore.errors import ArgumentError, DeviceError
-from manycore.runtime.arrays import Array
 from manycore.runtime.memory import dlpack
 from manycore.runtime.memory.host import HostArray
 from manycore.runtime.streams.state import wait_for
+from manycore.runtime.streams.stream import stream_of
 
 if TYPE_CHECKING:
+    from manycore.array.array import Array
     from manycore.runtime.streams.stream import Stream
 
 _named_streams: dict[int, set[Stream]] = {}  # by the id of the array whose interface named them
@@ -126,7 +127,7 @@ def cuda_array_interface(array: Array) -> dict[str, Any]:
         raise AttributeError("a structured array has no __cuda_array_interface__, but its fields have")
     state = array.device._current_state()
     state.order((), (array,))
-    _keep_stream(array, state.stream())
+    _keep_stream(array, stream_of(state))
     array._block.workspace.pool.lend(array._block)
     return {
         "version": 3,

@@ -1,36 +1,28 @@
-"""Kernels by value. cloudpickle gathers what a function uses; its code goes as source, which any Python can read.
-
-Stored pickles name the `load` functions here, so their names and parameters must stay.
-"""
+"""Pickles kernels by value. cloudpickle gathers what a function uses, and its code goes as source text."""
 
 from __future__ import annotations
 
-import collections
 import dataclasses
-import functools
 import importlib.util
 import io
 import marshal
-import multiprocessing
 import os
 import pickle
 import sys
-from collections.abc import Callable
 from types import CodeType, FunctionType
 from typing import Any
 
 import cloudpickle
 import numpy as np
-from cloudpickle.cloudpickle import _get_or_create_tracker_id, _lookup_class_or_track, _should_pickle_by_reference
 
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.source import lookup
-from manycore.compiler.frontend.source.excerpts import Excerpt
 from manycore.errors import CompileError
 from manycore.lang.annotations import field_annotation, names_in, parameter_annotations
-from manycore.runtime.arrays import Array
-from manycore.runtime.launch.kernels import Kernel, kernel
-from manycore.runtime.launch.namesakes import Namesakes, key_of
+from manycore.pickling import loaders
+from manycore.pickling.namesakes import give_key, key_of, tracker_id, untracked
+from manycore.runtime.launch.kernels import Kernel
+from manycore.runtime.memory.views import View
 
 Reduced = tuple[Any, ...]
 _PROTOCOL = 5
@@ -48,7 +40,7 @@ def reduce(original: Kernel) -> str | Reduced:
         pickler.dump(original.function)
     except (TypeError, pickle.PicklingError) as error:
         raise pickle.PicklingError(f"kernel {name} uses a value that can't be pickled: {error}") from error
-    return load, (file.getvalue(), dataclasses.asdict(original.options), pickler.arrays)
+    return loaders.load, (file.getvalue(), dataclasses.asdict(original.options), pickler.arrays)
 
 
 def _is_importable(original: Kernel) -> bool:
@@ -57,7 +49,8 @@ def _is_importable(original: Kernel) -> bool:
     for name in function.__qualname__.split("."):
         found = getattr(found, name, None)
     is_script = function.__module__ in ("__main__", "__mp_main__")
-    return found is original and not is_script and _should_pickle_by_reference(sys.modules[function.__module__])
+    by_value = tuple(f"{package}." for package in cloudpickle.list_registry_pickle_by_value())
+    return found is original and not is_script and not f"{function.__module__}.".startswith(by_value)
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -68,14 +61,14 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
     def persistent_id(self, value: Any) -> int | None:
         """Arrays are left to the caller's pickler, so that kernels that share one still do."""
-        if not isinstance(value, Array | np.ndarray):
+        if not isinstance(value, View | np.ndarray):
             return None
         self.arrays.append(value)
         return len(self.arrays) - 1
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, Kernel) and not _is_importable(value):  # as in `other.function(x)`
-            return load_decorated, (value.function, dataclasses.asdict(value.options))
+            return loaders.load_decorated, (value.function, dataclasses.asdict(value.options))
         if isinstance(value, CodeType):
             return _reduce_code(value, self._functions.get(id(value)))
         reduced = super().reducer_override(value)
@@ -89,20 +82,6 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return reduced
 
 
-class _Unpickler(pickle.Unpickler):
-    def __init__(self, file: io.BytesIO, arrays: list[object]) -> None:
-        super().__init__(file)
-        self.arrays = arrays
-        self.namesakes = Namesakes()
-
-    def find_class(self, module: str, name: str) -> Any:
-        found = super().find_class(module, name)
-        return functools.partial(load_class, self.namesakes) if found is load_class else found
-
-    def persistent_load(self, number: int) -> object:
-        return self.arrays[number]
-
-
 def _named_in_annotations(function: FunctionType) -> dict[str, object]:
     """The globals in quoted annotations, which decide what is an `mc.Const`."""
     quoted = " ".join(text for text in function.__annotations__.values() if isinstance(text, str))
@@ -112,37 +91,34 @@ def _named_in_annotations(function: FunctionType) -> dict[str, object]:
 def _reduce_code(code: CodeType, function: FunctionType | None) -> Reduced:
     try:
         if function is not None:
-            return load_source, tuple(lookup.excerpt_of(function))
+            return loaders.load_source, tuple(lookup.excerpt_of(function))
     except Refusal:  # no kernel can call it, as with the methods that `dataclass` writes
         pass
-    return load_bytecode, (importlib.util.MAGIC_NUMBER, sys.version.split()[0], code.co_qualname, marshal.dumps(code))
+    version = sys.version.split()[0]
+    return loaders.load_bytecode, (importlib.util.MAGIC_NUMBER, version, code.co_qualname, marshal.dumps(code))
 
 
 def _reduce_class(cls: type, reduced: Reduced) -> Reduced:
     make, arguments, state, _, _, fill = reduced
+    tracked = tracker_id(reduced)
+    give_key(cls, key_of(cls) or tracked)
     if cls.__bases__ == (tuple,) and "_fields" in vars(cls):
         make, arguments, state = _reduce_named_tuple(cls)
-    tracked = _get_or_create_tracker_id(cls)
     is_in_script = getattr(sys.modules["__main__"], cls.__qualname__, None) is cls
     script = (os.getpid(), cls.__qualname__) if is_in_script else None
     return (
-        load_class,
-        (key_of(cls), script, make, _untracked(arguments, tracked)),
+        loaders.load_class,
+        (key_of(cls), script, make, untracked(arguments, tracked)),
         (fill, state),
         None,
         None,
-        load_members,
+        loaders.load_members,
     )
-
-
-def _untracked(arguments: Reduced, key: str) -> Reduced:
-    """Given its key, cloudpickle's maker of a class would give the one that the process has already."""
-    return tuple(None if isinstance(each, str) and each == key else each for each in arguments)
 
 
 def _reduce_named_tuple(cls: Any) -> Reduced:
     """Leaves out what `namedtuple` writes, which is long and has no source."""
-    generated = vars(load_named_tuple(cls.__name__, cls._fields, None)).keys() - {"__module__", "__doc__"}
+    generated = vars(loaders.load_named_tuple(cls.__name__, cls._fields, None)).keys() - {"__module__", "__doc__"}
     members = {
         name: value
         for name, value in vars(cls).items()
@@ -152,7 +128,7 @@ def _reduce_named_tuple(cls: Any) -> Reduced:
     }
     members["__qualname__"] = cls.__qualname__
     members["__annotations__"] = {field: _annotation(cls, field) for field in cls.__annotations__}
-    return load_named_tuple, (cls.__name__, cls._fields, cls.__new__.__defaults__), (members, {})
+    return loaders.load_named_tuple, (cls.__name__, cls._fields, cls.__new__.__defaults__), (members, {})
 
 
 def _annotation(cls: type, field: str) -> object:
@@ -161,54 +137,3 @@ def _annotation(cls: type, field: str) -> object:
         return field_annotation(cls, field)
     except CompileError:
         return None
-
-
-def load(function: bytes, options: dict[str, bool], arrays: list[object]) -> Kernel:
-    unpickler = _Unpickler(io.BytesIO(function), arrays)
-    loaded = load_decorated(unpickler.load(), options)
-    loaded._namesakes = unpickler.namesakes
-    return loaded
-
-
-def load_decorated(function: FunctionType, options: dict[str, bool]) -> Kernel:
-    return kernel(function, **options)
-
-
-def load_source(*excerpt: Any) -> CodeType:
-    return lookup.adopt(Excerpt(*excerpt))
-
-
-def load_bytecode(magic: bytes, version: str, name: str, code: bytes) -> CodeType:
-    if magic != importlib.util.MAGIC_NUMBER:
-        raise pickle.UnpicklingError(
-            f"this kernel needs Python {version}, which pickled it, since it holds {name}, a function with no source"
-        )
-    loaded: CodeType = marshal.loads(code)
-    return loaded
-
-
-def load_named_tuple(name: str, fields: tuple[str, ...], defaults: tuple[object, ...] | None) -> type:
-    return collections.namedtuple(name, fields, defaults=defaults, rename=True)
-
-
-def load_class(
-    namesakes: Namesakes, key: str, script: tuple[int, str] | None, make: Callable[..., type], arguments: Reduced
-) -> Any:
-    """A class for this kernel alone, so that its methods keep the globals that they were pickled with.
-
-    Arguments have the class that cloudpickle knows by `key`. Plain pickle takes theirs from the script, which a
-    child of `multiprocessing` has run. `_Unpickler` adds `namesakes`.
-    """
-    parent = multiprocessing.parent_process()
-    if script is not None and parent is not None and parent.pid == script[0]:
-        twin = getattr(sys.modules["__main__"], script[1], None)
-        if isinstance(twin, type):
-            _lookup_class_or_track(key, twin)
-    cls = make(*_untracked(arguments, key))
-    namesakes.add(key, cls)
-    return cls
-
-
-def load_members(cls: type, members: tuple[Callable[[type, Any], object], Any]) -> None:
-    fill, state = members
-    fill(cls, state)

@@ -1,21 +1,40 @@
-"""A loaded kernel has its own copies of the classes that came with it. Its arguments are turned into these."""
+"""Converts the arguments of an unpickled kernel to its own copies of the classes that were pickled with it."""
 
 from __future__ import annotations
 
 import copy
 import enum
+import io
 import weakref
 from types import GetSetDescriptorType, MemberDescriptorType
 from typing import Any
 
-from cloudpickle.cloudpickle import _DYNAMIC_CLASS_TRACKER_BY_CLASS
+_keys: weakref.WeakKeyDictionary[type, str | None] = weakref.WeakKeyDictionary()
 
-_keys: weakref.WeakKeyDictionary[type, str] = weakref.WeakKeyDictionary()  # of all kernels' copies
+
+def tracker_id(reduced: tuple[Any, ...]) -> str:
+    """The id by which cloudpickle recognises a class that it has reduced. Its stored pickles fix the position."""
+    found: str = reduced[1][-2]
+    return found
+
+
+def untracked(arguments: tuple[Any, ...], key: str) -> tuple[Any, ...]:
+    """Given a class's id, cloudpickle would give the class that the process has already, and make no copy."""
+    return tuple(None if isinstance(each, str) and each == key else each for each in arguments)
 
 
 def key_of(cls: type) -> str | None:
-    """cloudpickle's name for a class, which its copies share."""
-    return _keys.get(cls) or _DYNAMIC_CLASS_TRACKER_BY_CLASS.get(cls)
+    """The id that a class shares with its copies, or None for one that is pickled by name."""
+    if cls not in _keys:
+        import cloudpickle  # late, since an array's pickle doesn't need it
+
+        reduced = cloudpickle.Pickler(io.BytesIO()).reducer_override(cls)
+        _keys[cls] = None if reduced is NotImplemented or len(reduced) == 2 else tracker_id(reduced)
+    return _keys[cls]
+
+
+def give_key(cls: type, key: str) -> None:
+    _keys[cls] = key
 
 
 class Namesakes:
@@ -28,7 +47,7 @@ class Namesakes:
         return bool(self._classes)
 
     def add(self, key: str, cls: type) -> None:
-        _keys[cls] = key
+        give_key(cls, key)
         self._classes[key] = cls
 
     def own(self, value: Any) -> Any:

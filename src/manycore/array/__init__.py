@@ -1,0 +1,1 @@
+"""The public `Array`. It stands above the operators, which its arithmetic calls."""

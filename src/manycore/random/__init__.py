@@ -1,1 +1,0 @@
-"""Holds only what stored pickles name. The generators are in `manycore.ops.random`."""

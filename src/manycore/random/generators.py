@@ -1,5 +1,0 @@
-"""The place where stored pickles look for these two classes."""
-
-from manycore.ops.random.generators import Generator, State
-
-__all__ = ["Generator", "State"]

@@ -1,0 +1,128 @@
+"""`View`: elements of a block of memory, by address, shape and strides. It neither copies nor computes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, Self, overload
+
+import numpy as np
+
+from manycore import dtypes
+from manycore._native import launch as native
+from manycore.errors import ArgumentError, DeviceError
+from manycore.runtime.memory import host, layout
+from manycore.runtime.memory.host import HostArray
+from manycore.runtime.memory.layout import Layout
+
+if TYPE_CHECKING:
+    from manycore.hal import MemoryKind
+    from manycore.runtime.devices.device import Device
+    from manycore.runtime.memory.pool import Block
+
+
+def element_type(given: Any) -> np.dtype[Any]:
+    try:
+        dtype: np.dtype[Any] = dtypes.bfloat16() if isinstance(given, str) and given == "bfloat16" else np.dtype(given)
+    except (TypeError, ValueError):
+        raise ArgumentError(f"{given!r} is not a dtype. The types are {dtypes.NAMES}") from None
+    if not dtypes.is_element(dtype) and (dtype.hasobject or not dtypes.is_record(dtype)):
+        raise ArgumentError(f"an Array can't hold the dtype {dtype}. The types are {dtypes.NAMES}")
+    if not dtype.isnative:
+        raise ArgumentError(f"an Array can't hold the dtype {dtype.str}, whose byte order is not native")
+    return dtype
+
+
+class View(native.ViewBase):
+    """All that the runtime and the operators know of an array.
+
+    New views are made of the subclass that `native.set_view_class` was given, which is `mc.Array`. So a result goes to
+    the user as it is.
+    """
+
+    __slots__ = ("__weakref__",)
+    _block: Block
+
+    @property
+    def device(self) -> Device:
+        device: Device = self._block.device
+        return device
+
+    @property
+    def memory(self) -> MemoryKind:
+        return self._block.storage.kind
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.itemsize
+
+    @property
+    def ptr(self) -> int:
+        """The address of the first element on the device. Work that goes through it is yours to order."""
+        self._block.check_open()
+        if not self._block.has_pointers:
+            raise DeviceError(f"memory on {self.device} has no pointers. Copy it with `.numpy()` or `.to(device)`")
+        return self._address
+
+    @property
+    def _layout(self) -> Layout:
+        return Layout(self._address, self.shape, self.strides)
+
+    def _with(self, place: Layout, dtype: np.dtype[Any] | None = None) -> Self:
+        return self._over(self._block, self.dtype if dtype is None else dtype, *place, self._writable, self._keeper)
+
+    def _on_host(self, owner: object = None) -> HostArray:
+        """A NumPy view of memory that the host can reach. It waits for nothing."""
+        assert self._block.host_address is not None
+        place = Layout(self._address - self._block.address + self._block.host_address, self.shape, self.strides)
+        return host.view_at(place, self.dtype, self if owner is None else owner, self._writable)
+
+    @overload
+    def __getitem__(self, key: slice) -> Self: ...
+    @overload
+    def __getitem__(self, key: Any) -> Any: ...  # in a kernel, an element is a number
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, str) and self.dtype.fields:
+            return self._field(key)
+        return self._with(layout.indexed(self._layout, key))
+
+    def _field(self, name: str) -> Self:
+        fields = self.dtype.fields
+        if not fields or name not in (self.dtype.names or ()):
+            raise ArgumentError(f"the array has no field {name!r}. Its fields are {self.dtype.names}")
+        dtype, offset = self.dtype[name], fields[name][1]
+        strides = (*self.strides, *layout.dense_strides(dtype.shape, dtype.base.itemsize))
+        place = Layout(self._address + offset, (*self.shape, *dtype.shape), strides)
+        return self._with(place, element_type(dtype.base))
+
+    def transpose(self, *axes: Any) -> Self:
+        if not axes or axes[0] is None:
+            return self.T
+        return self._with(
+            layout.transposed(self._layout, layout.read_axes(axes[0] if len(axes) == 1 else axes, "axes"))
+        )
+
+    @property
+    def T(self) -> Self:
+        return self._with(Layout(self._address, self.shape[::-1], self.strides[::-1]))
+
+    def view(self, dtype: Any) -> Self:
+        """The same bytes as elements of another type."""
+        dtype = element_type(dtype)
+        return self._with(layout.retyped(self._layout, self.itemsize, dtype.itemsize), dtype)
+
+    def __len__(self) -> int:
+        if not self.ndim:
+            raise TypeError("a 0-d array has no len()")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Self]:
+        return (self[index] for index in range(len(self)))
