@@ -30,6 +30,7 @@ GENERAL_PHASES = ("share-memory", "barrier-fission", "hoist-in-phases")
 FAST_PHASES = ("lockstep", *GENERAL_PHASES)
 
 # For the C and WGSL emitters.
-GPU = Pipeline(_SHARED, ("prove", "lower", *_CLEAN_UP), ("speculate", "dce", "lower", *_CLEAN_UP))
+_GPU_LOWERING = ("lower", *_CLEAN_UP, "poll-faults", "barrier-safe-faults", "lower-collectives")
+GPU = Pipeline(_SHARED, ("prove", *_GPU_LOWERING), ("speculate", "dce", *_GPU_LOWERING))
 # Makes a third version from the fast one, where that pays.
 JAMMED = ("jam", "narrow", "dce")

@@ -227,6 +227,12 @@ REPORTS = _each(
             level=Level.COMPOSITE,
         ),
         "print": Opcode("...", "reports its operands", attribute="site"),
+        # Only the passes for GPUs make these three.
+        "poll": Opcode("bool", "ends the work-item, with no report, if a holds and any item of the launch has faulted"),
+        "fault": Opcode(
+            "...", "reports a fault with its operands. Unlike after `check`, the item goes on", attribute="site"
+        ),
+        "launch_faulted": Opcode("-> bool", "whether any item of the launch has faulted", uniformity=Uniformity.NEVER),
     },
     effect=Effect.REPORTS,
 )
@@ -252,8 +258,17 @@ COLLECTIVES = _each(
     )
 }
 
+# What collectives are lowered to, where `TargetInfo` has them. A sub-group is a warp or wave, in C order.
+GROUP_INSTRUCTIONS = {
+    "barrier_all": Opcode("bool -> bool", "a barrier that tells whether a holds for all", uniformity=Uniformity.ALWAYS),
+    "shuffle_xor": Opcode("number int32 -> number", "the a of the sub-group's lane whose number is this one's ^ b"),
+    "shuffle_up": Opcode("number int32 -> number", "the a of the lane b below this one; any value if there is none"),
+}
+
 GROUP = _each(
-    {"barrier": Opcode("", "waits for the group, and orders its shared and global accesses"), **COLLECTIVES},
+    {"barrier": Opcode("", "waits for the group, and orders its shared and global accesses")}
+    | COLLECTIVES
+    | GROUP_INSTRUCTIONS,
     effect=Effect.SYNCHRONISES,
 )
 

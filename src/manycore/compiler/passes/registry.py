@@ -8,7 +8,9 @@ from functools import partial
 
 from manycore.compiler import ir
 from manycore.compiler.passes.lowering.barrier_fission import split_at_barriers
+from manycore.compiler.passes.lowering.collectives import lower_collectives
 from manycore.compiler.passes.lowering.composites import lower, lower_group_ids
+from manycore.compiler.passes.lowering.faults import deactivate_at_faults, poll_for_faults
 from manycore.compiler.passes.lowering.group_memory import share_memory
 from manycore.compiler.passes.lowering.lockstep import stride_in_lockstep
 from manycore.compiler.passes.rewriter import simplify
@@ -44,6 +46,10 @@ def _plain(function: Callable[[ir.Program], ir.Program], **traits: bool) -> Pass
     return Pass(lambda program, context: function(program), **traits)
 
 
+def _for_target(function: Callable[[ir.Program, TargetInfo], ir.Program], **traits: bool) -> Pass:
+    return Pass(lambda program, context: function(program, context.target), **traits)
+
+
 _in_place = partial(_plain, is_in_place=True)
 
 PASSES: dict[str, Pass] = {
@@ -55,7 +61,7 @@ PASSES: dict[str, Pass] = {
     "narrow": _plain(narrow_integers),
     "sink-stores": _in_place(sink_stores),
     "delay-stores": _in_place(delay_stores),
-    "prove": Pass(lambda program, context: versions.prove(program, context.target)),
+    "prove": _for_target(versions.prove),
     "speculate": Pass(lambda program, context: versions.speculate(program, context.target, context.guard)),
     "unroll": Pass(lambda program, context: versions.unroll(program, context.target, context.guard)),
     "deoptimise-rare-branches": _in_place(deoptimise_rare_branches),
@@ -66,5 +72,8 @@ PASSES: dict[str, Pass] = {
     "lockstep": _in_place(stride_in_lockstep),
     "share-memory": _plain(share_memory, is_required=True),
     "barrier-fission": _plain(split_at_barriers, is_required=True),
+    "poll-faults": _in_place(poll_for_faults, is_required=True),
+    "barrier-safe-faults": _for_target(deactivate_at_faults, is_in_place=True, is_required=True),
+    "lower-collectives": _for_target(lower_collectives, is_in_place=True, is_required=True),
     "jam": _plain(jam, is_required=True),
 }

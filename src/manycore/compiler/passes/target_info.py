@@ -19,3 +19,9 @@ class TargetInfo:
     narrow_offsets: bool = False  # whether offsets, positions and loop counters are cheaper as I32
     converts_halves: bool = True  # whether its emitter spells `pack_half` and `unpack_half`
     calls: bool = False  # whether its emitter can call the maths library, where inlining would not pay
+    # Of a GPU.
+    returns_early: bool = True  # whether a work-item can end in the middle of the kernel
+    traps: bool = True  # whether a load out of range, or a division by zero, does harm
+    votes: bool = False  # whether it has `barrier_all`
+    sub_group: int = 0  # the work-items that a shuffle spans, or 0 if it has none
+    serial_groups: bool = False  # whether one thread runs a group's items in turn, from each barrier to the next

@@ -107,10 +107,12 @@ CUDA = Dialect(
         "group_id": "blockIdx.{letter}",
     },
     barrier="__syncthreads()",
-    vote="__syncthreads_and({0})",
+    group_instructions={
+        "barrier_all": "__syncthreads_and({0})",
+        "shuffle_xor": "__shfl_xor_sync(0xffffffff, {0}, {1})",
+        "shuffle_up": "__shfl_up_sync(0xffffffff, {0}, {1})",
+    },
     warp=32,
-    shuffle_xor="__shfl_xor_sync(0xffffffff, {0}, {1})",
-    shuffle_up="__shfl_up_sync(0xffffffff, {0}, {1})",
     long_suffix="LL",
     float_suffix="f",
     operations={

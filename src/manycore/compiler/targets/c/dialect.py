@@ -44,10 +44,8 @@ class Dialect:
 
     positions: Mapping[str, str]  # the native `global_id`, `local_id` and `group_id`, of {axis} 0 to 2 or {letter}
     barrier: str
-    vote: str | None  # a barrier that tells whether {0} holds for the whole group, if there is one
-    warp: int | None  # the number of items that `shuffle_xor` and `shuffle_up` span, if they exist
-    shuffle_xor: str
-    shuffle_up: str
+    group_instructions: Mapping[str, str]  # those of `opcodes.GROUP_INSTRUCTIONS` that it has
+    warp: int  # the number of items that a shuffle spans, or 0
 
     long_suffix: str  # of a 64-bit literal
     float_suffix: str  # of a float32 function of the C library

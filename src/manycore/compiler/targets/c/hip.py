@@ -123,10 +123,8 @@ def _dialect(wave: int) -> Dialect:
             "group_id": "__builtin_amdgcn_workgroup_id_{letter}()",
         },
         barrier="mc_barrier()",
-        vote=None,
+        group_instructions={"shuffle_xor": "mc_shuffle_xor({0}, {1})", "shuffle_up": "mc_shuffle_up({0}, {1})"},
         warp=wave,
-        shuffle_xor="mc_shuffle_xor({0}, {1})",
-        shuffle_up="mc_shuffle_up({0}, {1})",
         long_suffix="LL",
         float_suffix="f",
         operations={

@@ -11,17 +11,13 @@ from manycore.compiler import ir
 from manycore.compiler.signature import GRID_WORD
 from manycore.compiler.targets.c import reporting
 from manycore.compiler.targets.c.arithmetic import Arithmetic
-from manycore.compiler.targets.c.collectives import Collectives
 from manycore.compiler.targets.c.dialect import TYPE_NAMES
 from manycore.compiler.targets.c.memory import Memory
 from manycore.compiler.targets.c.plan import Entry
-from manycore.compiler.targets.c.steering import Steering, is_doomed, is_skipped_by_ghosts, way_out
 from manycore.compiler.targets.c.unit import Unit
 
 # Compilers refuse braces that nest some 256 deep, as a long `elif` chain's would. Past this depth, branches are gotos.
 _DEEPEST = 48
-# A loop looks for another item's fault once in so many rounds.
-_POLL_INNER, _POLL_OUTER = 1024, 16
 _MOST_UNROLLED = 512  # operations
 TRAILER = ("origin0", "origin1", "origin2", "tag")
 
@@ -39,15 +35,11 @@ class Kernel:
         self.dialect = unit.dialect
         self.program = program
         codes = {op.code for op in ir.operations(program.body)}
-        self.entry = Entry(name, faults="check" in codes, prints="print" in codes)
+        self.entry = Entry(name, faults=not codes.isdisjoint(("check", "fault")), prints="print" in codes)
         self.cooperative = program.cooperative
         self.ragged = ragged and not self.cooperative
         self.arithmetic = Arithmetic(unit, program, self.use)
         self.memory = Memory(unit, program, disjoint)
-        self.collectives = Collectives(unit, program)
-        # Only where there are barriers must an item run on after its fault, as a ghost.
-        self.steering = Steering(program) if self.entry.faults and codes & ir.opcodes.GROUP.keys() else None
-        self.votes_in_memory = self.steering is not None and self.dialect.vote is None
         self.sites = {site: number for number, site in enumerate(program.sites)}
         self.names: dict[ir.Value, str] = {}
         self.labels: dict[ir.Construct, str] = {}
@@ -58,20 +50,10 @@ class Kernel:
         self.position: tuple[str, int] | None = None
         self.breaks: Targets = frozenset()  # the constructs whose end a `break` would reach
 
-    @property
-    def own_shared_bytes(self) -> int:
-        """The shared memory that it needs beside the program's buffers."""
-        return self.collectives.shared_bytes + 8 * self.votes_in_memory
-
     def text(self) -> str:
         self.region(self.program.body.body, frozenset({self.program.body}))
         head = self.head(self.program.group if self.cooperative else None)
-        opening = [
-            *self.memory.declarations("global", "shared", "local"),
-            *self.collectives.declarations(),
-            *self.opening(),
-            *self.hoisted,
-        ]
+        opening = [*self.memory.declarations("global", "shared", "local"), *self.opening(), *self.hoisted]
         return "\n".join([head, *self.arithmetic.pragmas, *(f"    {line}" for line in opening), *self.lines, "}"])
 
     def parameters(self) -> list[str]:
@@ -104,18 +86,6 @@ class Kernel:
             if self.ragged:
                 yield f"if ({native} >= (u64)({self.word(GRID_WORD + axis)} - origin{axis})) return;"
             yield f"const i64 global_id{axis} = origin{axis} + (i64){native};"
-        if self.collectives.slots or self.votes_in_memory:
-            group = self.program.group
-            axes = [axis for axis in range(3) if group[axis] > 1]
-            terms = [f"(int){self.native('local_id', axis)} * {math.prod(group[axis + 1 :])}" for axis in axes]
-            yield f"const int me = {' + '.join(terms) or 0};"
-        if self.steering:
-            yield "bool alive = true, group_alive = true;"
-        if self.votes_in_memory:
-            yield f"{self.dialect.shared} u32 ballots[2];"
-            yield "int ballot = 0;"
-            yield "if (me == 0) ballots[0] = ballots[1] = 0;"
-            yield f"{self.dialect.barrier};"
 
     def native(self, code: str, axis: int) -> str:
         return self.dialect.positions[code].format(axis=2 - axis, letter="zyx"[axis])
@@ -176,8 +146,6 @@ class Kernel:
     def region(self, region: ir.Region, ends: Targets) -> None:
         """`ends`: the constructs whose end is reached by running off the end of this region."""
         exit = region.exit
-        if exit is None and self.steering and (destination := way_out(region)):
-            exit = ir.Exit(destination)
         last_ends = ends if exit is None or (exit.target in ends and not exit.values) else frozenset()
         for node in region.nodes:
             if isinstance(node, ir.Op):
@@ -215,14 +183,7 @@ class Kernel:
             self.line(f"{self.labels[node]}:;")
 
     def branch(self, node: ir.If, ends: Targets) -> None:
-        condition = self.agreed(node, node.condition)
-        if self.steering and any(map(is_doomed, node.regions)):  # its ghosts rejoin the living in the other branch
-            doomed, other = node.regions if is_doomed(node.then) else node.regions[::-1]
-            with self.braces(f"if ({'' if doomed is node.then else '!'}{condition})"):
-                self.region(doomed, frozenset())
-            with self.braces(""):
-                self.region(other, ends)
-            return
+        condition = self.use(node.condition)
         if self.depth >= _DEEPEST:
             otherwise = f"otherwise{next(self.numbers)}"
             self.line(f"if (!{condition}) goto {otherwise};")
@@ -247,23 +208,13 @@ class Kernel:
     def loop(self, node: ir.Loop, ends: Targets) -> None:
         for parameter, value in zip(node.parameters, node.initial, strict=True):
             self.define(parameter, self.use(value))
-        period = self.poll_period(node)
-        tests = []
+        head = "for (;;)"
         if node.count is not None and node.counter is not None:
             self.define(node.counter, "0")
-            rounds = self.names[node.counter]
-            tests.append(f"{rounds} < {self.agreed(node, node.count)}")
-        else:
-            rounds = self.variable(ir.U32, "0") if period else ""
-        if self.steering and period:
-            tests.append("group_alive" if node in self.steering.constructs else "alive")
+            head = f"for (; {self.use(node.counter)} < {self.use(node.count)}; {self.use(node.counter)}++)"
         self.enter_loop(node)
         outer, self.breaks = self.breaks, ends
-        with self.braces(f"for (; {' && '.join(tests)}; {rounds and rounds + '++'})"):
-            if period:
-                leave = "alive = false" if self.steering else self.abort
-                due = f"({rounds} & {period - 1}) == {period - 1}"
-                self.line(f"if ({due} && {reporting.has_faulted(self.unit)}) {leave};")
+        with self.braces(head):
             self.region(node.body, frozenset({node}))
         self.breaks = outer
         self.names.update(zip(node.results, (self.names[value] for value in node.parameters), strict=False))
@@ -277,32 +228,8 @@ class Kernel:
         if is_plain and node.count.number * len(inside) <= _MOST_UNROLLED:
             self.line("#pragma unroll")
 
-    def poll_period(self, loop: ir.Loop) -> int | None:
-        """How often `loop` looks for a fault: never, if there can be none or it soon ends anyway."""
-        if not self.entry.faults:
-            return None
-        nests = any(isinstance(node, ir.Loop) and node is not loop for node in ir.walk(loop))
-        period = _POLL_OUTER if nests else _POLL_INNER
-        return None if isinstance(loop.count, ir.Const) and loop.count.number <= period else period
-
-    def agreed(self, construct: ir.Construct, value: ir.Value) -> str:
-        """The condition or count of a construct. If it steers, ghosts and the living get the same."""
-        if not self.steering or construct not in self.steering.constructs or value not in self.steering.tainted:
-            return self.use(value)
-        self.barrier()
-        return self.variable(value.type, f"group_alive ? {self.use(value)} : 0")
-
     def barrier(self) -> None:
-        """Where there can be ghosts it is also a vote, after which one ghost has made ghosts of all."""
-        if not self.steering:
-            self.line(f"{self.dialect.barrier};")
-        elif self.dialect.vote:
-            self.line(f"alive = group_alive = {self.dialect.vote.format('alive')};")
-        else:  # two ballots take turns, so that none is written while a slower item still reads it
-            self.line("if (!alive) ballots[ballot] = 1;")
-            self.line(f"{self.dialect.barrier};")
-            self.line("alive = group_alive = !ballots[ballot];")
-            self.line("ballot ^= 1;")
+        self.line(f"{self.dialect.barrier};")
 
     # Operations
 
@@ -310,25 +237,29 @@ class Kernel:
         if op.position and self.position != (op.position.file, op.position.line):
             self.position = op.position.file, op.position.line
             self.line(f"// line {op.position.line}")
-        if op.code in ir.opcodes.REPORTS:
-            self.report(op)
-            return
-        if op.code == "barrier" or (self.steering and op.code in ir.opcodes.GROUP):
+        if op.result:
+            self.define(op.result, self.spell(op))
+        elif op.code == "barrier":
             self.barrier()
-        if op.code == "barrier":
-            return
-        text = self.spell(op)
-        guarded = self.steering is not None and is_skipped_by_ghosts(op)
-        if op.result is None:
-            self.line(f"if (alive) {text};" if guarded else f"{text};")
+        elif op.code == "poll":
+            self.line(f"if ({self.use(op.operands[0])} && {reporting.has_faulted(self.unit)}) {self.abort};")
+        elif op.code == "check":
+            with self.braces(f"if (!{self.use(op.operands[0])})"):
+                self.line(f"{self.spell(op)};")
+                self.line(f"{self.abort};")
         else:
-            self.define(op.result, f"alive ? {text} : 0" if guarded else text)
+            self.line(f"{self.spell(op)};")
 
     def spell(self, op: ir.Op) -> str:
         if op.code in ir.opcodes.MEMORY:
             return self.memory.spell(op, [self.use(value) for value in op.operands])
         if op.code in ir.opcodes.GROUP:
-            return self.collectives.spell(op, [self.use(value) for value in op.operands])
+            return self.dialect.group_instructions[op.code].format(*map(self.use, op.operands))
+        if op.code == "launch_faulted":
+            return reporting.has_faulted(self.unit)
+        if op.code in ir.opcodes.REPORTS:
+            values = [(self.use(value), value.type) for value in op.operands[op.code == "check" :]]
+            return reporting.report(self.unit, op.code != "print", self.sites[op.site], values)
         if op.code not in ir.opcodes.INPUTS:
             return self.arithmetic.spell(op)
         assert op.result is not None
@@ -344,14 +275,3 @@ class Kernel:
             return f"(i64)((u64)global_id{axis} {'%' if op.code == 'local_id' else '/'} {size})"
         first = f"(i64)((u64)origin{axis} / {size}) + " if op.code == "group_id" else ""
         return f"{first}(i64){self.native(op.code, axis)}"
-
-    def report(self, op: ir.Op) -> None:
-        is_fault = op.code == "check"
-        values = [(self.use(value), value.type) for value in op.operands[is_fault:]]
-        statement = reporting.report(self.unit, is_fault, self.sites[op.site], values)
-        if not is_fault:
-            self.line(f"if (alive) {statement}" if self.steering else statement)
-            return
-        with self.braces(f"if ({'alive && ' if self.steering else ''}!{self.use(op.operands[0])})"):
-            self.line(statement)
-            self.line("alive = false;" if self.steering else f"{self.abort};")

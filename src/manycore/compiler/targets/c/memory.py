@@ -32,7 +32,7 @@ $inline $T $name(${space}$U *place, $T b) {
 }"""
 
 
-def combine(kind: str, type: ir.Type) -> str:
+def _combine(kind: str, type: ir.Type) -> str:
     """The "add", "min" or "max" of `a` and `b`. A NaN wins, and integers wrap."""
     if kind == "add":
         return "a + b" if type.is_float else f"({TYPE_NAMES[type]})(({TYPE_NAMES[unsigned(type)]})a + b)"
@@ -71,16 +71,16 @@ class Memory:
         return sum(buffer.length * buffer.type.size for buffer in self.declared(space))
 
     def declarations(self, *spaces: str) -> list[str]:
-        lines = []
-        for buffer, name in self.declared(*spaces).items():
-            if buffer.space == "global":
-                pointer = f"{self._qualifiers(buffer.word)}{self._element(buffer)} *"
-                offset = f" + block.word[{buffer.word}]" if self.dialect.binds_buffers else ""
-                lines.append(f"{pointer}{name} = ({pointer})(memory{buffer.word}{offset});")
-            else:
-                prefix = f"{self.dialect.shared} " if buffer.space == "shared" else ""
-                lines.append(f"{prefix}{TYPE_NAMES[buffer.type]} {name}[{max(1, buffer.length)}];")
-        return lines
+        return [self.declaration(buffer) for buffer in self.declared(*spaces)]
+
+    def declaration(self, buffer: ir.Buffer) -> str:
+        name = self.names[buffer]
+        if buffer.space != "global":
+            prefix = f"{self.dialect.shared} " if buffer.space == "shared" else ""
+            return f"{prefix}{TYPE_NAMES[buffer.type]} {name}[{max(1, buffer.length)}];"
+        pointer = f"{self._qualifiers(buffer.word)}{self._element(buffer)} *"
+        offset = f" + block.word[{buffer.word}]" if self.dialect.binds_buffers else ""
+        return f"{pointer}{name} = ({pointer})(memory{buffer.word}{offset});"
 
     def _qualifiers(self, word: int) -> str:
         return self.dialect.pointers["global"] + ("" if word in self.written else "const ")
@@ -141,7 +141,7 @@ class Memory:
             space=self.dialect.pointers[buffer.space],
             peek=self.unit.peek("place", bits, buffer.space),
             expected=self.unit.bitcast("expected", bits, type),
-            combined=combine(kind, type),
+            combined=_combine(kind, type),
             wanted=self.unit.bitcast("wanted", type, bits),
             cas=self.unit.atomic("cas", bits),
         )

@@ -81,6 +81,9 @@ def _target_info(target: Target) -> TargetInfo:
         functions=frozenset(functions - target.distrusted),
         fused=target.fused,
         narrow_offsets=target.narrow_offsets,
+        votes="barrier_all" in target.dialect.group_instructions,
+        sub_group=target.dialect.warp,
+        serial_groups=target.serial_groups,
     )
 
 
@@ -95,11 +98,12 @@ def _check_group(program: ir.Program, target: Target) -> None:
 
 
 def _check_memory(kernel: Kernel, target: Target) -> None:
-    name, own, size = kernel.program.name, kernel.own_shared_bytes, kernel.memory.size
-    if size("shared") + own > target.shared_memory:
+    name, size = kernel.program.name, kernel.memory.size
+    own = sum(b.length * b.type.size for b in kernel.memory.declared("shared") if not b.name)
+    if size("shared") - own * target.serial_groups > target.shared_memory:
         ours = f", {own} of them for its collectives and checks" if own else ""
         raise CompileError(
-            f"kernel {name} needs {size('shared') + own} bytes of shared memory{ours}, "
+            f"kernel {name} needs {size('shared')} bytes of shared memory{ours}, "
             f"and {target.name} has {target.shared_memory}. Use smaller arrays or a smaller group"
         )
     if size("local") > target.private_memory:

@@ -38,7 +38,7 @@ def has_faulted(unit: Unit) -> str:
 
 
 def report(unit: Unit, is_fault: bool, site: int, values: list[tuple[str, ir.Type]]) -> str:
-    """The statement that records a fault or a print."""
+    """Emits the call that records a fault or a print."""
     count, has_bell = len(values), is_fault and unit.dialect.ring is not None
     assert count <= ir.MAX_REPORT_VALUES
     function = unit.helper(
@@ -64,4 +64,4 @@ def report(unit: Unit, is_fault: bool, site: int, values: list[tuple[str, ir.Typ
     )
     arguments = ["report", "tag", *["bell"] * has_bell, str(site), "global_id0", "global_id1", "global_id2"]
     arguments += [unit.widen(text, type, ir.U64) for text, type in values]
-    return f"{function}({', '.join(arguments)});"
+    return f"{function}({', '.join(arguments)})"

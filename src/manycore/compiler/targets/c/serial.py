@@ -12,10 +12,8 @@ from collections import Counter
 from collections.abc import Iterator
 
 from manycore.compiler import ir
-from manycore.compiler.targets.c.collectives import KINDS
 from manycore.compiler.targets.c.dialect import STACK_BYTES, TYPE_NAMES
 from manycore.compiler.targets.c.kernel import TRAILER, Kernel
-from manycore.compiler.targets.c.memory import combine
 from manycore.compiler.targets.c.unit import Unit
 from manycore.errors import CompileError
 
@@ -28,18 +26,13 @@ class SerialKernel(Kernel):
 
     def __init__(self, unit: Unit, program: ir.Program, name: str, disjoint: bool) -> None:
         super().__init__(unit, program, name, disjoint)
-        self.steering, self.votes_in_memory = None, False  # a fault simply ends the group
         self.items = math.prod(program.group)
         self.types: dict[str, ir.Type] = {}
         self.repeated: set[ir.Value] = set()  # cheaper to work out again in each phase than to keep
         self.prologue: list[str] = []
         self.cuts = [0]  # the lines at which a phase may start or come round again
-        self.phases: list[list[str]] = [[]]  # for each, what the group does before its items go on
+        self.phases = 1
         self.fields: dict[str, tuple[ir.Type, str, int]] = {}  # of the state: type, dimensions and length
-
-    @property
-    def own_shared_bytes(self) -> int:
-        return 0
 
     def text(self) -> str:
         self.region(self.program.body.body, frozenset({self.program.body}))
@@ -49,6 +42,10 @@ class SerialKernel(Kernel):
             length = max(1, buffer.length)
             self.fields[name] = buffer.type, f"[{self.items}][{length}]", self.items * length
             self.prologue.append(f"    {TYPE_NAMES[buffer.type]} *{name} = state->{name}[me];")
+        for buffer in [buffer for buffer in shared if not buffer.name]:  # the passes' own take none of the user's room
+            name = shared.pop(buffer)
+            self.fields[name] = buffer.type, f"[{buffer.length}]", buffer.length
+            self.prologue.append(f"    {TYPE_NAMES[buffer.type]} *{name} = state->{name};")
         self.check_size()
         fields = [f"    {TYPE_NAMES[type]} {name}{shape};" for name, (type, shape, _) in self.fields.items()]
         passed = [*self.parameters(), *(f"local {TYPE_NAMES[b.type]} *{name}" for b, name in shared.items())]
@@ -59,9 +56,9 @@ class SerialKernel(Kernel):
         lines += [*(f"    {parameter}," for parameter in passed), f"    {own}) {{", *self.arithmetic.pragmas]
         lines += [f"    {line}" for line in (*self.memory.declarations("global"), *self.opening(), *self.hoisted)]
         lines += self.prologue
-        lines += [f"    if (phase == {phase}) goto resume{phase};" for phase in range(1, len(self.phases))]
+        lines += [f"    if (phase == {phase}) goto resume{phase};" for phase in range(1, self.phases)]
         lines += [*body, "    return 0;", "}", "", self.head((1, 1, 1))]
-        lines += [f"    {line}" for line in (*self.memory.declarations("shared"), *self.driver(state, arguments))]
+        lines += [f"    {line}" for line in (*map(self.memory.declaration, shared), *self.driver(state, arguments))]
         return "\n".join([*lines, "}"])
 
     def opening(self) -> Iterator[str]:
@@ -77,16 +74,15 @@ class SerialKernel(Kernel):
         each_item = " ".join(f"for (i64 {axis} = 0; {axis} < {size}; {axis}++)" for axis, size in sizes)
         yield f"{state} state;"
         yield "int next = 0;"
-        for phase, preparation in enumerate(self.phases):
+        for phase in range(self.phases):
             yield from [f"phase{phase}:"] * bool(phase)
-            yield from preparation
             yield f"{each_item} {{"
             yield f"    next = {self.entry.name}_step({arguments}, &state, {phase}, z, y, x);"
             yield from ["    if (next < 0) return;"] * self.entry.faults
             yield "}"
             yield "goto onward;"
         yield "onward:"
-        yield from (f"if (next == {phase}) goto phase{phase};" for phase in range(1, len(self.phases)))
+        yield from (f"if (next == {phase}) goto phase{phase};" for phase in range(1, self.phases))
         yield "return;"
 
     def keep_across_phases(self) -> list[str]:
@@ -120,10 +116,10 @@ class SerialKernel(Kernel):
         super().enter_loop(node)
 
     def barrier(self) -> None:
-        self.line(f"return {len(self.phases)};")
+        self.line(f"return {self.phases};")
         self.cuts.append(len(self.lines))
-        self.line(f"resume{len(self.phases)}:;")
-        self.phases.append([])
+        self.line(f"resume{self.phases}:;")
+        self.phases += 1
 
     def op(self, op: ir.Op) -> None:
         if op.result is None or not self.is_repeatable(op, op.result):
@@ -139,26 +135,3 @@ class SerialKernel(Kernel):
         is_cheap = op.code in ir.opcodes.PURE - ir.opcodes.PINNED and not result.type.is_float
         known = all(isinstance(value, ir.Const) or value in self.repeated for value in op.operands)
         return op.code in ir.opcodes.INPUTS or (is_cheap and known)
-
-    def spell(self, op: ir.Op) -> str:
-        if op.code not in ir.opcodes.GROUP:
-            return super().spell(op)
-        type = ir.U8 if op.operands[0].type is ir.BOOL else op.operands[0].type
-        name = TYPE_NAMES[type]
-        values, common = f"values_{name}", f"common_{name}"
-        self.fields |= {values: (type, f"[{self.items}]", self.items), common: (type, "", 1)}
-        self.line(f"state->{values}[me] = {self.use(op.operands[0])};")
-        if op.code == "group_broadcast":
-            self.line(f"if (me == {self.use(op.operands[1])}) state->{values}[0] = state->{values}[me];")
-        self.barrier()
-        if op.code != "group_broadcast":
-            total = combine(KINDS[op.code], type)
-            self.phases[-1] += [
-                f"for (int n = 1; n < {self.items}; n++) {{",
-                f"    {name} a = state.{values}[n - 1], b = state.{values}[n];",
-                f"    state.{values}[n] = {total};",
-                "}",
-            ]
-        last = 0 if op.code == "group_broadcast" else self.items - 1
-        self.phases[-1].append(f"state.{common} = state.{values}[{last}];")
-        return f"state->{values}[me]" if op.code == "group_scan" else f"state->{common}"

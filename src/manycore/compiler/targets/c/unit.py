@@ -25,7 +25,7 @@ class Unit:
         """Defines the helper `name`, once, and gives its name back. Those that it calls must be defined first."""
         if name not in self.helpers:
             dialect = self.dialect
-            common = {"inline": dialect.inline, "cold": dialect.cold, "barrier": dialect.barrier, **dialect.pointers}
+            common = {"inline": dialect.inline, "cold": dialect.cold, **dialect.pointers}
             self.helpers[name] = Template(template).substitute(common | fields, name=name)
         return name
 

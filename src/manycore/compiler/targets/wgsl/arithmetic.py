@@ -64,7 +64,7 @@ class Arithmetic:
         return self._pair(code, type, *operands) if self.unit.is_pair(type) else self._integer(code, type, *operands)
 
     def combine(self, kind: str, type: ir.Type, a: str, b: str) -> str:
-        """The "add", "min" or "max" of an atomic or a collective, in which a NaN wins."""
+        """The "add", "min" or "max" of an atomic, in which a NaN wins."""
         if kind == "add" or not type.is_float:
             return self.spell(kind, type, a, b)
         keeps_a = self.spell("le", type, *((a, b) if kind == "min" else (b, a)))

@@ -6,10 +6,8 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 
 from manycore.compiler import ir
-from manycore.compiler.targets.c.steering import Steering, is_doomed, way_out
 from manycore.compiler.targets.wgsl.arithmetic import Arithmetic
 from manycore.compiler.targets.wgsl.code import Code
-from manycore.compiler.targets.wgsl.collectives import Collectives
 from manycore.compiler.targets.wgsl.memory import Memory, block_word
 from manycore.compiler.targets.wgsl.plan import Entry
 from manycore.compiler.targets.wgsl.reporting import HAS_FAULTED, Reporting
@@ -18,8 +16,6 @@ from manycore.compiler.targets.wgsl.unit import Target, Unit
 # Braces let a driver skip code, but few may nest: see `code`, and allow for 32 more where it unrolls a loop. They go
 # around what follows a jump down to one depth, around any arm down to another, and beyond that around low arms only.
 _DEEPEST_REST, _DEEPEST_ARM, _LOW = 8, 16, 4
-# A loop looks for another item's fault once in so many rounds.
-_POLL_INNER, _POLL_OUTER = 1024, 16
 
 _LAUNCH = "fn launch(global_id: vec3<u32>, local_id: vec3<u32>, group_id: vec3<u32>) {"
 
@@ -32,12 +28,9 @@ class Kernel:
         self.unit = unit = Unit(target)
         self.arithmetic = Arithmetic(unit)
         self.memory = Memory(unit, program)
-        self.collectives = Collectives(unit, program)
         self.reporting = Reporting(unit)
         codes = {op.code for op in ir.operations(program.body)}
-        self.faults, self.prints = "check" in codes, "print" in codes
-        # An item runs on after its fault, as a ghost. Only where there are barriers does it matter which way it goes.
-        self.steering = Steering(program) if self.faults and codes & ir.opcodes.GROUP.keys() else None
+        self.faults, self.prints = "fault" in codes, "print" in codes
         self.sites = {site: number for number, site in enumerate(program.sites)}
         self.code = Code()
         self.names: dict[ir.Value, str] = {}
@@ -45,39 +38,23 @@ class Kernel:
         self.position: tuple[str, int] | None = None
         for line in self.memory.declarations("global") + self.memory.declarations("local"):
             self.code.line(line)
-        if self.faults:
-            self.code.line("var alive = true;")
-        if self.steering:
-            self.code.line("var group_alive = true; var ballot = 0u;")
-            # WGSL promises to zero them, and on lavapipe doesn't.
-            self.code.line("if all(local_id == vec3(0u)) { ballots[0] = 0u; ballots[1] = 0u; }")
-            self.code.line("workgroupBarrier();")
         with self.code.ending_at(program.body):
             self.region(program.body.body, program.body)
 
-    @property
-    def own_shared_bytes(self) -> int:
-        """The shared memory that it needs beside the program's buffers."""
-        return self.collectives.shared_bytes + 16 * bool(self.steering)
-
     def entry(self) -> Entry:
-        program, (_, rows, columns) = self.program, self.program.group
+        program = self.program
         inside = " & ".join(f"(item.{'zyx'[axis]} < block.extent{axis})" for axis in range(3 - program.rank, 3))
         main = [
             "zero = block.zero;",
             "item = global_id;",
             *["fault = 0u;"] * self.faults,
-            *[f"me = (local_id.z * {rows}u + local_id.y) * {columns}u + local_id.x;"] * bool(self.collectives.slots),
             "run(local_id, group_id);" if program.cooperative else f"if {inside} {{ run(local_id, group_id); }}",
             *(self.reporting.ending() if self.faults else ()),
         ]
         lines = [
             "var<private> zero: u32;",
             "var<private> item: vec3<u32>;",
-            *["var<private> me: u32;"] * bool(self.collectives.slots),
             *(self.reporting.declarations() if self.faults else ()),
-            *["var<workgroup> ballots: array<u32, 2>;"] * bool(self.steering),
-            *self.collectives.declarations(),
             *self.memory.declarations("shared"),
             "\nfn run(local_id: vec3<u32>, group_id: vec3<u32>) {",
             *self.code.lines,
@@ -117,8 +94,6 @@ class Kernel:
     def region(self, region: ir.Region, end: Place) -> None:
         """`end`: the place that is reached by running off the end of this region."""
         exit = region.exit
-        if exit is None and self.steering and (destination := way_out(region)):
-            exit = ir.Exit(destination)
         with ExitStack() as rest:
             for node in region.nodes:
                 if self.code.depth < _DEEPEST_REST:
@@ -168,12 +143,8 @@ class Kernel:
                 self.region(node.body, place)
 
     def branch(self, node: ir.If, end: ir.Construct) -> None:
-        code, condition = self.code, self.agreed(node, node.condition)
+        code, condition = self.code, self.use(node.condition)
         tests = {node.then: condition, node.otherwise: f"!{condition}"}
-        if self.steering and (doomed := next(filter(is_doomed, node.regions), None)):
-            self.arm(doomed, tests.pop(doomed), None)
-            self.region(next(iter(tests)), end)  # where its ghosts rejoin the living
-            return
         arms = [arm for arm in node.regions if not self.is_idle(arm, end)]
         if len(arms) == 2 and not code.conditions and all(map(self.may_nest, arms)):
             for arm, head in zip(arms, (f"if {condition}", "else"), strict=True):
@@ -194,47 +165,19 @@ class Kernel:
         return not arm.nodes and not (arm.exit and (arm.exit.values or self.places[arm.exit.target] is not end))
 
     def loop(self, node: ir.Loop) -> None:
-        unit, spell, line = self.unit, self.arithmetic.spell, self.code.line
+        spell, counter = self.arithmetic.spell, node.counter
         self.places[node] = node
         for parameter, value in zip(node.parameters, node.initial, strict=True):
             self.variable(parameter, self.use(value))
-        period, counter = self.poll_period(node), node.counter or ir.Value(ir.U32)
-        rounds = self.variable(counter) if node.count is not None or period else None
-        tests = [] if node.count is None else [spell("lt", counter.type, rounds or "", self.agreed(node, node.count))]
-        if period:
-            tests.append("group_alive" if self.steering and node in self.steering.constructs else "alive")
+        tests = (
+            [spell("lt", counter.type, self.variable(counter), self.use(node.count))] if counter and node.count else []
+        )
         with self.code.loop(*tests):
-            if rounds and period:
-                due = f"({unit.word(rounds, counter.type)} & {period - 1}u) == {period - 1}u"
-                line(f"if {due} {{ if {HAS_FAULTED} {{ alive = false; }} }}")
             self.region(node.body, node)
-            if rounds:
-                line(f"{rounds} = {spell('add', counter.type, rounds, unit.literal(counter.type, 1))};")
+            if counter:
+                name, one = self.use(counter), self.unit.literal(counter.type, 1)
+                self.code.line(f"{name} = {spell('add', counter.type, name, one)};")
         self.names.update(zip(node.results, map(self.use, node.parameters), strict=False))
-
-    def poll_period(self, loop: ir.Loop) -> int | None:
-        """How often `loop` looks for a fault: never, if there can be none or it soon ends anyway."""
-        if not self.faults:
-            return None
-        nests = any(isinstance(node, ir.Loop) and node is not loop for node in ir.walk(loop))
-        period = _POLL_OUTER if nests else _POLL_INNER
-        return None if isinstance(loop.count, ir.Const) and loop.count.number <= period else period
-
-    def agreed(self, construct: ir.Construct, value: ir.Value) -> str:
-        """The condition or count of a construct. If it steers, ghosts and the living get the same."""
-        if not self.steering or construct not in self.steering.constructs or value not in self.steering.tainted:
-            return self.use(value)
-        self.barrier()
-        return self.let(f"select({self.unit.literal(value.type, 0)}, {self.use(value)}, group_alive)")
-
-    def barrier(self) -> None:
-        """Where there can be ghosts it is also a vote, after which one ghost has made ghosts of all."""
-        with self.code.guarded():
-            if self.steering:  # two ballots take turns, so that none is written while a slower item still reads it
-                self.code.line("if !alive { ballots[ballot] = 1u; }")
-            self.code.line("mc_barrier();")
-            if self.steering:
-                self.code.line("group_alive = ballots[ballot] == 0u; alive = group_alive; ballot ^= 1u;")
 
     # Operations
 
@@ -242,22 +185,13 @@ class Kernel:
         if op.position and self.position != (op.position.file, op.position.line):
             self.position = op.position.file, op.position.line
             self.code.line(f"// line {op.position.line}")
-        if op.code == "barrier" or (self.steering and op.code in ir.opcodes.GROUP):
-            self.barrier()
-        if op.code == "barrier":
-            return
-        if op.code == "check":
-            self.check(op)
-            return
         text = self.spell(op, self.operands(op))
-        # No load or division can trap in WGSL, so a ghost need only keep from writing.
-        writes = op.code in ir.opcodes.WRITES or op.code == "print"
-        if op.result and not writes and op.code not in ir.opcodes.GROUP:
+        if op.result and op.code not in ir.opcodes.WRITES:  # no load or division can trap, so it needs no guard
             self.names[op.result] = self.let(text)
             return
         if op.result:
             text = f"{self.variable(op.result)} = {text};"
-        with self.code.guarded(*["alive"] * (writes and self.faults)):
+        with self.code.guarded():
             self.code.line(text)
 
     def operands(self, op: ir.Op) -> list[str]:
@@ -273,10 +207,13 @@ class Kernel:
     def spell(self, op: ir.Op, operands: list[str]) -> str:
         if op.code in ir.opcodes.MEMORY:
             return self.memory.spell(op, operands)
-        if op.code in ir.opcodes.GROUP:
-            return self.collectives.spell(op, operands)
-        if op.code == "print":
-            return self.reporting.print(self.sites[op.site], self.pairs(op.operands))
+        if op.code == "barrier":
+            return "mc_barrier();"
+        if op.code == "launch_faulted":
+            return HAS_FAULTED
+        if op.code in ir.opcodes.REPORTS:
+            report = self.reporting.fault if op.code == "fault" else self.reporting.print
+            return report(self.sites[op.site], [self.unit.pair(self.use(value), value.type) for value in op.operands])
         assert op.result is not None
         if op.code in ir.opcodes.INPUTS:
             return self.input(op, op.result.type)
@@ -303,15 +240,6 @@ class Kernel:
         if type.size < 8:
             return unit.of_word(f"({origin}.x + {native})", type)
         return unit.of_pair(f"mc_add({origin}, vec2({native}, 0u))", type)
-
-    def pairs(self, values: Sequence[ir.Value]) -> list[str]:
-        return [self.unit.pair(self.use(value), value.type) for value in values]
-
-    def check(self, op: ir.Op) -> None:
-        with self.code.guarded("alive", f"!{self.use(op.operands[0])}"):
-            for line in self.reporting.fault(self.sites[op.site], self.pairs(op.operands[1:])):
-                self.code.line(line)
-            self.code.line("alive = false;")
 
 
 def _is_lower(region: ir.Region, height: int) -> bool:

@@ -13,7 +13,14 @@ from manycore.compiler.targets.wgsl.unit import Target
 from manycore.errors import CompileError, LaunchError
 
 # WGSL promises neither a fused `fma` nor accurate functions, and its float16 conversions may flush.
-_TARGET_INFO = TargetInfo(keeps=frozenset(ir.opcodes.GROUP), fused=False, narrow_offsets=True, converts_halves=False)
+_TARGET_INFO = TargetInfo(
+    keeps=frozenset(ir.opcodes.GROUP),
+    fused=False,
+    narrow_offsets=True,
+    converts_halves=False,
+    returns_early=False,
+    traps=False,
+)
 _LOCAL_BYTES = 64 * 1024  # so that those of the largest group fit in one binding
 
 
@@ -30,10 +37,10 @@ def emit(program: ir.Program, target: Target) -> Plan:
 
 def _entry(program: ir.Program, target: Target) -> Entry:
     kernel = Kernel(program, target)
-    shared, local = kernel.memory.shared_bytes + kernel.own_shared_bytes, kernel.memory.local_bytes
+    shared, local = kernel.memory.shared_bytes, kernel.memory.local_bytes
     if shared > target.shared_memory:
         raise CompileError(
-            f"kernel {program.name} needs {shared} bytes of shared memory, {kernel.own_shared_bytes} of them for its "
+            f"kernel {program.name} needs {shared} bytes of shared memory, ? of them for its "
             f"collectives and checks, and {target.name} has {target.shared_memory}. An element takes at least 4 bytes "
             "there. Use smaller arrays or a smaller group"
         )

@@ -45,12 +45,10 @@ class Reporting:
         self.unit = unit
         self.most_values = 0  # of any fault
 
-    def fault(self, site: int, pairs: list[str]) -> list[str]:
+    def fault(self, site: int, pairs: list[str]) -> str:
         self.most_values = max(self.most_values, len(pairs))
-        return [
-            f"fault = select(0u, {site + 1}u, atomicExchange(&report[0], block.serial) != block.serial);",
-            *(f"fault_value{n} = {pair};" for n, pair in enumerate(pairs)),
-        ]
+        claim = f"fault = select(0u, {site + 1}u, atomicExchange(&report[0], block.serial) != block.serial);"
+        return " ".join([claim, *(f"fault_value{n} = {pair};" for n, pair in enumerate(pairs))])
 
     def declarations(self) -> list[str]:
         values = (f"var<private> fault_value{n}: vec2<u32>;" for n in range(self.most_values))

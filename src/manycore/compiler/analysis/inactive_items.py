@@ -1,8 +1,8 @@
-"""Finds what keeps a group together at its barriers after one of its items has faulted.
+"""Finds what keeps a group together at its barriers after one of its work-items has faulted.
 
-Such an item can't leave, since the others would wait for it. It runs on as a ghost: it touches no memory, its loads
-give 0, and its own loops end at once. The constructs that decide which barriers are reached *steer*. A ghost follows
-them rightly unless their condition is *tainted* by a value that it got wrong. Before those, the group takes a vote.
+Such an item can't leave, since the others would wait for it. It runs on as an inactive item: it touches no memory, its
+loads give 0, and its own loops end early. So some of its values are *tainted*: they differ from what it would have
+computed. That matters only in the *deciding* constructs, whose outcome decides which barriers are reached.
 """
 
 from __future__ import annotations
@@ -12,18 +12,18 @@ from collections.abc import Iterable
 from manycore.compiler import ir
 
 
-def is_skipped_by_ghosts(op: ir.Op) -> bool:
-    """Whether `op` is safe only where the checks before it have passed."""
+def relies_on_checks(op: ir.Op) -> bool:
+    """Tells whether `op` is safe only where the checks before it have passed."""
     if op.code in ("quot", "rem"):
         divisor = op.operands[1]
         return not isinstance(divisor, ir.Const) or divisor.number in (0, -1)
-    return op.code in ir.opcodes.MEMORY or op.code in ir.opcodes.REPORTS
+    return op.code in ir.opcodes.MEMORY or op.code == "print"
 
 
 def way_out(region: ir.Region) -> ir.Construct | None:
-    """Where a ghost goes from the end of a region that the living never reach: where the last of them went.
+    """Finds where an inactive item goes from the end of a region that has no exit: where the last active ones went.
 
-    None if the region is doomed, so that nothing leaves it alive.
+    It is None if every item that enters the region faults.
     """
     inside = {inner for node in region.nodes for inner in ir.walk(node)}
     for node in reversed(region.nodes):
@@ -33,22 +33,18 @@ def way_out(region: ir.Region) -> ir.Construct | None:
     return None
 
 
-def is_doomed(region: ir.Region) -> bool:
-    return region.exit is None and way_out(region) is None
-
-
-class Steering:
+class InactiveItems:
     def __init__(self, program: ir.Program) -> None:
-        self.constructs: set[ir.Node] = set()
+        self.deciding: set[ir.Node] = set()
         self.tainted: set[ir.Value] = set()
-        self._meeting: set[ir.Node] = set()  # the group's operations, and the constructs around them
+        self._synchronising: set[ir.Node] = set()  # the group's operations, and the constructs around them
         self._outcomes: dict[ir.Construct, set[ir.Construct]] = {}
-        # What comes next, of the group's operations and the steering constructs, after an exit to a construct.
+        # The group operation or deciding construct that comes next after an exit to each construct.
         self._futures: dict[ir.Construct, object] = {}
         self._survey(program.body)
         self._mark(program.body, "the end")
         known = -1
-        while known != len(self.tainted):
+        while self.deciding and known != len(self.tainted):
             known = len(self.tainted)
             self._taint(program.body)
 
@@ -60,9 +56,9 @@ class Steering:
                 self._survey(node)
                 outcomes |= self._outcomes[node] - {node}
             elif node.code in ir.opcodes.GROUP:
-                self._meeting.add(node)
-            if node in self._meeting:
-                self._meeting.add(construct)
+                self._synchronising.add(node)
+            if node in self._synchronising:
+                self._synchronising.add(construct)
         if isinstance(construct, ir.Loop):
             outcomes = outcomes | {construct} if construct.count is not None else outcomes - {construct}
         self._outcomes[construct] = outcomes
@@ -71,9 +67,9 @@ class Steering:
         """Gives the future of an item that comes to `construct`. A future of None is a certain fault."""
         self._futures[construct] = after
         futures = {self._futures[target] for target in self._outcomes[construct]} - {None}
-        if construct not in self._meeting and len(futures) < 2:
+        if construct not in self._synchronising and len(futures) < 2:
             return next(iter(futures), None)
-        self.constructs.add(construct)
+        self.deciding.add(construct)
         if isinstance(construct, ir.Loop):
             self._futures[construct] = construct
         for region in construct.regions:
@@ -81,12 +77,12 @@ class Steering:
             for node in reversed(region.nodes):
                 if not isinstance(node, ir.Op):
                     future = self._mark(node, future)
-                elif node in self._meeting:
+                elif node in self._synchronising:
                     future = node
         return construct
 
     def _taint(self, construct: ir.Construct) -> bool:
-        """Marks the tainted values, and tells whether a ghost may take a wrong path through `construct`."""
+        """Marks the tainted values, and tells whether an inactive item may take a wrong path through `construct`."""
         strays = isinstance(construct, ir.Loop)
         if isinstance(construct, ir.Loop):
             self._flow(construct.initial, construct.parameters)
@@ -105,15 +101,15 @@ class Steering:
                 self.tainted.update(destination.results)
         if isinstance(construct, ir.Loop) and construct.results:
             self._flow(construct.parameters, construct.results)
-        if strays and construct not in self.constructs:
+        if strays and construct not in self.deciding:
             for reached in self._outcomes[construct]:
                 self.tainted.update(reached.results)
         return strays
 
     def _goes_wrong(self, op: ir.Op) -> bool:
-        if op in self._meeting:  # a collective gives ghosts what it gives the living
+        if op in self._synchronising:  # a collective gives every item the same
             return False
-        return is_skipped_by_ghosts(op) or not self.tainted.isdisjoint(op.operands)
+        return relies_on_checks(op) or not self.tainted.isdisjoint(op.operands)
 
     def _flow(self, values: Iterable[ir.Value], places: Iterable[ir.Value]) -> None:
         self.tainted.update(place for value, place in zip(values, places, strict=True) if value in self.tainted)
