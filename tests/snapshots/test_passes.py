@@ -1,7 +1,7 @@
 """Each pass alone, from IR text to IR text.
 
-A case is PASS/NAME.ir: a program, the line `AFTER`, and what the pass makes of it. A line such as `# target: calls`
-sets flags of `TargetInfo`. MANYCORE_UPDATE_SNAPSHOTS=1 rewrites the second halves.
+A case is PASS/NAME.ir: a program, the line `AFTER`, and what the pass makes of it. A line such as
+`# target: calls sub_group=4` sets fields of `TargetInfo`. MANYCORE_UPDATE_SNAPSHOTS=1 rewrites the second halves.
 """
 
 import os
@@ -24,7 +24,9 @@ CASES = sorted(Path(__file__).parent.glob("*/*.ir"))
 def test_snapshot(path):
     source, _, expected = path.read_text().partition(AFTER)
     flags = [flag for line in source.splitlines() if line.startswith("# target:") for flag in line.split()[2:]]
-    target = TargetInfo(**{flag.removeprefix("no-"): not flag.startswith("no-") for flag in flags})
+    numbers = {name: int(number) for name, _, number in (flag.partition("=") for flag in flags) if number}
+    switches = {flag.removeprefix("no-"): not flag.startswith("no-") for flag in flags if "=" not in flag}
+    target = TargetInfo(**switches, **numbers)
     program, tested = parse(source), PASSES[path.parent.name]
     ir.verify(program)
     before = ir.to_text(program)

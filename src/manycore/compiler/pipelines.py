@@ -31,6 +31,6 @@ FAST_PHASES = ("lockstep", *GENERAL_PHASES)
 
 # For the C and WGSL emitters.
 _GPU_LOWERING = ("lower", *_CLEAN_UP, "poll-faults", "barrier-safe-faults", "lower-collectives")
-GPU = Pipeline(_SHARED, ("prove", *_GPU_LOWERING), ("speculate", "dce", *_GPU_LOWERING))
+GPU = Pipeline((*_SHARED, "host-arithmetic"), ("prove", *_GPU_LOWERING), ("speculate", "dce", *_GPU_LOWERING))
 # Makes a third version from the fast one, where that pays.
 JAMMED = ("jam", "narrow", "dce")

@@ -14,8 +14,8 @@ from dataclasses import dataclass, field
 
 from manycore import hal
 from manycore.backends.common.pieces import Piece
-from manycore.compiler.targets.c import Entry
 from manycore.compiler.targets.gpu import reports
+from manycore.compiler.targets.gpu.plan import EntryPoint
 
 # Buffers for prints are large, so a launch waits rather than have more than this many in use.
 _MOST_PRINTING = 4
@@ -66,7 +66,7 @@ class Mailbox:
         self._spare: dict[bool, list[ReportBuffer]] = {False: [], True: []}
 
     def launch(
-        self, kernel: hal.Kernel, entry: Entry, pieces: Iterable[Piece], enqueue: Callable[[Piece, int, int], None]
+        self, kernel: hal.Kernel, entry: EntryPoint, pieces: Iterable[Piece], enqueue: Callable[[Piece, int, int], None]
     ) -> None:
         """Calls `enqueue` with each piece, the launch's tag and the report buffer's address."""
         if not entry.reports:
@@ -80,7 +80,7 @@ class Mailbox:
                     break
                 enqueue(piece, tag, buffer.address)
 
-    def _admit(self, kernel: hal.Kernel, entry: Entry) -> tuple[ReportBuffer, int]:
+    def _admit(self, kernel: hal.Kernel, entry: EntryPoint) -> tuple[ReportBuffer, int]:
         batch = self._open
         if batch is None or batch.prints or entry.prints or len(batch.launches) == reports.FAULT_SLOTS:
             self.close_batch()

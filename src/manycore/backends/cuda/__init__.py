@@ -49,5 +49,5 @@ def inspect(program: Program, target: str) -> tuple[str, bytes, list[str]]:
     if architecture is None or architecture not in known:
         choices = ", ".join(f"cuda:sm_{number}" for number in known)
         raise CompileError(f"there is no target {target!r}. NVRTC compiles for {choices}")
-    source, binary = kernels.build(program, architecture, target)
-    return source, binary.image, []
+    source, _, binary = kernels.build(program, architecture, target)
+    return source, binary, []

@@ -29,5 +29,5 @@ class Device(device.Device):
     def compile(self, source: Program | hal.Source) -> bytes:
         if isinstance(source, hal.Source):
             return programs.build(self._context, source, self._architecture)
-        _, binary = kernels.build(source, self._architecture, self._context.name)
-        return binary.pack()
+        _, plan, binary = kernels.build(source, self._architecture, self._context.name)
+        return plan.pack(binary)

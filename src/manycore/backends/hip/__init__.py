@@ -45,5 +45,5 @@ def inspect(program: Program, target: str) -> tuple[str, bytes, list[str]]:
     with _importing():
         from manycore.backends.hip import kernels
     architecture = _USUAL_TARGET if target == "hip" else target.removeprefix("hip:")
-    source, binary = kernels.build(program, architecture, target)
-    return source, binary.image, []
+    source, _, binary = kernels.build(program, architecture, target)
+    return source, binary, []

@@ -36,7 +36,7 @@ def inspect(program: Program, target: str) -> tuple[str, bytes, list[str]]:
     named = re.fullmatch(r"level_zero(?::(\w[\w.-]*))?", target)
     if not named:
         raise CompileError(f'there is no target "{target}": name a GPU as ocloc does, as in "level_zero:acm-g10"')
-    typical = c.Target(ocloc.DIALECT, f"the target {target}", 64 * 1024, 1024, (1024, 1024, 1024))
+    typical = c.CTarget(f"the target {target}", 64 * 1024, 1024, (1024, 1024, 1024), dialect=ocloc.DIALECT)
     source, _ = c.emit(program, typical)
     try:
         return source, ocloc.to_spirv(source, named[1] or "pvc", ocloc.DIALECT.options), []

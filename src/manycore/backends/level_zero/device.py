@@ -20,11 +20,10 @@ from manycore.backends.level_zero.queue import Queue
 from manycore.backends.level_zero.transfers import Transfers
 from manycore.compiler import ir
 from manycore.compiler.targets import c
-from manycore.errors import CompileError, DeviceError
+from manycore.errors import DeviceError
 
 _ROUNDING = "-cl-fp32-correctly-rounded-divide-sqrt"
 _ENGINE = api.COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COMPUTE | api.COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COPY
-_FIXED_WORDS = 5  # the trailer, and the address of the report buffer
 _LENGTH_BYTES = 8
 
 
@@ -36,11 +35,17 @@ class Device(hal.Device):
         module = ask(ze.zeDeviceGetModuleProperties, adapter.native, api.ModuleProperties)
         rounds = bool(module.fp32flags & api.DEVICE_FP_FLAG_ROUNDED_DIVIDE_SQRT)
         self._model = f"{properties.deviceId:#06x}"
-        self._argument_bytes: int = module.maxArgumentsSize
         self._rounding = [_ROUNDING] if rounds else []
         # Without this, the compiler may keep an offset into an array in 32 bits.
         self._addressing = ["-ze-opt-greater-than-4GB-buffer-required"] if adapter.limits.allocation > 2**32 else []
-        self._target = _target(adapter, bool(module.fp32flags & api.DEVICE_FP_FLAG_FMA), rounds)
+        limits = adapter.limits
+        self._target = c.CTarget(
+            *(adapter.name, limits.shared_memory, limits.group_items, limits.group_shape),
+            argument_bytes=module.maxArgumentsSize,
+            dialect=ocloc.DIALECT,
+            fused=bool(module.fp32flags & api.DEVICE_FP_FLAG_FMA),
+            divides_in_float64="float64" in adapter.features and not rounds,
+        )
         versions = driver.driverVersion, bytes(module.nativeKernelSupported), ocloc.fingerprint()
         self._fingerprint = repr((adapter.name, self._model, adapter.limits, sorted(adapter.features), *versions))
         self._ordinal = _engine(adapter)
@@ -82,12 +87,6 @@ class Device(hal.Device):
                 spirv = ocloc.to_spirv(text, self._model, options)
             return self._build_native(spirv, [option for option in source.options if option.startswith("-cl-")])
         text, plan = c.emit(source, self._target)
-        size = 8 * (plan.words + _FIXED_WORDS + sum(buffer.space == "global" for buffer in source.buffers))
-        if size > self._argument_bytes:
-            raise CompileError(
-                f"the arguments of kernel {source.name} take {size} bytes, "
-                f"and {self.adapter.name} allows {self._argument_bytes}. Pass numbers in an array"
-            )
         spirv = ocloc.to_spirv(text, self._model, [*ocloc.DIALECT.options, *self._rounding])
         return plan.pack(modules.build(self.context, spirv, [*self._rounding, *self._addressing]))
 
@@ -103,7 +102,7 @@ class Device(hal.Device):
         if isinstance(source, hal.Source):
             end = _LENGTH_BYTES + int.from_bytes(binary[:_LENGTH_BYTES], "little")
             return modules.Native(self.context, binary[end:], Kernels(binary[_LENGTH_BYTES:end]))
-        plan, binary = c.Plan.unpack(binary)
+        plan, binary = c.CPlan.unpack(binary)
         return modules.Emitted(self.context, binary, plan)
 
     def commands(self) -> Commands:
@@ -126,16 +125,3 @@ def _engine(adapter: hal.Adapter) -> int:
         if group.flags & _ENGINE == _ENGINE:
             return ordinal
     raise DeviceError(f"{adapter.name} has no queue that runs kernels")
-
-
-def _target(adapter: hal.Adapter, fused: bool, rounds_division: bool) -> c.Target:
-    limits = adapter.limits
-    return c.Target(
-        ocloc.DIALECT,
-        adapter.name,
-        shared_memory=limits.shared_memory,
-        group_items=limits.group_items,
-        group_shape=limits.group_shape,
-        fused=fused,
-        divides_in_float64="float64" in adapter.features and not rounds_division,
-    )

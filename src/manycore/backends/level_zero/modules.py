@@ -15,7 +15,7 @@ from manycore.backends.common.spirv.kernels import Kernels
 from manycore.backends.level_zero import api
 from manycore.backends.level_zero.calls import ask, ask_bytes, create, destroy
 from manycore.backends.level_zero.context import Context
-from manycore.compiler.targets.c import Plan
+from manycore.compiler.targets.c import CPlan
 from manycore.errors import CompileError, Error
 
 
@@ -67,7 +67,7 @@ class _Loaded(hal.Module):
 class Emitted(_Loaded, hal.Kernel):
     """A module that was compiled from IR, which is also its one kernel."""
 
-    def __init__(self, context: Context, binary: bytes, plan: Plan) -> None:
+    def __init__(self, context: Context, binary: bytes, plan: CPlan) -> None:
         super().__init__(context, binary)
         self.plan = plan
         try:

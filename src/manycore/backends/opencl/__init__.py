@@ -35,6 +35,6 @@ def inspect(program: Program, target: str) -> tuple[str, bytes, list[str]]:
 
     if target != "opencl":
         raise CompileError(f'there is no target "{target}": OpenCL has the one target "opencl"')
-    typical = c.Target(c.OPENCL, "the target opencl", 64 * 1024, 1024, (1024, 1024, 1024))
+    typical = c.CTarget("the target opencl", 64 * 1024, 1024, (1024, 1024, 1024), dialect=c.OPENCL)
     source, _ = c.emit(program, typical)
     return source, source.encode(), []

@@ -115,7 +115,7 @@ class Device(hal.Device):
         if isinstance(source, hal.Source):
             signatures, binary = modules.unpack_native(binary)
             return modules.Native(building.from_binary(self.native, binary), self.device, signatures)
-        plan, binary = c.Plan.unpack(binary)
+        plan, binary = c.CPlan.unpack(binary)
         if self._keeps_source:
             program = building.from_text(self.native, binary.decode(), self._options)
         else:
@@ -147,14 +147,11 @@ def _wide_lanes(adapter: hal.Adapter) -> int:
     return lanes if lanes <= 64 else 0
 
 
-def _target(adapter: hal.Adapter) -> c.Target:
+def _target(adapter: hal.Adapter) -> c.CTarget:
     device, limits = adapter.native, adapter.limits
-    return c.Target(
-        c.OPENCL,
-        adapter.name,
-        shared_memory=limits.shared_memory,
-        group_items=limits.group_items,
-        group_shape=limits.group_shape,
+    return c.CTarget(
+        *(adapter.name, limits.shared_memory, limits.group_items, limits.group_shape),
+        dialect=c.OPENCL,
         # A CPU's vectoriser sees that neighbours' addresses are adjacent only if no 32-bit sum may wrap.
         narrow_offsets=adapter.kind != "cpu",
         is_cpu=adapter.kind == "cpu",

@@ -14,7 +14,7 @@ from manycore.backends.common import functions
 from manycore.backends.common.spirv.kernels import Kernels
 from manycore.backends.opencl.building import Program
 from manycore.backends.opencl.failures import attempt
-from manycore.compiler.targets.c import Plan
+from manycore.compiler.targets.c import CPlan
 from manycore.compiler.targets.c.dialect import STACK_BYTES
 from manycore.errors import CompileError
 
@@ -42,7 +42,7 @@ def _functions(program: Program, device: cl.Device) -> dict[str, Function]:
 class Emitted(hal.Module, hal.Kernel):
     """A module that was compiled from IR, which is also its one kernel."""
 
-    def __init__(self, program: Program, device: cl.Device, plan: Plan) -> None:
+    def __init__(self, program: Program, device: cl.Device, plan: CPlan) -> None:
         self.plan = plan
         self.shortcuts: dict[bytes, Shortcut] = {}  # by packed grid
         self.functions = _functions(program, device)

@@ -36,11 +36,11 @@ class Driver(hal.Driver):
 def inspect(program: Program, target: str) -> tuple[str, bytes, list[str]]:
     """The fast version's WGSL for a typical GPU. Only a driver can make a binary, so the source stands in for one."""
     from manycore.compiler.targets.wgsl.module import emit
-    from manycore.compiler.targets.wgsl.unit import Target
+    from manycore.compiler.targets.wgsl.unit import WgslTarget
 
     name, colon, _ = target.partition(":")
     if colon:
         raise CompileError(f'there is no target "{target}": that back end has the one target "{name}"')
-    plan = emit(program, Target(f"the target {name}", True, 32 * 1024, 1024, (64, 1024, 1024)))
+    plan = emit(program, WgslTarget(f"the target {name}", 32 * 1024, 1024, (64, 1024, 1024), int64=True))
     source = plan.fast.link(range(len(plan.fast.arrays)), plan.group or (1, 1, 256))
     return source, source.encode(), []

@@ -9,7 +9,7 @@ import wgpu
 from manycore import hal
 from manycore.backends.common.spirv.binary import given_module
 from manycore.backends.wgpu import discovery, native, spirv
-from manycore.backends.wgpu.batch import LARGEST_BLOCK, USAGE, Batch
+from manycore.backends.wgpu.batch import USAGE, Batch
 from manycore.backends.wgpu.clock import Clock
 from manycore.backends.wgpu.failures import attempt
 from manycore.backends.wgpu.launching import Emitted, Launcher
@@ -17,8 +17,8 @@ from manycore.backends.wgpu.mailbox import Mailbox
 from manycore.backends.wgpu.pipelines import Pipeline, storage, whole
 from manycore.backends.wgpu.queue import Queue
 from manycore.backends.wgpu.transfers import Transfers
-from manycore.compiler.targets.wgsl import Plan
-from manycore.errors import CompileError, DeviceError, OutOfMemoryError
+from manycore.compiler.targets.wgsl import WgslPlan
+from manycore.errors import DeviceError, OutOfMemoryError
 
 if TYPE_CHECKING:
     from manycore.compiler.ir import Program
@@ -95,13 +95,7 @@ class Device(hal.Device):
             return spirv.check(self._adapter, source) if is_spirv else native.check(self.native, source)
         from manycore.compiler.targets.wgsl.module import emit
 
-        plan = emit(source, self._target)
-        if plan.fast.block_bytes > LARGEST_BLOCK:
-            raise CompileError(
-                f"the arguments of kernel {source.name} take {plan.fast.block_bytes} bytes, "
-                f"and {self._adapter.name} allows {LARGEST_BLOCK}. Pass numbers in an array"
-            )
-        return plan.pack()
+        return emit(source, self._target).pack()
 
     def compile_spirv(self, source: hal.Source) -> bytes:
         """wgpu makes no binary, so the module stands in for one."""
@@ -110,7 +104,7 @@ class Device(hal.Device):
     def load(self, binary: bytes, source: Program | hal.Source) -> hal.Module:
         if isinstance(source, hal.Source):
             return (spirv.Spirv if source.language == "spirv" else native.Wgsl)(self.batch, binary)
-        return Emitted(Plan.unpack(binary), self.launcher)
+        return Emitted(WgslPlan.unpack(binary)[0], self.launcher)
 
     def queue(self, default: bool = False, native: Any = None) -> hal.Queue:
         if native is not None:

@@ -10,7 +10,8 @@ from typing import Any
 import wgpu
 
 from manycore import forks, hal
-from manycore.compiler.targets.wgsl.unit import Target
+from manycore.backends.wgpu.batch import LARGEST_BLOCK
+from manycore.compiler.targets.wgsl.unit import WgslTarget
 
 _OPTIONAL = frozenset({"shader-int64", "shader-f64"})
 _FEWEST_BINDINGS = 8  # that WebGPU allows
@@ -81,9 +82,16 @@ def storage_bindings(adapter: hal.Adapter) -> int:
     return _FEWEST_BINDINGS if _is_baseline() else most
 
 
-def target(adapter: hal.Adapter) -> Target:
+def target(adapter: hal.Adapter) -> WgslTarget:
     limits, int64 = adapter.limits, "shader-int64" in wanted_features(adapter)
-    return Target(adapter.name, int64, limits.shared_memory, limits.group_items, limits.group_shape)
+    return WgslTarget(
+        adapter.name,
+        limits.shared_memory,
+        limits.group_items,
+        limits.group_shape,
+        argument_bytes=LARGEST_BLOCK,
+        int64=int64,
+    )
 
 
 def _skip_inherited_exit_handlers() -> None:

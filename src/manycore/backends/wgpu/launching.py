@@ -16,7 +16,7 @@ from manycore.backends.wgpu.failures import attempt
 from manycore.backends.wgpu.mailbox import Mailbox, Sender
 from manycore.backends.wgpu.pipelines import Pipeline, storage, whole
 from manycore.compiler.targets.gpu.grids import pick_group, split_grid
-from manycore.compiler.targets.wgsl import FIRST_SLOT, TRAILER, Entry, Plan
+from manycore.compiler.targets.wgsl import FIRST_SLOT, TRAILER, WgslEntry, WgslPlan
 from manycore.errors import Error, LaunchError, OutOfMemoryError
 
 _GRID, _WORD = struct.Struct("<3q"), struct.Struct("<q")
@@ -34,9 +34,9 @@ _REPEATS_TO_CHAIN = 256
 class Emitted(hal.Module, hal.Kernel):
     """A module that was compiled from IR, which is also its one kernel."""
 
-    def __init__(self, plan: Plan, launcher: Launcher) -> None:
+    def __init__(self, plan: WgslPlan, launcher: Launcher) -> None:
         self.plan = plan
-        self.pipelines: dict[tuple[Entry, tuple[int, ...], hal.Triple, bool], Pipeline] = {}
+        self.pipelines: dict[tuple[WgslEntry, tuple[int, ...], hal.Triple, bool], Pipeline] = {}
         self._launcher = launcher
 
     def kernel(self, name: str | None = None) -> hal.Kernel:
@@ -64,7 +64,7 @@ class _Ready:
     repeats: int = 0
 
 
-def _can_chain(plan: Plan, entry: Entry, piece: _Piece) -> bool:
+def _can_chain(plan: WgslPlan, entry: WgslEntry, piece: _Piece) -> bool:
     """Only within one group can a barrier keep launches in order. A cooperative kernel has barriers of its own."""
     return piece.counts == (1, 1, 1) and plan.group is None and entry.chain_bytes <= LARGEST_BLOCK
 
@@ -120,7 +120,7 @@ class Launcher:
         self,
         sender: Sender,
         kernel: Emitted,
-        entry: Entry,
+        entry: WgslEntry,
         words: bytes,
         memories: Sequence[hal.Memory | None],
         chained: bool = False,
@@ -185,7 +185,7 @@ class Launcher:
             width //= 2
         return pick_group((z, max(y, 8) if y > 1 else 1, max(x, 8)), items, self._limits.group_shape, width, 0)
 
-    def _pieces(self, entry: Entry, grid: hal.Triple, group: hal.Triple) -> Iterator[_Piece]:
+    def _pieces(self, entry: WgslEntry, grid: hal.Triple, group: hal.Triple) -> Iterator[_Piece]:
         """None is larger than the first."""
         items = _SCRATCH_BYTES // entry.scratch_bytes if entry.scratch_bytes else _PIECE_ITEMS
         most, room = [1, 1, 1], items // math.prod(group)
@@ -217,7 +217,7 @@ class Launcher:
         return homes
 
     def _pipeline(
-        self, kernel: Emitted, entry: Entry, slots: tuple[int, ...], group: hal.Triple, chained: bool
+        self, kernel: Emitted, entry: WgslEntry, slots: tuple[int, ...], group: hal.Triple, chained: bool
     ) -> Pipeline:
         key = entry, slots, group, chained
         if key not in kernel.pipelines:

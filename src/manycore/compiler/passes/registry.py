@@ -12,6 +12,7 @@ from manycore.compiler.passes.lowering.collectives import lower_collectives
 from manycore.compiler.passes.lowering.composites import lower, lower_group_ids
 from manycore.compiler.passes.lowering.faults import deactivate_at_faults, poll_for_faults
 from manycore.compiler.passes.lowering.group_memory import share_memory
+from manycore.compiler.passes.lowering.host_arithmetic import move_to_host
 from manycore.compiler.passes.lowering.lockstep import stride_in_lockstep
 from manycore.compiler.passes.rewriter import simplify
 from manycore.compiler.passes.scalar.dead_code import remove_dead_code
@@ -33,6 +34,7 @@ class PassContext:
 
     target: TargetInfo
     guard: Guard = field(default_factory=Guard)  # collects what they assume
+    host_steps: bytearray = field(default_factory=bytearray)  # collects the arithmetic that they leave to the host
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,7 @@ PASSES: dict[str, Pass] = {
     "lockstep": _in_place(stride_in_lockstep),
     "share-memory": _plain(share_memory, is_required=True),
     "barrier-fission": _plain(split_at_barriers, is_required=True),
+    "host-arithmetic": Pass(lambda program, context: move_to_host(program, context.target, context.host_steps)),
     "poll-faults": _in_place(poll_for_faults, is_required=True),
     "barrier-safe-faults": _for_target(deactivate_at_faults, is_in_place=True, is_required=True),
     "lower-collectives": _for_target(lower_collectives, is_in_place=True, is_required=True),

@@ -25,3 +25,4 @@ class TargetInfo:
     votes: bool = False  # whether it has `barrier_all`
     sub_group: int = 0  # the work-items that a shuffle spans, or 0 if it has none
     serial_groups: bool = False  # whether one thread runs a group's items in turn, from each barrier to the next
+    host_words: int = 0  # the length to which the host may extend the argument block with its own results

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 from manycore import hal
 from manycore.backends.common.cudalike.context import Context
 from manycore.backends.common.cudalike.events import Events
-from manycore.backends.common.cudalike.kernels import Binary
 from manycore.backends.common.cudalike.modules import CompiledModule, NativeModule
 from manycore.backends.common.cudalike.queue import Queue
 from manycore.errors import DeviceError
@@ -48,7 +47,7 @@ class Device(hal.Device):
             return NativeModule(self._context, binary)
         number = next(self._numbers)
         forget = functools.partial(self._forget_kernel, number)
-        module = CompiledModule(self._context, Binary.unpack(binary), number, self._multiprocessors, forget)
+        module = CompiledModule(self._context, binary, number, self._multiprocessors, forget)
         self._kernels[number] = module.kernel()
         return module
 

@@ -9,8 +9,8 @@ from manycore import hal
 from manycore._native import cudalike as native
 from manycore.backends.common.cudalike import signatures
 from manycore.backends.common.cudalike.context import Context
-from manycore.backends.common.cudalike.kernels import Binary
 from manycore.backends.common.cudalike.signatures import Signature
+from manycore.compiler.targets.c.plan import CPlan
 from manycore.errors import CompileError, LaunchError
 
 # The least grid for several work-items to a thread: few of its warps are at an edge, and it still fills the device.
@@ -19,9 +19,7 @@ JAM_ITEMS_PER_MULTIPROCESSOR = 4096
 
 
 class CompiledKernel(hal.Kernel):
-    def __init__(self, context: Context, module: int, binary: Binary, number: int, multiprocessors: int) -> None:
-        plan = binary.plan
-
+    def __init__(self, context: Context, module: int, plan: CPlan, number: int, multiprocessors: int) -> None:
         def version(name: str | None, faults: bool = False) -> tuple[int, bool, int]:
             function, most_items = context.function(module, name) if name else (0, 0)
             return function, faults, most_items
@@ -32,12 +30,12 @@ class CompiledKernel(hal.Kernel):
             (general, fast, version(plan.jammed)),
             (JAM_WIDTH, JAM_ITEMS_PER_MULTIPROCESSOR * multiprocessors),
             plan.guard,
-            binary.host_steps,
+            plan.host_steps,
             plan.needs_disjoint,
             plan.words,
             plan.group or (0, 0, 0),
             multiprocessors,
-            binary.warp,
+            plan.warp,
         )
         self.prints = plan.general.prints or plan.fast.prints
         self.entry = None if self.prints else self.launcher
@@ -45,13 +43,14 @@ class CompiledKernel(hal.Kernel):
 
 class CompiledModule(hal.Module):
     def __init__(
-        self, context: Context, binary: Binary, number: int, multiprocessors: int, on_unload: Callable[[], None]
+        self, context: Context, binary: bytes, number: int, multiprocessors: int, on_unload: Callable[[], None]
     ) -> None:
         self._context = context
         self._on_unload = on_unload
-        self._handle = context.load_module(binary.image)
+        plan, image = CPlan.unpack(binary)
+        self._handle = context.load_module(image)
         try:
-            self._kernel = CompiledKernel(context, self._handle, binary, number, multiprocessors)
+            self._kernel = CompiledKernel(context, self._handle, plan, number, multiprocessors)
         except BaseException:
             context.unload_module(self._handle)
             raise

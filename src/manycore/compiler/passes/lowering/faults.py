@@ -148,23 +148,21 @@ class _Deactivator:
         return block
 
     def loop(self, loop: Loop, is_deciding: bool) -> ir.Construct:
-        """An inactive item leaves a long loop after the iteration, but a deciding loop only with its whole group."""
+        """An inactive item leaves a long loop before the next iteration, but a deciding one only with its group."""
         is_long = any(isinstance(node, Op) and node.code == "poll" for node in loop.body.nodes)
         loop.initial += self.active[: self.carried[loop]]
         loop.parameters += self.receivers(loop)
         self.receive(loop, self.active, loop.parameters)
+        test = If(self.active.group if is_deciding else self.active.item)
         self.region(loop.body, loop)
-        assert loop.body.exit
-        if loop.count and not is_long:
+        if not is_long:
             return loop
         block = Block(Region([loop]), loop.results or self.receivers(loop))
         if loop.count:
             loop.results = tuple(Value(result.type) for result in loop.results)
             block.body.exit = Exit(block, loop.results)
-        if loop.body.exit.target is loop:
-            values = loop.body.exit.values
-            with self.build.inside(loop.body), self.build.when(self.active[is_deciding]) as goes_on:
-                goes_on.otherwise.exit = Exit(block, values[len(values) - len(block.results) :])
+        test.then.exit, test.otherwise.exit = Exit(test), Exit(block, loop.parameters[-len(block.results) :])
+        loop.body.nodes.insert(0, test)
         return block
 
     def op(self, op: Op) -> None:

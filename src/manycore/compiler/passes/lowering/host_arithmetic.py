@@ -14,6 +14,7 @@ from manycore.compiler import ir
 from manycore.compiler.ir import F32, F64, I64, Const, Op, Value
 from manycore.compiler.passes.rewriter import Rewriter
 from manycore.compiler.passes.scalar.dead_code import remove_dead_code
+from manycore.compiler.passes.target_info import TargetInfo
 
 _CODES = ("constant", "float", "integer", "add", "sub", "mul", "div", "neg", "sqrt", "pass64", "pass32")
 _OPERATORS = _CODES[3:9]
@@ -26,10 +27,10 @@ class _Term:
     number: int = 0  # a word, or a constant's bits
 
 
-def extract(program: ir.Program, most_words: int) -> tuple[ir.Program, bytes]:
-    """The program with more words, and the steps that fill them."""
-    if program.words + MOST_HOST_STEPS > most_words:
-        return program, b""
+def move_to_host(program: ir.Program, target: TargetInfo, host_steps: bytearray) -> ir.Program:
+    """Gives the program more words, and adds the steps that fill them to `host_steps`."""
+    if program.words + MOST_HOST_STEPS > target.host_words:
+        return program
     extractor = _Extractor(program.words)
     shorter = remove_dead_code(extractor.rewrite(program))
     steps = _Steps()
@@ -42,8 +43,9 @@ def extract(program: ir.Program, most_words: int) -> tuple[ir.Program, bytes]:
                 steps.add(replace(terms[op.word], number=words[op.word]))
             op.attribute = words[op.word]
     if not words or len(steps.encoded) > MOST_HOST_STEPS:
-        return program, b""
-    return replace(shorter, words=program.words + len(words)), b"".join(steps.encoded)
+        return program
+    host_steps += b"".join(steps.encoded)
+    return replace(shorter, words=program.words + len(words))
 
 
 class _Extractor(Rewriter):

@@ -1,4 +1,4 @@
-"""Spells the operations that depend on their operands alone."""
+"""Emits the operations that depend on their operands alone."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from manycore.compiler import ir
 from manycore.compiler.targets.c.dialect import LIBRARY_FUNCTIONS, TYPE_NAMES
-from manycore.compiler.targets.c.unit import Unit, unsigned
+from manycore.compiler.targets.c.unit import CUnit, unsigned
 
 _OPERATORS = {
     **{"add": "+", "sub": "-", "mul": "*", "div": "/", "quot": "/", "rem": "%"},
@@ -30,8 +30,8 @@ _ROUNDING = frozenset({"add", "sub", "mul", "div", "fma", "muladd"})
 _THROUGH_FLOAT64 = {"div": "(f32)((f64){0} / (f64){1})", "sqrt": "(f32)sqrt((f64){0})"}
 
 
-class Arithmetic:
-    def __init__(self, unit: Unit, program: ir.Program, use: Callable[[ir.Value], str]) -> None:
+class CArithmetic:
+    def __init__(self, unit: CUnit, program: ir.Program, use: Callable[[ir.Value], str]) -> None:
         self.unit = unit
         self.dialect = unit.dialect
         self.use = use
@@ -42,7 +42,7 @@ class Arithmetic:
         sums = any(value.type.is_float for loop in counted for value in loop.parameters)
         self.pragmas = self.dialect.relax_kernel.splitlines() if all_relaxed and sums else []
 
-    def spell(self, op: ir.Op) -> str:
+    def emit(self, op: ir.Op) -> str:
         assert op.result is not None
         type = op.operands[-1].type
         operands = [self.use(value) for value in op.operands]
@@ -84,7 +84,7 @@ class Arithmetic:
         return f"{_FUNCTIONS[code]}{suffix}({', '.join(operands)})"
 
     def _shortcut(self, op: ir.Op, type: ir.Type) -> str | None:
-        """A cheaper spelling of a relaxed operation together with the one that feeds it."""
+        """A cheaper form of a relaxed operation together with the one that feeds it."""
         inverts = op.code == "div" and op.operands[0] == ir.Const(type, 1) and not self.unit.target.is_cpu
         if inverts and (root := _relaxed(op.operands[1], "sqrt")):
             return self._float("rsqrt", type, [self.use(root.operands[0])], relaxed=True)

@@ -95,7 +95,7 @@ CUDA = Dialect(
     kernel='extern "C" __global__ void',
     fixed_group="__launch_bounds__({items})",
     binds_buffers=False,
-    ring="__threadfence_system(); *bell = {0}",
+    publish="__threadfence_system(); *completed = {0}",
     inline="static __device__ __forceinline__",
     cold="static __device__ __noinline__",
     restrict="__restrict__",

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from manycore.compiler import ir
+from manycore.compiler.targets.gpu.target import GpuTarget
 
 # Every dialect's prelude defines these names.
 TYPE_NAMES = {type: "bool" if type is ir.BOOL else f"{type.dtype.kind}{type.bits}" for type in ir.Type}
@@ -35,7 +36,8 @@ class Dialect:
     fixed_group: str  # what a cooperative kernel adds to that, of {x}, {y}, {z} and {items}
     # Whether the argument block is one struct with the buffers after it. Else each word is a parameter.
     binds_buffers: bool
-    ring: str | None  # sets `*bell` to {0} once earlier writes have reached the host, if the ABI has a bell
+    # Sets `*completed` to {0} once earlier writes have reached the host, if the ABI has a completion counter.
+    publish: str | None
     inline: str  # before a helper function
     cold: str  # before one that is seldom called
     restrict: str
@@ -49,9 +51,9 @@ class Dialect:
 
     long_suffix: str  # of a 64-bit literal
     float_suffix: str  # of a float32 function of the C library
-    operations: Mapping[tuple[str, ir.Type], str]  # where C's own spelling won't do, by opcode and operand type
+    operations: Mapping[tuple[str, ir.Type], str]  # where C's own form won't do, by opcode and operand type
     relaxed: Mapping[tuple[str, ir.Type], str]  # the same for relaxed operations, which it overrides
-    fuses: bool  # whether the compiler fuses the relaxed spellings of `mul` and `add` by itself
+    fuses: bool  # whether the compiler fuses the relaxed forms of `mul` and `add` by itself
     # Lines that relax all of a kernel's arithmetic, if the dialect has them. They allow reordering too.
     relax_kernel: str
     to_bits: Mapping[ir.Type, str]  # of a float, giving the unsigned integer
@@ -60,16 +62,11 @@ class Dialect:
     atomics: Mapping[tuple[str, ir.Type], tuple[str, ir.Type]]
 
 
-@dataclass(frozen=True)
-class Target:
-    """A device, or a kind of device, to emit for."""
+@dataclass(frozen=True, kw_only=True)
+class CTarget(GpuTarget):
+    """A device, or a kind of device, that takes a dialect of C."""
 
     dialect: Dialect
-    name: str  # for messages
-    shared_memory: int  # in bytes
-    group_items: int
-    group_shape: tuple[int, int, int]
-    private_memory: int = 512 * 1024  # in bytes, for each work-item
     narrow_offsets: bool = True  # whether 32-bit offsets are cheaper than 64-bit ones
     # Whether work-items are the lanes of a CPU's vectors. A masked store is slow there, and a square root is not.
     is_cpu: bool = False
@@ -85,4 +82,5 @@ class Target:
     # How many work-items to a vector hide the latency of a loop, if the driver can be told. OpenCL only.
     wide_lanes: int = 0
     jams: bool = False  # whether a light kernel gets an entry in which each thread has several work-items
+    computes_on_host: bool = False  # whether its launcher runs `CPlan.host_steps`
     distrusted: frozenset[tuple[str, ir.Type]] = frozenset()  # `LIBRARY_FUNCTIONS` that its driver gets wrong

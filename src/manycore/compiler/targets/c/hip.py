@@ -110,7 +110,7 @@ def _dialect(wave: int) -> Dialect:
         kernel='extern "C" __attribute__((global)) void',
         fixed_group="__attribute__((amdgpu_flat_work_group_size(1, {items})))",
         binds_buffers=False,
-        ring='__builtin_amdgcn_fence(__ATOMIC_SEQ_CST, ""); *bell = {0}',
+        publish='__builtin_amdgcn_fence(__ATOMIC_SEQ_CST, ""); *completed = {0}',
         inline=_INLINE,
         cold="static __attribute__((device, noinline))",
         restrict="__restrict__",

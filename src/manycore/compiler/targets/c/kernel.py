@@ -10,11 +10,11 @@ from contextlib import contextmanager
 from manycore.compiler import ir
 from manycore.compiler.signature import GRID_WORD
 from manycore.compiler.targets.c import reporting
-from manycore.compiler.targets.c.arithmetic import Arithmetic
+from manycore.compiler.targets.c.arithmetic import CArithmetic
 from manycore.compiler.targets.c.dialect import TYPE_NAMES
-from manycore.compiler.targets.c.memory import Memory
-from manycore.compiler.targets.c.plan import Entry
-from manycore.compiler.targets.c.unit import Unit
+from manycore.compiler.targets.c.memory import CMemory
+from manycore.compiler.targets.c.plan import CEntry
+from manycore.compiler.targets.c.unit import CUnit
 
 # Compilers refuse braces that nest some 256 deep, as a long `elif` chain's would. Past this depth, branches are gotos.
 _DEEPEST = 48
@@ -24,22 +24,22 @@ TRAILER = ("origin0", "origin1", "origin2", "tag")
 Targets = frozenset[ir.Construct]
 
 
-class Kernel:
+class CKernel:
     # How an item leaves when it is done, and after a fault.
     finish = abort = "return"
     attribute = ""  # before its name
 
-    def __init__(self, unit: Unit, program: ir.Program, name: str, disjoint: bool, ragged: bool = True) -> None:
+    def __init__(self, unit: CUnit, program: ir.Program, name: str, disjoint: bool, ragged: bool = True) -> None:
         """`ragged`: its last groups may reach beyond the grid."""
         self.unit = unit
         self.dialect = unit.dialect
         self.program = program
         codes = {op.code for op in ir.operations(program.body)}
-        self.entry = Entry(name, faults=not codes.isdisjoint(("check", "fault")), prints="print" in codes)
+        self.entry = CEntry(not codes.isdisjoint(("check", "fault")), "print" in codes, name)
         self.cooperative = program.cooperative
         self.ragged = ragged and not self.cooperative
-        self.arithmetic = Arithmetic(unit, program, self.use)
-        self.memory = Memory(unit, program, disjoint)
+        self.arithmetic = CArithmetic(unit, program, self.use)
+        self.memory = CMemory(unit, program, disjoint)
         self.sites = {site: number for number, site in enumerate(program.sites)}
         self.names: dict[ir.Value, str] = {}
         self.labels: dict[ir.Construct, str] = {}
@@ -65,7 +65,11 @@ class Kernel:
             parameters = [f"const {block} block", report, *map(memory.parameter, memory.arrays)]
         else:
             parameters = [memory.parameter(n) if n in memory.arrays else f"i64 word{n}" for n in range(words)]
-            parameters += [*(f"i64 {name}" for name in TRAILER), report, *["u32 *bell"] * bool(self.dialect.ring)]
+            parameters += [
+                *(f"i64 {name}" for name in TRAILER),
+                report,
+                *["u32 *completed"] * bool(self.dialect.publish),
+            ]
         return parameters
 
     def head(self, group: tuple[int, int, int] | None) -> str:
@@ -238,21 +242,21 @@ class Kernel:
             self.position = op.position.file, op.position.line
             self.line(f"// line {op.position.line}")
         if op.result:
-            self.define(op.result, self.spell(op))
+            self.define(op.result, self.emit(op))
         elif op.code == "barrier":
             self.barrier()
         elif op.code == "poll":
             self.line(f"if ({self.use(op.operands[0])} && {reporting.has_faulted(self.unit)}) {self.abort};")
         elif op.code == "check":
             with self.braces(f"if (!{self.use(op.operands[0])})"):
-                self.line(f"{self.spell(op)};")
+                self.line(f"{self.emit(op)};")
                 self.line(f"{self.abort};")
         else:
-            self.line(f"{self.spell(op)};")
+            self.line(f"{self.emit(op)};")
 
-    def spell(self, op: ir.Op) -> str:
+    def emit(self, op: ir.Op) -> str:
         if op.code in ir.opcodes.MEMORY:
-            return self.memory.spell(op, [self.use(value) for value in op.operands])
+            return self.memory.emit(op, [self.use(value) for value in op.operands])
         if op.code in ir.opcodes.GROUP:
             return self.dialect.group_instructions[op.code].format(*map(self.use, op.operands))
         if op.code == "launch_faulted":
@@ -261,7 +265,7 @@ class Kernel:
             values = [(self.use(value), value.type) for value in op.operands[op.code == "check" :]]
             return reporting.report(self.unit, op.code != "print", self.sites[op.site], values)
         if op.code not in ir.opcodes.INPUTS:
-            return self.arithmetic.spell(op)
+            return self.arithmetic.emit(op)
         assert op.result is not None
         if op.code == "argument":
             word = self.word(op.word)

@@ -1,10 +1,10 @@
-"""Declares a program's buffers, and spells its loads, stores and atomics."""
+"""Declares a program's buffers, and emits its loads, stores and atomics."""
 
 from __future__ import annotations
 
 from manycore.compiler import ir
 from manycore.compiler.targets.c.dialect import TYPE_NAMES
-from manycore.compiler.targets.c.unit import Unit, unsigned
+from manycore.compiler.targets.c.unit import CUnit, unsigned
 from manycore.errors import CompileError
 
 _LOAD_BYTES = """\
@@ -40,8 +40,8 @@ def _combine(kind: str, type: ir.Type) -> str:
     return f"{keeps_a} || a != a ? a : b" if type.is_float else f"{keeps_a} ? a : b"
 
 
-class Memory:
-    def __init__(self, unit: Unit, program: ir.Program, disjoint: bool) -> None:
+class CMemory:
+    def __init__(self, unit: CUnit, program: ir.Program, disjoint: bool) -> None:
         """`disjoint`: no array that is written overlaps another."""
         self.unit = unit
         self.dialect = unit.dialect
@@ -67,8 +67,8 @@ class Memory:
         """The buffers of these spaces that the program uses, with their names."""
         return {buffer: name for buffer, name in self.names.items() if buffer in self.used and buffer.space in spaces}
 
-    def size(self, space: str) -> int:
-        return sum(buffer.length * buffer.type.size for buffer in self.declared(space))
+    def sizes(self, *spaces: str) -> dict[ir.Buffer, int]:
+        return {buffer: buffer.length * buffer.type.size for buffer in self.declared(*spaces)}
 
     def declarations(self, *spaces: str) -> list[str]:
         return [self.declaration(buffer) for buffer in self.declared(*spaces)]
@@ -93,7 +93,7 @@ class Memory:
             return self.unit.helper(f"any_{name}", "typedef $T __attribute__((may_alias)) $name;", T=name)
         return name
 
-    def spell(self, op: ir.Op, operands: list[str]) -> str:
+    def emit(self, op: ir.Op, operands: list[str]) -> str:
         """An expression if `op` has a result, else a statement without its semicolon."""
         buffer = op.buffer
         name, type = self.names[buffer], buffer.type

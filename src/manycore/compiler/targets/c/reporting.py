@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from manycore.compiler import ir
-from manycore.compiler.targets.c.unit import Unit
+from manycore.compiler.targets.c.unit import CUnit
 from manycore.compiler.targets.gpu import reports
 
-_HEAD = "$cold void $name(${global}u32 *report, u64 tag,$bell u32 site, i64 z, i64 y, i64 x$parameters) {\n"
+_HEAD = "$cold void $name(${global}u32 *report, u64 tag,$counter u32 site, i64 z, i64 y, i64 x$parameters) {\n"
 
 _CLAIM_FAULT = """\
     if ($faulted == (u32)tag || $exchange(report, (u32)tag) == (u32)tag) return;
@@ -29,24 +29,26 @@ _FILL = """\
     record[0] = tag;
     record[1] = site | (u64)$count << 32;
     record[2] = z; record[3] = y; record[4] = x;
-$values$ring}"""
+$values$publish}"""
 
 
-def has_faulted(unit: Unit) -> str:
+def has_faulted(unit: CUnit) -> str:
     """Whether any work-item of this launch has faulted."""
     return f"{unit.peek('report', ir.U32)} == (u32)tag"
 
 
-def report(unit: Unit, is_fault: bool, site: int, values: list[tuple[str, ir.Type]]) -> str:
+def report(unit: CUnit, is_fault: bool, site: int, values: list[tuple[str, ir.Type]]) -> str:
     """Emits the call that records a fault or a print."""
-    count, has_bell = len(values), is_fault and unit.dialect.ring is not None
+    count, has_counter = len(values), is_fault and unit.dialect.publish is not None
     assert count <= ir.MAX_REPORT_VALUES
     function = unit.helper(
         f"mc_{'fault' if is_fault else 'print'}{count}",
         _HEAD + (_CLAIM_FAULT if is_fault else _CLAIM_PRINT) + _FILL,
-        slots_in="(bell ? bell : report)" if has_bell else "report",
-        bell=" volatile u32 *bell," * has_bell,
-        ring=f"    if (bell) {{ {unit.dialect.ring.format('slot + 1')}; }}\n" if has_bell and unit.dialect.ring else "",
+        slots_in="(completed ? completed : report)" if has_counter else "report",
+        counter=" volatile u32 *completed," * has_counter,
+        publish=f"    if (completed) {{ {unit.dialect.publish.format('slot + 1')}; }}\n"
+        if has_counter and unit.dialect.publish
+        else "",
         parameters="".join(f", u64 value{n}" for n in range(count)),
         values="".join(f"    record[{reports.RECORD_WORDS + n}] = value{n};\n" for n in range(count)),
         count=count,
@@ -62,6 +64,6 @@ def report(unit: Unit, is_fault: bool, site: int, values: list[tuple[str, ir.Typ
         first_print=reports.QUIET_BYTES // 8,
         room=reports.PRINT_WORDS,
     )
-    arguments = ["report", "tag", *["bell"] * has_bell, str(site), "global_id0", "global_id1", "global_id2"]
+    arguments = ["report", "tag", *["completed"] * has_counter, str(site), "global_id0", "global_id1", "global_id2"]
     arguments += [unit.widen(text, type, ir.U64) for text, type in values]
     return f"{function}({', '.join(arguments)})"

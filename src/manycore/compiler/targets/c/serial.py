@@ -13,24 +13,24 @@ from collections.abc import Iterator
 
 from manycore.compiler import ir
 from manycore.compiler.targets.c.dialect import STACK_BYTES, TYPE_NAMES
-from manycore.compiler.targets.c.kernel import TRAILER, Kernel
-from manycore.compiler.targets.c.unit import Unit
+from manycore.compiler.targets.c.kernel import TRAILER, CKernel
+from manycore.compiler.targets.c.unit import CUnit
 from manycore.errors import CompileError
 
 _VARIABLE = re.compile(r"\bv\d+\b")
 _DEFINITION = re.compile(r"^(\s*)\w+ (?=state->)")
 
 
-class SerialKernel(Kernel):
+class SerialKernel(CKernel):
     finish, abort = "return 0", "return -1"
 
-    def __init__(self, unit: Unit, program: ir.Program, name: str, disjoint: bool) -> None:
+    def __init__(self, unit: CUnit, program: ir.Program, name: str, disjoint: bool) -> None:
         super().__init__(unit, program, name, disjoint)
         self.items = math.prod(program.group)
         self.types: dict[str, ir.Type] = {}
         self.repeated: set[ir.Value] = set()  # cheaper to work out again in each phase than to keep
         self.prologue: list[str] = []
-        self.cuts = [0]  # the lines at which a phase may start or come round again
+        self.cuts = [0]  # the lines at which a phase may start or repeat
         self.phases = 1
         self.fields: dict[str, tuple[ir.Type, str, int]] = {}  # of the state: type, dimensions and length
 
@@ -42,7 +42,7 @@ class SerialKernel(Kernel):
             length = max(1, buffer.length)
             self.fields[name] = buffer.type, f"[{self.items}][{length}]", self.items * length
             self.prologue.append(f"    {TYPE_NAMES[buffer.type]} *{name} = state->{name}[me];")
-        for buffer in [buffer for buffer in shared if not buffer.name]:  # the passes' own take none of the user's room
+        for buffer in [buffer for buffer in shared if not buffer.name]:  # the passes added these
             name = shared.pop(buffer)
             self.fields[name] = buffer.type, f"[{buffer.length}]", buffer.length
             self.prologue.append(f"    {TYPE_NAMES[buffer.type]} *{name} = state->{name};")
@@ -127,7 +127,7 @@ class SerialKernel(Kernel):
             return
         place = self.lines, self.depth
         self.lines, self.depth = self.prologue, 1
-        self.define(op.result, self.spell(op))
+        self.define(op.result, self.emit(op))
         self.lines, self.depth = place
         self.repeated.add(op.result)
 

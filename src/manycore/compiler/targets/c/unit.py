@@ -1,4 +1,4 @@
-"""One source file in the making: its helper functions, and how it spells literals and conversions."""
+"""One source file in the making: its helper functions, and how it emits literals and conversions."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import re
 from string import Template
 
 from manycore.compiler import ir
-from manycore.compiler.targets.c.dialect import TYPE_NAMES, Target
+from manycore.compiler.targets.c.dialect import TYPE_NAMES, CTarget
 
 
 def unsigned(type: ir.Type) -> ir.Type:
@@ -15,8 +15,8 @@ def unsigned(type: ir.Type) -> ir.Type:
     return ir.Type.integer(type.bits, signed=False)
 
 
-class Unit:
-    def __init__(self, target: Target) -> None:
+class CUnit:
+    def __init__(self, target: CTarget) -> None:
         self.target = target
         self.dialect = target.dialect
         self.helpers: dict[str, str] = {}

@@ -1,4 +1,4 @@
-"""Spells the pure operations.
+"""Emits the pure operations.
 
 A WGSL compiler may reorder floats and assume that none is NaN. The maths library and Python's own rules depend on
 both, so unless an operation is relaxed, its result is hidden from the optimiser and NaN is found by its bits.
@@ -12,7 +12,7 @@ from __future__ import annotations
 import numpy as np
 
 from manycore.compiler import ir
-from manycore.compiler.targets.wgsl.unit import Unit
+from manycore.compiler.targets.wgsl.unit import WgslUnit
 
 _OPERATORS = {
     **{"add": "+", "sub": "-", "mul": "*", "div": "/", "quot": "/", "and": "&", "or": "|", "xor": "^"},
@@ -44,19 +44,19 @@ fn $name(a: $T, b: $T, c: $T) -> $T {
 }"""
 
 
-class Arithmetic:
+class WgslArithmetic:
     """Operands are names or literals, which may be repeated."""
 
-    def __init__(self, unit: Unit) -> None:
+    def __init__(self, unit: WgslUnit) -> None:
         self.unit = unit
 
-    def spell(self, code: str, type: ir.Type, *operands: str, relaxed: bool = False) -> str:
+    def emit(self, code: str, type: ir.Type, *operands: str, relaxed: bool = False) -> str:
         """`type` is that of the last operand."""
         if code == "select":
             return f"select({operands[2]}, {operands[1]}, {operands[0]})"
         if code == "rem":  # Vulkan leaves the remainder of a negative number undefined
-            whole = self.spell("quot", type, *operands)
-            return self.spell("sub", type, operands[0], self.spell("mul", type, whole, operands[1]))
+            whole = self.emit("quot", type, *operands)
+            return self.emit("sub", type, operands[0], self.emit("mul", type, whole, operands[1]))
         if type is ir.BOOL:
             return f"!{operands[0]}" if code == "not" else self._infix("ne" if code == "xor" else code, *operands)
         if type.is_float:
@@ -66,8 +66,8 @@ class Arithmetic:
     def combine(self, kind: str, type: ir.Type, a: str, b: str) -> str:
         """The "add", "min" or "max" of an atomic, in which a NaN wins."""
         if kind == "add" or not type.is_float:
-            return self.spell(kind, type, a, b)
-        keeps_a = self.spell("le", type, *((a, b) if kind == "min" else (b, a)))
+            return self.emit(kind, type, a, b)
+        keeps_a = self.emit("le", type, *((a, b) if kind == "min" else (b, a)))
         return f"select({b}, {a}, {keeps_a} | !mc_is_number_{self.unit.type(type)}({a}))"
 
     def _infix(self, code: str, a: str, b: str) -> str:
@@ -145,7 +145,7 @@ class Arithmetic:
 
     def _pair(self, code: str, type: ir.Type, a: str, b: str = "") -> str:
         sign = type.dtype.kind
-        spellings = {
+        forms = {
             **{name: f"mc_{name}({a}, {b})" for name in ("add", "sub", "mul")},
             **{name: f"mc_{name}({a})" for name in ("neg", "popcount")},
             **{name: self._infix(name, a, b) for name in ("and", "or", "xor")},
@@ -160,7 +160,7 @@ class Arithmetic:
             "min": f"select({b}, {a}, mc_lt_{sign}({a}, {b}))",
             "max": f"select({a}, {b}, mc_lt_{sign}({a}, {b}))",
         }
-        return spellings[code]
+        return forms[code]
 
     def bitcast(self, text: str, source: ir.Type, result: ir.Type) -> str:
         unit = self.unit

@@ -14,7 +14,7 @@ from contextlib import contextmanager, nullcontext
 from manycore.compiler import ir
 
 
-class Code:
+class FunctionBody:
     def __init__(self) -> None:
         self.lines: list[str] = []
         self.depth = 1
@@ -55,7 +55,7 @@ class Code:
 
     @contextmanager
     def loop(self, *tests: str) -> Iterator[None]:
-        """It goes on while the tests hold, and ends with the round in which something jumps out of it."""
+        """It goes on while the tests hold, and ends with the iteration in which something jumps out of it."""
         test = " & ".join([*self.conditions, *tests])
         with self.braces("loop"):
             if test:

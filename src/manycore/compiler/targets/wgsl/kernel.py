@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 
 from manycore.compiler import ir
-from manycore.compiler.targets.wgsl.arithmetic import Arithmetic
-from manycore.compiler.targets.wgsl.code import Code
-from manycore.compiler.targets.wgsl.memory import Memory, block_word
-from manycore.compiler.targets.wgsl.plan import Entry
+from manycore.compiler.targets.wgsl.arithmetic import WgslArithmetic
+from manycore.compiler.targets.wgsl.code import FunctionBody
+from manycore.compiler.targets.wgsl.memory import WgslMemory, block_word
+from manycore.compiler.targets.wgsl.plan import WgslEntry
 from manycore.compiler.targets.wgsl.reporting import HAS_FAULTED, Reporting
-from manycore.compiler.targets.wgsl.unit import Target, Unit
+from manycore.compiler.targets.wgsl.unit import WgslTarget, WgslUnit
 
 # Braces let a driver skip code, but few may nest: see `code`, and allow for 32 more where it unrolls a loop. They go
 # around what follows a jump down to one depth, around any arm down to another, and beyond that around low arms only.
@@ -22,17 +22,17 @@ _LAUNCH = "fn launch(global_id: vec3<u32>, local_id: vec3<u32>, group_id: vec3<u
 Place = ir.Construct | None
 
 
-class Kernel:
-    def __init__(self, program: ir.Program, target: Target) -> None:
+class WgslKernel:
+    def __init__(self, program: ir.Program, target: WgslTarget) -> None:
         self.program = program
-        self.unit = unit = Unit(target)
-        self.arithmetic = Arithmetic(unit)
-        self.memory = Memory(unit, program)
+        self.unit = unit = WgslUnit(target)
+        self.arithmetic = WgslArithmetic(unit)
+        self.memory = WgslMemory(unit, program)
         self.reporting = Reporting(unit)
         codes = {op.code for op in ir.operations(program.body)}
         self.faults, self.prints = "fault" in codes, "print" in codes
         self.sites = {site: number for number, site in enumerate(program.sites)}
-        self.code = Code()
+        self.code = FunctionBody()
         self.names: dict[ir.Value, str] = {}
         self.places: dict[ir.Construct, ir.Construct] = {program.body: program.body}
         self.position: tuple[str, int] | None = None
@@ -41,7 +41,7 @@ class Kernel:
         with self.code.ending_at(program.body):
             self.region(program.body.body, program.body)
 
-    def entry(self) -> Entry:
+    def entry(self) -> WgslEntry:
         program = self.program
         inside = " & ".join(f"(item.{'zyx'[axis]} < block.extent{axis})" for axis in range(3 - program.rank, 3))
         main = [
@@ -64,7 +64,7 @@ class Kernel:
             "}",
         ]
         text, scratch_bytes = self.unit.source("\n".join(lines)), 4 * self.memory.scratch.words
-        return Entry(text, program.words, self.memory.arrays(), self.faults, self.prints, scratch_bytes)
+        return WgslEntry(self.faults, self.prints, text, program.words, self.memory.arrays(), scratch_bytes)
 
     # Values
 
@@ -165,18 +165,18 @@ class Kernel:
         return not arm.nodes and not (arm.exit and (arm.exit.values or self.places[arm.exit.target] is not end))
 
     def loop(self, node: ir.Loop) -> None:
-        spell, counter = self.arithmetic.spell, node.counter
+        emit, counter = self.arithmetic.emit, node.counter
         self.places[node] = node
         for parameter, value in zip(node.parameters, node.initial, strict=True):
             self.variable(parameter, self.use(value))
         tests = (
-            [spell("lt", counter.type, self.variable(counter), self.use(node.count))] if counter and node.count else []
+            [emit("lt", counter.type, self.variable(counter), self.use(node.count))] if counter and node.count else []
         )
         with self.code.loop(*tests):
             self.region(node.body, node)
             if counter:
                 name, one = self.use(counter), self.unit.literal(counter.type, 1)
-                self.code.line(f"{name} = {spell('add', counter.type, name, one)};")
+                self.code.line(f"{name} = {emit('add', counter.type, name, one)};")
         self.names.update(zip(node.results, map(self.use, node.parameters), strict=False))
 
     # Operations
@@ -185,7 +185,7 @@ class Kernel:
         if op.position and self.position != (op.position.file, op.position.line):
             self.position = op.position.file, op.position.line
             self.code.line(f"// line {op.position.line}")
-        text = self.spell(op, self.operands(op))
+        text = self.emit(op, self.operands(op))
         if op.result and op.code not in ir.opcodes.WRITES:  # no load or division can trap, so it needs no guard
             self.names[op.result] = self.let(text)
             return
@@ -204,9 +204,9 @@ class Kernel:
             texts[1] = self.let(texts[1])
         return texts
 
-    def spell(self, op: ir.Op, operands: list[str]) -> str:
+    def emit(self, op: ir.Op, operands: list[str]) -> str:
         if op.code in ir.opcodes.MEMORY:
-            return self.memory.spell(op, operands)
+            return self.memory.emit(op, operands)
         if op.code == "barrier":
             return "mc_barrier();"
         if op.code == "launch_faulted":
@@ -223,7 +223,7 @@ class Kernel:
         if op.code in ("cast", "bitcast"):
             convert = self.arithmetic.cast if op.code == "cast" else self.arithmetic.bitcast
             return convert(operands[0], first.type, type)
-        return self.arithmetic.spell(op.code, op.operands[-1].type, *operands, relaxed=op.relaxed)
+        return self.arithmetic.emit(op.code, op.operands[-1].type, *operands, relaxed=op.relaxed)
 
     def input(self, op: ir.Op, type: ir.Type) -> str:
         unit = self.unit
@@ -236,7 +236,7 @@ class Kernel:
         origin = f"block.origin{axis}"
         if op.code == "group_id":
             size = unit.literal(ir.U64, self.program.group[axis])
-            origin = unit.pair(self.arithmetic.spell("quot", ir.U64, unit.of_pair(origin, ir.U64), size), ir.U64)
+            origin = unit.pair(self.arithmetic.emit("quot", ir.U64, unit.of_pair(origin, ir.U64), size), ir.U64)
         if type.size < 8:
             return unit.of_word(f"({origin}.x + {native})", type)
         return unit.of_pair(f"mc_add({origin}, vec2({native}, 0u))", type)

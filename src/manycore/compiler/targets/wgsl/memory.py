@@ -1,7 +1,7 @@
-"""Spells loads, stores and atomics.
+"""Emits loads, stores and atomics.
 
 Global memory is arrays of 32-bit words, whatever it holds. `$slot4`, `$load4` and `$store4` stand for the binding of
-the array whose address is in word 4, until `Entry.link` knows it. Shared arrays, and local ones that aren't in
+the array whose address is in word 4, until `WgslEntry.link` knows it. Shared arrays, and local ones that aren't in
 `scratch`, hold values as registers do.
 """
 
@@ -10,10 +10,10 @@ from __future__ import annotations
 from collections import Counter
 
 from manycore.compiler import ir
-from manycore.compiler.targets.wgsl.arithmetic import Arithmetic
-from manycore.compiler.targets.wgsl.plan import Array
+from manycore.compiler.targets.wgsl.arithmetic import WgslArithmetic
+from manycore.compiler.targets.wgsl.plan import BoundArray
 from manycore.compiler.targets.wgsl.scratch import Scratch
-from manycore.compiler.targets.wgsl.unit import Unit
+from manycore.compiler.targets.wgsl.unit import WgslUnit
 
 _LOAD_PART = "fn $name(at: u32) -> u32 { return ($$load$word(at >> 2u) >> (8u * (at & 3u))) & ${mask}u; }"
 
@@ -54,10 +54,10 @@ def block_word(number: int) -> str:
     return f"block.words[{number // 2}].{'zw' if number % 2 else 'xy'}"
 
 
-class Memory:
-    def __init__(self, unit: Unit, program: ir.Program) -> None:
+class WgslMemory:
+    def __init__(self, unit: WgslUnit, program: ir.Program) -> None:
         self.unit = unit
-        self.arithmetic = Arithmetic(unit)
+        self.arithmetic = WgslArithmetic(unit)
         self.program = program
         self.accesses = [op for op in ir.operations(program.body) if op.code in ir.opcodes.MEMORY]
         used = {op.buffer for op in self.accesses}
@@ -65,13 +65,13 @@ class Memory:
         self.atomic = {op.buffer for op in self.accesses if op.code in ir.opcodes.ATOMICS}
         self.scratch = Scratch(unit, (buffer for buffer in self.names if buffer.space == "local"))
 
-    def arrays(self) -> tuple[Array, ...]:
+    def arrays(self) -> tuple[BoundArray, ...]:
         loops = (node for node in ir.walk(self.program.body) if isinstance(node, ir.Loop))
         repeated = {op for loop in loops for op in ir.operations(loop)}
         counts = Counter(op.buffer for op in self.accesses for _ in range(1 + (op in repeated)))
         written = self.program.written
         return tuple(
-            Array(
+            BoundArray(
                 number,
                 buffer.word,
                 written=buffer in written,
@@ -82,14 +82,10 @@ class Memory:
             if buffer.space == "global" and buffer in self.names
         )
 
-    @property
-    def shared_bytes(self) -> int:
-        sizes = (max(1, buffer.length) * max(4, buffer.type.size) for buffer in self.names if buffer.space == "shared")
-        return sum(-(-size // 16) * 16 for size in sizes)
-
-    @property
-    def local_bytes(self) -> int:
-        return sum(buffer.length * buffer.type.size for buffer in self.names if buffer.space == "local")
+    def sizes(self) -> dict[ir.Buffer, int]:
+        shared = {b: max(1, b.length) * max(4, b.type.size) for b in self.names if b.space == "shared"}
+        local = {buffer: buffer.length * buffer.type.size for buffer in self.names if buffer.space == "local"}
+        return {buffer: -(-size // 16) * 16 for buffer, size in shared.items()} | local
 
     def declarations(self, space: str) -> list[str]:
         lines = []
@@ -103,12 +99,12 @@ class Memory:
             lines.append(f"var{'<workgroup>' * (space == 'shared')} {name}: array<{element}, {max(1, buffer.length)}>;")
         return lines
 
-    def spell(self, op: ir.Op, operands: list[str]) -> str:
+    def emit(self, op: ir.Op, operands: list[str]) -> str:
         """An expression if `op` has a result, else statements."""
         unit, buffer = self.unit, op.buffer
         name, type = self.names[buffer], buffer.type
         if buffer in self.scratch.starts:
-            return self.scratch.spell(op, operands)
+            return self.scratch.emit(op, operands)
         if op.code == "clear":
             return f"for (var n = 0u; n < {buffer.length}u; n++) {{ {name}[n] = {unit.literal(type, 0)}; }}"
         at = unit.word(operands[0], op.operands[0].type)

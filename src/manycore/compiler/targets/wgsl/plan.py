@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import json
 import re
 import struct
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
+from typing import Any
 
-from manycore._native.pool import guard_holds
+from manycore.compiler.targets.gpu.plan import EntryPoint, GpuPlan
 
 FIRST_SLOT = 3  # after the bindings of the argument block, the reports and the scratch buffer
 # A piece's first position and its number of items, on axes 0 to 2; a zero; and the launch's `reports.tag`.
@@ -47,7 +47,7 @@ fn main(
 
 
 @dataclass(frozen=True)
-class Array:
+class BoundArray:
     """An argument that the kernel touches."""
 
     number: int  # among the launch's memories
@@ -58,17 +58,15 @@ class Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Entry:
+class WgslEntry(EntryPoint):
     text: str
     words: int
-    arrays: tuple[Array, ...]
-    faults: bool
-    prints: bool
+    arrays: tuple[BoundArray, ...]
     scratch_bytes: int  # for each item
 
-    @property
-    def reports(self) -> bool:
-        return self.faults or self.prints
+    @staticmethod
+    def from_json(arrays: list[dict[str, Any]], **fields: Any) -> WgslEntry:
+        return WgslEntry(arrays=tuple(BoundArray(**array) for array in arrays), **fields)
 
     @property
     def block_bytes(self) -> int:
@@ -98,7 +96,7 @@ class Entry:
         return "\n".join([*lines, "", text, main])
 
 
-def _declare(slot: int, arrays: Sequence[Array]) -> list[str]:
+def _declare(slot: int, arrays: Sequence[BoundArray]) -> list[str]:
     written, atomic = any(array.written for array in arrays), any(array.atomic for array in arrays)
     access, element = "read_write" if written else "read", "atomic<u32>" if atomic else "u32"
     place = f"slot{slot}[at]"
@@ -111,26 +109,7 @@ def _declare(slot: int, arrays: Sequence[Array]) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Plan:
-    general: Entry
-    fast: Entry
-    guard: bytes  # empty if it always holds
+class WgslPlan(GpuPlan[WgslEntry]):
     rank: int
-    group: tuple[int, int, int] | None  # the one that a cooperative kernel must be launched with
 
-    def choose(self, words: bytes) -> Entry:
-        """The faster of the entries that are right for this argument block."""
-        return self.fast if not self.guard or guard_holds(self.guard, words) else self.general
-
-    def pack(self) -> bytes:
-        return json.dumps(asdict(self) | {"guard": self.guard.hex()}).encode()
-
-    @staticmethod
-    def unpack(packed: bytes) -> Plan:
-        fields = json.loads(packed)
-        general, fast = (
-            Entry(**fields[name] | {"arrays": tuple(Array(**array) for array in fields[name]["arrays"])})
-            for name in ("general", "fast")
-        )
-        group = fields["group"] and tuple(fields["group"])
-        return Plan(general, fast, bytes.fromhex(fields["guard"]), fields["rank"], group)
+    entry_from_json = WgslEntry.from_json

@@ -6,7 +6,7 @@ Drivers inline every call, so a failed check only notes its values. The record i
 from __future__ import annotations
 
 from manycore.compiler.targets.gpu import reports
-from manycore.compiler.targets.wgsl.unit import Unit
+from manycore.compiler.targets.wgsl.unit import WgslUnit
 
 HAS_FAULTED = "(atomicLoad(&report[0]) == block.serial)"
 
@@ -41,7 +41,7 @@ $values    } else {
 
 
 class Reporting:
-    def __init__(self, unit: Unit) -> None:
+    def __init__(self, unit: WgslUnit) -> None:
         self.unit = unit
         self.most_values = 0  # of any fault
 

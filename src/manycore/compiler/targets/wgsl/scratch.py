@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from manycore.compiler import ir
-from manycore.compiler.targets.wgsl.unit import Unit
+from manycore.compiler.targets.wgsl.unit import WgslUnit
 
 _MOST_PRIVATE_ELEMENTS = 512
 
@@ -27,7 +27,7 @@ fn $name(at: u32, mask: u32, bits: u32) {
 
 
 class Scratch:
-    def __init__(self, unit: Unit, local_arrays: Iterable[ir.Buffer]) -> None:
+    def __init__(self, unit: WgslUnit, local_arrays: Iterable[ir.Buffer]) -> None:
         self.unit = unit
         self.starts: dict[ir.Buffer, int] = {}  # in words
         self.words = elements = 0  # of one item
@@ -38,7 +38,7 @@ class Scratch:
                 self.words += _words(buffer)
                 unit.helper("mc_place", _PLACE)
 
-    def spell(self, op: ir.Op, operands: list[str]) -> str:
+    def emit(self, op: ir.Op, operands: list[str]) -> str:
         unit, type, start = self.unit, op.buffer.type, self.starts[op.buffer]
         if op.code == "clear":
             return f"for (var n = {start}u; n < {start + _words(op.buffer)}u; n++) {{ scratch[mc_place(n)] = 0u; }}"

@@ -13,20 +13,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from manycore.compiler import ir
+from manycore.compiler.targets.gpu.target import GpuTarget
 from manycore.compiler.targets.wgsl.library import LIBRARY
 
 
-@dataclass(frozen=True)
-class Target:
-    name: str  # for messages
+@dataclass(frozen=True, kw_only=True)
+class WgslTarget(GpuTarget):
     int64: bool  # whether WGSL has `i64` and `u64` there. A device with float64 has
-    shared_memory: int
-    group_items: int
-    group_shape: tuple[int, int, int]
+    private_memory: int = 64 * 1024  # so that the local arrays of the largest group fit in one binding
 
 
-class Unit:
-    def __init__(self, target: Target) -> None:
+class WgslUnit:
+    def __init__(self, target: WgslTarget) -> None:
         self.target = target
         self._helpers: dict[str, str] = {}
 

@@ -2,7 +2,7 @@ import struct
 
 import pytest
 
-from manycore.compiler.targets.c import Entry, Plan
+from manycore.compiler.targets.c import CEntry, CPlan
 from manycore.compiler.targets.gpu import reports
 
 
@@ -45,5 +45,5 @@ def test_dropped_prints_are_counted_in_a_warning():
 
 @pytest.mark.parametrize("group", [None, (1, 4, 8)])
 def test_a_plan_survives_the_cache(group):
-    plan = Plan(Entry("a", True, False), Entry("b", False, True), bytes(range(48)), True, 11, group)
-    assert Plan.unpack(plan.pack(b"\0binary\n")) == (plan, b"\0binary\n")
+    plan = CPlan(CEntry(True, False, "a"), CEntry(False, True, "b"), bytes(range(48)), True, group, 11, b"\n")
+    assert CPlan.unpack(plan.pack(b"\0binary\n")) == (plan, b"\0binary\n")

@@ -15,7 +15,7 @@ X = np.zeros(8, np.float32)
 def emit(dialect, function, *arguments, group=None, **options):
     signature = Signature(tuple(map(describe, arguments)), 1, group)
     program = frontend.translate(function, signature, Options(**options)).program
-    return c.emit(program, c.Target(dialect, "the toy", 1000, 256, (64, 256, 128), private_memory=500))
+    return c.emit(program, c.CTarget("the toy", 1000, 256, (64, 256, 128), private_memory=500, dialect=dialect))
 
 
 def kernels(source):
