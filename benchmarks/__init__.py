@@ -1,1 +1,1 @@
-"""Races manycore against its peers. Run `python -m benchmarks --help`; docs/benchmarks.md has the method."""
+"""Times manycore against its peers: `python -m benchmarks --help`. docs/reference/benchmarks.md has the method."""

@@ -1,1 +1,1 @@
-"""Differential testing of the compiler: random kernels, on each target, against CPython. See docs/fuzzing.md."""
+"""Tests the compiler with random kernels, on each target, against CPython. See docs/internals/development.md."""

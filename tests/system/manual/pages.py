@@ -35,7 +35,7 @@ class Page:
         self.fences = [token for token in self.tokens if token.type == "fence"]
 
     def __repr__(self):
-        return self.path.name
+        return self.path.relative_to(ROOT).as_posix()
 
     @cached_property
     def blocks(self):
@@ -63,4 +63,4 @@ class Page:
         return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
 
 
-PAGES = {path: Page(path) for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+PAGES = {path: Page(path) for path in [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]}

@@ -12,7 +12,7 @@ from manycore.runtime.launch import parameters
 from tests.system.manual.pages import PAGES, ROOT
 
 README = PAGES[ROOT / "README.md"]
-GUIDES = ("README.md", "tutorial.md", "coming-from.md")
+TOUR = ("README.md", "CHANGELOG.md", "tutorial.md", "porting.md")  # these show names without defining them
 
 
 def quoted(pages):
@@ -20,12 +20,12 @@ def quoted(pages):
 
 
 def test_each_public_name_is_in_the_reference():
-    text = quoted(page for page in PAGES.values() if page.path.name not in GUIDES)
+    text = quoted(page for page in PAGES.values() if page.path.name not in TOUR)
     assert [name for name in mc.__all__ if not re.search(rf"\bmc\.{name}\b", text)] == []
 
 
 def test_each_operator_is_in_the_reference():
-    text = quoted(PAGES[ROOT / "docs" / name] for name in ("operators.md", "layers.md", "linear-algebra.md"))
+    text = quoted([PAGES[ROOT / "docs/reference/operators.md"]])
     assert [name for name in mc.ops.__all__ if not re.search(rf"^(mc\.ops\.)?{name}(\(|$)", text, re.MULTILINE)] == []
 
 
@@ -49,13 +49,13 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_readme_lists_each_page():
-    assert {f"docs/{page}" for page in PAGES.values() if page is not README} - set(README.links) == set()
+    assert {str(page) for page in PAGES.values() if page is not README} - set(README.links) == set()
 
 
-def test_the_architecture_names_each_folder():
+def test_the_layout_names_each_folder():
     folders = [path.parent for path in (ROOT / "src/manycore").glob("[!_]*/__init__.py")]
     folders += [path.parent for path in (ROOT / "src/manycore/compiler").glob("*/__init__.py")]
-    text = PAGES[ROOT / "docs/architecture.md"].text
+    text = PAGES[ROOT / "docs/internals/development.md"].text
     assert [folder.name for folder in folders if f"{folder.name}/" not in text] == []
 
 
@@ -75,4 +75,5 @@ def test_the_architecture_names_each_folder():
     ],
 )
 def test_the_stated_limits_are_the_real_ones(row, value):
-    assert re.search(rf"^\| {re.escape(row)}[^|]*\| {re.escape(value)}", PAGES[ROOT / "docs/limits.md"].text, re.M)
+    text = "".join(PAGES[ROOT / "docs/reference" / name].text for name in ("language.md", "runtime.md"))
+    assert re.search(rf"^\| {re.escape(row)}[^|]*\| {re.escape(value)}", text, re.MULTILINE)

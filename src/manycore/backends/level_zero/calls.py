@@ -13,7 +13,7 @@ from manycore.backends.level_zero import api
 from manycore.errors import CompileError, DeviceError, Error, LaunchError, OutOfMemoryError
 
 _LOADER = "ze_loader.dll" if sys.platform == "win32" else "libze_loader.so.1"
-CURE = "install Intel's GPU driver with Level Zero and ocloc (docs/level-zero.md names the packages)"
+CURE = "install Intel's GPU driver with Level Zero and ocloc (docs/reference/backends.md names the packages)"
 _KINDS: dict[str, type[Error]] = {
     **dict.fromkeys(("OUT_OF_HOST_MEMORY", "OUT_OF_DEVICE_MEMORY", "UNSUPPORTED_SIZE"), OutOfMemoryError),
     **dict.fromkeys(("MODULE_BUILD_FAILURE", "MODULE_LINK_FAILURE", "INVALID_MODULE_UNLINKED"), CompileError),

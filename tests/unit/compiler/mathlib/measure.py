@@ -1,4 +1,4 @@
-"""Prints the worst errors of the maths functions in ULP, without and with fastmath, as docs/maths.md has them.
+"""Prints the worst errors of the maths functions in ULP, without and with fastmath, for docs/reference/benchmarks.md.
 
 On the CPU, a float32 function of one operand meets every input. All else is sampled. Each row is printed as it is
 found, so a run that was cut short goes on with the names that are left. The worst operands go to standard error.
