@@ -7,11 +7,10 @@
 #include <pthread.h>
 #endif
 
-#include "arithmetic.h"
 #include "driver.h"
 #include "entry.h"
-#include "guard.h"
-#include "shapes.h"
+#include "evaluator.h"
+#include "grids.h"
 
 #define STREAM_CAPSULE "manycore.cudalike.stream"
 
@@ -20,6 +19,12 @@ enum { MOST_PARAMETER_WORDS = 32764 / 8 };
 enum { PAGES = 8 };
 enum { KNOWN_LAUNCHES = 4096 }; /* more than the pages have slots */
 enum { NOT_INITIALIZED = 3 }; /* in both drivers */
+enum { USUAL_ITEMS = 256 }; /* of a block that the kernel leaves open */
+
+/* Within what every device of both vendors allows. HIP counts the work-items of an axis in 32 bits. */
+static const int64_t MOST_BLOCKS[3] = {65535, 65535, UINT32_MAX / 1024};
+static const int64_t LARGEST_BLOCK[3] = {64, 1024, 1024};
+static const int64_t CORNER[3] = {0, 0, 0};
 
 /* The start of a page, in mapped host memory. */
 typedef struct {
@@ -61,8 +66,8 @@ typedef struct {
     int64_t block[3]; /* zeros unless the kernel is cooperative */
     int needs_disjoint;
     size_t host_step_count, step_count;
-    const host_step *host_steps; /* they lie after the guard's */
-    mc_guard_step steps[];
+    const mc_step *host_steps; /* they lie after the guard's */
+    mc_step steps[];
 } gpu_kernel;
 
 static unsigned forks;
@@ -85,12 +90,17 @@ static int has_reports(const gpu_stream *stream) {
 }
 
 static const kernel_version *choose(const gpu_kernel *kernel, const int64_t *words, const int64_t *hint) {
-    static const int64_t start[3] = {0, 0, 0};
     if (kernel->needs_disjoint && !words[MC_DISJOINT_WORD]) return &kernel->general;
     const int64_t *grid = words + MC_GRID_WORD;
-    if (!mc_guard_holds(kernel->steps, kernel->step_count, words, start, grid)) return &kernel->general;
-    int is_large = grid[2] >= kernel->jams_from[0] && items_in(grid) >= (double)kernel->jams_from[1];
+    if (!mc_guard_holds(kernel->steps, kernel->step_count, words, CORNER, grid)) return &kernel->general;
+    int is_large = grid[2] >= kernel->jams_from[0] && mc_items_in(grid) >= (double)kernel->jams_from[1];
     return kernel->jammed.function && is_large && !hint ? &kernel->jammed : &kernel->fast;
+}
+
+static int block_fits(const int64_t block[3], int64_t most_items) {
+    for (int axis = 0; axis < 3; axis++)
+        if (block[axis] < 1 || block[axis] > LARGEST_BLOCK[axis]) return 0;
+    return block[0] * block[1] * block[2] <= most_items;
 }
 
 /* Runs without the GIL. A grid with more blocks than the device allows goes in pieces. */
@@ -98,17 +108,14 @@ static int queue_pieces(const gpu_stream *stream, void *function, const int64_t 
                         int64_t *parameters, int64_t words) {
     int64_t *origin = parameters + words + ORIGIN_WORD;
     size_t size = (size_t)(words + TRAILER_WORDS) * sizeof *parameters;
-    for (origin[0] = 0; origin[0] < grid[0]; origin[0] += block[0] * MOST_BLOCKS[0])
-        for (origin[1] = 0; origin[1] < grid[1]; origin[1] += block[1] * MOST_BLOCKS[1])
-            for (origin[2] = 0; origin[2] < grid[2]; origin[2] += block[2] * MOST_BLOCKS[2]) {
-                int64_t blocks[3];
-                for (int axis = 0; axis < 3; axis++)
-                    blocks[axis] = smaller(MOST_BLOCKS[axis], blocks_for(grid[axis] - origin[axis], block[axis]));
-                gpu_launch launch = {stream->handle, function, blocks, block, parameters, size};
-                int status = queue_launch(&stream->driver, launch);
-                if (status != 0) return status;
-            }
-    return 0;
+    int64_t blocks[3];
+    int status;
+    memcpy(origin, CORNER, sizeof CORNER);
+    do {
+        mc_count_groups(grid, block, MOST_BLOCKS, origin, blocks);
+        status = queue_launch(&stream->driver, (gpu_launch){stream->handle, function, blocks, block, parameters, size});
+    } while (status == 0 && mc_next_origin(grid, block, blocks, origin));
+    return status;
 }
 
 static int turn_page(gpu_stream *stream) {
@@ -138,15 +145,16 @@ static int launch_reporting_to(const gpu_kernel *kernel, gpu_stream *stream, con
     if (is_inherited(stream)) return fail(stream, NOT_INITIALIZED);
     int64_t parameters[MOST_PARAMETER_WORDS], *trailer = parameters + kernel->words;
     memcpy(parameters, words, (size_t)kernel->given_words * sizeof *words);
-    compute_words(kernel->host_steps, kernel->host_step_count, parameters);
+    mc_evaluate(kernel->host_steps, kernel->host_step_count, parameters, CORNER, words + MC_GRID_WORD, parameters);
     const kernel_version *version = choose(kernel, parameters, hint);
 
-    int64_t threads[3], block[3];
+    int64_t threads[3], block[3], largest[3], items = mc_min(USUAL_ITEMS, version->most_items);
     memcpy(threads, parameters + MC_GRID_WORD, sizeof threads);
     if (version == &kernel->jammed) threads[2] -= threads[2] / JAMMED_TILE * (JAMMED_TILE - JAMMED_THREADS);
+    for (int axis = 0; axis < 3; axis++) largest[axis] = mc_min(threads[axis], LARGEST_BLOCK[axis]);
     if (kernel->block[0]) memcpy(block, kernel->block, sizeof block);
     else if (hint && block_fits(hint, version->most_items)) memcpy(block, hint, sizeof block);
-    else pick_block(threads, version->most_items, kernel->multiprocessors, kernel->warp, block);
+    else mc_pick_group(threads, items, largest, kernel->warp, kernel->multiprocessors, block);
 
     trailer[REPORT_WORD] = (int64_t)own_buffer;
     trailer[BELL_WORD] = 0;
@@ -283,10 +291,10 @@ static PyObject *make_kernel(PyObject *module, PyObject *args) {
     fields.words = fields.given_words = words;
     fields.multiprocessors = multiprocessors;
     fields.warp = warp;
-    fields.step_count = (size_t)guard_size / sizeof(mc_guard_step);
-    fields.host_step_count = (size_t)host_size / sizeof(host_step);
+    fields.step_count = (size_t)guard_size / sizeof(mc_step);
+    fields.host_step_count = (size_t)host_size / sizeof(mc_step);
     if (words < MC_HEADER_WORDS || words + TRAILER_WORDS > MOST_PARAMETER_WORDS ||
-        fields.step_count > MC_GUARD_MAX_STEPS || fields.host_step_count > MOST_HOST_STEPS)
+        fields.step_count > MC_MAX_STEPS || fields.host_step_count > MC_MAX_STEPS)
         return PyErr_Format(PyExc_ValueError, "the argument block or a list of steps has an impossible length");
 
     gpu_kernel *kernel = PyMem_Malloc(sizeof *kernel + (size_t)(guard_size + host_size));
@@ -295,7 +303,7 @@ static PyObject *make_kernel(PyObject *module, PyObject *args) {
     memcpy(kernel->steps, guard, (size_t)guard_size);
     kernel->host_steps = memcpy(kernel->steps + kernel->step_count, host, (size_t)host_size);
     for (size_t n = 0; n < kernel->host_step_count; n++)
-        kernel->given_words -= kernel->host_steps[n].code >= HOST_PASS_64;
+        kernel->given_words -= kernel->host_steps[n].code == MC_STEP_STORE;
     PyObject *capsule = PyCapsule_New(kernel, MC_ENTRY_CAPSULE, drop_kernel);
     if (!capsule) PyMem_Free(kernel);
     return capsule;
@@ -364,7 +372,6 @@ PyMODINIT_FUNC PyInit_cudalike(void) {
 #endif
     PyObject *module = PyModule_Create(&definition);
     if (module && (PyModule_AddIntConstant(module, "PAGES", PAGES) < 0 ||
-                   PyModule_AddIntConstant(module, "MOST_HOST_STEPS", MOST_HOST_STEPS) < 0 ||
                    PyModule_AddIntConstant(module, "TRAILER_WORDS", TRAILER_WORDS) < 0))
         Py_CLEAR(module);
     return module;

@@ -8,7 +8,7 @@
 #include <string.h>
 
 #include "entry.h"
-#include "guard.h"
+#include "evaluator.h"
 
 /* The origin and the tag, which follow the argument block. */
 enum { TRAILER_BYTES = 32, TAG_WORD = 3, SMALL_BLOCK_WORDS = 256, FIRST_BUFFER = 2 };
@@ -111,7 +111,7 @@ static PyObject *shortcut_repeat(Shortcut *self, PyObject *const *args, Py_ssize
     block[size / sizeof *block + TAG_WORD] = PyLong_AsLongLong(args[5]);
     if (PyErr_Occurred()) return NULL;
     if (!is_same || (self->needs_disjoint && !block[MC_DISJOINT_WORD])) Py_RETURN_FALSE;
-    const mc_guard_step *steps = (const mc_guard_step *)PyBytes_AS_STRING(self->guard);
+    const mc_step *steps = (const mc_step *)PyBytes_AS_STRING(self->guard);
     size_t step_count = (size_t)PyBytes_GET_SIZE(self->guard) / sizeof *steps;
     if (!mc_guard_holds(steps, step_count, block, (int64_t[3]){0}, block + MC_GRID_WORD)) Py_RETURN_FALSE;
 

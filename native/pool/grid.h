@@ -3,7 +3,7 @@
 #define MANYCORE_GRID_H
 
 #include "copies.h"
-#include "guard.h"
+#include "evaluator.h"
 #include "threads.h"
 
 typedef struct mc_context mc_context;
@@ -29,7 +29,7 @@ typedef struct {
 
 typedef struct {
     mc_function fast, edge, general;
-    const mc_guard_step *guard;
+    const mc_step *guard;
     size_t guard_steps;
     mc_schedule schedule;
 } mc_code;

@@ -132,12 +132,6 @@ static int launch_entry(mc_entry *entry, void *queue, const int64_t *words, cons
     return status;
 }
 
-static int is_guard(Py_ssize_t size) {
-    if (size % sizeof(mc_guard_step) == 0 && size / sizeof(mc_guard_step) <= MC_GUARD_MAX_STEPS) return 1;
-    PyErr_SetString(PyExc_ValueError, "not a guard");
-    return 0;
-}
-
 static int Launcher_init(Launcher *self, PyObject *args, PyObject *keywords) {
     unsigned long long fast, edge, general;
     const char *guard, *schedule;
@@ -145,9 +139,8 @@ static int Launcher_init(Launcher *self, PyObject *args, PyObject *keywords) {
     if (!PyArg_ParseTuple(args, "(KKK)y#y#", &fast, &edge, &general, &guard, &guard_size, &schedule, &schedule_size)) {
         return -1;
     }
-    if (!is_guard(guard_size)) return -1;
-    if (schedule_size != sizeof(mc_schedule) || self->code.guard) {
-        PyErr_SetString(PyExc_ValueError, "a launcher takes one schedule, once");
+    if (guard_size / sizeof(mc_step) > MC_MAX_STEPS || schedule_size != sizeof(mc_schedule) || self->code.guard) {
+        PyErr_SetString(PyExc_ValueError, "a launcher takes one guard and one schedule, once");
         return -1;
     }
     void *steps = PyMem_Malloc(guard_size + 1);
@@ -156,7 +149,7 @@ static int Launcher_init(Launcher *self, PyObject *args, PyObject *keywords) {
         return -1;
     }
     self->code = (mc_code){(mc_function)(uintptr_t)fast, (mc_function)(uintptr_t)edge, (mc_function)(uintptr_t)general,
-                           memcpy(steps, guard, guard_size), guard_size / sizeof(mc_guard_step)};
+                           memcpy(steps, guard, guard_size), guard_size / sizeof(mc_step)};
     memcpy(&self->code.schedule, schedule, sizeof(mc_schedule));
     self->entry.launch = launch_entry;
     return 0;
@@ -220,15 +213,6 @@ static PyObject *run_native(PyObject *module, PyObject *args) {
     Py_RETURN_NONE;
 }
 
-static PyObject *guard_holds(PyObject *module, PyObject *args) {
-    PyObject *guard, *block;
-    if (!PyArg_ParseTuple(args, "SS", &guard, &block) || !is_guard(PyBytes_GET_SIZE(guard))) return NULL;
-    const int64_t *words = (const int64_t *)PyBytes_AS_STRING(block);
-    return PyBool_FromLong(mc_guard_holds((const mc_guard_step *)PyBytes_AS_STRING(guard),
-                                          PyBytes_GET_SIZE(guard) / sizeof(mc_guard_step), words, (int64_t[3]){0},
-                                          words + MC_GRID_WORD));
-}
-
 static PyObject *configure(PyObject *module, PyObject *args) {
     int threads, flush_denormal;
     if (!PyArg_ParseTuple(args, "ip", &threads, &flush_denormal)) return NULL;
@@ -250,7 +234,6 @@ static PyModuleDef definition = {
     .m_methods = (PyMethodDef[]){
         {"configure", configure, METH_VARARGS},
         {"fail_at_exit", fail_at_exit, METH_NOARGS},
-        {"guard_holds", guard_holds, METH_VARARGS},
         {"halt", halt, METH_NOARGS},
         {"run_native", run_native, METH_VARARGS},
         {NULL},

@@ -13,7 +13,7 @@ import pytest
 from manycore.compiler import ir, pipelines
 from manycore.compiler.ir.parser import parse
 from manycore.compiler.passes.registry import PASSES, PassContext
-from manycore.compiler.passes.speculation.guard import CODES
+from manycore.compiler.passes.steps import CODES
 from manycore.compiler.passes.target_info import TargetInfo
 
 AFTER = "\n# ---- after\n"

@@ -5,7 +5,6 @@ _Version = tuple[int, bool, int]  # the function, whether it can fault, and the 
 
 PAGES: int  # of faults, for each stream
 TRAILER_WORDS: int  # after the argument block
-MOST_HOST_STEPS: int
 
 def make_stream(
     driver: tuple[int, ...],

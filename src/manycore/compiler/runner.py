@@ -32,7 +32,7 @@ class Versions:
 
     general: ir.Program
     fast: ir.Program
-    guard: bytes  # the steps that native/include/guard.h evaluates
+    guard: bytes  # the steps that native/include/evaluator.h evaluates
 
 
 @contextmanager

@@ -1,27 +1,24 @@
-"""Collects what a kernel's fast version assumes, as steps for native/include/guard.h."""
+"""Collects what a kernel's fast version assumes, as steps for native/include/evaluator.h."""
 
 from __future__ import annotations
 
-import struct
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 
 from manycore.compiler.analysis.bounds import Atom, Bound
 from manycore.compiler.ir import I64
+from manycore.compiler.passes.steps import STEP, Steps, encode
 from manycore.compiler.signature import DISJOINT_WORD
 
-CODES = ("constant", "word", "first", "last", "add", "scale", "mul", "floordiv", "min", "max", "require")
-# No assumption is taken on past this many steps, which leaves room below MC_GUARD_MAX_STEPS for the last one.
+# No assumption is taken on past this many steps, which leaves room below MC_MAX_STEPS for the last one.
 _FULL = 600
 _MAX_ASSUMPTION_SIZE = 250
-
-_STEP = struct.Struct("=3q")
 
 Terms = tuple[tuple[Atom, int], ...]
 
 
 class Guard:
     def __init__(self) -> None:
-        self._steps: dict[tuple[str, int, int], int] = {}
+        self._steps = Steps()
         self._slots: dict[Atom, int] = {}
         self._least: dict[int, int] = {}  # by slot
 
@@ -38,37 +35,31 @@ class Guard:
 
     def encode(self) -> bytes:
         steps = [*self._steps, *(("require", slot, least) for slot, least in self._least.items())]
-        return _encode(steps)
-
-    def _step(self, code: str, a: int, b: int = 0) -> int:
-        return self._steps.setdefault((code, a, b), len(self._steps))
+        return encode(steps)
 
     def _sum(self, terms: Terms, constant: int = 0) -> int:
         slots = [
-            self._atom(atom) if weight == 1 else self._step("scale", self._atom(atom), weight) for atom, weight in terms
+            self._atom(atom) if weight == 1 else self._steps.add("scale", self._atom(atom), weight)
+            for atom, weight in terms
         ]
         if constant or not slots:
-            slots.append(self._step("constant", constant))
+            slots.append(self._steps.add("constant", constant))
         total = slots[0]
         for slot in slots[1:]:
-            total = self._step("add", total, slot)
+            total = self._steps.add("add", total, slot)
         return total
 
     def _atom(self, atom: Atom) -> int:
         if atom not in self._slots:
             operands = (self._sum(x.terms, x.constant) if isinstance(x, Bound) else x for x in atom.operands)
-            self._slots[atom] = self._step(atom.code, *operands)
+            self._slots[atom] = self._steps.add(atom.code, *operands)
         return self._slots[atom]
 
 
 def also_disjoint(encoded: bytes) -> bytes:
     """The guard, with the assumption added that no written array overlaps another argument."""
-    steps = (("word", DISJOINT_WORD, 64), ("require", len(encoded) // _STEP.size, 1))
-    return encoded + _encode(steps)
-
-
-def _encode(steps: Iterable[tuple[str, int, int]]) -> bytes:
-    return b"".join(_STEP.pack(CODES.index(code), a, b) for code, a, b in steps)
+    steps = (("word", DISJOINT_WORD, 64), ("require", len(encoded) // STEP.size, 1))
+    return encoded + encode(steps)
 
 
 def _fits(bound: Bound) -> bool:

@@ -4,36 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-Triple = tuple[int, int, int]
+from manycore._native import dispatch
 
-# A smaller group would leave a GPU's warps, or a CPU's vectors, part empty.
-_FEWEST_ITEMS = 64
+Triple = tuple[int, int, int]
 
 
 def pick_group(grid: Triple, items: int, shape: Triple, width: int, compute_units: int) -> Triple:
-    """A group of at most `items` work-items and at most `shape`, for a kernel that takes any.
+    """A group by the rule of native/include/grids.h, with sizes that are powers of two.
 
-    It is `width` wide where the grid has rows enough to fill it, else wider. Its sizes are powers of two, because some
-    drivers compile a kernel again for each new group.
+    Some drivers compile a kernel again for each new group, so there must be few.
     """
-    total = grid[0] * grid[1] * grid[2]
-    items = _power_below(items)
-    while items > _FEWEST_ITEMS and total < 2 * compute_units * items:
-        items //= 2
-    most = [min(_power_below(2 * extent - 1), _power_below(limit)) for extent, limit in zip(grid, shape, strict=True)]
-    x = min(most[2], _power_below(width), items)
-    y = min(most[1], items // x)
-    z = min(most[0], items // (x * y))
-    return z, y, min(most[2], items // (y * z))
+    z, y, x = (min(_power_below(2 * size - 1), _power_below(limit)) for size, limit in zip(grid, shape, strict=True))
+    return dispatch.pick_group(grid, _power_below(items), (z, y, x), _power_below(width), compute_units)
 
 
 def split_grid(grid: Triple, group: Triple, most_groups: Triple) -> Iterator[tuple[Triple, Triple]]:
     """The origin, and the number of groups on each axis, of the native launches that together cover `grid`."""
-    starts = [range(0, grid[axis], group[axis] * most_groups[axis]) for axis in range(3)]
-    # Not `itertools.product`, which would list a vast grid's starts before giving the first.
-    for origin in ((z, y, x) for z in starts[0] for y in starts[1] for x in starts[2]):
-        z, y, x = (min(most_groups[axis], -((origin[axis] - grid[axis]) // group[axis])) for axis in range(3))
-        yield origin, (z, y, x)
+    origin: Triple | None = (0, 0, 0) if all(grid) else None
+    while origin:
+        counts, following = dispatch.piece_at(grid, group, most_groups, origin)
+        yield origin, counts
+        origin = following
 
 
 def _power_below(number: int) -> int:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
-from manycore._native.pool import guard_holds
+from manycore._native.dispatch import guard_holds
 from manycore.compiler.signature import DISJOINT_WORD
 
 

@@ -1,0 +1,9 @@
+from typing import TypeAlias
+
+_Triple: TypeAlias = tuple[int, int, int]
+
+def guard_holds(guard: bytes, words: bytes, /) -> bool: ...
+def pick_group(grid: _Triple, items: int, shape: _Triple, width: int, compute_units: int, /) -> _Triple: ...
+def piece_at(
+    grid: _Triple, group: _Triple, most_groups: _Triple, origin: _Triple, /
+) -> tuple[_Triple, _Triple | None]: ...
