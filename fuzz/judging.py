@@ -43,6 +43,8 @@ class Judge:
         expected = self.expected(source)
         if expected.failure:
             return Verdict("differed", "the oracle failed", expected.failure)
+        if expected.refusal and not _FAIR_REFUSALS.search(expected.refusal):  # it asks the front end for types
+            return Verdict("differed", re.sub(r"\d+", "N", expected.refusal.splitlines()[0]), expected.refusal)
         # Without checks, a launch that faults means nothing.
         is_checked = not has_setting(source, "UNCHECKED")
         launches = tuple(

@@ -130,7 +130,7 @@ def _noting_excess(result: Result) -> Iterator[None]:
 
 class _Oracle(Interpreter):
     def __init__(self, kernel: mc.Kernel, grid: Point, group: Point | None, only: Point | None) -> None:
-        super().__init__(kernel.function, grid, group, kernel.options.float32, "the oracle")
+        super().__init__(kernel.function, grid, group, kernel.options, "the oracle")
         self.only = only
 
     def run_item(self, item: WorkItem) -> None:

@@ -49,7 +49,7 @@ def undone(arrays: list[Array]) -> Iterator[None]:
 
 class _Oracle(Interpreter):
     def __init__(self, launch: Launch) -> None:
-        super().__init__(launch.function, launch.grid, launch.group, launch.options.float32, "the oracle")
+        super().__init__(launch.function, launch.grid, launch.group, launch.options, "the oracle")
 
 
 class _Spy(_Oracle):

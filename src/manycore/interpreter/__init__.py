@@ -6,10 +6,11 @@
 | interpreter.py, groups.py | Run the work-items; the conformance suite's oracle uses them too |
 | rewrite.py, numbers.py, functions.py, views.py | Apply a kernel's departures from CPython |
 | arrays.py, records.py, overloads.py | The same for whole arrays, structured arrays and a NamedTuple's operators |
-| typer.py, samples.py, plans.py | Find the types in which paths meet |
+| merges.py | Converts values at merge points |
 | monitor.py, races.py, shadow.py | Watch memory |
 
-It takes a function's verified source text from the compiler, and none of its types, IR or lowering.
+From the compiler it takes a function's verified source text, and the types at its merge points. Its arithmetic, its
+arrays and its race detector are its own, so that it can be the oracle.
 """
 
 from __future__ import annotations

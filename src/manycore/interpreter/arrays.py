@@ -14,7 +14,7 @@ import numpy as np
 from manycore.compiler.frontend.prelude import elimination
 from manycore.interpreter import numbers
 from manycore.interpreter.numbers import Arithmetic, Operator
-from manycore.interpreter.views import Array, View, bounded, elements, made
+from manycore.interpreter.views import Array, View, elements, made
 from manycore.lang import matrices
 from manycore.lang.operators import numpy_defers_to
 from manycore.lang.subclasses import bare
@@ -87,7 +87,7 @@ class Arrays:
     def read(self, value: Any, dtype: Any = None) -> Array:
         """A C-ordered copy, as `np.array(value, dtype)` but for a kernel's departures."""
         if is_array(value) and dtype is None:
-            return np.array(bounded(value), order="C")
+            return np.array(value, order="C")
         items = elements(value)
         if dtype is None:
             kinds = dict.fromkeys(self._strong(item) for item in items.flat)
@@ -141,7 +141,7 @@ class Arrays:
     # Making and rearranging
 
     def _full(self, shape: Any, fill_value: Any, dtype: Any = None) -> View:
-        return made(bounded(np.broadcast_to(self.read(fill_value, dtype), shape)).copy())
+        return made(np.broadcast_to(self.read(fill_value, dtype), shape).copy())
 
     def _filled(self, value: int, shape: Any, dtype: Any = None) -> View:
         return self._full(shape, value, float if dtype is None else dtype)
@@ -213,19 +213,19 @@ class Arrays:
 
     def _inv(self, a: Any) -> View:
         matrix = self._inexact(a)
-        return made(_solutions(a, matrix, np.eye(len(matrix), dtype=matrix.dtype), True))
+        return made(_solutions(matrix, np.eye(len(matrix), dtype=matrix.dtype), True))
 
     def _solve(self, a: Any, b: Any) -> View:
         matrix, right = self._promoted(self._inexact(a), self._inexact(b))
         axis = max(right.ndim - 2, 0)
         rows = np.moveaxis(right, axis, 0)
-        found = _solutions(a, matrix, rows.reshape(len(rows), math.prod(rows.shape[1:])), False)
+        found = _solutions(matrix, rows.reshape(len(rows), math.prod(rows.shape[1:])), False)
         return made(np.moveaxis(found.reshape(rows.shape), 0, axis).copy())
 
 
-def _solutions(given: Any, matrix: Array, columns: Array, inverts: bool) -> Any:
+def _solutions(matrix: Array, columns: Array, inverts: bool) -> Any:
     found, _, is_singular = elimination.eliminate(np.hstack((matrix, columns)), inverts)
-    if is_singular and not isinstance(given, np.ndarray):  # a sample only needs the type
+    if is_singular:
         raise numbers.Fault(elimination.SINGULAR)
     return found
 

@@ -145,6 +145,7 @@ class WorkItem:
         self.group = group
         self.number = number  # in its group, in C order
         self.position = position
+        self.iterations: dict[Hashable, int] = {}  # the one that it has reached, of each unrolled loop
 
     def global_id(self, axis: int) -> int:
         return self.position[axis]

@@ -14,19 +14,15 @@ from typing import Any
 
 import numpy as np
 
-from manycore import lang
 from manycore.compiler.ir.sites import Position
-from manycore.compiler.stack import deep_stack
+from manycore.compiler.signature import Options
 from manycore.errors import Error, KernelError
-from manycore.interpreter import samples, source
-from manycore.interpreter.functions import Functions
+from manycore.interpreter import merges, source
 from manycore.interpreter.groups import Group, Point, WorkItem, spell
+from manycore.interpreter.merges import like
 from manycore.interpreter.numbers import Arithmetic, Fault
-from manycore.interpreter.plans import Plan, Rules
 from manycore.interpreter.records import Records
 from manycore.interpreter.rewrite import Rewriting
-from manycore.interpreter.samples import like
-from manycore.interpreter.typer import Typer
 from manycore.interpreter.views import Array, View, ViewFault, Watcher
 from manycore.lang.records import Fields, split
 from manycore.lang.subclasses import Instance
@@ -38,35 +34,27 @@ class Interpreter:
     watcher: Watcher | None = None
 
     def __init__(
-        self, function: Callable[..., object], grid: Point, group: Point | None, float32: bool, device: str
+        self, function: Callable[..., object], grid: Point, group: Point | None, options: Options, device: str
     ) -> None:
         assert isinstance(function, FunctionType)
         self.function = function
         self.grid = grid
         self.group = group or (1,) * len(grid)
         self.device = device
-        arithmetic = Arithmetic(float32)
-        self._rules = Rules(arithmetic, Functions(arithmetic), self.group)
-        self._rewriting = Rewriting(self._rules, self._outside)
+        self._options, self._arithmetic = options, Arithmetic(options.float32)
+        self._rewriting = Rewriting(self._arithmetic, self._outside)
         self._views: dict[tuple[int, str], tuple[object, View | Records]] = {}
         self._body: Callable[[], object]
 
     def run(self, arguments: Sequence[Any]) -> None:
         """Takes one argument for each parameter, in the code's order. Raises `KernelError` at the first fault."""
-        annotations = lang.parameter_annotations(self.function)
-        signature = inspect.signature(self.function, follow_wrapped=False)
-        given, known = signature.bind_partial(), signature.bind_partial()
+        types = merges.types_for(self.function, arguments, self.group, self._options)
+        given = inspect.signature(self.function, follow_wrapped=False).bind_partial()
         for name, argument in zip(self.function.__code__.co_varnames, arguments, strict=False):
-            value = given.arguments[name] = self._outside(argument, name)
-            annotation = annotations.get(name)
-            is_constant = isinstance(annotation, lang.ConstAnnotation)
-            known.arguments[name] = value if is_constant else samples.given(value, getattr(annotation, "shape", None))
+            given.arguments[name] = self._outside(argument, name)
 
         with np.errstate(all="ignore"):
-            plan = Plan()
-            with deep_stack():
-                Typer(self.function, plan, self._rules).call(known.args, known.kwargs)
-            self._body = functools.partial(self._rewriting.rewrite(self.function, plan), *given.args, **given.kwargs)
+            self._body = functools.partial(self._rewriting.rewrite(self.function, types), *given.args, **given.kwargs)
             counts = (range(-(-extent // size)) for extent, size in zip(self.grid, self.group, strict=True))
             for position in itertools.product(*counts):
                 self.run_group(Group(self, position))
@@ -121,7 +109,7 @@ class Interpreter:
                 seen = self._outside(array, name) if isinstance(array, Fields) else self.view(array, name)
                 self._views[id(value), name] = value, seen
             return self._views[id(value), name][1]
-        return self._rules.arithmetic.rounded(value)
+        return self._arithmetic.rounded(value)
 
     def position(self, code: CodeType, instruction: int, caller: Position | None = None) -> Position:
         return source.position(code, instruction, self._rewriting.codes[id(code)][1], caller)

@@ -58,7 +58,7 @@ class _Memory:
 
 class Monitor(Interpreter):
     def __init__(self, call: hal.Call, shadows: Shadows) -> None:
-        super().__init__(call.function, call.grid, call.group, call.options.float32, call.device)
+        super().__init__(call.function, call.grid, call.group, call.options, call.device)
         self._shadows = shadows
         self._histories: defaultdict[int, list[races.Access]] = defaultdict(list)
         self._watched: list[tuple[Array, _Memory]] = []

@@ -10,19 +10,21 @@ import ast
 import functools
 import operator
 import pickle
+import sys
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from types import CodeType, FunctionType
 from typing import Any
 
 import numpy as np
 
+from manycore import lang
+from manycore.compiler.merge_types import VALUE, MergeKey, MergeTypes, Place, Promotion, place
 from manycore.compiler.stack import deep_stack
-from manycore.interpreter import overloads, source
-from manycore.interpreter.plans import Plan, Rules
+from manycore.interpreter import merges, overloads, source
+from manycore.interpreter.functions import Functions
+from manycore.interpreter.numbers import Arithmetic
 from manycore.interpreter.records import Records
-from manycore.interpreter.samples import Meeting
-from manycore.interpreter.source import Place
 from manycore.interpreter.views import View
 
 _PLACEHOLDER = "\0the scope\0"
@@ -33,16 +35,16 @@ _OPERATOR_NUMBERS = {kind: number for number, kind in enumerate(source.OPERATORS
 class Rewriting:
     """The functions of one launch. `outside` gives what a kernel sees of a global or closure value."""
 
-    def __init__(self, rules: Rules, outside: Callable[[Any, str], Any]) -> None:
-        self.rules = rules
+    def __init__(self, arithmetic: Arithmetic, outside: Callable[[Any, str], Any]) -> None:
+        self.arithmetic, self.functions = arithmetic, Functions(arithmetic)
         self.outside = outside
         self.codes: dict[int, tuple[CodeType, Sequence[str]]] = {}  # by identity, each with its file's lines
         self._scopes: list[Scope] = []
 
     @deep_stack()
-    def rewrite(self, function: FunctionType, plan: Plan) -> FunctionType:
+    def rewrite(self, function: FunctionType, types: MergeTypes) -> FunctionType:
         original = function.__code__
-        scope = Scope(self, plan)
+        scope = Scope(self, types)
         node = pickle.loads(pickle.dumps(source.definition(function)))  # a deep copy, but quicker
         node = _Rewriter(scope, node).rewrite()
 
@@ -75,14 +77,14 @@ class Rewriting:
 class Scope:
     """What the rewritten code of one function calls."""
 
-    def __init__(self, rewriting: Rewriting, plan: Plan) -> None:
-        self.plan = plan
-        self.meetings: list[Meeting] = []
+    def __init__(self, rewriting: Rewriting, types: MergeTypes) -> None:
+        self.types = types
+        self.promotions: list[Promotion] = []
         self.calls: list[Place] = []
         self.outside = rewriting.outside
         self._rewriting = rewriting
-        self._arithmetic = rewriting.rules.arithmetic
-        self._arrays = rewriting.rules.functions.arrays
+        self._arithmetic = rewriting.arithmetic
+        self._arrays = rewriting.functions.arrays
         self._callees: dict[tuple[int, Any], Any] = {}
 
     def unary(self, operation: int, operand: Any) -> Any:
@@ -99,7 +101,7 @@ class Scope:
         return left
 
     def overloaded(self, call: int, operation: int, is_in_place: bool, *operands: Any) -> Any:
-        """An operator that the typer saw a NamedTuple's method for."""
+        """An operator that may be a NamedTuple's own method."""
         function = _OPERATORS[operation]
         found = self._by_methods(call, function, is_in_place, operands)
         if found is not NotImplemented:
@@ -118,7 +120,7 @@ class Scope:
 
     def _built_in(self, call: int, function: Any, operand: Any) -> Any:
         found = self._by_methods(call, function, False, (operand,))
-        return self._rewriting.rules.functions.stand_in(function)(operand) if found is NotImplemented else found
+        return self._rewriting.functions.stand_in(function)(operand) if found is NotImplemented else found
 
     def rounded(self, number: Any) -> Any:
         return self._arithmetic.rounded(number)
@@ -132,8 +134,17 @@ class Scope:
         if type(old) is not View or type(key) is View:  # an array as an index gave a copy
             holder[key] = new
 
-    def meet(self, meeting: int, value: Any) -> Any:
-        return self.meetings[meeting].convert(value)
+    def promoted(self, promotion: int, value: Any) -> Any:
+        return merges.promoted(value, self.promotions[promotion])
+
+    def is_set(self, name: str) -> bool:
+        return name in sys._getframe(1).f_locals
+
+    def counted(self, loop: int, items: Iterable[Any]) -> Iterator[Any]:
+        """Keeps track of the iteration of a loop that the front end has unrolled."""
+        for number, item in enumerate(items):
+            lang.work_item.get().iterations[self.types, self.calls[loop]] = number
+            yield item
 
     def attribute(self, call: int, holder: Any, name: str, text: str) -> Any:
         if getter := source.getter(holder, name):
@@ -147,22 +158,22 @@ class Scope:
             if (call, function) not in self._callees:
                 self._callees[call, function] = self._adapt(call, function)
             return self._callees[call, function]
-        if (function is abs or function is len) and self.calls[call] in self.plan.overloaded:
+        if (function is abs or function is len) and self.calls[call] in self.types.callees:
             return functools.partial(self._built_in, call, function)
         if isinstance(function, type | np.ufunc):
             if (call, function) not in self._callees:
-                self._callees[call, function] = self._rewriting.rules.functions.stand_in(function)
+                self._callees[call, function] = self._rewriting.functions.stand_in(function)
             return self._callees[call, function]
         inner, first, named = source.unbound(function)
         if inner is function:
-            return self._rewriting.rules.functions.stand_in(function)
+            return self._rewriting.functions.stand_in(function)
         first, named = self.outside(first, "a bound argument"), {n: self.outside(v, n) for n, v in named.items()}
         return functools.partial(self.callee(call, inner), *first, **named)
 
     def _adapt(self, call: int, function: FunctionType) -> Any:
         if not source.is_users(function):
-            return self._rewriting.rules.functions.stand_in(function)
-        return self._rewriting.rewrite(function, self.plan.callees[self.calls[call], function])
+            return self._rewriting.functions.stand_in(function)
+        return self._rewriting.rewrite(function, self.types.callees[self.calls[call]][function])
 
 
 class _Element:
@@ -179,6 +190,7 @@ class _Rewriter(ast.NodeTransformer):
     def __init__(self, scope: Scope, root: source.Definition) -> None:
         self.scope = scope
         self.root = root
+        self.loops: list[ast.For | ast.While] = []
         parts = list(ast.walk(root))
         self.locals = {part.arg for part in parts if isinstance(part, ast.arg)}
         self.locals |= {part.id for part in parts if isinstance(part, ast.Name) and type(part.ctx) is ast.Store}
@@ -206,26 +218,37 @@ class _Rewriter(ast.NodeTransformer):
         operands = [part if isinstance(part, ast.expr) else ast.Constant(part) for part in arguments]
         return ast.copy_location(ast.Call(function, operands, []), node)
 
-    def is_exact(self, node: ast.expr | ast.stmt) -> bool:
-        return self.scope.plan.exact.get(source.place(node), False)
+    def is_constant_power(self, node: ast.expr | ast.stmt) -> bool:
+        return self.scope.types.constant_powers.get(place(node), False)
 
-    def converted(self, node: ast.expr, meeting: Meeting) -> ast.expr:
-        if not (meeting.conversions and meeting.is_read):
-            return node
-        self.scope.meetings.append(meeting)
-        return self.route(node, "meet", len(self.scope.meetings) - 1, node)
+    def converted(self, value: ast.expr, promotion: Promotion | None) -> ast.expr:
+        if not promotion or not promotion.targets:
+            return value
+        self.scope.promotions.append(promotion)
+        return self.route(value, "promoted", len(self.scope.promotions) - 1, value)
 
-    def conversions(self, node: ast.stmt, point: str, header: ast.expr) -> dict[str, ast.expr]:
-        """For each name that changes type at this point, an expression that converts it, on the line of `header`."""
-        found: dict[str, ast.expr] = {}
-        for name, meeting in self.scope.plan.meetings[source.place(node), point].items():
-            old = ast.copy_location(ast.Name(name, ast.Load()), header)
-            if (new := self.converted(old, meeting)) is not old:
-                found[name] = ast.copy_location(ast.NamedExpr(ast.Name(name, ast.Store()), new), header)
+    def conversions(self, key: MergeKey, at: ast.expr, leaving_out: Container[str] = ()) -> list[ast.expr]:
+        """An expression to convert each variable that changes type at this merge point, on the line of `at`."""
+        found: list[ast.expr] = []
+        for name, promotion in self.promotions(key).items():
+            if name != VALUE and name not in leaving_out and promotion.targets:
+                new = self.converted(ast.copy_location(ast.Name(name, ast.Load()), at), promotion)
+                new = ast.NamedExpr(ast.Name(name, ast.Store()), new)
+                new = ast.BoolOp(ast.And(), [self.route(at, "is_set", name), new]) if promotion.may_be_unset else new
+                found.append(ast.copy_location(new, at))
         return found
 
-    def statements(self, conversions: dict[str, ast.expr]) -> list[ast.stmt]:
-        return [ast.copy_location(ast.Expr(conversion), conversion) for conversion in conversions.values()]
+    def promotions(self, key: MergeKey) -> dict[str, Promotion]:
+        return self.scope.types.promotions[place(key[0]), key[1]]
+
+    def statements(self, key: MergeKey, at: ast.expr, leaving_out: Container[str] = ()) -> list[ast.stmt]:
+        return [ast.copy_location(ast.Expr(step), at) for step in self.conversions(key, at, leaving_out)]
+
+    def merged(self, value: ast.expr, key: MergeKey) -> ast.expr:
+        """Converts an expression that takes one of several branches, and the variables that `:=` sets in it."""
+        value = self.converted(value, self.promotions(key).get(VALUE))
+        steps = self.conversions(key, value)
+        return _one_of([value, *steps], 0) if steps else value
 
     def visit_Constant(self, node: ast.Constant) -> ast.expr:
         return self.route(node, "rounded", node) if isinstance(node.value, float | complex) else node
@@ -239,41 +262,43 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
         self.generic_visit(node)
-        if isinstance(node.ctx, ast.Load) and (own := self.overloaded(node, node, node.value, node.slice)):
-            return own
-        return self.chosen(node) if isinstance(node.ctx, ast.Load) else node
+        if not isinstance(node.ctx, ast.Load):
+            return node
+        return self.merged(self.overloaded(node, node, node.value, node.slice) or node, (node, "end"))
 
     def overloaded(self, node: ast.expr | ast.stmt, operation: ast.AST, *operands: ast.expr) -> ast.expr | None:
-        if source.place(node) not in self.scope.plan.overloaded or any(type(one) is ast.Slice for one in operands):
+        if place(node) not in self.scope.types.callees or any(type(one) is ast.Slice for one in operands):
             return None
         number, is_in_place = _OPERATOR_NUMBERS[type(operation)], isinstance(node, ast.AugAssign)
         return self.route(node, "overloaded", self.call_site(node), number, is_in_place, *operands)
 
     def visit_Compare(self, node: ast.Compare) -> ast.expr:
         self.generic_visit(node)
+        if len(node.ops) > 1 or type(node.ops[0]) not in _OPERATOR_NUMBERS:
+            return self.merged(node, (node, "end"))
         return self.overloaded(node, node.ops[0], node.left, node.comparators[0]) or node
 
     def call_site(self, node: ast.expr | ast.stmt) -> int:
-        self.scope.calls.append(source.place(node))
+        self.scope.calls.append(place(node))
         return len(self.scope.calls) - 1
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.expr:
         self.generic_visit(node)
-        if isinstance(node.op, ast.Not) or self.is_exact(node):
+        if isinstance(node.op, ast.Not):
             return node
         own = self.overloaded(node, node.op, node.operand)
         return own or self.route(node, "unary", _OPERATOR_NUMBERS[type(node.op)], node.operand)
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
         self.generic_visit(node)
-        if self.is_exact(node):
-            return node
+        if self.is_constant_power(node):
+            return self.route(node, "rounded", node)
         own = self.overloaded(node, node.op, node.left, node.right)
         return own or self.route(node, "binary", _OPERATOR_NUMBERS[type(node.op)], node.left, node.right)
 
     def visit_AugAssign(self, node: ast.AugAssign) -> ast.stmt:
         operation, target, operand = _OPERATOR_NUMBERS[type(node.op)], node.target, self.visit(node.value)
-        if self.is_exact(node):
+        if self.is_constant_power(node):
             return ast.copy_location(ast.AugAssign(target, node.op, operand), node)
         if isinstance(target, ast.Name):
             old = ast.copy_location(ast.Name(target.id, ast.Load()), target)
@@ -290,41 +315,67 @@ class _Rewriter(ast.NodeTransformer):
         node.func = self.route(node.func, "callee", self.call_site(node), node.func)
         return node
 
-    def visit_IfExp(self, node: ast.IfExp | ast.BoolOp) -> ast.expr:
+    def visit_IfExp(self, node: ast.IfExp) -> ast.expr:
         self.generic_visit(node)
-        return self.chosen(node)
-
-    def chosen(self, node: ast.expr) -> ast.expr:
-        """An expression that gives one of several values, converted to the type in which they meet."""
-        return self.converted(node, self.scope.plan.meetings[source.place(node), "end"][""])
+        return self.merged(node, (node, "end"))
 
     def visit_BoolOp(self, node: ast.BoolOp) -> ast.expr:
-        return self.visit_IfExp(node)
+        self.generic_visit(node)
+        first, *others = node.values
+        waiting = [first]
+        for number, operand in enumerate(others, 1):
+            waiting.append(operand)
+            so_far = ast.copy_location(ast.BoolOp(node.op, list(waiting)), node)
+            if (result := self.merged(so_far, (node, number))) is not so_far:
+                waiting = [result]
+        return result
 
     def visit_Return(self, node: ast.Return) -> ast.stmt:
         self.generic_visit(node)
-        if node.value:
-            node.value = self.converted(node.value, self.scope.plan.meetings[source.place(self.root), "end"][""])
+        node.value = node.value and self.converted(node.value, self.promotions((self.root, "end")).get(VALUE))
         return node
 
     def visit_If(self, node: ast.If) -> list[ast.stmt]:
         self.generic_visit(node)
-        return [node, *self.statements(self.conversions(node, "end", node.test))]
+        return [node, *self.statements((node, "end"), node.test)]
+
+    def visit_Continue(self, node: ast.Continue) -> list[ast.stmt]:
+        return [*self.statements((self.loops[-1], "continue"), _header(self.loops[-1])), node]
+
+    def loop(self, node: ast.For | ast.While) -> list[ast.stmt]:
+        orelse, node.orelse = ast.Module(node.orelse, []), []  # a `continue` there belongs to the loop around
+        self.loops.append(node)
+        self.generic_visit(node)
+        self.loops.pop()
+        self.generic_visit(orelse)
+        node.body, node.orelse = node.body + self.statements((node, "continue"), _header(node)), orelse.body
+        return [node, *self.statements((node, "end"), _header(node))]
 
     def visit_While(self, node: ast.While) -> list[ast.stmt]:
-        self.generic_visit(node)
-        if head := self.conversions(node, "head", node.test):
-            steps = ast.Tuple([*head.values(), node.test], ast.Load())
-            node.test = ast.copy_location(ast.Subscript(steps, ast.Constant(-1), ast.Load()), node.test)
-        return [node, *self.statements(self.conversions(node, "end", node.test))]
+        statements = self.loop(node)
+        if steps := self.conversions((node, "head"), node.test):
+            node.test = _one_of([*steps, node.test], -1)
+        return statements
 
     def visit_For(self, node: ast.For) -> list[ast.stmt]:
-        self.generic_visit(node)
-        head = self.conversions(node, "head", node.iter)
+        statements = self.loop(node)
         targets = {part.id for part in ast.walk(node.target) if isinstance(part, ast.Name)}
-        node.body[:0] = self.statements({name: head[name] for name in head if name not in targets})
-        node.orelse[:0] = self.statements(head)
-        return [node, *self.statements(self.conversions(node, "end", node.iter))]
+        node.body[:0] = self.statements((node, "head"), node.iter, leaving_out=targets)
+        node.orelse[:0] = self.statements((node, "head"), node.iter) + self.statements((node, "exhausted"), node.iter)
+        if place(node) in self.scope.types.unrolled:
+            node.iter = self.route(node.iter, "counted", self.call_site(node), node.iter)
+        return statements
+
+
+def _header(loop: ast.For | ast.While) -> ast.expr:
+    return loop.iter if isinstance(loop, ast.For) else loop.test
+
+
+def _one_of(steps: list[ast.expr], number: int) -> ast.expr:
+    """Evaluates all the steps in order, and gives the value of one."""
+    return ast.copy_location(
+        ast.Subscript(ast.Tuple(steps, ast.Load()), ast.Constant(number), ast.Load()), steps[number]
+    )
 
 
 def _inner(code: CodeType) -> CodeType:

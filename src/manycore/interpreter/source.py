@@ -15,7 +15,6 @@ from manycore.compiler.ir.sites import Position
 from manycore.interpreter.numbers import Operator
 
 Definition = ast.FunctionDef | ast.Lambda
-Place = tuple[type, int, int, int | None, int | None]
 
 OPERATORS: dict[type, Operator] = {
     ast.Add: operator.add,
@@ -73,11 +72,6 @@ def definition(function: FunctionType) -> Definition:
 def lines(function: FunctionType) -> Sequence[str]:
     """The text of its file, as it was when `definition` was read."""
     return source_of(function).lines
-
-
-def place(node: ast.expr | ast.stmt) -> Place:
-    """Names a node in a way that survives copying its tree."""
-    return type(node), node.lineno, node.col_offset, node.end_lineno, node.end_col_offset
 
 
 def span(code: CodeType, instruction: int) -> tuple[int | None, ...]:

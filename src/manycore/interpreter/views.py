@@ -16,8 +16,6 @@ Array = np.ndarray[Any, np.dtype[Any]]
 Index = tuple[int, ...]
 AccessKind = Literal["read", "write", "atomic", "exchange", "cas"]
 
-_MAX_ELEMENTS = 4096
-
 
 class Watcher(Protocol):
     def access(self, kind: AccessKind, view: View, index: Index, value: Any = None) -> None:
@@ -168,19 +166,12 @@ def made(array: Array) -> View:
     return View(array, "an array", None)
 
 
-def bounded(array: Any) -> Any:
-    """The compiler refuses far less than this, so only the typer, on a path that is never taken, gets here."""
-    if array.size > _MAX_ELEMENTS:
-        raise Fault(f"an array of shape {array.shape} is too large to compute on")
-    return array
-
-
 def elements(value: Any) -> Array:
     """The numbers in an array or in nested tuples, as objects that keep their types."""
     if isinstance(value, tuple | list):
         return np.stack([elements(item) for item in value]) if value else np.empty(0, object)
     if isinstance(value, View | np.ndarray):
-        return np.fromiter(np.asarray(bounded(value)).flat, object).reshape(value.shape)
+        return np.fromiter(np.asarray(value).flat, object).reshape(value.shape)
     return np.fromiter([value], object).reshape(())
 
 

@@ -4,6 +4,6 @@ The function's syntax tree is run on symbolic values, and what must wait for the
 only those before it: source, prelude, types, core, arrays, builtins, syntax, passes.
 """
 
-from manycore.compiler.frontend.entry import translate, translate_function
+from manycore.compiler.frontend.entry import find_merge_types, translate, translate_function
 
-__all__ = ["translate", "translate_function"]
+__all__ = ["find_merge_types", "translate", "translate_function"]

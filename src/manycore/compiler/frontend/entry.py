@@ -1,4 +1,4 @@
-"""The two ways into the front end."""
+"""The ways into the front end."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ from manycore.compiler.frontend.source.lookup import first_line
 from manycore.compiler.frontend.syntax import inlining
 from manycore.compiler.frontend.types import scalars
 from manycore.compiler.frontend.types.symbolic import Number, Static, Symbolic
+from manycore.compiler.merge_types import MergeTypes
 from manycore.compiler.signature import Options, Signature
 from manycore.compiler.stack import deep_stack
 from manycore.errors import CompileError, LaunchError
@@ -63,7 +64,15 @@ def translate(
     return best
 
 
-def _translate(given: Callable[..., object], signature: Signature, context: Context) -> Translation:
+@deep_stack()
+def find_merge_types(function: Callable[..., object], signature: Signature, options: Options) -> MergeTypes:
+    """Traces the kernel as `translate` does, for the interpreter."""
+    context = Context(options, Captures(), inlining.CALLBACKS)
+    launch = context.notes.types = MergeTypes()
+    return launch.callees[None][_trace(function, signature, context)[0]]
+
+
+def _trace(given: Callable[..., object], signature: Signature, context: Context) -> tuple[FunctionType, ir.Block]:
     captures = context.captures
     context.rank = signature.rank
     context.group = _group(signature)
@@ -85,6 +94,12 @@ def _translate(given: Callable[..., object], signature: Signature, context: Cont
         with context.inside(body.body, nests=False):
             inlining.run(context, function, parameters)
             body.body.exit = ir.Exit(body)
+    return function, body
+
+
+def _translate(given: Callable[..., object], signature: Signature, context: Context) -> Translation:
+    (function, body), captures = _trace(given, signature, context), context.captures
+    with _reporting(context, function):
         program = assembly.assemble(context, function.__name__, body)
         if program.cooperative:
             if signature.group is None:

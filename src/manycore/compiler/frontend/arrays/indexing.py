@@ -245,4 +245,5 @@ def choose(context: Context, items: Sequence[Symbolic], index: Symbolic, out_of_
         found = _by_bits(context, [conversions.materialize(context, item) for item in items], position)
         return replace(found, classes=classes) if (classes := subclasses.joined(context, items)) else found
     cases = [(partial(is_at, number), partial(items.__getitem__, number)) for number in range(len(items) - 1)]
-    return control.first_of(context, cases, lambda: items[-1], None)
+    node = context.notes.node
+    return control.first_of(context, cases, lambda: items[-1], None, (node, "end") if node else None)

@@ -16,6 +16,8 @@ from manycore.lang.operators import BINARY, COMPARISONS, UNARY, numpy_defers_to
 
 
 def binary(context: Context, symbol: str, a: Symbolic, b: Symbolic) -> Symbolic:
+    if symbol == "**":
+        context.notes.power(a, b)
     if (is_derived(a) or is_derived(b)) and is_number(a) and is_number(b) and symbol != "@":
         return enums.binary(context, symbol, a, b)
     if isinstance(a, Number) and isinstance(b, Number) and symbol != "@":

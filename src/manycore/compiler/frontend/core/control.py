@@ -12,6 +12,7 @@ from manycore.compiler.frontend.core.joins import Join
 from manycore.compiler.frontend.core.tracer import Diverted
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.types.symbolic import NONE, UNSET, Number, Static, Symbolic, Unusable
+from manycore.compiler.merge_types import VALUE, MergeKey
 
 Action = Callable[[], Symbolic | None]
 Live = Container[str] | None  # the variables that may be read afterwards; None for all
@@ -28,8 +29,9 @@ class Arrival:
 class MergePoint:
     """The point after an `If` or a `Block`, with the paths that reach it."""
 
-    def __init__(self, context: Context, target: ir.If | ir.Block) -> None:
+    def __init__(self, context: Context, target: ir.If | ir.Block, key: MergeKey | None) -> None:
         self.context = context
+        self.key = key
         self.target = target
         self.start = len(context.births)
         self.before = dict(context.variables)
@@ -73,6 +75,8 @@ class MergePoint:
                 context.position = self.position  # the path's last line may have nothing to do with a variable
                 for name in joined:
                     values += join.fill(variables[name], arrival.variables.get(name))
+                    context.notes.merge(self.key, name, variables[name], arrival.variables.get(name))
+                context.notes.merge(self.key, VALUE, term, arrival.term)
                 join.finish()
                 arrival.region.exit = ir.Exit(target, tuple(values))
         context.variables, context.position = variables, self.position
@@ -92,13 +96,20 @@ class MergePoint:
         return variables, joined
 
 
-def branch(context: Context, condition: Symbolic, then: Action, otherwise: Action, live: Live = None) -> Symbolic:
+def branch(
+    context: Context,
+    condition: Symbolic,
+    then: Action,
+    otherwise: Action,
+    live: Live = None,
+    key: MergeKey | None = None,
+) -> Symbolic:
     """Runs one action or the other, by the bool `condition`. A constant one leaves the other untyped."""
     if isinstance(condition, Static):
         return (then if condition.value else otherwise)() or NONE
     assert isinstance(condition, Number)
     node = ir.If(condition.value, position=context.position)
-    merge = MergePoint(context, node)
+    merge = MergePoint(context, node, key)
     for region, action in zip(node.regions, (then, otherwise), strict=True):
         context.variables = dict(merge.before)
         with context.inside(region):
@@ -107,18 +118,26 @@ def branch(context: Context, condition: Symbolic, then: Action, otherwise: Actio
 
 
 def block(
-    context: Context, action: Callable[[MergePoint], Symbolic | None], live: Live, what: str = "the value"
+    context: Context,
+    action: Callable[[MergePoint], Symbolic | None],
+    live: Live,
+    what: str = "the value",
+    key: MergeKey | None = None,
 ) -> Symbolic:
     """Runs `action`, which may leave early by arriving at the meeting that it is given."""
     node = ir.Block()
-    merge = MergePoint(context, node)
+    merge = MergePoint(context, node, key)
     with context.inside(node.body, nests=False):
         merge.arrive(action(merge))
     return merge.close(live, what)
 
 
 def first_of(
-    context: Context, cases: Sequence[tuple[Callable[[], Symbolic], Action]], last: Action, live: Live
+    context: Context,
+    cases: Sequence[tuple[Callable[[], Symbolic], Action]],
+    last: Action,
+    live: Live,
+    key: MergeKey | None = None,
 ) -> Symbolic:
     """The action of the first case whose condition holds, or else `last`. The cases don't nest, however many."""
 
@@ -127,7 +146,7 @@ def first_of(
             branch(context, condition(), lambda action=action: merge.arrive(action()), nothing)  # type: ignore[misc]
         return last()
 
-    return block(context, try_each, live)
+    return block(context, try_each, live, key=key)
 
 
 def nothing() -> None:

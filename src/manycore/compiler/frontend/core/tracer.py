@@ -11,6 +11,7 @@ import numpy as np
 
 from manycore.compiler import ir
 from manycore.compiler.frontend import limits
+from manycore.compiler.frontend.core.merge_notes import MergeNotes
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.types import scalars
 from manycore.compiler.frontend.types.scalars import NumberType
@@ -41,6 +42,7 @@ class Tracer:
         self.variables: dict[str, Symbolic] = {}  # those of the function that is being translated
         self.calls: list[object] = []  # the functions that are being inlined, outermost first
         self.first_argument = ""  # the words for it, in the call that is being made
+        self.notes = MergeNotes()
         self.in_prelude = False
         self.ints_wrap = False  # as they do in most of the prelude
         self.nesting = 0

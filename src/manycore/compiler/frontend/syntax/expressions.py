@@ -29,6 +29,7 @@ from manycore.compiler.frontend.types.symbolic import (
     storable,
     unset,
 )
+from manycore.compiler.merge_types import MergeKey
 
 SYMBOLS: dict[type, str] = {
     **{ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%", ast.Pow: "**"},
@@ -83,11 +84,16 @@ def condition(frame: Frame, node: ast.expr) -> Symbolic:
 
 
 def decide(
-    frame: Frame, test: ast.expr, then: control.Action, otherwise: control.Action, live: control.Live = None
+    frame: Frame,
+    test: ast.expr,
+    then: control.Action,
+    otherwise: control.Action,
+    live: control.Live = None,
+    key: MergeKey | None = None,
 ) -> Symbolic:
     """A branch on `test`."""
     sides = (given(frame, test, True, then), given(frame, test, False, otherwise))
-    return control.branch(frame.context, condition(frame, test), *sides, live)
+    return control.branch(frame.context, condition(frame, test), *sides, live, key)
 
 
 def given(frame: Frame, test: ast.expr, outcome: bool, action: control.Action) -> control.Action:
@@ -122,15 +128,16 @@ def _short_circuit(
             result,
             goes_on,
             given(frame, ast.BoolOp(node.op, node.values[:number]), goes_on, partial(operand, frame, following)),
+            (node, number),
         )
     return result
 
 
-def _followed_by(context: Context, first: Symbolic, goes_on: bool, rest: control.Action) -> Symbolic:
+def _followed_by(context: Context, first: Symbolic, goes_on: bool, rest: control.Action, key: MergeKey) -> Symbolic:
     """`first and rest()` if `goes_on`, else `first or rest()`."""
     stopped = _stopped(context, first, goes_on)
     sides = (rest, lambda: stopped) if goes_on else (lambda: stopped, rest)
-    return control.branch(context, operands.truth(context, first), *sides)
+    return control.branch(context, operands.truth(context, first), *sides, key=key)
 
 
 def _stopped(context: Context, first: Symbolic, goes_on: bool) -> Symbolic:
@@ -140,7 +147,7 @@ def _stopped(context: Context, first: Symbolic, goes_on: bool) -> Symbolic:
 
 
 def _compare(frame: Frame, node: ast.Compare) -> Symbolic:
-    context, last = frame.context, len(node.ops) - 1
+    context, last, key = frame.context, len(node.ops) - 1, (node, "end")
 
     def link(number: int, left: Symbolic) -> tuple[Symbolic, Symbolic]:
         """Its result, and its right side."""
@@ -154,7 +161,7 @@ def _compare(frame: Frame, node: ast.Compare) -> Symbolic:
 
     def nested(number: int, left: Symbolic) -> Symbolic:
         result, right = link(number, left)
-        return result if number == last else _followed_by(context, result, True, lambda: nested(number + 1, right))
+        return result if number == last else _followed_by(context, result, True, lambda: nested(number + 1, right), key)
 
     def flat(left: Symbolic, end: control.MergePoint) -> Symbolic:
         for number in range(last):
@@ -166,7 +173,11 @@ def _compare(frame: Frame, node: ast.Compare) -> Symbolic:
     if last:
         _may_skip(frame, node)
     first = evaluate(frame, node.left)
-    return nested(0, first) if last < _LONGEST_NESTED_CHAIN else control.block(context, partial(flat, first), None)
+    return (
+        nested(0, first)
+        if last < _LONGEST_NESTED_CHAIN
+        else control.block(context, partial(flat, first), None, key=key)
+    )
 
 
 def _binary(frame: Frame, node: ast.BinOp) -> Symbolic:
@@ -190,7 +201,8 @@ def _unary(frame: Frame, node: ast.UnaryOp) -> Symbolic:
 
 
 def _conditional(frame: Frame, node: ast.IfExp) -> Symbolic:
-    return decide(frame, node.test, partial(evaluate, frame, node.body), partial(evaluate, frame, node.orelse))
+    sides = partial(evaluate, frame, node.body), partial(evaluate, frame, node.orelse)
+    return decide(frame, node.test, *sides, key=(node, "end"))
 
 
 def _constant(frame: Frame, node: ast.Constant) -> Symbolic:

@@ -35,6 +35,7 @@ class Frame:
         """What is emitted or refused from now on points at `node`."""
         if not self.context.in_prelude:
             self.context.position = self.source.position(node, self.caller)
+            self.context.notes.node = node
 
     def read(self, name: str) -> Symbolic:
         if name not in self.source.locals:

@@ -48,7 +48,8 @@ def run(context: Context, function: FunctionType, parameters: dict[str, Symbolic
         def body(on_return: control.MergePoint) -> None:
             statements.run(Frame(context, function, source, on_return), source.body)
 
-        result = control.block(context, body, (), f"what {code.co_name} returns")
+        with context.notes.calling(function, context.in_prelude):
+            result = control.block(context, body, (), f"what {code.co_name} returns", (source.node, "end"))
     finally:
         context.calls.pop()
     context.variables, context.position = variables, position

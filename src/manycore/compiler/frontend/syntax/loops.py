@@ -62,7 +62,7 @@ def while_loop(frame: Frame, node: ast.While, run: Run) -> None:
         control.block(context, until_false, None)
         return run(frame, node.orelse)
 
-    control.block(context, iterations, frame.source.liveness.after[node])
+    control.block(context, iterations, frame.source.liveness.after[node], key=(node, "end"))
 
 
 def for_loop(frame: Frame, node: ast.For, run: Run) -> None:
@@ -81,7 +81,10 @@ def for_loop(frame: Frame, node: ast.For, run: Run) -> None:
         _allow_unset_counters(frame, node)
         if walked.unroll is not None:
             control.block(
-                context, partial(_unrolled, frame, node, walked, iterate_once), frame.source.liveness.head[node]
+                context,
+                partial(_unrolled, frame, node, walked, iterate_once),
+                frame.source.liveness.head[node],
+                key=(node, "exhausted"),
             )
         elif not isinstance(walked.count, Static | Changing) or _is_positive(frame, walked.count):
             _Repetition(frame, node, walked.count, iterate_once, [on_break]).emit()
@@ -90,7 +93,7 @@ def for_loop(frame: Frame, node: ast.For, run: Run) -> None:
             check()
         run(frame, node.orelse)
 
-    control.block(context, iterations, frame.source.liveness.after[node])
+    control.block(context, iterations, frame.source.liveness.after[node], key=(node, "end"))
 
 
 def _is_positive(frame: Frame, count: Symbolic) -> bool:
@@ -104,7 +107,8 @@ def _unrolled(
         frame.at(node.iter)
         is_reached = comparisons.compare(frame.context, "<", Static(number), walked.count)
         control.branch(frame.context, is_reached, control.nothing, end.arrive)
-        iterate_once(Static(number))
+        with frame.context.notes.unrolling(node, number):
+            iterate_once(Static(number))
 
 
 def _body(frame: Frame, node: Statement, run: Run, on_break: MergePoint) -> None:
@@ -115,7 +119,7 @@ def _body(frame: Frame, node: Statement, run: Run, on_break: MergePoint) -> None
         finally:
             frame.loops.pop()
 
-    control.block(frame.context, until_continue, frame.source.liveness.head[node])
+    control.block(frame.context, until_continue, frame.source.liveness.head[node], key=(node, "continue"))
 
 
 def _allow_unset_counters(frame: Frame, node: Statement) -> None:
@@ -179,6 +183,9 @@ class _Repetition:
             join, heads = next_join, results
         remembered[entry] = {name: term for name, term in heads.items() if all(map(is_number, leaves(term)))}
 
+        for name, head in heads.items():
+            for arriving in (self.entering, ends or {}):
+                context.notes.merge((self.node, "head"), name, head, arriving.get(name))
         context.position = self.position
         loop.initial = tuple(value for name in heads for value in join.fill(heads[name], self.entering[name]))
         join.finish()

@@ -45,13 +45,13 @@ def _if(frame: Frame, node: ast.If) -> None:
     live = frame.source.liveness.after[node]
     chain = liveness.elif_chain(node)
     if len(chain) <= _LONGEST_NESTED_CHAIN:
-        decide(frame, node.test, partial(run, frame, node.body), partial(run, frame, node.orelse), live)
+        decide(frame, node.test, partial(run, frame, node.body), partial(run, frame, node.orelse), live, (node, "end"))
         return
     cases = [
         (partial(condition, frame, link.test), given(frame, link.test, True, partial(run, frame, link.body)))
         for link in chain
     ]
-    control.first_of(frame.context, cases, partial(run, frame, chain[-1].orelse), live)
+    control.first_of(frame.context, cases, partial(run, frame, chain[-1].orelse), live, (node, "end"))
 
 
 def _return(frame: Frame, node: ast.Return) -> None:
