@@ -83,6 +83,8 @@ def meet(value: Any, kind: type) -> Any:
         limits = np.iinfo(kind)
         if not limits.min <= value <= limits.max:
             raise Fault(f"the Python int {value} doesn't fit {kind.__name__}")
+    if type(value) is float and issubclass(kind, np.integer) and not math.isfinite(value):
+        raise Fault(f"the Python float {value} can't be stored in {kind.__name__}")
     return kind(value) if kind in PYTHON_NUMBERS else cast(value, np.dtype(kind))
 
 

@@ -34,7 +34,8 @@ def cast_python_numbers(whole, real, targets):
         target[2, i] = target.dtype.type(i % 2 == 0)
         target[3, i] = target.dtype.type(i * 37 - 1000)
         target[5, i] = i % 128
-        target[4, i] = float(real[i])
+        if np.isfinite(real[i]):
+            target[4, i] = float(real[i])
 
 
 @case(EVERY_TYPE)

@@ -112,6 +112,48 @@ def low_bits_are_kept(trial):
     trial.agrees(hashes, noise(np.uint8, 12), 48, blank((8, LINE), np.uint64), grid=LINE)
 
 
+def fill_64_bits(words, bits, out):
+    i = mc.global_id(0)
+    a, b = int(words[i]), int(words[-1 - i])
+    out[0, i] = a << 32 | b
+    out[1, i] = 1 << i % 64
+    out[2, i] = (a * 0xD2511F53) >> 32
+    out[3, i], out[4, i] = divmod(a * b, 2**32)
+    out[5, i] = a * b % (2**32 - 5)
+    out[6, i] = (a * 6364136223846793005 + 1) & ((1 << bits) - 1)
+    out[7, i] = -a * -b + (-a * b < -(2**63))
+    packed = 0
+    for k in range(8):
+        packed = (packed << 8) | (int(words[k]) >> i % 24) & 255
+    out[8, i] = packed
+
+
+def store_a_product(a, b, out):
+    out[0] = a * b
+    out[1] = a << 33
+
+
+@case("int64")
+def results_may_fill_a_uint64(trial):
+    for bits in (40, 64):
+        trial.agrees(fill_64_bits, noise(np.uint32, LINE), bits, blank((9, LINE), np.uint64), grid=LINE)
+    out = blank(2, np.uint64)
+    trial.agrees(store_a_product, 2**31 - 1, 2**33, out, grid=1)
+    for a, b in ((2**31, 1), (2**30, 2**34), (-1, 1), (3, LARGEST), (1, -LARGEST)):
+        trial.faults(store_a_product, a, b, out, grid=1, says=["Python int"])
+
+
+def store_a_float(x, out):
+    out[0] = x
+
+
+@case("float64")
+def only_finite_floats_are_stored_as_integers(trial):
+    trial.agrees(store_a_float, -2.5, blank(1), grid=1)
+    for x in (math.nan, -math.inf):
+        trial.faults(store_a_float, x, blank(1), grid=1, says=[str(x), "int32"])
+
+
 def show_a_hash(seeds):
     print(splitmix(int(seeds[0])), -splitmix(int(seeds[1])))
 

@@ -33,6 +33,25 @@ def pasted_reversal(x, out, n):
         out[i], out[n - 1 - i] = out[n - 1 - i], out[i]
 
 
+def grid_stride(x, out, n):
+    i = mc.global_id(0)
+    while i < len(x):
+        out[0] += x[i]
+        i += mc.grid_size(0)
+
+
+def until_a_negative(x, out, n):
+    for k in range(mc.global_id(0), len(x), mc.grid_size(0)):
+        if x[k] < 0:
+            break
+        out[0] += x[k]
+
+
+def through_another_element(x, out, n):
+    out[1] = out[0] + 1
+    out[0] = out[1]
+
+
 def through_a_loop(x, out, n):
     s = out[0]
     for k in range(n):
@@ -96,7 +115,19 @@ def in_shared(x, out, n):
     out[mc.global_id(0)] = s[0]
 
 
-RACING = [total, spelled_out, pasted_loop, pasted_while, pasted_reversal, through_a_loop, guarded, returns_early]
+RACING = [
+    total,
+    spelled_out,
+    pasted_loop,
+    pasted_while,
+    pasted_reversal,
+    through_a_loop,
+    grid_stride,
+    until_a_negative,
+    through_another_element,
+    guarded,
+    returns_early,
+]
 RACING += [strided, counts, greatest, greatest_by_a_branch, row, by_group, by_leaders, in_shared]
 
 
@@ -182,6 +213,18 @@ def index_in_local(x, out, n):
     out[own[n % 7]] += mc.global_id(0) == 0
 
 
+def one_item_loops(x, out, n):
+    i = mc.global_id(0) * 4
+    while i < 4:
+        out[0] += 0.25
+        i += 1
+
+
+def overwrites_first(x, out, n):
+    out[1] = 0.5
+    out[0] = out[1] * 2
+
+
 def one_value(x, out, n):
     out[0] = max(out[0], 1)
 
@@ -213,6 +256,7 @@ def all_read_first(x, out, n):
 
 
 CORRECT = [first_only, others_return, last_only, one_match, each_takes_its_own, others_break, one_round]
+CORRECT += [one_item_loops, overwrites_first]
 CORRECT += [index_in_local, one_value, never_loads, reads_another, by_ticket, in_turns, all_read_first]
 
 

@@ -180,11 +180,11 @@ def _multiplied(context: Context, base: Number, exponent: int) -> ir.Value:
 def _of_floats(context: Context, symbol: str, a: Symbolic, b: Symbolic, kind: NumberType) -> Number:
     if symbol == "/" and context.kind(a).is_integral and context.kind(b).is_integral and kind is scalars.FLOAT:
         return _divide_ints(context, a, b)
+    if symbol == "**":
+        return float_power(context, a, b, kind)
     x, y = conversions.coerce(context, a, kind), conversions.coerce(context, b, kind)
     if symbol in _CODES:
         return conversions.rounded(context, context.op(_CODES[symbol], x.value, y.value), kind)
-    if symbol == "**":
-        return float_power(context, x, y)
     return operands.via_prelude(context, floats.floor_divide if symbol == "//" else floats.modulo, kind, x, y)
 
 
@@ -199,8 +199,9 @@ def _divide_ints(context: Context, a: Symbolic, b: Symbolic) -> Number:
     return Number(scalars.FLOAT, (context.op("div", *values),))
 
 
-def float_power(context: Context, x: Number, y: Number) -> Number:
-    _keep_constant_if_multiplied(context, y)
+def float_power(context: Context, a: Symbolic, b: Symbolic, kind: NumberType) -> Number:
+    _keep_constant_if_multiplied(context, b, kind)
+    x, y = conversions.coerce(context, a, kind), conversions.coerce(context, b, kind)
     exponent = y.value.number if isinstance(y.value, ir.Const) else None
     if exponent == 0.5:
         return operands.via_prelude(context, floats.power_half, x.kind, x)
@@ -211,10 +212,10 @@ def float_power(context: Context, x: Number, y: Number) -> Number:
     return conversions.rounded(context, _multiplied(context, base, abs(int(exponent))), x.kind)
 
 
-def _keep_constant_if_multiplied(context: Context, exponent: Symbolic) -> None:
+def _keep_constant_if_multiplied(context: Context, exponent: Symbolic, kind: NumberType) -> None:
     """Small whole and half powers are rounded differently from `pow`, so they can't be left to the launch."""
     if isinstance(exponent, Number):
-        tolerance = 2.0**-7 if exponent.kind.is_half else 2.0**-23
+        tolerance = 2.0**-7 if kind.is_half or exponent.kind.is_half else 2.0**-23
         for term in changing.behind(context, exponent):
             if changing.holds(context, _rounds_to_halves, term, tolerance):
                 raise changing.NeedsConstants
@@ -229,7 +230,7 @@ def _of_complex(context: Context, symbol: str, a: Symbolic, b: Symbolic, kind: N
     if symbol == "/":
         return operands.via_prelude(context, complexes.python_divide if kind.weak else complexes.divide, kind, a, b)
     if symbol == "**":
-        _keep_constant_if_multiplied(context, b)
+        _keep_constant_if_multiplied(context, b, kind)
         exponent = complex(b.value) if isinstance(b, Static) and abs(b.value) < 100 else 0.5
         if exponent.imag == 0 and exponent.real.is_integer():
             base = operands.working(context, a, kind)

@@ -24,10 +24,10 @@ from manycore.compiler.mathlib import intrinsics
 
 def apply(context: Context, name: str, kind: NumberType, *terms: Symbolic) -> Number:
     """The IR operation or the function of `mathlib` called `name`, in the float type `kind`."""
+    if name == "pow":
+        return arithmetic.float_power(context, terms[0], terms[1], kind)
     numbers = [conversions.coerce(context, term, kind) for term in terms]
     values = [number.value for number in numbers]
-    if name == "pow":
-        return arithmetic.float_power(context, *numbers)
     if name == "nextafter" and kind.is_half:
         strong = (Number(kind.strong, number.parts, number.bits) for number in numbers)
         return conversions.cast(context, context.expand(floats.next_half, *strong), kind)

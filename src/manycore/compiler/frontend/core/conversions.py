@@ -93,7 +93,17 @@ def coerce(context: Context, term: Symbolic, kind: NumberType) -> Number:
             tests.append(context.op("le", term.value, ir.Const(ir.I64, kind.type.highest)))
         for holds in tests:
             context.check(holds, "the Python int ", term, f" doesn't fit {kind}")
+    if kind.is_integer and context.kind(term).weak and context.kind(term).is_float and context.checked:
+        _require_finite(context, term, kind)
     return cast(context, term, kind)
+
+
+def _require_finite(context: Context, term: Symbolic, kind: NumberType) -> None:
+    if not (isinstance(term, Static) and math.isfinite(term.value)):
+        number = materialize(context, term)
+        with context.exactly():
+            is_finite = context.op("lt", context.op("abs", number.value), ir.Const(number.value.type, math.inf))
+        context.check(is_finite, "the Python float ", number, f" can't be stored in {kind}")
 
 
 def truth(context: Context, number: Number) -> ir.Value:

@@ -26,8 +26,11 @@ def magnitude(context: Context, value: ir.Value, depth: int = 6) -> int:
     return min(_of_type(value.type), _of_result(value.op, lambda operand: magnitude(context, operand, depth - 1)))
 
 
-def may_overflow(context: Context, body: ir.Block, wide: Container[ir.Value]) -> set[ir.Value]:
-    """The results of operations on Python ints that might not fit in 64 bits, even where the operands do."""
+def may_overflow(context: Context, body: ir.Block, wide: Container[ir.Value]) -> dict[ir.Value, bool]:
+    """The results of operations on Python ints that might not fit in int64, even where the operands do.
+
+    Each comes with whether its operands have 32 bits, and it has at most 64 without its sign.
+    """
     flows, nodes = ir.inflows(body), list(ir.in_order_of_results(body))
     carried = [p for node in nodes if isinstance(node, ir.Loop) for p in node.parameters if p.type is ir.I64]
     assumed = dict.fromkeys(carried, _CREEPING)
@@ -60,7 +63,8 @@ def may_overflow(context: Context, body: ir.Block, wide: Container[ir.Value]) ->
     if any(bound < assumed[parameter] for parameter, bound in following.items()):
         assumed.update((parameter, min(bound, assumed[parameter])) for parameter, bound in following.items())
         evaluate()
-    return {value for value, bound in bounds.items() if bound > _SAFE and value in context.python_ints}
+    risky = (value for value, bound in bounds.items() if bound > _SAFE and value in context.python_ints)
+    return {v: _of_result(v.op, of) < 2**64 and max(map(of, v.op.operands)) <= 2**32 for v in risky if v.op}
 
 
 def _of_type(type: ir.Type) -> int:

@@ -42,6 +42,9 @@ class Demands:
             return op.operands[1].type is ir.I64
         return op.code != "cast" and op.result in self.context.python_ints
 
+    def is_more_than_a_word(self, value: ir.Value) -> bool:
+        return self.bits.get(value, 0) == WHOLE or value in self.tracked
+
     def constant(self, value: ir.Value) -> int | None:
         return int(value.number) if isinstance(value, ir.Const) else self.context.huge_constants.get(value)
 

@@ -2,7 +2,7 @@
 
 - An operation that may overflow is checked, unless only its low bits are used: see `demands`.
 - An int that is *wide* gets a high word. Those come of a uint64, or of a constant beyond int64 such as a mask.
-  Products and left shifts of them keep only their low word.
+  So do products and left shifts that are meant to fill 64 bits without a sign. Other such results keep their low word.
 """
 
 from __future__ import annotations
@@ -42,7 +42,10 @@ class _Checker:
         marked = [op for op in ir.operations(body) if op.result and op.result in context.python_ints]
         sources = [op.result for op in marked if op.result and self._is_wide_source(op)]
         self.wide = ir.reached(body, sources, self._keeps_width)
-        self.risky = magnitudes.may_overflow(context, body, self.wide) if context.checked else set()
+        self.risky = magnitudes.may_overflow(context, body, self.wide) if context.checked else {}
+        if unsigned := self._unsigned_products(body):
+            self.wide = ir.reached(body, [*sources, *unsigned], self._keeps_width)
+            self.risky = magnitudes.may_overflow(context, body, self.wide)
         doubtful = [op.result for op in marked if op.result and context.checked and self._may_lose_bits(op)]
         self.inexact = ir.reached(body, doubtful, lambda op: demands.passes_on(op) and not demands.masked(op))
         # What a value has beside its low word. One that isn't exact has only its low `right_bits` right.
@@ -53,6 +56,20 @@ class _Checker:
 
     def _is_wide_source(self, op: ir.Op) -> bool:
         return op.code == "cast" and (op.operands[0].type is ir.U64 or op.result in self.context.huge_constants)
+
+    def _unsigned_products(self, body: ir.Block) -> list[ir.Value]:
+        """Those of two 32-bit numbers, and those on their way into a uint64. Others are left to the ranges to prove."""
+        demands = self.demands
+        products = [v for v in self.risky if v.op and v.op.code in ("mul", "shl") and demands.is_more_than_a_word(v)]
+        casts = (op for op in ir.operations(body) if op.code == "cast" and op.result and op.result.type is ir.U64)
+        pending = [op.operands[0] for op in casts if op.result not in self.context.python_ints] if products else []
+        stored = set[ir.Value]()
+        while pending:
+            if (value := pending.pop()) not in stored:
+                stored.add(value)
+                passes_on = value.op and demands.passes_on(value.op) and not demands.masked(value.op)
+                pending += value.op.operands if value.op and passes_on else demands.flows.get(value, ())
+        return [value for value in products if value in stored or self.risky[value]]
 
     def _keeps_width(self, op: ir.Op) -> bool:
         if not self.demands.passes_on(op) or op.code not in _KEEPING_WIDTH:
@@ -186,8 +203,12 @@ class _Checker:
         emit, code, operands = self.context.op, op.code, op.operands
         if not self._may_lose_bits(op):
             return _TRUE
+        if op.result in self.wide and code == "floordiv":
+            return _TRUE
         if op.result in self.wide:
-            return _TRUE if code == "floordiv" else self._call(wide.has_room, self._high_of_sum(op))[0]
+            tests = [*map(self._fits, operands)] if code in ("mul", "shl") else []
+            tests += [emit("le", operands[1], i64(64))] if code == "shl" else []
+            return self._all(*tests, self._call(wide.has_room, self._high_of_result(op))[0])
         if code == "floordiv":
             return emit("or", emit("ne", operands[0], i64(ir.I64.lowest)), emit("ne", operands[1], i64(-1)))
         fits = emit("sub_fits", i64(0), *operands) if code == "neg" else emit(f"{code}_fits", *operands)
@@ -209,7 +230,7 @@ class _Checker:
     def _words(self, values: Sequence[ir.Value]) -> list[ir.Value]:
         return [word for value in values for word in (value, self._high(value))]
 
-    def _high_of_sum(self, op: ir.Op) -> ir.Value:
+    def _high_of_result(self, op: ir.Op) -> ir.Value:
         return self._call(getattr(wide, op.code), *self._words(op.operands))[0]
 
     def _fits(self, value: ir.Value, or_unsigned: bool = False) -> ir.Value:
@@ -243,8 +264,8 @@ class _Checker:
             high = context.op(code, a, *map(self._high, operands[1:]))
         elif code in _BITWISE:
             high = context.op(code, *map(self._high, operands))
-        elif code in ("add", "sub", "neg"):
-            high = self._high_of_sum(op)
+        elif code in _GROWING - {"floordiv"} and result in self.wide:
+            high = self._high_of_result(op)
         elif code in ("min", "max"):
             first = self._call(wide.lt, *self._words(operands if code == "min" else operands[::-1]))[0]
             low, high = context.op("select", first, a, b), context.op("select", first, self._high(a), self._high(b))

@@ -84,13 +84,17 @@ class _Accesses:
         self._reads: dict[ir.Value, frozenset[tuple[str, int]]] = {}  # the positions that plainly go into a value
         self._barriers: dict[ir.Value, int] = {}  # those before each load
         self._inflows = ir.inflows(program.body)
+        self._forwarded: dict[ir.Value, ir.Value] = {}  # for a load, what the item has just stored there
         self._conditions: dict[ir.Value, ir.Value] = {}  # of the branch that gives a result
 
         loads: dict[Hashable, list[tuple[ir.Value, ir.Region]]] = defaultdict(list)
+        last_stores: dict[tuple[ir.Buffer, ir.Region], ir.Op] = {}
         barriers = 0
         for node, path in twins.paths(program.body):
             if isinstance(node, ir.If):
                 self._conditions.update(dict.fromkeys(node.results, node.condition))
+            if not isinstance(node, ir.Op) or node.code == "barrier" or node.code in ir.opcodes.ATOMICS:
+                last_stores.clear()
             if not isinstance(node, ir.Op):
                 continue
             self._note(node)
@@ -102,6 +106,11 @@ class _Accesses:
             ):
                 continue
             earlier = loads[node.buffer, self._key(node.operands[0])]
+            last = last_stores.get((node.buffer, path[-1][1]))
+            if not node.result:
+                last_stores[node.buffer, path[-1][1]] = node
+            elif last and self._key(last.operands[0]) == self._key(node.operands[0]):
+                self._forwarded[node.result] = last.operands[1]
             if node.result:
                 earlier.append((node.result, path[-1][1]))
                 self._barriers[node.result] = barriers
@@ -145,7 +154,7 @@ class _Accesses:
         derived = self._derived(stored, loads)
         if differences.varies(stored):
             return stored in derived or self._keeps_extreme(update, loads)
-        is_changed = any(value.op and value not in loads and value.op.code not in _IDEMPOTENT for value in derived)
+        is_changed = any(value.op and value.op.code != "load" and value.op.code not in _IDEMPOTENT for value in derived)
         return (stored in derived and is_changed) or self._swaps(update, loads)
 
     def _keeps_extreme(self, update: _Update, loads: Collection[ir.Value]) -> bool:
@@ -169,6 +178,8 @@ class _Accesses:
         if value.op is None:
             yield from self._inflows.get(value, ())
             yield from filter(None, [self._conditions.get(value)])
+        elif value in self._forwarded:
+            yield self._forwarded[value]
         elif value.op.code in ir.opcodes.PURE:
             yield from value.op.operands
 
@@ -199,7 +210,7 @@ class _Accesses:
     def _always_uses(self, value: ir.Value, found: set[ir.Value]) -> bool:
         if value.op is None:
             return self._conditions.get(value) in found or found.issuperset(self._inflows[value])
-        operands = value.op.operands
+        operands = tuple(self._sources(value))
         if value.op.code == "select":
             return operands[0] in found or found.issuperset(operands[1:])
         return not found.isdisjoint(operands)

@@ -83,6 +83,7 @@ class Question:
             if isinstance(node, ir.If)
             for result in node.results
         }
+        self.first_iterations: set[ir.Loop] = set()  # the loops of whose other iterations it knows nothing
         self.budget = _MAX_COPIES
         self.in_range: list[ir.Value] = []  # that the twin's indices are
 
@@ -90,6 +91,11 @@ class Question:
         """Raises `Unknown`. `uses_groups` is whether an item's group can matter to what it does."""
         code, twin = self.code, self.differences.twin
         conditions = [*self._enters(), *map(self._not, self._leaves())]
+        conditions += [
+            _add_first_iteration_flag(loop)
+            for loop, _ in self.path
+            if isinstance(loop, ir.Loop) and loop in self.first_iterations
+        ]
         grid = code.op("argument", type=ir.I64, attribute=GRID_WORD + twin.axis)
         # Without conditions, or groups that the grid cuts short, the answer is one for the whole launch.
         is_own = bool(conditions) or (uses_groups and not has_whole_groups)
@@ -119,7 +125,7 @@ class Question:
                 for exit in ir.exits(construct):
                     is_leaving = exit.target is not construct and exit.target not in inside
                     if is_leaving and not inside.isdisjoint(self.differences.waiting[exit].values()):
-                        raise Unknown  # the twin may have left in an earlier round
+                        self.first_iterations.add(construct)  # later, the twin may have left
                 if construct.count and construct.counter and self.differences.varies(construct.count):
                     yield self.code.op("lt", construct.counter, self._copy(construct.count))
 
@@ -146,6 +152,10 @@ class Question:
         return self.copies[value]
 
     def _copy_result(self, value: ir.Value) -> ir.Value:
+        for loop, _ in self.path:
+            if isinstance(loop, ir.Loop) and value in loop.parameters:
+                self.first_iterations.add(loop)
+                return self._copy(loop.initial[loop.parameters.index(value)])
         branch = self.branches.get(value)
         exits = [exit for exit in ir.exits(branch) if exit.target is branch] if branch else []
         if not branch or exits != [branch.then.exit, branch.otherwise.exit]:
@@ -194,6 +204,15 @@ class Question:
         guard.otherwise.exit = ir.Exit(guard, (ir.Const(op.buffer.type, 0),))
         code.append(guard)
         return guard.results[0]
+
+
+def _add_first_iteration_flag(loop: ir.Loop) -> ir.Value:
+    loop.initial += (_TRUE,)
+    loop.parameters += (ir.Value(ir.BOOL),)
+    loop.results += (ir.Value(ir.BOOL),) if loop.count else ()
+    if loop.body.exit and loop.body.exit.target is loop:
+        loop.body.exit.values += (ir.Const(ir.BOOL, False),)
+    return loop.parameters[-1]
 
 
 def paths(root: ir.Node, path: Path = ()) -> Iterator[tuple[ir.Node, Path]]:

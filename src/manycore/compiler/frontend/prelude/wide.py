@@ -29,6 +29,19 @@ def neg(a: int, a_high: int) -> int:
     return sub(0, 0, a, a_high)
 
 
+def mul(a: int, a_high: int, b: int, b_high: int) -> int:
+    """Of operands that fit in their low words."""
+    mask = 2**32 - 1
+    first = (a >> 32) * (b & mask) + (((a & mask) * (b & mask) >> 32) & mask)
+    second = (a & mask) * (b >> 32) + (first & mask)
+    return (a >> 32) * (b >> 32) + (first >> 32) + (second >> 32)
+
+
+def shl(a: int, a_high: int, count: int, count_high: int) -> int:
+    """Of such operands too, and a count of at most 64."""
+    return a >> min(max(64 - count, 0), 63)
+
+
 def has_room(high: int) -> bool:
     """Whether two such ints can be added."""
     return (high > -(2**61)) & (high < 2**61)

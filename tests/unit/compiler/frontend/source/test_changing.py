@@ -40,6 +40,8 @@ def define(tmp_path, body):
         (INTS, "for j, k in np.ndindex(N % 4, 2): out[k] += 2 ** (j - 1)"),
         (INTS, "v = np.ones(8)[: N % 8]\n out[0] = len(v) ** 40 + round(i, N)"),
         (INTS, "out[0] = sum(tuple(range(N % 8))) + len(tuple(range(N % 3)))"),
+        (INTS, "out[0] = single[1] ** N\n out[1] = math.pow(single[0], N)"),
+        ([140, 150, 160, -3, 7, 11], "out[0] = single[0] ** N\n out[1] = np.float16(single[0]) ** N"),
         (FLOATS, "out[0] = x[1] ** N\n out[1] = np.power(single[1], N)"),
         (FLOATS, "out[0] = abs((x[1] + 1j) ** N)\n out[1] = (np.array((x[0], 2.0)) ** N)[0]"),
         (FLOATS, "out[0] = math.sin(N) + math.lgamma(N) + 1 / N\n out[1] = np.tan(np.float32(N))"),
