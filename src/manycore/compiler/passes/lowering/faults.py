@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from manycore.compiler import ir
 from manycore.compiler.analysis.inactive_items import InactiveItems, relies_on_checks, way_out
-from manycore.compiler.ir import BOOL, I32, U32, Block, Const, Exit, If, Loop, Op, Region, Value, opcodes
+from manycore.compiler.ir import I32, U32, Block, Const, Exit, If, Loop, Op, Region, Value, opcodes
 from manycore.compiler.passes.folding import FALSE, TRUE
 from manycore.compiler.passes.lowering.building import ControlBuilder
 from manycore.compiler.passes.scalar.dead_code import remove_dead_code
@@ -169,13 +169,14 @@ class _Deactivator:
         build, active = self.build, self.active.item
         build.position = op.position
         if op.code == "check":
-            with build.when(self.while_active(build.op("not", op.operands[0]))):
+            with build.when(self.while_active(build.op("not", op.operands[0]))) as fails:
                 build.effect("fault", *op.operands[1:], attribute=op.attribute)
-            self.active = self.active._replace(item=self.while_active(op.operands[0]))
+            passes = self.while_active(op.operands[0]) if self.target.predicates else _merge(fails, FALSE, active)
+            self.active = self.active._replace(item=passes)
         elif op.code == "poll":
             with build.when(op.operands[0]) as due:
                 goes_on = self.while_active(build.op("not", build.op("launch_faulted")))
-            self.active = self.active._replace(item=_merge(due, goes_on, active, Value(BOOL)))
+            self.active = self.active._replace(item=_merge(due, goes_on, active))
         elif op.code in opcodes.GROUP:
             if not self.vote() or op.code != "barrier":
                 build.append(op)
@@ -189,8 +190,7 @@ class _Deactivator:
             build.append(op)
 
     def while_active(self, condition: Value) -> Value:
-        item = self.active.item
-        return condition if item == TRUE or condition == FALSE else self.build.op("and", item, condition)
+        return condition if self.active.item == TRUE else self.build.op("and", self.active.item, condition)
 
     def agreed(self, value: Value) -> Value:
         """Gives the condition or count of a deciding construct a value that is the same for the whole group."""
@@ -225,8 +225,9 @@ def _is_visible(op: Op) -> bool:
     return op.code in opcodes.WRITES or op.code == "print"
 
 
-def _merge(branch: If, then: Value, otherwise: Value, result: Value) -> Value:
-    """Makes `result` the one result of `branch`."""
+def _merge(branch: If, then: Value, otherwise: Value, result: Value | None = None) -> Value:
+    """Gives `branch` one result, which may be a value that had another definition."""
+    result = result or Value(then.type)
     branch.then.exit, branch.otherwise.exit = Exit(branch, (then,)), Exit(branch, (otherwise,))
     branch.results, result.op = (result,), None
     return result

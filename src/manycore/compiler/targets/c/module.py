@@ -84,6 +84,7 @@ def _target_info(target: CTarget, added_words: int) -> TargetInfo:
         functions=frozenset(functions - target.distrusted),
         fused=target.fused,
         narrow_offsets=target.narrow_offsets,
+        predicates=not target.is_cpu,
         votes="barrier_all" in target.dialect.group_instructions,
         sub_group=target.dialect.warp,
         serial_groups=target.serial_groups,

@@ -35,6 +35,7 @@ class WgslKernel:
         self.code = FunctionBody()
         self.names: dict[ir.Value, str] = {}
         self.places: dict[ir.Construct, ir.Construct] = {program.body: program.body}
+        self.preset: set[ir.Exit | None] = set()  # the exits whose values are in place already
         self.position: tuple[str, int] | None = None
         for line in self.memory.declarations("global") + self.memory.declarations("local"):
             self.code.line(line)
@@ -132,6 +133,12 @@ class WgslKernel:
         if isinstance(node, ir.Loop):
             self.loop(node)
             return
+        # Results start with the values of an arm that does nothing else, which then needs no code.
+        exit = next((arm.exit for arm in node.regions if not arm.nodes and arm.exit and arm.exit.target is node), None)
+        if exit and node.results and node.results[0] not in self.names:
+            for result, value in zip(node.results, exit.values, strict=True):
+                self.variable(result, self.use(value))
+            self.preset.add(exit)
         for result in node.results:
             if result not in self.names:
                 self.variable(result)
@@ -162,6 +169,8 @@ class WgslKernel:
         return self.code.depth < _DEEPEST_ARM or _is_lower(arm, _LOW)
 
     def is_idle(self, arm: ir.Region, end: Place) -> bool:
+        if arm.exit in self.preset:
+            return True
         return not arm.nodes and not (arm.exit and (arm.exit.values or self.places[arm.exit.target] is not end))
 
     def loop(self, node: ir.Loop) -> None:
@@ -172,11 +181,15 @@ class WgslKernel:
         tests = (
             [emit("lt", counter.type, self.variable(counter), self.use(node.count))] if counter and node.count else []
         )
-        with self.code.loop(*tests):
-            self.region(node.body, node)
+        # A test that starts the body joins the loop's own, so that no flag need guard the rest of the body.
+        leading = _leading_test(node.body)
+        with self.code.loop(*tests, *([self.use(leading.condition)] if leading else [])):
+            self.region(ir.Region(node.body.nodes[bool(leading) :], node.body.exit), node)
             if counter:
                 name, one = self.use(counter), self.unit.literal(counter.type, 1)
                 self.code.line(f"{name} = {emit('add', counter.type, name, one)};")
+        if leading:
+            self.arm(leading.otherwise, " & ".join([*tests, f"!{self.use(leading.condition)}"]), None)
         self.names.update(zip(node.results, map(self.use, node.parameters), strict=False))
 
     # Operations
@@ -240,6 +253,16 @@ class WgslKernel:
         if type.size < 8:
             return unit.of_word(f"({origin}.x + {native})", type)
         return unit.of_pair(f"mc_add({origin}, vec2({native}, 0u))", type)
+
+
+def _leading_test(body: ir.Region) -> ir.If | None:
+    """Finds the `If` that starts a loop's body and does nothing but leave the loop unless its condition holds."""
+    first = body.nodes[0] if body.nodes else None
+    if not isinstance(first, ir.If) or first.results or any(arm.nodes for arm in first.regions):
+        return None
+    return (
+        first if [arm.exit is not None and arm.exit.target is first for arm in first.regions] == [True, False] else None
+    )
 
 
 def _is_lower(region: ir.Region, height: int) -> bool:
