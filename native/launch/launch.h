@@ -52,7 +52,7 @@ typedef struct {
     bool writes;
 } Use;
 
-/* An allocation, with the work that may still be using it. The uses outlive the arrays, and order the next tenant. */
+/* An allocation, with the work that may still be using it. The uses outlive the arrays, and order the next array's work. */
 typedef struct {
     PyObject_HEAD
     PyObject *device, *memory;
@@ -115,6 +115,7 @@ extern PyObject *submissions;   /* a set with a number for each launch that a qu
 
 /* streams.c */
 StreamState *find_state(PyObject *device, PyObject *fallback);
+PyObject *current_state(PyObject *module, PyObject *device);
 StreamState *choose_state(PyObject *stream, PyObject *device);
 bool is_ready(const ArrayLeaf *array, const StreamState *state, bool writes);
 PyObject *ready_state(PyObject *module, PyObject *const *args, Py_ssize_t count);
@@ -129,6 +130,8 @@ PyObject *is_dense(PyObject *module, PyObject *args);
 PyObject *set_view_class(PyObject *module, PyObject *type);
 PyObject *pooled_array(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *host_array(PyObject *module, PyObject *args);
+PyObject *may_overlap_itself(PyObject *module, PyObject *array);
+bool may_repeat(int ndim, const int64_t *shape, const int64_t *strides, uint64_t itemsize);
 PyObject *host_address(PyObject *module, PyObject *array);
 PyObject *size_class(PyObject *module, PyObject *size);
 
@@ -147,6 +150,9 @@ static inline PyObject *strong(PyObject *held) {
 
 bool same_value(PyObject *a, PyObject *b);
 PyObject *key_of(PyObject *module, PyObject *args);
+
+/* plan.c */
+PyObject *follow_path(PyObject *module, PyObject *args);
 
 /* dlpack.c */
 bool read_tensor(Arguments *arguments, uint32_t *key, PyObject *value, PyObject *api_capsule);

@@ -31,32 +31,46 @@ static bool has_key(const Arguments *arguments, PyObject *pair) {
     return true;
 }
 
+/* One step of a path, as `Binding` in compiler/bindings.py describes it. A new reference, or NULL. */
 static PyObject *follow(PyObject *holder, PyObject *step) {
-    if (PyLong_CheckExact(step)) {
+    if (!PyUnicode_Check(step)) {
         PyObject *items = PyFunction_Check(holder) ? PyFunction_GET_CLOSURE(holder) : holder;
-        Py_ssize_t index = PyLong_AsSsize_t(step);
-        if (!items || !PyTuple_Check(items) || index >= PyTuple_GET_SIZE(items)) return NULL;
-        PyObject *item = PyTuple_GET_ITEM(items, index);
-        return Py_XNewRef(items == holder ? item : PyCell_GET(item));
+        if (!items || !PyTuple_Check(items)) return NULL;
+        PyObject *item = PyTuple_Type.tp_as_mapping->mp_subscript(items, step);
+        if (item && items != holder) Py_SETREF(item, PyCell_Get(item));
+        return item;
     }
     PyObject *value;
-    if (PyDict_Check(holder)) return Py_XNewRef(PyDict_GetItem(holder, step));
+    if (PyDict_CheckExact(holder)) return Py_XNewRef(PyDict_GetItem(holder, step));
     if (PyModule_CheckExact(holder) && (value = PyDict_GetItem(PyModule_GetDict(holder), step)))
         return Py_NewRef(value);
-    if (!(value = PyObject_GetAttr(holder, step))) {
-        /* A property runs Python code, where Ctrl-C may strike. It is raised again at the next chance. */
-        if (PyErr_ExceptionMatches(PyExc_KeyboardInterrupt)) PyErr_SetInterrupt();
-        PyErr_Clear();
-    }
-    return value;
+    return PyDict_Check(holder) ? PyObject_GetItem(holder, step) : PyObject_GetAttr(holder, step);
 }
 
-/* Binding.read: a new reference, or NULL without an exception. */
-static PyObject *read_binding(PyObject *binding) {
+/* The value of a (holder, path): a new reference, or NULL with or without an exception. */
+static PyObject *walk(PyObject *binding) {
     PyObject *path = PyTuple_GET_ITEM(binding, 1), *value = Py_XNewRef(strong(PyTuple_GET_ITEM(binding, 0)));
     for (Py_ssize_t n = 0; value && n < PyTuple_GET_SIZE(path); n++)
         Py_SETREF(value, follow(value, PyTuple_GET_ITEM(path, n)));
     return value;
+}
+
+/* follow_path(holder, path, missing) */
+PyObject *follow_path(PyObject *module, PyObject *args) {
+    PyObject *holder, *path, *missing;
+    if (!PyArg_ParseTuple(args, "OO!O", &holder, &PyTuple_Type, &path, &missing)) return NULL;
+    PyObject *value = walk(args);
+    return value || PyErr_Occurred() ? value : Py_NewRef(missing);
+}
+
+/* A new reference, or NULL without an exception. */
+static PyObject *read_binding(PyObject *binding) {
+    PyObject *value = walk(binding);
+    if (value || !PyErr_Occurred()) return value;
+    /* A property runs Python code, where Ctrl-C may strike. It is raised again at the next chance. */
+    if (PyErr_ExceptionMatches(PyExc_KeyboardInterrupt)) PyErr_SetInterrupt();
+    PyErr_Clear();
+    return NULL;
 }
 
 static bool constants_hold(const Plan *plan) {

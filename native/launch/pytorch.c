@@ -1,7 +1,7 @@
-/* The warm half of runtime/tensors.py: bumps the versions of written tensors, and misses where PyTorch might object. */
+/* PyTorch's tensors on the warm path: bumps the versions of written ones, and misses where PyTorch might object. */
 #include "launch.h"
 
-static PyTypeObject *tensor_type; /* NULL until Python has met a tensor */
+static PyTypeObject *tensor_type; /* NULL until Python has been given a tensor */
 static PyObject *is_grad_enabled, *increment_version;
 static PyObject *questions; /* (a function, its usual answer) */
 
@@ -42,19 +42,6 @@ static bool is_answer(PyObject *answer, PyObject *wanted) {
     return same;
 }
 
-/* False only if each axis steps over all that the axes of no larger stride reach. */
-static bool may_repeat(int ndim, const int64_t *shape, const int64_t *strides) {
-    for (int axis = 0; axis < ndim; axis++) {
-        uint64_t step = (uint64_t)llabs(strides[axis]), reach = 0;
-        for (int other = 0; other < ndim; other++) {
-            uint64_t stride = (uint64_t)llabs(strides[other]);
-            if (other != axis && stride <= step) reach += stride * (uint64_t)(shape[other] - 1);
-        }
-        if (shape[axis] > 1 && step <= reach) return true;
-    }
-    return false;
-}
-
 /* Whether a launch has nothing that PyTorch would have to record, and writes no tensor with repeated elements. */
 bool tensors_allow(const Arguments *arguments, const char *written) {
     static PyObject *name;
@@ -70,7 +57,7 @@ bool tensors_allow(const Arguments *arguments, const char *written) {
         } else if (!written[n] || !tensor_behind(leaf->value)) {
             continue;
         }
-        if (written[n] && may_repeat(leaf->ndim, leaf->axes, leaf->axes + leaf->ndim)) return false;
+        if (written[n] && may_repeat(leaf->ndim, leaf->axes, leaf->axes + leaf->ndim, 1)) return false;
         has_tensors = true;
     }
     for (Py_ssize_t n = 0; has_tensors && n < PyTuple_GET_SIZE(questions); n++) {

@@ -21,6 +21,11 @@ StreamState *find_state(PyObject *device, PyObject *fallback) {
     return (StreamState *)state;
 }
 
+PyObject *current_state(PyObject *module, PyObject *device) {
+    PyObject *state = (PyObject *)find_state(device, Py_None);
+    return Py_NewRef(state ? state : Py_None);
+}
+
 /* The stream of a launch, given its `stream` and its `device` or that of its arrays. A new reference, or NULL without
    an exception. */
 StreamState *choose_state(PyObject *stream, PyObject *device) {

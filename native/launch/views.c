@@ -29,6 +29,19 @@ static bool dense(int ndim, const npy_intp *shape, const npy_intp *strides, uint
     return adjacent;
 }
 
+/* Whether elements may overlap. False only if each axis steps over all that the axes of no larger stride reach. */
+bool may_repeat(int ndim, const int64_t *shape, const int64_t *strides, uint64_t itemsize) {
+    for (int axis = 0; axis < ndim; axis++) {
+        uint64_t step = (uint64_t)llabs(strides[axis]), reach = itemsize;
+        for (int other = 0; other < ndim; other++) {
+            uint64_t stride = (uint64_t)llabs(strides[other]);
+            if (other != axis && stride <= step) reach += stride * (uint64_t)(shape[other] - 1);
+        }
+        if (shape[axis] > 1 && step < reach) return true;
+    }
+    return false;
+}
+
 PyObject *set_view_class(PyObject *module, PyObject *type) {
     if (!PyType_Check(type) || !PyType_IsSubtype((PyTypeObject *)type, &ViewType))
         return PyErr_Format(PyExc_TypeError, "expected a class of views");
@@ -185,6 +198,13 @@ PyObject *host_array(PyObject *module, PyObject *args) {
                              (void *)(uintptr_t)address, writable ? NPY_ARRAY_WRITEABLE : 0, NULL);
     if (array && PyArray_SetBaseObject((PyArrayObject *)array, Py_NewRef(owner)) < 0) Py_CLEAR(array);
     return array;
+}
+
+PyObject *may_overlap_itself(PyObject *module, PyObject *given) {
+    if (!PyArray_Check(given)) return PyErr_Format(PyExc_TypeError, "expected a NumPy array");
+    PyArrayObject *array = (PyArrayObject *)given;
+    const int64_t *shape = (const int64_t *)PyArray_DIMS(array), *strides = (const int64_t *)PyArray_STRIDES(array);
+    return PyBool_FromLong(may_repeat(PyArray_NDIM(array), shape, strides, PyArray_ITEMSIZE(array)));
 }
 
 PyObject *host_address(PyObject *module, PyObject *array) {

@@ -32,7 +32,7 @@ typedef struct {
     PyObject_HEAD
     mc_entry entry;
     mc_code code;
-} Launcher;
+} CpuLauncher;
 
 static PyObject *out_of_memory_error;
 
@@ -125,14 +125,14 @@ static int execute(const mc_code *code, const int64_t *words, const int64_t grid
 }
 
 static int launch_entry(mc_entry *entry, void *queue, const int64_t *words, const int64_t *group) {
-    Launcher *self = CONTAINER(entry, Launcher, entry);
+    CpuLauncher *self = CONTAINER(entry, CpuLauncher, entry);
     Py_INCREF(self);
     int status = execute(&self->code, words, words + MC_GRID_WORD, (PyObject *)self, queue);
     Py_DECREF(self);
     return status;
 }
 
-static int Launcher_init(Launcher *self, PyObject *args, PyObject *keywords) {
+static int launcher_init(CpuLauncher *self, PyObject *args, PyObject *keywords) {
     unsigned long long fast, edge, general;
     const char *guard, *schedule;
     Py_ssize_t guard_size, schedule_size;
@@ -155,12 +155,12 @@ static int Launcher_init(Launcher *self, PyObject *args, PyObject *keywords) {
     return 0;
 }
 
-static void Launcher_dealloc(Launcher *self) {
+static void launcher_dealloc(CpuLauncher *self) {
     PyMem_Free((void *)self->code.guard);
     Py_TYPE(self)->tp_free(self);
 }
 
-static PyObject *Launcher_launch(Launcher *self, PyObject *args) {
+static PyObject *launcher_launch(CpuLauncher *self, PyObject *args) {
     PyObject *words, *list;
     if (!PyArg_ParseTuple(args, "SO!", &words, &PyList_Type, &list)) return NULL;
     if (launch_entry(&self->entry, list, (const int64_t *)PyBytes_AS_STRING(words), NULL) == MC_FAILED) return NULL;
@@ -168,25 +168,25 @@ static PyObject *Launcher_launch(Launcher *self, PyObject *args) {
 }
 
 static void release_launcher(PyObject *capsule) {
-    Py_DECREF(CONTAINER(PyCapsule_GetPointer(capsule, MC_ENTRY_CAPSULE), Launcher, entry));
+    Py_DECREF(CONTAINER(PyCapsule_GetPointer(capsule, MC_ENTRY_CAPSULE), CpuLauncher, entry));
 }
 
-static PyObject *Launcher_entry(Launcher *self, void *unused) {
+static PyObject *launcher_entry(CpuLauncher *self, void *unused) {
     PyObject *capsule = PyCapsule_New(&self->entry, MC_ENTRY_CAPSULE, release_launcher);
     if (capsule) Py_INCREF(self);
     return capsule;
 }
 
-static PyTypeObject LauncherType = {
+static PyTypeObject CpuLauncherType = {
     PyVarObject_HEAD_INIT(NULL, 0)
-    .tp_name = "manycore._native.pool.Launcher",
-    .tp_basicsize = sizeof(Launcher),
+    .tp_name = "manycore._native.pool.CpuLauncher",
+    .tp_basicsize = sizeof(CpuLauncher),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
     .tp_new = PyType_GenericNew,
-    .tp_init = (initproc)Launcher_init,
-    .tp_dealloc = (destructor)Launcher_dealloc,
-    .tp_methods = (PyMethodDef[]){{"launch", (PyCFunction)Launcher_launch, METH_VARARGS}, {NULL}},
-    .tp_getset = (PyGetSetDef[]){{"entry", (getter)Launcher_entry}, {NULL}},
+    .tp_init = (initproc)launcher_init,
+    .tp_dealloc = (destructor)launcher_dealloc,
+    .tp_methods = (PyMethodDef[]){{"launch", (PyCFunction)launcher_launch, METH_VARARGS}, {NULL}},
+    .tp_getset = (PyGetSetDef[]){{"entry", (getter)launcher_entry}, {NULL}},
 };
 
 typedef struct {
@@ -248,6 +248,6 @@ PyMODINIT_FUNC PyInit_pool(void) {
     mc_threads_init();
     mc_interrupts_init();
     PyObject *module = PyModule_Create(&definition);
-    if (module && PyModule_AddType(module, &LauncherType) < 0) Py_CLEAR(module);
+    if (module && PyModule_AddType(module, &CpuLauncherType) < 0) Py_CLEAR(module);
     return module;
 }

@@ -79,7 +79,7 @@ _LATE: dict[str, tuple[str, str | None]] = {
     "seed": ("manycore.ops.random.generators", "seed"),
     "cache": ("manycore.runtime.cache", None),
     "ops": ("manycore.ops", None),
-    "info": ("manycore.runtime.report", "info"),
+    "info": ("manycore.runtime.info", "info"),
 }
 
 if TYPE_CHECKING:
@@ -87,8 +87,8 @@ if TYPE_CHECKING:
     from manycore.ops.random.generators import Generator, default_generator, seed
     from manycore.runtime import cache
     from manycore.runtime.discovery import backends
+    from manycore.runtime.info import info
     from manycore.runtime.programs.program import Program
-    from manycore.runtime.report import info
 else:
 
     def __getattr__(name: str) -> Any:

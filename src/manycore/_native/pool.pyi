@@ -1,6 +1,6 @@
 from typing import Any
 
-class Launcher:
+class CpuLauncher:
     def __init__(self, functions: tuple[int, ...], guard: bytes, schedule: bytes, /) -> None: ...
     @property
     def entry(self) -> object: ...

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
 
+from manycore._native.launch import follow_path
+
 if TYPE_CHECKING:
     from manycore.compiler import ir
     from manycore.compiler.signature import ArgumentType
@@ -48,18 +50,10 @@ class Binding:
 
     def read(self) -> Any:
         """The value now, or `MISSING`."""
-        value = self._start
         try:
-            for step in self.path:
-                if isinstance(step, str):
-                    value = value[step] if isinstance(value, dict) else getattr(value, step)
-                elif isinstance(value, FunctionType) and value.__closure__:
-                    value = value.__closure__[step].cell_contents
-                else:
-                    value = tuple.__getitem__(value, step)
-        except (AttributeError, LookupError, TypeError, ValueError):  # the last is of an empty cell
+            return follow_path(self.holder, self.path, MISSING)
+        except (AttributeError, LookupError, TypeError, ValueError):
             return MISSING
-        return value
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Binding) and self._key == other._key

@@ -1,17 +1,14 @@
-"""The list of cases."""
+"""Registers cases. The topics call it as they are imported."""
 
 from __future__ import annotations
 
 import functools
-import importlib
-import pkgutil
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from manycore.conformance import topics
 from manycore.conformance.values import features_of
 
 if TYPE_CHECKING:
@@ -28,7 +25,7 @@ class Case:
     huge: bool  # it needs gigabytes of memory, or is too large for a slow driver
 
 
-_registered: list[Case] = []
+registered: list[Case] = []
 
 
 def case(needs: str = "", each: Iterable[Any] | None = None, huge: bool = False) -> Callable[[Body], Body]:
@@ -42,23 +39,15 @@ def case(needs: str = "", each: Iterable[Any] | None = None, huge: bool = False)
         name = f"{body.__module__.rpartition('.')[2]}.{body.__name__}"
         declared = frozenset(needs.split())
         if each is None:
-            _registered.append(Case(name, body, declared, huge))
+            registered.append(Case(name, body, declared, huge))
         for variant in each or ():
             implied = features_of(variant) if isinstance(variant, np.dtype) else frozenset()
-            _registered.append(
+            registered.append(
                 Case(f"{name}[{variant}]", functools.partial(_with, body, variant), declared | implied, huge)
             )
         return body
 
     return register
-
-
-def cases(patterns: Sequence[str] = ()) -> list[Case]:
-    """The cases whose names contain any of `patterns`, or all of them."""
-    for module in pkgutil.iter_modules(topics.__path__):
-        importlib.import_module(f"{topics.__name__}.{module.name}")
-    by_topic = sorted(_registered, key=lambda case: case.name.partition(".")[0])
-    return [case for case in by_topic if not patterns or any(pattern in case.name for pattern in patterns)]
 
 
 def _with(body: Body, variant: object, trial: Trial) -> None:

@@ -15,7 +15,7 @@ from types import CodeType, FunctionType
 from typing import TYPE_CHECKING, Any
 
 from manycore.errors import DeviceError
-from manycore.pickling.namesakes import Namesakes, give_key, untracked
+from manycore.pickling.class_copies import ClassCopies, give_key, untracked
 from manycore.runtime import creation, discovery
 from manycore.runtime.launch.kernels import Kernel, kernel
 
@@ -44,7 +44,7 @@ class _Unpickler(pickle.Unpickler):
     def __init__(self, file: io.BytesIO, arrays: list[object]) -> None:
         super().__init__(file)
         self.arrays = arrays
-        self.namesakes = Namesakes()
+        self.copies = ClassCopies()
 
     def find_class(self, module: str, name: str) -> Any:
         try:
@@ -54,7 +54,7 @@ class _Unpickler(pickle.Unpickler):
                 raise
             # A public name is pickled with the module that defined it at the time, which may have moved.
             found = super().find_class("manycore.ops" if module.startswith("manycore.ops.") else "manycore", name)
-        return functools.partial(load_class, self.namesakes) if found is load_class else found
+        return functools.partial(load_class, self.copies) if found is load_class else found
 
     def persistent_load(self, number: int) -> object:
         return self.arrays[number]
@@ -63,7 +63,7 @@ class _Unpickler(pickle.Unpickler):
 def load(function: bytes, options: dict[str, bool], arrays: list[object]) -> Kernel:
     unpickler = _Unpickler(io.BytesIO(function), arrays)
     loaded = load_decorated(unpickler.load(), options)
-    loaded._namesakes = unpickler.namesakes
+    loaded._class_copies = unpickler.copies
     return loaded
 
 
@@ -92,16 +92,16 @@ def load_named_tuple(name: str, fields: tuple[str, ...], defaults: tuple[object,
 
 
 def load_class(
-    namesakes: Namesakes,
+    copies: ClassCopies,
     key: str,
     script: tuple[int, str] | None,
     make: Callable[..., type],
     arguments: tuple[Any, ...],
 ) -> Any:
-    """A class for this kernel alone, so that its methods keep the globals that they were pickled with.
+    """Makes a class for this kernel alone, so that its methods keep the globals that they were pickled with.
 
     Arguments have the class that cloudpickle knows by `key`. Plain pickle takes theirs from the script, which a
-    child of `multiprocessing` has run. `_Unpickler` adds `namesakes`.
+    child of `multiprocessing` has run. `_Unpickler` adds `copies`.
     """
     parent = multiprocessing.parent_process()
     if script is not None and parent is not None and parent.pid == script[0]:
@@ -109,7 +109,7 @@ def load_class(
         if isinstance(twin, type):
             give_key(twin, key)
     cls = make(*untracked(arguments, key))
-    namesakes.add(key, cls)
+    copies.add(key, cls)
     return cls
 
 

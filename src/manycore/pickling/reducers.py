@@ -20,7 +20,7 @@ from manycore.compiler.frontend.source import lookup
 from manycore.errors import CompileError
 from manycore.lang.annotations import field_annotation, names_in, parameter_annotations
 from manycore.pickling import loaders
-from manycore.pickling.namesakes import give_key, key_of, tracker_id, untracked
+from manycore.pickling.class_copies import give_key, key_of, tracker_id, untracked
 from manycore.runtime.launch.kernels import Kernel
 from manycore.runtime.memory.views import View
 

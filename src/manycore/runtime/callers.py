@@ -1,6 +1,6 @@
 """Waits for other threads to return from manycore, before something that they may be using is freed.
 
-It reads their stacks, so that a call need not announce itself. Only a native launch, which has no frame, does so.
+It reads their stacks, so a call needs no lock or counter. A launch from C has no frame, and registers in `submissions`.
 """
 
 from __future__ import annotations
@@ -21,9 +21,9 @@ _waiting: set[int] = set()
 
 
 def aside(function: Callable[..., _T], *args: Any) -> _T:
-    """Calls what may never return, such as the user's code. Nothing waits for the caller meanwhile.
+    """Calls what may never return, such as the user's code. `await_calls` skips the caller meanwhile.
 
-    So the caller must be admitted again before it next uses a driver.
+    So the caller must check again that its context is open before it next uses a driver.
     """
     return function(*args)
 

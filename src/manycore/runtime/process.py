@@ -79,14 +79,14 @@ def _show(error: Exception) -> None:
 
 
 def _end_forked_worker() -> None:
-    """`multiprocessing` ends the processes that it forks without their exit handlers, once it has joined threads."""
+    """Finishes the work of a forked `multiprocessing` worker, which joins its threads but runs no exit handlers."""
     module = sys.modules.get("multiprocessing")
     if module is not None and module.parent_process() is not None and module.get_start_method() != "spawn":
         threading.Thread(target=_finish_work_last, name="manycore-exit", daemon=False).start()
 
 
 def _finish_work_last() -> None:
-    """Other threads may still launch, and ask for their errors."""
+    """Finishes the work once the other threads have ended, since they may still launch and take their errors."""
     me = threading.current_thread()
     while others := [each for each in threading.enumerate() if each is not me and not each.daemon and each.is_alive()]:
         others[0].join()
@@ -97,8 +97,8 @@ def _finish_work_last() -> None:
         os._exit(1)
 
 
-def _dismiss_other_threads() -> None:
-    """Python is about to abandon daemon threads where they stand, and to unload compilers and drivers under them."""
+def _stop_other_threads() -> None:
+    """Gets daemon threads out of compilers and drivers, which Python is about to unload under them."""
     Device._last_thread = threading.get_ident()
     for state in _states():
         state.disable()
@@ -112,8 +112,8 @@ def _dismiss_other_threads() -> None:
             state.drain_if_open()
 
 
-class _LastAct:
-    """Python drops it once all exit handlers have run, which may launch and may join their threads.
+class _Finalizer:
+    """Stops other threads when Python deletes it: after all exit handlers, which may still launch and join threads.
 
     No frame may refer to it, or an error's traceback would keep it until other threads are gone.
     """
@@ -123,11 +123,11 @@ class _LastAct:
     def __del__(self) -> None:
         if self.is_due:
             with suppress(KeyboardInterrupt):
-                _dismiss_other_threads()
+                _stop_other_threads()
 
 
 def _at_exit() -> None:
-    _LastAct.is_due = True
+    _Finalizer.is_due = True
     _finish_work()
 
 
@@ -143,7 +143,7 @@ def install() -> None:
         raise DeviceError(f"MANYCORE_PROFILE must be 0 or 1, not {wanted!r}")
     if wanted == "1":
         atexit.register(_print_profile, profiling.profile().__enter__())
-    atexit.register(id, _LastAct())
+    atexit.register(id, _Finalizer())
     atexit.register(_at_exit)
     with suppress(RuntimeError):  # the main thread has ended already
         threading._register_atexit(_end_forked_worker)  # type: ignore[attr-defined]

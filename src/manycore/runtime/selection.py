@@ -33,10 +33,6 @@ def chosen_device() -> Device | None:
     return _now().device
 
 
-def state_of(device: Device) -> StreamState | None:
-    return _now().states.get(device)
-
-
 def choose(device: Device | None) -> None:
     _variable.set(_now()._replace(device=device))
 

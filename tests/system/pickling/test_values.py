@@ -1,6 +1,7 @@
 import copy
 import pickle
 
+import cloudpickle
 import numpy as np
 import pytest
 
@@ -55,3 +56,8 @@ def test_an_error_keeps_its_type_and_its_text(fail):
         fail()
     twin = pickle.loads(pickle.dumps(caught.value))
     assert (type(twin), str(twin)) == (caught.type, str(caught.value))
+
+
+def test_a_function_that_lists_the_back_ends_travels_by_value():
+    twin = pickle.loads(cloudpickle.dumps(lambda: mc.backends()))
+    assert twin() == mc.backends()

@@ -536,3 +536,16 @@ def test_a_kernel_with_any_number_of_arguments(device):
     for count in (2, 2, 3):
         total(out, *np.ones((count, 1), np.int32), grid=1, device=device)
         assert out[0] == count
+
+
+def test_staged_arrays_with_gaps_come_back_with_no_kernel_of_their_own(lazy):
+    @mc.kernel
+    def split(even, odd):
+        i, j = mc.global_id(0), mc.global_id(1)
+        even[i, j], odd[i, j] = i, 10 + j
+
+    whole = np.full((2, 6), -1, np.int32)
+    split(whole[::-1, 0:4:2], whole[:, 1:5:2], grid=(2, 2), device=lazy)
+    split(whole[:, :4], whole[:, 2:], grid=(1, 1), device=lazy)
+    assert whole.tolist() == [[0, 10, 10, 11, -1, -1], [0, 10, 0, 11, -1, -1]]
+    assert len(lazy._opened.launches) == 2

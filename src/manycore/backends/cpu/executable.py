@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from manycore._native.pool import Launcher, configure, halt, run_native
+from manycore._native.pool import CpuLauncher, configure, halt, run_native
 from manycore.compiler.targets.llvm import abi
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ class Reports:
         ]
 
 
-class Executable(Launcher):
+class Executable(CpuLauncher):
     """Its code is unloaded when the last reference to it, or to its `entry`, goes."""
 
     def __init__(self, binary: bytes) -> None:

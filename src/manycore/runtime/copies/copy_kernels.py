@@ -68,7 +68,7 @@ def _flat(array: View) -> View:
 
 
 def copy(target: View, source: View, state: StreamState) -> None:
-    """The arrays don't overlap, and the target's strides are not negative."""
+    """Launches a strided copy. The arrays must not overlap, and the target's strides must not be negative."""
     size = math.gcd(
         _widest_word(state), target.itemsize, target._address, source._address, *target.strides, *source.strides
     )

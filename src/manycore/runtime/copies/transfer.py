@@ -203,7 +203,7 @@ def fill(target: View, value: Any, stream: Stream | None = None) -> None:
 
 
 def fill_with(target: View, number: HostArray, named: StreamState | None) -> None:
-    """`number` has no axes, and the target's dtype."""
+    """Sets every element to `number`, which has no axes and the target's dtype."""
     state = _state_for(target, named)
     if not target.size:
         return

@@ -80,7 +80,7 @@ class Context:
     def close(self) -> None:
         """Waits for its work, then frees its streams, its programs, its memory and last the driver's context.
 
-        It then raises an error that was still owed. While another library has a view of its memory, it refuses.
+        It then raises an error that was still pending. While another library has a view of its memory, it refuses.
         """
         for workspace in list(self._workspaces.values()):
             workspace.users.discard(get_ident())  # another thread that is closing it must not wait for this one
@@ -106,7 +106,7 @@ class Context:
 
 
 def _deliver(states: list[StreamState]) -> None:
-    """There is no later chance, so errors beyond the first become its notes."""
+    """Raises the first pending error of closed streams, with the others as its notes."""
     raised: list[Exception] = []
     for state in states:
         try:

@@ -81,7 +81,8 @@ class Device:
         return state
 
     def _current_state(self) -> StreamState:
-        return selection.state_of(self) or self._default_state()
+        state: StreamState | None = native.current_state(self)
+        return state or self._default_state()
 
     def _check_process(self) -> None:
         if self._last_thread and self._last_thread != get_ident():

@@ -37,13 +37,13 @@ class Workspace:
     def __init__(self, context: Context, device: Device) -> None:
         self.context = context
         self.device = device
-        self.interprets = device._adapter.interprets
+        self.interprets: bool = device._adapter.interprets
         with exclusive(device):
             if device._opened is None:
                 with forks.held_off():
                     device._opened = device._driver.open(device._adapter)
             self.driver: hal.Device = device._opened
-            self.pool = Pool(self)
+            self.pool: Pool = Pool(self)
             self.states: tuple[StreamState, ...] = ()
             self.abandoned: set[StreamState] = set()  # their streams are gone
             self.codes: set[LoadedCode] = set()
@@ -61,7 +61,7 @@ class Workspace:
             self._refuse()
 
     def admit(self) -> None:
-        """Comes before new work, which is refused from the moment that the context begins to close."""
+        """Refuses new work from the moment that the context begins to close. `check_open` still allows waits then."""
         self.device._check_process()
         self.users.add(get_ident())
         if self.context.closed:
@@ -125,9 +125,9 @@ class Workspace:
                 self._unload(code)
 
     def _await_users(self) -> None:
-        """Other threads may be past their checks, and about to hand the driver what is to be freed.
+        """Waits for threads that have passed their checks, and may yet hand the driver what is about to be freed.
 
-        On the host a launch may be endless, and keeps its memory and its code alive instead.
+        On the host it doesn't, since a launch may never end. There a launch keeps its memory and its code alive.
         """
         if not self.device.has("host_memory"):
             callers.await_calls(self.users)

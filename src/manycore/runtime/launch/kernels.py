@@ -33,7 +33,7 @@ from manycore.runtime.streams.state import StreamState
 from manycore.runtime.streams.stream import state_of
 
 if TYPE_CHECKING:
-    from manycore.pickling.namesakes import Namesakes
+    from manycore.pickling.class_copies import ClassCopies
     from manycore.runtime.devices.workspace import Workspace
     from manycore.runtime.launch.inspection import Inspection
 
@@ -42,7 +42,7 @@ MAX_VARIANTS = 16  # of one signature, for different constants
 MAX_WARM = 32  # plans that the native path looks through
 
 
-class Kernel(native.Launcher):
+class Kernel(native.KernelBase):
     """A Python function that runs once for each work-item: `kernel(*args, grid, group=None, device=None, stream=None)`.
 
     `grid` counts work-items. The launch runs on `stream`'s device, else on `device`, else where its device arrays
@@ -51,7 +51,7 @@ class Kernel(native.Launcher):
 
     __module__ = "manycore"
     __name__: str
-    _namesakes: Namesakes | None = None  # if it came in a pickle
+    _class_copies: ClassCopies | None = None  # if it came in a pickle
 
     def __init__(self, function: Callable[..., object], options: Options, category: str = "kernel") -> None:
         if not isinstance(function, FunctionType):
@@ -75,10 +75,10 @@ class Kernel(native.Launcher):
         return known
 
     def _in_own_classes(self, parameters: Parameters, given: tuple[Any, ...]) -> tuple[Any, ...]:
-        if not self._namesakes:
+        if not self._class_copies:
             return given
         operands.check_size(parameters.passed(given))
-        return tuple(map(self._namesakes.own, given))
+        return tuple(map(self._class_copies.own, given))
 
     @untraced
     def _launch(

@@ -30,7 +30,7 @@ _CONSTANT_TYPES: dict[object, Any] = {
 
 
 class Parameters:
-    """In the order of the function's code: positional, keyword-only, then `*args` as one tuple."""
+    """A kernel's parameters, in the order of its code: positional, keyword-only, then `*args` as one tuple."""
 
     def __init__(self, function: FunctionType) -> None:
         self.function = function
@@ -74,7 +74,7 @@ class Parameters:
         return tuple(made)
 
     def passed(self, values: tuple[Any, ...]) -> tuple[Any, ...]:
-        """Those that travel in the argument block."""
+        """The values that go into the argument block: all but the constants."""
         return tuple([value for value, is_constant in zip(values, self.is_constant, strict=True) if not is_constant])
 
     def arrays(self, values: tuple[Any, ...]) -> list[operands.Operand]:

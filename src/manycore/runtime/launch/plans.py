@@ -44,7 +44,7 @@ def bare(signature: Signature) -> Signature:
 
 
 class Plan(native.PlanBase):
-    """It holds the user's functions and objects weakly, so that it keeps none of their arrays alive."""
+    """A loaded kernel, with the launches that it is right for. It holds the user's objects weakly."""
 
     def __init__(
         self,

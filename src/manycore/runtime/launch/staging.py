@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from manycore._native.launch import may_overlap_itself
 from manycore.runtime.memory import host, host_copies, imports, layout
 from manycore.runtime.memory.allocation import allocate
 from manycore.runtime.memory.host import HostArray
@@ -37,30 +38,21 @@ def _without_repeats(array: HostArray) -> HostArray:
     return array[(*(slice(None) if stride else slice(1) for stride in array.strides), ...)]
 
 
-def _may_overlap_itself(array: HostArray) -> bool:
-    reach = array.itemsize
-    for stride, length in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
-        if length > 1 and stride < reach:
-            return True
-        reach += stride * (length - 1)
-    return False
-
-
-def _families(arrays: dict[int, HostArray], written: Sequence[bool]) -> list[list[int]]:
+def _clusters(arrays: dict[int, HostArray], written: Sequence[bool]) -> list[list[int]]:
     """The arrays that must share memory on the device: those that overlap, directly or through others."""
-    families: list[list[int]] = []
+    clusters: list[list[int]] = []
     for number, array in arrays.items():
         related = [
-            family
-            for family in families
+            cluster
+            for cluster in clusters
             if any(
                 _may_overlap(array, arrays[other]) and (written[number] or written[other] or array is arrays[other])
-                for other in family
+                for other in cluster
             )
         ]
-        families = [family for family in families if family not in related]
-        families.append([*(other for family in related for other in family), number])
-    return families
+        clusters = [cluster for cluster in clusters if cluster not in related]
+        clusters.append([*(other for cluster in related for other in cluster), number])
+    return clusters
 
 
 def _is_private(array: HostArray) -> bool:
@@ -87,7 +79,7 @@ class _Result(NamedTuple):
 
 
 class Stage:
-    """`arrays` are those of the launch, with each host array replaced by one on the device that has its elements."""
+    """Uploads a launch's host arrays. In `arrays` each of them is replaced by its copy on the device."""
 
     def __init__(self, arrays: Sequence[View | HostArray], written: Sequence[bool], state: StreamState) -> None:
         self.state = state
@@ -97,43 +89,43 @@ class Stage:
         placed = {n: array if isinstance(array, View) else self._in_place(array) for n, array in enumerate(arrays)}
         staged = {n: array for n, array in enumerate(arrays) if placed[n] is None and not isinstance(array, View)}
         found = {n: array for n, array in placed.items() if array is not None}
-        for family in _families(staged, written):
-            outputs = [staged[number] for number in family if written[number]]
+        for cluster in _clusters(staged, written):
+            outputs = [staged[number] for number in cluster if written[number]]
             is_shared = not all(map(_is_private, outputs))
             grain = math.gcd(8, *(array.itemsize for array in outputs))
-            uploads = self._upload([staged[number] for number in family], is_shared)
-            for number, (copy, source) in zip(family, uploads, strict=True):
+            uploads = self._upload([staged[number] for number in cluster], is_shared)
+            for number, (copy, source) in zip(cluster, uploads, strict=True):
                 found[number] = copy
                 if written[number] and copy.size:
                     self._results.append(_Result(staged[number], copy, source if is_shared else None, grain))
         self.arrays = [found[number] for number in range(len(arrays))]
 
     def _in_place(self, array: HostArray) -> View | None:
-        """A view of the device's own pinned or unified memory needs no copy."""
+        """Gives a view if the array lies in the device's own pinned or unified memory, and so needs no copy."""
         block = imports.borrowed_block(self.state.device, *host.span_of(array), on_host=True)
         if block is None or block.host_address is None:
             return None
         address, shape, strides = host.layout_of(array)
         return View._over(block, array.dtype, address - block.host_address + block.address, shape, strides)
 
-    def _upload(self, family: list[HostArray], takes_snapshot: bool) -> list[tuple[View, HostArray]]:
-        """The copy of each array, and what was copied."""
-        first = family[0]
+    def _upload(self, cluster: list[HostArray], takes_snapshot: bool) -> list[tuple[View, HostArray]]:
+        """Gives the device copy of each array, with the host array that it was made from."""
+        first = cluster[0]
         distinct = _without_repeats(first)
-        low, high = min(host.span_of(array)[0] for array in family), max(host.span_of(array)[1] for array in family)
+        low, high = min(host.span_of(array)[0] for array in cluster), max(host.span_of(array)[1] for array in cluster)
         is_alone = all(
-            host.layout_of(array) == host.layout_of(first) and array.dtype == first.dtype for array in family
+            host.layout_of(array) == host.layout_of(first) and array.dtype == first.dtype for array in cluster
         )
-        if not first.size or (is_alone and high - low > 2 * distinct.nbytes and not _may_overlap_itself(distinct)):
+        if not first.size or (is_alone and high - low > 2 * distinct.nbytes and not may_overlap_itself(distinct)):
             packed = allocate(self.state, distinct.shape, first.dtype)
             source = _snapshot(distinct) if takes_snapshot else distinct
             host_copies.write(packed, source, self.state)
-            return [(packed._with(layout.broadcast(packed._layout, first.shape)), source)] * len(family)
+            return [(packed._with(layout.broadcast(packed._layout, first.shape)), source)] * len(cluster)
         # The arrays stay as aligned as they were, since the kernel was compiled for that.
-        lead = low % max(array.dtype.alignment for array in family)
+        lead = low % max(array.dtype.alignment for array in cluster)
         mirror = allocate(self.state, (lead + high - low,), _BYTE)[lead:]
         self._mirrors[mirror._block] = mirror
-        span = host.view_at(Layout(low, (high - low,), (1,)), _BYTE, family)
+        span = host.view_at(Layout(low, (high - low,), (1,)), _BYTE, cluster)
         source = _snapshot(span) if takes_snapshot else span
         host_copies.write(mirror, source, self.state)
 
@@ -147,7 +139,7 @@ class Stage:
                 mirror._with(moved(array, mirror._address), array.dtype),
                 host.view_at(moved(array, start), array.dtype, source),
             )
-            for array in family
+            for array in cluster
         ]
 
     def write_back(self) -> None:

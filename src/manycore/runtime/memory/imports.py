@@ -22,13 +22,13 @@ if TYPE_CHECKING:
     from manycore.runtime.devices.device import Device
 
 
-class _Keeper(functools.partial[None]):
+class _CallOnDelete(functools.partial[None]):
     """Makes its call once its arrays are gone. No Python code runs for that, so Ctrl-C can't prevent it."""
 
     __del__ = functools.partial.__call__
 
 
-class _Guest(NamedTuple):
+class _Imported(NamedTuple):
     array: View
     state: StreamState
     stream: int | None  # its library's current one, where that is known
@@ -47,13 +47,13 @@ def _foreign_block(device: Device) -> Block:
 def _adopt(
     device: Device, place: Layout, dtype: np.dtype[Any], writable: bool, owner: object, holds: bool = True
 ) -> View:
-    """With `holds`, the owner lives until the work on the array is done.
+    """Makes a view of another library's memory. With `holds`, its owner lives until the work on it is done.
 
     Memory that we have lent out comes back as its own block, so that its work stays in order.
     """
     extent = layout.span(place, dtype.itemsize)
     block = borrowed_block(device, *extent, on_host=False) or _foreign_block(device)
-    keeper = (owner, _Keeper(block.hold, extent, owner)) if holds else owner
+    keeper = (owner, _CallOnDelete(block.hold, extent, owner)) if holds else owner
     return View._over(block, dtype, *place, writable, keeper)
 
 
@@ -90,10 +90,10 @@ class Visit:
         self.named = named
         self.lasting = lasting  # whether the arrays outlive the visit
         self.only_looks = only_looks  # at shapes and types, and not at elements
-        self.guests: list[_Guest] = []
+        self.imported: list[_Imported] = []
 
     def array(self, value: Any) -> View | HostArray | None:
-        """None if `value` is no array."""
+        """Gives `value` as a NumPy array or a view, without copying, or None if it is no array."""
         if isinstance(value, View) or type(value) is np.ndarray:
             return value
         if isinstance(value, np.ndarray):
@@ -140,11 +140,11 @@ class Visit:
         return state
 
     def _admit(self, state: StreamState, array: View, stream: int | None, is_frozen: bool = False) -> View:
-        self.guests.append(_Guest(array, state, stream, is_frozen))
+        self.imported.append(_Imported(array, state, stream, is_frozen))
         return array
 
     def _from_torch(self, torch: Any, tensor: Any) -> View | HostArray:
-        """Its own methods are several times faster than its DLPack export, which also refuses `requires_grad`."""
+        """Reads a tensor by its own methods. Its DLPack export is several times slower, and refuses `requires_grad`."""
         address, dtype = tensors.address_of(torch, tensor), _torch_dtype(tensor.dtype)
         if not self.only_looks:
             tensors.check_use(torch, tensor)
@@ -202,30 +202,30 @@ class Visit:
             return host.view_at(place, dtype, owner, writable)
         return self._admit(state, _adopt(state.device, place, dtype, writable, owner), None, is_frozen=is_jax)
 
-    def _bridges(self) -> set[tuple[StreamState, Any]]:
-        pairs = {(guest.state, guest.stream) for guest in self.guests if guest.stream is not None}
+    def _foreign_queues(self) -> set[tuple[StreamState, Any]]:
+        pairs = {(each.state, each.stream) for each in self.imported if each.stream is not None}
         queues = {(state, state.device._default_state().workspace.borrow_queue(stream)) for state, stream in pairs}
         return {(state, queue) for state, queue in queues if queue.native != state.queue.native}
 
     def __enter__(self) -> Visit:
-        self._crossings = self._bridges() if self.guests else set()
-        for state, queue in self._crossings:
+        self._queues = self._foreign_queues() if self.imported else set()
+        for state, queue in self._queues:
             state.queue.wait(queue.record())
         return self
 
     def __exit__(self, *exception: object) -> None:
-        for state, queue in self._crossings:
+        for state, queue in self._queues:
             queue.wait(state.fence(state.issued)[1])
-        for guest in self.guests:
-            if guest.stream is None:  # its library has no stream that could wait for our work
-                wait_for(guest.array, writes=not guest.is_frozen)
+        for each in self.imported:
+            if each.stream is None:  # its library has no stream that could wait for our work
+                wait_for(each.array, writes=not each.is_frozen)
 
     def hand_over(self) -> None:
         """In place of `with`, for arrays that are kept: work on them comes after their library's work so far."""
         self.__enter__()
-        for guest in self.guests:
-            guest.state.order((), (guest.array,))
-            guest.state.note([guest.array], bytes([True]))  # so other streams wait for this one
+        for each in self.imported:
+            each.state.order((), (each.array,))
+            each.state.note([each.array], bytes([True]))  # so other streams wait for this one
 
 
 def shared(value: Any) -> View | HostArray | None:

@@ -23,7 +23,7 @@ _CUSTOM_OP = "Wrap the call in a `torch.library.custom_op`"
 
 @functools.cache
 def tell_native_path(torch: Any) -> None:
-    """It leaves a launch to Python unless each question gets its usual answer. None of them runs Python code."""
+    """Gives the C launch path its tests of PyTorch's modes, none of which runs Python. An unusual mode is a miss."""
     modes, duals = vars(torch.utils._python_dispatch), vars(torch.autograd.forward_ad)
     questions = (
         (functools.partial(modes.get, "_is_in_torch_dispatch_mode"), False),
@@ -79,7 +79,7 @@ def address_of(torch: Any, tensor: Any) -> int:
 
 
 def why_unwritable(array: View | HostArray) -> str | None:
-    """None, or the end of a sentence about the array."""
+    """Why the array can't be written, as the end of a sentence about it, or None if it can."""
     if not (array._writable if isinstance(array, View) else array.flags.writeable):
         rule = ", as every JAX array is" if "jax" in sys.modules else ""
         return f"is read-only{rule}. Pass a copy, such as `mc.asarray(array, copy=True)`"
@@ -92,7 +92,7 @@ def why_unwritable(array: View | HostArray) -> str | None:
 
 
 def _repeats_elements(array: View | HostArray) -> bool:
-    """Exact. NumPy looks only at addresses here, so any will do."""
+    """Whether two elements overlap, exactly. NumPy only compares addresses here, so a made-up one will do."""
     if layout.is_dense(array.shape, array.strides, array.dtype.itemsize):
         return False
     rest = host.view_at(layout.Layout(1 << 48, array.shape, array.strides), array.dtype, array)
@@ -104,7 +104,7 @@ def _repeats_elements(array: View | HostArray) -> bool:
 
 
 def note_write(array: View | HostArray) -> None:
-    """So that autograd notices when a tensor that it saved has been overwritten."""
+    """Bumps a written tensor's version, so that autograd notices if it has saved the tensor."""
     tensor = native.tensor_behind(array)
     if tensor is not None:
         sys.modules["torch"].autograd.graph.increment_version(tensor)

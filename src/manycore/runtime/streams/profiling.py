@@ -21,7 +21,7 @@ _MAX_PENDING = 4096  # of one stream. Beyond it the profile waits, so that the d
 _UNTIMED = nullcontext()
 
 
-class Record(NamedTuple):
+class ProfileRecord(NamedTuple):
     kind: str  # "kernel", "copy" or "compile"
     name: str
     device: str
@@ -31,7 +31,7 @@ class Record(NamedTuple):
     bytes: int = 0  # that a copy moved
 
 
-class _Span(NamedTuple):
+class _Interval(NamedTuple):
     kind: str
     name: str
     size: int
@@ -46,8 +46,8 @@ class Profile:
 
     def __init__(self) -> None:
         self._began = time.perf_counter()
-        self._records: list[Record] = []
-        self._pending: dict[StreamState, list[_Span]] = {}
+        self._records: list[ProfileRecord] = []
+        self._pending: dict[StreamState, list[_Interval]] = {}
         self._streams: dict[StreamState, int] = {}
 
     def __enter__(self) -> Profile:
@@ -58,7 +58,7 @@ class Profile:
         profiles.remove(self)
         self._resolve_all()
 
-    def _add(self, state: StreamState, span: _Span) -> None:
+    def _add(self, state: StreamState, span: _Interval) -> None:
         with exclusive(self):
             self._streams.setdefault(state, len(self._streams))
             pending = self._pending.setdefault(state, [])
@@ -78,21 +78,23 @@ class Profile:
         state.reach(ticket)
         for kind, name, size, start, stop in spans:
             began, seconds = max(now - anchor.seconds_since(start), 0.0), stop.seconds_since(start)
-            self._records.append(Record(kind, name, str(state.device), self._streams[state], began, seconds, size))
+            self._records.append(
+                ProfileRecord(kind, name, str(state.device), self._streams[state], began, seconds, size)
+            )
 
     def _resolve_all(self) -> None:
         for state in list(self._pending):
             self._resolve(state)
 
     @property
-    def records(self) -> list[Record]:
+    def records(self) -> list[ProfileRecord]:
         """In the order in which they started. It waits for the work that is still pending."""
         self._resolve_all()
         return sorted(self._records, key=lambda record: record.start)
 
     def table(self) -> str:
         """A row for each kind, name and device, the costliest first."""
-        groups: dict[tuple[str, str, str], list[Record]] = {}
+        groups: dict[tuple[str, str, str], list[ProfileRecord]] = {}
         for record in self.records:
             groups.setdefault((record.kind, record.name, record.device), []).append(record)
         totals = {key: sum(record.seconds for record in records) for key, records in groups.items()}
@@ -143,11 +145,11 @@ def timed(state: StreamState, kind: str, name: str, size: int = 0) -> AbstractCo
 def _timed(state: StreamState, kind: str, name: str, size: int) -> Iterator[None]:
     start = state.queue.record(timed=True)
     yield
-    span = _Span(kind, name, size, start, state.queue.record(timed=True))
+    span = _Interval(kind, name, size, start, state.queue.record(timed=True))
     for each in tuple(profiles):
         each._add(state, span)
 
 
 def note_compile(name: str, device: Device, start: float, seconds: float) -> None:
     for each in tuple(profiles):
-        each._records.append(Record("compile", name, str(device), None, max(start - each._began, 0.0), seconds))
+        each._records.append(ProfileRecord("compile", name, str(device), None, max(start - each._began, 0.0), seconds))

@@ -1,7 +1,8 @@
-"""The state behind a stream: its work in order, what it waits for, and the errors that it owes.
+"""The state behind a stream: the order of its work, what it waits for, and the errors that it has yet to raise.
 
-Each piece of work draws a ticket, and each block of memory remembers the tickets that use it. Fences are recorded
-only when somebody has to wait, so a program on one stream records none but those of its own waits.
+Each piece of work gets a ticket, its number on the stream, and each block of memory remembers the tickets that use it.
+A fence is recorded only when the host or another stream has to wait. The authors of a stream or a block are the threads
+whose work went into it, one bit each. They decide which thread is given an error.
 """
 
 from __future__ import annotations
@@ -33,10 +34,10 @@ Handler = Callable[[Error], object]
 
 _MAX_FENCES = 64
 _MAX_NOTES = 3
-_EVERYONE = -1  # as the bits of authors
+_EVERYONE = -1  # as a mask of authors
 
 
-class Owed(NamedTuple):
+class PendingError(NamedTuple):
     error: Error
     thread: int | None  # that queued the work, if that is known
 
@@ -62,12 +63,12 @@ class StreamState(native.StreamStateBase):
         self.lender: object = None  # the handle that a borrowed queue was made from
         self._last_mark: tuple[int, hal.Fence] | None = None
         self.given_up: int | None = None  # the last ticket when Ctrl-C ended a wait
-        self.errors: list[Owed] = []
+        self.errors: list[PendingError] = []
         self._claimants: list[int] = []  # threads whose errors go to no other
         self._fences: deque[tuple[int, hal.Fence]] = deque(maxlen=_MAX_FENCES)
         self.held = deque()
         self._stream: Callable[[], Stream | None] = lambda: None
-        queue.notify = self._heed
+        queue.notify = self._on_report
 
     def has_stream(self) -> bool:
         return not self.closed and (self._stream() is not None or native.default_states.get(self.device) is self)
@@ -80,21 +81,21 @@ class StreamState(native.StreamStateBase):
             return stream
 
     def abandon(self) -> None:
-        """Its stream is gone. The work goes on, and the stream is closed later, where it is safe to wait."""
+        """Marks it for closing, once its `Stream` is gone. The work goes on, and `Workspace.sweep` closes it later."""
         if self.lender is not None:
             with suppress(Error):  # the handle may be destroyed from now on, so this is the last use of it
                 self._last_mark = self.record()
         self.workspace.abandoned.add(self)
 
     def call(self, function: Callable[..., object], *args: object) -> None:
-        """A launch or a wait. On the host it may be endless, and uses nothing that closing a context frees."""
+        """Makes a launch or a wait. On the host, where it may never end, closing a context doesn't wait for it."""
         if self._is_on_host:
             callers.aside(function, *args)
         else:
             function(*args)
 
     def note_failure(self, error: BaseException) -> None:
-        """The program is about to hear of it, so at exit the device's failure is no news."""
+        """Records that a device's failure has been raised, so that it isn't reported again at exit."""
         if isinstance(error, DeviceError) and not self.closed:
             self.device._has_failed = True
 
@@ -209,7 +210,7 @@ class StreamState(native.StreamStateBase):
 
     # Errors
 
-    def _heed(self) -> None:
+    def _on_report(self) -> None:
         if not self.immediate:
             self.attention = True
 
@@ -217,11 +218,11 @@ class StreamState(native.StreamStateBase):
         """Shows prints and keeps faults. The caller has the lock."""
         self.attention = bool(self.errors)
         errors, output = self._read_reports()
-        self.errors += [*errors, *(Owed(failure, None) for failure in self.queue.failures())]
+        self.errors += [*errors, *(PendingError(failure, None) for failure in self.queue.failures())]
         self.attention |= bool(self.errors)
         _show(output)
 
-    def _read_reports(self) -> tuple[list[Owed], str]:
+    def _read_reports(self) -> tuple[list[PendingError], str]:
         errors = []
         prints = []
         for report in self.queue.reports():
@@ -232,13 +233,13 @@ class StreamState(native.StreamStateBase):
                 item = tuple(report.item[3 - program.rank :])
                 shown = item[0] if program.rank == 1 else item
                 where = f"  in kernel {program.name}, work-item {shown}, on {self.device}"
-                errors.append(Owed(KernelError(f"{text}\n{where}\n{site.position.traceback()}"), report.thread))
+                errors.append(PendingError(KernelError(f"{text}\n{where}\n{site.position.traceback()}"), report.thread))
             else:
                 prints.append(text)
         return errors, "".join(prints)
 
     def reported(self) -> None:
-        """Called when a launch has found that the queue has reports."""
+        """Shows or raises the queue's reports, now if it runs work at once, and else before the next launch."""
         if not self.immediate:
             self.attention = True
             return
@@ -251,22 +252,22 @@ class StreamState(native.StreamStateBase):
         if self.immediate:
             raise error
         with self._lock:
-            self.errors.append(Owed(error, get_ident()))
+            self.errors.append(PendingError(error, get_ident()))
             self.attention = True
 
     def deliver(self, *read: native.BlockBase) -> None:
         """Delivers the errors of this thread's work, and of the threads whose work went into blocks that it reads."""
-        if self.attention and self._hand_out(functools.reduce(operator.or_, (each.authors for each in read), 0)):
+        if self.attention and self._raise_or_handle(functools.reduce(operator.or_, (each.authors for each in read), 0)):
             self.workspace.admit()  # nothing waits for a handler before it closes the context
 
     def deliver_after_wait(self, for_others: bool = False) -> None:
-        """A thread that has queued work since its last wait waits for that. Any other, and the main one, for all."""
+        """Delivers errors after a wait: to a worker thread that has queued work its own, and to any other all."""
         own = native.thread_bits.get(get_ident(), 0) & self.authors
         self.authors &= ~own
         if self.attention:
-            self._hand_out(_EVERYONE if for_others or not own or get_ident() == main_thread().ident else 0)
+            self._raise_or_handle(_EVERYONE if for_others or not own or get_ident() == main_thread().ident else 0)
 
-    def _hand_out(self, authors: int) -> bool:
+    def _raise_or_handle(self, authors: int) -> bool:
         """Raises the first error with the others as its notes, or tells whether a handler has taken any."""
         handler, is_handled = self.on_error or self.workspace.context.on_error, False
         while errors := self._take_errors(_EVERYONE, 1) if handler else self._take_errors(authors, sys.maxsize):
@@ -285,10 +286,10 @@ class StreamState(native.StreamStateBase):
         with self._lock:
             if not self.closed:
                 self._collect()
-            due = {thread for thread in {owed.thread for owed in self.errors} if self._is_due(thread, authors)}
-            taken = [owed.error for owed in self.errors if owed.thread in due][:count]
+            due = {thread for thread in {pending.thread for pending in self.errors} if self._is_due(thread, authors)}
+            taken = [pending.error for pending in self.errors if pending.thread in due][:count]
             gone = set(map(id, taken))
-            self.errors = [owed for owed in self.errors if id(owed.error) not in gone]
+            self.errors = [pending for pending in self.errors if id(pending.error) not in gone]
             if taken and not self.errors:
                 self.attention = False
                 if not self.closed:
@@ -305,7 +306,7 @@ class StreamState(native.StreamStateBase):
 
     @contextmanager
     def claim(self) -> Iterator[None]:
-        """For a call that raises its own faults: no other thread is given them during the block."""
+        """Keeps this thread's errors from other threads during the block, for a call that raises its own."""
         me = get_ident()
         self._claimants.append(me)
         try:
@@ -319,7 +320,7 @@ class StreamState(native.StreamStateBase):
             raise DeviceError(f"this stream on {self.device} is closed")
 
     def prepare(self) -> None:
-        """Comes before new work, which isn't queued if this raises."""
+        """Raises whatever must stop new work: a closed stream or context, or an earlier error."""
         self.workspace.admit()
         self.check_open()
         self.deliver()
@@ -336,7 +337,7 @@ class StreamState(native.StreamStateBase):
                 for profile in tuple(native.profiles):
                     profile._resolve(self)
             except Error as error:
-                self.errors.append(Owed(error, None))
+                self.errors.append(PendingError(error, None))
                 self.attention = True
             with self._lock:
                 self.disable()
@@ -346,7 +347,7 @@ class StreamState(native.StreamStateBase):
             self.queue.notify = None
 
     def forget_parent(self) -> None:
-        """After a fork. The parent delivers the errors of its own work."""
+        """Drops, in a forked child, the work and errors that belong to the parent."""
         if self.device._forked:
             self.disable()
         elif not self.closed:
@@ -378,7 +379,7 @@ def wait_for(view: View, writes: bool) -> None:
 
 
 def wait_for_host(array: HostArray, writes: bool) -> None:
-    """The same for a host array, which may be a view of an `Array` that was given to a stream."""
+    """Waits likewise for a host array, which may be a view of an `Array` that was given to a stream."""
     for block in tuple(native.in_flight):
         low, high = native.span(native.host_address(array), array.shape, array.strides, array.itemsize)
         shift = block.address - block.host_address

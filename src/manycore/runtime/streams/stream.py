@@ -36,7 +36,7 @@ class Event:
         return True
 
     def synchronize(self) -> None:
-        """Waits for the event, and raises an error that its stream owes."""
+        """Waits for the event, and raises a pending error of its stream."""
         self._state.workspace.check_open()
         self._state.await_mark(self._ticket, self._fence)
         self._state.deliver_after_wait(for_others=self._thread != get_ident())
@@ -166,7 +166,7 @@ def current_stream(device: str | Device | None = None) -> Stream:
 
 
 def synchronize(device: str | Device | None = None) -> None:
-    """Waits for every stream of a device, or of every open device, and then raises an error that one of them owes."""
+    """Waits for every stream of a device, or of every open device, and then raises a pending error of one of them."""
     if device is not None:
         discovery.device(device)._check_process()
     devices = discovery.found_devices() if device is None else [discovery.device(device)]

@@ -37,7 +37,7 @@ def give_key(cls: type, key: str) -> None:
     _keys[cls] = key
 
 
-class Namesakes:
+class ClassCopies:
     def __init__(self) -> None:
         self._classes: dict[str | None, type] = {}
         self._subclasses: weakref.WeakKeyDictionary[type, type] = weakref.WeakKeyDictionary()
