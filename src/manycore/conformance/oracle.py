@@ -10,7 +10,7 @@ import numpy as np
 
 from manycore.conformance.values import Array
 from manycore.interpreter.interpreter import Interpreter
-from manycore.interpreter.views import AccessKind, Index, View
+from manycore.interpreter.views import AccessKind, CheckedView, Index
 
 if TYPE_CHECKING:
     from manycore.conformance.trial import Launch
@@ -22,7 +22,7 @@ def run(launch: Launch) -> None:
 
 def last_store(launch: Launch, array: Array, index: Index) -> str | None:
     """Runs the launch, and shows the line that is the last to write one element."""
-    spy = _Spy(launch, View(array, "", None).address(index))
+    spy = _Spy(launch, CheckedView(array, "", None).address(index))
     spy.run(launch.all_arguments)
     return spy.found
 
@@ -59,7 +59,7 @@ class _Spy(_Oracle):
         self.address = address
         self.found: str | None = None
 
-    def access(self, kind: AccessKind, view: View, index: Index, value: Any = None) -> None:
+    def access(self, kind: AccessKind, view: CheckedView, index: Index, value: Any = None) -> None:
         if kind != "read" and view.address(index) == self.address:
             frame = next(self.frames())
             variables = frame.f_locals.items()

@@ -14,19 +14,19 @@ import numpy as np
 from manycore.compiler.frontend.prelude import elimination
 from manycore.interpreter import numbers
 from manycore.interpreter.numbers import Arithmetic, Operator
-from manycore.interpreter.views import Array, View, elements, made
+from manycore.interpreter.views import Array, CheckedView, elements, made
 from manycore.lang import matrices
 from manycore.lang.operators import numpy_defers_to
 from manycore.lang.subclasses import bare
 
-_COMPOUND = (View, tuple, np.ndarray)
+_COMPOUND = (CheckedView, tuple, np.ndarray)
 _REARRANGING = (np.stack, np.concatenate, np.hstack, np.vstack, np.column_stack)
 _REDUCING = (np.sum, np.prod, np.min, np.max, np.amin, np.amax, np.argmin, np.argmax, np.any, np.all, np.count_nonzero)
 _VIEWING = (np.reshape, np.ravel, np.diag, np.transpose, np.real, np.imag)
 
 
 def is_array(value: object) -> bool:
-    return isinstance(value, View | np.ndarray)
+    return isinstance(value, CheckedView | np.ndarray)
 
 
 class Arrays:
@@ -140,13 +140,13 @@ class Arrays:
 
     # Making and rearranging
 
-    def _full(self, shape: Any, fill_value: Any, dtype: Any = None) -> View:
+    def _full(self, shape: Any, fill_value: Any, dtype: Any = None) -> CheckedView:
         return made(np.broadcast_to(self.read(fill_value, dtype), shape).copy())
 
-    def _filled(self, value: int, shape: Any, dtype: Any = None) -> View:
+    def _filled(self, value: int, shape: Any, dtype: Any = None) -> CheckedView:
         return self._full(shape, value, float if dtype is None else dtype)
 
-    def _like(self, value: Any, a: Any, dtype: Any = None) -> View:
+    def _like(self, value: Any, a: Any, dtype: Any = None) -> CheckedView:
         model = a if is_array(a) else self.read(a)
         return self._full(model.shape, value, model.dtype if dtype is None else dtype)
 
@@ -163,12 +163,12 @@ class Arrays:
         return made(np.array(found)) if is_array(found) else np.asarray(found)[()]
 
     def _viewed(self, function: Operator, a: Any, *more: Any, **named: Any) -> Any:
-        if not isinstance(a, View):
+        if not isinstance(a, CheckedView):
             found = function(self.read(a) if isinstance(a, tuple | list) else a, *more, **named)
             return made(found) if is_array(found) else found
         found = function(a.array, *more, **named)
         if np.may_share_memory(found, a.array):
-            return View(found, a.name, a.watcher)
+            return CheckedView(found, a.name, a.watcher)
         return made(function(self.read(a), *more, **named).copy())
 
     # Linear algebra
@@ -211,11 +211,11 @@ class Arrays:
     def _det(self, a: Any) -> Any:
         return elimination.eliminate(self._inexact(a), False)[1]
 
-    def _inv(self, a: Any) -> View:
+    def _inv(self, a: Any) -> CheckedView:
         matrix = self._inexact(a)
         return made(_solutions(matrix, np.eye(len(matrix), dtype=matrix.dtype), True))
 
-    def _solve(self, a: Any, b: Any) -> View:
+    def _solve(self, a: Any, b: Any) -> CheckedView:
         matrix, right = self._promoted(self._inexact(a), self._inexact(b))
         axis = max(right.ndim - 2, 0)
         rows = np.moveaxis(right, axis, 0)
@@ -232,7 +232,7 @@ def _solutions(matrix: Array, columns: Array, inverts: bool) -> Any:
 
 def _settled(array: Any) -> Any:
     """As NumPy gives a result: a number where there is no axis."""
-    return array[()] if not array.ndim else array if isinstance(array, View) else made(array)
+    return array[()] if not array.ndim else array if isinstance(array, CheckedView) else made(array)
 
 
 def _is_for_numpy(operation: Operator, left: Any, right: Any) -> bool:

@@ -1,4 +1,4 @@
-"""Stand-ins for the built-in, `math` and NumPy functions that depart from CPython in a kernel."""
+"""Substitutes for the built-in, `math` and NumPy functions that depart from CPython in a kernel."""
 
 from __future__ import annotations
 
@@ -16,8 +16,8 @@ from manycore import dtypes
 from manycore.interpreter import numbers
 from manycore.interpreter.arrays import Arrays, is_array
 from manycore.interpreter.numbers import Arithmetic, Operator
-from manycore.interpreter.records import Records
-from manycore.interpreter.views import View
+from manycore.interpreter.records import RecordView
+from manycore.interpreter.views import CheckedView
 from manycore.lang.subclasses import bare
 
 # The real functions of `math`, each with what gives its value where `math` raises.
@@ -83,7 +83,7 @@ class Functions:
             **{f: partial(_of_arrays, f) for f in (np.result_type, np.can_cast)},
         }
 
-    def stand_in(self, function: Any) -> Any:
+    def substitute(self, function: Any) -> Any:
         """What a kernel calls in place of `function`, which may be that function itself."""
         if isinstance(function, np.ufunc) and function is not np.matmul:
             return partial(self.arrays.each, partial(self._arithmetic.apply, function))
@@ -104,15 +104,15 @@ class Functions:
         return numbers.cast(self._arithmetic.rounded(complex(value, *imaginary) if imaginary else value), dtype)
 
     def _where(self, condition: Any, x: Any, y: Any) -> Any:
-        return self.arrays.read(self._meet_all([x, y])[0 if condition else 1])[()]
+        return self.arrays.read(self._promote_all([x, y])[0 if condition else 1])[()]
 
     def _pow(self, base: Any, exp: Any, mod: Any = None) -> Any:
         return self.arrays.binary(operator.pow, base, exp) if mod is None else pow(base, exp, mod)
 
     def _extreme(self, choose: Operator, *values: Any, **keywords: Any) -> Any:
-        return choose(self._meet_all(list(values[0] if len(values) == 1 else values), numbers.merged), **keywords)
+        return choose(self._promote_all(list(values[0] if len(values) == 1 else values), numbers.merged), **keywords)
 
-    def _meet_all(self, values: list[Any], convert: Operator = numbers.meet) -> list[Any]:
+    def _promote_all(self, values: list[Any], convert: Operator = numbers.converted) -> list[Any]:
         kinds = dict.fromkeys(map(type, values))
         if len(kinds) < 2 or not all(map(numbers.is_number, values)):
             return values
@@ -194,9 +194,9 @@ def _joined(real: Any, imaginary: Any) -> Any:
 
 
 def _unwrapped(value: Any) -> Any:
-    if isinstance(value, Records):
+    if isinstance(value, RecordView):
         return np.zeros((), value.dtype)[() if value.is_element else ...]
-    return value.array if isinstance(value, View) else value
+    return value.array if isinstance(value, CheckedView) else value
 
 
 def _of_arrays(function: Operator, *operands: Any) -> Any:

@@ -19,12 +19,12 @@ import numpy as np
 from manycore import lang
 from manycore.interpreter import numbers
 from manycore.interpreter.numbers import Fault
-from manycore.interpreter.views import AccessKind, View, elements, made
+from manycore.interpreter.views import AccessKind, CheckedView, elements, made
 
 Point = tuple[int, ...]
 
 
-class Launch(Protocol):
+class GroupRunner(Protocol):
     grid: Point
     group: Point
 
@@ -33,7 +33,7 @@ class Launch(Protocol):
     def call_chain(self) -> Hashable:
         """Names the place that the running work-item has reached."""
 
-    def shared_array(self, shape: Any, dtype: Any) -> View: ...
+    def shared_array(self, shape: Any, dtype: Any) -> CheckedView: ...
 
 
 class _Abandoned(BaseException):
@@ -41,11 +41,11 @@ class _Abandoned(BaseException):
 
 
 class Group:
-    def __init__(self, launch: Launch, position: Point) -> None:
+    def __init__(self, launch: GroupRunner, position: Point) -> None:
         self.launch = launch
         self.position = position
         self.barriers = 0  # how many the group has passed
-        self.shared: dict[Hashable, View] = {}
+        self.shared: dict[Hashable, CheckedView] = {}
         sides = zip(position, launch.group, launch.grid, strict=True)
         ranges = [range(index * size, min((index + 1) * size, extent)) for index, size, extent in sides]
         self.items = [WorkItem(self, number, point) for number, point in enumerate(itertools.product(*ranges))]
@@ -165,10 +165,10 @@ class WorkItem:
     def num_groups(self, axis: int) -> int:
         return -(-self.grid_size(axis) // self.group_size(axis))
 
-    def local(self, shape: Any, dtype: Any) -> View:
-        return View(np.zeros(shape, dtype), "a local array", None)
+    def local(self, shape: Any, dtype: Any) -> CheckedView:
+        return CheckedView(np.zeros(shape, dtype), "a local array", None)
 
-    def shared(self, shape: Any, dtype: Any) -> View:
+    def shared(self, shape: Any, dtype: Any) -> CheckedView:
         key = self.group.launch.call_chain(), shape, np.dtype(dtype)
         if key not in self.group.shared:
             self.group.shared[key] = self.group.launch.shared_array(shape, dtype)
@@ -185,7 +185,7 @@ class WorkItem:
         return self._gather(value, lambda values: [reduce(values)] * len(values))
 
     def _gather(self, value: Any, combine: Callable[[list[Any]], Sequence[Any]]) -> Any:
-        if not isinstance(value, View):
+        if not isinstance(value, CheckedView):
             return self.group.gather(self.number, value, combine)
         found = np.array([self.group.gather(self.number, element, combine) for element in np.asarray(value).flat])
         return made(found.reshape(value.shape)) if value.ndim else found[0]
@@ -218,39 +218,39 @@ class WorkItem:
             number = number * size + int(index)
         return self._reduce(value, lambda values: values[number])
 
-    def atomic_add(self, array: View, index: Any, value: Any) -> Any:
+    def atomic_add(self, array: CheckedView, index: Any, value: Any) -> Any:
         return _update(array, index, value, operator.add)
 
-    def atomic_min(self, array: View, index: Any, value: Any) -> Any:
+    def atomic_min(self, array: CheckedView, index: Any, value: Any) -> Any:
         return _update(array, index, value, lambda *values: _extreme(min, values))
 
-    def atomic_max(self, array: View, index: Any, value: Any) -> Any:
+    def atomic_max(self, array: CheckedView, index: Any, value: Any) -> Any:
         return _update(array, index, value, lambda *values: _extreme(max, values))
 
-    def atomic_and(self, array: View, index: Any, value: Any) -> Any:
+    def atomic_and(self, array: CheckedView, index: Any, value: Any) -> Any:
         return _update(array, index, value, operator.and_)
 
-    def atomic_or(self, array: View, index: Any, value: Any) -> Any:
+    def atomic_or(self, array: CheckedView, index: Any, value: Any) -> Any:
         return _update(array, index, value, operator.or_)
 
-    def atomic_xor(self, array: View, index: Any, value: Any) -> Any:
+    def atomic_xor(self, array: CheckedView, index: Any, value: Any) -> Any:
         return _update(array, index, value, operator.xor)
 
-    def atomic_exchange(self, array: View, index: Any, value: Any) -> Any:
+    def atomic_exchange(self, array: CheckedView, index: Any, value: Any) -> Any:
         return _update(array, index, value, lambda old, new: new, "exchange")
 
-    def atomic_cas(self, array: View, index: Any, expected: Any, value: Any) -> Any:
+    def atomic_cas(self, array: CheckedView, index: Any, expected: Any, value: Any) -> Any:
         if not array.resolve(index)[1]:
             return _each(array[index], self.atomic_cas, expected, value)
         bits = numbers.stored(expected, array.dtype).tobytes()
         return _update(array, index, value, lambda old, new: new if old.tobytes() == bits else old, "cas")
 
 
-def spell(position: Point) -> str:
+def format_point(position: Point) -> str:
     return str(position[0] if len(position) == 1 else position)
 
 
-def _update(view: View, key: Any, value: Any, combine: numbers.Operator, kind: AccessKind = "atomic") -> Any:
+def _update(view: CheckedView, key: Any, value: Any, combine: numbers.Operator, kind: AccessKind = "atomic") -> Any:
     index, is_element = view.resolve(key)
     if not is_element:
         return _each(view[key], partial(_update, combine=combine, kind=kind), value)
@@ -262,7 +262,7 @@ def _update(view: View, key: Any, value: Any, combine: numbers.Operator, kind: A
     return old
 
 
-def _each(part: View, atomic: Callable[..., Any], *operands: Any) -> Any:
+def _each(part: CheckedView, atomic: Callable[..., Any], *operands: Any) -> Any:
     """An atomic on each element of a row, one after another."""
     columns = [np.broadcast_to(elements(operand), (1,) * 8 + part.shape).flat for operand in operands]
     olds = [atomic(part, *row) for row in zip(np.ndindex(part.shape), *columns, strict=True)]
@@ -274,5 +274,5 @@ def _running_sums(values: list[Any]) -> list[Any]:
 
 
 def _extreme(choose: numbers.Operator, values: Sequence[Any]) -> Any:
-    """A NaN wins."""
+    """The least or the greatest value. A NaN wins."""
     return next((value for value in values if value != value), choose(values))

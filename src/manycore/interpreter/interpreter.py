@@ -18,12 +18,12 @@ from manycore.compiler.ir.sites import Position
 from manycore.compiler.signature import Options
 from manycore.errors import Error, KernelError
 from manycore.interpreter import merges, source
-from manycore.interpreter.groups import Group, Point, WorkItem, spell
+from manycore.interpreter.groups import Group, Point, WorkItem, format_point
 from manycore.interpreter.merges import like
 from manycore.interpreter.numbers import Arithmetic, Fault
-from manycore.interpreter.records import Records
+from manycore.interpreter.records import RecordView
 from manycore.interpreter.rewrite import Rewriting
-from manycore.interpreter.views import Array, View, ViewFault, Watcher
+from manycore.interpreter.views import Array, CheckedView, ViewFault, Watcher
 from manycore.lang.records import Fields, split
 from manycore.lang.subclasses import Instance
 
@@ -42,8 +42,8 @@ class Interpreter:
         self.group = group or (1,) * len(grid)
         self.device = device
         self._options, self._arithmetic = options, Arithmetic(options.float32)
-        self._rewriting = Rewriting(self._arithmetic, self._outside)
-        self._views: dict[tuple[int, str], tuple[object, View | Records]] = {}
+        self._rewriting = Rewriting(self._arithmetic, self._captured)
+        self._views: dict[tuple[int, str], tuple[object, CheckedView | RecordView]] = {}
         self._body: Callable[[], object]
 
     def run(self, arguments: Sequence[Any]) -> None:
@@ -51,7 +51,7 @@ class Interpreter:
         types = merges.types_for(self.function, arguments, self.group, self._options)
         given = inspect.signature(self.function, follow_wrapped=False).bind_partial()
         for name, argument in zip(self.function.__code__.co_varnames, arguments, strict=False):
-            given.arguments[name] = self._outside(argument, name)
+            given.arguments[name] = self._captured(argument, name)
 
         with np.errstate(all="ignore"):
             self._body = functools.partial(self._rewriting.rewrite(self.function, types), *given.args, **given.kwargs)
@@ -88,25 +88,25 @@ class Interpreter:
         # By place and not by instruction: CPython compiles a `while` loop's condition twice.
         return tuple((id(frame.f_code), source.span(frame.f_code, frame.f_lasti)) for frame in self.frames())
 
-    def shared_array(self, shape: Any, dtype: Any) -> View:
-        return View(np.zeros(shape, dtype), "a shared array", self.watcher)
+    def shared_array(self, shape: Any, dtype: Any) -> CheckedView:
+        return CheckedView(np.zeros(shape, dtype), "a shared array", self.watcher)
 
-    def view(self, array: Any, name: str) -> View:
-        return View(_as_numpy(array), name, self.watcher)
+    def view(self, array: Any, name: str) -> CheckedView:
+        return CheckedView(_as_numpy(array), name, self.watcher)
 
-    def _outside(self, value: Any, name: str) -> Any:
+    def _captured(self, value: Any, name: str) -> Any:
         """What the kernel sees of an argument, a global or a closure value."""
         if isinstance(value, Instance):
             return value.restored()
         if isinstance(value, Fields):
-            return Records(value.dtype, [self._outside(field, name) for field in value])
+            return RecordView(value.dtype, [self._captured(field, name) for field in value])
         if isinstance(value, tuple):
             labels = [f"{name}.{field}" for field in getattr(value, "_fields", ())]
-            return like(value, map(self._outside, value, labels or (f"{name}[{n}]" for n in range(len(value)))))
+            return like(value, map(self._captured, value, labels or (f"{name}[{n}]" for n in range(len(value)))))
         if hasattr(type(value), "__dlpack__"):
             if (id(value), name) not in self._views:
                 array = split(_as_numpy(value))
-                seen = self._outside(array, name) if isinstance(array, Fields) else self.view(array, name)
+                seen = self._captured(array, name) if isinstance(array, Fields) else self.view(array, name)
                 self._views[id(value), name] = value, seen
             return self._views[id(value), name][1]
         return self._arithmetic.rounded(value)
@@ -125,7 +125,10 @@ class Interpreter:
             headline = str(cause)
         else:
             headline = traceback.format_exception_only(cause)[0].strip()
-        lines = [headline, f"  in kernel {self.function.__name__}, work-item {spell(item.position)}, on {self.device}"]
+        lines = [
+            headline,
+            f"  in kernel {self.function.__name__}, work-item {format_point(item.position)}, on {self.device}",
+        ]
         lines += [position.traceback()] if position else []
         return KernelError("\n".join([*lines, *getattr(cause, "__notes__", ())]))
 

@@ -11,7 +11,7 @@ from manycore import lang
 from manycore.compiler import frontend, signature
 from manycore.compiler.merge_types import MergeTypes, Promotion
 from manycore.interpreter import numbers
-from manycore.interpreter.views import View, made
+from manycore.interpreter.views import CheckedView, made
 
 
 def types_for(
@@ -32,9 +32,9 @@ def promoted(value: Any, promotion: Promotion) -> Any:
     def convert(value: Any, path: tuple[int, ...]) -> Any:
         if isinstance(value, tuple):
             return like(value, (convert(item, (*path, number)) for number, item in enumerate(value)))
-        arriving = value.dtype if isinstance(value, View | np.generic) else type(value)
+        arriving = value.dtype if isinstance(value, CheckedView | np.generic) else type(value)
         target = promotion.targets.get((iterations, path, arriving))
-        if target is None or not isinstance(value, View):
+        if target is None or not isinstance(value, CheckedView):
             return numbers.merged(value, target) if target else value
         is_exact = all(type(numbers.merged(element, target)) is target for element in np.asarray(value).flat)
         return made(np.array(value, target)) if is_exact else value

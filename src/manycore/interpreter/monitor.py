@@ -13,10 +13,10 @@ import numpy as np
 from manycore import hal, lang
 from manycore.errors import KernelError
 from manycore.interpreter import races
-from manycore.interpreter.groups import Group, WorkItem, spell
+from manycore.interpreter.groups import Group, WorkItem, format_point
 from manycore.interpreter.interpreter import Interpreter
 from manycore.interpreter.shadow import Shadow, Shadows, address_of
-from manycore.interpreter.views import AccessKind, Array, Index, View, ViewFault
+from manycore.interpreter.views import AccessKind, Array, CheckedView, Index, ViewFault
 
 # A read of unset memory often means that the write comes too late. So the launch goes on for this many accesses, and
 # if a race in the same array turns up, that is reported instead.
@@ -34,7 +34,7 @@ _NOUNS = {
 @dataclass
 class _UnsetRead:
     error: KernelError
-    memory: _Memory
+    memory: _MemoryWatcher
     patience: int = _PATIENCE
 
 
@@ -42,7 +42,7 @@ class _Race(ViewFault):
     """Told apart from other faults, since it may explain a read of unset memory."""
 
 
-class _Memory:
+class _MemoryWatcher:
     """Watches the views of some memory, in pieces of `grain` bytes."""
 
     def __init__(self, monitor: Monitor, histories: defaultdict[int, list[races.Access]], grain: int) -> None:
@@ -52,7 +52,7 @@ class _Memory:
         self.shadow: Shadow | None = None
         self.origin = ""  # what a report adds about where unset memory came from
 
-    def access(self, kind: AccessKind, view: View, index: Index, value: Any = None) -> None:
+    def access(self, kind: AccessKind, view: CheckedView, index: Index, value: Any = None) -> None:
         self.monitor.check(self, kind, view, index, value)
 
 
@@ -61,7 +61,7 @@ class Monitor(Interpreter):
         super().__init__(call.function, call.grid, call.group, call.options, call.device)
         self._shadows = shadows
         self._histories: defaultdict[int, list[races.Access]] = defaultdict(list)
-        self._watched: list[tuple[Array, _Memory]] = []
+        self._watched: list[tuple[Array, _MemoryWatcher]] = []
         self._groups = 0
         self._is_cooperative = call.program.cooperative
         self._unset_read: _UnsetRead | None = None
@@ -80,9 +80,9 @@ class Monitor(Interpreter):
         self._groups += 1
         group.run()
 
-    def view(self, array: Any, name: str) -> View:
+    def view(self, array: Any, name: str) -> CheckedView:
         view = super().view(array, name)
-        view.watcher = memory = _Memory(self, self._histories, view.itemsize)
+        view.watcher = memory = _MemoryWatcher(self, self._histories, view.itemsize)
         memory.shadow = self._shadows.of(view.array)
         memory.origin = "Nothing has been written there since the array was allocated. mc.zeros sets every element."
         self._watched.append((view.array, memory))
@@ -94,16 +94,16 @@ class Monitor(Interpreter):
             other.grain = grain
         return view
 
-    def shared_array(self, shape: Any, dtype: Any) -> View:
+    def shared_array(self, shape: Any, dtype: Any) -> CheckedView:
         view = super().shared_array(shape, dtype)
-        view.watcher = memory = _Memory(self, defaultdict(list), view.itemsize)
+        view.watcher = memory = _MemoryWatcher(self, defaultdict(list), view.itemsize)
         memory.shadow = Shadow.unset(address_of(view.array), view.array.nbytes)
         frame = next(self.frames())
         declaration = self.position(frame.f_code, frame.f_lasti).traceback()
         memory.origin = f"Shared memory is unset until the group writes it. This comes from:\n{declaration}"
         return view
 
-    def check(self, memory: _Memory, kind: AccessKind, view: View, index: Index, value: Any) -> None:
+    def check(self, memory: _MemoryWatcher, kind: AccessKind, view: CheckedView, index: Index, value: Any) -> None:
         item: WorkItem = lang.work_item.get()
         frame = next(self.frames())
         address, size = view.address(index), view.itemsize
@@ -129,9 +129,9 @@ class Monitor(Interpreter):
         if memory.shadow and kind != "read":
             memory.shadow.set(address, size)
 
-    def _race(self, view: View, index: Index, earlier: races.Access, later: races.Access) -> _Race:
+    def _race(self, view: CheckedView, index: Index, earlier: races.Access, later: races.Access) -> _Race:
         def who(access: races.Access) -> str:
-            return f"{_NOUNS[access.kind]} by work-item {spell(access.item)}"
+            return f"{_NOUNS[access.kind]} by work-item {format_point(access.item)}"
 
         race = _Race(f"data race on {_element(index)}", view, f": the {who(later)} conflicts with the {who(earlier)}")
         race.add_note(f"The {who(earlier)} is at:\n{self.position(earlier.code, earlier.instruction).traceback()}")

@@ -66,16 +66,16 @@ def cast(value: Any, dtype: np.dtype[Any]) -> Any:
 
 def stored(value: Any, dtype: np.dtype[Any]) -> Any:
     """What an array's element makes of a number. Unlike a cast, this never wraps a Python int."""
-    return meet(value, dtype.type)
+    return converted(value, dtype.type)
 
 
 def merged(value: Any, kind: type) -> Any:
-    """`value` as the type in which paths meet. An integer that this would round stays as it is, as in CPython."""
-    result = meet(value, kind)
+    """`value` after a merge point of type `kind`. An integer that this would round stays as it is, as in CPython."""
+    result = converted(value, kind)
     return value if is_integer(value) and not is_integer(result) and complex(result) != int(value) else result
 
 
-def meet(value: Any, kind: type) -> Any:
+def converted(value: Any, kind: type) -> Any:
     """`value` as the type that it was promoted to."""
     if base_of(type(value)) is kind:
         return value  # of a subclass, perhaps
@@ -95,7 +95,7 @@ class Arithmetic:
         self.float32 = float32
 
     def promote(self, *kinds: type) -> type:
-        """The type in which numbers of these types meet."""
+        """The type that numbers of these types promote to."""
         if all(base_of(kind) in PYTHON_NUMBERS for kind in kinds):
             return max(map(base_of, kinds), key=PYTHON_NUMBERS.index)  # type: ignore[no-any-return]
         kinds = tuple(kind if base_of(kind) is kind else type(self._strong(base_of(kind)(1))) for kind in kinds)
@@ -161,7 +161,7 @@ class Arithmetic:
         except OverflowError:
             kind = self.promote(*map(type, operands))
             for operand in operands:
-                meet(operand, kind)
+                converted(operand, kind)
             raise
         if self.float32 and type(result) in _NARROW and not any(type(operand) in _NARROW for operand in operands):
             return function(*(np.complex64(x) if np.iscomplexobj(x) else np.float32(x) for x in operands))

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from manycore.interpreter.views import View, made
+from manycore.interpreter.views import CheckedView, made
 
 
-class Records:
-    """An array of records, or one. Each field is a `View`, other `Records`, or None if kernels lack its type."""
+class RecordView:
+    """An array of records, or one. A field is a `CheckedView`, a `RecordView`, or None if kernels lack its type."""
 
     def __init__(self, dtype: np.dtype[Any], fields: list[Any], is_element: bool = False) -> None:
         self.dtype = dtype
@@ -27,9 +27,9 @@ class Records:
     def __iter__(self) -> Iterator[Any]:
         return (self[position] for position in range(len(self)))
 
-    def copy(self) -> Records:
-        fields = [field.copy() if isinstance(field, Records) else made(np.array(field)) for field in self.fields]
-        return Records(self.dtype, fields, self.is_element)
+    def copy(self) -> RecordView:
+        fields = [field.copy() if isinstance(field, RecordView) else made(np.array(field)) for field in self.fields]
+        return RecordView(self.dtype, fields, self.is_element)
 
     def _place(self, key: Any) -> Any:
         if isinstance(key, str):
@@ -39,32 +39,32 @@ class Records:
         parts = key if isinstance(key, tuple) else (key,)
         return self._part(parts, self.ndim, not any(part is ... for part in parts))
 
-    def _part(self, parts: tuple[Any, ...], ndim: int, may_be_element: bool) -> Records:
+    def _part(self, parts: tuple[Any, ...], ndim: int, may_be_element: bool) -> RecordView:
         """`parts` are for the first `ndim` axes."""
         fields: list[Any] = []
         for field in self.fields:
-            if isinstance(field, View):
+            if isinstance(field, CheckedView):
                 field = field[(*parts, *[...] * may_be_element, *[slice(None)] * (field.ndim - ndim))]
             elif field is not None:
                 field = field._part(parts, ndim, may_be_element)
             fields.append(field)
-        found = Records(self.dtype, fields)
+        found = RecordView(self.dtype, fields)
         found.is_element = may_be_element and not found.ndim
         return found
 
     def __getitem__(self, key: Any) -> Any:
         found = self._place(key)
-        return found[()] if self.is_element and isinstance(found, View) and not found.ndim else found
+        return found[()] if self.is_element and isinstance(found, CheckedView) and not found.ndim else found
 
     def __setitem__(self, key: Any, value: Any) -> None:
         _assign(self._place(key), value)
 
 
-def _assign(place: View | Records, value: Any) -> None:
-    if isinstance(place, View):
+def _assign(place: CheckedView | RecordView, value: Any) -> None:
+    if isinstance(place, CheckedView):
         place[...] = value
         return
-    given = value.copy().fields if isinstance(value, Records) else value
+    given = value.copy().fields if isinstance(value, RecordView) else value
     for field, item in zip(
         place.fields, given if isinstance(given, list | tuple) else [given] * len(place.fields), strict=True
     ):

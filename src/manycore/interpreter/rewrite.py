@@ -1,7 +1,7 @@
 """Recompiles a function so that it keeps a kernel's rules.
 
 Its file, lines and variables stay as they are, which is what debuggers and coverage tools go by. Only its operators and
-calls are routed through a `Scope`, to which the new code holds a weak reference as a constant.
+calls are routed through its `Hooks`, to which the new code holds a weak reference as a constant.
 """
 
 from __future__ import annotations
@@ -24,29 +24,29 @@ from manycore.compiler.stack import deep_stack
 from manycore.interpreter import merges, overloads, source
 from manycore.interpreter.functions import Functions
 from manycore.interpreter.numbers import Arithmetic
-from manycore.interpreter.records import Records
-from manycore.interpreter.views import View
+from manycore.interpreter.records import RecordView
+from manycore.interpreter.views import CheckedView
 
-_PLACEHOLDER = "\0the scope\0"
+_PLACEHOLDER = "\0the hooks\0"
 _OPERATORS = tuple(source.OPERATORS.values())
 _OPERATOR_NUMBERS = {kind: number for number, kind in enumerate(source.OPERATORS)}
 
 
 class Rewriting:
-    """The functions of one launch. `outside` gives what a kernel sees of a global or closure value."""
+    """The functions of one launch. `captured` gives what a kernel sees of a global or closure value."""
 
-    def __init__(self, arithmetic: Arithmetic, outside: Callable[[Any, str], Any]) -> None:
+    def __init__(self, arithmetic: Arithmetic, captured: Callable[[Any, str], Any]) -> None:
         self.arithmetic, self.functions = arithmetic, Functions(arithmetic)
-        self.outside = outside
+        self.captured = captured
         self.codes: dict[int, tuple[CodeType, Sequence[str]]] = {}  # by identity, each with its file's lines
-        self._scopes: list[Scope] = []
+        self._hooks: list[Hooks] = []
 
     @deep_stack()
     def rewrite(self, function: FunctionType, types: MergeTypes) -> FunctionType:
         original = function.__code__
-        scope = Scope(self, types)
+        hooks = Hooks(self, types)
         node = pickle.loads(pickle.dumps(source.definition(function)))  # a deep copy, but quicker
-        node = _Rewriter(scope, node).rewrite()
+        node = _Instrumenter(hooks, node).rewrite()
 
         # Inside a function that takes them as parameters, its free variables stay free.
         outer = ast.parse(f"def outer({', '.join(original.co_freevars)}): pass")
@@ -54,34 +54,34 @@ class Rewriting:
         outer.body[0].body = [node if isinstance(node, ast.FunctionDef) else ast.Expr(node)]
         module = compile(ast.fix_missing_locations(outer), original.co_filename, "exec", dont_inherit=True, optimize=0)
         code = _inner(_inner(module)).replace(co_name=original.co_name, co_qualname=original.co_qualname)
-        code = self._bind(code, scope, source.lines(function))
+        code = self._bind(code, hooks, source.lines(function))
 
         cells = dict(zip(original.co_freevars, function.__closure__ or (), strict=True))
         closure = tuple(cells[name] for name in code.co_freevars)
-        defaults = self.outside(function.__defaults__, "a default")
+        defaults = self.captured(function.__defaults__, "a default")
         rewritten = FunctionType(code, function.__globals__, function.__name__, defaults, closure)
-        rewritten.__kwdefaults__ = {name: self.outside(v, name) for name, v in (function.__kwdefaults__ or {}).items()}
+        rewritten.__kwdefaults__ = {name: self.captured(v, name) for name, v in (function.__kwdefaults__ or {}).items()}
         return rewritten
 
-    def _bind(self, code: CodeType, scope: Scope, file: Sequence[str]) -> CodeType:
+    def _bind(self, code: CodeType, hooks: Hooks, file: Sequence[str]) -> CodeType:
         # The garbage collector doesn't look inside code, so it would never free a cycle through a constant.
-        self._scopes.append(scope)
+        self._hooks.append(hooks)
         constants = tuple(
-            weakref.ref(scope) if type(one) is str and one == _PLACEHOLDER else one for one in code.co_consts
+            weakref.ref(hooks) if type(one) is str and one == _PLACEHOLDER else one for one in code.co_consts
         )
         code = code.replace(co_consts=constants)
         self.codes[id(code)] = code, file
         return code
 
 
-class Scope:
+class Hooks:
     """What the rewritten code of one function calls."""
 
     def __init__(self, rewriting: Rewriting, types: MergeTypes) -> None:
         self.types = types
         self.promotions: list[Promotion] = []
         self.calls: list[Place] = []
-        self.outside = rewriting.outside
+        self.captured = rewriting.captured
         self._rewriting = rewriting
         self._arithmetic = rewriting.arithmetic
         self._arrays = rewriting.functions.arrays
@@ -95,7 +95,7 @@ class Scope:
 
     def in_place(self, operation: int, left: Any, right: Any) -> Any:
         result = self.binary(operation, left, right)
-        if type(left) is not View:
+        if type(left) is not CheckedView:
             return result
         left[...] = result
         return left
@@ -120,7 +120,7 @@ class Scope:
 
     def _built_in(self, call: int, function: Any, operand: Any) -> Any:
         found = self._by_methods(call, function, False, (operand,))
-        return self._rewriting.functions.stand_in(function)(operand) if found is NotImplemented else found
+        return self._rewriting.functions.substitute(function)(operand) if found is NotImplemented else found
 
     def rounded(self, number: Any) -> Any:
         return self._arithmetic.rounded(number)
@@ -131,7 +131,7 @@ class Scope:
     def update(self, operation: int, element: tuple[Any, Any, Any], operand: Any) -> None:
         holder, key, old = element
         new = self.in_place(operation, old, operand)
-        if type(old) is not View or type(key) is View:  # an array as an index gave a copy
+        if type(old) is not CheckedView or type(key) is CheckedView:  # an array as an index gave a copy
             holder[key] = new
 
     def promoted(self, promotion: int, value: Any) -> Any:
@@ -149,9 +149,9 @@ class Scope:
     def attribute(self, call: int, holder: Any, name: str, text: str) -> Any:
         if getter := source.getter(holder, name):
             return self.callee(call, getter)(holder)
-        if isinstance(holder, View | Records):
-            return (isinstance(holder, View) and self._arrays.method(holder, name)) or getattr(holder, name)
-        return self.outside(getattr(holder, name), text)
+        if isinstance(holder, CheckedView | RecordView):
+            return (isinstance(holder, CheckedView) and self._arrays.method(holder, name)) or getattr(holder, name)
+        return self.captured(getattr(holder, name), text)
 
     def callee(self, call: int, function: Any) -> Any:
         if isinstance(function, FunctionType):
@@ -162,17 +162,17 @@ class Scope:
             return functools.partial(self._built_in, call, function)
         if isinstance(function, type | np.ufunc):
             if (call, function) not in self._callees:
-                self._callees[call, function] = self._rewriting.functions.stand_in(function)
+                self._callees[call, function] = self._rewriting.functions.substitute(function)
             return self._callees[call, function]
         inner, first, named = source.unbound(function)
         if inner is function:
-            return self._rewriting.functions.stand_in(function)
-        first, named = self.outside(first, "a bound argument"), {n: self.outside(v, n) for n, v in named.items()}
+            return self._rewriting.functions.substitute(function)
+        first, named = self.captured(first, "a bound argument"), {n: self.captured(v, n) for n, v in named.items()}
         return functools.partial(self.callee(call, inner), *first, **named)
 
     def _adapt(self, call: int, function: FunctionType) -> Any:
         if not source.is_users(function):
-            return self._rewriting.functions.stand_in(function)
+            return self._rewriting.functions.substitute(function)
         return self._rewriting.rewrite(function, self.types.callees[self.calls[call]][function])
 
 
@@ -186,9 +186,9 @@ class _Element:
         return self.holder, key, self.holder[key]
 
 
-class _Rewriter(ast.NodeTransformer):
-    def __init__(self, scope: Scope, root: source.Definition) -> None:
-        self.scope = scope
+class _Instrumenter(ast.NodeTransformer):
+    def __init__(self, hooks: Hooks, root: source.Definition) -> None:
+        self.hooks = hooks
         self.root = root
         self.loops: list[ast.For | ast.While] = []
         parts = list(ast.walk(root))
@@ -209,9 +209,9 @@ class _Rewriter(ast.NodeTransformer):
         return root
 
     def route(self, node: ast.AST, method: str, *arguments: ast.expr | int | str) -> ast.expr:
-        """A call of the scope's `method`, at the place of `node`."""
-        scope = ast.Call(ast.Attribute(ast.Constant(_PLACEHOLDER), "__call__", ast.Load()), [], [])
-        function = ast.Attribute(scope, method, ast.Load())
+        """A call of one of the hooks, at the place of `node`."""
+        hooks = ast.Call(ast.Attribute(ast.Constant(_PLACEHOLDER), "__call__", ast.Load()), [], [])
+        function = ast.Attribute(hooks, method, ast.Load())
         # Python gives a method call the line on which the method's name ends.
         ast.copy_location(function, node).end_lineno = getattr(node, "lineno", 1)
         function.end_col_offset = function.col_offset
@@ -219,13 +219,13 @@ class _Rewriter(ast.NodeTransformer):
         return ast.copy_location(ast.Call(function, operands, []), node)
 
     def is_constant_power(self, node: ast.expr | ast.stmt) -> bool:
-        return self.scope.types.constant_powers.get(place(node), False)
+        return self.hooks.types.constant_powers.get(place(node), False)
 
     def converted(self, value: ast.expr, promotion: Promotion | None) -> ast.expr:
         if not promotion or not promotion.targets:
             return value
-        self.scope.promotions.append(promotion)
-        return self.route(value, "promoted", len(self.scope.promotions) - 1, value)
+        self.hooks.promotions.append(promotion)
+        return self.route(value, "promoted", len(self.hooks.promotions) - 1, value)
 
     def conversions(self, key: MergeKey, at: ast.expr, leaving_out: Container[str] = ()) -> list[ast.expr]:
         """An expression to convert each variable that changes type at this merge point, on the line of `at`."""
@@ -239,7 +239,7 @@ class _Rewriter(ast.NodeTransformer):
         return found
 
     def promotions(self, key: MergeKey) -> dict[str, Promotion]:
-        return self.scope.types.promotions[place(key[0]), key[1]]
+        return self.hooks.types.promotions[place(key[0]), key[1]]
 
     def statements(self, key: MergeKey, at: ast.expr, leaving_out: Container[str] = ()) -> list[ast.stmt]:
         return [ast.copy_location(ast.Expr(step), at) for step in self.conversions(key, at, leaving_out)]
@@ -254,7 +254,7 @@ class _Rewriter(ast.NodeTransformer):
         return self.route(node, "rounded", node) if isinstance(node.value, float | complex) else node
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
-        return node if node.id in self.locals else self.route(node, "outside", node, node.id)
+        return node if node.id in self.locals else self.route(node, "captured", node, node.id)
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
         name = ast.unparse(node)
@@ -267,7 +267,7 @@ class _Rewriter(ast.NodeTransformer):
         return self.merged(self.overloaded(node, node, node.value, node.slice) or node, (node, "end"))
 
     def overloaded(self, node: ast.expr | ast.stmt, operation: ast.AST, *operands: ast.expr) -> ast.expr | None:
-        if place(node) not in self.scope.types.callees or any(type(one) is ast.Slice for one in operands):
+        if place(node) not in self.hooks.types.callees or any(type(one) is ast.Slice for one in operands):
             return None
         number, is_in_place = _OPERATOR_NUMBERS[type(operation)], isinstance(node, ast.AugAssign)
         return self.route(node, "overloaded", self.call_site(node), number, is_in_place, *operands)
@@ -279,8 +279,8 @@ class _Rewriter(ast.NodeTransformer):
         return self.overloaded(node, node.ops[0], node.left, node.comparators[0]) or node
 
     def call_site(self, node: ast.expr | ast.stmt) -> int:
-        self.scope.calls.append(place(node))
-        return len(self.scope.calls) - 1
+        self.hooks.calls.append(place(node))
+        return len(self.hooks.calls) - 1
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.expr:
         self.generic_visit(node)
@@ -362,7 +362,7 @@ class _Rewriter(ast.NodeTransformer):
         targets = {part.id for part in ast.walk(node.target) if isinstance(part, ast.Name)}
         node.body[:0] = self.statements((node, "head"), node.iter, leaving_out=targets)
         node.orelse[:0] = self.statements((node, "head"), node.iter) + self.statements((node, "exhausted"), node.iter)
-        if place(node) in self.scope.types.unrolled:
+        if place(node) in self.hooks.types.unrolled:
             node.iter = self.route(node.iter, "counted", self.call_site(node), node.iter)
         return statements
 

@@ -35,7 +35,7 @@ class Shadow:
 
 
 class Shadows:
-    """Each step on the table is atomic, so it needs no lock, and a finalizer may release memory at any time."""
+    """The shadow of each allocation. Every step is atomic, since a finalizer may release memory at any time."""
 
     def __init__(self) -> None:
         self._by_start: dict[int, Shadow] = {}
@@ -48,7 +48,7 @@ class Shadows:
         self._by_start.pop(memory.pointer or 0, None)
 
     def of(self, array: Array) -> Shadow | None:
-        """None for the host's memory, all of which counts as written."""
+        """The array's shadow. None for the host's memory, all of which counts as written."""
         address = address_of(array)
         shadows = self._by_start.copy().values()
         return next((shadow for shadow in shadows if 0 <= address - shadow.start < shadow.written.size), None)

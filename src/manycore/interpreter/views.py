@@ -18,14 +18,14 @@ AccessKind = Literal["read", "write", "atomic", "exchange", "cas"]
 
 
 class Watcher(Protocol):
-    def access(self, kind: AccessKind, view: View, index: Index, value: Any = None) -> None:
+    def access(self, kind: AccessKind, view: CheckedView, index: Index, value: Any = None) -> None:
         """Called before an element is touched. `value` is what a plain write stores."""
 
 
 class ViewFault(Fault):
     """A fault whose text names an array, by whatever name the faulting line knows it."""
 
-    def __init__(self, before: str, view: View, after: str) -> None:
+    def __init__(self, before: str, view: CheckedView, after: str) -> None:
         super().__init__(f"{before}`{view.name}`{after}")
         self.before, self.view, self.after = before, view, after
 
@@ -34,7 +34,7 @@ class ViewFault(Fault):
         return f"{self.before}`{name}`{self.after}"
 
 
-class View:
+class CheckedView:
     __slots__ = ("_address", "array", "dtype", "name", "ndim", "shape", "size", "watcher")
     __array_ufunc__ = None  # so that NumPy's numbers leave operators to this class
 
@@ -66,21 +66,23 @@ class View:
         return np.array([self[index] for index in np.ndindex(self.shape)], dtype or self.dtype).reshape(self.shape)
 
     @property
-    def T(self) -> View:
-        return View(self.array.T, self.name, self.watcher)
+    def T(self) -> CheckedView:
+        return CheckedView(self.array.T, self.name, self.watcher)
 
     @property
-    def mT(self) -> View:
-        return View(self.array.mT, self.name, self.watcher)
+    def mT(self) -> CheckedView:
+        return CheckedView(self.array.mT, self.name, self.watcher)
 
     @property
-    def real(self) -> View:
-        return View(self.array.real, self.name, self.watcher)
+    def real(self) -> CheckedView:
+        return CheckedView(self.array.real, self.name, self.watcher)
 
     @property
-    def imag(self) -> View:
+    def imag(self) -> CheckedView:
         return (
-            View(self.array.imag, self.name, self.watcher) if self.dtype.kind == "c" else made(self.array.imag.copy())
+            CheckedView(self.array.imag, self.name, self.watcher)
+            if self.dtype.kind == "c"
+            else made(self.array.imag.copy())
         )
 
     @property
@@ -102,19 +104,19 @@ class View:
         return key, list(map(tuple, np.argwhere(key).tolist())) if key.dtype.kind == "b" else list(key.flat)
 
     def __getitem__(self, key: Any) -> Any:
-        if type(key) is list or (type(key) is View and key.ndim):
+        if type(key) is list or (type(key) is CheckedView and key.ndim):
             key, picked = self._picked(key)
             shape = (len(picked),) if key.dtype.kind == "b" else key.shape + self.shape[1:]
             return made(np.array([np.asarray(self[index]) for index in picked], self.dtype).reshape(shape))
         index, is_element = self.resolve(key)
         if not is_element:
-            return View(self.array[index], self.name, self.watcher)
+            return CheckedView(self.array[index], self.name, self.watcher)
         if self.watcher:
             self.watcher.access("read", self, index)
         return self.array[index]
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        if type(key) is View and key.ndim:
+        if type(key) is CheckedView and key.ndim:
             _, picked = self._picked(key)
             for index, number in zip(picked, np.broadcast_to(elements(value), len(picked)), strict=True):
                 self[index] = number
@@ -127,7 +129,7 @@ class View:
             for position in np.ndindex(part.shape):
                 part[position] = values[position]
             return
-        value = numbers.stored(value[()] if type(value) is View else value, self.dtype)
+        value = numbers.stored(value[()] if type(value) is CheckedView else value, self.dtype)
         if self.watcher:
             self.watcher.access("write", self, index, value)
         self.array[index] = value
@@ -161,23 +163,25 @@ class View:
         return tuple(index), is_element
 
 
-def made(array: Array) -> View:
+def made(array: Array) -> CheckedView:
     """An array of the work-item's own."""
-    return View(array, "an array", None)
+    return CheckedView(array, "an array", None)
 
 
 def elements(value: Any) -> Array:
     """The numbers in an array or in nested tuples, as objects that keep their types."""
     if isinstance(value, tuple | list):
         return np.stack([elements(item) for item in value]) if value else np.empty(0, object)
-    if isinstance(value, View | np.ndarray):
+    if isinstance(value, CheckedView | np.ndarray):
         return np.fromiter(np.asarray(value).flat, object).reshape(value.shape)
     return np.fromiter([value], object).reshape(())
 
 
 def _by_numpy(name: str) -> Any:
-    def method(view: View, *others: Any) -> Any:
-        found = getattr(np.asarray(view), name)(*(np.asarray(one) if type(one) is View else one for one in others))
+    def method(view: CheckedView, *others: Any) -> Any:
+        found = getattr(np.asarray(view), name)(
+            *(np.asarray(one) if type(one) is CheckedView else one for one in others)
+        )
         return made(found) if isinstance(found, np.ndarray) else found
 
     return method
@@ -189,4 +193,4 @@ for _name in (
     *UNARY.values(),
     *(prefix + name for name in BINARY.values() for prefix in ("", "r")),
 ):
-    setattr(View, f"__{_name}__", _by_numpy(f"__{_name}__"))
+    setattr(CheckedView, f"__{_name}__", _by_numpy(f"__{_name}__"))

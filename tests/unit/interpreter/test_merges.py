@@ -49,7 +49,10 @@ POINTS = {
         "if yes:\n  v = i8\n" + "elif no:\n  v = 0\n" * 7 + "else:\n  v = i32\nshow(v)",
         "np.int32(1)",
     ),
-    "the items of a tuple": ("a, (b, c) = (1, (i8, 2)) if yes else (f32, (i32, 3))\nshow(a, b, c)", "np.float32(1.0) np.int32(1) 2"),
+    "the items of a tuple": (
+        "a, (b, c) = (1, (i8, 2)) if yes else (f32, (i32, 3))\nshow(a, b, c)",
+        "np.float32(1.0) np.int32(1) 2",
+    ),
     "an array": ("v = np.ones(2, np.int8) if yes else np.ones(2, np.float32)\nshow(v[0])", "np.float32(1.0)"),
     "and, or": ("show(0 or i8 or f32, i8 and i32, n > 5 and 0.5)", "np.float32(1.0) np.int32(3) 0.0"),
     "a chain of comparisons": ("show(n < 0 < f32)", "np.False_"),
@@ -68,10 +71,16 @@ POINTS = {
         "0 np.float32(1.0) np.float32(2.0)",
     ),
     "each unrolled iteration": ("for t in (i8, f32, 7):\n  show(either(no, t, 0))", "np.int8(0) np.float32(0.0) 0"),
-    "an unrolled loop that runs out": ("v = 0\nfor v, _ in zip((1, 2, f32), range(n)):\n  pass\nshow(v)", "np.float32(2.0)"),
-    "a counter that is never set": ("for k in range(n - 2):\n  pass\nif no:\n  k = f32\nshow(k if no else 1)", "np.float32(1.0)"),
+    "an unrolled loop that runs out": (
+        "v = 0\nfor v, _ in zip((1, 2, f32), range(n)):\n  pass\nshow(v)",
+        "np.float32(2.0)",
+    ),
+    "a counter that is never set": (
+        "for k in range(n - 2):\n  pass\nif no:\n  k = f32\nshow(k if no else 1)",
+        "np.float32(1.0)",
+    ),
     "a constant power": ("e = -2\nshow(2**e)", "0.25"),
-}  # fmt: skip
+}
 
 
 @pytest.fixture(params=["debug", "cpu"])

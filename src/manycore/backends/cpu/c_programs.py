@@ -90,7 +90,7 @@ def build(source: hal.Source) -> bytes:
         return library.read_bytes()
 
 
-class _Library:
+class _SharedLibrary:
     """It stays loaded for as long as anything refers to it, as a launch on another thread may."""
 
     def __init__(self, binary: bytes) -> None:
@@ -107,7 +107,7 @@ def _unload(handle: int, folder: Path) -> None:
 
 
 class CKernel(hal.Kernel):
-    def __init__(self, owner: _Library, number: int, names: Sequence[str]) -> None:
+    def __init__(self, owner: _SharedLibrary, number: int, names: Sequence[str]) -> None:
         self.library, library = weakref.ref(owner), owner.symbols
         self.address = ctypes.addressof(ctypes.c_char.in_dll(library, f"manycore_run_{number}"))
         table = (ctypes.c_longlong * c_wrappers.FACTS * len(names)).in_dll(library, f"manycore_facts_{number}")
@@ -123,7 +123,7 @@ class CKernel(hal.Kernel):
 
 class CModule(hal.Module):
     def __init__(self, binary: bytes) -> None:
-        self._library = _Library(binary)
+        self._library = _SharedLibrary(binary)
         lines = (ctypes.c_char_p.in_dll(self._library.symbols, "manycore_names").value or b"").decode().splitlines()
         self._kernels = {
             name: CKernel(self._library, number, names) for number, (name, *names) in enumerate(map(str.split, lines))

@@ -40,7 +40,7 @@ class CpuModule(hal.Module):
         del self._kernel
 
 
-def _taken(reports: executable.Reports, thread: int | None = None) -> list[hal.Report]:
+def _taken(reports: executable.ReportCollector, thread: int | None = None) -> list[hal.Report]:
     return [hal.Report(_kernels[id(taken[0])], *taken[1:], thread) for taken in reports.take()]
 
 
@@ -67,7 +67,7 @@ def _run_in(library: object, address: int, words: bytes, grid: hal.Triple) -> No
 
 class _OwnReports(threading.local):
     def __init__(self) -> None:
-        self.reports = executable.Reports()
+        self.reports = executable.ReportCollector()
 
 
 class DirectQueue(HostQueue):
@@ -106,7 +106,7 @@ class ThreadQueue(HostQueue):
 
     def __init__(self) -> None:
         self._worker = self.native = Worker(self._announce)
-        self._reports = executable.Reports()
+        self._reports = executable.ReportCollector()
         self._known: list[hal.Report] = []
 
     def write(self, target: hal.Memory, offset: int, host_address: int, size: int) -> None:

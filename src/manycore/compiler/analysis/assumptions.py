@@ -14,22 +14,22 @@ _MAX_PACKED_LENGTH = 4
 _MAX_PACKED_BLOCK = 16
 
 
-def expected_conditions(program: ir.Program, of_branches: bool) -> dict[Value, bool]:
-    """Checks pass. With `of_branches`, a branch around most of the work is taken, as in `if i < n:`."""
-    expected: dict[Value, bool] = {}
+def likely_conditions(program: ir.Program, of_branches: bool) -> dict[Value, bool]:
+    """The likely values of conditions: checks pass, and with `of_branches`, one around most of the work holds."""
+    likely: dict[Value, bool] = {}
 
-    def expect(condition: Value, holds: bool) -> None:
+    def assume(condition: Value, holds: bool) -> None:
         pending = [(condition, holds)]
         while pending:
             condition, holds = pending.pop()
-            if condition not in expected:
-                expected[condition] = holds
+            if condition not in likely:
+                likely[condition] = holds
                 pending += [(operand, not holds) for operand in made_by(condition, "not")]
                 pending += [(operand, holds) for operand in made_by(condition, "and" if holds else "or")]
 
     for op in ir.operations(program.body):
         if op.code in ir.opcodes.CHECKS:
-            expect(op.operands[0], True)
+            assume(op.operands[0], True)
     region: ir.Region | None = program.body.body if of_branches else None
     while region:
         nodes, region = region.nodes, None
@@ -37,9 +37,9 @@ def expected_conditions(program: ir.Program, of_branches: bool) -> dict[Value, b
         for branch in (node for node in nodes if isinstance(node, If)):
             for arm in branch.regions:
                 if 4 * _work(arm.nodes) > 3 * total:
-                    expect(branch.condition, arm is branch.then)
+                    assume(branch.condition, arm is branch.then)
                     region = arm
-    return expected
+    return likely
 
 
 def _work(nodes: list[ir.Node]) -> int:
@@ -48,9 +48,9 @@ def _work(nodes: list[ir.Node]) -> int:
 
 
 def packed_strides(program: ir.Program, is_gathered: set[Op]) -> dict[int, int]:
-    """An array that is only ever indexed `[..., 0]` to `[..., 2]` is likely packed in threes, like pixels or points.
+    """Gives the likely values of stride words, for the arrays whose gathers are much of the work.
 
-    Gives the likely value of stride words, for the arrays whose gathers are much of the work.
+    An array that is only ever indexed `[..., 0]` to `[..., 2]` is likely packed in threes, like pixels or points.
     """
     loops = (node for node in ir.walk(program.body) if isinstance(node, Loop))
     counts = {loop.counter: loop.count.number for loop in loops if isinstance(loop.count, Const)}

@@ -12,13 +12,19 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 
-class Launch(NamedTuple):
+class SampleLaunch(NamedTuple):
     size: int  # of every axis, of the grid and of each array
     scalar: int  # every integer argument
 
 
 SMALL, HUGE, MIDDLING = 100, 2**30, 2**15
-LAUNCHES = (Launch(SMALL, 2), Launch(SMALL, SMALL), Launch(HUGE, 2), Launch(HUGE, HUGE), Launch(MIDDLING, MIDDLING))
+LAUNCHES = (
+    SampleLaunch(SMALL, 2),
+    SampleLaunch(SMALL, SMALL),
+    SampleLaunch(HUGE, 2),
+    SampleLaunch(HUGE, HUGE),
+    SampleLaunch(MIDDLING, MIDDLING),
+)
 # The imagined box stays this far from the borders of the grid.
 MARGIN = 17
 

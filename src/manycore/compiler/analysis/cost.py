@@ -7,24 +7,24 @@ from collections.abc import Iterator
 from manycore.compiler import ir
 from manycore.compiler.ir import Const, If, Loop, Op
 
-_GUESSED_ROUNDS = 64
+_GUESSED_ITERATIONS = 64
 _MAX_WEIGHT = 2**40
 
 
 def weighted_operations(
-    node: ir.Node, weight: int = 1, guessed_rounds: int = _GUESSED_ROUNDS
+    node: ir.Node, weight: int = 1, guessed_iterations: int = _GUESSED_ITERATIONS
 ) -> Iterator[tuple[Op, int]]:
     """Each operation, with a guess at how often a work-item runs it."""
     if isinstance(node, Op):
         yield node, weight
         return
     if isinstance(node, Loop):
-        rounds = max(1, node.count.number) if isinstance(node.count, Const) else guessed_rounds
-        weight = min(_MAX_WEIGHT, weight * rounds)
+        iterations = max(1, node.count.number) if isinstance(node.count, Const) else guessed_iterations
+        weight = min(_MAX_WEIGHT, weight * iterations)
     for region in node.regions:
         is_rare = isinstance(node, If) and node.rarely is (region is node.then)
         for inner in region.nodes:
-            yield from weighted_operations(inner, 0 if is_rare else weight, guessed_rounds)
+            yield from weighted_operations(inner, 0 if is_rare else weight, guessed_iterations)
 
 
 def cost_of(program: ir.Program) -> tuple[int, bool]:

@@ -30,14 +30,14 @@ _SMOOTH_FOR_FLOATS = frozenset({"mul", "div", "muladd", "fma", "sqrt", "abs", "f
 class Scope:
     """The work-items that are compared, described by what differs between them to begin with."""
 
-    inputs: Mapping[tuple[str, ir.Attribute], Pattern]  # the positions and arguments that differ, by opcode and number
+    inputs: Mapping[tuple[str, int], Pattern]  # the positions and arguments that differ, by opcode and number
     differs: Callable[[ir.Buffer], bool] = lambda buffer: buffer.space == "local"  # in what one offset holds
     spans_groups: bool = False  # whether the collectives differ too
     # Whether they run as one thread. A construct that splits anywhere then runs under a mask from start to end.
     is_masked: bool = True
 
 
-def _both_ids(patterns: Mapping[int, Pattern]) -> dict[tuple[str, ir.Attribute], Pattern]:
+def _both_ids(patterns: Mapping[int, Pattern]) -> dict[tuple[str, int], Pattern]:
     return {(code, axis): pattern for code in POSITIONS[:2] for axis, pattern in patterns.items()}
 
 
@@ -163,8 +163,8 @@ class _Solver:
             self.changed = True
         if op.result is None:
             return
-        if not op.operands:
-            pattern = scope.inputs.get((op.code, op.attribute), UNIFORM)
+        if op.code in ir.opcodes.INPUTS:
+            pattern = scope.inputs.get((op.code, op.axis), UNIFORM)
         elif opcode.uniformity is Uniformity.ALWAYS:
             pattern = _UNRELATED if scope.spans_groups else UNIFORM
         elif opcode.uniformity is Uniformity.NEVER or (opcode.effect is Effect.READS and self.differs(op.buffer)):

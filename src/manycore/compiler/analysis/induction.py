@@ -1,4 +1,4 @@
-"""What can be told of a loop's parameters from how each round changes them."""
+"""What can be told of a loop's parameters from how each iteration changes them."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from manycore.compiler import ir
 from manycore.compiler.ir import I64, Const, If, Loop, Op, Value
 from manycore.compiler.ir.constants import evaluate, made_by
 
-_MAX_SIMULATED_ROUNDS = 64
-# A Python int that moves by no more than this in a round would take years to wrap.
+_MAX_SIMULATED_ITERATIONS = 64
+# A Python int that moves by no more than this in an iteration would take years to wrap.
 _MAX_CREEP = 16
 
 
@@ -20,7 +20,7 @@ def constant_sequences(loop: Loop) -> dict[Value, list[int]]:
         return {}
     known = {p: first for p, first in zip(loop.parameters, loop.initial, strict=True) if isinstance(first, Const)}
     sequences: dict[Value, list[int]] = {parameter: [] for parameter in known if parameter.type.is_integer}
-    for number in range(_MAX_SIMULATED_ROUNDS if sequences else 0):
+    for number in range(_MAX_SIMULATED_ITERATIONS if sequences else 0):
         sequences = {p: [*numbers, known[p].number] for p, numbers in sequences.items() if p in known}
         if loop.counter:
             known[loop.counter] = Const(loop.counter.type, number)
@@ -32,7 +32,7 @@ def constant_sequences(loop: Loop) -> dict[Value, list[int]]:
 
 
 def _ends(loop: Loop, known: dict[Value, Const]) -> Iterator[bool]:
-    """Works out one round's constants into `known`, telling at each branch on one whether it leaves the loop."""
+    """Works out one iteration's constants into `known`, telling at each branch on one whether it leaves the loop."""
     for node in loop.body.nodes:
         if isinstance(node, Op) and node.result and node.code in ir.opcodes.PURE and not _is_approximate(node):
             result = evaluate(node.code, tuple(known.get(x, x) for x in node.operands), node.result.type)
@@ -58,7 +58,7 @@ def direction(loop: Loop, number: int) -> int:
 
 
 def only_shrinks(loop: Loop, number: int) -> bool:
-    """Whether that parameter is divided by a constant in each round, so that it moves towards zero."""
+    """Whether that parameter is divided by a constant in each iteration, so that it moves towards zero."""
     exit = loop.body.exit
     op = exit.values[number].op if exit and exit.target is loop else None
     if op is None or op.code not in ("floordiv", "shr") or op.operands[0] is not loop.parameters[number]:

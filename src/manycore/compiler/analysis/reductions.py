@@ -1,4 +1,4 @@
-"""Recognises a loop's parameters that only gather a sum or an extreme, so that its rounds may come in any order."""
+"""Recognises a loop's parameters that only gather a sum or an extreme, so that its iterations may come in any order."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ class Reduction:
 
 
 def reduction_of(loop: Loop, number: int) -> Reduction | None:
-    """Floats count only where they are relaxed."""
+    """The reduction that the parameter is, if any. Floats count only where they are relaxed."""
     running, steps = {loop.parameters[number]}, list[tuple[Op, int]]()
     kinds, tests = set[str](), set[Value | None]()
     exits = list(ir.exits(loop))

@@ -24,7 +24,7 @@ def defined_in(root: ir.Node) -> set[Value | None]:
 
 
 def used_values(root: ir.Node) -> dict[Value, None]:
-    """In order of first use."""
+    """The values that it uses, in order of first use."""
     used = [value for node in ir.walk(root) for value in inputs_of(node)]
     return dict.fromkeys([*used, *(value for exit in ir.exits(root) for value in exit.values)])
 

@@ -9,7 +9,7 @@ from manycore.compiler import ir
 from manycore.compiler.ir import Block, Const, Exit, If, Loop, Op, Region, Value, opcodes
 from manycore.compiler.passes.folding import Folder
 
-# An `If` whose pure arms cost no more than this together is computed both ways and selected.
+# An `If` whose pure arms cost no more than this together is replaced by both arms and a select.
 _FLATTEN_COST = 16
 _COSTS = {"math": 17, "div": 4, "sqrt": 17, "floordiv": 8, "mod": 8, "argument": 0, "bitcast": 0}
 

@@ -9,7 +9,7 @@ from manycore.compiler import ir
 
 @dataclass(frozen=True)
 class TargetInfo:
-    keeps: frozenset[str] = frozenset()  # the composite operations that its emitter spells itself
+    keeps: frozenset[str] = frozenset()  # the composite operations that its emitter handles itself
     # The functions of `mathlib` that it has within our error bounds, by name and type. Others are inlined.
     functions: frozenset[tuple[str, ir.Type]] = frozenset()
     fused: bool = True  # whether `fma` is one instruction
@@ -17,7 +17,7 @@ class TargetInfo:
     splits_grid: bool = False
     deoptimises: bool = False  # whether its fast version can hand a work-item over to the general one
     narrow_offsets: bool = False  # whether offsets, positions and loop counters are cheaper as I32
-    converts_halves: bool = True  # whether its emitter spells `pack_half` and `unpack_half`
+    converts_halves: bool = True  # whether its emitter handles `pack_half` and `unpack_half`
     calls: bool = False  # whether its emitter can call the maths library, where inlining would not pay
     # Of a GPU.
     returns_early: bool = True  # whether a work-item can end in the middle of the kernel

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from manycore.compiler import ir
+from manycore.compiler.analysis.divergence import POSITIONS
 from manycore.compiler.frontend.passes import twins
 from manycore.compiler.frontend.passes.twins import Differences, Path, Twin
 
@@ -57,7 +58,7 @@ def _add_check(program: ir.Program, update: _Update, differences: Differences, p
     assert store.position is not None
     question = twins.Question(differences, update.path, store)
     is_cooperative = program.cooperative
-    uses_groups = is_cooperative or not positions.isdisjoint((name, axis) for name in twins.POSITIONS[1:])
+    uses_groups = is_cooperative or not positions.isdisjoint((name, axis) for name in POSITIONS[1:])
     is_racing = question.answer(uses_groups, is_cooperative)
     if not positions:
         cure = "The kernel never reads its position: take the index from mc.global_id, or launch it with grid=1"
@@ -123,7 +124,7 @@ class _Accesses:
         self.may_lock |= op.code in ("atomic_cas", "atomic_exchange")
         if op.result is None:
             return
-        if op.code in twins.POSITIONS:
+        if op.code in POSITIONS:
             self._reads[op.result] = frozenset({(op.code, op.axis)})
             self.positions.add((op.code, op.axis))
         if (
@@ -142,7 +143,7 @@ class _Accesses:
 
     def may_share(self, update: _Update, twin: Twin) -> bool:
         """A quick test, which spares most kernels the rest."""
-        moved = {(name, twin.axis) for name, step in zip(twins.POSITIONS, twin.steps, strict=True) if step}
+        moved = {(name, twin.axis) for name, step in zip(POSITIONS, twin.steps, strict=True) if step}
         is_reachable = twin.shares_group or update.store.buffer.space == "global"
         return is_reachable and moved.isdisjoint(self._reads.get(update.store.operands[0], ()))
 

@@ -137,7 +137,7 @@ def _followed_by(context: Context, first: Symbolic, goes_on: bool, rest: control
     """`first and rest()` if `goes_on`, else `first or rest()`."""
     stopped = _stopped(context, first, goes_on)
     sides = (rest, lambda: stopped) if goes_on else (lambda: stopped, rest)
-    return control.branch(context, operands.truth(context, first), *sides, key=key)
+    return control.branch(context, operands.truth(context, first), *sides, None, key)
 
 
 def _stopped(context: Context, first: Symbolic, goes_on: bool) -> Symbolic:

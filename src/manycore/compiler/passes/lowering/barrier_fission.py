@@ -105,7 +105,7 @@ class _Splitter:
         self.build.append(phase.root)
 
     def for_the_group(self, value: Value) -> Value:
-        """A value that is the same for every item. Its phase is closed."""
+        """Gives a uniform value outside the phases. The phase that made it must be closed."""
         if isinstance(value, Const) or value in self.once:
             return self.once.get(value, value)
         if value in self.recomputed:
@@ -134,7 +134,7 @@ class _Splitter:
         return tuple(self.for_the_group(value) for receiver, value in pairs if self.is_shared(receiver))
 
     def _phase_that_made(self, values: Sequence[Value]) -> _Phase:
-        """An item needs no barrier to hand on its own values, so the last phase can, if nothing has come since."""
+        """The phase that should store the values: the last one, if it made them and nothing has come since."""
         last = next((node for node in reversed(self.build.region.nodes) if not isinstance(node, Op)), None)
         homes = {self.homes.get(value) for value in values}
         home = homes.pop() if len(homes) == 1 else None
@@ -146,7 +146,7 @@ class _Splitter:
         with self.build.inside(new):
             while pending:
                 node = pending[-1]
-                if self._may_let_some_leave(node) and (level := self._meeting_level()) is not None:
+                if self._may_let_some_leave(node) and (level := self._merge_level()) is not None:
                     self._finish_in_phase(level)
                     break
                 pending.pop()
@@ -227,7 +227,7 @@ class _Splitter:
         outside = _targets_outside([node])
         return any(one in self.divergence.masked and not outside.isdisjoint(_targets_outside([one])) for one in inner)
 
-    def _meeting_level(self) -> int | None:
+    def _merge_level(self) -> int | None:
         """The place in `stack` of the construct at whose end the items that leave here meet the others again.
 
         None if a barrier may come first. The front end has then made sure that the group leaves as one.
@@ -247,8 +247,8 @@ class _Splitter:
 
     def _finish_in_phase(self, level: int) -> None:
         """All up to the end of the construct at `level` joins this phase."""
-        meeting = self._rest(level)
-        self.leave(Exit(self.stack[level][0], meeting) if meeting is not None else None)
+        merged = self._rest(level)
+        self.leave(Exit(self.stack[level][0], merged) if merged is not None else None)
 
     def _rest(self, level: int) -> tuple[Value, ...] | None:
         """Emits what is left of the construct at `level` as a block, and gives its results if it ends."""
@@ -260,10 +260,10 @@ class _Splitter:
                 phase.fill(Region(pending[::-1], region.exit))
         phase.build.forget(known)
         phase.build.append(block)
-        stand_ins = tuple(Value(result.type) for result in owner.results)
-        phase.values.update(zip((*owner.results, *stand_ins), block.results * 2, strict=True))
-        self.homes.update(dict.fromkeys(stand_ins, phase))
-        return stand_ins if block in phase.arrivals else None
+        placeholders = tuple(Value(result.type) for result in owner.results)
+        phase.values.update(zip((*owner.results, *placeholders), block.results * 2, strict=True))
+        self.homes.update(dict.fromkeys(placeholders, phase))
+        return placeholders if block in phase.arrivals else None
 
 
 def _synchronises(node: ir.Node) -> bool:

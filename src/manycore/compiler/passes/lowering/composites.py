@@ -1,4 +1,4 @@
-"""Spells composite operations in plain ones, and inlines the maths library."""
+"""Lowers composite operations to plain ones, and inlines the maths library."""
 
 from __future__ import annotations
 
@@ -17,20 +17,20 @@ from manycore.compiler.passes.scalar.structure import nest_early_exits
 from manycore.compiler.passes.scalar.unrolling import unroll_short_loops
 from manycore.compiler.passes.target_info import TargetInfo
 
-_SHORT_WAY = 4  # operations
-# A rare way that is shorter than this, such as that for log(0), may not be so rare, and stays.
-_LONG_WAY = 60
+_SHORT_BRANCH = 4  # operations
+# A rare branch that is shorter than this, such as that for log(0), may not be so rare, and stays.
+_LONG_BRANCH = 60
 _MAX_INLINED = 100  # calls in one kernel
 
 
 def lower(program: ir.Program, target: TargetInfo, is_hot: bool) -> ir.Program:
-    """A target that can call the library is left `math` operations for what seldom runs."""
+    """Lowers the program. If the target can call the library, `math` operations stay for what seldom runs."""
     calls = sum(op.code == "math" for op in ir.operations(program.body))
     return _Lowerer(target, inlines=not target.calls or (is_hot and calls <= _MAX_INLINED)).rewrite(program)
 
 
 def whole_function(name: str, type: Type, arity: int, fast: bool, target: TargetInfo) -> ir.Program:
-    """What such a call runs."""
+    """Builds the function that a remaining `math` operation calls."""
     return remove_dead_code(_Lowerer(target, True).rewrite(_library_function(name, type, arity, fast, target.fused)))
 
 
@@ -60,21 +60,21 @@ def _library_function(name: str, type: Type, arity: int, fast: bool, fused: bool
     program = _Library().rewrite(frontend.translate_function(function, (type,) * arity, {"fast": fast, "fused": fused}))
     nest_early_exits(program)
     program = unroll_short_loops(program)
-    # The library branches only around long ways for unusual arguments.
+    # The library branches only around long code for unusual arguments.
     for branch in (node for node in ir.walk(program.body) if isinstance(node, ir.If)):
         then, otherwise = (sum(1 for node in arm.nodes for _ in ir.walk(node)) for arm in branch.regions)
-        if min(then, otherwise) <= _SHORT_WAY:
+        if min(then, otherwise) <= _SHORT_BRANCH:
             branch.rarely = then > otherwise
     return program
 
 
-def _long_ways(function: ir.Program) -> list[ir.If]:
+def _long_branches(function: ir.Program) -> list[ir.If]:
     branches = (node for node in function.body.body.nodes if isinstance(node, ir.If) and node.rarely is not None)
     return [
         branch
         for branch in branches
         if all(exit.target is not function.body for exit in ir.exits(branch))
-        and sum(1 for _ in ir.walk(branch)) > _LONG_WAY
+        and sum(1 for _ in ir.walk(branch)) > _LONG_BRANCH
     ]
 
 
@@ -94,7 +94,7 @@ class _Lowerer(Rewriter):
     def __init__(self, target: TargetInfo, inlines: bool) -> None:
         super().__init__()
         self.target, self.inlines = target, inlines
-        self.skipped: dict[ir.If, Value | None] = {}  # the long ways of that function, with the condition to take each
+        self.skipped: dict[ir.If, Value | None] = {}  # that function's long branches, each with its condition
         self.arguments: tuple[Value, ...] | None = None  # of the library function that is being inlined
         self.call_position: ir.Position | None = None
         self.expansions: dict[str, Callable[[Op, tuple[Value, ...]], Value | None]] = {
@@ -129,7 +129,7 @@ class _Lowerer(Rewriter):
             return super().op(op, operands)
         function = _library_function(op.function, type, len(operands), op.relaxed, self.target.fused)
         outer, self.arguments, self.call_position = self.arguments, operands, self.build.position
-        skipped = self.skipped = dict.fromkeys(_long_ways(function) if self.target.calls else ())
+        skipped = self.skipped = dict.fromkeys(_long_branches(function) if self.target.calls else ())
         self.block(function.body, function.body.body)
         self.arguments, usual = outer, self.value(function.body.results[0])
         if not skipped:

@@ -46,7 +46,7 @@ class _Sharer(Rewriter):
 
     def op(self, op: Op, operands: tuple[Value, ...]) -> Value | None:
         if op.code in ("global_id", "local_id") and self.group[op.axis] == 1:
-            # These are uniform, and may decide barriers. Spelled so, they are not taken to rise from lane to lane.
+            # These are uniform, and may decide barriers. Written so, they are not taken to rise from lane to lane.
             return self.build.op("group_id", attribute=op.attribute) if op.code == "global_id" else Const(I64, 0)
         if op.code in opcodes.GROUP and op.code != "barrier":
             return self._collective(op.code.removeprefix("group_"), *operands)

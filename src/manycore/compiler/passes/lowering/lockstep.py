@@ -17,7 +17,7 @@ _MAX_OPERATIONS = 40
 
 
 def stride_in_lockstep(program: ir.Program) -> ir.Program:
-    """It works in place, on the loops that every item reaches."""
+    """Puts a barrier in each such loop that every item reaches. It works in place."""
     if program.group[2] < _MIN_GROUP:
         return program
     divergence, body = analyse_divergence(program.body), program.body.body
@@ -46,14 +46,14 @@ def _strides(loop: Loop, divergence: Divergence) -> bool:
 
 
 def _in_lockstep(loop: Loop) -> Op:
-    """Gives what must go ahead of the loop, which now has the rounds of the group's longest, and a barrier in each."""
+    """Gives the loop the group's largest count, and a barrier. Returns the operation that finds that count."""
     assert loop.count and loop.counter and loop.body.exit
-    rounds, goes_on = Value(loop.count.type), Value(BOOL)
-    round = If(goes_on, loop.body, results=tuple(Value(parameter.type) for parameter in loop.parameters))
-    loop.body.exit.target = round
-    round.otherwise.exit = Exit(round, loop.parameters)
+    iterations, goes_on = Value(loop.count.type), Value(BOOL)
+    iteration = If(goes_on, loop.body, results=tuple(Value(parameter.type) for parameter in loop.parameters))
+    loop.body.exit.target = iteration
+    iteration.otherwise.exit = Exit(iteration, loop.parameters)
     loop.body = Region(
-        [Op("lt", (loop.counter, loop.count), goes_on), round, Op("barrier", ())], Exit(loop, round.results)
+        [Op("lt", (loop.counter, loop.count), goes_on), iteration, Op("barrier", ())], Exit(loop, iteration.results)
     )
-    longest, loop.count = Op("group_max", (loop.count,), rounds), rounds
+    longest, loop.count = Op("group_max", (loop.count,), iterations), iterations
     return longest

@@ -1,4 +1,4 @@
-"""Moves what is the same in every round out of its loop, loads and checks included. It works in place."""
+"""Moves what is the same in every iteration out of its loop, loads and checks included. It works in place."""
 
 from __future__ import annotations
 
@@ -32,17 +32,17 @@ def hoist_within(region: Region) -> None:
 def _hoist(loop: Loop) -> list[ir.Node]:
     changing = defined_in(loop)
     before = _take_pure(loop.body, changing)
-    first_round = _take_first_round(loop, changing)
-    if not first_round:
+    first_iteration = _take_first_iteration(loop, changing)
+    if not first_iteration:
         return [*before, loop]
-    first_round += _take_pure(loop.body, changing)
+    first_iteration += _take_pure(loop.body, changing)
     if loop.count is None or isinstance(loop.count, Const):
-        return [*before, *first_round, loop]
+        return [*before, *first_iteration, loop]
     runs = Op("lt", (Const(loop.count.type, 0), loop.count), Value(BOOL))
     assert runs.result
     entered = If(runs.result, results=loop.results, position=loop.position)
     loop.results = tuple(Value(result.type) for result in loop.results)
-    entered.then = Region([*first_round, loop], Exit(entered, loop.results))
+    entered.then = Region([*first_iteration, loop], Exit(entered, loop.results))
     entered.otherwise = Region([], Exit(entered, loop.initial))
     return [*before, runs, entered]
 
@@ -63,8 +63,8 @@ def _take_pure(region: Region, changing: set[Value | None]) -> list[ir.Node]:
     return taken
 
 
-def _take_first_round(loop: Loop, changing: set[Value | None]) -> list[ir.Node]:
-    """Takes what the first round is sure to run, and no later round could see differently."""
+def _take_first_iteration(loop: Loop, changing: set[Value | None]) -> list[ir.Node]:
+    """Takes what the first iteration is sure to run, and no later iteration could see differently."""
     ops = list(ir.operations(loop))
     written = {op.buffer if op.buffer.space == "local" else op.buffer.space for op in ops if op.code in opcodes.WRITES}
     if any(op.code == "barrier" for op in ops):

@@ -13,7 +13,7 @@ _MAX_WAITING = 64
 
 
 def delay_stores(program: ir.Program) -> ir.Program:
-    """Lets maths functions go ahead of the stores before them, where their rare ways can still retreat."""
+    """Lets maths functions go ahead of the stores before them, where their rare branches can still deoptimise."""
     nodes: list[ir.Node] = []
     waiting: list[ir.Node] = []  # stores, each with the pure operations after it
     for node in program.body.body.nodes:

@@ -6,7 +6,7 @@ from manycore.compiler import ir
 from manycore.compiler.ir import Const, Loop, Op, Value
 from manycore.compiler.passes.rewriter import Rewriter
 
-_MAX_ROUNDS = 9
+_MAX_ITERATIONS = 9
 _MAX_OPERATIONS = 260
 
 
@@ -32,15 +32,15 @@ class _Unroller(Rewriter):
         return True
 
 
-def _unrolled_size(loop: Loop, rounds: int, fixed: set[Value | None]) -> int:
+def _unrolled_size(loop: Loop, iterations: int, fixed: set[Value | None]) -> int:
     """`fixed` gathers the values that unrolling makes constant. Copies of a loop that stays a loop gain nothing."""
-    if rounds > _MAX_ROUNDS:
+    if iterations > _MAX_ITERATIONS:
         return _MAX_OPERATIONS + 1
     fixed.add(loop.counter)
 
     def size(node: ir.Node) -> int:
         if isinstance(node, Loop):
-            guess = _MAX_ROUNDS // 2 if node.count and node.count in fixed else _MAX_ROUNDS + 1
+            guess = _MAX_ITERATIONS // 2 if node.count and node.count in fixed else _MAX_ITERATIONS + 1
             return _unrolled_size(node, node.count.number if isinstance(node.count, Const) else guess, fixed)
         if not isinstance(node, Op):
             return sum(size(inner) for region in node.regions for inner in region.nodes)
@@ -53,4 +53,4 @@ def _unrolled_size(loop: Loop, rounds: int, fixed: set[Value | None]) -> int:
             return 0
         return _MAX_OPERATIONS + 1 if node.code == "barrier" else 1
 
-    return max(rounds, 0) * max(1, sum(map(size, loop.body.nodes)))
+    return max(iterations, 0) * max(1, sum(map(size, loop.body.nodes)))

@@ -10,7 +10,7 @@ from manycore.compiler.ir import BOOL, Block, If, Loop, Op, Value, opcodes
 
 
 def before_any_effect(program: ir.Program) -> set[ir.Node]:
-    """In a gang, both arms of a branch may run, so an effect in the first comes before all of the second."""
+    """The nodes ahead of the first effect. A gang may run both arms of a branch, so the first's effects count."""
     nodes: set[ir.Node] = set()
     for node in ir.walk(program.body):
         if isinstance(node, Op | Loop) and any(map(_has_effect, ir.operations(node))):
@@ -24,7 +24,7 @@ def _has_effect(op: Op) -> bool:
 
 
 def deoptimise_rare_branches(program: ir.Program) -> ir.Program:
-    """It works in place."""
+    """Replaces a rare branch that calls the maths library by `speculate`. It works in place."""
     early = before_any_effect(program)
     for construct in [node for node in ir.walk(program.body) if not isinstance(node, Op)]:
         for region in construct.regions:

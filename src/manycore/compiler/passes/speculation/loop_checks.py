@@ -1,4 +1,4 @@
-"""Replaces a check of `first + round` in every round by one ahead of the loop. It works in place.
+"""Replaces a check of `first + iteration` in every iteration by one ahead of the loop. It works in place.
 
 Only for checks that deoptimise, which may fail sooner than they would have.
 """
@@ -28,12 +28,12 @@ def _take_checks(loop: ir.Node) -> list[ir.Node]:
     if not checks or any(exit.target not in inside for exit in ir.exits(loop)):
         return []
     build, changing = Folder(Region()), defined_in(loop)
-    taken = {check for check in checks if _check_all_rounds(build, loop, check.operands[0], changing)}
+    taken = {check for check in checks if _check_all_iterations(build, loop, check.operands[0], changing)}
     loop.body.nodes = [node for node in loop.body.nodes if node not in taken]
     return build.region.nodes
 
 
-def _check_all_rounds(build: Folder, loop: Loop, condition: Value, changing: set[Value | None]) -> bool:
+def _check_all_iterations(build: Folder, loop: Loop, condition: Value, changing: set[Value | None]) -> bool:
     assert loop.count and loop.counter
     sides, emit = made_by(condition, "lt"), build.op
     if not sides or sides[1] in changing or sides[0].type not in (ir.U32, U64):
@@ -47,6 +47,6 @@ def _check_all_rounds(build: Folder, loop: Loop, condition: Value, changing: set
         first = emit("add", first, emit("mul", emit("cast", value, type=type), Const(type, factor)))
     wide = type if loop.count.type.bits == type.bits else U64
     room = emit("cast", emit("sub", sides[1], emit("min", first, sides[1])), type=wide)
-    rounds = emit("cast", emit("max", loop.count, Const(loop.count.type, 0)), type=wide)
-    build.effect("speculate", emit("le", rounds, room))
+    iterations = emit("cast", emit("max", loop.count, Const(loop.count.type, 0)), type=wide)
+    build.effect("speculate", emit("le", iterations, room))
     return True

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 
 from manycore.compiler import ir
-from manycore.compiler.analysis.assumptions import expected_conditions, packed_strides
+from manycore.compiler.analysis.assumptions import likely_conditions, packed_strides
 from manycore.compiler.analysis.divergence import Divergence, analyse_divergence
 from manycore.compiler.passes.scalar.unrolling import unroll_short_loops
 from manycore.compiler.passes.speculation.deoptimisation import before_any_effect
@@ -23,7 +23,7 @@ def speculate(program: ir.Program, target: TargetInfo, guard: Guard) -> ir.Progr
     narrows = _narrowing_test(program, target)
     accesses = () if target.narrow_offsets else ir.operations(program.body)
     gathers = {op for op in accesses if op.code in ("load", "store") and narrows(op)}
-    conditions = expected_conditions(program, of_branches=target.splits_grid)
+    conditions = likely_conditions(program, of_branches=target.splits_grid)
     early = before_any_effect(program) if target.deoptimises else set()
     assumptions = Assumptions(guard, target.splits_grid, conditions, packed_strides(program, gathers), early)
     return remove_checks(program, narrows, assumptions)

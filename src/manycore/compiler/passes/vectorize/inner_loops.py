@@ -1,4 +1,4 @@
-"""Rewrites one work-item's loop for a group of lanes, which share out its rounds.
+"""Inner-loop vectorisation: rewrites one work-item's loop so that a group of lanes shares out its iterations.
 
 In the result `local_id` on the last axis is the lane, and the collectives combine the lanes.
 """
@@ -21,7 +21,7 @@ _MAX_UNROLLED_STEPS = 2
 
 
 @dataclass(frozen=True)
-class Shared:
+class VectorisedLoop:
     """A block with the results of the loop that it stands for."""
 
     body: Block
@@ -29,8 +29,8 @@ class Shared:
     divergence: Divergence
 
 
-def can_share_rounds(loop: Loop) -> bool:
-    """Leaves aside whether one round's store may meet another round's access."""
+def can_vectorise(loop: Loop) -> bool:
+    """Whether its iterations may come in any order, leaving aside dependences through memory."""
     if loop.count is None or loop.body.exit is None or not is_self_contained(loop):
         return False
     if any(isinstance(node, Loop) for node in ir.walk(loop) if node is not loop):
@@ -49,20 +49,22 @@ def is_self_contained(loop: Loop) -> bool:
     return all(exit.target in inside for exit in ir.exits(loop))
 
 
-def share_rounds(program: ir.Program, outer: Loop, loops: Collection[Loop], size: int, masks_all: bool) -> Shared:
-    """`loops` are `outer` or inside it. With `masks_all`, the rounds that are left over get no code of their own."""
-    sharer, body = _Sharer(loops, size, masks_all), Block(results=_like(outer.results))
+def vectorise_loops(
+    program: ir.Program, outer: Loop, loops: Collection[Loop], size: int, masks_all: bool
+) -> VectorisedLoop:
+    """Vectorises `loops`, which are `outer` or inside it. With `masks_all`, it masks instead of adding an epilogue."""
+    vectoriser, body = _Vectoriser(loops, size, masks_all), Block(results=_like(outer.results))
     inputs = {value: Value(value.type) for value in free_values(outer)}
-    sharer.values.update(inputs)
-    with sharer.build.inside(body.body):
-        sharer.loop(outer)
-        sharer.leave(body, sharer.mapped(outer.results))
-    _put_off_sums(body.body, sharer.made)
+    vectoriser.values.update(inputs)
+    with vectoriser.build.inside(body.body):
+        vectoriser.loop(outer)
+        vectoriser.leave(body, vectoriser.mapped(outer.results))
+    _put_off_sums(body.body, vectoriser.made)
     remove_dead_code(replace(program, body=body))
     used = used_values(body)
     for region in _regions(body):
         region.nodes = [n for n in region.nodes if not (isinstance(n, Op) and _is_total(n) and n.result not in used)]
-    return Shared(body, inputs, analyse_divergence(body))
+    return VectorisedLoop(body, inputs, analyse_divergence(body))
 
 
 def _like(values: Collection[Value]) -> tuple[Value, ...]:
@@ -77,7 +79,7 @@ def _is_total(op: Op) -> bool:
     return op.code == "group_sum"
 
 
-class _Sharer(Rewriter):
+class _Vectoriser(Rewriter):
     def __init__(self, loops: Collection[Loop], size: int, masks_all: bool) -> None:
         super().__init__()
         self.loops, self.size, self.masks_all = loops, size, masks_all
@@ -122,7 +124,7 @@ class _Sharer(Rewriter):
         return new.results
 
     def _step(self, old: Loop, step: Value, carried: tuple[Value, ...], count: Value | None) -> tuple[Value, ...]:
-        """One round in each lane; with a `count`, in those that come before it."""
+        """One iteration in each lane; with a `count`, in those that come before it."""
         assert old.counter and old.body.exit
         emit, type = self.build.op, step.type
         first = emit("mul", step, Const(type, self.size))
@@ -141,14 +143,14 @@ class _Sharer(Rewriter):
         return some.results
 
 
-def _put_off_sums(region: Region, shared: Collection[Loop]) -> None:
+def _put_off_sums(region: Region, vectorised: Collection[Loop]) -> None:
     """A loop that adds up sums over the lanes keeps each lane's part instead, and combines them once."""
     nodes: list[ir.Node] = []
     for node in region.nodes:
         nodes.append(node)
-        for inner in () if isinstance(node, Op) or node in shared else node.regions:
-            _put_off_sums(inner, shared)
-        if isinstance(node, Loop) and node not in shared:
+        for inner in () if isinstance(node, Op) or node in vectorised else node.regions:
+            _put_off_sums(inner, vectorised)
+        if isinstance(node, Loop) and node not in vectorised:
             nodes += (op for number in range(len(node.results)) for op in _put_off_sum(node, number))
     region.nodes = nodes
 

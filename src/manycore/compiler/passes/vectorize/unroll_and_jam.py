@@ -1,4 +1,4 @@
-"""Gives each GPU thread several work-items of a light kernel, and interleaves their operations.
+"""Unroll and jam: gives each GPU thread several work-items of a light kernel, and interleaves their operations.
 
 With one work-item to a thread, such a kernel is bound by the rate at which groups start, and has too few loads in
 flight to fill the memory bus. Work-items are independent, so any interleaving of them is right.
@@ -47,7 +47,7 @@ def jam(program: ir.Program) -> ir.Program:
 
 
 def _runs_in_step(loop: Loop, divergence: Divergence) -> bool:
-    """Items that each walk a row of their own would crowd one another out of the cache."""
+    """Whether the items can share the loop. Those that each walk a row would crowd one another out of the cache."""
     accesses = (op for op in ir.operations(loop) if op.code in opcodes.MEMORY)
     is_plain = loop.count is not None and loop not in divergence.masked and _is_closed(loop)
     return is_plain and all(divergence[op.operands[0]].stride in (0, 1) for op in accesses)
@@ -169,7 +169,7 @@ class _Jammer:
         return any(map(_loads, branch.regions)) and all(map(_is_closed, splits))
 
     def guess(self, old: If, items: Sequence[_Item]) -> None:
-        """The items stay together if all take the arm with the most loads, as they do away from a border."""
+        """Keeps the items together if all take the arm with the most loads, as they do away from a border."""
         arm = max(old.regions, key=_loads)
         takes = [
             item[old.condition] if arm is old.then else self.build.op("not", item[old.condition]) for item in items

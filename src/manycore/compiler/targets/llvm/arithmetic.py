@@ -1,4 +1,4 @@
-"""Spells the pure operations, for scalars and for vectors."""
+"""Emits the pure operations, for scalars and for vectors."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _FLOAT_FUNCTIONS = {"abs": "fabs", "rint": "roundeven", "muladd": "fmuladd"} | {
 _FLOAT_COMPARISONS = {"eq": "oeq", "ne": "une", "lt": "olt", "le": "ole"}
 
 
-class Arithmetic:
+class LlvmArithmetic:
     def __init__(self, vectors: Vectors, wide: bool) -> None:
         self.vectors, self.code, self.wide = vectors, vectors.code, wide
         self.width = vectors.width if wide else 0
@@ -27,7 +27,7 @@ class Arithmetic:
         return self.vectors.splat(type, literal(type, number)) if self.wide else literal(type, number)
 
     def __call__(self, code: str, type: Type, *operands: str, to: Type | None = None, relaxed: bool = False) -> str:
-        """`type` is that of the operands, and `to` that of a conversion's result."""
+        """Emits an operation. `type` is that of the operands, and `to` that of a conversion's result."""
         pure, spelled, a, b = self.code.pure, self.type(type), operands[0], operands[-1]
         flags = _RELAXED if relaxed and type.is_float else ""
         if code == "select":

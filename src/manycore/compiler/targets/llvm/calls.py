@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cache
 
 from manycore.compiler import ir
@@ -10,15 +11,15 @@ from manycore.compiler.ir import Op
 from manycore.compiler.passes.lowering.composites import whole_function
 from manycore.compiler.passes.target_info import TargetInfo
 from manycore.compiler.targets.llvm.machine import Machine
-from manycore.compiler.targets.llvm.state import FINISH, State
+from manycore.compiler.targets.llvm.state import FINISH, GangState
 from manycore.compiler.targets.llvm.vectors import Gang, Part, Parts
 
 
-def call(state: State, op: Op) -> Parts:
-    """A uniform call goes through the same function, in every lane."""
+def call(state: GangState, op: Op, emit_body: Callable[[GangState], None]) -> Parts:
+    """Emits a call. A uniform one goes through the same function, in every lane."""
     assert op.result
     code, vectors, type, width = state.code, state.vectors, op.result.type, state.gang.width
-    name, definition = _define(op.function, type, len(op.operands), op.relaxed, state.machine, width)
+    name, definition = _define(op.function, type, len(op.operands), op.relaxed, state.machine, width, emit_body)
     code.declarations.update(dict.fromkeys(definition))
     vector, is_uniform = vectors.type(type), state.divergence[op.result].is_uniform
 
@@ -35,22 +36,23 @@ def call(state: State, op: Op) -> Parts:
 
 @cache
 def _define(
-    function: str, type: ir.Type, arity: int, fast: bool, machine: Machine, width: int
+    function: str,
+    type: ir.Type,
+    arity: int,
+    fast: bool,
+    machine: Machine,
+    width: int,
+    emit_body: Callable[[GangState], None],
 ) -> tuple[str, tuple[str, ...]]:
-    """Its name, and its text with what that refers to. It leaves its result where its first argument was."""
-    from manycore.compiler.targets.llvm.control import Control
-
+    """Gives the function's name, and its text with its declarations. Its result replaces its first argument."""
     program = whole_function(function, type, arity, fast, TargetInfo(fused=machine.has("fma")))
-    state = State(program, analyse_divergence(program.body, function_scope(arity)), machine, Gang(width))
-    code, vector, control = state.code, state.vectors.type(type), Control(state)
-    control.polls = False  # the caller needs the result
+    state = GangState(program, analyse_divergence(program.body, function_scope(arity)), machine, Gang(width))
+    code, vector = state.code, state.vectors.type(type)
     for op in (op for op in ir.operations(program.body) if op.code == "argument"):
         assert op.result
         lanes = code.get(state.offset("%words", op.word * width * type.size), vector)
         state.values[op.result] = [Part(type, lanes=lanes)]
-        control.invariant.add(op)
-    control.survey(program.body, [])
-    control.construct(program.body, FINISH)
+    emit_body(state)
     code.set("%words", vector, state.vectors.vector(state[program.body.results[0]][0]))
     code.place(FINISH)
     name = f"@{function}_{type.value}_{width}{'_fast' * fast}"

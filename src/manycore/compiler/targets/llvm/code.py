@@ -10,8 +10,8 @@ METADATA = '!0 = !{!"branch_weights", i32 2000, i32 1}\n!1 = !{!"branch_weights"
 NONTEMPORAL = ", !nontemporal !2"
 
 
-class Code:
-    """Variables are stack slots, which LLVM turns into registers."""
+class LlvmFunction:
+    """One function in the making. Its variables are stack slots, which LLVM turns into registers."""
 
     def __init__(self) -> None:
         self.entry: list[str] = []
@@ -84,7 +84,7 @@ class Code:
 
     @contextmanager
     def scope(self) -> Iterator[None]:
-        """For code that some paths skip."""
+        """Forgets afterwards what is computed inside, for code that some paths skip."""
         size = len(self.known)
         yield
         while len(self.known) > size:
@@ -113,11 +113,11 @@ class Code:
         return self.choose_all(condition, type, 1, lambda: [likely()], lambda: [unlikely()])[0]
 
     def choose_all(self, condition: str, type: str, count: int, *ways: Callable[[], Sequence[str]]) -> list[str]:
-        """The likely way comes first."""
+        """Emits a branch that gives several values. The likely arm comes first."""
         slots = [self.slot(type) for _ in range(count)]
 
-        def take(way: int) -> None:
-            for slot, value in zip(slots, ways[way](), strict=True):
+        def take(direction: int) -> None:
+            for slot, value in zip(slots, ways[direction](), strict=True):
                 self.set(slot, type, value)
 
         self.either(condition, lambda: take(0), lambda: take(1), True)

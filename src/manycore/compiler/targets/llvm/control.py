@@ -11,14 +11,14 @@ from manycore.compiler.ir import Block, Const, If, Loop, Op, Region, Value, opco
 from manycore.compiler.passes.lowering.group_memory import ATOMIC_OF
 from manycore.compiler.passes.rewriter import is_movable
 from manycore.compiler.targets.llvm.calls import call
-from manycore.compiler.targets.llvm.inner_loops import Spread, run_item_by_item
-from manycore.compiler.targets.llvm.memory.accesses import Memory
+from manycore.compiler.targets.llvm.inner_loops import InnerLoop, run_item_by_item
+from manycore.compiler.targets.llvm.memory.accesses import GangMemory
 from manycore.compiler.targets.llvm.memory.atomics import atomic, total
-from manycore.compiler.targets.llvm.memory.interleaved import access_record, find_records
+from manycore.compiler.targets.llvm.memory.interleaved import access_interleaved, find_interleave_groups
 from manycore.compiler.targets.llvm.memory.row_walks import Walk
 from manycore.compiler.targets.llvm.memory.tiles import Tiles
-from manycore.compiler.targets.llvm.reports import Reports
-from manycore.compiler.targets.llvm.state import State
+from manycore.compiler.targets.llvm.reports import GangReports
+from manycore.compiler.targets.llvm.state import FINISH, GangState
 from manycore.compiler.targets.llvm.values import compute
 from manycore.compiler.targets.llvm.variables import MaskVariable, Variable
 from manycore.compiler.targets.llvm.vectors import Mask
@@ -32,7 +32,7 @@ _MAX_COPIED = 100  # nodes of a loop that is written twice
 
 
 @dataclass
-class _Join:
+class _ConstructEnd:
     """The end of a construct."""
 
     label: str
@@ -43,9 +43,9 @@ class _Join:
 
 @dataclass
 class _Carried:
-    """What a loop hands from round to round."""
+    """What a loop hands from iteration to iteration."""
 
-    state: State
+    state: GangState
     loop: Loop
     parameters: list[Variable]
     running: MaskVariable | None
@@ -74,22 +74,27 @@ class Control:
 
     def __init__(
         self,
-        state: State,
+        state: GangState,
         streamed: Sequence[ir.Buffer] = (),
         walks: dict[Loop, list[Walk]] | None = None,
-        spreads: dict[Loop, Spread] | None = None,
+        inner_loops: dict[Loop, InnerLoop] | None = None,
     ) -> None:
         self.state, self.code, self.vectors = state, state.code, state.vectors
-        self.memory, self.reports = Memory(state, streamed), Reports(state)
+        self.memory, self.reports = GangMemory(state, streamed), GangReports(state)
         self.tiles = Tiles(state, self.memory, walks or {})
-        self.spreads = spreads or {}
-        self.joins: dict[ir.Construct, _Join] = {}
+        self.inner_loops = inner_loops or {}
+        self.joins: dict[ir.Construct, _ConstructEnd] = {}
         self.leaking: set[ir.Construct] = set()
         self.invariant: set[Op] = set()
         self.may_be_idle = False
 
+    def block(self, root: Block, idle: str) -> None:
+        """Emits a block that has not been surveyed."""
+        self.survey(root, [])
+        self.construct(root, idle)
+
     def survey(self, node: ir.Node, path: list[ir.Construct]) -> None:
-        """Also emits, ahead of all gangs, what depends on the arguments alone."""
+        """Finds the constructs that lanes may leave early, and emits what depends on the arguments alone."""
         state = self.state
         if isinstance(node, Op):
             fixed = all(isinstance(value, Const) or value in state.values for value in node.operands)
@@ -107,22 +112,24 @@ class Control:
         path.pop()
 
     def nodes(self, nodes: Sequence[ir.Node], idle: str) -> None:
-        """`idle` is the label to go to once no lane is left running."""
-        records = find_records(self.state, nodes)
+        """Emits the nodes. `idle` is the label to go to once no lane is left running."""
+        groups = find_interleave_groups(self.state, nodes)
         for node in nodes:
             if not is_movable(node):
                 self._leave_if_idle(idle)
-            if isinstance(node, Loop) and node in self.spreads:
-                run_item_by_item(self, node, self.spreads[node], idle)
+            if isinstance(node, Loop) and node in self.inner_loops:
+                run_item_by_item(
+                    self.state, node, self.inner_loops[node], self.block, partial(self.construct, node, idle)
+                )
             elif not isinstance(node, Op):
                 self.construct(node, idle)
-            elif node in records and not any(map(self.tiles.serves, records[node].places)):
-                access_record(self.state, self.memory, node, records[node])
+            elif node in groups and not any(map(self.tiles.serves, groups[node].places)):
+                access_interleaved(self.state, self.memory, node, groups[node])
             elif node not in self.invariant:
                 self.op(node)
 
     def _leave_if_idle(self, idle: str) -> None:
-        """This test is put off for as long as it can be, since values that live across it take registers."""
+        """Leaves if no lane is on. The test comes late, since values that live across it take registers."""
         if self.may_be_idle and self.state.mask:
             self.code.leave_unless(self.vectors.any(self.state.mask), idle)
         self.may_be_idle = False
@@ -137,12 +144,12 @@ class Control:
         elif op.code == "load":
             state.values[op.result] = self.memory.load(op)
         elif op.code == "math":
-            state.values[op.result] = call(state, op)
+            state.values[op.result] = call(state, op, _emit_function)
         elif op.code == "index":
             state.values[op.result] = self.reports.index(op)
         elif op.code in opcodes.ATOMICS:
             state.values[op.result] = atomic(state, self.memory, op)
-        elif op.code in opcodes.GROUP:  # only a spread loop has these, and its group is the gang
+        elif op.code in opcodes.GROUP:  # only a vectorised inner loop has these, and its group is the gang
             kind = ATOMIC_OF[op.code.removeprefix("group_")]
             state.values[op.result] = state.uniform(op.result.type, total(state, kind, state[op.operands[0]]))
         else:
@@ -152,7 +159,7 @@ class Control:
         state, code, entering = self.state, self.code, self.state.mask
         results = [Variable(state, result) for result in node.results]
         arrived = MaskVariable(state) if node in self.leaking else None
-        join = self.joins[node] = _Join(code.name("end"), results, arrived, node in state.divergence.masked)
+        join = self.joins[node] = _ConstructEnd(code.name("end"), results, arrived, node in state.divergence.masked)
         if arrived and join.is_masked:
             arrived.clear()
         for result in results if join.is_masked else ():
@@ -173,7 +180,7 @@ class Control:
         state.values.update(zip(node.results, (result.get() for result in results), strict=True))
 
     def region(self, region: Region, idle: str, writable: Mask | bool = False) -> None:
-        """The exit's values may go to all the lanes of `writable`, if given, since later exits redo them."""
+        """Emits a region. Its exit may write all the lanes of `writable`, if given, since later exits redo them."""
         with self.code.scope():
             self.nodes(region.nodes, idle)
             self._leave_if_idle(idle)
@@ -184,7 +191,7 @@ class Control:
             self.arrive(join, region.exit.values, self.state.mask if isinstance(writable, bool) else writable)
             self.code.jump(idle if join.is_masked else join.label)
 
-    def arrive(self, join: _Join, values: Sequence[Value], writable: Mask) -> None:
+    def arrive(self, join: _ConstructEnd, values: Sequence[Value], writable: Mask) -> None:
         for result, value in zip(join.results, values, strict=True):
             result.set(self.state[value], writable if join.is_masked else None)
         if join.arrived:
@@ -199,7 +206,7 @@ class Control:
         self.region(node.otherwise, idle)
 
     def split(self, node: If, idle: str) -> None:
-        """The shorter arm goes first, since the first to reach a result can write all its lanes."""
+        """Emits a branch under masks. The short arm goes first, and can write all the lanes of its results."""
         state, vectors, entering = self.state, self.vectors, self.state.mask
         taken = [vectors.vector(part) for part in state[self._lane_condition(node, idle)]]
         served: set[ir.Construct] = set()
@@ -235,17 +242,17 @@ class Control:
         carried.set(node.initial)
         self.tiles.enter(node)
         if node not in self.tiles.walks:
-            first = self._rounds_in_common(node, carried, idle) if self._is_nearly_even(node) else "0"
-            self._rounds(node, carried, first, partial(self._leave_at_count, node), idle)
+            first = self._iterations_in_common(node, carried, idle) if self._is_nearly_even(node) else "0"
+            self._iterations(node, carried, first, partial(self._leave_at_count, node), idle)
             return
         with self.tiles.stretches(node) as (start, stop):
             self.reports.poll()
-            self._rounds_up_to(node, carried, start, stop, idle)
+            self._iterations_up_to(node, carried, start, stop, idle)
         carried.get()
         self.arrive(join, node.parameters, None)
 
     def _is_nearly_even(self, node: Loop) -> bool:
-        """As `range(local_id, n, group_size)` is, whose lanes differ by one round at most."""
+        """Whether the lanes' counts differ little, as in `range(local_id, n, group_size)`."""
         inside, divergence = list(ir.walk(node)), self.state.divergence
         if (
             not node.count
@@ -256,37 +263,37 @@ class Control:
             return False
         return sum(isinstance(inner, Loop) for inner in inside) == 1 and all(x.target in inside for x in ir.exits(node))
 
-    def _rounds_in_common(self, node: Loop, carried: _Carried, idle: str) -> str:
-        """Runs the rounds that every lane has, with no test of their own, and gives their number."""
+    def _iterations_in_common(self, node: Loop, carried: _Carried, idle: str) -> str:
+        """Runs the iterations that every lane has, with no test of their own, and gives their number."""
         assert node.count
         state = self.state
         least = state.scalar("max", node.count.type, total(state, "min", state[node.count]), "0")
-        self._rounds_up_to(node, replace(carried, running=None), "0", least, idle)
+        self._iterations_up_to(node, replace(carried, running=None), "0", least, idle)
         return least
 
-    def _rounds_up_to(self, node: Loop, carried: _Carried, start: str, stop: str, idle: str) -> None:
+    def _iterations_up_to(self, node: Loop, carried: _Carried, start: str, stop: str, idle: str) -> None:
         state, after, entering = self.state, self.code.name("after"), self.state.mask
 
-        def leave_at_stop(rounds: str) -> None:
+        def leave_at_stop(iterations: str) -> None:
             assert node.counter
-            self.code.leave_unless(state.scalar("lt", node.counter.type, rounds, stop), after)
+            self.code.leave_unless(state.scalar("lt", node.counter.type, iterations, stop), after)
 
         with self.code.scope():
-            self._rounds(node, carried, start, leave_at_stop, idle)
+            self._iterations(node, carried, start, leave_at_stop, idle)
         self.code.place(after)
         state.mask = entering
 
-    def _rounds(
+    def _iterations(
         self, node: Loop, carried: _Carried, first: str, leave_if_done: Callable[[str], None], idle: str
     ) -> None:
         state, code = self.state, self.code
         counter = Variable(state, node.counter) if node.counter else None
 
-        def go_on_to(rounds: str) -> None:
+        def go_on_to(iterations: str) -> None:
             assert counter
-            counter.set(state.uniform(counter.type, rounds), None)
+            counter.set(state.uniform(counter.type, iterations), None)
             carried.get()
-            leave_if_done(rounds)
+            leave_if_done(iterations)
             carried.set(node.parameters)
 
         if counter:
@@ -307,27 +314,29 @@ class Control:
             carried.set(exit.values)
             self._leave_if_idle(idle)
             if node.counter:
-                rounds = self.vectors.scalar(state[node.counter][0])
-                go_on_to(code.value(f"add nuw nsw i{node.counter.type.bits} {rounds}, 1"))
+                iterations = self.vectors.scalar(state[node.counter][0])
+                go_on_to(code.value(f"add nuw nsw i{node.counter.type.bits} {iterations}, 1"))
             code.jump(top)
 
-    def _leave_at_count(self, node: Loop, rounds: str) -> None:
+    def _leave_at_count(self, node: Loop, iterations: str) -> None:
         assert node.count
         state, vectors, join, type = self.state, self.vectors, self.joins[node], node.count.type
         if not join.is_masked:
-            with self.code.when(state.scalar("le", type, vectors.scalar(state[node.count][0]), rounds)):
+            with self.code.when(state.scalar("le", type, vectors.scalar(state[node.count][0]), iterations)):
                 self.arrive(join, node.parameters, None)
                 self.code.jump(join.label)
             return
         entering = state.mask
-        more = [state.wide("lt", type, vectors.splat(type, rounds), vectors.vector(part)) for part in state[node.count]]
+        more = [
+            state.wide("lt", type, vectors.splat(type, iterations), vectors.vector(part)) for part in state[node.count]
+        ]
         state.mask = vectors.within(entering, [vectors.invert(mask) for mask in more])
         self.arrive(join, node.parameters, entering)
         state.mask = vectors.within(entering, more)
         self.code.leave_unless(vectors.any(state.mask), join.label)
 
     def _may_run_long(self, node: Loop) -> bool:
-        """A short loop, or one pass over an array or a part of one, ends soon enough after a fault elsewhere."""
+        """Whether it must poll. A short loop, or one pass over an array, ends soon enough after a fault elsewhere."""
         if node.count is None or any(isinstance(inner, Loop) for inner in ir.walk(node) if inner is not node):
             return True
         if node in self.tiles.walks:
@@ -338,3 +347,11 @@ class Control:
             return False
         word = node.count.op.word if node.count.op and node.count.op.code == "argument" else -1
         return not any(0 < word - buffer.word <= buffer.ndim for buffer in self.state.program.buffers)
+
+
+def _emit_function(state: GangState) -> None:
+    """Emits the body of a function of the maths library, whose arguments `state` already holds."""
+    control = Control(state)
+    control.polls = False  # the caller needs the result
+    control.invariant.update(op for op in ir.operations(state.program.body) if op.code == "argument")
+    control.block(state.program.body, FINISH)

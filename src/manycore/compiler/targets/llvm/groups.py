@@ -8,12 +8,12 @@ from manycore.compiler.ir import I64, Block, Const, If
 from manycore.compiler.passes.rewriter import is_movable
 from manycore.compiler.targets.llvm import planning
 from manycore.compiler.targets.llvm.control import Control
-from manycore.compiler.targets.llvm.inner_loops import find_spreads
-from manycore.compiler.targets.llvm.state import State
+from manycore.compiler.targets.llvm.inner_loops import find_inner_loops
+from manycore.compiler.targets.llvm.state import GangState
 
 
 class GroupControl(Control):
-    def __init__(self, state: State, is_tuned: bool) -> None:
+    def __init__(self, state: GangState, is_tuned: bool) -> None:
         super().__init__(state)
         self.is_tuned = is_tuned
 
@@ -27,9 +27,9 @@ class GroupControl(Control):
         state, code, outer = self.state, self.code, self.state.gang
         planes, rows, columns = state.program.group
         is_ragged = columns % outer.width != 0
-        spreads = find_spreads(state.program, phase, state.divergence, outer.width, {}) if self.is_tuned else {}
-        self.spreads.update(spreads)
-        if self.is_tuned and not is_ragged and not spreads:
+        inner_loops = find_inner_loops(state.program, phase, state.divergence, outer.width, {}) if self.is_tuned else {}
+        self.inner_loops.update(inner_loops)
+        if self.is_tuned and not is_ragged and not inner_loops:
             state.gang = planning.choose_gang(phase, state.divergence, state.machine, outer.width, (rows, columns))
         with (
             code.count("0", str(planes)) as plane,
@@ -50,7 +50,7 @@ class GroupControl(Control):
         state.item, state.local = state.group, ("0", "0", "0")
 
     def _columns_at_work(self, phase: Block) -> str:
-        """A phase that is all `if local_id < n:`, as in a tree of sums, need not visit the other items."""
+        """How many columns to visit: only the first n, if the whole phase is `if local_id < n:`."""
         state, columns = self.state, str(self.state.program.group[2])
         work = [node for node in phase.body.nodes if not is_movable(node)]
         if len(work) != 1 or not isinstance(branch := work[0], If) or branch.otherwise.nodes:

@@ -1,12 +1,12 @@
-"""Loops that gather across work-items but read runs along their rounds, as a dot product of a row does.
+"""Inner-loop vectorisation, for loops that would gather across work-items but read runs along their iterations.
 
-The gang's work-items take turns at such a loop, and the lanes share out its rounds.
+A dot product of a row is one. The gang's work-items take turns at such a loop, and the lanes share out its iterations.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from manycore.compiler import ir
 from manycore.compiler.analysis.cost import weighted_operations
@@ -14,37 +14,41 @@ from manycore.compiler.analysis.divergence import Divergence
 from manycore.compiler.analysis.uses import defined_in
 from manycore.compiler.ir import BOOL, Const, Loop, Op, Value
 from manycore.compiler.passes.rewriter import is_movable
-from manycore.compiler.passes.vectorize.inner_loops import Shared, can_share_rounds, is_self_contained, share_rounds
+from manycore.compiler.passes.vectorize.inner_loops import (
+    VectorisedLoop,
+    can_vectorise,
+    is_self_contained,
+    vectorise_loops,
+)
 from manycore.compiler.targets.llvm.memory.row_walks import Walk
-from manycore.compiler.targets.llvm.memory.tiles import ROUNDS
+from manycore.compiler.targets.llvm.memory.tiles import TILE_ITERATIONS
 from manycore.compiler.targets.llvm.planning import mostly_gathers
-from manycore.compiler.targets.llvm.state import State
+from manycore.compiler.targets.llvm.state import GangState
 from manycore.compiler.targets.llvm.variables import Variable
 from manycore.compiler.targets.llvm.vectors import Gang, Part, scalar_type
 
-if TYPE_CHECKING:
-    from manycore.compiler.targets.llvm.control import Control
+EmitBlock = Callable[[ir.Block, str], None]
 
 # A loop around it that has no more vector work than this of its own is run one work-item at a time too.
 _MAX_OUTER_WORK = 32
 
 
 @dataclass(frozen=True)
-class Spread:
-    shared: Shared
+class InnerLoop:
+    vectorised: VectorisedLoop
     gang: Gang
-    count: Value | None  # a uniform number of rounds that is known only when the loop is reached
-    least: int  # with fewer rounds than this, the work-items keep their lanes
+    count: Value | None  # a uniform number of iterations that is known only when the loop is reached
+    least: int  # with fewer iterations than this, the work-items keep their lanes
 
     @property
     def still_gathers(self) -> bool:
-        return mostly_gathers(list(weighted_operations(self.shared.body)), self.shared.divergence)
+        return mostly_gathers(list(weighted_operations(self.vectorised.body)), self.vectorised.divergence)
 
     @property
     def is_decided_by_launch(self) -> bool:
         return self.count is not None and _follows_from_arguments(self.count)
 
-    def is_worthwhile(self, state: State) -> str:
+    def is_worthwhile(self, state: GangState) -> str:
         assert self.count
         return state.scalar("le", self.count.type, str(self.least), state.vectors.scalar(state[self.count][0]))
 
@@ -56,25 +60,25 @@ def _follows_from_arguments(value: Value, depth: int = 6) -> bool:
     return all(_follows_from_arguments(operand, depth - 1) for operand in op.operands)
 
 
-def find_spreads(
+def find_inner_loops(
     program: ir.Program, root: ir.Block, divergence: Divergence, width: int, walks: dict[Loop, list[Walk]]
-) -> dict[Loop, Spread]:
-    """A loop that also writes global memory counts on its arrays being disjoint."""
+) -> dict[Loop, InnerLoop]:
+    """Finds the loops that gain. One that also writes global memory counts on its arrays being disjoint."""
 
-    def least_rounds(loop: Loop) -> int:
+    def least_iterations(loop: Loop) -> int:
         is_held = loop in walks and all(walk.repeated_in for walk in walks[loop])
-        return ROUNDS + 1 if is_held else 2 * width if loop in walks else width
+        return TILE_ITERATIONS + 1 if is_held else 2 * width if loop in walks else width
 
     def gains(loop: Loop) -> bool:
-        is_short = isinstance(loop.count, Const) and loop.count.number < least_rounds(loop)
+        is_short = isinstance(loop.count, Const) and loop.count.number < least_iterations(loop)
         return (
             not is_short
             and _gathers(loop, divergence) > 0
-            and can_share_rounds(loop)
+            and can_vectorise(loop)
             and _gains(program, loop, divergence)
         )
 
-    found: dict[Loop, Spread] = {}
+    found: dict[Loop, InnerLoop] = {}
     chosen = {node for node in ir.walk(root) if isinstance(node, Loop) and gains(node)}
     taken: set[ir.Node] = set()
     for outer in (node for node in ir.walk(root) if chosen and isinstance(node, Loop) and node not in taken):
@@ -87,8 +91,10 @@ def find_spreads(
         count, is_uneven = loops[0].count, any(map(divergence.splits, loops))
         columns = 1 if is_uneven or (isinstance(count, Const) and count.number < 2 * width) else 2
         is_asked = not is_uneven and not isinstance(count, Const) and count not in defined_in(outer)
-        shared = share_rounds(program, outer, loops, columns * width, masks_all=is_uneven)
-        found[outer] = Spread(shared, Gang(width, columns), count if is_asked else None, least_rounds(loops[0]))
+        vectorised = vectorise_loops(program, outer, loops, columns * width, masks_all=is_uneven)
+        found[outer] = InnerLoop(
+            vectorised, Gang(width, columns), count if is_asked else None, least_iterations(loops[0])
+        )
     return found
 
 
@@ -101,8 +107,8 @@ def _gathers(root: ir.Node, divergence: Divergence) -> int:
 
 
 def _gains(program: ir.Program, loop: Loop, divergence: Divergence) -> bool:
-    """Whether it would gather less, and no round's store would meet another round's access."""
-    trial = share_rounds(program, loop, [loop], 2, masks_all=True)
+    """Whether it would gather less, and no iteration's store would meet another iteration's access."""
+    trial = vectorise_loops(program, loop, [loop], 2, masks_all=True)
     for store in (op for op in _accesses(trial.body) if op.code == "store"):
         pattern = trial.divergence[store.operands[0]]
         if not pattern.stride or pattern.guess_age or store.buffer.unit != store.buffer.type.size:
@@ -119,8 +125,11 @@ def _is_thin(outer: Loop, loops: list[Loop], divergence: Divergence) -> bool:
     return outer.count is not None and len(own) + len(stores) <= _MAX_OUTER_WORK and is_self_contained(outer)
 
 
-def run_item_by_item(control: Control, loop: Loop, spread: Spread, idle: str) -> None:
-    state, code, entering = control.state, control.code, control.state.mask
+def run_item_by_item(
+    state: GangState, loop: Loop, inner: InnerLoop, emit: EmitBlock, emit_usual: Callable[[], None]
+) -> None:
+    """Emits the vectorised loop, and the usual one too if its count decides between them at run time."""
+    code, entering = state.code, state.mask
     results = [Variable(state, result) for result in loop.results]
 
     def hand_on() -> None:
@@ -129,36 +138,35 @@ def run_item_by_item(control: Control, loop: Loop, spread: Spread, idle: str) ->
         state.mask = entering
 
     def in_turns() -> None:
-        _take_turns(control, loop, spread)
+        _take_turns(state, loop, inner, emit)
         hand_on()
 
     def together() -> None:
-        control.construct(loop, idle)
+        emit_usual()
         hand_on()
 
-    if spread.count:
-        code.either(spread.is_worthwhile(state), in_turns, together, None)
+    if inner.count:
+        code.either(inner.is_worthwhile(state), in_turns, together, None)
     else:
         in_turns()
     state.values.update(zip(loop.results, (result.get() for result in results), strict=True))
 
 
-def _take_turns(control: Control, loop: Loop, spread: Spread) -> None:
-    state, code, vectors, shared = control.state, control.code, control.vectors, spread.shared
-    inputs = {own: vectors.spilled(state[value][0]) for value, own in shared.inputs.items()}
+def _take_turns(state: GangState, loop: Loop, inner: InnerLoop, emit: EmitBlock) -> None:
+    code, vectors, vectorised = state.code, state.vectors, inner.vectorised
+    inputs = {own: vectors.spilled(state[value][0]) for value, own in vectorised.inputs.items()}
     slots = [code.slot(vectors.type(result.type)) for result in loop.results]
     for slot, result in zip(slots, loop.results, strict=True):
         code.set(slot, vectors.type(result.type), "zeroinitializer")
     around = state.gang, state.divergence, state.mask, state.last_lane, state.local
     (mask,) = state.masks
     with vectors.each_lane(mask) as lane:
-        state.gang, state.divergence, state.mask = spread.gang, shared.divergence, None
-        state.last_lane, state.local = str(spread.gang.width - 1), ("0", "0", "0")
+        state.gang, state.divergence, state.mask = inner.gang, vectorised.divergence, None
+        state.last_lane, state.local = str(inner.gang.width - 1), ("0", "0", "0")
         state.values.update({own: [read(lane)] for own, read in inputs.items()})
         after = code.name("after")
-        control.survey(shared.body, [])
-        control.construct(shared.body, after)
-        for slot, result in zip(slots, shared.body.results, strict=True):
+        emit(vectorised.body, after)
+        for slot, result in zip(slots, vectorised.body.results, strict=True):
             element = scalar_type(result.type)
             place = code.pure(f"getelementptr {element}, ptr {slot}, i64 {lane}")
             code.set(place, element, vectors.lane(state[result][0], "0"))

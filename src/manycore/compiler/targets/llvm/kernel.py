@@ -16,24 +16,24 @@ from manycore.compiler.targets.llvm import abi, planning
 from manycore.compiler.targets.llvm.code import METADATA
 from manycore.compiler.targets.llvm.control import Control
 from manycore.compiler.targets.llvm.groups import GroupControl
-from manycore.compiler.targets.llvm.inner_loops import Spread, find_spreads
+from manycore.compiler.targets.llvm.inner_loops import InnerLoop, find_inner_loops
 from manycore.compiler.targets.llvm.machine import Machine
 from manycore.compiler.targets.llvm.memory.row_walks import find_row_walks, writes_global_memory
-from manycore.compiler.targets.llvm.state import DEOPTIMISE, FINISH, SCRATCH_MARGIN, State
+from manycore.compiler.targets.llvm.state import DEOPTIMISE, FINISH, SCRATCH_MARGIN, GangState
 from manycore.compiler.targets.llvm.vectors import Gang
 
 _PARAMETERS = "ptr noalias readonly %words, ptr %start, ptr %stop, ptr %context, ptr noalias align 64 %scratch"
 
 
 @dataclass(frozen=True)
-class Emitted:
+class LlvmModule:
     source: str
     schedule: abi.Schedule
     guard: bytes
     fast: ir.Program
 
 
-def emit(program: ir.Program, machine: Machine) -> Emitted:
+def emit(program: ir.Program, machine: Machine) -> LlvmModule:
     target = TargetInfo(
         keeps=frozenset({"index"}),
         fused=machine.has("fma"),
@@ -64,12 +64,12 @@ def emit(program: ir.Program, machine: Machine) -> Emitted:
         summed=tuple(abi.Summed(a.word, a.ndim, a.type.size, a.type.is_float, count) for a, count in summed.items()),
     )
     guard = also_disjoint(versions.guard) if any(map(writes_global_memory, plan.reordered)) else versions.guard
-    return Emitted(_module(plan.states, machine), schedule, guard, versions.fast)
+    return LlvmModule(_module(plan.states, machine), schedule, guard, versions.fast)
 
 
 @dataclass(frozen=True)
-class _Plan:
-    states: dict[str, State]  # by the function's name
+class _EntryPoints:
+    states: dict[str, GangState]  # by the function's name
     fast_step: tuple[int, int, int]
     general_step: tuple[int, int, int]
     tile_columns: int
@@ -79,34 +79,34 @@ class _Plan:
 
 def _plan_gangs(
     versions: Versions, divergence: Divergence, machine: Machine, width: int, summed: list[ir.Buffer]
-) -> _Plan:
+) -> _EntryPoints:
     fast = versions.fast
     states = {abi.GENERAL: _emit_general(versions.general, machine, min(width, machine.vector_bits // 32))}
     walks = find_row_walks(fast, divergence)
-    spreads = find_spreads(fast, fast.body, divergence, width, walks)
-    if planning.is_better_in_scalars(fast, divergence) and all(spread.still_gathers for spread in spreads.values()):
-        states[abi.FAST] = _emit_gangs(Control(State(fast, Divergence(), machine, Gang(1))), False)
-        return _Plan(states, (1, 1, 1), (1, 1, 1), 0, ())
+    inner_loops = find_inner_loops(fast, fast.body, divergence, width, walks)
+    if planning.is_better_in_scalars(fast, divergence) and all(inner.still_gathers for inner in inner_loops.values()):
+        states[abi.FAST] = _emit_gangs(Control(GangState(fast, Divergence(), machine, Gang(1))), False)
+        return _EntryPoints(states, (1, 1, 1), (1, 1, 1), 0, ())
     gang = planning.choose_gang(fast.body, divergence, machine, width)
-    # Rows in step share their tiles, which beats spreading.
-    better = [] if gang.rows > 1 and all(loop in walks for loop in spreads) else list(spreads.values())
-    has_wide_gangs = not planning.is_large(fast) and all(spread.is_decided_by_launch for spread in better)
+    # After unroll and jam the rows share their tiles, which beats inner-loop vectorisation.
+    better = [] if gang.rows > 1 and all(loop in walks for loop in inner_loops) else list(inner_loops.values())
+    has_wide_gangs = not planning.is_large(fast) and all(inner.is_decided_by_launch for inner in better)
     gang = gang if has_wide_gangs else Gang(width)
     streamed = planning.streamed_outputs(fast, divergence) if machine.is_x86 else []
     states[abi.EDGE] = _emit_gangs(
-        Control(State(fast, divergence, machine, Gang(width), summed), (), walks, spreads), True
+        Control(GangState(fast, divergence, machine, Gang(width), summed), (), walks, inner_loops), True
     )
     if has_wide_gangs and (gang.parts > 1 or not planning.gains_little_without_masks(fast, machine)):
         states[abi.FAST] = _emit_gangs(
-            Control(State(fast, divergence, machine, gang, summed), streamed, walks), False, better
+            Control(GangState(fast, divergence, machine, gang, summed), streamed, walks), False, better
         )
-    steps = (1, gang.rows, gang.columns * width), (1, 1, 1 if spreads else width)
-    return _Plan(states, *steps, planning.tile_columns(fast, divergence, gang), [*walks, *spreads], streamed)
+    steps = (1, gang.rows, gang.columns * width), (1, 1, 1 if inner_loops else width)
+    return _EntryPoints(states, *steps, planning.tile_columns(fast, divergence, gang), [*walks, *inner_loops], streamed)
 
 
 def _plan_groups(
     runner: PassRunner, versions: Versions, machine: Machine, width: int, summed: list[ir.Buffer]
-) -> _Plan:
+) -> _EntryPoints:
     group = versions.fast.group
     width = min(width, machine.vector_bits // 32, max(4, 1 << (group[2] - 1).bit_length()))
     fast, general = (
@@ -116,19 +116,19 @@ def _plan_groups(
         ),
     )
     states = {abi.FAST: fast.state, abi.GENERAL: general.state}
-    return _Plan(states, group, group, planning.TILE_COLUMNS, list(fast.spreads))
+    return _EntryPoints(states, group, group, planning.TILE_COLUMNS, list(fast.inner_loops))
 
 
-def _module(states: dict[str, State], machine: Machine) -> str:
+def _module(states: dict[str, GangState], machine: Machine) -> str:
     parts = [state.code.function(f"void @{name}({_PARAMETERS})", machine.vector_bits) for name, state in states.items()]
-    for absent, stand_in in ((abi.EDGE, abi.FAST), (abi.FAST, abi.EDGE)):
+    for absent, other in ((abi.EDGE, abi.FAST), (abi.FAST, abi.EDGE)):
         if absent not in states:
-            parts.append(f"@{absent} = alias void (ptr, ptr, ptr, ptr, ptr), ptr @{stand_in}")
+            parts.append(f"@{absent} = alias void (ptr, ptr, ptr, ptr, ptr), ptr @{other}")
     declarations = dict.fromkeys(text for state in states.values() for text in state.code.declarations)
     return "\n".join([*parts, *declarations, METADATA])
 
 
-def _emit_gangs(control: Control, is_ragged: bool, handed_over: Sequence[Spread] = ()) -> State:
+def _emit_gangs(control: Control, is_ragged: bool, handed_over: Sequence[InnerLoop] = ()) -> GangState:
     state, gang = control.state, control.state.gang
     _walk_box(control, (1, gang.rows, gang.columns * gang.width), is_ragged, handed_over)
     if control.memory.streamed:
@@ -136,10 +136,10 @@ def _emit_gangs(control: Control, is_ragged: bool, handed_over: Sequence[Spread]
     return state
 
 
-def _emit_general(program: ir.Program, machine: Machine, width: int) -> State:
-    """It seldom has much to do, so for a large kernel it is scalar code, which is far quicker to compile."""
+def _emit_general(program: ir.Program, machine: Machine, width: int) -> GangState:
+    """Emits the general version. It seldom runs, so for a large kernel it is scalar, which compiles far faster."""
     in_scalars = planning.is_large(program) and planning.can_run_in_scalars(program)
-    state = State(
+    state = GangState(
         program,
         Divergence() if in_scalars else analyse_divergence(program.body),
         machine,
@@ -149,13 +149,13 @@ def _emit_general(program: ir.Program, machine: Machine, width: int) -> State:
 
 
 def _emit_groups(program: ir.Program, machine: Machine, width: int, summed: list[ir.Buffer], is_tuned: bool) -> Control:
-    control = GroupControl(State(program, analyse_divergence(program.body), machine, Gang(width), summed), is_tuned)
+    control = GroupControl(GangState(program, analyse_divergence(program.body), machine, Gang(width), summed), is_tuned)
     _walk_box(control, program.group, is_ragged=False)
     return control
 
 
 def _walk_box(
-    control: Control, steps: tuple[int, int, int], is_ragged: bool, handed_over: Sequence[Spread] = ()
+    control: Control, steps: tuple[int, int, int], is_ragged: bool, handed_over: Sequence[InnerLoop] = ()
 ) -> None:
     state, code = control.state, control.code
     control.survey(state.program.body, [])
@@ -179,10 +179,10 @@ def _walk_box(
     code.place(FINISH)
 
 
-def _leave_long_loops_to_edge(control: Control, spreads: Sequence[Spread]) -> None:
-    """Only the edge version spreads them."""
-    for spread in (spread for spread in spreads if spread.count in control.state.values):
-        with control.code.when(spread.is_worthwhile(control.state)):
+def _leave_long_loops_to_edge(control: Control, inner_loops: Sequence[InnerLoop]) -> None:
+    """Hands the box to the edge version if an inner loop is long, since only that version vectorises them."""
+    for inner in (inner for inner in inner_loops if inner.count in control.state.values):
+        with control.code.when(inner.is_worthwhile(control.state)):
             control.code.do(f"call void @{abi.EDGE}(ptr %words, ptr %start, ptr %stop, ptr %context, ptr %scratch)")
             control.code.jump(FINISH)
 

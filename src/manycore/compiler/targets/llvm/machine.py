@@ -54,7 +54,7 @@ class Machine:
         return 16 if self.is_x86 and not self.has_mask_registers else 32
 
     def has(self, feature: str) -> bool:
-        """Of "fma" and "f16c", which every AArch64 processor has."""
+        """Whether it has "fma" or "f16c". Every AArch64 processor has both."""
         return not self.is_x86 or feature in self.features
 
     def masks_memory(self, size: int) -> bool:

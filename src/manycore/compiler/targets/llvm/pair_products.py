@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from manycore.compiler.ir import F32, U32, Op, Value
 from manycore.compiler.ir.constants import made_by, number_of
-from manycore.compiler.targets.llvm.state import State
+from manycore.compiler.targets.llvm.state import GangState
 from manycore.compiler.targets.llvm.vectors import Part, Parts
 
 
-def add_pair_products(state: State, op: Op) -> Parts | None:
+def add_pair_products(state: GangState, op: Op) -> Parts | None:
     """`total + low(x) * low(y) + high(x) * high(y)`, of the halves of two uint32s; None for anything else."""
     if op.code != "add" or not op.relaxed or "avx512bf16" not in state.machine.features or state.gang.width != 16:
         return None

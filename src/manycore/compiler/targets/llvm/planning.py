@@ -20,7 +20,7 @@ from manycore.compiler.targets.llvm.vectors import Gang
 _CODE_BUDGET = 640
 _LARGE_PROGRAM = 2000
 TILE_COLUMNS = 64
-_FEW_ROUNDS = 8
+_FEW_ITERATIONS = 8
 _GATHER_COST = 5  # in vector operations
 # A kernel with more operations than this for each work-item is not held up by memory.
 _MAX_STREAMING_COST = 150
@@ -48,7 +48,7 @@ def lane_count(program: ir.Program, divergence: Divergence, machine: Machine) ->
 def choose_gang(
     root: ir.Block, divergence: Divergence, machine: Machine, width: int, within: tuple[int, int] = (0, 0)
 ) -> Gang:
-    """As many parts as hide the latency of one, and fit in registers. Its rows and columns divide those of `within`."""
+    """Picks as many parts as hide latency and fit in registers. The gang's rows and columns divide `within`."""
     weighted = list(weighted_operations(root))
     vectors = [(op, weight) for op, weight in weighted if _is_vector(op, divergence)]
     parts = _CODE_BUDGET // max(1, sum(_size(op, divergence) for op, _ in weighted))
@@ -97,7 +97,7 @@ def _size(op: Op, divergence: Divergence) -> int:
 
 
 def _held(loop: Loop, divergence: Divergence, machine: Machine, width: int) -> int:
-    """The registers that one part holds from round to round."""
+    """The registers that one part holds from iteration to iteration."""
 
     def registers(value: Value) -> int:
         return 0 if divergence[value].stride is not None else max(1, value.type.bits * width // machine.vector_bits)
@@ -113,7 +113,7 @@ def _held(loop: Loop, divergence: Divergence, machine: Machine, width: int) -> i
 
 
 def _can_jam(root: ir.Block, divergence: Divergence) -> bool:
-    """Whether several rows can go through `root` in step, with no masks."""
+    """Whether unroll and jam can take several rows through `root` together, with no masks."""
     if not any(op.code in ("global_id", "local_id") and op.axis == 1 for op in ir.operations(root)):
         return False
     for node in ir.walk(root):
@@ -141,7 +141,7 @@ def can_run_in_scalars(program: ir.Program) -> bool:
 
 
 def is_better_in_scalars(program: ir.Program, divergence: Divergence) -> bool:
-    """Gathers cost as much as scalar loads, and lanes idle in loops of uneven length, as over sparse rows."""
+    """Whether it mostly gathers in loops of uneven length, as over sparse rows, where many lanes would idle."""
     ops = list(weighted_operations(program.body))
     uneven = [node for node in ir.walk(program.body) if isinstance(node, Loop) and divergence.splits(node)]
     inside = {op for loop in uneven for op in ir.operations(loop)}
@@ -151,7 +151,7 @@ def is_better_in_scalars(program: ir.Program, divergence: Divergence) -> bool:
 
 
 def mostly_gathers(ops: Sequence[tuple[Op, int]], divergence: Divergence) -> bool:
-    """The elements of a record count as one."""
+    """Whether gathers would cost more than the arithmetic. Interleaved accesses count as one."""
     gathers = {
         (op.buffer, op.code, affine_form(op.operands[0]).base): weight
         for op, weight in ops
@@ -182,7 +182,7 @@ def streamed_outputs(program: ir.Program, divergence: Divergence) -> list[ir.Buf
 def summed_arrays(program: ir.Program) -> dict[ir.Buffer, int]:
     """The arrays that it only adds to, never asking what they held, with a cautious guess at an item's additions."""
     used, additions, others = used_values(program.body), Counter[ir.Buffer](), set()
-    for op, weight in weighted_operations(program.body, guessed_rounds=_FEW_ROUNDS):
+    for op, weight in weighted_operations(program.body, guessed_iterations=_FEW_ITERATIONS):
         if op.code == "atomic_add" and op.result not in used and op.buffer.unit == op.buffer.type.size >= 4:
             additions[op.buffer] += max(1, weight)
         elif op.code in opcodes.MEMORY:

@@ -1,4 +1,4 @@
-"""Checks, indices and prints."""
+"""Emits checks, indices and prints."""
 
 from __future__ import annotations
 
@@ -7,15 +7,15 @@ from functools import partial
 
 from manycore.compiler.ir import BOOL, I64, MAX_REPORT_VALUES, U64, Op, Type
 from manycore.compiler.targets.llvm import abi
-from manycore.compiler.targets.llvm.arithmetic import Arithmetic
+from manycore.compiler.targets.llvm.arithmetic import LlvmArithmetic
 from manycore.compiler.targets.llvm.machine import Machine
-from manycore.compiler.targets.llvm.state import DEOPTIMISE, FINISH, State
+from manycore.compiler.targets.llvm.state import DEOPTIMISE, FINISH, GangState
 from manycore.compiler.targets.llvm.values import all_hold, extremes
 from manycore.compiler.targets.llvm.vectors import Part, Parts
 
 
 def _heed(machine: Machine) -> str:
-    """It saves the registers itself, or the loop around its call would keep its values in memory."""
+    """Defines the function that polling calls. It saves all registers, so that the loop around needn't spill."""
     # On x86 the convention alone leaves out AVX-512's, and LLVM would clear their upper halves after restoring them.
     saves_all = f'"no_caller_saved_registers" "target-features"="{machine.feature_text},-vzeroupper"' * machine.is_x86
     return f"""define private preserve_allcc void @heed(ptr %context) cold noinline nounwind {saves_all} {{
@@ -26,8 +26,8 @@ def _heed(machine: Machine) -> str:
 }}"""
 
 
-class Reports:
-    def __init__(self, state: State) -> None:
+class GangReports:
+    def __init__(self, state: GangState) -> None:
         self.state, self.code, self.vectors = state, state.code, state.vectors
         self.numbers = {site: number for number, site in enumerate(state.program.sites)}
         self.record = self.code.slot(f"[{3 + MAX_REPORT_VALUES} x i64]")
@@ -76,7 +76,7 @@ class Reports:
         inside = spell("lt", Type.integer(position.type.bits, signed=False), at, size)
         return Part(BOOL, lanes=inside) if spell.wide else Part(BOOL, inside)
 
-    def _operands(self, *parts: Part) -> tuple[Arithmetic, list[str]]:
+    def _operands(self, *parts: Part) -> tuple[LlvmArithmetic, list[str]]:
         if all(part.is_uniform for part in parts):
             return self.state.scalar, [self.vectors.scalar(part) for part in parts]
         return self.state.wide, [self.vectors.vector(part) for part in parts]

@@ -7,11 +7,11 @@ from __future__ import annotations
 
 from manycore.compiler.ir import F32, Op
 from manycore.compiler.ir.constants import made_by
-from manycore.compiler.targets.llvm.state import State
+from manycore.compiler.targets.llvm.state import GangState
 from manycore.compiler.targets.llvm.vectors import Part, Parts
 
 
-def divide_by_root(state: State, op: Op) -> Parts | None:
+def divide_by_root(state: GangState, op: Op) -> Parts | None:
     """`a / sqrt(b)`; None for anything else."""
     if op.code != "div" or not op.relaxed or op.operands[1].type is not F32 or not state.machine.is_x86:
         return None
@@ -30,7 +30,7 @@ def divide_by_root(state: State, op: Op) -> Parts | None:
     return state.per_part(divide, state[op.operands[0]], state[squares[0]])
 
 
-def _reciprocal_root(state: State, square: str) -> str:
+def _reciprocal_root(state: GangState, square: str) -> str:
     code, wide, vector, width = state.code, state.wide, state.vectors.type(F32), state.gang.width
     name, arguments = "sse.rsqrt.ps" if width == 4 else "avx.rsqrt.ps.256", [(vector, square)]
     if state.machine.has_mask_registers:

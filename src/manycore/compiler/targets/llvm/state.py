@@ -9,20 +9,20 @@ from manycore.compiler import ir
 from manycore.compiler.analysis.divergence import Divergence
 from manycore.compiler.analysis.uses import used_values
 from manycore.compiler.targets.llvm import abi
-from manycore.compiler.targets.llvm.arithmetic import Arithmetic
-from manycore.compiler.targets.llvm.code import Code
+from manycore.compiler.targets.llvm.arithmetic import LlvmArithmetic
+from manycore.compiler.targets.llvm.code import LlvmFunction
 from manycore.compiler.targets.llvm.machine import Machine
 from manycore.compiler.targets.llvm.vectors import Gang, Mask, Part, Parts, Vectors, literal
 
 T = TypeVar("T")
 # Bytes around what is reserved, so that lanes that are off may load and store back what lies beside an array.
 SCRATCH_MARGIN = 1024
-DEOPTIMISE = "retreat"  # the label that hands the gang over to the general version
+DEOPTIMISE = "deoptimise"  # the label that hands the gang over to the general version
 FINISH = "finish"  # the label that ends the function
 
 
-class State:
-    """Whenever code with an effect runs, at least one lane of `mask` is on."""
+class GangState:
+    """The emitted values and the mask. Whenever code with an effect runs, at least one lane of `mask` is on."""
 
     def __init__(
         self,
@@ -33,9 +33,9 @@ class State:
         summed: Sequence[ir.Buffer] = (),
     ) -> None:
         self.program, self.machine, self.gang = program, machine, gang
-        self.code = Code()
+        self.code = LlvmFunction()
         self.vectors = Vectors(self.code, machine, gang.width)
-        self.scalar, self.wide = Arithmetic(self.vectors, wide=False), Arithmetic(self.vectors, wide=True)
+        self.scalar, self.wide = LlvmArithmetic(self.vectors, wide=False), LlvmArithmetic(self.vectors, wide=True)
         self.divergence = divergence
         self.used = used_values(program.body)
         self.values: dict[ir.Value, Parts] = {}
@@ -52,11 +52,11 @@ class State:
         if isinstance(value, ir.Const):
             return self.uniform(value.type, literal(value.type, value.number))
         parts = self.values[value]
-        # What a group computes once meets gangs of several shapes.
+        # What a group computes once is used by gangs of several shapes.
         return parts if len(parts) == self.gang.parts else [parts[0]] * self.gang.parts
 
     def only_stores(self, op: ir.Op) -> bool:
-        """An addition to memory that is this thread's alone is as good as a store, if nothing needs the old value."""
+        """Whether it is a store, or an addition to this thread's own memory whose old value nothing uses."""
         if op.code == "atomic_add":
             return op.result not in self.used and (op.buffer.space == "shared" or op.attribute in self.summed)
         return op.code == "store"
@@ -69,7 +69,7 @@ class State:
         return [Part(type, scalar)] * self.gang.parts
 
     def linear(self, type: ir.Type, bases: Sequence[str], stride: int) -> Parts:
-        """From lane 0 of each row."""
+        """Makes a value with a stride, from lane 0 of each row."""
         step, columns = stride * self.gang.width, range(self.gang.columns)
         rows = {base: [Part(type, base, stride, column * step) for column in columns] for base in bases}
         return [rows[base][column if stride else 0] for base in bases for column in columns]

@@ -8,11 +8,11 @@ from manycore.compiler.analysis.affine import period_of
 from manycore.compiler.ir import BOOL, I64, U8, Op, Type
 from manycore.compiler.targets.llvm.pair_products import add_pair_products
 from manycore.compiler.targets.llvm.roots import divide_by_root
-from manycore.compiler.targets.llvm.state import State
+from manycore.compiler.targets.llvm.state import GangState
 from manycore.compiler.targets.llvm.vectors import Part, Parts, scalar_type
 
 
-def compute(state: State, op: Op) -> Parts:
+def compute(state: GangState, op: Op) -> Parts:
     assert op.result
     type = op.result.type
     if op.code == "argument":
@@ -34,7 +34,7 @@ def compute(state: State, op: Op) -> Parts:
     return state.linear(type, state.per_part(partial(_first_lane, state, op), *firsts), pattern.stride)
 
 
-def _position(state: State, code: str, axis: int) -> Parts:
+def _position(state: GangState, code: str, axis: int) -> Parts:
     first = state.item[axis]
     if code == "group_id":
         return state.uniform(I64, state.code.pure(f"udiv i64 {state.group[axis]}, {state.program.group[axis]}"))
@@ -44,19 +44,19 @@ def _position(state: State, code: str, axis: int) -> Parts:
     return state.linear(I64, rows, int(axis == 2 and state.gang.width > 1))
 
 
-def _first_lane(state: State, op: Op, *parts: Part) -> str:
+def _first_lane(state: GangState, op: Op, *parts: Part) -> str:
     assert op.result
     scalars = map(state.vectors.scalar, parts)
     return state.scalar(op.code, parts[-1].type, *scalars, to=op.result.type, relaxed=op.relaxed)
 
 
-def _all_lanes(state: State, op: Op, *parts: Part) -> str:
+def _all_lanes(state: GangState, op: Op, *parts: Part) -> str:
     assert op.result
     lanes = map(state.vectors.vector, parts)
     return state.wide(op.code, parts[-1].type, *lanes, to=op.result.type, relaxed=op.relaxed)
 
 
-def _varying(state: State, op: Op, mask: str | None, *parts: Part) -> Part:
+def _varying(state: GangState, op: Op, mask: str | None, *parts: Part) -> Part:
     assert op.result
     type = op.result.type
     if mask and type.bits == 64 and not parts[1].is_uniform:  # a lane that is off may hold a divisor that traps
@@ -65,7 +65,7 @@ def _varying(state: State, op: Op, mask: str | None, *parts: Part) -> Part:
     return Part(type, lanes=_all_lanes(state, op, *parts))
 
 
-def _guessed(state: State, op: Op, stride: int, *parts: Part) -> Part:
+def _guessed(state: GangState, op: Op, stride: int, *parts: Part) -> Part:
     assert op.result
     scalar, type, tests = state.scalar, parts[-1].type, [part.test for part in parts]
     moving = next((part for part in parts if part.stride), None)
@@ -86,7 +86,7 @@ def _guessed(state: State, op: Op, stride: int, *parts: Part) -> Part:
     return Part(op.result.type, first, stride, test=all_hold(state, tests), lanes=lanes)
 
 
-def extremes(state: State, part: Part) -> tuple[str, str, str | None]:
+def extremes(state: GangState, part: Part) -> tuple[str, str, str | None]:
     """The lowest and highest lanes of a part with a base, and the test that it does not wrap between them."""
     scalar, type, first = state.scalar, part.type, state.vectors.scalar(part)
     if not part.stride:
@@ -97,7 +97,7 @@ def extremes(state: State, part: Part) -> tuple[str, str, str | None]:
     return low, high, scalar("le", type, low, high)
 
 
-def all_hold(state: State, tests: list[str | None]) -> str:
+def all_hold(state: GangState, tests: list[str | None]) -> str:
     first, *others = dict.fromkeys(test for test in tests if test) or ["true"]
     for other in others:
         first = state.scalar("and", BOOL, first, other)

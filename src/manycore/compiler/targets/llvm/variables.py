@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from manycore.compiler import ir
-from manycore.compiler.targets.llvm.state import State
+from manycore.compiler.targets.llvm.state import GangState
 from manycore.compiler.targets.llvm.vectors import Mask, Part, Parts, scalar_type
 
 
 class Variable:
-    """It has a slot for each part that the value's pattern allows to differ."""
+    """A value on the stack. It has a slot for each part that the value's pattern allows to differ."""
 
-    def __init__(self, state: State, value: ir.Value) -> None:
+    def __init__(self, state: GangState, value: ir.Value) -> None:
         self.state, self.type, self.pattern = state, value.type, state.divergence[value]
         gang, varies = state.gang, self.pattern.stride is None
         self.spelled = state.vectors.type(self.type) if varies else scalar_type(self.type)
@@ -19,7 +19,7 @@ class Variable:
         self.slots = {owner: state.code.slot(self.spelled) for owner in dict.fromkeys(self.owners)}
 
     def clear(self) -> None:
-        """Divergence that never arrive then hold zeros, and no register from an earlier gang."""
+        """Zeroes it, so that the lanes which never arrive hold nothing from an earlier gang."""
         for slot in self.slots.values():
             self.state.code.set(slot, self.spelled, "zeroinitializer")
 
@@ -40,7 +40,7 @@ class Variable:
 
 
 class MaskVariable:
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: GangState) -> None:
         self.code, self.vectors = state.code, state.vectors
         self.slots = [self.code.slot(self.vectors.mask_type) for _ in range(state.gang.parts)]
 

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from manycore.compiler.ir import BOOL, F32, Type
-from manycore.compiler.targets.llvm.code import Code
+from manycore.compiler.targets.llvm.code import LlvmFunction
 from manycore.compiler.targets.llvm.machine import Machine
 
 
@@ -53,7 +53,7 @@ def scalar_type(type: Type) -> str:
 
 
 def suffix(type: Type, width: int) -> str:
-    """How the name of an intrinsic spells a type. A width of 0 stands for a scalar."""
+    """How the name of an intrinsic writes a type. A width of 0 stands for a scalar."""
     return (f"v{width}" if width else "") + f"{'f' if type.is_float else 'i'}{type.bits}"
 
 
@@ -66,9 +66,12 @@ def literal(type: Type, number: float) -> str:
 
 
 class Vectors:
-    """Without mask registers, a bool lane is all ones or all zeros: LLVM would repack a vector of i1 in every block."""
+    """Emits operations on whole registers.
 
-    def __init__(self, code: Code, machine: Machine, width: int) -> None:
+    Without mask registers, a bool lane is all ones or all zeros: LLVM would repack a vector of i1 in every block.
+    """
+
+    def __init__(self, code: LlvmFunction, machine: Machine, width: int) -> None:
         self.code, self.machine, self.width = code, machine, width
         self.bits_type = f"<{width} x i1>"
         lane = "i1" if machine.has_mask_registers else f"i{min(64, machine.vector_bits // width)}"
@@ -143,7 +146,7 @@ class Vectors:
         )
 
     def scalars(self, part: Part) -> Iterator[Part]:
-        """Each lane as a uniform part. The way through the stack is quicker than picking them from a register.
+        """Each lane as a uniform part. Going through the stack is quicker than picking them from a register.
 
         Ten times so on Zen 4, where the lanes are the addresses of updates.
         """
@@ -165,7 +168,7 @@ class Vectors:
         if self.mask_type == self.bits_type:
             return bits
         mask = self.code.pure(f"sext {self.bits_type} {bits} to {self.mask_type}")
-        if not self.machine.is_x86:  # which alone selects by the sign bit for nothing
+        if not self.machine.is_x86:  # only x86 selects by the sign bit at no cost
             self.code.known["bits", mask] = bits
         return mask
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 from manycore.compiler import ir
@@ -11,15 +11,14 @@ from manycore.compiler.ir import BOOL, I32, I64, Buffer, Op
 from manycore.compiler.ir.constants import made_by
 from manycore.compiler.targets.llvm import abi
 from manycore.compiler.targets.llvm.code import NONTEMPORAL
-from manycore.compiler.targets.llvm.memory.gather_to_permute import load_window, registers_to_try
+from manycore.compiler.targets.llvm.memory.addresses import MAX_REGISTER_LENGTH, Addresses
+from manycore.compiler.targets.llvm.memory.gather_to_permute import load_by_permute, registers_to_try
 from manycore.compiler.targets.llvm.memory.shuffles import permute
-from manycore.compiler.targets.llvm.state import SCRATCH_MARGIN, State
+from manycore.compiler.targets.llvm.state import GangState
 from manycore.compiler.targets.llvm.values import all_hold
 from manycore.compiler.targets.llvm.vectors import Part, Parts, scalar_type, suffix
 
 MAX_SHUFFLED_STRIDE = 4
-# Local arrays up to this length go on the stack, where LLVM can turn them into registers.
-_MAX_REGISTER_LENGTH = 64
 
 
 def _is_private(buffer: Buffer, offset: Part) -> bool:
@@ -27,60 +26,10 @@ def _is_private(buffer: Buffer, offset: Part) -> bool:
     return buffer.space != "global" and offset.test is None
 
 
-class Memory:
-    """A local buffer has one copy for each part, in which an element is a vector of all its lanes."""
-
-    def __init__(self, state: State, streamed: Sequence[Buffer]) -> None:
-        self.state, self.code, self.vectors, self.width = state, state.code, state.vectors, state.gang.width
-        self.streamed = streamed
-        used = {op.buffer for op in ir.operations(state.program.body) if op.code in ir.opcodes.MEMORY}
-        self._starts = {buffer: self._place(buffer) for buffer in state.program.buffers if buffer in used}
-        self._extents = {buffer: self._extent(buffer) for buffer in self._starts}
-
-    def _place(self, buffer: Buffer) -> list[str]:
-        state, size, parts = self.state, buffer.length * buffer.type.size, range(self.state.gang.parts)
-        if buffer.space != "local":
-            return [
-                state.word(buffer.word, "ptr") if buffer.space == "global" else state.reserve(size + buffer.type.size)
-            ]
-        if buffer.length > _MAX_REGISTER_LENGTH:
-            return [state.reserve(size * self.width) for _ in parts]
-        return [self.code.slot(f"[{buffer.length} x {self.vectors.type(buffer.type)}]") for _ in parts]
-
-    def starts(self, buffer: Buffer) -> list[str]:
-        return self._starts[buffer] * (1 if buffer.space == "local" else self.state.gang.parts)
-
-    def address(self, buffer: Buffer, start: str, offset: Part, lane: str | None = None) -> str:
-        """Of a lane's element; without a lane, of lane 0's, for an offset with a base."""
-        step = f"[{buffer.unit} x i8]"
-        if lane is None:
-            assert offset.base
-            # An I32 can't wrap between two parts that both lie in the array.
-            is_exact = offset.type is I64 or not (self.state.mask or offset.test)
-            base, delta = (offset.base, offset.delta) if is_exact else (self.vectors.scalar(offset), 0)
-            first = self.code.pure(f"getelementptr {step}, ptr {start}, {scalar_type(offset.type)} {base}")
-            return self.state.offset(first, delta * buffer.unit)
-        return self.code.pure(
-            f"getelementptr {step}, ptr {start}, {scalar_type(offset.type)} {self.vectors.lane(offset, lane)}"
-        )
-
-    def addresses(self, buffer: Buffer, start: str, offset: Part) -> Iterator[str]:
-        """Of every lane's element."""
-        if offset.base and not offset.test:
-            first = self.address(buffer, start, offset)
-            return (self.state.offset(first, lane * offset.stride * buffer.unit) for lane in range(self.width))
-        return (self.address(buffer, start, lane) for lane in self.vectors.scalars(offset))
-
-    def lanes_inside(self, buffer: Buffer, offset: Part, first: int, last: int) -> str:
-        """The lanes for which all from `offset + first` to `offset + last` can be read."""
-        state, type, lanes = self.state, offset.type, self.vectors.vector(offset)
-        lowest, highest = (
-            self.vectors.splat(type, state.scalar("cast", I64, state.scalar("sub", I64, end, str(reach)), to=type))
-            for end, reach in zip(self._extents[buffer], (first, last), strict=True)
-        )
-        return self.vectors.combine(
-            "and", [state.wide("le", type, lowest, lanes), state.wide("le", type, lanes, highest)]
-        )
+class GangMemory(Addresses):
+    def __init__(self, state: GangState, streamed: Sequence[Buffer]) -> None:
+        super().__init__(state)
+        self.streamed = streamed  # the buffers that may be written past the cache
 
     def offsets(self, op: Op) -> Parts:
         offsets = self.state[op.operands[0]]
@@ -113,7 +62,7 @@ class Memory:
         def gather() -> list[str]:
             return [self.gather(buffer, self.starts(buffer)[0], offset, mask)]
 
-        return load_window(self, buffer, offset, mask, registers, [0], gather)[0]
+        return load_by_permute(self, buffer, offset, mask, registers, [0], gather)[0]
 
     def _butterfly(self, offset: ir.Value) -> tuple[Parts, Parts] | None:
         """The two sides of `local_id ^ distance`, as in sorting networks and FFTs."""
@@ -126,7 +75,7 @@ class Memory:
         return None
 
     def _load_partners(self, buffer: Buffer, start: str, column: Part, distance: Part) -> str:
-        """A part's columns start at a multiple of its width, so their partners are one run, in another order."""
+        """Loads at `column ^ distance`. The columns are an aligned run, so these are one too, in another order."""
         scalar, vectors, type = self.state.scalar, self.vectors, column.type
         first = scalar("xor", type, vectors.scalar(column), vectors.scalar(distance))
         run = self._load_run(buffer, start, Part(type, scalar("and", type, first, str(-self.width)), 1), None)
@@ -185,23 +134,6 @@ class Memory:
         first = self.state.scalar("cast", offset.type, self.vectors.scalar(offset), to=I64)
         return self.is_readable(buffer, first, 0, (self.width - 1) * offset.stride)
 
-    def is_readable(self, buffer: Buffer, offset: str, first: int, last: int) -> str:
-        """Whether all from `offset + first` to `offset + last` lies between the array's lowest and highest elements."""
-        scalar, (lowest, highest) = self.state.scalar, self._extents[buffer]
-        lowest, highest = scalar("sub", I64, lowest, str(first)), scalar("sub", I64, highest, str(last))
-        return scalar("and", BOOL, scalar("le", I64, lowest, offset), scalar("le", I64, offset, highest))
-
-    def _extent(self, buffer: Buffer) -> tuple[str, str]:
-        if buffer.space != "global":
-            return "0", str(buffer.length - 1 + SCRATCH_MARGIN // 2 // buffer.type.size * (buffer.space == "shared"))
-        scalar, lowest, highest = self.state.scalar, "0", "0"
-        for word in range(buffer.word + 1, buffer.word + 1 + buffer.ndim):
-            length, stride = self.state.word(word, "i64"), self.state.word(word + buffer.ndim, "i64")
-            reach = scalar("mul", I64, scalar("sub", I64, length, "1"), stride)
-            lowest = scalar("add", I64, lowest, scalar("min", I64, reach, "0"))
-            highest = scalar("add", I64, highest, scalar("max", I64, reach, "0"))
-        return lowest, highest
-
     def _load_some(self, buffer: Buffer, address: str, mask: str) -> str:
         vector = self.vectors.type(buffer.type)
         slot = self.code.slot(vector)
@@ -227,10 +159,6 @@ class Memory:
             picks = [width + place - block if 0 <= place - block < width else lane for lane, place in enumerate(places)]
             result = self.vectors.shuffle(type, result, loaded, picks)
         return result
-
-    def pointers(self, buffer: Buffer, start: str, type: ir.Type, lanes: str) -> tuple[str, str]:
-        text = f"getelementptr [{buffer.unit} x i8], ptr {start}, {self.vectors.type(type)} {lanes}"
-        return f"<{self.width} x ptr>", self.code.pure(text)
 
     def gather(self, buffer: Buffer, start: str, offset: Part, mask: str | None, is_rare: bool = False) -> str:
         vectors, code, vector = self.vectors, self.code, self.vectors.type(buffer.type)
@@ -371,7 +299,7 @@ class Memory:
             for start, mask in zip(self.starts(buffer), state.masks, strict=True):
                 self._store_run(buffer, "", start, Part(I64, first_lane, 1), zero, mask)
 
-        if buffer.length <= _MAX_REGISTER_LENGTH:
+        if buffer.length <= MAX_REGISTER_LENGTH:
             for element in range(buffer.length):
                 clear_element(str(element * self.width))
         else:

@@ -7,15 +7,15 @@ from functools import partial
 
 from manycore.compiler.ir import BOOL, Op, Type
 from manycore.compiler.passes.lowering.group_memory import identity
-from manycore.compiler.targets.llvm.arithmetic import Arithmetic
-from manycore.compiler.targets.llvm.memory.accesses import Memory
-from manycore.compiler.targets.llvm.state import State
+from manycore.compiler.targets.llvm.arithmetic import LlvmArithmetic
+from manycore.compiler.targets.llvm.memory.accesses import GangMemory
+from manycore.compiler.targets.llvm.state import GangState
 from manycore.compiler.targets.llvm.vectors import Part, Parts, scalar_type
 
 _MAX_UNROLLED_LANES = 16
 
 
-def atomic(state: State, memory: Memory, op: Op) -> Parts:
+def atomic(state: GangState, memory: GangMemory, op: Op) -> Parts:
     if op.attribute not in state.summed:
         return update_lanes(state, memory, op, is_own=op.buffer.space != "global")
     ways = (partial(update_lanes, state, memory, op, is_own) for is_own in (True, False))
@@ -23,8 +23,8 @@ def atomic(state: State, memory: Memory, op: Op) -> Parts:
     return []
 
 
-def update_lanes(state: State, memory: Memory, op: Op, is_own: bool) -> Parts:
-    """`is_own` if no other thread uses the memory."""
+def update_lanes(state: GangState, memory: GangMemory, op: Op, is_own: bool) -> Parts:
+    """Updates each lane's element in turn. `is_own` if no other thread uses the memory."""
     is_used = op.result in state.used
     code, vectors, buffer, kind = state.code, state.vectors, op.buffer, op.code.removeprefix("atomic_")
     type, offsets, operands = buffer.type, memory.offsets(op), [state[value] for value in op.operands[1:]]
@@ -59,7 +59,7 @@ def update_lanes(state: State, memory: Memory, op: Op, is_own: bool) -> Parts:
     return [update_part(*each) for each in zip(memory.starts(buffer), state.masks, offsets, *operands, strict=True)]
 
 
-def _add_in_turn(state: State, add: Callable[[Sequence[str]], str], parts: Parts) -> Parts:
+def _add_in_turn(state: GangState, add: Callable[[Sequence[str]], str], parts: Parts) -> Parts:
     """One addition for the gang, as when items claim places in a list. Each lane gets what it would have seen."""
     vectors, wide, type, width = state.vectors, state.wide, parts[0].type, state.gang.width
     zeros, so_far, earlier = wide.number(type, 0), "0", []
@@ -75,7 +75,7 @@ def _add_in_turn(state: State, add: Callable[[Sequence[str]], str], parts: Parts
     return [Part(type, lanes=wide("add", type, lanes, old)) for lanes in earlier]
 
 
-def total(state: State, kind: str, parts: Parts) -> str:
+def total(state: GangState, kind: str, parts: Parts) -> str:
     """The lanes that are on, combined as an atomic of that kind would."""
     vectors, type, width = state.vectors, parts[0].type, state.gang.width
     combined = nothing = vectors.vector(state[identity(kind, type)][0])
@@ -88,11 +88,11 @@ def total(state: State, kind: str, parts: Parts) -> str:
     return vectors.lane(Part(type, lanes=combined), "0")
 
 
-def _as_bits(spell: Arithmetic, type: Type, value: str) -> str:
+def _as_bits(spell: LlvmArithmetic, type: Type, value: str) -> str:
     return spell("bitcast", type, value, to=Type.integer(type.bits, signed=False))
 
 
-def _combine(spell: Arithmetic, kind: str, type: Type, old: str, operands: Sequence[str]) -> str:
+def _combine(spell: LlvmArithmetic, kind: str, type: Type, old: str, operands: Sequence[str]) -> str:
     new = operands[-1]
     if kind == "exchange":
         return new
@@ -107,13 +107,13 @@ def _combine(spell: Arithmetic, kind: str, type: Type, old: str, operands: Seque
     return spell(kind, type, old, new)
 
 
-def _update(state: State, kind: str, type: Type, address: str, operands: Sequence[str]) -> str:
+def _update(state: GangState, kind: str, type: Type, address: str, operands: Sequence[str]) -> str:
     old = state.code.get(address, scalar_type(type))
     state.code.set(address, scalar_type(type), _combine(state.scalar, kind, type, old, operands))
     return old
 
 
-def _update_atomically(state: State, kind: str, type: Type, address: str, operands: Sequence[str]) -> str:
+def _update_atomically(state: GangState, kind: str, type: Type, address: str, operands: Sequence[str]) -> str:
     code, spell, bits = state.code, state.scalar, Type.integer(type.bits, signed=False)
     if kind == "exchange" or (kind in ("add", "and", "or", "xor") and type.is_integer):
         instruction = "xchg" if kind == "exchange" else kind

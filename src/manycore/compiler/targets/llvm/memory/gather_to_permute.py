@@ -1,20 +1,17 @@
-"""Where the lanes of a gather tend to lie close together, loads that stretch and permutes it."""
+"""Gather to permute: where a gather's lanes tend to lie close together, loads whole registers and permutes them."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
 
 from manycore.compiler.ir import BOOL, I32, I64, U32, Buffer, Op
+from manycore.compiler.targets.llvm.memory.addresses import Addresses
 from manycore.compiler.targets.llvm.memory.shuffles import permute
 from manycore.compiler.targets.llvm.vectors import Part
 
-if TYPE_CHECKING:
-    from manycore.compiler.targets.llvm.memory.accesses import Memory
 
-
-def registers_to_try(memory: Memory, op: Op) -> int:
-    """How many registers the load's lanes are likely to lie within; 0 if a window is not worth trying."""
+def registers_to_try(memory: Addresses, op: Op) -> int:
+    """How many registers the load's lanes are likely to lie within; 0 if a permute is not worth trying."""
     state, buffer, pattern = memory.state, op.buffer, memory.state.divergence[op.operands[0]]
     fits = state.machine.gathers(4) and buffer.type.size == buffer.unit == 4 and op.operands[0].type is I32
     if not fits or buffer.space == "local" or 32 * state.gang.width != state.machine.vector_bits:
@@ -24,8 +21,8 @@ def registers_to_try(memory: Memory, op: Op) -> int:
     return 2 * state.divergence.is_smooth(op.operands[0])
 
 
-def load_window(
-    memory: Memory,
+def load_by_permute(
+    memory: Addresses,
     buffer: Buffer,
     offset: Part,
     mask: str | None,
@@ -33,7 +30,7 @@ def load_window(
     distances: Sequence[int],
     otherwise: Callable[[], Sequence[str]],
 ) -> Sequence[str]:
-    """The elements at each of the distances from `offset`."""
+    """Loads the elements at each of the distances from `offset`. Lanes that lie too far apart take `otherwise`."""
     state, code, vectors, width = memory.state, memory.code, memory.vectors, memory.width
     scalar, wide, span, vector = state.scalar, state.wide, registers * width, vectors.type(buffer.type)
     lanes = Part(I32, lanes=vectors.vector(offset))
@@ -56,7 +53,7 @@ def load_window(
     return code.choose_all(scalar("and", BOOL, is_near, is_readable), vector, len(distances), permuted, otherwise)
 
 
-def _permute(memory: Memory, buffer: Buffer, registers: list[str], picks: str) -> str:
+def _permute(memory: Addresses, buffer: Buffer, registers: list[str], picks: str) -> str:
     vectors, wide = memory.vectors, memory.state.wide
     within = wide("and", I32, picks, wide.number(I32, memory.width - 1))
     low, *high = (permute(vectors, buffer.type, lanes, within) for lanes in registers)

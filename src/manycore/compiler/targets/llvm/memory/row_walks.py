@@ -13,13 +13,13 @@ from manycore.compiler.analysis.divergence import Divergence
 from manycore.compiler.analysis.uses import backward_slice, defined_in
 from manycore.compiler.ir import Buffer, Const, Loop, Op, Value, opcodes
 
-_MIN_ROUNDS = 4
+_MIN_ITERATIONS = 4
 _MAX_WALKS = 8  # in one loop
 
 
 @dataclass(eq=False)
 class Walk:
-    """A loop's loads and stores at one offset, which rises by one in each round."""
+    """A loop's loads and stores at one offset, which rises by one in each iteration."""
 
     buffer: Buffer
     offset: Value
@@ -38,12 +38,12 @@ class Walk:
 
 
 def find_row_walks(program: ir.Program, divergence: Divergence) -> dict[Loop, list[Walk]]:
-    """A loop that also writes global memory counts on its arrays being disjoint."""
+    """Finds each loop's walks. A loop that also writes global memory counts on its arrays being disjoint."""
     found: dict[Loop, list[Walk]] = {}
 
     def visit(node: ir.Construct, around: list[Loop]) -> None:
         if isinstance(node, Loop):
-            if _runs_every_round(node, divergence) and (walks := _walks(node, divergence)[:_MAX_WALKS]):
+            if _runs_every_iteration(node, divergence) and (walks := _walks(node, divergence)[:_MAX_WALKS]):
                 found[node] = walks
                 for walk in walks:
                     walk.repeated_in = next((outer for outer in around if _is_repeated(walk, node, outer)), None)
@@ -67,12 +67,12 @@ def writes_global_memory(node: ir.Node) -> bool:
     return any(op.code in opcodes.WRITES and op.buffer.space == "global" for op in ir.operations(node))
 
 
-def _runs_every_round(loop: Loop, divergence: Divergence) -> bool:
-    """Only then may elements be read ahead of their round, or written after it."""
+def _runs_every_iteration(loop: Loop, divergence: Divergence) -> bool:
+    """Whether it runs to its count, so that elements may be read early or written late."""
     if (
         loop.count is None
         or divergence.splits(loop)
-        or (isinstance(loop.count, Const) and loop.count.number < _MIN_ROUNDS)
+        or (isinstance(loop.count, Const) and loop.count.number < _MIN_ITERATIONS)
     ):
         return False
     inside = set(ir.walk(loop))

@@ -20,7 +20,7 @@ def permute(vectors: Vectors, type: Type, lanes: str, picks: str) -> str:
 
 
 def transpose_square(vectors: Vectors, type: Type, registers: Sequence[str]) -> list[str]:
-    """Of as many registers as lanes: first within segments, and then the segments themselves."""
+    """Transposes as many registers as lanes: first within segments, and then the segments themselves."""
     width, side = vectors.width, SEGMENT_BYTES // type.size
     blocks = [_transpose(vectors, type, registers[first : first + side]) for first in range(0, width, side)]
     evens = [place for place in range(2 * width) if place // side % 2 == 0]
@@ -44,7 +44,7 @@ def by_element(vectors: Vectors, type: Type, segments: Sequence[str], side: int)
 
 
 def _unzip_pairs(vectors: Vectors, type: Type, pairs: Sequence[str]) -> list[str]:
-    """Each pair goes in as one wide element, where a shuffle within segments then finds it."""
+    """Separates pairs: each is inserted as one wide element, and shuffles within segments pick it apart."""
     pure, width, halves = vectors.code.pure, vectors.width, ["poison", "poison"]
     half = f"<{width // 2} x double>"
     for lane, pair in enumerate(pairs):
@@ -56,7 +56,7 @@ def _unzip_pairs(vectors: Vectors, type: Type, pairs: Sequence[str]) -> list[str
 
 
 def by_lane(vectors: Vectors, type: Type, registers: Sequence[str]) -> list[str]:
-    """The other way."""
+    """Undoes `by_element`."""
     side, width = len(registers), vectors.width
     if _makes_squares(vectors, type, side):
         mixed = _transpose(vectors, type, registers)

@@ -1,4 +1,4 @@
-"""Runs the loops that `row_walks` finds, a stretch of rounds at a time, on transposed copies of the rows."""
+"""Runs the loops that `row_walks` finds, a stretch of iterations at a time, on transposed copies of the rows."""
 
 from __future__ import annotations
 
@@ -6,33 +6,35 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from manycore.compiler.ir import I64, Buffer, Loop, Op, Type
-from manycore.compiler.targets.llvm.code import Code
-from manycore.compiler.targets.llvm.memory.accesses import Memory
+from manycore.compiler.targets.llvm.code import LlvmFunction
+from manycore.compiler.targets.llvm.memory.accesses import GangMemory
 from manycore.compiler.targets.llvm.memory.row_walks import Walk, is_transposed
 from manycore.compiler.targets.llvm.memory.shuffles import SEGMENT_BYTES, by_element, by_lane, transpose_square
-from manycore.compiler.targets.llvm.state import State
+from manycore.compiler.targets.llvm.state import GangState
 from manycore.compiler.targets.llvm.values import compute
 from manycore.compiler.targets.llvm.vectors import Part, Vectors
 
-ROUNDS = 64
+TILE_ITERATIONS = 64
 
 
 class Tiles:
-    """A tile holds a vector for each round."""
+    """Emits the accesses that go through tiles. A tile holds a vector for each iteration."""
 
-    def __init__(self, state: State, memory: Memory, walks: dict[Loop, list[Walk]]) -> None:
+    def __init__(self, state: GangState, memory: GangMemory, walks: dict[Loop, list[Walk]]) -> None:
         self.state, self.code, self.memory, self.walks = state, state.code, memory, walks
         everything = [walk for of_loop in walks.values() for walk in of_loop]
         self.walk_of = {op: walk for walk in everything for op in walk.accesses}
-        size, parts = ROUNDS * state.gang.width, range(state.gang.parts)
+        size, parts = TILE_ITERATIONS * state.gang.width, range(state.gang.parts)
         self.tiles: dict[Walk, list[str]] = {}
         for walk in everything:
             is_shared = not walk.is_written and not state.divergence[walk.offset].by_row
             owners = [part % state.gang.columns if is_shared else part for part in parts]
             self.tiles[walk] = state.per_part(lambda _, walk=walk: state.reserve(size * walk.buffer.type.size), owners)
-        self.held = {walk: self.code.slot("i64") for walk in everything if walk.repeated_in}  # the first round in it
-        self.spare_row = state.reserve(ROUNDS * 8) if walks else ""  # for the lanes that are off
-        self.round: dict[Walk, Callable[[], str]] = {}
+        self.held = {
+            walk: self.code.slot("i64") for walk in everything if walk.repeated_in
+        }  # the first iteration in it
+        self.spare_row = state.reserve(TILE_ITERATIONS * 8) if walks else ""  # for the lanes that are off
+        self.iteration: dict[Walk, Callable[[], str]] = {}
 
     def enter(self, loop: Loop) -> None:
         for walk, held in self.held.items():
@@ -41,25 +43,25 @@ class Tiles:
 
     @contextmanager
     def stretches(self, loop: Loop) -> Iterator[tuple[str, str]]:
-        """Gives the rounds from which, and up to which, the tiles serve. They are of the counter's type."""
+        """Gives the iterations from which, and up to which, the tiles serve. They are of the counter's type."""
         assert loop.count and loop.counter
         state, scalar, type = self.state, self.state.scalar, loop.count.type
         count = scalar("cast", type, state.vectors.scalar(state[loop.count][0]), to=I64)
-        with self.code.when(scalar("lt", I64, "0", count)), self.code.count("0", count, ROUNDS) as first:
-            rounds = scalar("min", I64, scalar("sub", I64, count, first), str(ROUNDS))
+        with self.code.when(scalar("lt", I64, "0", count)), self.code.count("0", count, TILE_ITERATIONS) as first:
+            iterations = scalar("min", I64, scalar("sub", I64, count, first), str(TILE_ITERATIONS))
             start = scalar("cast", I64, first, to=type)
             for walk in self.walks[loop]:
-                self.round[walk] = lambda: scalar("sub", I64, self._counter(loop), first)
+                self.iteration[walk] = lambda: scalar("sub", I64, self._counter(loop), first)
                 if walk in self.held and not state.mask:
                     with self.code.when(scalar("ne", I64, self.code.get(self.held[walk], "i64"), first)):
-                        self._move("read", loop, walk, start, rounds)
+                        self._move("read", loop, walk, start, iterations)
                         self.code.set(self.held[walk], "i64", first)
                 elif walk.is_read:
-                    self._move("read", loop, walk, start, rounds)
-            yield start, scalar("cast", I64, scalar("add", I64, first, rounds), to=type)
+                    self._move("read", loop, walk, start, iterations)
+            yield start, scalar("cast", I64, scalar("add", I64, first, iterations), to=type)
             for walk in self.walks[loop]:
                 if walk.is_written:
-                    self._move("write", loop, walk, start, rounds)
+                    self._move("write", loop, walk, start, iterations)
 
     def _counter(self, loop: Loop) -> str:
         assert loop.counter
@@ -74,8 +76,10 @@ class Tiles:
         state, code, gang = self.state, self.code, self.state.gang
         vector = state.vectors.type(op.buffer.type)
         if walk := self.walk_of.get(op):
-            round = self.round[walk]()
-            self._use(op, [code.pure(f"getelementptr {vector}, ptr {tile}, i64 {round}") for tile in self.tiles[walk]])
+            iteration = self.iteration[walk]()
+            self._use(
+                op, [code.pure(f"getelementptr {vector}, ptr {tile}, i64 {iteration}") for tile in self.tiles[walk]]
+            )
             return
         size = gang.width * op.buffer.type.size
         tiles = [state.reserve(size * gang.rows) for _ in range(gang.columns)]
@@ -96,7 +100,7 @@ class Tiles:
             for place, part in zip(places, state[op.operands[1]], strict=True):
                 self.code.set(place, vector, state.vectors.vector(part))
 
-    def _move(self, way: str, loop: Loop, walk: Walk, start: str, rounds: str) -> None:
+    def _move(self, direction: str, loop: Loop, walk: Walk, start: str, iterations: str) -> None:
         assert loop.counter
         state = self.state
         state.values[loop.counter] = state.uniform(loop.counter.type, start)
@@ -105,13 +109,15 @@ class Tiles:
             state.values[op.result] = compute(state, op)
         rows = dict(zip(self.tiles[walk], zip(state[walk.offset], state.masks, strict=True), strict=True))
         for tile, (offset, mask) in rows.items():
-            self._call(way, walk.buffer, tile, offset, mask, rounds)
+            self._call(direction, walk.buffer, tile, offset, mask, iterations)
 
-    def _call(self, way: str, buffer: Buffer, tile: str, offset: Part, mask: str | None, count: str) -> None:
+    def _call(self, direction: str, buffer: Buffer, tile: str, offset: Part, mask: str | None, count: str) -> None:
         state, code, vectors = self.state, self.code, self.state.vectors
-        name = f"@{way}_{state.gang.width}_rows_of_{buffer.type.bits}"
+        name = f"@{direction}_{state.gang.width}_rows_of_{buffer.type.bits}"
         if not any(name + "(" in text for text in code.declarations):
-            code.declarations[_mover(name, way == "read", Type.integer(buffer.type.bits, True), state)] = None
+            code.declarations[
+                _transposing_copy(name, direction == "read", Type.integer(buffer.type.bits, True), state)
+            ] = None
         type, rows = self.memory.pointers(buffer, self.memory.starts(buffer)[0], offset.type, vectors.vector(offset))
         if mask:
             spare = self.memory.pointers(buffer, self.spare_row, I64, "zeroinitializer")[1]
@@ -121,9 +127,9 @@ class Tiles:
         code.do(f"call void {name}(ptr {tile}, ptr {slot}, i64 {count})")
 
 
-def _mover(name: str, reads: bool, type: Type, state: State) -> str:
-    """A function that copies the first `count` elements of each row to a tile, or back."""
-    code, width = Code(), state.gang.width
+def _transposing_copy(name: str, reads: bool, type: Type, state: GangState) -> str:
+    """Defines a function that copies the first `count` elements of each row to a tile, or back."""
+    code, width = LlvmFunction(), state.gang.width
     vectors, side, element = (
         Vectors(code, state.machine, width),
         min(width, SEGMENT_BYTES // type.size),
