@@ -15,14 +15,26 @@ from fuzz.targets import Target
 
 # Each is a pass, some of its text, and the mistake that replaces it.
 BUGS = {
-    "an index one past the end is proved safe": ("proving", "limit.low - range.high - 1", "limit.low - range.high"),
-    "a <= b is learnt as a < b": ("ranges", 'gap=int((op.code == "lt") == holds)', "gap=1"),
-    "a load outlives a store": ("folding", "self._versions.get(region, 0) + 1", "0"),
-    "a load leaves the loop that writes it": ("hoisting", "node.detail not in written and", "True or"),
-    "a difference rises with its subtrahend": ("lanes", '"sub": a - b', '"sub": a + b'),
-    "an item is run again after a store": ("retreats", 'op.detail.space != "local"', 'op.detail.space == "shared"'),
-    "an unrolled loop forgets its rounds": ("unrolling", "carried = self.mapped(old.body.exit.values)", "pass"),
-    "a collective has no barrier": ("group_memory", 'build.effect("barrier")', "pass"),
+    "an index one past the end is proved safe": (
+        "passes/speculation/proving",
+        "limit.low - range.high - 1",
+        "limit.low - range.high",
+    ),
+    "a <= b is learnt as a < b": ("analysis/ranges", 'gap=int((op.code == "lt") == holds)', "gap=1"),
+    "a load outlives a store": ("passes/folding", "self._versions.get(region, 0) + 1", "0"),
+    "a load leaves the loop that writes it": ("passes/scalar/hoisting", "node.attribute not in written and", "True or"),
+    "a difference rises with its subtrahend": ("analysis/affine", '"sub": (1, -1)', '"sub": (1, 1)'),
+    "an item is run again after a store": (
+        "passes/speculation/deoptimisation",
+        'op.buffer.space != "local"',
+        'op.buffer.space == "shared"',
+    ),
+    "an unrolled loop forgets its iterations": (
+        "passes/scalar/unrolling",
+        "carried = self.mapped(old.body.exit.values)",
+        "pass",
+    ),
+    "a collective has no barrier": ("passes/lowering/group_memory", 'build.effect("barrier")', "pass"),
 }
 # Where to start looking for those that take longest to find. After a change to the generator, any seed will do.
 FIRST_SEEDS = {"a <= b is learnt as a < b": 109, "a load leaves the loop that writes it": 160}
@@ -31,7 +43,7 @@ KERNELS = 500
 
 def planted(folder, name, right, wrong):
     copy = shutil.copytree(Path(mc.__file__).parent, folder / "manycore")
-    path = copy / "compiler" / "passes" / f"{name}.py"
+    path = copy / "compiler" / f"{name}.py"
     text = path.read_text()
     assert text.count(right) == 1, f"{name}.py has changed, so plant this bug in its new text"
     path.write_text(text.replace(right, wrong))

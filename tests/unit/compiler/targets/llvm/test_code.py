@@ -24,7 +24,7 @@ def test_the_fast_version_has_no_checks_and_no_gathers(name):
     arguments, geometry = workload.launch(256)
     code = fast_version(workload.kernel, *arguments, **geometry)
     assert "<8 x " in code
-    assert " cold" not in code
+    assert all("@heed" in line for line in code.splitlines() if " cold" in line), "a long loop may only poll"
     assert "gather" not in code
 
 
