@@ -87,7 +87,7 @@ static bool read_value(Arguments *arguments, PyObject *value, bool is_constant, 
     } else if (PyLong_CheckExact(value) || PyBool_Check(value)) {
         *key = code(WEAK, PyBool_Check(value) ? NPY_BOOL : NPY_INT64, 0);
         words[0] = PyLong_AsLongLongAndOverflow(value, &overflow);
-    } else if (PyObject_TypeCheck(value, &ViewType)) {
+    } else if (Py_IS_TYPE(value, view_class) || PyObject_TypeCheck(value, &ViewType)) {
         View *view = (View *)value;
         return read_array(arguments, key, value, view->block, view->dtype, view->address, view->ndim, view->axes,
                           view->axes + view->ndim, view->writable);

@@ -32,7 +32,7 @@ static bool has_key(const Arguments *arguments, PyObject *pair) {
 }
 
 /* One step of a path, as `Binding` in compiler/bindings.py describes it. A new reference, or NULL. */
-static PyObject *follow(PyObject *holder, PyObject *step) {
+static inline PyObject *follow(PyObject *holder, PyObject *step) {
     if (!PyUnicode_Check(step)) {
         PyObject *items = PyFunction_Check(holder) ? PyFunction_GET_CLOSURE(holder) : holder;
         if (!items || !PyTuple_Check(items)) return NULL;
@@ -41,14 +41,18 @@ static PyObject *follow(PyObject *holder, PyObject *step) {
         return item;
     }
     PyObject *value;
-    if (PyDict_CheckExact(holder)) return Py_XNewRef(PyDict_GetItem(holder, step));
-    if (PyModule_CheckExact(holder) && (value = PyDict_GetItem(PyModule_GetDict(holder), step)))
+    if (PyDict_CheckExact(holder)) return Py_XNewRef(PyDict_GetItemWithError(holder, step));
+    if (PyModule_CheckExact(holder) && (value = PyDict_GetItemWithError(PyModule_GetDict(holder), step)))
         return Py_NewRef(value);
+    /* Every launch reads this of its kernel and of each helper, and as an attribute it is slow. */
+    static PyObject *code_name;
+    if (!code_name && !(code_name = PyUnicode_InternFromString("__code__"))) return NULL;
+    if (step == code_name && PyFunction_Check(holder)) return Py_NewRef(PyFunction_GET_CODE(holder));
     return PyDict_Check(holder) ? PyObject_GetItem(holder, step) : PyObject_GetAttr(holder, step);
 }
 
 /* The value of a (holder, path): a new reference, or NULL with or without an exception. */
-static PyObject *walk(PyObject *binding) {
+static inline PyObject *walk(PyObject *binding) {
     PyObject *path = PyTuple_GET_ITEM(binding, 1), *value = Py_XNewRef(strong(PyTuple_GET_ITEM(binding, 0)));
     for (Py_ssize_t n = 0; value && n < PyTuple_GET_SIZE(path); n++)
         Py_SETREF(value, follow(value, PyTuple_GET_ITEM(path, n)));
@@ -64,7 +68,7 @@ PyObject *follow_path(PyObject *module, PyObject *args) {
 }
 
 /* A new reference, or NULL without an exception. */
-static PyObject *read_binding(PyObject *binding) {
+static inline PyObject *read_binding(PyObject *binding) {
     PyObject *value = walk(binding);
     if (value || !PyErr_Occurred()) return value;
     /* A property runs Python code, where Ctrl-C may strike. It is raised again at the next chance. */
