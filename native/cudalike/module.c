@@ -1,5 +1,5 @@
 /* Queues launches on a CUDA or HIP stream without passing through Python. compiler/targets/c states the layout
-   of the parameters, and backends/common/cudalike/faults.py that of the fault pages. */
+   of the parameters, and backends/common/cudalike/transport.py that of the fault pages. */
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 #include <string.h>
@@ -14,7 +14,7 @@
 
 #define STREAM_CAPSULE "manycore.cudalike.stream"
 
-enum { ORIGIN_WORD = 0, TAG_WORD = 3, REPORT_WORD = 4, BELL_WORD = 5, TRAILER_WORDS = 6 };
+enum { ORIGIN_WORD = 0, TAG_WORD = 3, REPORT_WORD = 4, COMPLETED_WORD = 5, TRAILER_WORDS = 6 };
 enum { MOST_PARAMETER_WORDS = 32764 / 8 };
 enum { PAGES = 8 };
 enum { KNOWN_LAUNCHES = 4096 }; /* more than the pages have slots */
@@ -28,9 +28,8 @@ static const int64_t CORNER[3] = {0, 0, 0};
 
 /* The start of a page, in mapped host memory. */
 typedef struct {
-    volatile uint32_t rung; /* the faults that kernels have written to the page */
-    uint32_t read;          /* those that the host has read */
-    uint32_t waiting;       /* on the first page: nonzero while the host holds reports that nobody has taken */
+    volatile uint32_t completed; /* the faults that kernels have written to the page */
+    uint32_t read;               /* those that the host has read */
 } page_head;
 
 typedef struct {
@@ -84,7 +83,7 @@ static int has_reports(const gpu_stream *stream) {
     uint32_t news = 0;
     for (size_t page = 0; stream->pages && page < PAGES; page++) {
         const page_head *head = (const page_head *)(stream->pages + page * stream->page_bytes);
-        news |= head->waiting | (head->rung ^ head->read);
+        news |= head->completed ^ head->read;
     }
     return news != 0;
 }
@@ -157,7 +156,7 @@ static int launch_reporting_to(const gpu_kernel *kernel, gpu_stream *stream, con
     else mc_pick_group(threads, items, largest, kernel->warp, kernel->multiprocessors, block);
 
     trailer[REPORT_WORD] = (int64_t)own_buffer;
-    trailer[BELL_WORD] = 0;
+    trailer[COMPLETED_WORD] = 0;
     int uses_page = version->faults && !own_buffer;
     if (uses_page) {
         lock_stream(stream);
@@ -167,7 +166,7 @@ static int launch_reporting_to(const gpu_kernel *kernel, gpu_stream *stream, con
         }
         stream->room--;
         trailer[REPORT_WORD] = (int64_t)stream->counters;
-        trailer[BELL_WORD] = (int64_t)stream->page;
+        trailer[COMPLETED_WORD] = (int64_t)stream->page;
         stream->serial = stream->serial % UINT32_MAX + 1;
         stream->threads[stream->serial % KNOWN_LAUNCHES] = PyThread_get_thread_ident();
     }

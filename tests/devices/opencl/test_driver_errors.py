@@ -69,10 +69,10 @@ def test_a_launch_that_fails_midway_leaves_no_piece_running(opencl, monkeypatch)
 
 @pytest.mark.parametrize("step", ["send_header", "read"])
 def test_a_fault_outlasts_an_error_in_fetching_it(opencl, monkeypatch, step):
-    from manycore.backends.opencl.mailbox import _Reports
+    from manycore.backends.opencl.transport import ClReportBuffer
 
     stream, index, out = mc.Stream(opencl), mc.full(1, 99), mc.zeros(1, np.int64)
-    fail_once(monkeypatch, _Reports, step)
+    fail_once(monkeypatch, ClReportBuffer, step)
     with pytest.raises(mc.DeviceError, match="planted"):
         follow(index, out, grid=1, stream=stream)
         stream.synchronize()
@@ -81,13 +81,13 @@ def test_a_fault_outlasts_an_error_in_fetching_it(opencl, monkeypatch, step):
 
 
 def test_a_report_buffer_that_could_not_be_cleared_tells_no_old_fault(opencl, monkeypatch):
-    from manycore.backends.opencl.mailbox import _Reports
+    from manycore.backends.opencl.transport import ClReportBuffer
 
     stream, bad, good, out = mc.Stream(opencl), mc.full(1, 99), mc.full(1, 0), mc.zeros(1, np.int64)
     with pytest.raises(mc.KernelError):
         follow(bad, out, grid=1, stream=stream)
         stream.synchronize()
-    fail_once(monkeypatch, _Reports, "clear")
+    fail_once(monkeypatch, ClReportBuffer, "clear")
     with pytest.raises(mc.DeviceError, match="planted"):
         follow(good, out, grid=1, stream=stream)
     follow(good, out, grid=1, stream=stream)

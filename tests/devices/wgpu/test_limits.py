@@ -120,7 +120,7 @@ def test_a_driver_that_cuts_loops_short_is_refused(vulkan, monkeypatch):
     adapter = discovery.adapters("Vulkan")[0]
     if not adapter.software:
         pytest.skip("only software drivers are tried")
-    with pytest.raises(mc.DeviceError, match="ends loops after 65,535 rounds"):
+    with pytest.raises(mc.DeviceError, match="ends loops after 65,535 iterations"):
         device.Device(adapter)
 
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 import threading
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from manycore import hal
-from manycore.errors import LaunchError
+from manycore.errors import CompileError, LaunchError
 
 # The scalar types of OpenCL C.
 DTYPES = {
@@ -39,6 +40,10 @@ class Function:
             raise LaunchError(f"{device} allows {name} {self.group_items} work-items in a group, not {group}")
         if self.shared_memory > shared:
             raise LaunchError(f"{name} needs {self.shared_memory} bytes of local memory, and {device} has {shared}")
+
+
+def no_such_kernel(name: str | None, names: Iterable[str]) -> CompileError:
+    return CompileError(f"the program has no kernel {name!r}. It has: {', '.join(names) or 'none'}")
 
 
 def local_pointer(kernel: str, name: str) -> LaunchError:

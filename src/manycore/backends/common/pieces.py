@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from manycore import hal
-from manycore.compiler.targets.gpu.grids import pick_group, split_grid
+from manycore.compiler.targets.gpu.grids import largest_piece, pick_group, split_grid
 from manycore.errors import LaunchError
 
 # In one piece. Some drivers count work-items in 32 bits, and a fault stops a launch between its pieces.
@@ -77,14 +77,10 @@ def cut(
             f"the group has {math.prod(required)} work-items, and {adapter.name} allows this kernel {most_items}"
         )
     group = required or _free_group(adapter, grid, hint, most_items)
-    counts = [-(-extent // size) for extent, size in zip(grid, group, strict=True)]
-    most, room = [1, 1, 1], max(1, MOST_ITEMS // math.prod(group))
-    for axis in (2, 1, 0):
-        most[axis] = min(counts[axis], adapter.limits.group_counts[axis], room)
-        room //= most[axis]
+    most = largest_piece(grid, group, adapter.limits.group_counts, MOST_ITEMS)
     peels = favours_whole and math.prod(grid) >= FEWEST_TO_PEEL
-    pieces = _Pieces(grid, group, (most[0], most[1], most[2]), peels, serial)
-    return list(pieces) if most == counts else pieces
+    pieces = _Pieces(grid, group, most, peels, serial)
+    return list(pieces) if all(map(operator.ge, map(operator.mul, most, group), grid)) else pieces
 
 
 def _free_group(adapter: hal.Adapter, grid: hal.Triple, hint: hal.Triple | None, most_items: int) -> hal.Triple:

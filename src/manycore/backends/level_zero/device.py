@@ -8,7 +8,7 @@ from typing import Any
 
 from manycore import hal
 from manycore.backends.common import opencl_c
-from manycore.backends.common.budget import Budget
+from manycore.backends.common.memory import Budget
 from manycore.backends.common.spirv.isolation import compile_apart
 from manycore.backends.common.spirv.kernels import Kernels
 from manycore.backends.level_zero import api, modules, ocloc
@@ -57,8 +57,8 @@ class Device(hal.Device):
             owned.callback(self.transfers.close)
             self._events = Events(self.context, properties.timerResolution, properties.timestampValidBits)
             owned.callback(self._events.close)
-            self.errands = self.commands()  # for small jobs that must not wait behind the user's work
-            owned.callback(self.errands.close)
+            self.transfer_queue = self.commands()  # for small copies that must not wait behind the user's work
+            owned.callback(self.transfer_queue.close)
             self._owned = owned.pop_all()
         self.native = self.context.handle
 

@@ -10,6 +10,7 @@ from ctypes import byref
 from dataclasses import dataclass
 
 from manycore import hal
+from manycore.backends.common.functions import no_such_kernel
 from manycore.backends.common.functions import Function
 from manycore.backends.common.spirv.kernels import Kernels
 from manycore.backends.level_zero import api
@@ -97,7 +98,7 @@ class Native(_Loaded):
     def kernel(self, name: str | None = None) -> hal.Kernel:
         names = self._signatures.names
         if name not in names:
-            raise CompileError(f"the program has no kernel {name!r}. It has: {', '.join(names) or 'none'}")
+            raise no_such_kernel(name, names)
         with self._lock:
             if name not in self._kernels:
                 parameters = self._signatures.parameters(name)

@@ -8,11 +8,12 @@ import operator
 import struct
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
+from threading import get_ident
 from typing import TYPE_CHECKING
 
 from manycore import hal
 from manycore.backends.common.functions import Function
-from manycore.backends.common.mailbox import CLEAR, Mailbox, ReportBuffer
+from manycore.backends.common.reports import CLEAR, BatchedChannel, ReportBuffer, ReportingQueue
 from manycore.backends.common.pieces import GRID_BYTES, MOST_GRIDS, Piece, cut
 from manycore.backends.level_zero.commands import Commands
 from manycore.backends.level_zero.events import Fence
@@ -26,21 +27,23 @@ _MOST_ON_AXIS = 2**32 - 1
 _WORD = struct.Struct("<Q")
 
 
-class Queue(hal.Queue):
+class Queue(ReportingQueue):
+    _channel: BatchedChannel
+
     def __init__(self, device: Device) -> None:
         self._device = device
         self._ze = device.context.ze
         self._commands = device.commands()
         self.native = self._commands.handle
         self._owned = ExitStack()
-        self._mailbox = Mailbox(lambda size: _Reports(device, self._commands, size, self._owned))
+        super().__init__(BatchedChannel(lambda size: _ZeReportBuffer(device, self._commands, size, self._owned)))
         self._pieces = functools.lru_cache(maxsize=MOST_GRIDS)(functools.partial(cut, device.adapter))
 
     def write(self, target: hal.Memory, offset: int, host_address: int, size: int) -> None:
         self._device.transfers.write(self._commands, target.handle + offset, host_address, size)
 
     def read(self, host_address: int, source: hal.Memory, offset: int, size: int) -> None:
-        self._mailbox.close_batch()
+        self._channel.close_batch()
         self._device.transfers.read(self._commands, host_address, source.handle + offset, size)
 
     def copy(self, target: hal.Memory, target_offset: int, source: hal.Memory, source_offset: int, size: int) -> None:
@@ -60,12 +63,10 @@ class Queue(hal.Queue):
             self._run(function, (block, _pointer(report), *buffers), piece.items, piece.group)
 
         try:
-            self._mailbox.launch(kernel, entry, pieces, enqueue)
+            self._channel.launch((self, kernel, get_ident()), entry, pieces, enqueue)
         except BaseException:
             self._commands.drain()  # the runtime knows nothing of the pieces that were queued
             raise
-        if self._mailbox.known and self.notify:
-            self.notify()
 
     def launch_native(
         self,
@@ -95,21 +96,18 @@ class Queue(hal.Queue):
             self._commands.launch(handle, tuple(map(operator.floordiv, items, group)))
 
     def record(self, timed: bool = False) -> hal.Fence:
-        with self._mailbox.lock:
-            self._mailbox.close_batch()
+        with self._channel.lock:
+            self._channel.close_batch()
             return self._commands.record(timed)
 
     def wait(self, fence: hal.Fence) -> None:
         assert isinstance(fence, Fence)
         self._commands.wait(fence)
 
-    def reports(self) -> list[hal.Report]:
-        return self._mailbox.take()
-
     def close(self) -> None:
         self._commands.close()
         self._owned.close()
-        del self._mailbox
+        del self._channel
         self.native = None
 
 
@@ -118,7 +116,7 @@ def _pointer(address: int) -> bytes | None:
     return _WORD.pack(address) if address else None
 
 
-class _Reports(ReportBuffer):
+class _ZeReportBuffer(ReportBuffer):
     def __init__(self, device: Device, commands: Commands, size: int, owner: ExitStack) -> None:
         self._device, self._commands = device, commands
         self._header = device.context.allocate(2 * len(CLEAR), "pinned")
@@ -140,5 +138,5 @@ class _Reports(ReportBuffer):
     def read(self, offset: int, size: int) -> bytes:
         data = bytearray(size)
         address = ctypes.addressof(ctypes.c_char.from_buffer(data))
-        self._device.transfers.read(self._device.errands, address, self.address + offset, size)
+        self._device.transfers.read(self._device.transfer_queue, address, self.address + offset, size)
         return bytes(data)

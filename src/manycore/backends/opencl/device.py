@@ -8,10 +8,11 @@ from typing import Any
 import pyopencl as cl
 
 from manycore import hal
-from manycore.backends.common.budget import Budget
+from manycore.backends.common import forked_exit
+from manycore.backends.common.memory import Budget
 from manycore.backends.common.spirv.isolation import compile_apart
 from manycore.backends.common.spirv.kernels import Kernels
-from manycore.backends.opencl import building, discovery, forked_exit, modules
+from manycore.backends.opencl import building, discovery, modules
 from manycore.backends.opencl.failures import attempt
 from manycore.backends.opencl.queue import Queue
 from manycore.compiler import ir
@@ -42,8 +43,8 @@ class Device(hal.Device):
         self.device: cl.Device = adapter.native
         with attempt(f"open {adapter.name}"):
             self.native = cl.Context([self.device])
-            # For small jobs that must not wait behind the user's work.
-            self._errands = cl.CommandQueue(self.native)
+            # The transfer queue, for small copies that must not wait behind the user's work.
+            self._transfers = cl.CommandQueue(self.native)
             self.target = _target(adapter)
             self._options = list(c.OPENCL.options)
             if discovery.rounds_division(self.device):
@@ -71,7 +72,7 @@ class Device(hal.Device):
         buffer = cl.Buffer(self.native, cl.mem_flags.READ_WRITE, size)
         if not self.adapter.software:  # a full GPU should say so now, while the pool can still make room
             undefined = cl.mem_migration_flags.CONTENT_UNDEFINED
-            cl.enqueue_migrate_mem_objects(self._errands, [buffer], undefined).wait()
+            cl.enqueue_migrate_mem_objects(self._transfers, [buffer], undefined).wait()
         return Memory(buffer, size, "device")
 
     def _shared(self, size: int, kind: hal.MemoryKind) -> hal.Memory:
@@ -130,10 +131,10 @@ class Device(hal.Device):
                 raise DeviceError("an OpenCL stream borrows only a pyopencl.CommandQueue of its device's own context")
             elif native.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE:
                 raise DeviceError("a stream runs its work in order, so it can't borrow an out-of-order queue")
-            return Queue(self.adapter, native, self._errands)
+            return Queue(self.adapter, native, self._transfers)
 
     def close(self) -> None:
-        del self._errands
+        del self._transfers
         self.native = None
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import pyopencl as cl
 
 from manycore import hal
+from manycore.backends.common.functions import no_such_kernel
 from manycore._native.opencl import Shortcut
 from manycore.backends.common import functions
 from manycore.backends.common.spirv.kernels import Kernels
@@ -74,7 +75,7 @@ class Native(hal.Module):
 
     def kernel(self, name: str | None = None) -> hal.Kernel:
         if name not in self._functions:
-            raise CompileError(f"the program has no kernel {name!r}. It has: {', '.join(self._functions) or 'none'}")
+            raise no_such_kernel(name, self._functions)
         return self._kernels.setdefault(name, NativeKernel(name, self._functions[name], self._parameters(name)))
 
     def unload(self) -> None:

@@ -17,31 +17,34 @@ from manycore._native import opencl
 from manycore.backends.common.pieces import GRID_BYTES, MOST_GRIDS, Piece, cut
 from manycore.backends.opencl import sub_buffers
 from manycore.backends.opencl.failures import attempt, refusal, translate
-from manycore.backends.opencl.mailbox import Fence, Mailbox
+from manycore.backends.opencl.transport import ClChannel, Fence
+from manycore.backends.common.reports import ReportingQueue
+from manycore.backends.common.memory import host_bytes
+from threading import get_ident
 from manycore.backends.opencl.modules import Emitted, Function, NativeKernel
 from manycore.errors import LaunchError
 
 _TAG = struct.Struct("<Q")
-# One type serves every size of copy: ctypes would keep a new one for each.
-_ANY_SIZE = ctypes.c_char * 2**48
 
 
-class Queue(hal.Queue):
-    def __init__(self, adapter: hal.Adapter, queue: cl.CommandQueue, errands: cl.CommandQueue) -> None:
+class Queue(ReportingQueue):
+    _channel: ClChannel
+
+    def __init__(self, adapter: hal.Adapter, queue: cl.CommandQueue, transfers: cl.CommandQueue) -> None:
         self.native = queue
         self._address = queue.int_ptr
         self._adapter = adapter
-        self._mailbox = Mailbox(queue, errands)
+        super().__init__(ClChannel(queue, transfers))
         self._pieces = functools.lru_cache(maxsize=MOST_GRIDS)(functools.partial(cut, adapter))
 
     def write(self, target: hal.Memory, offset: int, host_address: int, size: int) -> None:
         with attempt("copy to the device"):
-            cl.enqueue_copy(self.native, target.handle, _host_bytes(host_address, size), dst_offset=offset)
+            cl.enqueue_copy(self.native, target.handle, host_bytes(host_address, size), dst_offset=offset)
 
     def read(self, host_address: int, source: hal.Memory, offset: int, size: int) -> None:
         with attempt("copy from the device"):
-            self._mailbox.close_batch()
-            cl.enqueue_copy(self.native, _host_bytes(host_address, size), source.handle, src_offset=offset)
+            self._channel.close_batch()
+            cl.enqueue_copy(self.native, host_bytes(host_address, size), source.handle, src_offset=offset)
 
     def copy(self, target: hal.Memory, target_offset: int, source: hal.Memory, source_offset: int, size: int) -> None:
         with attempt("copy within the device"):
@@ -62,7 +65,7 @@ class Queue(hal.Queue):
             if not emitted.plan.fast.faults:
                 if shortcut.repeat(self._address, words, memories, group, 0, 0):
                     return
-            elif self._mailbox.repeat(shortcut, kernel, self._address, words, memories, group):
+            elif self._channel.repeat(shortcut, (self, kernel, get_ident()), self._address, words, memories, group):
                 return
         try:
             self._launch(emitted, words, tuple(memories), group)
@@ -97,12 +100,10 @@ class Queue(hal.Queue):
             shortcut = opencl.Shortcut(address, plan.guard, plan.needs_disjoint, hint, only.items, only.group)
             kernel.shortcuts[words[:GRID_BYTES]] = shortcut
         try:
-            self._mailbox.launch(kernel, entry, pieces, enqueue)
+            self._channel.launch((self, kernel, get_ident()), entry, pieces, enqueue)
         except BaseException:
             self.native.finish()  # the runtime knows nothing of the pieces that were queued
             raise
-        if self._mailbox.known and self.notify:
-            self.notify()
 
     def launch_native(self, kernel: hal.Kernel, arguments: Sequence[Any], grid: hal.Triple, group: hal.Triple) -> None:
         assert isinstance(kernel, NativeKernel) and kernel.function is not None
@@ -117,8 +118,8 @@ class Queue(hal.Queue):
             cl.enqueue_nd_range_kernel(self.native, function.kernel, grid[::-1], group[::-1])
 
     def record(self, timed: bool = False) -> hal.Fence:
-        with attempt("mark a point in its queue"), self._mailbox.lock:
-            self._mailbox.close_batch()
+        with attempt("mark a point in its queue"), self._channel.lock:
+            self._channel.close_batch()
             event = cl.enqueue_marker(self.native)
             self.native.flush()
         return Fence(event)
@@ -130,15 +131,11 @@ class Queue(hal.Queue):
 
     def reports(self) -> list[hal.Report]:
         with attempt("read a kernel's reports"):
-            return self._mailbox.take()
+            return super().reports()
 
     def close(self) -> None:
-        del self._mailbox
+        del self._channel
         self.native = None
-
-
-def _host_bytes(address: int, size: int) -> memoryview:
-    return memoryview(_ANY_SIZE.from_address(address))[:size]
 
 
 def _bind() -> None:

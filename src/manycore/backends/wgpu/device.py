@@ -13,7 +13,7 @@ from manycore.backends.wgpu.batch import USAGE, Batch
 from manycore.backends.wgpu.clock import Clock
 from manycore.backends.wgpu.failures import attempt
 from manycore.backends.wgpu.launching import Emitted, Launcher
-from manycore.backends.wgpu.mailbox import Mailbox
+from manycore.backends.wgpu.transport import WgpuChannel
 from manycore.backends.wgpu.pipelines import Pipeline, storage, whole
 from manycore.backends.wgpu.queue import Queue
 from manycore.backends.wgpu.transfers import Transfers
@@ -23,7 +23,7 @@ from manycore.errors import DeviceError, OutOfMemoryError
 if TYPE_CHECKING:
     from manycore.compiler.ir import Program
 
-_ROUNDS = 70_000
+_ITERATIONS = 70_000
 # It counts in a way that no compiler can turn into a formula.
 _LONG_LOOP = """
 @group(0) @binding(0) var<storage, read_write> cells: array<u32>;
@@ -45,10 +45,10 @@ class Device(hal.Device):
         with attempt(f"open {adapter.name}"):
             self.native = adapter.native.request_device_sync(required_features=discovery.wanted_features(adapter))
             self.batch = Batch(self.native)
-            self.mailbox = Mailbox(self.batch)
+            self.channel = WgpuChannel(self.batch)
             self.transfers = Transfers(self.batch)
             bindings = discovery.storage_bindings(adapter)
-            self.launcher = Launcher(self.batch, self.mailbox, adapter.limits, bindings, adapter.kind == "cpu")
+            self.launcher = Launcher(self.batch, self.channel, adapter.limits, bindings, adapter.kind == "cpu")
             self.clock = Clock(self.batch)
             if adapter.software:
                 self._check_loops()
@@ -56,14 +56,14 @@ class Device(hal.Device):
     def _check_loops(self) -> None:
         """Older releases of lavapipe leave a long loop early, and say nothing."""
         pipeline = Pipeline(self.native, _LONG_LOOP, {0: storage(True)})
-        cells = self.native.create_buffer_with_data(data=_ROUNDS.to_bytes(8, "little"), usage=USAGE)
+        cells = self.native.create_buffer_with_data(data=_ITERATIONS.to_bytes(8, "little"), usage=USAGE)
         self.batch.dispatch(pipeline.native, pipeline.bind({0: whole(cells)}), None, (1, 1, 1))
         self.batch.submit()
-        rounds = int.from_bytes(self.native.queue.read_buffer(cells, 0, 4), "little")
-        if rounds != _ROUNDS:
+        iterations = int.from_bytes(self.native.queue.read_buffer(cells, 0, 4), "little")
+        if iterations != _ITERATIONS:
             raise DeviceError(
                 f"the driver of {self._adapter.name}, {self._adapter.native.info['description']}, ends loops after "
-                f'{rounds:,} rounds, which would give wrong results. Install a newer Mesa, or use the device "cpu"'
+                f'{iterations:,} iterations, which would give wrong results. Install a newer Mesa, or use the device "cpu"'
             )
 
     @property

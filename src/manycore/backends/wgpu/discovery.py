@@ -9,7 +9,8 @@ from typing import Any
 
 import wgpu
 
-from manycore import forks, hal
+from manycore import hal
+from manycore.backends.common import forked_exit
 from manycore.backends.wgpu.batch import LARGEST_BLOCK
 from manycore.compiler.targets.wgsl.unit import WgslTarget
 
@@ -94,13 +95,4 @@ def target(adapter: hal.Adapter) -> WgslTarget:
     )
 
 
-def _skip_inherited_exit_handlers() -> None:
-    """One of Mesa's joins threads that a forked child doesn't have, and crashes. Python has finished by then."""
-    libc = ctypes.CDLL(None)
-    # Handlers run last first: C's streams are flushed, and then the process ends with its status.
-    libc.on_exit(libc._exit, None)
-    libc["__cxa_atexit"](libc.fflush, None, None)
-
-
-if platform.libc_ver()[0] == "glibc":
-    forks.register(after_in_child=_skip_inherited_exit_handlers)
+forked_exit.arrange()

@@ -13,9 +13,10 @@ from typing import Any, NamedTuple
 from manycore import hal
 from manycore.backends.wgpu.batch import LARGEST_BLOCK, USAGE, Batch
 from manycore.backends.wgpu.failures import attempt
-from manycore.backends.wgpu.mailbox import Mailbox, Sender
+from manycore.backends.wgpu.transport import WATCHED_TAG, WgpuChannel
+from manycore.backends.common.reports import Sender
 from manycore.backends.wgpu.pipelines import Pipeline, storage, whole
-from manycore.compiler.targets.gpu.grids import pick_group, split_grid
+from manycore.compiler.targets.gpu.grids import largest_piece, pick_group, split_grid
 from manycore.compiler.targets.wgsl import FIRST_SLOT, TRAILER, WgslEntry, WgslPlan
 from manycore.errors import Error, LaunchError, OutOfMemoryError
 
@@ -70,8 +71,8 @@ def _can_chain(plan: WgslPlan, entry: WgslEntry, piece: _Piece) -> bool:
 
 
 class Launcher:
-    def __init__(self, batch: Batch, mailbox: Mailbox, limits: hal.Limits, bindings: int, is_cpu: bool) -> None:
-        self._batch, self._mailbox, self._limits = batch, mailbox, limits
+    def __init__(self, batch: Batch, channel: WgpuChannel, limits: hal.Limits, bindings: int, is_cpu: bool) -> None:
+        self._batch, self._channel, self._limits = batch, channel, limits
         self._widest = _GROUP_ITEMS if is_cpu else _GROUP_WIDTH  # long rows suit a CPU's caches
         self._slots = bindings - 1  # one is for reports
         self._ready: dict[object, _Ready] = {}
@@ -108,7 +109,7 @@ class Launcher:
                         ready = self._launch_anew(sender, kernel, entry, words, memories, chained=True) or ready
                     self._ready[key] = ready
             fields, counts = ready.piece
-            block = TRAILER.pack(*fields, self._mailbox.admit(sender) if entry.faults else 0) + words
+            block = TRAILER.pack(*fields, self._channel.admit(sender)[1] if entry.faults else 0) + words
             if ready.chained:
                 batch.chain(ready.pipeline, ready.bindings, block.ljust(entry.block_bytes, b"\0"))
                 return
@@ -139,7 +140,7 @@ class Launcher:
         places = {FIRST_SLOT + slot: whole(buffer) for buffer, slot in slots.items()}
         places[0] = self._batch.blocks, 0, entry.chain_bytes if chained else entry.block_bytes
         if entry.reports:
-            places[1] = whole(self._mailbox.buffer(watched))
+            places[1] = whole(self._channel.buffer(watched))
         if entry.scratch_bytes:
             places[2] = whole(self._scratch_of(entry.scratch_bytes * math.prod(first.fields[3:])))
         bindings = pipeline.bind(places)
@@ -152,9 +153,9 @@ class Launcher:
             _WORD.pack_into(block, 8 * array.word, _WORD.unpack_from(words, 8 * array.word)[0] + homes[buffer][1])
         for buffer, (home, offset) in guests.items():
             self._batch.commands().copy_buffer_to_buffer(buffer, 0, home, offset, buffer.size)
-        tag = self._mailbox.watched_tag() if watched else self._mailbox.admit(sender) if entry.faults else 0
+        tag = WATCHED_TAG if watched else self._channel.admit(sender)[1] if entry.faults else 0
         for number, (fields, counts) in enumerate(self._pieces(entry, grid, group)):
-            if number and watched and self._mailbox.has_faulted():
+            if number and watched and self._channel.watched_has_faulted():
                 break
             self._batch.dispatch(pipeline.native, bindings, TRAILER.pack(*fields, tag) + block, counts)
         written = {buffer for array, buffer in zip(entry.arrays, buffers, strict=True) if array.written}
@@ -163,7 +164,7 @@ class Launcher:
                 self._batch.commands().copy_buffer_to_buffer(home, offset, buffer, 0, buffer.size)
         self._batch.submit()
         if watched:
-            self._mailbox.fetch(sender)
+            self._channel.finish_watched(sender)
         return None
 
     def _scratch_of(self, size: int) -> Any:
@@ -188,11 +189,7 @@ class Launcher:
     def _pieces(self, entry: WgslEntry, grid: hal.Triple, group: hal.Triple) -> Iterator[_Piece]:
         """None is larger than the first."""
         items = _SCRATCH_BYTES // entry.scratch_bytes if entry.scratch_bytes else _PIECE_ITEMS
-        most, room = [1, 1, 1], items // math.prod(group)
-        for axis in (2, 1, 0):
-            most[axis] = min(room, self._limits.group_counts[axis], -(-grid[axis] // group[axis]))
-            room //= most[axis]
-        for origin, counts in split_grid(grid, group, (most[0], most[1], most[2])):
+        for origin, counts in split_grid(grid, group, largest_piece(grid, group, self._limits.group_counts, items)):
             extents = (min(grid[axis] - origin[axis], counts[axis] * group[axis]) for axis in range(3))
             yield _Piece((*origin, *extents), counts[::-1])
 

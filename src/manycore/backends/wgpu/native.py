@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from manycore import hal
+from manycore.backends.common.functions import no_such_kernel
 from manycore.backends.wgpu.batch import Batch
 from manycore.backends.wgpu.failures import attempt
 from manycore.backends.wgpu.pipelines import Pipeline, storage, whole
@@ -107,7 +108,7 @@ class Native(hal.Module):
 
     def kernel(self, name: str | None = None) -> hal.Kernel:
         if name not in self._kernels:
-            raise CompileError(f"the program has no kernel {name!r}. It has: {', '.join(self._kernels) or 'none'}")
+            raise no_such_kernel(name, self._kernels)
         return self._kernels[name]
 
     def unload(self) -> None:

@@ -8,6 +8,7 @@ from threading import get_ident
 from typing import TYPE_CHECKING, Any
 
 from manycore import hal
+from manycore.backends.common.reports import ReportingQueue
 from manycore.backends.wgpu.batch import is_settled, settle
 from manycore.backends.wgpu.failures import attempt
 from manycore.backends.wgpu.native import NativeKernel
@@ -44,11 +45,11 @@ class Fence(hal.Fence):
         return (self.ticks - earlier.ticks) * self._clock.period
 
 
-class Queue(hal.Queue):
+class Queue(ReportingQueue):
     def __init__(self, device: Device) -> None:
         self._device = device
         self._launch = device.launcher.launch
-        self._known: list[hal.Report] = []
+        super().__init__(device.channel)
 
     def write(self, target: hal.Memory, offset: int, host_address: int, size: int) -> None:
         with attempt("copy to the device"):
@@ -58,7 +59,7 @@ class Queue(hal.Queue):
         with attempt("copy from the device"):
             with self._device.batch.lock:
                 self._device.batch.submit()
-                earlier_reports = self._device.mailbox.latest()
+                earlier_reports = self._device.channel.latest()
             self._device.transfers.read(host_address, source.handle, offset, size)
             if earlier_reports is not None:
                 settle(earlier_reports)
@@ -70,12 +71,7 @@ class Queue(hal.Queue):
     def launch(
         self, kernel: hal.Kernel, words: bytes, memories: Sequence[hal.Memory | None], group: hal.Triple | None
     ) -> None:
-        self._launch((kernel, get_ident(), self._receive), kernel, words, memories)  # type: ignore[arg-type]
-
-    def _receive(self, report: hal.Report) -> None:
-        self._known.append(report)
-        if self.notify:
-            self.notify()
+        self._launch((self, kernel, get_ident()), kernel, words, memories)  # type: ignore[arg-type]
 
     def launch_native(
         self,
@@ -92,17 +88,11 @@ class Queue(hal.Queue):
         with attempt("mark a point in its queue"), device.batch.lock:
             stamp = device.clock.stamp() if timed else None
             device.batch.submit()
-            promises = [device.mailbox.latest(), device.native.queue.on_submitted_work_done_async()]
+            promises = [device.channel.latest(), device.native.queue.on_submitted_work_done_async()]
         return Fence(device.clock, [promise for promise in promises if promise is not None], stamp)
 
     def wait(self, fence: hal.Fence) -> None:
         """All of a device's work runs in the order of its calls."""
-
-    def reports(self) -> list[hal.Report]:
-        with self._device.batch.lock:
-            self._device.mailbox.collect()
-            taken, self._known = self._known, []
-        return taken
 
     def close(self) -> None:
         return None

@@ -7,11 +7,10 @@ import functools
 import struct
 from typing import Any
 
+from manycore.backends.common.memory import host_bytes
 from manycore.backends.wgpu.batch import USAGE, Batch
 from manycore.backends.wgpu.pipelines import Pipeline, storage, whole
 
-# One type serves every size of copy: ctypes would keep a new one for each.
-_ANY_SIZE = ctypes.c_char * 2**48
 # Larger copies go in parts, which bounds the memory that is staged and the groups of a dispatch.
 _PART = 2**24
 
@@ -39,10 +38,6 @@ fn main(@builtin(global_invocation_id) item: vec3<u32>) {
 """
 
 
-def _host_bytes(address: int, size: int) -> memoryview:
-    return memoryview(_ANY_SIZE.from_address(address)).cast("B")[:size]
-
-
 def _parts(size: int) -> list[tuple[int, int]]:
     return [(start, min(_PART, size - start)) for start in range(0, size, _PART)]
 
@@ -63,7 +58,7 @@ class Transfers:
 
     def write(self, target: Any, offset: int, address: int, size: int) -> None:
         for start, length in _parts(size):
-            data = _host_bytes(address + start, length)
+            data = host_bytes(address + start, length)
             with self._batch.lock:
                 if (offset | length) % 4:
                     padded = bytes(data) + bytes(-length % 4)
@@ -79,7 +74,7 @@ class Transfers:
         """The batch has been submitted."""
         for start, length in _parts(size):
             words = self._device.queue.read_buffer(source, *_cover(offset + start, length))
-            _host_bytes(address + start, length)[:] = memoryview(words).cast("B")[offset % 4 : offset % 4 + length]
+            host_bytes(address + start, length)[:] = memoryview(words).cast("B")[offset % 4 : offset % 4 + length]
 
     def copy(self, target: Any, to: int, source: Any, origin: int, size: int) -> None:
         with self._batch.lock:

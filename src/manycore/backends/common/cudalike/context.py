@@ -96,6 +96,11 @@ class Context(ABC):
                 except Error as error:  # the device is broken, and nothing can be done
                     _log.debug("%s", error)
 
+    def transfer(self, stream: int, target: int, source: int, size: int) -> None:
+        """Copies in the stream's order, and waits: the host's side may be pinned, and then the driver would not."""
+        self.copy(stream, target, source, size)
+        self.synchronize_stream(stream)
+
     @abstractmethod
     def enter(self) -> Any:
         """Makes the device current, and gives what `leave` needs to undo that."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import ctypes
+import functools
 import threading
 from collections.abc import Mapping, Sequence
 
@@ -10,13 +10,16 @@ from manycore import hal
 from manycore._native import cudalike as native
 from manycore.backends.common.cudalike.context import Context
 from manycore.backends.common.cudalike.events import Events, Fence, Stream
-from manycore.backends.common.cudalike.faults import FaultLog
+from manycore.backends.common.cudalike.transport import MappedChannel
+from manycore.backends.common.reports import ReportingQueue, Sender
 from manycore.backends.common.cudalike.modules import CompiledKernel, NativeKernel
 from manycore.compiler.targets.gpu import reports
 from manycore.errors import LaunchError
 
 
-class Queue(hal.Queue):
+class Queue(ReportingQueue):
+    _channel: MappedChannel
+
     def __init__(self, context: Context, events: Events, kernels: Mapping[int, hal.Kernel], handle: int | None) -> None:
         """Borrows the stream `handle`, or makes one."""
         self._context = context
@@ -24,18 +27,17 @@ class Queue(hal.Queue):
         self._owns_stream = handle is None
         self._stream = Stream(context.create_stream() if handle is None else handle)
         self.native = self._stream.handle
-        self._faults = FaultLog(context, self._stream, events, kernels, self._thread_of)
+        self._kernels = kernels
+        super().__init__(MappedChannel(context, self._stream, events, self._sender_of))
         self._launcher, self.entry_handle = native.make_stream(
-            context.launcher, self.native, context.raise_launch_error, self._faults.next_page
+            context.launcher, self.native, context.raise_launch_error, self._channel.next_page
         )
-        self._printing = threading.Lock()
-        self._print_buffer = 0
 
     def write(self, target: hal.Memory, offset: int, host_address: int, size: int) -> None:
-        self._transfer(_address(target, offset), host_address, size)
+        self._context.transfer(self.native, _address(target, offset), host_address, size)
 
     def read(self, host_address: int, source: hal.Memory, offset: int, size: int) -> None:
-        self._transfer(host_address, _address(source, offset), size)
+        self._context.transfer(self.native, host_address, _address(source, offset), size)
 
     def copy(self, target: hal.Memory, target_offset: int, source: hal.Memory, source_offset: int, size: int) -> None:
         self._context.copy(self.native, _address(target, target_offset), _address(source, source_offset), size)
@@ -44,10 +46,11 @@ class Queue(hal.Queue):
         self, kernel: hal.Kernel, words: bytes, memories: Sequence[hal.Memory | None], group: hal.Triple | None
     ) -> None:
         assert isinstance(kernel, CompiledKernel)
+        launch = functools.partial(native.launch, kernel.launcher, self._launcher, words, group)
         if kernel.prints:
-            self._launch_printing(kernel, words, group)
+            self._channel.launch_printing((self, kernel, threading.get_ident()), launch)
         else:
-            native.launch(kernel.launcher, self._launcher, words, group, 0)
+            launch(0)
         self._tell_of_reports()
 
     def launch_native(
@@ -77,53 +80,28 @@ class Queue(hal.Queue):
             self._context.wait_in_stream(self.native, fence.event)
 
     def reports(self) -> list[hal.Report]:
-        return self._faults.take() if self._has_reports() else []
+        return super().reports() if self.known or native.has_reports(self._launcher) else []
 
     def gather(self) -> None:
         """Reads the faults that are known, while their kernels can still be named."""
         if native.has_reports(self._launcher):
-            self._faults.gather()
+            with self._channel.lock:
+                self._channel.collect()
 
     def close(self) -> None:
         native.forget_pages(self._launcher)
-        self._faults.close()
-        if self._print_buffer:
-            self._context.release(self._print_buffer, "device")
+        self._channel.close()
         if self._owns_stream:
             self._stream.closed = True
             self._context.destroy_stream(self.native)
-        self._print_buffer, self._owns_stream = 0, False
+        self._owns_stream = False
 
-    def _thread_of(self, serial: int) -> int:
-        return native.thread_of(self._launcher, serial)
-
-    def _has_reports(self) -> bool:
-        return native.has_reports(self._launcher) or self._faults.holds_reports
+    def _sender_of(self, record: reports.ReportRecord) -> Sender:
+        return self, self._kernels[record.kernel], native.thread_of(self._launcher, record.serial)
 
     def _tell_of_reports(self) -> None:
-        if self.notify and self._has_reports():
+        if self.notify and native.has_reports(self._launcher):
             self.notify()
-
-    def _launch_printing(self, kernel: CompiledKernel, words: bytes, group: hal.Triple | None) -> None:
-        """Waits for the launch, so that each one has the whole buffer to print to."""
-        with self._printing:
-            if not self._print_buffer:
-                self._print_buffer = self._context.allocate(reports.PRINTING_BYTES, "device")
-            self._context.clear(self.native, self._print_buffer, reports.HEADER_BYTES)
-            native.launch(kernel.launcher, self._launcher, words, group, self._print_buffer)
-            header = self._fetch_printed(0, reports.HEADER_BYTES)
-            self._faults.gather()
-            self._faults.keep(reports.decode(header, self._fetch_printed), threading.get_ident())
-
-    def _fetch_printed(self, offset: int, size: int) -> bytes:
-        buffer = ctypes.create_string_buffer(size)
-        self._transfer(ctypes.addressof(buffer), self._print_buffer + offset, size)
-        return buffer.raw
-
-    def _transfer(self, target: int, source: int, size: int) -> None:
-        """Copies in the stream's order, and waits: the host's side may be pinned, and then the driver would not."""
-        self._context.copy(self.native, target, source, size)
-        self._context.synchronize_stream(self.native)
 
 
 def _address(place: hal.Memory, offset: int) -> int:

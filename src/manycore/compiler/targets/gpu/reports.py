@@ -39,7 +39,7 @@ _SERIALS = 2**32 - 1
 
 
 @dataclass(frozen=True)
-class Record:
+class ReportRecord:
     kernel: int  # as given to `tag`
     serial: int
     site: int
@@ -53,17 +53,28 @@ def tag(kernel: int, launch: int) -> int:
     return kernel << 32 | launch % _SERIALS + 1
 
 
-def decode(header: bytes, read: Callable[[int, int], bytes]) -> list[Record]:
-    """The records of an idle buffer, launch by launch, each launch's fault after its prints.
+def has_faulted(header: bytes, tag: int) -> bool:
+    """Tells whether the launch of that tag is the latest that has faulted."""
+    return int.from_bytes(header[:4], "little") == tag % 2**32
+
+
+def used_parts(header: bytes) -> list[tuple[int, int]]:
+    """Lists the offset and size of the prints and then of the faults, leaving out either if there are none."""
+    _, faults, claimed, _ = struct.unpack("<4I", header)
+    parts = (QUIET_BYTES, 8 * min(claimed, PRINT_WORDS)), (HEADER_BYTES, 8 * SLOT_WORDS * faults)
+    return [part for part in parts if part[1]]
+
+
+def decode(header: bytes, read: Callable[[int, int], bytes]) -> list[ReportRecord]:
+    """Reads the records of an idle buffer, launch by launch, each launch's fault after its prints.
 
     `read(offset, size)` fetches bytes of the buffer. Warns if prints were dropped.
     """
     _, faults, claimed, dropped = struct.unpack("<4I", header)
     assert faults <= FAULT_SLOTS, "too many launches shared a report buffer"
-    records = []
+    records, parts = [], (memoryview(read(*part)).cast("Q") for part in used_parts(header))
     if claimed:
-        words = memoryview(read(QUIET_BYTES, 8 * min(claimed, PRINT_WORDS))).cast("Q")
-        start = 0
+        words, start = next(parts), 0
         # A print that is cut off by the end of the buffer leaves a tag of 0.
         while start < len(words) and words[start]:
             records.append(_record(words[start:], is_fault=False))
@@ -76,15 +87,15 @@ def decode(header: bytes, read: Callable[[int, int], bytes]) -> list[Record]:
             stacklevel=2,
         )
     if faults:
-        words = memoryview(read(HEADER_BYTES, 8 * SLOT_WORDS * faults)).cast("Q")
+        words = next(parts)
         records += [_record(words[slot * SLOT_WORDS :], is_fault=True) for slot in range(faults)]
     # Counting from half a cycle before any one of them keeps the order where serials wrap.
     base = records[0].serial - 2**31 if records else 0
     return sorted(records, key=lambda record: (record.serial - base) % 2**32)
 
 
-def _record(words: memoryview, is_fault: bool) -> Record:
+def _record(words: memoryview, is_fault: bool) -> ReportRecord:
     kernel, serial = divmod(words[0], 2**32)
     count, site = divmod(words[1], 2**32)
     values = tuple(words[RECORD_WORDS : RECORD_WORDS + count])
-    return Record(kernel, serial, site, (words[2], words[3], words[4]), values, is_fault)
+    return ReportRecord(kernel, serial, site, (words[2], words[3], words[4]), values, is_fault)

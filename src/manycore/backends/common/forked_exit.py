@@ -1,4 +1,7 @@
-"""Lets a forked child end. At exit, Intel's CPU runtime would wait there for work that only the parent's threads do."""
+"""Lets a forked child end, which the exit handlers of some drivers would prevent.
+
+Intel's OpenCL runtime waits there for work that only the parent's threads do, and Mesa crashes in joining its threads.
+"""
 
 from __future__ import annotations
 
@@ -18,5 +21,5 @@ def _skip_inherited_exit_handlers() -> None:
 
 @functools.cache
 def arrange() -> None:
-    if platform.libc_ver()[0] == "glibc":  # the only C library that this runtime forks on
+    if platform.libc_ver()[0] == "glibc":  # no other has `on_exit`
         forks.register(after_in_child=_skip_inherited_exit_handlers)

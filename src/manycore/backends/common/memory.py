@@ -1,7 +1,8 @@
-"""Counts a device's memory, for drivers that promise what they don't have and fail only when it is first touched."""
+"""Helpers for the memory of the device and of the host."""
 
 from __future__ import annotations
 
+import ctypes
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,8 +10,17 @@ from contextlib import contextmanager
 from manycore import hal
 from manycore.errors import OutOfMemoryError
 
+# One type serves every size of copy: ctypes would keep a new one for each.
+_ANY_SIZE = ctypes.c_char * 2**48
+
+
+def host_bytes(address: int, size: int) -> memoryview:
+    return memoryview(_ANY_SIZE.from_address(address)).cast("B")[:size]
+
 
 class Budget:
+    """Counts a device's memory, for drivers that promise what they don't have and fail when it is first touched."""
+
     def __init__(self, adapter: hal.Adapter) -> None:
         self._name, self._limits = adapter.name, adapter.limits
         self._lock = threading.RLock()

@@ -1,4 +1,4 @@
-"""OpenCL's side of the mailbox: its fences, its report buffers, and a quick way to repeat a launch."""
+"""OpenCL's fences, and the transport of its reports."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import pyopencl as cl
 
 from manycore import hal
 from manycore._native.opencl import Shortcut
-from manycore.backends.common import mailbox
+from manycore.backends.common.reports import CLEAR, BatchedChannel, ReportBuffer, Sender
 from manycore.backends.opencl.failures import attempt
 from manycore.compiler.targets.gpu import reports
 
@@ -35,16 +35,16 @@ class Fence(hal.Fence):
             return (self.event.profile.end - earlier.event.profile.end) * 1e-9
 
 
-class _Reports(mailbox.ReportBuffer):
-    def __init__(self, queue: cl.CommandQueue, errands: cl.CommandQueue, size: int) -> None:
-        self._queue, self._errands = queue, errands
+class ClReportBuffer(ReportBuffer):
+    def __init__(self, queue: cl.CommandQueue, transfers: cl.CommandQueue, size: int) -> None:
+        self._queue, self._transfers = queue, transfers
         self._buffer = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, size)
-        self._header = bytearray(mailbox.CLEAR)
+        self._header = bytearray(CLEAR)
         self.address = self._buffer.int_ptr
 
     def clear(self) -> None:
         # A write that blocks may return before its bytes are there, so another queue needs its event too.
-        cl.enqueue_copy(self._errands, self._buffer, mailbox.CLEAR).wait()
+        cl.enqueue_copy(self._transfers, self._buffer, CLEAR).wait()
 
     def send_header(self) -> hal.Fence:
         arrival = cl.enqueue_copy(self._queue, self._header, self._buffer, is_blocking=False)
@@ -56,18 +56,18 @@ class _Reports(mailbox.ReportBuffer):
 
     def read(self, offset: int, size: int) -> bytes:
         data = bytearray(size)
-        cl.enqueue_copy(self._errands, data, self._buffer, src_offset=offset)
+        cl.enqueue_copy(self._transfers, data, self._buffer, src_offset=offset)
         return bytes(data)
 
 
-class Mailbox(mailbox.Mailbox):
-    def __init__(self, queue: cl.CommandQueue, errands: cl.CommandQueue) -> None:
-        super().__init__(lambda size: _Reports(queue, errands, size))
+class ClChannel(BatchedChannel):
+    def __init__(self, queue: cl.CommandQueue, transfers: cl.CommandQueue) -> None:
+        super().__init__(lambda size: ClReportBuffer(queue, transfers, size))
 
     def repeat(
         self,
         shortcut: Shortcut,
-        kernel: hal.Kernel,
+        sender: Sender,
         queue: int,
         words: bytes,
         memories: Sequence[hal.Memory | None],
@@ -76,10 +76,10 @@ class Mailbox(mailbox.Mailbox):
         """Takes the shortcut of an entry that can fault, if it applies and the open batch has room."""
         with self.lock:
             batch = self._open
-            if batch is None or batch.prints or (number := len(batch.launches)) == reports.FAULT_SLOTS:
+            if batch is None or batch.prints or (number := len(batch.senders)) == reports.FAULT_SLOTS:
                 return False
-            batch.launches.append((kernel, get_ident()))
-            if shortcut.repeat(queue, words, memories, hint, batch.buffer.address, reports.tag(number, number)):
+            batch.senders.append(sender)
+            if shortcut.repeat(queue, words, memories, hint, batch.address, reports.tag(number, number)):
                 return True
-            batch.launches.pop()
+            batch.senders.pop()
             return False
