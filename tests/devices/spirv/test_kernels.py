@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import manycore as mc
-from manycore.backends.common.spirv.binary import Module, Op
+from manycore.backends.common.spirv.binary import SpirvModule, SpirvOp
 from manycore.backends.common.spirv.kernels import Kernels
 
 SOURCE = """
@@ -56,8 +56,8 @@ def test_a_file_runs_with_the_widths_of_its_signature(kernel_device, described, 
 
 
 def test_integers_of_unknown_sign_take_either(kernel_device, bare):
-    module = Module(bare)
-    stripped = module.assemble(pair for pair in module.instructions if pair[0] not in (Op.STRING, Op.NAME))
+    module = SpirvModule(bare)
+    stripped = module.assemble(pair for pair in module.instructions if pair[0] not in (SpirvOp.STRING, SpirvOp.NAME))
     fill = mc.Program(stripped, "spirv").kernel("fill")
     for dtype, value in [(np.int32, -1), (np.uint32, 2**32 - 1)] * 2:
         out = mc.zeros(4, dtype)
@@ -113,7 +113,7 @@ def test_damage_is_named(kernel_device, bare, damage, message):
 
 
 def test_damage_that_would_end_the_driver_leaves_the_process_running(kernel_device, bare):
-    module = Module(bare)
+    module = SpirvModule(bare)
     store, undefined = 62, 999_999
     broken = module.assemble(
         (code, (undefined, undefined) if code == store else words) for code, words in module.instructions

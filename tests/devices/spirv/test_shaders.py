@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import manycore as mc
-from manycore.backends.common.spirv.binary import Module
+from manycore.backends.common.spirv.binary import SpirvModule
 from manycore.backends.common.spirv.shaders import Shaders
 
 SAXPY = """
@@ -55,7 +55,7 @@ def test_a_kernel_is_sent_to_its_own_devices(shader_device, from_opencl_c):
 
 
 def test_an_invalid_module_carries_the_log(shader_device, from_glsl):
-    module, load = Module(from_glsl(SAXPY)), 61
+    module, load = SpirvModule(from_glsl(SAXPY)), 61
     broken = module.assemble(pair for pair in module.instructions if pair[0] != load)
     with pytest.raises(mc.CompileError, match=r"(?s)build the shader.*invalid id"):
         mc.Program(broken, "spirv").build()

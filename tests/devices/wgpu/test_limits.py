@@ -52,12 +52,12 @@ def test_more_arrays_than_bindings(vulkan):
 def test_arrays_that_fit_no_bindings_are_refused_with_the_limits(vulkan):
     from dataclasses import replace
 
-    from manycore.backends.wgpu.launching import Launcher
+    from manycore.backends.wgpu.launching import WgpuLauncher
 
     class Buffer:
         size = 600
 
-    launcher = Launcher(None, None, replace(vulkan.limits, allocation=1000), 8, False)
+    launcher = WgpuLauncher(None, None, replace(vulkan.limits, allocation=1000), 8, False)
     with pytest.raises(mc.LaunchError, match=r"8 separate arrays.*7 bindings of 1,000 bytes"):
         launcher._homes([Buffer() for _ in range(8)], 7)
 
@@ -121,7 +121,7 @@ def test_a_driver_that_cuts_loops_short_is_refused(vulkan, monkeypatch):
     if not adapter.software:
         pytest.skip("only software drivers are tried")
     with pytest.raises(mc.DeviceError, match="ends loops after 65,535 iterations"):
-        device.Device(adapter)
+        device.WgpuDevice(adapter)
 
 
 @mc.kernel

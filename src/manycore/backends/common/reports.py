@@ -139,8 +139,9 @@ class BatchedChannel(ReportChannel):
     def collect(self) -> None:
         # A batch stays in line until it has been read, so a driver's error loses no report.
         while self._closed and self._closed[0][1].done():
-            self._read(buffer := self._closed[0][0])
-            self._closed.popleft()
+            self._read(self._closed[0][0])
+            buffer, _ = self._closed.popleft()
+            buffer.senders = []
             self._spare[buffer.prints].append(buffer)
 
     def _read(self, buffer: ReportBuffer) -> None:
@@ -148,7 +149,6 @@ class BatchedChannel(ReportChannel):
         buffer.is_clear = header == CLEAR
         if not buffer.is_clear:
             self.deliver(header, buffer.read, lambda record: buffer.senders[record.kernel])
-        buffer.senders = []
 
     def _clear_buffer(self, prints: bool) -> ReportBuffer:
         spare = self._spare[prints]

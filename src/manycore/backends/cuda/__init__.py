@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 _INSTALL = "install them with `pip install cuda-bindings nvidia-cuda-nvrtc nvidia-cuda-runtime`"
 
 
-class Driver(hal.Driver):
+class CudaDriver(hal.Driver):
     def adapters(self) -> list[hal.Adapter]:
         try:
             from manycore.backends.cuda import discovery
@@ -23,9 +23,9 @@ class Driver(hal.Driver):
         return discovery.adapters()
 
     def open(self, adapter: hal.Adapter) -> hal.Device:
-        from manycore.backends.cuda.device import Device
+        from manycore.backends.cuda.device import CudaDevice
 
-        return Device(adapter)
+        return CudaDevice(adapter)
 
     def locate(self, address: int) -> tuple[int, int] | None:
         from manycore.backends.cuda import discovery
@@ -34,7 +34,7 @@ class Driver(hal.Driver):
 
 
 def driver() -> hal.Driver:
-    return Driver()
+    return CudaDriver()
 
 
 def inspect(program: Program, target: str) -> tuple[str, bytes, list[str]]:

@@ -9,7 +9,7 @@ from cuda.bindings import driver as cu
 
 from manycore import hal
 from manycore.backends.common.cudalike import context
-from manycore.backends.common.cudalike.signatures import Signature
+from manycore.backends.common.cudalike.signatures import KernelSignature
 from manycore.backends.cuda import calls
 from manycore.backends.cuda.calls import call, check
 from manycore.errors import DeviceError
@@ -18,7 +18,7 @@ from manycore.errors import DeviceError
 _LAUNCH_ABI = 12000
 
 
-class Context(context.Context):
+class CudaContext(context.CudalikeContext):
     # The legacy stream, by DLPack's number. It is ordered with each thread's own default stream (2) too.
     default_stream = 1
     widest_grid = 2**63  # only the number of blocks is limited
@@ -31,7 +31,7 @@ class Context(context.Context):
         functions = [int(call(cu.cuGetProcAddress, name, _LAUNCH_ABI, flags)[0]) for name in names]
         self._ordinal = ordinal
         self._handle = call(cu.cuDevicePrimaryCtxRetain, ordinal)
-        self.launcher = context.Launcher(int(self._handle), *functions)
+        self.launcher = context.DriverFunctions(int(self._handle), *functions)
 
     def close(self) -> None:
         was_open = not self.closed
@@ -128,5 +128,5 @@ class Context(context.Context):
         limit = cu.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK
         return int(function), self.call(cu.cuFuncGetAttribute, limit, function)
 
-    def parameter_offsets(self, function: int, signature: Signature) -> list[int]:
+    def parameter_offsets(self, function: int, signature: KernelSignature) -> list[int]:
         return [self.call(cu.cuFuncGetParamInfo, function, index)[0] for index in range(len(signature.declared))]

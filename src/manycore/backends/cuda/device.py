@@ -9,17 +9,17 @@ from cuda.bindings import driver as cu
 from manycore import hal
 from manycore.backends.common.cudalike import device
 from manycore.backends.cuda import calls, discovery, kernels, nvrtc, programs
-from manycore.backends.cuda.context import Context
+from manycore.backends.cuda.context import CudaContext
 
 if TYPE_CHECKING:
     from manycore.compiler.ir import Program
 
 
-class Device(device.Device):
+class CudaDevice(device.CudalikeDevice):
     def __init__(self, adapter: hal.Adapter) -> None:
         self._architecture = discovery.architecture(adapter.native)
         self._driver_version = calls.call(cu.cuDriverGetVersion)
-        super().__init__(adapter, Context(adapter.native))
+        super().__init__(adapter, CudaContext(adapter.native))
         self.native = self._context.launcher.home
 
     @property

@@ -15,7 +15,7 @@ from manycore.errors import CompileError, DeviceError
 
 
 @dataclass(frozen=True)
-class Output:
+class NvrtcOutput:
     cubin: bytes  # empty for a virtual architecture
     ptx: str
     lowered: tuple[str, ...]  # the mangled name of each expression
@@ -45,7 +45,9 @@ def toolkit_options() -> tuple[str, ...]:
     return (f"--include-path={folder}",) if folder else ()
 
 
-def run(source: str, options: Sequence[str], headers: Mapping[str, str], expressions: Sequence[str] = ()) -> Output:
+def run(
+    source: str, options: Sequence[str], headers: Mapping[str, str], expressions: Sequence[str] = ()
+) -> NvrtcOutput:
     """Raises `CompileError` with NVRTC's log."""
     texts, names = _encoded(list(headers.values())), _encoded(list(headers))
     program = call(nvrtc.nvrtcCreateProgram, *_encoded([source]), b"program.cu", len(names), texts, names)
@@ -58,7 +60,7 @@ def run(source: str, options: Sequence[str], headers: Mapping[str, str], express
         if status:
             log = _text(fetch(nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog, program))
             raise CompileError(f"NVRTC could not build the program ({status.name}):\n{log.rstrip()}")
-        return Output(
+        return NvrtcOutput(
             cubin=fetch(nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN, program),
             ptx=_text(fetch(nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX, program)),
             lowered=tuple(_text(call(nvrtc.nvrtcGetLoweredName, program, name)) for name in _encoded(expressions)),

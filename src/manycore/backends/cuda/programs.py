@@ -7,8 +7,8 @@ import ctypes
 from cuda.bindings import driver as cu
 
 from manycore import hal
-from manycore.backends.common.cudalike.context import Context
-from manycore.backends.common.cudalike.signatures import Signature, pack, text_of
+from manycore.backends.common.cudalike.context import CudalikeContext
+from manycore.backends.common.cudalike.signatures import KernelSignature, pack, text_of
 from manycore.backends.cuda import headers, nvrtc, signatures
 from manycore.backends.cuda.calls import call, check
 from manycore.errors import CompileError
@@ -16,7 +16,7 @@ from manycore.errors import CompileError
 _LOG_BYTES = 1 << 16
 
 
-def build(context: Context, source: hal.Source, architecture: int) -> bytes:
+def build(context: CudalikeContext, source: hal.Source, architecture: int) -> bytes:
     text = text_of(source.text)
     if source.language == "ptx":
         if source.options or source.includes:
@@ -29,7 +29,7 @@ def build(context: Context, source: hal.Source, architecture: int) -> bytes:
     return pack(found, cubin)
 
 
-def _compile(text: str, source: hal.Source, architecture: int) -> tuple[nvrtc.Output, list[Signature]]:
+def _compile(text: str, source: hal.Source, architecture: int) -> tuple[nvrtc.NvrtcOutput, list[KernelSignature]]:
     given = [*source.options, *nvrtc.toolkit_options()]
     if not any(option.startswith(("-arch", "--gpu-architecture")) for option in given):
         given.append(f"--gpu-architecture=sm_{architecture}")
@@ -46,7 +46,7 @@ def _compile(text: str, source: hal.Source, architecture: int) -> tuple[nvrtc.Ou
                 return output, signatures.from_cuda(output.ptx, text, options, includes)
 
 
-def _assemble(context: Context, ptx: str) -> bytes:
+def _assemble(context: CudalikeContext, ptx: str) -> bytes:
     """Has the driver turn PTX into a cubin, which the disk cache can then keep."""
     if "\0" in ptx.rstrip("\0"):
         raise CompileError("a PTX program can't hold a NUL character")

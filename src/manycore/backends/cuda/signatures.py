@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 
-from manycore.backends.common.cudalike.signatures import Declared, Signature, source_name, with_types
+from manycore.backends.common.cudalike.signatures import Declared, KernelSignature, source_name, with_types
 from manycore.backends.cuda import nvrtc
 from manycore.errors import CompileError
 
@@ -16,7 +16,7 @@ _DYNAMIC_SHARED = re.compile(r"\.extern\s+\.shared\s[^;\[]*?([\w$%]+)\s*\[")
 _PTX_KINDS = {"u": "uint", "s": "int", "f": "float"}
 
 
-def from_ptx(ptx: str) -> list[Signature]:
+def from_ptx(ptx: str) -> list[KernelSignature]:
     text = _COMMENT_OR_STRING.sub(" ", ptx)
     dynamic = set(_DYNAMIC_SHARED.findall(text))
     entries = list(_ENTRY.finditer(text))
@@ -26,11 +26,11 @@ def from_ptx(ptx: str) -> list[Signature]:
         declared = tuple(_declared(part) for part in (entry[2] or "").split(",") if part.strip())
         uses_dynamic = bool(dynamic) and not dynamic.isdisjoint(re.findall(r"[\w$%]+", text[entry.end() : end]))
         # A definition replaces the declaration before it.
-        signatures[entry[1]] = Signature(entry[1], source_name(entry[1]), declared, uses_dynamic)
+        signatures[entry[1]] = KernelSignature(entry[1], source_name(entry[1]), declared, uses_dynamic)
     return list(signatures.values())
 
 
-def from_cuda(ptx: str, source: str, options: Sequence[str], headers: Mapping[str, str]) -> list[Signature]:
+def from_cuda(ptx: str, source: str, options: Sequence[str], headers: Mapping[str, str]) -> list[KernelSignature]:
     return with_types(from_ptx(ptx), source, lambda text, names: nvrtc.run(text, options, headers, names).lowered)
 
 

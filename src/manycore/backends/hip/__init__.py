@@ -24,7 +24,7 @@ def _importing() -> Iterator[None]:
         raise DeviceError(f"HIP's Python packages are missing ({error}): {cure}") from error
 
 
-class Driver(hal.Driver):
+class HipDriver(hal.Driver):
     def adapters(self) -> list[hal.Adapter]:
         with _importing():
             from manycore.backends.hip import discovery
@@ -32,12 +32,12 @@ class Driver(hal.Driver):
 
     def open(self, adapter: hal.Adapter) -> hal.Device:
         with _importing():
-            from manycore.backends.hip.device import Device
-        return Device(adapter)
+            from manycore.backends.hip.device import HipDevice
+        return HipDevice(adapter)
 
 
 def driver() -> hal.Driver:
-    return Driver()
+    return HipDriver()
 
 
 def inspect(program: Program, target: str) -> tuple[str, bytes, list[str]]:

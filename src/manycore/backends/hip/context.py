@@ -10,7 +10,7 @@ from rocm.bindings import hip
 
 from manycore import hal
 from manycore.backends.common.cudalike import context
-from manycore.backends.common.cudalike.signatures import Signature
+from manycore.backends.common.cudalike.signatures import KernelSignature
 from manycore.backends.hip import calls, libraries
 from manycore.backends.hip.calls import call, check
 from manycore.errors import DeviceError
@@ -22,7 +22,7 @@ def _address(name: str) -> int:
     return ctypes.cast(libraries.load("amdhip64")[name], ctypes.c_void_p).value or 0
 
 
-class Context(context.Context):
+class HipContext(context.CudalikeContext):
     # The null stream of the current device. Its other names, 1 and 2, crash some calls of some releases.
     default_stream = 0
     widest_grid = 2**32 - 1
@@ -32,7 +32,7 @@ class Context(context.Context):
         super().__init__(f"hip:{ordinal}")
         self._ordinal = ordinal
         self._images: dict[int, bytes] = {}  # by module: the runtime goes on pointing into them
-        self.launcher = context.Launcher(
+        self.launcher = context.DriverFunctions(
             ordinal,
             _address("hipModuleLaunchKernel"),
             get_device=_address("hipGetDevice"),
@@ -145,5 +145,5 @@ class Context(context.Context):
         limit = hip.hipFunction_attribute.HIP_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK
         return int(function), self.call(hip.hipFuncGetAttribute, limit, function)
 
-    def parameter_offsets(self, function: int, signature: Signature) -> list[int]:
+    def parameter_offsets(self, function: int, signature: KernelSignature) -> list[int]:
         return [each.offset for each in signature.declared]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from manycore import hal
 from manycore.backends.common.cudalike import device
 from manycore.backends.hip import discovery, hiprtc, kernels, programs
-from manycore.backends.hip.context import Context
+from manycore.backends.hip.context import HipContext
 
 if TYPE_CHECKING:
     from manycore.compiler.ir import Program
@@ -17,11 +17,11 @@ if TYPE_CHECKING:
 _VARIABLES = ("HIPRTC_COMPILE_OPTIONS_APPEND", "HIPRTC_LINK_OPTIONS_APPEND", "GPU_ENABLE_WGP_MODE")
 
 
-class Device(device.Device):
+class HipDevice(device.CudalikeDevice):
     def __init__(self, adapter: hal.Adapter) -> None:
         self._architecture = discovery.architecture(adapter.native)
         self._runtime_version = discovery.runtime_version()
-        super().__init__(adapter, Context(adapter.native))
+        super().__init__(adapter, HipContext(adapter.native))
         self.native = adapter.native
 
     @property

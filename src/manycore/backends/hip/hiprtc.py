@@ -15,7 +15,7 @@ from manycore.errors import CompileError
 
 
 @dataclass(frozen=True)
-class Output:
+class HiprtcOutput:
     code: bytes  # a code object, which is an ELF file
     lowered: tuple[str, ...]  # the mangled name of each expression
 
@@ -34,7 +34,9 @@ def names_architecture(option: str) -> bool:
     return "--offload-arch=" in option or option.startswith("--gpu-architecture=")
 
 
-def run(source: str, options: Sequence[str], headers: Mapping[str, str], expressions: Sequence[str] = ()) -> Output:
+def run(
+    source: str, options: Sequence[str], headers: Mapping[str, str], expressions: Sequence[str] = ()
+) -> HiprtcOutput:
     """Raises `CompileError` with hiprtc's log."""
     libraries.load("hiprtc")
     for option in filter(names_architecture, options):
@@ -51,7 +53,7 @@ def run(source: str, options: Sequence[str], headers: Mapping[str, str], express
             log = fetch(hiprtc.hiprtcGetProgramLogSize, hiprtc.hiprtcGetProgramLog, program)
             told = log.rstrip(b"\0").decode(errors="replace").rstrip()
             raise CompileError(f"hiprtc could not build the program ({status.name}):\n{told}")
-        return Output(
+        return HiprtcOutput(
             code=fetch(hiprtc.hiprtcGetCodeSize, hiprtc.hiprtcGetCode, program),
             lowered=tuple(str(call(hiprtc.hiprtcGetLoweredName, program, question)) for question in questions),
         )

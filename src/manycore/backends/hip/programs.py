@@ -7,7 +7,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from manycore import hal
-from manycore.backends.common.cudalike.signatures import Declared, Signature, pack, source_name, text_of, with_types
+from manycore.backends.common.cudalike.signatures import (
+    Declared,
+    KernelSignature,
+    pack,
+    source_name,
+    text_of,
+    with_types,
+)
 from manycore.backends.hip import code_objects, hiprtc
 from manycore.errors import CompileError
 
@@ -46,10 +53,10 @@ def _with_dynamic_shared_memory(text: str, options: Sequence[str], headers: Mapp
     }
 
 
-def _signature(kernel: dict[str, Any], uses_dynamic: bool) -> Signature:
+def _signature(kernel: dict[str, Any], uses_dynamic: bool) -> KernelSignature:
     declared = tuple(
         Declared(each[".size"], each[".value_kind"] == "global_buffer", None, offset=each[".offset"])
         for each in kernel.get(".args", [])
         if not each[".value_kind"].startswith("hidden_")  # the runtime fills those
     )
-    return Signature(kernel[".name"], source_name(kernel[".name"]), declared, uses_dynamic)
+    return KernelSignature(kernel[".name"], source_name(kernel[".name"]), declared, uses_dynamic)

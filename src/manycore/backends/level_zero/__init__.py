@@ -12,20 +12,20 @@ if TYPE_CHECKING:
     from manycore.compiler.ir import Program
 
 
-class Driver(hal.Driver):
+class ZeDriver(hal.Driver):
     def adapters(self) -> list[hal.Adapter]:
         from manycore.backends.level_zero import discovery
 
         return discovery.adapters()
 
     def open(self, adapter: hal.Adapter) -> hal.Device:
-        from manycore.backends.level_zero.device import Device
+        from manycore.backends.level_zero.device import ZeDevice
 
-        return Device(adapter)
+        return ZeDevice(adapter)
 
 
 def driver() -> hal.Driver:
-    return Driver()
+    return ZeDriver()
 
 
 def inspect(program: Program, target: str) -> tuple[str, bytes, list[str]]:

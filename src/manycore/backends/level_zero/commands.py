@@ -10,8 +10,8 @@ from ctypes import byref
 
 from manycore.backends.level_zero import api
 from manycore.backends.level_zero.calls import create, destroy
-from manycore.backends.level_zero.context import Context
-from manycore.backends.level_zero.events import Event, Events, Fence
+from manycore.backends.level_zero.context import ZeContext
+from manycore.backends.level_zero.events import ZeEvent, ZeEvents, ZeFence
 from manycore.errors import Error
 
 _MOST_AWAITED = 64
@@ -19,13 +19,13 @@ _GroupCounts = ctypes.c_uint32 * 3
 
 
 class Commands:
-    def __init__(self, context: Context, events: Events, ordinal: int) -> None:
+    def __init__(self, context: ZeContext, events: ZeEvents, ordinal: int) -> None:
         self._ze, self._events = context.ze, events
         description = api.QueueDesc(ordinal=ordinal, mode=api.COMMAND_QUEUE_MODE_ASYNCHRONOUS)
         self.handle = create(self._ze.zeCommandListCreateImmediate, context.handle, context.device, byref(description))
         self._lock = threading.RLock()  # a list takes one thread at a time
         self._needs_barrier = False
-        self._awaited: list[Fence] = []
+        self._awaited: list[ZeFence] = []
 
     def _make_room(self) -> None:
         """The barrier comes before a command, not after: a call that fails must have queued no work."""
@@ -33,7 +33,7 @@ class Commands:
             self._ze.zeCommandListAppendBarrier(self.handle, None, 0, None)
         self._needs_barrier = True
 
-    def _fence(self, append: Callable[[Event], object]) -> Fence:
+    def _fence(self, append: Callable[[ZeEvent], object]) -> ZeFence:
         fence = self._events.fence(append)
         fence.event.awaited, self._awaited = self._awaited, []
         return fence
@@ -49,11 +49,11 @@ class Commands:
             self._make_room()
             self._ze.zeCommandListAppendMemoryCopy(self.handle, target, source, size, event, 0, None)
 
-    def fenced_copy(self, target: int, source: int, size: int) -> Fence:
+    def fenced_copy(self, target: int, source: int, size: int) -> ZeFence:
         with self._lock:
             return self._fence(lambda event: self.copy(target, source, size, event.handle))
 
-    def record(self, timed: bool = False) -> Fence:
+    def record(self, timed: bool = False) -> ZeFence:
         with self._lock:
             if timed:
                 return self._fence(self._stamp)
@@ -61,11 +61,11 @@ class Commands:
             self._needs_barrier = False
             return fence
 
-    def _stamp(self, event: Event) -> None:
+    def _stamp(self, event: ZeEvent) -> None:
         self._make_room()
         self._ze.zeCommandListAppendWriteGlobalTimestamp(self.handle, event.stamp_address, event.handle, 0, None)
 
-    def wait(self, fence: Fence) -> None:
+    def wait(self, fence: ZeFence) -> None:
         with self._lock:
             if len(self._awaited) >= _MOST_AWAITED:
                 self.record()

@@ -11,7 +11,7 @@ from manycore.backends.level_zero.discovery import ALIGNMENT
 from manycore.errors import DeviceError, OutOfMemoryError
 
 
-class Context:
+class ZeContext:
     def __init__(self, adapter: hal.Adapter) -> None:
         self.ze = loader()
         self.device: int = adapter.native

@@ -14,10 +14,10 @@ from manycore.backends.common.spirv.kernels import Kernels
 from manycore.backends.level_zero import api, modules, ocloc
 from manycore.backends.level_zero.calls import ask, ask_all, loader
 from manycore.backends.level_zero.commands import Commands
-from manycore.backends.level_zero.context import Context
-from manycore.backends.level_zero.events import Events
-from manycore.backends.level_zero.queue import Queue
-from manycore.backends.level_zero.transfers import Transfers
+from manycore.backends.level_zero.context import ZeContext
+from manycore.backends.level_zero.events import ZeEvents
+from manycore.backends.level_zero.queue import ZeQueue
+from manycore.backends.level_zero.transfers import ZeTransfers
 from manycore.compiler import ir
 from manycore.compiler.targets import c
 from manycore.errors import DeviceError
@@ -27,7 +27,7 @@ _ENGINE = api.COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COMPUTE | api.COMMAND_QUEUE_GROU
 _LENGTH_BYTES = 8
 
 
-class Device(hal.Device):
+class ZeDevice(hal.Device):
     def __init__(self, adapter: hal.Adapter) -> None:
         ze, self.adapter = loader(), adapter
         driver = ask(ze.zeDriverGetProperties, adapter.platform_native, api.DriverProperties)
@@ -51,11 +51,11 @@ class Device(hal.Device):
         self._ordinal = _engine(adapter)
         self._budget = Budget(adapter)
         with ExitStack() as owned:
-            self.context = Context(adapter)
+            self.context = ZeContext(adapter)
             owned.callback(self.context.close)
-            self.transfers = Transfers(self.context)
+            self.transfers = ZeTransfers(self.context)
             owned.callback(self.transfers.close)
-            self._events = Events(self.context, properties.timerResolution, properties.timestampValidBits)
+            self._events = ZeEvents(self.context, properties.timerResolution, properties.timestampValidBits)
             owned.callback(self._events.close)
             self.transfer_queue = self.commands()  # for small copies that must not wait behind the user's work
             owned.callback(self.transfer_queue.close)
@@ -101,9 +101,9 @@ class Device(hal.Device):
     def load(self, binary: bytes, source: ir.Program | hal.Source) -> hal.Module:
         if isinstance(source, hal.Source):
             end = _LENGTH_BYTES + int.from_bytes(binary[:_LENGTH_BYTES], "little")
-            return modules.Native(self.context, binary[end:], Kernels(binary[_LENGTH_BYTES:end]))
+            return modules.ZeNativeModule(self.context, binary[end:], Kernels(binary[_LENGTH_BYTES:end]))
         plan, binary = c.CPlan.unpack(binary)
-        return modules.Emitted(self.context, binary, plan)
+        return modules.ZeKernel(self.context, binary, plan)
 
     def commands(self) -> Commands:
         return Commands(self.context, self._events, self._ordinal)
@@ -111,7 +111,7 @@ class Device(hal.Device):
     def queue(self, default: bool = False, native: Any = None) -> hal.Queue:
         if native is not None:
             raise DeviceError(f"{native!r} can't be borrowed as a stream: a command list belongs to another context")
-        return Queue(self)
+        return ZeQueue(self)
 
     def close(self) -> None:
         self._owned.close()

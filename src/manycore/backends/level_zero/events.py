@@ -14,7 +14,7 @@ from typing import Any
 from manycore import hal
 from manycore.backends.level_zero import api
 from manycore.backends.level_zero.calls import create, destroy
-from manycore.backends.level_zero.context import Context
+from manycore.backends.level_zero.context import ZeContext
 from manycore.errors import DeviceError
 
 _POOL_EVENTS = 64
@@ -23,16 +23,16 @@ _PATIENCE = 50_000_000  # nanoseconds in the driver, before Python gets to see C
 
 
 @dataclass(eq=False)
-class Event:
+class ZeEvent:
     handle: int
     stamp_address: int
     stamp: int | None = None  # read once it is known to be signalled
     # Fences that its command list waited for. The device reads their events until this one is signalled.
-    awaited: list[Fence] = field(default_factory=list)
+    awaited: list[ZeFence] = field(default_factory=list)
 
 
-class Fence(hal.Fence):
-    def __init__(self, events: Events, event: Event) -> None:
+class ZeFence(hal.Fence):
+    def __init__(self, events: ZeEvents, event: ZeEvent) -> None:
         self.event = event
         self._events = events
 
@@ -62,7 +62,7 @@ class Fence(hal.Fence):
                 events.lock.notify_all()
 
     def seconds_since(self, earlier: hal.Fence) -> float:
-        assert isinstance(earlier, Fence)
+        assert isinstance(earlier, ZeFence)
         self.wait()
         earlier.wait()
         if self.event.stamp is None or earlier.event.stamp is None:
@@ -74,20 +74,20 @@ class Fence(hal.Fence):
         self._events.retired.append(self.event)
 
 
-class Events:
-    def __init__(self, context: Context, clock_rate: int, clock_bits: int) -> None:
+class ZeEvents:
+    def __init__(self, context: ZeContext, clock_rate: int, clock_bits: int) -> None:
         self.ze = context.ze
         self.clock_rate, self.clock_period = clock_rate, 1 << clock_bits
         self.lock = threading.Condition()
         self.visits: set[object] = set()  # the calls that are asking about an event
         self.closed = False
-        self.retired: deque[Event] = deque()
+        self.retired: deque[ZeEvent] = deque()
         self._context = context
-        self._free: list[Event] = []
+        self._free: list[ZeEvent] = []
         self._pool, self._stamps, self._room = 0, 0, 0
         self._owned = ExitStack()
 
-    def fence(self, signal: Callable[[Event], object]) -> Fence:
+    def fence(self, signal: Callable[[ZeEvent], object]) -> ZeFence:
         """`signal` queues the command that signals the event."""
         with self.lock:
             self._recycle()
@@ -97,7 +97,7 @@ class Events:
         except Exception:
             self._free.append(event)
             raise
-        return Fence(self, event)
+        return ZeFence(self, event)
 
     def _recycle(self) -> None:
         """Looks at two, so that it keeps up with one new fence for each call."""
@@ -110,7 +110,7 @@ class Events:
             event.stamp, event.awaited = None, []
             self._free.append(self.retired.popleft())
 
-    def _create(self) -> Event:
+    def _create(self) -> ZeEvent:
         ze, context = self.ze, self._context
         if not self._room:
             self._stamps = context.allocate(_STAMP_BYTES * _POOL_EVENTS, "pinned")
@@ -124,7 +124,7 @@ class Events:
         handle = create(ze.zeEventCreate, self._pool, byref(api.EventDesc(index=index, signal=scope, wait=scope)))
         self._owned.callback(destroy, ze.zeEventDestroy, handle)
         self._room -= 1
-        return Event(handle, self._stamps + _STAMP_BYTES * index)
+        return ZeEvent(handle, self._stamps + _STAMP_BYTES * index)
 
     def close(self) -> None:
         """The device is idle, so all fences are done from now on."""

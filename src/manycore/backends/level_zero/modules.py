@@ -10,17 +10,16 @@ from ctypes import byref
 from dataclasses import dataclass
 
 from manycore import hal
-from manycore.backends.common.functions import no_such_kernel
-from manycore.backends.common.functions import Function
+from manycore.backends.common.functions import Function, no_such_kernel
 from manycore.backends.common.spirv.kernels import Kernels
 from manycore.backends.level_zero import api
 from manycore.backends.level_zero.calls import ask, ask_bytes, create, destroy
-from manycore.backends.level_zero.context import Context
+from manycore.backends.level_zero.context import ZeContext
 from manycore.compiler.targets.c import CPlan
 from manycore.errors import CompileError, Error
 
 
-def _create(context: Context, format: int, binary: bytes, options: Sequence[str] = ()) -> int:
+def _create(context: ZeContext, format: int, binary: bytes, options: Sequence[str] = ()) -> int:
     ze, module, log = context.ze, ctypes.c_void_p(), ctypes.c_void_p()
     flags = " ".join(options).encode()
     description = api.ModuleDesc(format=format, inputSize=len(binary), pInputModule=binary, pBuildFlags=flags)
@@ -38,7 +37,7 @@ def _create(context: Context, format: int, binary: bytes, options: Sequence[str]
     return module.value
 
 
-def build(context: Context, spirv: bytes, options: Sequence[str]) -> bytes:
+def build(context: ZeContext, spirv: bytes, options: Sequence[str]) -> bytes:
     """The device's own binary."""
     module = _create(context, api.MODULE_FORMAT_IL_SPIRV, spirv, options)
     try:
@@ -48,7 +47,7 @@ def build(context: Context, spirv: bytes, options: Sequence[str]) -> bytes:
 
 
 class _Loaded(hal.Module):
-    def __init__(self, context: Context, binary: bytes) -> None:
+    def __init__(self, context: ZeContext, binary: bytes) -> None:
         self._ze = context.ze
         self._handle = _create(context, api.MODULE_FORMAT_NATIVE, binary)
         self._owned = ExitStack()  # last in, first out: the kernels go before their module
@@ -65,10 +64,10 @@ class _Loaded(hal.Module):
         self._owned.close()
 
 
-class Emitted(_Loaded, hal.Kernel):
+class ZeKernel(_Loaded, hal.Kernel):
     """A module that was compiled from IR, which is also its one kernel."""
 
-    def __init__(self, context: Context, binary: bytes, plan: CPlan) -> None:
+    def __init__(self, context: ZeContext, binary: bytes, plan: CPlan) -> None:
         super().__init__(context, binary)
         self.plan = plan
         try:
@@ -82,18 +81,18 @@ class Emitted(_Loaded, hal.Kernel):
 
 
 @dataclass(eq=False)
-class NativeKernel(hal.Kernel):
+class ZeNativeKernel(hal.Kernel):
     name: str
     function: Function
     parameters: list[hal.Parameter]
 
 
-class Native(_Loaded):
-    def __init__(self, context: Context, binary: bytes, signatures: Kernels) -> None:
+class ZeNativeModule(_Loaded):
+    def __init__(self, context: ZeContext, binary: bytes, signatures: Kernels) -> None:
         super().__init__(context, binary)
         self._signatures = signatures
         self._lock = threading.Lock()
-        self._kernels: dict[str, NativeKernel] = {}
+        self._kernels: dict[str, ZeNativeKernel] = {}
 
     def kernel(self, name: str | None = None) -> hal.Kernel:
         names = self._signatures.names
@@ -102,5 +101,5 @@ class Native(_Loaded):
         with self._lock:
             if name not in self._kernels:
                 parameters = self._signatures.parameters(name)
-                self._kernels[name] = NativeKernel(name, self._function(name), parameters)
+                self._kernels[name] = ZeNativeKernel(name, self._function(name), parameters)
             return self._kernels[name]

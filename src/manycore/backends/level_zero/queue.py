@@ -13,24 +13,24 @@ from typing import TYPE_CHECKING
 
 from manycore import hal
 from manycore.backends.common.functions import Function
-from manycore.backends.common.reports import CLEAR, BatchedChannel, ReportBuffer, ReportingQueue
 from manycore.backends.common.pieces import GRID_BYTES, MOST_GRIDS, Piece, cut
+from manycore.backends.common.reports import CLEAR, BatchedChannel, ReportBuffer, ReportingQueue
 from manycore.backends.level_zero.commands import Commands
-from manycore.backends.level_zero.events import Fence
-from manycore.backends.level_zero.modules import Emitted, NativeKernel
+from manycore.backends.level_zero.events import ZeFence
+from manycore.backends.level_zero.modules import ZeKernel, ZeNativeKernel
 from manycore.errors import LaunchError
 
 if TYPE_CHECKING:
-    from manycore.backends.level_zero.device import Device
+    from manycore.backends.level_zero.device import ZeDevice
 
 _MOST_ON_AXIS = 2**32 - 1
 _WORD = struct.Struct("<Q")
 
 
-class Queue(ReportingQueue):
+class ZeQueue(ReportingQueue):
     _channel: BatchedChannel
 
-    def __init__(self, device: Device) -> None:
+    def __init__(self, device: ZeDevice) -> None:
         self._device = device
         self._ze = device.context.ze
         self._commands = device.commands()
@@ -52,7 +52,7 @@ class Queue(ReportingQueue):
     def launch(
         self, kernel: hal.Kernel, words: bytes, memories: Sequence[hal.Memory | None], group: hal.Triple | None
     ) -> None:
-        assert isinstance(kernel, Emitted)
+        assert isinstance(kernel, ZeKernel)
         entry = kernel.plan.choose(words)
         function = kernel.functions[entry.name]
         pieces = self._pieces(words[:GRID_BYTES], kernel.plan.group, group, function.group_items, False, False)
@@ -75,7 +75,7 @@ class Queue(ReportingQueue):
         grid: hal.Triple,
         group: hal.Triple,
     ) -> None:
-        assert isinstance(kernel, NativeKernel)
+        assert isinstance(kernel, ZeNativeKernel)
         kernel.function.check_fits(kernel.name, group, self._device.adapter)
         if max(grid) > _MOST_ON_AXIS:
             raise LaunchError(
@@ -101,7 +101,7 @@ class Queue(ReportingQueue):
             return self._commands.record(timed)
 
     def wait(self, fence: hal.Fence) -> None:
-        assert isinstance(fence, Fence)
+        assert isinstance(fence, ZeFence)
         self._commands.wait(fence)
 
     def close(self) -> None:
@@ -117,7 +117,7 @@ def _pointer(address: int) -> bytes | None:
 
 
 class _ZeReportBuffer(ReportBuffer):
-    def __init__(self, device: Device, commands: Commands, size: int, owner: ExitStack) -> None:
+    def __init__(self, device: ZeDevice, commands: Commands, size: int, owner: ExitStack) -> None:
         self._device, self._commands = device, commands
         self._header = device.context.allocate(2 * len(CLEAR), "pinned")
         owner.callback(device.context.free, self._header)

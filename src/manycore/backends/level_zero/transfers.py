@@ -13,14 +13,14 @@ from contextlib import contextmanager
 from itertools import islice
 
 from manycore.backends.level_zero.commands import Commands
-from manycore.backends.level_zero.context import Context
-from manycore.backends.level_zero.events import Fence
+from manycore.backends.level_zero.context import ZeContext
+from manycore.backends.level_zero.events import ZeFence
 
 STAGE_BYTES = 4 * 2**20
 
 
-class Transfers:
-    def __init__(self, context: Context) -> None:
+class ZeTransfers:
+    def __init__(self, context: ZeContext) -> None:
         self._context = context
         self._spare: list[int] = []
 
@@ -46,7 +46,7 @@ class Transfers:
             return self._context.allocate(STAGE_BYTES, "pinned")
 
     def write(self, commands: Commands, target: int, host_address: int, size: int) -> None:
-        running: deque[Fence] = deque()
+        running: deque[ZeFence] = deque()
         with self._chunks(commands, size) as chunks:
             for stage, start, length in chunks:
                 if len(running) == 2:

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from manycore.compiler.ir import Program
 
 
-class Driver(hal.Driver):
+class ClDriver(hal.Driver):
     def adapters(self) -> list[hal.Adapter]:
         try:
             from manycore.backends.opencl import discovery
@@ -20,13 +20,13 @@ class Driver(hal.Driver):
         return discovery.adapters()
 
     def open(self, adapter: hal.Adapter) -> hal.Device:
-        from manycore.backends.opencl.device import Device
+        from manycore.backends.opencl.device import ClDevice
 
-        return Device(adapter)
+        return ClDevice(adapter)
 
 
 def driver() -> hal.Driver:
-    return Driver()
+    return ClDriver()
 
 
 def inspect(program: Program, target: str) -> tuple[str, bytes, list[str]]:

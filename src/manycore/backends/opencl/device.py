@@ -14,7 +14,7 @@ from manycore.backends.common.spirv.isolation import compile_apart
 from manycore.backends.common.spirv.kernels import Kernels
 from manycore.backends.opencl import building, discovery, modules
 from manycore.backends.opencl.failures import attempt
-from manycore.backends.opencl.queue import Queue
+from manycore.backends.opencl.queue import ClQueue
 from manycore.compiler import ir
 from manycore.compiler.targets import c
 from manycore.errors import DeviceError, OutOfMemoryError
@@ -30,14 +30,14 @@ _DISTRUSTED = {
 
 
 @dataclass(eq=False)
-class Memory(hal.Memory):
+class ClMemory(hal.Memory):
     storage: Any = None  # the shared virtual memory that the buffer lies in, if the host can reach it
 
     def __post_init__(self) -> None:
         self.address: int = self.handle.int_ptr  # the `cl_mem`, for native/opencl
 
 
-class Device(hal.Device):
+class ClDevice(hal.Device):
     def __init__(self, adapter: hal.Adapter) -> None:
         self.adapter = adapter
         self.device: cl.Device = adapter.native
@@ -73,7 +73,7 @@ class Device(hal.Device):
         if not self.adapter.software:  # a full GPU should say so now, while the pool can still make room
             undefined = cl.mem_migration_flags.CONTENT_UNDEFINED
             cl.enqueue_migrate_mem_objects(self._transfers, [buffer], undefined).wait()
-        return Memory(buffer, size, "device")
+        return ClMemory(buffer, size, "device")
 
     def _shared(self, size: int, kind: hal.MemoryKind) -> hal.Memory:
         flags = cl.svm_mem_flags.READ_WRITE | cl.svm_mem_flags.SVM_FINE_GRAIN_BUFFER
@@ -82,13 +82,13 @@ class Device(hal.Device):
         except cl.Error:  # the call has no status but failure
             raise OutOfMemoryError(f"{self.adapter.name} can't allocate {size} bytes of {kind} memory") from None
         buffer = cl.Buffer(self.native, cl.mem_flags.READ_WRITE | cl.mem_flags.USE_HOST_PTR, hostbuf=storage.buf)
-        return Memory(buffer, size, kind, host_pointer=storage.svm_ptr, storage=storage)
+        return ClMemory(buffer, size, kind, host_pointer=storage.svm_ptr, storage=storage)
 
     def release(self, memory: hal.Memory) -> None:
         self._budget.refund(memory.size)
         with attempt("release memory"):
             memory.handle.release()
-            if isinstance(memory, Memory) and memory.storage is not None:
+            if isinstance(memory, ClMemory) and memory.storage is not None:
                 memory.storage.release()
 
     def free_memory(self) -> int | None:
@@ -112,16 +112,16 @@ class Device(hal.Device):
     def load(self, binary: bytes, source: ir.Program | hal.Source) -> hal.Module:
         if isinstance(source, hal.Source) and source.language == "spirv":
             kernels = Kernels.of(source, self.device.address_bits)
-            return modules.Native(building.from_binary(self.native, binary), self.device, kernels)
+            return modules.ClNativeModule(building.from_binary(self.native, binary), self.device, kernels)
         if isinstance(source, hal.Source):
             signatures, binary = modules.unpack_native(binary)
-            return modules.Native(building.from_binary(self.native, binary), self.device, signatures)
+            return modules.ClNativeModule(building.from_binary(self.native, binary), self.device, signatures)
         plan, binary = c.CPlan.unpack(binary)
         if self._keeps_source:
             program = building.from_text(self.native, binary.decode(), self._options)
         else:
             program = building.from_binary(self.native, binary, self._options)
-        return modules.Emitted(program, self.device, plan)
+        return modules.ClKernel(program, self.device, plan)
 
     def queue(self, default: bool = False, native: Any = None) -> hal.Queue:
         with attempt("make a queue"):
@@ -131,7 +131,7 @@ class Device(hal.Device):
                 raise DeviceError("an OpenCL stream borrows only a pyopencl.CommandQueue of its device's own context")
             elif native.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE:
                 raise DeviceError("a stream runs its work in order, so it can't borrow an out-of-order queue")
-            return Queue(self.adapter, native, self._transfers)
+            return ClQueue(self.adapter, native, self._transfers)
 
     def close(self) -> None:
         del self._transfers

@@ -9,20 +9,19 @@ from typing import Any
 import pyopencl as cl
 
 from manycore import hal
-from manycore.backends.common.functions import no_such_kernel
 from manycore._native.opencl import Shortcut
 from manycore.backends.common import functions
+from manycore.backends.common.functions import no_such_kernel
 from manycore.backends.common.spirv.kernels import Kernels
 from manycore.backends.opencl.building import Program
 from manycore.backends.opencl.failures import attempt
 from manycore.compiler.targets.c import CPlan
 from manycore.compiler.targets.c.dialect import STACK_BYTES
-from manycore.errors import CompileError
 
 _SPACE = cl.kernel_arg_address_qualifier
 
 
-class Function(functions.Function):
+class ClFunction(functions.Function):
     """A `cl_kernel`."""
 
     def __init__(self, kernel: cl.Kernel, device: cl.Device) -> None:
@@ -35,12 +34,12 @@ class Function(functions.Function):
         self.kernel = kernel
 
 
-def _functions(program: Program, device: cl.Device) -> dict[str, Function]:
+def _functions(program: Program, device: cl.Device) -> dict[str, ClFunction]:
     with attempt("load a kernel"):
-        return {kernel.function_name: Function(kernel, device) for kernel in program.all_kernels()}
+        return {kernel.function_name: ClFunction(kernel, device) for kernel in program.all_kernels()}
 
 
-class Emitted(hal.Module, hal.Kernel):
+class ClKernel(hal.Module, hal.Kernel):
     """A module that was compiled from IR, which is also its one kernel."""
 
     def __init__(self, program: Program, device: cl.Device, plan: CPlan) -> None:
@@ -60,23 +59,23 @@ class Emitted(hal.Module, hal.Kernel):
 
 
 @dataclass(eq=False)
-class NativeKernel(hal.Kernel):
+class ClNativeKernel(hal.Kernel):
     name: str
-    function: Function | None
+    function: ClFunction | None
     parameters: list[hal.Parameter] | None
     takes_spans = True
 
 
-class Native(hal.Module):
+class ClNativeModule(hal.Module):
     def __init__(self, program: Program, device: cl.Device, signatures: Signatures | Kernels) -> None:
         self._parameters = signatures.parameters
         self._functions = _functions(program, device) if signatures.names else {}
-        self._kernels: dict[str, NativeKernel] = {}
+        self._kernels: dict[str, ClNativeKernel] = {}
 
     def kernel(self, name: str | None = None) -> hal.Kernel:
         if name not in self._functions:
             raise no_such_kernel(name, self._functions)
-        return self._kernels.setdefault(name, NativeKernel(name, self._functions[name], self._parameters(name)))
+        return self._kernels.setdefault(name, ClNativeKernel(name, self._functions[name], self._parameters(name)))
 
     def unload(self) -> None:
         for kernel in self._kernels.values():

@@ -7,6 +7,7 @@ import functools
 import struct
 import sys
 from collections.abc import Sequence
+from threading import get_ident
 from typing import Any
 
 import pyopencl as cl
@@ -14,20 +15,19 @@ from pyopencl import _cl
 
 from manycore import hal
 from manycore._native import opencl
+from manycore.backends.common.memory import host_bytes
 from manycore.backends.common.pieces import GRID_BYTES, MOST_GRIDS, Piece, cut
+from manycore.backends.common.reports import ReportingQueue
 from manycore.backends.opencl import sub_buffers
 from manycore.backends.opencl.failures import attempt, refusal, translate
-from manycore.backends.opencl.transport import ClChannel, Fence
-from manycore.backends.common.reports import ReportingQueue
-from manycore.backends.common.memory import host_bytes
-from threading import get_ident
-from manycore.backends.opencl.modules import Emitted, Function, NativeKernel
+from manycore.backends.opencl.modules import ClFunction, ClKernel, ClNativeKernel
+from manycore.backends.opencl.transport import ClChannel, ClFence
 from manycore.errors import LaunchError
 
 _TAG = struct.Struct("<Q")
 
 
-class Queue(ReportingQueue):
+class ClQueue(ReportingQueue):
     _channel: ClChannel
 
     def __init__(self, adapter: hal.Adapter, queue: cl.CommandQueue, transfers: cl.CommandQueue) -> None:
@@ -60,7 +60,7 @@ class Queue(ReportingQueue):
     def launch(
         self, kernel: hal.Kernel, words: bytes, memories: Sequence[hal.Memory | None], group: hal.Triple | None
     ) -> None:
-        emitted: Emitted = kernel  # type: ignore[assignment]
+        emitted: ClKernel = kernel  # type: ignore[assignment]
         if shortcut := emitted.shortcuts.get(words[:GRID_BYTES]):
             if not emitted.plan.fast.faults:
                 if shortcut.repeat(self._address, words, memories, group, 0, 0):
@@ -73,7 +73,7 @@ class Queue(ReportingQueue):
             raise translate(error, "launch the kernel") from None
 
     def _launch(
-        self, kernel: Emitted, words: bytes, memories: tuple[hal.Memory | None, ...], hint: hal.Triple | None
+        self, kernel: ClKernel, words: bytes, memories: tuple[hal.Memory | None, ...], hint: hal.Triple | None
     ) -> None:
         plan = kernel.plan
         entry = plan.choose(words)
@@ -82,7 +82,7 @@ class Queue(ReportingQueue):
         most_items = min(function.group_items, twin.group_items)
         pieces = self._pieces(words[:GRID_BYTES], plan.group, hint, most_items, twin is not function, plan.serial)
 
-        def suited(piece: Piece) -> Function:
+        def suited(piece: Piece) -> ClFunction:
             return twin if piece.is_whole and not piece.group[0] % plan.whole_lanes else function
 
         def enqueue(piece: Piece, tag: int, report: int) -> None:
@@ -106,7 +106,7 @@ class Queue(ReportingQueue):
             raise
 
     def launch_native(self, kernel: hal.Kernel, arguments: Sequence[Any], grid: hal.Triple, group: hal.Triple) -> None:
-        assert isinstance(kernel, NativeKernel) and kernel.function is not None
+        assert isinstance(kernel, ClNativeKernel) and kernel.function is not None
         function = kernel.function
         function.check_fits(kernel.name, group, self._adapter)
         with attempt(f"launch {kernel.name}"), function.lock:
@@ -122,10 +122,10 @@ class Queue(ReportingQueue):
             self._channel.close_batch()
             event = cl.enqueue_marker(self.native)
             self.native.flush()
-        return Fence(event)
+        return ClFence(event)
 
     def wait(self, fence: hal.Fence) -> None:
-        assert isinstance(fence, Fence)
+        assert isinstance(fence, ClFence)
         with attempt("make one queue wait for another"):
             cl.enqueue_barrier(self.native, wait_for=[fence.event])
 

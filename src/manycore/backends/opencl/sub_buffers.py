@@ -10,11 +10,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from manycore import hal
-from manycore.backends.opencl.modules import NativeKernel
+from manycore.backends.opencl.modules import ClNativeKernel
 from manycore.errors import LaunchError
 
 
-def bind(kernel: NativeKernel, arguments: Sequence[bytes | hal.Span], alignment: int) -> list[Any]:
+def bind(kernel: ClNativeKernel, arguments: Sequence[bytes | hal.Span], alignment: int) -> list[Any]:
     """The value of each argument: a scalar's bytes, a buffer, or None for an empty array."""
     values: list[Any] = [argument if isinstance(argument, bytes) else None for argument in arguments]
     families: dict[hal.Memory, dict[int, hal.Span]] = {}
@@ -37,7 +37,7 @@ def bind(kernel: NativeKernel, arguments: Sequence[bytes | hal.Span], alignment:
     return values
 
 
-def _regions(kernel: NativeKernel, memory: hal.Memory, spans: dict[int, hal.Span]) -> dict[int, int]:
+def _regions(kernel: ClNativeKernel, memory: hal.Memory, spans: dict[int, hal.Span]) -> dict[int, int]:
     """The end of the buffer for each start. Views that start together share one."""
     ends: dict[int, int] = {}
     for span in spans.values():
@@ -53,10 +53,10 @@ def _regions(kernel: NativeKernel, memory: hal.Memory, spans: dict[int, hal.Span
     return ends
 
 
-def _is_written(kernel: NativeKernel, index: int) -> bool:
+def _is_written(kernel: ClNativeKernel, index: int) -> bool:
     return not (kernel.parameters and kernel.parameters[index].constant)
 
 
-def _name(kernel: NativeKernel, index: int) -> str:
+def _name(kernel: ClNativeKernel, index: int) -> str:
     name = kernel.parameters[index].name if kernel.parameters else None
     return f"`{name}`" if name else f"argument {index}"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from threading import get_ident
 
 import pyopencl as cl
 
@@ -14,7 +13,7 @@ from manycore.backends.opencl.failures import attempt
 from manycore.compiler.targets.gpu import reports
 
 
-class Fence(hal.Fence):
+class ClFence(hal.Fence):
     def __init__(self, event: cl.Event) -> None:
         self.event = event
 
@@ -30,7 +29,7 @@ class Fence(hal.Fence):
             self.event.wait()
 
     def seconds_since(self, earlier: hal.Fence) -> float:
-        assert isinstance(earlier, Fence)
+        assert isinstance(earlier, ClFence)
         with attempt("time its work (a borrowed queue needs PROFILING_ENABLE)"):
             return (self.event.profile.end - earlier.event.profile.end) * 1e-9
 
@@ -49,7 +48,7 @@ class ClReportBuffer(ReportBuffer):
     def send_header(self) -> hal.Fence:
         arrival = cl.enqueue_copy(self._queue, self._header, self._buffer, is_blocking=False)
         self._queue.flush()
-        return Fence(arrival)
+        return ClFence(arrival)
 
     def header(self) -> bytes:
         return bytes(self._header)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(eq=False)
-class Driver(hal.Driver):
+class WgpuDriver(hal.Driver):
     api: str  # as wgpu names it
     system: tuple[str, str] | None = None  # the only one that has it: as `sys.platform` and as people name it
 
@@ -28,9 +28,9 @@ class Driver(hal.Driver):
         return discovery.adapters(self.api)
 
     def open(self, adapter: hal.Adapter) -> hal.Device:
-        from manycore.backends.wgpu.device import Device
+        from manycore.backends.wgpu.device import WgpuDevice
 
-        return Device(adapter)
+        return WgpuDevice(adapter)
 
 
 def inspect(program: Program, target: str) -> tuple[str, bytes, list[str]]:

@@ -21,7 +21,7 @@ _MOST_LAUNCHES = 256
 _BLOCK_BYTES = 4 * LARGEST_BLOCK
 
 
-class Batch:
+class CommandBatch:
     """Callers hold `lock`."""
 
     def __init__(self, device: Any) -> None:

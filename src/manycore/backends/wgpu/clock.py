@@ -8,8 +8,8 @@ from typing import Any
 
 from wgpu.backends.wgpu_native import lib
 
-from manycore.backends.wgpu.batch import Batch
-from manycore.backends.wgpu.pipelines import Pipeline
+from manycore.backends.wgpu.batch import CommandBatch
+from manycore.backends.wgpu.pipelines import ComputePipeline
 from manycore.errors import DeviceError
 
 _SET_SIZE = 4096  # the most that WebGPU allows
@@ -23,13 +23,13 @@ class Stamp:
 
 
 class Clock:
-    def __init__(self, batch: Batch) -> None:
+    def __init__(self, batch: CommandBatch) -> None:
         self._batch, self._device = batch, batch.device
         self._free: list[tuple[Any, int]] = []
 
     @functools.cached_property
     def _idle(self) -> tuple[Any, Any]:
-        pipeline = Pipeline(self._device, "@compute @workgroup_size(1) fn main() {}", {})
+        pipeline = ComputePipeline(self._device, "@compute @workgroup_size(1) fn main() {}", {})
         return pipeline.native, pipeline.bind({})
 
     def stamp(self) -> Stamp | None:

@@ -1,9 +1,9 @@
 """Direct3D 12, through wgpu."""
 
-from manycore.backends.wgpu import Driver, inspect
+from manycore.backends.wgpu import WgpuDriver, inspect
 
 __all__ = ["driver", "inspect"]
 
 
-def driver() -> Driver:
-    return Driver("D3D12", ("win32", "Windows"))
+def driver() -> WgpuDriver:
+    return WgpuDriver("D3D12", ("win32", "Windows"))

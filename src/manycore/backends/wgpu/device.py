@@ -9,14 +9,14 @@ import wgpu
 from manycore import hal
 from manycore.backends.common.spirv.binary import given_module
 from manycore.backends.wgpu import discovery, native, spirv
-from manycore.backends.wgpu.batch import USAGE, Batch
+from manycore.backends.wgpu.batch import USAGE, CommandBatch
 from manycore.backends.wgpu.clock import Clock
 from manycore.backends.wgpu.failures import attempt
-from manycore.backends.wgpu.launching import Emitted, Launcher
+from manycore.backends.wgpu.launching import WgpuKernel, WgpuLauncher
+from manycore.backends.wgpu.pipelines import ComputePipeline, storage, whole
+from manycore.backends.wgpu.queue import WgpuQueue
+from manycore.backends.wgpu.transfers import WgpuTransfers
 from manycore.backends.wgpu.transport import WgpuChannel
-from manycore.backends.wgpu.pipelines import Pipeline, storage, whole
-from manycore.backends.wgpu.queue import Queue
-from manycore.backends.wgpu.transfers import Transfers
 from manycore.compiler.targets.wgsl import WgslPlan
 from manycore.errors import DeviceError, OutOfMemoryError
 
@@ -38,24 +38,24 @@ fn main() {
 """
 
 
-class Device(hal.Device):
+class WgpuDevice(hal.Device):
     def __init__(self, adapter: hal.Adapter) -> None:
         self._adapter = adapter
         self._target = discovery.target(adapter)
         with attempt(f"open {adapter.name}"):
             self.native = adapter.native.request_device_sync(required_features=discovery.wanted_features(adapter))
-            self.batch = Batch(self.native)
+            self.batch = CommandBatch(self.native)
             self.channel = WgpuChannel(self.batch)
-            self.transfers = Transfers(self.batch)
+            self.transfers = WgpuTransfers(self.batch)
             bindings = discovery.storage_bindings(adapter)
-            self.launcher = Launcher(self.batch, self.channel, adapter.limits, bindings, adapter.kind == "cpu")
+            self.launcher = WgpuLauncher(self.batch, self.channel, adapter.limits, bindings, adapter.kind == "cpu")
             self.clock = Clock(self.batch)
             if adapter.software:
                 self._check_loops()
 
     def _check_loops(self) -> None:
         """Older releases of lavapipe leave a long loop early, and say nothing."""
-        pipeline = Pipeline(self.native, _LONG_LOOP, {0: storage(True)})
+        pipeline = ComputePipeline(self.native, _LONG_LOOP, {0: storage(True)})
         cells = self.native.create_buffer_with_data(data=_ITERATIONS.to_bytes(8, "little"), usage=USAGE)
         self.batch.dispatch(pipeline.native, pipeline.bind({0: whole(cells)}), None, (1, 1, 1))
         self.batch.submit()
@@ -63,7 +63,8 @@ class Device(hal.Device):
         if iterations != _ITERATIONS:
             raise DeviceError(
                 f"the driver of {self._adapter.name}, {self._adapter.native.info['description']}, ends loops after "
-                f'{iterations:,} iterations, which would give wrong results. Install a newer Mesa, or use the device "cpu"'
+                f"{iterations:,} iterations, which would give wrong results. Install a newer Mesa, "
+                'or use the device "cpu"'
             )
 
     @property
@@ -104,12 +105,12 @@ class Device(hal.Device):
     def load(self, binary: bytes, source: Program | hal.Source) -> hal.Module:
         if isinstance(source, hal.Source):
             return (spirv.Spirv if source.language == "spirv" else native.Wgsl)(self.batch, binary)
-        return Emitted(WgslPlan.unpack(binary)[0], self.launcher)
+        return WgpuKernel(WgslPlan.unpack(binary)[0], self.launcher)
 
     def queue(self, default: bool = False, native: Any = None) -> hal.Queue:
         if native is not None:
             raise DeviceError(f"{native!r} can't be borrowed as a stream: wgpu has one queue for each device")
-        return Queue(self)
+        return WgpuQueue(self)
 
     def close(self) -> None:
         self.launcher.forget()

@@ -11,11 +11,11 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from manycore import hal
-from manycore.backends.wgpu.batch import LARGEST_BLOCK, USAGE, Batch
-from manycore.backends.wgpu.failures import attempt
-from manycore.backends.wgpu.transport import WATCHED_TAG, WgpuChannel
 from manycore.backends.common.reports import Sender
-from manycore.backends.wgpu.pipelines import Pipeline, storage, whole
+from manycore.backends.wgpu.batch import LARGEST_BLOCK, USAGE, CommandBatch
+from manycore.backends.wgpu.failures import attempt
+from manycore.backends.wgpu.pipelines import ComputePipeline, storage, whole
+from manycore.backends.wgpu.transport import WgpuChannel
 from manycore.compiler.targets.gpu.grids import largest_piece, pick_group, split_grid
 from manycore.compiler.targets.wgsl import FIRST_SLOT, TRAILER, WgslEntry, WgslPlan
 from manycore.errors import Error, LaunchError, OutOfMemoryError
@@ -32,12 +32,12 @@ _MOST_READY = 1024
 _REPEATS_TO_CHAIN = 256
 
 
-class Emitted(hal.Module, hal.Kernel):
+class WgpuKernel(hal.Module, hal.Kernel):
     """A module that was compiled from IR, which is also its one kernel."""
 
-    def __init__(self, plan: WgslPlan, launcher: Launcher) -> None:
+    def __init__(self, plan: WgslPlan, launcher: WgpuLauncher) -> None:
         self.plan = plan
-        self.pipelines: dict[tuple[WgslEntry, tuple[int, ...], hal.Triple, bool], Pipeline] = {}
+        self.pipelines: dict[tuple[WgslEntry, tuple[int, ...], hal.Triple, bool], ComputePipeline] = {}
         self._launcher = launcher
 
     def kernel(self, name: str | None = None) -> hal.Kernel:
@@ -70,8 +70,10 @@ def _can_chain(plan: WgslPlan, entry: WgslEntry, piece: _Piece) -> bool:
     return piece.counts == (1, 1, 1) and plan.group is None and entry.chain_bytes <= LARGEST_BLOCK
 
 
-class Launcher:
-    def __init__(self, batch: Batch, channel: WgpuChannel, limits: hal.Limits, bindings: int, is_cpu: bool) -> None:
+class WgpuLauncher:
+    def __init__(
+        self, batch: CommandBatch, channel: WgpuChannel, limits: hal.Limits, bindings: int, is_cpu: bool
+    ) -> None:
         self._batch, self._channel, self._limits = batch, channel, limits
         self._widest = _GROUP_ITEMS if is_cpu else _GROUP_WIDTH  # long rows suit a CPU's caches
         self._slots = bindings - 1  # one is for reports
@@ -88,7 +90,7 @@ class Launcher:
         """Stands for an empty array."""
         return self._batch.device.create_buffer(size=16, usage=USAGE)
 
-    def launch(self, sender: Sender, kernel: Emitted, words: bytes, memories: Sequence[hal.Memory | None]) -> None:
+    def launch(self, sender: Sender, kernel: WgpuKernel, words: bytes, memories: Sequence[hal.Memory | None]) -> None:
         entry, batch = kernel.plan.choose(words), self._batch
         key = (entry, words[:24], *memories)
         with batch.lock:
@@ -120,7 +122,7 @@ class Launcher:
     def _launch_anew(
         self,
         sender: Sender,
-        kernel: Emitted,
+        kernel: WgpuKernel,
         entry: WgslEntry,
         words: bytes,
         memories: Sequence[hal.Memory | None],
@@ -153,7 +155,7 @@ class Launcher:
             _WORD.pack_into(block, 8 * array.word, _WORD.unpack_from(words, 8 * array.word)[0] + homes[buffer][1])
         for buffer, (home, offset) in guests.items():
             self._batch.commands().copy_buffer_to_buffer(buffer, 0, home, offset, buffer.size)
-        tag = WATCHED_TAG if watched else self._channel.admit(sender)[1] if entry.faults else 0
+        tag = self._channel.start_watched() if watched else self._channel.admit(sender)[1] if entry.faults else 0
         for number, (fields, counts) in enumerate(self._pieces(entry, grid, group)):
             if number and watched and self._channel.watched_has_faulted():
                 break
@@ -214,13 +216,13 @@ class Launcher:
         return homes
 
     def _pipeline(
-        self, kernel: Emitted, entry: WgslEntry, slots: tuple[int, ...], group: hal.Triple, chained: bool
-    ) -> Pipeline:
+        self, kernel: WgpuKernel, entry: WgslEntry, slots: tuple[int, ...], group: hal.Triple, chained: bool
+    ) -> ComputePipeline:
         key = entry, slots, group, chained
         if key not in kernel.pipelines:
             written = {slot for array, slot in zip(entry.arrays, slots, strict=True) if array.written}
             kinds = {0: "block"} | ({1: storage(True)} if entry.reports else {})
             kinds |= {2: storage(True)} if entry.scratch_bytes else {}
             kinds |= {FIRST_SLOT + slot: storage(slot in written) for slot in slots}
-            kernel.pipelines[key] = Pipeline(self._batch.device, entry.link(slots, group, chained), kinds)
+            kernel.pipelines[key] = ComputePipeline(self._batch.device, entry.link(slots, group, chained), kinds)
         return kernel.pipelines[key]

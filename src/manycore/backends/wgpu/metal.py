@@ -1,9 +1,9 @@
 """Metal, through wgpu."""
 
-from manycore.backends.wgpu import Driver, inspect
+from manycore.backends.wgpu import WgpuDriver, inspect
 
 __all__ = ["driver", "inspect"]
 
 
-def driver() -> Driver:
-    return Driver("Metal", ("darwin", "macOS"))
+def driver() -> WgpuDriver:
+    return WgpuDriver("Metal", ("darwin", "macOS"))

@@ -12,9 +12,9 @@ import numpy as np
 
 from manycore import hal
 from manycore.backends.common.functions import no_such_kernel
-from manycore.backends.wgpu.batch import Batch
+from manycore.backends.wgpu.batch import CommandBatch
 from manycore.backends.wgpu.failures import attempt
-from manycore.backends.wgpu.pipelines import Pipeline, storage, whole
+from manycore.backends.wgpu.pipelines import ComputePipeline, storage, whole
 from manycore.errors import CompileError, LaunchError
 
 _DTYPES = {
@@ -88,23 +88,23 @@ def measures_arrays(how: str) -> CompileError:
 
 
 @dataclass(eq=False)
-class NativeKernel(hal.Kernel):
-    module: Native
+class WgpuNativeKernel(hal.Kernel):
+    module: WgpuNativeModule
     name: str
     parameters: list[hal.Parameter]
 
 
-class Native(hal.Module):
+class WgpuNativeModule(hal.Module):
     def __init__(
-        self, batch: Batch, source: str | bytes, bindings: list[tuple[int, hal.Parameter]], names: Iterable[str]
+        self, batch: CommandBatch, source: str | bytes, bindings: list[tuple[int, hal.Parameter]], names: Iterable[str]
     ) -> None:
         self._batch, self._source = batch, source
-        self._pipelines: dict[tuple[str, hal.Triple], Pipeline] = {}
+        self._pipelines: dict[tuple[str, hal.Triple], ComputePipeline] = {}
         self._bindings = dict(sorted(bindings, key=lambda pair: pair[0]))
         if len(self._bindings) < len(bindings):
             raise CompileError("two variables have one @binding: each is an argument, and needs a number of its own")
         parameters = list(self._bindings.values())
-        self._kernels = {name: NativeKernel(self, name, parameters) for name in names}
+        self._kernels = {name: WgpuNativeKernel(self, name, parameters) for name in names}
 
     def kernel(self, name: str | None = None) -> hal.Kernel:
         if name not in self._kernels:
@@ -117,7 +117,7 @@ class Native(hal.Module):
 
     def launch(
         self,
-        kernel: NativeKernel,
+        kernel: WgpuNativeKernel,
         arguments: Sequence[bytes | tuple[hal.Memory, int]],
         grid: hal.Triple,
         group: hal.Triple,
@@ -130,22 +130,22 @@ class Native(hal.Module):
                 batch.dispatch(pipeline.native, pipeline.bind(self._places(kernel, arguments)), None, (x, y, z))
             batch.submit(invalid=LaunchError)
 
-    def _pipeline(self, kernel: NativeKernel, group: hal.Triple) -> Pipeline:
+    def _pipeline(self, kernel: WgpuNativeKernel, group: hal.Triple) -> ComputePipeline:
         if (kernel.name, group) not in self._pipelines:
             self._check_group(kernel, group)
             kinds = {
                 binding: storage(not parameter.constant) if parameter.is_array else "uniform"
                 for binding, parameter in self._bindings.items()
             }
-            self._pipelines[kernel.name, group] = Pipeline(self._batch.device, self._source, kinds, kernel.name)
+            self._pipelines[kernel.name, group] = ComputePipeline(self._batch.device, self._source, kinds, kernel.name)
         return self._pipelines[kernel.name, group]
 
     @abstractmethod
-    def _check_group(self, kernel: NativeKernel, group: hal.Triple) -> None:
+    def _check_group(self, kernel: WgpuNativeKernel, group: hal.Triple) -> None:
         """Raises `LaunchError` unless it is the shader's own."""
 
     def _places(
-        self, kernel: NativeKernel, arguments: Sequence[bytes | tuple[hal.Memory, int]]
+        self, kernel: WgpuNativeKernel, arguments: Sequence[bytes | tuple[hal.Memory, int]]
     ) -> dict[int, tuple[Any, int, int]]:
         device, places = self._batch.device, {}
         alignment = device.limits["min-storage-buffer-offset-alignment"]
@@ -171,8 +171,8 @@ class Native(hal.Module):
         return places
 
 
-class Wgsl(Native):
-    def __init__(self, batch: Batch, binary: bytes) -> None:
+class Wgsl(WgpuNativeModule):
+    def __init__(self, batch: CommandBatch, binary: bytes) -> None:
         self._text = binary.decode()
         text = _without_comments(self._text)
         if re.search(r"\barrayLength\s*\(", text):
@@ -186,7 +186,7 @@ class Wgsl(Native):
                 self._sizes[function[1]] = attributes["workgroup_size"]
         super().__init__(batch, self._text, bindings, self._sizes)
 
-    def _check_group(self, kernel: NativeKernel, group: hal.Triple) -> None:
+    def _check_group(self, kernel: WgpuNativeKernel, group: hal.Triple) -> None:
         """The sizes may be any constant expressions, so the compiler compares them."""
         written = self._sizes[kernel.name]
         sizes = [*re.findall(rf"(?:[^,()]|\({_NESTED}\))+", written), "1", "1"]

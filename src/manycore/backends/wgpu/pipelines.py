@@ -18,7 +18,7 @@ def storage(written: bool) -> str:
     return "storage" if written else "read-only-storage"
 
 
-class Pipeline:
+class ComputePipeline:
     def __init__(self, device: Any, source: str | bytes, kinds: Kinds, name: str = "main") -> None:
         entries = [
             {

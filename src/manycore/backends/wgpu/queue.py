@@ -11,14 +11,14 @@ from manycore import hal
 from manycore.backends.common.reports import ReportingQueue
 from manycore.backends.wgpu.batch import is_settled, settle
 from manycore.backends.wgpu.failures import attempt
-from manycore.backends.wgpu.native import NativeKernel
+from manycore.backends.wgpu.native import WgpuNativeKernel
 
 if TYPE_CHECKING:
     from manycore.backends.wgpu.clock import Clock, Stamp
-    from manycore.backends.wgpu.device import Device
+    from manycore.backends.wgpu.device import WgpuDevice
 
 
-class Fence(hal.Fence):
+class WgpuFence(hal.Fence):
     def __init__(self, clock: Clock, promises: list[Any], stamp: Stamp | None) -> None:
         self._clock, self._promises, self._stamp = clock, promises, stamp
 
@@ -41,12 +41,12 @@ class Fence(hal.Fence):
             return self._clock.ticks(self._stamp)
 
     def seconds_since(self, earlier: hal.Fence) -> float:
-        assert isinstance(earlier, Fence)
+        assert isinstance(earlier, WgpuFence)
         return (self.ticks - earlier.ticks) * self._clock.period
 
 
-class Queue(ReportingQueue):
-    def __init__(self, device: Device) -> None:
+class WgpuQueue(ReportingQueue):
+    def __init__(self, device: WgpuDevice) -> None:
         self._device = device
         self._launch = device.launcher.launch
         super().__init__(device.channel)
@@ -80,7 +80,7 @@ class Queue(ReportingQueue):
         grid: hal.Triple,
         group: hal.Triple,
     ) -> None:
-        assert isinstance(kernel, NativeKernel)
+        assert isinstance(kernel, WgpuNativeKernel)
         kernel.module.launch(kernel, arguments, grid, group)
 
     def record(self, timed: bool = False) -> hal.Fence:
@@ -89,7 +89,7 @@ class Queue(ReportingQueue):
             stamp = device.clock.stamp() if timed else None
             device.batch.submit()
             promises = [device.channel.latest(), device.native.queue.on_submitted_work_done_async()]
-        return Fence(device.clock, [promise for promise in promises if promise is not None], stamp)
+        return WgpuFence(device.clock, [promise for promise in promises if promise is not None], stamp)
 
     def wait(self, fence: hal.Fence) -> None:
         """All of a device's work runs in the order of its calls."""

@@ -6,8 +6,8 @@ from manycore import hal
 from manycore.backends.common.spirv.binary import given_module
 from manycore.backends.common.spirv.isolation import compile_apart
 from manycore.backends.common.spirv.shaders import Shaders
-from manycore.backends.wgpu.batch import Batch
-from manycore.backends.wgpu.native import Native, NativeKernel, measures_arrays
+from manycore.backends.wgpu.batch import CommandBatch
+from manycore.backends.wgpu.native import WgpuNativeKernel, WgpuNativeModule, measures_arrays
 from manycore.errors import CompileError, LaunchError
 
 
@@ -19,14 +19,14 @@ def check(adapter: hal.Adapter, source: hal.Source) -> bytes:
     return compile_apart(f"{__package__}.{adapter.platform.lower()}", adapter, source)
 
 
-class Spirv(Native):
-    def __init__(self, batch: Batch, binary: bytes) -> None:
+class Spirv(WgpuNativeModule):
+    def __init__(self, batch: CommandBatch, binary: bytes) -> None:
         shaders = Shaders(binary)
         super().__init__(batch, shaders.plainly_spelled(), shaders.bindings, shaders.groups)
         self._groups = shaders.groups
         for name, kernel in self._kernels.items():  # now, so that the process that tries the module covers them
             self._pipeline(kernel, self._groups[name])
 
-    def _check_group(self, kernel: NativeKernel, group: hal.Triple) -> None:
+    def _check_group(self, kernel: WgpuNativeKernel, group: hal.Triple) -> None:
         if group != self._groups[kernel.name]:
             raise LaunchError(f"{kernel.name} requires the group {self._groups[kernel.name]}, not {group}")

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import ctypes
 import functools
 import struct
 from typing import Any
 
 from manycore.backends.common.memory import host_bytes
-from manycore.backends.wgpu.batch import USAGE, Batch
-from manycore.backends.wgpu.pipelines import Pipeline, storage, whole
+from manycore.backends.wgpu.batch import USAGE, CommandBatch
+from manycore.backends.wgpu.pipelines import ComputePipeline, storage, whole
 
 # Larger copies go in parts, which bounds the memory that is staged and the groups of a dispatch.
 _PART = 2**24
@@ -47,14 +46,14 @@ def _cover(offset: int, size: int) -> tuple[int, int]:
     return offset & ~3, (offset % 4 + size + 3) & ~3
 
 
-class Transfers:
-    def __init__(self, batch: Batch) -> None:
+class WgpuTransfers:
+    def __init__(self, batch: CommandBatch) -> None:
         self._batch = batch
         self._device = batch.device
 
     @functools.cached_property
-    def _splicer(self) -> Pipeline:
-        return Pipeline(self._device, _SPLICE, {0: "block", 1: storage(True), 2: storage(False)})
+    def _splicer(self) -> ComputePipeline:
+        return ComputePipeline(self._device, _SPLICE, {0: "block", 1: storage(True), 2: storage(False)})
 
     def write(self, target: Any, offset: int, address: int, size: int) -> None:
         for start, length in _parts(size):

@@ -9,11 +9,11 @@ from __future__ import annotations
 from typing import Any
 
 from manycore.backends.common.reports import BatchedChannel, ReportBuffer, Sender
-from manycore.backends.wgpu.batch import USAGE, Batch, is_settled, settle
+from manycore.backends.wgpu.batch import USAGE, CommandBatch, is_settled, settle
 from manycore.backends.wgpu.failures import attempt
 from manycore.compiler.targets.gpu import reports
 
-WATCHED_TAG = reports.tag(0, 0)
+_WATCHED_TAG = reports.tag(0, 0)
 
 
 class _MappedCopy(ReportBuffer):
@@ -47,7 +47,7 @@ class _MappedCopy(ReportBuffer):
 
 
 class WgpuChannel(BatchedChannel):
-    def __init__(self, batch: Batch) -> None:
+    def __init__(self, batch: CommandBatch) -> None:
         super().__init__(lambda size: _MappedCopy(batch.device, size))
         self._batch, self.lock = batch, batch.lock
         self._submitted: ReportBuffer | None = None
@@ -68,14 +68,18 @@ class WgpuChannel(BatchedChannel):
         """Finds the promise after which all reports of the work that has been submitted can be collected."""
         return next((last.mapping for last, _ in reversed(self._closed) if isinstance(last, _MappedCopy)), None)
 
+    def start_watched(self) -> int:
+        """Clears the buffer for a watched launch, and gives its tag."""
+        self._batch.commands().clear_buffer(self.buffer(True), 0, reports.HEADER_BYTES)
+        return _WATCHED_TAG
+
     def watched_has_faulted(self) -> bool:
         self._batch.submit()
-        return reports.has_faulted(self._read_watched(0, reports.HEADER_BYTES), WATCHED_TAG)
+        return reports.has_faulted(self._read_watched(0, reports.HEADER_BYTES), _WATCHED_TAG)
 
     def finish_watched(self, sender: Sender) -> None:
         """Waits for the watched launch, which has been submitted, and delivers its reports after all earlier ones."""
         header = self._read_watched(0, reports.HEADER_BYTES)
-        self._batch.commands().clear_buffer(self.buffer(True), 0, reports.HEADER_BYTES)
         for _, arrival in self._closed:
             arrival.wait()
         self.collect()

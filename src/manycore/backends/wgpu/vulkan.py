@@ -1,9 +1,9 @@
 """Vulkan, through wgpu."""
 
-from manycore.backends.wgpu import Driver, inspect
+from manycore.backends.wgpu import WgpuDriver, inspect
 
 __all__ = ["driver", "inspect"]
 
 
-def driver() -> Driver:
-    return Driver("Vulkan")
+def driver() -> WgpuDriver:
+    return WgpuDriver("Vulkan")

@@ -1,1 +1,1 @@
-"""All that the CUDA and HIP back ends have in common. Each supplies a `context.Context` and a compiler."""
+"""All that the CUDA and HIP back ends have in common. Each supplies a `context.CudalikeContext` and a compiler."""

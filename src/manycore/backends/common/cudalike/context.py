@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 from manycore import forks, hal
-from manycore.backends.common.cudalike.signatures import Signature
+from manycore.backends.common.cudalike.signatures import KernelSignature
 from manycore.errors import DeviceError, Error
 
 _log = logging.getLogger("manycore")
@@ -35,7 +35,7 @@ class ForkGuard:
         self.forked = self.started
 
 
-class Launcher(NamedTuple):
+class DriverFunctions(NamedTuple):
     """The fields of `gpu_driver` in native/cudalike/driver.h. The functions are addresses."""
 
     home: int
@@ -47,7 +47,7 @@ class Launcher(NamedTuple):
     set_device: int = 0
 
 
-class Context(ABC):
+class CudalikeContext(ABC):
     """Every method makes the device current for its own calls, and leaves the thread's current one as it was.
 
     Memory, streams, events, modules and functions are named by their addresses. With unified addressing, one address
@@ -57,7 +57,7 @@ class Context(ABC):
     default_stream: int  # the one that PyTorch and CuPy use too
     widest_grid: int  # the most work-items on one axis of a native launch
     fork_guard: ForkGuard
-    launcher: Launcher
+    launcher: DriverFunctions
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -181,7 +181,7 @@ class Context(ABC):
         """A kernel's handle, and the most work-items that its registers and launch bounds allow in a group."""
 
     @abstractmethod
-    def parameter_offsets(self, function: int, signature: Signature) -> list[int]:
+    def parameter_offsets(self, function: int, signature: KernelSignature) -> list[int]:
         """In the buffer that a launch passes."""
 
 

@@ -9,22 +9,22 @@ import weakref
 from typing import TYPE_CHECKING, Any
 
 from manycore import hal
-from manycore.backends.common.cudalike.context import Context
-from manycore.backends.common.cudalike.events import Events
+from manycore.backends.common.cudalike.context import CudalikeContext
+from manycore.backends.common.cudalike.events import EventPool
 from manycore.backends.common.cudalike.modules import CompiledModule, NativeModule
-from manycore.backends.common.cudalike.queue import Queue
+from manycore.backends.common.cudalike.queue import CudalikeQueue
 from manycore.errors import DeviceError
 
 if TYPE_CHECKING:
     from manycore.compiler.ir import Program
 
 
-class Device(hal.Device):
-    def __init__(self, adapter: hal.Adapter, context: Context) -> None:
+class CudalikeDevice(hal.Device):
+    def __init__(self, adapter: hal.Adapter, context: CudalikeContext) -> None:
         self._multiprocessors = adapter.limits.compute_units
         self._context = context
-        self._events = Events(context)
-        self._queues: list[weakref.ref[Queue]] = []
+        self._events = EventPool(context)
+        self._queues: list[weakref.ref[CudalikeQueue]] = []
         # A report names its kernel by one of these numbers.
         self._kernels: dict[int, hal.Kernel] = {}
         self._numbers = itertools.count(1)
@@ -54,7 +54,7 @@ class Device(hal.Device):
     def queue(self, default: bool = False, native: Any = None) -> hal.Queue:
         context = self._context
         handle = context.borrow_stream(native) if native is not None else context.default_stream if default else None
-        queue = Queue(context, self._events, self._kernels, handle)
+        queue = CudalikeQueue(context, self._events, self._kernels, handle)
         self._queues.append(weakref.ref(queue, self._queues.remove))
         return queue
 

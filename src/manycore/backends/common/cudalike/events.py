@@ -5,18 +5,18 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from manycore import hal
-from manycore.backends.common.cudalike.context import Context
+from manycore.backends.common.cudalike.context import CudalikeContext
 
 
 @dataclass
-class Stream:
+class DriverStream:
     handle: int
     # Its work was all done then. HIP follows an event's pointer to its stream, so its events are not asked again.
     closed: bool = False
 
 
-class Fence(hal.Fence):
-    def __init__(self, context: Context, stream: Stream, event: int, spares: list[int]) -> None:
+class CudalikeFence(hal.Fence):
+    def __init__(self, context: CudalikeContext, stream: DriverStream, event: int, spares: list[int]) -> None:
         self.event = event
         self._context = context
         self._stream = stream
@@ -42,26 +42,26 @@ class Fence(hal.Fence):
             self._done = True
 
     def seconds_since(self, earlier: hal.Fence) -> float:
-        assert isinstance(earlier, Fence)
+        assert isinstance(earlier, CudalikeFence)
         return self._context.milliseconds_between(earlier.event, self.event) / 1000
 
 
-class Events:
+class EventPool:
     """All the events of one device."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: CudalikeContext) -> None:
         self._context = context
         self._made: list[int] = []
         self._spares: dict[bool, list[int]] = {False: [], True: []}
 
-    def record(self, stream: Stream, timed: bool = False) -> Fence:
+    def record(self, stream: DriverStream, timed: bool = False) -> CudalikeFence:
         spares = self._spares[timed]
         try:
             event = spares.pop()
         except IndexError:
             event = self._context.create_event(timed)
             self._made.append(event)
-        fence = Fence(self._context, stream, event, spares)
+        fence = CudalikeFence(self._context, stream, event, spares)
         self._context.record_event(event, stream.handle)
         return fence
 

@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 from manycore import hal
 from manycore._native import cudalike as native
 from manycore.backends.common.cudalike import signatures
-from manycore.backends.common.cudalike.context import Context
-from manycore.backends.common.cudalike.signatures import Signature
+from manycore.backends.common.cudalike.context import CudalikeContext
+from manycore.backends.common.cudalike.signatures import KernelSignature
 from manycore.compiler.targets.c.plan import CPlan
 from manycore.errors import CompileError, LaunchError
 
@@ -19,7 +19,7 @@ JAM_ITEMS_PER_MULTIPROCESSOR = 4096
 
 
 class CompiledKernel(hal.Kernel):
-    def __init__(self, context: Context, module: int, plan: CPlan, number: int, multiprocessors: int) -> None:
+    def __init__(self, context: CudalikeContext, module: int, plan: CPlan, number: int, multiprocessors: int) -> None:
         def version(name: str | None, faults: bool = False) -> tuple[int, bool, int]:
             function, most_items = context.function(module, name) if name else (0, 0)
             return function, faults, most_items
@@ -43,7 +43,7 @@ class CompiledKernel(hal.Kernel):
 
 class CompiledModule(hal.Module):
     def __init__(
-        self, context: Context, binary: bytes, number: int, multiprocessors: int, on_unload: Callable[[], None]
+        self, context: CudalikeContext, binary: bytes, number: int, multiprocessors: int, on_unload: Callable[[], None]
     ) -> None:
         self._context = context
         self._on_unload = on_unload
@@ -63,8 +63,8 @@ class CompiledModule(hal.Module):
         self._context.unload_module(self._handle)
 
 
-class NativeKernel(hal.Kernel):
-    def __init__(self, context: Context, module: int, signature: Signature) -> None:
+class CudalikeNativeKernel(hal.Kernel):
+    def __init__(self, context: CudalikeContext, module: int, signature: KernelSignature) -> None:
         self.name = signature.name
         self.parameters = signature.parameters()
         self.function, self._most_items = context.function(module, signature.symbol)
@@ -91,7 +91,7 @@ class NativeKernel(hal.Kernel):
 
 
 class NativeModule(hal.Module):
-    def __init__(self, context: Context, binary: bytes) -> None:
+    def __init__(self, context: CudalikeContext, binary: bytes) -> None:
         self._signatures, image = signatures.unpack(binary)
         self._context = context
         self._handle = context.load_module(image)
@@ -109,7 +109,7 @@ class NativeModule(hal.Module):
             raise CompileError(
                 f"kernel {name} has an `extern __shared__` array, and a launch gives it no memory. Declare its size"
             )
-        return NativeKernel(self._context, self._handle, matches[0])
+        return CudalikeNativeKernel(self._context, self._handle, matches[0])
 
     def unload(self) -> None:
         self._context.unload_module(self._handle)

@@ -8,24 +8,26 @@ from collections.abc import Mapping, Sequence
 
 from manycore import hal
 from manycore._native import cudalike as native
-from manycore.backends.common.cudalike.context import Context
-from manycore.backends.common.cudalike.events import Events, Fence, Stream
+from manycore.backends.common.cudalike.context import CudalikeContext
+from manycore.backends.common.cudalike.events import CudalikeFence, DriverStream, EventPool
+from manycore.backends.common.cudalike.modules import CompiledKernel, CudalikeNativeKernel
 from manycore.backends.common.cudalike.transport import MappedChannel
 from manycore.backends.common.reports import ReportingQueue, Sender
-from manycore.backends.common.cudalike.modules import CompiledKernel, NativeKernel
-from manycore.compiler.targets.gpu import reports
+from manycore.compiler.targets.gpu.reports import ReportRecord
 from manycore.errors import LaunchError
 
 
-class Queue(ReportingQueue):
+class CudalikeQueue(ReportingQueue):
     _channel: MappedChannel
 
-    def __init__(self, context: Context, events: Events, kernels: Mapping[int, hal.Kernel], handle: int | None) -> None:
+    def __init__(
+        self, context: CudalikeContext, events: EventPool, kernels: Mapping[int, hal.Kernel], handle: int | None
+    ) -> None:
         """Borrows the stream `handle`, or makes one."""
         self._context = context
         self._events = events
         self._owns_stream = handle is None
-        self._stream = Stream(context.create_stream() if handle is None else handle)
+        self._stream = DriverStream(context.create_stream() if handle is None else handle)
         self.native = self._stream.handle
         self._kernels = kernels
         super().__init__(MappedChannel(context, self._stream, events, self._sender_of))
@@ -60,7 +62,7 @@ class Queue(ReportingQueue):
         grid: hal.Triple,
         group: hal.Triple,
     ) -> None:
-        assert isinstance(kernel, NativeKernel)
+        assert isinstance(kernel, CudalikeNativeKernel)
         values = [part if isinstance(part, bytes) else _address(*part).to_bytes(8, "little") for part in arguments]
         kernel.check_group(group)
         if max(grid) > (most := self._context.widest_grid):
@@ -75,7 +77,7 @@ class Queue(ReportingQueue):
         return self._events.record(self._stream, timed)
 
     def wait(self, fence: hal.Fence) -> None:
-        assert isinstance(fence, Fence)
+        assert isinstance(fence, CudalikeFence)
         if not fence.is_known_done:
             self._context.wait_in_stream(self.native, fence.event)
 
@@ -96,7 +98,7 @@ class Queue(ReportingQueue):
             self._context.destroy_stream(self.native)
         self._owns_stream = False
 
-    def _sender_of(self, record: reports.ReportRecord) -> Sender:
+    def _sender_of(self, record: ReportRecord) -> Sender:
         return self, self._kernels[record.kernel], native.thread_of(self._launcher, record.serial)
 
     def _tell_of_reports(self) -> None:

@@ -75,7 +75,7 @@ class Declared:
 
 
 @dataclass(frozen=True)
-class Signature:
+class KernelSignature:
     symbol: str
     name: str  # as the source spells it
     declared: tuple[Declared, ...]
@@ -88,14 +88,14 @@ class Signature:
         ]
 
 
-def pack(signatures: Sequence[Signature], image: bytes) -> bytes:
+def pack(signatures: Sequence[KernelSignature], image: bytes) -> bytes:
     return json.dumps([asdict(signature) for signature in signatures]).encode() + b"\n" + image
 
 
-def unpack(binary: bytes) -> tuple[list[Signature], bytes]:
+def unpack(binary: bytes) -> tuple[list[KernelSignature], bytes]:
     header, _, image = binary.partition(b"\n")
     found = [
-        Signature(**fields | {"declared": tuple(Declared(**each) for each in fields["declared"])})
+        KernelSignature(**fields | {"declared": tuple(Declared(**each) for each in fields["declared"])})
         for fields in json.loads(header)
     ]
     return found, image
@@ -107,8 +107,8 @@ def text_of(source: str | bytes) -> str:
 
 
 def with_types(
-    signatures: list[Signature], source: str, lower: Callable[[str, Sequence[str]], Sequence[str]]
-) -> list[Signature]:
+    signatures: list[KernelSignature], source: str, lower: Callable[[str, Sequence[str]], Sequence[str]]
+) -> list[KernelSignature]:
     """`lower` compiles a source, and gives the mangled name of each expression.
 
     Kernels that can't be named in C++, such as overloads and templates, keep what their compiled code tells.

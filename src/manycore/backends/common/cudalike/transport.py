@@ -18,8 +18,8 @@ from collections.abc import Callable
 from contextlib import ExitStack
 
 from manycore._native.cudalike import PAGES
-from manycore.backends.common.cudalike.context import Context
-from manycore.backends.common.cudalike.events import Events, Fence, Stream
+from manycore.backends.common.cudalike.context import CudalikeContext
+from manycore.backends.common.cudalike.events import CudalikeFence, DriverStream, EventPool
 from manycore.backends.common.reports import ReportChannel, Sender
 from manycore.compiler.targets.gpu import reports
 
@@ -34,14 +34,18 @@ class _PageHead(ctypes.Structure):
 
 class MappedChannel(ReportChannel):
     def __init__(
-        self, context: Context, stream: Stream, events: Events, sender_of: Callable[[reports.ReportRecord], Sender]
+        self,
+        context: CudalikeContext,
+        stream: DriverStream,
+        events: EventPool,
+        sender_of: Callable[[reports.ReportRecord], Sender],
     ) -> None:
         super().__init__()
         self._context, self._stream, self._events, self._sender_of = context, stream, events, sender_of
         self._owned = ExitStack()
         self._heads: list[_PageHead] = []  # in mapped memory, from the first launch that can fault
         self._counters = self._current = self._print_buffer = 0
-        self._last_uses: list[Fence | None] = [None] * PAGES
+        self._last_uses: list[CudalikeFence | None] = [None] * PAGES
         self._printing = threading.Lock()
 
     def next_page(self) -> tuple[int, int, int, int, int]:

@@ -20,7 +20,7 @@ _MOST_IDS = 0x3FFFFF  # the specification's universal limit
 COMPUTE_SHADER, KERNEL = 5, 6  # execution models
 
 
-class Op(IntEnum):
+class SpirvOp(IntEnum):
     NAME = 5
     STRING = 7
     MEMORY_MODEL = 14
@@ -57,12 +57,12 @@ class Op(IntEnum):
 Words = tuple[int, ...]
 
 
-class Type(NamedTuple):
+class SpirvType(NamedTuple):
     opcode: int
     operands: Words  # after its id
 
 
-class Module:
+class SpirvModule:
     """`binary` is little-endian, whichever order the given bytes had."""
 
     def __init__(self, given: bytes) -> None:
@@ -71,21 +71,21 @@ class Module:
         self._header = words[:_HEADER_WORDS]
         self.instructions: list[tuple[int, Words]] = []  # each opcode with its operands
         self._by_opcode: dict[int, list[Words]] = defaultdict(list)
-        self.types: dict[int, Type] = {}
+        self.types: dict[int, SpirvType] = {}
         self.parameters: dict[int, list[Words]] = {}  # the type and id of each, by function
         with reading():
             self._split(words)
-            self.names = {target: text(rest) for target, *rest in self[Op.NAME]}
-            self.constants = {id: value for _, id, value, *_ in self[Op.CONSTANT] + self[Op.SPEC_CONSTANT]}
+            self.names = {target: text(rest) for target, *rest in self[SpirvOp.NAME]}
+            self.constants = {id: value for _, id, value, *_ in self[SpirvOp.CONSTANT] + self[SpirvOp.SPEC_CONSTANT]}
             self._decorations: dict[int, list[Words]] = defaultdict(list)
-            for operands in self[Op.DECORATE]:
+            for operands in self[SpirvOp.DECORATE]:
                 self._decorations[operands[0]].append(operands[1:])
-            for group, *targets in self[Op.GROUP_DECORATE]:
+            for group, *targets in self[SpirvOp.GROUP_DECORATE]:
                 for target in targets:
                     self._decorations[target] += self._decorations[group][:64]
             self._check_whole()
 
-    def __getitem__(self, opcode: Op) -> list[Words]:
+    def __getitem__(self, opcode: SpirvOp) -> list[Words]:
         """The operands of each instruction of one kind."""
         return self._by_opcode[opcode]
 
@@ -98,17 +98,19 @@ class Module:
             operands = words[start + 1 : start + length]
             self.instructions.append((opcode, operands))
             self._by_opcode[opcode].append(operands)
-            if Op.TYPE_VOID <= opcode <= Op.TYPE_PIPE or opcode == Op.TYPE_UNTYPED_POINTER:
-                self.types[operands[0]] = Type(opcode, operands[1:])
-            elif opcode == Op.FUNCTION:
+            if SpirvOp.TYPE_VOID <= opcode <= SpirvOp.TYPE_PIPE or opcode == SpirvOp.TYPE_UNTYPED_POINTER:
+                self.types[operands[0]] = SpirvType(opcode, operands[1:])
+            elif opcode == SpirvOp.FUNCTION:
                 function = self.parameters[operands[1]] = []
-            elif opcode == Op.FUNCTION_PARAMETER and function is not None:
+            elif opcode == SpirvOp.FUNCTION_PARAMETER and function is not None:
                 function.append(operands)
             start += length
 
     def _check_whole(self) -> None:
-        used = [operands[1] for operands in self[Op.ENTRY_POINT]] + [operands[2] for operands in self[Op.FUNCTION_CALL]]
-        if len(self[Op.MEMORY_MODEL]) != 1 or len(self[Op.FUNCTION]) != len(self[Op.FUNCTION_END]):
+        used = [operands[1] for operands in self[SpirvOp.ENTRY_POINT]] + [
+            operands[2] for operands in self[SpirvOp.FUNCTION_CALL]
+        ]
+        if len(self[SpirvOp.MEMORY_MODEL]) != 1 or len(self[SpirvOp.FUNCTION]) != len(self[SpirvOp.FUNCTION_END]):
             raise damaged("it is cut short")
         if not all(function in self.parameters for function in used):
             raise damaged("it is cut short, and lacks a function that it uses")
@@ -126,17 +128,21 @@ class Module:
 
     def entry_points(self, model: int) -> dict[str, int]:
         """Their functions, by name. Raises if the module is of another flavour."""
-        models = {operands[0] for operands in self[Op.ENTRY_POINT]}
+        models = {operands[0] for operands in self[SpirvOp.ENTRY_POINT]}
         if models and model not in models:
             raise CompileError(_mismatch(models))
-        return {text(rest): function for own, function, *rest in self[Op.ENTRY_POINT] if own == model}
+        return {text(rest): function for own, function, *rest in self[SpirvOp.ENTRY_POINT] if own == model}
 
     def dtype(self, type_id: int) -> np.dtype[Any] | None:
         """Of a scalar type."""
         opcode, operands = self.types[type_id]
-        if opcode == Op.TYPE_INT and operands[0] in (8, 16, 32, 64):
+        if opcode == SpirvOp.TYPE_INT and operands[0] in (8, 16, 32, 64):
             return np.dtype(f"{'i' if operands[1] else 'u'}{operands[0] // 8}")
-        if opcode == Op.TYPE_FLOAT and operands in ((16,), (32,), (64,)):  # a second operand names another encoding
+        if opcode == SpirvOp.TYPE_FLOAT and operands in (
+            (16,),
+            (32,),
+            (64,),
+        ):  # a second operand names another encoding
             return np.dtype(f"f{operands[0] // 8}")
         return None
 

@@ -9,28 +9,28 @@ import numpy as np
 
 from manycore import hal
 from manycore.backends.common.functions import DTYPES, local_pointer, opaque_parameter
-from manycore.backends.common.spirv.binary import KERNEL, Module, Op, given_module, reading, text
+from manycore.backends.common.spirv.binary import KERNEL, SpirvModule, SpirvOp, given_module, reading, text
 from manycore.errors import CompileError
 
 _ADDRESS_BITS = {1: 32, 2: 64}  # by addressing model
 _CONSTANT, _WORKGROUP, _FUNCTION = 0, 4, 7  # storage classes
 _PACKED, _ATTRIBUTE = 10, 38  # decorations
 _BY_VALUE, _NO_WRITE = (2,), (6,)  # attributes of a parameter
-_POINTERS = (Op.TYPE_POINTER, Op.TYPE_UNTYPED_POINTER)
-_OPAQUE: dict[int, str] = {Op.TYPE_IMAGE: "image", Op.TYPE_SAMPLER: "sampler", Op.TYPE_PIPE: "pipe"}
+_POINTERS = (SpirvOp.TYPE_POINTER, SpirvOp.TYPE_UNTYPED_POINTER)
+_OPAQUE: dict[int, str] = {SpirvOp.TYPE_IMAGE: "image", SpirvOp.TYPE_SAMPLER: "sampler", SpirvOp.TYPE_PIPE: "pipe"}
 
 
 class Kernels:
     def __init__(self, binary: bytes, address_bits: int = 64) -> None:
-        module = self._module = Module(binary)
+        module = self._module = SpirvModule(binary)
         self.binary = module.binary
         self._address_bytes = address_bits // 8
         self._layouts: dict[int, tuple[int, int]] = {}
         with reading():
             self._functions = module.entry_points(KERNEL)
-            if _ADDRESS_BITS.get(module[Op.MEMORY_MODEL][0][0]) != address_bits:
+            if _ADDRESS_BITS.get(module[SpirvOp.MEMORY_MODEL][0][0]) != address_bits:
                 raise CompileError(f"the device has {address_bits}-bit addresses, and the SPIR-V module doesn't")
-            self._strings = [text(rest) for _, *rest in module[Op.STRING]]
+            self._strings = [text(rest) for _, *rest in module[SpirvOp.STRING]]
 
     @classmethod
     def of(cls, source: hal.Source, address_bits: int = 64) -> Kernels:
@@ -74,7 +74,7 @@ class Kernels:
                 dtype = None
             is_const |= operands[0] == _CONSTANT or _NO_WRITE in attributes
             return _signed(hal.Parameter(name, True, dtype, constant=is_const), spelling.removesuffix("*"))
-        if opcode in (Op.TYPE_INT, Op.TYPE_FLOAT, Op.TYPE_VECTOR, Op.TYPE_STRUCT):
+        if opcode in (SpirvOp.TYPE_INT, SpirvOp.TYPE_FLOAT, SpirvOp.TYPE_VECTOR, SpirvOp.TYPE_STRUCT):
             return _signed(hal.Parameter(name, False, self._module.dtype(type), self._layout(type)[0]), spelling)
         raise opaque_parameter(kernel, name, spelling or _OPAQUE.get(opcode, "value of an opaque type"))
 
@@ -86,17 +86,17 @@ class Kernels:
 
     def _measure(self, type: int) -> tuple[int, int]:
         opcode, operands = self._module.types[type]
-        if opcode == Op.TYPE_ARRAY:
+        if opcode == SpirvOp.TYPE_ARRAY:
             size, alignment = self._layout(operands[0])
             return size * self._module.constants[operands[1]], alignment
-        if opcode == Op.TYPE_STRUCT:
+        if opcode == SpirvOp.TYPE_STRUCT:
             is_packed = bool(self._module.decorations(type, _PACKED))
             size, alignment = 0, 1
             for member_size, member_alignment in map(self._layout, operands):
                 step = 1 if is_packed else member_alignment
                 size, alignment = size + -size % step + member_size, max(alignment, step)
             return size + -size % alignment, alignment
-        if opcode == Op.TYPE_VECTOR:
+        if opcode == SpirvOp.TYPE_VECTOR:
             size = self._layout(operands[0])[0] * (4 if operands[1] == 3 else operands[1])
         else:
             size = self._address_bytes if opcode in _POINTERS else operands[0] // 8

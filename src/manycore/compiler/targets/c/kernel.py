@@ -24,7 +24,7 @@ TRAILER = ("origin0", "origin1", "origin2", "tag")
 Targets = frozenset[ir.Construct]
 
 
-class CKernel:
+class CKernelEmitter:
     # How an item leaves when it is done, and after a fault.
     finish = abort = "return"
     attribute = ""  # before its name

@@ -8,7 +8,7 @@ from manycore.compiler.passes.vectorize.unroll_and_jam import gains_from_jamming
 from manycore.compiler.runner import PassRunner
 from manycore.compiler.targets.c import opencl
 from manycore.compiler.targets.c.dialect import LIBRARY_FUNCTIONS, CTarget
-from manycore.compiler.targets.c.kernel import TRAILER, CKernel
+from manycore.compiler.targets.c.kernel import TRAILER, CKernelEmitter
 from manycore.compiler.targets.c.plan import CPlan
 from manycore.compiler.targets.c.serial import SerialKernel
 from manycore.compiler.targets.c.unit import CUnit
@@ -28,7 +28,7 @@ def emit(program: ir.Program, target: CTarget) -> tuple[str, CPlan]:
     arrays = {buffer.word for buffer in program.buffers if buffer.space == "global"}
     may_overlap = len(arrays) > 1 and any(buffer.space == "global" for buffer in program.written)
     serial = target.serial_groups and any(op.code in ir.opcodes.GROUP for op in ir.operations(program.body))
-    kind = SerialKernel if serial else CKernel
+    kind = SerialKernel if serial else CKernelEmitter
     unit = CUnit(target)
     fast = general = kind(unit, versions.fast, "mc_fast", disjoint=True)
     kernels = [fast]
@@ -42,12 +42,14 @@ def emit(program: ir.Program, target: CTarget) -> tuple[str, CPlan]:
     whole, lanes = None, target.wide_lanes if target.wide_lanes and _gains_from_width(fast) else 1
     if target.is_cpu and not program.cooperative and (lanes > 1 or _is_brief(versions.fast)):
         whole = "mc_whole"
-        kernels.append(CKernel(unit, versions.fast, whole, disjoint=True, ragged=False))
+        kernels.append(CKernelEmitter(unit, versions.fast, whole, disjoint=True, ragged=False))
         kernels[-1].attribute = opencl.LANES.format(lanes) if lanes > 1 else ""
     jammed = None
     if target.jams and gains_from_jamming(versions.fast):
         jammed = "mc_jammed"
-        kernels.append(CKernel(unit, runner.run("jammed", pipelines.JAMMED, versions.fast), jammed, disjoint=True))
+        kernels.append(
+            CKernelEmitter(unit, runner.run("jammed", pipelines.JAMMED, versions.fast), jammed, disjoint=True)
+        )
     plan = CPlan(
         general=general.entry,
         fast=fast.entry,
@@ -71,7 +73,7 @@ def _is_brief(program: ir.Program) -> bool:
     return all(isinstance(node.count, ir.Const) for node in ir.walk(program.body) if isinstance(node, ir.Loop))
 
 
-def _gains_from_width(kernel: CKernel) -> bool:
+def _gains_from_width(kernel: CKernelEmitter) -> bool:
     """Each iteration of a loop waits for the last, and more work-items at once fill that wait."""
     is_plain = not (kernel.cooperative or kernel.entry.reports or kernel.memory.declared("local"))
     is_small = sum(1 for _ in ir.operations(kernel.program.body)) <= _MOST_WIDENED

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 
 from manycore.compiler import ir
 from manycore.compiler.targets.c.dialect import STACK_BYTES, TYPE_NAMES
-from manycore.compiler.targets.c.kernel import TRAILER, CKernel
+from manycore.compiler.targets.c.kernel import TRAILER, CKernelEmitter
 from manycore.compiler.targets.c.unit import CUnit
 from manycore.errors import CompileError
 
@@ -21,7 +21,7 @@ _VARIABLE = re.compile(r"\bv\d+\b")
 _DEFINITION = re.compile(r"^(\s*)\w+ (?=state->)")
 
 
-class SerialKernel(CKernel):
+class SerialKernel(CKernelEmitter):
     finish, abort = "return 0", "return -1"
 
     def __init__(self, unit: CUnit, program: ir.Program, name: str, disjoint: bool) -> None:

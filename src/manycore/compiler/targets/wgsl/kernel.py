@@ -22,7 +22,7 @@ _LAUNCH = "fn launch(global_id: vec3<u32>, local_id: vec3<u32>, group_id: vec3<u
 Place = ir.Construct | None
 
 
-class WgslKernel:
+class WgslKernelEmitter:
     def __init__(self, program: ir.Program, target: WgslTarget) -> None:
         self.program = program
         self.unit = unit = WgslUnit(target)

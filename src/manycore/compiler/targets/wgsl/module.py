@@ -5,7 +5,7 @@ from __future__ import annotations
 from manycore.compiler import ir, pipelines
 from manycore.compiler.passes.target_info import TargetInfo
 from manycore.compiler.runner import PassRunner
-from manycore.compiler.targets.wgsl.kernel import WgslKernel
+from manycore.compiler.targets.wgsl.kernel import WgslKernelEmitter
 from manycore.compiler.targets.wgsl.plan import WgslEntry, WgslPlan
 from manycore.compiler.targets.wgsl.unit import WgslTarget
 from manycore.errors import CompileError
@@ -32,7 +32,7 @@ def emit(program: ir.Program, target: WgslTarget) -> WgslPlan:
 
 
 def _entry(program: ir.Program, target: WgslTarget) -> WgslEntry:
-    kernel = WgslKernel(program, target)
+    kernel = WgslKernelEmitter(program, target)
     target.check_memory(program, kernel.memory.sizes(), "An element takes at least 4 bytes there. ")
     return kernel.entry()
 
