@@ -109,6 +109,7 @@ extern PyObject *exchange_apis; /* a class of tensors -> its __dlpack_c_exchange
 extern PyObject *tensor_dtypes; /* DLPack's code << 8 | bits -> dtype */
 extern PyObject *guest_blocks;  /* DLPack's device type << 32 | number -> that device's block of foreign memory */
 extern PyObject *profiles;      /* a list; launches are timed while it has any */
+extern PyObject *recorders;     /* for each thread that is capturing a graph, what records its commands */
 extern PyObject *in_flight;     /* a list of blocks that the host can see, and that may have pending work */
 extern PyObject *thread_bits;   /* for each thread that has queued work, its bit among authors */
 extern PyObject *submissions;   /* a set with a number for each launch that a queue is being handed */
@@ -121,6 +122,11 @@ bool is_ready(const ArrayLeaf *array, const StreamState *state, bool writes);
 PyObject *ready_state(PyObject *module, PyObject *const *args, Py_ssize_t count);
 uint64_t sign_work(StreamState *state);
 int note_use(const ArrayLeaf *array, StreamState *state, bool writes);
+bool is_recording(void);
+
+/* repeat.c */
+PyObject *pack_steps(PyObject *module, PyObject *steps);
+PyObject *repeat(PyObject *module, PyObject *args);
 
 /* views.c */
 void find_span(int64_t address, int ndim, const npy_intp *shape, const npy_intp *strides, int64_t itemsize,

@@ -2,7 +2,7 @@
 #include "launch.h"
 
 PyObject *selection, *named_devices, *default_states, *profiles, *in_flight, *thread_bits, *submissions;
-PyObject *exchange_apis, *tensor_dtypes, *guest_blocks;
+PyObject *recorders, *exchange_apis, *tensor_dtypes, *guest_blocks;
 
 static struct PyModuleDef definition = {
     PyModuleDef_HEAD_INIT,
@@ -20,6 +20,8 @@ static struct PyModuleDef definition = {
         {"current_state", current_state, METH_O, NULL},
         {"follow_path", follow_path, METH_VARARGS, NULL},
         {"size_class", size_class, METH_O, NULL},
+        {"pack_steps", pack_steps, METH_O, NULL},
+        {"repeat", repeat, METH_VARARGS, NULL},
         {"key_of", key_of, METH_VARARGS, NULL},
         {"import_tensor", import_tensor, METH_O, NULL},
         {"export_tensor", export_tensor, METH_VARARGS, NULL},
@@ -44,6 +46,7 @@ PyMODINIT_FUNC PyInit_launch(void) {
         PyModule_AddObjectRef(module, "guest_blocks", guest_blocks = PyDict_New()) < 0 ||
         PyModule_AddObjectRef(module, "thread_bits", thread_bits = PyDict_New()) < 0 ||
         PyModule_AddObjectRef(module, "submissions", submissions = PySet_New(NULL)) < 0 ||
+        PyModule_AddObjectRef(module, "recorders", recorders = PyDict_New()) < 0 ||
         PyModule_AddObjectRef(module, "profiles", profiles = PyList_New(0)) < 0 ||
         PyModule_AddObjectRef(module, "in_flight", in_flight = PyList_New(0)) < 0)
         Py_CLEAR(module);

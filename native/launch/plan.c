@@ -105,7 +105,7 @@ static PyObject *read_hidden(const Plan *plan, Arguments *arguments) {
 
 /* Whether there is nothing to refuse, to stage or to wait for. */
 static bool is_routine(const Plan *plan, const StreamState *state, const Arguments *arguments, const Extent *grid) {
-    if (!plan->live || state->attention || PyList_GET_SIZE(profiles)) return false;
+    if (!plan->live || state->attention || PyList_GET_SIZE(profiles) || is_recording()) return false;
     if (arguments->guest_stream && arguments->guest_stream != state->stream) return false;
     for (int axis = 0; plan->cooperative && axis < 3; axis++)
         if (grid->sizes[axis] % plan->group.sizes[axis]) return false;
@@ -132,29 +132,26 @@ static int find_handle(StreamState *state) {
     return 0;
 }
 
+/* Sets new references to the `words`, `memories` and `group` of hal.Queue.launch. On failure some are NULL. */
+static bool encode(const Plan *plan, const Arguments *arguments, PyObject *parts[3]) {
+    const npy_intp *sizes = (const npy_intp *)plan->group.sizes;
+    parts[0] = PyBytes_FromStringAndSize((const char *)arguments->words, 8 * (Py_ssize_t)arguments->word_count);
+    parts[1] = PyTuple_New(arguments->array_count);
+    parts[2] = plan->group.rank ? PyArray_IntTupleFromIntp(3, sizes) : Py_NewRef(Py_None);
+    for (int n = 0; parts[1] && n < arguments->array_count; n++) {
+        const ArrayLeaf *leaf = &arguments->arrays[n];
+        bool has_memory = leaf->block && leaf->low != leaf->high;
+        PyTuple_SET_ITEM(parts[1], n, Py_NewRef(has_memory ? leaf->block->memory : Py_None));
+    }
+    return parts[0] && parts[1] && parts[2];
+}
+
 static int call_queue(const Plan *plan, StreamState *state, const Arguments *arguments) {
     static PyObject *method;
     if (!method && !(method = PyUnicode_InternFromString("launch"))) return MC_FAILED;
-    const int64_t *sizes = plan->group.sizes;
-    PyObject *queue = Py_NewRef(state->queue), *result = NULL;
-    PyObject *words = PyBytes_FromStringAndSize((const char *)arguments->words, 8 * (Py_ssize_t)arguments->word_count);
-    PyObject *memories = PyTuple_New(arguments->array_count);
-    PyObject *group = plan->group.rank
-                          ? Py_BuildValue("LLL", (long long)sizes[0], (long long)sizes[1], (long long)sizes[2])
-                          : Py_NewRef(Py_None);
-    if (words && memories && group) {
-        for (int n = 0; n < arguments->array_count; n++) {
-            const ArrayLeaf *leaf = &arguments->arrays[n];
-            bool has_memory = leaf->block && leaf->low != leaf->high;
-            PyTuple_SET_ITEM(memories, n, Py_NewRef(has_memory ? leaf->block->memory : Py_None));
-        }
-        PyObject *args[] = {queue, plan->kernel, words, memories, group};
-        result = PyObject_VectorcallMethod(method, args, Py_ARRAY_LENGTH(args), NULL);
-    }
-    Py_DECREF(queue);
-    Py_XDECREF(words);
-    Py_XDECREF(memories);
-    Py_XDECREF(group);
+    PyObject *args[5] = {Py_NewRef(state->queue), Py_NewRef(plan->kernel)};
+    PyObject *result = encode(plan, arguments, args + 2) ? PyObject_VectorcallMethod(method, args, 5, NULL) : NULL;
+    for (int n = 0; n < 5; n++) Py_XDECREF(args[n]);
     if (!result) return MC_FAILED;
     Py_DECREF(result);
     return state->immediate ? MC_REPORTED : MC_LAUNCHED;
@@ -176,10 +173,14 @@ static int submit_openly(const Plan *plan, StreamState *state, const Arguments *
     return status;
 }
 
+static void write_header(const Plan *plan, Arguments *arguments, const Extent *grid) {
+    memcpy(arguments->words + MC_GRID_WORD, grid->sizes, sizeof grid->sizes);
+    arguments->words[MC_DISJOINT_WORD] = are_disjoint(arguments, PyBytes_AS_STRING(plan->written));
+}
+
 static int run(const Plan *plan, StreamState *state, Arguments *arguments, const Extent *grid) {
     const char *written = PyBytes_AS_STRING(plan->written);
-    memcpy(arguments->words + MC_GRID_WORD, grid->sizes, sizeof grid->sizes);
-    arguments->words[MC_DISJOINT_WORD] = are_disjoint(arguments, written);
+    write_header(plan, arguments, grid);
     int status = state->immediate ? submit(plan, state, arguments) : submit_openly(plan, state, arguments);
     /* The ticket is drawn afterwards, so a fence that is recorded after reading `issued` covers it. A launch that
        failed may have been queued in part. */
@@ -220,21 +221,41 @@ int launch_if_planned(PyObject *plans, StreamState *state, Arguments *arguments,
     return MISSED;
 }
 
-/* submit(state, values, grid): launches what Python has checked, staged and ordered. `values` has no mc.Const. */
+/* Reads a launch that Python has checked and staged. `values` has no mc.Const. */
+static bool read_checked(const Plan *plan, PyObject *values, PyObject *grid_given, Arguments *arguments, Extent *grid) {
+    start_arguments(arguments);
+    arguments->unaligned = PyBytes_AS_STRING(plan->unaligned);
+    if (read_extent(grid_given, grid) &&
+        read_arguments(arguments, PySequence_Fast_ITEMS(values), PyTuple_GET_SIZE(values), NULL) &&
+        arguments->word_count == plan->word_count && arguments->array_count == PyBytes_GET_SIZE(plan->written))
+        return true;
+    PyErr_Format(PyExc_SystemError, "the arguments are not those that the kernel was compiled for");
+    return false;
+}
+
+/* submit(state, values, grid): makes such a launch, which Python has ordered too. */
 static PyObject *plan_submit(Plan *self, PyObject *args) {
     StreamState *state;
     PyObject *values, *grid_given;
-    if (!PyArg_ParseTuple(args, "O!O!O", &StreamStateType, &state, &PyTuple_Type, &values, &grid_given)) return NULL;
     Extent grid;
     Arguments arguments;
-    start_arguments(&arguments);
-    arguments.unaligned = PyBytes_AS_STRING(self->unaligned);
-    if (!read_extent(grid_given, &grid) ||
-        !read_arguments(&arguments, PySequence_Fast_ITEMS(values), PyTuple_GET_SIZE(values), NULL) ||
-        arguments.word_count != self->word_count || arguments.array_count != PyBytes_GET_SIZE(self->written))
-        return PyErr_Format(PyExc_SystemError, "the arguments are not those that the kernel was compiled for");
-    if (run(self, state, &arguments, &grid) == FAILED) return NULL;
+    if (!PyArg_ParseTuple(args, "O!O!O", &StreamStateType, &state, &PyTuple_Type, &values, &grid_given) ||
+        !read_checked(self, values, grid_given, &arguments, &grid) || run(self, state, &arguments, &grid) == FAILED)
+        return NULL;
     Py_RETURN_NONE;
+}
+
+/* encode(values, grid): such a launch as (words, memories, group), for a graph. */
+static PyObject *plan_encode(Plan *self, PyObject *args) {
+    PyObject *values, *grid_given, *parts[3];
+    Extent grid;
+    Arguments arguments;
+    if (!PyArg_ParseTuple(args, "O!O", &PyTuple_Type, &values, &grid_given) ||
+        !read_checked(self, values, grid_given, &arguments, &grid))
+        return NULL;
+    write_header(self, &arguments, &grid);
+    encode(self, &arguments, parts);
+    return Py_BuildValue("NNN", parts[0], parts[1], parts[2]);
 }
 
 #define PLAN_OBJECTS(self)                                                                                  \
@@ -291,8 +312,14 @@ PyTypeObject PlanType = {
     .tp_traverse = (traverseproc)plan_traverse,
     .tp_clear = (inquiry)plan_clear,
     .tp_dealloc = (destructor)plan_dealloc,
-    .tp_methods = (PyMethodDef[]){{"submit", (PyCFunction)plan_submit, METH_VARARGS, NULL}, {NULL}},
+    .tp_methods = (PyMethodDef[]){
+        {"submit", (PyCFunction)plan_submit, METH_VARARGS, NULL},
+        {"encode", (PyCFunction)plan_encode, METH_VARARGS, NULL},
+        {NULL},
+    },
     .tp_members = (PyMemberDef[]){
+        {"home", T_OBJECT, offsetof(Plan, home), READONLY},
+        {"kernel", T_OBJECT, offsetof(Plan, kernel), READONLY},
         {"key", T_OBJECT, offsetof(Plan, key)},
         {"hidden_key", T_OBJECT, offsetof(Plan, hidden_key)},
         {"live", T_BOOL, offsetof(Plan, live)},

@@ -37,6 +37,16 @@ StreamState *choose_state(PyObject *stream, PyObject *device) {
     return (StreamState *)state;
 }
 
+/* Whether the calling thread may be capturing a graph. */
+bool is_recording(void) {
+    if (!PyDict_GET_SIZE(recorders)) return false;
+    PyObject *thread = PyLong_FromUnsignedLong(PyThread_get_thread_ident());
+    bool found = !thread || PyDict_GetItem(recorders, thread);
+    if (!thread) PyErr_Clear();
+    Py_XDECREF(thread);
+    return found;
+}
+
 static bool conflicts(const Use *use, int64_t low, int64_t high, bool writes) {
     return (writes || use->writes) && use->low < high && low < use->high;
 }
@@ -87,7 +97,7 @@ PyObject *ready_state(PyObject *module, PyObject *const *args, Py_ssize_t count)
         if (!device) device = ((View *)PyList_GET_ITEM(args[2], n))->block->device;
     }
     StreamState *state = choose_state(args[0] == Py_None ? NULL : args[0], device);
-    bool ready = state && state->home != Py_None && !state->attention && !PyList_GET_SIZE(profiles);
+    bool ready = state && state->home != Py_None && !state->attention && !PyList_GET_SIZE(profiles) && !is_recording();
     for (Py_ssize_t n = 0; ready && n < PyList_GET_SIZE(args[2]); n++) {
         const View *view = (View *)PyList_GET_ITEM(args[2], n);
         ArrayLeaf array = {view->block, view->low, view->high, view->writable && !tensor_behind((PyObject *)view)};

@@ -259,7 +259,7 @@ PyObject *pooled_array(PyObject *module, PyObject *const *args, Py_ssize_t count
         Py_RETURN_NONE;
     }
     int ndim = read_axes(args[0], shape);
-    bool usual = ndim >= 0 && is_plain_number(dtype);
+    bool usual = ndim >= 0 && is_plain_number(dtype) && !is_recording();
     int64_t size = PyDataType_ELSIZE(dtype);
     for (int axis = ndim - 1; usual && axis >= 0; axis--) {
         strides[axis] = (npy_intp)size;

@@ -73,6 +73,8 @@ __version__ = _VERSION
 
 # Imported on first use: the module of each, and its name there or None for the module itself.
 _LATE: dict[str, tuple[str, str | None]] = {
+    "Graph": ("manycore.runtime.graphs.graph", "Graph"),
+    "capture": ("manycore.runtime.graphs.graph", "capture"),
     "Program": ("manycore.runtime.programs.program", "Program"),
     "Generator": ("manycore.ops.random.generators", "Generator"),
     "default_generator": ("manycore.ops.random.generators", "default_generator"),
@@ -87,6 +89,7 @@ if TYPE_CHECKING:
     from manycore.ops.random.generators import Generator, default_generator, seed
     from manycore.runtime import cache
     from manycore.runtime.discovery import backends
+    from manycore.runtime.graphs.graph import Graph, capture
     from manycore.runtime.info import info
     from manycore.runtime.programs.program import Program
 else:
@@ -127,6 +130,7 @@ __all__ = [
     "Error",
     "Event",
     "Generator",
+    "Graph",
     "Kernel",
     "KernelError",
     "LaunchError",
@@ -148,6 +152,7 @@ __all__ = [
     "barrier",
     "bitcast",
     "cache",
+    "capture",
     "copy",
     "current_device",
     "current_stream",

@@ -7,11 +7,14 @@ fails with one of `manycore.errors`, leaving nothing behind.
 
 from __future__ import annotations
 
+import functools
+import struct
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+from manycore._native.launch import pack_steps, repeat
 from manycore.errors import DeviceError, Error
 
 if TYPE_CHECKING:
@@ -133,6 +136,42 @@ class Kernel:
     owner: Any = None  # the runtime's own record of this kernel
 
 
+class LaunchCommand(NamedTuple):
+    """The arguments of `Queue.launch`. Likewise the next two."""
+
+    kernel: Kernel
+    words: bytes
+    memories: Sequence[Memory | None]
+    group: Triple | None
+
+
+class NativeLaunchCommand(NamedTuple):
+    kernel: Kernel
+    arguments: Sequence[bytes | tuple[Memory, int]]
+    grid: Triple
+    group: Triple
+
+
+class CopyCommand(NamedTuple):
+    target: Memory
+    target_offset: int
+    source: Memory
+    source_offset: int
+    size: int
+
+
+Command = LaunchCommand | NativeLaunchCommand | CopyCommand
+Check = Callable[[bool], None]
+
+
+class CommandList:
+    """Commands for one queue, which may get them many times. Their memory and code stay valid while it does."""
+
+    def __init__(self, commands: Iterable[Command]) -> None:
+        self.commands = tuple(commands)
+        self.prepared: Any = None  # where the queue keeps what it has worked out from them
+
+
 class Module(ABC):
     @abstractmethod
     def kernel(self, name: str | None = None) -> Kernel:
@@ -194,6 +233,27 @@ class Queue(ABC):
         self, kernel: Kernel, arguments: Sequence[bytes | tuple[Memory, int]], grid: Triple, group: Triple
     ) -> None:
         """Runs a native kernel. An argument is a scalar's bytes, or memory with an offset."""
+
+    def submit(self, commands: CommandList, times: int, check: Check) -> None:
+        """Runs the commands in order, so many times over. By default it is a loop over the methods above.
+
+        An immediate queue calls `check(True)` after each launch that may have reported. Every queue calls
+        `check(False)` about once in a thousand commands, holding no lock. What `check` raises ends the submission.
+        """
+        handle = self.entry_handle
+        if commands.prepared is None:
+            commands.prepared = pack_steps(tuple(self._step(each, handle) for each in commands.commands))
+        repeat(commands.prepared, times, handle or 0, check, self.immediate)
+
+    def _step(self, command: Command, handle: int | None) -> object:
+        """The command as native/launch/repeat.c takes it."""
+        if isinstance(command, CopyCommand):
+            return functools.partial(self.copy, *command)
+        if isinstance(command, NativeLaunchCommand):
+            return functools.partial(self.launch_native, *command)
+        if handle is None or command.kernel.entry is None:
+            return functools.partial(self.launch, *command)
+        return command.kernel.entry, command.words, command.group and struct.pack("3q", *command.group)
 
     def interpret(self, call: Call) -> None:
         """Runs a kernel as Python, at once, if the adapter interprets. A fault is raised as a `KernelError`."""

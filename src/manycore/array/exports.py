@@ -10,6 +10,7 @@ import numpy as np
 from manycore import dtypes
 from manycore._native import launch as native
 from manycore.errors import ArgumentError, DeviceError
+from manycore.runtime import recording
 from manycore.runtime.memory import dlpack
 from manycore.runtime.memory.host import HostArray
 from manycore.runtime.streams.state import wait_for
@@ -71,6 +72,7 @@ def dlpack_device(array: Array) -> tuple[int, int]:
 def to_dlpack(
     array: Array, stream: Any, max_version: tuple[int, int] | None, wanted: tuple[int, int] | None, copy: bool | None
 ) -> object:
+    recording.refuse("lending an array to another library")
     array._block.check_open()
     if array.dtype.names:
         raise ExportError('DLPack has no structured types. Export a field, as in `a["mass"]`')
@@ -125,6 +127,7 @@ def cuda_array_interface(array: Array) -> dict[str, Any]:
         raise AttributeError(f"an array on {array.device} has no __cuda_array_interface__")
     if array.dtype.names:
         raise AttributeError("a structured array has no __cuda_array_interface__, but its fields have")
+    recording.refuse("lending an array to another library")
     state = array.device._current_state()
     state.order((), (array,))
     _keep_stream(array, stream_of(state))

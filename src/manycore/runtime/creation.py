@@ -77,7 +77,7 @@ def full(shape: Any, fill_value: Any, dtype: Any = None, order: str = "C", **pla
     """An array of one value, which is broadcast. It takes the keywords of `empty`."""
     value = transfer.converted(fill_value, None if dtype is None else element_type(dtype))
     array = empty(shape, value.dtype, order, **placement)
-    transfer.assign(array, value)
+    transfer.assign(array, value[()])
     return array
 
 

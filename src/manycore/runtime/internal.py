@@ -2,12 +2,13 @@
 
 from typing import TYPE_CHECKING
 
+from manycore.runtime import recording
 from manycore.runtime.copies.transfer import assigned, converted, copy
 from manycore.runtime.creation import asarray, empty, zeros
 from manycore.runtime.devices.device import Device
 from manycore.runtime.discovery import device, device_for_host_arrays, find_backend, resolve
 from manycore.runtime.dynamo import untraced
-from manycore.runtime.launch import operands
+from manycore.runtime.launch.commands import HostCall, issue
 from manycore.runtime.launch.kernels import Kernel, kernel
 from manycore.runtime.locks import exclusive, new_lock
 from manycore.runtime.logs import logger
@@ -16,9 +17,8 @@ from manycore.runtime.memory.imports import Visit
 from manycore.runtime.memory.layout import Axes, Layout
 from manycore.runtime.memory.tensors import why_unwritable
 from manycore.runtime.memory.views import element_type
-from manycore.runtime.streams import profiling
 from manycore.runtime.streams.state import StreamState
-from manycore.runtime.streams.stream import current_stream
+from manycore.runtime.streams.stream import current_stream, stream_of
 
 if TYPE_CHECKING:  # users' editors must see that an operator's result is an `mc.Array`, as every view is
     from manycore.array.array import Array
@@ -29,6 +29,7 @@ __all__ = [
     "Array",
     "Axes",
     "Device",
+    "HostCall",
     "Kernel",
     "Layout",
     "StreamState",
@@ -45,13 +46,14 @@ __all__ = [
     "exclusive",
     "find_backend",
     "host",
+    "issue",
     "kernel",
     "layout",
     "logger",
     "new_lock",
-    "operands",
-    "profiling",
+    "recording",
     "resolve",
+    "stream_of",
     "untraced",
     "why_unwritable",
     "zeros",

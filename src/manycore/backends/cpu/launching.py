@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from manycore.backends.cpu.c_programs import CKernel
 
 _T = TypeVar("_T")
+_TASK_COMMANDS = 1024  # about so many of a submission make one task of a worker
 
 # By the id of their executable, which is all that a report names.
 _kernels: weakref.WeakValueDictionary[int, CpuKernel] = weakref.WeakValueDictionary()
@@ -106,7 +107,7 @@ class ThreadQueue(HostQueue):
 
     def __init__(self) -> None:
         self._worker = self.native = Worker(self._announce)
-        self._reports = executable.ReportCollector()
+        self._direct = DirectQueue()  # which the worker uses
         self._known: list[hal.Report] = []
 
     def write(self, target: hal.Memory, offset: int, host_address: int, size: int) -> None:
@@ -127,8 +128,20 @@ class ThreadQueue(HostQueue):
         self._worker.put(partial(self._run, kernel, words, threading.get_ident()))
 
     def _run(self, kernel: CpuKernel, words: bytes, thread: int) -> None:
-        kernel.executable.run(words, self._reports)
-        if reports := _taken(self._reports, thread):
+        self._direct.launch(kernel, words, (), None)
+        self._collect(thread, True)
+
+    def submit(self, commands: hal.CommandList, times: int, check: hal.Check) -> None:
+        collect, share = partial(self._collect, threading.get_ident()), -(-_TASK_COMMANDS // len(commands.commands))
+        for done in range(0, times, share):
+            if done:
+                check(False)
+            self._worker.put(partial(self._direct.submit, commands, min(share, times - done), collect))
+
+    def _collect(self, thread: int, has_reports: bool) -> None:
+        if self._worker.is_cut_short and not has_reports:
+            raise DeviceError("queued work was stopped, since the process is ending")
+        if reports := _taken(self._direct._own.reports, thread):
             self._known += reports
             self._announce()
 

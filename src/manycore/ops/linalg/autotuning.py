@@ -29,7 +29,7 @@ def fastest(job: Job, options: list[Option]) -> Option:
     key = job.device, settings.num_threads, methods, arrays, tuple(size.bit_length() for size in sizes)
     with exclusive(fastest):  # two races at once would slow each other
         if key not in _winners:
-            with recording.into(None):
+            with recording.into(None), runtime.recording.paused():
                 times = [_seconds(job, *option) for option in options]
             _winners[key] = times.index(min(times))
             shown = ", ".join(f"{each.__name__} {1e6 * t:.0f} us" for each, t in zip(methods, times, strict=True))

@@ -56,13 +56,13 @@ def by_blas(job: Job, product: Product) -> None:
 
 
 def _multiply(device: runtime.Device, a: Buffer, b: Buffer, sums: Buffer) -> None:
-    def work(state: StreamState) -> None:
+    def work(state: StreamState, a: Buffer, b: Buffer, sums: Buffer) -> None:
         state.drain()  # this thread does the work, so the stream's earlier work must be done
         # The limit is the whole process's, until it is put back.
         with exclusive(_controller), _controller().limit(limits=settings.num_threads), np.errstate(all="ignore"):
             np.matmul(_on_host(a), _on_host(b), out=_on_host(sums))
 
-    libraries.run(device, "BLAS gemm", work, (a, b), sums)
+    libraries.run(device, "BLAS gemm", work, a, b, sums)
 
 
 def _on_host(array: Buffer) -> Any:

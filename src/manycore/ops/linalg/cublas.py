@@ -113,7 +113,7 @@ def _multiply(device: runtime.Device, a: Buffer, b: Buffer, out: Buffer, alpha: 
         pitch = libraries.pitch(matrices) or libraries.pitch(operands.transposed(matrices))
         return address, _TYPES[matrices.dtype.name], pitch, matrices.strides[axis] // matrices.itemsize
 
-    def work(state: StreamState) -> None:
+    def work(state: StreamState, a: Buffer, b: Buffer, out: Buffer) -> None:
         with exclusive(_invoke):  # a handle serves one thread at a time
             handle = _handles.get(state) or _open(state)
             with _current(handle.context):
@@ -126,7 +126,7 @@ def _multiply(device: runtime.Device, a: Buffer, b: Buffer, out: Buffer, alpha: 
                         *(stack[axis], compute, _DEFAULT_ALGORITHM),
                     )
 
-    libraries.run(device, "cuBLAS gemm", work, (a, b), out)
+    libraries.run(device, "cuBLAS gemm", work, a, b, out)
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from manycore import lang
@@ -12,8 +12,6 @@ from manycore.ops.linalg import operands
 from manycore.ops.linalg.product import Product
 from manycore.ops.linalg.steps import fused, pick, store
 from manycore.runtime import internal as runtime
-from manycore.runtime.internal import StreamState, profiling
-from manycore.runtime.internal import operands as launches
 
 MAX_SIZE = 2**31 - 1
 
@@ -44,18 +42,6 @@ def finish(job: Job, product: Product, sums: Buffer) -> None:
     job.launch(finish_product, sums, *product[2:6], grid=(product.matrices, product.rows, product.columns))
 
 
-def run(
-    device: runtime.Device, name: str, work: Callable[[StreamState], None], reads: Sequence[Buffer], out: Buffer
-) -> None:
-    """Orders and profiles `work` as a launch on the device's current stream."""
-    state, arrays, written = device._current_state(), [*reads, out], [*(False for _ in reads), True]
-
-    def submit(_: object) -> None:
-        flags = bytes(written)
-        try:
-            with profiling.timed(state, "kernel", name):
-                work(state)
-        finally:
-            state.note(arrays, flags)
-
-    launches.run(state, [launches.Operand(name, each) for each in arrays], written, submit, explicit=False)
+def run(device: runtime.Device, name: str, work: Callable[..., None], a: Buffer, b: Buffer, out: Buffer) -> None:
+    """Calls `work(state, a, b, out)` as a command of the device's current stream."""
+    runtime.issue(runtime.HostCall(name, work, (a, b), (out,)), device._current_state())

@@ -136,9 +136,19 @@ class Generator:
         self, shape: Any, dtype: Any, per_block: int, draw: Callable[..., Any], *parameters: Any
     ) -> runtime.Array:
         out = runtime.empty(shape, dtype, device=self._device)
-        if out.size:
-            seed, start = self._take(out.size, 4 // per_block)
-            fills.fill(out.reshape(-1), start, per_block, draw, seed, parameters)
+
+        def fill(flat: runtime.Array) -> None:
+            seed, start = self._take(flat.size, 4 // per_block)
+            fills.fill(flat, start, per_block, draw, seed, parameters)
+
+        def fill_at_replay(state: runtime.StreamState, flat: runtime.Array) -> None:
+            with runtime.stream_of(state):
+                fill(flat)
+
+        if out.size and runtime.recording.current() is None:
+            fill(out.reshape(-1))
+        elif out.size:  # each replay takes new words, as another call would
+            runtime.issue(runtime.HostCall("draw", fill_at_replay, (), [out.reshape(-1)]), out.device._current_state())
         return out
 
     def _take(self, count: int, words: int) -> tuple[int, int]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from manycore.compiler.signature import Options
 from manycore.lang import global_id
+from manycore.runtime import recording
 from manycore.runtime.launch.kernels import Kernel
 from manycore.runtime.memory import allocation, host_copies, layout
 from manycore.runtime.memory.layout import Layout
@@ -101,6 +102,7 @@ def fill(target: View, element: bytes, state: StreamState) -> None:
 
 
 def _broadcast(target: View, element: bytes, state: StreamState) -> None:
-    one = allocation.allocate(state, (), target.dtype)
-    host_copies.write(one, np.frombuffer(element, target.dtype).reshape(()), state)
+    with recording.paused():  # a graph keeps the element
+        one = allocation.allocate(state, (), target.dtype)
+        host_copies.write(one, np.frombuffer(element, target.dtype).reshape(()), state)
     copy(target, one._with(layout.broadcast(one._layout, target.shape)), state)

@@ -7,19 +7,18 @@ from typing import Any
 import numpy as np
 
 from manycore.errors import ArgumentError, Error, LaunchError, OutOfRangeError
-from manycore.runtime import callers
+from manycore.runtime import callers, recording
 from manycore.runtime.copies import copy_kernels
 from manycore.runtime.dynamo import untraced
+from manycore.runtime.launch import commands
 from manycore.runtime.memory import host, host_copies, imports, layout, tensors
 from manycore.runtime.memory.allocation import allocate
 from manycore.runtime.memory.host import HostArray
 from manycore.runtime.memory.views import View, element_type
-from manycore.runtime.streams import profiling
 from manycore.runtime.streams.state import StreamState, wait_for, wait_for_host
 from manycore.runtime.streams.stream import Stream, state_of
 
 Place = View | HostArray
-_READ_AND_WRITTEN = bytes([False, True])
 
 
 @untraced
@@ -64,7 +63,9 @@ def _copy(target: Place, source: Place, named: StreamState | None) -> None:
             state = _state_for(target, named)
             copy_within(target, source, state)
             state.settle((target, source), explicit=named is not None)
-        elif source._block.host_address is not None:
+            return
+        recording.refuse(f"a copy from {source.device} to {target.device}")
+        if source._block.host_address is not None:
             _copy(target, _reach(source, _state_for(source, named), writes=False), named)
         elif target._block.host_address is not None:
             view = _reach(target, _state_for(target, named), writes=True)
@@ -75,6 +76,8 @@ def _copy(target: Place, source: Place, named: StreamState | None) -> None:
             _copy(bounce, source, named)
             _copy(target, bounce, named)
         return
+    is_read = isinstance(source, View)
+    recording.refuse("reading an array (`.numpy()`, `float(a)`, `.astype`)" if is_read else "a copy of a host array")
     for place, writes in ((source, False), (target, True)):
         if not isinstance(place, View):
             wait_for_host(place, writes)
@@ -101,10 +104,6 @@ def _reach(array: View, state: StreamState, writes: bool) -> HostArray:
     return array._on_host()
 
 
-def _works_at_once(state: StreamState) -> bool:
-    return state.takes_host or state.workspace.interprets
-
-
 def _write(target: View, source: HostArray, state: StreamState) -> None:
     """Queues a copy from the host, and returns once the source may change."""
     target, source = host_copies.in_device_order(target, source)
@@ -129,11 +128,8 @@ def copy_within(target: View, source: View, state: StreamState) -> None:
     if not target.size:
         return
     state.order((source,), (target,))
-    if _works_at_once(state):
-        view = target._on_host()
-        with profiling.timed(state, "copy", "within the device", target.nbytes):
-            np.copyto(view, source._on_host())
-        host_copies.touch(target, view)
+    if commands.works_at_once(state):
+        commands.enqueue(commands.Copy(target, source), state)
         return
     if not (target._is_dense and source._is_dense):
         to, origin = layout.in_memory_order(target._layout, source._layout)
@@ -145,11 +141,7 @@ def copy_within(target: View, source: View, state: StreamState) -> None:
             copy_within(spare, source, state)
             copy_within(target, spare, state)
     elif target._is_dense and source._is_dense:
-        try:
-            with profiling.timed(state, "copy", "within the device", target.nbytes):
-                state.queue.copy(*host_copies.located(target), *host_copies.located(source), target.nbytes)
-        finally:
-            state.note([source, target], _READ_AND_WRITTEN)
+        commands.enqueue(commands.Copy(target, source), state)
     else:
         copy_kernels.copy(target, source, state)
 
@@ -207,12 +199,9 @@ def fill_with(target: View, number: HostArray, named: StreamState | None) -> Non
     state = _state_for(target, named)
     if not target.size:
         return
-    if _works_at_once(state):
+    if commands.works_at_once(state):
         state.order((), (target,))
-        view = target._on_host()
-        with profiling.timed(state, "copy", "fill", target.nbytes):
-            view[...] = number
-        host_copies.touch(target, view)
+        commands.enqueue(commands.Fill(target, number), state)
     else:
         copy_kernels.fill(target, number.tobytes(), state)
         state.settle((target,), explicit=named is not None)
@@ -232,6 +221,8 @@ def assign(target: View, value: Any) -> None:
                 spread = layout.broadcast(source._layout, target.shape)
             _copy(target, source._with(spread), None)
             return
+        if isinstance(source, np.ndarray):
+            recording.refuse("a copy of a host array")
         elements = assigned(value if source is None else source, target.dtype)
         spread = layout.broadcast(host.layout_of(elements), target.shape)
         if elements.size == 1:

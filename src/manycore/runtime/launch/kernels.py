@@ -7,28 +7,26 @@ import math
 import os
 import weakref
 from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
-from manycore import forks, hal
+from manycore import forks
 from manycore._native import launch as native
 from manycore.compiler import origins
 from manycore.compiler.bindings import weakly
 from manycore.compiler.signature import Options, Signature
-from manycore.errors import CompileError, KernelError, LaunchError
+from manycore.errors import CompileError, LaunchError
 from manycore.lang.annotations import unquote
-from manycore.runtime import callers
 from manycore.runtime.dynamo import untraced
-from manycore.runtime.launch import extents, operands
+from manycore.runtime.launch import commands, extents, operands
+from manycore.runtime.launch.launches import InterpretedLaunch, Launch
 from manycore.runtime.launch.parameters import Parameters
 from manycore.runtime.launch.plans import Plan, bare, changing_numbers
 from manycore.runtime.locks import new_lock
 from manycore.runtime.memory.imports import Visit
-from manycore.runtime.memory.views import View
-from manycore.runtime.streams import profiling
 from manycore.runtime.streams.state import StreamState
 from manycore.runtime.streams.stream import state_of
 
@@ -128,18 +126,14 @@ class Kernel(native.KernelBase):
         passed = parameters.passed(values) + hidden
         if native.key_of(passed, bytes(len(passed))) is None:
             raise LaunchError(f"kernel {self.__name__} has too many arguments and global arrays, or too many axes")
-        if not state.workspace.interprets:
+        found = [array for _, array in arrays]
+        if state.workspace.interprets:
+            launch: Launch = InterpretedLaunch(self, plan, values, found, grid)
+        else:
             self._keep_warm(parameters, plan, values, hidden)
-
-        def submit(reachable: Sequence[Any]) -> None:
-            with profiling.timed(state, self._category, self.__name__):
-                if state.workspace.interprets:
-                    self._interpret(parameters, plan, state, values, grid)
-                else:
-                    state.call(plan.submit, state, operands.with_arrays(passed, iter(reachable)), grid)
-
+            launch = Launch(self, plan, passed, found, grid)
         if math.prod(grid):
-            operands.run(state, arrays, plan.written, submit, explicit=named is not None)
+            commands.issue(launch, state, explicit=named is not None)
 
     def _plan(
         self, parameters: Parameters, state: StreamState, signature: Signature
@@ -188,22 +182,6 @@ class Kernel(native.KernelBase):
         plan.key, plan.hidden_key = weakly(key), weakly(hidden_key)
         others = [other for other in (self._warm or [()])[0] if other is not plan and other.live]
         self._warm = ((plan, *others[: MAX_WARM - 1]), parameters.names, parameters.is_constant)
-
-    def _interpret(
-        self, parameters: Parameters, plan: Plan, state: StreamState, values: tuple[Any, ...], grid: extents.Extent
-    ) -> None:
-        arrays = [array for _, array in parameters.arrays(values)]
-        views = iter([array._on_host() if isinstance(array, View) else array for array in arrays])
-        pairs = zip(values, parameters.is_constant, strict=True)
-        arguments = tuple(value if is_constant else operands.with_arrays(value, views) for value, is_constant in pairs)
-        group = plan.program.group[3 - len(grid) :]
-        call = hal.Call(self.function, self.options, arguments, grid, group, plan.program, str(state.device))
-        try:
-            callers.aside(state.queue.interpret, call)
-        except KernelError as error:
-            state.fail(error)
-        finally:
-            state.note(arrays, bytes(plan.written))
 
     @untraced
     def inspect(

@@ -1,8 +1,8 @@
-"""What every launch does with its arrays, whether the kernel is Python or native: place, check, stage and order."""
+"""What every launch does with its arrays, whether the kernel is Python or native: find, place and check them."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -12,12 +12,12 @@ from manycore._native import launch as native
 from manycore.compiler.signature import MAX_NESTING
 from manycore.errors import LaunchError
 from manycore.lang import records, subclasses
-from manycore.runtime import discovery
+from manycore.runtime import discovery, recording
 from manycore.runtime.memory import tensors
 from manycore.runtime.memory.host import HostArray
 from manycore.runtime.memory.imports import Visit
 from manycore.runtime.memory.views import View
-from manycore.runtime.streams.state import StreamState, wait_for_host
+from manycore.runtime.streams.state import StreamState
 
 _PLAIN = frozenset({bool, int, float, complex, str, type(None)})
 
@@ -101,51 +101,11 @@ def check_devices(kernel: str, operands: Iterable[Operand], state: StreamState) 
                     f"argument `{name}` of kernel {kernel} is on {array.device}, but the launch is on {state.device}. "
                     f'Move it with `.to("{state.device}")`'
                 )
+        else:
+            recording.refuse(f"the host array `{name}` of kernel {kernel}", "Make it an mc.Array before the capture")
 
 
 def check_writable(kernel: str, operands: Sequence[Operand], written: Sequence[bool]) -> None:
     for (name, array), is_written in zip(operands, written, strict=True):
         if is_written and (why := tensors.why_unwritable(array)):
             raise LaunchError(f"kernel {kernel} writes `{name}`, which {why}")
-
-
-def run(
-    state: StreamState,
-    operands: Sequence[Operand],
-    written: Sequence[bool],
-    submit: Callable[[Sequence[View | HostArray]], None],
-    explicit: bool,
-) -> None:
-    """Calls `submit` with arrays that the device can reach, once the stream comes after the work that they wait for."""
-    arrays: Sequence[View | HostArray] = [array for _, array in operands]
-    has_host_arrays = not all(isinstance(array, View) for array in arrays)
-    for array, is_written in zip(arrays, written, strict=True):
-        if not isinstance(array, View):
-            wait_for_host(array, is_written)
-        if is_written:
-            tensors.note_write(array)
-    state.prepare()
-    stage = None
-    if has_host_arrays and not state.device.has("host_memory"):
-        from manycore.runtime.launch.staging import Stage
-
-        stage = Stage(arrays, written, state)
-        arrays = stage.arrays
-    views = [(array, is_written) for array, is_written in zip(arrays, written, strict=True) if isinstance(array, View)]
-    reads = tuple(view for view, is_written in views if not is_written)
-    writes = tuple(view for view, is_written in views if is_written)
-    state.order(reads, writes)
-    if not has_host_arrays:
-        submit(arrays)
-        state.settle(reads + writes, explicit)
-        return
-    with state.claim():
-        try:
-            submit(arrays)
-        finally:
-            state.hold(arrays)  # what follows may be interrupted
-        if not state.immediate:
-            state.drain()
-        if stage is not None:
-            stage.write_back()
-        state.deliver(*(view._block for view in reads + writes))

@@ -26,6 +26,8 @@ from manycore.runtime.devices.workspace import LoadedCode, Workspace
 from manycore.runtime.launch import extents
 
 if TYPE_CHECKING:
+    from manycore import hal
+    from manycore.compiler import ir
     from manycore.runtime.launch.kernels import Kernel
     from manycore.runtime.launch.parameters import Parameters
 
@@ -56,8 +58,6 @@ class Plan(native.PlanBase):
         on_loss: Callable[[], None],
     ) -> None:
         """`on_loss` is called, at any time and in any thread, once an object that the plan is for has gone."""
-        from manycore.runtime.launch import builds
-
         self.program = program = translation.program
         self.signature = bare(signature)
         self.changing = translation.changing
@@ -71,12 +71,7 @@ class Plan(native.PlanBase):
         arrays = [leaf for leaf in _leaves(types) if isinstance(leaf, ArrayType)]
         written = program.written
         self.written = [buffer in written for buffer in program.buffers[: len(arrays)]]
-        loaded = None
-        if not workspace.interprets:
-            code = LoadedCode(builds.load_kernel(workspace, program), kernel, program)
-            workspace.keep(code, self)
-            loaded = code.module.kernel()
-            loaded.owner = code
+        loaded = None if workspace.interprets else load(workspace, program, kernel, self)
         super().__init__(
             home=workspace,
             kernel=loaded,
@@ -132,6 +127,17 @@ class Plan(native.PlanBase):
         except LaunchError:
             return None
         return values if fits else None
+
+
+def load(workspace: Workspace, program: ir.Program, origin: Kernel, user: object) -> hal.Kernel:
+    """The program's code, which stays loaded until `user` is gone or its `live` is set to false."""
+    from manycore.runtime.launch import builds
+
+    code = LoadedCode(builds.load_kernel(workspace, program), origin, program)
+    workspace.keep(code, user)
+    loaded = code.module.kernel()
+    loaded.owner = code
+    return loaded
 
 
 def changing_numbers(variants: Sequence[Plan]) -> frozenset[Binding]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from manycore.compiler.signature import MAX_EXTENT
 from manycore.errors import ArgumentError, DeviceError, OutOfMemoryError
-from manycore.runtime import discovery
+from manycore.runtime import discovery, recording
 from manycore.runtime.memory import layout
 from manycore.runtime.memory.views import View
 
@@ -42,9 +42,11 @@ def allocate(
         raise DeviceError(f'{device} has no {memory} memory. Test for it with `device.has("{memory}_memory")`')
     boundary = boundary_of(alignment)
     padding = max(boundary - device.limits.alignment, 0)
-    block = (workspace or state.workspace).pool.take(math.prod(shape) * dtype.itemsize + padding, memory, state)
+    pool, size = (workspace or state.workspace).pool, math.prod(shape) * dtype.itemsize + padding
+    recorder = recording.current()
+    block, keeper = recorder.allocate(pool, size, memory, state) if recorder else (pool.take(size, memory, state), None)
     address = block.address + -block.address % boundary
-    return View._over(block, dtype, address, shape, layout.dense_strides(shape, dtype.itemsize))
+    return View._over(block, dtype, address, shape, layout.dense_strides(shape, dtype.itemsize), True, keeper)
 
 
 def boundary_of(alignment: Any) -> int:

@@ -10,7 +10,7 @@ import numpy as np
 
 from manycore._native import launch as native
 from manycore.errors import ArgumentError, DeviceError, Error
-from manycore.runtime import discovery
+from manycore.runtime import discovery, recording
 from manycore.runtime.memory import dlpack, host, layout, tensors
 from manycore.runtime.memory.host import HostArray
 from manycore.runtime.memory.layout import Layout
@@ -208,6 +208,8 @@ class Visit:
         return {(state, queue) for state, queue in queues if queue.native != state.queue.native}
 
     def __enter__(self) -> Visit:
+        if self.imported and not self.lasting:
+            recording.refuse("another library's array", "Wrap it with `mc.from_dlpack` before the capture")
         self._queues = self._foreign_queues() if self.imported else set()
         for state, queue in self._queues:
             state.queue.wait(queue.record())

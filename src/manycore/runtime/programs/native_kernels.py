@@ -12,17 +12,17 @@ from manycore import hal
 from manycore._native.launch import ready_state
 from manycore.errors import LaunchError
 from manycore.runtime.dynamo import untraced
-from manycore.runtime.launch import extents, operands
+from manycore.runtime.launch import commands, extents, operands
 from manycore.runtime.memory.imports import Visit
 from manycore.runtime.memory.views import View
 from manycore.runtime.programs import native_arguments
-from manycore.runtime.streams import profiling
 from manycore.runtime.streams.stream import Stream, state_of
 
 if TYPE_CHECKING:
     from manycore.runtime.devices.device import Device
     from manycore.runtime.devices.workspace import Workspace
     from manycore.runtime.programs.program import Build, Program
+    from manycore.runtime.streams.state import StreamState
 
 _MAX_SHORTCUTS = 256
 
@@ -97,20 +97,9 @@ class NativeKernel:
         if not math.prod(items):
             return
         sizes = extents.padded(items), extents.padded(shape)
-
-        def submit(reachable: Sequence[Any]) -> None:
-            locate: Callable[[Any], Any] = native_arguments.span if kernel.takes_spans else native_arguments.locate
-            places = map(locate, reachable)
-            arguments = [next(places) if scalar is None else scalar for scalar in scalars]
-            used, flags = list(reachable), bytes(written)
-            try:
-                with profiling.timed(state, "kernel", self.name):
-                    state.call(state.queue.launch_native, kernel, arguments, *sizes)
-            finally:
-                state.note(used, flags)
-
+        launch = NativeLaunch(self, scalars, [array for _, array in arrays], written, sizes)
         with visit:
-            operands.run(state, arrays, written, submit, explicit=named is not None)
+            commands.issue(launch, state, explicit=named is not None)
         positions = [n for n, value in enumerate(args) if isinstance(value, View)]
         if len(positions) == len(arrays) and isinstance(grid, int | tuple) and isinstance(group, int | tuple):
             if len(self._shortcuts) >= _MAX_SHORTCUTS:
@@ -121,6 +110,35 @@ class NativeKernel:
 
     def __repr__(self) -> str:
         return f"<NativeKernel {self.name} of {self.program._name}>"
+
+
+class NativeLaunch(commands.Command):
+    """`scalars` has each scalar's bytes, and None in the place of an array. `sizes` are the grid and the group."""
+
+    def __init__(
+        self,
+        kernel: NativeKernel,
+        scalars: list[bytes | None],
+        arrays: Sequence[Any],
+        written: Sequence[bool],
+        sizes: tuple[hal.Triple, hal.Triple],
+    ) -> None:
+        super().__init__("kernel", kernel.name, arrays, written)
+        self._program, self._scalars, self._sizes = kernel.program, scalars, sizes
+
+    def run(self, state: StreamState) -> None:
+        try:
+            state.call(state.queue.launch_native, *self.lower(state.workspace, {}))
+        finally:
+            state.note(self.arrays, self.written)
+
+    def lower(self, workspace: Workspace, loaded: commands.Loaded) -> hal.NativeLaunchCommand:
+        build = loaded[self._program] = self._program._built(workspace)
+        kernel = build.kernel(self.name)
+        locate: Callable[[Any], Any] = native_arguments.span if kernel.takes_spans else native_arguments.locate
+        places = map(locate, self.arrays)
+        arguments = [next(places) if scalar is None else scalar for scalar in self._scalars]
+        return hal.NativeLaunchCommand(kernel, arguments, *self._sizes)
 
 
 def _check_limits(grid: extents.Extent, group: extents.Extent, device: Device) -> None:

@@ -20,7 +20,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from manycore import hal
 from manycore._native import launch as native
 from manycore.errors import DeviceError, Error, KernelError
-from manycore.runtime import callers
+from manycore.runtime import callers, recording
 from manycore.runtime.locks import exclusive, new_lock
 
 if TYPE_CHECKING:
@@ -196,7 +196,7 @@ class StreamState(native.StreamStateBase):
     def settle(self, views: tuple[View, ...], explicit: bool) -> None:
         """Ends a piece of work. If the host can see its arrays, it is complete on return unless a stream was named."""
         exposed = [view._block for view in views if view._block.exposed]
-        if exposed and not self.immediate:
+        if exposed and not self.immediate and recording.current() is None:
             if explicit:
                 with exclusive("in flight"):
                     native.in_flight.extend({block for block in exposed if block not in native.in_flight})
@@ -374,6 +374,7 @@ def _show(output: str) -> None:
 
 def wait_for(view: View, writes: bool) -> None:
     """Waits on the host until it may read, or write, a view. Raises the errors of the work that it waited for."""
+    recording.refuse("a view of an array for NumPy or another library")
     view._block.check_open()
     _finish(view._block.uses(view._low, view._high, writes), view._block)
 

@@ -1,0 +1,84 @@
+"""Collects the commands of a capture, and gives memory to the arrays that are made during it."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from manycore._native import launch as native
+from manycore.errors import LaunchError
+from manycore.runtime.launch.commands import Command
+from manycore.runtime.memory.views import View
+
+if TYPE_CHECKING:
+    from manycore.hal import MemoryKind
+    from manycore.runtime.devices.device import Device
+    from manycore.runtime.memory.pool import Block, Pool
+    from manycore.runtime.streams.state import StreamState
+
+
+class _Lease:
+    """Lives as long as the user's views of a block. Later arrays of the capture may then have that block."""
+
+    def __init__(self, block: Block, free: list[Block]) -> None:
+        self.block, self.free = block, free
+
+    def __del__(self) -> None:
+        self.free.append(self.block)
+
+
+class Allocate(Command):
+    """Marks a new array's bytes as unset, for a device that interprets. No other has anything to do at a replay."""
+
+    def __init__(self, block: Block) -> None:
+        super().__init__("copy", "allocate", [], [])
+        self._block = block
+
+    def run(self, state: StreamState) -> None:
+        self._block.workspace.driver.reuse(self._block.storage)
+
+
+class Recorder:
+    def __init__(self, device: Device | None) -> None:
+        self.device = device  # that of the first command, unless it was named
+        self.commands: list[Command] = []
+        self.owned: list[View] = []  # keeps the blocks of the capture out of their pools
+        self._free: defaultdict[object, list[Block]] = defaultdict(list)
+
+    def add(self, command: Command, device: Device) -> None:
+        self._require(device, f"`{command.name}`")
+        command.freeze()
+        command.arrays = [_without_lease(array) for array in command.arrays]
+        self.commands.append(command)
+
+    def extend(self, inner: Recorder, times: int) -> None:
+        """Records the replay of another graph."""
+        self._require(inner.device, "a graph")
+        self.commands += inner.commands * times
+        self.owned += inner.owned
+
+    def _require(self, device: Device | None, work: str) -> None:
+        if self.device not in (None, device):
+            raise LaunchError(f"this graph is captured on {self.device}, so it can't hold {work} on {device}")
+        self.device = device
+
+    def allocate(self, pool: Pool, size: int, kind: MemoryKind, state: StreamState) -> tuple[Block, object]:
+        """A block, and the keeper for its views. Commands run in order, so a dropped array's block is free at once."""
+        free = self._free[pool, kind, native.size_class(size)]
+        block = next((block for block in reversed(free) if block.storage.size >= size), None)
+        if block is None:
+            block = pool.take(size, kind, state)
+            self.owned.append(View._over(block, np.dtype(np.uint8), block.address, (0,), (1,)))
+        else:
+            free.remove(block)
+        if block.workspace.interprets:
+            self.commands.append(Allocate(block))
+        return block, _Lease(block, free)
+
+
+def _without_lease(array: View) -> View:
+    if not isinstance(array._keeper, _Lease):
+        return array
+    return View._over(array._block, array.dtype, *array._layout)

@@ -1,0 +1,45 @@
+"""Tells whether this thread is capturing a graph, in which case its commands go to a recorder and not to a stream."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from threading import get_ident
+from typing import TYPE_CHECKING
+
+from manycore import forks
+from manycore._native.launch import recorders
+from manycore.errors import LaunchError
+
+if TYPE_CHECKING:
+    from manycore.runtime.graphs.recorder import Recorder
+
+
+def current() -> Recorder | None:
+    return recorders.get(get_ident())
+
+
+def refuse(what: str, hint: str = "Do it before the capture, or after a replay") -> None:
+    """Raises if this thread is capturing."""
+    if current() is not None:
+        raise LaunchError(f"{what} needs the host, but `mc.capture()` only records work for a device. {hint}")
+
+
+@contextmanager
+def paused() -> Iterator[None]:
+    """Lets the runtime do work of its own at once, in the middle of a capture."""
+    recorder = current()
+    try:
+        recorders.pop(get_ident(), None)
+        yield
+    finally:
+        if recorder is not None:
+            recorders[get_ident()] = recorder
+
+
+def _forget_other_threads() -> None:
+    for thread in recorders.keys() - {get_ident()}:
+        del recorders[thread]
+
+
+forks.register(after_in_child=_forget_other_threads)
