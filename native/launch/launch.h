@@ -120,8 +120,7 @@ PyObject *current_state(PyObject *module, PyObject *device);
 StreamState *choose_state(PyObject *stream, PyObject *device);
 bool is_ready(const ArrayLeaf *array, const StreamState *state, bool writes);
 PyObject *ready_state(PyObject *module, PyObject *const *args, Py_ssize_t count);
-uint64_t sign_work(StreamState *state);
-int note_use(const ArrayLeaf *array, StreamState *state, bool writes);
+int note_work(StreamState *state, const ArrayLeaf *arrays, Py_ssize_t count, const char *written);
 bool is_recording(void);
 
 /* repeat.c */

@@ -184,18 +184,7 @@ static int run(const Plan *plan, StreamState *state, Arguments *arguments, const
     int status = state->immediate ? submit(plan, state, arguments) : submit_openly(plan, state, arguments);
     /* The ticket is drawn afterwards, so a fence that is recorded after reading `issued` covers it. A launch that
        failed may have been queued in part. */
-    if (!state->immediate) {
-        state->issued++;
-        const ArrayLeaf *arrays = arguments->arrays;
-        uint64_t authors = sign_work(state);
-        for (int n = 0; n < arguments->array_count; n++)
-            if (arrays[n].block) authors |= arrays[n].block->authors;
-        for (int n = 0; n < arguments->array_count; n++) {
-            if (!arrays[n].block) continue;
-            if (written[n]) arrays[n].block->authors = authors;
-            if (note_use(&arrays[n], state, written[n]) < 0) return FAILED;
-        }
-    }
+    if (note_work(state, arguments->arrays, arguments->array_count, written) < 0) return FAILED;
     if (status != MC_REPORTED) return status == MC_FAILED ? FAILED : LAUNCHED;
     PyObject *result = PyObject_CallMethod((PyObject *)state, "reported", NULL);
     Py_XDECREF(result);

@@ -129,7 +129,7 @@ static uint64_t find_bit(unsigned long thread) {
 }
 
 /* Adds the calling thread to the stream's authors, and gives its bit. */
-uint64_t sign_work(StreamState *state) {
+static uint64_t sign_work(StreamState *state) {
     static unsigned long latest;
     static uint64_t bit;
     unsigned long thread = PyThread_get_thread_ident();
@@ -139,7 +139,7 @@ uint64_t sign_work(StreamState *state) {
 }
 
 /* Records that the stream's latest work uses the array. */
-int note_use(const ArrayLeaf *array, StreamState *state, bool writes) {
+static int note_use(const ArrayLeaf *array, StreamState *state, bool writes) {
     Block *block = array->block;
     Use fresh = {state, state->issued, array->low, array->high, writes};
     if (fresh.low == fresh.high) return 0;
@@ -179,7 +179,22 @@ int note_use(const ArrayLeaf *array, StreamState *state, bool writes) {
     return 0;
 }
 
-/* note(views, written): draws a ticket for work that may have been queued.
+/* Draws a ticket for work that may have been queued, and records it in the blocks of the work's device arrays. */
+int note_work(StreamState *state, const ArrayLeaf *arrays, Py_ssize_t count, const char *written) {
+    if (state->immediate) return 0;
+    state->issued++;
+    uint64_t authors = sign_work(state);
+    for (Py_ssize_t n = 0; n < count; n++)
+        if (arrays[n].block) authors |= arrays[n].block->authors;
+    for (Py_ssize_t n = 0; n < count; n++) {
+        if (!arrays[n].block) continue;
+        if (written[n]) arrays[n].block->authors = authors;
+        if (note_use(&arrays[n], state, written[n]) < 0) return -1;
+    }
+    return 0;
+}
+
+/* note(views, written): `note_work` for Python.
 
    Ctrl-C can strike at the start of any Python function and after any call. So this and `hold` are native, and are
    called first thing in a `finally`, with arguments that need no call. */
@@ -188,21 +203,16 @@ static PyObject *state_note(StreamState *self, PyObject *args) {
     const char *written;
     Py_ssize_t count;
     if (!PyArg_ParseTuple(args, "O!y#", &PyList_Type, &views, &written, &count)) return NULL;
-    if (self->immediate) Py_RETURN_NONE;
-    self->issued++;
     count = Py_MIN(count, PyList_GET_SIZE(views));
-    uint64_t authors = sign_work(self);
+    ArrayLeaf *arrays = PyMem_Calloc((size_t)count, sizeof *arrays);
+    if (!arrays) return PyErr_NoMemory();
     for (Py_ssize_t n = 0; n < count; n++) {
         const View *view = (View *)PyList_GET_ITEM(views, n);
-        if (PyObject_TypeCheck(view, &ViewType)) authors |= view->block->authors;
+        if (PyObject_TypeCheck(view, &ViewType)) arrays[n] = (ArrayLeaf){view->block, view->low, view->high};
     }
-    for (Py_ssize_t n = 0; n < count; n++) {
-        const View *view = (View *)PyList_GET_ITEM(views, n);
-        if (!PyObject_TypeCheck(view, &ViewType)) continue; /* a host array */
-        if (written[n]) view->block->authors = authors;
-        if (note_use(&(ArrayLeaf){view->block, view->low, view->high}, self, written[n]) < 0) return NULL;
-    }
-    Py_RETURN_NONE;
+    int status = note_work(self, arrays, count, written);
+    PyMem_Free(arrays);
+    return status < 0 ? NULL : Py_NewRef(Py_None);
 }
 
 /* hold(thing): keeps it alive until the work so far is done. */

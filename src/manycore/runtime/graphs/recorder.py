@@ -15,14 +15,14 @@ from manycore.runtime.memory.views import View
 if TYPE_CHECKING:
     from manycore.hal import MemoryKind
     from manycore.runtime.devices.device import Device
-    from manycore.runtime.memory.pool import Block, Pool
+    from manycore.runtime.memory.pool import MemoryBlock, Pool
     from manycore.runtime.streams.state import StreamState
 
 
 class _Lease:
     """Lives as long as the user's views of a block. Later arrays of the capture may then have that block."""
 
-    def __init__(self, block: Block, free: list[Block]) -> None:
+    def __init__(self, block: MemoryBlock, free: list[MemoryBlock]) -> None:
         self.block, self.free = block, free
 
     def __del__(self) -> None:
@@ -32,7 +32,7 @@ class _Lease:
 class Allocate(Command):
     """Marks a new array's bytes as unset, for a device that interprets. No other has anything to do at a replay."""
 
-    def __init__(self, block: Block) -> None:
+    def __init__(self, block: MemoryBlock) -> None:
         super().__init__("copy", "allocate", [], [])
         self._block = block
 
@@ -45,7 +45,7 @@ class Recorder:
         self.device = device  # that of the first command, unless it was named
         self.commands: list[Command] = []
         self.owned: list[View] = []  # keeps the blocks of the capture out of their pools
-        self._free: defaultdict[object, list[Block]] = defaultdict(list)
+        self._free: defaultdict[object, list[MemoryBlock]] = defaultdict(list)
 
     def add(self, command: Command, device: Device) -> None:
         self._require(device, f"`{command.name}`")
@@ -64,7 +64,7 @@ class Recorder:
             raise LaunchError(f"this graph is captured on {self.device}, so it can't hold {work} on {device}")
         self.device = device
 
-    def allocate(self, pool: Pool, size: int, kind: MemoryKind, state: StreamState) -> tuple[Block, object]:
+    def allocate(self, pool: Pool, size: int, kind: MemoryKind, state: StreamState) -> tuple[MemoryBlock, object]:
         """A block, and the keeper for its views. Commands run in order, so a dropped array's block is free at once."""
         free = self._free[pool, kind, native.size_class(size)]
         block = next((block for block in reversed(free) if block.storage.size >= size), None)

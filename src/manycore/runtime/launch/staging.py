@@ -18,7 +18,7 @@ from manycore.runtime.memory import host, host_copies, imports, layout
 from manycore.runtime.memory.allocation import allocate
 from manycore.runtime.memory.host import HostArray
 from manycore.runtime.memory.layout import Layout
-from manycore.runtime.memory.pool import Block
+from manycore.runtime.memory.pool import MemoryBlock
 from manycore.runtime.memory.views import View
 from manycore.runtime.streams.state import StreamState
 
@@ -84,8 +84,8 @@ class Stage:
     def __init__(self, arrays: Sequence[View | HostArray], written: Sequence[bool], state: StreamState) -> None:
         self.state = state
         self._results: list[_Result] = []
-        self._mirrors: dict[Block, View] = {}  # the copies of whole spans of host memory
-        self._downloads: dict[Block, HostArray] = {}  # of those mirrors, after the launch
+        self._mirrors: dict[MemoryBlock, View] = {}  # the copies of whole spans of host memory
+        self._downloads: dict[MemoryBlock, HostArray] = {}  # of those mirrors, after the launch
         placed = {n: array if isinstance(array, View) else self._in_place(array) for n, array in enumerate(arrays)}
         staged = {n: array for n, array in enumerate(arrays) if placed[n] is None and not isinstance(array, View)}
         found = {n: array for n, array in placed.items() if array is not None}

@@ -14,7 +14,7 @@ from manycore.runtime import discovery, recording
 from manycore.runtime.memory import dlpack, host, layout, tensors
 from manycore.runtime.memory.host import HostArray
 from manycore.runtime.memory.layout import Layout
-from manycore.runtime.memory.pool import Block
+from manycore.runtime.memory.pool import MemoryBlock
 from manycore.runtime.memory.views import View, element_type
 from manycore.runtime.streams.state import StreamState, wait_for
 
@@ -35,12 +35,12 @@ class _Imported(NamedTuple):
     is_frozen: bool  # its library never changes an array
 
 
-def borrowed_block(device: Device, low: int, high: int, on_host: bool) -> Block | None:
+def borrowed_block(device: Device, low: int, high: int, on_host: bool) -> MemoryBlock | None:
     blocks = (workspace.pool.borrowed_block(low, high, on_host) for workspace in device._workspaces)
     return next(filter(None, blocks), None)
 
 
-def _foreign_block(device: Device) -> Block:
+def _foreign_block(device: Device) -> MemoryBlock:
     return device._default_state().workspace.pool.foreign
 
 

@@ -37,7 +37,9 @@ MAX_ATTEMPTS = 8  # to allocate on a full device
 _start = operator.itemgetter(0)
 
 
-class Block(native.BlockBase):
+class MemoryBlock(native.BlockBase):
+    """One allocation of a driver's, with the work that may still be using it."""
+
     def __init__(self, workspace: Workspace, storage: hal.Memory, is_own: bool = True) -> None:
         self.workspace = workspace
         self.device = workspace.device
@@ -47,7 +49,7 @@ class Block(native.BlockBase):
         self.host_address = storage.host_pointer
         self.has_pointers = storage.pointer is not None
         self.borrowers = 0  # the views that other libraries have of it
-        self.own_bin: list[Block] = []  # its bin whenever it is not lent
+        self.own_bin: list[MemoryBlock] = []  # its bin whenever it is not lent
         self.remains: object = None  # host memory that must outlast its context
 
     def check_open(self) -> None:
@@ -60,21 +62,23 @@ class Block(native.BlockBase):
 class Pool:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
-        self.bins: dict[object, list[Block]] = {}
-        self.blocks: set[Block] = set()
+        self.bins: dict[object, list[MemoryBlock]] = {}
+        self.blocks: set[MemoryBlock] = set()
         self._lock = new_lock()
         self.reserved = 0
         self._peak = 0  # of the bytes in use
         # The blocks in order of the device's addresses, and in order of the host's.
-        self._by_address: tuple[list[tuple[int, Block]], ...] = ([], [])
-        self.lent: set[Block] = set()  # another library may have work on them that we don't know of
-        self.quarantine: list[Block] = []  # the bin of those
+        self._by_address: tuple[list[tuple[int, MemoryBlock]], ...] = ([], [])
+        self.lent: set[MemoryBlock] = set()  # another library may have work on them that we don't know of
+        self.quarantine: list[MemoryBlock] = []  # the bin of those
         # All memory of other libraries counts as one block, so that its work is ordered however it was imported.
         on_host = workspace.device.has("host_memory")
-        self.foreign = Block(workspace, hal.Memory(None, 2**63 - 1, "device", 0, 0 if on_host else None), is_own=False)
+        self.foreign = MemoryBlock(
+            workspace, hal.Memory(None, 2**63 - 1, "device", 0, 0 if on_host else None), is_own=False
+        )
         self.foreign.exposed = int(on_host)
 
-    def _bin(self, size: int, kind: hal.MemoryKind) -> list[Block]:
+    def _bin(self, size: int, kind: hal.MemoryKind) -> list[MemoryBlock]:
         return self.bins.setdefault(size if kind == "device" else (size, kind), [])
 
     def cached(self) -> int:
@@ -84,7 +88,7 @@ class Pool:
     def _quarantined(self) -> int:
         return sum(block.storage.size for block in tuple(self.quarantine))
 
-    def borrowed_block(self, low: int, high: int, on_host: bool) -> Block | None:
+    def borrowed_block(self, low: int, high: int, on_host: bool) -> MemoryBlock | None:
         """The block that holds a range of the host's or the device's addresses, if another library was given it."""
         with self._lock:
             places = self._by_address[on_host]
@@ -94,11 +98,11 @@ class Pool:
                     return block
         return None
 
-    def _starts(self, block: Block) -> list[tuple[list[tuple[int, Block]], int]]:
+    def _starts(self, block: MemoryBlock) -> list[tuple[list[tuple[int, MemoryBlock]], int]]:
         starts = zip(self._by_address, (block.storage.pointer, block.storage.host_pointer), strict=True)
         return [(places, start) for places, start in starts if start is not None]
 
-    def take(self, size: int, kind: hal.MemoryKind, state: StreamState) -> Block:
+    def take(self, size: int, kind: hal.MemoryKind, state: StreamState) -> MemoryBlock:
         """A block of at least `size` bytes, preferably one that work on `state` needn't wait for."""
         self.workspace.admit()
         limits = self.workspace.device.limits
@@ -117,9 +121,9 @@ class Pool:
             self.workspace.driver.reuse(block.storage)
         return block
 
-    def _reuse(self, bin: list[Block], state: StreamState) -> Block | None:
+    def _reuse(self, bin: list[MemoryBlock], state: StreamState) -> MemoryBlock | None:
         # The native path takes blocks without a lock, so a block is ours only once it is out of the bin.
-        busy: list[Block] = []
+        busy: list[MemoryBlock] = []
         try:
             while len(busy) < MAX_BUSY:
                 try:
@@ -133,7 +137,7 @@ class Pool:
         finally:
             bin[:0] = busy
 
-    def _allocate(self, size: int, rounded: int, kind: hal.MemoryKind) -> Block:
+    def _allocate(self, size: int, rounded: int, kind: hal.MemoryKind) -> MemoryBlock:
         device, driver = self.workspace.device, self.workspace.driver
         cached = self.cached()
         self._peak = max(self._peak, self.reserved - cached + rounded)
@@ -144,7 +148,7 @@ class Pool:
             storage = driver.allocate(rounded, kind)
         except OutOfMemoryError:
             storage = self._allocate_when_full(size, kind)
-        block = Block(self.workspace, storage)
+        block = MemoryBlock(self.workspace, storage)
         block.bin = block.own_bin = self._bin(min(storage.size, rounded), kind)
         with self._lock:
             self.blocks.add(block)
@@ -169,7 +173,7 @@ class Pool:
                     elif attempt == MAX_ATTEMPTS or not any(each.pool.cached() for each in device._workspaces):
                         raise
 
-    def lend(self, block: Block) -> None:
+    def lend(self, block: MemoryBlock) -> None:
         foreign = self.workspace.device._workspace().pool.foreign
         with self._lock:
             if block in self.blocks and block not in self.lent:
@@ -213,7 +217,7 @@ class Pool:
                     else:
                         bin.append(block)
 
-    def _release(self, block: Block) -> None:
+    def _release(self, block: MemoryBlock) -> None:
         block.bin, block.closed = None, True
         block.forget()
         with self._lock:

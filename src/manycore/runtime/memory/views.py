@@ -18,7 +18,7 @@ from manycore.runtime.memory.layout import Layout
 if TYPE_CHECKING:
     from manycore.hal import MemoryKind
     from manycore.runtime.devices.device import Device
-    from manycore.runtime.memory.pool import Block
+    from manycore.runtime.memory.pool import MemoryBlock
 
 
 def element_type(given: Any) -> np.dtype[Any]:
@@ -41,7 +41,7 @@ class View(native.ViewBase):
     """
 
     __slots__ = ("__weakref__",)
-    _block: Block
+    _block: MemoryBlock
 
     @property
     def device(self) -> Device:
