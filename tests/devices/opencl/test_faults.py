@@ -106,7 +106,7 @@ def return_before_the_barrier(control, bad, out):
     out[me] = 1
 
 
-def divide_to_steer(control, bad, out):
+def branch_on_a_quotient(control, bad, out):
     me = mc.local_id(0)
     step = 12 // (1 - min(bad[me], 1))
     if 12 // control[0] == 4:
@@ -115,17 +115,17 @@ def divide_to_steer(control, bad, out):
         mc.barrier()
 
 
-STEERED = {
+EXPECTED = {
     count_from_memory: [84] * GROUP,
     break_on_a_load: [0] * GROUP,
     loop_until_all_agree: [3] * GROUP,
     bound_found_by_a_loop: [3 * (me + 1) for me in range(GROUP)],
     return_before_the_barrier: [1, 0] * (GROUP // 2),
-    divide_to_steer: [19] * GROUP,
+    branch_on_a_quotient: [19] * GROUP,
 }
 
 
-@pytest.mark.parametrize("function", STEERED, ids=lambda function: function.__name__)
+@pytest.mark.parametrize("function", EXPECTED, ids=lambda function: function.__name__)
 def test_a_group_stays_together_whichever_items_fault(opencl, function):
     kernel, control = mc.kernel(function), np.array([3, 2, 1, 0])
     for faulting in ([0], [5], range(GROUP)):
@@ -135,7 +135,7 @@ def test_a_group_stays_together_whichever_items_fault(opencl, function):
             kernel(control, bad, np.zeros(GROUP, np.int64), grid=GROUP, group=GROUP)
     out = np.zeros(GROUP, np.int64)
     kernel(control, np.zeros(GROUP, np.int64), out, grid=GROUP, group=GROUP)
-    assert out.tolist() == STEERED[function]
+    assert out.tolist() == EXPECTED[function]
 
 
 def test_prints_keep_the_order_of_their_launches(opencl, capsys):

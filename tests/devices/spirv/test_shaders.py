@@ -67,7 +67,7 @@ def test_the_reader_raises_only_our_errors(from_glsl):
         damaged = bytearray(module)
         damaged[4 * chance.randrange(len(damaged) // 4) + chance.choice([0, 0, 0, 2])] = chance.randrange(64)
         try:
-            Shaders(bytes(damaged)).plainly_spelled()
+            Shaders(bytes(damaged)).simplified()
         except mc.CompileError:
             refused += 1
     assert 0 < refused < 2000

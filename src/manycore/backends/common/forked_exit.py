@@ -13,7 +13,7 @@ from manycore import forks
 
 
 def _skip_inherited_exit_handlers() -> None:
-    """C's handlers run after all of Python's, and the latest first. `on_exit` passes the status to `_exit`."""
+    """Registers handlers that flush C's streams and end the process. They run after Python's, and before the rest."""
     libc = ctypes.CDLL(None)
     libc.on_exit(libc._exit, None)
     libc["__cxa_atexit"](libc.fflush, None, None)

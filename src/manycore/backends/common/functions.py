@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -21,10 +21,12 @@ DTYPES = {
     }.items()
 }
 
+NativeArguments = Sequence[bytes | tuple[hal.Memory, int]]  # as `hal.Queue.launch_native` takes them
+
 
 @dataclass(eq=False)
 class Function:
-    """Python code that sets its arguments holds `lock` until it has launched."""
+    """A driver's kernel object. Python code that sets its arguments holds `lock` until it has launched."""
 
     address: int
     group_items: int  # the most in a group

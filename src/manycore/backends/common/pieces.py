@@ -30,7 +30,7 @@ class Piece(NamedTuple):
 
 @dataclass(frozen=True)
 class _Pieces:
-    """Made as they are needed, since a vast grid has too many to list."""
+    """Makes a grid's pieces as they are needed, since a vast grid has too many to list."""
 
     grid: hal.Triple
     group: hal.Triple
@@ -70,7 +70,7 @@ def cut(
     favours_whole: bool,
     serial: bool,
 ) -> Iterable[Piece]:
-    """`most_items` is the kernel's own limit on a group. The result can be walked again, and is a list if short."""
+    """Cuts a grid into pieces, with groups of at most `most_items`. The result is reusable, and a list if short."""
     grid = struct.unpack("<3q", packed_grid)
     if required and not serial and math.prod(required) > most_items:
         raise LaunchError(

@@ -54,7 +54,7 @@ class ReportingQueue(hal.Queue):
         return taken
 
 
-class Arrival(Protocol):
+class PendingCopy(Protocol):
     """A copy to the host that has been queued."""
 
     def done(self) -> bool: ...
@@ -75,7 +75,7 @@ class ReportBuffer(ABC):
         """Zeroes the header, ahead of the queue's later work."""
 
     @abstractmethod
-    def send_header(self) -> Arrival:
+    def send_header(self) -> PendingCopy:
         """Queues a copy of the header to the host."""
 
     @abstractmethod
@@ -94,7 +94,7 @@ class BatchedChannel(ReportChannel):
         super().__init__()
         self._new_buffer = new_buffer
         self._open: ReportBuffer | None = None
-        self._closed: deque[tuple[ReportBuffer, Arrival]] = deque()
+        self._closed: deque[tuple[ReportBuffer, PendingCopy]] = deque()
         self._spare: dict[bool, list[ReportBuffer]] = {False: [], True: []}
 
     def admit(self, sender: Sender, prints: bool = False) -> tuple[ReportBuffer, int]:
@@ -130,7 +130,7 @@ class BatchedChannel(ReportChannel):
                 enqueue(piece, tag, buffer.address)
 
     def close_batch(self) -> None:
-        """Comes before each fence, so that the fence's reports are known when it is done."""
+        """Sends the open batch on its way. Call it before each fence, so that a done fence's reports are known."""
         with self.lock:
             if buffer := self._open:
                 self._closed.append((buffer, buffer.send_header()))

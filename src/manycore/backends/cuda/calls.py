@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+import functools
 
 from cuda.bindings import driver as cu
 
@@ -30,7 +29,7 @@ _STICKY = {
 }
 # The same, through no fault of a kernel's.
 _LOST = {"CUDA_ERROR_CONTAINED", "CUDA_ERROR_EXTERNAL_DEVICE", "CUDA_ERROR_MPS_CLIENT_TERMINATED"}
-_CURES = {
+_HINTS = {
     **dict.fromkeys(_STICKY, _BROKEN),
     **dict.fromkeys(_LOST, "The device is lost to this process: start a new one"),
     "CUDA_ERROR_DEVICE_UNAVAILABLE": "Its compute mode keeps this process out: see `nvidia-smi`",
@@ -54,17 +53,11 @@ def check(status: int, name: str) -> None:
     result = cu.CUresult(status)
     failed, text = cu.cuGetErrorString(result)
     meaning = "" if failed else f" ({text.decode()})"
-    cure = f". {_CURES[result.name]}" if result.name in _CURES else ""
-    raise _KINDS.get(result.name, DeviceError)(f"{name} failed with {result.name}{meaning}{cure}")
+    hint = f". {_HINTS[result.name]}" if result.name in _HINTS else ""
+    raise _KINDS.get(result.name, DeviceError)(f"{name} failed with {result.name}{meaning}{hint}")
 
 
-def call(function: Callable[..., Any], *arguments: object) -> Any:
-    """What a function of the driver gives: nothing, one result, or a list of several."""
-    fork_guard.check()
-    status, *results = function(*arguments)
-    if status:
-        check(status, function.__name__)
-    return results[0] if len(results) == 1 else results
+call = functools.partial(fork_guard.call, check)
 
 
 def attribute(ordinal: int, name: str) -> int:

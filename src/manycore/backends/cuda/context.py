@@ -14,7 +14,7 @@ from manycore.backends.cuda import calls
 from manycore.backends.cuda.calls import call, check
 from manycore.errors import DeviceError
 
-# The version whose signatures native/cudalike/driver.h spells.
+# The version whose signatures native/cudalike/driver.h declares.
 _LAUNCH_ABI = 12000
 
 

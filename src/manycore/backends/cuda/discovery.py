@@ -48,8 +48,8 @@ def architecture(ordinal: int) -> int:
     # A cubin runs on later minor versions of its own major version.
     runs = [number for number in known if 10 * major <= number <= 10 * major + minor]
     if not runs:
-        cure = "it is too old for CUDA 13" if 10 * major + minor < known[0] else "update nvidia-cuda-nvrtc"
-        raise DeviceError(f"NVRTC can't compile for a GPU of compute capability {major}.{minor}: {cure}")
+        hint = "it is too old for CUDA 13" if 10 * major + minor < known[0] else "update nvidia-cuda-nvrtc"
+        raise DeviceError(f"NVRTC can't compile for a GPU of compute capability {major}.{minor}: {hint}")
     return max(runs)
 
 

@@ -23,7 +23,7 @@ class NvrtcOutput:
 
 @functools.cache
 def architectures() -> tuple[int, ...]:
-    """Those that NVRTC compiles for, oldest first: 75 stands for sm_75."""
+    """Lists those that NVRTC compiles for, oldest first: 75 stands for sm_75."""
     try:
         return tuple(call(nvrtc.nvrtcGetSupportedArchs))
     except RuntimeError as error:
@@ -40,7 +40,7 @@ def version() -> str:
 
 @functools.cache
 def toolkit_options() -> tuple[str, ...]:
-    """What lets a program include cuda_fp16.h and its like."""
+    """Gives the options that let a program include cuda_fp16.h and its like."""
     folder = pathfinder.find_nvidia_header_directory("cudart")
     return (f"--include-path={folder}",) if folder else ()
 

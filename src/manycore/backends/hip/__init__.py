@@ -20,8 +20,8 @@ def _importing() -> Iterator[None]:
     try:
         yield
     except ImportError as error:
-        cure = "install them with `pip install rocm-bindings-hip msgpack`"
-        raise DeviceError(f"HIP's Python packages are missing ({error}): {cure}") from error
+        hint = "install them with `pip install rocm-bindings-hip msgpack`"
+        raise DeviceError(f"HIP's Python packages are missing ({error}): {hint}") from error
 
 
 class HipDriver(hal.Driver):

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+import functools
 
 from rocm.bindings import hip
 
@@ -16,7 +15,7 @@ _BROKEN = (
     "A native or unchecked kernel has broken the device, for every library in the process, and HIP offers no way back "
     "but a new process"
 )
-_CURES = {
+_HINTS = {
     **dict.fromkeys(("hipErrorAssert", "hipErrorIllegalAddress", "hipErrorLaunchFailure"), _BROKEN),
     "hipErrorNoDevice": "Check `rocminfo`, HIP_VISIBLE_DEVICES, and that you may use /dev/kfd (the group `render`)",
 }
@@ -35,19 +34,13 @@ def check(status: int, name: str) -> None:
     forget_error()
     result = hip.hipError_t(status)
     _, text = hip.hipGetErrorString(result)
-    cure = f". {_CURES[result.name]}" if result.name in _CURES else ""
-    raise _KINDS.get(result, DeviceError)(f"{name} failed with {result.name} ({text}){cure}")
+    hint = f". {_HINTS[result.name]}" if result.name in _HINTS else ""
+    raise _KINDS.get(result, DeviceError)(f"{name} failed with {result.name} ({text}){hint}")
 
 
 def forget_error() -> None:
-    """HIP keeps a thread's last error, and PyTorch would take ours for that of its own next launch."""
+    """Clears the thread's last error, which PyTorch would take for that of its own next launch."""
     hip.hipGetLastError()
 
 
-def call(function: Callable[..., Any], *arguments: object) -> Any:
-    """What a function of the runtime gives: nothing, one result, or a list of several."""
-    fork_guard.check()
-    status, *results = function(*arguments)
-    if status:
-        check(status, function.__name__)
-    return results[0] if len(results) == 1 else results
+call = functools.partial(fork_guard.call, check)

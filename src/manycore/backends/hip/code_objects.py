@@ -15,7 +15,7 @@ _METADATA = (b"AMDGPU\0", 32)  # the note's owner and type
 
 
 def kernels(code: bytes) -> list[dict[str, Any]]:
-    """With the keys of LLVM's "User Guide for AMDGPU Backend", such as ".name" and ".args"."""
+    """Describes each kernel, with the keys of LLVM's "User Guide for AMDGPU Backend", such as ".name" and ".args"."""
     if not code.startswith(b"\x7fELF"):
         raise CompileError("hiprtc made no code that can be loaded. Options such as -fgpu-rdc can't be used")
     notes = [msgpack.unpackb(content) for *kind, content in _notes(code) if tuple(kind) == _METADATA]

@@ -30,7 +30,7 @@ def runtime_version() -> tuple[int, int, int]:
 
 
 def architecture(ordinal: int) -> str:
-    """With the features that code must match, as in "gfx942:sramecc+:xnack-"."""
+    """Names the architecture with the features that code must match, as in "gfx942:sramecc+:xnack-"."""
     return str(calls.call(hip.hipGetDeviceProperties, ordinal).gcnArchName)
 
 

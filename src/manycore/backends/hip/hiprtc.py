@@ -22,7 +22,7 @@ class HiprtcOutput:
 
 @functools.cache
 def version() -> str:
-    """hiprtc's own number never changes, so this tells releases apart by the compiler's files."""
+    """Tells releases apart by the compiler's files, because hiprtc's own number never changes."""
     names = ("hiprtc", "amd_comgr")
     for name in names:
         libraries.load(name)
@@ -30,7 +30,7 @@ def version() -> str:
 
 
 def names_architecture(option: str) -> bool:
-    """As hiprtc judges that."""
+    """Tells whether hiprtc takes an option to name an architecture."""
     return "--offload-arch=" in option or option.startswith("--gpu-architecture=")
 
 

@@ -41,7 +41,7 @@ def build(source: hal.Source, architecture: str) -> bytes:
 
 
 def _with_dynamic_shared_memory(text: str, options: Sequence[str], headers: Mapping[str, str]) -> set[str] | None:
-    """Its only trace is a hidden argument, which the optimiser drops."""
+    """Finds the kernels that use it, by a hidden argument that only unoptimised code keeps."""
     try:
         kernels = code_objects.kernels(hiprtc.run(text, [*options, "-O0"], headers).code)
     except CompileError:  # as where inline assembly needs constants to be folded

@@ -13,7 +13,7 @@ from manycore.backends.level_zero import api
 from manycore.errors import CompileError, DeviceError, Error, LaunchError, OutOfMemoryError
 
 _LOADER = "ze_loader.dll" if sys.platform == "win32" else "libze_loader.so.1"
-CURE = "install Intel's GPU driver with Level Zero and ocloc (docs/reference/backends.md names the packages)"
+HINT = "install Intel's GPU driver with Level Zero and ocloc (docs/reference/backends.md names the packages)"
 _KINDS: dict[str, type[Error]] = {
     **dict.fromkeys(("OUT_OF_HOST_MEMORY", "OUT_OF_DEVICE_MEMORY", "UNSUPPORTED_SIZE"), OutOfMemoryError),
     **dict.fromkeys(("MODULE_BUILD_FAILURE", "MODULE_LINK_FAILURE", "INVALID_MODULE_UNLINKED"), CompileError),
@@ -33,11 +33,11 @@ def _check(status: int, function: Any, arguments: tuple[Any, ...]) -> Any:
 
 @functools.cache
 def loader() -> ctypes.CDLL:
-    """Its functions raise for any result but success and "not ready". Until `zeInit` succeeds, others would crash."""
+    """Loads and starts the loader, whose functions then raise for any result but success and "not ready"."""
     try:
         library = ctypes.CDLL(_LOADER)
     except OSError as error:
-        raise DeviceError(f"the Level Zero loader can't be loaded ({error}): {CURE}") from None
+        raise DeviceError(f"the Level Zero loader can't be loaded ({error}): {HINT}") from None
     for name, letters in api.FUNCTIONS.items():
         function = getattr(library, name)
         function.argtypes = [api.PARAMETER_TYPES[letter] for letter in letters]
@@ -45,7 +45,7 @@ def loader() -> ctypes.CDLL:
     try:
         library.zeInit(0)  # the first call's flags bind the whole process, so they leave out no kind of device
     except Error as error:
-        raise DeviceError(f"no Level Zero driver found a device ({error}). For an Intel GPU, {CURE}") from None
+        raise DeviceError(f"no Level Zero driver found a device ({error}). For an Intel GPU, {HINT}") from None
     return library
 
 
@@ -58,7 +58,7 @@ def create(function: Any, *arguments: Any) -> int:
 
 
 def destroy(function: Any, *arguments: Any) -> None:
-    """Nothing can be done about a failure here, and whatever is freed next must still be."""
+    """Frees something, and only logs a failure, so that whatever comes next is still freed."""
     try:
         function(*arguments)
     except Error as error:

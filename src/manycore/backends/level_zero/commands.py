@@ -73,7 +73,7 @@ class Commands:
             self._ze.zeCommandListAppendWaitOnEvents(self.handle, 1, byref(ctypes.c_void_p(fence.event.handle)))
 
     def drain(self) -> None:
-        """Comes before freeing what the list may use. Two failures are taken for a lost device, which runs nothing."""
+        """Waits until the list is idle, and never raises. Two failures are taken for a lost device."""
         for _ in range(2):
             with suppress(Error):
                 self.record().wait()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from manycore import hal
 from manycore.backends.level_zero import api, ocloc
-from manycore.backends.level_zero.calls import CURE, ask, ask_all, loader, log
+from manycore.backends.level_zero.calls import HINT, ask, ask_all, loader, log
 from manycore.errors import DeviceError, Error
 
 _INTEL = 0x8086
@@ -17,7 +17,7 @@ _USABLE = api.MEMORY_ACCESS_CAP_FLAG_RW | api.MEMORY_ACCESS_CAP_FLAG_ATOMIC
 def adapters() -> list[hal.Adapter]:
     ze = loader()
     found: list[hal.Adapter] = []
-    trouble = f"no Level Zero driver has an Intel GPU: {CURE}"
+    trouble = f"no Level Zero driver has an Intel GPU: {HINT}"
     for driver in ask_all(ze.zeDriverGet):
         try:
             found += filter(None, [_adapter(driver, device) for device in ask_all(ze.zeDeviceGet, driver)])

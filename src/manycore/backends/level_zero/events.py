@@ -88,7 +88,7 @@ class ZeEvents:
         self._owned = ExitStack()
 
     def fence(self, signal: Callable[[ZeEvent], object]) -> ZeFence:
-        """`signal` queues the command that signals the event."""
+        """Makes a fence. `signal` queues the command that signals its event."""
         with self.lock:
             self._recycle()
             event = self._free.pop() if self._free else self._create()

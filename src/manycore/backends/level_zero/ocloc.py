@@ -13,7 +13,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from manycore.backends.level_zero.calls import CURE
+from manycore.backends.level_zero.calls import HINT
 from manycore.compiler.targets import c
 from manycore.errors import CompileError, DeviceError
 
@@ -24,7 +24,7 @@ DIALECT = dataclasses.replace(c.OPENCL, relax_kernel="")
 def find() -> str:
     if path := shutil.which("ocloc"):
         return path
-    raise DeviceError(f"`ocloc`, Intel's compiler, isn't on PATH: {CURE}")
+    raise DeviceError(f"`ocloc`, Intel's compiler, isn't on PATH: {HINT}")
 
 
 def fingerprint() -> str:
@@ -33,7 +33,7 @@ def fingerprint() -> str:
 
 
 def to_spirv(text: str, device: str, options: Sequence[str]) -> bytes:
-    """`device` is a PCI device ID in hexadecimal, or a name such as "pvc"."""
+    """Compiles for `device`, which is a PCI device ID in hexadecimal, or a name such as "pvc"."""
     with tempfile.TemporaryDirectory(prefix="manycore-") as folder:
         source = Path(folder, "program.cl")
         command = [find(), "compile", "-spv_only", "-device", device, "-file", str(source), "-out_dir", folder]

@@ -12,7 +12,7 @@ from threading import get_ident
 from typing import TYPE_CHECKING
 
 from manycore import hal
-from manycore.backends.common.functions import Function
+from manycore.backends.common.functions import Function, NativeArguments
 from manycore.backends.common.pieces import GRID_BYTES, MOST_GRIDS, Piece, cut
 from manycore.backends.common.reports import CLEAR, BatchedChannel, ReportBuffer, ReportingQueue
 from manycore.backends.level_zero.commands import Commands
@@ -69,11 +69,7 @@ class ZeQueue(ReportingQueue):
             raise
 
     def launch_native(
-        self,
-        kernel: hal.Kernel,
-        arguments: Sequence[bytes | tuple[hal.Memory, int]],
-        grid: hal.Triple,
-        group: hal.Triple,
+        self, kernel: hal.Kernel, arguments: NativeArguments, grid: hal.Triple, group: hal.Triple
     ) -> None:
         assert isinstance(kernel, ZeNativeKernel)
         kernel.function.check_fits(kernel.name, group, self._device.adapter)
@@ -87,7 +83,7 @@ class ZeQueue(ReportingQueue):
     def _run(
         self, function: Function, values: Iterable[bytes | None], items: tuple[int, ...], group: tuple[int, ...]
     ) -> None:
-        """`items` and `group` start with x."""
+        """Sets the arguments and queues the launch. `items` and `group` start with x."""
         handle, set_argument = function.address, self._ze.zeKernelSetArgumentValue
         with function.lock:
             for index, value in enumerate(values):

@@ -22,7 +22,7 @@ def _can_cache() -> bool:
 
 @functools.cache
 def arrange() -> None:
-    """Comes before the drivers are loaded."""
+    """Turns those caches off if they can't be written. It must come before the drivers are loaded."""
     if _can_cache():
         return
     cl._PYOPENCL_NO_CACHE = True  # it has read its variable already, if the program imported it

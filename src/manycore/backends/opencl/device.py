@@ -139,7 +139,7 @@ class ClDevice(hal.Device):
 
 
 def _wide_lanes(adapter: hal.Adapter) -> int:
-    """Four registers' worth, on Intel's CPU runtime, which takes one by itself."""
+    """Counts the lanes of four vector registers on Intel's CPU runtime, which uses only one unless it is told."""
     device = adapter.native
     sets_width = "cl_intel_required_subgroup_size" in device.extensions.split()
     if not (sets_width and discovery.is_intels_cpu_runtime(adapter)):

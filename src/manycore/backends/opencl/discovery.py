@@ -13,7 +13,7 @@ from manycore.backends.opencl import caches
 from manycore.backends.opencl.failures import translate
 from manycore.errors import DeviceError
 
-_CURE = "install your GPU's OpenCL driver, or PoCL for the CPU (Debian: apt install pocl-opencl-icd)"
+_HINT = "install your GPU's OpenCL driver, or PoCL for the CPU (Debian: apt install pocl-opencl-icd)"
 # OpenCL bounds only the whole range of a launch. Some drivers count groups, or a launch's items, in 32 bits.
 _GROUP_COUNTS = (65535, 65535, 2**31 - 1)
 _IEEE = cl.device_fp_config.DENORM | cl.device_fp_config.INF_NAN | cl.device_fp_config.ROUND_TO_NEAREST
@@ -27,7 +27,7 @@ def adapters() -> list[hal.Adapter]:
         platforms = cl.get_platforms()
     except cl.Error as error:
         if error.code == cl.status_code.PLATFORM_NOT_FOUND_KHR:
-            raise DeviceError(f"no OpenCL driver is installed: {_CURE}") from None
+            raise DeviceError(f"no OpenCL driver is installed: {_HINT}") from None
         raise translate(error, "list its drivers") from None
     found = []
     for platform in platforms:
@@ -36,7 +36,7 @@ def adapters() -> list[hal.Adapter]:
         except cl.Error as error:  # a broken or empty driver costs only itself
             log.info("left out an OpenCL driver: %s", error)
     if not found:
-        raise DeviceError(f"no OpenCL driver has a device with OpenCL 1.2 and a compiler: {_CURE}")
+        raise DeviceError(f"no OpenCL driver has a device with OpenCL 1.2 and a compiler: {_HINT}")
     # Loaders list drivers in the order of a directory, and "opencl:0" should mean the same on every run.
     return sorted(found, key=lambda adapter: (adapter.software, adapter.platform))
 

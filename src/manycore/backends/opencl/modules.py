@@ -84,7 +84,7 @@ class ClNativeModule(hal.Module):
 
 
 class Signatures:
-    """As the driver described them."""
+    """The parameters of a native program's kernels, as the driver described them."""
 
     def __init__(self, described: dict[str, Any]) -> None:
         self._described = described
@@ -96,7 +96,7 @@ class Signatures:
 
 
 def pack_native(program: Program, binary: bytes) -> bytes:
-    """Drivers describe parameters only when they build from source, so the description is kept with the binary."""
+    """Joins the binary and its kernels' parameters, which drivers describe only when they build from source."""
     with attempt("list a program's kernels"):
         kernels = program.all_kernels() if program.get_info(cl.program_info.NUM_KERNELS) else []
         return json.dumps({kernel.function_name: _signature(kernel) for kernel in kernels}).encode() + b"\n" + binary

@@ -22,7 +22,7 @@ _BLOCK_BYTES = 4 * LARGEST_BLOCK
 
 
 class CommandBatch:
-    """Callers hold `lock`."""
+    """The commands that have not been submitted yet. Callers hold `lock`."""
 
     def __init__(self, device: Any) -> None:
         self.device = device
@@ -51,7 +51,7 @@ class CommandBatch:
         return self._encoder
 
     def dispatch(self, pipeline: Any, bindings: Any, block: bytes | None, counts: tuple[int, int, int]) -> None:
-        """`counts` are of groups, x first. A `block` is bound at the bind group's one moving offset."""
+        """Adds a dispatch of `counts` groups, x first. A `block` is bound at the bind group's one moving offset."""
         self._encode(pipeline, bindings, block, counts)
         self.latest = bindings
         self._count_launch()
@@ -108,7 +108,7 @@ class CommandBatch:
 
 
 def is_settled(promise: Any) -> bool:
-    """Without an event loop, wgpu has no public way to ask this."""
+    """Tells whether a promise has its result. Without an event loop, wgpu has no public way to ask this."""
     return bool(promise._thread_event.is_set())
 
 

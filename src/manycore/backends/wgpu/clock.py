@@ -52,7 +52,7 @@ class Clock:
         return stamp
 
     def ticks(self, stamp: Stamp | None) -> int:
-        """Only once the work before the stamp is complete: Metal doesn't make a query's reader wait for it."""
+        """Reads a stamp's time. The work before it must be complete, since Metal doesn't make the reader wait."""
         ticks = 0
         if stamp is not None:
             buffer = self._device.create_buffer(size=8, usage="QUERY_RESOLVE|COPY_SRC")
@@ -66,5 +66,5 @@ class Clock:
 
     @property
     def period(self) -> float:
-        """In seconds."""
+        """The length of a tick, in seconds."""
         return float(lib.wgpuQueueGetTimestampPeriod(self._device.queue._internal)) * 1e-9

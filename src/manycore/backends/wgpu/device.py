@@ -54,7 +54,7 @@ class WgpuDevice(hal.Device):
                 self._check_loops()
 
     def _check_loops(self) -> None:
-        """Older releases of lavapipe leave a long loop early, and say nothing."""
+        """Refuses a driver that silently leaves a long loop early, as older releases of lavapipe do."""
         pipeline = ComputePipeline(self.native, _LONG_LOOP, {0: storage(True)})
         cells = self.native.create_buffer_with_data(data=_ITERATIONS.to_bytes(8, "little"), usage=USAGE)
         self.batch.dispatch(pipeline.native, pipeline.bind({0: whole(cells)}), None, (1, 1, 1))
@@ -99,7 +99,7 @@ class WgpuDevice(hal.Device):
         return emit(source, self._target).pack()
 
     def compile_spirv(self, source: hal.Source) -> bytes:
-        """wgpu makes no binary, so the module stands in for one."""
+        """Gives the module itself, since wgpu makes no binary."""
         return given_module(source)
 
     def load(self, binary: bytes, source: Program | hal.Source) -> hal.Module:

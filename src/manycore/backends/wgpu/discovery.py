@@ -40,7 +40,7 @@ def _describe(native: Any, api: str) -> hal.Adapter:
         items = min(items, _SAFE_GROUP_ITEMS)
     z, y, x = (min(items, limits[f"max-compute-workgroup-size-{axis}"]) for axis in "zyx")
     groups = limits["max-compute-workgroups-per-dimension"]
-    # The emitter spells 64-bit integers and 16-bit floats in 32-bit integers where it must.
+    # The emitter builds 64-bit integers and 16-bit floats from 32-bit integers where it must.
     features = {"int64", "float16"} | (
         {"float64"} if set(native.features) >= _OPTIONAL and not _is_baseline() else set()
     )

@@ -12,7 +12,7 @@ from manycore.errors import DeviceError, Error, OutOfMemoryError
 
 @contextmanager
 def attempt(action: str, invalid: type[Error] = DeviceError) -> Iterator[None]:
-    """`invalid` is raised for what wgpu's validation refuses."""
+    """Translates the errors of a block. `invalid` is raised for what wgpu's validation refuses."""
     try:
         yield
     except Error:

@@ -66,7 +66,7 @@ class _Ready:
 
 
 def _can_chain(plan: WgslPlan, entry: WgslEntry, piece: _Piece) -> bool:
-    """Only within one group can a barrier keep launches in order. A cooperative kernel has barriers of its own."""
+    """Tells whether a barrier can keep repeats in order: they are one group, and have no barriers of their own."""
     return piece.counts == (1, 1, 1) and plan.group is None and entry.chain_bytes <= LARGEST_BLOCK
 
 
@@ -179,7 +179,7 @@ class WgpuLauncher:
         return scratch
 
     def _group(self, grid: hal.Triple, rank: int) -> hal.Triple:
-        """Each shape is another shader, so small grids share those of larger ones."""
+        """Picks a group. Each shape is another shader, so small grids share those of larger ones."""
         items = min(_GROUP_ITEMS, self._limits.group_items)
         if rank == 1:
             return 1, 1, min(items, self._limits.group_shape[2])
@@ -189,7 +189,7 @@ class WgpuLauncher:
         return pick_group((z, max(y, 8) if y > 1 else 1, max(x, 8)), items, self._limits.group_shape, width, 0)
 
     def _pieces(self, entry: WgslEntry, grid: hal.Triple, group: hal.Triple) -> Iterator[_Piece]:
-        """None is larger than the first."""
+        """Cuts the grid into dispatches, of which none is larger than the first."""
         items = _SCRATCH_BYTES // entry.scratch_bytes if entry.scratch_bytes else _PIECE_ITEMS
         for origin, counts in split_grid(grid, group, largest_piece(grid, group, self._limits.group_counts, items)):
             extents = (min(grid[axis] - origin[axis], counts[axis] * group[axis]) for axis in range(3))

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import re
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from manycore import hal
-from manycore.backends.common.functions import no_such_kernel
+from manycore.backends.common.functions import NativeArguments, no_such_kernel
 from manycore.backends.wgpu.batch import CommandBatch
 from manycore.backends.wgpu.failures import attempt
 from manycore.backends.wgpu.pipelines import ComputePipeline, storage, whole
@@ -27,7 +27,7 @@ _FUNCTION = re.compile(r"fn\s+(\w+)")
 
 
 def check(device: Any, source: hal.Source) -> bytes:
-    """Only the driver can make a binary, so the source stands in for one."""
+    """Validates a source, and gives it back in place of a binary, which only the driver can make."""
     if source.options or source.includes:
         raise CompileError("WGSL has no compiler options and no headers: leave out `options` and `includes`")
     try:
@@ -43,7 +43,7 @@ def check(device: Any, source: hal.Source) -> bytes:
 
 
 def _without_comments(text: str) -> str:
-    """WGSL's block comments nest."""
+    """Replaces each comment with spaces. WGSL's block comments nest."""
     kept, depth, in_line = [], 0, False
     for token in re.split(r"(/\*|\*/|/(?=/)|[\r\n])", text):
         if in_line:
@@ -60,7 +60,7 @@ def _without_comments(text: str) -> str:
 
 
 def _declarations(text: str) -> list[tuple[dict[str, str], int]]:
-    """Each run of attributes, and where the declaration after it starts."""
+    """Finds each run of attributes, and where the declaration after it starts."""
     runs: list[tuple[dict[str, str], int]] = []
     for found in _ATTRIBUTE.finditer(text):
         attributes = runs.pop()[0] if runs and runs[-1][1] == found.start() else {}
@@ -115,13 +115,7 @@ class WgpuNativeModule(hal.Module):
         self._pipelines.clear()
         self._kernels.clear()
 
-    def launch(
-        self,
-        kernel: WgpuNativeKernel,
-        arguments: Sequence[bytes | tuple[hal.Memory, int]],
-        grid: hal.Triple,
-        group: hal.Triple,
-    ) -> None:
+    def launch(self, kernel: WgpuNativeKernel, arguments: NativeArguments, grid: hal.Triple, group: hal.Triple) -> None:
         pipeline, batch = self._pipeline(kernel, group), self._batch
         z, y, x = (size // step for size, step in zip(grid, group, strict=True))
         with batch.lock:
@@ -144,9 +138,7 @@ class WgpuNativeModule(hal.Module):
     def _check_group(self, kernel: WgpuNativeKernel, group: hal.Triple) -> None:
         """Raises `LaunchError` unless it is the shader's own."""
 
-    def _places(
-        self, kernel: WgpuNativeKernel, arguments: Sequence[bytes | tuple[hal.Memory, int]]
-    ) -> dict[int, tuple[Any, int, int]]:
+    def _places(self, kernel: WgpuNativeKernel, arguments: NativeArguments) -> dict[int, tuple[Any, int, int]]:
         device, places = self._batch.device, {}
         alignment = device.limits["min-storage-buffer-offset-alignment"]
         users: dict[hal.Memory, hal.Parameter] = {}

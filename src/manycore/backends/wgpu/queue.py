@@ -8,6 +8,7 @@ from threading import get_ident
 from typing import TYPE_CHECKING, Any
 
 from manycore import hal
+from manycore.backends.common.functions import NativeArguments
 from manycore.backends.common.reports import ReportingQueue
 from manycore.backends.wgpu.batch import is_settled, settle
 from manycore.backends.wgpu.failures import attempt
@@ -74,11 +75,7 @@ class WgpuQueue(ReportingQueue):
         self._launch((self, kernel, get_ident()), kernel, words, memories)  # type: ignore[arg-type]
 
     def launch_native(
-        self,
-        kernel: hal.Kernel,
-        arguments: Sequence[bytes | tuple[hal.Memory, int]],
-        grid: hal.Triple,
-        group: hal.Triple,
+        self, kernel: hal.Kernel, arguments: NativeArguments, grid: hal.Triple, group: hal.Triple
     ) -> None:
         assert isinstance(kernel, WgpuNativeKernel)
         kernel.module.launch(kernel, arguments, grid, group)
@@ -92,7 +89,7 @@ class WgpuQueue(ReportingQueue):
         return WgpuFence(device.clock, [promise for promise in promises if promise is not None], stamp)
 
     def wait(self, fence: hal.Fence) -> None:
-        """All of a device's work runs in the order of its calls."""
+        """Does nothing, since all of a device's work runs in the order of its calls."""
 
     def close(self) -> None:
         return None

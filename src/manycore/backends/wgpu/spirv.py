@@ -22,7 +22,7 @@ def check(adapter: hal.Adapter, source: hal.Source) -> bytes:
 class Spirv(WgpuNativeModule):
     def __init__(self, batch: CommandBatch, binary: bytes) -> None:
         shaders = Shaders(binary)
-        super().__init__(batch, shaders.plainly_spelled(), shaders.bindings, shaders.groups)
+        super().__init__(batch, shaders.simplified(), shaders.bindings, shaders.groups)
         self._groups = shaders.groups
         for name, kernel in self._kernels.items():  # now, so that the process that tries the module covers them
             self._pipeline(kernel, self._groups[name])

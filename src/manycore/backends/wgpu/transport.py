@@ -17,7 +17,7 @@ _WATCHED_TAG = reports.tag(0, 0)
 
 
 class _MappedCopy(ReportBuffer):
-    """A copy of the report buffer as one submission left it. It is also its own `Arrival`."""
+    """A copy of the report buffer as one submission left it. It is also its own `PendingCopy`."""
 
     def __init__(self, device: Any, size: int) -> None:
         self.copy = device.create_buffer(size=size, usage="MAP_READ|COPY_DST")

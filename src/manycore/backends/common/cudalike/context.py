@@ -16,7 +16,7 @@ _log = logging.getLogger("manycore")
 
 
 class ForkGuard:
-    """Neither driver survives `fork`."""
+    """Refuses calls in a forked child, since neither driver survives `fork`."""
 
     def __init__(self, vendor: str) -> None:
         self.started = False
@@ -30,6 +30,14 @@ class ForkGuard:
     def check(self) -> None:
         if self.forked:
             raise DeviceError(self.message)
+
+    def call(self, check: Callable[[int, str], None], function: Callable[..., Any], *arguments: object) -> Any:
+        """Calls the driver, and gives nothing, one result, or a list of several. `check` raises for a status."""
+        self.check()
+        status, *results = function(*arguments)
+        if status:
+            check(status, function.__name__)
+        return results[0] if len(results) == 1 else results
 
     def _note_fork(self) -> None:
         self.forked = self.started
@@ -48,7 +56,7 @@ class DriverFunctions(NamedTuple):
 
 
 class CudalikeContext(ABC):
-    """Every method makes the device current for its own calls, and leaves the thread's current one as it was.
+    """One device of a driver. Each method makes it current for its own calls, and then restores the thread's own.
 
     Memory, streams, events, modules and functions are named by their addresses. With unified addressing, one address
     names pinned or unified memory on both the host and the device.
@@ -130,7 +138,7 @@ class CudalikeContext(ABC):
 
     @abstractmethod
     def copy(self, stream: int, target: int, source: int, size: int) -> None:
-        """In the stream's order. It may return before the copy is done."""
+        """Copies in the stream's order. It may return before the copy is done."""
 
     @abstractmethod
     def clear(self, stream: int, address: int, size: int) -> None: ...
@@ -182,11 +190,11 @@ class CudalikeContext(ABC):
 
     @abstractmethod
     def parameter_offsets(self, function: int, signature: KernelSignature) -> list[int]:
-        """In the buffer that a launch passes."""
+        """Finds each parameter's offset in the buffer that a launch passes."""
 
 
 def stream_handle(stream: Any, vendor: str) -> int:
-    """0, 1 and 2 are default streams. CUDA follows a handle unchecked, so what can't be an address is refused here."""
+    """Gives a stream's handle, and refuses what can't be one, as CUDA would crash. 0, 1 and 2 are default streams."""
     handle = stream.__cuda_stream__()[1] if hasattr(stream, "__cuda_stream__") else stream
     if type(handle) is not int or not (0 <= handle <= 2 or (1 << 16 <= handle < 2**63 and handle % 8 == 0)):
         raise DeviceError(f"{stream!r} is no {vendor} stream: pass its address, or an object with `__cuda_stream__`")

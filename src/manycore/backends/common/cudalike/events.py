@@ -47,7 +47,7 @@ class CudalikeFence(hal.Fence):
 
 
 class EventPool:
-    """All the events of one device."""
+    """Owns all the events of one device."""
 
     def __init__(self, context: CudalikeContext) -> None:
         self._context = context

@@ -100,8 +100,8 @@ class NativeModule(hal.Module):
         matches = [signature for signature in self._signatures if name in (signature.name, signature.symbol)]
         if not matches:
             names = ", ".join(sorted({signature.name for signature in self._signatures})) or "none"
-            cure = '. Call a template from an `extern "C"` kernel' if "<" in (name or "") else ""
-            raise CompileError(f"the program has no kernel named {name!r}. Its kernels: {names}{cure}")
+            hint = '. Call a template from an `extern "C"` kernel' if "<" in (name or "") else ""
+            raise CompileError(f"the program has no kernel named {name!r}. Its kernels: {names}{hint}")
         if len(matches) > 1:
             symbols = ", ".join(signature.symbol for signature in matches)
             raise CompileError(f"the program has several kernels named {name!r}. Ask for one of {symbols}")

@@ -12,6 +12,7 @@ from manycore.backends.common.cudalike.context import CudalikeContext
 from manycore.backends.common.cudalike.events import CudalikeFence, DriverStream, EventPool
 from manycore.backends.common.cudalike.modules import CompiledKernel, CudalikeNativeKernel
 from manycore.backends.common.cudalike.transport import MappedChannel
+from manycore.backends.common.functions import NativeArguments
 from manycore.backends.common.reports import ReportingQueue, Sender
 from manycore.compiler.targets.gpu.reports import ReportRecord
 from manycore.errors import LaunchError
@@ -56,11 +57,7 @@ class CudalikeQueue(ReportingQueue):
         self._tell_of_reports()
 
     def launch_native(
-        self,
-        kernel: hal.Kernel,
-        arguments: Sequence[bytes | tuple[hal.Memory, int]],
-        grid: hal.Triple,
-        group: hal.Triple,
+        self, kernel: hal.Kernel, arguments: NativeArguments, grid: hal.Triple, group: hal.Triple
     ) -> None:
         assert isinstance(kernel, CudalikeNativeKernel)
         values = [part if isinstance(part, bytes) else _address(*part).to_bytes(8, "little") for part in arguments]

@@ -77,7 +77,7 @@ class Declared:
 @dataclass(frozen=True)
 class KernelSignature:
     symbol: str
-    name: str  # as the source spells it
+    name: str  # as the source writes it
     declared: tuple[Declared, ...]
     dynamic_shared: bool
 
@@ -109,7 +109,7 @@ def text_of(source: str | bytes) -> str:
 def with_types(
     signatures: list[KernelSignature], source: str, lower: Callable[[str, Sequence[str]], Sequence[str]]
 ) -> list[KernelSignature]:
-    """`lower` compiles a source, and gives the mangled name of each expression.
+    """Adds the parameters' types. `lower` compiles a source, and gives the mangled name of each expression.
 
     Kernels that can't be named in C++, such as overloads and templates, keep what their compiled code tells.
     """
@@ -135,7 +135,7 @@ def _typed(declared: Declared, code: int) -> Declared:
 
 
 def source_name(symbol: str) -> str:
-    """`ns::name` for a mangled function that is no template, else the symbol itself."""
+    """Gives `ns::name` for a mangled function that is no template, else the symbol itself."""
     start = re.match(r"_Z(N?)L?(?=\d)", symbol)
     if not start:
         return symbol

@@ -27,7 +27,7 @@ _PAGE_BYTES = reports.QUIET_BYTES
 
 
 class _PageHead(ctypes.Structure):
-    """As `page_head` in native/cudalike/module.c."""
+    """The start of a page, as `page_head` in native/cudalike/module.c."""
 
     _fields_ = (("completed", ctypes.c_uint32), ("read", ctypes.c_uint32))
 

@@ -63,7 +63,7 @@ class SpirvType(NamedTuple):
 
 
 class SpirvModule:
-    """`binary` is little-endian, whichever order the given bytes had."""
+    """A parsed module. `binary` is little-endian, whichever order the given bytes had."""
 
     def __init__(self, given: bytes) -> None:
         words = _words(given)
@@ -127,14 +127,14 @@ class SpirvModule:
         return [found[1:] for found in self._decorations.get(target, ()) if found[0] == kind]
 
     def entry_points(self, model: int) -> dict[str, int]:
-        """Their functions, by name. Raises if the module is of another flavour."""
+        """Finds the entry points' functions, by name. Raises if the module is of another flavour."""
         models = {operands[0] for operands in self[SpirvOp.ENTRY_POINT]}
         if models and model not in models:
             raise CompileError(_mismatch(models))
         return {text(rest): function for own, function, *rest in self[SpirvOp.ENTRY_POINT] if own == model}
 
     def dtype(self, type_id: int) -> np.dtype[Any] | None:
-        """Of a scalar type."""
+        """Gives the dtype of a scalar type."""
         opcode, operands = self.types[type_id]
         if opcode == SpirvOp.TYPE_INT and operands[0] in (8, 16, 32, 64):
             return np.dtype(f"{'i' if operands[1] else 'u'}{operands[0] // 8}")
@@ -173,8 +173,8 @@ def reading() -> Iterator[None]:
 def _words(given: bytes) -> Words:
     order = {_MAGIC.to_bytes(4, "little"): "<", _MAGIC.to_bytes(4, "big"): ">"}.get(given[:4])
     if order is None:
-        cure = ". It is assembly text: `spirv-as` makes a module of it" if b"OpCapability" in given[:4096] else ""
-        raise CompileError(f"the program isn't SPIR-V, which starts with the number {_MAGIC:#010x}{cure}")
+        hint = ". It is assembly text: `spirv-as` makes a module of it" if b"OpCapability" in given[:4096] else ""
+        raise CompileError(f"the program isn't SPIR-V, which starts with the number {_MAGIC:#010x}{hint}")
     if len(given) % 4 or len(given) <= 4 * _HEADER_WORDS:
         raise damaged(f"its {len(given)} bytes aren't a header and whole words. Was it cut short, or saved as text?")
     words = struct.unpack(f"{order}{len(given) // 4}I", given)

@@ -17,7 +17,7 @@ _LOG_CHARACTERS = 2000
 
 
 def compile_apart(backend: str, adapter: hal.Adapter, source: hal.Source) -> bytes:
-    """What `compile_spirv` gives on the adapter's device there. `backend` names the module that has its `driver`."""
+    """Runs the device's `compile_spirv` in another process. `backend` names the module that has its `driver`."""
     request = pickle.dumps((backend, adapter.platform, adapter.name, source))
     command = [sys.executable, "-c", _START, *map(str, sys.path)]
     try:

@@ -48,20 +48,20 @@ class Kernels:
             # LLVM's translator wraps each kernel in a nameless entry point.
             inner = next((found for id, found in module.parameters.items() if module.names.get(id) == kernel), own)
             names = [module.names.get(id, str(n)) for n, (_, id) in enumerate(inner if len(inner) == len(own) else own)]
-            spellings = self._note("kernel_arg_type", kernel, len(own))
+            type_names = self._note("kernel_arg_type", kernel, len(own))
             qualifiers = self._note("kernel_arg_type_qual", kernel, len(own))
             return [
-                self._parameter(kernel, name, type, id, spelling, "const" in words.split())
-                for name, (type, id), spelling, words in zip(names, own, spellings, qualifiers, strict=True)
+                self._parameter(kernel, name, type, id, type_name, "const" in words.split())
+                for name, (type, id), type_name, words in zip(names, own, type_names, qualifiers, strict=True)
             ]
 
     def _note(self, kind: str, kernel: str, count: int) -> list[str]:
-        """What the source said of each parameter, which compilers keep in a string if they are asked to."""
+        """Reads what the source said of each parameter, which compilers keep in a string if they are asked to."""
         start = f"{kind}.{kernel}."
         notes = (string.removeprefix(start).split(",")[:-1] for string in self._strings if string.startswith(start))
         return next((note for note in notes if len(note) == count), [""] * count)
 
-    def _parameter(self, kernel: str, name: str, type: int, id: int, spelling: str, is_const: bool) -> hal.Parameter:
+    def _parameter(self, kernel: str, name: str, type: int, id: int, type_name: str, is_const: bool) -> hal.Parameter:
         opcode, operands = self._module.types[type]
         attributes = self._module.decorations(id, _ATTRIBUTE)
         if opcode in _POINTERS and operands[0] == _WORKGROUP:
@@ -70,13 +70,13 @@ class Kernels:
             return hal.Parameter(name, False, None, self._layout(operands[1])[0] if operands[1:] else None)
         if opcode in _POINTERS:
             dtype = self._module.dtype(operands[1]) if operands[1:] else None
-            if dtype == np.uint8 and spelling not in ("char*", "uchar*"):  # that is how `void *` comes out
+            if dtype == np.uint8 and type_name not in ("char*", "uchar*"):  # that is how `void *` comes out
                 dtype = None
             is_const |= operands[0] == _CONSTANT or _NO_WRITE in attributes
-            return _signed(hal.Parameter(name, True, dtype, constant=is_const), spelling.removesuffix("*"))
+            return _signed(hal.Parameter(name, True, dtype, constant=is_const), type_name.removesuffix("*"))
         if opcode in (SpirvOp.TYPE_INT, SpirvOp.TYPE_FLOAT, SpirvOp.TYPE_VECTOR, SpirvOp.TYPE_STRUCT):
-            return _signed(hal.Parameter(name, False, self._module.dtype(type), self._layout(type)[0]), spelling)
-        raise opaque_parameter(kernel, name, spelling or _OPAQUE.get(opcode, "value of an opaque type"))
+            return _signed(hal.Parameter(name, False, self._module.dtype(type), self._layout(type)[0]), type_name)
+        raise opaque_parameter(kernel, name, type_name or _OPAQUE.get(opcode, "value of an opaque type"))
 
     def _layout(self, type: int) -> tuple[int, int]:
         """The size and the alignment, by the rules of OpenCL C."""
@@ -103,11 +103,11 @@ class Kernels:
         return size, max(size, 1)
 
 
-def _signed(parameter: hal.Parameter, spelling: str) -> hal.Parameter:
-    """This flavour's integers have no sign, unless the source's spelling is known."""
+def _signed(parameter: hal.Parameter, type_name: str) -> hal.Parameter:
+    """Takes an integer parameter's sign from its type's name in the source, since this flavour has no signs."""
     dtype: np.dtype[Any] | None = parameter.dtype
     if dtype is None or dtype.kind == "f":
         return parameter
-    if spelling in DTYPES and DTYPES[spelling].itemsize == dtype.itemsize:
-        return dataclasses.replace(parameter, dtype=DTYPES[spelling])
+    if type_name in DTYPES and DTYPES[type_name].itemsize == dtype.itemsize:
+        return dataclasses.replace(parameter, dtype=DTYPES[type_name])
     return dataclasses.replace(parameter, dtype=np.dtype(f"i{dtype.itemsize}"), any_sign=True)

@@ -30,7 +30,7 @@ class Shaders:
                 if space in (_OPAQUE, _UNIFORM, _PUSH_CONSTANT, _STORAGE_BUFFER)
             ]
 
-    def plainly_spelled(self) -> bytes:
+    def simplified(self) -> bytes:
         """The same module as wgpu can read it: it knows no group given by ids, and no `NonWritable` on members."""
         instructions: list[tuple[int, Words]] = []
         marks = [(SpirvOp.DECORATE, (variable, _NON_WRITABLE)) for variable in self._constant_variables]

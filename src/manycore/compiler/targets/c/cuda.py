@@ -1,12 +1,22 @@
 """CUDA C++, as NVRTC takes it: without any header."""
 
-from manycore.compiler.ir import F32, F64, I32, I64, U16, U32, U64, Type
-from manycore.compiler.targets.c.dialect import Dialect
+from manycore.compiler.ir import F32, F64, U16, U32, U64
+from manycore.compiler.targets.c.dialect import Dialect, atomics_table
 
 _PRELUDE = """\
 typedef signed char i8; typedef short i16; typedef int i32; typedef long long i64;
 typedef unsigned char u8; typedef unsigned short u16; typedef unsigned int u32; typedef unsigned long long u64;
 typedef float f32; typedef double f64;"""
+
+_QUICK_ROOT = """\
+static __device__ __forceinline__ f32 mc_quick_{name}(f32 value) {{
+#ifdef __CUDA_ARCH__
+    asm("{name}.approx.ftz.f32 %0, %0;" : "+f"(value));
+    return value;
+#else
+    return {name}f(value);
+#endif
+}}"""
 
 _HELPERS = {
     "mc_unpack_half": """\
@@ -40,24 +50,7 @@ static __device__ __forceinline__ f32 mc_quick_div(f32 value, f32 divisor) {
     return value / divisor;
 #endif
 }""",
-    "mc_quick_sqrt": """\
-static __device__ __forceinline__ f32 mc_quick_sqrt(f32 value) {
-#ifdef __CUDA_ARCH__
-    asm("sqrt.approx.ftz.f32 %0, %0;" : "+f"(value));
-    return value;
-#else
-    return sqrtf(value);
-#endif
-}""",
-    "mc_quick_rsqrt": """\
-static __device__ __forceinline__ f32 mc_quick_rsqrt(f32 value) {
-#ifdef __CUDA_ARCH__
-    asm("rsqrt.approx.ftz.f32 %0, %0;" : "+f"(value));
-    return value;
-#else
-    return rsqrtf(value);
-#endif
-}""",
+    **{f"mc_quick_{name}": _QUICK_ROOT.format(name=name) for name in ("sqrt", "rsqrt")},
     "mc_atomic_add_f32": """\
 // The hardware's add flushes denormals. That can change the sum only if the value itself is tiny.
 static __device__ __forceinline__ f32 mc_atomic_add_f32(f32 *place, f32 value) {
@@ -73,20 +66,7 @@ static __device__ __forceinline__ f32 mc_atomic_add_f32(f32 *place, f32 value) {
 }
 
 _OPERATORS = {"add": "+", "sub": "-", "mul": "*"}
-
-
-def _atomics() -> dict[tuple[str, Type], tuple[str, Type]]:
-    table = {("atomic_add", F32): ("mc_atomic_add_f32", F32), ("atomic_add", F64): ("atomicAdd", F64)}
-    names = {name: name.title() for name in ("add", "min", "max", "and", "or", "xor")}
-    for signed, unsigned, real in ((I32, U32, F32), (I64, U64, F64)):
-        for ours, theirs in (names | {"exchange": "Exch", "cas": "CAS"}).items():
-            function = f"atomic{theirs}"
-            table[f"atomic_{ours}", unsigned] = function, unsigned
-            table[f"atomic_{ours}", signed] = function, signed if ours in ("min", "max") else unsigned
-            if ours in ("exchange", "cas"):
-                table[f"atomic_{ours}", real] = function, unsigned
-    return table
-
+_ATOMICS = {"exchange": "Exch", "cas": "CAS"}
 
 CUDA = Dialect(
     options=("--std=c++17", "--fmad=true", "--ftz=false", "--prec-div=true", "--prec-sqrt=true"),
@@ -136,5 +116,6 @@ CUDA = Dialect(
     relax_kernel="",
     to_bits={F32: "__float_as_uint({0})", F64: "(u64)__double_as_longlong({0})"},
     from_bits={F32: "__uint_as_float({0})", F64: "__longlong_as_double({0})"},
-    atomics=_atomics(),
+    atomics=atomics_table(lambda kind, bits: f"atomic{_ATOMICS.get(kind, kind.title())}")
+    | {("atomic_add", F32): ("mc_atomic_add_f32", F32), ("atomic_add", F64): ("atomicAdd", F64)},
 )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from manycore.compiler import ir
@@ -21,6 +21,20 @@ LIBRARY_FUNCTIONS = {
     **{name: name for name in ("sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "fmod", "remainder", "nextafter")},
     "gamma": "tgamma",
 }
+
+
+def atomics_table(function: Callable[[str, int], str]) -> dict[tuple[str, ir.Type], tuple[str, ir.Type]]:
+    """Makes `Dialect.atomics` for the integer atomics, which `function` names by their kind and their bits."""
+    table = {}
+    for signed, unsigned, real in ((ir.I32, ir.U32, ir.F32), (ir.I64, ir.U64, ir.F64)):
+        for code in ir.opcodes.ATOMICS:
+            kind = code.removeprefix("atomic_")
+            name = function(kind, signed.bits)
+            table[code, unsigned] = name, unsigned
+            table[code, signed] = name, signed if kind in ("min", "max") else unsigned
+            if kind in ("exchange", "cas"):
+                table[code, real] = name, unsigned
+    return table
 
 
 @dataclass(frozen=True)

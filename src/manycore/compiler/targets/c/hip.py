@@ -1,7 +1,7 @@
 """HIP C++, in Clang's built-ins and AMD's device library. hiprtc's header would take longer to parse than the rest."""
 
-from manycore.compiler.ir import F32, F64, I32, I64, U16, U32, U64, Type
-from manycore.compiler.targets.c.dialect import LIBRARY_FUNCTIONS, TYPE_NAMES, Dialect
+from manycore.compiler.ir import F32, F64, U16, U32, U64, Type
+from manycore.compiler.targets.c.dialect import LIBRARY_FUNCTIONS, TYPE_NAMES, Dialect, atomics_table
 
 _INLINE = "static inline __attribute__((device, always_inline))"
 
@@ -75,19 +75,6 @@ def _functions() -> dict[tuple[str, Type], str]:
     return table
 
 
-def _atomics() -> dict[tuple[str, Type], tuple[str, Type]]:
-    table = {}
-    for signed, unsigned, real in ((I32, U32, F32), (I64, U64, F64)):
-        table["atomic_add", real] = "mc_atomic_add", real
-        for name in (*_ATOMIC_BUILTINS, "cas"):
-            function = f"mc_atomic_{name}"
-            table[f"atomic_{name}", unsigned] = function, unsigned
-            table[f"atomic_{name}", signed] = function, signed if name in ("min", "max") else unsigned
-            if name in ("exchange", "cas"):
-                table[f"atomic_{name}", real] = function, unsigned
-    return table
-
-
 def _dialect(wave: int) -> Dialect:
     return Dialect(
         options=(
@@ -143,7 +130,8 @@ def _dialect(wave: int) -> Dialect:
         relax_kernel="",
         to_bits={F32: "__builtin_bit_cast(u32, (f32)({0}))", F64: "__builtin_bit_cast(u64, (f64)({0}))"},
         from_bits={F32: "__builtin_bit_cast(f32, (u32)({0}))", F64: "__builtin_bit_cast(f64, (u64)({0}))"},
-        atomics=_atomics(),
+        atomics=atomics_table(lambda kind, bits: f"mc_atomic_{kind}")
+        | {("atomic_add", real): ("mc_atomic_add", real) for real in (F32, F64)},
     )
 
 

@@ -30,7 +30,7 @@ class CKernelEmitter:
     attribute = ""  # before its name
 
     def __init__(self, unit: CUnit, program: ir.Program, name: str, disjoint: bool, ragged: bool = True) -> None:
-        """`ragged`: its last groups may reach beyond the grid."""
+        """Prepares the kernel. It is `ragged` if its last groups may reach beyond the grid."""
         self.unit = unit
         self.dialect = unit.dialect
         self.program = program
@@ -148,7 +148,7 @@ class CKernelEmitter:
     # Control
 
     def region(self, region: ir.Region, ends: Targets) -> None:
-        """`ends`: the constructs whose end is reached by running off the end of this region."""
+        """Emits a region. Running off its end reaches the end of each construct in `ends`."""
         exit = region.exit
         last_ends = ends if exit is None or (exit.target in ends and not exit.values) else frozenset()
         for node in region.nodes:
@@ -224,7 +224,7 @@ class CKernelEmitter:
         self.names.update(zip(node.results, (self.names[value] for value in node.parameters), strict=False))
 
     def enter_loop(self, node: ir.Loop) -> None:
-        """Comes just before a loop's first line. A CPU driver runs items side by side best without inner loops."""
+        """Emits what precedes a loop. A CPU driver vectorises best without inner loops, so short ones are unrolled."""
         if not self.unit.target.is_cpu or not isinstance(node.count, ir.Const):
             return
         inside = list(ir.walk(node))[1:]

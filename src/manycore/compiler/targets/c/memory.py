@@ -42,7 +42,7 @@ def _combine(kind: str, type: ir.Type) -> str:
 
 class CMemory:
     def __init__(self, unit: CUnit, program: ir.Program, disjoint: bool) -> None:
-        """`disjoint`: no array that is written overlaps another."""
+        """Surveys the accesses. If `disjoint`, no array that is written overlaps another."""
         self.unit = unit
         self.dialect = unit.dialect
         self.disjoint = disjoint

@@ -74,7 +74,7 @@ def _is_brief(program: ir.Program) -> bool:
 
 
 def _gains_from_width(kernel: CKernelEmitter) -> bool:
-    """Each iteration of a loop waits for the last, and more work-items at once fill that wait."""
+    """Tells whether wider vectors would pay: more work-items at once hide the latency of a long loop."""
     is_plain = not (kernel.cooperative or kernel.entry.reports or kernel.memory.declared("local"))
     is_small = sum(1 for _ in ir.operations(kernel.program.body)) <= _MOST_WIDENED
     return is_plain and is_small and not _is_brief(kernel.program)

@@ -1,7 +1,7 @@
 """OpenCL C 1.2."""
 
-from manycore.compiler.ir import F32, F64, I32, I64, U16, U32, U64, Type
-from manycore.compiler.targets.c.dialect import TYPE_NAMES, Dialect
+from manycore.compiler.ir import F32, F64, U16, U32, U64
+from manycore.compiler.targets.c.dialect import TYPE_NAMES, Dialect, atomics_table
 
 _PRELUDE = """\
 #pragma OPENCL FP_CONTRACT OFF
@@ -45,20 +45,7 @@ static inline u16 mc_pack_half(f32 value) {
     return bits;
 }""",
 }
-
-
-def _atomics() -> dict[tuple[str, Type], tuple[str, Type]]:
-    table = {}
-    names = {name: name for name in ("add", "min", "max", "and", "or", "xor")} | {"exchange": "xchg", "cas": "cmpxchg"}
-    for prefix, signed, unsigned, real in (("atomic", I32, U32, F32), ("atom", I64, U64, F64)):
-        for ours, theirs in names.items():
-            function = f"{prefix}_{theirs}"
-            table[f"atomic_{ours}", unsigned] = function, unsigned
-            table[f"atomic_{ours}", signed] = function, signed if ours in ("min", "max") else unsigned
-            if ours in ("exchange", "cas"):
-                table[f"atomic_{ours}", real] = function, unsigned
-    return table
-
+_ATOMICS = {"exchange": "xchg", "cas": "cmpxchg"}
 
 OPENCL = Dialect(
     options=("-cl-std=CL1.2",),
@@ -90,5 +77,5 @@ OPENCL = Dialect(
     relax_kernel=_RELAX,
     to_bits={F32: "as_uint({0})", F64: "as_ulong({0})"},
     from_bits={F32: "as_float({0})", F64: "as_double({0})"},
-    atomics=_atomics(),
+    atomics=atomics_table(lambda kind, bits: f"{'atomic' if bits == 32 else 'atom'}_{_ATOMICS.get(kind, kind)}"),
 )

@@ -38,7 +38,7 @@ class GpuTarget:
             )
 
     def check_memory(self, program: ir.Program, sizes: Mapping[ir.Buffer, int], hint: str = "") -> None:
-        """`sizes` has the bytes that each buffer takes there. Those that the passes added have no name."""
+        """Checks the bytes that the buffers take there. Those that the passes added have no name."""
         shared, local = (sum(sizes[b] for b in sizes if b.space == space) for space in ("shared", "local"))
         if shared > self.shared_memory:
             added = sum(size for buffer, size in sizes.items() if buffer.space == "shared" and not buffer.name)

@@ -51,7 +51,7 @@ class WgslArithmetic:
         self.unit = unit
 
     def emit(self, code: str, type: ir.Type, *operands: str, relaxed: bool = False) -> str:
-        """`type` is that of the last operand."""
+        """Emits an operation whose last operand has that `type`."""
         if code == "select":
             return f"select({operands[2]}, {operands[1]}, {operands[0]})"
         if code == "rem":  # Vulkan leaves the remainder of a negative number undefined
@@ -197,5 +197,5 @@ def _is_literal(text: str) -> bool:
 
 
 def _known_size(text: str) -> float:
-    """That of a float's literal, or else 0."""
+    """Gives the magnitude of a float's literal, and 0 for any other text."""
     return abs(float(text.strip("(lf)"))) if _is_literal(text) else 0

@@ -30,7 +30,7 @@ class FunctionBody:
 
     @contextmanager
     def braces(self, head: str) -> Iterator[None]:
-        """`head` must have tested the conditions. Those that arise inside stay."""
+        """Nests lines under `head`, which must test the conditions. Those that arise inside hold afterwards too."""
         self.line(f"{head} {{")
         outer, self.conditions = self.conditions, []
         self.depth += 1
@@ -41,7 +41,7 @@ class FunctionBody:
 
     @contextmanager
     def guarded(self, *tests: str) -> Iterator[None]:
-        """For lines that have an effect. Adds nothing if there is nothing to test."""
+        """Makes lines with an effect depend on the conditions. Adds nothing if there is nothing to test."""
         test = " & ".join([*self.conditions, *tests])
         with self.braces(f"if {test}") if test else nullcontext():
             yield
@@ -55,7 +55,7 @@ class FunctionBody:
 
     @contextmanager
     def loop(self, *tests: str) -> Iterator[None]:
-        """It goes on while the tests hold, and ends with the iteration in which something jumps out of it."""
+        """Nests lines in a loop, which ends when a test fails or after an iteration that jumps out of it."""
         test = " & ".join([*self.conditions, *tests])
         with self.braces("loop"):
             if test:
@@ -73,7 +73,7 @@ class FunctionBody:
             self.conditions.remove(flag)
 
     def jump(self, place: ir.Construct) -> None:
-        """It must be guarded."""
+        """Clears the flag of `place`. The caller must guard this line."""
         flag = self._flags[place] = self._flags.get(place) or self.name("staying")
         self.line(f"{flag} = false;")
         self.conditions.append(flag)

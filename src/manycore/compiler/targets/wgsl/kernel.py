@@ -93,7 +93,7 @@ class WgslKernelEmitter:
     # Control
 
     def region(self, region: ir.Region, end: Place) -> None:
-        """`end`: the place that is reached by running off the end of this region."""
+        """Emits a region. Running off its end reaches the place `end`."""
         exit = region.exit
         with ExitStack() as rest:
             for node in region.nodes:
@@ -208,7 +208,7 @@ class WgslKernelEmitter:
             self.code.line(text)
 
     def operands(self, op: ir.Op) -> list[str]:
-        """WGSL refuses a constant expression that overflows, divides by 0 or indexes out of range, reached or not."""
+        """Names the operands. WGSL refuses constant expressions that overflow, divide by 0 or index out of range."""
         texts = [self.use(value) for value in op.operands]
         constant = [isinstance(value, ir.Const) for value in op.operands]
         if texts and constant[0] and (all(constant) or op.code in ir.opcodes.MEMORY):
