@@ -8,8 +8,9 @@ PYTHONS ?= python3.11 python3.12 python3.13
 WAYS ?= wheel sdist git
 # `make drivers` writes this file, which tells the OpenCL and Vulkan loaders where the software drivers are.
 WITH_DRIVERS := if [ -f .drivers/env.sh ]; then . .drivers/env.sh; fi;
+PYTEST := $(BIN)/python -m pytest --numprocesses auto --dist worksteal
 
-.PHONY: install packages demo test fuzz sanitize bindings lint drivers bench
+.PHONY: install packages demo test test-all fuzz sanitize bindings lint drivers bench
 
 install: $(VENV)/.installed
 
@@ -23,7 +24,11 @@ demo: install
 	$(BIN)/manycore demo
 
 test: install
-	$(WITH_DRIVERS) $(BIN)/python -m pytest --numprocesses auto
+	$(PYTEST) --tier=quick
+
+# All that `make test` leaves out. What needs a driver or a framework is skipped until `make drivers` has run.
+test-all: install
+	$(WITH_DRIVERS) $(PYTEST) --tier=extended
 
 fuzz: install
 	$(WITH_DRIVERS) $(BIN)/python -m fuzz $(SEEDS) --rotate --log build/fuzz/log.jsonl

@@ -48,6 +48,7 @@ class Target:
             **os.environ,
             "MANYCORE_BACKENDS": "cpu" if backend == "oracle" else backend,
             "MANYCORE_CACHE_SIZE": "0",
+            "MANYCORE_VERIFY_IR": "1",
             "POCL_KERNEL_CACHE": "0",
             "MESA_SHADER_CACHE_DISABLE": "true",
             "OPENBLAS_NUM_THREADS": "1",

@@ -1,28 +1,107 @@
-"""Gives every test a private disk cache, and the fixture `device`, which runs it on each device that is here.
+"""The two tiers of tests, their disk cache, and the fixture `device`, which runs a test on each device that is here.
+
+`--tier=quick` (`make test`) sees only `cpu` and `debug` and can't import a framework, so it runs the same everywhere.
+`--tier=extended` has the rest: the files in EXTENDED_FILES, the tests that are marked `extended` or take the fixture
+`torch`, and each test's runs on other devices. Without the option, both tiers run.
 
 An absent back end is skipped with its reason, unless MANYCORE_REQUIRE_BACKENDS lists it, as in "cpu,opencl".
 """
 
+import gc
 import os
 import shutil
+import sys
 import tempfile
+from fnmatch import fnmatch
+from pathlib import Path
 
 import pytest
 
 import manycore as mc
+
+HOST_BACKENDS = ("cpu", "debug")
+FRAMEWORKS = ("torch", "jax", "transformers")
+EXTENDED_FILES = (
+    "*/test_torch*.py",
+    "*/test_jax*.py",
+    "devices/*/*",
+    "mocks/*",
+    "system/*/*",
+    "system/test_check_gpu.py",
+    "unit/backends/cuda/*",
+)
+# Single tests in these take up to minutes.
+SLOW_FILES = ("mocks/*", "system/fuzz/*", "*/test_sanitizers.py", "*/test_llm.py", "*/test_baseline.py")
+
+
+class NoFrameworks:
+    """An import hook. It fails a test that would otherwise skip in the quick tier, and so run in neither."""
+
+    @staticmethod
+    def find_spec(name, path, target=None):
+        if name in FRAMEWORKS:
+            pytest.fail(f"the quick tier can't import {name}: take the fixture `torch`, or mark the test `extended`")
+
+
+def is_among(path, patterns):
+    name = Path(os.path.relpath(path, Path(__file__).parent)).as_posix()
+    return any(fnmatch(name, pattern) for pattern in patterns)
+
+
+def is_extended(item):
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    spec = str(parameters.get("device_spec", parameters.get("device", "cpu")))
+    return (
+        spec.partition(":")[0] not in HOST_BACKENDS
+        or is_among(item.path, EXTENDED_FILES)
+        or "torch" in item.fixturenames
+        or item.get_closest_marker("extended") is not None
+    )
+
+
+def slow_first(items, workers):
+    """xdist's `worksteal` gives each worker an equal stretch of the list. Each stretch begins with slow tests."""
+    slow = [item for item in items if is_among(item.path, SLOW_FILES)]
+    others = [item for item in items if not is_among(item.path, SLOW_FILES)]
+    cuts = [len(others) * worker // workers for worker in range(workers + 1)]
+    return [item for n in range(workers) for item in slow[n::workers] + others[cuts[n] : cuts[n + 1]]]
 
 
 def required_backends():
     return {name.strip() for name in os.environ.get("MANYCORE_REQUIRE_BACKENDS", "").split(",")} - {""}
 
 
+def pytest_addoption(parser):
+    parser.addoption("--tier", choices=["quick", "extended"], help="run one tier of the tests, not both")
+
+
 def pytest_configure(config):
-    folder = tempfile.mkdtemp(prefix="manycore-tests-")
-    os.environ["MANYCORE_CACHE_DIR"] = folder  # child processes inherit it
+    # Child processes inherit these variables, and xdist's workers share the cache that their controller made.
     os.environ["MANYCORE_VERIFY_IR"] = "1"
-    config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
+    if not hasattr(config, "workerinput"):
+        os.environ["MANYCORE_CACHE_DIR"] = folder = tempfile.mkdtemp(prefix="manycore-tests-")
+        config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
+    if config.option.tier == "quick":
+        os.environ["MANYCORE_BACKENDS"] = ",".join(HOST_BACKENDS)
+        sys.meta_path.insert(0, NoFrameworks)
     if unknown := required_backends() - {backend.name for backend in mc.backends()}:
         raise pytest.UsageError(f"MANYCORE_REQUIRE_BACKENDS names unknown back ends: {', '.join(sorted(unknown))}")
+
+
+def pytest_ignore_collect(collection_path, config):
+    """The quick tier doesn't even import the extended tier's files."""
+    return True if config.option.tier == "quick" and is_among(collection_path, EXTENDED_FILES) else None
+
+
+def pytest_collection_modifyitems(config, items):
+    if tier := config.option.tier:
+        items[:] = [item for item in items if is_extended(item) == (tier == "extended")]
+    if hasattr(config, "workerinput"):
+        items[:] = slow_first(items, config.workerinput["workercount"])
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each `gc.collect` in a test would walk through every test and every framework
 
 
 def pytest_generate_tests(metafunc):
@@ -36,10 +115,12 @@ def pytest_generate_tests(metafunc):
 
 
 @pytest.fixture(scope="session")
-def require_backend():
+def require_backend(pytestconfig):
     """Gives a function that returns a back end's devices, and skips or fails the test if there are none."""
 
     def require(name):
+        if pytestconfig.option.tier == "quick" and name not in HOST_BACKENDS:
+            pytest.fail(f"the quick tier has no {name} device: mark the test `extended`")
         backend = next(backend for backend in mc.backends() if backend.name == name)
         if not backend.available:
             stop = pytest.fail if name in required_backends() else pytest.skip
@@ -47,6 +128,11 @@ def require_backend():
         return mc.devices(backend=name)
 
     return require
+
+
+@pytest.fixture(scope="session")
+def torch():
+    return pytest.importorskip("torch")
 
 
 @pytest.fixture

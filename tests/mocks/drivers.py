@@ -45,7 +45,7 @@ class Python:
         for backend in self.backends:
             require(backend)
             command = [sys.executable, TESTS / "mocks" / backend / "launch.py", *command]
-        ours = re.compile("MANYCORE_(?!TEST_)|PYTEST")
+        ours = re.compile("MANYCORE_(?!TEST_|VERIFY_IR)|PYTEST")
         environment = {name: value for name, value in os.environ.items() if not ours.match(name)}
         environment |= {name: str(value) for name, value in variables.items()}
         done = subprocess.run(command, env=environment, cwd=TESTS.parent, capture_output=True, text=True)

@@ -4,10 +4,8 @@ import pytest
 
 from tests.mocks.drivers import Python
 
-pytest.importorskip("torch")
-
 
 @pytest.mark.parametrize("backend", ["cuda", "hip"])
-def test_matches_pytorch(backend):
+def test_matches_numpy(backend):
     files = "tests/unit/ops/test_pointwise.py", "tests/unit/ops/test_layers.py"
     assert Python(backend).passed(*files, "-k", f"{backend} and (bfloat16 or keeps_the_bits)") >= 17

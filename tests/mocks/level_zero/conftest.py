@@ -25,7 +25,7 @@ def toolkit():
 
 def run(command, variables, folder):
     environment = {name: value for name, value in os.environ.items() if not name.startswith(("MANYCORE", "PYTEST"))}
-    environment |= {name: str(value) for name, value in variables.items()}
+    environment |= {"MANYCORE_VERIFY_IR": "1"} | {name: str(value) for name, value in variables.items()}
     done = subprocess.run(command, env=environment, cwd=folder, capture_output=True, text=True)
     assert done.returncode == 0, f"{done.stdout[-20000:]}\n{done.stderr[-20000:]}"
     return done.stdout

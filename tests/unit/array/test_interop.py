@@ -29,11 +29,6 @@ class OldDLPack(OnlyDLPack):
         self.__dlpack__ = lambda stream=None: array.__dlpack__(stream=stream)
 
 
-@pytest.fixture(scope="module")
-def torch():
-    return pytest.importorskip("torch")
-
-
 @pytest.mark.parametrize("dtype", ["?", "i1", "u2", "i4", "u8", "f2", "f4", "f8", "c8", "c16"])
 @pytest.mark.parametrize("wrap", [OnlyDLPack, OldDLPack])
 def test_dlpack_shares_with_numpy_both_ways(dtype, wrap):

@@ -2,48 +2,12 @@ import numpy as np
 import pytest
 
 import manycore as mc
+from tests.unit.ops import references
+from tests.unit.ops.floats import assert_close, dtype, exact, matches, normal, seeded  # noqa: F401
+from tests.unit.ops.references import causal_softmax, pack_awq, random_sample, rms_norm, rope, topk_router
 from tests.unit.ops.samples import assert_same, whole
-from tests.unit.ops.with_torch import assert_close, dtype, matches, normal, seeded, tensor, torch  # noqa: F401
 
 # ruff: noqa: F811
-
-
-def rms_norm(x, weight=None, eps=1e-5):
-    return torch.rms_norm(x, x.shape[-1:], None, eps) * (1 if weight is None else weight)
-
-
-def causal_softmax(x):
-    visible = torch.ones(x.shape[-2:], dtype=torch.bool).tril(x.shape[-1] - x.shape[-2])
-    return x.masked_fill(~visible, -torch.inf).softmax(-1)
-
-
-def rope(x, positions, sin, cos, pairing="interleaved"):
-    pairs = x.unflatten(-1, (-1, 2)) if pairing == "interleaved" else x.unflatten(-1, (2, -1)).mT
-    turned = torch.view_as_complex(pairs.contiguous()) * torch.complex(cos, sin)[positions].unsqueeze(-2)
-    pairs = torch.view_as_real(turned)
-    return (pairs if pairing == "interleaved" else pairs.mT).flatten(-2)
-
-
-def random_sample(logits, uniform, top_p=1.0, top_k=None, temperature=1.0):
-    ranked, order = logits.sort(descending=True, stable=True)
-    sums = (ranked / temperature).softmax(-1).cumsum(-1)[..., :top_k]
-    goal = sums[..., -1].clamp(max=top_p) * uniform
-    return order.gather(-1, torch.searchsorted(sums.contiguous(), goal[..., None]))[..., 0]
-
-
-def topk_router(logits, bias, top_k, scale, groups=8, top_groups=4, normalize=True):
-    scores = (logits.sigmoid() + (0 if bias is None else bias)).unflatten(-1, (groups, -1))
-    merits = scores.topk(min(2, scores.shape[-1])).values.sum(-1)
-    places = merits.argsort(descending=True, stable=True).argsort()
-    allowed = scores.masked_fill(places[..., None] >= top_groups, -torch.inf).flatten(-2)
-    experts = allowed.argsort(descending=True, stable=True)[..., :top_k]
-    weights = logits.sigmoid().gather(-1, experts)
-    return scale * (weights / weights.sum(-1, keepdim=True) if normalize else weights), experts.int()
-
-
-def packed(values):
-    words = values.reshape(len(values), -1, 8)[..., [0, 2, 4, 6, 1, 3, 5, 7]] << np.arange(0, 32, 4)
-    return mc.asarray(words.sum(-1).astype(np.uint32).view(np.int32))
 
 
 @pytest.fixture
@@ -74,14 +38,14 @@ def test_random_sample(dtype, length):
     for options in [(1.0, None, 1.0), (0.8, 20, 0.7), (0.3, 20, 2.0), (1.0, 1, 1.0)]:
         logits = normal(4, length, dtype=dtype, scale=2)
         assert_same(
-            mc.ops.random_sample(logits, uniform, *options), random_sample(tensor(logits), tensor(uniform), *options)
+            mc.ops.random_sample(logits, uniform, *options), random_sample(exact(logits), exact(uniform), *options)
         )
 
 
 def test_topk_router(dtype):
     for _ in range(2):
         args = normal(3, 64, dtype=dtype), normal(64, scale=0.3), 8, 2.5
-        (weights, experts), expected = mc.ops.topk_router(*args), topk_router(*map(tensor, args))
+        (weights, experts), expected = mc.ops.topk_router(*args), topk_router(*map(exact, args))
         assert_same(experts, expected[1])
         assert_close(weights, expected[0], np.float64 if dtype == np.float64 else np.float32)
 
@@ -90,8 +54,9 @@ def test_dequantize_awq(dtype):
     for seed in range(2):
         values, zeros = np.split(np.random.default_rng(seed).integers(0, 16, (8, 152)), [6])
         scales = normal(2, 152, dtype=dtype)
-        expected = (tensor(values) - tensor(zeros).repeat_interleave(3, 0)) * tensor(scales).repeat_interleave(3, 0)
-        assert_close(mc.ops.dequantize_awq(packed(values), scales, packed(zeros)), expected, dtype)
+        expected = (values - zeros.repeat(3, 0)) * exact(scales).repeat(3, 0)
+        values, zeros = (mc.asarray(pack_awq(each)) for each in (values, zeros))
+        assert_close(mc.ops.dequantize_awq(values, scales, zeros), expected, dtype)
 
 
 def test_strided_and_in_place(size):
@@ -99,7 +64,7 @@ def test_strided_and_in_place(size):
     for name, rest in [("rms_norm", [normal(3, 6)]), ("causal_softmax", []), ("rope", [mc.asarray([4, 0]), *tables])]:
         for _ in range(2):
             x = normal(12, 2, 5).transpose(1, 2, 0)[:, 3:0:-1, ::2]
-            expected = globals()[name](tensor(x), *map(tensor, rest))
+            expected = getattr(references, name)(exact(x), *map(exact, rest))
             assert getattr(mc.ops, name)(x, *rest, out=x) is x
             assert_close(x, expected)
 
@@ -111,9 +76,9 @@ def test_rms_norm_shapes(shape, watched):
 
 def test_out_may_overlap_any_operand(watched):
     x = normal(4, 4)
-    expected = rms_norm(tensor(x), tensor(x[0]))
+    expected = rms_norm(exact(x), exact(x[0]))
     assert_close(mc.ops.rms_norm(x, x[0], out=x), expected)
-    expected = causal_softmax(tensor(x))
+    expected = causal_softmax(exact(x))
     assert_close(mc.ops.causal_softmax(x, out=x.T), expected)
 
 
@@ -123,10 +88,14 @@ def test_softmax_ignores_what_is_masked(size):
     matches(mc.ops.causal_softmax, causal_softmax, lambda: [x])
 
 
-def test_host_arrays_and_tensors(size):
+def test_host_arrays(size):
     x, weight = normal(3, 8).numpy(), normal(8).numpy()
     matches(mc.ops.rms_norm, rms_norm, lambda: (x + normal(3, 8).numpy(), weight))
-    assert_close(mc.ops.rms_norm(torch.tensor(x), torch.tensor(weight)), rms_norm(tensor(x), tensor(weight)))
+
+
+def test_tensors(size, torch):
+    x, weight = normal(3, 8).numpy(), normal(8).numpy()
+    assert_close(mc.ops.rms_norm(torch.tensor(x), torch.tensor(weight)), rms_norm(exact(x), exact(weight)))
 
 
 @pytest.mark.parametrize("position", [-1, 5, 2**32])
@@ -141,7 +110,7 @@ def test_sampling_among_ties_and_masked_tokens(options, size):
     logits[:, ::3], logits[:, 1] = -np.inf, np.finfo(np.float32).min
     uniform = np.linspace(0.003, 0.997, 23, dtype=np.float32)
     found = mc.ops.random_sample(mc.asarray(logits), mc.asarray(uniform), *options)
-    assert_same(found, random_sample(tensor(logits), tensor(uniform), *options))
+    assert_same(found, random_sample(exact(logits), exact(uniform), *options))
 
 
 def test_top_p_counts_the_logits_that_top_k_drops(size):
@@ -149,7 +118,7 @@ def test_top_p_counts_the_logits_that_top_k_drops(size):
     logits[:, :257], logits[:, :10] = 1, np.linspace(4, 3, 10)  # the shortlist has a place in every round
     uniform = np.float32([0.99])
     found = mc.ops.random_sample(mc.asarray(logits), mc.asarray(uniform), 0.25, 16)
-    assert_same(found, random_sample(tensor(logits), tensor(uniform), 0.25, 16))
+    assert_same(found, random_sample(exact(logits), exact(uniform), 0.25, 16))
 
 
 def test_the_end_of_the_range_draws_no_impossible_token(cpu):
@@ -188,10 +157,10 @@ def test_sampling_draws_its_own_numbers(cpu):
 def test_routing_among_ties(options, watched):
     logits = mc.asarray(whole((2, 3, 12)) // 4)
     out = mc.empty((5, 2, 3), np.float32).transpose(1, 2, 0), mc.empty((2, 3, 5), np.int64)
-    weights, experts = topk_router(tensor(logits), None, 5, 1.5, **options)
+    weights, experts = topk_router(exact(logits), None, 5, 1.5, **options)
     found = mc.ops.topk_router(logits, None, 5, 1.5, **options, out=out)
     assert found[0] is out[0] and found[1] is out[1]
-    assert_same(out[1], experts.long())
+    assert_same(out[1], experts.astype(np.int64))
     assert_close(out[0], weights)
 
 

@@ -5,23 +5,24 @@ import numpy as np
 import pytest
 
 import manycore as mc
+from tests.unit.ops import references
+from tests.unit.ops.floats import assert_close, dtype, exact, matches, normal, seeded  # noqa: F401
 from tests.unit.ops.samples import BFLOAT16, DTYPES, assert_same, awkward, whole
-from tests.unit.ops.with_torch import assert_close, dtype, matches, normal, seeded, tensor, torch  # noqa: F401
 
 RULES = {
-    "add": (torch.add, 2),
-    "sub": (torch.sub, 2),
-    "mul": (torch.mul, 2),
-    "clip": (torch.clamp, 3),
-    "relu": (torch.relu, 1),
-    "softplus": (torch.nn.functional.softplus, 1),
-    "swiglu": (lambda up, gate: up * torch.nn.functional.silu(gate), 2),
-    "rearrange": (torch.clone, 1),
+    "add": (np.add, 2),
+    "sub": (np.subtract, 2),
+    "mul": (np.multiply, 2),
+    "clip": (np.clip, 3),
+    "relu": (references.relu, 1),
+    "softplus": (references.softplus, 1),
+    "swiglu": (references.swiglu, 2),
+    "rearrange": (np.copy, 1),
 }
 
 
 @pytest.mark.parametrize("name", RULES)
-def test_matches_pytorch(name, dtype):  # noqa: F811
+def test_matches_numpy(name, dtype):  # noqa: F811
     rule, count = RULES[name]
     matches(getattr(mc.ops, name), rule, lambda: [normal(3, 37, dtype=dtype, scale=4) for _ in range(count)], dtype)
 
@@ -35,21 +36,21 @@ def test_special_values(name, size):
 
 
 def test_strides_and_broadcasting(size):
-    matches(mc.ops.sub, torch.sub, lambda: (normal(5, 70)[::-1, ::2], normal(5, 1)))
-    matches(mc.ops.sub, torch.sub, lambda: (normal(2, 1, 3, 1, 4), normal(3, 1, 2, 1)))
+    matches(mc.ops.sub, np.subtract, lambda: (normal(5, 70)[::-1, ::2], normal(5, 1)))
+    matches(mc.ops.sub, np.subtract, lambda: (normal(2, 1, 3, 1, 4), normal(3, 1, 2, 1)))
 
 
 @pytest.mark.parametrize(
     "shapes", [((), ()), ((0, 3), (3,)), ((1,), (4, 0)), ((1, 1), ()), ((3, 1, 5), (4, 1)), ((2, 3), ())], ids=str
 )
 def test_shapes(shapes, watched):
-    matches(mc.ops.sub, torch.sub, lambda: [normal(*shape) for shape in shapes])
+    matches(mc.ops.sub, np.subtract, lambda: [normal(*shape) for shape in shapes])
 
 
 def test_numbers_as_operands(watched):
-    matches(mc.ops.clip, torch.clamp, lambda: (normal(9), -0.5, None))
-    matches(mc.ops.clip, torch.clamp, lambda: (normal(9), None, 1))
-    matches(mc.ops.softplus, torch.nn.functional.softplus, lambda: (normal(9), 2.5, 1.0))
+    matches(mc.ops.clip, np.clip, lambda: (normal(9), -0.5, None))
+    matches(mc.ops.clip, np.clip, lambda: (normal(9), None, 1))
+    matches(mc.ops.softplus, references.softplus, lambda: (normal(9), 2.5, 1.0))
     assert_same(mc.ops.clip(np.uint8([1, 200]), -5, 1000), np.uint8([1, 200]))
     assert_same(mc.ops.add(1, 2.5), np.float64(3.5))
     assert_same(mc.ops.mul([1, 2], np.float32(3)), np.float64([3, 6]))
@@ -124,7 +125,7 @@ def test_overlaps_give_numpys_result(views, place, size):
 
 def test_out_may_be_wider_or_of_another_float_type(watched):
     a, out = normal(3), mc.zeros((2, 3), np.float16)
-    assert_close(mc.ops.relu(a, out=out), torch.relu(tensor(a)).expand(2, 3), np.float16)
+    assert_close(mc.ops.relu(a, out=out), np.broadcast_to(references.relu(exact(a)), (2, 3)), np.float16)
 
 
 @pytest.mark.parametrize(("shape", "order"), [((2, 37, 45), (0, 2, 1)), ((20, 2, 3, 17), (3, 2, 1, 0))], ids=str)

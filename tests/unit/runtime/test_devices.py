@@ -13,6 +13,7 @@ def put(out, value):
     out[mc.global_id(0)] = value
 
 
+@pytest.mark.extended
 def test_back_ends_have_devices_or_a_reason():
     backends = {backend.name: backend for backend in mc.backends()}
     assert {"cpu", "debug", "cuda", "hip", "opencl", "vulkan", "metal", "d3d12", "level_zero"} <= set(backends)
@@ -170,6 +171,7 @@ KERNEL = """
 """
 
 
+@pytest.mark.extended
 def test_importing_and_host_launches_load_no_driver(python):
     script = f"""{KERNEL}
         import sys, threading

@@ -19,8 +19,7 @@ def test_the_chunks_hold_every_size():
 
 
 @pytest.mark.parametrize("name", [name for name in FUNCTIONS if FUNCTIONS[name] == 1])
-def test_its_reference_agrees_with_the_c_library(name):
-    pytest.importorskip("torch")
+def test_its_reference_agrees_with_the_c_library(name, torch):
     starts = [chunk_of(x) for x in (0, 1e-39, 1e-12, 0.25, 1, 2.5, 35, 88.7, 103.9, 300, 2**22, 2**23, 3.4e38, np.inf)]
     for fast, (error, x) in enumerate(exhaustive.worst(name, starts)):
         assert error <= accuracy.bound(name, fast), x
@@ -42,7 +41,7 @@ def test_its_reference_agrees_with_the_c_library(name):
         (-math.inf, 1, math.inf),
     ],
 )
-def test_it_finds_one_planted_result(monkeypatch, x, result, error):
+def test_it_finds_one_planted_result(monkeypatch, torch, x, result, error):
     @mc.kernel
     def planted(out, operands, bits, wrong):
         i = mc.global_id(0)

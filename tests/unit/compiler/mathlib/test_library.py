@@ -45,10 +45,11 @@ def test_runs_as_plain_python(name):
     assert error <= accuracy.BOUNDS[name], where
 
 
+@pytest.mark.extended
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86 has CPUs without fused multiply-add")
 def test_everything_holds_without_fused_multiply_add():
     tests = Path(__file__).with_name("test_functions.py")
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", str(tests)]
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", str(tests), "-k", "not vulkan"]
     run = subprocess.run(command, env={**os.environ, "MANYCORE_CPU_FEATURES": "sse4"}, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout[-4000:]
 

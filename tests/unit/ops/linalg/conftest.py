@@ -3,8 +3,6 @@ import pytest
 import manycore as mc
 from manycore.ops import tuning
 
-pytest.importorskip("torch")
-
 # Groups so small that a dozen rows take several tiles.
 _TINY = tuning.Tuning(walks=False, group=4, lanes=2, run=3, rounds=2, tile_run=3, shared_bytes=2**12)
 

@@ -1,10 +1,10 @@
-"""Inputs, and PyTorch's results for them in float64."""
+"""Inputs, and NumPy's results for them in float64."""
 
 import ml_dtypes
 import numpy as np
-import torch
 
 import manycore as mc
+from tests.unit.ops import references
 
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 _rng = np.random.default_rng(0)
@@ -15,7 +15,7 @@ def normal(*shape, dtype=np.float32):
 
 
 def exact(array):
-    return None if array is None else torch.from_numpy(np.array(on_host(array), np.float64))
+    return None if array is None else np.array(on_host(array), np.float64)
 
 
 def on_host(array):
@@ -38,16 +38,12 @@ def check_gemm(a, b, c=None, alpha=1, beta=None, **keywords):
 
 
 def check_conv(x, w, bias=None, **options):
-    convolve = getattr(torch.nn.functional, f"conv{x.ndim - 2}d")
-    expected = convolve(exact(x), exact(w), exact(bias), groups=x.shape[1] // w.shape[1], **options)
+    expected = references.conv(exact(x), exact(w), exact(bias), **options)
     assert_close(mc.ops.conv(x, w, bias, **options), expected, x.dtype)
 
 
-def attention_of(q, k, v, causal=True, scale=None):
-    queries, keys = q.shape[-2], k.shape[-2]
-    mask = torch.ones(queries, keys, dtype=torch.bool).tril(keys - queries) if causal else None
-    attend = torch.nn.functional.scaled_dot_product_attention
-    return attend(exact(q), exact(k), exact(v), mask, scale=scale, enable_gqa=True).transpose(-2, -3)
+def attention_of(q, k, v, **options):
+    return references.attention(exact(q), exact(k), exact(v), **options)
 
 
 def check_attention(q, k, v, **options):

@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-import torch
 
 import manycore as mc
 from manycore.ops.jobs import Job
@@ -87,7 +86,7 @@ def test_overlaps(cpu):
     assert_close(out, expected, np.float32)
 
 
-def test_caches_may_be_narrow_tensors(cpu):
+def test_caches_may_be_narrow_tensors(cpu, torch):
     q, k, v = normal(2, 1, 20), normal(1, 1, 20), normal(1, 1, 20)
     caches = torch.randn(2, 1, 9, 20, dtype=torch.bfloat16)
     result = mc.ops.attention(q, k, v, *caches, 4)

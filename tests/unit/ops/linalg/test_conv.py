@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-import torch
 
 import manycore as mc
+from tests.unit.ops import references
 from tests.unit.ops.linalg.references import BFLOAT16, assert_close, check_conv, exact, normal
 
 
@@ -20,7 +20,6 @@ def test_kernels_stay_in_bounds_and_do_not_race(watched, filters):
     check_conv(normal(1, 1, 2, 4), normal(filters, 1, 2, 2), padding=1)
 
 
-@pytest.mark.filterwarnings("ignore:Using padding")
 @pytest.mark.parametrize(
     ("x", "w", "options"),
     [
@@ -46,7 +45,7 @@ def test_strided_float64(cpu):
 
 def test_out_may_be_the_input(cpu):
     x, w = normal(2, 5, 30), normal(5, 5, 3)
-    expected = torch.nn.functional.conv1d(exact(x), exact(w), padding=1)
+    expected = references.conv(exact(x), exact(w), padding=1)
     assert mc.ops.conv(x, w, padding=1, out=x) is x
     assert_close(x, expected, np.float32)
 

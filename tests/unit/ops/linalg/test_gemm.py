@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-import torch
 
 import manycore as mc
 from tests.unit.ops.linalg.references import BFLOAT16, assert_close, check_gemm, exact, normal
@@ -144,7 +143,7 @@ def test_beta_of_zero_ignores_c(cpu):
     assert_close(mc.ops.gemm(a, b, np.full(9, np.nan, np.float32), beta=0), a @ b, np.float32)
 
 
-def test_tensors_and_lists(cpu):
+def test_tensors_and_lists(cpu, torch):
     a, out = torch.randn(9, 20), torch.empty(9, 9)
     assert mc.ops.gemm(a, a.T, out=out) is out
     torch.testing.assert_close(out, a @ a.T)

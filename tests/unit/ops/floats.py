@@ -1,12 +1,10 @@
-"""Compares an operator with what PyTorch computes in float64."""
+"""Compares an operator with what NumPy computes in float64."""
 
 import numpy as np
 import pytest
 
 import manycore as mc
 from tests.unit.ops.samples import BFLOAT16, on_host
-
-torch = pytest.importorskip("torch")
 
 FLOATS = [np.dtype(np.float32), np.dtype(np.float16), BFLOAT16, np.dtype(np.float64)]
 # A 16-bit result is rounded once, so it is within half a place.
@@ -31,23 +29,25 @@ def normal(*shape, dtype=np.float32, scale=1):
     return mc.asarray((_random.standard_normal(shape) * scale).astype(dtype))
 
 
-def tensor(value):
+def exact(value):
+    """An array's numbers on the host, at full width. Any other value is given back."""
     if not isinstance(value, mc.Array | np.ndarray):
         return value
     elements = on_host(value)
-    return torch.tensor(elements.astype(np.int64 if elements.dtype.kind in "iu" else np.float64, order="C"))
+    return elements.astype(np.int64 if elements.dtype.kind in "biu" else np.float64)
 
 
 def assert_close(found, expected, dtype=np.float32):
     found, dtype = on_host(found), np.dtype(dtype)
-    assert (found.dtype, found.shape) == (dtype, tuple(expected.shape))
+    assert (found.dtype, found.shape) == (dtype, expected.shape)
     least = 1e-14 if dtype == np.float64 else 1e-6
-    np.testing.assert_allclose(found.astype(np.float64), expected.numpy(), _TOLERANCES[dtype], least)
+    np.testing.assert_allclose(found.astype(np.float64), expected, _TOLERANCES[dtype], least)
 
 
 def matches(operator, reference, make, dtype=np.float32):
     """`make` gives new arguments. It is called twice, since a second call is a replay."""
     for _ in range(2):
         args = make()
-        expected = reference(*map(tensor, args))
+        with np.errstate(all="ignore"):
+            expected = reference(*map(exact, args))
         assert_close(operator(*args), expected, dtype)
