@@ -25,9 +25,11 @@ EXTENDED_FILES = (
     "*/test_torch*.py",
     "*/test_jax*.py",
     "devices/*/*",
+    "devices/test_long_and_deep.py",
     "mocks/*",
     "system/*/*",
     "system/test_check_gpu.py",
+    "unit/backends/cpu/test_thread_pool.py",
     "unit/backends/cuda/*",
 )
 # Single tests in these take up to minutes.
@@ -71,6 +73,11 @@ def required_backends():
     return {name.strip() for name in os.environ.get("MANYCORE_REQUIRE_BACKENDS", "").split(",")} - {""}
 
 
+def device_specs():
+    """Every device, and the bare name of each back end that has none."""
+    return [str(spec) for backend in mc.backends() for spec in mc.devices(backend=backend.name) or [backend.name]]
+
+
 def pytest_addoption(parser):
     parser.addoption("--tier", choices=["quick", "extended"], help="run one tier of the tests, not both")
 
@@ -95,7 +102,11 @@ def pytest_ignore_collect(collection_path, config):
 
 def pytest_collection_modifyitems(config, items):
     if tier := config.option.tier:
-        items[:] = [item for item in items if is_extended(item) == (tier == "extended")]
+        tiers = {"quick": [], "extended": []}
+        for item in items:
+            tiers["extended" if is_extended(item) else "quick"].append(item)
+        items[:] = tiers.pop(tier)
+        config.hook.pytest_deselected(items=tiers.popitem()[1])
     if hasattr(config, "workerinput"):
         items[:] = slow_first(items, config.workerinput["workercount"])
 
@@ -108,10 +119,7 @@ def pytest_generate_tests(metafunc):
     marks = metafunc.definition.iter_markers("parametrize")
     has_own = any("device" in str(mark.args[0]) for mark in marks)
     if "device_spec" in metafunc.fixturenames and not has_own:
-        specs = []
-        for backend in mc.backends():
-            specs += [str(device) for device in mc.devices(backend=backend.name)] or [backend.name]
-        metafunc.parametrize("device_spec", specs)
+        metafunc.parametrize("device_spec", device_specs())
 
 
 @pytest.fixture(scope="session")

@@ -140,8 +140,8 @@ class LazyDriver(hal.Driver):
 def lazy(monkeypatch):
     """The first of two devices. `lazy.log` lists what their driver was asked to do."""
     driver = LazyDriver()
-    mc.devices()  # the others are found under the variable as it is
-    monkeypatch.delenv("MANYCORE_BACKENDS", raising=False)
+    if wanted := os.environ.get("MANYCORE_BACKENDS"):
+        monkeypatch.setenv("MANYCORE_BACKENDS", f"{wanted},lazy")
     monkeypatch.setitem(discovery._known, "lazy", mc.Backend("lazy", lambda: lambda: driver))
     device = mc.device("lazy")
     device.log = driver.log

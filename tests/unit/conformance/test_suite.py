@@ -30,6 +30,7 @@ def test_cases_declare_the_features_of_their_arrays():
                 assert values.features_of(array.dtype) <= case.needs, (case.name, name)
 
 
+@pytest.mark.extended
 def test_cases_compile_with_only_the_features_that_they_declare(monkeypatch):
     debug = mc.device("debug")
     monkeypatch.setattr(DebugQueue, "interpret", lambda queue, call: None)

@@ -104,6 +104,7 @@ def test_a_position_beyond_the_tables(position, size):
         mc.ops.rope(normal(1, 1, 2), mc.asarray([position]), normal(5, 1), normal(5, 1)).numpy()
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("options", [(1.0, None, 1.0), (1.0, 7, 9.0), (0.45, 30, 3.0), (1.0, 12, 1e30)], ids=str)
 def test_sampling_among_ties_and_masked_tokens(options, size):
     logits = whole((23, 30)) // 4

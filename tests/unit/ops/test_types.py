@@ -41,6 +41,7 @@ def test_on_the_cpu(cpu, dtype):
     check(dtype, 5000)
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("dtype", list(map(np.dtype, ["?", "i1", "u8", "c8", BFLOAT16])), ids=str)
 def test_watched(watched, dtype):
     check(dtype, 26)

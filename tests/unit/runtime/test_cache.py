@@ -68,6 +68,7 @@ def cooperates(x, n, out):
     x[mc.global_id(0)] = mc.group_sum(x[mc.global_id(0)])
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("target", ["cpu", "opencl", "vulkan"])
 @pytest.mark.parametrize("function", [compares, truncates, counts, computes, accumulates, knows_its_place, cooperates])
 def test_one_key_means_one_binary(function, target):
@@ -159,6 +160,7 @@ def test_clearing_spares_other_files(fresh_cache):
     assert [path.name for path in entries(fresh_cache)] == ["notes.txt"] and mc.cache.info()[2:] == (0, 0)
 
 
+@pytest.mark.extended
 def test_new_processes_hit_until_a_helper_is_edited(python, tmp_path):
     script = """
         import sys

@@ -49,6 +49,13 @@ MAKERS = {
 }
 
 
+@pytest.fixture(autouse=True, scope="module")
+def frozen_heap():
+    """These tests collect garbage often, which would otherwise walk through all that earlier tests compiled."""
+    gc.collect()
+    gc.freeze()
+
+
 def plans():
     gc.collect()
     return sum(isinstance(each, Plan) for each in gc.get_objects())

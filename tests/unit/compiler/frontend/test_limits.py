@@ -135,6 +135,7 @@ def test_the_limits_hold_together(tmp_path):
     assert sys.getrecursionlimit() == limit
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("device", ["cpu", "debug"])
 @pytest.mark.parametrize("term", ["a[0]", "i", "np.int8(1) * i"])
 def test_a_sum_may_be_as_long_as_python_allows(tmp_path, device, term):

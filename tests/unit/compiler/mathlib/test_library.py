@@ -54,6 +54,7 @@ def test_everything_holds_without_fused_multiply_add():
     assert run.returncode == 0, run.stdout[-4000:]
 
 
+@pytest.mark.extended
 def test_the_float32_constants_are_what_the_script_derives():
     program = "from derive_constants import Format, module; print(*module(Format('float32')), sep='\\n')"
     tools = Path(__file__).parents[4] / "tools"

@@ -37,6 +37,7 @@ def noise(rng, shape, dtype):
     return signs * rng.uniform(0.5, 1, shape)
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(("dtype", "n"), [("f4", 1), ("f4", 2), ("f4", 4), ("f8", 3), ("c8", 3), ("c16", 2)])
 def test_scales_cost_no_accuracy(device, dtype, n):

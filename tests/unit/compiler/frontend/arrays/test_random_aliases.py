@@ -3,6 +3,7 @@
 import random
 
 import numpy as np
+import pytest
 
 import manycore as mc
 from tests.unit.compiler.support import agrees, load
@@ -69,5 +70,6 @@ def compiles_right(folder, seed):
     return True
 
 
+@pytest.mark.extended
 def test_random_programs_share_arrays_as_numpy_does(tmp_path):
     assert sum(compiles_right(tmp_path, seed) for seed in range(20)) >= 15

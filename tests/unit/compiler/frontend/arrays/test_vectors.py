@@ -63,6 +63,7 @@ def on_both_devices(function, *arguments, grid):
         yield from ((found, wanted) for found, wanted in zip(given, expected, strict=True))
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize(
     ("table", "dtype"),
     [(EXACT, "float32"), (EXACT, "int16"), (CLOSE, "float32"), (CLOSE, "int32")],

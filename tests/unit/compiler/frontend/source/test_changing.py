@@ -26,6 +26,7 @@ def define(tmp_path, body):
     return load(tmp_path, f"def kernel(out, x, single, i):\n {body}")
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize(
     ("values", "body"),
     [

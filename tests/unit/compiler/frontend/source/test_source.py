@@ -195,6 +195,7 @@ def test_future_annotations(tmp_path):
     assert result(import_file(path).kernel, 5) == 5
 
 
+@pytest.mark.extended
 def test_the_ir_is_the_same_under_any_hash_seed(tmp_path):
     path = tmp_path / "seeded.py"
     path.write_text(
