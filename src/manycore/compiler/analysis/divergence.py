@@ -154,24 +154,29 @@ class _Solver:
             self.exit(region.exit, splits)
 
     def op(self, op: Op, splits: Splits) -> None:
-        scope, result, opcode = self.scope, self.result, op.opcode
+        pattern = None
+        if not op.operands and isinstance(op.attribute, int):
+            pattern = self.scope.inputs.get((op.code, op.attribute), UNIFORM)
+        elif op.code not in ir.opcodes.PURE:
+            pattern = self.effect(op, splits)
+        if op.result:
+            operands = op.operands[:2] if op.code == "index" else op.operands  # the others are only reported
+            self.result.patterns[op.result] = pattern or pattern_of(op, [self.result[operand] for operand in operands])
+
+    def effect(self, op: Op, splits: Splits) -> Pattern | None:
+        """Notes what `op` does, and gives its result's pattern unless that follows from the operands."""
+        opcode = op.opcode
         if opcode.effect is Effect.SYNCHRONISES:
-            result.waiting[op] = splits
-        was_alike = opcode.effect is Effect.WRITES and opcode.attribute == "buffer" and not self.differs(op.buffer)
-        if was_alike and op.buffer.space == "local" and (splits or any(map(result.varies, op.operands))):
+            self.result.waiting[op] = splits
+        elif opcode.attribute == "buffer" and self.differs(op.buffer):
+            return _UNRELATED
+        is_own_write = opcode.effect is Effect.WRITES and opcode.attribute == "buffer" and op.buffer.space == "local"
+        if is_own_write and (splits or any(map(self.result.varies, op.operands))):
             self.diverged.add(op.buffer)
             self.changed = True
-        if op.result is None:
-            return
-        if op.code in ir.opcodes.INPUTS:
-            pattern = scope.inputs.get((op.code, op.axis), UNIFORM)
-        elif opcode.uniformity is Uniformity.ALWAYS:
-            pattern = _UNRELATED if scope.spans_groups else UNIFORM
-        elif opcode.uniformity is Uniformity.NEVER or (opcode.effect is Effect.READS and self.differs(op.buffer)):
-            pattern = _UNRELATED
-        else:  # the further operands of `index` are only reported
-            pattern = pattern_of(op, [result[x] for x in (op.operands[:2] if op.code == "index" else op.operands)])
-        result.patterns[op.result] = pattern
+        if opcode.uniformity is Uniformity.ALWAYS:
+            return _UNRELATED if self.scope.spans_groups else UNIFORM
+        return _UNRELATED if opcode.uniformity is Uniformity.NEVER else None
 
     def differs(self, buffer: ir.Buffer) -> bool:
         return self.scope.differs(buffer) or buffer in self.diverged
