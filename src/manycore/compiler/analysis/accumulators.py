@@ -7,11 +7,11 @@ from dataclasses import replace
 
 from manycore.compiler import ir
 from manycore.compiler.analysis.bounds import Bound
-from manycore.compiler.analysis.ranges import DATA, Interval, Ranges, anything, exactly
+from manycore.compiler.analysis.ranges import DATA, Ranges, ValueRange, anything, exactly
 from manycore.compiler.ir import I64, Loop, Op, Value
 
 # The alternatives for a value: a parameter of the loop plus a range, or for the key None, a range alone.
-Offsets = dict[Value | None, Interval]
+Offsets = dict[Value | None, ValueRange]
 
 
 class Accumulators:
@@ -19,7 +19,7 @@ class Accumulators:
         self.ranges = ranges
         self._steps: dict[Loop, list[Offsets]] = {}
 
-    def range(self, loop: Loop, number: int, start: Interval) -> Interval:
+    def range(self, loop: Loop, number: int, start: ValueRange) -> ValueRange:
         """Holds every value of that parameter, and the result that it becomes."""
         return replace(self.ranges.limited(self._carried(loop, number, {None: start})[None], I64), sources=DATA)
 
@@ -33,7 +33,7 @@ class Accumulators:
         iterations = ranges.union(ranges.of(loop.count), exactly(0))
         change = ranges.union(step.get(parameter, exactly(0)), exactly(0))
         low, high = (ranges.algebra.product(limit, iterations.high) for limit in (change.low, change.high))
-        total = Interval(low, high, change.needs | iterations.needs)
+        total = ValueRange(low, high, change.needs | iterations.needs)
         origins = self._union([start, {None: step[None]} if None in step else {}])
         return {origin: range + total for origin, range in origins.items()}
 
@@ -49,7 +49,7 @@ class Accumulators:
     def _visit(self, construct: ir.Construct, known: dict[Value, Offsets], flows: dict[Value, list[Value]]) -> None:
         if isinstance(construct, Loop) and construct.count and construct.counter:
             count = self.ranges.of(construct.count)
-            self.ranges.define(construct.counter, Interval(Bound(0), count.high - 1, count.needs, DATA))
+            self.ranges.define(construct.counter, ValueRange(Bound(0), count.high - 1, count.needs, DATA))
         for node in (node for region in construct.regions for node in region.nodes):
             if isinstance(node, Op):
                 if node.result and node.result.type.is_integer:

@@ -7,7 +7,8 @@ from collections import Counter
 from manycore.compiler import ir
 from manycore.compiler.analysis.affine import affine_form
 from manycore.compiler.analysis.cost import weighted_operations
-from manycore.compiler.ir import Const, If, Loop, Op, Value
+from manycore.compiler.analysis.uses import loops_in
+from manycore.compiler.ir import Const, If, Op, Value
 from manycore.compiler.ir.constants import made_by
 
 _MAX_PACKED_LENGTH = 4
@@ -52,8 +53,7 @@ def packed_strides(program: ir.Program, is_gathered: set[Op]) -> dict[int, int]:
 
     An array that is only ever indexed `[..., 0]` to `[..., 2]` is likely packed in threes, like pixels or points.
     """
-    loops = (node for node in ir.walk(program.body) if isinstance(node, Loop))
-    counts = {loop.counter: loop.count.number for loop in loops if isinstance(loop.count, Const)}
+    counts = {loop.counter: loop.count.number for loop in loops_in(program.body) if isinstance(loop.count, Const)}
     ops = list(ir.operations(program.body))
     words = {op.word: op.result for op in ops if op.code == "argument"}
     scaled = {op.operands[0] for op in ops if op.code == "mul" and isinstance(op.operands[1], Const)}

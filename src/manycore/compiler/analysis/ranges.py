@@ -24,7 +24,7 @@ DATA: Sources = frozenset({("data", 1), ("data", -1)})
 
 
 @dataclass(frozen=True, slots=True)
-class Interval:
+class ValueRange:
     low: Bound
     high: Bound
     needs: frozenset[Bound] = frozenset()  # it holds provided that none of these is negative
@@ -39,31 +39,33 @@ class Interval:
     def follows_position(self) -> bool:
         return any(isinstance(source, int) for source, _ in self.sources)
 
-    def __neg__(self) -> Interval:
-        return Interval(-self.high, -self.low, self.needs, frozenset((source, -sign) for source, sign in self.sources))
+    def __neg__(self) -> ValueRange:
+        return ValueRange(
+            -self.high, -self.low, self.needs, frozenset((source, -sign) for source, sign in self.sources)
+        )
 
-    def __add__(self, other: Interval) -> Interval:
+    def __add__(self, other: ValueRange) -> ValueRange:
         return _joint(self.low + other.low, self.high + other.high, self, other)
 
-    def __sub__(self, other: Interval) -> Interval:
+    def __sub__(self, other: ValueRange) -> ValueRange:
         return self + -other
 
 
 # By value; and by pair of values, the least that the second exceeds the first by, as `low`.
-Facts = dict[Value | tuple[Value, Value], Interval]
+Facts = dict[Value | tuple[Value, Value], ValueRange]
 
 
-def exactly(number: int) -> Interval:
-    return Interval(Bound(number), Bound(number))
+def exactly(number: int) -> ValueRange:
+    return ValueRange(Bound(number), Bound(number))
 
 
 @cache
-def anything(type: Type) -> Interval:
-    return Interval(Bound(type.lowest), Bound(type.highest), sources=DATA)
+def anything(type: Type) -> ValueRange:
+    return ValueRange(Bound(type.lowest), Bound(type.highest), sources=DATA)
 
 
-def _joint(low: Bound, high: Bound, a: Interval, b: Interval) -> Interval:
-    return Interval(low, high, a.needs | b.needs, a.sources | b.sources)
+def _joint(low: Bound, high: Bound, a: ValueRange, b: ValueRange) -> ValueRange:
+    return ValueRange(low, high, a.needs | b.needs, a.sources | b.sources)
 
 
 class Ranges:
@@ -73,9 +75,9 @@ class Ranges:
         self.algebra = Algebra()
         self.speculative, self.boxed = speculative, boxed
         self.group = program.group
-        self.defined: dict[Value, Interval] = {}
+        self.defined: dict[Value, ValueRange] = {}
         self.facts: Facts = {}
-        self._fresh: dict[Value, Interval] = {}
+        self._fresh: dict[Value, ValueRange] = {}
         # For the result of an `If`: a condition that holds whenever that result is true, and whenever it is false.
         self.implied: dict[tuple[Value, bool], list[tuple[Value, bool]]] = {}
         self._sizes = set(range(GRID_WORD, GRID_WORD + 3))
@@ -85,7 +87,7 @@ class Ranges:
             self._sizes.update(range(shape, shape + buffer.ndim))
             self._strides.update(range(shape + buffer.ndim, shape + 2 * buffer.ndim))
 
-    def of(self, value: Value, depth: int = 0) -> Interval:
+    def of(self, value: Value, depth: int = 0) -> ValueRange:
         if isinstance(value, Const):
             return exactly(int(value.number))
         if known := self.facts.get(value) or self._fresh.get(value):
@@ -97,7 +99,7 @@ class Ranges:
         self._fresh[value] = self.limited(self._compute(value.op, depth + 1), value.type)
         return self._fresh[value]
 
-    def define(self, value: Value, range: Interval | None = None) -> None:
+    def define(self, value: Value, range: ValueRange | None = None) -> None:
         """Records a range where `value` is defined, so that it holds wherever `value` can be used."""
         if value.type.is_integer:
             self.defined[value] = range or self.of(value)
@@ -145,7 +147,7 @@ class Ranges:
         if below.low.highest + gap > above.low.lowest and DATA.isdisjoint(below.sources):
             self._note(facts, b, replace(above, low=self.algebra.maximum(above.low, below.low + gap), needs=needs))
         for (smaller, its_needs), (larger, other_needs) in itertools.product(self._same_as(a), self._same_as(b)):
-            facts[smaller, larger] = Interval(Bound(gap), Bound(gap), its_needs | other_needs)
+            facts[smaller, larger] = ValueRange(Bound(gap), Bound(gap), its_needs | other_needs)
         self.restore(facts)
 
     def _same_as(self, value: Value) -> Iterator[tuple[Value, frozenset[Bound]]]:
@@ -156,7 +158,7 @@ class Ranges:
             if needs is not None:
                 yield from ((same, needs | more) for same, more in self._same_as(source))
 
-    def _note(self, facts: Facts, value: Value, range: Interval) -> None:
+    def _note(self, facts: Facts, value: Value, range: ValueRange) -> None:
         if isinstance(value, Const) or range.low.size + range.high.size + len(range.needs) > _MAX_SIZE:
             return
         for same, needs in self._same_as(value):
@@ -170,10 +172,10 @@ class Ranges:
         samples = (min(launch.scalar, type.highest) for launch in LAUNCHES)
         return self.algebra.input("word", (number, type.bits), type.lowest, type.highest, samples)
 
-    def union(self, a: Interval, b: Interval) -> Interval:
+    def union(self, a: ValueRange, b: ValueRange) -> ValueRange:
         return _joint(self.algebra.minimum(a.low, b.low), self.algebra.maximum(a.high, b.high), a, b)
 
-    def needs_to_fit(self, range: Interval, type: Type) -> frozenset[Bound] | None:
+    def needs_to_fit(self, range: ValueRange, type: Type) -> frozenset[Bound] | None:
         """What must hold for `range` to lie within `type`, or None if that is not to be expected."""
         # One short of the lowest value, so that a guard can write the limit.
         margins = (range.low - max(type.lowest, -I64.highest), -range.high + min(type.highest, I64.highest))
@@ -184,7 +186,7 @@ class Ranges:
             return None
         return range.needs.union(doubtful)
 
-    def limited(self, range: Interval | None, type: Type) -> Interval:
+    def limited(self, range: ValueRange | None, type: Type) -> ValueRange:
         """What is left of the range of an exact result, once it may have wrapped."""
         if range is None or range.low.size + range.high.size + len(range.needs) > _MAX_SIZE:
             return anything(type)
@@ -193,27 +195,27 @@ class Ranges:
             return anything(type)
         return range if needs is range.needs else replace(range, needs=needs)
 
-    def _position(self, axis: int) -> Interval:
+    def _position(self, axis: int) -> ValueRange:
         sources = frozenset({(axis, 1)})
         if not self.boxed:
-            return Interval(Bound(0), self.word(GRID_WORD + axis) - 1, sources=sources)
+            return ValueRange(Bound(0), self.word(GRID_WORD + axis) - 1, sources=sources)
         first = self.algebra.input("first", (axis,), 0, MAX_EXTENT, (MARGIN for _ in LAUNCHES))
         last = self.algebra.input("last", (axis,), 0, MAX_EXTENT, (launch.size - 1 - MARGIN for launch in LAUNCHES))
-        return Interval(first, last, sources=sources)
+        return ValueRange(first, last, sources=sources)
 
-    def _compute(self, op: ir.Op, depth: int) -> Interval | None:
+    def _compute(self, op: ir.Op, depth: int) -> ValueRange | None:
         assert op.result
         code, type = op.code, op.result.type
         if code == "argument":
-            return Interval(word := self.word(op.word, type), word) if type.is_signed else None
+            return ValueRange(word := self.word(op.word, type), word) if type.is_signed else None
         if code == "global_id":
             return self._position(op.axis)
         if code == "local_id":
-            return Interval(Bound(0), Bound(self.group[op.axis] - 1), sources=frozenset({(f"local{op.axis}", 1)}))
+            return ValueRange(Bound(0), Bound(self.group[op.axis] - 1), sources=frozenset({(f"local{op.axis}", 1)}))
         if code == "group_id":
             return self._quotient(self._position(op.axis), exactly(self.group[op.axis]))
         if code == "popcount":
-            return Interval(Bound(0), Bound(type.bits), sources=DATA)
+            return ValueRange(Bound(0), Bound(type.bits), sources=DATA)
         if code == "select":
             return self._select(op.operands, depth)
         if code not in ir.opcodes.PURE | {"index"} or code == "bitcast" or op.operands[0].type.is_float:
@@ -233,7 +235,7 @@ class Ranges:
             return self._bounded(a, b, self.of(op.operands[2], depth))
         return self.unwrapped(code, a, b, type)
 
-    def unwrapped(self, code: str, a: Interval, b: Interval, type: Type) -> Interval | None:
+    def unwrapped(self, code: str, a: ValueRange, b: ValueRange, type: Type) -> ValueRange | None:
         """The range of an operation's result before it wraps."""
         algebra = self.algebra
         if code in ("shl", "shr"):
@@ -251,12 +253,12 @@ class Ranges:
             pick = algebra.minimum if code == "min" else algebra.maximum
             return _joint(pick(a.low, b.low), pick(a.high, b.high), a, b)
         if code == "index":
-            return Interval(Bound(0), b.high - 1, b.needs, DATA)
+            return ValueRange(Bound(0), b.high - 1, b.needs, DATA)
         if code == "and":
             masks = [x for x in (b, a) if x.low.is_never_negative()]
-            return Interval(Bound(0), masks[0].high, masks[0].needs, DATA) if masks else None
+            return ValueRange(Bound(0), masks[0].high, masks[0].needs, DATA) if masks else None
         if code in ("or", "xor") and a.low.is_never_negative() and b.low.is_never_negative():
-            return Interval(
+            return ValueRange(
                 Bound(0), Bound(2 ** max(a.high.highest, b.high.highest, 0).bit_length() - 1), a.needs | b.needs, DATA
             )
         if code in ("quot", "rem") and not a.low.is_never_negative():
@@ -272,16 +274,16 @@ class Ranges:
         if code in ("floordiv", "quot"):
             return self._quotient(a, b)
         needs = b.needs | a.needs if code == "rem" else b.needs
-        return Interval(Bound(0), b.high - 1, needs, frozenset({(b.high, 1)}) if a.follows_position else DATA)
+        return ValueRange(Bound(0), b.high - 1, needs, frozenset({(b.high, 1)}) if a.follows_position else DATA)
 
-    def _bounded(self, value: Interval, lowest: Interval, highest: Interval) -> Interval:
+    def _bounded(self, value: ValueRange, lowest: ValueRange, highest: ValueRange) -> ValueRange:
         promised = _joint(lowest.low, highest.high, lowest, highest)
         if not value.is_tight or value.needs - promised.needs:
             return replace(promised, sources=promised.sources | DATA) if value.sources >= DATA else promised
         low, high = self.algebra.maximum(value.low, promised.low), self.algebra.minimum(value.high, promised.high)
         return _joint(low, high, value, promised)
 
-    def _select(self, operands: tuple[Value, ...], depth: int) -> Interval:
+    def _select(self, operands: tuple[Value, ...], depth: int) -> ValueRange:
         condition, *arms = operands
         if depth > 1:
             return self.union(*(self.of(arm, depth) for arm in arms))
@@ -292,7 +294,7 @@ class Ranges:
             self.facts, self._fresh = facts, fresh
         return self.union(*ranges)
 
-    def _product(self, a: Interval, b: Interval) -> Interval:
+    def _product(self, a: ValueRange, b: ValueRange) -> ValueRange:
         algebra = self.algebra
         if b.high.highest <= 0 and b.low.lowest < 0:
             return -self._product(a, -b)
@@ -301,7 +303,7 @@ class Ranges:
         corners = [algebra.product(x, y) for x in (a.low, a.high) for y in (b.low, b.high)]
         return _joint(reduce(algebra.minimum, corners), reduce(algebra.maximum, corners), a, b)
 
-    def _quotient(self, a: Interval, b: Interval) -> Interval:
+    def _quotient(self, a: ValueRange, b: ValueRange) -> ValueRange:
         """The range of `a // b`, for a positive `b`."""
         algebra = self.algebra
         low = algebra.minimum(algebra.quotient(a.low, b.low), algebra.quotient(a.low, b.high))

@@ -1,4 +1,4 @@
-"""Which values a node uses and defines."""
+"""What a node uses, defines and contains, and where it may exit to."""
 
 from __future__ import annotations
 
@@ -33,6 +33,21 @@ def free_values(root: ir.Node) -> list[Value]:
     """Those that it uses and does not define."""
     inside = defined_in(root)
     return [value for value in used_values(root) if value not in inside and not isinstance(value, ir.Const)]
+
+
+def regions_in(root: ir.Node) -> list[ir.Region]:
+    return [region for node in ir.walk(root) if not isinstance(node, Op) for region in node.regions]
+
+
+def loops_in(root: ir.Node) -> list[Loop]:
+    """The loops inside it, and itself if it is one."""
+    return [node for node in ir.walk(root) if isinstance(node, Loop)]
+
+
+def outer_targets(*nodes: ir.Node) -> set[ir.Construct]:
+    """The constructs around the nodes that their exits lead to."""
+    inside = {inner for node in nodes for inner in ir.walk(node)}
+    return {exit.target for node in nodes for exit in ir.exits(node) if exit.target not in inside}
 
 
 def backward_slice(value: Value, ops: Sequence[Op]) -> list[Op]:

@@ -24,7 +24,7 @@ class Rewriter:
         self.arrivals: dict[ir.Construct, list[Exit]] = {}
 
     def rewrite(self, program: ir.Program) -> ir.Program:
-        body = Block(results=_like(program.body.results))
+        body = Block(results=values_like(program.body.results))
         self.targets[program.body] = body
         self.region(program.body.body, body.body)
         return replace(program, body=body)
@@ -81,7 +81,7 @@ class Rewriter:
         return True
 
     def block(self, old: Block | If, body: Region) -> bool:
-        new = self.targets[old] = Block(results=_like(old.results))
+        new = self.targets[old] = Block(results=values_like(old.results))
         known = len(self.build.known)
         with self.build.inside(new.body):
             self.fill(body)
@@ -99,7 +99,9 @@ class Rewriter:
         condition = self.value(old.condition)
         if isinstance(condition, Const):
             return self.block(old, old.then if condition.number else old.otherwise)
-        new = self.targets[old] = If(condition, results=_like(old.results), position=old.position, rarely=old.rarely)
+        new = self.targets[old] = If(
+            condition, results=values_like(old.results), position=old.position, rarely=old.rarely
+        )
         self.arm(old.then, new.then, condition, True)
         self.arm(old.otherwise, new.otherwise, condition, False)
         if not _is_cheap(new, self.flatten_cost):
@@ -109,7 +111,12 @@ class Rewriter:
         return True
 
     def loop(self, old: Loop) -> bool:
-        new = Loop(self.mapped(old.initial), _like(old.parameters), results=_like(old.results), position=old.position)
+        new = Loop(
+            self.mapped(old.initial),
+            values_like(old.parameters),
+            results=values_like(old.results),
+            position=old.position,
+        )
         self.targets[old] = new
         self.values.update(zip(old.parameters, new.parameters, strict=True))
         self.values.update(zip(old.results, new.results, strict=True))
@@ -192,5 +199,5 @@ def _is_cheap(branch: If, limit: int) -> bool:
     return cost <= limit
 
 
-def _like(values: Iterable[Value]) -> tuple[Value, ...]:
+def values_like(values: Iterable[Value]) -> tuple[Value, ...]:
     return tuple(Value(value.type) for value in values)

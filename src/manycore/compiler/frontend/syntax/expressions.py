@@ -136,8 +136,8 @@ def _short_circuit(
 def _followed_by(context: Context, first: Symbolic, goes_on: bool, rest: control.Action, key: MergeKey) -> Symbolic:
     """`first and rest()` if `goes_on`, else `first or rest()`."""
     stopped = _stopped(context, first, goes_on)
-    sides = (rest, lambda: stopped) if goes_on else (lambda: stopped, rest)
-    return control.branch(context, operands.truth(context, first), *sides, None, key)
+    then, otherwise = (rest, lambda: stopped) if goes_on else (lambda: stopped, rest)
+    return control.branch(context, operands.truth(context, first), then, otherwise, key=key)
 
 
 def _stopped(context: Context, first: Symbolic, goes_on: bool) -> Symbolic:

@@ -12,6 +12,7 @@ from dataclasses import replace
 
 from manycore.compiler import ir
 from manycore.compiler.analysis.divergence import analyse_divergence, serial_group_scope
+from manycore.compiler.analysis.uses import outer_targets
 from manycore.compiler.ir import BOOL, I64, U8, Block, Buffer, Const, Exit, If, Loop, Op, Region, Value, opcodes
 from manycore.compiler.passes.rewriter import Rewriter, is_movable
 from manycore.compiler.passes.scalar.dead_code import remove_dead_code
@@ -152,7 +153,7 @@ class _Splitter:
                 pending.pop()
                 if isinstance(node, Op):
                     self.op(node)
-                elif _synchronises(node) or _targets_outside([node]):
+                elif _synchronises(node) or outer_targets(node):
                     self.construct(node)
                 else:
                     self.per_item(node)
@@ -224,8 +225,8 @@ class _Splitter:
         if isinstance(node, Op) or _synchronises(node):
             return False
         inner = (inner for inner in ir.walk(node) if not isinstance(inner, Op))
-        outside = _targets_outside([node])
-        return any(one in self.divergence.masked and not outside.isdisjoint(_targets_outside([one])) for one in inner)
+        outside = outer_targets(node)
+        return any(one in self.divergence.masked and not outside.isdisjoint(outer_targets(one)) for one in inner)
 
     def _merge_level(self) -> int | None:
         """The place in `stack` of the construct at whose end the items that leave here meet the others again.
@@ -237,7 +238,7 @@ class _Splitter:
         while True:
             owner, region, pending = self.stack[level]
             if is_reached:
-                targets |= _targets_outside(pending) | ({region.exit.target} if region.exit else set())
+                targets |= outer_targets(*pending) | ({region.exit.target} if region.exit else set())
                 if any(map(_synchronises, pending)) or (isinstance(owner, Loop) and owner in targets):
                     return None
             if targets <= {owner} and not isinstance(owner, Loop):
@@ -268,8 +269,3 @@ class _Splitter:
 
 def _synchronises(node: ir.Node) -> bool:
     return any(op.code == "barrier" for op in ir.operations(node))
-
-
-def _targets_outside(nodes: Sequence[ir.Node]) -> set[ir.Construct]:
-    inside = {inner for node in nodes for inner in ir.walk(node)}
-    return {exit.target for node in nodes for exit in ir.exits(node) if exit.target not in inside}

@@ -8,7 +8,7 @@ from __future__ import annotations
 from manycore.compiler import ir
 from manycore.compiler.analysis.affine import SYMBOLIC, along_loop
 from manycore.compiler.analysis.divergence import Divergence, analyse_divergence
-from manycore.compiler.analysis.uses import defined_in
+from manycore.compiler.analysis.uses import defined_in, loops_in, outer_targets
 from manycore.compiler.ir import BOOL, Exit, If, Loop, Op, Region, Value
 
 _MIN_STRIDE = 512  # elements, where it is a constant
@@ -24,7 +24,7 @@ def stride_in_lockstep(program: ir.Program) -> ir.Program:
     nodes: list[ir.Node] = []
     together = True
     for node in body.nodes:
-        together = together and all(exit.target is not program.body for exit in ir.exits(node))
+        together = together and not outer_targets(node)
         if together and isinstance(node, Loop) and _strides(node, divergence):
             nodes.append(_in_lockstep(node))
         nodes.append(node)
@@ -36,7 +36,7 @@ def _strides(loop: Loop, divergence: Divergence) -> bool:
     ops = list(ir.operations(loop))
     if not loop.count or not loop.body.exit or len(ops) > _MAX_OPERATIONS:
         return False
-    if any(op.code in ir.opcodes.GROUP for op in ops) or any(isinstance(x, Loop) for x in list(ir.walk(loop))[1:]):
+    if any(op.code in ir.opcodes.GROUP for op in ops) or len(loops_in(loop)) > 1:
         return False
     inside, accesses = defined_in(loop), [op for op in ops if op.code in ("load", "store")]
     steps = [along_loop(op.operands[0], loop, inside, assumes_no_wrap=True) for op in accesses]

@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 from manycore.compiler import ir
+from manycore.compiler.analysis.uses import regions_in
 from manycore.compiler.ir import BOOL, Block, If, Loop, Op, Value, opcodes
 
 
@@ -26,11 +27,9 @@ def _has_effect(op: Op) -> bool:
 def deoptimise_rare_branches(program: ir.Program) -> ir.Program:
     """Replaces a rare branch that calls the maths library by `speculate`. It works in place."""
     early = before_any_effect(program)
-    for construct in [node for node in ir.walk(program.body) if not isinstance(node, Op)]:
-        for region in construct.regions:
-            region.nodes = [
-                new for node in region.nodes for new in (_without_rare_branch(node) if node in early else [node])
-            ]
+    for region in regions_in(program.body):
+        pieces = (_without_rare_branch(node) if node in early else [node] for node in region.nodes)
+        region.nodes = [node for piece in pieces for node in piece]
     return program
 
 

@@ -7,16 +7,15 @@ from __future__ import annotations
 
 from manycore.compiler import ir
 from manycore.compiler.analysis.affine import affine_form
-from manycore.compiler.analysis.uses import defined_in
+from manycore.compiler.analysis.uses import defined_in, outer_targets, regions_in
 from manycore.compiler.ir import U64, Const, Loop, Op, Region, Value
 from manycore.compiler.ir.constants import made_by
 from manycore.compiler.passes.folding import Folder
 
 
 def check_ahead_of_loops(program: ir.Program) -> ir.Program:
-    for construct in [node for node in ir.walk(program.body) if not isinstance(node, Op)]:
-        for region in construct.regions:
-            region.nodes = [new for node in region.nodes for new in (*_take_checks(node), node)]
+    for region in regions_in(program.body):
+        region.nodes = [new for node in region.nodes for new in (*_take_checks(node), node)]
     return program
 
 
@@ -24,8 +23,7 @@ def _take_checks(loop: ir.Node) -> list[ir.Node]:
     if not isinstance(loop, Loop) or loop.count is None:
         return []
     checks = [node for node in loop.body.nodes if isinstance(node, Op) and node.code == "speculate"]
-    inside = set(ir.walk(loop)) if checks else set()
-    if not checks or any(exit.target not in inside for exit in ir.exits(loop)):
+    if not checks or outer_targets(loop):
         return []
     build, changing = Folder(Region()), defined_in(loop)
     taken = {check for check in checks if _check_all_iterations(build, loop, check.operands[0], changing)}

@@ -13,7 +13,7 @@ from manycore.compiler import ir
 from manycore.compiler.analysis import induction
 from manycore.compiler.analysis.accumulators import Accumulators
 from manycore.compiler.analysis.bounds import Bound
-from manycore.compiler.analysis.ranges import DATA, Interval, Ranges
+from manycore.compiler.analysis.ranges import DATA, Ranges, ValueRange
 from manycore.compiler.ir import BOOL, I32, I64, Const, Loop, Op, Region, Type, Value, opcodes
 from manycore.compiler.ir.constants import number_of
 from manycore.compiler.passes.folding import FALSE, TRUE
@@ -54,10 +54,10 @@ class _Prover(Rewriter):
         )
         self.accumulators = Accumulators(self.ranges)
         self.divided = {op.operands for op in ir.operations(program.body) if op.code == "floordiv"}
-        self.arriving: dict[Value, Interval] = {}
+        self.arriving: dict[Value, ValueRange] = {}
         self.build.observer = self._define
 
-    def assume(self, claims: Iterable[Bound], *ranges: Interval, likely: bool = False) -> bool:
+    def assume(self, claims: Iterable[Bound], *ranges: ValueRange, likely: bool = False) -> bool:
         """Whether the claims, that bounds are not negative, may be relied on. Only `likely` ones go unproved."""
         doubtful = {claim for claim in claims if not claim.is_never_negative()}
         if doubtful and not likely:
@@ -109,7 +109,7 @@ class _Prover(Rewriter):
         super().set_count(old, new, narrow[0] if narrow else count)
         assert new.counter
         self.ranges.define(
-            new.counter, Interval(Bound(0), iterations.high - 1, iterations.needs, iterations.sources | {(new, 1)})
+            new.counter, ValueRange(Bound(0), iterations.high - 1, iterations.needs, iterations.sources | {(new, 1)})
         )
 
     def loop_body(self, old: Loop, new: Loop) -> None:
@@ -127,14 +127,14 @@ class _Prover(Rewriter):
         for number, (parameter, initial) in enumerate(zip(new.parameters, new.initial, strict=True)):
             itself = frozenset({(parameter, 1)})
             if numbers := sequences.get(old.parameters[number]):
-                self.ranges.define(parameter, Interval(Bound(min(numbers)), Bound(max(numbers)), sources=itself))
+                self.ranges.define(parameter, ValueRange(Bound(min(numbers)), Bound(max(numbers)), sources=itself))
             elif induction.only_shrinks(old, number) and (start := self.ranges.of(initial)).low.is_never_negative():
-                self.ranges.define(parameter, Interval(Bound(0), start.high, start.needs, start.sources | itself))
+                self.ranges.define(parameter, ValueRange(Bound(0), start.high, start.needs, start.sources | itself))
             elif direction := induction.direction(old, number):
                 start = self.ranges.of(initial)
                 if max(-start.low.lowest, start.high.highest) < 2**62:
                     low, high = (start.low, Bound(I64.highest)) if direction > 0 else (Bound(I64.lowest), start.high)
-                    self.ranges.define(parameter, Interval(low, high, start.needs, start.sources | itself))
+                    self.ranges.define(parameter, ValueRange(low, high, start.needs, start.sources | itself))
             elif parameter.type is I64 and old.count:
                 range = self.accumulators.range(old, number, self.ranges.of(initial))
                 self.ranges.define(parameter, range)
@@ -250,7 +250,7 @@ class _Prover(Rewriter):
             return TRUE
         return FALSE if self._is_at_least(-difference, 1 - gap) else None
 
-    def _is_as_assumed(self, code: str, holds: bool, difference: Interval) -> bool:
+    def _is_as_assumed(self, code: str, holds: bool, difference: ValueRange) -> bool:
         """`difference` is the comparison's right side less its left."""
         if code in ("lt", "le"):
             gap = int(code == "lt")
@@ -260,7 +260,7 @@ class _Prover(Rewriter):
         likely = (margin for margin in margins if any(margin.sample(n) >= 0 for n in _SMALL_GRIDS))
         return any(self.assume([margin], difference, likely=True) for margin in likely)
 
-    def _is_at_least(self, range: Interval, least: int) -> bool:
+    def _is_at_least(self, range: ValueRange, least: int) -> bool:
         """Proved, or assumed because it fails only at the borders of the grid."""
         margin, most = range.low - least, range.high - least
         likely = self.ranges.boxed and range.is_tight and range.follows_position

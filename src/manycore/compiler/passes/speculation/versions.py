@@ -8,6 +8,7 @@ from functools import partial
 from manycore.compiler import ir
 from manycore.compiler.analysis.assumptions import likely_conditions, packed_strides
 from manycore.compiler.analysis.divergence import Divergence, analyse_divergence
+from manycore.compiler.analysis.uses import loops_in
 from manycore.compiler.passes.scalar.unrolling import unroll_short_loops
 from manycore.compiler.passes.speculation.deoptimisation import before_any_effect
 from manycore.compiler.passes.speculation.guard import Guard
@@ -31,14 +32,10 @@ def speculate(program: ir.Program, target: TargetInfo, guard: Guard) -> ir.Progr
 
 def unroll(program: ir.Program, target: TargetInfo, guard: Guard) -> ir.Program:
     unrolled = unroll_short_loops(program)
-    if _loops(unrolled) == _loops(program):
+    if len(loops_in(unrolled.body)) == len(loops_in(program.body)):
         return unrolled
     # What a loop computed has a range now, and may fit in 32 bits.
     return remove_checks(unrolled, _narrowing_test(unrolled, target), Assumptions(guard, target.splits_grid))
-
-
-def _loops(program: ir.Program) -> int:
-    return sum(isinstance(node, ir.Loop) for node in ir.walk(program.body))
 
 
 def _narrowing_test(program: ir.Program, target: TargetInfo) -> Callable[[ir.Op | ir.Loop], bool]:

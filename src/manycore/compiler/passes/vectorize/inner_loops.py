@@ -11,10 +11,10 @@ from dataclasses import dataclass, replace
 from manycore.compiler import ir
 from manycore.compiler.analysis.divergence import Divergence, analyse_divergence
 from manycore.compiler.analysis.reductions import reduction_of
-from manycore.compiler.analysis.uses import free_values, used_values
+from manycore.compiler.analysis.uses import free_values, loops_in, outer_targets, regions_in, used_values
 from manycore.compiler.ir import Block, Const, Exit, If, Loop, Op, Region, Value, opcodes
 from manycore.compiler.ir.constants import made_by
-from manycore.compiler.passes.rewriter import Rewriter
+from manycore.compiler.passes.rewriter import Rewriter, values_like
 from manycore.compiler.passes.scalar.dead_code import remove_dead_code
 
 _MAX_UNROLLED_STEPS = 2
@@ -31,29 +31,26 @@ class VectorisedLoop:
 
 def can_vectorise(loop: Loop) -> bool:
     """Whether its iterations may come in any order, leaving aside dependences through memory."""
-    if loop.count is None or loop.body.exit is None or not is_self_contained(loop):
-        return False
-    if any(isinstance(node, Loop) for node in ir.walk(loop) if node is not loop):
+    if loop.count is None or loop.body.exit is None or not is_self_contained(loop) or len(loops_in(loop)) > 1:
         return False
     return all(reduction_of(loop, number) for number in range(len(loop.parameters)))
 
 
 def is_self_contained(loop: Loop) -> bool:
     """Whether it runs to its end, and neither reports nor uses anything that belongs to a lane."""
-    inside = set(ir.walk(loop))
     for op in ir.operations(loop):
         if op.code in opcodes.ATOMICS or op.code in opcodes.GROUP or op.code.endswith("_id"):
             return False
         if isinstance(op.attribute, ir.Site) or (op.code in opcodes.MEMORY and op.buffer.space == "local"):
             return False
-    return all(exit.target in inside for exit in ir.exits(loop))
+    return not outer_targets(loop)
 
 
 def vectorise_loops(
     program: ir.Program, outer: Loop, loops: Collection[Loop], size: int, masks_all: bool
 ) -> VectorisedLoop:
     """Vectorises `loops`, which are `outer` or inside it. With `masks_all`, it masks instead of adding an epilogue."""
-    vectoriser, body = _Vectoriser(loops, size, masks_all), Block(results=_like(outer.results))
+    vectoriser, body = _Vectoriser(loops, size, masks_all), Block(results=values_like(outer.results))
     inputs = {value: Value(value.type) for value in free_values(outer)}
     vectoriser.values.update(inputs)
     with vectoriser.build.inside(body.body):
@@ -62,17 +59,9 @@ def vectorise_loops(
     _put_off_sums(body.body, vectoriser.made)
     remove_dead_code(replace(program, body=body))
     used = used_values(body)
-    for region in _regions(body):
+    for region in regions_in(body):
         region.nodes = [n for n in region.nodes if not (isinstance(n, Op) and _is_total(n) and n.result not in used)]
     return VectorisedLoop(body, inputs, analyse_divergence(body))
-
-
-def _like(values: Collection[Value]) -> tuple[Value, ...]:
-    return tuple(Value(value.type) for value in values)
-
-
-def _regions(root: ir.Node) -> list[Region]:
-    return [region for node in ir.walk(root) if not isinstance(node, Op) for region in node.regions]
 
 
 def _is_total(op: Op) -> bool:
@@ -112,7 +101,7 @@ class _Vectoriser(Rewriter):
                 carried = self._step(old, Const(steps.type, step), carried, count)
             return carried
         counter, known = Value(steps.type), len(self.build.known)
-        new = Loop(carried, _like(carried), steps, counter, results=_like(carried), position=old.position)
+        new = Loop(carried, values_like(carried), steps, counter, results=values_like(carried), position=old.position)
         for op in ir.operations(old):
             if op.code in opcodes.WRITES:
                 self.build.clobber(op)
@@ -135,7 +124,7 @@ class _Vectoriser(Rewriter):
             self.nodes(old.body.nodes)
             return self.mapped(old.body.exit.values)
         left = emit("cast", emit("min", emit("sub", count, first), Const(type, self.size)), type=ir.I32)
-        some = If(emit("lt", emit("cast", lane, type=ir.I32), left), results=_like(carried))
+        some = If(emit("lt", emit("cast", lane, type=ir.I32), left), results=values_like(carried))
         self.targets[old] = some
         self.region(old.body, some.then)
         some.otherwise.exit = Exit(some, carried)
@@ -167,7 +156,7 @@ def _put_off_sum(loop: Loop, number: int) -> list[ir.Node]:
     for (op, place), term in zip(found.steps, terms, strict=True):
         assert term
         op.operands = (op.operands[0], term) if place == 0 else (term, op.operands[1])
-    for region in _regions(loop):
+    for region in regions_in(loop):
         region.nodes = [
             new for node in region.nodes for new in (*(before[node].region.nodes if node in before else ()), node)
         ]

@@ -10,11 +10,12 @@ accesses stay contiguous. The work-items after the last whole tile take a thread
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from manycore.compiler import ir
 from manycore.compiler.analysis.divergence import Divergence, analyse_divergence
+from manycore.compiler.analysis.uses import loops_in, outer_targets
 from manycore.compiler.ir import I64, Block, Const, Exit, If, Loop, Op, Region, Value, opcodes
 from manycore.compiler.signature import GRID_WORD
 
@@ -37,7 +38,7 @@ def gains_from_jamming(program: ir.Program) -> bool:
     if any(op.code in opcodes.MEMORY and op.buffer.space == "local" for op in operations):
         return False
     divergence = analyse_divergence(program.body)
-    loops = (node for node in ir.walk(program.body) if isinstance(node, Loop))
+    loops = loops_in(program.body)
     return program.body not in divergence.masked and all(_runs_in_step(loop, divergence) for loop in loops)
 
 
@@ -49,13 +50,8 @@ def jam(program: ir.Program) -> ir.Program:
 def _runs_in_step(loop: Loop, divergence: Divergence) -> bool:
     """Whether the items can share the loop. Those that each walk a row would crowd one another out of the cache."""
     accesses = (op for op in ir.operations(loop) if op.code in opcodes.MEMORY)
-    is_plain = loop.count is not None and loop not in divergence.masked and _is_closed(loop)
+    is_plain = loop.count is not None and loop not in divergence.masked and not outer_targets(loop)
     return is_plain and all(divergence[op.operands[0]].stride in (0, 1) for op in accesses)
-
-
-def _is_closed(construct: ir.Construct) -> bool:
-    inside = set(ir.walk(construct))
-    return all(exit.target in inside for exit in ir.exits(construct))
 
 
 def _loads(region: Region) -> int:
@@ -165,8 +161,8 @@ class _Jammer:
             self.together(old, [item])
 
     def is_worth_guessing(self, branch: If) -> bool:
-        splits = (node for node in _inner_constructs(branch) if node in self.divergence.masked)
-        return any(map(_loads, branch.regions)) and all(map(_is_closed, splits))
+        splits = (node for node in ir.walk(branch) if node is not branch and node in self.divergence.masked)
+        return any(map(_loads, branch.regions)) and not any(map(outer_targets, splits))
 
     def guess(self, old: If, items: Sequence[_Item]) -> None:
         """Keeps the items together if all take the arm with the most loads, as they do away from a border."""
@@ -183,7 +179,3 @@ class _Jammer:
         new.otherwise.exit = Exit(new, _gather(items, old.results))
         new.results = _fresh(items, old.results)
         self.build.append(new)
-
-
-def _inner_constructs(root: ir.Construct) -> Iterator[ir.Construct]:
-    return (node for node in ir.walk(root) if node is not root and not isinstance(node, Op))

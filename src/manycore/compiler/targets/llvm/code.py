@@ -130,7 +130,7 @@ class LlvmFunction:
             with self.scope():
                 yield start
             return
-        slot, top, after = self.slot("i64"), self.name("round"), self.name("after")
+        slot, top, after = self.slot("i64"), self.name("iteration"), self.name("after")
         self.set(slot, "i64", start)
         self.place(top)
         with self.scope():

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from manycore.compiler import ir
+from manycore.compiler.analysis.uses import loops_in, outer_targets
 from manycore.compiler.ir import Block, Const, If, Loop, Op, Region, Value, opcodes
 from manycore.compiler.passes.lowering.group_memory import ATOMIC_OF
 from manycore.compiler.passes.rewriter import is_movable
@@ -253,15 +254,9 @@ class Control:
 
     def _is_nearly_even(self, node: Loop) -> bool:
         """Whether the lanes' counts differ little, as in `range(local_id, n, group_size)`."""
-        inside, divergence = list(ir.walk(node)), self.state.divergence
-        if (
-            not node.count
-            or not divergence.splits(node)
-            or len(inside) > _MAX_COPIED
-            or not divergence.is_smooth(node.count)
-        ):
-            return False
-        return sum(isinstance(inner, Loop) for inner in inside) == 1 and all(x.target in inside for x in ir.exits(node))
+        divergence, is_small = self.state.divergence, len(list(ir.walk(node))) <= _MAX_COPIED
+        is_plain = is_small and len(loops_in(node)) == 1 and not outer_targets(node)
+        return bool(node.count and is_plain and divergence.splits(node) and divergence.is_smooth(node.count))
 
     def _iterations_in_common(self, node: Loop, carried: _Carried, idle: str) -> str:
         """Runs the iterations that every lane has, with no test of their own, and gives their number."""
@@ -337,7 +332,7 @@ class Control:
 
     def _may_run_long(self, node: Loop) -> bool:
         """Whether it must poll. A short loop, or one pass over an array, ends soon enough after a fault elsewhere."""
-        if node.count is None or any(isinstance(inner, Loop) for inner in ir.walk(node) if inner is not node):
+        if node.count is None or len(loops_in(node)) > 1:
             return True
         if node in self.tiles.walks:
             return False

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from manycore.compiler import ir
 from manycore.compiler.analysis.cost import weighted_operations
 from manycore.compiler.analysis.divergence import Divergence
-from manycore.compiler.analysis.uses import defined_in
+from manycore.compiler.analysis.uses import defined_in, loops_in
 from manycore.compiler.ir import BOOL, Const, Loop, Op, Value
 from manycore.compiler.passes.rewriter import is_movable
 from manycore.compiler.passes.vectorize.inner_loops import (
@@ -79,10 +79,10 @@ def find_inner_loops(
         )
 
     found: dict[Loop, InnerLoop] = {}
-    chosen = {node for node in ir.walk(root) if isinstance(node, Loop) and gains(node)}
+    chosen = set(filter(gains, loops_in(root)))
     taken: set[ir.Node] = set()
     for outer in (node for node in ir.walk(root) if chosen and isinstance(node, Loop) and node not in taken):
-        loops = [node for node in ir.walk(outer) if isinstance(node, Loop) and node in chosen]
+        loops = [loop for loop in loops_in(outer) if loop in chosen]
         if not loops or (outer not in chosen and not _is_thin(outer, loops, divergence)):
             continue
         if any(result.type is BOOL or divergence[result].stride is not None for result in outer.results):

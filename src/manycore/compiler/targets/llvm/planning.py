@@ -9,7 +9,7 @@ from manycore.compiler import ir
 from manycore.compiler.analysis.affine import affine_form
 from manycore.compiler.analysis.cost import cost_of, weighted_operations
 from manycore.compiler.analysis.divergence import Divergence, deciding_value
-from manycore.compiler.analysis.uses import used_values
+from manycore.compiler.analysis.uses import loops_in, outer_targets, used_values
 from manycore.compiler.ir import BOOL, Loop, Op, Value, opcodes
 from manycore.compiler.targets.llvm import abi
 from manycore.compiler.targets.llvm.machine import Machine
@@ -53,28 +53,20 @@ def choose_gang(
     vectors = [(op, weight) for op, weight in weighted if _is_vector(op, divergence)]
     parts = _CODE_BUDGET // max(1, sum(_size(op, divergence) for op, _ in weighted))
     heaviest, top_weight = max(vectors, key=lambda pair: pair[1], default=(None, 0))
-    around = [node for node in ir.walk(root) if isinstance(node, Loop) and heaviest in set(ir.operations(node))]
+    around = [loop for loop in loops_in(root) if heaviest in set(ir.operations(loop))]
     hot = [op for op, weight in vectors if weight == top_weight]
     if around:
         parts = min(parts, max(2, (machine.registers - 3) // max(1, _held(around[-1], divergence, machine, width))))
-    if (
-        around
-        and not around[-1].count
-        and any(op.code == "load" and divergence[op.operands[0]].stride is None for op in hot)
-    ):
+    gathers = {op.code for op in hot if op.code in ("load", "store") and divergence[op.operands[0]].stride is None}
+    if around and not around[-1].count and "load" in gathers:
         parts = max(parts, 4 * (parts > 1))  # each gather waits for the last, which costs more than a spill
     shapes = [(4, 1), (3, 1), (2, 1)]
-    if (
-        around
-        and around[-1].count
-        and any(op.code in ("load", "store") and divergence[op.operands[0]].stride is None for op in hot)
-    ):
+    if around and around[-1].count and gathers:
         shapes = shapes[2:]  # each lane has a stream of its own, and the cache holds only so many
     elif around and len(hot) <= 4:
         shapes.insert(0, (8 if width <= 8 else 4, 1))
-    if 8 * sum(op.result is not None and not divergence[op.result].by_row for op in hot) > len(hot) and _can_jam(
-        root, divergence
-    ):
+    shared_by_rows = sum(op.result is not None and not divergence[op.result].by_row for op in hot)
+    if 8 * shared_by_rows > len(hot) and _can_jam(root, divergence):
         shapes = [*([(4, 6), (2, 6)] if around else []), (2, 4), (1, 8), (1, 4), (2, 2), *shapes]
     if any(is_transposed(op, divergence) for op in hot) and _can_jam(root, divergence):
         shapes = [(1, 8), (1, 4), *shapes]
@@ -89,11 +81,8 @@ def _size(op: Op, divergence: Divergence) -> int:
     if op.code in opcodes.MEMORY and op.operands:
         pattern = divergence[op.operands[0]]
         return 12 if pattern.guess_age or pattern.stride is None or op.code in opcodes.ATOMICS else 1
-    return (
-        8
-        if op.code in opcodes.REPORTS and not all(divergence[x].is_uniform for x in op.operands[:1])
-        else _is_vector(op, divergence)
-    )
+    is_varying_report = op.code in opcodes.REPORTS and any(map(divergence.varies, op.operands[:1]))
+    return 8 if is_varying_report else _is_vector(op, divergence)
 
 
 def _held(loop: Loop, divergence: Divergence, machine: Machine, width: int) -> int:
@@ -103,10 +92,7 @@ def _held(loop: Loop, divergence: Divergence, machine: Machine, width: int) -> i
         return 0 if divergence[value].stride is not None else max(1, value.type.bits * width // machine.vector_bits)
 
     inside = set(ir.walk(loop))
-    left_for = {
-        exit.target for exit in ir.exits(loop) if exit.target not in inside and exit.target in divergence.masked
-    }
-    left_for |= {loop} & divergence.masked.keys()
+    left_for = {loop, *outer_targets(loop)} & divergence.masked.keys()
     used = {value for op in ir.operations(loop) for value in op.operands if value.op and value.op not in inside}
     held = [*loop.parameters, *used, *(result for target in left_for for result in target.results)]
     return sum(map(registers, held)) + (bool(left_for) and not machine.has_mask_registers)
@@ -143,7 +129,7 @@ def can_run_in_scalars(program: ir.Program) -> bool:
 def is_better_in_scalars(program: ir.Program, divergence: Divergence) -> bool:
     """Whether it mostly gathers in loops of uneven length, as over sparse rows, where many lanes would idle."""
     ops = list(weighted_operations(program.body))
-    uneven = [node for node in ir.walk(program.body) if isinstance(node, Loop) and divergence.splits(node)]
+    uneven = filter(divergence.splits, loops_in(program.body))
     inside = {op for loop in uneven for op in ir.operations(loop)}
     return mostly_gathers(
         [pair for pair in ops if pair[0] in inside or pair[0].code not in opcodes.MEMORY], divergence

@@ -64,17 +64,17 @@ class GangReports:
         return state.per_part(self._guessed if pattern.guess_age else self._wrapped, positions, lengths)
 
     def _wrapped(self, position: Part, length: Part) -> Part:
-        spell, (at, size) = self._operands(position, length)
+        emit, (at, size) = self._operands(position, length)
         type = position.type
-        wrapped = spell(
-            "add", type, at, spell("and", type, spell("shr", type, at, spell.number(type, type.bits - 1)), size)
+        wrapped = emit(
+            "add", type, at, emit("and", type, emit("shr", type, at, emit.number(type, type.bits - 1)), size)
         )
-        return Part(type, lanes=wrapped) if spell.wide else Part(type, wrapped)
+        return Part(type, lanes=wrapped) if emit.wide else Part(type, wrapped)
 
     def _inside(self, position: Part, length: Part) -> Part:
-        spell, (at, size) = self._operands(self._wrapped(position, length), length)
-        inside = spell("lt", Type.integer(position.type.bits, signed=False), at, size)
-        return Part(BOOL, lanes=inside) if spell.wide else Part(BOOL, inside)
+        emit, (at, size) = self._operands(self._wrapped(position, length), length)
+        inside = emit("lt", Type.integer(position.type.bits, signed=False), at, size)
+        return Part(BOOL, lanes=inside) if emit.wide else Part(BOOL, inside)
 
     def _operands(self, *parts: Part) -> tuple[LlvmArithmetic, list[str]]:
         if all(part.is_uniform for part in parts):

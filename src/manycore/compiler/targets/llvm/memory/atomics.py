@@ -88,23 +88,21 @@ def total(state: GangState, kind: str, parts: Parts) -> str:
     return vectors.lane(Part(type, lanes=combined), "0")
 
 
-def _as_bits(spell: LlvmArithmetic, type: Type, value: str) -> str:
-    return spell("bitcast", type, value, to=Type.integer(type.bits, signed=False))
+def _as_bits(emit: LlvmArithmetic, type: Type, value: str) -> str:
+    return emit("bitcast", type, value, to=Type.integer(type.bits, signed=False))
 
 
-def _combine(spell: LlvmArithmetic, kind: str, type: Type, old: str, operands: Sequence[str]) -> str:
+def _combine(emit: LlvmArithmetic, kind: str, type: Type, old: str, operands: Sequence[str]) -> str:
     new = operands[-1]
     if kind == "exchange":
         return new
     if kind == "cas":
         bits = Type.integer(type.bits, signed=False)
-        return spell(
-            "select", type, spell("eq", bits, *(_as_bits(spell, type, x) for x in (old, operands[0]))), new, old
-        )
+        return emit("select", type, emit("eq", bits, *(_as_bits(emit, type, x) for x in (old, operands[0]))), new, old)
     if kind in ("min", "max") and type.is_float:
-        better = spell("lt", type, *((new, old) if kind == "min" else (old, new)))
-        return spell("select", type, spell("or", BOOL, better, spell("ne", type, new, new)), new, old)
-    return spell(kind, type, old, new)
+        better = emit("lt", type, *((new, old) if kind == "min" else (old, new)))
+        return emit("select", type, emit("or", BOOL, better, emit("ne", type, new, new)), new, old)
+    return emit(kind, type, old, new)
 
 
 def _update(state: GangState, kind: str, type: Type, address: str, operands: Sequence[str]) -> str:
@@ -114,7 +112,7 @@ def _update(state: GangState, kind: str, type: Type, address: str, operands: Seq
 
 
 def _update_atomically(state: GangState, kind: str, type: Type, address: str, operands: Sequence[str]) -> str:
-    code, spell, bits = state.code, state.scalar, Type.integer(type.bits, signed=False)
+    code, emit, bits = state.code, state.scalar, Type.integer(type.bits, signed=False)
     if kind == "exchange" or (kind in ("add", "and", "or", "xor") and type.is_integer):
         instruction = "xchg" if kind == "exchange" else kind
         return code.value(f"atomicrmw {instruction} ptr {address}, {scalar_type(type)} {operands[0]} monotonic")
@@ -122,10 +120,10 @@ def _update_atomically(state: GangState, kind: str, type: Type, address: str, op
     again, done = code.name("again"), code.name("after")
     code.place(again)
     seen = code.value(f"load atomic {word}, ptr {address} monotonic, align {type.size}")
-    old = spell("bitcast", bits, seen, to=type)
-    wanted = _as_bits(spell, type, _combine(spell, kind, type, old, operands))
+    old = emit("bitcast", bits, seen, to=type)
+    wanted = _as_bits(emit, type, _combine(emit, kind, type, old, operands))
     # Most minima and maxima change nothing, and then need not take the cache line.
-    code.leave_unless(spell("ne", bits, wanted, seen), done)
+    code.leave_unless(emit("ne", bits, wanted, seen), done)
     outcome = code.value(f"cmpxchg weak ptr {address}, {word} {seen}, {word} {wanted} monotonic monotonic")
     code.branch(code.value(f"extractvalue {pair} {outcome}, 1"), done, again, likely=True)
     code.place(done)

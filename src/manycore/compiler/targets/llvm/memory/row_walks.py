@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from manycore.compiler import ir
 from manycore.compiler.analysis.affine import along_axis, along_loop
 from manycore.compiler.analysis.divergence import Divergence
-from manycore.compiler.analysis.uses import backward_slice, defined_in
+from manycore.compiler.analysis.uses import backward_slice, defined_in, outer_targets
 from manycore.compiler.ir import Buffer, Const, Loop, Op, Value, opcodes
 
 _MIN_ITERATIONS = 4
@@ -69,15 +69,10 @@ def writes_global_memory(node: ir.Node) -> bool:
 
 def _runs_every_iteration(loop: Loop, divergence: Divergence) -> bool:
     """Whether it runs to its count, so that elements may be read early or written late."""
-    if (
-        loop.count is None
-        or divergence.splits(loop)
-        or (isinstance(loop.count, Const) and loop.count.number < _MIN_ITERATIONS)
-    ):
+    is_short = isinstance(loop.count, Const) and loop.count.number < _MIN_ITERATIONS
+    if loop.count is None or is_short or divergence.splits(loop) or outer_targets(loop):
         return False
-    inside = set(ir.walk(loop))
-    faults = any(op.code in opcodes.CHECKS or (op.code == "index" and op.attribute) for op in ir.operations(loop))
-    return not faults and all(exit.target in inside for exit in ir.exits(loop))
+    return not any(op.code in opcodes.CHECKS or (op.code == "index" and op.attribute) for op in ir.operations(loop))
 
 
 def _walks(loop: Loop, divergence: Divergence) -> list[Walk]:
