@@ -11,13 +11,19 @@ from pathlib import Path
 import pytest
 
 from manycore.compiler import ir, pipelines
+from manycore.compiler.frontend.passes import pipeline
 from manycore.compiler.ir.parser import parse
-from manycore.compiler.passes.registry import PASSES, PassContext
+from manycore.compiler.passes import registry
+from manycore.compiler.passes.registry import Pass, PassContext
 from manycore.compiler.passes.steps import CODES
 from manycore.compiler.passes.target_info import TargetInfo
 
 AFTER = "\n# ---- after\n"
 CASES = sorted(Path(__file__).parent.glob("*/*.ir"))
+PASSES = registry.PASSES | {
+    name: Pass(lambda program, context, run=run: run(program) or pipeline.declare(program), is_in_place=True)
+    for name, run in pipeline.PASSES.items()
+}
 
 
 @pytest.mark.parametrize("path", CASES, ids=lambda path: f"{path.parent.name}/{path.stem}")
@@ -45,5 +51,5 @@ def test_snapshot(path):
 def test_each_pass_has_a_case_and_a_pipeline():
     lists = [value for name, value in vars(pipelines).items() if name.isupper()]
     lists += [part for value in lists if isinstance(value, pipelines.Pipeline) for part in value]
-    assert {name for names in lists for name in names if isinstance(name, str)} == PASSES.keys()
+    assert {name for names in lists for name in names if isinstance(name, str)} == registry.PASSES.keys()
     assert {path.parent.name for path in CASES} == PASSES.keys()

@@ -15,6 +15,9 @@ class Pipeline(NamedTuple):
     fast: Passes
 
 
+# From the high level, which the front end emits, to the form that every back end is given.
+LOWERING = ("inline-calls", "lower-complex", "lower-halves", "lower-float64", "lower-indices")
+
 _SHARED = ("lower-group-ids", "nest-exits", "simplify", "dce")
 _CLEAN_UP = ("dce", "hoist", "narrow", "dce")
 _CPU_GENERAL = ("prove", "lower-cold", *_CLEAN_UP)

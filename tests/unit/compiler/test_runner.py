@@ -5,6 +5,7 @@ import pytest
 
 import manycore as mc
 from manycore.compiler import ir, pipelines
+from manycore.compiler.frontend.passes import pipeline
 from manycore.compiler.passes.registry import PASSES, Pass
 
 
@@ -28,7 +29,12 @@ def stages():
 
 def test_inspect_shows_the_pipeline_in_order():
     names = [f"{label}-{name}" for label, passes in pipelines.CPU._asdict().items() for name in passes]
-    assert list(stages()) == [f"{number:02}-{name}" for number, name in enumerate(["frontend", *names])]
+    first = [
+        "frontend",
+        *(f"frontend-{name}" for name in pipeline.PASSES),
+        *(f"high-{name}" for name in pipelines.LOWERING),
+    ]
+    assert list(stages()) == [f"{number:02}-{name}" for number, name in enumerate([*first, *names])]
 
 
 def test_dumps_go_to_a_folder_even_for_a_cached_kernel(tmp_path):
@@ -42,7 +48,7 @@ def test_dumps_go_to_a_folder_even_for_a_cached_kernel(tmp_path):
 def test_dumps_go_to_standard_error(capsys):
     with mc.settings.override(dump_ir="1"):
         launch()
-    assert "# kernel smooth, stage 01-shared-lower-group-ids\nprogram of" in capsys.readouterr().err
+    assert "# kernel smooth, stage 10-shared-lower-group-ids\nprogram of" in capsys.readouterr().err
 
 
 def test_a_folder_that_cannot_be_made_is_named(tmp_path):

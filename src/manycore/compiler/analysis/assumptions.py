@@ -55,8 +55,7 @@ def packed_strides(program: ir.Program, is_gathered: set[Op]) -> dict[int, int]:
     """
     counts = {loop.counter: loop.count.number for loop in loops_in(program.body) if isinstance(loop.count, Const)}
     ops = list(ir.operations(program.body))
-    words = {op.word: op.result for op in ops if op.code == "argument"}
-    scaled = {op.operands[0] for op in ops if op.code == "mul" and isinstance(op.operands[1], Const)}
+    lengths = {op.attribute: op.result for op in ops if op.code == "length"}
     gathers, total = Counter[ir.Buffer](), 0
     for op, weight in weighted_operations(program.body):
         total += weight
@@ -64,22 +63,20 @@ def packed_strides(program: ir.Program, is_gathered: set[Op]) -> dict[int, int]:
             gathers[op.buffer] += weight
     strides: dict[int, int] = {}
     for buffer in gathers:
-        last_stride = buffer.word + 2 * buffer.ndim
-        if buffer.ndim < 2 or last_stride in words or 64 * gathers[buffer] < total:
+        if buffer.ndim < 2 or not buffer.is_dense or 64 * gathers[buffer] < total:
             continue
         if buffer.ndim - 1 in buffer.likely_shape:
             strides |= _of_fixed_axes(buffer)
             continue
-        last = [op for op in ops if op.code == "index" and op.operands[1] is words.get(buffer.word + buffer.ndim)]
+        last = [op for op in ops if op.code == "index" and op.operands[1] is lengths.get(buffer.axes[-1])]
         ends = [
             op.operands[0].number + 1 if isinstance(op.operands[0], Const) else counts.get(op.operands[0], 0)
             for op in last
         ]
-        is_complex = any(op.result in scaled for op in last)
         if not last and buffer.ndim == 2:  # as in x[i, :3]
             ends = [affine_form(op.operands[0]).constant + 1 for op in is_gathered if op.buffer is buffer]
-        if ends and min(ends) > 0 and 2 <= max(ends) <= _MAX_PACKED_LENGTH and not is_complex:
-            strides[last_stride - 1] = max(ends)
+        if ends and min(ends) > 0 and 2 <= max(ends) <= _MAX_PACKED_LENGTH and not (last and buffer.is_complex):
+            strides[buffer.axes[-2].stride_word] = max(ends)
     return strides
 
 
@@ -89,5 +86,5 @@ def _of_fixed_axes(buffer: ir.Buffer) -> dict[int, int]:
     for axis in range(buffer.ndim - 1, 0, -1):
         size *= buffer.likely_shape.get(axis, 0)
         if 2 <= size <= _MAX_PACKED_BLOCK:
-            strides[buffer.word + buffer.ndim + axis] = size
+            strides[buffer.axes[axis - 1].stride_word] = size
     return strides

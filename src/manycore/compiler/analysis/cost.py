@@ -29,7 +29,7 @@ def weighted_operations(
 
 def cost_of(program: ir.Program) -> tuple[int, bool]:
     """The operations of one work-item, and whether that is more than a guess."""
-    cost = sum(weight for op, weight in weighted_operations(program.body) if op.code != "argument")
+    cost = sum(weight for op, weight in weighted_operations(program.body) if op.code not in ir.opcodes.ARGUMENTS)
     return max(1, min(cost, _MAX_WEIGHT)), _is_bounded(program.body)
 
 

@@ -80,12 +80,9 @@ class Ranges:
         self._fresh: dict[Value, ValueRange] = {}
         # For the result of an `If`: a condition that holds whenever that result is true, and whenever it is false.
         self.implied: dict[tuple[Value, bool], list[tuple[Value, bool]]] = {}
-        self._sizes = set(range(GRID_WORD, GRID_WORD + 3))
-        self._strides: set[int] = set()
-        for buffer in program.buffers:
-            shape = buffer.word + 1
-            self._sizes.update(range(shape, shape + buffer.ndim))
-            self._strides.update(range(shape + buffer.ndim, shape + 2 * buffer.ndim))
+        axes = [axis for buffer in program.buffers for axis in buffer.axes]
+        self._sizes = {*range(GRID_WORD, GRID_WORD + 3), *(axis.length_word for axis in axes)}
+        self._strides = {axis.stride_word for axis in axes}
 
     def of(self, value: Value, depth: int = 0) -> ValueRange:
         if isinstance(value, Const):
@@ -206,7 +203,7 @@ class Ranges:
     def _compute(self, op: ir.Op, depth: int) -> ValueRange | None:
         assert op.result
         code, type = op.code, op.result.type
-        if code == "argument":
+        if code in ir.opcodes.ARGUMENTS:
             return ValueRange(word := self.word(op.word, type), word) if type.is_signed else None
         if code == "global_id":
             return self._position(op.axis)

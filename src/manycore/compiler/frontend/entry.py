@@ -14,8 +14,8 @@ from manycore.compiler.frontend.core.captures import Captures
 from manycore.compiler.frontend.core.changing import NeedsConstants
 from manycore.compiler.frontend.core.context import Context
 from manycore.compiler.frontend.limits import Refusal
-from manycore.compiler.frontend.passes import assembly, races, uniformity
 from manycore.compiler.frontend.passes.aliases import NeedsReferences
+from manycore.compiler.frontend.passes.pipeline import finish
 from manycore.compiler.frontend.source.lookup import first_line
 from manycore.compiler.frontend.syntax import inlining
 from manycore.compiler.frontend.types import scalars
@@ -100,16 +100,7 @@ def _trace(given: Callable[..., object], signature: Signature, context: Context)
 def _translate(given: Callable[..., object], signature: Signature, context: Context) -> Translation:
     (function, body), captures = _trace(given, signature, context), context.captures
     with _reporting(context, function):
-        program = assembly.assemble(context, function.__name__, body)
-        if program.cooperative:
-            if signature.group is None:
-                raise LaunchError(
-                    f"kernel {program.name} uses shared memory, barriers or collectives, so it needs `group`. "
-                    "Launch it with group=..., and a grid that is a multiple of that"
-                )
-            uniformity.check(program)
-        if context.checked:
-            races.add_checks(program)
+        program = finish(context, function.__name__, body, signature.group is not None)
     hidden = tuple((binding, type) for binding, (type, _) in captures.hidden.items())
     return Translation(
         program, tuple(captures.constants.items()), hidden, frozenset(captures.changing), tuple(captures.folds.values())
@@ -136,17 +127,16 @@ def translate_function(
     captures.words = len(types)
     context = Context(Options(checked=False), captures, inlining.CALLBACKS)
     context.is_kernel = False
-    arguments = [Number(scalars.kind_of(type.dtype), (captures.word(word, type),)) for word, type in enumerate(types)]
+    arguments = [Number(scalars.kind_of(type.dtype), captures.word(word, type)) for word, type in enumerate(types)]
     names = inlining.parameter_names(function)
     keywords: dict[str, Symbolic] = {name: Static(value) for name, value in constants.items() if name in names}
     body = ir.Block()
     with _reporting(context, function):
         with context.inside(body.body, nests=False):
             returned = operands.number(context, inlining.inline(context, function, arguments, keywords), "the result")
-            values = conversions.materialize(context, returned).parts
-            body.results = tuple(ir.Value(value.type) for value in values)
-            body.body.exit = ir.Exit(body, values)
-        return assembly.assemble(context, function.__name__, body)
+            value = conversions.materialize(context, returned).value
+            body.results, body.body.exit = (ir.Value(value.type),), ir.Exit(body, (value,))
+        return finish(context, function.__name__, body, False)
 
 
 @contextmanager

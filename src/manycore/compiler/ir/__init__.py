@@ -4,12 +4,14 @@ from manycore.compiler.ir import opcodes
 from manycore.compiler.ir.builder import Builder
 from manycore.compiler.ir.nodes import (
     Attribute,
+    Axis,
     Block,
     Buffer,
     Const,
     Construct,
     Copy,
     Exit,
+    Function,
     If,
     Loop,
     Node,
@@ -25,24 +27,49 @@ from manycore.compiler.ir.nodes import (
     walk,
 )
 from manycore.compiler.ir.printer import to_text
-from manycore.compiler.ir.sites import MAX_REPORT_VALUES, Field, Position, Site
-from manycore.compiler.ir.types import BOOL, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64, Type
+from manycore.compiler.ir.sites import MAX_REPORT_VALUES, NOWHERE, Field, Position, Site
+from manycore.compiler.ir.types import (
+    BF16,
+    BOOL,
+    C64,
+    C128,
+    F16,
+    F32,
+    F64,
+    I8,
+    I16,
+    I32,
+    I64,
+    LOW_TYPES,
+    U8,
+    U16,
+    U32,
+    U64,
+    Type,
+)
 from manycore.compiler.ir.verifier import InvalidProgram, never_ends, verify
 
 __all__ = [
+    "BF16",
     "BOOL",
+    "C64",
+    "C128",
+    "F16",
     "F32",
     "F64",
     "I8",
     "I16",
     "I32",
     "I64",
+    "LOW_TYPES",
     "MAX_REPORT_VALUES",
+    "NOWHERE",
     "U8",
     "U16",
     "U32",
     "U64",
     "Attribute",
+    "Axis",
     "Block",
     "Buffer",
     "Builder",
@@ -51,6 +78,7 @@ __all__ = [
     "Copy",
     "Exit",
     "Field",
+    "Function",
     "If",
     "InvalidProgram",
     "Loop",

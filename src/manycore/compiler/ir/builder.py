@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from manycore.compiler.ir import opcodes
-from manycore.compiler.ir.nodes import Attribute, Buffer, Node, Op, Region, Value
+from manycore.compiler.ir.constants import made_by, number_of
+from manycore.compiler.ir.nodes import Attribute, Buffer, Const, Function, Node, Op, Region, Value
 from manycore.compiler.ir.sites import Position
 from manycore.compiler.ir.types import Type
 
@@ -19,7 +20,7 @@ def result_type(code: str, operands: tuple[Value, ...], attribute: Attribute) ->
     if source == "element":
         assert isinstance(attribute, Buffer)
         return attribute.type
-    return Type(source)
+    return operands[0].type.part if source == "part" else Type(source)
 
 
 # The operand whose type the result has, or else the signature's word for it.
@@ -48,6 +49,39 @@ class Builder:
         """An operation without a result."""
         assert not opcodes.TABLE[code].result, code
         self.append(Op(code, operands, None, attribute, False, self.position))
+
+    def add(self, a: Value, b: Value) -> Value:
+        """The sum of two integers. Like `multiply`, it emits nothing for constants, or for a zero or a one."""
+        x, y = number_of(a), number_of(b)
+        return (
+            b if x == 0 else a if y == 0 else self.op("add", a, b) if x is None or y is None else Const(a.type, x + y)
+        )
+
+    def multiply(self, a: Value, b: Value) -> Value:
+        x, y = number_of(a), number_of(b)
+        if x in (0, 1) or y in (0, 1):
+            return b if x == 1 or y == 0 else a
+        return self.op("mul", a, b) if x is None or y is None else Const(a.type, x * y)
+
+    def invoke(self, function: Function, *operands: Value) -> tuple[Value, ...]:
+        """The results of a call."""
+        first, *others = function.body.results
+        call = self.op("call", *operands, type=first.type, attribute=function)
+        return call, *(self.op("result", call, type=other.type, attribute=n) for n, other in enumerate(others, 1))
+
+    def parts(self, value: Value) -> tuple[Value, ...]:
+        """The real and the imaginary part of a complex number, or else `value` alone."""
+        if not value.type.is_complex:
+            return (value,)
+        if isinstance(value, Const):
+            return Const(value.type.part, value.number.real), Const(value.type.part, value.number.imag)
+        return made_by(value, "complex") or (self.op("real", value), self.op("imag", value))
+
+    def from_parts(self, real: Value, imag: Value) -> Value:
+        type = Type(f"complex{2 * real.type.bits}")
+        if isinstance(real, Const) and isinstance(imag, Const):
+            return Const(type, complex(real.number, imag.number))
+        return self.op("complex", real, imag, type=type)
 
     def append(self, node: Node) -> None:
         self.region.nodes.append(node)

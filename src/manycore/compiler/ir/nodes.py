@@ -1,15 +1,20 @@
-"""The IR: structured SSA for one work-item, with every helper inlined.
+"""The IR: structured SSA for one work-item, with the user's helpers inlined.
 
 Control leaves a region by its `Exit`, which names an enclosing construct and hands it values. To an `If` or a `Block`
-that means "go on after it, with these results". To a `Loop` it means "next round, with these parameters". So `break`,
-`continue` and `return` are all exits to a `Block`. A value is visible after its definition, in its own region and in
-those nested there.
+that means "go on after it, with these results". To a `Loop` it means "next iteration, with these parameters". So
+`break`, `continue` and `return` are all exits to a `Block`. A value is visible after its definition, in its own region
+and in those nested there.
+
+The front end emits the high level, which keeps an array's indices, 16-bit floats, complex numbers and calls. The
+passes of `pipelines.LOWERING` remove those, and the other passes and the back ends never see them.
 """
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from manycore.compiler.ir import opcodes
@@ -20,11 +25,12 @@ from manycore.compiler.ir.types import Type
 class Value:
     """Defined once: by an `Op`, which `op` then names, or by a construct."""
 
-    __slots__ = ("op", "type")
+    __slots__ = ("limit", "op", "type")
 
     def __init__(self, type: Type) -> None:
         self.type = type
         self.op: Op | None = None
+        self.limit: int | None = None  # high level: a bound on an integer's magnitude that no operation shows
 
 
 class Const(Value):
@@ -32,10 +38,10 @@ class Const(Value):
 
     __slots__ = ("_key", "number")
 
-    def __init__(self, type: Type, number: int | float) -> None:
+    def __init__(self, type: Type, number: complex) -> None:
         super().__init__(type)
         self.number: Any = type.wrap(number)
-        self._key = (type, type.dtype.type(self.number).tobytes() if type.is_float else self.number)
+        self._key = (type, type.dtype.type(self.number).tobytes() if type.part.is_float else self.number)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Const) and self._key == other._key
@@ -57,6 +63,29 @@ class Buffer:
     length: int = 0  # shared and local: the number of elements
     likely_shape: dict[int, int] = field(default_factory=dict)  # global: by axis, the lengths that the kernel fixes
     is_cell: bool = False  # shared: the group as a whole sets it before a collective, and reads it after
+    is_dense: bool = False  # global: neighbours in the last axis are adjacent, so its stride is a constant
+    is_complex: bool = False  # global: each position of its axes holds two elements, the real and the imaginary part
+    is_temporary: bool = False  # local: an array that NumPy would have made, rather than an `mc.local`
+
+    @property
+    def axes(self) -> list[Axis]:
+        return [Axis(self, number) for number in range(self.ndim)]
+
+
+@dataclass(frozen=True)
+class Axis:
+    """One axis of a global buffer."""
+
+    buffer: Buffer
+    number: int
+
+    @property
+    def length_word(self) -> int:
+        return self.buffer.word + 1 + self.number
+
+    @property
+    def stride_word(self) -> int:
+        return self.length_word + self.buffer.ndim
 
 
 class Copy(NamedTuple):
@@ -67,7 +96,20 @@ class Copy(NamedTuple):
     key: Hashable
 
 
-Attribute = Buffer | Site | int | str | tuple[Copy, ...] | None
+@dataclass(eq=False)
+class Function:
+    """What a `call` runs. It has no effects and makes no calls, and its results are those of `body`."""
+
+    name: str
+    parameters: tuple[Value, ...]
+    body: Block
+
+    @cached_property
+    def codes(self) -> frozenset[str]:
+        return frozenset(op.code for op in operations(self.body))
+
+
+Attribute = Buffer | Axis | Site | Function | int | str | tuple[Copy, ...] | None
 
 
 @dataclass(eq=False, slots=True)
@@ -80,6 +122,7 @@ class Op:
     attribute: Attribute = None
     relaxed: bool = False  # it may be fused, reordered and approximated, as `fastmath` allows
     position: Position | None = None
+    unbounded: bool = False  # on Python's ints, which don't wrap: "check-overflow" has yet to make that hold
 
     def __post_init__(self) -> None:
         if self.result is not None:
@@ -106,12 +149,25 @@ class Op:
 
     @property
     def word(self) -> int:
+        """The word of the argument block that one of `opcodes.ARGUMENTS` reads."""
+        if isinstance(self.attribute, Axis):
+            return self.attribute.length_word if self.code == "length" else self.attribute.stride_word
         return self.axis
 
     @property
     def function(self) -> str:
         assert isinstance(self.attribute, str), self.code
         return self.attribute
+
+    @property
+    def callee(self) -> Function:
+        assert isinstance(self.attribute, Function), self.code
+        return self.attribute
+
+    @property
+    def codes(self) -> frozenset[str]:
+        """Its own code, or for a call those of the function."""
+        return self.callee.codes if self.code == "call" else frozenset({self.code})
 
     @property
     def copies(self) -> tuple[Copy, ...]:
@@ -166,9 +222,10 @@ class If:
 class Loop:
     """Runs `body` with `parameters` set to `initial`, then to the values of the body's own exit.
 
-    No other exit may name the loop. With a `count`, it ends after that many rounds (none if it is negative), `counter`
-    numbers them from 0, and `results` are what the parameters would have been next. Both are I64, or both I32 after
-    the passes. Without a count it has no counter and no results, and only an exit to a construct around it ends it.
+    No other exit may name the loop. With a `count`, it ends after that many iterations (none if it is negative),
+    `counter` numbers them from 0, and `results` are what the parameters would have been next. Both are I64, or both
+    I32 after the passes. Without a count it has no counter and no results, and only an exit to a construct around it
+    ends it.
     """
 
     initial: tuple[Value, ...] = ()
@@ -197,6 +254,12 @@ class Program:
     words: int  # the length of the argument block
     rank: int  # the grid's number of axes. The kernel's axis 0 is axis `3 - rank` here
     group: tuple[int, int, int]  # the launch's group, padded with leading ones, or the one that manycore picked
+    is_high: bool = False  # whether it is at the high level
+    is_checked: bool = True  # high level: whether passes add checks
+    has_float64: bool = True  # high level: whether the device has float64, or else integers must stand for it
+    # For dumps. A program shares these with all that passes make of it.
+    serial: int = field(default_factory=itertools.count().__next__)
+    stage_numbers: Iterator[int] = field(default_factory=itertools.count)
 
     @property
     def written(self) -> frozenset[Buffer]:

@@ -4,7 +4,10 @@ Integers wrap. Floats follow IEEE 754 unless the operation is marked `relaxed`. 
 
 A signature lists the operands, named a, b and c in the meaning, and then the result. Each is a type or one of
 `TYPE_CLASSES`. A class stands for one type throughout a signature, but `any` with a question mark is a second type,
-which the builder must be given. `element` is the type of the operation's buffer, and `...` is any further operands.
+which the builder must be given. `element` is the type of the operation's buffer, `part` that of a complex number's
+parts, and `...` is any further operands.
+
+An operation on 16-bit floats computes in float32, and rounds its result once.
 """
 
 from __future__ import annotations
@@ -23,6 +26,8 @@ from manycore.compiler.ir.types import BOOL, I32, I64, Type
 TYPE_CLASSES: dict[str, frozenset[Type]] = {
     "any": frozenset(Type),
     "number": frozenset(Type) - {BOOL},
+    "real": frozenset(type for type in Type if type.is_integer or type.is_float),
+    "complex": frozenset(type for type in Type if type.is_complex),
     "float": frozenset(type for type in Type if type.is_float),
     "integer": frozenset(type for type in Type if type.is_integer),
     "bits": frozenset(type for type in Type if type.is_integer or type is BOOL),
@@ -31,12 +36,17 @@ TYPE_CLASSES: dict[str, frozenset[Type]] = {
 }
 
 
+AttributeKind = Literal[
+    "buffer", "array axis", "site", "optional site", "axis", "word", "number", "function", "callee", "copies"
+]
+
+
 class Level(IntEnum):
     """Passes lower each level to those below it."""
 
     LOW = auto()  # every emitter has it
     COMPOSITE = auto()  # lowered, unless `TargetInfo.keeps` has it
-    HIGH = auto()
+    HIGH = auto()  # only in a program that `is_high`, as are 16-bit floats and complex numbers
 
 
 class Effect(Enum):
@@ -66,7 +76,7 @@ class Opcode:
     level: Level = Level.LOW
     effect: Effect = Effect.NONE
     uniformity: Uniformity = Uniformity.OPERANDS
-    attribute: Literal["buffer", "site", "optional site", "axis", "word", "function", "copies"] | None = None
+    attribute: AttributeKind | None = None
 
     @cached_property
     def operands(self) -> tuple[str, ...]:
@@ -123,13 +133,13 @@ ARITHMETIC = {
 COMPARISONS = {
     "eq": Opcode("any any -> bool", "a == b", operator.eq, is_commutative=True),
     "ne": Opcode("any any -> bool", "a != b, so true for NaN", operator.ne, is_commutative=True),
-    "lt": Opcode("number number -> bool", "a < b", operator.lt),
-    "le": Opcode("number number -> bool", "a <= b", operator.le),
+    "lt": Opcode("real real -> bool", "a < b", operator.lt),
+    "le": Opcode("real real -> bool", "a <= b", operator.le),
 }
 
 CONVERSIONS = {
     "cast": Opcode("any -> number?", "a bool gives 0 or 1. A float made an integer is cut; any value if out of range"),
-    "bitcast": Opcode("number -> number?", "the bits of a, in a type of the same size"),
+    "bitcast": Opcode("real -> real?", "the bits of a, in a type of the same size"),
     "unpack_half": Opcode("uint16 -> float32", "the number that a stands for as a float16", level=Level.COMPOSITE),
     "pack_half": Opcode("float32 -> uint16", "a rounded to a float16", level=Level.COMPOSITE),
 }
@@ -137,6 +147,8 @@ CONVERSIONS = {
 # Axes count from 0 to 2.
 INPUTS = {
     "argument": Opcode("-> any?", "the low bits of a word of the argument block", attribute="word"),
+    "length": Opcode("-> int64", "the length of an axis of a global buffer", attribute="array axis"),
+    "stride": Opcode("-> int64", "the difference in offset between neighbours on such an axis", attribute="array axis"),
     "global_id": Opcode("-> int64", "the item's position in the grid", attribute="axis", uniformity=Uniformity.AXIS),
     "local_id": Opcode("-> int64", "the item's position in its group", attribute="axis", uniformity=Uniformity.AXIS),
     "group_id": Opcode("-> int64", "the group's position among the groups", attribute="axis"),
@@ -191,7 +203,7 @@ ATOMICS = _each(
     uniformity=Uniformity.NEVER,
 )
 
-# An offset counts in `Buffer.unit` bytes.
+# An offset counts in `Buffer.unit` bytes. At the high level, one into a global buffer is the result of `element`.
 MEMORY = _each(
     {
         "load": Opcode("offset -> element", "the element at a", effect=Effect.READS),
@@ -203,7 +215,27 @@ MEMORY = _each(
 )
 ATOMICS = {name: MEMORY[name] for name in ATOMICS}
 
-# The front end's small arrays, until it has turned them into plain values or into stores.
+HIGH = _each(
+    {
+        "element": Opcode(
+            "... -> int64",
+            "the offset of a global buffer's element at these indices: one for each axis, within its length, and then "
+            "0 or 1 for the part if the buffer is complex",
+            attribute="buffer",
+        ),
+        "complex": Opcode("part part -> complex?", "the number with the real part a and the imaginary part b"),
+        "real": Opcode("complex -> part", "the real part of a"),
+        "imag": Opcode("complex -> part", "the imaginary part of a"),
+        "call": Opcode("... -> any?", "the first result of a function of the operands", attribute="callee"),
+        "result": Opcode("any -> any?", "a further result of the call that gave a, counted from 0", attribute="number"),
+        # The front end's own passes remove these two.
+        "big_int": Opcode("-> int64", "a Python int beyond int64. It is always `unbounded`", attribute="number"),
+        "sentinel": Opcode("float -> float", "a, a rounded integer: computing with it is a fault", attribute="site"),
+    },
+    level=Level.HIGH,
+)
+
+# Small arrays, until "promote-arrays" has turned them into plain values or into stores.
 SMALL_ARRAYS = _each(
     {
         "new": Opcode("...", "gives a new local buffer all its elements", attribute="buffer"),
@@ -241,8 +273,8 @@ REPORTS = _each(
 COLLECTIVES = _each(
     {
         "group_sum": Opcode("number -> number", "the sum of a over the group"),
-        "group_min": Opcode("number -> number", "the least a in the group; a NaN wins"),
-        "group_max": Opcode("number -> number", "the greatest a in the group; a NaN wins"),
+        "group_min": Opcode("real -> real", "the least a in the group; a NaN wins"),
+        "group_max": Opcode("real -> real", "the greatest a in the group; a NaN wins"),
         "group_any": Opcode("bool -> bool", "whether a holds for any item"),
         "group_all": Opcode("bool -> bool", "whether a holds for every item"),
         "group_broadcast": Opcode("any offset -> any", "the a of the item at the uniform b, which counts in C order"),
@@ -280,6 +312,7 @@ TABLE = (
     | COMPOSITE
     | OVERFLOW_TESTS
     | MEMORY
+    | HIGH
     | SMALL_ARRAYS
     | REPORTS
     | GROUP
@@ -288,4 +321,6 @@ TABLE = (
 PURE = frozenset(name for name, opcode in TABLE.items() if opcode.effect in (Effect.NONE, Effect.PINNED))
 PINNED = frozenset(name for name, opcode in TABLE.items() if opcode.effect is Effect.PINNED)
 WRITES = frozenset(name for name, opcode in MEMORY.items() if opcode.effect is Effect.WRITES)
+ARGUMENTS = frozenset({"argument", "length", "stride"})  # each reads `Op.word` of the argument block
 CHECKS = frozenset({"check", "speculate"})
+IN_FUNCTIONS = PURE - {"call"} | {"index"}  # what a `Function` may hold. Its `index` has no site

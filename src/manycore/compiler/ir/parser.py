@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import re
+from typing import Any
 
 import numpy as np
 
 from manycore.compiler.ir import opcodes
 from manycore.compiler.ir.nodes import (
     Attribute,
+    Axis,
     Block,
     Buffer,
     Const,
     Construct,
+    Copy,
     Exit,
+    Function,
     If,
     Loop,
     Op,
@@ -21,22 +25,27 @@ from manycore.compiler.ir.nodes import (
     Region,
     Value,
 )
-from manycore.compiler.ir.sites import Position, Site
+from manycore.compiler.ir.printer import BUFFER_FLAGS
+from manycore.compiler.ir.sites import NOWHERE, Site
 from manycore.compiler.ir.types import BOOL, Type
 
-_HEAD = re.compile(r"program of (\d+) words, rank (\d)(?:, group \((\d+), (\d+), (\d+)\))?")
+_HEAD = re.compile(
+    r"program of (\d+) words, rank (\d)(?:, group \((\d+), (\d+), (\d+)\))?"
+    r"(, high)?(, unchecked)?(, without float64)?"
+)
 _BUFFER = re.compile(
     r"(?P<name>buffer\d+): (?P<space>global|shared|local) (?P<type>\w+), unit (?P<unit>\d+), "
-    r"(?:word (?P<word>\d+), ndim (?P<ndim>\d+)|(?P<length>\d+) long)(?P<axes>(?:, axis \d+ of \d+)*)(?P<cell>, cell)?"
+    r"(?:word (?P<word>\d+), ndim (?P<ndim>\d+)|(?P<length>\d+) long)(?P<axes>(?:, axis \d+ of \d+)*)"
+    rf"(?P<flags>(?:, (?:{'|'.join(BUFFER_FLAGS)}))*)"
 )
 _CONSTRUCT = re.compile(
     r"(?P<name>@\d+) (?:(?P<block>block|phase)|if (?P<condition>[^,\s]+)(?:, rarely (?P<rarely>True|False))?"
-    r"|loop \((?P<parameters>.*?)\) from \((?P<initial>.*?)\)(?:, (?P<counter>%\d+: \w+) below (?P<count>\S+))?)"
+    r"|loop \((?P<parameters>.*?)\) from \((?P<initial>.*?)\)(?:, (?P<counter>%.*?) below (?P<count>\S+))?)"
     r"(?: -> (?P<results>.*))?"
 )
-_OP = re.compile(r"(?:(%\d+: \w+) = )?(\w+)(?: \[(\w+)\])?(?: (?!relaxed$)(.*?))?( relaxed)?")
+_FUNCTION = re.compile(r"(function\d+): (\S+) \((.*)\)")
+_OP = re.compile(r"(?:(%\d+: [\w ]+) = )?(\w+)(?: \[(.+)\])?(?: (?!relaxed|unbounded)(.*?))?( relaxed)?( unbounded)?")
 _EXIT = re.compile(r"exit (@\d+) ?(.*)")
-_NOWHERE = Position("<ir>", 0, "", 0, 0, "")
 
 
 class ParseError(ValueError):
@@ -66,6 +75,7 @@ class _Parser:
         self.values: dict[str, Value] = {}
         self.targets: dict[str, Construct] = {}
         self.buffers: dict[str, Buffer] = {}
+        self.functions: dict[str, Function] = {}
         self.sites: list[Site] = []
 
     def take(self, pattern: re.Pattern[str], what: str) -> re.Match[str]:
@@ -78,33 +88,44 @@ class _Parser:
         return bool(self.lines) and self.lines[-1][2].startswith(prefix)
 
     def program(self) -> Program:
-        words, rank, *group = (int(number or 1) for number in self.take(_HEAD, "a program's head").groups())
+        *numbers, high, unchecked, lacking = self.take(_HEAD, "a program's head").groups()
+        words, rank, depth, height, width = (int(number or 1) for number in numbers)
         while self.next_starts("buffer"):
             self.buffer()
-        body = self.construct()
-        if self.lines or not isinstance(body, Block):
-            self.current = self.lines[-1] if self.lines else self.current
+        while self.next_starts("function"):
+            label, name, parameters = self.take(_FUNCTION, "a function").groups()
+            self.functions[label] = Function(name, self.define(parameters), self.block())
+        body = self.block()
+        if self.lines:
+            self.current = self.lines[-1]
             raise ValueError("a program is one block")
-        buffers = tuple(self.buffers.values())
-        return Program("parsed", body, buffers, tuple(self.sites), words, rank, (group[0], group[1], group[2]))
+        buffers, sites, group = tuple(self.buffers.values()), tuple(self.sites), (depth, height, width)
+        return Program("parsed", body, buffers, sites, words, rank, group, bool(high), not unchecked, not lacking)
+
+    def block(self) -> Block:
+        if not isinstance(body := self.construct(), Block):
+            raise ValueError("expected a block")
+        return body
 
     def buffer(self) -> None:
         found = self.take(_BUFFER, "a buffer")
-        numbers = {key: int(found[key]) for key in ("unit", "word", "ndim", "length") if found[key]}
+        numbers: dict[str, Any] = {key: int(found[key]) for key in ("unit", "word", "ndim", "length") if found[key]}
         shape = {int(axis): int(length) for axis, length in re.findall(r"axis (\d+) of (\d+)", found["axes"])}
         self.buffers[found["name"]] = Buffer(
             found["name"],
             Type(found["type"]),
             found["space"],  # type: ignore[arg-type]
             likely_shape=shape,
-            is_cell=bool(found["cell"]),
+            **{f"is_{flag}": flag in found["flags"] for flag in BUFFER_FLAGS},
             **numbers,
         )
 
     def define(self, text: str | None) -> tuple[Value, ...]:
-        defined = {name: Value(Type(type)) for name, type in re.findall(r"(%\d+): (\w+)", text or "")}
-        self.values.update(defined)
-        return tuple(defined.values())
+        defined = re.findall(r"(%\d+): (\w+)(?: within (\d+))?", text or "")
+        for name, type, limit in defined:
+            self.values[name] = Value(Type(type))
+            self.values[name].limit = int(limit) if limit else None
+        return tuple(self.values[name] for name, *_ in defined)
 
     def use(self, text: str | None) -> tuple[Value, ...]:
         return tuple(
@@ -140,27 +161,40 @@ class _Parser:
                 region.nodes.append(self.construct() if self.next_starts("@") else self.op())
 
     def op(self) -> Op:
-        result, code, attribute, operands, relaxed = self.take(_OP, "an operation").groups()
+        result, code, attribute, operands, relaxed, unbounded = self.take(_OP, "an operation").groups()
         kind, values = opcodes.TABLE[code].attribute, self.use(operands)
-        return Op(code, values, next(iter(self.define(result)), None), self.attribute(kind, attribute), bool(relaxed))
+        defined = next(iter(self.define(result)), None)
+        return Op(code, values, defined, self.attribute(kind, attribute), bool(relaxed), NOWHERE, bool(unbounded))
 
     def attribute(self, kind: str | None, text: str | None) -> Attribute:
         if text is None or kind in (None, "function"):
             return text
-        if kind in ("axis", "word"):
-            return int(text)
+        if kind in ("axis", "word", "number"):
+            return int(text, 0)
+        if kind == "array axis":
+            name, _, axis = text.partition(".")
+            return Axis(self.buffers[name], int(axis))
+        if kind == "callee":
+            return self.functions[text]
+        if kind == "copies":
+            listed = ([self.buffers[name] for name in copy.split()] for copy in text.split(";"))
+            return tuple(Copy(home, tuple(sources), None) for home, *sources in listed)
         if kind == "buffer":
             return self.buffers[text]
         number = int(text.removeprefix("site"))
-        self.sites += [Site((), _NOWHERE) for _ in range(len(self.sites), number + 1)]
+        self.sites += [Site((), NOWHERE) for _ in range(len(self.sites), number + 1)]
         return self.sites[number]
 
 
 def _literal(text: str) -> Const:
     name, _, number = text.removesuffix(")").partition("(")
     type = Type(name)
-    if number.startswith("nan:"):
-        return Const(type, np.frombuffer(bytes.fromhex(number[4:]), type.dtype).item())
+    if type.part.is_float:
+        parts = [
+            float(np.frombuffer(bytes.fromhex(part[4:]), type.part.dtype)[0] if part.startswith("nan:") else part)
+            for part in number.split(" ")
+        ]
+        return Const(type, complex(*parts) if type.is_complex else parts[0])
     if type is BOOL:
         return Const(type, {"True": True, "False": False}[number])
-    return Const(type, float(number) if type.is_float else int(number))
+    return Const(type, int(number))

@@ -4,34 +4,55 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from manycore.compiler.ir.nodes import Block, Buffer, Const, If, Node, Op, Program, Region, Value, operations
+from manycore.compiler.ir.nodes import (
+    Axis,
+    Block,
+    Buffer,
+    Const,
+    Function,
+    If,
+    Node,
+    Op,
+    Program,
+    Region,
+    Value,
+    operations,
+)
 from manycore.compiler.ir.sites import Site
+
+BUFFER_FLAGS = ("cell", "dense", "complex", "temporary")
 
 
 def to_text(program: Program) -> str:
-    return _Printer(program).text()
+    uses_group = program.cooperative or any(op.code in ("local_id", "group_id") for op in operations(program.body))
+    head = f"program of {program.words} words, rank {program.rank}" + f", group {program.group}" * uses_group
+    head += ", high" * program.is_high + ", unchecked" * (not program.is_checked)
+    head += ", without float64" * (not program.has_float64)
+    printer = _Printer(program.buffers, program.sites)
+    printer.node(program.body, "")
+    lines = [head, *(f"{printer.names[buffer]}: {_buffer(buffer)}" for buffer in program.buffers)]
+    for function, name in printer.functions.items():
+        inner = _Printer((), ())
+        lines.append(f"{name}: {function.name} ({inner.define(function.parameters)})")
+        inner.node(function.body, "  ")
+        lines += inner.lines
+    return "\n".join([*lines, *printer.lines, ""])
+
+
+def _buffer(buffer: Buffer) -> str:
+    extent = f"word {buffer.word}, ndim {buffer.ndim}" if buffer.space == "global" else f"{buffer.length} long"
+    extent += "".join(f", axis {axis} of {length}" for axis, length in sorted(buffer.likely_shape.items()))
+    extent += "".join(f", {flag}" for flag in BUFFER_FLAGS if getattr(buffer, f"is_{flag}"))
+    return f"{buffer.space} {buffer.type.value}, unit {buffer.unit}, {extent}"
 
 
 class _Printer:
-    def __init__(self, program: Program) -> None:
-        self.program = program
-        self.names: dict[object, str] = {buffer: f"buffer{n}" for n, buffer in enumerate(program.buffers)}
-        self.names.update({site: f"site{n}" for n, site in enumerate(program.sites)})
+    def __init__(self, buffers: Iterable[Buffer], sites: Iterable[Site]) -> None:
+        self.names: dict[object, str] = {buffer: f"buffer{n}" for n, buffer in enumerate(buffers)}
+        self.names.update({site: f"site{n}" for n, site in enumerate(sites)})
+        self.functions: dict[Function, str] = {}
         self.defined = 0
         self.lines: list[str] = []
-
-    def text(self) -> str:
-        program = self.program
-        uses_group = program.cooperative or any(op.code in ("local_id", "group_id") for op in operations(program.body))
-        group = f", group {program.group}" if uses_group else ""
-        self.lines.append(f"program of {program.words} words, rank {program.rank}{group}")
-        for buffer in program.buffers:
-            extent = f"word {buffer.word}, ndim {buffer.ndim}" if buffer.space == "global" else f"{buffer.length} long"
-            extent += "".join(f", axis {axis} of {length}" for axis, length in sorted(buffer.likely_shape.items()))
-            extent += ", cell" * buffer.is_cell
-            self.lines.append(f"{self.names[buffer]}: {buffer.space} {buffer.type.value}, unit {buffer.unit}, {extent}")
-        self.node(program.body, "")
-        return "\n".join(self.lines) + "\n"
 
     def name(self, thing: object, prefix: str) -> str:
         self.defined += 1
@@ -39,20 +60,35 @@ class _Printer:
         return self.names[thing]
 
     def define(self, values: Iterable[Value]) -> str:
-        return ", ".join(f"{self.name(value, '%')}: {value.type.value}" for value in values)
+        return ", ".join(
+            f"{self.name(value, '%')}: {value.type.value}" + ("" if value.limit is None else f" within {value.limit}")
+            for value in values
+        )
 
     def use(self, values: Iterable[Value]) -> str:
         return ", ".join(
             _literal(value) if isinstance(value, Const) else self.names.get(value, "%?") for value in values
         )
 
+    def attribute(self, op: Op) -> str:
+        attribute, names = op.attribute, self.names
+        if isinstance(attribute, Buffer | Site):
+            return names[attribute]
+        if isinstance(attribute, Axis):
+            return f"{names[attribute.buffer]}.{attribute.number}"
+        if isinstance(attribute, Function):
+            return self.functions.setdefault(attribute, f"function{len(self.functions)}")
+        if op.code == "copies":
+            return "; ".join(" ".join(names[each] for each in (copy.home, *copy.sources)) for copy in op.copies)
+        return f"{attribute:#x}" if op.code == "big_int" else str(attribute)
+
     def node(self, node: Node, indent: str) -> None:
         if isinstance(node, Op):
-            attribute = self.names[node.attribute] if isinstance(node.attribute, Buffer | Site) else node.attribute
-            words = [node.code, *([] if attribute is None else [f"[{attribute}]"]), self.use(node.operands)]
+            attribute = "" if node.attribute is None else f"[{self.attribute(node)}]"
+            words = [node.code, attribute, self.use(node.operands)]
             if node.result is not None:
                 words[:0] = [self.define([node.result]), "="]
-            words += ["relaxed"] * node.relaxed
+            words += ["relaxed"] * node.relaxed + ["unbounded"] * node.unbounded
             self.lines.append(indent + " ".join(filter(None, words)))
             return
         if isinstance(node, Block):
@@ -77,6 +113,7 @@ class _Printer:
 
 
 def _literal(value: Const) -> str:
-    if value.number != value.number:
-        return f"{value.type.value}(nan:{value.type.dtype.type(value.number).tobytes().hex()})"
-    return f"{value.type.value}({value.number!r})"
+    number, type = value.number, value.type
+    parts = (number.real, number.imag) if type.is_complex else (number,)
+    shown = (repr(part) if part == part else f"nan:{type.part.dtype.type(part).tobytes().hex()}" for part in parts)
+    return f"{type.value}({' '.join(shown)})"

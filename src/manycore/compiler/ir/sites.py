@@ -33,9 +33,12 @@ class Position:
         return f"{self.caller.traceback()}\n{here}" if self.caller else here
 
 
+NOWHERE = Position("<ir>", 0, "", 0, 0, "")  # for code that has no place in a kernel's source
+
+
 @dataclass(frozen=True)
 class Field:
-    """A number in a report: one value, or two if complex, each as its bits. 16-bit floats travel as float32."""
+    """A number in a report. It travels as the bits of one value, or of two if complex; a 16-bit float as a float32."""
 
     dtype: np.dtype[Any]
     weak: bool = False  # show it as Python's own number, not as NumPy's

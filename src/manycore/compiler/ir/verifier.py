@@ -2,14 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from types import NoneType, UnionType
 
 from manycore.compiler.ir import opcodes
-from manycore.compiler.ir.nodes import Buffer, Const, Construct, If, Loop, Node, Op, Program, Region, Value, exits
+from manycore.compiler.ir.nodes import (
+    Axis,
+    Buffer,
+    Const,
+    Construct,
+    Function,
+    If,
+    Loop,
+    Node,
+    Op,
+    Program,
+    Region,
+    Value,
+    exits,
+)
 from manycore.compiler.ir.sites import Site
-from manycore.compiler.ir.types import BOOL, I32, I64, Type
+from manycore.compiler.ir.types import BOOL, I32, I64, LOW_TYPES, Type
 
 _ATTRIBUTES: dict[str | None, type | UnionType] = {
     None: NoneType,
@@ -18,6 +32,9 @@ _ATTRIBUTES: dict[str | None, type | UnionType] = {
     "optional site": Site | None,
     "axis": int,
     "word": int,
+    "number": int,
+    "array axis": Axis,
+    "callee": Function,
     "function": str,
     "copies": tuple,
 }
@@ -28,7 +45,10 @@ class InvalidProgram(AssertionError):
 
 
 def verify(program: Program) -> None:
-    _Verifier(program).node(program.body)
+    """Unless `program.is_high`, that includes having no operation and no type of the high level."""
+    verifier = _Verifier(program)
+    verifier.allow(buffer.type for buffer in program.buffers)
+    verifier.node(program.body)
 
 
 def _require(holds: bool, rule: str) -> None:
@@ -42,16 +62,26 @@ def _same_types(given: Sequence[Value], wanted: Sequence[Value]) -> bool:
 
 class _Verifier:
     def __init__(self, program: Program) -> None:
+        self.program = program
+        self.types = frozenset(Type if program.is_high else LOW_TYPES)
         self.declared = {*program.buffers, *program.sites}
         self.visible: dict[Value, None] = {}
         self.enclosing: list[Construct] = []
 
+    def allow(self, types: Iterable[Type]) -> None:
+        for type in types:
+            if type not in self.types:
+                raise InvalidProgram(f"{type.value} belongs to the high level")
+
     def use(self, values: Sequence[Value], user: str) -> None:
         for value in values:
-            if not isinstance(value, Const) and value not in self.visible:
+            if isinstance(value, Const):
+                self.allow([value.type])
+            elif value not in self.visible:
                 raise InvalidProgram(f"{user} uses a value that is not visible")
 
     def define(self, values: Sequence[Value]) -> None:
+        self.allow(value.type for value in values)
         for value in values:
             _require(not isinstance(value, Const) and value not in self.visible, "a value is defined twice")
             self.visible[value] = None
@@ -104,10 +134,37 @@ class _Verifier:
             raise InvalidProgram(f"{code} is no operation")
         if not isinstance(attribute, _ATTRIBUTES[op.opcode.attribute]):
             raise InvalidProgram(f"{code} needs {op.opcode.attribute or 'nothing'} as its attribute")
-        if isinstance(attribute, Buffer | Site) and attribute not in self.declared:
+        named = attribute.buffer if isinstance(attribute, Axis) else attribute
+        if isinstance(named, Buffer | Site) and named not in self.declared:
             raise InvalidProgram(f"{code} needs a {op.opcode.attribute} of the program")
         element = attribute.type if isinstance(attribute, Buffer) else None
         _check_signature(code, tuple([value.type for value in op.operands]), op.result and op.result.type, element)
+        if self.program.is_high:
+            self.high_op(op)
+        elif op.opcode.level is opcodes.Level.HIGH or op.unbounded:
+            raise InvalidProgram(f"{'unbounded ' * op.unbounded}{code} belongs to the high level")
+
+    def high_op(self, op: Op) -> None:
+        source = op.operands[0].op if op.operands else None
+        if op.code in opcodes.MEMORY and op.buffer.space == "global":
+            is_indexed = source is not None and source.code == "element" and source.attribute is op.attribute
+            _require(is_indexed, "a global access needs an `element` of its buffer")
+        elif op.code == "element":
+            wanted = [I64] * (op.buffer.ndim + op.buffer.is_complex)
+            _require([index.type for index in op.operands] == wanted, "`element` needs an int64 for each axis")
+        elif op.code == "result":
+            results = source.callee.body.results if source and source.code == "call" else ()
+            _require(_same_types(results[op.axis : op.axis + 1], [op.result or op.operands[0]]), "no such result")
+        elif op.code == "call":
+            callee, inner = op.callee, _Verifier(self.program)
+            given, wanted_values = (
+                (*op.operands, *filter(None, [op.result])),
+                (*callee.parameters, *callee.body.results[:1]),
+            )
+            _require(_same_types(given, wanted_values), f"a call must fit {callee.name}")
+            _require(callee.codes <= opcodes.IN_FUNCTIONS, f"{callee.name} must be pure")
+            inner.define(callee.parameters)
+            inner.node(callee.body)
 
 
 @cache
@@ -118,11 +175,13 @@ def _check_signature(code: str, operands: tuple[Type, ...], result: Type | None,
     wanted = [name for name in opcode.operands if name != "..."]
     _require(len(operands) == len(wanted) or ("..." in opcode.operands and len(operands) > len(wanted)), rule)
     _require(bool(result) == bool(opcode.result), rule)
-    chosen = {"element": element}
+    whole = next((type for type in (*operands, result) if type and type.is_complex), None)
+    chosen = {"element": element, "part": whole and whole.part}
     for name, type in [*zip(wanted, operands, strict=False), *([(opcode.result, result)] if result else [])]:
         _require(chosen.setdefault(name, type) is type, rule)
-        _require(name == "element" or type in opcodes.TYPE_CLASSES[name.removesuffix("?")], rule)
+        _require(name in ("element", "part") or type in opcodes.TYPE_CLASSES[name.removesuffix("?")], rule)
     _require(code != "bitcast" or (result is not None and result.size == operands[0].size), "bitcast keeps the size")
+    _require(code != "cast" or not whole or all(type and type.is_complex for type in (*operands, result)), rule)
 
 
 def never_ends(node: Node) -> bool:

@@ -7,6 +7,11 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from manycore.compiler import ir
+from manycore.compiler.passes.high.calls import inline_calls
+from manycore.compiler.passes.high.complexes import lower_complex
+from manycore.compiler.passes.high.float64 import lower_float64
+from manycore.compiler.passes.high.halves import lower_halves
+from manycore.compiler.passes.high.indices import lower_indices
 from manycore.compiler.passes.lowering.barrier_fission import split_at_barriers
 from manycore.compiler.passes.lowering.collectives import lower_collectives
 from manycore.compiler.passes.lowering.composites import lower, lower_group_ids
@@ -55,6 +60,11 @@ def _for_target(function: Callable[[ir.Program, TargetInfo], ir.Program], **trai
 _in_place = partial(_plain, is_in_place=True)
 
 PASSES: dict[str, Pass] = {
+    "inline-calls": _plain(inline_calls, is_required=True),
+    "lower-complex": _plain(lower_complex, is_required=True),
+    "lower-halves": _plain(lower_halves, is_required=True),
+    "lower-float64": _plain(lower_float64, is_required=True),
+    "lower-indices": _plain(lower_indices, is_required=True),
     "simplify": _plain(simplify),
     "dce": _in_place(remove_dead_code),
     "nest-exits": _in_place(nest_early_exits),

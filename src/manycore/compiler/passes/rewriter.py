@@ -11,7 +11,7 @@ from manycore.compiler.passes.folding import Folder
 
 # An `If` whose pure arms cost no more than this together is replaced by both arms and a select.
 _FLATTEN_COST = 16
-_COSTS = {"math": 17, "div": 4, "sqrt": 17, "floordiv": 8, "mod": 8, "argument": 0, "bitcast": 0}
+_COSTS = {"math": 17, "div": 4, "sqrt": 17, "floordiv": 8, "mod": 8, "bitcast": 0} | dict.fromkeys(opcodes.ARGUMENTS, 0)
 
 
 class Rewriter:

@@ -71,6 +71,10 @@ def load(workspace: Workspace, source: ir.Program | hal.Source, name: str, ident
 
 def _compile(workspace: Workspace, source: ir.Program | hal.Source, name: str) -> bytes:
     start = time.perf_counter()
+    if not isinstance(source, hal.Source):
+        from manycore.compiler import runner  # a launch that the cache serves needs no passes
+
+        source = runner.lower(source)
     binary = workspace.driver.compile(source)
     seconds = time.perf_counter() - start
     profiling.note_compile(name, workspace.device, start, seconds)

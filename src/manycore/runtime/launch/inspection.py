@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from types import FunctionType
 
-from manycore.compiler import frontend, ir
-from manycore.compiler.runner import recording_stages
+from manycore.compiler import frontend, ir, runner
 from manycore.compiler.signature import Options, Signature
+from manycore.compiler.stages import recording_stages
 from manycore.errors import CompileError, DeviceError
 from manycore.runtime import discovery
 
@@ -29,8 +29,8 @@ def inspect(function: FunctionType, signature: Signature, options: Options, targ
         raise CompileError(f"there is no target {target!r}: {error}") from None
     if not hasattr(backend, "inspect"):
         raise CompileError(f"there is no target {target!r}: that back end compiles nothing")
-    program = frontend.translate(function, signature, options).program
     with recording_stages() as stages:
+        program = runner.lower(frontend.translate(function, signature, options).program)
         source, binary, notes = backend.inspect(program, target)
     return Inspection(
         target, ir.to_text(program), source, binary, tuple(dict.fromkeys([*_float64_notes(program), *notes])), stages

@@ -65,3 +65,39 @@ def test_bad_text_names_its_line(line, problem):
 def test_the_verifier_refuses(lines, problem):
     with pytest.raises(ir.InvalidProgram, match=re.escape(problem)):
         ir.verify(program(*lines, "exit @1"))
+
+
+@pytest.mark.parametrize(
+    ("line", "problem"),
+    [
+        ("%2: int64 = element [buffer0] int64(0)", "element belongs"),
+        ("%2: float16 = argument [4]", "float16 belongs"),
+        ("%2: bool = eq complex64(1.0 nan:0000c0ff), complex64(0.0 -0.0)", "complex64 belongs"),
+        ("%2: int64 = neg int64(1) unbounded", "unbounded neg belongs"),
+    ],
+)
+def test_nothing_high_may_be_left(line, problem):
+    parsed = program(line, "exit @1")
+    with pytest.raises(ir.InvalidProgram, match=problem):
+        ir.verify(parsed)
+    parsed.is_high = True
+    ir.verify(parsed)
+    assert line in ir.to_text(parsed)
+
+
+@pytest.mark.parametrize(
+    ("line", "problem"),
+    [
+        ("%2: float32 = load [buffer0] int64(0)", "needs an `element`"),
+        ("%2: int64 = element [buffer0] int64(0), int64(0)", "an int64 for each axis"),
+        ("%2: complex128 = complex float32(0.0), float32(0.0)", "complex must be"),
+        ("%2: float32 = cast complex64(0.0 0.0)", "cast must be"),
+        ("%2: bool = lt complex64(0.0 0.0), complex64(0.0 0.0)", "lt must be"),
+        ("%2: float32 = result [1] float32(0.0)", "no such result"),
+    ],
+)
+def test_the_high_level_has_rules_too(line, problem):
+    parsed = program(line, "exit @1")
+    parsed.is_high = True
+    with pytest.raises(ir.InvalidProgram, match=problem):
+        ir.verify(parsed)

@@ -41,7 +41,7 @@ class Copies:
             context.untouched.pop(buffer, None)
         is_fleeting = any(map(self._is_fleeting, buffers))
         is_one = all(view.buffers == first.buffers and view.kind is first.kind for view in views)
-        is_wanted = not context.made.isdisjoint(buffers) and (is_fleeting or is_rebound or not is_one)
+        is_wanted = any(buffer.is_temporary for buffer in buffers) and (is_fleeting or is_rebound or not is_one)
         shape = self._common_shape(views) if is_wanted or key in self._copied else None
         if shape is None:
             if is_fleeting:
@@ -102,16 +102,14 @@ class Copies:
             def arrive(buffer: ir.Buffer) -> Tuple:
                 chosen = view if buffer in kept else home
                 items = blank if buffer in kept else read(replace(view, buffers=(buffer,)))
-                place = (chosen.offset, *chosen.strides)
-                selector = Number(scalars.INT32, (chosen.selector,))
-                return Tuple((*items, selector, *(Number(scalars.INT64, (value,)) for value in place)))
+                selector, *layout = chosen.layout(len(joined.origin))
+                return Tuple((*items, Number(scalars.INT32, selector), *(Number(scalars.INT64, x) for x in layout)))
 
             met = memory.in_buffer(context, view, arrive)
             assert isinstance(met, Tuple)
             numbers = [conversions.materialize(context, item) for item in met.items]
-            selector, offset, *strides = (number.value for number in numbers[len(blank) :])
-            numbers = numbers[: len(blank)]
-            brought = replace(home, selector=selector, offset=offset, strides=tuple(strides))
+            layout = [number.value for number in numbers[len(blank) :]]
+            numbers, brought = numbers[: len(blank)], home.with_layout(layout, len(joined.origin))
         elif view and copied:
             numbers, brought = read(view), home
         self._pending.append((home, numbers, ir.Copy(home.buffers[0], copied, key)))

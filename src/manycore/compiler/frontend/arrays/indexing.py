@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from manycore.compiler import ir
+from manycore.compiler.analysis.magnitudes import magnitude
 from manycore.compiler.frontend.arrays import records, selections, shapes
 from manycore.compiler.frontend.core import changing, control, conversions, memory, operands, subclasses
 from manycore.compiler.frontend.core.context import Context
@@ -17,6 +18,7 @@ from manycore.compiler.frontend.prelude import integers
 from manycore.compiler.frontend.types import scalars
 from manycore.compiler.frontend.types.symbolic import (
     Changing,
+    Coordinates,
     Number,
     Records,
     Slice,
@@ -29,6 +31,7 @@ from manycore.compiler.frontend.types.symbolic import (
     is_none,
     is_number,
 )
+from manycore.compiler.signature import MAX_EXTENT
 
 _MAX_SHOWN_AXES = 32
 
@@ -82,11 +85,11 @@ def locate(context: Context, view: View, index: Symbolic, name: str, found: dict
     ellipses = sum(_is_ellipsis(item) for item in items)
     if ellipses > 1:
         raise Refusal("an index can have only one `...`", "Write `:` for the other axes")
-    offset, axis = view.offset, 0
-    axes: list[tuple[ir.Value, ir.Value]] = []  # lengths and strides
+    origin, axis = view.origin, 0
+    axes: list[tuple[ir.Value, Coordinates]] = []  # lengths and strides
     for item in items if ellipses else [*items, Static(...)]:
         if is_none(item):
-            axes.append((i64(1), i64(0)))
+            axes.append((i64(1), (i64(0),) * len(origin)))
         elif _is_ellipsis(item):
             stop = axis + len(view.shape) - used
             axes += zip(view.shape[axis:stop], view.strides[axis:stop], strict=True)
@@ -95,23 +98,21 @@ def locate(context: Context, view: View, index: Symbolic, name: str, found: dict
             stride = view.strides[axis]
             if isinstance(item, Slice):
                 first, length, step = found[axis] = found.get(axis) or _slice(context, item, view.shape[axis])
-                axes.append((length, memory.multiply(context, step, stride)))
+                axes.append((length, context.scaled(stride, step)))
             else:
                 first = found.get(axis) or _position(context, item, view.shape[axis], _out_of_range(view, axis, name))
                 found[axis] = first
-            offset = memory.add(context, offset, memory.multiply(context, first, stride))
+            origin = context.moved(origin, stride, first)
             axis += 1
-    return replace(view, offset=offset, shape=tuple(pair[0] for pair in axes), strides=tuple(pair[1] for pair in axes))
+    return replace(view, origin=origin, shape=tuple(pair[0] for pair in axes), strides=tuple(pair[1] for pair in axes))
 
 
 def row(context: Context, array: View | Records, position: Symbolic) -> Symbolic:
     """`array[position]`, for a Python int that is known to be in range and not negative."""
 
     def of(view: View) -> View:
-        step = memory.multiply(context, conversions.materialize(context, position).value, view.strides[0])
-        return replace(
-            view, offset=memory.add(context, view.offset, step), shape=view.shape[1:], strides=view.strides[1:]
-        )
+        origin = context.moved(view.origin, view.strides[0], conversions.materialize(context, position).value)
+        return replace(view, origin=origin, shape=view.shape[1:], strides=view.strides[1:])
 
     if isinstance(array, Records):
         return records.part(array, of, True)
@@ -133,7 +134,7 @@ def _out_of_range(view: View, axis: int, name: str) -> Message:
     if len(view.shape) > _MAX_SHOWN_AXES:
         return message
     for number, length in enumerate(view.shape):
-        shown = str(length.number) if isinstance(length, ir.Const) else Number(scalars.INT, (length,))
+        shown = str(length.number) if isinstance(length, ir.Const) else Number(scalars.INT, length)
         message += [", " if number else ", shape (", shown]
     return [*message, ",)" if len(view.shape) == 1 else ")"]
 
@@ -162,7 +163,7 @@ def _position(context: Context, index: Symbolic, length: ir.Value, message: Mess
         context.check(context.op("le", index.value, ir.Const(ir.U64, ir.I64.highest)), "index ", index, *message)
     if not context.checked:
         return context.op("index", value, length)
-    site, values = context.report(["index ", Number(scalars.INT, (value,)), *message])
+    site, values = context.report(["index ", Number(scalars.INT, value), *message])
     return context.op("index", value, length, *values[1:], attribute=site)
 
 
@@ -180,8 +181,8 @@ def _slice(context: Context, given: Slice, length: ir.Value) -> tuple[ir.Value, 
     found = context.expand(integers.slice_bounds, integer(length), start, stop, step)
     assert isinstance(found, Tuple)
     first, count = (conversions.materialize(context, term).value for term in found.items)
-    context.magnitudes[count] = context.magnitudes.get(length, 2**47)
-    if count is not length:
+    if count is not length and not isinstance(count, ir.Const):
+        count.limit = min(MAX_EXTENT, magnitude(length))
         context.captures.assume(count, shapes.of_slice(context, length, start, stop, step))
     return first, count, step_value
 
@@ -192,7 +193,7 @@ def clamped(context: Context, term: Symbolic, user: str) -> Symbolic:
         return term
     highest = ir.I64.highest
     if isinstance(term, Number) and term.kind is scalars.UINT64:
-        term = Number(term.kind, (context.op("min", term.value, ir.Const(ir.U64, highest)),))
+        term = Number(term.kind, context.op("min", term.value, ir.Const(ir.U64, highest)))
     term = operands.whole(context, term, user)
     return Static(max(-highest, min(highest, term.value))) if isinstance(term, Static) else term
 
@@ -239,7 +240,7 @@ def choose(context: Context, items: Sequence[Symbolic], index: Symbolic, out_of_
         context.fault(context.site([f"an index{out_of_range}"]))
 
     def is_at(number: int) -> Symbolic:
-        return Number(scalars.BOOL, (context.op("eq", position, i64(number)),))
+        return Number(scalars.BOOL, context.op("eq", position, i64(number)))
 
     if all(is_number(item) for item in items) and len({context.kind(item) for item in items}) == 1:
         found = _by_bits(context, [conversions.materialize(context, item) for item in items], position)

@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import replace
 
 from manycore.compiler import ir
+from manycore.compiler.analysis.magnitudes import magnitude
 from manycore.compiler.frontend.arrays import indexing, records, shapes
-from manycore.compiler.frontend.core import changing, conversions, memory, operands
+from manycore.compiler.frontend.core import changing, conversions, operands
 from manycore.compiler.frontend.core.context import Context
-from manycore.compiler.frontend.core.magnitudes import magnitude
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.prelude import integers
 from manycore.compiler.frontend.types import scalars
@@ -78,23 +78,23 @@ def _trip_count(context: Context, walked: Range) -> Symbolic:
         size = abs(step.number)
         # A span that `sub_sat` holds at its limit is too long to walk in steps of one, but not in larger ones.
         cannot_saturate = (isinstance(low, ir.Const) and low.number >= 0) or (
-            magnitude(context, low) + magnitude(context, high) <= ir.I64.highest
+            magnitude(low) + magnitude(high) <= ir.I64.highest
         )
         if size == 1 or (cannot_saturate and size <= ir.I64.highest):
             span = high if low == i64(0) else context.op("sub_sat", high, low)
             if size > 1:
                 span = context.op("add", context.op("floordiv", context.op("sub_sat", span, i64(1)), i64(size)), i64(1))
-            return Number(scalars.INT, (span,))
+            return Number(scalars.INT, span)
     return context.expand(integers.trip_count, walked.start, walked.stop, walked.step)
 
 
 @changing.folds
 def _range_item(context: Context, walked: Range, number: Symbolic) -> Symbolic:
     start, stop, step = _values(context, walked)
-    value = memory.add(context, start, memory.multiply(context, conversions.materialize(context, number).value, step))
+    value = context.add(start, context.multiply(conversions.materialize(context, number).value, step))
     if isinstance(value, ir.Const) or (isinstance(start, ir.Const) and step == i64(1)):
         return integer(value)
     if isinstance(step, ir.Const):
-        last = memory.add(context, stop, i64(-1 if step.number > 0 else 1))
+        last = context.add(stop, i64(-1 if step.number > 0 else 1))
         value = context.op("bounded", value, *((start, last) if step.number > 0 else (last, start)))
     return integer(value)

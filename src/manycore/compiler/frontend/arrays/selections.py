@@ -43,8 +43,8 @@ def assign(context: Context, place: Masked, term: Symbolic) -> None:
     """`term` is a number, or has the array's whole shape. Elements outside the mask are not written."""
     array = place.array
     values = vectors.stretched(vectors.read(context, term, "a mask", array.kind).items, place.mask.shape)
-    for offset, is_chosen, value in zip(vectors.offsets(context, array), place.mask.flat, values, strict=True):
-        store = partial(memory.store, context, replace(array, offset=offset), value)
+    for origin, is_chosen, value in zip(vectors.places(context, array), place.mask.flat, values, strict=True):
+        store = partial(memory.store, context, replace(array, origin=origin), value)
         control.branch(context, operands.truth(context, is_chosen), store, control.nothing)
 
 

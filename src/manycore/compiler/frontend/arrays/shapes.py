@@ -55,7 +55,7 @@ def checked_length(context: Context, length: ir.Value, user: str, otherwise: int
     assert number is not None
     context.captures.fix_length(length, number)
     if not isinstance(length, ir.Const) and context.checked:
-        holds, given = context.op("eq", length, i64(number)), Number(scalars.INT, (length,))
+        holds, given = context.op("eq", length, i64(number)), Number(scalars.INT, length)
         context.check(holds, f"{user} needs an axis of length {number}, and it has the length ", given)
     return number
 
@@ -135,7 +135,3 @@ def _structure(value: ir.Value, depth: int) -> Hashable:
     if op is None or not depth or op.code not in ir.opcodes.PURE:
         return value
     return op.code, op.attribute, value.type, *(_structure(operand, depth - 1) for operand in op.operands)
-
-
-def contiguous_strides(shape: Sequence[int], unit: int) -> tuple[ir.Value, ...]:
-    return tuple([i64(unit * math.prod(shape[axis + 1 :])) for axis in range(len(shape))])

@@ -1,11 +1,12 @@
 """Work on whole arrays of constant shape, element by element.
 
-An array that a kernel makes is a view of a local buffer, so it aliases and changes as NumPy's does. `registers` later
-turns the buffer into plain values. Until then, the pseudo-operation "new" gives a buffer all its elements at once.
+An array that a kernel makes is a view of a local buffer, so it aliases and changes as NumPy's does. "promote-arrays"
+later turns the buffer into plain values. Until then, "new" gives a buffer all its elements at once.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -19,7 +20,7 @@ from manycore.compiler.frontend.core.context import Context
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.types import scalars
 from manycore.compiler.frontend.types.scalars import NumberType
-from manycore.compiler.frontend.types.symbolic import Number, Static, Symbolic, Tuple, View, i64, is_number
+from manycore.compiler.frontend.types.symbolic import Coordinates, Number, Static, Symbolic, Tuple, View, i64, is_number
 
 Items = np.ndarray[Any, np.dtype[Any]]  # of objects, so that NumPy itself broadcasts and rearranges them
 
@@ -48,7 +49,7 @@ def read(context: Context, term: Symbolic, user: str, kind: NumberType | None = 
     """The elements of `np.array(term, kind)`."""
     if isinstance(term, View):
         view = shapes.fixed(context, term, user)
-        found = Elements(view.kind, arranged(memory.load_each(context, view, offsets(context, view)), shapes.of(view)))
+        found = Elements(view.kind, arranged(memory.load_each(context, view, places(context, view)), shapes.of(view)))
         return found if kind is None else converted(context, found, kind)
     given: dict[NumberType, None] = {}
     leaves: list[Symbolic] = []
@@ -92,28 +93,24 @@ def converted(context: Context, elements: Elements, kind: NumberType) -> Element
     return Elements(kind, arranged(items, elements.items.shape))
 
 
-def offsets(context: Context, view: View) -> list[ir.Value]:
+def places(context: Context, view: View) -> list[Coordinates]:
     """Those of the elements of a view of constant shape, in C order."""
-    found = [view.offset]
+    found = [view.origin]
     for length, stride in zip(shapes.of(view), view.strides, strict=True):
-        steps = [memory.multiply(context, i64(position), stride) for position in range(length)]
-        found = [memory.add(context, start, step) for start in found for step in steps]
+        found = [context.moved(start, stride, i64(position)) for start in found for position in range(length)]
     return found
 
 
 def allocate(context: Context, kind: NumberType, shape: Shape) -> View:
     """A new array, whose elements are yet to be given."""
-    parts, size = 1 + kind.is_complex, 1
-    for length in shape:
-        size *= length
-    buffer = ir.Buffer("an array", kind.stored, "local", kind.stored.size, length=max(1, parts * size))
-    context.made.add(buffer)
-    return context.captures.whole_view(buffer, kind, [i64(n) for n in shape], shapes.contiguous_strides(shape, parts))
+    length = max(1, (1 + kind.is_complex) * math.prod(shape))
+    buffer = ir.Buffer("an array", kind.stored, "local", kind.stored.size, length=length, is_temporary=True)
+    return context.captures.own_view(buffer, kind, shape)
 
 
 def fill(context: Context, code: str, view: View, numbers: Sequence[Number]) -> None:
-    """Emits the pseudo-operation `code`, which gives an allocated array all its elements."""
-    values = [part for number in numbers for part in conversions.to_stored(context, number)]
+    """Emits `code`, which gives an allocated array all its elements."""
+    values = [part for number in numbers for part in context.to_stored(number)]
     context.effect(code, *values or [ir.Const(view.kind.stored, 0)], attribute=view.buffers[0])
 
 
@@ -190,4 +187,4 @@ def assign(context: Context, place: View, term: Symbolic) -> None:
     if not is_number(term) and not isinstance(term, View | Tuple):
         raise Refusal(f"an array can't hold {term.describe()}", "Give it a number, a tuple of numbers or an array")
     place, numbers = fitted(context, place, read(context, term, user, place.kind).items, user)
-    memory.store_each(context, place, offsets(context, place), numbers)
+    memory.store_each(context, place, places(context, place), numbers)

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from manycore.compiler import ir
+from manycore.compiler.analysis.magnitudes import EXACT_IN_FLOAT64, magnitude
 from manycore.compiler.frontend import limits
 from manycore.compiler.frontend.core import changing, conversions, operands
 from manycore.compiler.frontend.core.context import Context
-from manycore.compiler.frontend.core.magnitudes import EXACT_IN_FLOAT64, magnitude
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.prelude import complexes, floats, integers
 from manycore.compiler.frontend.types import scalars
@@ -50,7 +50,7 @@ def binary(context: Context, symbol: str, left: Symbolic, right: Symbolic) -> Sy
         result = _of_floats(context, symbol, a, b, kind)
     elif kind.is_bool:
         x, y = (conversions.coerce(context, term, kind).value for term in (a, b))
-        return Number(kind, (context.op(_CODES_OF_BOOLS[symbol], x, y),))
+        return Number(kind, context.op(_CODES_OF_BOOLS[symbol], x, y))
     else:
         result = _of_integers(context, symbol, a, b, kind)
     if symbol in ("+", "-") and kind.dtype.itemsize <= 2:
@@ -130,13 +130,13 @@ def _of_integers(context: Context, symbol: str, a: Symbolic, b: Symbolic, kind: 
         raise _too_wide(symbol, a.value)
     x, y = conversions.coerce(context, a, kind), conversions.coerce(context, b, kind)
     if symbol in _CODES:
-        return Number(kind, (context.int_op(kind, _CODES[symbol], x.value, y.value),))
+        return Number(kind, context.int_op(kind, _CODES[symbol], x.value, y.value))
     if symbol == "**":
         return _integer_power(context, x, y)
     if symbol in ("<<", ">>"):
         return _shift(context, symbol, x, y)
     context.require("ne", y.value, "integer division by zero" if symbol == "//" else "integer modulo by zero")
-    return Number(kind, (context.int_op(kind, "floordiv" if symbol == "//" else "mod", x.value, y.value),))
+    return Number(kind, context.int_op(kind, "floordiv" if symbol == "//" else "mod", x.value, y.value))
 
 
 def _shift(context: Context, symbol: str, x: Number, y: Number) -> Number:
@@ -145,27 +145,27 @@ def _shift(context: Context, symbol: str, x: Number, y: Number) -> Number:
         context.require("le", y.value, "negative shift count ", y)
     is_left_to_overflow = x.kind is scalars.INT and not context.ints_wrap
     shifted = None if is_left_to_overflow else shifted_beyond(context, code, x.value, y.value)
-    return Number(x.kind, (shifted or context.int_op(x.kind, code, x.value, y.value),))
+    return Number(x.kind, shifted or context.int_op(x.kind, code, x.value, y.value))
 
 
-def shifted_beyond(context: Context, code: str, value: ir.Value, count: ir.Value) -> ir.Value | None:
+def shifted_beyond(build: ir.Builder, code: str, value: ir.Value, count: ir.Value) -> ir.Value | None:
     """The shift by a count that may reach the type's width. None if the count can't."""
     type = value.type
     if isinstance(count, ir.Const) and 0 <= count.number < type.bits:
         return None
     unsigned = ir.Type.integer(type.bits, False)
-    size = context.op("cast", count, type=unsigned) if type.is_signed else count
-    in_range = context.op("lt", size, ir.Const(unsigned, type.bits))
+    size = build.op("cast", count, type=unsigned) if type.is_signed else count
+    in_range = build.op("lt", size, ir.Const(unsigned, type.bits))
     beyond: ir.Value = ir.Const(type, 0)
     if code == "shr" and type.is_signed:
-        beyond = context.op("shr", value, ir.Const(type, type.bits - 1))
-    return context.op("select", in_range, context.op(code, value, count), beyond)
+        beyond = build.op("shr", value, ir.Const(type, type.bits - 1))
+    return build.op("select", in_range, build.op(code, value, count), beyond)
 
 
 def _integer_power(context: Context, base: Number, exponent: Number) -> Number:
     context.require("le", exponent.value, "an integer can't be raised to the negative power ", exponent)
     if isinstance(exponent.value, ir.Const):
-        return Number(base.kind, (_multiplied(context, base, max(exponent.value.number, 0)),))
+        return Number(base.kind, _multiplied(context, base, max(exponent.value.number, 0)))
     return conversions.cast(context, context.expand(integers.power, base, exponent, ints_wrap=False), base.kind)
 
 
@@ -184,7 +184,7 @@ def _of_floats(context: Context, symbol: str, a: Symbolic, b: Symbolic, kind: Nu
         return float_power(context, a, b, kind)
     x, y = conversions.coerce(context, a, kind), conversions.coerce(context, b, kind)
     if symbol in _CODES:
-        return conversions.rounded(context, context.op(_CODES[symbol], x.value, y.value), kind)
+        return Number(kind, context.op(_CODES[symbol], x.value, y.value))
     return operands.via_prelude(context, floats.floor_divide if symbol == "//" else floats.modulo, kind, x, y)
 
 
@@ -193,10 +193,10 @@ def _divide_ints(context: Context, a: Symbolic, b: Symbolic) -> Number:
     is_huge = any(isinstance(term, Static) and not scalars.INT.holds(term.value) for term in (a, b))
     if not is_huge and not context.relaxed:
         x, y = (conversions.cast(context, term, scalars.INT) for term in (a, b))
-        if doubtful := tuple(number for number in (x, y) if magnitude(context, number.value) > EXACT_IN_FLOAT64):
+        if doubtful := tuple(number for number in (x, y) if magnitude(number.value) > EXACT_IN_FLOAT64):
             return conversions.cast(context, context.expand(integers.true_divide, x, y, Tuple(doubtful)), scalars.FLOAT)
     values = [conversions.cast(context, term, scalars.FLOAT).value for term in (a, b)]
-    return Number(scalars.FLOAT, (context.op("div", *values),))
+    return Number(scalars.FLOAT, context.op("div", *values))
 
 
 def float_power(context: Context, a: Symbolic, b: Symbolic, kind: NumberType) -> Number:
@@ -206,10 +206,11 @@ def float_power(context: Context, a: Symbolic, b: Symbolic, kind: NumberType) ->
     if exponent == 0.5:
         return operands.via_prelude(context, floats.power_half, x.kind, x)
     if exponent is None or not exponent.is_integer() or abs(exponent) > _LARGEST_MULTIPLIED_POWER:
-        return conversions.rounded(context, context.op("math", x.value, y.value, attribute="pow"), x.kind)
+        return Number(x.kind, context.op("math", x.value, y.value, attribute="pow"))
     # The reciprocal comes first, so that no step overflows unless the result does.
-    base = Number(x.kind, (context.op("div", ir.Const(x.kind.type, 1), x.value),)) if exponent < 0 else x
-    return conversions.rounded(context, _multiplied(context, base, abs(int(exponent))), x.kind)
+    base = operands.working(context, x, x.kind)
+    base = Number(base.kind, context.op("div", ir.Const(base.kind.type, 1), base.value)) if exponent < 0 else base
+    return conversions.cast(context, Number(base.kind, _multiplied(context, base, abs(int(exponent)))), x.kind)
 
 
 def _keep_constant_if_multiplied(context: Context, exponent: Symbolic, kind: NumberType) -> None:
@@ -237,11 +238,7 @@ def _of_complex(context: Context, symbol: str, a: Symbolic, b: Symbolic, kind: N
             result = context.expand(complexes.constant_power, base, Static(int(exponent.real)))
             return conversions.cast(context, result, kind)
         return operands.via_prelude(context, complexes.power, kind, a, b)
-    (xr, xi), (yr, yi) = (conversions.coerce(context, term, kind).parts for term in (a, b))
-    if symbol != "*":
-        return Number(kind, (context.op(_CODES[symbol], xr, yr), context.op(_CODES[symbol], xi, yi)))
-    real = context.op("sub", context.op("mul", xr, yr), context.op("mul", xi, yi))
-    return Number(kind, (real, context.op("add", context.op("mul", xr, yi), context.op("mul", xi, yr))))
+    return Number(kind, context.op(_CODES[symbol], *(conversions.coerce(context, term, kind).value for term in (a, b))))
 
 
 @changing.folds
@@ -260,7 +257,7 @@ def unary(context: Context, symbol: str, operand: Symbolic) -> Symbolic:
         with np.errstate(all="ignore"):
             return Static(-term.value if symbol == "-" else ~term.value)
     assert isinstance(term, Number)
-    return Number(kind, tuple(context.int_op(kind, "neg" if symbol == "-" else "not", part) for part in term.parts))
+    return Number(kind, context.int_op(kind, "neg" if symbol == "-" else "not", term.value))
 
 
 @changing.folds
@@ -272,11 +269,11 @@ def absolute(context: Context, operand: Symbolic) -> Symbolic:
     number = conversions.materialize(context, term)
     kind = number.kind
     if kind.is_complex:
-        return Number(kind.real, (context.op("math", *number.parts, attribute="hypot"),))
+        return Number(kind.real, context.op("math", *context.parts(number.value), attribute="hypot"))
     if kind.is_float:
-        return Number(kind, (context.op("abs", number.value),))
+        return Number(kind, context.op("abs", number.value))
     if kind.type.is_signed:
-        return Number(kind, (context.int_op(kind, "max", number.value, context.int_op(kind, "neg", number.value)),))
+        return Number(kind, context.int_op(kind, "max", number.value, context.int_op(kind, "neg", number.value)))
     return conversions.cast(context, number, scalars.INT) if kind.weak else number
 
 
@@ -287,5 +284,5 @@ def unsigned_size(context: Context, term: Symbolic) -> Number:
     if kind is scalars.INT:
         bits = context.op("cast", number.value, type=ir.U64)
         is_negative = context.op("lt", number.value, ir.Const(ir.I64, 0))
-        return Number(scalars.UINT64, (context.op("select", is_negative, context.op("neg", bits), bits),))
+        return Number(scalars.UINT64, context.op("select", is_negative, context.op("neg", bits), bits))
     return conversions.cast(context, absolute(context, number), scalars.kind_of(np.dtype(f"u{kind.dtype.itemsize}")))

@@ -17,7 +17,7 @@ from manycore.compiler.frontend.arrays.shapes import Shape
 from manycore.compiler.frontend.arrays.vectors import Elements, Items
 from manycore.compiler.frontend.builtins import arithmetic, linear_algebra, reductions
 from manycore.compiler.frontend.builtins.registry import Handler, handles
-from manycore.compiler.frontend.core import changing, conversions, memory, operands
+from manycore.compiler.frontend.core import changing, conversions, operands
 from manycore.compiler.frontend.core.context import Context
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.types import scalars
@@ -26,6 +26,7 @@ from manycore.compiler.frontend.types.symbolic import (
     NONE,
     TRUE,
     Changing,
+    Coordinates,
     Iteration,
     Number,
     Static,
@@ -200,15 +201,29 @@ def _roll(context: Context, a: Symbolic, shift: Symbolic, axis: Symbolic = NONE)
     return vectors.make(context, Elements(kind, _by_numpy("np.roll", np.roll, items, steps, along)))
 
 
+def _in_c_order(context: Context, shape: Shape, step: Coordinates) -> tuple[Coordinates, ...]:
+    """The strides of an array whose elements follow each other by `step`."""
+    return tuple(context.scaled(step, i64(math.prod(shape[axis + 1 :]))) for axis in range(len(shape)))
+
+
 def _perhaps_view(context: Context, source: Symbolic, elements: Elements) -> Symbolic:
     """NumPy reshapes in place where the layout allows, and that of an argument or of a result may be any."""
     if not isinstance(source, View):
         return vectors.make(context, elements)
-    units = {(1 + source.kind.is_complex) * buffer.type.size // buffer.unit for buffer in source.buffers}
-    shape, unit = elements.items.shape, units.pop()
-    is_dense = source.strides == shapes.contiguous_strides(shapes.of(shapes.fixed(context, source, "reshape()")), unit)
-    if is_dense and not units and context.made.isdisjoint(source.buffers):
-        return replace(source, shape=tuple(map(i64, shape)), strides=shapes.contiguous_strides(shape, unit))
+    shape, steps = shapes.of(shapes.fixed(context, source, "reshape()")), set()
+    for buffer in source.buffers:
+        # The step from one element to the next in memory, where that is known.
+        unit = [i64(0)] * len(source.origin)
+        if buffer.space != "global":
+            unit[1] = i64(1 + source.kind.is_complex)
+        elif buffer.is_dense and buffer.is_complex == source.kind.is_complex:
+            unit[buffer.ndim] = i64(1)
+        steps.add(tuple(unit))
+    step = steps.pop()
+    is_contiguous = source.strides == _in_c_order(context, shape, step) and (not shape or set(step) != {i64(0)})
+    if is_contiguous and not steps and not any(buffer.is_temporary for buffer in source.buffers):
+        shape = elements.items.shape
+        return replace(source, shape=tuple(map(i64, shape)), strides=_in_c_order(context, shape, step))
     return copies.twin(context, source, elements)
 
 
@@ -228,7 +243,7 @@ def _diagonal(context: Context, a: View) -> Symbolic:
     if len(a.shape) != 2:
         raise Refusal(f"a diagonal needs a matrix, not {a.describe()}", "Index it first")
     length = min(shapes.of(shapes.fixed(context, a, "a diagonal")))
-    return replace(a, shape=(i64(length),), strides=(memory.add(context, *a.strides),))
+    return replace(a, shape=(i64(length),), strides=(context.moved(a.strides[0], a.strides[1], i64(1)),))
 
 
 @handles(np.reshape)
@@ -238,8 +253,7 @@ def _reshape(context: Context, a: Symbolic, shape: Symbolic, *more: Symbolic) ->
     if isinstance(a, View) and len(a.shape) == 1:
         size = shapes.length_of(context, a, 0, user, math.prod(lengths) if min(lengths, default=0) >= 0 else None)
         lengths = _by_numpy(user, np.reshape, np.broadcast_to(0, size), lengths).shape
-        strides = [memory.multiply(context, step, a.strides[0]) for step in shapes.contiguous_strides(lengths, 1)]
-        return replace(a, shape=tuple(map(i64, lengths)), strides=tuple(strides))
+        return replace(a, shape=tuple(map(i64, lengths)), strides=_in_c_order(context, lengths, a.strides[0]))
     kind, items = vectors.read(context, a, user)
     return _perhaps_view(context, a, Elements(kind, _by_numpy(user, np.reshape, items, lengths)))
 
@@ -269,10 +283,9 @@ def part(context: Context, a: View, name: str) -> Symbolic:
     """`a.real` or `a.imag`."""
     if not a.kind.is_complex:
         return a if name == "real" else _full_like(context, a, _ZERO, user="`.imag`")
-    steps = {buffer.type.size // buffer.unit * (name == "imag") for buffer in a.buffers}
-    if len(steps) > 1:
+    if name == "imag" and len({buffer.unit for buffer in a.buffers}) > 1:
         raise Refusal("this is one of two arrays, of which only one is aligned", "Take .imag inside each branch")
-    return replace(a, kind=a.kind.real, offset=memory.add(context, a.offset, i64(steps.pop())))
+    return replace(a, kind=a.kind.real, origin=(i64(int(name == "imag")), *a.origin[1:]))
 
 
 def _fill(context: Context, a: View, value: Symbolic) -> None:
@@ -311,7 +324,7 @@ def _ndindex(context: Context, *shape: Symbolic) -> Symbolic:
             size = conversions.materialize(context, length).value
             found.append(context.op("mod", rest, size))
             rest = context.op("floordiv", rest, size)
-        return Tuple(tuple(Number(scalars.INT, (value,)) for value in (rest, *reversed(found))))
+        return Tuple(tuple(Number(scalars.INT, value) for value in (rest, *reversed(found))))
 
     return Iteration(reduce(partial(arithmetic.binary, context, "*"), lengths), point)
 

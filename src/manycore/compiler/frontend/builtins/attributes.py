@@ -13,7 +13,7 @@ from manycore.compiler import ir
 from manycore.compiler.bindings import MISSING, Binding
 from manycore.compiler.frontend.arrays import records
 from manycore.compiler.frontend.builtins import arrays, enums, methods
-from manycore.compiler.frontend.core import memory, subclasses
+from manycore.compiler.frontend.core import subclasses
 from manycore.compiler.frontend.core.context import Context
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.types.symbolic import (
@@ -82,7 +82,7 @@ def _of_array(context: Context, view: View, name: str) -> Symbolic | None:
         return Tuple(tuple(integer(length) for length in view.shape))
     if name in ("size", "nbytes"):
         unit: ir.Value = i64(1 if name == "size" else dtype.itemsize)
-        return integer(reduce(partial(memory.multiply, context), view.shape, unit))
+        return integer(reduce(context.multiply, view.shape, unit))
     if name == "T":
         return replace(view, shape=view.shape[::-1], strides=view.strides[::-1])
     if name == "mT" and len(view.shape) > 1:

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from manycore.compiler import ir
+from manycore.compiler.analysis.magnitudes import magnitude
 from manycore.compiler.frontend.core import changing, conversions, operands, subclasses
 from manycore.compiler.frontend.core.context import Context
-from manycore.compiler.frontend.core.magnitudes import magnitude
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.prelude import integers
 from manycore.compiler.frontend.types import scalars
@@ -139,15 +139,13 @@ def _of_numbers(context: Context, code: str, a: Symbolic, b: Symbolic) -> Symbol
         holds = _of_int_and_float(context, code, a, b)
     else:
         holds = _in_kind(context, code, a, b, context.promote(left, right))
-    return Number(result, (holds,))
+    return Number(result, holds)
 
 
 def _in_kind(context: Context, code: str, a: Symbolic, b: Symbolic, kind: NumberType) -> ir.Value:
     if kind.is_bool and code in ("lt", "le"):
         kind = scalars.UINT8
-    pairs = zip(conversions.cast(context, a, kind).parts, conversions.cast(context, b, kind).parts, strict=True)
-    tests = [context.op(code, x, y) for x, y in pairs]
-    return context.op("and" if code == "eq" else "or", *tests) if kind.is_complex else tests[0]
+    return context.op(code, conversions.cast(context, a, kind).value, conversions.cast(context, b, kind).value)
 
 
 def _of_integers(context: Context, code: str, a: Symbolic, b: Symbolic) -> ir.Value:
@@ -193,9 +191,9 @@ def _of_int_and_float(context: Context, code: str, a: Symbolic, b: Symbolic) -> 
             code = "le" if (whole.value < nearest) == int_first else "lt"
         return _in_kind(context, code, a, b, kind)
     assert isinstance(whole, Number) and isinstance(fraction, Number)
-    if context.relaxed or magnitude(context, whole.value) <= 2 ** (np.finfo(kind.dtype).nmant + 1):
+    if context.relaxed or magnitude(whole.value) <= 2 ** (np.finfo(kind.dtype).nmant + 1):
         return _in_kind(context, code, a, b, kind)
-    difference = context.expand(integers.excess, whole, Number(kind.strong, fraction.parts))
+    difference = context.expand(integers.excess, whole, Number(kind.strong, fraction.value))
     zero = Static(0.0)
     left, right = (difference, zero) if int_first else (zero, difference)
     return _in_kind(context, code, left, right, kind)

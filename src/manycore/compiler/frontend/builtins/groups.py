@@ -10,12 +10,12 @@ from typing import Literal
 
 from manycore import lang
 from manycore.compiler import ir
+from manycore.compiler.analysis.magnitudes import magnitude
 from manycore.compiler.frontend import limits
 from manycore.compiler.frontend.arrays import indexing, shapes, vectors
 from manycore.compiler.frontend.builtins.registry import handles
 from manycore.compiler.frontend.core import conversions, memory, operands
 from manycore.compiler.frontend.core.context import Context
-from manycore.compiler.frontend.core.magnitudes import magnitude
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.types import scalars
 from manycore.compiler.frontend.types.symbolic import Number, Static, Symbolic, Tuple, View, i64, integer
@@ -70,11 +70,9 @@ def _new_array(context: Context, space: Literal["local", "shared"], shape: Symbo
     if any(not 0 <= length < 2**47 for length in lengths):
         raise Refusal(f"mc.{space} can't have the shape {tuple(lengths)}", "Give each axis a length of at least 0")
     limits.check_memory(space, math.prod(lengths) * kind.dtype.itemsize)
-    parts = 1 + kind.is_complex
-    strides = [i64(parts * math.prod(lengths[axis + 1 :])) for axis in range(len(lengths))]
-    length = max(1, parts * math.prod(lengths))
+    length = max(1, (1 + kind.is_complex) * math.prod(lengths))
     buffer = ir.Buffer(f"mc.{space}", kind.stored, space, kind.stored.size, length=length)
-    return context.captures.whole_view(buffer, kind, [i64(length) for length in lengths], strides)
+    return context.captures.own_view(buffer, kind, lengths)
 
 
 @handles(lang.local)
@@ -117,13 +115,10 @@ def _register_sum(name: str) -> None:
         number = conversions.materialize(context, operands.number(context, value, f"mc.{name}"))
         if number.kind.is_bool:
             number = conversions.cast(context, number, scalars.INT if number.kind.weak else scalars.INT64)
-        if number.kind is scalars.INT and magnitude(context, number.value) * math.prod(context.group) > ir.I64.highest:
+        if number.kind is scalars.INT and magnitude(number.value) * math.prod(context.group) > ir.I64.highest:
             share = context.op("mul_fits", number.value, i64(math.prod(context.group)))
             context.check(share, f"mc.{name} of Python ints as large as ", number, " could outgrow 64 bits")
-        sums = tuple(context.op(name, part) for part in number.parts)
-        return (
-            Number(number.kind, sums) if number.kind.is_complex else conversions.rounded(context, sums[0], number.kind)
-        )
+        return Number(number.kind, context.op(name, number.value))
 
 
 def _register_extreme(name: str, of_bools: str) -> None:
@@ -131,14 +126,14 @@ def _register_extreme(name: str, of_bools: str) -> None:
     def handler(context: Context, value: Symbolic) -> Symbolic:
         number = conversions.materialize(context, operands.real(context, value, f"mc.{name}"))
         with context.exactly():
-            return Number(number.kind, (context.op(of_bools if number.kind.is_bool else name, number.value),))
+            return Number(number.kind, context.op(of_bools if number.kind.is_bool else name, number.value))
 
 
 def _register_vote(name: str) -> None:
     @handles(getattr(lang, name))
     def handler(context: Context, value: Symbolic) -> Symbolic:
         vote = conversions.materialize(context, operands.truth(context, value))
-        return Number(scalars.BOOL, (context.op(name, vote.value),))
+        return Number(scalars.BOOL, context.op(name, vote.value))
 
 
 _register_sum("group_sum")
@@ -168,10 +163,11 @@ def _broadcast(context: Context, value: Symbolic, local_index: Symbolic) -> Symb
                 "and", context.op("le", i64(0), whole.value), context.op("lt", whole.value, i64(size))
             )
             context.check(is_within, "index ", whole, f" is out of range for mc.group_broadcast among {size} items")
-        item = memory.add(context, memory.multiply(context, item, i64(size)), whole.value)
+        item = context.add(context.multiply(item, i64(size)), whole.value)
     carried = conversions.cast(context, number, scalars.INT32) if number.kind.is_bool else number
-    parts = tuple(context.op("group_broadcast", part, item) for part in carried.parts)
-    return conversions.cast(context, Number(carried.kind, parts), number.kind)
+    return conversions.cast(
+        context, Number(carried.kind, context.op("group_broadcast", carried.value, item)), number.kind
+    )
 
 
 def _atomic(context: Context, name: str, array: Symbolic, index: Symbolic, *given: Symbolic) -> Symbolic | None:
@@ -199,7 +195,7 @@ def _atomic(context: Context, name: str, array: Symbolic, index: Symbolic, *give
             place = shapes.fixed(context, place, user)
             column = [operands.real(context, term, user)] * math.prod(shapes.of(place))  # type: ignore[list-item]
         columns.append(column)
-    elements = (replace(place, offset=offset, shape=(), strides=()) for offset in vectors.offsets(context, place))
+    elements = (replace(place, origin=origin, shape=(), strides=()) for origin in vectors.places(context, place))
     olds = [_atomic_on_element(context, name, *row) for row in zip(elements, *columns, strict=True)]
     return vectors.make(context, vectors.Elements(kind, vectors.arranged(olds, shapes.of(place))))
 
@@ -210,10 +206,13 @@ def _atomic_on_element(context: Context, name: str, place: View, *given: Symboli
     if kind.is_integer and any(context.kind(term).is_float for term in terms):
         raise Refusal(f"{user} can't put a float in an array of {kind}", "Convert it with int(...)")
     values = [conversions.coerce(context, term, kind).value for term in terms]
+
+    def update(buffer: ir.Buffer) -> Number:
+        offset = memory.offset_of(context, buffer, place.origin)
+        return Number(kind, context.op(name, offset, *values, attribute=buffer))
+
     with context.exactly():
-        return memory.in_buffer(
-            context, place, lambda buffer: Number(kind, (context.op(name, place.offset, *values, attribute=buffer),))
-        )
+        return memory.in_buffer(context, place, update)
 
 
 def _register_atomic(name: str) -> None:

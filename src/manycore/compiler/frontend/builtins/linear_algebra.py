@@ -34,7 +34,7 @@ class _Scalar:
     def _with(self, symbol: str, code: str, other: _Scalar) -> _Scalar:
         context, a, b = self.context, self.number, other.number
         if a.kind is b.kind and a.kind.is_float and not a.kind.is_half:
-            return _Scalar(context, Number(a.kind, (context.op(code, a.parts[0], b.parts[0]),)))
+            return _Scalar(context, Number(a.kind, context.op(code, a.value, b.value)))
         return _Scalar(context, arithmetic.binary(context, symbol, a, b))
 
     def __add__(self, other: _Scalar) -> _Scalar:

@@ -243,7 +243,7 @@ def _comb(context: Context, n: Symbolic, k: Symbolic, /) -> Symbolic:
 def phase(context: Context, z: Symbolic, /) -> Symbolic:
     z = operands.number(context, z, "cmath.phase")
     number = conversions.cast(context, z, _complex_kind(context, z))
-    return Number(number.kind.real, (context.op("math", *reversed(number.parts), attribute="atan2"),))
+    return Number(number.kind.real, context.op("math", *reversed(context.parts(number.value)), attribute="atan2"))
 
 
 @_folding(cmath.polar)

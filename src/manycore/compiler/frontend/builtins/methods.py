@@ -20,7 +20,7 @@ def part(context: Context, x: Symbolic, name: str) -> Symbolic:
         return Static(getattr(x.value, name))
     assert isinstance(x, Number)
     if x.kind.is_complex:
-        return Number(x.kind.real, (x.parts[name == "imag"],))
+        return Number(x.kind.real, context.parts(x.value)[name == "imag"])
     kind = scalars.INT if x.kind is scalars.BOOL else x.kind
     return conversions.cast(context, x if name == "real" else Static(0), kind)
 
@@ -29,7 +29,8 @@ def conjugate(context: Context, x: Symbolic, /) -> Symbolic:
     if not context.kind(x).is_complex:
         return part(context, x, "real")
     number = conversions.materialize(context, x)
-    return Number(number.kind, (number.parts[0], context.op("neg", number.parts[1])))
+    real, imag = context.parts(number.value)
+    return Number(number.kind, context.from_parts(real, context.op("neg", imag)))
 
 
 def bit_count(context: Context, x: Symbolic, /) -> Symbolic:
@@ -37,7 +38,7 @@ def bit_count(context: Context, x: Symbolic, /) -> Symbolic:
     if isinstance(x, Static):
         return Static(int(x.value).bit_count())
     size = arithmetic.unsigned_size(context, x)
-    return Number(scalars.INT, (context.op("cast", context.op("popcount", size.value), type=ir.I64),))
+    return Number(scalars.INT, context.op("cast", context.op("popcount", size.value), type=ir.I64))
 
 
 def _bit_length(context: Context, x: Symbolic, /) -> Symbolic:
@@ -51,7 +52,7 @@ def _bit_length(context: Context, x: Symbolic, /) -> Symbolic:
 def _is_integer(context: Context, x: Symbolic, /) -> Symbolic:
     kind = context.kind(x)
     if kind.is_integral:
-        return Number(scalars.BOOL, (ir.Const(ir.BOOL, True),))
+        return Number(scalars.BOOL, ir.Const(ir.BOOL, True))
     return operands.truth(context, context.expand(floats.is_integer, operands.working(context, x, kind)))
 
 

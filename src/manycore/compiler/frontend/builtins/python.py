@@ -83,7 +83,7 @@ def _join_parts(context: Context, real: Symbolic, imag: Symbolic, kind: NumberTy
     ]
     if all(isinstance(part, Static) for part in parts):
         return Static(kind.python_type(complex(*(operands.constant(part, "") for part in parts))))
-    return Number(kind, tuple(conversions.cast(context, part, kind.real).value for part in parts))
+    return Number(kind, context.from_parts(*(conversions.cast(context, part, kind.real).value for part in parts)))
 
 
 @handles(len)
@@ -117,7 +117,7 @@ def extreme(context: Context, which: str, a: Symbolic, b: Symbolic, kind: Number
             return term if (term.value > 0) == (which == "max") else conversions.convert(context, other, kind)
     (x, is_x_exact), (y, is_y_exact) = (merged_ints.promoted(context, term, kind) for term in (a, b))
     if kind.is_integer:
-        return Number(kind, (context.int_op(kind, which, x.value, y.value),))
+        return Number(kind, context.int_op(kind, which, x.value, y.value))
     is_beyond = conversions.materialize(context, comparisons.compare(context, symbol, y, x))
     result = operands.select(context, is_beyond.value, y, x)
     for term, number, is_exact in ((a, x, is_x_exact), (b, y, is_y_exact)):
@@ -210,7 +210,7 @@ def _round(context: Context, number: Symbolic, ndigits: Symbolic = NONE) -> Symb
         if isinstance(x, Static):
             x = Static(np.rint(np.float64(x.value)))
         else:
-            x = Number(kind, (context.op("rint", conversions.materialize(context, x).value),))
+            x = Number(kind, context.op("rint", conversions.materialize(context, x).value))
     return conversions.explicitly(context, x, scalars.INT)
 
 

@@ -29,10 +29,10 @@ def apply(context: Context, name: str, kind: NumberType, *terms: Symbolic) -> Nu
     numbers = [conversions.coerce(context, term, kind) for term in terms]
     values = [number.value for number in numbers]
     if name == "nextafter" and kind.is_half:
-        strong = (Number(kind.strong, number.parts, number.bits) for number in numbers)
+        strong = (Number(kind.strong, number.value) for number in numbers)
         return conversions.cast(context, context.expand(floats.next_half, *strong), kind)
     result = context.op("math", *values, attribute=name) if name in mathlib.FUNCTIONS else context.op(name, *values)
-    return conversions.rounded(context, result, kind)
+    return Number(kind, result)
 
 
 def float_kind(context: Context, user: str, *terms: Symbolic) -> tuple[NumberType, list[Symbolic]]:
@@ -46,15 +46,15 @@ def classify(context: Context, name: str, term: Symbolic) -> Number:
     """Whether a number "isnan", "isinf" or "isfinite", as a Python bool."""
     number = conversions.materialize(context, term)
     if number.kind.is_integral:
-        return Number(scalars.BOOL, (ir.Const(ir.BOOL, name == "isfinite"),))
+        return Number(scalars.BOOL, ir.Const(ir.BOOL, name == "isfinite"))
     with context.exactly():
         if name == "isnan":
-            tests = [context.op("ne", part, part) for part in number.parts]
+            tests = [context.op("ne", part, part) for part in context.parts(number.value)]
         else:
-            code, infinity = "eq" if name == "isinf" else "lt", ir.Const(number.kind.type, math.inf)
-            tests = [context.op(code, context.op("abs", part), infinity) for part in number.parts]
+            code, infinity = "eq" if name == "isinf" else "lt", ir.Const(number.kind.type.part, math.inf)
+            tests = [context.op(code, context.op("abs", part), infinity) for part in context.parts(number.value)]
     holds = context.op("and" if name == "isfinite" else "or", *tests) if len(tests) > 1 else tests[0]
-    return Number(scalars.BOOL, (holds,))
+    return Number(scalars.BOOL, holds)
 
 
 def split(
@@ -108,7 +108,7 @@ def bitcast(context: Context, x: Symbolic, dtype: Symbolic) -> Symbolic:
         exact = np.array(source.type.wrap(x.value), source.dtype) if source.weak else x.value
         return Static(np.asarray(exact).view(kind.dtype)[()])
     number = conversions.materialize(context, conversions.explicitly(context, x, source.strong))
-    (stored,) = conversions.to_stored(context, number)
+    (stored,) = context.to_stored(number)
     if stored.type is not kind.stored:
         stored = context.op("bitcast", stored, type=kind.stored)
     return context.from_stored(kind, stored)

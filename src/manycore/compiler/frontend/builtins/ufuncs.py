@@ -148,7 +148,7 @@ def _sign(context: Context, x: Symbolic) -> Symbolic:
 def _signbit(context: Context, x: Symbolic) -> Symbolic:
     value = conversions.materialize(context, x).value
     signed = ir.Type.integer(value.type.bits, True)
-    return Number(scalars.BOOL_, (context.op("lt", context.op("bitcast", value, type=signed), ir.Const(signed, 0)),))
+    return Number(scalars.BOOL_, context.op("lt", context.op("bitcast", value, type=signed), ir.Const(signed, 0)))
 
 
 def _fmod(context: Context, a: Symbolic, b: Symbolic) -> Symbolic:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -29,6 +30,7 @@ from manycore.compiler.frontend.types.symbolic import (
     i64,
     is_python_number,
 )
+from manycore.compiler.ir.constants import made_by
 from manycore.compiler.signature import ArgumentType, ArrayType, ConstantType, ScalarType, TupleType
 from manycore.errors import Error
 from manycore.lang.records import Fields
@@ -45,13 +47,11 @@ class Captures:
         self.prologue = ir.Region()  # reads the argument block, before all else
         self.words = signature.HEADER_WORDS
         self.buffers: dict[ir.Buffer, int] = {}  # every one so far, with its number
-        self.half_buffers: set[ir.Buffer] = set()
         self.constants: dict[Binding, object] = {}
         self.hidden: dict[Binding, tuple[ArgumentType, Symbolic]] = {}
         self.changing: list[Binding] = []  # those of `dynamic` that were read
         self.changing_parts: dict[ir.Value, Changing] = {}
         self.folds: dict[Hashable, Any] = {}  # see `changing`
-        self.magnitudes: dict[ir.Value, int] = {}  # bounds that no operation shows, such as those of shapes
         self.singles: dict[ir.Value, ir.Value] = {}  # int arguments as float32
         self.axes: dict[ir.Value, tuple[str, View]] = {}  # for each length of an argument, its array
         self._assumed: dict[ir.Value, list[Callable[[], int | None]]] = {}  # see `shapes`
@@ -67,9 +67,9 @@ class Captures:
         return self._loaded[index, type]
 
     def extent(self, index: int) -> ir.Value:
-        """A word that holds the length of an axis."""
+        """A word that holds the length of an axis of the grid."""
         value = self.word(index, ir.I64)
-        self.magnitudes[value] = signature.MAX_EXTENT
+        value.limit = signature.MAX_EXTENT
         return value
 
     def assume(self, length: ir.Value, find: Callable[[], int | None]) -> None:
@@ -93,12 +93,10 @@ class Captures:
         # A slice has a length of its own, so these never lead back to `length`.
         return next((n for find in reversed(self._assumed.get(length, ())) if (n := find()) is not None), None)
 
-    def whole_view(
-        self, buffer: ir.Buffer, kind: scalars.NumberType, shape: Sequence[ir.Value], strides: Sequence[ir.Value]
-    ) -> View:
-        if kind.is_half:
-            self.half_buffers.add(buffer)
-        return View(kind, (buffer,), self.number_buffer(buffer), i64(0), tuple(shape), tuple(strides))
+    def own_view(self, buffer: ir.Buffer, kind: scalars.NumberType, shape: Sequence[int]) -> View:
+        """All of a local or shared buffer, in C order."""
+        strides = ((i64(0), i64((1 + kind.is_complex) * math.prod(shape[axis + 1 :]))) for axis in range(len(shape)))
+        return View(kind, (buffer,), self.number_buffer(buffer), (i64(0),) * 2, tuple(map(i64, shape)), tuple(strides))
 
     def number_buffer(self, buffer: ir.Buffer) -> ir.Const:
         return ir.Const(ir.I32, self.buffers.setdefault(buffer, len(self.buffers)))
@@ -126,12 +124,13 @@ class Captures:
     def _array(self, type: ArrayType, word: int, name: str, lengths: dict[int, int | None]) -> View:
         kind = scalars.kind_of(type.dtype)
         buffer = ir.Buffer(name, kind.stored, "global", type.unit, word, type.ndim)
-        shape = [self.extent(word + 1 + n) if (at := lengths.get(n)) is None else i64(at) for n in range(type.ndim)]
-        is_dense = type.layout == "dense" and type.ndim > 0
-        strides = [self.word(word + 1 + type.ndim + axis, ir.I64) for axis in range(type.ndim - is_dense)]
-        if is_dense:
-            strides.append(i64(type.dtype.itemsize // type.unit))
-        view = self.whole_view(buffer, kind, shape, strides)
+        buffer.is_dense, buffer.is_complex = type.layout == "dense" and type.ndim > 0, kind.is_complex
+        emit, axes = ir.Builder(self.prologue).op, range(type.ndim)
+        shape = [
+            emit("length", attribute=ir.Axis(buffer, n)) if (at := lengths.get(n)) is None else i64(at) for n in axes
+        ]
+        strides = tuple((i64(0), *(i64(int(other == axis)) for other in axes)) for axis in axes)
+        view = View(kind, (buffer,), self.number_buffer(buffer), (i64(0),) * (1 + type.ndim), tuple(shape), strides)
         for axis, length in lengths.items():
             self._note_length(view, axis, length)
         self.axes.update((length, (name, view)) for length in shape if not isinstance(length, ir.Const))
@@ -151,14 +150,10 @@ class Captures:
     def _scalar(self, tracer: Tracer, type: ScalarType, word: int) -> Symbolic:
         kind = scalars.kind_of(type.dtype, type.weak)
         with tracer.inside(self.prologue, nests=False):
-            if kind.is_half or kind.is_bool:
-                number = tracer.from_stored(kind, self.word(word, kind.stored))
-            else:
-                number = Number(kind, tuple(self.word(word + part, kind.type) for part in range(type.words)))
-            if kind.weak and kind.type is ir.F64 and tracer.float32:
-                number = Number(scalars.narrowed(kind), tuple(tracer.op("cast", x, type=ir.F32) for x in number.parts))
-        for value in (*number.parts, number.bits):
-            tracer.births.update({value: -1} if value else {})
+            number = tracer.from_stored(kind, *(self.word(word + part, kind.stored) for part in range(type.words)))
+            if kind.weak and tracer.float32 and (narrow := scalars.narrowed(kind)) is not kind:
+                number = Number(narrow, tracer.op("cast", number.value, type=narrow.type))
+        tracer.births[number.value] = -1
         return number
 
     def watch(self, tracer: Tracer, binding: Binding) -> Any:
@@ -203,8 +198,8 @@ class Captures:
         return tracer.constant(self.watch(tracer, binding))
 
     def as_changing(self, number: Number, binding: Binding, sources: tuple[Binding, ...]) -> Changing:
-        term = Changing(number.kind, number.parts, number.bits, binding=binding, sources=sources)
-        self.changing_parts.update(dict.fromkeys(term.parts, term))
+        term = Changing(number.kind, number.value, binding=binding, sources=sources)
+        self.changing_parts.update(dict.fromkeys((term.value, *made_by(term.value, "complex")), term))
         return term
 
     def _global_length(self, binding: Binding) -> int | None:

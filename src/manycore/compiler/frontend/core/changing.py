@@ -136,7 +136,7 @@ def _tested(context: Context, test: Callable[..., bool], term: Static, *paramete
 
 def behind(context: Context, number: Number) -> Iterator[Changing]:
     """The changing numbers that `number` is a conversion of."""
-    pending, seen = list(number.parts) if context.captures.changing and not context.in_prelude else [], set()
+    pending, seen = [number.value] if context.captures.changing and not context.in_prelude else [], set()
     found: dict[Changing, None] = {}
     while pending:
         value = pending.pop()

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Hashable, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from manycore.compiler import ir
 from manycore.compiler.frontend.core.captures import Captures
 from manycore.compiler.frontend.core.tracer import Tracer
+from manycore.compiler.frontend.types import scalars
 from manycore.compiler.frontend.types.scalars import NumberType
-from manycore.compiler.frontend.types.symbolic import Number, Symbolic
-from manycore.compiler.signature import Options
+from manycore.compiler.frontend.types.symbolic import Number, Static, Symbolic, Tuple
+from manycore.compiler.signature import ConstantType, Options, constant
 
 Call = Callable[["Context", Any, Sequence[Symbolic], dict[str, Symbolic]], Symbolic]
 
@@ -42,16 +44,32 @@ class Context(Tracer):
         super().__init__(options)
         self.captures, self.callbacks = captures, callbacks
         self.inliner, self.call = callbacks.inline, callbacks.call
-        self.magnitudes = captures.magnitudes
         self.loop = LoopMemory()  # that of the innermost loop
 
-        self.made: set[ir.Buffer] = set()  # those of the arrays that NumPy would have made
-        # What such a buffer holds and in which loop it was made, until it may have changed or paths have met.
+        # What a temporary buffer holds and in which loop it was made, until it may have changed or paths have met.
         self.untouched: dict[ir.Buffer, tuple[LoopMemory, NumberType, Sequence[Number]]] = {}
         self.by_reference: Collection[Hashable] = ()  # see `copies`
 
     def expand(self, function: Callable[..., object], *arguments: Symbolic, ints_wrap: bool = True) -> Symbolic:
-        """Inlines a function of the prelude. It sees no options, and its code counts as the caller's line."""
+        """Calls a function of the prelude. It sees no options, and its code counts as the caller's line.
+
+        It is inlined at once where that may give a constant, or where "check-overflow" must see its Python ints.
+        """
+        numbers = [each for each in arguments if isinstance(each, Number)]
+        constants = [each for each in arguments if isinstance(each, Static)]
+        is_plain = len(numbers) + len(constants) == len(arguments) and all(map(_is_plain, numbers))
+        if numbers and is_plain and ints_wrap and self.is_kernel and not self.in_prelude:
+            types = (each.kind if isinstance(each, Number) else constant(each.value) for each in arguments)  # type: ignore[attr-defined]
+            callee, results, is_tuple, steps = translate_prelude(self.callbacks, function, *types)
+            if callee and all(map(_is_plain, results)):
+                self.step(steps)
+                with self.exactly():
+                    values = self.invoke(callee, *(number.value for number in numbers))
+                items = tuple(Number(result.kind, value) for result, value in zip(results, values, strict=True))
+                return Tuple(items) if is_tuple else items[0]
+        return self.inline_prelude(function, *arguments, ints_wrap=ints_wrap)
+
+    def inline_prelude(self, function: Callable[..., object], *arguments: Symbolic, ints_wrap: bool = True) -> Symbolic:
         outer = self.checked, self.float32, self.relaxed, self.in_prelude, self.ints_wrap
         self.checked, self.float32, self.relaxed, self.in_prelude = False, False, False, True
         self.ints_wrap |= ints_wrap
@@ -59,3 +77,33 @@ class Context(Tracer):
             return self.inliner(self, function, arguments, {})
         finally:
             self.checked, self.float32, self.relaxed, self.in_prelude, self.ints_wrap = outer
+
+
+def _is_plain(number: Number) -> bool:
+    return number.kind is not scalars.INT and not number.classes
+
+
+class PreludeFunction(NamedTuple):
+    function: ir.Function | None  # None if it can't be one, since it has effects or gives more than run-time numbers
+    results: Sequence[Number]
+    is_tuple: bool
+    steps: int
+
+
+@lru_cache(maxsize=1024)
+def translate_prelude(
+    callbacks: Callbacks, function: Callable[..., object], *types: NumberType | ConstantType
+) -> PreludeFunction:
+    """A function of the prelude, for arguments of these types. Constants are no parameters of the result."""
+    context, body = Context(Options(), Captures(), callbacks), ir.Block()
+    context.region, context.position = body.body, ir.NOWHERE
+    arguments = [Number(t, ir.Value(t.type)) if isinstance(t, NumberType) else Static(t.value) for t in types]
+    result = context.inline_prelude(function, *arguments)
+    items = result.items if isinstance(result, Tuple) else [result]
+    numbers = [item for item in items if isinstance(item, Number)]
+    body.results = tuple(ir.Value(number.value.type) for number in numbers)
+    body.body.exit = ir.Exit(body, tuple(number.value for number in numbers))
+    name = f"{function.__module__.rpartition('.')[2]}.{function.__name__}"
+    made = ir.Function(name, tuple(each.value for each in arguments if isinstance(each, Number)), body)
+    is_callable = len(numbers) == len(items) and made.codes <= ir.opcodes.IN_FUNCTIONS
+    return PreludeFunction(made if is_callable else None, numbers, isinstance(result, Tuple), context.steps)

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from manycore.compiler import ir
+from manycore.compiler.analysis.magnitudes import EXACT_IN_FLOAT64, magnitude
 from manycore.compiler.frontend.core import changing
 from manycore.compiler.frontend.core.context import Context
-from manycore.compiler.frontend.core.magnitudes import EXACT_IN_FLOAT64, UNKNOWN, magnitude
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.prelude import rounding
 from manycore.compiler.frontend.types import scalars
@@ -35,14 +35,11 @@ def cast(context: Context, term: Symbolic, kind: NumberType) -> Number:
         return materialize(context, converted)
     assert isinstance(converted, Static)
     value = converted.value
-    if kind.is_complex:
-        return Number(kind, (ir.Const(kind.type, float(value.real)), ir.Const(kind.type, float(value.imag))))
     if kind is scalars.INT and not kind.holds(value) and not context.ints_wrap:
-        huge = context.int_op(kind, "cast", ir.Const(ir.I64, value), type=ir.I64)
-        context.huge_constants[huge], context.magnitudes[huge] = value, UNKNOWN
-        return Number(kind, (huge,))
-    bits = ir.Const(ir.U16, int(value.view(np.uint16))) if kind.is_half else None
-    return Number(kind, (ir.Const(kind.type, float(value) if kind.is_float else int(value)),), bits)
+        return Number(kind, context.int_op(kind, "big_int", attribute=int(value)))
+    if kind.is_half and value != value:  # a constant would lose its payload
+        return Number(kind, context.op("bitcast", ir.Const(ir.U16, value.view(np.uint16)), type=kind.type))
+    return Number(kind, ir.Const(kind.type, value))
 
 
 def explicitly(context: Context, term: Symbolic, kind: NumberType) -> Symbolic:
@@ -51,7 +48,7 @@ def explicitly(context: Context, term: Symbolic, kind: NumberType) -> Symbolic:
     if kind is scalars.INT and source.is_float:
         return _truncated(context, term)
     if source is scalars.INT and kind.is_integer and not kind.weak and isinstance(term, Number):
-        return Number(kind, (context.int_op(source, "cast", term.value, type=kind.type),))
+        return Number(kind, context.int_op(source, "cast", term.value, type=kind.type))
     return convert(context, term, kind)
 
 
@@ -61,18 +58,18 @@ def _truncated(context: Context, term: Symbolic) -> Symbolic:
     if not context.checked:
         return convert(context, term, scalars.INT)
     number = materialize(context, term)
-    real = number.value
+    real = cast(context, number, number.kind.working).value
     with context.exactly():
         whole = context.op("cast", real, type=ir.I64)
         low, high = ir.Const(real.type, ir.I64.lowest), ir.Const(real.type, -ir.I64.lowest)
         is_inside = context.op("and", context.op("le", low, real), context.op("lt", real, high))
     context.check(is_inside, "the float ", number, " can't become a Python int of 64 bits")
-    return Number(scalars.INT, (whole,))
+    return Number(scalars.INT, whole)
 
 
 def materialize(context: Context, term: Symbolic) -> Number:
     if isinstance(term, Changing):  # as a constant does, it stops being one
-        return Number(term.kind, term.parts, term.bits)
+        return Number(term.kind, term.value)
     return term if isinstance(term, Number) else cast(context, term, context.kind(term))
 
 
@@ -107,33 +104,7 @@ def _require_finite(context: Context, term: Symbolic, kind: NumberType) -> None:
 
 
 def truth(context: Context, number: Number) -> ir.Value:
-    if number.kind.is_bool:
-        return number.value
-    tests = [context.op("ne", part, ir.Const(part.type, 0)) for part in number.parts]
-    return context.op("or", *tests) if number.kind.is_complex else tests[0]
-
-
-def rounded(context: Context, value: ir.Value, kind: NumberType) -> Number:
-    """The result of an operation that was done in `kind.type`, as a number of `kind`."""
-    if not kind.is_half:
-        return Number(kind, (value,))
-    if kind.is_bfloat:
-        result = context.expand(rounding.to_bfloat16, Number(scalars.FLOAT32, (value,)))
-        return Number(kind, materialize(context, result).parts)
-    with context.exactly():
-        return context.from_stored(kind, context.op("pack_half", value))
-
-
-def to_stored(context: Context, number: Number) -> tuple[ir.Value, ...]:
-    kind = number.kind
-    if kind.is_bool:
-        return (context.op("cast", number.value, type=ir.U8),)
-    if number.bits is not None:
-        return (number.bits,)
-    if kind.is_bfloat:
-        high = context.op("shr", context.op("bitcast", number.value, type=ir.U32), ir.Const(ir.U32, 16))
-        return (context.op("cast", high, type=ir.U16),)
-    return (context.op("pack_half", number.value),) if kind.is_half else number.parts
+    return number.value if number.kind.is_bool else context.op("ne", number.value, ir.Const(number.kind.type, 0))
 
 
 def _loses_imaginary(source: NumberType, kind: NumberType) -> Refusal:
@@ -141,6 +112,8 @@ def _loses_imaginary(source: NumberType, kind: NumberType) -> Refusal:
 
 
 def _convert_constant(value: Any, source: NumberType, kind: NumberType) -> Any:
+    if source is kind and kind.is_half:  # a NaN keeps its payload
+        return value
     if kind.is_bool:
         return kind.python_type(bool(value))
     if source.is_complex and not kind.is_complex:
@@ -171,31 +144,24 @@ def _constant_integer(value: Any, source: NumberType, kind: NumberType) -> int:
 def _convert_number(context: Context, number: Number, kind: NumberType) -> Number:
     source = number.kind
     if source is scalars.UINT64 and kind is scalars.INT:
-        return Number(kind, (context.int_op(kind, "cast", number.value, type=ir.I64),))
+        return Number(kind, context.int_op(kind, "cast", number.value, type=ir.I64))
     if source.dtype == kind.dtype:
-        return number if source is kind else Number(kind, number.parts, number.bits)
+        return number if source is kind else Number(kind, number.value)
     if kind.is_bool:
-        return Number(kind, (truth(context, number),))
-    if kind.is_complex:
-        parts = [_convert_number(context, Number(source.real, (part,)), kind.real).value for part in number.parts]
-        return Number(kind, (*parts, ir.Const(kind.type, 0))[:2])
-    if source.is_complex:
+        return Number(kind, truth(context, number))
+    if kind.is_complex and not source.is_complex:
+        real = _convert_number(context, number, kind.real).value
+        return Number(kind, context.from_parts(real, ir.Const(real.type, 0)))
+    if source.is_complex and not kind.is_complex:
         raise _loses_imaginary(source, kind)
-    if kind.is_half:
-        return rounded(context, _before_half(context, number, kind), kind)
+    if source.is_half and kind.type is ir.F32 and isinstance(number.value, ir.Const):
+        return Number(kind, ir.Const(ir.F32, number.value.number))
     if kind.is_integer and source.is_float:
-        return Number(kind, (context.op("saturate", number.value, type=kind.type),))
-    if kind.type is source.type:
-        return Number(kind, number.parts)
+        return Number(kind, context.op("saturate", number.value, type=kind.type))
     is_exact = not (context.relaxed or context.float32 or context.in_prelude)
-    if (
-        is_exact
-        and source is scalars.INT
-        and kind.type is ir.F32
-        and magnitude(context, number.value) > EXACT_IN_FLOAT64
-    ):
-        return Number(kind, (_python_int_to_single(context, number),))
-    return Number(kind, (context.op("cast", number.value, type=kind.type),))
+    if is_exact and source is scalars.INT and kind.type is ir.F32 and magnitude(number.value) > EXACT_IN_FLOAT64:
+        return Number(kind, _python_int_to_single(context, number))
+    return Number(kind, context.op("cast", number.value, type=kind.type))
 
 
 def _python_int_to_single(context: Context, number: Number) -> ir.Value:
@@ -207,14 +173,3 @@ def _python_int_to_single(context: Context, number: Number) -> ir.Value:
         with context.inside(captures.prologue, nests=False):
             captures.singles[value] = materialize(context, context.expand(rounding.python_int_to_single, number)).value
     return captures.singles[value]
-
-
-def _before_half(context: Context, number: Number, kind: NumberType) -> ir.Value:
-    """A float32 that rounds to the same 16-bit float as `number` itself."""
-    source = number.kind
-    if source.type is ir.F64:
-        return materialize(context, context.expand(rounding.double_to_odd, number)).value
-    if kind.is_bfloat and source.is_integer and magnitude(context, number.value) > 2**24:
-        strong = Number(source.strong, number.parts)
-        return materialize(context, context.expand(rounding.integer_to_odd, strong)).value
-    return _convert_number(context, Number(source.strong, number.parts), scalars.FLOAT32).value

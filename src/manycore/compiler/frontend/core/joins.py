@@ -108,14 +108,14 @@ class Join:
         )
         kind = context.promote(*kinds)
         is_same = isinstance(first, Number) and all(
-            isinstance(t, Number) and (t.parts, t.classes) == (first.parts, first.classes) for t in terms
+            isinstance(t, Number) and (t.value, t.classes) == (first.value, first.classes) for t in terms
         )
         if is_same and len(kinds) == 1 and not widen and all(map(self._is_visible, _values(first))):
             return first
         for term in terms:
             if isinstance(term, Static):
                 conversions.convert(context, term, kind)  # refuses a constant that doesn't fit
-        return Number(kind, tuple(self._slot(kind.type) for _ in range(1 + kind.is_complex)), classes=classes)
+        return Number(kind, self._slot(kind.type), classes=classes)
 
     def _views(self, views: Sequence[View]) -> View:
         self.copies = self.copies or self.context.callbacks.copies(self.context)
@@ -126,12 +126,13 @@ class Join:
                 raise _mismatch(views[0], view)
         numbers = self.context.captures.buffers
         buffers = sorted({buffer for view in views for buffer in view.buffers}, key=numbers.__getitem__)
-        selector, offset, *axes = (self._value(column) for column in zip(*map(_values, views), strict=True))
-        ndim = len(views[0].shape)
-        for length, column in zip(axes[:ndim], zip(*(view.shape for view in views), strict=True), strict=True):
+        width = max(1 + buffer.ndim if buffer.space == "global" else 2 for buffer in buffers)
+        values = [self._value(column) for column in zip(*(view.layout(width) for view in views), strict=True)]
+        joined = replace(views[0], buffers=tuple(buffers)).with_layout(values, width)
+        for length, column in zip(joined.shape, zip(*(view.shape for view in views), strict=True), strict=True):
             if length in self.slots:
                 self.context.captures.assume(length, cache(partial(_common_length, self.context, column)))
-        return View(views[0].kind, tuple(buffers), selector, offset, tuple(axes[:ndim]), tuple(axes[ndim:]))
+        return joined
 
     def _value(self, values: Sequence[ir.Value]) -> ir.Value:
         first = values[0]
@@ -162,8 +163,10 @@ class Join:
         elif isinstance(joined, Number | View) and any(value in self.slots for value in _values(joined)):
             if term is None:
                 given: Sequence[ir.Value] = [ir.Const(value.type, 0) for value in _values(joined)]
+            elif isinstance(term, View) and isinstance(joined, View):
+                given = term.layout(len(joined.origin))
             else:
-                given = _values(merged_ints.merge(self.context, term, joined.kind) if is_number(term) else term)
+                given = [merged_ints.merge(self.context, term, joined.kind).value]
             yield from (value for slot, value in zip(_values(joined), given, strict=True) if slot in self.slots)
 
     def finish(self) -> None:
@@ -208,9 +211,9 @@ def _children(term: Symbolic) -> Sequence[Symbolic]:
 
 def _values(term: Symbolic) -> Sequence[ir.Value]:
     if isinstance(term, View):
-        return term.selector, term.offset, *term.shape, *term.strides
+        return term.layout(len(term.origin))
     assert isinstance(term, Number)
-    return term.parts
+    return (term.value,)
 
 
 def _are_one_changing_constant(context: Context, terms: Sequence[Symbolic]) -> bool:

@@ -1,4 +1,4 @@
-"""Reads and writes the element at a view's offset."""
+"""Reads and writes the element at a view's origin."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from manycore.compiler import ir
 from manycore.compiler.frontend.core import control, conversions
 from manycore.compiler.frontend.core.context import Context
 from manycore.compiler.frontend.types import scalars
-from manycore.compiler.frontend.types.symbolic import Number, Symbolic, Tuple, View, i64
+from manycore.compiler.frontend.types.symbolic import Coordinates, Number, Symbolic, Tuple, View, i64
 
 Access = Callable[[ir.Buffer], Symbolic | None]
 
@@ -21,7 +21,7 @@ def in_buffer(context: Context, view: View, access: Access) -> Symbolic | None:
         return access(last)
 
     def is_chosen(buffer: ir.Buffer) -> Symbolic:
-        return Number(scalars.BOOL, (context.op("eq", view.selector, context.captures.number_buffer(buffer)),))
+        return Number(scalars.BOOL, context.op("eq", view.selector, context.captures.number_buffer(buffer)))
 
     if len(others) == 1:
         return control.branch(context, is_chosen(others[0]), partial(access, others[0]), partial(access, last))
@@ -30,65 +30,59 @@ def in_buffer(context: Context, view: View, access: Access) -> Symbolic | None:
 
 
 def load(context: Context, view: View) -> Number:
-    return load_each(context, view, [view.offset])[0]
+    return load_each(context, view, [view.origin])[0]
 
 
-def load_each(context: Context, view: View, offsets: Sequence[ir.Value]) -> list[Number]:
+def load_each(context: Context, view: View, places: Sequence[Coordinates]) -> list[Number]:
     kind = view.kind
-    if known := _untouched(context, view, offsets):
+    if known := _untouched(context, view, places):
         return known
-    stored = kind if kind.is_complex else scalars.kind_of(kind.stored.dtype)
+    stored, count = scalars.kind_of(kind.stored.dtype), 1 + kind.is_complex
 
     def read(buffer: ir.Buffer) -> Tuple:
-        parts = ([context.op("load", at, attribute=buffer) for at in _parts(context, kind, buffer, o)] for o in offsets)
-        return Tuple(tuple(Number(stored, tuple(values)) for values in parts))
+        offsets = (at for place in places for at in _offsets(context, kind, buffer, place))
+        return Tuple(tuple(Number(stored, context.op("load", at, attribute=buffer)) for at in offsets))
 
     found = in_buffer(context, view, read)
     assert isinstance(found, Tuple)
-    numbers = [conversions.materialize(context, item) for item in found.items]
-    return numbers if kind.is_complex else [context.from_stored(kind, each.value) for each in numbers]
+    parts = [conversions.materialize(context, item).value for item in found.items]
+    return [context.from_stored(kind, *parts[n : n + count]) for n in range(0, len(parts), count)]
 
 
-def _untouched(context: Context, view: View, offsets: Sequence[ir.Value]) -> list[Number]:
+def _untouched(context: Context, view: View, places: Sequence[Coordinates]) -> list[Number]:
     """The elements, if they need no loads. In a loop begun since they were made, a later store could come first."""
     loop, kind, numbers = context.untouched.get(view.buffers[0], (None, None, ()))
     if loop is not context.loop or kind is not view.kind or len(view.buffers) > 1:
         return []
-    places = [offset.number >> view.kind.is_complex if isinstance(offset, ir.Const) else -1 for offset in offsets]
-    return [numbers[place] for place in places] if all(0 <= place < len(numbers) for place in places) else []
+    indices = [at.number >> view.kind.is_complex if isinstance(at, ir.Const) else -1 for _, at, *_ in places]
+    return [numbers[index] for index in indices] if all(0 <= index < len(numbers) for index in indices) else []
 
 
 def store(context: Context, view: View, term: Symbolic) -> None:
-    store_each(context, view, [view.offset], [term])
+    store_each(context, view, [view.origin], [term])
 
 
-def store_each(context: Context, view: View, offsets: Sequence[ir.Value], terms: Sequence[Symbolic]) -> None:
-    stored = [conversions.to_stored(context, conversions.coerce(context, term, view.kind)) for term in terms]
+def store_each(context: Context, view: View, places: Sequence[Coordinates], terms: Sequence[Symbolic]) -> None:
+    stored = [context.to_stored(conversions.coerce(context, term, view.kind)) for term in terms]
 
     def write(buffer: ir.Buffer) -> None:
         context.untouched.pop(buffer, None)
-        for offset, parts in zip(offsets, stored, strict=True):
-            for at, part in zip(_parts(context, view.kind, buffer, offset), parts, strict=True):
+        for place, parts in zip(places, stored, strict=True):
+            for at, part in zip(_offsets(context, view.kind, buffer, place), parts, strict=True):
                 context.effect("store", at, part, attribute=buffer)
 
     in_buffer(context, view, write)
 
 
-def _parts(context: Context, kind: scalars.NumberType, buffer: ir.Buffer, offset: ir.Value) -> list[ir.Value]:
-    return [offset, add(context, offset, i64(buffer.type.size // buffer.unit))] if kind.is_complex else [offset]
+def offset_of(context: Context, buffer: ir.Buffer, place: Coordinates) -> ir.Value:
+    """What an operation on `buffer` takes to reach `place`."""
+    part, *indices = place
+    if buffer.space != "global":
+        return context.add(indices[0], part)
+    return context.op("element", *indices[: buffer.ndim], *[part] * buffer.is_complex, attribute=buffer)
 
 
-def add(context: Context, a: ir.Value, b: ir.Value) -> ir.Value:
-    if isinstance(a, ir.Const) and isinstance(b, ir.Const):
-        return i64(a.number + b.number)
-    return b if _is(a, 0) else a if _is(b, 0) else context.op("add", a, b)
-
-
-def multiply(context: Context, a: ir.Value, b: ir.Value) -> ir.Value:
-    if isinstance(a, ir.Const) and isinstance(b, ir.Const):
-        return i64(a.number * b.number)
-    return b if _is(a, 1) or _is(b, 0) else a if _is(b, 1) or _is(a, 0) else context.op("mul", a, b)
-
-
-def _is(value: ir.Value, number: int) -> bool:
-    return isinstance(value, ir.Const) and value.number == number
+def _offsets(context: Context, kind: scalars.NumberType, buffer: ir.Buffer, place: Coordinates) -> list[ir.Value]:
+    """Those of the parts of one number."""
+    places = [place, (i64(1), *place[1:])] if kind.is_complex else [place]
+    return [offset_of(context, buffer, each) for each in places]

@@ -5,9 +5,9 @@ from __future__ import annotations
 import ml_dtypes
 
 from manycore.compiler import ir
+from manycore.compiler.analysis.magnitudes import magnitude
 from manycore.compiler.frontend.core import changing, conversions
 from manycore.compiler.frontend.core.context import Context
-from manycore.compiler.frontend.core.magnitudes import magnitude
 from manycore.compiler.frontend.core.tracer import Message
 from manycore.compiler.frontend.types import scalars
 from manycore.compiler.frontend.types.scalars import NumberType
@@ -23,22 +23,21 @@ def merge(context: Context, term: Symbolic, kind: NumberType) -> Number:
 
 
 def promoted(context: Context, term: Symbolic, kind: NumberType) -> tuple[Number, ir.Value | None]:
-    """That number, and whether it still equals `term`, unless that is certain or `check_sentinels` will see to it."""
+    """That number, and whether it still equals `term`, unless that is certain or "check-sentinels" will see to it."""
     merged, source = conversions.coerce(context, term, kind), context.kind(term)
     if not (context.checked and source.is_integer and kind.rank > source.rank):
         return merged, None
     digits = ml_dtypes.finfo(kind.real.dtype).nmant + 1
     if isinstance(term, Changing) and changing.holds(context, _is_beyond, term, 2**digits):
         raise changing.NeedsConstants  # it may be a sentinel
-    real = merged.parts[0]
+    real, *imag = context.parts(merged.value)
     if isinstance(term, Static):
         assert isinstance(real, ir.Const)
         if real.number != int(term.value):
-            real = context.op("select", ir.Const(ir.BOOL, True), real, real)
-            context.sentinels[real] = complaint(term, kind)
-        return Number(kind, (real, *merged.parts[1:]), merged.bits), None
+            real = context.op("sentinel", real, attribute=context.report(complaint(term, kind))[0])
+        return Number(kind, context.from_parts(real, *imag) if imag else real), None
     assert isinstance(term, Number)
-    if magnitude(context, term.value) <= 2**digits:
+    if magnitude(term.value) <= 2**digits:
         return merged, None
     emit, type = context.op, source.type
     with context.exactly():
@@ -58,33 +57,3 @@ def complaint(term: Symbolic, kind: NumberType) -> Message:
     shown = term if isinstance(term, Number) else str(getattr(term, "value", ""))
     hint = f"Give every path an integer, or round it yourself with {kind.cast_name}(...)"
     return "the integer ", shown, f" would be rounded where it meets a {kind}. {hint}"
-
-
-def check_sentinels(context: Context, body: ir.Block) -> None:
-    """A constant such as `best = sys.maxsize` is mostly replaced before it is used, so only its uses are checked.
-
-    Comparing it and storing it as the float that it has become need no check, since NumPy would round it for those.
-    """
-    rounded: dict[ir.Value, list[ir.Value]] = {}
-    for sentinel in context.sentinels:
-        assert sentinel.op
-        rounded.setdefault(sentinel.op.operands[1], []).append(sentinel)
-    holders = {
-        constant: (ir.reached(body, sentinels, lambda op: op.code == "select"), context.sentinels[sentinels[0]])
-        for constant, sentinels in rounded.items()
-    }
-    if not holders:
-        return
-    for region in [region for node in ir.walk(body) if not isinstance(node, ir.Op) for region in node.regions]:
-        nodes, region.nodes = region.nodes, []
-        with context.inside(region, nests=False), context.exactly():
-            for node in nodes:
-                if isinstance(node, ir.Op) and node.code not in _HARMLESS:
-                    context.position = node.position or context.position
-                    for constant, (values, message) in holders.items():
-                        for value in filter(values.__contains__, node.operands):
-                            context.check(context.op("ne", value, constant), *message)
-                region.nodes.append(node)
-
-
-_HARMLESS = frozenset({"select", "store", "check", *ir.opcodes.COMPARISONS})

@@ -122,12 +122,12 @@ def truth(context: Context, term: Symbolic) -> Symbolic:
         raise Refusal(f"{term.describe()} has no single truth", "Test one element, or use .any() or .all()")
     term = memory.load(context, term) if isinstance(term, View) else term
     found = conversions.materialize(context, number(context, term, "a condition"))
-    return Number(scalars.BOOL, (conversions.truth(context, found),))
+    return Number(scalars.BOOL, conversions.truth(context, found))
 
 
 def negate(context: Context, condition: Symbolic) -> Symbolic:
     if isinstance(condition, Number):
-        return Number(scalars.BOOL, (context.op("not", condition.value),))
+        return Number(scalars.BOOL, context.op("not", condition.value))
     return Static(not constant(condition, "a condition"))
 
 
@@ -137,17 +137,16 @@ def combine(context: Context, code: str, a: Symbolic, b: Symbolic) -> Symbolic:
         if isinstance(one, Static):
             return one if bool(one.value) is (code == "or") else other
     assert isinstance(a, Number) and isinstance(b, Number)
-    return Number(scalars.BOOL, (context.op(code, a.value, b.value),))
+    return Number(scalars.BOOL, context.op(code, a.value, b.value))
 
 
 def select(context: Context, condition: ir.Value, a: Number, b: Number) -> Number:
-    pairs = zip(a.parts, b.parts, strict=True)
-    return Number(a.kind, tuple(context.op("select", condition, x, y) for x, y in pairs))
+    return Number(a.kind, context.op("select", condition, a.value, b.value))
 
 
 def working(context: Context, term: Symbolic, kind: NumberType) -> Number:
     """`term` rounded to `kind`, in the NumPy type that computes for that."""
-    return Number(kind.working, conversions.coerce(context, term, kind).parts)
+    return conversions.cast(context, conversions.coerce(context, term, kind), kind.working)
 
 
 def via_prelude(context: Context, function: Callable[..., object], kind: NumberType, *terms: Symbolic) -> Number:

@@ -78,7 +78,7 @@ def _show_tuple(context: Context, term: Tuple) -> Text:
 def report(context: Context, text: Text) -> tuple[ir.Site, list[ir.Value]]:
     """The site that shows `text`, and the values to report with it."""
     parts = [p if isinstance(p, str) else ir.Field(p[0].kind.dtype, p[0].kind.weak, p[1]) for p in text.pieces]
-    values = [value for piece in text.pieces if not isinstance(piece, str) for value in piece[0].parts]
-    if len(values) > ir.MAX_REPORT_VALUES:
+    values = [piece[0].value for piece in text.pieces if not isinstance(piece, str)]
+    if sum(1 + value.type.is_complex for value in values) > ir.MAX_REPORT_VALUES:
         raise Refusal(f"a message can hold at most {ir.MAX_REPORT_VALUES} numbers", "Split it into several")
     return context.site(parts), values

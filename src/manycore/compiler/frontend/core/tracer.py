@@ -15,7 +15,7 @@ from manycore.compiler.frontend.core.merge_notes import MergeNotes
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.types import scalars
 from manycore.compiler.frontend.types.scalars import NumberType
-from manycore.compiler.frontend.types.symbolic import Number, Static, Symbolic, is_python_number
+from manycore.compiler.frontend.types.symbolic import Coordinates, Number, Static, Symbolic, i64, is_python_number
 from manycore.compiler.signature import Options
 
 Message = Sequence[str | Number]
@@ -25,10 +25,11 @@ class Diverted(Exception):
     """Control has left the region that is being built, so what follows in it is never reached."""
 
 
-class Tracer:
+class Tracer(ir.Builder):
     """The options and the current place of a translation. New operations go to the end of `region`."""
 
     def __init__(self, options: Options) -> None:
+        super().__init__(ir.Region())
         self.checked = options.checked
         self.float32 = options.float32
         self.relaxed = options.fastmath
@@ -36,9 +37,7 @@ class Tracer:
         self.rank = 1
         self.group = (1, 1, 1)
 
-        self.region = ir.Region()
         self.dissolved: dict[ir.Region, ir.Region] = {}  # the bodies of needless blocks, and where they went
-        self.position: ir.Position | None = None
         self.variables: dict[str, Symbolic] = {}  # those of the function that is being translated
         self.calls: list[object] = []  # the functions that are being inlined, outermost first
         self.first_argument = ""  # the words for it, in the call that is being made
@@ -51,9 +50,6 @@ class Tracer:
         # The order in which values were made tells whether one is visible after a construct. Arguments aren't listed.
         self.births: dict[ir.Value, int] = {}
         self.narrow_sums: dict[ir.Value, ir.Position | None] = {}  # results of + and - in 8 or 16 bits
-        self.python_ints: set[ir.Value] = set()  # see `int_op`
-        self.huge_constants: dict[ir.Value, int] = {}  # those of them that stand for a constant beyond int64
-        self.sentinels: dict[ir.Value, Message] = {}  # see `merged_ints`
 
     def step(self, count: int = 1) -> None:
         self.steps += count
@@ -73,22 +69,36 @@ class Tracer:
         self.region.nodes.append(ir.Op(code, operands, result, attribute, self.relaxed, self.position))
         return result
 
-    def int_op(self, kind: NumberType, code: str, *operands: ir.Value, type: ir.Type | None = None) -> ir.Value:
-        """An operation on integers of `kind`. One on Python's ints has Python's meaning, which `overflow` adds."""
-        result = self.op(code, *operands, type=type)
-        if kind is scalars.INT and not self.ints_wrap:
-            self.python_ints.add(result)
+    def int_op(
+        self,
+        kind: NumberType,
+        code: str,
+        *operands: ir.Value,
+        type: ir.Type | None = None,
+        attribute: ir.Attribute = None,
+    ) -> ir.Value:
+        """An operation on integers of `kind`. One on Python's ints has Python's meaning, which a pass adds."""
+        result = self.op(code, *operands, type=type, attribute=attribute)
+        assert result.op
+        result.op.unbounded = kind is scalars.INT and not self.ints_wrap
         return result
 
-    def from_stored(self, kind: NumberType, stored: ir.Value) -> Number:
+    def from_stored(self, kind: NumberType, *parts: ir.Value) -> Number:
+        """The number that memory holds as these."""
         if kind.is_bool:
-            return Number(kind, (self.op("ne", stored, ir.Const(ir.U8, 0)),))
-        if kind.is_bfloat:
-            wide = self.op("shl", self.op("cast", stored, type=ir.U32), ir.Const(ir.U32, 16))
-            return Number(kind, (self.op("bitcast", wide, type=ir.F32),), stored)
-        if kind.is_half:
-            return Number(kind, (self.op("unpack_half", stored),), stored)
-        return Number(kind, (stored,))
+            return Number(kind, self.op("ne", parts[0], ir.Const(ir.U8, 0)))
+        return Number(kind, self.from_parts(*parts) if kind.is_complex else parts[0])
+
+    def to_stored(self, number: Number) -> tuple[ir.Value, ...]:
+        return (self.op("cast", number.value, type=ir.U8),) if number.kind.is_bool else self.parts(number.value)
+
+    def moved(self, origin: Coordinates, stride: Coordinates, count: ir.Value) -> Coordinates:
+        """`origin + count * stride`."""
+        zero, pairs = i64(0), zip(origin, stride, strict=True)
+        return tuple([at if step is zero else self.add(at, self.multiply(count, step)) for at, step in pairs])
+
+    def scaled(self, stride: Coordinates, factor: ir.Value) -> Coordinates:
+        return tuple([self.multiply(step, factor) for step in stride])
 
     def effect(self, code: str, *operands: ir.Value, attribute: ir.Attribute = None) -> None:
         self.step()
@@ -100,7 +110,7 @@ class Tracer:
 
     def report(self, message: Message) -> tuple[ir.Site, list[ir.Value]]:
         parts = [part if isinstance(part, str) else ir.Field(part.kind.dtype, True) for part in message]
-        return self.site(parts), [value for part in message if isinstance(part, Number) for value in part.parts]
+        return self.site(parts), [part.value for part in message if isinstance(part, Number)]
 
     def check(self, holds: ir.Value, *message: str | Number) -> None:
         """Faults unless `holds`. `checked=False` drops it."""

@@ -43,9 +43,11 @@ class _State:
         self.stale = {buffer: op for buffer, op in self.stale.items() if buffer not in buffers}
 
 
-def check(body: ir.Block, lifetimes: Lifetimes, by_reference: Iterable[Hashable]) -> None:
+def check(body: ir.Block, by_reference: Iterable[Hashable]) -> None:
     """Raises `NeedsReferences` for the meetings that must not copy, or refuses the kernel if that wouldn't help."""
-    analysis = _Analysis(lifetimes)
+    if all(op.code != "copies" for op in ir.operations(body)):
+        return
+    analysis = _Analysis(lifetimes := Lifetimes(body))
     analysis.construct(body, _State())
     copies = [copy for op in lifetimes.copies for copy in op.copies]
     keys: set[Hashable] = set()

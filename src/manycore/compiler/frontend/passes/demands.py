@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from manycore.compiler import ir
-from manycore.compiler.frontend.core.context import Context
 
 WHOLE = 65  # more bits than a register has
 
@@ -20,8 +19,8 @@ class Demands:
     result, and its operands are `tracked`: they carry along how many of their bits are right.
     """
 
-    def __init__(self, context: Context, body: ir.Block) -> None:
-        self.context = context
+    def __init__(self, body: ir.Block) -> None:
+        self.big_ints = {op.result: op.axis for op in ir.operations(body) if op.code == "big_int"}
         self.flows = ir.inflows(body)
         self.bits: dict[ir.Value, int] = {}
         self.tracked: set[ir.Value] = set()
@@ -30,7 +29,7 @@ class Demands:
             if isinstance(node, ir.Loop) and node.count:
                 self._demand([node.count], WHOLE)
             elif isinstance(node, ir.Op) and not self.passes_on(node) and node.code != "check":
-                is_cast = node.code == "cast" and node.result in context.python_ints
+                is_cast = node.code == "cast" and node.unbounded
                 self._demand(node.operands, node.result.type.bits if node.result and is_cast else WHOLE)
         self._demand(body.results, WHOLE)
         while self._pending:
@@ -40,13 +39,13 @@ class Demands:
         """Whether its demand on its operands depends on the demand on its result."""
         if op.code == "select":
             return op.operands[1].type is ir.I64
-        return op.code != "cast" and op.result in self.context.python_ints
+        return op.unbounded and op.code not in ("cast", "big_int")
 
     def is_more_than_a_word(self, value: ir.Value) -> bool:
         return self.bits.get(value, 0) == WHOLE or value in self.tracked
 
     def constant(self, value: ir.Value) -> int | None:
-        return int(value.number) if isinstance(value, ir.Const) else self.context.huge_constants.get(value)
+        return int(value.number) if isinstance(value, ir.Const) else self.big_ints.get(value)
 
     def masked(self, op: ir.Op) -> tuple[ir.Value, int] | None:
         """The operand that `op` cuts by a constant mask or modulus, and the number of bits that it keeps."""

@@ -12,13 +12,14 @@ from dataclasses import replace
 from functools import partial, reduce
 
 from manycore.compiler import ir
+from manycore.compiler.analysis import magnitudes
 from manycore.compiler.frontend.builtins import arithmetic
-from manycore.compiler.frontend.core import conversions, magnitudes
-from manycore.compiler.frontend.core.context import Context
+from manycore.compiler.frontend.core import conversions
 from manycore.compiler.frontend.passes.demands import WHOLE, Demands
 from manycore.compiler.frontend.prelude import wide
-from manycore.compiler.frontend.types import scalars
-from manycore.compiler.frontend.types.symbolic import Number, Static, Symbolic, Tuple, i64
+from manycore.compiler.frontend.syntax.inlining import prelude_function
+from manycore.compiler.frontend.types.scalars import INT
+from manycore.compiler.frontend.types.symbolic import i64
 
 MESSAGE = "a Python int has outgrown 64 bits. Keep its low bits with a mask or a cast, or use a float"
 
@@ -30,23 +31,24 @@ _KEEPING_WIDTH = _BITWISE | {"add", "sub", "neg", "shr", "floordiv", "min", "max
 Shadows = dict[ir.Value, ir.Value]
 
 
-def check(context: Context, body: ir.Block) -> None:
-    if context.python_ints:
-        _Checker(context, body).construct(body)
+def check_overflow(program: ir.Program) -> None:
+    if marked := [op for op in ir.operations(program.body) if op.unbounded]:
+        _Checker(program, marked).construct(program.body)
+        for op in marked:
+            op.unbounded = False
 
 
 class _Checker:
-    def __init__(self, context: Context, body: ir.Block) -> None:
-        self.context = context
-        self.demands = demands = Demands(context, body)
-        marked = [op for op in ir.operations(body) if op.result and op.result in context.python_ints]
+    def __init__(self, program: ir.Program, marked: Sequence[ir.Op]) -> None:
+        self.build, self.is_checked, body = ir.Builder(ir.Region()), program.is_checked, program.body
+        self.demands = demands = Demands(body)
         sources = [op.result for op in marked if op.result and self._is_wide_source(op)]
         self.wide = ir.reached(body, sources, self._keeps_width)
-        self.risky = magnitudes.may_overflow(context, body, self.wide) if context.checked else {}
+        self.risky = magnitudes.may_overflow(body, self.wide) if self.is_checked else {}
         if unsigned := self._unsigned_products(body):
             self.wide = ir.reached(body, [*sources, *unsigned], self._keeps_width)
-            self.risky = magnitudes.may_overflow(context, body, self.wide)
-        doubtful = [op.result for op in marked if op.result and context.checked and self._may_lose_bits(op)]
+            self.risky = magnitudes.may_overflow(body, self.wide)
+        doubtful = [op.result for op in marked if op.result and self.is_checked and self._may_lose_bits(op)]
         self.inexact = ir.reached(body, doubtful, lambda op: demands.passes_on(op) and not demands.masked(op))
         # What a value has beside its low word. One that isn't exact has only its low `right_bits` right.
         self.high: Shadows = {}
@@ -55,14 +57,14 @@ class _Checker:
         self.receivers: dict[ir.Construct, list[tuple[int, Callable[[ir.Value], ir.Value]]]] = {}
 
     def _is_wide_source(self, op: ir.Op) -> bool:
-        return op.code == "cast" and (op.operands[0].type is ir.U64 or op.result in self.context.huge_constants)
+        return op.code == "big_int" or (op.code == "cast" and op.operands[0].type is ir.U64)
 
     def _unsigned_products(self, body: ir.Block) -> list[ir.Value]:
         """Those of two 32-bit numbers, and those on their way into a uint64. Others are left to the ranges to prove."""
         demands = self.demands
         products = [v for v in self.risky if v.op and v.op.code in ("mul", "shl") and demands.is_more_than_a_word(v)]
         casts = (op for op in ir.operations(body) if op.code == "cast" and op.result and op.result.type is ir.U64)
-        pending = [op.operands[0] for op in casts if op.result not in self.context.python_ints] if products else []
+        pending = [op.operands[0] for op in casts if not op.unbounded] if products else []
         stored = set[ir.Value]()
         while pending:
             if (value := pending.pop()) not in stored:
@@ -79,8 +81,8 @@ class _Checker:
 
     def _may_lose_bits(self, op: ir.Op) -> bool:
         assert op.result
-        if op.code == "cast":
-            return abs(self.context.huge_constants.get(op.result, 0)) > conversions.WIDEST_CONSTANT
+        if op.code == "big_int":
+            return abs(op.axis) > conversions.WIDEST_CONSTANT
         if op.code == "floordiv":
             return op.result in self.risky and self.demands.constant(op.operands[1]) in (None, -1)
         return op.code in _GROWING and op.result in self.risky
@@ -88,8 +90,8 @@ class _Checker:
     # Control flow
 
     def construct(self, node: ir.Construct) -> None:
-        context = self.context
-        context.position = getattr(node, "position", None) or context.position
+        build = self.build
+        build.position = getattr(node, "position", None) or build.position
         receivers = node.parameters if isinstance(node, ir.Loop) else node.results
         carried = self.receivers[node] = []
         tables = (self.high, self._high), (self.exact, self._exact), (self.right_bits, self._right_bits)
@@ -115,7 +117,7 @@ class _Checker:
 
     def region(self, region: ir.Region) -> None:
         nodes, region.nodes = region.nodes, []
-        with self.context.inside(region, nests=False):
+        with self.build.inside(region):
             for node in nodes:
                 if isinstance(node, ir.Op):
                     self.op(node)
@@ -126,19 +128,18 @@ class _Checker:
                 exit.values += tuple(read(exit.values[number]) for number, read in self.receivers[exit.target])
 
     def op(self, op: ir.Op) -> None:
-        context, result, operands = self.context, op.result, op.operands
-        context.position = op.position or context.position
-        is_marked = result in context.python_ints
+        build, result, operands = self.build, op.result, op.operands
+        build.position = op.position or build.position
         if result in self.inexact:
             self._track(op)
         replacement = None
         if result in self.wide or (self.wide and not self.wide.isdisjoint(operands)):
             replacement = self._of_wide(op)
-        if replacement is None and is_marked and op.code in ("shl", "shr"):
-            replacement = arithmetic.shifted_beyond(context, op.code, *operands)
+        if replacement is None and op.unbounded and op.code in ("shl", "shr"):
+            replacement = arithmetic.shifted_beyond(build, op.code, *operands)
         if replacement is not None:  # a copy, since later operations name its result
-            op.code, op.operands = "select", (_TRUE, replacement, replacement)
-        context.region.nodes.append(op)
+            op.code, op.operands, op.attribute = "select", (_TRUE, replacement, replacement), None
+        build.region.nodes.append(op)
 
     # Exactness
 
@@ -152,21 +153,22 @@ class _Checker:
         return self.right_bits.get(value, i64(64))
 
     def _require(self, holds: ir.Value) -> None:
-        self.context.check(holds, MESSAGE)
+        if self.is_checked and holds != _TRUE:
+            self.build.effect("check", holds, attribute=ir.Site((MESSAGE,), self.build.position or ir.NOWHERE))
 
     def _all(self, *conditions: ir.Value) -> ir.Value:
         open = [condition for condition in conditions if condition != _TRUE]
-        return reduce(partial(self.context.op, "and"), open) if open else _TRUE
+        return reduce(partial(self.build.op, "and"), open) if open else _TRUE
 
     def _track(self, op: ir.Op) -> None:
         """Checks the result of `op`, or notes how much of it is right."""
         assert op.result
-        emit, demand = self.context.op, self.demands.bits.get(op.result, 0)
+        emit, demand = self.build.op, self.demands.bits.get(op.result, 0)
         is_tracked = self._is_tracked(op.result)
         cuts = self.demands.cuts_at_run_time(op)
         if not (is_tracked or demand == WHOLE or (demand and cuts)):
             return
-        exact, bits = self._exactness(op) if op.code != "cast" else (_FALSE, i64(64))
+        exact, bits = self._exactness(op) if op.code != "big_int" else (_FALSE, i64(64))
         if demand == WHOLE or (demand and op.code == "mod"):
             self._require(exact)
         elif demand and cuts and exact != _TRUE:
@@ -175,7 +177,7 @@ class _Checker:
             self.exact[op.result], self.right_bits[op.result] = exact, bits
 
     def _exactness(self, op: ir.Op) -> tuple[ir.Value, ir.Value]:
-        emit, code, (a, *_), b = self.context.op, op.code, op.operands, op.operands[-1]
+        emit, code, (a, *_), b = self.build.op, op.code, op.operands, op.operands[-1]
         if code == "select":
             exact, bits = (emit(code, a, *map(read, op.operands[1:])) for read in (self._exact, self._right_bits))
             return (exact, bits) if any(value in self.exact for value in op.operands) else (_TRUE, i64(64))
@@ -200,7 +202,7 @@ class _Checker:
 
     def _stays_in_range(self, op: ir.Op) -> ir.Value:
         """Whether `op` itself loses nothing of exact operands."""
-        emit, code, operands = self.context.op, op.code, op.operands
+        emit, code, operands = self.build.op, op.code, op.operands
         if not self._may_lose_bits(op):
             return _TRUE
         if op.result in self.wide and code == "floordiv":
@@ -216,11 +218,9 @@ class _Checker:
 
     # Wide ints
 
-    def _call(self, function: Callable[..., object], *given: ir.Value | Symbolic) -> Sequence[ir.Value]:
-        terms = (Number(scalars.INT, (one,)) if isinstance(one, ir.Value) else one for one in given)
-        result = self.context.expand(function, *terms)
-        items = result.items if isinstance(result, Tuple) else [result]
-        return [conversions.materialize(self.context, item).value for item in items]
+    def _call(self, function: Callable[..., object], *given: ir.Value | type) -> Sequence[ir.Value]:
+        callee = prelude_function(function, *(INT if isinstance(each, ir.Value) else each for each in given))
+        return self.build.invoke(callee, *(each for each in given if isinstance(each, ir.Value)))
 
     def _high(self, value: ir.Value) -> ir.Value:
         if isinstance(value, ir.Const):
@@ -234,47 +234,49 @@ class _Checker:
         return self._call(getattr(wide, op.code), *self._words(op.operands))[0]
 
     def _fits(self, value: ir.Value, or_unsigned: bool = False) -> ir.Value:
-        if value not in self.wide or not self.context.checked:
+        if value not in self.wide or not self.is_checked:
             return _TRUE
-        emit, high = self.context.op, self._high(value)
+        emit, high = self.build.op, self._high(value)
         fits = emit("eq", high, self._call(wide.sign, value)[0])
         return emit("or", emit("eq", high, i64(0)), fits) if or_unsigned else fits
 
     def _of_wide(self, op: ir.Op) -> ir.Value | None:
         """Gives its result a high word if it needs one. Returns the low word, if `op` would get that wrong."""
-        context, code, operands, result = self.context, op.code, op.operands, op.result
-        is_marked = result in context.python_ints
+        build, code, operands, result = self.build, op.code, op.operands, op.result
         if code in ir.opcodes.COMPARISONS:
             return self._call(getattr(wide, code), *self._words(operands))[0]
         if code in ("check", "print"):
             self._report(op)
             return None
+        if code == "big_int" and result:
+            self.high[result] = i64(op.axis >> 64)
+            return i64(op.axis)
         if code == "cast":
             return self._cast(op)
         if not self.demands.passes_on(op):
             self._require(self._all(*map(self._fits, operands)))
             return None
-        assert result and (is_marked or code == "select")
+        assert result and (op.unbounded or code == "select")
         a, b = operands[0], operands[-1]
         is_used = self.demands.bits.get(result, 0) > 0 or result in self.demands.tracked
         if code in ("shl", "shr", "floordiv", "mod") and is_used:
             self._require(self._fits(b))
         low = high = None
         if code == "select":
-            high = context.op(code, a, *map(self._high, operands[1:]))
+            high = build.op(code, a, *map(self._high, operands[1:]))
         elif code in _BITWISE:
-            high = context.op(code, *map(self._high, operands))
+            high = build.op(code, *map(self._high, operands))
         elif code in _GROWING - {"floordiv"} and result in self.wide:
             high = self._high_of_result(op)
         elif code in ("min", "max"):
             first = self._call(wide.lt, *self._words(operands if code == "min" else operands[::-1]))[0]
-            low, high = context.op("select", first, a, b), context.op("select", first, self._high(a), self._high(b))
+            low, high = build.op("select", first, a, b), build.op("select", first, self._high(a), self._high(b))
         elif code == "shr":
             low, high = self._call(wide.shr, a, self._high(a), b)
         elif code in ("floordiv", "mod") and not self.demands.masked(op):
             if is_used:
                 is_mask = self._call(wide.is_mask, b, i64(64))[0] if code == "mod" else _FALSE
-                self._require(context.op("or", is_mask, self._fits(a, or_unsigned=True)))
+                self._require(build.op("or", is_mask, self._fits(a, or_unsigned=True)))
             quotient, high, remainder = self._call(wide.divide, a, self._high(a), b)
             low = quotient if code == "floordiv" else remainder
         if high is not None:
@@ -285,21 +287,21 @@ class _Checker:
         assert op.result
         (value,), type = op.operands, op.result.type
         if op.result in self.wide:
-            self.high[op.result] = i64(self.context.huge_constants.get(op.result, 0) >> 64)
-        elif op.result not in self.context.python_ints:  # it is no explicit cast, so it may drop no bit
+            self.high[op.result] = i64(0)
+        elif not op.unbounded:  # it is no explicit cast, so it may drop no bit
             self._require(self._fits(value, or_unsigned=True))
             if type.is_float:
-                return self._call(wide.to_float, value, self._high(value), Static(type.dtype.type))[0]
+                return self._call(wide.to_float, value, self._high(value), type.dtype.type)[0]
         return None
 
     def _report(self, op: ir.Op) -> None:
         """Shows a wide int whole, by reporting its high word after its low one."""
         is_check = op.code == "check"
         given, values, parts = iter(op.operands[is_check:]), list(op.operands[:is_check]), []
-        room = ir.MAX_REPORT_VALUES - len(op.operands)
+        room = ir.MAX_REPORT_VALUES - sum(1 + value.type.is_complex for value in op.operands)
         for part in op.site.parts:
             if isinstance(part, ir.Field):
-                values += [next(given) for _ in range(1 + (part.dtype.kind == "c"))]
+                values.append(next(given))
                 if values[-1] in self.wide and room > 0:
                     values.append(self._high(values[-1]))
                     part, room = replace(part, is_wide=True), room - 1

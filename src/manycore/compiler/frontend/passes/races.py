@@ -21,7 +21,7 @@ _MAX_UPDATES = 32  # that are examined for each twin, so that the work stays in 
 # An update that is made of these alone, as `a[0] = max(a[0], 1)` is, gives one result however often it is done.
 _IDEMPOTENT = frozenset(
     {"min", "max", "and", "or", "select", "abs", "copysign", "floor", "ceil", "trunc", "rint", "mod", "bounded"}
-    | {"saturate", *ir.opcodes.COMPARISONS, *ir.opcodes.CONVERSIONS}
+    | {"saturate", "complex", "real", "imag", "result", *ir.opcodes.COMPARISONS, *ir.opcodes.CONVERSIONS}
 )
 
 
@@ -35,7 +35,9 @@ class _Update:
     barriers: int  # those before it in the program
 
 
-def add_checks(program: ir.Program) -> None:
+def check_races(program: ir.Program) -> None:
+    if not program.is_checked:
+        return
     accesses = _Accesses(program)
     if not accesses.updates or accesses.may_lock:
         return
@@ -71,7 +73,6 @@ def _add_check(program: ir.Program, update: _Update, differences: Differences, p
     question.code.effect("check", question.code.op("not", is_racing), attribute=site)
     nodes = update.path[-1][1].nodes
     nodes[nodes.index(store) : nodes.index(store)] = question.code.region.nodes
-    program.sites += (site,)
 
 
 class _Accesses:
@@ -155,7 +156,9 @@ class _Accesses:
         derived = self._derived(stored, loads)
         if differences.varies(stored):
             return stored in derived or self._keeps_extreme(update, loads)
-        is_changed = any(value.op and value.op.code != "load" and value.op.code not in _IDEMPOTENT for value in derived)
+        is_changed = any(
+            value.op and value.op.code != "load" and not value.op.codes <= _IDEMPOTENT for value in derived
+        )
         return (stored in derived and is_changed) or self._swaps(update, loads)
 
     def _keeps_extreme(self, update: _Update, loads: Collection[ir.Value]) -> bool:

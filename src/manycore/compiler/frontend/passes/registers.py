@@ -1,4 +1,4 @@
-"""Turns small local buffers into plain values, and removes the pseudo-operations of `vectors` and `copies`."""
+"""Turns small local buffers into plain values, and removes `new`, `set` and `copies`."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ import operator
 from collections.abc import Sequence
 
 from manycore.compiler import ir
-from manycore.compiler.frontend.core.context import Context
 from manycore.compiler.frontend.passes.lifetimes import Lifetimes
 from manycore.compiler.frontend.types.symbolic import i64
 
@@ -18,19 +17,21 @@ _MAX_DECLARED = 64  # the elements of an mc.local that is promoted
 _COMBINE = {"add": operator.add, "mul": operator.mul}
 
 
-def promote(context: Context, body: ir.Block, lifetimes: Lifetimes) -> None:
+def promote_arrays(program: ir.Program) -> None:
+    if all(buffer.space != "local" for buffer in program.buffers):
+        return
+    lifetimes = Lifetimes(program.body)
     promoted, unread = set(), set()
     for buffer, accesses in lifetimes.accesses.items():
         indexed = [op for op in accesses if op.code in ("load", "store") and not isinstance(op.operands[0], ir.Const)]
-        if buffer not in context.made:
+        if not buffer.is_temporary:
             if buffer.length <= _MAX_DECLARED and not indexed:
                 promoted.add(buffer)
         elif all(op.code != "load" for op in accesses):
             unread.add(buffer)
         elif all(len(_choices(op)) <= _MAX_CHOICES for op in indexed):
             promoted.add(buffer)
-    if promoted or context.made:
-        _Promotion(context, lifetimes, promoted, unread).construct(body, {})
+    _Promotion(lifetimes, promoted, unread).construct(program.body, {})
 
 
 def _choices(access: ir.Op) -> Sequence[int]:
@@ -56,10 +57,8 @@ def _possible(value: ir.Value, depth: int) -> set[int] | None:
 
 
 class _Promotion:
-    def __init__(
-        self, context: Context, lifetimes: Lifetimes, promoted: set[ir.Buffer], unread: set[ir.Buffer]
-    ) -> None:
-        self.context = context
+    def __init__(self, lifetimes: Lifetimes, promoted: set[ir.Buffer], unread: set[ir.Buffer]) -> None:
+        self.build = ir.Builder(ir.Region())
         self.lifetimes = lifetimes
         self.promoted = promoted
         self.unread = unread
@@ -130,7 +129,7 @@ class _Promotion:
         return after
 
     def region(self, region: ir.Region, contents: Contents) -> None:
-        context = self.context
+        build = self.build
         old, region.nodes = region.nodes, []
         for node in old:
             if not isinstance(node, ir.Op):
@@ -141,7 +140,7 @@ class _Promotion:
             if node.code == "copies" or buffer in self.unread:
                 continue
             if buffer in self.promoted or node.code in ("new", "set"):
-                context.region, context.position = region, node.position
+                build.region, build.position = region, node.position
                 self.access(node, self.mapped(node.operands), contents)
             else:
                 node.operands = self.mapped(node.operands)
@@ -151,10 +150,10 @@ class _Promotion:
             self.arrivals.setdefault(region.exit.target, []).append((region.exit, contents))
 
     def access(self, op: ir.Op, operands: tuple[ir.Value, ...], contents: Contents) -> None:
-        context, buffer = self.context, op.buffer
+        build, buffer = self.build, op.buffer
         if buffer not in self.promoted:
             for number, value in enumerate(operands):
-                context.effect("store", i64(number), value, attribute=buffer)
+                build.effect("store", i64(number), value, attribute=buffer)
             return
         if op.code not in ("load", "store"):
             contents[buffer] = operands or _zeros(buffer)
@@ -162,7 +161,7 @@ class _Promotion:
         values, choices = list(contents.get(buffer) or _zeros(buffer)), _choices(op)
 
         def chosen(number: int, value: ir.Value, otherwise: ir.Value) -> ir.Value:
-            return context.op("select", context.op("eq", operands[0], i64(number)), value, otherwise)
+            return build.op("select", build.op("eq", operands[0], i64(number)), value, otherwise)
 
         if op.result:
             found = values[choices[-1]]

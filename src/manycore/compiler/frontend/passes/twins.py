@@ -191,7 +191,7 @@ class Question:
             part = pending.pop()
             if not self.differences.varies(part):
                 continue
-            if part.op is None or part.op.code not in ("add", "mul", "index"):
+            if part.op is None or part.op.code not in ("element", "add", "mul", "index"):
                 raise Unknown
             if part.op.code != "index":
                 pending += part.op.operands

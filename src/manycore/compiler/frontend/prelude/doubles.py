@@ -1,5 +1,6 @@
 """float64 arithmetic on the bits of its operands, which are uint64, for a device without float64."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -166,3 +167,11 @@ def saturate(a: Any, integer: Any) -> Any:
     limit = np.uint64(-lowest) if a >= _SIGN else np.uint64(highest)
     whole = np.uint64(0) if size(a) > _INFINITY else limit if exponent > 11 else min(whole, limit)
     return integer(np.uint64(0) - whole if a >= _SIGN else whole)
+
+
+# By opcode. With `from_number`, `to_single` and `saturate`, these are all that can be done without float64.
+OPERATIONS: dict[str, Callable[..., Any]] = {"abs": size} | {
+    function.__name__: function
+    for function in (add, sub, mul, div, neg, sqrt, copysign, eq, ne, lt, le, rint, trunc, floor, ceil)
+}
+MAX_DEPTH = 5  # of the constructs in any of them

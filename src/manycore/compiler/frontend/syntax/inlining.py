@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from inspect import CO_VARARGS, CO_VARKEYWORDS
 from types import FunctionType
 
+from manycore.compiler import ir
 from manycore.compiler.bindings import Binding
 from manycore.compiler.frontend import limits
 from manycore.compiler.frontend.arrays.copies import Copies
 from manycore.compiler.frontend.builtins import calls
 from manycore.compiler.frontend.core import control
-from manycore.compiler.frontend.core.context import Callbacks, Context
+from manycore.compiler.frontend.core.context import Callbacks, Context, translate_prelude
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.source.lookup import source_of
 from manycore.compiler.frontend.syntax import statements
 from manycore.compiler.frontend.syntax.frame import Frame
+from manycore.compiler.frontend.types.scalars import NumberType, kind_of
 from manycore.compiler.frontend.types.symbolic import Keywords, Symbolic, Tuple, storable
+from manycore.compiler.signature import constant
 from manycore.lang.annotations import parameter_annotation
 
 
@@ -109,3 +112,12 @@ def _default(context: Context, function: FunctionType, name: str, from_end: int)
 
 
 CALLBACKS = Callbacks(inline, calls.call, Copies)
+
+
+def prelude_function(function: Callable[..., object], *arguments: object) -> ir.Function:
+    """For a pass to call. An IR type or a `NumberType` stands for a parameter, and anything else is a constant."""
+    kinds = (kind_of(each.dtype) if isinstance(each, ir.Type) else each for each in arguments)
+    types = (each if isinstance(each, NumberType) else constant(each) for each in kinds)
+    found = translate_prelude(CALLBACKS, function, *types).function
+    assert found, function
+    return found

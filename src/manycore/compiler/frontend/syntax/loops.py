@@ -11,13 +11,13 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from manycore.compiler import ir
+from manycore.compiler.analysis.magnitudes import EXACT_IN_FLOAT64, magnitude
 from manycore.compiler.frontend.arrays import iteration
 from manycore.compiler.frontend.arrays.copies import Copies
 from manycore.compiler.frontend.builtins import comparisons
 from manycore.compiler.frontend.core import control, conversions, operands
 from manycore.compiler.frontend.core.control import MergePoint
 from manycore.compiler.frontend.core.joins import Join, leaves
-from manycore.compiler.frontend.core.magnitudes import EXACT_IN_FLOAT64, magnitude
 from manycore.compiler.frontend.core.tracer import Diverted
 from manycore.compiler.frontend.syntax import assignment, narrow_sums
 from manycore.compiler.frontend.syntax.expressions import decide, evaluate
@@ -236,8 +236,8 @@ class _Repetition:
         if self.count is not None:
             loop.counter = context.fresh(ir.I64)
             # No loop runs for long enough to count further.
-            context.magnitudes[loop.counter] = min(magnitude(context, self.count), EXACT_IN_FLOAT64 // 4)
-            counter = Number(scalars.INT, (loop.counter,))
+            loop.counter.limit = min(magnitude(self.count), EXACT_IN_FLOAT64 // 4)
+            counter = Number(scalars.INT, loop.counter)
         context.variables = self.unchanged | heads
         ends = None
         outer, context.loop = context.loop, self.memory

@@ -26,9 +26,8 @@ class NumberType:
         self.is_integral = self.rank <= 1
         self.is_half = self.is_float and dtype.itemsize == 2
         self.python_type: type = (bool, int, float, complex)[self.rank] if weak else dtype.type
-        # The type in registers, of each part if complex.
-        self.type = ir.F32 if self.is_half else ir.Type(np.finfo(dtype).dtype.name if self.is_complex else dtype.name)
-        self.stored = ir.U16 if self.is_half else ir.U8 if self.is_bool else self.type
+        self.type = ir.Type(dtype.name)
+        self.stored = ir.U8 if self.is_bool else self.type.part  # the type of its buffers
 
     @property
     def strong(self) -> NumberType:
@@ -36,11 +35,11 @@ class NumberType:
 
     @property
     def real(self) -> NumberType:
-        return kind_of(self.type.dtype, self.weak) if self.is_complex else self
+        return kind_of(self.type.part.dtype, self.weak) if self.is_complex else self
 
     @property
     def complex(self) -> NumberType:
-        return kind_of(np.dtype(f"c{2 * self.type.size}"), self.weak)
+        return kind_of(np.dtype(f"c{2 * max(4, self.type.part.size)}"), self.weak)
 
     @property
     def working(self) -> NumberType:
@@ -86,7 +85,7 @@ def promote(*kinds: NumberType, float32: bool) -> NumberType:
 
 def narrowed(result: NumberType, *operands: NumberType) -> NumberType:
     """`result` under `float32=True`: float64 stays only if an operand has it."""
-    if result.type is not ir.F64 or any(kind.type is ir.F64 for kind in operands):
+    if result.type.part is not ir.F64 or any(kind.type.part is ir.F64 for kind in operands):
         return result
     return kind_of((COMPLEX64 if result.is_complex else FLOAT32).dtype, result.weak)
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,11 @@ from manycore.lang import subclasses
 
 # Objects, besides numbers, whose text and comparisons can be settled at compile time.
 UNCHANGING = (str, bytes, type, np.dtype, enum.Enum, type(None))
+
+
+# A place in a buffer, or a step between two. The first number is 1 for an imaginary part. The others are the indices
+# of a global buffer's axes, or else one offset.
+Coordinates = tuple[ir.Value, ...]
 
 
 class Symbolic:
@@ -53,17 +59,11 @@ NONE, TRUE, FALSE = Static(None), Static(True), Static(False)
 
 @dataclass(eq=False, slots=True)
 class Number(Symbolic):
-    """A number that is known at run time: one IR value, or two if complex."""
+    """A number that is known at run time."""
 
     kind: NumberType
-    parts: tuple[ir.Value, ...]
-    bits: ir.Value | None = None  # a float16 as it is stored, where that is at hand
+    value: ir.Value
     classes: frozenset[type] = frozenset()  # all that it may have, if one is a subclass. See `subclasses`
-
-    @property
-    def value(self) -> ir.Value:
-        (value,) = self.parts
-        return value
 
     def describe(self) -> str:
         return _with_article(str(self.kind))
@@ -96,15 +96,25 @@ class Tuple(Symbolic):
 class View(Symbolic):
     """An array or a part of one. It lies in that one of `buffers` whose number is `selector`.
 
-    `offset` and `strides` are I64, in that buffer's unit.
+    Its element [i, j] is at `origin + i * strides[0] + j * strides[1]`, in the coordinates of that buffer.
     """
 
     kind: NumberType
     buffers: tuple[ir.Buffer, ...]
     selector: ir.Value
-    offset: ir.Value
+    origin: Coordinates
     shape: tuple[ir.Value, ...]
-    strides: tuple[ir.Value, ...]
+    strides: tuple[Coordinates, ...]
+
+    def layout(self, width: int) -> tuple[ir.Value, ...]:
+        """All its values, with `width` coordinates for the origin and for each stride."""
+        padded = ((*each, *[i64(0)] * width)[:width] for each in (self.origin, *self.strides))
+        return self.selector, *self.shape, *chain.from_iterable(padded)
+
+    def with_layout(self, values: Sequence[ir.Value], width: int) -> View:
+        start = 1 + len(self.shape)
+        origin, *strides = (tuple(values[n : n + width]) for n in range(start, len(values), width))
+        return View(self.kind, self.buffers, values[0], origin, tuple(values[1:start]), tuple(strides))
 
     def describe(self) -> str:
         return f"a {len(self.shape)}-D {self.kind} array"
@@ -262,7 +272,7 @@ def is_none(term: Symbolic) -> bool:
 
 def integer(value: ir.Value) -> Symbolic:
     """An I64 as a Python int."""
-    return Static(value.number) if isinstance(value, ir.Const) else Number(INT, (value,))
+    return Static(value.number) if isinstance(value, ir.Const) else Number(INT, value)
 
 
 @lru_cache(maxsize=1024)

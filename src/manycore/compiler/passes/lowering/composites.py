@@ -10,6 +10,7 @@ import numpy as np
 from manycore.compiler import ir
 from manycore.compiler.ir import I64, Const, Op, Type, Value
 from manycore.compiler.ir.constants import number_of
+from manycore.compiler.passes.high.calls import inline_calls
 from manycore.compiler.passes.lowering import halves
 from manycore.compiler.passes.rewriter import Rewriter
 from manycore.compiler.passes.scalar.dead_code import remove_dead_code
@@ -57,7 +58,8 @@ def _library_function(name: str, type: Type, arity: int, fast: bool, fused: bool
     from manycore.compiler import frontend, mathlib
 
     function = mathlib.implementation(name, type)
-    program = _Library().rewrite(frontend.translate_function(function, (type,) * arity, {"fast": fast, "fused": fused}))
+    program = frontend.translate_function(function, (type,) * arity, {"fast": fast, "fused": fused})
+    program = _Library().rewrite(inline_calls(program))
     nest_early_exits(program)
     program = unroll_short_loops(program)
     # The library branches only around long code for unusual arguments.

@@ -95,7 +95,7 @@ class _Extractor(Rewriter):
 def _integer_word(value: Value) -> int | None:
     while value.op and value.op.code == "bounded":
         value = value.op.operands[0]
-    return value.op.word if value.op and value.op.code == "argument" and value.type is I64 else None
+    return value.op.word if value.op and value.op.code in ir.opcodes.ARGUMENTS and value.type is I64 else None
 
 
 def _emit(steps: Steps, term: _Term) -> int:

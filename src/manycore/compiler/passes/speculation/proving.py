@@ -150,7 +150,7 @@ class _Prover(Rewriter):
                 )
 
     def op(self, op: Op, operands: tuple[Value, ...]) -> Value | None:
-        if op.code == "argument" and self.assumptions and op.word in self.assumptions.words:
+        if op.code in ir.opcodes.ARGUMENTS and self.assumptions and op.word in self.assumptions.words:
             surplus = self.ranges.word(op.word) - self.assumptions.words[op.word]
             if self.assume([surplus, -surplus], likely=True):
                 return Const(I64, self.assumptions.words[op.word])
@@ -351,9 +351,8 @@ class _Prover(Rewriter):
         """Every offset that is used lies within the array, so the array's extent is all that matters."""
         if buffer.space != "global":
             return True
-        algebra, shape = self.ranges.algebra, buffer.word + 1
-        extent = Bound(0)
-        for axis in range(buffer.ndim):
-            stride = self.ranges.word(shape + buffer.ndim + axis)
-            extent += algebra.product(self.ranges.word(shape + axis), algebra.maximum(stride, -stride))
+        algebra, extent = self.ranges.algebra, Bound(0)
+        for axis in buffer.axes:
+            stride = self.ranges.word(axis.stride_word)
+            extent += algebra.product(self.ranges.word(axis.length_word), algebra.maximum(stride, -stride))
         return self.assume([-extent + (I32.highest - 16)], likely=True)

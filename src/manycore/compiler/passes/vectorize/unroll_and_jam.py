@@ -25,7 +25,7 @@ _TILE_BITS = (ITEMS * SPACING).bit_length() - 1
 
 # A heavier kernel gains little, and its copies would slow the compiler.
 _MOST_WEIGHT = 200
-_WEIGHTS = {"math": 16, "argument": 0, "cast": 0}
+_WEIGHTS = {"math": 16, "cast": 0} | dict.fromkeys(ir.opcodes.ARGUMENTS, 0)
 
 
 def gains_from_jamming(program: ir.Program) -> bool:

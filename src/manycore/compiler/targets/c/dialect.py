@@ -9,7 +9,7 @@ from manycore.compiler import ir
 from manycore.compiler.targets.gpu.target import GpuTarget
 
 # Every dialect's prelude defines these names.
-TYPE_NAMES = {type: "bool" if type is ir.BOOL else f"{type.dtype.kind}{type.bits}" for type in ir.Type}
+TYPE_NAMES = {type: "bool" if type is ir.BOOL else f"{type.dtype.kind}{type.bits}" for type in ir.LOW_TYPES}
 
 # What a group may keep on the stack of a CPU driver's thread, which overflows without warning.
 STACK_BYTES = 4 * 2**20

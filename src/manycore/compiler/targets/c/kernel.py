@@ -267,7 +267,7 @@ class CKernelEmitter:
         if op.code not in ir.opcodes.INPUTS:
             return self.arithmetic.emit(op)
         assert op.result is not None
-        if op.code == "argument":
+        if op.code in ir.opcodes.ARGUMENTS:
             word = self.word(op.word)
             return word if op.result.type is ir.I64 else self.unit.narrow(word, op.result.type)
         axis, size = op.axis, self.program.group[op.axis]

@@ -99,7 +99,7 @@ class Control:
         state = self.state
         if isinstance(node, Op):
             fixed = all(isinstance(value, Const) or value in state.values for value in node.operands)
-            is_new = node.result not in state.values and (node.operands or node.code == "argument")
+            is_new = node.result not in state.values and (node.operands or node.code in ir.opcodes.ARGUMENTS)
             if fixed and is_new and is_movable(node) and (len(self.invariant) < _MAX_INVARIANTS or not node.operands):
                 self.op(node)
                 self.invariant.add(node)
@@ -340,8 +340,7 @@ class Control:
             return bool(node.count.number > _SHORT_LOOP)
         if node.count.type is ir.I32:
             return False
-        word = node.count.op.word if node.count.op and node.count.op.code == "argument" else -1
-        return not any(0 < word - buffer.word <= buffer.ndim for buffer in self.state.program.buffers)
+        return not (node.count.op and node.count.op.code == "length")
 
 
 def _emit_function(state: GangState) -> None:

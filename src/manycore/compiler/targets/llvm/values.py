@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
+from manycore.compiler import ir
 from manycore.compiler.analysis.affine import period_of
 from manycore.compiler.ir import BOOL, I64, U8, Op, Type
 from manycore.compiler.targets.llvm.pair_products import add_pair_products
@@ -15,7 +16,7 @@ from manycore.compiler.targets.llvm.vectors import Part, Parts, scalar_type
 def compute(state: GangState, op: Op) -> Parts:
     assert op.result
     type = op.result.type
-    if op.code == "argument":
+    if op.code in ir.opcodes.ARGUMENTS:
         word = state.word(op.word, "i8" if type is BOOL else scalar_type(type))
         return state.uniform(type, state.scalar("ne", U8, word, "0") if type is BOOL else word)
     if op.code in ("global_id", "local_id", "group_id"):

@@ -240,7 +240,7 @@ class WgslKernelEmitter:
 
     def input(self, op: ir.Op, type: ir.Type) -> str:
         unit = self.unit
-        if op.code == "argument":
+        if op.code in ir.opcodes.ARGUMENTS:
             return unit.of_pair(block_word(op.word), type)
         axis, letter = op.axis, "zyx"[op.axis]
         native = f"item.{letter}" if op.code == "global_id" else f"{op.code}.{letter}"

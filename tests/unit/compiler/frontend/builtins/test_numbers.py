@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import manycore as mc
-from manycore.compiler import frontend, ir
+from manycore.compiler import frontend, ir, runner
 from tests.unit.compiler.support import agrees, load, run_in_python, translate
 
 SPECIAL = [0.0, -0.0, 0.5, -1.0, 1.0, 2.5, -7.25, 1e-3, 300.0, math.inf, -math.inf, math.nan]
@@ -186,7 +186,7 @@ def test_fastmath_spares_the_exact_steps():
         a[0] = (a[1] * a[2]) % a[3]
         b[0] = a[0]
 
-    program = translate(kernel, np.zeros(4), np.zeros(1, ml_dtypes.bfloat16), fastmath=True).program
+    program = runner.lower(translate(kernel, np.zeros(4), np.zeros(1, ml_dtypes.bfloat16), fastmath=True).program)
     floats = [op for op in ir.operations(program.body) if op.result and op.result.type.is_float and op.code != "load"]
     assert [op.code for op in floats if op.relaxed] == ["mul"]
 

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 import manycore as mc
-from manycore.compiler import frontend, ir
+from manycore.compiler import frontend, ir, runner
 from manycore.compiler.frontend.prelude import doubles
+from manycore.compiler.frontend.syntax.inlining import prelude_function
 from tests.unit.compiler.frontend.builtins.test_numbers import SPECIAL, integers
 from tests.unit.compiler.support import assert_same, translate
 
@@ -61,7 +62,7 @@ def test_arithmetic_on_arguments(monkeypatch, rate):
     x = np.linspace(1, 2, 7, dtype=np.float32)
     expected = x.copy()
     mc.kernel(scale)(rate, 11, expected, grid=7, device="cpu")
-    assert "float64" not in ir.to_text(translate(scale, rate, 11, x, features=()).program)
+    assert "float64" not in ir.to_text(runner.lower(translate(scale, rate, 11, x, features=()).program))
     whole = frontend.translate
     monkeypatch.setattr(frontend, "translate", lambda *arguments, features: whole(*arguments, features=()))
     mc.kernel(scale)(rate, 11, x, grid=7, device="cpu")
@@ -76,3 +77,15 @@ def test_arithmetic_on_positions_is_refused():
     with pytest.raises(mc.CompileError, match=r"float64[\s\S]*middle = mc.global_id"):
         translate(kernel, np.zeros(1, np.float32), features=())
     translate(kernel, np.zeros(1, np.float32), features=(), float32=True)
+
+
+def depth(node):
+    inner = (each for region in node.regions for each in region.nodes if not isinstance(each, ir.Op))
+    return max((1 + depth(each) for each in inner), default=0)
+
+
+def test_the_limit_on_nesting_allows_for_the_deepest_function():
+    functions = [prelude_function(f, *[ir.U64] * f.__code__.co_argcount) for f in doubles.OPERATIONS.values()]
+    functions += [prelude_function(doubles.from_number, type) for type in (ir.F32, ir.I64)]
+    functions += [prelude_function(doubles.to_single, ir.U64), prelude_function(doubles.saturate, ir.U64, np.int64)]
+    assert max(depth(function.body) for function in functions) == doubles.MAX_DEPTH

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import manycore as mc
-from manycore.compiler import frontend
+from manycore.compiler import frontend, runner
 from manycore.compiler.signature import Options, Signature, describe
 from manycore.compiler.targets import c
 
@@ -14,7 +14,7 @@ X = np.zeros(8, np.float32)
 
 def emit(dialect, function, *arguments, group=None, **options):
     signature = Signature(tuple(map(describe, arguments)), 1, group)
-    program = frontend.translate(function, signature, Options(**options)).program
+    program = runner.lower(frontend.translate(function, signature, Options(**options)).program)
     return c.emit(program, c.CTarget("the toy", 1000, 256, (64, 256, 128), private_memory=500, dialect=dialect))
 
 

@@ -77,8 +77,8 @@ class Addresses:
         if buffer.space != "global":
             return "0", str(buffer.length - 1 + SCRATCH_MARGIN // 2 // buffer.type.size * (buffer.space == "shared"))
         scalar, lowest, highest = self.state.scalar, "0", "0"
-        for word in range(buffer.word + 1, buffer.word + 1 + buffer.ndim):
-            length, stride = self.state.word(word, "i64"), self.state.word(word + buffer.ndim, "i64")
+        for axis in buffer.axes:
+            length, stride = self.state.word(axis.length_word, "i64"), self.state.word(axis.stride_word, "i64")
             reach = scalar("mul", I64, scalar("sub", I64, length, "1"), stride)
             lowest = scalar("add", I64, lowest, scalar("min", I64, reach, "0"))
             highest = scalar("add", I64, highest, scalar("max", I64, reach, "0"))

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Container
 
 from manycore.compiler import ir
-from manycore.compiler.frontend.core.context import Context
 from manycore.compiler.signature import MAX_EXTENT
 
 EXACT_IN_FLOAT64 = 2**53
@@ -17,16 +16,18 @@ _SAFE = 2**62  # leaves room for that factor
 _MAX_PASSES = 6
 
 
-def magnitude(context: Context, value: ir.Value, depth: int = 6) -> int:
+def magnitude(value: ir.Value, depth: int = 6) -> int:
     """A number that `abs(value)` never exceeds, unless it is `UNKNOWN` or more."""
     if isinstance(value, ir.Const):
         return abs(int(value.number))
-    if value in context.magnitudes or value.op is None or depth == 0:
-        return context.magnitudes.get(value, _of_type(value.type))
-    return min(_of_type(value.type), _of_result(value.op, lambda operand: magnitude(context, operand, depth - 1)))
+    if value.limit is not None:
+        return value.limit
+    if value.op is None or (depth <= 0 and value.op.code != "length"):
+        return _of_type(value.type)
+    return min(_of_type(value.type), _of_result(value.op, lambda operand: magnitude(operand, depth - 1)))
 
 
-def may_overflow(context: Context, body: ir.Block, wide: Container[ir.Value]) -> dict[ir.Value, bool]:
+def may_overflow(body: ir.Block, wide: Container[ir.Value]) -> dict[ir.Value, bool]:
     """The results of operations on Python ints that might not fit in int64, even where the operands do.
 
     Each comes with whether its operands have 32 bits, and it has at most 64 without its sign.
@@ -39,7 +40,7 @@ def may_overflow(context: Context, body: ir.Block, wide: Container[ir.Value]) ->
     def of(value: ir.Value) -> int:
         if value in wide:
             return UNKNOWN
-        return bounds[value] if value in bounds else magnitude(context, value, 0 if value.type is ir.I64 else 2)
+        return bounds[value] if value in bounds else magnitude(value, 0 if value.type is ir.I64 else 2)
 
     def evaluate() -> dict[ir.Value, int]:
         """Fills `bounds`, and gives the bound on what each loop's variable becomes."""
@@ -47,7 +48,7 @@ def may_overflow(context: Context, body: ir.Block, wide: Container[ir.Value]) ->
         for node in nodes:
             if not isinstance(node, ir.Op):
                 bounds.update((r, max(map(of, flows.get(r, ())), default=0)) for r in node.results if r.type is ir.I64)
-            elif node.result and node.result.type is ir.I64 and node.result not in context.magnitudes:
+            elif node.result and node.result.type is ir.I64 and node.result.limit is None:
                 bounds[node.result] = min(UNKNOWN, _of_result(node, of))
         return {parameter: max(map(of, flows[parameter])) for parameter in carried}
 
@@ -63,7 +64,7 @@ def may_overflow(context: Context, body: ir.Block, wide: Container[ir.Value]) ->
     if any(bound < assumed[parameter] for parameter, bound in following.items()):
         assumed.update((parameter, min(bound, assumed[parameter])) for parameter, bound in following.items())
         evaluate()
-    risky = (value for value, bound in bounds.items() if bound > _SAFE and value in context.python_ints)
+    risky = (value for value, bound in bounds.items() if bound > _SAFE and value.op and value.op.unbounded)
     return {v: _of_result(v.op, of) < 2**64 and max(map(of, v.op.operands)) <= 2**32 for v in risky if v.op}
 
 
@@ -74,7 +75,7 @@ def _of_type(type: ir.Type) -> int:
 def _of_result(op: ir.Op, of: Callable[[ir.Value], int]) -> int:
     """A bound on the result before it wraps. It grows no faster than in proportion, but for a product."""
     code, operands = op.code, op.operands
-    if code in ("global_id", "local_id", "group_id"):
+    if code in ("global_id", "local_id", "group_id", "length"):
         return MAX_EXTENT
     if code == "popcount":
         return 64
