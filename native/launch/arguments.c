@@ -3,12 +3,6 @@
    The key may be finer than the types, and is made for dtypes that no kernel takes too: no plan has such a key. */
 #include "launch.h"
 
-enum { CONSTANT, TUPLE, WEAK, SCALAR, DENSE, STRIDED, BYTES };
-
-static uint32_t code(int kind, int type_number, int ndim) {
-    return (uint32_t)kind | (uint32_t)ndim << 4 | (uint32_t)type_number << 12;
-}
-
 static int64_t bits_of(double number) {
     int64_t bits;
     memcpy(&bits, &number, sizeof bits);
@@ -51,7 +45,7 @@ bool read_array(Arguments *arguments, uint32_t *key, PyObject *value, Block *blo
     }
     bool unaligned = (low_bits & (unit - 1)) || (arguments->unaligned && arguments->unaligned[arguments->array_count]);
     bool dense = ndim == 0 || shape[ndim - 1] < 2 || strides[ndim - 1] == itemsize;
-    *key = code(unaligned ? BYTES : dense ? DENSE : STRIDED, dtype->type_num, ndim);
+    *key = key_code(unaligned ? BYTES_KEY : dense ? DENSE_KEY : STRIDED_KEY, dtype->type_num, ndim);
 
     int shift = unaligned ? 0 : (unit > 1) + (unit > 2) + (unit > 4);
     int64_t *words = arguments->words + arguments->word_count;
@@ -68,10 +62,8 @@ bool read_array(Arguments *arguments, uint32_t *key, PyObject *value, Block *blo
     return true;
 }
 
-static bool read_value(Arguments *arguments, PyObject *value, bool is_constant, int depth) {
-    if (arguments->key_count == MAX_LEAVES || arguments->array_count == MAX_LEAVES ||
-        arguments->word_count > MAX_WORDS - 1 - 2 * NPY_MAXDIMS)
-        return false;
+bool read_value(Arguments *arguments, PyObject *value, bool is_constant, int depth) {
+    if (!has_room(arguments)) return false;
     uint32_t *key = &arguments->key[arguments->key_count++];
     int64_t *words = arguments->words + arguments->word_count;
     int count = 1, type_number, overflow = 0;
@@ -82,37 +74,37 @@ static bool read_value(Arguments *arguments, PyObject *value, bool is_constant, 
         return read_array(arguments, key, value, NULL, PyArray_DESCR(array), (intptr_t)PyArray_DATA(array),
                           PyArray_NDIM(array), PyArray_DIMS(array), PyArray_STRIDES(array), PyArray_ISWRITEABLE(array));
     } else if (PyFloat_CheckExact(value)) {
-        *key = code(WEAK, NPY_DOUBLE, 0);
+        *key = key_code(WEAK_KEY, NPY_DOUBLE, 0);
         words[0] = bits_of(PyFloat_AS_DOUBLE(value));
     } else if (PyLong_CheckExact(value) || PyBool_Check(value)) {
-        *key = code(WEAK, PyBool_Check(value) ? NPY_BOOL : NPY_INT64, 0);
+        *key = key_code(WEAK_KEY, PyBool_Check(value) ? NPY_BOOL : NPY_INT64, 0);
         words[0] = PyLong_AsLongLongAndOverflow(value, &overflow);
     } else if (Py_IS_TYPE(value, view_class) || PyObject_TypeCheck(value, &ViewType)) {
         View *view = (View *)value;
         return read_array(arguments, key, value, view->block, view->dtype, view->address, view->ndim, view->axes,
                           view->axes + view->ndim, view->writable);
     } else if (PyComplex_CheckExact(value)) {
-        *key = code(WEAK, NPY_CDOUBLE, 0);
+        *key = key_code(WEAK_KEY, NPY_CDOUBLE, 0);
         words[0] = bits_of(PyComplex_RealAsDouble(value));
         words[1] = bits_of(PyComplex_ImagAsDouble(value));
         count = 2;
     } else if (PyTuple_Check(value)) {
         if (depth >= MAX_NESTING || PyTuple_GET_SIZE(value) > MAX_LEAVES) return false;
-        *key = code(TUPLE, (int)PyTuple_GET_SIZE(value), 0);
+        *key = key_code(TUPLE_KEY, (int)PyTuple_GET_SIZE(value), 0);
         arguments->objects[arguments->object_count++] = (PyObject *)Py_TYPE(value);
         for (Py_ssize_t n = 0; n < PyTuple_GET_SIZE(value); n++)
             if (!read_value(arguments, PyTuple_GET_ITEM(value, n), false, depth + 1)) return false;
         return true;
     } else if (PyArray_IsScalar(value, Generic)) {
         count = read_scalar(value, words, &type_number);
-        if (count) *key = code(SCALAR, type_number, 0);
+        if (count) *key = key_code(SCALAR_KEY, type_number, 0);
     } else {
         PyObject *api = PyDict_GetItem(exchange_apis, (PyObject *)Py_TYPE(value));
         if (api) return read_tensor(arguments, key, value, api);
         count = 0;
     }
     if (count == 0) {
-        *key = code(CONSTANT, 0, 0);
+        *key = key_code(CONSTANT_KEY, 0, 0);
         arguments->objects[arguments->object_count++] = value;
     }
     arguments->word_count += count;
@@ -132,11 +124,6 @@ bool read_arguments(Arguments *arguments, PyObject *const *values, Py_ssize_t co
     for (Py_ssize_t n = 0; n < count; n++)
         if (!read_value(arguments, values[n], is_constant && is_constant[n], 0)) return false;
     return true;
-}
-
-/* Without pointers, addresses are offsets, and mean something only within one block. */
-static const void *address_space(const ArrayLeaf *leaf) {
-    return leaf->block && !leaf->block->has_pointers ? leaf->block : NULL;
 }
 
 bool are_disjoint(const Arguments *arguments, const char *written) {
@@ -176,6 +163,14 @@ bool same_value(PyObject *a, PyObject *b) {
            read_scalar(b, second, &type_number) && first[0] == second[0] && first[1] == second[1];
 }
 
+/* (key, objects) */
+PyObject *pack_key(const Arguments *arguments) {
+    PyObject *objects = PyTuple_New(arguments->object_count);
+    if (!objects) return NULL;
+    for (int n = 0; n < arguments->object_count; n++) PyTuple_SET_ITEM(objects, n, Py_NewRef(arguments->objects[n]));
+    return Py_BuildValue("y#N", (char *)arguments->key, arguments->key_count * (Py_ssize_t)sizeof(uint32_t), objects);
+}
+
 /* key_of(values, is_constant): (key, objects), or None if there are too many values. */
 PyObject *key_of(PyObject *module, PyObject *args) {
     PyObject *values;
@@ -186,8 +181,5 @@ PyObject *key_of(PyObject *module, PyObject *args) {
     Arguments arguments;
     start_arguments(&arguments);
     if (!read_arguments(&arguments, PySequence_Fast_ITEMS(values), count, is_constant)) Py_RETURN_NONE;
-    PyObject *objects = PyTuple_New(arguments.object_count);
-    if (!objects) return NULL;
-    for (int n = 0; n < arguments.object_count; n++) PyTuple_SET_ITEM(objects, n, Py_NewRef(arguments.objects[n]));
-    return Py_BuildValue("y#N", (char *)arguments.key, arguments.key_count * (Py_ssize_t)sizeof(uint32_t), objects);
+    return pack_key(&arguments);
 }

@@ -98,7 +98,7 @@ typedef struct {
     ArrayLeaf arrays[MAX_LEAVES];
 } Arguments;
 
-extern PyTypeObject StreamStateType, BlockType, ViewType, PlanType, LauncherType;
+extern PyTypeObject StreamStateType, BlockType, ViewType, PlanType, LauncherType, OperatorType;
 
 /* Shared with Python, which fills them. */
 extern PyTypeObject *view_class; /* of every new view */
@@ -123,6 +123,9 @@ PyObject *ready_state(PyObject *module, PyObject *const *args, Py_ssize_t count)
 int note_work(StreamState *state, const ArrayLeaf *arrays, Py_ssize_t count, const char *written);
 bool is_recording(void);
 
+/* traces.c */
+PyObject *describe_call(PyObject *module, PyObject *values);
+
 /* repeat.c */
 PyObject *pack_steps(PyObject *module, PyObject *steps);
 PyObject *repeat(PyObject *module, PyObject *args);
@@ -133,6 +136,11 @@ void find_span(int64_t address, int ndim, const npy_intp *shape, const npy_intp 
 PyObject *span(PyObject *module, PyObject *args);
 PyObject *is_dense(PyObject *module, PyObject *args);
 PyObject *set_view_class(PyObject *module, PyObject *type);
+PyObject *make_view(Block *block, PyArray_Descr *dtype, int64_t address, int ndim, const npy_intp *shape,
+                    const npy_intp *strides, bool writable, PyObject *keeper);
+PyObject *make_host_view(PyArray_Descr *dtype, int64_t address, int ndim, const npy_intp *shape,
+                         const npy_intp *strides, bool writable, PyObject *owner);
+PyObject *take_array(StreamState *state, PyArray_Descr *dtype, int ndim, const npy_intp *shape);
 PyObject *pooled_array(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *host_array(PyObject *module, PyObject *args);
 PyObject *may_overlap_itself(PyObject *module, PyObject *array);
@@ -141,7 +149,25 @@ PyObject *host_address(PyObject *module, PyObject *array);
 PyObject *size_class(PyObject *module, PyObject *size);
 
 /* arguments.c */
+enum { CONSTANT_KEY, TUPLE_KEY, WEAK_KEY, SCALAR_KEY, DENSE_KEY, STRIDED_KEY, BYTES_KEY };
+
+static inline uint32_t key_code(int kind, int type_number, int ndim) {
+    return (uint32_t)kind | (uint32_t)ndim << 4 | (uint32_t)type_number << 12;
+}
+
+/* For one more value. */
+static inline bool has_room(const Arguments *arguments) {
+    return arguments->key_count < MAX_LEAVES && arguments->array_count < MAX_LEAVES &&
+           arguments->word_count < MAX_WORDS - 2 * NPY_MAXDIMS;
+}
+
+/* Without pointers, addresses are offsets, and mean something only within one block. */
+static inline const void *address_space(const ArrayLeaf *leaf) {
+    return leaf->block && !leaf->block->has_pointers ? leaf->block : NULL;
+}
+
 void start_arguments(Arguments *arguments);
+bool read_value(Arguments *arguments, PyObject *value, bool is_constant, int depth);
 bool read_arguments(Arguments *arguments, PyObject *const *values, Py_ssize_t count, const char *is_constant);
 bool read_array(Arguments *arguments, uint32_t *key, PyObject *value, Block *block, const PyArray_Descr *dtype,
                 int64_t address, int ndim, const npy_intp *shape, const npy_intp *strides, bool writable);
@@ -154,6 +180,7 @@ static inline PyObject *strong(PyObject *held) {
 }
 
 bool same_value(PyObject *a, PyObject *b);
+PyObject *pack_key(const Arguments *arguments);
 PyObject *key_of(PyObject *module, PyObject *args);
 
 /* plan.c */

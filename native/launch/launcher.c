@@ -1,14 +1,6 @@
 /* The base of mc.Kernel: its call, which launches a known plan or else calls the method `_launch`. */
 #include "plan.h"
 
-typedef struct {
-    PyObject_HEAD
-    vectorcallfunc call;
-    PyObject *function;
-    /* None, or (the plans, the parameters' interned names, a byte for each that tells whether it is an mc.Const). */
-    PyObject *warm;
-} Launcher;
-
 enum { GRID, GROUP, DEVICE, STREAM, OPTIONS };
 static const char *const option_texts[OPTIONS] = {"grid", "group", "device", "stream"};
 static PyObject *option_names[OPTIONS];
@@ -56,7 +48,7 @@ miss:
     return NULL;
 }
 
-static PyObject *device_of(const Arguments *arguments) {
+PyObject *device_of(const Arguments *arguments) {
     for (int n = 0; n < arguments->array_count; n++)
         if (arguments->arrays[n].block) return arguments->arrays[n].block->device;
     return NULL;

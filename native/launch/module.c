@@ -22,6 +22,7 @@ static struct PyModuleDef definition = {
         {"size_class", size_class, METH_O, NULL},
         {"pack_steps", pack_steps, METH_O, NULL},
         {"repeat", repeat, METH_VARARGS, NULL},
+        {"describe_call", describe_call, METH_O, NULL},
         {"key_of", key_of, METH_VARARGS, NULL},
         {"import_tensor", import_tensor, METH_O, NULL},
         {"export_tensor", export_tensor, METH_VARARGS, NULL},
@@ -37,7 +38,8 @@ PyMODINIT_FUNC PyInit_launch(void) {
     if (!module) return NULL;
     if (PyModule_AddType(module, &StreamStateType) < 0 || PyModule_AddType(module, &BlockType) < 0 ||
         PyModule_AddType(module, &ViewType) < 0 || PyModule_AddType(module, &PlanType) < 0 ||
-        PyModule_AddType(module, &LauncherType) < 0 || PyModule_AddIntMacro(module, MAX_LEAVES) < 0 ||
+        PyModule_AddType(module, &LauncherType) < 0 || PyModule_AddType(module, &OperatorType) < 0 ||
+        PyModule_AddIntMacro(module, MAX_LEAVES) < 0 || PyModule_AddIntMacro(module, MAX_WORDS) < 0 ||
         PyModule_AddObjectRef(module, "selection", selection = PyContextVar_New("manycore.selection", NULL)) < 0 ||
         PyModule_AddObjectRef(module, "named_devices", named_devices = PyDict_New()) < 0 ||
         PyModule_AddObjectRef(module, "default_states", default_states = PyDict_New()) < 0 ||

@@ -1,28 +1,36 @@
 /* Finds the plan for a launch, and hands the launch to the back end. */
 #include "plan.h"
 
-/* Takes 1 to 3 positive ints, and pads them with leading ones. */
+#include "overflow.h"
+
+/* Takes up to 3 positive sizes, and pads them with leading ones. */
+bool make_extent(int rank, const int64_t *sizes, Extent *extent) {
+    *extent = (Extent){rank, {1, 1, 1}};
+    int64_t items = 1;
+    for (int axis = 0; axis < rank; axis++) {
+        if (sizes[axis] < 1 || sizes[axis] > MAX_EXTENT || mc_mul_overflows(items, sizes[axis], &items)) return false;
+        extent->sizes[3 - rank + axis] = sizes[axis];
+    }
+    return items <= MAX_ITEMS;
+}
+
+/* Takes None, an int, or a tuple of 1 to 3. */
 bool read_extent(PyObject *given, Extent *extent) {
-    *extent = (Extent){0, {1, 1, 1}};
-    if (!given || given == Py_None) return true;
+    int64_t sizes[3];
+    if (!given || given == Py_None) return make_extent(0, NULL, extent);
     bool is_tuple = PyTuple_Check(given);
     Py_ssize_t rank = is_tuple ? PyTuple_GET_SIZE(given) : 1;
-    int64_t items = 1;
     if (rank < 1 || rank > 3) return false;
     for (Py_ssize_t axis = 0; axis < rank; axis++) {
         PyObject *number = is_tuple ? PyTuple_GET_ITEM(given, axis) : given;
         int overflow;
         if (!PyLong_CheckExact(number)) return false;
-        int64_t size = PyLong_AsLongLongAndOverflow(number, &overflow);
-        if (size < 1 || size > MAX_EXTENT || (axis && size > MAX_ITEMS / items)) return false;
-        items *= size;
-        extent->sizes[3 - rank + axis] = size;
+        sizes[axis] = PyLong_AsLongLongAndOverflow(number, &overflow);
     }
-    extent->rank = (int)rank;
-    return true;
+    return make_extent((int)rank, sizes, extent);
 }
 
-static bool has_key(const Arguments *arguments, PyObject *pair) {
+bool has_key(const Arguments *arguments, PyObject *pair) {
     PyObject *key = PyTuple_GET_ITEM(pair, 0), *objects = PyTuple_GET_ITEM(pair, 1);
     size_t size = (size_t)arguments->key_count * sizeof(uint32_t);
     if ((size_t)PyBytes_GET_SIZE(key) != size || memcmp(PyBytes_AS_STRING(key), arguments->key, size)) return false;
@@ -191,23 +199,35 @@ static int run(const Plan *plan, StreamState *state, Arguments *arguments, const
     return result ? LAUNCHED : FAILED;
 }
 
-int launch_if_planned(PyObject *plans, StreamState *state, Arguments *arguments, const Extent *grid, const Extent *group) {
+bool plan_fits(const Plan *plan, const StreamState *state, const Arguments *arguments, const Extent *grid,
+               const Extent *group) {
+    return plan->home == state->home && plan->rank == grid->rank && plan->group.rank == group->rank &&
+           !memcmp(plan->group.sizes, group->sizes, sizeof group->sizes) && has_key(arguments, plan->key);
+}
+
+/* The first that fits and whose constants hold: a borrowed reference, or NULL without an exception. */
+Plan *find_plan(PyObject *plans, const StreamState *state, const Arguments *arguments, const Extent *grid,
+                const Extent *group) {
     for (Py_ssize_t n = 0; n < PyTuple_GET_SIZE(plans); n++) {
-        const Plan *plan = (Plan *)PyTuple_GET_ITEM(plans, n);
-        if (plan->home != state->home || plan->rank != grid->rank || plan->group.rank != group->rank ||
-            memcmp(plan->group.sizes, group->sizes, sizeof group->sizes) || !has_key(arguments, plan->key) ||
-            !constants_hold(plan))
-            continue;
-        PyObject *hidden = NULL;
-        if (PyTuple_GET_SIZE(plan->hidden) && !(hidden = read_hidden(plan, arguments))) return MISSED;
-        const char *written = PyBytes_AS_STRING(plan->written);
-        bool is_warm = tensors_allow(arguments, written) && is_routine(plan, state, arguments, grid) &&
-                       bump_versions(arguments, written);
-        int outcome = is_warm ? run(plan, state, arguments, grid) : MISSED;
-        Py_XDECREF(hidden);
-        return outcome;
+        Plan *plan = (Plan *)PyTuple_GET_ITEM(plans, n);
+        if (plan_fits(plan, state, arguments, grid, group) && constants_hold(plan)) return plan;
     }
-    return MISSED;
+    return NULL;
+}
+
+int launch_if_routine(const Plan *plan, StreamState *state, Arguments *arguments, const Extent *grid) {
+    bool is_warm = is_routine(plan, state, arguments, grid) && bump_versions(arguments, PyBytes_AS_STRING(plan->written));
+    return is_warm ? run(plan, state, arguments, grid) : MISSED;
+}
+
+int launch_if_planned(PyObject *plans, StreamState *state, Arguments *arguments, const Extent *grid, const Extent *group) {
+    const Plan *plan = find_plan(plans, state, arguments, grid, group);
+    PyObject *hidden = NULL;
+    if (!plan || (PyTuple_GET_SIZE(plan->hidden) && !(hidden = read_hidden(plan, arguments)))) return MISSED;
+    bool is_allowed = tensors_allow(arguments, PyBytes_AS_STRING(plan->written));
+    int outcome = is_allowed ? launch_if_routine(plan, state, arguments, grid) : MISSED;
+    Py_XDECREF(hidden);
+    return outcome;
 }
 
 /* Reads a launch that Python has checked and staged. `values` has no mc.Const. */

@@ -24,8 +24,24 @@ typedef struct {
     char cooperative, live;
 } Plan;
 
+typedef struct {
+    PyObject_HEAD
+    vectorcallfunc call;
+    PyObject *function;
+    /* None, or (the plans, the parameters' interned names, a byte for each that tells whether it is an mc.Const). */
+    PyObject *warm;
+} Launcher;
+
 enum { FAILED = -1, MISSED = 0, LAUNCHED = 1 };
 
+PyObject *device_of(const Arguments *arguments);
+bool has_key(const Arguments *arguments, PyObject *pair);
+bool plan_fits(const Plan *plan, const StreamState *state, const Arguments *arguments, const Extent *grid,
+               const Extent *group);
+Plan *find_plan(PyObject *plans, const StreamState *state, const Arguments *arguments, const Extent *grid,
+                const Extent *group);
+int launch_if_routine(const Plan *plan, StreamState *state, Arguments *arguments, const Extent *grid);
+bool make_extent(int rank, const int64_t *sizes, Extent *extent);
 bool read_extent(PyObject *given, Extent *extent);
 int launch_if_planned(PyObject *plans, StreamState *state, Arguments *arguments, const Extent *grid, const Extent *group);
 

@@ -1,5 +1,6 @@
 /* Views of memory: their spans, their base class, and making one from a block that waits in the pool. */
 #include "launch.h"
+#include "overflow.h"
 
 PyTypeObject *view_class = &ViewType;
 
@@ -49,8 +50,8 @@ PyObject *set_view_class(PyObject *module, PyObject *type) {
     Py_RETURN_NONE;
 }
 
-static PyObject *make_view(Block *block, PyArray_Descr *dtype, int64_t address, int ndim, const npy_intp *shape,
-                           const npy_intp *strides, bool writable, PyObject *keeper) {
+PyObject *make_view(Block *block, PyArray_Descr *dtype, int64_t address, int ndim, const npy_intp *shape,
+                    const npy_intp *strides, bool writable, PyObject *keeper) {
     View *self = (View *)view_class->tp_alloc(view_class, 0);
     if (!self) return NULL;
     self->block = (Block *)Py_NewRef(block);
@@ -183,6 +184,14 @@ PyTypeObject ViewType = {
     },
 };
 
+PyObject *make_host_view(PyArray_Descr *dtype, int64_t address, int ndim, const npy_intp *shape,
+                         const npy_intp *strides, bool writable, PyObject *owner) {
+    PyObject *array = PyArray_NewFromDescr(&PyArray_Type, (PyArray_Descr *)Py_NewRef(dtype), ndim, shape, strides,
+                                           (void *)(intptr_t)address, writable ? NPY_ARRAY_WRITEABLE : 0, NULL);
+    if (array && PyArray_SetBaseObject((PyArrayObject *)array, Py_NewRef(owner)) < 0) Py_CLEAR(array);
+    return array;
+}
+
 /* host_array(address, shape, strides, dtype, owner, writable): a NumPy view of memory that `owner` keeps alive. */
 PyObject *host_array(PyObject *module, PyObject *args) {
     unsigned long long address;
@@ -193,11 +202,7 @@ PyObject *host_array(PyObject *module, PyObject *args) {
         !read_layout(shape, strides, &axes))
         return NULL;
     if (!address) return PyErr_Format(PyExc_ValueError, "no array has the address 0");
-    PyObject *array =
-        PyArray_NewFromDescr(&PyArray_Type, (PyArray_Descr *)Py_NewRef(dtype), axes.ndim, axes.shape, axes.strides,
-                             (void *)(uintptr_t)address, writable ? NPY_ARRAY_WRITEABLE : 0, NULL);
-    if (array && PyArray_SetBaseObject((PyArrayObject *)array, Py_NewRef(owner)) < 0) Py_CLEAR(array);
-    return array;
+    return make_host_view((PyArray_Descr *)dtype, (int64_t)address, axes.ndim, axes.shape, axes.strides, writable, owner);
 }
 
 PyObject *may_overlap_itself(PyObject *module, PyObject *given) {
@@ -249,9 +254,23 @@ static Block *take_block(StreamState *state, int64_t size) {
     return block;
 }
 
-/* pooled_array(shape, dtype, device): a C-ordered array, or None on a miss. */
+/* A C-ordered array over a block from the pool. NULL, and no exception, on a miss. */
+PyObject *take_array(StreamState *state, PyArray_Descr *dtype, int ndim, const npy_intp *shape) {
+    npy_intp strides[NPY_MAXDIMS];
+    int64_t size = PyDataType_ELSIZE(dtype);
+    for (int axis = ndim - 1; axis >= 0; axis--) {
+        strides[axis] = (npy_intp)size;
+        if (shape[axis] <= 0 || mc_mul_overflows(size, shape[axis], &size) || size > MAX_EXTENT) return NULL;
+    }
+    Block *block = take_block(state, size);
+    PyObject *array = block ? make_view(block, dtype, block->address, ndim, shape, strides, true, Py_None) : NULL;
+    Py_XDECREF(block);
+    return array;
+}
+
+/* pooled_array(shape, dtype, device): such an array, or None on a miss. */
 PyObject *pooled_array(PyObject *module, PyObject *const *args, Py_ssize_t count) {
-    npy_intp shape[NPY_MAXDIMS], strides[NPY_MAXDIMS];
+    npy_intp shape[NPY_MAXDIMS];
     PyArray_Descr *dtype;
     if (count != 3) return PyErr_Format(PyExc_TypeError, "expected a shape, a dtype and a device");
     if (!PyArray_DescrConverter(args[1], &dtype)) {
@@ -260,17 +279,8 @@ PyObject *pooled_array(PyObject *module, PyObject *const *args, Py_ssize_t count
     }
     int ndim = read_axes(args[0], shape);
     bool usual = ndim >= 0 && is_plain_number(dtype) && !is_recording();
-    int64_t size = PyDataType_ELSIZE(dtype);
-    for (int axis = ndim - 1; usual && axis >= 0; axis--) {
-        strides[axis] = (npy_intp)size;
-        usual = shape[axis] > 0 && shape[axis] <= MAX_EXTENT / size;
-        if (usual) size *= shape[axis];
-    }
     StreamState *state = usual ? find_state(args[2] == Py_None ? NULL : args[2], Py_Ellipsis) : NULL;
-    Block *block = state ? take_block(state, size) : NULL;
-    PyObject *array =
-        block ? make_view(block, dtype, block->address, ndim, shape, strides, true, Py_None) : Py_NewRef(Py_None);
-    Py_XDECREF(block);
+    PyObject *array = state ? take_array(state, dtype, ndim, shape) : NULL;
     Py_DECREF(dtype);
-    return array;
+    return array || PyErr_Occurred() ? array : Py_NewRef(Py_None);
 }

@@ -23,6 +23,19 @@ def is_bfloat16(dtype: np.dtype[Any]) -> bool:
     return dtype.type.__name__ == "bfloat16"
 
 
+def promoted(*types: Any) -> np.dtype[Any]:
+    """NumPy's promotion of dtypes, and of Python's classes of numbers, which are weak.
+
+    bfloat16 ranks with float16, and the two together make float32.
+    """
+    strong = [each for each in types if isinstance(each, np.dtype)]
+    ranked = (np.dtype(np.float16) if is_bfloat16(dtype) else dtype for dtype in strong)
+    result: np.dtype[Any] = np.result_type(*ranked, *(each() for each in types if isinstance(each, type)))
+    if result == np.float16 and any(map(is_bfloat16, strong)):
+        return np.dtype(np.float32) if np.dtype(np.float16) in strong else bfloat16()
+    return result
+
+
 def is_element(dtype: np.dtype[Any]) -> bool:
     """Whether kernels can work on arrays of `dtype`, byte order aside."""
     if dtype.isbuiltin == 2:  # registered by another library, under any kind that it likes

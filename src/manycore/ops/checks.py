@@ -12,6 +12,7 @@ import numpy as np
 from manycore import dtypes
 from manycore.errors import ArgumentError
 from manycore.ops.jobs import Buffer, Job
+from manycore.runtime import internal as runtime
 
 _KINDS = "buifc"  # NumPy's "same_kind" casts go rightwards
 
@@ -42,7 +43,20 @@ def broadcasts_to(shape: tuple[int, ...], goal: tuple[int, ...]) -> bool:
     return len(shape) <= len(goal) and all(length in (1, wanted) for length, wanted in pairs)
 
 
-def real(operator: str, name: str, value: Any, least: float = -math.inf, most: float = math.inf) -> float:
+def broadcast_shape(*shapes: tuple[int, ...]) -> tuple[int, ...] | None:
+    """None if they don't broadcast together."""
+    ndim = max(map(len, shapes), default=0)
+    columns = zip(*((1,) * (ndim - len(each)) + each for each in shapes), strict=True)
+    shape = tuple(next((length for length in column if length != 1), 1) for column in columns)
+    return shape if all(broadcasts_to(each, shape) for each in shapes) else None
+
+
+def real(operator: str, name: str, value: Any, least: float = -math.inf, most: float = math.inf) -> Any:
+    """The value as a float."""
+    return runtime.compute(_real, operator, name, value, least, most)
+
+
+def _real(operator: str, name: str, value: Any, least: float, most: float) -> float:
     with contextlib.suppress(OverflowError):
         is_real = isinstance(value, numbers.Real) or (isinstance(value, np.generic) and kind_of(value.dtype) == "f")
         if is_real and least <= float(value) <= most:
@@ -54,4 +68,4 @@ def real(operator: str, name: str, value: Any, least: float = -math.inf, most: f
 def count(operator: str, name: str, value: Any, least: int = 1) -> int:
     if not isinstance(value, numbers.Integral) or isinstance(value, bool) or value < least:
         raise ArgumentError(f"`{name}` of {operator} must be an int of at least {least}, not {value!r}")
-    return int(value)
+    return value if isinstance(value, int) else int(value)

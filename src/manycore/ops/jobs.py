@@ -2,25 +2,25 @@
 
 from __future__ import annotations
 
+import operator
 from contextlib import nullcontext
 from typing import Any, Self
 
 import numpy as np
 
-from manycore.errors import ArgumentError, LaunchError, OutOfMemoryError
-from manycore.ops import elements, recording, tuning
+from manycore.errors import ArgumentError, LaunchError
+from manycore.ops import elements, tuning
 from manycore.runtime import internal as runtime
-from manycore.runtime.internal import Visit, layout
+from manycore.runtime.internal import BUFFERS, Buffer, Visit, device_of, may_overlap, tracing
 
-__all__ = ["Buffer", "Job", "element_type", "is_array", "may_overlap", "native"]
-
-# An array that the job's device reaches in place: an `mc.Array`, or NumPy's on a device with host memory.
-Buffer = Any
+__all__ = ["Buffer", "Job", "element_type", "is_array", "native"]
 
 
 def is_array(value: object) -> bool:
     protocols = ("__dlpack__", "__array_interface__", "__cuda_array_interface__")
-    return not isinstance(value, np.generic | type) and any(hasattr(type(value), name) for name in protocols)
+    if isinstance(value, (*BUFFERS, np.generic, type, runtime.Symbol)):
+        return isinstance(value, BUFFERS)
+    return any(hasattr(type(value), name) for name in protocols)
 
 
 def element_type(given: Any) -> np.dtype[Any]:
@@ -37,10 +37,9 @@ def native(dtype: np.dtype[Any]) -> np.dtype[Any]:
 class Job:
     """Inside `with`, its work is ordered with that of the libraries whose arrays it was given.
 
-    What it allocates, launches, copies and calls is recorded, if its operator is replayable.
+    An operator issues all of its commands through its job, which is how they get into a trace or a graph. Its `Buffer`s
+    are arrays that the device reaches in place: `mc.Array`s, or NumPy's on a device with host memory.
     """
-
-    call = staticmethod(recording.call)
 
     def __init__(self, name: str, *operands: Any, optional: Any = None, out: Any = None) -> None:
         self.name = f"mc.ops.{name}"
@@ -49,7 +48,7 @@ class Job:
         self.optional: Any = None if optional is None else self._array(optional)
         self._given_out = out
         self.out: Any = None if out is None else self._output(out)
-        devices = {array.device for array in (*self.given, self.optional, self.out) if isinstance(array, runtime.Array)}
+        devices = {device for array in (*self.given, self.optional, self.out) if (device := device_of(array))}
         if len(devices) > 1:
             places = " and ".join(sorted(map(str, devices)))
             raise LaunchError(f"the arrays of {self.name} are on {places}. Move them to one device with `.to`")
@@ -58,14 +57,19 @@ class Job:
         self.tuning = tuning.of(self.device)
         self._reaches_host = self.device.has("host_memory")
 
+    def find(self, value: Any) -> Buffer | None:
+        """The array that a value is or shares, if any."""
+        return self._visit.array(value) if isinstance(value, np.ndarray) or not isinstance(value, BUFFERS) else value
+
     def _array(self, value: Any) -> Any:
-        array = self._visit.array(value)
-        if isinstance(array, runtime.Array):
+        array = self.find(value)
+        if isinstance(array, BUFFERS) and not isinstance(array, np.ndarray):
             return array
+        tracing.forbid("a number is taken for an array")
         return runtime.converted(value if array is None else array, None)
 
     def _output(self, out: Any) -> Any:
-        array = self._visit.array(out)
+        array = self.find(out)
         if array is None:
             raise ArgumentError(f"`out` of {self.name} must be an array, not a {type(out).__name__}")
         if why := runtime.why_unwritable(array):
@@ -84,6 +88,10 @@ class Job:
         for array in (*self.given, self.optional):
             if array is not None and array.dtype.names:
                 element_type(array.dtype)
+        if self._gives_host_arrays or any(
+            isinstance(each, np.ndarray) for each in (*self.given, self.optional, self.out)
+        ):
+            runtime.recording.refuse(f"a host array in {self.name}", "Make it an mc.Array before the capture")
         self._visit.__enter__()
         is_staged = self._gives_host_arrays and not self._reaches_host
         self._claim = self.device._current_state().claim() if is_staged else nullcontext()
@@ -97,51 +105,52 @@ class Job:
             self._claim.__exit__(None, None, None)
 
     def reach(self, array: Any) -> Buffer:
-        if isinstance(array, runtime.Array) or self._reaches_host:
+        if self._reaches_host or device_of(array):
             return array
-        return self.call(runtime.asarray, array, order="K", device=self.device)
+        tracing.forbid("a host array is copied to the device")
+        return runtime.asarray(array, order="K", device=self.device)
+
+    def can_write(self, array: Any) -> bool:
+        """Whether kernels can write an `out` in place."""
+        return device_of(array) is not None or (self._reaches_host and runtime.is_aligned(array))
 
     def scratch(self, shape: Any, dtype: Any) -> Buffer:
-        return self.call(runtime.empty, shape if isinstance(shape, int) else tuple(shape), dtype, device=self.device)
+        return tracing.allocate((shape,) if isinstance(shape, int) else tuple(shape), np.dtype(dtype), self.device)
+
+    def zeros(self, shape: Any, dtype: Any) -> Buffer:
+        array = self.scratch(shape, dtype)
+        self.assign(array, 0)
+        return array
 
     def launch(self, kernel: runtime.Kernel, *args: Any, grid: Any, group: Any = None) -> None:
-        self.call(kernel, *args, grid=grid, group=group, device=self.device)
+        tracing.launch(kernel, args, grid, group, self.device)
 
     def copy(self, target: Buffer, source: Buffer) -> None:
-        self.call(runtime.copy, target, source)
+        tracing.call(runtime.copy, target, source)
 
-    def dense(self, array: Buffer) -> Buffer:
-        """The array itself if it is in C order, and else a copy."""
-        if layout.is_dense(array.shape, array.strides, array.itemsize):
-            return array
-        packed = self.scratch(array.shape, array.dtype)
-        self.copy(packed, array)
-        return packed
-
-    def reshaped(self, array: Buffer, shape: tuple[int, ...]) -> Buffer:
-        """A view where strides allow it, and else a copy."""
-        is_view = layout.reshaped(layout.Layout(0, array.shape, array.strides), shape, array.itemsize) is not None
-        return (array if is_view else self.dense(array)).reshape(shape)
+    def assign(self, target: Buffer, value: Any) -> None:
+        """`target[...] = value`, for a number or an array to broadcast."""
+        tracing.call(operator.setitem, target, ..., value)
 
     def converted(self, array: Buffer, dtype: np.dtype[Any]) -> Buffer:
         """The array itself if it has that type, and else a copy."""
         if array.dtype == dtype:
             return array
         copy = self.scratch(array.shape, dtype)
-        self.launch(elements.convert, self.reshaped(array, (array.size,)), copy.reshape(-1), grid=array.size)
+        self.launch(elements.convert, array.reshape(-1), copy.reshape(-1), grid=array.size)
         return copy
 
     def result(self, shape: tuple[int, ...], dtype: Any) -> Buffer:
         """A C-ordered array, apart from the operands, to compute the result in and then pass to `finish`."""
         out = self.out
         if out is None:
-            return self._host_empty(shape, dtype) if self._gives_host_arrays else self.scratch(shape, dtype)
+            is_on_host = self._gives_host_arrays and self._reaches_host
+            return tracing.allocate(shape, np.dtype(dtype), None if is_on_host else self.device)
         if out.shape != shape:
             raise ArgumentError(f"`out` has the shape {out.shape}, but the result of {self.name} has the shape {shape}")
-        is_reached = isinstance(out, runtime.Array) or (self._reaches_host and out.flags.aligned)
-        is_alike = out.dtype == dtype and layout.is_dense(out.shape, out.strides, out.itemsize)
+        is_alike = out.dtype == dtype and runtime.is_dense(out)
         operands = self.given if self.optional is None else [*self.given, self.optional]
-        if is_reached and is_alike and not any(may_overlap(out, array) for array in operands):
+        if self.can_write(out) and is_alike and not any(may_overlap(out, array) for array in operands):
             return out
         return self.scratch(shape, dtype)
 
@@ -151,18 +160,13 @@ class Job:
             raise ArgumentError(f"`out` of {self.name} must hold integers up to {length - 1}, not {self.out.dtype}")
         return self.result(shape, dtype)
 
-    def _host_empty(self, shape: tuple[int, ...], dtype: Any) -> Buffer:
-        if not self._reaches_host:
-            return self.scratch(shape, dtype)
-        return self.call(_host_empty, shape, dtype, self.name)
-
     def finish(self, result: Buffer) -> Any:
         """What the operator returns."""
         if self.out is None:
             if not self._gives_host_arrays:
                 return result
-            elements = result.numpy() if isinstance(result, runtime.Array) else result
-            return elements if elements.ndim else elements[()]
+            elements = result.numpy() if device_of(result) else result
+            return elements if elements.ndim else tracing.scalar_of(elements)
         if result is not self.out:
             self.copy(self.out, self.converted(result, native(self.out.dtype)))
         return self._given_out
@@ -170,21 +174,3 @@ class Job:
     def beside_result(self, elements: Any) -> Any:
         """A host array, as the kind of array that the operator returns."""
         return elements if self._gives_host_arrays else runtime.asarray(elements, device=self.device)
-
-
-def _host_empty(shape: tuple[int, ...], dtype: Any, name: str) -> Buffer:
-    try:
-        return np.empty(shape, dtype)
-    except (MemoryError, ValueError) as error:
-        raise OutOfMemoryError(f"the host has no room for the result of {name}: {error}") from None
-
-
-def may_overlap(first: Any, second: Any) -> bool:
-    both = first, second
-    if all(isinstance(array, runtime.Array) for array in both):
-        in_one_space = first._block is second._block or first._block.has_pointers
-        return bool(in_one_space and first._low < second._high and second._low < first._high)
-    if any(isinstance(array, runtime.Array) and not array.device.has("host_memory") for array in both):
-        return False  # the device works on a copy of the host array
-    first, second = (array._on_host() if isinstance(array, runtime.Array) else array for array in both)
-    return bool(np.may_share_memory(first, second))

@@ -14,17 +14,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 import numpy as np
 
 from manycore import settings
-from manycore._native.replay import Replayer
 from manycore.errors import ArgumentError, DeviceError
-from manycore.ops import catalogue, jobs, recording
-from manycore.runtime.internal import exclusive, find_backend, logger, untraced
+from manycore.ops import catalogue, jobs
+from manycore.runtime.internal import OperatorBase, exclusive, find_backend, logger, tracing, untraced
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
-_MAX_SCRIPTS = 512  # for each operator
+_MAX_TRACES = 256  # for each operator
+_MISSES_PER_TRACE = 16  # once it has that many, since tracing costs several calls
 
 
 class Implementation(NamedTuple):
@@ -45,15 +45,15 @@ class Implementation(NamedTuple):
         return "mc.settings.deterministic on" if settings.deterministic and not self.deterministic else None
 
 
-class Operator(Replayer):
+class Operator(OperatorBase):
     """Its tuples of implementations are in the order in which they are tried."""
 
     def __init__(self, name: str) -> None:
         self.name = name
         self.registered: tuple[Implementation, ...] = ()  # by users and plug-ins
         self.built_in: tuple[Implementation, ...] = ()  # which ends with the portable one
-        self.replayable: set[Callable[..., Any]] = set()
-        self._changes = 0
+        self.traceable: set[Callable[..., Any]] = set()
+        self._changes = self._misses = 0
 
     def __repr__(self) -> str:
         return f"<operator mc.ops.{self.name}>"
@@ -63,27 +63,25 @@ class Operator(Replayer):
 
     def forget(self) -> None:
         self._changes += 1
-        self._scripts.clear()
+        self._traces.clear()
 
     @untraced
-    def _run(self, key: bytes | None, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-        """A call that has no script yet."""
-        if key is None or not self.replayable:
-            return self._dispatch(args, keywords)
-        # A recording knows a float by its identity, so each gets its own.
-        args = tuple(each * 1.0 if type(each) is float else each for each in args)
-        keywords = {name: each * 1.0 if type(each) is float else each for name, each in keywords.items()}
-        changes, steps = self._changes, recording.Recording([*args, *keywords.values()])
-        with recording.into(steps):
-            result = self._dispatch(args, keywords)
-        script = steps.script(result)
-        if script is not None and changes == self._changes:
-            if len(self._scripts) >= _MAX_SCRIPTS:
-                self._scripts.clear()
-            self._scripts[key] = script
+    def _run(self, /, *args: Any, **keywords: Any) -> Any:
+        """A call that the native path has left to Python."""
+        return self._dispatch(*args, **keywords)
+
+    @untraced
+    def _run_and_trace(self, /, *args: Any, **keywords: Any) -> Any:
+        """A call that fits no trace."""
+        result, changes = self._dispatch(*args, **keywords), self._changes
+        self._misses += 1
+        if self.traceable and (len(self._traces) < _MAX_TRACES or self._misses % _MISSES_PER_TRACE == 0):
+            trace = tracing.trace(self._dispatch, args, keywords)
+            if trace is not None and changes == self._changes:
+                self._traces[:] = [trace, *self._traces[: _MAX_TRACES - 1]]
         return result
 
-    def _dispatch(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    def _dispatch(self, /, *args: Any, **keywords: Any) -> Any:
         if not self.registered and len(self.built_in) == 1:
             return self._attempt(self.built_in[0], args, keywords)
         job = self._describe(args, keywords)
@@ -104,11 +102,9 @@ class Operator(Replayer):
         )
 
     def _attempt(self, implementation: Implementation, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-        if implementation.function in self.replayable and implementation in self.built_in:
-            return implementation.function(*args, **keywords)
-        recording.spoil()
-        with recording.into(None):
-            return implementation.function(*args, **keywords)
+        if implementation.function not in self.traceable or implementation not in self.built_in:
+            tracing.forbid("the implementation is not manycore's own")
+        return implementation.function(*args, **keywords)
 
     def _describe(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> jobs.Job:
         """A job that is never run, whose first array is the one that decides the dtype."""
@@ -128,7 +124,7 @@ _loaded: set[str] = set()
 
 
 def forget() -> None:
-    """Drops every script. One operator's may hold the steps of another."""
+    """Drops every trace. One operator's may hold the steps of another."""
     for operator in list(_operators.values()):
         operator.forget()
 
@@ -136,46 +132,32 @@ def forget() -> None:
 settings.watch(forget)
 
 
-def _define(function: _F, is_replayable: bool) -> _F:
+def portable(function: _F) -> _F:
+    """Makes `function` the last resort of a built-in operator of its name, and gives that operator."""
     operator = _operators.setdefault(function.__name__, Operator(function.__name__))
     functools.update_wrapper(operator, function)
     operator.__signature__ = inspect.signature(function)
     operator.built_in += (Implementation(function, None, None, deterministic=True),)
-    if is_replayable:
-        operator.replayable.add(function)
     return cast("_F", operator)
 
 
-def portable(function: _F) -> _F:
-    """Makes `function` the last resort of a built-in operator of its name, and gives that operator."""
-    return _define(function, is_replayable=False)
-
-
-def replayable(function: _F) -> _F:
-    """Like `portable`, for a function that keeps the rules in `recording`."""
-    return _define(function, is_replayable=True)
-
-
-def varying(count: int) -> Callable[[_F], _F]:
-    """Goes above `replayable`, if floats among the first `count` arguments may vary as `recording` describes."""
-
-    def decorate(operator: _F) -> _F:
-        cast("Operator", operator)._varying = count
-        return operator
-
-    return decorate
+def traceable(function: _F) -> _F:
+    """Like `portable`, for a function whose commands depend on no element of an array. See `tracing`."""
+    operator = portable(function)
+    cast("Operator", operator).traceable.add(function)
+    return operator
 
 
 def built_in(
     name: str, backend: str | None = None, dtype: Any = None, *, vendor: bool = False, deterministic: bool = False
 ) -> Callable[[_F], _F]:
-    """Like `register`, for manycore's own implementations, which yield to a user's and must be replayable."""
+    """Like `register`, for manycore's own implementations, which yield to a user's and must be traceable."""
 
     def decorate(function: _F) -> _F:
         element = None if dtype is None else jobs.element_type(dtype)
         operator = _operators.setdefault(name, Operator(name))
         operator.built_in = _with(Implementation(function, backend, element, vendor, deterministic), operator.built_in)
-        operator.replayable.add(function)
+        operator.traceable.add(function)
         forget()
         return function
 

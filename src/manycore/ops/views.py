@@ -9,19 +9,9 @@ import numpy as np
 
 from manycore import lang
 from manycore.ops import checks
-from manycore.ops.jobs import Buffer, Job, may_overlap
+from manycore.ops.jobs import Buffer, Job
 from manycore.runtime import internal as runtime
-from manycore.runtime.internal import Axes, Layout, host, layout
-
-
-def place_of(array: Buffer) -> Layout:
-    return array._layout if isinstance(array, runtime.Array) else host.layout_of(array)
-
-
-def viewed(array: Buffer, place: Layout) -> Buffer:
-    if isinstance(array, runtime.Array):
-        return array._with(place)
-    return host.view_at(place, array.dtype, array, array.flags.writeable)
+from manycore.runtime.internal import Axes, Layout, device_of, host, layout, may_overlap, place_of, viewed
 
 
 def stretched(array: Buffer, shape: Axes) -> Buffer:
@@ -37,16 +27,15 @@ def target(job: Job, shape: Axes, dtype: np.dtype[Any], in_step: int = 0) -> Buf
     if out is None:
         return job.result(shape, dtype)
     checks.need_room(job, shape, dtype)
-    is_reached = isinstance(out, runtime.Array) or (job.device.has("host_memory") and out.flags.aligned)
     operands = job.given if job.optional is None else [*job.given, job.optional]
     harmless = [index for index, each in enumerate(job.given[:in_step]) if are_same_elements(out, each)]
     is_apart = not any(may_overlap(out, each) for index, each in enumerate(operands) if index not in harmless)
     repeats = any(length > 1 and not stride for length, stride in zip(out.shape, out.strides, strict=True))
-    return out if is_reached and is_apart and not repeats and out.dtype == dtype else job.scratch(shape, dtype)
+    return out if job.can_write(out) and is_apart and not repeats and out.dtype == dtype else job.scratch(shape, dtype)
 
 
 def are_same_elements(first: Buffer, second: Buffer) -> bool:
-    if type(first) is not type(second) or first.dtype != second.dtype or first.shape != second.shape:
+    if device_of(first) is not device_of(second) or first.dtype != second.dtype or first.shape != second.shape:
         return False
     one, other = layout.merged(place_of(first), place_of(second))
     return one == other
@@ -56,8 +45,12 @@ def share_elements(first: Buffer, second: Buffer) -> bool:
     """Exact, so that interleaved views pass. NumPy looks only at the addresses, which need not be the host's."""
     if not may_overlap(first, second):
         return False
-    places = ((place_of(array), array.dtype) for array in (first, second))
-    one, other = (host.view_at(Layout(p.address + 4096, *p[1:]), dtype, first) for p, dtype in places)
+    start = place_of(first).address - 2**48
+    one, other = (
+        host.view_at(Layout(int(address - start), (*map(int, shape),), (*map(int, strides),)), array.dtype, None)
+        for array in (first, second)
+        for address, shape, strides in [place_of(array)]
+    )
     return np.shares_memory(one, other)
 
 
@@ -117,7 +110,7 @@ def as_words(arrays: list[Buffer], count: int) -> list[Buffer] | None:
     size = count * arrays[0].itemsize
     for array in arrays:
         address, _, strides = place_of(array)
-        if size > 8 or strides[-1] != array.itemsize or math.gcd(size, address, *strides[:-1]) < size:
+        if size > 8 or strides[-1] != array.itemsize or any(each % size for each in (address, *strides[:-1])):
             return None
     return [array.view(f"u{size}") for array in arrays]
 

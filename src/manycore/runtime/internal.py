@@ -1,13 +1,32 @@
 """All that the operators use of the runtime. The import lint keeps them from any other of its modules."""
 
+# ruff: noqa: F401
+# mypy: implicit-reexport
+
 from typing import TYPE_CHECKING
 
+from manycore._native.launch import OperatorBase
 from manycore.runtime import recording
 from manycore.runtime.copies.transfer import assigned, converted, copy
 from manycore.runtime.creation import asarray, empty, zeros
 from manycore.runtime.devices.device import Device
 from manycore.runtime.discovery import device, device_for_host_arrays, find_backend, resolve
 from manycore.runtime.dynamo import untraced
+from manycore.runtime.graphs import tracing
+from manycore.runtime.graphs.buffers import (
+    BUFFERS,
+    Buffer,
+    device_of,
+    is_aligned,
+    is_dense,
+    may_overlap,
+    on_host,
+    place_of,
+    viewed,
+    why_unwritable,
+)
+from manycore.runtime.graphs.symbols import Symbol
+from manycore.runtime.graphs.tracing import compute
 from manycore.runtime.launch.commands import HostCall, issue
 from manycore.runtime.launch.kernels import Kernel, kernel
 from manycore.runtime.locks import exclusive, new_lock
@@ -15,7 +34,6 @@ from manycore.runtime.logs import logger
 from manycore.runtime.memory import host, layout
 from manycore.runtime.memory.imports import Visit
 from manycore.runtime.memory.layout import Axes, Layout
-from manycore.runtime.memory.tensors import why_unwritable
 from manycore.runtime.memory.views import element_type
 from manycore.runtime.streams.state import StreamState
 from manycore.runtime.streams.stream import current_stream, stream_of
@@ -24,37 +42,3 @@ if TYPE_CHECKING:  # users' editors must see that an operator's result is an `mc
     from manycore.array.array import Array
 else:
     from manycore.runtime.memory.views import View as Array
-
-__all__ = [
-    "Array",
-    "Axes",
-    "Device",
-    "HostCall",
-    "Kernel",
-    "Layout",
-    "StreamState",
-    "Visit",
-    "asarray",
-    "assigned",
-    "converted",
-    "copy",
-    "current_stream",
-    "device",
-    "device_for_host_arrays",
-    "element_type",
-    "empty",
-    "exclusive",
-    "find_backend",
-    "host",
-    "issue",
-    "kernel",
-    "layout",
-    "logger",
-    "new_lock",
-    "recording",
-    "resolve",
-    "stream_of",
-    "untraced",
-    "why_unwritable",
-    "zeros",
-]

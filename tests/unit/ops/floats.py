@@ -45,7 +45,7 @@ def assert_close(found, expected, dtype=np.float32):
 
 
 def matches(operator, reference, make, dtype=np.float32):
-    """`make` gives new arguments. It is called twice, since a second call is a replay."""
+    """`make` gives new arguments. It is called twice, since a second call runs a trace."""
     for _ in range(2):
         args = make()
         with np.errstate(all="ignore"):

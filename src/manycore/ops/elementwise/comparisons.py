@@ -10,7 +10,7 @@ import numpy as np
 
 from manycore.ops.elementwise.mapping import is_weak
 from manycore.ops.elementwise.pointwise import start
-from manycore.ops.registry import replayable, varying
+from manycore.ops.registry import traceable
 
 _Rule = Callable[[Any, Any], Any]
 
@@ -63,43 +63,37 @@ def _compare(name: str, rule: _Rule, in_python: _Rule, a: Any, b: Any, out: Any)
         return job.apply(rule, gives=np.dtype(bool), promotes=not are_integers)
 
 
-@varying(2)
-@replayable
+@traceable
 def equal(a: Any, b: Any, out: Any = None) -> Any:
     """`a == b`, as in NumPy."""
     return _compare("equal", _is_equal, operator.eq, a, b, out)
 
 
-@varying(2)
-@replayable
+@traceable
 def not_equal(a: Any, b: Any, out: Any = None) -> Any:
     """`a != b`, as in NumPy."""
     return _compare("not_equal", _is_unequal, operator.ne, a, b, out)
 
 
-@varying(2)
-@replayable
+@traceable
 def less(a: Any, b: Any, out: Any = None) -> Any:
     """`a < b`, as in NumPy."""
     return _compare("less", _is_less, operator.lt, a, b, out)
 
 
-@varying(2)
-@replayable
+@traceable
 def less_equal(a: Any, b: Any, out: Any = None) -> Any:
     """`a <= b`, as in NumPy."""
     return _compare("less_equal", _is_at_most, operator.le, a, b, out)
 
 
-@varying(2)
-@replayable
+@traceable
 def greater(a: Any, b: Any, out: Any = None) -> Any:
     """`a > b`, as in NumPy."""
     return _compare("greater", _is_greater, operator.gt, a, b, out)
 
 
-@varying(2)
-@replayable
+@traceable
 def greater_equal(a: Any, b: Any, out: Any = None) -> Any:
     """`a >= b`, as in NumPy."""
     return _compare("greater_equal", _is_at_least, operator.ge, a, b, out)

@@ -10,8 +10,9 @@ from manycore.ops import checks, views
 from manycore.ops.elements import unchecked
 from manycore.ops.elementwise import mapping
 from manycore.ops.jobs import Buffer, Job
-from manycore.ops.registry import replayable
+from manycore.ops.registry import traceable
 from manycore.ops.tuning import pieces
+from manycore.runtime import internal as runtime
 from manycore.runtime.internal import layout
 
 
@@ -47,8 +48,8 @@ def _copy(job: Job, result: Buffer, source: Buffer) -> None:
         mapping.launch(job, result, [source], mapping.itself, source.dtype.type)
         return
     others.remove(near)
-    result = views.viewed(result, layout.transposed(to, (*others, near, last)))
-    source = views.viewed(source, layout.transposed(origin, (*others, last, near)))
+    result = runtime.viewed(result, layout.transposed(to, (*others, near, last)))
+    source = runtime.viewed(source, layout.transposed(origin, (*others, last, near)))
     planes, (height, width) = math.prod(result.shape[:-2]), result.shape[-2:]
     if job.tuning.walks:
         job.launch(transpose, result, source, grid=(planes, height, width))
@@ -58,7 +59,7 @@ def _copy(job: Job, result: Buffer, source: Buffer) -> None:
         job.launch(transpose_by_tiles, result, source, grid=grid, group=(1, step, side))
 
 
-@replayable
+@traceable
 def rearrange(x: Any, *, out: Any = None) -> Any:
     """The elements of `x` in C order, or in the strides of `out`, to whose shape they are broadcast."""
     with Job("rearrange", x, out=out) as job:

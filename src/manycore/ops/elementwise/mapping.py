@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from manycore import dtypes, lang
-from manycore._native.replay import to_float32
 from manycore.errors import ArgumentError, OutOfRangeError
 from manycore.lang import subclasses
 from manycore.ops import checks, views
@@ -47,14 +46,9 @@ def is_weak(value: object) -> bool:
 
 
 def promoted(operands: Sequence[Any]) -> DType:
-    """NumPy's promotion, in which bfloat16 ranks with float16, and the two together make float32."""
-    types = [operand.dtype for operand in operands if not is_weak(operand)]
-    ranked = (np.dtype(np.float16) if dtypes.is_bfloat16(dtype) else dtype for dtype in types)
-    weak = (next(kind() for kind in (bool, int, float, complex) if isinstance(x, kind)) for x in operands if is_weak(x))
-    result: DType = np.result_type(*ranked, *weak)
-    if result == np.float16 and any(map(dtypes.is_bfloat16, types)):
-        return np.dtype(np.float32) if np.dtype(np.float16) in types else dtypes.bfloat16()
-    return result
+    """The type in which arrays and numbers meet."""
+    weak = (bool, int, float, complex)
+    return dtypes.promoted(*(next(t for t in weak if isinstance(x, t)) if is_weak(x) else x.dtype for x in operands))
 
 
 class Mapping(Job):
@@ -62,6 +56,8 @@ class Mapping(Job):
 
     def __init__(self, name: str, out: Any, **operands: Any) -> None:
         for key, value in operands.items():
+            if isinstance(value, runtime.Symbol):
+                continue
             if why := subclasses.objection(value):
                 raise ArgumentError(f"`{key}` of mc.ops.{name}: {why}")
             if subclasses.is_derived(value):  # which NumPy doesn't take for weak
@@ -85,16 +81,15 @@ class Mapping(Job):
 
         Without `promotes` the operands keep their own types. The result has the promoted type, or else `gives`.
         """
-        shapes = [array.shape for array in self.given]
-        ndim = max(map(len, shapes), default=0)
-        columns = zip(*((1,) * (ndim - len(each)) + each for each in shapes), strict=True)
-        shape = tuple(next((length for length in column if length != 1), 1) for column in columns)
-        if not all(checks.broadcasts_to(each, shape) for each in shapes):
+        shape = checks.broadcast_shape(*(array.shape for array in self.given))
+        if shape is None:
             raise self.refusal("shapes that broadcast together")
         if self.out is not None and checks.broadcasts_to(shape, self.out.shape):
             shape = self.out.shape
         working = working_type(self.dtype).type
-        operands = [self._on_device(each, promotes) for each in self.operands.values()] + [*map(working, settings)]
+        operands = [self._on_device(each, promotes) for each in self.operands.values()] + [
+            runtime.compute(working, each) for each in settings
+        ]
         result = views.target(self, shape, self.dtype if gives is None else gives, in_step=len(self.given))
         if result.size:
             launch(self, result, operands, rule, working if promotes else itself)
@@ -107,28 +102,25 @@ class Mapping(Job):
             return self.reach(operand)
         working = working_type(self.dtype).type
         try:
-            if type(operand) is not float:
-                return working(self.dtype.type(operand))
-            # These are steps, since the number may vary.
-            rounded = self.call(to_float32 if self.dtype == np.float32 else self.dtype.type, operand)
-            return rounded if type(rounded) is working else self.call(working, rounded)
+            rounded = runtime.compute(self.dtype.type, operand)
+            return rounded if working is self.dtype.type else runtime.compute(working, rounded)
         except (OverflowError, TypeError):
             raise OutOfRangeError(f"{operand} doesn't fit {self.dtype.name}, the type of {self.name} here") from None
 
 
 def in_step(result: Buffer, *arrays: Buffer) -> list[Layout]:
     """The layouts of all, in the order of the result's memory, with as few axes as can be but at least one."""
-    places = [layout.broadcast(views.place_of(array), result.shape) for array in (result, *arrays)]
+    places = [layout.broadcast(runtime.place_of(array), result.shape) for array in (result, *arrays)]
     merged = layout.in_memory_order(*places)
     return merged if merged[0].shape else [Layout(place.address, (1,), (0,)) for place in merged]
 
 
 def launch(job: Job, result: Buffer, operands: list[Any], rule: Callable[..., Any], working: Any) -> None:
-    arrays = {index: each for index, each in enumerate(operands) if isinstance(each, runtime.Array | np.ndarray)}
+    arrays = {index: each for index, each in enumerate(operands) if isinstance(each, runtime.BUFFERS)}
     lead, *places = in_step(result, *arrays.values())
     for (index, array), place in zip(arrays.items(), places, strict=True):
         if place.shape[-1] > 1 and not place.strides[-1]:
             place = Layout(place.address, place.shape[:-1], place.strides[:-1])
-        operands[index] = views.viewed(array, place)
+        operands[index] = runtime.viewed(array, place)
     grid = lead.shape if len(lead.shape) < 3 else (math.prod(lead.shape[:-2]), *lead.shape[-2:])
-    job.launch(map_elements, views.viewed(result, lead), tuple(operands), rule, working, grid=grid)
+    job.launch(map_elements, runtime.viewed(result, lead), tuple(operands), rule, working, grid=grid)

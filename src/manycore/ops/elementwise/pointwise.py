@@ -10,7 +10,7 @@ import numpy as np
 from manycore.errors import ArgumentError
 from manycore.ops import checks
 from manycore.ops.elementwise.mapping import Mapping
-from manycore.ops.registry import replayable, varying
+from manycore.ops.registry import traceable
 
 
 def _sum(a: Any, b: Any) -> Any:
@@ -56,62 +56,58 @@ def start(name: str, kinds: str, out: Any, **operands: Any) -> Mapping:
     return job
 
 
-@varying(2)
-@replayable
+@traceable
 def add(a: Any, b: Any, out: Any = None) -> Any:
     """`a + b`, as in NumPy."""
     with start("add", "biufc", out, a=a, b=b) as job:
         return job.apply(_sum)
 
 
-@varying(2)
-@replayable
+@traceable
 def sub(a: Any, b: Any, out: Any = None) -> Any:
     """`a - b`, as in NumPy."""
     with start("sub", "iufc", out, a=a, b=b) as job:
         return job.apply(_difference)
 
 
-@varying(2)
-@replayable
+@traceable
 def mul(a: Any, b: Any, out: Any = None) -> Any:
     """`a * b`, as in NumPy."""
     with start("mul", "biufc", out, a=a, b=b) as job:
         return job.apply(_product)
 
 
-@varying(3)
-@replayable
+@traceable
 def clip(a: Any, min: Any = None, max: Any = None, out: Any = None) -> Any:
     """`a` held between two bounds, each a number, an array or None. A NaN in any of the three gives NaN."""
     with start("clip", "biuf", out, a=a, min=min, max=max) as job:
         if job.dtype.kind in "iu":  # as in NumPy, a bound that binds nothing needn't fit the type
             limits = np.iinfo(job.dtype)
-            if type(min) is int and min < limits.min:
+            if isinstance(min, int) and min < limits.min:
                 job.operands["min"] = None
-            if type(max) is int and max > limits.max:
+            if isinstance(max, int) and max > limits.max:
                 job.operands["max"] = None
         return job.apply(_clipped)
 
 
-@replayable
+@traceable
 def relu(x: Any, out: Any = None) -> Any:
     """`max(x, 0)`, and NaN for NaN."""
     with start("relu", "biuf", out, x=x) as job:
         return job.apply(_rectified)
 
 
-@replayable
+@traceable
 def softplus(x: Any, beta: float = 1.0, threshold: float = 20.0, *, out: Any = None) -> Any:
     """`log(1 + exp(beta * x)) / beta`, and `x` itself where `beta * x` is above `threshold`."""
     with start("softplus", "f", out, x=x) as job:
         beta, threshold = checks.real(job.name, "beta", beta), checks.real(job.name, "threshold", threshold)
-        if not beta or math.isinf(beta):
+        if not 0 < abs(beta) < math.inf:
             raise ArgumentError(f"`beta` of {job.name} must be finite and not zero, but it is {beta}")
         return job.apply(_softplus, beta, 1 / beta, threshold)
 
 
-@replayable
+@traceable
 def swiglu(up: Any, gate: Any, *, out: Any = None) -> Any:
     """`up * gate * sigmoid(gate)`."""
     with start("swiglu", "f", out, up=up, gate=gate) as job:

@@ -5,22 +5,20 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import numpy as np
-
 from manycore.errors import ArgumentError
 from manycore.ops import arithmetic, views
 from manycore.ops.checks import need_floats, real, refusal
-from manycore.ops.jobs import Buffer, Job, may_overlap
+from manycore.ops.jobs import Buffer, Job
 from manycore.ops.linalg import attention_kernels, operands
-from manycore.ops.registry import replayable
+from manycore.ops.registry import traceable
 from manycore.runtime import internal as runtime
-from manycore.runtime.internal import Visit
+from manycore.runtime.internal import Visit, may_overlap
 
 MAX_DIM = 4096
 MAX_KEYS = 2**30  # the kernels count them in 32 bits
 
 
-@replayable
+@traceable
 def attention(
     q: Any,
     k: Any,
@@ -45,7 +43,7 @@ def attention(
         _check(job, pos, causal)
         dtype = operands.common_type(q, k, v)
         scale = 1 / math.sqrt(q.shape[-1]) if scale is None else real(job.name, "scale", scale, -1e38, 1e38)
-        scale = arithmetic.working_type(dtype).type(scale)
+        scale = runtime.compute(arithmetic.working_type(dtype).type, scale)
         heads, queries, keys = q.shape[-3], q.shape[-2], pos + k.shape[-2]
         result = views.target(job, (*q.shape[:-3], queries, heads, v.shape[-1]), dtype)
         q, k, v, target, *caches = (each if q.ndim == 4 else each[None] for each in (q, k, v, result, *caches))
@@ -54,8 +52,8 @@ def attention(
             k, v = _extended(job, k, v, caches, pos)
         if result.size:
             shared = k.shape[1], heads // k.shape[1]
-            q = q.reshape(len(q), *shared, *q.shape[2:]).transpose(0, 1, 3, 2, 4)
-            target = target.reshape(len(q), queries, *shared, -1).transpose(0, 2, 1, 3, 4)
+            q = q.reshape(q.shape[0], *shared, *q.shape[2:]).transpose(0, 1, 3, 2, 4)
+            target = target.reshape(q.shape[0], queries, *shared, -1).transpose(0, 2, 1, 3, 4)
             attention_kernels.attend(job, q, k, v, target, scale, keys - queries + 1 if causal else keys)
         return job.finish(result)
 
@@ -64,7 +62,7 @@ def _given_caches(k_cache: Any, v_cache: Any) -> list[Any]:
     if k_cache is None and v_cache is None:
         return []
     for name, cache in (("k_cache", k_cache), ("v_cache", v_cache)):
-        array = cache if isinstance(cache, runtime.Array | np.ndarray) else Visit(None).array(cache)
+        array = cache if isinstance(cache, runtime.BUFFERS) else Visit(None).array(cache)
         if array is None:
             raise ArgumentError(f"`{name}` of mc.ops.attention must be an array, not {type(cache).__name__}")
         if why := runtime.why_unwritable(array):

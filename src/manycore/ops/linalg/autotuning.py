@@ -6,7 +6,6 @@ import time
 from collections.abc import Hashable
 
 from manycore import settings
-from manycore.ops import recording
 from manycore.ops.jobs import Job
 from manycore.ops.linalg import operands
 from manycore.ops.linalg.product import Method, Product
@@ -29,7 +28,8 @@ def fastest(job: Job, options: list[Option]) -> Option:
     key = job.device, settings.num_threads, methods, arrays, tuple(size.bit_length() for size in sizes)
     with exclusive(fastest):  # two races at once would slow each other
         if key not in _winners:
-            with recording.into(None), runtime.recording.paused():
+            runtime.tracing.forbid("the methods are timed")
+            with runtime.recording.paused():
                 times = [_seconds(job, *option) for option in options]
             _winners[key] = times.index(min(times))
             shown = ", ".join(f"{each.__name__} {1e6 * t:.0f} us" for each, t in zip(methods, times, strict=True))

@@ -50,7 +50,7 @@ def by_blas(job: Job, product: Product) -> None:
     a, b, c, out, alpha = product[:5]
     is_direct = c is None and alpha is None and libraries.pitch(out)
     sums = out if is_direct else job.scratch(out.shape, out.dtype)
-    job.call(_multiply, job.device, libraries.readable(job, a), libraries.readable(job, b), sums)
+    runtime.tracing.call(_multiply, job.device, libraries.readable(job, a), libraries.readable(job, b), sums)
     if not is_direct:
         libraries.finish(job, product, sums)
 
@@ -60,10 +60,6 @@ def _multiply(device: runtime.Device, a: Buffer, b: Buffer, sums: Buffer) -> Non
         state.drain()  # this thread does the work, so the stream's earlier work must be done
         # The limit is the whole process's, until it is put back.
         with exclusive(_controller), _controller().limit(limits=settings.num_threads), np.errstate(all="ignore"):
-            np.matmul(_on_host(a), _on_host(b), out=_on_host(sums))
+            np.matmul(runtime.on_host(a), runtime.on_host(b), out=runtime.on_host(sums))
 
     libraries.run(device, "BLAS gemm", work, a, b, sums)
-
-
-def _on_host(array: Buffer) -> Any:
-    return array._on_host() if isinstance(array, runtime.Array) else array

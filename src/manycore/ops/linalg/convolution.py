@@ -11,10 +11,10 @@ from manycore.ops.jobs import Buffer, Job
 from manycore.ops.linalg import operands
 from manycore.ops.linalg.convolution_kernels import Axis, convolve
 from manycore.ops.linalg.operands import whole_number
-from manycore.ops.registry import replayable
+from manycore.ops.registry import traceable
 
 
-@replayable
+@traceable
 def conv(
     x: Any,
     w: Any,
@@ -42,7 +42,7 @@ def conv(
         if min(rooms) < 0:
             raise refusal(job, f"a padded input of {tuple(reaches)} at least, which is the filters' reach", x=x, w=w)
         positions = [room // step + 1 for room, step in zip(rooms, strides, strict=True)]
-        shape, dtype = (len(x), len(w), *positions), operands.common_type(x, w, bias)
+        shape, dtype = (x.shape[0], len(w), *positions), operands.common_type(x, w, bias)
         need_room(job, shape, dtype)
         result = job.result(shape, dtype)
         if result.size:
@@ -50,10 +50,10 @@ def conv(
             filters = groups, len(w) // groups
             convolve(
                 job,
-                job.reach(x).reshape(len(x), groups, w.shape[1], *lengths),
-                job.reshaped(job.reach(w), (*filters, math.prod(w.shape[1:]))),
+                job.reach(x).reshape(x.shape[0], groups, w.shape[1], *lengths),
+                job.reach(w).reshape((*filters, math.prod(w.shape[1:]))),
                 None if bias is None else job.reach(bias).reshape(*filters, 1),
-                result.reshape(len(x), *filters, *positions),
+                result.reshape(x.shape[0], *filters, *positions),
                 axes,
             )
         return job.finish(result)

@@ -85,14 +85,14 @@ def convolve(job: Job, x: Buffer, w: Buffer, bias: Buffer | None, out: Buffer, a
 
     def multiply(b: Buffer, unfolding: Reader | None, target: Buffer) -> None:
         c = None if bias is None else views.stretched(bias, target.shape)
-        a = views.stretched(w, (len(x), *w.shape))
+        a = views.stretched(w, (x.shape[0], *w.shape))
         methods.multiply(job, Product(a, b, c, target, None, sums.type(1), unfolding))
 
     flat = out.reshape(*out.shape[:3], -1)
     padded = [axis.before + length + axis.after for axis, length in zip(axes, x.shape[3:], strict=True)]
     is_tight = math.prod(padded[1:]) <= _MOST_WASTE * math.prod(lengths[1:])
     if all(axis.taps == axis.stride == 1 and not axis.before + axis.after for axis in axes):
-        multiply(job.reshaped(x, (*x.shape[:3], flat.shape[-1])), None, flat)
+        multiply(x.reshape((*x.shape[:3], flat.shape[-1])), None, flat)
     elif job.tuning.walks and len(axes) > 1 and is_tight and all(axis.stride == 1 for axis in axes):
         # With rows as long as the padded input's, a tap is a plain shift. The sums between the rows are dropped.
         wide = job.scratch((*out.shape[:4], *padded[1:]), out.dtype)
@@ -106,10 +106,10 @@ def convolve(job: Job, x: Buffer, w: Buffer, bias: Buffer | None, out: Buffer, a
 
 def _shifts(job: Job, x: Buffer, axes: tuple[Axis, ...], padded: list[int], lengths: tuple[int, ...]) -> Buffer:
     """The flattened, padded input as each tap sees it: (batch, groups, channels, *taps, positions)."""
-    copy = job.call(runtime.zeros, (*x.shape[:3], *padded), x.dtype, device=job.device)
+    copy = job.zeros((*x.shape[:3], *padded), x.dtype)
     inside = (slice(axis.before, axis.before + length) for axis, length in zip(axes, x.shape[3:], strict=True))
     operands.copy_into(job, copy[(..., *inside)], x)
     count = 1 + sum((n - 1) * pitch for n, pitch in zip(lengths, layout.dense_strides(tuple(padded), 1), strict=True))
     steps = (axis.dilation * stride for axis, stride in zip(axes, copy.strides[3:], strict=True))
     shape, strides = (*x.shape[:3], *(axis.taps for axis in axes), count), (*copy.strides[:3], *steps, x.itemsize)
-    return views.viewed(copy, Layout(views.place_of(copy).address, shape, strides))
+    return runtime.viewed(copy, Layout(runtime.place_of(copy).address, shape, strides))

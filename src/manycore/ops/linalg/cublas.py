@@ -92,11 +92,7 @@ def by_cublas(job: Job, product: Product) -> None:
         sums, alpha, beta = out, one if product.alpha is None else product.alpha, 0 * one if c is None else product.beta
     else:
         sums, alpha, beta = job.scratch(out.shape, product.sum_type), one, 0 * one
-    try:
-        job.call(_multiply, job.device, a, b, sums, alpha, beta)
-    except _Unsupported:
-        methods.multiply(job, product)
-        return
+    runtime.tracing.call(_multiply, job.device, a, b, sums, alpha, beta)
     if not is_direct:
         libraries.finish(job, product, sums)
 
@@ -114,6 +110,13 @@ def _multiply(device: runtime.Device, a: Buffer, b: Buffer, out: Buffer, alpha: 
         return address, _TYPES[matrices.dtype.name], pitch, matrices.strides[axis] // matrices.itemsize
 
     def work(state: StreamState, a: Buffer, b: Buffer, out: Buffer) -> None:
+        try:
+            by_library(state, a, b, out)
+        except _Unsupported:
+            with runtime.stream_of(state), Job("gemm", a, b) as job:
+                methods.multiply(job, Product(a, b, out if beta else None, out, alpha, beta))
+
+    def by_library(state: StreamState, a: Buffer, b: Buffer, out: Buffer) -> None:
         with exclusive(_invoke):  # a handle serves one thread at a time
             handle = _handles.get(state) or _open(state)
             with _current(handle.context):

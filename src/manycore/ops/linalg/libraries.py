@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import Any
 
 from manycore import lang
-from manycore.ops import views
 from manycore.ops.jobs import Buffer, Job
 from manycore.ops.linalg import operands
 from manycore.ops.linalg.product import Product
@@ -18,7 +17,7 @@ MAX_SIZE = 2**31 - 1
 
 def pitch(matrices: Buffer) -> int | None:
     """The elements from one row to the next, if BLAS can read the matrices row by row."""
-    (address, shape, strides), size = views.place_of(matrices), matrices.itemsize
+    (address, shape, strides), size = runtime.place_of(matrices), matrices.itemsize
     step = strides[-2] // size if shape[-2] > 1 else shape[-1]
     is_regular = all(each >= 0 and each % size == 0 for each in (address, *strides))
     return step if is_regular and (shape[-1] == 1 or strides[-1] == size) and shape[-1] <= step <= MAX_SIZE else None

@@ -7,10 +7,10 @@ from typing import Any
 from manycore.ops.jobs import Job
 from manycore.ops.linalg import methods, operands, requests
 from manycore.ops.linalg.product import Method
-from manycore.ops.registry import built_in, replayable
+from manycore.ops.registry import built_in, traceable
 
 
-@replayable
+@traceable
 def gemm(a: Any, b: Any, c: Any = None, *, alpha: Any = 1, beta: Any = None, out: Any = None) -> Any:
     """`alpha * a @ b + beta * c`, with the meaning of `np.matmul`.
 

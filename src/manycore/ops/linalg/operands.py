@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import operator
 from inspect import unwrap
 from typing import Any
 
@@ -14,8 +13,8 @@ from manycore.ops import views
 from manycore.ops.elementwise import mapping
 from manycore.ops.elementwise.copies import rearrange
 from manycore.ops.jobs import Buffer, Job
-from manycore.ops.views import place_of, stretched, viewed
-from manycore.runtime.internal import Layout
+from manycore.ops.views import stretched
+from manycore.runtime.internal import Layout, place_of, viewed
 
 DType = np.dtype[Any]
 
@@ -27,7 +26,7 @@ def common_type(*arrays: Buffer | None) -> DType:
 def whole_number(job: Job, name: str, value: Any, least: int) -> int:
     if isinstance(value, bool) or not isinstance(value, int | np.integer) or not least <= value < 2**31:
         raise ArgumentError(f"`{name}` of {job.name} must be a whole number from {least} to 2**31 - 1, not {value!r}")
-    return operator.index(value)
+    return value if isinstance(value, int) else int(value)
 
 
 def transposed(matrices: Buffer) -> Buffer:

@@ -34,7 +34,7 @@ def suit(job: Job, product: Product) -> bool:
 
 def words(job: Job, matrices: Buffer) -> Buffer:
     """As uint32s that hold two neighbours each."""
-    address, _, strides = views.place_of(matrices)
+    address, _, strides = runtime.place_of(matrices)
     if not operands.is_dense_along(matrices, -1) or any(each % 4 for each in (address, *strides[:-1])):
         matrices = operands.dense_copy(job, matrices, matrices.dtype)
     return matrices.view(np.uint32)
@@ -80,7 +80,7 @@ def _lower(least: Any, j: Any, row: Any) -> Any:
 
 def search(job: Job, *stacks: Buffer) -> Buffer:
     """An array of one element, which will say whether any of the matrices holds too small a number."""
-    found, size = job.call(runtime.zeros, 1, np.int32, device=job.device), job.tuning.group
+    found, size = job.zeros(1, np.int32), job.tuning.group
     for matrices in map(operands.unrepeated, stacks):
         rows = matrices if operands.is_dense_along(matrices, -1) else operands.transposed(matrices)
         job.launch(find_tiny, rows, found, grid=(math.prod(rows.shape[:-1]), size), group=(1, size))

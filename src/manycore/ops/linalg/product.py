@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -41,15 +41,15 @@ class Product(NamedTuple):
 
     @property
     def rows(self) -> int:
-        return int(self.out.shape[-2])
+        return cast("int", self.out.shape[-2])
 
     @property
     def columns(self) -> int:
-        return int(self.out.shape[-1])
+        return cast("int", self.out.shape[-1])
 
     @property
     def depth(self) -> int:
-        return int(self.a.shape[-1])
+        return cast("int", self.a.shape[-1])
 
     @property
     def sum_type(self) -> np.dtype[Any]:

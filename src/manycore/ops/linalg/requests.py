@@ -8,7 +8,7 @@ import numpy as np
 
 from manycore.errors import ArgumentError, OutOfRangeError
 from manycore.ops import arithmetic, views
-from manycore.ops.checks import broadcasts_to, kind_of, refusal
+from manycore.ops.checks import broadcast_shape, broadcasts_to, kind_of, refusal
 from manycore.ops.elementwise import mapping
 from manycore.ops.jobs import Buffer, Job
 from manycore.ops.linalg import operands
@@ -51,7 +51,8 @@ def read(job: Job, given_c: Any, alpha: Any, beta: Any) -> Request:
     """It does no work on the device, so an implementation may still pass the call on."""
     (a, b), c = job.given, job.optional
     if mapping.is_weak(given_c):
-        c = np.asarray(_factor(job, "c", given_c, mapping.promoted([a, b, given_c])))
+        runtime.tracing.forbid("a number is taken for an array")
+        c = np.asarray(_factor(job.name, "c", given_c, mapping.promoted([a, b, given_c])))
     beta = int(c is not None) if beta is None else beta
     if c is None and not (np.isscalar(beta) and beta == 0):
         if job.out is None:
@@ -61,7 +62,10 @@ def read(job: Job, given_c: Any, alpha: Any, beta: Any) -> Request:
     dtype = operands.common_type(a, b, c)
     sums = _sum_type(dtype)
     factors = dtype if dtype.kind in "iu" else sums  # an int that the result can't hold would wrap
-    alpha, beta = sums.type(_factor(job, "alpha", alpha, factors)), sums.type(_factor(job, "beta", beta, factors))
+    alpha, beta = (
+        runtime.compute(sums.type, runtime.compute(_factor, job.name, name, value, factors))
+        for name, value in (("alpha", alpha), ("beta", beta))
+    )
     # As in BLAS, a `beta` of 0 lets `c` hold anything.
     return Request(a, b, None if beta == 0 else c, alpha, beta, stack, shape, dtype)
 
@@ -72,10 +76,9 @@ def _shapes(job: Job, a: Buffer, b: Buffer, c: Buffer | None) -> tuple[tuple[int
         raise refusal(job, "operands with at least one axis", a=a, b=b)
     if a.shape[-1] != b.shape[max(b.ndim - 2, 0)]:
         raise refusal(job, "as many columns in `a` as rows in `b`", a=a, b=b)
-    try:
-        stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    except ValueError:
-        raise refusal(job, "leading axes that broadcast", a=a, b=b) from None
+    stack = broadcast_shape(a.shape[:-2], b.shape[:-2])
+    if stack is None:
+        raise refusal(job, "leading axes that broadcast", a=a, b=b)
     shape = (*stack, *a.shape[-2:-1], *(b.shape[-1:] if b.ndim > 1 else ()))
     if c is not None and not broadcasts_to(c.shape, shape):
         raise refusal(job, f"a `c` that broadcasts to the product's shape {shape}", a=a, b=b, c=c)
@@ -87,7 +90,7 @@ def _sum_type(dtype: DType) -> DType:
     return np.dtype(np.int32) if dtype.kind in "iu" and dtype.itemsize < 4 else arithmetic.working_type(dtype)
 
 
-def _factor(job: Job, name: str, value: Any, dtype: DType) -> Any:
+def _factor(operator: str, name: str, value: Any, dtype: DType) -> Any:
     kind = ArgumentError
     if isinstance(value, np.generic):
         value = value.item()
@@ -101,13 +104,13 @@ def _factor(job: Job, name: str, value: Any, dtype: DType) -> Any:
             kind = OutOfRangeError
         except ValueError:
             pass
-    raise kind(f"`{name}` of {job.name} must be a number that {dtype} holds, not {value!r}")
+    raise kind(f"`{name}` of {operator} must be a number that {dtype} holds, not {value!r}")
 
 
 def _restacked(a: Buffer, b: Buffer, c: Buffer | None, out: Buffer) -> tuple[Buffer, Buffer, Buffer | None, Buffer]:
     """With as few leading axes as their strides allow, but one at least. Matrices that share a `b` become one."""
     arrays = [a, b, out] if c is None else [a, b, out, c]
-    places = [views.place_of(each) for each in arrays]
+    places = [runtime.place_of(each) for each in arrays]
     stacks = layout.merged(*(Layout(each.address, each.shape[:-2], each.strides[:-2]) for each in places))
     # The rows are merged like one more leading axis, along which `b` doesn't move.
     with_rows = layout.merged(
@@ -123,7 +126,7 @@ def _restacked(a: Buffer, b: Buffer, c: Buffer | None, out: Buffer) -> tuple[Buf
             if number != 1:
                 matrices[number] = (each.shape[-1], shape[1]), (each.strides[-1], strides[1])
     a, b, out, *rest = (
-        views.viewed(
+        runtime.viewed(
             array, Layout(stack.address, (*(stack.shape or (1,)), *shape), (*(stack.strides or (0,)), *strides))
         )
         for array, stack, (shape, strides) in zip(arrays, stacks, matrices, strict=True)

@@ -12,8 +12,9 @@ from manycore.ops import checks, views
 from manycore.ops.arithmetic import working_type
 from manycore.ops.elements import unchecked
 from manycore.ops.jobs import Job
-from manycore.ops.registry import replayable
+from manycore.ops.registry import traceable
 from manycore.ops.views import own_row, sweep
+from manycore.runtime import internal as runtime
 
 _STRETCH = 2**14  # a longer row is added up in pieces, or its last terms would be lost in rounding
 
@@ -80,7 +81,7 @@ def softmax_of_the_past(out: Any, x: Any, queries: int, working: lang.Const[Any]
     sweep(len(x) - seen, _set, out.dtype.type(0), out[seen:])
 
 
-@replayable
+@traceable
 def rms_norm(x: Any, weight: Any = None, eps: float = 1e-5, *, out: Any = None) -> Any:
     """`x / sqrt(mean(x * x) + eps) * weight` along the last axis, in the type of `x`. `weight` is broadcast."""
     with Job("rms_norm", x, optional=weight, out=out) as job:
@@ -89,16 +90,18 @@ def rms_norm(x: Any, weight: Any = None, eps: float = 1e-5, *, out: Any = None) 
         if not x.ndim or (weight is not None and not checks.broadcasts_to(weight.shape, x.shape)):
             raise checks.refusal(job, "at least one axis, and a weight that broadcasts to them", x=x, weight=weight)
         working = working_type(x.dtype).type
-        eps = working(checks.real(job.name, "eps", eps, least=0))
+        eps = runtime.compute(working, checks.real(job.name, "eps", eps, least=0))
         result = views.target(job, x.shape, x.dtype, in_step=1)
         if result.size:
             weight = None if weight is None else views.stretched(job.reach(weight), x.shape)
             arrays = views.rows(x.shape[:-1], result, job.reach(x), weight)
-            views.launch_on_rows(job, scale_by_root_mean_square, x.shape, *arrays, eps, working(1 / x.shape[-1]))
+            views.launch_on_rows(
+                job, scale_by_root_mean_square, x.shape, *arrays, eps, runtime.compute(working, 1 / x.shape[-1])
+            )
         return job.finish(result)
 
 
-@replayable
+@traceable
 def causal_softmax(x: Any, *, out: Any = None) -> Any:
     """The softmax of scores of the shape (..., queries, keys), with zeros for the keys after each query's own.
 

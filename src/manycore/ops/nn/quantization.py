@@ -11,7 +11,7 @@ from manycore.ops import checks, views
 from manycore.ops.arithmetic import working_type
 from manycore.ops.elements import unchecked
 from manycore.ops.jobs import Job
-from manycore.ops.registry import replayable
+from manycore.ops.registry import traceable
 
 # Where AWQ keeps each of a word's eight columns: the even ones in its low half, and the odd ones in its high half.
 _SHIFTS = (0, 16, 4, 20, 8, 24, 12, 28)
@@ -38,7 +38,7 @@ def unpack_words(
         out[row, first + place] = value if each == 1 else views.packed(bundle, out.dtype.type)
 
 
-@replayable
+@traceable
 def dequantize_awq(weights: Any, scales: Any, zeros: Any, *, out: Any = None) -> Any:
     """`(weight - zero) * scale` for 4-bit weights in AWQ's format, as an array (rows, columns) of the scales' type.
 

@@ -11,7 +11,7 @@ from manycore.ops import checks, views
 from manycore.ops.arithmetic import working_type
 from manycore.ops.elements import unchecked
 from manycore.ops.jobs import Job
-from manycore.ops.registry import replayable
+from manycore.ops.registry import traceable
 from manycore.ops.views import own_row, packed, unpacked
 
 _PAIRINGS = ("interleaved", "halves")
@@ -44,7 +44,7 @@ def rotate(
         out[first], out[second] = turned
 
 
-@replayable
+@traceable
 def rope(x: Any, positions: Any, sin: Any, cos: Any, pairing: str = "interleaved", *, out: Any = None) -> Any:
     """Rotates pairs of features of `x`, (..., tokens, heads, dim), by angles that depend on the token's position.
 

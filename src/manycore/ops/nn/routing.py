@@ -13,8 +13,9 @@ from manycore.ops import checks, views
 from manycore.ops.arithmetic import working_type
 from manycore.ops.elements import unchecked
 from manycore.ops.jobs import Job
-from manycore.ops.registry import replayable
+from manycore.ops.registry import traceable
 from manycore.ops.views import own_row
+from manycore.runtime import internal as runtime
 
 _OUT = -math.inf  # the score of an expert that can't be chosen; every other is finite
 
@@ -74,7 +75,7 @@ def route(
         weights[rank] = (weights[rank] / (total + 1e-20) if normalize else weights[rank]) * scale
 
 
-@replayable
+@traceable
 def topk_router(
     logits: Any,
     bias: Any = None,
@@ -107,7 +108,7 @@ def topk_router(
         if bias is not None and not checks.broadcasts_to(bias.shape, logits.shape):
             raise checks.refusal(job, "a bias that broadcasts to the logits", logits=logits, bias=bias)
         batch, working = logits.shape[:-1], working_type(logits.dtype)
-        scale = working.type(checks.real(job.name, "scale", scale))
+        scale = runtime.compute(working.type, checks.real(job.name, "scale", scale))
         for_weights, for_experts = (job.with_out(each) for each in out or (None, None))
         weights = views.target(for_weights, (*batch, top_k), working)
         experts = for_experts.indices((*batch, top_k), logits.shape[-1], np.int32)

@@ -13,7 +13,7 @@ from manycore.ops.arithmetic import working_type
 from manycore.ops.elements import never_negative, unchecked
 from manycore.ops.jobs import Job
 from manycore.ops.random.generators import default_generator
-from manycore.ops.registry import replayable, varying
+from manycore.ops.registry import traceable
 from manycore.ops.tuning import pieces
 from manycore.ops.views import own_row, sweep
 from manycore.runtime import internal as runtime
@@ -163,8 +163,7 @@ def draw(out: Any, logits: Any, room: Any, uniform: Any, top_p: Any, top_k: Any,
         own_row(out)[0] = place
 
 
-@varying(2)
-@replayable
+@traceable
 def random_sample(
     logits: Any,
     uniform: Any = None,
@@ -189,7 +188,7 @@ def random_sample(
         if numbers is not None and not checks.broadcasts_to(numbers.shape, batch):
             raise checks.refusal(job, f"numbers that broadcast to {batch}", logits=logits, uniform=numbers)
         if numbers is None and uniform is not None:
-            uniform = job.call(_fraction, job.name, uniform, working)
+            uniform = runtime.compute(working, checks.real(job.name, "uniform", uniform, 0, 1))
         top_p = checks.real(job.name, "top_p", top_p, 0, 1)
         top_k = length if top_k is None else min(checks.count(job.name, "top_k", top_k), length)
         limits = np.finfo(working)
@@ -202,18 +201,14 @@ def random_sample(
             views.launch_on_rows(job, pick_greatest, logits.shape, *arrays, working)
             return job.finish(result)
         if uniform is None:
-            numbers = job.call(_fresh_numbers, batch, working, job.device)
+            runtime.tracing.call(_draw_uniform, numbers := job.scratch(batch, working))
         numbers = None if numbers is None else job.reach(numbers)[..., None]
         *arrays, numbers = views.rows(batch, result[..., None], job.reach(logits), numbers)
         room = job.scratch((result.size, 2, pieces(length, job.tuning.group) * job.tuning.group), working)
-        options = uniform if numbers is None else numbers, working(top_p), np.int32(top_k), working(temperature)
-        views.launch_on_rows(job, draw, logits.shape, *arrays, room, *options)
+        options = map(runtime.compute, (working, np.int32, working), (top_p, top_k, temperature))
+        views.launch_on_rows(job, draw, logits.shape, *arrays, room, uniform if numbers is None else numbers, *options)
         return job.finish(result)
 
 
-def _fraction(operator: str, uniform: Any, working: Any) -> Any:
-    return working(checks.real(operator, "uniform", uniform, 0, 1))
-
-
-def _fresh_numbers(shape: tuple[int, ...], dtype: Any, device: runtime.Device) -> Any:
-    return default_generator(device).random(shape, dtype)
+def _draw_uniform(numbers: runtime.Array) -> None:
+    runtime.copy(numbers, default_generator(numbers.device).random(numbers.shape, numbers.dtype))

@@ -14,7 +14,6 @@ from manycore.ops.elements import never_negative, unchecked
 from manycore.ops.jobs import Buffer, Job
 from manycore.ops.reduce import reductions
 from manycore.ops.tuning import pieces
-from manycore.runtime import internal as runtime
 
 _FEWEST_SHARED_BINS = 256
 _GROUPS_PER_UNIT = 8
@@ -160,7 +159,7 @@ def count(job: Job, values: Buffer, weights: Buffer | None, edges: Any, limits: 
     """The number of values in each bin or the sum of their weights, in a type that is wide enough."""
     dtype, slots = _total_type(job, values.size, weights), max(len(edges) - 1, 0)
     parts = ("real", "imag") if weights is not None and weights.dtype.kind == "c" else ("real",)
-    totals = runtime.zeros((slots, len(parts)), dtype, device=job.device)
+    totals = job.zeros((slots, len(parts)), dtype)
     if slots and values.size:
         common = np.promote_types(arithmetic.working_type(values.dtype), arithmetic.working_type(edges.dtype))
         if common.kind == "c" or np.isnan(edges).any():
@@ -179,8 +178,8 @@ def _launch_without_atomics(
     """For a device that has none in 64 bits. Those in float32 would stop counting at 2**24."""
     worthwhile = max(job.tuning.group, values.size // totals.size)  # more would have more tallies than elements
     items = max(1, min(worthwhile, values.size // job.tuning.run, _MOST_OWN_TALLIES // totals.size))
-    tallies = runtime.zeros((totals.size, items), totals.dtype, device=job.device)
-    excesses = runtime.zeros(tallies.shape, np.float32, device=job.device) if totals.dtype == np.float32 else None
+    tallies = job.zeros((totals.size, items), totals.dtype)
+    excesses = job.zeros(tallies.shape, np.float32) if totals.dtype == np.float32 else None
     for first in range(0, values.size, items * _ROUNDS_A_LAUNCH):
         job.launch(count_by_items, values, weights, part, bins, tallies, excesses, first, grid=items)
     unwrap(reductions.sum)(tallies, axis=1, out=totals)

@@ -15,13 +15,13 @@ from manycore.ops.arithmetic import DType
 from manycore.ops.jobs import Buffer, Job
 from manycore.ops.reduce import folding
 from manycore.ops.reduce.folding import Fold
-from manycore.ops.registry import portable
+from manycore.ops.registry import traceable
 from manycore.runtime import internal as runtime
 
 Rule = Callable[..., Any]
 
 
-@portable
+@traceable
 def sum(
     a: Any,
     axis: Any = None,
@@ -37,7 +37,7 @@ def sum(
         return _reduce(job, folding.add, axis, dtype, keepdims, 0 if initial is None else initial)
 
 
-@portable
+@traceable
 def min(
     a: Any, axis: Any = None, out: Any = None, keepdims: bool = False, initial: Any = None, where: Any = True
 ) -> Any:
@@ -46,7 +46,7 @@ def min(
         return _reduce(job, folding.least, axis, arithmetic.result_type(job, job.given[0].dtype), keepdims, initial)
 
 
-@portable
+@traceable
 def max(
     a: Any, axis: Any = None, out: Any = None, keepdims: bool = False, initial: Any = None, where: Any = True
 ) -> Any:
@@ -55,14 +55,14 @@ def max(
         return _reduce(job, folding.greatest, axis, arithmetic.result_type(job, job.given[0].dtype), keepdims, initial)
 
 
-@portable
+@traceable
 def argmin(a: Any, axis: Any = None, out: Any = None, *, keepdims: bool = False) -> Any:
     """`np.argmin`: the index of the first NaN, or else of the first least element."""
     with Job("argmin", a, out=out) as job:
         return _locate(job, folding.least, axis, keepdims)
 
 
-@portable
+@traceable
 def argmax(a: Any, axis: Any = None, out: Any = None, *, keepdims: bool = False) -> Any:
     """`np.argmax`: the index of the first NaN, or else of the first greatest element."""
     with Job("argmax", a, out=out) as job:
@@ -85,21 +85,22 @@ def _require_elements(job: Job, reduced: list[int], cure: str = "") -> None:
         raise ArgumentError(f"{job.name} has no result for an empty axis, and the array has the shape {shape}{cure}")
 
 
-def _read_initial(job: Job, initial: Any, dtype: DType) -> Any:
-    need = f"`initial` of {job.name} must be one number that {dtype} can hold"
+def _read_initial(name: str, initial: Any, dtype: DType) -> Any:
+    """As a number of the type to compute in."""
+    need = f"`initial` of {name} must be one number that {dtype} can hold"
     try:
         number = runtime.assigned(initial.item() if isinstance(initial, runtime.Array) else initial, dtype)
     except ArgumentError as error:
         raise type(error)(f"{need}: {error}") from None
     if number.ndim:
         raise ArgumentError(f"{need}, but has the shape {number.shape}")
-    return number[()]
+    return arithmetic.working_type(dtype).type(number[()])
 
 
 def _masked(job: Job, array: Buffer, mask: Any, neutral: Any) -> Buffer:
     """A copy with `neutral` wherever the mask is false."""
     spread, copy = job.scratch(array.shape, np.bool_), job.scratch(array.shape, neutral.dtype)
-    spread[...] = mask
+    job.assign(spread, mask)
     job.launch(elements.select, array.reshape(-1), spread.reshape(-1), neutral, copy.reshape(-1), grid=array.size)
     return copy
 
@@ -112,7 +113,7 @@ def _reduce(job: Job, rule: Rule, axis: Any, dtype: DType, keepdims: bool, initi
             f"`where` must be bools that broadcast to the shape {array.shape}, not {mask.dtype} of shape {mask.shape}"
         )
     if initial is not None:
-        fold = fold._replace(initial=fold.neutral.dtype.type(_read_initial(job, initial, dtype)))
+        fold = fold._replace(initial=runtime.compute(_read_initial, job.name, initial, dtype))
     elif mask is not None:
         raise ArgumentError(f"{job.name} needs `initial` with `where`, which may leave it no element")
     else:
@@ -122,7 +123,7 @@ def _reduce(job: Job, rule: Rule, axis: Any, dtype: DType, keepdims: bool, initi
     if mask is not None:
         array = _masked(job, array, mask, fold.neutral)
     if not array.size:
-        result[...] = fold.initial
+        job.assign(result, fold.initial)
         return job.finish(result)
     array = array if dtype.kind == "c" else axes.forwards(array, reduced)
     # Axes that no view can join are reduced one after another, the longest first, so that nothing is copied.

@@ -10,11 +10,11 @@ from manycore.ops.elements import unchecked
 from manycore.ops.jobs import Buffer, Job
 from manycore.ops.reduce import folding, walks
 from manycore.ops.reduce.folding import Fold
-from manycore.ops.registry import portable
+from manycore.ops.registry import traceable
 from manycore.ops.tuning import pieces
 
 
-@portable
+@traceable
 def cumsum(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
     """`np.cumsum`. Floats are added in a tree, in an order that the device, the shape and the strides decide."""
     with Job("cumsum", a, out=out) as job:
@@ -80,7 +80,7 @@ def scan(job: Job, lines: Buffer, out: Buffer) -> None:
         else:
             folding.launch_groups(job, before_last, totals, fold, size, span)
         offsets = walks.per_run(job, lines, count, zero.dtype)
-        offsets[..., 0].fill(zero)
+        job.assign(offsets[..., 0], zero)
         scan(job, totals, offsets[..., 1:])
     if walking:
         walks.launch(job, scan_runs, span, (lines, out), (offsets,), zero)

@@ -10,7 +10,7 @@ import numpy as np
 from manycore.errors import ArgumentError
 from manycore.ops import axes
 from manycore.ops.jobs import Buffer, Job
-from manycore.ops.registry import portable
+from manycore.ops.registry import traceable
 from manycore.ops.sorting import merging, radix
 from manycore.ops.sorting.merging import Rows
 from manycore.ops.tuning import pieces
@@ -21,7 +21,7 @@ _RANKED = 32  # the length of the runs that are sorted by counting
 _STRETCH = 120  # the most that an item merges on its own; no power of two, or neighbours would share cache sets
 
 
-@portable
+@traceable
 def sort(
     a: Any, axis: Any = -1, kind: str | None = None, order: None = None, *, stable: bool | None = None, out: Any = None
 ) -> Any:
@@ -34,7 +34,7 @@ def sort(
         return _sort(job, array, axis, job.result(array.shape, array.dtype), wants_places=False)
 
 
-@portable
+@traceable
 def argsort(
     a: Any, axis: Any = -1, kind: str | None = None, order: None = None, *, stable: bool | None = None, out: Any = None
 ) -> Any:
@@ -69,7 +69,7 @@ def _sort(job: Job, array: Buffer, axis: int, result: Buffer, wants_places: bool
     else:
         _sort_by_groups(job, keys, final)
     if not is_direct:
-        runtime.copy(target, dense.reshape(target.shape))
+        job.copy(target, dense.reshape(target.shape))
     return job.finish(result)
 
 
@@ -97,7 +97,13 @@ def _sort_by_items(job: Job, keys: Buffer, final: Rows) -> None:
         per_pair = pieces(longest, _STRETCH)
         per_row = pieces(length, 2 * width) * per_pair
         numbers = length, width, pieces(longest, per_pair), per_pair, per_row
-        job.launch(merging.merge_runs, _flat(rows), _flat(out), *map(index, numbers), grid=count * per_row)
+        job.launch(
+            merging.merge_runs,
+            _flat(rows),
+            _flat(out),
+            *(runtime.compute(index, each) for each in numbers),
+            grid=count * per_row,
+        )
         rows, width = out, 2 * width
 
 

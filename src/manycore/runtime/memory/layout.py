@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from manycore._native import launch as native
@@ -46,7 +46,22 @@ def span(layout: Layout, itemsize: int) -> tuple[int, int]:
     return native.span(*layout, itemsize)
 
 
-def indexed(layout: Layout, key: object) -> Layout:
+def pick(part: Any, axis: int, shape: Axes) -> Axes:
+    """What an int or a slice takes of an axis: the first index, and for a slice the count and the step."""
+    try:
+        if not isinstance(part, bool):
+            picked = range(shape[axis])[part]
+            return (picked,) if isinstance(picked, int) else (picked.start if picked else 0, len(picked), picked.step)
+    except IndexError:
+        raise BadIndexError(f"index {part} is out of range for axis {axis} of an array of shape {shape}") from None
+    except ValueError:
+        raise BadIndexError("a slice's step can't be zero") from None
+    except TypeError:
+        pass
+    raise BadIndexError(f"an Array is indexed by ints, slices, None and an ellipsis, not by {part!r}")
+
+
+def indexed(layout: Layout, key: object, pick: Callable[[Any, int, Axes], Axes] = pick) -> Layout:
     """Basic indexing: ints, slices, None and an ellipsis."""
     parts = key if isinstance(key, tuple) else (key,)
     used = sum(part is not None and part is not ... for part in parts)
@@ -65,29 +80,14 @@ def indexed(layout: Layout, key: object) -> Layout:
             axes += zip(layout.shape[axis:stop], layout.strides[axis:stop], strict=True)
             axis = stop
         else:
-            picked = _pick(part, axis, layout.shape)
-            if isinstance(picked, range):
-                axes.append((len(picked), layout.strides[axis] * (picked.step if len(picked) > 1 else 1)))
-                picked = picked[0] if picked else 0
-            address += picked * layout.strides[axis]
+            picked, stride = pick(part, axis, layout.shape), layout.strides[axis]
+            if len(picked) > 1:
+                axes.append((picked[1], stride * picked[2] if picked[2] != 1 and picked[1] > 1 else stride))
+            address += picked[0] * stride
             axis += 1
     if len(axes) > MAX_AXES:
         raise BadIndexError(f"an array can have at most {MAX_AXES} axes")
     return Layout(address, tuple(length for length, _ in axes), tuple(stride for _, stride in axes))
-
-
-def _pick(part: Any, axis: int, shape: Axes) -> int | range:
-    try:
-        if not isinstance(part, bool):
-            picked: int | range = range(shape[axis])[part]
-            return picked
-    except IndexError:
-        raise BadIndexError(f"index {part} is out of range for axis {axis} of an array of shape {shape}") from None
-    except ValueError:
-        raise BadIndexError("a slice's step can't be zero") from None
-    except TypeError:
-        pass
-    raise BadIndexError(f"an Array is indexed by ints, slices, None and an ellipsis, not by {part!r}")
 
 
 def transposed(layout: Layout, order: Axes) -> Layout:
@@ -112,6 +112,11 @@ def reshaped(layout: Layout, shape: Axes, itemsize: int) -> Layout | None:
     """The same elements in C order under another shape, or None if no strides can do that."""
     if is_dense(layout.shape, layout.strides, itemsize):
         return Layout(layout.address, shape, dense_strides(shape, itemsize))
+    return regrouped(layout, shape, itemsize)
+
+
+def regrouped(layout: Layout, shape: Axes, itemsize: int) -> Layout | None:
+    """`reshaped`, for a layout that is not dense."""
     (runs,) = merged(layout)
     pending = list(zip(runs.shape, runs.strides, strict=True))
     strides, left, stride = [], 1, itemsize
@@ -164,5 +169,11 @@ def in_memory_order(*layouts: Layout) -> list[Layout]:
     """Layouts of one shape that pair the same elements, merged, and with the first walking its memory upwards."""
     lead = layouts[0]
     order = tuple(sorted(range(len(lead.shape)), key=lambda axis: -abs(lead.strides[axis])))
-    flips = tuple(slice(None, None, -1 if stride < 0 else 1) for stride in lead.strides)
-    return merged(*(transposed(indexed(layout, flips), order) for layout in layouts))
+    flipped = [axis for axis, stride in enumerate(lead.strides) if stride < 0 and lead.shape[axis] > 1]
+
+    def upwards(layout: Layout) -> Layout:
+        address = layout.address + sum((layout.shape[axis] - 1) * layout.strides[axis] for axis in flipped)
+        strides = tuple(-layout.strides[axis] if axis in flipped else layout.strides[axis] for axis in order)
+        return Layout(address, tuple(layout.shape[axis] for axis in order), strides)
+
+    return merged(*map(upwards, layouts))

@@ -1,4 +1,4 @@
-"""A call like an earlier one repeats its steps. These check that no other call does."""
+"""A call that fits the trace of an earlier one runs no Python, and gives what Python would."""
 
 import gc
 import pickle
@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import manycore as mc
-from manycore.ops import jobs
+from manycore.ops import registry
+from manycore.runtime.graphs import tracing
 from tests.unit.ops.samples import assert_same, whole
 
 pytestmark = pytest.mark.usefixtures("cpu")
@@ -16,15 +17,20 @@ pytestmark = pytest.mark.usefixtures("cpu")
 
 @pytest.fixture
 def planned(monkeypatch):
-    """A list that grows at each call that isn't a replay."""
-    calls, enter = [], jobs.Job.__enter__
-    monkeypatch.setattr(jobs.Job, "__enter__", lambda job: calls.append(job.name) or enter(job))
-    mc.ops.sub.forget()
+    """A list that grows at each call that is left to Python."""
+    calls, dispatch = [], registry.Operator._dispatch
+
+    def count(operator, /, *args, **keywords):
+        calls.extend([] if tracing.is_tracing() else [operator.name])
+        return dispatch(operator, *args, **keywords)
+
+    monkeypatch.setattr(registry.Operator, "_dispatch", count)
+    registry.forget()
     return calls
 
 
 @pytest.mark.parametrize("place", [mc.asarray, np.array])
-def test_a_replay_takes_its_own_arrays(place, planned):
+def test_a_trace_takes_its_own_arrays(place, planned):
     expected = [whole((4, 8), seed=seed) for seed in range(3)]
     results = [mc.ops.sub(place(x)[1:, ::-1], place(x)[0]) for x in expected]
     for found, x in zip(results, expected, strict=True):
@@ -54,7 +60,7 @@ def test_the_uniform_number_may_vary_and_is_still_checked():
         mc.ops.random_sample(logits, 1.5, one)
 
 
-def test_each_difference_makes_a_new_plan():
+def test_each_difference_is_heeded():
     x = whole((4, 4))
     others = [1, True, 1.0, 2, 0.0, -0.0, 1j, np.float32(1), np.float32(2), np.float64(1), x, x.T, x[:1], x.view("i4")]
     for other in others * 2:
@@ -97,7 +103,7 @@ def test_host_arrays_follow_the_current_device():
         assert {str(record.device) for record in profile.records if record.kind == "kernel"} == {spec}
 
 
-def test_a_replay_follows_the_current_stream():
+def test_a_trace_follows_the_current_stream():
     x = mc.zeros(100_000, np.float32)
     for _ in range(5):
         with mc.Stream():
@@ -129,12 +135,73 @@ def test_no_array_is_kept(place, planned):
         assert [reference() for reference in references] == [None, None]
 
 
-def test_scripts_are_bounded():
-    x = mc.zeros(1)
-    for number in range(600):
+def test_an_int_operand_may_vary_and_is_still_checked(planned):
+    x = mc.zeros(1, np.int16)
+    for number in range(200):
         x -= number
-    assert x.item() == -sum(range(600))
-    assert len(mc.ops.sub._scripts) <= 512
+    assert x.item() == -sum(range(200)) and len(planned) == 1
+    with pytest.raises(mc.LaunchError, match="doesn't fit int16"):
+        x -= 2**20
+    assert [(x < bound).item() for bound in (0, 2**20, -(2**20), -(2**15))] == [True, True, False, False]
+
+
+def test_traces_are_bounded(monkeypatch):
+    monkeypatch.setattr(registry, "_MAX_TRACES", 4)
+    registry.forget()
+    for ndim in range(1, 30):
+        assert mc.ops.sum(np.ones((1,) * ndim)) == 1
+    assert len(mc.ops.sum._traces) == 4
+
+
+def test_lengths_that_stop_fitting_are_refused():
+    for length in (3, 4):
+        mc.ops.sub(whole(length), whole(length))
+    with pytest.raises(mc.LaunchError, match="broadcast together"):
+        mc.ops.sub(whole(3), whole(4))
+    assert mc.ops.max(whole(3)) == whole(3).max()
+    with pytest.raises(mc.LaunchError, match="empty axis"):
+        mc.ops.max(whole(0))
+
+
+# Each takes a maker of arrays, and a length or a number that changes from call to call.
+CALLS = {
+    "add": lambda new, n: mc.ops.add(new(n, 3), new(3)),
+    "add to itself": lambda new, n: mc.ops.add(x := new(n), n / 7, out=x),
+    "add to a shift": lambda new, n: mc.ops.add((x := new(n + 1))[1:], 1, out=x[:-1]),
+    "add backwards": lambda new, n: mc.ops.add(new(n), n, out=new(n)[::-1]),
+    "clip": lambda new, n: mc.ops.clip(new(n), -n / 50, max=np.float32(n / 50)),
+    "softplus": lambda new, n: mc.ops.softplus(new(n), n / 9 + 1),
+    "rearrange": lambda new, n: mc.ops.rearrange(new(n, 20).T),
+    "sum": lambda new, n: mc.ops.sum(new(n)),
+    "sum of columns": lambda new, n: mc.ops.sum(new(n, 17), axis=0, initial=n),
+    "sum where": lambda new, n: mc.ops.sum((x := new(4, n))[:, ::-1], (0, 1), where=x[0] > 0),
+    "argmax": lambda new, n: mc.ops.argmax(new(2, n).T),
+    "cumsum": lambda new, n: mc.ops.cumsum(new(n)),
+    "argsort": lambda new, n: mc.ops.argsort(new(n, 2), axis=0),
+    "rms_norm": lambda new, n: mc.ops.rms_norm(new(2, n), new(n), n * 1e-3),
+    "causal_softmax": lambda new, n: mc.ops.causal_softmax(new(n, n + 1)),
+    "random_sample": lambda new, n: mc.ops.random_sample(new(n + 1), n / 500, 1 - n / 500, n + 1, n / 9 + 1),
+    "topk_router": lambda new, n: mc.ops.topk_router(new(n, 16), scale=n / 3)[0],
+    "gemm": lambda new, n: mc.ops.gemm(new(n, 4), new(4, n), new(n), alpha=n / 2, beta=n),
+    "conv": lambda new, n: mc.ops.conv(new(1, 2, n + 2), new(2, 2, 3)),
+    "attention": lambda new, n: mc.ops.attention(*(new(1, 1, 4) for _ in "qkv"), *new(2, 1, 200, 4), n),
+}
+
+
+@pytest.mark.parametrize("place", [mc.asarray, np.array])
+@pytest.mark.parametrize("name", CALLS)
+def test_a_few_traces_serve_all_lengths_and_numbers(name, place, planned, monkeypatch):
+    def call(n):
+        normal = np.random.default_rng(n).standard_normal
+        result = np.asarray(CALLS[name](lambda *shape: place(normal(shape, np.float32)), n))
+        return result.shape, result.dtype, result.tobytes()
+
+    lengths = [*range(1, 140), *range(139, 0, -3)]
+    found = [call(n) for n in lengths]
+    assert len(planned) <= 10
+    monkeypatch.setattr(tracing, "trace", lambda *_: None)
+    registry.forget()
+    assert found == [call(n) for n in lengths]
 
 
 def test_an_operator_pickles():

@@ -1,0 +1,131 @@
+"""The arrays that operators work on, and what they may ask of one: a `View`, a NumPy array, or a symbolic array."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from manycore.runtime.graphs.symbols import EQUAL, LESS, apply
+from manycore.runtime.memory import host, layout, tensors
+from manycore.runtime.memory.layout import Layout
+from manycore.runtime.memory.views import View
+
+if TYPE_CHECKING:
+    from manycore.runtime.devices.device import Device
+    from manycore.runtime.graphs.tracing import Tracer
+
+Buffer = Any
+
+
+class Origin(NamedTuple):
+    """An argument of a traced call, or an array that it allocates."""
+
+    tracer: Tracer
+    slot: int
+    device: Device | None  # None for the host
+    address: int  # from which its views' offsets count
+    facts: tuple[Any, ...] | None  # of an argument: the ends of its span, whether it is writable, its address space
+
+
+class SymbolicArray:
+    """Stands for an array while a call is traced. Its address, shape and strides may be symbols."""
+
+    size, itemsize, T = View.size, View.itemsize, View.T
+    transpose, view, __len__ = View.transpose, View.view, View.__len__
+
+    def __init__(self, origin: Origin, place: Layout, dtype: np.dtype[Any], is_whole: bool = False) -> None:
+        self.origin, self._layout, self.dtype = origin, place, dtype
+        self.is_whole = is_whole  # it is the very object in the origin's slot
+        self._address, self.shape, self.strides = place
+        self.ndim = len(self.shape)
+
+    def _with(self, place: Layout, dtype: np.dtype[Any] | None = None) -> SymbolicArray:
+        return SymbolicArray(self.origin, place, self.dtype if dtype is None else dtype)
+
+    def __getitem__(self, key: Any) -> SymbolicArray:
+        return self._with(layout.indexed(self._layout, key, _pick))
+
+    def reshape(self, *shape: Any) -> SymbolicArray:
+        given = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple | list) else shape
+        wanted = layout.completed_shape(tuple(given), self.shape)
+        if is_dense(self):
+            return self._with(Layout(self._address, wanted, layout.dense_strides(wanted, self.itemsize)))
+        place = layout.regrouped(self._layout, wanted, self.itemsize)
+        return self.origin.tracer.packed(self).reshape(wanted) if place is None else self._with(place)
+
+
+def _pick(part: Any, axis: int, shape: layout.Axes) -> tuple[Any, ...]:
+    """Like `layout.pick`, by arithmetic that symbols can follow."""
+    length = shape[axis]
+    if not isinstance(part, slice):
+        return (part + length if part < 0 else part,)
+    if part.step not in (None, 1):
+        return (length - 1, length, -1) if part == slice(None, None, -1) and length else layout.pick(part, axis, shape)
+    start, stop = (
+        default if bound is None else max(bound + length, 0) if bound < 0 else min(bound, length)
+        for bound, default in ((part.start, 0), (part.stop, length))
+    )
+    return (start, stop - start, 1) if stop > start else (0, 0, 1)
+
+
+BUFFERS = (View, np.ndarray, SymbolicArray)
+
+
+def device_of(array: Buffer) -> Device | None:
+    """None for a host array."""
+    if isinstance(array, SymbolicArray):
+        return array.origin.device
+    return array.device if isinstance(array, View) else None
+
+
+def place_of(array: Buffer) -> Layout:
+    place: Layout = host.layout_of(array) if isinstance(array, np.ndarray) else array._layout
+    return place
+
+
+def viewed(array: Buffer, place: Layout) -> Buffer:
+    if isinstance(array, np.ndarray):
+        return host.view_at(place, array.dtype, array, array.flags.writeable)
+    return array._with(place)
+
+
+def on_host(array: Buffer) -> Any:
+    """A NumPy view of memory that the host can reach. It waits for nothing."""
+    return array._on_host() if isinstance(array, View) else array
+
+
+def is_aligned(array: Buffer) -> bool:
+    return not isinstance(array, np.ndarray) or array.flags.aligned  # no call with another is traced
+
+
+def is_dense(array: Buffer) -> bool:
+    """Whether the elements are adjacent, in C order."""
+    if not isinstance(array, SymbolicArray):
+        return layout.is_dense(array.shape, array.strides, array.itemsize)
+    return 0 in array.shape or layout.merged(array._layout)[0].strides in ((), (array.itemsize,))
+
+
+def why_unwritable(array: Buffer) -> str | None:
+    """None, or the end of a sentence about the array. An operator asks this of each argument that it may write."""
+    if not isinstance(array, SymbolicArray):
+        return tensors.why_unwritable(array)
+    if array.origin.facts is None:
+        return None
+    array.origin.tracer.written.add(array.origin.slot)
+    return None if array.origin.facts[2] else "is read-only"
+
+
+def may_overlap(first: Buffer, second: Buffer) -> bool:
+    devices = {device_of(first), device_of(second)}
+    if len(devices) > 1 and not all(device is None or device.has("host_memory") for device in devices):
+        return False  # the device works on a copy of the host array
+    if isinstance(first, SymbolicArray):
+        if first.origin.facts is None or second.origin.facts is None:
+            return first.origin is second.origin
+        (low, high, _, space), (other_low, other_high, _, other_space) = first.origin.facts, second.origin.facts
+        return bool(apply(EQUAL, space, other_space) * apply(LESS, low, other_high) * apply(LESS, other_low, high))
+    if None in devices:
+        return bool(np.may_share_memory(on_host(first), on_host(second)))
+    in_one_space = first._block is second._block or first._block.has_pointers
+    return bool(in_one_space and first._low < second._high and second._low < first._high)
