@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from benchmarks import kernel_size, random_numbers
+from benchmarks import kernel_size, overheads, random_numbers
 from benchmarks.catalogue import SETS
 from benchmarks.gallery import race as gallery
 from benchmarks.places import ROOT
@@ -145,6 +145,8 @@ def scaling() -> Iterator[Figure]:
 
 COSTS: dict[str, Callable[[], Iterator[Figure]]] = {
     "launch": launch,
+    "operators": overheads.operators,
+    "graphs": overheads.graphs,
     "compile": compiling,
     "size": kernel_size.figures,
     "start": starting,
