@@ -11,7 +11,7 @@ import numpy as np
 from manycore.errors import ArgumentError, LaunchError
 from manycore.ops import elements, tuning
 from manycore.runtime import internal as runtime
-from manycore.runtime.internal import BUFFERS, Buffer, Visit, device_of, may_overlap, tracing
+from manycore.runtime.internal import BUFFERS, ArrayImporter, Buffer, device_of, may_overlap, tracing
 
 __all__ = ["Buffer", "Job", "element_type", "is_array", "native"]
 
@@ -43,7 +43,7 @@ class Job:
 
     def __init__(self, name: str, *operands: Any, optional: Any = None, out: Any = None) -> None:
         self.name = f"mc.ops.{name}"
-        self._visit = Visit(None)
+        self._importer = ArrayImporter(None)
         self.given = [self._array(value) for value in operands]
         self.optional: Any = None if optional is None else self._array(optional)
         self._given_out = out
@@ -59,7 +59,7 @@ class Job:
 
     def find(self, value: Any) -> Buffer | None:
         """The array that a value is or shares, if any."""
-        return self._visit.array(value) if isinstance(value, np.ndarray) or not isinstance(value, BUFFERS) else value
+        return self._importer.array(value) if isinstance(value, np.ndarray) or not isinstance(value, BUFFERS) else value
 
     def _array(self, value: Any) -> Any:
         array = self.find(value)
@@ -92,7 +92,7 @@ class Job:
             isinstance(each, np.ndarray) for each in (*self.given, self.optional, self.out)
         ):
             runtime.recording.refuse(f"a host array in {self.name}", "Make it an mc.Array before the capture")
-        self._visit.__enter__()
+        self._importer.__enter__()
         is_staged = self._gives_host_arrays and not self._reaches_host
         self._claim = self.device._current_state().claim() if is_staged else nullcontext()
         self._claim.__enter__()
@@ -100,7 +100,7 @@ class Job:
 
     def __exit__(self, *exception: object) -> None:
         try:
-            self._visit.__exit__(*exception)
+            self._importer.__exit__(*exception)
         finally:
             self._claim.__exit__(None, None, None)
 

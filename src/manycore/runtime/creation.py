@@ -83,7 +83,7 @@ def full(shape: Any, fill_value: Any, dtype: Any = None, order: str = "C", **pla
 
 @untraced
 def _like(model: Any, dtype: Any, placement: dict[str, Any]) -> tuple[layout.Axes, Any]:
-    source = imports.Visit(None, only_looks=True).array(model)
+    source = imports.ArrayImporter(None, only_looks=True).array(model)
     source = transfer.converted(model, None) if source is None else source
     if isinstance(source, View) and placement.get("device") is None:
         placement["device"] = source.device
@@ -121,8 +121,8 @@ def asarray(
     if order not in (None, "C", "F", "A", "K"):
         raise ArgumentError(f'`order` must be "C", "F", "A" or "K", not {order!r}')
     element = None if dtype is None else element_type(dtype)
-    visit = imports.Visit(None, lasting=True)
-    source = visit.array(data)
+    importer = imports.ArrayImporter(None, lasting=True)
+    source = importer.array(data)
     if isinstance(source, View):
         if context is None:
             device = source.device if device is None else discovery.device(device)
@@ -130,11 +130,11 @@ def asarray(
         else:
             is_placed = source._block.workspace is discovery.workspace_in(context, device)
         if not copy and is_placed and _is_as_asked(source, element, order, memory, alignment):
-            visit.hand_over()
+            importer.hand_over()
             return cast("Array", source)
     if copy is False:
         raise ArgumentError("`copy=False` can't be met. `mc.from_dlpack` shares host memory with the CPU device")
-    with visit:
+    with importer:
         if not isinstance(source, View) or (element is not None and element != source.dtype):
             source = transfer.converted(data if source is None else source, element)
         is_fortran = order == "F" or (order in ("A", "K") and _has_order(source, "F") and not _has_order(source, "C"))

@@ -32,7 +32,7 @@ from manycore.runtime.launch.kernels import Kernel, kernel
 from manycore.runtime.locks import exclusive, new_lock
 from manycore.runtime.logs import logger
 from manycore.runtime.memory import host, layout
-from manycore.runtime.memory.imports import Visit
+from manycore.runtime.memory.imports import ArrayImporter
 from manycore.runtime.memory.layout import Axes, Layout
 from manycore.runtime.memory.views import element_type
 from manycore.runtime.streams.state import StreamState

@@ -12,7 +12,7 @@ from manycore.ops.jobs import Buffer, Job
 from manycore.ops.linalg import attention_kernels, operands
 from manycore.ops.registry import traceable
 from manycore.runtime import internal as runtime
-from manycore.runtime.internal import Visit, may_overlap
+from manycore.runtime.internal import ArrayImporter, may_overlap
 
 MAX_DIM = 4096
 MAX_KEYS = 2**30  # the kernels count them in 32 bits
@@ -62,7 +62,7 @@ def _given_caches(k_cache: Any, v_cache: Any) -> list[Any]:
     if k_cache is None and v_cache is None:
         return []
     for name, cache in (("k_cache", k_cache), ("v_cache", v_cache)):
-        array = cache if isinstance(cache, runtime.BUFFERS) else Visit(None).array(cache)
+        array = cache if isinstance(cache, runtime.BUFFERS) else ArrayImporter(None).array(cache)
         if array is None:
             raise ArgumentError(f"`{name}` of mc.ops.attention must be an array, not {type(cache).__name__}")
         if why := runtime.why_unwritable(array):

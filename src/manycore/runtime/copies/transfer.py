@@ -28,8 +28,8 @@ def copy(dst: Any, src: Any, stream: Stream | None = None) -> None:
     Between `Array`s of one device it is queued. Any other copy is complete on return.
     """
     named = None if stream is None else state_of(stream)
-    visit = imports.Visit(named)
-    target, source = _place(visit, dst, "destination"), _place(visit, src, "source")
+    importer = imports.ArrayImporter(named)
+    target, source = _place(importer, dst, "destination"), _place(importer, src, "source")
     if target.shape != source.shape:
         raise ArgumentError(f"a copy needs equal shapes, not {target.shape} from {source.shape}")
     if _in_native_order(target.dtype) != _in_native_order(source.dtype):
@@ -38,12 +38,12 @@ def copy(dst: Any, src: Any, stream: Stream | None = None) -> None:
     devices = [place.device for place in (target, source) if isinstance(place, View)]
     if named is not None and devices and named.device not in devices:
         raise LaunchError(f"the stream is on {named.device}, but the copy is on {' and '.join(map(str, devices))}")
-    with visit:
+    with importer:
         _copy(target, source, named)
 
 
-def _place(visit: imports.Visit, value: object, role: str) -> Place:
-    place = visit.array(value)
+def _place(importer: imports.ArrayImporter, value: object, role: str) -> Place:
+    place = importer.array(value)
     if place is None:
         raise ArgumentError(f"the {role} of a copy must be an array, not a {type(value).__name__}")
     return place
@@ -210,10 +210,10 @@ def fill_with(target: View, number: HostArray, named: StreamState | None) -> Non
 @untraced
 def assign(target: View, value: Any) -> None:
     """`target[...] = value`, which converts and broadcasts as NumPy does."""
-    visit = imports.Visit(None)
-    source = visit.array(value)
+    importer = imports.ArrayImporter(None)
+    source = importer.array(value)
     tensors.begin_write(target)
-    with visit:
+    with importer:
         if isinstance(source, View) and source.dtype == target.dtype:
             spread = layout.broadcast(source._layout, target.shape)
             if source.device is not target.device and source.size < target.size:

@@ -24,7 +24,7 @@ from manycore.runtime.graphs.buffers import Buffer, Origin, SymbolicArray
 from manycore.runtime.graphs.symbols import Formulas, Symbol, SymbolicInt, value_of
 from manycore.runtime.logs import logger
 from manycore.runtime.memory import layout
-from manycore.runtime.memory.imports import Visit
+from manycore.runtime.memory.imports import ArrayImporter
 from manycore.runtime.memory.layout import Layout
 
 if TYPE_CHECKING:
@@ -194,7 +194,7 @@ def trace(function: Callable[..., Any], args: tuple[Any, ...], keywords: dict[st
 
 
 def _as_array(value: Any) -> Buffer | None:
-    return None if isinstance(value, (*_PLAIN_OBJECTS, tuple)) else Visit(None, only_looks=True).array(value)
+    return None if isinstance(value, (*_PLAIN_OBJECTS, tuple)) else ArrayImporter(None, only_looks=True).array(value)
 
 
 def _number_symbol(tracer: Tracer, slot: int, value: Any, words: range) -> Any:

@@ -26,7 +26,7 @@ from manycore.runtime.launch.launches import InterpretedLaunch, Launch
 from manycore.runtime.launch.parameters import Parameters
 from manycore.runtime.launch.plans import Plan, bare, changing_numbers
 from manycore.runtime.locks import new_lock
-from manycore.runtime.memory.imports import Visit
+from manycore.runtime.memory.imports import ArrayImporter
 from manycore.runtime.streams.state import StreamState
 from manycore.runtime.streams.stream import state_of
 
@@ -93,10 +93,10 @@ class Kernel(native.KernelBase):
         given = parameters.bind(args, keywords)
         items, shape = extents.read(grid, group)
         named = None if stream is None else state_of(stream)
-        visit = Visit(named)
-        values = parameters.plain(self._in_own_classes(parameters, given), visit)
+        importer = ArrayImporter(named)
+        values = parameters.plain(self._in_own_classes(parameters, given), importer)
         is_plain = all(new is old for new, old in zip(values, given, strict=True)) and _is_plain(grid, group)
-        with visit:
+        with importer:
             if is_plain or not parameters.all_positional:
                 self._run(parameters, values, items, shape, device, named)
             else:  # the native path may know it now
@@ -159,7 +159,7 @@ class Kernel(native.KernelBase):
                 del self._plans[next(iter(self._plans))]
         if hidden is None:
             raise LaunchError(f"a global of kernel {self.__name__} changed its type while the kernel was compiled")
-        hidden = tuple(operands.plain(value, Visit(None)) for value in hidden)
+        hidden = tuple(operands.plain(value, ArrayImporter(None)) for value in hidden)
         names = [binding.name for binding, _ in plan.hidden]
         return plan, hidden, [array for pair in zip(names, hidden, strict=True) for array in operands.arrays_in(*pair)]
 
@@ -192,7 +192,7 @@ class Kernel(native.KernelBase):
 
         parameters = self._parameters()
         values = parameters.plain(
-            self._in_own_classes(parameters, parameters.bind(args, keywords)), Visit(None, only_looks=True)
+            self._in_own_classes(parameters, parameters.bind(args, keywords)), ArrayImporter(None, only_looks=True)
         )
         items, shape = extents.read(grid, group)
         return inspect(self.function, Signature(parameters.describe(values), len(items), shape), self.options, target)

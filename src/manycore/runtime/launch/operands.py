@@ -15,7 +15,7 @@ from manycore.lang import records, subclasses
 from manycore.runtime import discovery, recording
 from manycore.runtime.memory import tensors
 from manycore.runtime.memory.host import HostArray
-from manycore.runtime.memory.imports import Visit
+from manycore.runtime.memory.imports import ArrayImporter
 from manycore.runtime.memory.views import View
 from manycore.runtime.streams.state import StreamState
 
@@ -27,7 +27,7 @@ class Operand(NamedTuple):
     array: View | HostArray
 
 
-def plain(value: Any, visit: Visit, for_python: bool = True, depth: int = 0) -> Any:
+def plain(value: Any, importer: ArrayImporter, for_python: bool = True, depth: int = 0) -> Any:
     """The value in the forms that the native launch path reads. It is the same object if it has them already.
 
     A subclass means something only to a kernel that is written in Python.
@@ -41,11 +41,11 @@ def plain(value: Any, visit: Visit, for_python: bool = True, depth: int = 0) -> 
     if isinstance(value, tuple):
         if depth >= MAX_NESTING or len(value) > native.MAX_LEAVES:
             raise LaunchError(f"a tuple may have {native.MAX_LEAVES} items, and be nested {MAX_NESTING} deep")
-        items = [plain(item, visit, for_python, depth + 1) for item in value]
+        items = [plain(item, importer, for_python, depth + 1) for item in value]
         return value if all(new is old for new, old in zip(items, value, strict=True)) else _like(value, items)
     if subclasses.is_derived(value):
         return subclasses.Instance(type(value), subclasses.bare(value)) if for_python else subclasses.bare(value)
-    array = visit.array(value)
+    array = importer.array(value)
     return value if array is None else records.split(array)
 
 

@@ -17,7 +17,7 @@ from manycore.compiler.signature import ArgumentType
 from manycore.errors import CompileError, LaunchError
 from manycore.lang.records import Fields
 from manycore.runtime.launch import operands
-from manycore.runtime.memory.imports import Visit
+from manycore.runtime.memory.imports import ArrayImporter
 from manycore.runtime.memory.views import View
 
 MAX_CONSTANT_ITEMS = 65536
@@ -62,12 +62,12 @@ class Parameters:
         except LaunchError as error:
             raise LaunchError(f"argument `{name}` of kernel {self.function.__name__}: {error}") from error.__cause__
 
-    def plain(self, values: tuple[Any, ...], visit: Visit) -> tuple[Any, ...]:
+    def plain(self, values: tuple[Any, ...], importer: ArrayImporter) -> tuple[Any, ...]:
         operands.check_size(self.passed(values))
         made: list[Any] = []
         try:
             for value, is_constant in zip(values, self.is_constant, strict=True):
-                made.append(value if is_constant else operands.plain(value, visit))
+                made.append(value if is_constant else operands.plain(value, importer))
         except LaunchError:
             with self.blaming(self.names[len(made)]):
                 raise

@@ -83,12 +83,12 @@ def _in_bytes(address: int, shape: layout.Axes, strides: layout.Axes | None, ite
     return Layout(address, shape, tuple([stride * itemsize for stride in strides]))
 
 
-class Visit:
-    """Gathers the arrays of one launch or copy. Inside `with`, work on them is ordered with their libraries' own."""
+class ArrayImporter:
+    """Imports the arrays of one launch or copy. Inside `with`, work on them is ordered with their libraries' own."""
 
     def __init__(self, named: StreamState | None, lasting: bool = False, only_looks: bool = False) -> None:
         self.named = named
-        self.lasting = lasting  # whether the arrays outlive the visit
+        self.lasting = lasting  # whether the arrays are kept after the call
         self.only_looks = only_looks  # at shapes and types, and not at elements
         self.imported: list[_Imported] = []
 
@@ -207,7 +207,7 @@ class Visit:
         queues = {(state, state.device._default_state().workspace.borrow_queue(stream)) for state, stream in pairs}
         return {(state, queue) for state, queue in queues if queue.native != state.queue.native}
 
-    def __enter__(self) -> Visit:
+    def __enter__(self) -> ArrayImporter:
         if self.imported and not self.lasting:
             recording.refuse("another library's array", "Wrap it with `mc.from_dlpack` before the capture")
         self._queues = self._foreign_queues() if self.imported else set()
@@ -231,12 +231,12 @@ class Visit:
 
 
 def shared(value: Any) -> View | HostArray | None:
-    """Like `Visit.array`, for an array that is kept. It comes after its library's work so far."""
+    """Like `ArrayImporter.array`, for an array that is kept. It comes after its library's work so far."""
     if isinstance(value, View) or type(value) is np.ndarray:
         return value
-    visit = Visit(None, lasting=True)
-    array = visit.array(value)
-    visit.hand_over()
+    importer = ArrayImporter(None, lasting=True)
+    array = importer.array(value)
+    importer.hand_over()
     return array
 
 

@@ -13,7 +13,7 @@ from manycore._native.launch import ready_state
 from manycore.errors import LaunchError
 from manycore.runtime.dynamo import untraced
 from manycore.runtime.launch import commands, extents, operands
-from manycore.runtime.memory.imports import Visit
+from manycore.runtime.memory.imports import ArrayImporter
 from manycore.runtime.memory.views import View
 from manycore.runtime.programs import native_arguments
 from manycore.runtime.streams.stream import Stream, state_of
@@ -82,9 +82,9 @@ class NativeKernel:
         items, shape = extents.read(grid, group)
         shape = extents.whole_groups(items, shape, f"kernel {self.name} is native")
         named = None if stream is None else state_of(stream)
-        visit = Visit(named)
+        importer = ArrayImporter(named)
         operands.check_size(args)
-        values = [operands.plain(value, visit, for_python=False) for value in args]
+        values = [operands.plain(value, importer, for_python=False) for value in args]
         numbered = [found for n, value in enumerate(values) for found in operands.arrays_in(str(n), value)]
         state = operands.choose_state(numbered, device, named)
         state.check_open()
@@ -98,7 +98,7 @@ class NativeKernel:
             return
         sizes = extents.padded(items), extents.padded(shape)
         launch = NativeLaunch(self, scalars, [array for _, array in arrays], written, sizes)
-        with visit:
+        with importer:
             commands.issue(launch, state, explicit=named is not None)
         positions = [n for n, value in enumerate(args) if isinstance(value, View)]
         if len(positions) == len(arrays) and isinstance(grid, int | tuple) and isinstance(group, int | tuple):
