@@ -1,5 +1,7 @@
 import _thread
+import dataclasses
 import gc
+import itertools
 import pickle
 import sys
 import threading
@@ -80,6 +82,56 @@ def test_long_replays_keep_their_order(compiling_device, launches, size):
     adding.replay(times=301)
     expected = np.roll(np.arange(size), -22 * launches) + 301 * sum(range(launches))
     np.testing.assert_array_equal(x.numpy(), expected)
+
+
+@mc.kernel
+def mix(cube, plane):
+    z, y, x = mc.global_id(0), mc.global_id(1), mc.global_id(2)
+    cube[z, y, x] = cube[z, y, x] * 3 + plane[y, x] + z
+
+
+@mc.kernel
+def flip(plane, cube):
+    y, x = mc.global_id(0), mc.global_id(1)
+    plane[y, x] = cube[1, 4 - y, 6 - x] + y
+
+
+def check_a_mixture_of_small_launches(device, caplog):
+    def step(cube, plane, *lines):
+        mix(cube, plane, grid=cube.shape)
+        flip(plane, cube, grid=plane.shape)
+        for line, other in itertools.pairwise(lines):  # more than a chain binds
+            mc.ops.sub(other[::-1], line, out=line)
+        mc.ops.add(lines[0][:7], plane[2], out=lines[-1][7:14])
+        mc.copy(lines[1], lines[0])
+        mc.ops.add(lines[2][:4], lines[2][4:8], out=lines[2][:4])
+
+    def arrays():
+        shapes = [((3, 5, 7), np.int32), ((5, 7), np.int16), *[((300,), np.int32)] * 30]
+        random = np.random.default_rng(0)
+        return [mc.asarray(random.integers(0, 9, shape, dtype), device=device) for shape, dtype in shapes]
+
+    found, expected = arrays(), arrays()
+    with mc.capture() as graph:
+        step(*found)
+    for times in (1, 20, 3):
+        graph.replay(times)
+    for _ in range(24):
+        step(*expected)
+    assert [array.numpy().tolist() for array in found] == [array.numpy().tolist() for array in expected]
+    assert not caplog.records
+
+
+def test_a_mixture_of_small_launches(compiling_device, caplog):
+    check_a_mixture_of_small_launches(compiling_device, caplog)
+
+
+@pytest.mark.extended
+def test_the_chains_that_opencl_writes_for_a_gpu(require_backend, caplog, monkeypatch):
+    device = require_backend("opencl")[0]
+    builder = device._workspace().driver._chains
+    monkeypatch.setattr(builder, "_target", dataclasses.replace(builder._target, is_cpu=False))
+    check_a_mixture_of_small_launches(device, caplog)
 
 
 def test_numbers_and_globals_are_those_of_the_capture_and_arrays_are_read(device, monkeypatch):

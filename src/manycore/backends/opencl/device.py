@@ -13,6 +13,7 @@ from manycore.backends.common.memory import Budget
 from manycore.backends.common.spirv.isolation import compile_apart
 from manycore.backends.common.spirv.kernels import Kernels
 from manycore.backends.opencl import building, discovery, modules
+from manycore.backends.opencl.chains import ClChainBuilder
 from manycore.backends.opencl.failures import attempt
 from manycore.backends.opencl.queue import ClQueue
 from manycore.compiler import ir
@@ -57,6 +58,7 @@ class ClDevice(hal.Device):
         # them all once more, for no group in particular.
         self._keeps_source = adapter.platform == _POCL
         self._budget = Budget(adapter)
+        self._chains = ClChainBuilder(self.native, self.target, self._options)
         if discovery.is_intels_cpu_runtime(adapter):
             forked_exit.arrange()
 
@@ -121,7 +123,7 @@ class ClDevice(hal.Device):
             program = building.from_text(self.native, binary.decode(), self._options)
         else:
             program = building.from_binary(self.native, binary, self._options)
-        return modules.ClKernel(program, self.device, plan)
+        return modules.ClKernel(program, self.device, plan, source)
 
     def queue(self, default: bool = False, native: Any = None) -> hal.Queue:
         with attempt("make a queue"):
@@ -131,10 +133,10 @@ class ClDevice(hal.Device):
                 raise DeviceError("an OpenCL stream borrows only a pyopencl.CommandQueue of its device's own context")
             elif native.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE:
                 raise DeviceError("a stream runs its work in order, so it can't borrow an out-of-order queue")
-            return ClQueue(self.adapter, native, self._transfers)
+            return ClQueue(self.adapter, native, self._transfers, self._chains)
 
     def close(self) -> None:
-        del self._transfers
+        del self._transfers, self._chains
         self.native = None
 
 

@@ -15,6 +15,7 @@ from manycore.backends.common.functions import no_such_kernel
 from manycore.backends.common.spirv.kernels import Kernels
 from manycore.backends.opencl.building import Program
 from manycore.backends.opencl.failures import attempt
+from manycore.compiler import ir
 from manycore.compiler.targets.c import CPlan
 from manycore.compiler.targets.c.dialect import STACK_BYTES
 
@@ -42,8 +43,9 @@ def _functions(program: Program, device: cl.Device) -> dict[str, ClFunction]:
 class ClKernel(hal.Module, hal.Kernel):
     """A module that was compiled from IR, which is also its one kernel."""
 
-    def __init__(self, program: Program, device: cl.Device, plan: CPlan) -> None:
-        self.plan = plan
+    def __init__(self, program: Program, device: cl.Device, plan: CPlan, source: ir.Program) -> None:
+        self.plan, self.source = plan, source
+        self.brief_versions: dict[str, tuple[ir.Program, bool] | None] = {}  # for chains, by the entry's name
         self.shortcuts: dict[bytes, Shortcut] = {}  # by packed grid
         self.functions = _functions(program, device)
         if plan.local_bytes and device.type & cl.device_type.CPU:  # PoCL keeps every item's arrays at once

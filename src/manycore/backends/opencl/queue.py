@@ -15,22 +15,28 @@ from pyopencl import _cl
 
 from manycore import hal
 from manycore._native import opencl
+from manycore.backends.common.chains import Chain, ChainingQueue, Link
 from manycore.backends.common.memory import host_bytes
 from manycore.backends.common.pieces import GRID_BYTES, MOST_GRIDS, Piece, cut
-from manycore.backends.common.reports import ReportingQueue
 from manycore.backends.opencl import sub_buffers
+from manycore.backends.opencl.chains import ClChainBuilder
 from manycore.backends.opencl.failures import attempt, refusal, translate
 from manycore.backends.opencl.modules import ClFunction, ClKernel, ClNativeKernel
 from manycore.backends.opencl.transport import ClChannel, ClFence
+from manycore.compiler.targets.c.chains import BUFFERS
 from manycore.errors import LaunchError
 
 _TAG = struct.Struct("<Q")
 
 
-class ClQueue(ReportingQueue):
+class ClQueue(ChainingQueue):
     _channel: ClChannel
+    most_chained_items, most_chained_memories = 1024, BUFFERS
 
-    def __init__(self, adapter: hal.Adapter, queue: cl.CommandQueue, transfers: cl.CommandQueue) -> None:
+    def __init__(
+        self, adapter: hal.Adapter, queue: cl.CommandQueue, transfers: cl.CommandQueue, chains: ClChainBuilder
+    ) -> None:
+        self._chains = chains
         self.native = queue
         self._address = queue.int_ptr
         self._adapter = adapter
@@ -117,6 +123,13 @@ class ClQueue(ReportingQueue):
                 function.kernel.set_arg(index, value)
             cl.enqueue_nd_range_kernel(self.native, function.kernel, grid[::-1], group[::-1])
 
+    def _version(self, launch: hal.LaunchCommand) -> Any:
+        assert isinstance(launch.kernel, ClKernel)
+        return self._chains.version(launch.kernel, launch.words)
+
+    def _chain(self, links: Sequence[Link], memories: Sequence[hal.Memory | None]) -> Chain:
+        return self._chains.chain(self.native, links, memories)
+
     def record(self, timed: bool = False) -> hal.Fence:
         with attempt("mark a point in its queue"), self._channel.lock:
             self._channel.close_batch()
@@ -134,7 +147,7 @@ class ClQueue(ReportingQueue):
             return super().reports()
 
     def close(self) -> None:
-        del self._channel
+        del self._channel, self._chains
         self.native = None
 
 

@@ -10,6 +10,7 @@ from manycore import hal
 from manycore.backends.common.spirv.binary import given_module
 from manycore.backends.wgpu import discovery, native, spirv
 from manycore.backends.wgpu.batch import USAGE, CommandBatch
+from manycore.backends.wgpu.chains import WgpuChainBuilder
 from manycore.backends.wgpu.clock import Clock
 from manycore.backends.wgpu.failures import attempt
 from manycore.backends.wgpu.launching import WgpuKernel, WgpuLauncher
@@ -49,6 +50,7 @@ class WgpuDevice(hal.Device):
             self.transfers = WgpuTransfers(self.batch)
             bindings = discovery.storage_bindings(adapter)
             self.launcher = WgpuLauncher(self.batch, self.channel, adapter.limits, bindings, adapter.kind == "cpu")
+            self.chains = WgpuChainBuilder(self.batch, adapter, bindings)
             self.clock = Clock(self.batch)
             if adapter.software:
                 self._check_loops()

@@ -8,8 +8,8 @@ from threading import get_ident
 from typing import TYPE_CHECKING, Any
 
 from manycore import hal
+from manycore.backends.common.chains import Chain, ChainingQueue, Link
 from manycore.backends.common.functions import NativeArguments
-from manycore.backends.common.reports import ReportingQueue
 from manycore.backends.wgpu.batch import is_settled, settle
 from manycore.backends.wgpu.failures import attempt
 from manycore.backends.wgpu.native import WgpuNativeKernel
@@ -46,10 +46,11 @@ class WgpuFence(hal.Fence):
         return (self.ticks - earlier.ticks) * self._clock.period
 
 
-class WgpuQueue(ReportingQueue):
+class WgpuQueue(ChainingQueue):
     def __init__(self, device: WgpuDevice) -> None:
         self._device = device
         self._launch = device.launcher.launch
+        self.most_chained_items, self.most_chained_memories = device.chains.most_items, device.chains.most_memories
         super().__init__(device.channel)
 
     def write(self, target: hal.Memory, offset: int, host_address: int, size: int) -> None:
@@ -79,6 +80,12 @@ class WgpuQueue(ReportingQueue):
     ) -> None:
         assert isinstance(kernel, WgpuNativeKernel)
         kernel.module.launch(kernel, arguments, grid, group)
+
+    def _version(self, launch: hal.LaunchCommand) -> Any:
+        return self._device.chains.version(launch.kernel, launch)
+
+    def _chain(self, links: Sequence[Link], memories: Sequence[hal.Memory | None]) -> Chain:
+        return self._device.chains.chain(links)
 
     def record(self, timed: bool = False) -> hal.Fence:
         device = self._device

@@ -56,13 +56,15 @@ class CKernelEmitter:
         opening = [*self.memory.declarations("global", "shared", "local"), *self.opening(), *self.hoisted]
         return "\n".join([head, *self.arithmetic.pragmas, *(f"    {line}" for line in opening), *self.lines, "}"])
 
+    def block_type(self) -> str:
+        fields = f"i64 word[{self.program.words}]; i64 {', '.join(TRAILER)};"
+        return self.unit.helper(f"mc_block{self.program.words}", "typedef struct { $fields } $name;", fields=fields)
+
     def parameters(self) -> list[str]:
         memory, words = self.memory, self.program.words
         report = f"{self.dialect.pointers['global']}u32 *report"
         if self.dialect.binds_buffers:
-            fields = f"i64 word[{words}]; i64 {', '.join(TRAILER)};"
-            block = self.unit.helper("mc_block", "typedef struct { $fields } $name;", fields=fields)
-            parameters = [f"const {block} block", report, *map(memory.parameter, memory.arrays)]
+            parameters = [f"const {self.block_type()} block", report, *map(memory.parameter, memory.arrays)]
         else:
             parameters = [memory.parameter(n) if n in memory.arrays else f"i64 word{n}" for n in range(words)]
             parameters += [

@@ -5,7 +5,7 @@ from __future__ import annotations
 from manycore.compiler import ir, pipelines
 from manycore.compiler.passes.target_info import TargetInfo
 from manycore.compiler.passes.vectorize.unroll_and_jam import gains_from_jamming
-from manycore.compiler.runner import PassRunner
+from manycore.compiler.runner import PassRunner, lower
 from manycore.compiler.targets.c import opencl
 from manycore.compiler.targets.c.dialect import LIBRARY_FUNCTIONS, CTarget
 from manycore.compiler.targets.c.kernel import TRAILER, CKernelEmitter
@@ -66,6 +66,13 @@ def emit(program: ir.Program, target: CTarget) -> tuple[str, CPlan]:
         serial=serial,
     )
     return unit.source([kernel.text() for kernel in kernels]), plan
+
+
+def brief_version(program: ir.Program, target: CTarget, is_fast: bool) -> ir.Program | None:
+    """One of the two versions that `emit` writes, for a chain of launches. None if its items may take long."""
+    versions = PassRunner(_target_info(target, 0)).versions(pipelines.GPU, lower(program))
+    chosen = versions.fast if is_fast else versions.general
+    return chosen if _is_brief(chosen) else None
 
 
 def _is_brief(program: ir.Program) -> bool:

@@ -14,7 +14,7 @@ FIRST_SLOT = 3  # after the bindings of the argument block, the reports and the 
 # A piece's first position and its number of items, on axes 0 to 2; a zero; and the launch's `reports.tag`.
 TRAILER = struct.Struct("<3q3I4xQ")
 
-_BLOCK = """\
+BLOCK = """\
 struct Block {{
     origin0: vec2<u32>, origin1: vec2<u32>, origin2: vec2<u32>,
     extent0: u32, extent1: u32, extent2: u32, zero: u32, serial: u32, kernel: u32,
@@ -78,7 +78,7 @@ class WgslEntry(EntryPoint):
 
     def link(self, slots: Sequence[int], group: tuple[int, int, int], chained: bool = False) -> str:
         """The shader, whose entry point is `main`. `slots` has a number from 0 up for each of `arrays`."""
-        lines = [_BLOCK.format(pairs=-(-self.words // 2)), _CHAIN if chained else _ONE_BLOCK]
+        lines = [BLOCK.format(pairs=-(-self.words // 2)), _CHAIN if chained else _ONE_BLOCK]
         if self.reports:
             lines.append("@group(0) @binding(1) var<storage, read_write> report: array<atomic<u32>>;")
         if self.scratch_bytes:
@@ -87,16 +87,19 @@ class WgslEntry(EntryPoint):
         for slot in sorted(set(slots)):
             sharing = [array for array, own in zip(self.arrays, slots, strict=True) if own == slot]
             exchanges |= any(array.written for array in sharing) and sum(array.accesses for array in sharing) > 1
-            lines += _declare(slot, sharing)
+            lines += declare(slot, sharing)
         if "mc_barrier" in self.text:
             lines.append(f"fn mc_barrier() {{ {'storageBarrier(); ' * exchanges}workgroupBarrier(); }}")
-        slot_of = {array.word: slot for array, slot in zip(self.arrays, slots, strict=True)}
-        text = re.sub(r"\$(\w+?)(\d+)\b", lambda found: f"{found[1]}{slot_of[int(found[2])]}", self.text)
         main = _MAIN.format(group=", ".join(map(str, group[::-1])), body=_EACH_LAUNCH if chained else _ONE_LAUNCH)
-        return "\n".join([*lines, "", text, main])
+        return "\n".join([*lines, "", self.bound_text(slots), main])
+
+    def bound_text(self, slots: Sequence[int]) -> str:
+        """The text, with each array's accesses going to its slot."""
+        slot_of = {array.word: slot for array, slot in zip(self.arrays, slots, strict=True)}
+        return re.sub(r"\$(\w+?)(\d+)\b", lambda found: f"{found[1]}{slot_of[int(found[2])]}", self.text)
 
 
-def _declare(slot: int, arrays: Sequence[BoundArray]) -> list[str]:
+def declare(slot: int, arrays: Sequence[BoundArray]) -> list[str]:
     written, atomic = any(array.written for array in arrays), any(array.atomic for array in arrays)
     access, element = "read_write" if written else "read", "atomic<u32>" if atomic else "u32"
     place = f"slot{slot}[at]"
