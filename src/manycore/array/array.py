@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic
 import numpy as np
 
 from manycore._native import launch as native
-from manycore.array import exports, operators
+from manycore.array import operators
 from manycore.errors import ArgumentError, Error
 from manycore.lang import ArrayAnnotation
 from manycore.runtime import creation
@@ -123,15 +123,19 @@ class Array(View, Generic[_DType, _Shape]):
     __contains__ = operators.contains
     __hash__ = None  # type: ignore[assignment]  # by identity, `a[0] in {1, 2}` would always be false
 
-    # Other libraries
+    # Other libraries. `exports` is imported late, for the sake of the time to import manycore.
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *inputs: Any, **keywords: Any) -> Any:
         return operators.apply_ufunc(ufunc, method, inputs, keywords)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> HostArray:
+        from manycore.array import exports
+
         return exports.to_numpy(self, dtype, copy)
 
     def __dlpack_device__(self) -> tuple[int, int]:
+        from manycore.array import exports
+
         return exports.dlpack_device(self)
 
     def __dlpack__(
@@ -142,10 +146,14 @@ class Array(View, Generic[_DType, _Shape]):
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> Any:
+        from manycore.array import exports
+
         return exports.to_dlpack(self, stream, max_version, dl_device, copy)
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
+        from manycore.array import exports
+
         return exports.cuda_array_interface(self)
 
     def __repr__(self) -> str:

@@ -8,7 +8,6 @@ import numpy as np
 
 from manycore.errors import ArgumentError, Error, LaunchError, OutOfRangeError
 from manycore.runtime import callers, recording
-from manycore.runtime.copies import copy_kernels
 from manycore.runtime.dynamo import untraced
 from manycore.runtime.launch import commands
 from manycore.runtime.memory import host, host_copies, imports, layout, tensors
@@ -110,7 +109,7 @@ def _write(target: View, source: HostArray, state: StreamState) -> None:
     landing = target if host_copies.is_direct(target) else allocate(state, target.shape, target.dtype)
     host_copies.write(landing, source, state)
     if landing is not target:
-        copy_kernels.copy(target, landing, state)
+        _strided_copy(target, landing, state)
 
 
 def _read(target: HostArray, source: View, state: StreamState) -> None:
@@ -118,7 +117,7 @@ def _read(target: HostArray, source: View, state: StreamState) -> None:
     source, target = host_copies.in_device_order(source, target)
     if not host_copies.is_direct(source):
         packed = allocate(state, source.shape, source.dtype)
-        copy_kernels.copy(packed, source, state)
+        _strided_copy(packed, source, state)
         source = packed
     host_copies.read(target, source, state)
 
@@ -143,7 +142,13 @@ def copy_within(target: View, source: View, state: StreamState) -> None:
     elif target._is_dense and source._is_dense:
         commands.enqueue(commands.Copy(target, source), state)
     else:
-        copy_kernels.copy(target, source, state)
+        _strided_copy(target, source, state)
+
+
+def _strided_copy(target: View, source: View, state: StreamState) -> None:
+    from manycore.runtime.copies import copy_kernels  # late, for the sake of the time to import manycore
+
+    copy_kernels.copy(target, source, state)
 
 
 def converted(value: Any, dtype: np.dtype[Any] | None) -> HostArray:
@@ -203,6 +208,8 @@ def fill_with(target: View, number: HostArray, named: StreamState | None) -> Non
         state.order((), (target,))
         commands.enqueue(commands.Fill(target, number), state)
     else:
+        from manycore.runtime.copies import copy_kernels
+
         copy_kernels.fill(target, number.tobytes(), state)
         state.settle((target,), explicit=named is not None)
 
