@@ -53,7 +53,7 @@ class Python:
         return done.stdout
 
     def checked(self, *arguments, **variables):
-        """How much conform.py checked."""
+        """How many cases passed in conform.py."""
         return int(self("tests/mocks/gpu/conform.py", *arguments, **variables).splitlines()[-1])
 
     def passed(self, *selection, **variables):

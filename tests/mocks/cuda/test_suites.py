@@ -9,8 +9,7 @@ python = Python("cuda")
 
 @pytest.mark.parametrize("topic", TOPICS)
 def test_conforms_and_compiles_for_sm_75_and_sm_90(topic):
-    assert python.checked("run", topic, "cuda:0") > 0
-    assert python.checked("compile", topic, "cuda:sm_75", "cuda:sm_90") > 0 or topic == "refusals"
+    assert python.checked("run", topic, "cuda:0", "cuda:sm_75", "cuda:sm_90") > 0
 
 
 @pytest.mark.parametrize("topic", ["atomics", "layouts", "stencils"])

@@ -1,6 +1,6 @@
-"""Checks one topic of the conformance suite: `conform.py run|jam|compile TOPIC DEVICE_OR_TARGET...`.
+"""Checks one topic of the conformance suite: `conform.py run|jam TOPIC DEVICE [TARGET...]`.
 
-It prints how much it checked.
+It runs the cases on the device and compiles their kernels for each target. It prints how many cases passed.
 """
 
 import sys
@@ -36,6 +36,9 @@ def run_jammed(cases, device):
 
 
 if __name__ == "__main__":
-    action, topic, *places = sys.argv[1:]
+    action, topic, device, *targets = sys.argv[1:]
     chosen = [case for case in conformance.cases() if topic in (case.name.partition(".")[0], "all")]
-    print({"compile": compile_all, "run": run_all, "jam": run_jammed}[action](chosen, *places))
+    passed = {"run": run_all, "jam": run_jammed}[action](chosen, device)
+    if targets:
+        assert compile_all(chosen, *targets) > 0 or topic == "refusals"
+    print(passed)

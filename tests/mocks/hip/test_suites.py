@@ -12,8 +12,7 @@ python = Python("hip")
 
 @pytest.mark.parametrize("topic", TOPICS)
 def test_conforms_and_compiles_for_gfx942_and_gfx1100(topic):
-    assert python.checked("run", topic, "hip:0", MOCK_ARCHITECTURE="gfx942") > 0
-    assert python.checked("compile", topic, "hip:gfx942", "hip:gfx1100") > 0 or topic == "refusals"
+    assert python.checked("run", topic, "hip:0", "hip:gfx942", "hip:gfx1100", MOCK_ARCHITECTURE="gfx942") > 0
 
 
 def test_conforms_with_waves_of_32():
