@@ -78,7 +78,7 @@ def test_catches(bug, judge, sound, tmp_path):
 
 
 def test_a_shrunk_case_is_smaller_and_shows_the_same(judge, sound, tmp_path):
-    with planted(tmp_path, *BUGS["an unrolled loop forgets its rounds"]) as target:
+    with planted(tmp_path, *BUGS["an unrolled loop forgets its iterations"]) as target:
         source, verdict = first_catch(judge, target)
         shrunk = shrink(source, target, attempts=40)
         assert judge.verdict(shrunk, target).symptom == verdict.symptom
