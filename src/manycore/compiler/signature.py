@@ -150,10 +150,10 @@ def describe(value: object, depth: int = 0) -> ArgumentType:
         return TupleType(tuple(describe(item, depth + 1) for item in value), cls)
     if value is None or isinstance(value, str | np.dtype) or callable(value):
         return constant(value)
-    cure = (
+    hint = (
         "Pass a tuple or an array" if isinstance(value, list) else "Pass arrays, numbers, functions or tuples of them"
     )
-    raise LaunchError(f"a kernel can't take a {type(value).__name__}. {cure}")
+    raise LaunchError(f"a kernel can't take a {type(value).__name__}. {hint}")
 
 
 def constant(value: object) -> ConstantType:

@@ -67,10 +67,10 @@ def objection(value: object) -> str | None:
         base = base_of(type(value))
     if base is np.ndarray and hasattr(type(value), "mask"):
         return "a masked array would lose its mask. Pass `.filled(value)` or `.data`"
-    names, cure = (_OF_ARRAYS, "np.asarray") if base is np.ndarray else (_SPECIAL, base.__name__)
+    names, hint = (_OF_ARRAYS, "np.asarray") if base is np.ndarray else (_SPECIAL, base.__name__)
     for cls in type(value).__mro__[: type(value).__mro__.index(base)]:
         for name, method in () if cls in _HARMLESS else vars(cls).items():
             is_own = isinstance(method, FunctionType) or base is not tuple  # torch.Size's only keep its class
             if name in names and is_own and getattr(method, "__module__", None) != "enum":
-                return f"{cls.__name__} has its own `{name}`, which would be ignored. Convert it with {cure}(...)"
+                return f"{cls.__name__} has its own `{name}`, which would be ignored. Convert it with {hint}(...)"
     return None

@@ -1,4 +1,4 @@
-"""The ways into the front end."""
+"""The front end's entry points."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from manycore.compiler.bindings import Binding, Translation
 from manycore.compiler.frontend.core import conversions, operands
 from manycore.compiler.frontend.core.captures import Captures
 from manycore.compiler.frontend.core.changing import NeedsConstants
-from manycore.compiler.frontend.core.context import Context
+from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.passes.aliases import NeedsReferences
 from manycore.compiler.frontend.passes.pipeline import finish
@@ -44,7 +44,7 @@ def translate(
     def attempt(hidden: Collection[Binding]) -> Translation:
         by_reference: set[Hashable] = set()
         while True:
-            context = Context(options, Captures(hidden, features), inlining.CALLBACKS)
+            context = Tracing(options, Captures(hidden, features), inlining.CALLBACKS)
             context.by_reference = by_reference
             try:
                 return _translate(function, signature, context)
@@ -67,12 +67,12 @@ def translate(
 @deep_stack()
 def find_merge_types(function: Callable[..., object], signature: Signature, options: Options) -> MergeTypes:
     """Traces the kernel as `translate` does, for the interpreter."""
-    context = Context(options, Captures(), inlining.CALLBACKS)
+    context = Tracing(options, Captures(), inlining.CALLBACKS)
     launch = context.notes.types = MergeTypes()
     return launch.callees[None][_trace(function, signature, context)[0]]
 
 
-def _trace(given: Callable[..., object], signature: Signature, context: Context) -> tuple[FunctionType, ir.Block]:
+def _trace(given: Callable[..., object], signature: Signature, context: Tracing) -> tuple[FunctionType, ir.Block]:
     captures = context.captures
     context.rank = signature.rank
     context.group = _group(signature)
@@ -97,7 +97,7 @@ def _trace(given: Callable[..., object], signature: Signature, context: Context)
     return function, body
 
 
-def _translate(given: Callable[..., object], signature: Signature, context: Context) -> Translation:
+def _translate(given: Callable[..., object], signature: Signature, context: Tracing) -> Translation:
     (function, body), captures = _trace(given, signature, context), context.captures
     with _reporting(context, function):
         program = finish(context, function.__name__, body, signature.group is not None)
@@ -125,7 +125,7 @@ def translate_function(
     assert isinstance(function, FunctionType)
     captures = Captures()
     captures.words = len(types)
-    context = Context(Options(checked=False), captures, inlining.CALLBACKS)
+    context = Tracing(Options(checked=False), captures, inlining.CALLBACKS)
     context.is_kernel = False
     arguments = [Number(scalars.kind_of(type.dtype), captures.word(word, type)) for word, type in enumerate(types)]
     names = inlining.parameter_names(function)
@@ -140,7 +140,7 @@ def translate_function(
 
 
 @contextmanager
-def _reporting(context: Context, function: FunctionType) -> Iterator[None]:
+def _reporting(context: Tracing, function: FunctionType) -> Iterator[None]:
     """Turns a refusal into the error that the user sees."""
     code = function.__code__
     line = first_line(function).rstrip()

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from manycore.compiler.ir import opcodes
 from manycore.compiler.ir.constants import made_by, number_of
-from manycore.compiler.ir.nodes import Attribute, Buffer, Const, Function, Node, Op, Region, Value
+from manycore.compiler.ir.nodes import Attribute, Buffer, Callee, Const, Node, Op, Region, Value
 from manycore.compiler.ir.sites import Position
 from manycore.compiler.ir.types import Type
 
@@ -63,7 +63,7 @@ class Builder:
             return b if x == 1 or y == 0 else a
         return self.op("mul", a, b) if x is None or y is None else Const(a.type, x * y)
 
-    def invoke(self, function: Function, *operands: Value) -> tuple[Value, ...]:
+    def invoke(self, function: Callee, *operands: Value) -> tuple[Value, ...]:
         """The results of a call."""
         first, *others = function.body.results
         call = self.op("call", *operands, type=first.type, attribute=function)

@@ -68,12 +68,12 @@ class Buffer:
     is_temporary: bool = False  # local: an array that NumPy would have made, rather than an `mc.local`
 
     @property
-    def axes(self) -> list[Axis]:
-        return [Axis(self, number) for number in range(self.ndim)]
+    def axes(self) -> list[ArrayAxis]:
+        return [ArrayAxis(self, number) for number in range(self.ndim)]
 
 
 @dataclass(frozen=True)
-class Axis:
+class ArrayAxis:
     """One axis of a global buffer."""
 
     buffer: Buffer
@@ -88,7 +88,7 @@ class Axis:
         return self.length_word + self.buffer.ndim
 
 
-class Copy(NamedTuple):
+class ArrayCopy(NamedTuple):
     """`home` now stands for the array in one of `sources`. `key` names the merge point, if it was for one."""
 
     home: Buffer
@@ -97,7 +97,7 @@ class Copy(NamedTuple):
 
 
 @dataclass(eq=False)
-class Function:
+class Callee:
     """What a `call` runs. It has no effects and makes no calls, and its results are those of `body`."""
 
     name: str
@@ -109,7 +109,7 @@ class Function:
         return frozenset(op.code for op in operations(self.body))
 
 
-Attribute = Buffer | Axis | Site | Function | int | str | tuple[Copy, ...] | None
+Attribute = Buffer | ArrayAxis | Site | Callee | int | str | tuple[ArrayCopy, ...] | None
 
 
 @dataclass(eq=False, slots=True)
@@ -150,7 +150,7 @@ class Op:
     @property
     def word(self) -> int:
         """The word of the argument block that one of `opcodes.ARGUMENTS` reads."""
-        if isinstance(self.attribute, Axis):
+        if isinstance(self.attribute, ArrayAxis):
             return self.attribute.length_word if self.code == "length" else self.attribute.stride_word
         return self.axis
 
@@ -160,8 +160,8 @@ class Op:
         return self.attribute
 
     @property
-    def callee(self) -> Function:
-        assert isinstance(self.attribute, Function), self.code
+    def callee(self) -> Callee:
+        assert isinstance(self.attribute, Callee), self.code
         return self.attribute
 
     @property
@@ -170,7 +170,7 @@ class Op:
         return self.callee.codes if self.code == "call" else frozenset({self.code})
 
     @property
-    def copies(self) -> tuple[Copy, ...]:
+    def copies(self) -> tuple[ArrayCopy, ...]:
         assert isinstance(self.attribute, tuple), self.code
         return self.attribute
 

@@ -323,4 +323,4 @@ PINNED = frozenset(name for name, opcode in TABLE.items() if opcode.effect is Ef
 WRITES = frozenset(name for name, opcode in MEMORY.items() if opcode.effect is Effect.WRITES)
 ARGUMENTS = frozenset({"argument", "length", "stride"})  # each reads `Op.word` of the argument block
 CHECKS = frozenset({"check", "speculate"})
-IN_FUNCTIONS = PURE - {"call"} | {"index"}  # what a `Function` may hold. Its `index` has no site
+IN_FUNCTIONS = PURE - {"call"} | {"index"}  # what a `Callee` may hold. Its `index` has no site

@@ -9,15 +9,15 @@ import numpy as np
 
 from manycore.compiler.ir import opcodes
 from manycore.compiler.ir.nodes import (
+    ArrayAxis,
+    ArrayCopy,
     Attribute,
-    Axis,
     Block,
     Buffer,
+    Callee,
     Const,
     Construct,
-    Copy,
     Exit,
-    Function,
     If,
     Loop,
     Op,
@@ -75,7 +75,7 @@ class _Parser:
         self.values: dict[str, Value] = {}
         self.targets: dict[str, Construct] = {}
         self.buffers: dict[str, Buffer] = {}
-        self.functions: dict[str, Function] = {}
+        self.functions: dict[str, Callee] = {}
         self.sites: list[Site] = []
 
     def take(self, pattern: re.Pattern[str], what: str) -> re.Match[str]:
@@ -94,7 +94,7 @@ class _Parser:
             self.buffer()
         while self.next_starts("function"):
             label, name, parameters = self.take(_FUNCTION, "a function").groups()
-            self.functions[label] = Function(name, self.define(parameters), self.block())
+            self.functions[label] = Callee(name, self.define(parameters), self.block())
         body = self.block()
         if self.lines:
             self.current = self.lines[-1]
@@ -173,12 +173,12 @@ class _Parser:
             return int(text, 0)
         if kind == "array axis":
             name, _, axis = text.partition(".")
-            return Axis(self.buffers[name], int(axis))
+            return ArrayAxis(self.buffers[name], int(axis))
         if kind == "callee":
             return self.functions[text]
         if kind == "copies":
             listed = ([self.buffers[name] for name in copy.split()] for copy in text.split(";"))
-            return tuple(Copy(home, tuple(sources), None) for home, *sources in listed)
+            return tuple(ArrayCopy(home, tuple(sources), None) for home, *sources in listed)
         if kind == "buffer":
             return self.buffers[text]
         number = int(text.removeprefix("site"))

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from manycore.compiler.ir.nodes import (
-    Axis,
+    ArrayAxis,
     Block,
     Buffer,
+    Callee,
     Const,
-    Function,
     If,
     Node,
     Op,
@@ -50,7 +50,7 @@ class _Printer:
     def __init__(self, buffers: Iterable[Buffer], sites: Iterable[Site]) -> None:
         self.names: dict[object, str] = {buffer: f"buffer{n}" for n, buffer in enumerate(buffers)}
         self.names.update({site: f"site{n}" for n, site in enumerate(sites)})
-        self.functions: dict[Function, str] = {}
+        self.functions: dict[Callee, str] = {}
         self.defined = 0
         self.lines: list[str] = []
 
@@ -74,9 +74,9 @@ class _Printer:
         attribute, names = op.attribute, self.names
         if isinstance(attribute, Buffer | Site):
             return names[attribute]
-        if isinstance(attribute, Axis):
+        if isinstance(attribute, ArrayAxis):
             return f"{names[attribute.buffer]}.{attribute.number}"
-        if isinstance(attribute, Function):
+        if isinstance(attribute, Callee):
             return self.functions.setdefault(attribute, f"function{len(self.functions)}")
         if op.code == "copies":
             return "; ".join(" ".join(names[each] for each in (copy.home, *copy.sources)) for copy in op.copies)

@@ -8,11 +8,11 @@ from types import NoneType, UnionType
 
 from manycore.compiler.ir import opcodes
 from manycore.compiler.ir.nodes import (
-    Axis,
+    ArrayAxis,
     Buffer,
+    Callee,
     Const,
     Construct,
-    Function,
     If,
     Loop,
     Node,
@@ -33,8 +33,8 @@ _ATTRIBUTES: dict[str | None, type | UnionType] = {
     "axis": int,
     "word": int,
     "number": int,
-    "array axis": Axis,
-    "callee": Function,
+    "array axis": ArrayAxis,
+    "callee": Callee,
     "function": str,
     "copies": tuple,
 }
@@ -134,7 +134,7 @@ class _Verifier:
             raise InvalidProgram(f"{code} is no operation")
         if not isinstance(attribute, _ATTRIBUTES[op.opcode.attribute]):
             raise InvalidProgram(f"{code} needs {op.opcode.attribute or 'nothing'} as its attribute")
-        named = attribute.buffer if isinstance(attribute, Axis) else attribute
+        named = attribute.buffer if isinstance(attribute, ArrayAxis) else attribute
         if isinstance(named, Buffer | Site) and named not in self.declared:
             raise InvalidProgram(f"{code} needs a {op.opcode.attribute} of the program")
         element = attribute.type if isinstance(attribute, Buffer) else None

@@ -68,7 +68,7 @@ CASES = [
     ("v = a if n else m[0]", "n", "no single type"),
     ("f = 'a' if n else 'b'", "n", "decided at run time"),
     ("v = sometimes(x)", "sometimes(x)", "what sometimes returns has no single type"),
-    ("v = a\nfor k in range(n):\n    v[0] = 1\n    v = mc.local(2, np.float32)", "v", "an earlier round"),
+    ("v = a\nfor k in range(n):\n    v[0] = 1\n    v = mc.local(2, np.float32)", "v", "an earlier iteration"),
     ("t = 0\nfor v in u8: t += v\nm[0, 0] = t", "t += v", "np.int32(0)"),
     ("t = 0.0\nfor v in a: t = t + np.float16(v)\na[0] = t", "t + np.float16(v)", "np.float32(0)"),
     ("v = LIST[0]", "LIST", "Make it a tuple"),

@@ -1,9 +1,9 @@
-"""Joins arrays where paths meet.
+"""Joins arrays where paths merge.
 
 A name may hold a different array on each path. Referring to whichever it is would cost a branch at each access, so each
 path copies its array into one home instead. `aliases` checks afterwards that no kernel could tell. Where one could, it
-is translated again with that meeting among `Context.by_reference`, and then copies only what it can't refer to: an
-array of another type, or one that the next round of a loop will make anew.
+is translated again with that merge point among `Tracing.by_reference`, and then copies only what it can't refer to: an
+array of another type, or one that the next iteration of a loop will make anew.
 """
 
 from __future__ import annotations
@@ -16,24 +16,24 @@ from manycore.compiler import ir
 from manycore.compiler.frontend import limits
 from manycore.compiler.frontend.arrays import shapes, vectors
 from manycore.compiler.frontend.core import conversions, memory, merged_ints
-from manycore.compiler.frontend.core.context import Context
+from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.types import scalars
-from manycore.compiler.frontend.types.symbolic import Number, Static, Tuple, View
+from manycore.compiler.frontend.types.symbolic import ArrayView, Number, Static, Tuple
 
 
 class Copies:
     """Those of one merge. For the head of a loop, `first_inside` is the number of the first buffer made in it."""
 
-    def __init__(self, context: Context, first_inside: int | None = None, copied: set[Hashable] | None = None) -> None:
+    def __init__(self, context: Tracing, first_inside: int | None = None, copied: set[Hashable] | None = None) -> None:
         self.context = context
         self.first_inside = first_inside
         self._copied = set() if copied is None else copied  # keys that had a home before, which saves a loop a pass
-        self._homes: dict[Hashable, View] = {}  # kept from pass to pass of a loop
-        self._keys: dict[ir.Buffer, tuple[View, Hashable]] = {}
-        self._pending: list[tuple[View, Sequence[Number], ir.Copy]] = []
+        self._homes: dict[Hashable, ArrayView] = {}  # kept from pass to pass of a loop
+        self._keys: dict[ir.Buffer, tuple[ArrayView, Hashable]] = {}
+        self._pending: list[tuple[ArrayView, Sequence[Number], ir.ArrayCopy]] = []
 
-    def plan(self, views: Sequence[View], key: Hashable, is_rebound: bool) -> Sequence[View]:
+    def plan(self, views: Sequence[ArrayView], key: Hashable, is_rebound: bool) -> Sequence[ArrayView]:
         """What the paths will bring once they have made their copies. `key` names the place in any translation."""
         context, first = self.context, views[0]
         buffers = [buffer for view in views for buffer in view.buffers]
@@ -45,8 +45,10 @@ class Copies:
         shape = self._common_shape(views) if is_wanted or key in self._copied else None
         if shape is None:
             if is_fleeting:
-                problem = "it holds an array that an earlier round of a loop made"
-                raise Refusal(problem, "Make the array before the loop, or give it one constant shape in every round")
+                problem = "it holds an array that an earlier iteration of a loop made"
+                raise Refusal(
+                    problem, "Make the array before the loop, or give it one constant shape in every iteration"
+                )
             return views
         given = dict.fromkeys(view.kind for view in views)
         kind = context.promote(*given)
@@ -59,23 +61,23 @@ class Copies:
         brought = [replace(view, buffers=buffers, shape=home.shape) for view, buffers in kept if buffers]
         return brought if all(buffers == view.buffers for view, buffers in kept) else [*brought, home]
 
-    def _common_shape(self, views: Sequence[View]) -> shapes.Shape | None:
+    def _common_shape(self, views: Sequence[ArrayView]) -> shapes.Shape | None:
         found = {tuple(shapes.known(self.context, length) for length in view.shape) for view in views}
         shape = tuple(length for length in found.pop() if length is not None)
         is_common = not found and len(shape) == len(views[0].shape)
         return shape if is_common and math.prod(shape) <= limits.MAX_ARRAY_ELEMENTS else None
 
     def _is_fleeting(self, buffer: ir.Buffer) -> bool:
-        """Whether the next round of the loop will use the buffer for a new array."""
+        """Whether the next iteration of the loop will use the buffer for a new array."""
         first = self.first_inside
         return first is not None and buffer.space != "global" and self.context.captures.buffers[buffer] >= first
 
-    def _kept(self, view: View, home: View, key: Hashable) -> tuple[ir.Buffer, ...]:
+    def _kept(self, view: ArrayView, home: ArrayView, key: Hashable) -> tuple[ir.Buffer, ...]:
         if key not in self.context.by_reference or view.kind is not home.kind:
             return ()
         return tuple(buffer for buffer in view.buffers if not self._is_fleeting(buffer))
 
-    def bring(self, joined: View, view: View | None) -> View | None:
+    def bring(self, joined: ArrayView, view: ArrayView | None) -> ArrayView | None:
         """What the path that has `view` brings for `joined`. It reads now what `finish` will put in the home."""
         context = self.context
         found = [self._keys[buffer] for buffer in joined.buffers if buffer in self._keys]
@@ -84,7 +86,7 @@ class Copies:
             and all(isinstance(length, ir.Const) for length in joined.shape)
             and view.shape != joined.shape
         ):
-            view = shapes.fixed(context, view, "this meeting of paths")
+            view = shapes.fixed(context, view, "this merge point")
         if not found:
             return view
         home, key = found[0]
@@ -92,8 +94,8 @@ class Copies:
         copied = tuple(buffer for buffer in view.buffers if buffer not in kept) if view else ()
         blank = [conversions.cast(context, Static(0), home.kind)] * math.prod(shapes.of(home))
 
-        def read(part: View) -> list[Number]:
-            items = vectors.read(context, part, "this meeting of paths").items
+        def read(part: ArrayView) -> list[Number]:
+            items = vectors.read(context, part, "this merge point").items
             return [merged_ints.merge(context, item, home.kind) for item in items.flat]
 
         numbers, brought = blank, view
@@ -112,7 +114,7 @@ class Copies:
             numbers, brought = numbers[: len(blank)], home.with_layout(layout, len(joined.origin))
         elif view and copied:
             numbers, brought = read(view), home
-        self._pending.append((home, numbers, ir.Copy(home.buffers[0], copied, key)))
+        self._pending.append((home, numbers, ir.ArrayCopy(home.buffers[0], copied, key)))
         return brought
 
     def finish(self) -> None:
@@ -124,11 +126,11 @@ class Copies:
             self._pending.clear()
 
 
-def twin(context: Context, source: View, elements: vectors.Elements) -> View:
+def twin(context: Tracing, source: ArrayView, elements: vectors.Elements) -> ArrayView:
     """A copy of `source` where NumPy may give a view. A kernel that could tell the two apart is refused."""
     view = vectors.allocate(context, elements.kind, elements.items.shape)
     for buffer in source.buffers:
         context.untouched.pop(buffer, None)
-    context.effect("copies", attribute=(ir.Copy(view.buffers[0], source.buffers, None),))
+    context.effect("copies", attribute=(ir.ArrayCopy(view.buffers[0], source.buffers, None),))
     vectors.fill(context, "set", view, list(elements.items.flat))
     return view

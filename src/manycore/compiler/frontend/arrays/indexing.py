@@ -11,12 +11,13 @@ from manycore.compiler import ir
 from manycore.compiler.analysis.magnitudes import magnitude
 from manycore.compiler.frontend.arrays import records, selections, shapes
 from manycore.compiler.frontend.core import changing, control, conversions, memory, operands, subclasses
-from manycore.compiler.frontend.core.context import Context
+from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.core.tracer import Message
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.prelude import integers
 from manycore.compiler.frontend.types import scalars
 from manycore.compiler.frontend.types.symbolic import (
+    ArrayView,
     Changing,
     Coordinates,
     Number,
@@ -25,9 +26,9 @@ from manycore.compiler.frontend.types.symbolic import (
     Static,
     Symbolic,
     Tuple,
-    View,
     i64,
     integer,
+    is_ellipsis,
     is_none,
     is_number,
 )
@@ -36,13 +37,19 @@ from manycore.compiler.signature import MAX_EXTENT
 _MAX_SHOWN_AXES = 32
 
 
-def subscript(context: Context, base: Symbolic, index: Symbolic, name: str) -> Symbolic:
+def subscript(context: Tracing, base: Symbolic, index: Symbolic, name: str) -> Symbolic:
     """`base[index]`. `name` is what the user called `base`."""
-    if isinstance(base, View) and base.shape and isinstance(index, View) and index.shape and index.kind.is_integer:
+    if (
+        isinstance(base, ArrayView)
+        and base.shape
+        and isinstance(index, ArrayView)
+        and index.shape
+        and index.kind.is_integer
+    ):
         return selections.rows(context, base, index, lambda position: locate(context, base, position, name))
-    if isinstance(base, View):
+    if isinstance(base, ArrayView):
         view = locate(context, base, index, name)
-        is_element = not view.shape and not any(_is_ellipsis(item) for item in _items(index))
+        is_element = not view.shape and not any(is_ellipsis(item) for item in _items(index))
         return memory.load(context, view) if is_element else view
     if isinstance(base, Records):
         is_field = records.is_field_key(base, index)
@@ -57,32 +64,34 @@ def subscript(context: Context, base: Symbolic, index: Symbolic, name: str) -> S
     raise Refusal(f"`{name}` is {base.describe()}, which can't be indexed", "Only arrays and tuples can")
 
 
-def place(context: Context, base: Symbolic, index: Symbolic, name: str) -> View | Records:
+def place(context: Tracing, base: Symbolic, index: Symbolic, name: str) -> ArrayView | Records:
     """The element or the part that a store is aimed at."""
     if isinstance(base, Records):
         if records.is_field_key(base, index):
             return records.place_of_field(base, index, name)
-        return records.part(base, _locator(context, index, name), not any(map(_is_ellipsis, _items(index))))
-    if not isinstance(base, View):
+        return records.part(base, _locator(context, index, name), not any(map(is_ellipsis, _items(index))))
+    if not isinstance(base, ArrayView):
         hint = "Build a new tuple, or use np.array(...)" if isinstance(base, Tuple) else "Only arrays can"
         raise Refusal(f"`{name}` is {base.describe()}, whose items can't be assigned", hint)
     return locate(context, base, index, name)
 
 
-def _locator(context: Context, index: Symbolic, name: str) -> Callable[[View], View]:
+def _locator(context: Tracing, index: Symbolic, name: str) -> Callable[[ArrayView], ArrayView]:
     """`locate` for views of one shape, which share the checks of the index."""
     found: dict[int, Any] = {}
     return lambda view: locate(context, view, index, name, found)
 
 
-def locate(context: Context, view: View, index: Symbolic, name: str, found: dict[int, Any] | None = None) -> View:
+def locate(
+    context: Tracing, view: ArrayView, index: Symbolic, name: str, found: dict[int, Any] | None = None
+) -> ArrayView:
     """`found` keeps what the index comes to on each axis."""
     found = {} if found is None else found
     items = list(_items(index))
-    used = sum(not is_none(item) and not _is_ellipsis(item) for item in items)
+    used = sum(not is_none(item) and not is_ellipsis(item) for item in items)
     if used > len(view.shape):
         raise Refusal(f"`{name}` is {view.describe()}, and has {used} indices here", "Give at most one for each axis")
-    ellipses = sum(_is_ellipsis(item) for item in items)
+    ellipses = sum(is_ellipsis(item) for item in items)
     if ellipses > 1:
         raise Refusal("an index can have only one `...`", "Write `:` for the other axes")
     origin, axis = view.origin, 0
@@ -90,7 +99,7 @@ def locate(context: Context, view: View, index: Symbolic, name: str, found: dict
     for item in items if ellipses else [*items, Static(...)]:
         if is_none(item):
             axes.append((i64(1), (i64(0),) * len(origin)))
-        elif _is_ellipsis(item):
+        elif is_ellipsis(item):
             stop = axis + len(view.shape) - used
             axes += zip(view.shape[axis:stop], view.strides[axis:stop], strict=True)
             axis = stop
@@ -107,10 +116,10 @@ def locate(context: Context, view: View, index: Symbolic, name: str, found: dict
     return replace(view, origin=origin, shape=tuple(pair[0] for pair in axes), strides=tuple(pair[1] for pair in axes))
 
 
-def row(context: Context, array: View | Records, position: Symbolic) -> Symbolic:
+def row(context: Tracing, array: ArrayView | Records, position: Symbolic) -> Symbolic:
     """`array[position]`, for a Python int that is known to be in range and not negative."""
 
-    def of(view: View) -> View:
+    def of(view: ArrayView) -> ArrayView:
         origin = context.moved(view.origin, view.strides[0], conversions.materialize(context, position).value)
         return replace(view, origin=origin, shape=view.shape[1:], strides=view.strides[1:])
 
@@ -124,11 +133,7 @@ def _items(index: Symbolic) -> Sequence[Symbolic]:
     return index.items if isinstance(index, Tuple) else (index,)
 
 
-def _is_ellipsis(term: Symbolic) -> bool:
-    return isinstance(term, Static) and term.value is ...
-
-
-def _out_of_range(view: View, axis: int, name: str) -> Message:
+def _out_of_range(view: ArrayView, axis: int, name: str) -> Message:
     """What a fault says after "index 7"."""
     message: list[str | Number] = [f" is out of range for axis {axis} of `{name}`"]
     if len(view.shape) > _MAX_SHOWN_AXES:
@@ -139,9 +144,9 @@ def _out_of_range(view: View, axis: int, name: str) -> Message:
     return [*message, ",)" if len(view.shape) == 1 else ")"]
 
 
-def _position(context: Context, index: Symbolic, length: ir.Value, message: Message) -> ir.Value:
+def _position(context: Tracing, index: Symbolic, length: ir.Value, message: Message) -> ir.Value:
     """The checked position from the start of an axis."""
-    if isinstance(index, Tuple) or (isinstance(index, View) and index.shape):
+    if isinstance(index, Tuple) or (isinstance(index, ArrayView) and index.shape):
         raise Refusal(
             f"{index.describe()} can't be an index here",
             "For the element at a vector of integers, write a[tuple(v)]. To read by a mask, use np.where",
@@ -167,7 +172,7 @@ def _position(context: Context, index: Symbolic, length: ir.Value, message: Mess
     return context.op("index", value, length, *values[1:], attribute=site)
 
 
-def _slice(context: Context, given: Slice, length: ir.Value) -> tuple[ir.Value, ir.Value, ir.Value]:
+def _slice(context: Tracing, given: Slice, length: ir.Value) -> tuple[ir.Value, ir.Value, ir.Value]:
     """The first position, the length and the step of a slice."""
     bounds: Iterable[Symbolic] = given.start, given.stop, given.step
     if isinstance(length, ir.Const):  # so that the slice's is a constant too
@@ -187,7 +192,7 @@ def _slice(context: Context, given: Slice, length: ir.Value) -> tuple[ir.Value, 
     return first, count, step_value
 
 
-def clamped(context: Context, term: Symbolic, user: str) -> Symbolic:
+def clamped(context: Tracing, term: Symbolic, user: str) -> Symbolic:
     """None, or an integer as a Python int that is held within 64 bits."""
     if is_none(term):
         return term
@@ -198,7 +203,7 @@ def clamped(context: Context, term: Symbolic, user: str) -> Symbolic:
     return Static(max(-highest, min(highest, term.value))) if isinstance(term, Static) else term
 
 
-def _of_tuple(context: Context, items: Sequence[Symbolic], index: Symbolic, name: str) -> Symbolic:
+def _of_tuple(context: Tracing, items: Sequence[Symbolic], index: Symbolic, name: str) -> Symbolic:
     if isinstance(index, Slice):
         parts = (clamped(context, term, "a slice") for term in (index.start, index.stop, index.step))
         start, stop, step = (operands.constant(term, "a slice of a tuple") for term in parts)
@@ -210,7 +215,7 @@ def _of_tuple(context: Context, items: Sequence[Symbolic], index: Symbolic, name
     return choose(context, items, index, f" is out of range for `{name}`, a tuple of {len(items)}")
 
 
-def _by_bits(context: Context, numbers: list[Number], position: ir.Value) -> Number:
+def _by_bits(context: Tracing, numbers: list[Number], position: ir.Value) -> Number:
     """Each bit of `position` halves the candidates. A chain of comparisons would take LLVM quadratic time."""
     bit = 1
     while len(numbers) > 1:
@@ -221,14 +226,14 @@ def _by_bits(context: Context, numbers: list[Number], position: ir.Value) -> Num
     return numbers[0]
 
 
-def _item(context: Context, table: Tuple, index: Symbolic) -> Symbolic:
+def _item(context: Tracing, table: Tuple, index: Symbolic) -> Symbolic:
     if isinstance(index, Changing):  # no fold could find it
         raise changing.NeedsConstants
     return choose(context, table.items, index, "")
 
 
-def choose(context: Context, items: Sequence[Symbolic], index: Symbolic, out_of_range: str) -> Symbolic:
-    """`items[index]`. Where `index` isn't a constant, the items meet as paths do."""
+def choose(context: Tracing, items: Sequence[Symbolic], index: Symbolic, out_of_range: str) -> Symbolic:
+    """`items[index]`. Where `index` isn't a constant, the items merge as paths do."""
     if isinstance(index, Changing) and not context.in_prelude:
         if all(isinstance(item, Static | Changing) and is_number(item) for item in items):
             return changing.call(context, _item, Tuple(tuple(items)), index)  # type: ignore[no-any-return]

@@ -8,11 +8,12 @@ from manycore.compiler import ir
 from manycore.compiler.analysis.magnitudes import magnitude
 from manycore.compiler.frontend.arrays import indexing, records, shapes
 from manycore.compiler.frontend.core import changing, conversions, operands
-from manycore.compiler.frontend.core.context import Context
+from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.prelude import integers
 from manycore.compiler.frontend.types import scalars
 from manycore.compiler.frontend.types.symbolic import (
+    ArrayView,
     Iteration,
     Number,
     Range,
@@ -20,13 +21,12 @@ from manycore.compiler.frontend.types.symbolic import (
     Static,
     Symbolic,
     Tuple,
-    View,
     i64,
     integer,
 )
 
 
-def iterate(context: Context, term: Symbolic) -> Iteration:
+def iterate(context: Tracing, term: Symbolic) -> Iteration:
     if isinstance(term, Iteration):
         return term
     if isinstance(term, Range):
@@ -36,20 +36,20 @@ def iterate(context: Context, term: Symbolic) -> Iteration:
         return Iteration(
             Static(len(items)), lambda number: indexing.choose(context, items, number, " is past the end"), len(items)
         )
-    if isinstance(term, View) and term.shape:
+    if isinstance(term, ArrayView) and term.shape:
         return Iteration(integer(term.shape[0]), lambda number: indexing.row(context, term, number))
     if isinstance(term, Records) and term.ndim:
         return Iteration(integer(records.outline(term).shape[0]), lambda number: indexing.row(context, term, number))
     raise Refusal(f"{term.describe()} can't be iterated", "Use a range, a tuple or an array with at least one axis")
 
 
-def items_of(context: Context, term: Symbolic, user: str) -> tuple[Symbolic, ...]:
+def items_of(context: Tracing, term: Symbolic, user: str) -> tuple[Symbolic, ...]:
     """All that `term` holds, where their number is a constant."""
     if isinstance(term, Tuple):
         return operands.plain_tuple(term, "__iter__")
     if isinstance(term, Records) and term.is_element:
         return records.items(context, term)
-    if isinstance(term, View) and term.shape:
+    if isinstance(term, ArrayView) and term.shape:
         term = replace(term, shape=(i64(shapes.length_of(context, term, 0, user)), *term.shape[1:]))
     walked = iterate(context, term)
     if not isinstance(walked.count, Static):
@@ -63,12 +63,12 @@ def items_of(context: Context, term: Symbolic, user: str) -> tuple[Symbolic, ...
     return tuple(walked.item(Static(number)) for number in range(walked.count.value))
 
 
-def _values(context: Context, walked: Range) -> tuple[ir.Value, ...]:
+def _values(context: Tracing, walked: Range) -> tuple[ir.Value, ...]:
     return tuple(conversions.materialize(context, term).value for term in (walked.start, walked.stop, walked.step))
 
 
 @changing.folds
-def _trip_count(context: Context, walked: Range) -> Symbolic:
+def _trip_count(context: Tracing, walked: Range) -> Symbolic:
     start, stop, step = _values(context, walked)
     if isinstance(start, ir.Const) and isinstance(stop, ir.Const) and isinstance(step, ir.Const):
         count = -((start.number - stop.number) // step.number) if step.number else 0
@@ -89,7 +89,7 @@ def _trip_count(context: Context, walked: Range) -> Symbolic:
 
 
 @changing.folds
-def _range_item(context: Context, walked: Range, number: Symbolic) -> Symbolic:
+def _range_item(context: Tracing, walked: Range, number: Symbolic) -> Symbolic:
     start, stop, step = _values(context, walked)
     value = context.add(start, context.multiply(conversions.materialize(context, number).value, step))
     if isinstance(value, ir.Const) or (isinstance(start, ir.Const) and step == i64(1)):

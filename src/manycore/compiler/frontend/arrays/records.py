@@ -7,29 +7,29 @@ from dataclasses import replace
 
 from manycore.compiler.frontend.arrays import shapes, vectors
 from manycore.compiler.frontend.core import memory, operands
-from manycore.compiler.frontend.core.context import Context
+from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.limits import Refusal
-from manycore.compiler.frontend.types.symbolic import Records, Static, Symbolic, Tuple, View
+from manycore.compiler.frontend.types.symbolic import ArrayView, Records, Static, Symbolic, Tuple, is_ellipsis
 
 
-def views(term: Symbolic) -> Iterator[View]:
+def views(term: Symbolic) -> Iterator[ArrayView]:
     if isinstance(term, Records):
         for field in term.fields:
             yield from views(field)
-    elif isinstance(term, View):
+    elif isinstance(term, ArrayView):
         yield term
 
 
-def outline(records: Records) -> View:
+def outline(records: Records) -> ArrayView:
     """A view with the shape of `records`."""
     return _leading(next(views(records)), records.ndim)
 
 
-def _leading(view: View, ndim: int) -> View:
+def _leading(view: ArrayView, ndim: int) -> ArrayView:
     return replace(view, shape=view.shape[:ndim], strides=view.strides[:ndim])
 
 
-def part(records: Records, select: Callable[[View], View], may_be_element: bool) -> Records:
+def part(records: Records, select: Callable[[ArrayView], ArrayView], may_be_element: bool) -> Records:
     """Does to the array's own axes what `select` does to those of a view."""
     old = new = records.ndim
 
@@ -39,7 +39,7 @@ def part(records: Records, select: Callable[[View], View], may_be_element: bool)
             fields = tuple(map(of, term.fields))
             ndim = term.ndim + new - old
             return Records(term.dtype, fields, ndim, may_be_element and not ndim)
-        if not isinstance(term, View):
+        if not isinstance(term, ArrayView):
             return term
         chosen = select(_leading(term, old))
         new = len(chosen.shape)
@@ -52,14 +52,10 @@ def part(records: Records, select: Callable[[View], View], may_be_element: bool)
 
 def is_field_key(records: Records, key: Symbolic) -> bool:
     is_name = isinstance(key, Static) and isinstance(key.value, str)
-    return is_name or (records.is_element and not isinstance(key, Tuple) and not _is_ellipsis(key))
+    return is_name or (records.is_element and not isinstance(key, Tuple) and not is_ellipsis(key))
 
 
-def _is_ellipsis(key: Symbolic) -> bool:
-    return isinstance(key, Static) and key.value is ...
-
-
-def place_of_field(records: Records, key: Symbolic, name: str) -> View | Records:
+def place_of_field(records: Records, key: Symbolic, name: str) -> ArrayView | Records:
     """`key` is a field's name, or for one record its number."""
     names = records.dtype.names or ()
     wanted = operands.constant(key, "a record's field")
@@ -68,23 +64,27 @@ def place_of_field(records: Records, key: Symbolic, name: str) -> View | Records
     if wanted not in names:
         raise Refusal(f"`{name}` has no field {wanted!r}", f"Its fields are {', '.join(map(repr, names))}")
     found = records.fields[names.index(wanted)]
-    if not isinstance(found, View | Records):
+    if not isinstance(found, ArrayView | Records):
         raise Refusal(
             f"the field {wanted!r} has the type {records.dtype[wanted]}, which kernels lack", "Use the others"
         )
     return found
 
 
-def field(context: Context, records: Records, key: Symbolic, name: str) -> Symbolic:
+def field(context: Tracing, records: Records, key: Symbolic, name: str) -> Symbolic:
     found = place_of_field(records, key, name)
-    return memory.load(context, found) if records.is_element and isinstance(found, View) and not found.shape else found
+    return (
+        memory.load(context, found)
+        if records.is_element and isinstance(found, ArrayView) and not found.shape
+        else found
+    )
 
 
-def items(context: Context, record: Records) -> tuple[Symbolic, ...]:
+def items(context: Tracing, record: Records) -> tuple[Symbolic, ...]:
     return tuple(field(context, record, Static(number), "the record") for number in range(len(record.fields)))
 
 
-def copy(context: Context, records: Records) -> Records:
+def copy(context: Tracing, records: Records) -> Records:
     """The same records, in the work-item's own memory."""
     copies: list[Symbolic] = []
     for number in range(len(records.fields)):
@@ -96,7 +96,7 @@ def copy(context: Context, records: Records) -> Records:
     return replace(records, fields=tuple(copies))
 
 
-def assign(context: Context, place: Records, term: Symbolic) -> None:
+def assign(context: Tracing, place: Records, term: Symbolic) -> None:
     """Field by field, in their order. Another array of records is read whole before any of it is stored."""
     if isinstance(term, Records):
         if term.ndim > place.ndim:

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 from manycore.compiler.frontend.arrays import shapes, vectors
 from manycore.compiler.frontend.core import control, memory, operands
-from manycore.compiler.frontend.core.context import Context
+from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.limits import Refusal
-from manycore.compiler.frontend.types.symbolic import FALSE, Symbolic, View
+from manycore.compiler.frontend.types.symbolic import FALSE, ArrayView, Symbolic
 
 
-def rows(context: Context, array: View, index: View, locate: Callable[[Symbolic], View]) -> Symbolic:
+def rows(context: Tracing, array: ArrayView, index: ArrayView, locate: Callable[[Symbolic], ArrayView]) -> Symbolic:
     """`array[index]`, which is a copy."""
     user = "indexing by an array"
     positions = vectors.read(context, index, user).items
@@ -27,11 +27,11 @@ def rows(context: Context, array: View, index: View, locate: Callable[[Symbolic]
 class Masked(NamedTuple):
     """The target of `array[mask] = number`."""
 
-    array: View
+    array: ArrayView
     mask: vectors.Items
 
 
-def masked(context: Context, array: View, mask: View) -> Masked:
+def masked(context: Tracing, array: ArrayView, mask: ArrayView) -> Masked:
     chosen = vectors.read(context, mask, "a mask").items
     array = shapes.fixed(context, array, "a mask", chosen.shape)
     if shapes.of(array) != chosen.shape:
@@ -39,7 +39,7 @@ def masked(context: Context, array: View, mask: View) -> Masked:
     return Masked(array, chosen)
 
 
-def assign(context: Context, place: Masked, term: Symbolic) -> None:
+def assign(context: Tracing, place: Masked, term: Symbolic) -> None:
     """`term` is a number, or has the array's whole shape. Elements outside the mask are not written."""
     array = place.array
     values = vectors.stretched(vectors.read(context, term, "a mask", array.kind).items, place.mask.shape)
@@ -48,7 +48,7 @@ def assign(context: Context, place: Masked, term: Symbolic) -> None:
         control.branch(context, operands.truth(context, is_chosen), store, control.nothing)
 
 
-def update(context: Context, place: Masked, compute: Callable[[], Symbolic]) -> None:
+def update(context: Tracing, place: Masked, compute: Callable[[], Symbolic]) -> None:
     """A mask that picks nothing computes nothing, so `v[mask] //= mask.sum()` never divides by zero."""
     picks_any: Symbolic = FALSE
     for each in place.mask.flat:

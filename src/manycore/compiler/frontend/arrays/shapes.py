@@ -1,7 +1,7 @@
 """Finds the lengths of an array's axes at compile time, as work on a whole array needs.
 
-A length is a constant, or else it may be expected: of a constant slice, by an annotation, or as that of a global array.
-An expected length is looked up only when it is needed, and is checked there.
+A length is a constant, or else it may be assumed: of a constant slice, by an annotation, or as that of a global array.
+An assumed length is looked up only when it is needed, and is checked there.
 """
 
 from __future__ import annotations
@@ -13,24 +13,24 @@ from dataclasses import replace
 
 from manycore.compiler import ir
 from manycore.compiler.frontend import limits
-from manycore.compiler.frontend.core.context import Context
+from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.types import scalars
-from manycore.compiler.frontend.types.symbolic import Number, Static, Symbolic, View, i64, is_none
+from manycore.compiler.frontend.types.symbolic import ArrayView, Number, Static, Symbolic, i64, is_none
 
 Shape = tuple[int, ...]
 
 
-def known(context: Context, length: ir.Value) -> int | None:
+def known(context: Tracing, length: ir.Value) -> int | None:
     return context.captures.known_length(length)
 
 
-def of(view: View) -> Shape:
+def of(view: ArrayView) -> Shape:
     """The shape of a view that `fixed` gave."""
     return tuple([length.number for length in view.shape])  # type: ignore[attr-defined]
 
 
-def fixed(context: Context, view: View, user: str, like: Shape = ()) -> View:
+def fixed(context: Tracing, view: ArrayView, user: str, like: Shape = ()) -> ArrayView:
     """`view` with a constant shape, within the limit. Where a length is unknown, it must be that in `like`."""
     if not all(isinstance(length, ir.Const) for length in view.shape):
         wanted = (1,) * len(view.shape) + like
@@ -41,7 +41,7 @@ def fixed(context: Context, view: View, user: str, like: Shape = ()) -> View:
     return view
 
 
-def length_of(context: Context, view: View, axis: int, user: str, otherwise: int | None = None) -> int:
+def length_of(context: Tracing, view: ArrayView, axis: int, user: str, otherwise: int | None = None) -> int:
     length = view.shape[axis]
     if otherwise is None and known(context, length) is None:
         problem = f"{user} needs the shape of {view.describe()} at compile time, and it isn't a constant"
@@ -49,7 +49,7 @@ def length_of(context: Context, view: View, axis: int, user: str, otherwise: int
     return checked_length(context, length, user, otherwise)
 
 
-def checked_length(context: Context, length: ir.Value, user: str, otherwise: int | None = None) -> int:
+def checked_length(context: Tracing, length: ir.Value, user: str, otherwise: int | None = None) -> int:
     number = known(context, length)
     number = otherwise if number is None else number
     assert number is not None
@@ -70,7 +70,7 @@ def check_size(shape: Shape, user: str) -> None:
         )
 
 
-def not_constant(context: Context, lengths: Sequence[ir.Value], problem: str) -> Refusal:
+def not_constant(context: Tracing, lengths: Sequence[ir.Value], problem: str) -> Refusal:
     """Shows how to make constants of `lengths`, of which the first is to blame."""
     if lengths[0] not in context.captures.axes:
         return Refusal(problem, "Use a slice of constant length, such as a[k : k + 3], or loop over the elements")
@@ -88,7 +88,7 @@ def not_constant(context: Context, lengths: Sequence[ir.Value], problem: str) ->
 
 
 def of_slice(
-    context: Context, length: ir.Value, start: Symbolic, stop: Symbolic, step: Symbolic
+    context: Tracing, length: ir.Value, start: Symbolic, stop: Symbolic, step: Symbolic
 ) -> Callable[[], int | None]:
     """How to find the length of a slice, supposing that the ends of the axis don't cut it short."""
 

@@ -16,11 +16,20 @@ from manycore.compiler import ir
 from manycore.compiler.frontend.arrays import shapes
 from manycore.compiler.frontend.arrays.shapes import Shape
 from manycore.compiler.frontend.core import conversions, memory, operands
-from manycore.compiler.frontend.core.context import Context
+from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.types import scalars
 from manycore.compiler.frontend.types.scalars import NumberType
-from manycore.compiler.frontend.types.symbolic import Coordinates, Number, Static, Symbolic, Tuple, View, i64, is_number
+from manycore.compiler.frontend.types.symbolic import (
+    ArrayView,
+    Coordinates,
+    Number,
+    Static,
+    Symbolic,
+    Tuple,
+    i64,
+    is_number,
+)
 
 Items = np.ndarray[Any, np.dtype[Any]]  # of objects, so that NumPy itself broadcasts and rearranges them
 
@@ -38,16 +47,16 @@ def arranged(items: Iterable[object], shape: Shape) -> Items:
 
 def is_array(term: Symbolic) -> bool:
     """Whether `term` is an array with an axis. A 0-d one stands for its element."""
-    return isinstance(term, View) and bool(term.shape)
+    return isinstance(term, ArrayView) and bool(term.shape)
 
 
 def is_array_like(term: Symbolic) -> bool:
     return is_array(term) or isinstance(term, Tuple)
 
 
-def read(context: Context, term: Symbolic, user: str, kind: NumberType | None = None) -> Elements:
+def read(context: Tracing, term: Symbolic, user: str, kind: NumberType | None = None) -> Elements:
     """The elements of `np.array(term, kind)`."""
-    if isinstance(term, View):
+    if isinstance(term, ArrayView):
         view = shapes.fixed(context, term, user)
         found = Elements(view.kind, arranged(memory.load_each(context, view, places(context, view)), shapes.of(view)))
         return found if kind is None else converted(context, found, kind)
@@ -60,9 +69,9 @@ def read(context: Context, term: Symbolic, user: str, kind: NumberType | None = 
 
 
 def _flatten(
-    context: Context, term: Symbolic, user: str, leaves: list[Symbolic], given: dict[NumberType, None]
+    context: Tracing, term: Symbolic, user: str, leaves: list[Symbolic], given: dict[NumberType, None]
 ) -> Shape:
-    if isinstance(term, View):
+    if isinstance(term, ArrayView):
         kind, items = read(context, term, user)
         given[kind] = None
         leaves += items.flat
@@ -86,14 +95,14 @@ def _flatten(
     return len(parts), *inner
 
 
-def converted(context: Context, elements: Elements, kind: NumberType) -> Elements:
+def converted(context: Tracing, elements: Elements, kind: NumberType) -> Elements:
     if kind is elements.kind:
         return elements
     items = [conversions.cast(context, item, kind) for item in elements.items.flat]
     return Elements(kind, arranged(items, elements.items.shape))
 
 
-def places(context: Context, view: View) -> list[Coordinates]:
+def places(context: Tracing, view: ArrayView) -> list[Coordinates]:
     """Those of the elements of a view of constant shape, in C order."""
     found = [view.origin]
     for length, stride in zip(shapes.of(view), view.strides, strict=True):
@@ -101,20 +110,20 @@ def places(context: Context, view: View) -> list[Coordinates]:
     return found
 
 
-def allocate(context: Context, kind: NumberType, shape: Shape) -> View:
+def allocate(context: Tracing, kind: NumberType, shape: Shape) -> ArrayView:
     """A new array, whose elements are yet to be given."""
     length = max(1, (1 + kind.is_complex) * math.prod(shape))
     buffer = ir.Buffer("an array", kind.stored, "local", kind.stored.size, length=length, is_temporary=True)
     return context.captures.own_view(buffer, kind, shape)
 
 
-def fill(context: Context, code: str, view: View, numbers: Sequence[Number]) -> None:
+def fill(context: Tracing, code: str, view: ArrayView, numbers: Sequence[Number]) -> None:
     """Emits `code`, which gives an allocated array all its elements."""
     values = [part for number in numbers for part in context.to_stored(number)]
     context.effect(code, *values or [ir.Const(view.kind.stored, 0)], attribute=view.buffers[0])
 
 
-def make(context: Context, elements: Elements) -> View:
+def make(context: Tracing, elements: Elements) -> ArrayView:
     kind, items = elements
     shapes.check_size(items.shape, "the result")
     view, numbers = allocate(context, kind, items.shape), list(items.flat)
@@ -124,7 +133,7 @@ def make(context: Context, elements: Elements) -> View:
     return view
 
 
-def result(context: Context, elements: Elements) -> Symbolic:
+def result(context: Tracing, elements: Elements) -> Symbolic:
     """As NumPy gives a result: a new array, or a number where there is no axis."""
     return make(context, elements) if elements.items.ndim else elements.items.item()
 
@@ -145,7 +154,7 @@ def stretched(items: Items, shape: Shape) -> list[Any]:
     return list(items.flat if items.shape == shape else np.broadcast_to(items, shape).flat)
 
 
-def elementwise(context: Context, user: str, step: Callable[..., Symbolic | None], *terms: Symbolic) -> Symbolic:
+def elementwise(context: Tracing, user: str, step: Callable[..., Symbolic | None], *terms: Symbolic) -> Symbolic:
     """`step` of the elements of `terms`, broadcast. Whatever is no array or tuple goes to each step as it is."""
     arrays = {n: read(context, term, user) for n, term in enumerate(terms) if is_array_like(term)}
     shape = broadcast(user, *(elements.items.shape for elements in arrays.values()))
@@ -157,7 +166,7 @@ def elementwise(context: Context, user: str, step: Callable[..., Symbolic | None
     return _collect(context, [step(*row) for row in rows], shape)
 
 
-def _collect(context: Context, results: Sequence[Any], shape: Shape) -> Symbolic:
+def _collect(context: Tracing, results: Sequence[Any], shape: Shape) -> Symbolic:
     if isinstance(results[0], Tuple):
         columns = zip(*(each.items for each in results), strict=True)
         return Tuple(tuple(_collect(context, column, shape) for column in columns))
@@ -166,7 +175,7 @@ def _collect(context: Context, results: Sequence[Any], shape: Shape) -> Symbolic
     return make(context, Elements(kind, arranged(numbers, shape)))
 
 
-def fitted(context: Context, place: View, items: Items, user: str) -> tuple[View, list[Number]]:
+def fitted(context: Tracing, place: ArrayView, items: Items, user: str) -> tuple[ArrayView, list[Number]]:
     """`place` with a constant shape, and `items` broadcast to it."""
     place = shapes.fixed(context, place, user, items.shape)
     shape, given = shapes.of(place), items.shape
@@ -178,13 +187,13 @@ def fitted(context: Context, place: View, items: Items, user: str) -> tuple[View
         raise Refusal(f"{user} can't put the shape {given} in the shape {shape}", "Make the shapes agree") from None
 
 
-def assign(context: Context, place: View, term: Symbolic) -> None:
+def assign(context: Tracing, place: ArrayView, term: Symbolic) -> None:
     """`place[...] = term`. All of `term` is read before any of it is stored."""
     user = "this assignment"
     if not place.shape:
         memory.store(context, place, operands.number(context, term, "an array's element"))
         return
-    if not is_number(term) and not isinstance(term, View | Tuple):
+    if not is_number(term) and not isinstance(term, ArrayView | Tuple):
         raise Refusal(f"an array can't hold {term.describe()}", "Give it a number, a tuple of numbers or an array")
     place, numbers = fitted(context, place, read(context, term, user, place.kind).items, user)
     memory.store_each(context, place, places(context, place), numbers)

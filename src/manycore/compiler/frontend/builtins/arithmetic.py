@@ -12,7 +12,7 @@ from manycore.compiler import ir
 from manycore.compiler.analysis.magnitudes import EXACT_IN_FLOAT64, magnitude
 from manycore.compiler.frontend import limits
 from manycore.compiler.frontend.core import changing, conversions, operands
-from manycore.compiler.frontend.core.context import Context
+from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.prelude import complexes, floats, integers
 from manycore.compiler.frontend.types import scalars
@@ -39,7 +39,7 @@ _LARGEST_MULTIPLIED_POWER = 8  # of a float: each multiplication may add an ULP 
 
 
 @changing.folds
-def binary(context: Context, symbol: str, left: Symbolic, right: Symbolic) -> Symbolic:
+def binary(context: Tracing, symbol: str, left: Symbolic, right: Symbolic) -> Symbolic:
     a, b = (operands.number(context, term, f"`{symbol}`") for term in (left, right))
     kind = _result_kind(context, symbol, context.kind(a), context.kind(b))
     if isinstance(a, Static) and isinstance(b, Static) and (folded := _fold(context, symbol, a, b, kind)):
@@ -58,7 +58,7 @@ def binary(context: Context, symbol: str, left: Symbolic, right: Symbolic) -> Sy
     return result
 
 
-def _result_kind(context: Context, symbol: str, a: NumberType, b: NumberType) -> NumberType:
+def _result_kind(context: Tracing, symbol: str, a: NumberType, b: NumberType) -> NumberType:
     kind = context.promote(a, b)
     if symbol in ("<<", ">>", "&", "|", "^") and not kind.is_integral:
         raise Refusal(f"`{symbol}` needs integers or bools, not {a} and {b}", "Cast with int(...), or use mc.bitcast")
@@ -75,7 +75,7 @@ def _result_kind(context: Context, symbol: str, a: NumberType, b: NumberType) ->
     return scalars.INT8 if kind.is_bool and symbol not in _CODES_OF_BOOLS else kind
 
 
-def _fold(context: Context, symbol: str, a: Static, b: Static, kind: NumberType) -> Static | None:
+def _fold(context: Tracing, symbol: str, a: Static, b: Static, kind: NumberType) -> Static | None:
     """None where the run-time code must decide, as for a division by zero."""
     if context.kind(a).weak and context.kind(b).weak and isinstance(a.value, int) and isinstance(b.value, int):
         return _fold_ints(context, symbol, a.value, b.value)
@@ -91,12 +91,9 @@ def _fold(context: Context, symbol: str, a: Static, b: Static, kind: NumberType)
         return None
 
 
-def _fold_ints(context: Context, symbol: str, a: int, b: int) -> Static | None:
+def _fold_ints(context: Tracing, symbol: str, a: int, b: int) -> Static | None:
     """Constants keep all their bits until they meet a run-time value, so that `x % (2**64 - 59)` suits a uint64."""
-    growth = {
-        "**": (abs(a).bit_length() - 1) * b,
-        "<<": a and a.bit_length() + b,
-    }
+    growth = {"**": (abs(a).bit_length() - 1) * b, "<<": a and a.bit_length() + b}
     too_long = Refusal(
         f"this constant would have over {limits.MAX_CONSTANT_BITS} bits",
         "A kernel's ints have 64 bits: use a float, or pow(base, exponent, modulus)",
@@ -119,7 +116,7 @@ def _too_wide(symbol: str, constant: int) -> Refusal:
     )
 
 
-def _of_integers(context: Context, symbol: str, a: Symbolic, b: Symbolic, kind: NumberType) -> Number:
+def _of_integers(context: Tracing, symbol: str, a: Symbolic, b: Symbolic, kind: NumberType) -> Number:
     if kind is scalars.INT and symbol in ("//", "%", ">>", "<<", "**") and isinstance(b, Static):
         is_power_of_two = b.value > ir.I64.highest and b.value.bit_count() == 1
         if is_power_of_two and symbol in ("%", "//"):
@@ -139,7 +136,7 @@ def _of_integers(context: Context, symbol: str, a: Symbolic, b: Symbolic, kind: 
     return Number(kind, context.int_op(kind, "floordiv" if symbol == "//" else "mod", x.value, y.value))
 
 
-def _shift(context: Context, symbol: str, x: Number, y: Number) -> Number:
+def _shift(context: Tracing, symbol: str, x: Number, y: Number) -> Number:
     code = "shl" if symbol == "<<" else "shr"
     if x.kind.weak:
         context.require("le", y.value, "negative shift count ", y)
@@ -162,14 +159,14 @@ def shifted_beyond(build: ir.Builder, code: str, value: ir.Value, count: ir.Valu
     return build.op("select", in_range, build.op(code, value, count), beyond)
 
 
-def _integer_power(context: Context, base: Number, exponent: Number) -> Number:
+def _integer_power(context: Tracing, base: Number, exponent: Number) -> Number:
     context.require("le", exponent.value, "an integer can't be raised to the negative power ", exponent)
     if isinstance(exponent.value, ir.Const):
         return Number(base.kind, _multiplied(context, base, max(exponent.value.number, 0)))
     return conversions.cast(context, context.expand(integers.power, base, exponent, ints_wrap=False), base.kind)
 
 
-def _multiplied(context: Context, base: Number, exponent: int) -> ir.Value:
+def _multiplied(context: Tracing, base: Number, exponent: int) -> ir.Value:
     if exponent < 2:
         return base.value if exponent else ir.Const(base.kind.type, 1)
     half = _multiplied(context, base, exponent // 2)
@@ -177,7 +174,7 @@ def _multiplied(context: Context, base: Number, exponent: int) -> ir.Value:
     return context.int_op(base.kind, "mul", square, base.value) if exponent % 2 else square
 
 
-def _of_floats(context: Context, symbol: str, a: Symbolic, b: Symbolic, kind: NumberType) -> Number:
+def _of_floats(context: Tracing, symbol: str, a: Symbolic, b: Symbolic, kind: NumberType) -> Number:
     if symbol == "/" and context.kind(a).is_integral and context.kind(b).is_integral and kind is scalars.FLOAT:
         return _divide_ints(context, a, b)
     if symbol == "**":
@@ -188,7 +185,7 @@ def _of_floats(context: Context, symbol: str, a: Symbolic, b: Symbolic, kind: Nu
     return operands.via_prelude(context, floats.floor_divide if symbol == "//" else floats.modulo, kind, x, y)
 
 
-def _divide_ints(context: Context, a: Symbolic, b: Symbolic) -> Number:
+def _divide_ints(context: Tracing, a: Symbolic, b: Symbolic) -> Number:
     """Python rounds the exact quotient of two ints, even of those that a float can't hold."""
     is_huge = any(isinstance(term, Static) and not scalars.INT.holds(term.value) for term in (a, b))
     if not is_huge and not context.relaxed:
@@ -199,7 +196,7 @@ def _divide_ints(context: Context, a: Symbolic, b: Symbolic) -> Number:
     return Number(scalars.FLOAT, context.op("div", *values))
 
 
-def float_power(context: Context, a: Symbolic, b: Symbolic, kind: NumberType) -> Number:
+def float_power(context: Tracing, a: Symbolic, b: Symbolic, kind: NumberType) -> Number:
     _keep_constant_if_multiplied(context, b, kind)
     x, y = conversions.coerce(context, a, kind), conversions.coerce(context, b, kind)
     exponent = y.value.number if isinstance(y.value, ir.Const) else None
@@ -213,7 +210,7 @@ def float_power(context: Context, a: Symbolic, b: Symbolic, kind: NumberType) ->
     return conversions.cast(context, Number(base.kind, _multiplied(context, base, abs(int(exponent)))), x.kind)
 
 
-def _keep_constant_if_multiplied(context: Context, exponent: Symbolic, kind: NumberType) -> None:
+def _keep_constant_if_multiplied(context: Tracing, exponent: Symbolic, kind: NumberType) -> None:
     """Small whole and half powers are rounded differently from `pow`, so they can't be left to the launch."""
     if isinstance(exponent, Number):
         tolerance = 2.0**-7 if kind.is_half or exponent.kind.is_half else 2.0**-23
@@ -227,7 +224,7 @@ def _rounds_to_halves(value: Any, tolerance: float) -> bool:
     return abs(twice) < 256 and abs(twice - round(twice)) <= tolerance * max(abs(twice), 1)
 
 
-def _of_complex(context: Context, symbol: str, a: Symbolic, b: Symbolic, kind: NumberType) -> Number:
+def _of_complex(context: Tracing, symbol: str, a: Symbolic, b: Symbolic, kind: NumberType) -> Number:
     if symbol == "/":
         return operands.via_prelude(context, complexes.python_divide if kind.weak else complexes.divide, kind, a, b)
     if symbol == "**":
@@ -242,7 +239,7 @@ def _of_complex(context: Context, symbol: str, a: Symbolic, b: Symbolic, kind: N
 
 
 @changing.folds
-def unary(context: Context, symbol: str, operand: Symbolic) -> Symbolic:
+def unary(context: Tracing, symbol: str, operand: Symbolic) -> Symbolic:
     """`-`, `+` or `~`."""
     term = operands.number(context, operand, f"`{symbol}`")
     kind = scalars.INT if context.kind(term) is scalars.BOOL else context.kind(term)
@@ -261,7 +258,7 @@ def unary(context: Context, symbol: str, operand: Symbolic) -> Symbolic:
 
 
 @changing.folds
-def absolute(context: Context, operand: Symbolic) -> Symbolic:
+def absolute(context: Tracing, operand: Symbolic) -> Symbolic:
     term = operands.number(context, operand, "abs")
     if isinstance(term, Static) and not context.kind(term).is_complex:
         with np.errstate(all="ignore"):
@@ -277,7 +274,7 @@ def absolute(context: Context, operand: Symbolic) -> Symbolic:
     return conversions.cast(context, number, scalars.INT) if kind.weak else number
 
 
-def unsigned_size(context: Context, term: Symbolic) -> Number:
+def unsigned_size(context: Tracing, term: Symbolic) -> Number:
     """`abs(term)` of an integer or a bool, in an unsigned type, which holds that of the lowest value too."""
     number = conversions.materialize(context, term)
     kind = number.kind

@@ -18,13 +18,14 @@ from manycore.compiler.frontend.arrays.vectors import Elements, Items
 from manycore.compiler.frontend.builtins import arithmetic, linear_algebra, reductions
 from manycore.compiler.frontend.builtins.registry import Handler, handles
 from manycore.compiler.frontend.core import changing, conversions, operands
-from manycore.compiler.frontend.core.context import Context
+from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.types import scalars
 from manycore.compiler.frontend.types.scalars import NumberType
 from manycore.compiler.frontend.types.symbolic import (
     NONE,
     TRUE,
+    ArrayView,
     Changing,
     Coordinates,
     Iteration,
@@ -32,7 +33,6 @@ from manycore.compiler.frontend.types.symbolic import (
     Static,
     Symbolic,
     Tuple,
-    View,
     i64,
     is_none,
 )
@@ -40,14 +40,14 @@ from manycore.compiler.frontend.types.symbolic import (
 _ZERO, _ONE = Static(0), Static(1)
 
 
-def _kind(context: Context, dtype: Symbolic, user: str) -> NumberType | None:
+def _kind(context: Tracing, dtype: Symbolic, user: str) -> NumberType | None:
     """Python's own float and complex follow `float32=True`."""
     if isinstance(dtype, Static) and (dtype.value is float or dtype.value is complex):
         return (context.float if dtype.value is float else context.float.complex).strong
     return None if is_none(dtype) else operands.element_kind(dtype, user)
 
 
-def _integers(context: Context, term: Symbolic, what: str) -> Shape:
+def _integers(context: Tracing, term: Symbolic, what: str) -> Shape:
     """One constant integer, or a tuple of them."""
     found = []
     for item in term.items if isinstance(term, Tuple) else [term]:
@@ -60,7 +60,7 @@ def _integers(context: Context, term: Symbolic, what: str) -> Shape:
     return tuple(found)
 
 
-def _shape(context: Context, term: Symbolic, user: str) -> Shape:
+def _shape(context: Tracing, term: Symbolic, user: str) -> Shape:
     shape = _integers(context, term, f"the shape for {user}")
     if min(shape, default=0) < 0:
         raise Refusal(f"{user} can't have the shape {shape}", "Give each axis a length of at least 0")
@@ -77,25 +77,25 @@ def _by_numpy(user: str, function: Callable[..., Any], *arguments: Any, **keywor
 
 
 @handles(np.array)
-def _array(context: Context, object: Symbolic, dtype: Symbolic = NONE) -> View:
+def _array(context: Tracing, object: Symbolic, dtype: Symbolic = NONE) -> ArrayView:
     return vectors.make(context, vectors.read(context, object, "np.array", _kind(context, dtype, "np.array")))
 
 
 @handles(np.asarray)
-def as_array(context: Context, a: Symbolic, dtype: Symbolic = NONE) -> View:
-    if isinstance(a, View) and _kind(context, dtype, "np.asarray") in (None, a.kind):
+def as_array(context: Tracing, a: Symbolic, dtype: Symbolic = NONE) -> ArrayView:
+    if isinstance(a, ArrayView) and _kind(context, dtype, "np.asarray") in (None, a.kind):
         return a
     return _array(context, a, dtype)
 
 
 @handles(np.copy)
-def _copy(context: Context, a: Symbolic) -> Symbolic:
+def _copy(context: Tracing, a: Symbolic) -> Symbolic:
     return vectors.make(context, vectors.read(context, a, "copy()"))
 
 
 @handles(getattr(np, "astype", None))
-def _astype(context: Context, x: Symbolic, dtype: Symbolic, *, copy: Symbolic = TRUE) -> Symbolic:
-    if not isinstance(x, View):
+def _astype(context: Tracing, x: Symbolic, dtype: Symbolic, *, copy: Symbolic = TRUE) -> Symbolic:
+    if not isinstance(x, ArrayView):
         return conversions.explicitly(
             context, operands.number(context, x, "astype()"), operands.element_kind(dtype, "astype()")
         )
@@ -107,7 +107,7 @@ def _astype(context: Context, x: Symbolic, dtype: Symbolic, *, copy: Symbolic = 
 
 @handles(np.full)
 def _full(
-    context: Context, shape: Symbolic, fill_value: Symbolic, dtype: Symbolic = NONE, *, user: str = "np.full"
+    context: Tracing, shape: Symbolic, fill_value: Symbolic, dtype: Symbolic = NONE, *, user: str = "np.full"
 ) -> Symbolic:
     lengths = _shape(context, shape, user)
     kind, items = vectors.read(context, fill_value, user, _kind(context, dtype, user))
@@ -116,9 +116,9 @@ def _full(
 
 @handles(np.full_like)
 def _full_like(
-    context: Context, a: Symbolic, fill_value: Symbolic, dtype: Symbolic = NONE, *, user: str = "np.full_like"
+    context: Tracing, a: Symbolic, fill_value: Symbolic, dtype: Symbolic = NONE, *, user: str = "np.full_like"
 ) -> Symbolic:
-    if isinstance(a, View):
+    if isinstance(a, ArrayView):
         kind, shape = a.kind, shapes.of(shapes.fixed(context, a, user))
     else:
         kind, items = vectors.read(context, a, user)
@@ -129,11 +129,11 @@ def _full_like(
 
 def _register_filled(name: str, value: Symbolic) -> None:
     @handles(getattr(np, name))
-    def new(context: Context, shape: Symbolic, dtype: Symbolic = NONE) -> Symbolic:
+    def new(context: Tracing, shape: Symbolic, dtype: Symbolic = NONE) -> Symbolic:
         return _full(context, shape, value, Static(float) if is_none(dtype) else dtype, user=f"np.{name}")
 
     @handles(getattr(np, f"{name}_like"))
-    def like(context: Context, a: Symbolic, dtype: Symbolic = NONE) -> Symbolic:
+    def like(context: Tracing, a: Symbolic, dtype: Symbolic = NONE) -> Symbolic:
         return _full_like(context, a, value, dtype, user=f"np.{name}_like")
 
 
@@ -142,13 +142,13 @@ _register_filled("empty", _ZERO)
 _register_filled("ones", _ONE)
 
 
-def _of_constants(context: Context, values: Items, kind: NumberType) -> Symbolic:
+def _of_constants(context: Tracing, values: Items, kind: NumberType) -> Symbolic:
     numbers = {value: conversions.cast(context, Static(value.item()), kind) for value in set(values.flat)}
     return vectors.make(context, Elements(kind, vectors.arranged(map(numbers.get, values.flat), values.shape)))
 
 
 @handles(np.eye)
-def _eye(context: Context, N: Symbolic, M: Symbolic = NONE, k: Symbolic = _ZERO, dtype: Symbolic = NONE) -> Symbolic:
+def _eye(context: Tracing, N: Symbolic, M: Symbolic = NONE, k: Symbolic = _ZERO, dtype: Symbolic = NONE) -> Symbolic:
     rows, columns = _shape(context, Tuple((N, N if is_none(M) else M)), "np.eye")
     (diagonal,) = _integers(context, Tuple((k,)), "the diagonal for np.eye")
     ones = _by_numpy("np.eye", np.eye, rows, columns, diagonal, int)
@@ -156,13 +156,13 @@ def _eye(context: Context, N: Symbolic, M: Symbolic = NONE, k: Symbolic = _ZERO,
 
 
 @handles(np.identity)
-def _identity(context: Context, n: Symbolic, dtype: Symbolic = NONE) -> Symbolic:
+def _identity(context: Tracing, n: Symbolic, dtype: Symbolic = NONE) -> Symbolic:
     return _eye(context, n, dtype=dtype)
 
 
 @handles(np.arange)
 def _arange(
-    context: Context, first: Symbolic, stop: Symbolic = NONE, step: Symbolic = _ONE, /, dtype: Symbolic = NONE
+    context: Tracing, first: Symbolic, stop: Symbolic = NONE, step: Symbolic = _ONE, /, dtype: Symbolic = NONE
 ) -> Symbolic:
     given = (_ZERO, first, step) if is_none(stop) else (first, stop, step)
     start, end, stride = _integers(context, Tuple(given), "each argument of np.arange")
@@ -177,7 +177,7 @@ def _register_joining(function: Callable[..., Any]) -> None:
     user = f"np.{function.__name__}"
 
     @handles(function)
-    def handler(context: Context, arrays: Symbolic, axis: Symbolic | None = None) -> Symbolic:
+    def handler(context: Tracing, arrays: Symbolic, axis: Symbolic | None = None) -> Symbolic:
         if not isinstance(arrays, Tuple) or not arrays.items:
             raise Refusal(f"{user} needs a tuple of arrays, not {arrays.describe()}", f"Write {user}((a, b))")
         parts, size = [], 0
@@ -195,20 +195,20 @@ for _function in (np.stack, np.concatenate, np.hstack, np.vstack, np.column_stac
 
 
 @handles(np.roll)
-def _roll(context: Context, a: Symbolic, shift: Symbolic, axis: Symbolic = NONE) -> Symbolic:
+def _roll(context: Tracing, a: Symbolic, shift: Symbolic, axis: Symbolic = NONE) -> Symbolic:
     kind, items = vectors.read(context, a, "np.roll")
     steps, along = _integers(context, shift, "the shift for np.roll"), operands.constant(axis, "an axis")
     return vectors.make(context, Elements(kind, _by_numpy("np.roll", np.roll, items, steps, along)))
 
 
-def _in_c_order(context: Context, shape: Shape, step: Coordinates) -> tuple[Coordinates, ...]:
+def _in_c_order(context: Tracing, shape: Shape, step: Coordinates) -> tuple[Coordinates, ...]:
     """The strides of an array whose elements follow each other by `step`."""
     return tuple(context.scaled(step, i64(math.prod(shape[axis + 1 :]))) for axis in range(len(shape)))
 
 
-def _perhaps_view(context: Context, source: Symbolic, elements: Elements) -> Symbolic:
+def _perhaps_view(context: Tracing, source: Symbolic, elements: Elements) -> Symbolic:
     """NumPy reshapes in place where the layout allows, and that of an argument or of a result may be any."""
-    if not isinstance(source, View):
+    if not isinstance(source, ArrayView):
         return vectors.make(context, elements)
     shape, steps = shapes.of(shapes.fixed(context, source, "reshape()")), set()
     for buffer in source.buffers:
@@ -228,7 +228,7 @@ def _perhaps_view(context: Context, source: Symbolic, elements: Elements) -> Sym
 
 
 @handles(np.diag)
-def _diag(context: Context, v: Symbolic) -> Symbolic:
+def _diag(context: Tracing, v: Symbolic) -> Symbolic:
     view = as_array(context, v)
     if len(view.shape) != 1:
         return _diagonal(context, view)
@@ -239,7 +239,7 @@ def _diag(context: Context, v: Symbolic) -> Symbolic:
     return vectors.make(context, Elements(kind, matrix))
 
 
-def _diagonal(context: Context, a: View) -> Symbolic:
+def _diagonal(context: Tracing, a: ArrayView) -> Symbolic:
     if len(a.shape) != 2:
         raise Refusal(f"a diagonal needs a matrix, not {a.describe()}", "Index it first")
     length = min(shapes.of(shapes.fixed(context, a, "a diagonal")))
@@ -247,10 +247,10 @@ def _diagonal(context: Context, a: View) -> Symbolic:
 
 
 @handles(np.reshape)
-def _reshape(context: Context, a: Symbolic, shape: Symbolic, *more: Symbolic) -> Symbolic:
+def _reshape(context: Tracing, a: Symbolic, shape: Symbolic, *more: Symbolic) -> Symbolic:
     user = "reshape()"
     lengths = _integers(context, Tuple((shape, *more)) if more else shape, f"the shape for {user}")
-    if isinstance(a, View) and len(a.shape) == 1:
+    if isinstance(a, ArrayView) and len(a.shape) == 1:
         size = shapes.length_of(context, a, 0, user, math.prod(lengths) if min(lengths, default=0) >= 0 else None)
         lengths = _by_numpy(user, np.reshape, np.broadcast_to(0, size), lengths).shape
         return replace(a, shape=tuple(map(i64, lengths)), strides=_in_c_order(context, lengths, a.strides[0]))
@@ -259,18 +259,18 @@ def _reshape(context: Context, a: Symbolic, shape: Symbolic, *more: Symbolic) ->
 
 
 @handles(np.ravel)
-def _ravel(context: Context, a: Symbolic) -> Symbolic:
+def _ravel(context: Tracing, a: Symbolic) -> Symbolic:
     kind, items = vectors.read(context, a, "ravel()")
     return _perhaps_view(context, a, Elements(kind, items.ravel()))
 
 
-def _flatten(context: Context, a: Symbolic) -> Symbolic:
+def _flatten(context: Tracing, a: Symbolic) -> Symbolic:
     kind, items = vectors.read(context, a, "flatten()")
     return vectors.make(context, Elements(kind, items.ravel()))
 
 
 @handles(np.transpose)
-def transpose(context: Context, a: Symbolic, axes: Symbolic = NONE, *more: Symbolic) -> Symbolic:
+def transpose(context: Tracing, a: Symbolic, axes: Symbolic = NONE, *more: Symbolic) -> Symbolic:
     view = as_array(context, a)
     every = range(len(view.shape))
     order = every[::-1] if is_none(axes) else _integers(context, Tuple((axes, *more)) if more else axes, "the axes")
@@ -279,7 +279,7 @@ def transpose(context: Context, a: Symbolic, axes: Symbolic = NONE, *more: Symbo
     return replace(view, shape=tuple(view.shape[n] for n in order), strides=tuple(view.strides[n] for n in order))
 
 
-def part(context: Context, a: View, name: str) -> Symbolic:
+def part(context: Tracing, a: ArrayView, name: str) -> Symbolic:
     """`a.real` or `a.imag`."""
     if not a.kind.is_complex:
         return a if name == "real" else _full_like(context, a, _ZERO, user="`.imag`")
@@ -288,11 +288,11 @@ def part(context: Context, a: View, name: str) -> Symbolic:
     return replace(a, kind=a.kind.real, origin=(i64(int(name == "imag")), *a.origin[1:]))
 
 
-def _fill(context: Context, a: View, value: Symbolic) -> None:
+def _fill(context: Tracing, a: ArrayView, value: Symbolic) -> None:
     vectors.assign(context, a, operands.number(context, value, "fill()"))
 
 
-def _conjugate(context: Context, a: View) -> Symbolic:
+def _conjugate(context: Tracing, a: ArrayView) -> Symbolic:
     return context.call(context, Static(np.conjugate), [a], {}) if a.kind.is_complex else a
 
 
@@ -301,12 +301,12 @@ def _as_function(function: Callable[..., Any]) -> Handler:
 
 
 @changing.folds
-def _is_unrolled(context: Context, *lengths: Symbolic) -> Symbolic:
+def _is_unrolled(context: Tracing, *lengths: Symbolic) -> Symbolic:
     return Static(0 < math.prod(operands.constant(length, "") for length in lengths) <= limits.MAX_UNROLLED_INDICES)
 
 
 @handles(np.ndindex)
-def _ndindex(context: Context, *shape: Symbolic) -> Symbolic:
+def _ndindex(context: Tracing, *shape: Symbolic) -> Symbolic:
     given = shape[0].items if len(shape) == 1 and isinstance(shape[0], Tuple) else shape
     lengths = [operands.whole(context, term, "np.ndindex") for term in given]
     for length in lengths:

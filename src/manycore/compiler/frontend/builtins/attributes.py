@@ -1,4 +1,4 @@
-"""`term.name`."""
+"""Reads the attributes of arrays, numbers, tuples and constant objects."""
 
 from __future__ import annotations
 
@@ -14,16 +14,16 @@ from manycore.compiler.bindings import MISSING, Binding
 from manycore.compiler.frontend.arrays import records
 from manycore.compiler.frontend.builtins import arrays, enums, methods
 from manycore.compiler.frontend.core import subclasses
-from manycore.compiler.frontend.core.context import Context
+from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.types.symbolic import (
+    ArrayView,
     Method,
     Range,
     Records,
     Static,
     Symbolic,
     Tuple,
-    View,
     i64,
     integer,
     is_derived,
@@ -32,10 +32,10 @@ from manycore.compiler.frontend.types.symbolic import (
 from manycore.lang.annotations import field_annotation
 
 
-def attribute(context: Context, term: Symbolic, name: str, owner: str) -> Symbolic:
+def attribute(context: Tracing, term: Symbolic, name: str, owner: str) -> Symbolic:
     """`owner` is what the user called `term`."""
     found: Symbolic | None = None
-    if isinstance(term, View):
+    if isinstance(term, ArrayView):
         found = _of_array(context, term, name)
     elif isinstance(term, Records):
         found = _of_records(context, term, name)
@@ -48,19 +48,16 @@ def attribute(context: Context, term: Symbolic, name: str, owner: str) -> Symbol
     elif isinstance(term, Static):
         found = _of_object(context, term, name, owner)
     if found is None:
-        raise Refusal(
-            f"`{owner}` is {term.describe()}, which has no attribute `{name}` in a kernel",
-            _hint(term, name),
-        )
+        raise Refusal(f"`{owner}` is {term.describe()}, which has no attribute `{name}` in a kernel", _hint(term, name))
     return found
 
 
 def _hint(term: Symbolic, name: str) -> str:
     if isinstance(term, Records) and name in (term.dtype.names or ()):
         return f"Write [{name!r}]"
-    if isinstance(term, View) and hasattr(np.ndarray, name):
+    if isinstance(term, ArrayView) and hasattr(np.ndarray, name):
         return "Loop over the elements"
-    if isinstance(term, View):
+    if isinstance(term, ArrayView):
         return (
             "Check the spelling. If you expected a NamedTuple: NumPy makes an array of one that follows its number in "
             "an operation, unless the class sets `__array_ufunc__ = None`"
@@ -68,7 +65,7 @@ def _hint(term: Symbolic, name: str) -> str:
     return "Check the spelling, or compute it before the launch"
 
 
-def _of_records(context: Context, term: Records, name: str) -> Symbolic | None:
+def _of_records(context: Tracing, term: Records, name: str) -> Symbolic | None:
     if name == "copy":
         return Method(records.copy, term, built_in=True)
     if name in ("dtype", "itemsize"):
@@ -76,7 +73,7 @@ def _of_records(context: Context, term: Records, name: str) -> Symbolic | None:
     return _of_array(context, records.outline(term), name) if name in ("shape", "size", "ndim") else None
 
 
-def _of_array(context: Context, view: View, name: str) -> Symbolic | None:
+def _of_array(context: Tracing, view: ArrayView, name: str) -> Symbolic | None:
     dtype = view.kind.dtype
     if name == "shape":
         return Tuple(tuple(integer(length) for length in view.shape))
@@ -95,7 +92,7 @@ def _of_array(context: Context, view: View, name: str) -> Symbolic | None:
     return Static(constants[name]) if name in constants else None
 
 
-def _of_number(context: Context, term: Symbolic, name: str) -> Symbolic | None:
+def _of_number(context: Tracing, term: Symbolic, name: str) -> Symbolic | None:
     kind = context.kind(term)
     if not hasattr(kind.python_type, name):
         return None
@@ -108,7 +105,7 @@ def _of_number(context: Context, term: Symbolic, name: str) -> Symbolic | None:
     return None
 
 
-def _of_derived(context: Context, term: Symbolic, name: str, owner: str) -> Symbolic | None:
+def _of_derived(context: Tracing, term: Symbolic, name: str, owner: str) -> Symbolic | None:
     inherited = getattr(context.kind(term).python_type, name, MISSING)
     if all(getattr(cls, name, None) is inherited for cls in subclasses.classes_of(context, term)):
         return _of_number(context, subclasses.plain(context, term), name)
@@ -117,7 +114,7 @@ def _of_derived(context: Context, term: Symbolic, name: str, owner: str) -> Symb
     return enums.member_value(context, term) if name == "value" else None
 
 
-def _of_tuple(context: Context, term: Tuple, name: str, owner: str) -> Symbolic | None:
+def _of_tuple(context: Tracing, term: Tuple, name: str, owner: str) -> Symbolic | None:
     fields = getattr(term.cls, "_fields", ())
     defined = inspect.getattr_static(term.cls, name, None)
     if name in fields and not isinstance(defined, FunctionType | property):
@@ -132,7 +129,7 @@ def _of_tuple(context: Context, term: Tuple, name: str, owner: str) -> Symbolic 
     return _of_class(context, term, name) or _read(context, Binding(term.cls, name), f"{owner}.{name}")
 
 
-def _of_object(context: Context, term: Static, name: str, owner: str) -> Symbolic | None:
+def _of_object(context: Tracing, term: Static, name: str, owner: str) -> Symbolic | None:
     value = term.value
     if isinstance(value, ModuleType):
         holder = vars(value) if name in vars(value) else value
@@ -144,7 +141,7 @@ def _of_object(context: Context, term: Static, name: str, owner: str) -> Symboli
     return _read(context, Binding(value, name), f"{owner}.{name}")
 
 
-def _of_class(context: Context, term: Tuple, name: str) -> Symbolic | None:
+def _of_class(context: Tracing, term: Tuple, name: str) -> Symbolic | None:
     """A method or a property's value."""
     defined = inspect.getattr_static(term.cls, name, None)
     if isinstance(defined, FunctionType):
@@ -154,5 +151,5 @@ def _of_class(context: Context, term: Tuple, name: str) -> Symbolic | None:
     return None
 
 
-def _read(context: Context, binding: Binding, name: str) -> Symbolic | None:
+def _read(context: Tracing, binding: Binding, name: str) -> Symbolic | None:
     return context.captures.read(context, binding, name)

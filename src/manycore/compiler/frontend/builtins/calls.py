@@ -13,18 +13,10 @@ import numpy as np
 
 from manycore.compiler.bindings import MISSING, Binding
 from manycore.compiler.frontend.arrays import vectors
-from manycore.compiler.frontend.builtins import (
-    arrays,
-    groups,
-    math_module,
-    numpy_module,
-    python,
-    random_numbers,
-    ufuncs,
-)
+from manycore.compiler.frontend.builtins import arrays, groups, numpy_module, python, random_numbers  # noqa: F401 (they register their handlers)
 from manycore.compiler.frontend.builtins.registry import ELEMENTWISE, HANDLERS, Handler
 from manycore.compiler.frontend.core import changing, operands, subclasses, text
-from manycore.compiler.frontend.core.context import Context
+from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.limits import Refusal, no_random_numbers
 from manycore.compiler.frontend.types.symbolic import (
     NONE,
@@ -38,24 +30,12 @@ from manycore.compiler.frontend.types.symbolic import (
     storable,
 )
 
-__all__ = [
-    "arrays",
-    "call",
-    "groups",
-    "math_module",
-    "numpy_module",
-    "python",
-    "random_numbers",
-    "takes_lists",
-    "ufuncs",
-]
-
 # To other functions, a number of a subclass is a plain one.
 _SEE_CLASSES = (type, isinstance, str, repr, print, min, max, sum, pow, math.prod)
 _LIBRARIES = frozenset({"numpy", "math", "cmath", "builtins", "random", "time", "scipy", "ml_dtypes"})
 
 
-def call(context: Context, callee: Symbolic, arguments: Sequence[Symbolic], keywords: dict[str, Symbolic]) -> Symbolic:
+def call(context: Tracing, callee: Symbolic, arguments: Sequence[Symbolic], keywords: dict[str, Symbolic]) -> Symbolic:
     if isinstance(callee, Method):
         if callee.built_in:
             if not isinstance(callee.owner, Tuple):
@@ -104,7 +84,7 @@ def call(context: Context, callee: Symbolic, arguments: Sequence[Symbolic], keyw
 
 
 def _without_classes(
-    context: Context, function: object, arguments: Sequence[Symbolic], keywords: dict[str, Symbolic]
+    context: Tracing, function: object, arguments: Sequence[Symbolic], keywords: dict[str, Symbolic]
 ) -> tuple[list[Symbolic], dict[str, Symbolic]]:
     terms, is_numpys = [*arguments, *keywords.values()], _package(function) == "numpy"
     if is_numpys or function is divmod:
@@ -119,7 +99,7 @@ def takes_lists(function: object) -> bool:
 
 
 def _elementwise(
-    context: Context, handler: Handler, name: str, arguments: Sequence[Symbolic], keywords: dict[str, Symbolic]
+    context: Tracing, handler: Handler, name: str, arguments: Sequence[Symbolic], keywords: dict[str, Symbolic]
 ) -> Symbolic:
     def step(*terms: Symbolic) -> Symbolic:
         named = dict(zip(keywords, terms[len(arguments) :], strict=True))
@@ -129,7 +109,7 @@ def _elementwise(
 
 
 def _handle(
-    context: Context, handler: Handler, name: str, arguments: Sequence[Symbolic], keywords: dict[str, Symbolic]
+    context: Tracing, handler: Handler, name: str, arguments: Sequence[Symbolic], keywords: dict[str, Symbolic]
 ) -> Symbolic:
     try:
         return changing.call(context, handler, *arguments, **keywords) or NONE
@@ -164,7 +144,7 @@ def _unavailable(function: object, name: str) -> Refusal:
     )
 
 
-def _construct(context: Context, cls: Any, arguments: Sequence[Symbolic], keywords: dict[str, Symbolic]) -> Symbolic:
+def _construct(context: Tracing, cls: Any, arguments: Sequence[Symbolic], keywords: dict[str, Symbolic]) -> Symbolic:
     if issubclass(cls, np.generic):
         kind = operands.element_kind(Static(cls), "a cast")
         if len(arguments) == 1 and not keywords and vectors.is_array_like(arguments[0]):

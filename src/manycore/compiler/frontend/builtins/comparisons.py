@@ -12,7 +12,7 @@ import numpy as np
 from manycore.compiler import ir
 from manycore.compiler.analysis.magnitudes import magnitude
 from manycore.compiler.frontend.core import changing, conversions, operands, subclasses
-from manycore.compiler.frontend.core.context import Context
+from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.prelude import integers
 from manycore.compiler.frontend.types import scalars
@@ -20,12 +20,12 @@ from manycore.compiler.frontend.types.scalars import NumberType
 from manycore.compiler.frontend.types.symbolic import (
     FALSE,
     UNCHANGING,
+    ArrayView,
     Number,
     Range,
     Static,
     Symbolic,
     Tuple,
-    View,
     is_derived,
     is_number,
 )
@@ -35,7 +35,7 @@ _PYTHON: dict[str, Callable[[Any, Any], Any]] = {code: getattr(operator, code) f
 
 
 @changing.folds
-def compare(context: Context, symbol: str, a: Symbolic, b: Symbolic) -> Symbolic:
+def compare(context: Tracing, symbol: str, a: Symbolic, b: Symbolic) -> Symbolic:
     context.step()
     if symbol in ("is not", "not in"):
         return operands.negate(context, compare(context, symbol.replace("not", "").strip(), a, b))
@@ -48,12 +48,12 @@ def compare(context: Context, symbol: str, a: Symbolic, b: Symbolic) -> Symbolic
     code = _CODES[symbol]
     if isinstance(a, Tuple) and isinstance(b, Tuple):
         return _of_tuples(context, code, a, b)
-    if not any(isinstance(term, View) for term in (a, b)) and not (is_number(a) and is_number(b)):
+    if not any(isinstance(term, ArrayView) for term in (a, b)) and not (is_number(a) and is_number(b)):
         return _of_objects(symbol, a, b)
     return _of_numbers(context, code, *(operands.number(context, term, f"`{symbol}`") for term in (a, b)))
 
 
-def _is(context: Context, a: Symbolic, b: Symbolic) -> Symbolic:
+def _is(context: Tracing, a: Symbolic, b: Symbolic) -> Symbolic:
     for one, other in ((a, b), (b, a)):
         if isinstance(one, Static) and (not is_number(one) or isinstance(one.value, bool)):
             if isinstance(other, Number) and other.kind is scalars.BOOL and isinstance(one.value, bool):
@@ -62,7 +62,7 @@ def _is(context: Context, a: Symbolic, b: Symbolic) -> Symbolic:
     raise Refusal(f"`is` can't compare {a.describe()} with {b.describe()}", "Use == for numbers; `is` suits None")
 
 
-def _contains(context: Context, container: Symbolic, term: Symbolic) -> Symbolic:
+def _contains(context: Tracing, container: Symbolic, term: Symbolic) -> Symbolic:
     if isinstance(container, Range):
         index = operands.whole(context, term, "`in` on a range")
         return context.expand(integers.in_range, index, container.start, container.stop, container.step)
@@ -99,7 +99,7 @@ def _compares_steadily(value: object) -> bool:
     return isinstance(value, UNCHANGING) or type(value).__eq__ is object.__eq__ or callable(value)
 
 
-def _of_tuples(context: Context, code: str, a: Tuple, b: Tuple) -> Symbolic:
+def _of_tuples(context: Tracing, code: str, a: Tuple, b: Tuple) -> Symbolic:
     if code == "ne":
         operands.plain_tuple(a, "__ne__")
         return operands.negate(context, _of_tuples(context, "eq", a, b))
@@ -113,7 +113,7 @@ def _of_tuples(context: Context, code: str, a: Tuple, b: Tuple) -> Symbolic:
     return result
 
 
-def _of_numbers(context: Context, code: str, a: Symbolic, b: Symbolic) -> Symbolic:
+def _of_numbers(context: Tracing, code: str, a: Symbolic, b: Symbolic) -> Symbolic:
     left, right = context.kind(a), context.kind(b)
     result = scalars.BOOL if left.weak and right.weak else scalars.BOOL_
     if (left.is_complex or right.is_complex) and code in ("lt", "le"):
@@ -142,13 +142,13 @@ def _of_numbers(context: Context, code: str, a: Symbolic, b: Symbolic) -> Symbol
     return Number(result, holds)
 
 
-def _in_kind(context: Context, code: str, a: Symbolic, b: Symbolic, kind: NumberType) -> ir.Value:
+def _in_kind(context: Tracing, code: str, a: Symbolic, b: Symbolic, kind: NumberType) -> ir.Value:
     if kind.is_bool and code in ("lt", "le"):
         kind = scalars.UINT8
     return context.op(code, conversions.cast(context, a, kind).value, conversions.cast(context, b, kind).value)
 
 
-def _of_integers(context: Context, code: str, a: Symbolic, b: Symbolic) -> ir.Value:
+def _of_integers(context: Tracing, code: str, a: Symbolic, b: Symbolic) -> ir.Value:
     left, right = context.kind(a), context.kind(b)
     for fixed, kind in ((a, right), (b, left)):
         if isinstance(fixed, Static) and kind.is_integer:
@@ -172,7 +172,7 @@ def _of_integers(context: Context, code: str, a: Symbolic, b: Symbolic) -> ir.Va
     )
 
 
-def _of_int_and_float(context: Context, code: str, a: Symbolic, b: Symbolic) -> ir.Value:
+def _of_int_and_float(context: Tracing, code: str, a: Symbolic, b: Symbolic) -> ir.Value:
     """Python compares its int and its float exactly, without rounding the int."""
     int_first = context.kind(a).is_integer
     whole, fraction = (a, b) if int_first else (b, a)

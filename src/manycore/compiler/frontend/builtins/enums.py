@@ -9,7 +9,7 @@ from typing import Any
 
 from manycore.compiler.frontend.builtins import arithmetic, comparisons
 from manycore.compiler.frontend.core import changing, conversions, operands
-from manycore.compiler.frontend.core.context import Context
+from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.core.subclasses import as_operands, classes_of, joined, plain, unsettled
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.types import scalars
@@ -20,7 +20,7 @@ _BITWISE = {"&": operator.and_, "|": operator.or_, "^": operator.xor}
 
 
 @changing.folds
-def binary(context: Context, symbol: str, a: Symbolic, b: Symbolic) -> Symbolic:
+def binary(context: Tracing, symbol: str, a: Symbolic, b: Symbolic) -> Symbolic:
     """Of two numbers, of which one `is_derived`."""
     if context.kind(b) is scalars.FLOAT64 and context.kind(a).weak and context.kind(a).is_float:
         b = conversions.convert(context, b, context.float)  # np.float64 is a float, so the left operand takes it
@@ -46,7 +46,7 @@ def _bitwise_class(left: type, right: type) -> type:
     return first if issubclass(first, enum.Flag) else int
 
 
-def invert(context: Context, term: Symbolic) -> Symbolic:
+def invert(context: Tracing, term: Symbolic) -> Symbolic:
     """`~term`, which `is_derived`."""
     classes = classes_of(context, term)
     if not any(issubclass(cls, enum.Flag) for cls in classes):
@@ -73,7 +73,7 @@ def _by_python(operation: Any, *values: object) -> Static:
         raise Refusal(str(error).partition("\n")[0], "Convert the flag with int(...)") from None
 
 
-def has_flag(context: Context, flags: Symbolic, term: Symbolic) -> Symbolic | None:
+def has_flag(context: Tracing, flags: Symbolic, term: Symbolic) -> Symbolic | None:
     """`term in flags`, if both are flags of one class."""
     cls = _only_class(context, flags, term)
     if cls is None or not issubclass(cls, enum.Flag):
@@ -82,7 +82,7 @@ def has_flag(context: Context, flags: Symbolic, term: Symbolic) -> Symbolic | No
     return comparisons.compare(context, "==", arithmetic.binary(context, "&", plain(context, flags), bits), bits)
 
 
-def identical(context: Context, a: Symbolic, b: Symbolic) -> Symbolic | None:
+def identical(context: Tracing, a: Symbolic, b: Symbolic) -> Symbolic | None:
     """`a is b`, if their classes settle that."""
     if not (is_number(a) and is_number(b)):
         return None
@@ -96,7 +96,7 @@ def identical(context: Context, a: Symbolic, b: Symbolic) -> Symbolic | None:
     return operands.truth(context, comparisons.compare(context, "==", plain(context, a), plain(context, b)))
 
 
-def member_value(context: Context, term: Symbolic) -> Symbolic | None:
+def member_value(context: Tracing, term: Symbolic) -> Symbolic | None:
     """`term.value`, if it is a member of an enumeration whose values are its numbers."""
     cls = _only_class(context, term)
     if cls is None or not issubclass(cls, enum.Enum):
@@ -105,6 +105,6 @@ def member_value(context: Context, term: Symbolic) -> Symbolic | None:
     return plain(context, term) if is_plain else None
 
 
-def _only_class(context: Context, *terms: Symbolic) -> type | None:
+def _only_class(context: Tracing, *terms: Symbolic) -> type | None:
     classes = joined(context, terms) if all(map(is_number, terms)) else ()
     return next(iter(classes)) if len(classes) == 1 else None

@@ -15,15 +15,15 @@ from manycore.compiler.frontend import limits
 from manycore.compiler.frontend.arrays import indexing, shapes, vectors
 from manycore.compiler.frontend.builtins.registry import handles
 from manycore.compiler.frontend.core import conversions, memory, operands
-from manycore.compiler.frontend.core.context import Context
+from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.types import scalars
-from manycore.compiler.frontend.types.symbolic import Number, Static, Symbolic, Tuple, View, i64, integer
+from manycore.compiler.frontend.types.symbolic import ArrayView, Number, Static, Symbolic, Tuple, i64, integer
 from manycore.compiler.signature import GRID_WORD
 from manycore.errors import LaunchError
 
 
-def _position(context: Context, name: str, axis: int) -> Symbolic:
+def _position(context: Tracing, name: str, axis: int) -> Symbolic:
     """`axis` is the IR's, of three."""
     if name.endswith("_id"):
         return integer(context.op(name, attribute=axis))
@@ -38,7 +38,7 @@ def _position(context: Context, name: str, axis: int) -> Symbolic:
 
 def _register_position(name: str) -> None:
     @handles(getattr(lang, name))
-    def handler(context: Context, axis: Symbolic) -> Symbolic:
+    def handler(context: Tracing, axis: Symbolic) -> Symbolic:
         axis, rank = operands.whole(context, axis, f"mc.{name}"), context.rank
         if isinstance(axis, Number):
             context.require("le", axis.value, f"mc.{name} has no axis ", axis)
@@ -61,7 +61,7 @@ for _name in ("global_id", "local_id", "group_id", "grid_size", "group_size", "n
     _register_position(_name)
 
 
-def _new_array(context: Context, space: Literal["local", "shared"], shape: Symbolic, dtype: Symbolic) -> View:
+def _new_array(context: Tracing, space: Literal["local", "shared"], shape: Symbolic, dtype: Symbolic) -> ArrayView:
     kind = operands.element_kind(dtype, f"mc.{space}")
     lengths = [
         operands.constant(operands.whole(context, term, "a shape"), f"the shape for mc.{space}")
@@ -76,19 +76,19 @@ def _new_array(context: Context, space: Literal["local", "shared"], shape: Symbo
 
 
 @handles(lang.local)
-def _local(context: Context, shape: Symbolic, dtype: Symbolic) -> Symbolic:
+def _local(context: Tracing, shape: Symbolic, dtype: Symbolic) -> Symbolic:
     view = _new_array(context, "local", shape, dtype)
     context.effect("clear", attribute=view.buffers[0])
     return view
 
 
 @handles(lang.shared)
-def _shared(context: Context, shape: Symbolic, dtype: Symbolic) -> Symbolic:
+def _shared(context: Tracing, shape: Symbolic, dtype: Symbolic) -> Symbolic:
     return _new_array(context, "shared", shape, dtype)
 
 
 @handles(lang.barrier)
-def _barrier(context: Context) -> None:
+def _barrier(context: Tracing) -> None:
     context.effect("barrier")
 
 
@@ -98,7 +98,7 @@ def _collective(function: object) -> Callable[[Callable[..., Symbolic]], Callabl
     def register(handler: Callable[..., Symbolic]) -> Callable[..., Symbolic]:
         @handles(function)
         @wraps(handler)
-        def each(context: Context, value: Symbolic, *others: Symbolic, **keywords: Symbolic) -> Symbolic:
+        def each(context: Tracing, value: Symbolic, *others: Symbolic, **keywords: Symbolic) -> Symbolic:
             def step(element: Symbolic) -> Symbolic:
                 return handler(context, element, *others, **keywords)
 
@@ -111,7 +111,7 @@ def _collective(function: object) -> Callable[[Callable[..., Symbolic]], Callabl
 
 def _register_sum(name: str) -> None:
     @_collective(getattr(lang, name))
-    def handler(context: Context, value: Symbolic) -> Symbolic:
+    def handler(context: Tracing, value: Symbolic) -> Symbolic:
         number = conversions.materialize(context, operands.number(context, value, f"mc.{name}"))
         if number.kind.is_bool:
             number = conversions.cast(context, number, scalars.INT if number.kind.weak else scalars.INT64)
@@ -123,7 +123,7 @@ def _register_sum(name: str) -> None:
 
 def _register_extreme(name: str, of_bools: str) -> None:
     @_collective(getattr(lang, name))
-    def handler(context: Context, value: Symbolic) -> Symbolic:
+    def handler(context: Tracing, value: Symbolic) -> Symbolic:
         number = conversions.materialize(context, operands.real(context, value, f"mc.{name}"))
         with context.exactly():
             return Number(number.kind, context.op(of_bools if number.kind.is_bool else name, number.value))
@@ -131,7 +131,7 @@ def _register_extreme(name: str, of_bools: str) -> None:
 
 def _register_vote(name: str) -> None:
     @handles(getattr(lang, name))
-    def handler(context: Context, value: Symbolic) -> Symbolic:
+    def handler(context: Tracing, value: Symbolic) -> Symbolic:
         vote = conversions.materialize(context, operands.truth(context, value))
         return Number(scalars.BOOL, context.op(name, vote.value))
 
@@ -145,7 +145,7 @@ _register_vote("group_all")
 
 
 @_collective(lang.group_broadcast)
-def _broadcast(context: Context, value: Symbolic, local_index: Symbolic) -> Symbolic:
+def _broadcast(context: Tracing, value: Symbolic, local_index: Symbolic) -> Symbolic:
     number = conversions.materialize(context, operands.number(context, value, "mc.group_broadcast"))
     indices, sizes = [local_index], [math.prod(context.group)]
     if isinstance(local_index, Tuple):
@@ -170,9 +170,9 @@ def _broadcast(context: Context, value: Symbolic, local_index: Symbolic) -> Symb
     )
 
 
-def _atomic(context: Context, name: str, array: Symbolic, index: Symbolic, *given: Symbolic) -> Symbolic | None:
+def _atomic(context: Tracing, name: str, array: Symbolic, index: Symbolic, *given: Symbolic) -> Symbolic | None:
     user = f"mc.{name}"
-    if not isinstance(array, View):
+    if not isinstance(array, ArrayView):
         raise Refusal(f"{user} needs an array first, not {array.describe()}", f"Write {user}(array, index, value)")
     kind = array.kind
     if kind.is_complex or kind.dtype.itemsize < 4:
@@ -200,7 +200,7 @@ def _atomic(context: Context, name: str, array: Symbolic, index: Symbolic, *give
     return vectors.make(context, vectors.Elements(kind, vectors.arranged(olds, shapes.of(place))))
 
 
-def _atomic_on_element(context: Context, name: str, place: View, *given: Symbolic) -> Symbolic | None:
+def _atomic_on_element(context: Tracing, name: str, place: ArrayView, *given: Symbolic) -> Symbolic | None:
     user, kind = f"mc.{name}", place.kind
     terms = [operands.real(context, term, user) for term in given]
     if kind.is_integer and any(context.kind(term).is_float for term in terms):
@@ -217,7 +217,7 @@ def _atomic_on_element(context: Context, name: str, place: View, *given: Symboli
 
 def _register_atomic(name: str) -> None:
     @handles(getattr(lang, name))
-    def handler(context: Context, array: Symbolic, index: Symbolic, value: Symbolic) -> Symbolic | None:
+    def handler(context: Tracing, array: Symbolic, index: Symbolic, value: Symbolic) -> Symbolic | None:
         return _atomic(context, name, array, index, value)
 
 
@@ -227,6 +227,6 @@ for _name in ("add", "min", "max", "and", "or", "xor", "exchange"):
 
 @handles(lang.atomic_cas)
 def _atomic_cas(
-    context: Context, array: Symbolic, index: Symbolic, expected: Symbolic, value: Symbolic
+    context: Tracing, array: Symbolic, index: Symbolic, expected: Symbolic, value: Symbolic
 ) -> Symbolic | None:
     return _atomic(context, "atomic_cas", array, index, expected, value)

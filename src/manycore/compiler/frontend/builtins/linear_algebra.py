@@ -14,7 +14,7 @@ from manycore.compiler.frontend.arrays.vectors import Elements, Items
 from manycore.compiler.frontend.builtins import arithmetic, methods, reals, reductions
 from manycore.compiler.frontend.builtins.registry import handles
 from manycore.compiler.frontend.core import conversions, operands
-from manycore.compiler.frontend.core.context import Context
+from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.prelude import elimination
 from manycore.compiler.frontend.types.scalars import NumberType
@@ -27,7 +27,7 @@ class _Scalar:
 
     __slots__ = ("context", "number")
 
-    def __init__(self, context: Context, term: Symbolic) -> None:
+    def __init__(self, context: Tracing, term: Symbolic) -> None:
         self.context = context
         self.number = conversions.materialize(context, term)
 
@@ -47,28 +47,28 @@ class _Scalar:
         return self._with("*", "mul", other)
 
 
-def _scalars(context: Context, elements: Elements, kind: NumberType) -> Items:
+def _scalars(context: Tracing, elements: Elements, kind: NumberType) -> Items:
     items = vectors.converted(context, elements, kind).items
     return vectors.arranged([_Scalar(context, item) for item in items.flat], items.shape)
 
 
-def _constant(context: Context, number: int, kind: NumberType) -> _Scalar:
+def _constant(context: Tracing, number: int, kind: NumberType) -> _Scalar:
     return _Scalar(context, conversions.cast(context, Static(number), kind))
 
 
-def _elements(context: Context, scalars: Items, kind: NumberType) -> Elements:
+def _elements(context: Tracing, scalars: Items, kind: NumberType) -> Elements:
     numbers = [conversions.cast(context, scalar.number, kind) for scalar in scalars.flat]
     return Elements(kind, vectors.arranged(numbers, scalars.shape))
 
 
-def _pair(context: Context, user: str, a: Symbolic, b: Symbolic) -> tuple[Elements, Elements, NumberType]:
+def _pair(context: Tracing, user: str, a: Symbolic, b: Symbolic) -> tuple[Elements, Elements, NumberType]:
     x, y = vectors.read(context, a, user), vectors.read(context, b, user)
     if not x.items.ndim or not y.items.ndim:
         raise Refusal(f"{user} needs two arrays, not {a.describe()} and {b.describe()}", "Use `*` for a number")
     return x, y, context.promote(x.kind, y.kind)
 
 
-def _product(context: Context, user: str, x: Elements, y: Elements, kind: NumberType) -> Symbolic:
+def _product(context: Tracing, user: str, x: Elements, y: Elements, kind: NumberType) -> Symbolic:
     left, right = x.items.shape, y.items.shape
     if left[-1] != right[-min(2, len(right))]:
         raise Refusal(
@@ -84,12 +84,12 @@ def _product(context: Context, user: str, x: Elements, y: Elements, kind: Number
 
 
 @handles(np.matmul, np.linalg.matmul)
-def _matmul(context: Context, x1: Symbolic, x2: Symbolic, /) -> Symbolic:
+def _matmul(context: Tracing, x1: Symbolic, x2: Symbolic, /) -> Symbolic:
     return _product(context, "`@`", *_pair(context, "`@`", x1, x2))
 
 
 @handles(np.dot)
-def dot(context: Context, a: Symbolic, b: Symbolic) -> Symbolic:
+def dot(context: Tracing, a: Symbolic, b: Symbolic) -> Symbolic:
     x, y, kind = _pair(context, "np.dot", a, b)
     if y.items.ndim > 2:
         raise Refusal("in a kernel, np.dot takes vectors and matrices", "Use `@` for a stack of matrices")
@@ -97,7 +97,7 @@ def dot(context: Context, a: Symbolic, b: Symbolic) -> Symbolic:
 
 
 @handles(np.outer, np.linalg.outer)
-def _outer(context: Context, a: Symbolic, b: Symbolic) -> Symbolic:
+def _outer(context: Tracing, a: Symbolic, b: Symbolic) -> Symbolic:
     x, y, kind = _pair(context, "np.outer", a, b)
     shapes.check_size((x.items.size, y.items.size), "np.outer")
     found = np.multiply.outer(_scalars(context, x, kind).ravel(), _scalars(context, y, kind).ravel())
@@ -105,7 +105,7 @@ def _outer(context: Context, a: Symbolic, b: Symbolic) -> Symbolic:
 
 
 @handles(np.cross, np.linalg.cross)
-def _cross(context: Context, a: Symbolic, b: Symbolic) -> Symbolic:
+def _cross(context: Tracing, a: Symbolic, b: Symbolic) -> Symbolic:
     x, y, kind = _pair(context, "np.cross", a, b)
     left, right = x.items.shape, y.items.shape
     if left[-1] != right[-1] or left[-1] not in (2, 3):
@@ -118,14 +118,14 @@ def _cross(context: Context, a: Symbolic, b: Symbolic) -> Symbolic:
 
 
 @handles(np.trace)
-def trace(context: Context, a: Symbolic) -> Symbolic:
+def trace(context: Tracing, a: Symbolic) -> Symbolic:
     kind, items = vectors.read(context, a, "np.trace")
     if items.ndim != 2:
         raise Refusal(f"np.trace needs a matrix, not the shape {items.shape}", "Give it a 2-D array")
     return vectors.result(context, reductions.total(context, Elements(kind, items.diagonal()), None))
 
 
-def _inexact(context: Context, a: Symbolic, user: str) -> Elements:
+def _inexact(context: Tracing, a: Symbolic, user: str) -> Elements:
     elements = vectors.read(context, a, user)
     return vectors.converted(context, elements, context.float.strong) if elements.kind.is_integral else elements
 
@@ -136,7 +136,7 @@ def _mapped(elements: Elements, kind: NumberType, step: Callable[[Number], Symbo
 
 @handles(np.linalg.norm)
 def _norm(
-    context: Context, x: Symbolic, ord: Symbolic = NONE, axis: Symbolic = NONE, keepdims: Symbolic = FALSE
+    context: Tracing, x: Symbolic, ord: Symbolic = NONE, axis: Symbolic = NONE, keepdims: Symbolic = FALSE
 ) -> Symbolic:
     user = "np.linalg.norm"
     elements, order = _inexact(context, x, user), operands.constant(ord, "`ord`")
@@ -158,7 +158,7 @@ def _norm(
     return reductions.finished(context, found, elements, along, keepdims)
 
 
-def _square(context: Context, a: Symbolic, user: str) -> Elements:
+def _square(context: Tracing, a: Symbolic, user: str) -> Elements:
     elements = _inexact(context, a, user)
     shape, kind, most = elements.items.shape, elements.kind, elimination.MAX_ORDER
     if len(shape) != 2 or shape[0] != shape[1] or shape[0] > most:
@@ -171,17 +171,17 @@ def _square(context: Context, a: Symbolic, user: str) -> Elements:
     return elements
 
 
-def _eliminated(context: Context, system: Elements, inverts: bool = False) -> tuple[Symbolic, ...]:
+def _eliminated(context: Tracing, system: Elements, inverts: bool = False) -> tuple[Symbolic, ...]:
     start = len(context.region.nodes)
     found = context.expand(elimination.eliminate, vectors.make(context, system), Static(inverts))
     for node in context.region.nodes[start:]:
         if isinstance(node, ir.If) and any(isinstance(inner, ir.Loop) for inner in node.then.nodes):
-            node.rarely = True  # the way for extreme numbers, which the CPU then leaves to its general version
+            node.rarely = True  # the branch for extreme numbers, which the CPU then leaves to its general version
     assert isinstance(found, Tuple)
     return found.items
 
 
-def _solutions(context: Context, matrix: Elements, columns: Items, inverts: bool = False) -> Elements:
+def _solutions(context: Tracing, matrix: Elements, columns: Items, inverts: bool = False) -> Elements:
     system = Elements(matrix.kind, np.hstack((matrix.items, columns)))
     solutions, _, is_singular = _eliminated(context, system, inverts)
     context.check(conversions.materialize(context, operands.negate(context, is_singular)).value, elimination.SINGULAR)
@@ -189,12 +189,12 @@ def _solutions(context: Context, matrix: Elements, columns: Items, inverts: bool
 
 
 @handles(np.linalg.det)
-def _det(context: Context, a: Symbolic) -> Symbolic:
+def _det(context: Tracing, a: Symbolic) -> Symbolic:
     return _eliminated(context, _square(context, a, "np.linalg.det"))[1]
 
 
 @handles(np.linalg.inv)
-def _inv(context: Context, a: Symbolic) -> Symbolic:
+def _inv(context: Tracing, a: Symbolic) -> Symbolic:
     matrix = _square(context, a, "np.linalg.inv")
     ones = np.eye(len(matrix.items), dtype=int)
     columns = vectors.arranged((conversions.cast(context, Static(n), matrix.kind) for n in ones.flat), ones.shape)
@@ -202,7 +202,7 @@ def _inv(context: Context, a: Symbolic) -> Symbolic:
 
 
 @handles(np.linalg.solve)
-def _solve(context: Context, a: Symbolic, b: Symbolic) -> Symbolic:
+def _solve(context: Tracing, a: Symbolic, b: Symbolic) -> Symbolic:
     user = "np.linalg.solve"
     matrix, right = _square(context, a, user), _inexact(context, b, user)
     kind, shape, order = context.promote(matrix.kind, right.kind), right.items.shape, len(matrix.items)

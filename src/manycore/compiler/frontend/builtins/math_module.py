@@ -13,7 +13,7 @@ from manycore.compiler.frontend.arrays import iteration
 from manycore.compiler.frontend.builtins import arithmetic, comparisons, operators, reals
 from manycore.compiler.frontend.builtins.registry import handles
 from manycore.compiler.frontend.core import conversions, operands
-from manycore.compiler.frontend.core.context import Context
+from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.prelude import complexes, floats, integers
 from manycore.compiler.frontend.types import scalars
@@ -29,7 +29,7 @@ def _folding(function: Callable[..., Any] | None) -> Callable[[Handler], Handler
 
     def register(handler: Handler) -> Handler:
         @wraps(handler)
-        def fold(context: Context, *terms: Symbolic, **keywords: Symbolic) -> Symbolic:
+        def fold(context: Tracing, *terms: Symbolic, **keywords: Symbolic) -> Symbolic:
             known = [t.value for t in terms if isinstance(t, Static) and is_number(t) and context.kind(t).weak]
             is_slow = function in (math.factorial, math.comb, math.perm) and any(
                 abs(value) > _LARGEST_FOLDED_COUNT for value in known
@@ -48,11 +48,11 @@ def _folding(function: Callable[..., Any] | None) -> Callable[[Handler], Handler
 
 
 def _plain(name: str, operation: str, arity: int) -> None:
-    def of_two(context: Context, x: Symbolic, y: Symbolic, /) -> Symbolic:
+    def of_two(context: Tracing, x: Symbolic, y: Symbolic, /) -> Symbolic:
         kind, numbers = reals.float_kind(context, f"math.{name}", x, y)
         return reals.apply(context, operation, kind, *numbers)
 
-    def of_one(context: Context, x: Symbolic, /) -> Symbolic:
+    def of_one(context: Tracing, x: Symbolic, /) -> Symbolic:
         kind, numbers = reals.float_kind(context, f"math.{name}", x)
         return reals.apply(context, operation, kind, *numbers)
 
@@ -61,7 +61,7 @@ def _plain(name: str, operation: str, arity: int) -> None:
 
 def _to_int(name: str) -> None:
     @_folding(getattr(math, name))
-    def handler(context: Context, x: Symbolic, /) -> Symbolic:
+    def handler(context: Tracing, x: Symbolic, /) -> Symbolic:
         x = operands.real(context, x, f"math.{name}")
         if context.kind(x).is_float and name != "trunc":
             x = reals.apply(context, name, context.kind(x).working, x)
@@ -70,25 +70,25 @@ def _to_int(name: str) -> None:
 
 def _test(module: Any, name: str) -> None:
     @_folding(getattr(module, name))
-    def handler(context: Context, x: Symbolic, /) -> Symbolic:
+    def handler(context: Tracing, x: Symbolic, /) -> Symbolic:
         return reals.classify(context, name, (operands.real if module is math else operands.number)(context, x, name))
 
 
 def _from_prelude(original: Callable[..., Any], function: Callable[..., Any]) -> None:
     @_folding(original)
-    def handler(context: Context, x: Symbolic, /) -> Symbolic:
+    def handler(context: Tracing, x: Symbolic, /) -> Symbolic:
         kind, numbers = reals.float_kind(context, f"math.{original.__name__}", x)
         return operands.via_prelude(context, function, kind, *numbers)
 
 
-def _complex_kind(context: Context, x: Symbolic) -> scalars.NumberType:
+def _complex_kind(context: Tracing, x: Symbolic) -> scalars.NumberType:
     kind = context.kind(x)
     return (context.float if kind.is_integral else kind).complex
 
 
 def _of_complex(name: str) -> None:
     @_folding(getattr(cmath, name))
-    def handler(context: Context, z: Symbolic, /) -> Symbolic:
+    def handler(context: Tracing, z: Symbolic, /) -> Symbolic:
         z = operands.number(context, z, f"cmath.{name}")
         return operands.via_prelude(context, complexes.OF_CMATH[name], _complex_kind(context, z), z)
 
@@ -111,7 +111,7 @@ for _name in complexes.FUNCTIONS:
 
 
 @_folding(math.log)
-def _log(context: Context, x: Symbolic, base: Symbolic | None = None, /) -> Symbolic:
+def _log(context: Tracing, x: Symbolic, base: Symbolic | None = None, /) -> Symbolic:
     kind, numbers = reals.float_kind(context, "math.log", x, *filter(None, [base]))
     if base is None:
         return reals.apply(context, "log", kind, *numbers)
@@ -119,7 +119,7 @@ def _log(context: Context, x: Symbolic, base: Symbolic | None = None, /) -> Symb
 
 
 @_folding(math.hypot)
-def _hypot(context: Context, *coordinates: Symbolic) -> Symbolic:
+def _hypot(context: Tracing, *coordinates: Symbolic) -> Symbolic:
     kind, numbers = reals.float_kind(context, "math.hypot", *coordinates or [_ZERO])
     working = [operands.working(context, number, kind) for number in numbers]
     if len(working) == 1:
@@ -127,7 +127,7 @@ def _hypot(context: Context, *coordinates: Symbolic) -> Symbolic:
     return conversions.cast(context, reduce(partial(reals.apply, context, "hypot", kind.working), working), kind)
 
 
-def _pairs(context: Context, user: str, p: Symbolic, q: Symbolic) -> list[tuple[Symbolic, Symbolic]]:
+def _pairs(context: Tracing, user: str, p: Symbolic, q: Symbolic) -> list[tuple[Symbolic, Symbolic]]:
     first, second = (iteration.items_of(context, term, user) for term in (p, q))
     if len(first) != len(second):
         raise Refusal(f"{user} needs two tuples of one length", "Make their lengths agree")
@@ -135,7 +135,7 @@ def _pairs(context: Context, user: str, p: Symbolic, q: Symbolic) -> list[tuple[
 
 
 @handles(math.dist)
-def _dist(context: Context, p: Symbolic, q: Symbolic, /) -> Symbolic:
+def _dist(context: Tracing, p: Symbolic, q: Symbolic, /) -> Symbolic:
     gaps = []
     for pair in _pairs(context, "math.dist", p, q):
         kind, numbers = reals.float_kind(context, "math.dist", *pair)
@@ -144,45 +144,45 @@ def _dist(context: Context, p: Symbolic, q: Symbolic, /) -> Symbolic:
 
 
 @handles(math.prod)
-def _prod(context: Context, items: Symbolic, /, *, start: Symbolic = _ONE) -> Symbolic:
+def _prod(context: Tracing, items: Symbolic, /, *, start: Symbolic = _ONE) -> Symbolic:
     factors = (operands.number(context, term, "math.prod") for term in iteration.items_of(context, items, "math.prod"))
     return reduce(partial(operators.binary, context, "*"), factors, start)
 
 
 @handles(math.fsum)
-def _fsum(context: Context, items: Symbolic, /) -> Symbolic:
+def _fsum(context: Tracing, items: Symbolic, /) -> Symbolic:
     kind, numbers = reals.float_kind(context, "math.fsum", *iteration.items_of(context, items, "math.fsum") or [_ZERO])
     terms = Tuple(tuple(operands.working(context, number, kind) for number in numbers))
     return conversions.cast(context, context.expand(floats.exact_sum, terms), kind)
 
 
 @_folding(math.ulp)
-def _ulp(context: Context, x: Symbolic, /) -> Symbolic:
+def _ulp(context: Tracing, x: Symbolic, /) -> Symbolic:
     kind, (number,) = reals.float_kind(context, "math.ulp", x)
     return conversions.cast(context, context.expand(floats.ulp, conversions.cast(context, number, kind.strong)), kind)
 
 
 @_folding(math.modf)
-def _modf(context: Context, x: Symbolic, /) -> Symbolic:
+def _modf(context: Tracing, x: Symbolic, /) -> Symbolic:
     kind, (number,) = reals.float_kind(context, "math.modf", x)
     return reals.split(context, floats.modf, number, kind, kind)
 
 
 @_folding(math.frexp)
-def _frexp(context: Context, x: Symbolic, /) -> Symbolic:
+def _frexp(context: Tracing, x: Symbolic, /) -> Symbolic:
     kind, (number,) = reals.float_kind(context, "math.frexp", x)
     return reals.split(context, floats.frexp, number, kind, scalars.INT)
 
 
 @_folding(math.ldexp)
-def _ldexp(context: Context, x: Symbolic, i: Symbolic, /) -> Symbolic:
+def _ldexp(context: Tracing, x: Symbolic, i: Symbolic, /) -> Symbolic:
     kind, (number,) = reals.float_kind(context, "math.ldexp", x)
     return reals.scale(context, number, i, kind)
 
 
 @_folding(math.isclose)
 def _isclose(
-    context: Context, a: Symbolic, b: Symbolic, *, rel_tol: Symbolic = _TOLERANCE, abs_tol: Symbolic = _ZERO
+    context: Tracing, a: Symbolic, b: Symbolic, *, rel_tol: Symbolic = _TOLERANCE, abs_tol: Symbolic = _ZERO
 ) -> Symbolic:
     kind, numbers = reals.float_kind(context, "math.isclose", a, b, rel_tol, abs_tol)
     for tolerance in numbers[2:]:
@@ -192,23 +192,23 @@ def _isclose(
     return operands.truth(context, context.expand(floats.isclose, *working))
 
 
-def _sizes(context: Context, user: str, terms: Sequence[Symbolic]) -> list[Number]:
+def _sizes(context: Tracing, user: str, terms: Sequence[Symbolic]) -> list[Number]:
     return [arithmetic.unsigned_size(context, operands.whole(context, term, user)) for term in terms]
 
 
 @_folding(math.gcd)
-def _gcd(context: Context, *terms: Symbolic) -> Symbolic:
+def _gcd(context: Tracing, *terms: Symbolic) -> Symbolic:
     sizes: Sequence[Symbolic] = _sizes(context, "math.gcd", terms)
     return conversions.convert(context, reduce(partial(context.expand, integers.gcd), sizes or [_ZERO]), scalars.INT)
 
 
 @_folding(math.lcm)
-def _lcm(context: Context, *terms: Symbolic) -> Symbolic:
+def _lcm(context: Tracing, *terms: Symbolic) -> Symbolic:
     sizes = [conversions.convert(context, size, scalars.INT) for size in _sizes(context, "math.lcm", terms)]
     return reduce(partial(context.expand, integers.lcm, ints_wrap=False), sizes or [_ONE])
 
 
-def _counts(context: Context, user: str, *terms: Symbolic) -> list[Number]:
+def _counts(context: Tracing, user: str, *terms: Symbolic) -> list[Number]:
     """Python ints that must not be negative."""
     counts = [conversions.materialize(context, operands.whole(context, term, user)) for term in terms]
     for count in counts:
@@ -217,44 +217,44 @@ def _counts(context: Context, user: str, *terms: Symbolic) -> list[Number]:
 
 
 @_folding(math.isqrt)
-def _isqrt(context: Context, n: Symbolic, /) -> Symbolic:
+def _isqrt(context: Tracing, n: Symbolic, /) -> Symbolic:
     (count,) = _counts(context, "math.isqrt", n)
     root = context.expand(integers.isqrt, conversions.cast(context, count, scalars.UINT64))
     return conversions.cast(context, conversions.cast(context, root, scalars.INT64), scalars.INT)
 
 
 @_folding(math.factorial)
-def _factorial(context: Context, n: Symbolic, /) -> Symbolic:
+def _factorial(context: Tracing, n: Symbolic, /) -> Symbolic:
     return context.expand(integers.permutations, *_counts(context, "math.factorial", n) * 2, ints_wrap=False)
 
 
 @_folding(math.perm)
-def _perm(context: Context, n: Symbolic, k: Symbolic = NONE, /) -> Symbolic:
+def _perm(context: Tracing, n: Symbolic, k: Symbolic = NONE, /) -> Symbolic:
     counts = _counts(context, "math.perm", n, n if is_none(k) else k)
     return context.expand(integers.permutations, *counts, ints_wrap=False)
 
 
 @_folding(math.comb)
-def _comb(context: Context, n: Symbolic, k: Symbolic, /) -> Symbolic:
+def _comb(context: Tracing, n: Symbolic, k: Symbolic, /) -> Symbolic:
     return context.expand(integers.combinations, *_counts(context, "math.comb", n, k), ints_wrap=False)
 
 
 @_folding(cmath.phase)
-def phase(context: Context, z: Symbolic, /) -> Symbolic:
+def phase(context: Tracing, z: Symbolic, /) -> Symbolic:
     z = operands.number(context, z, "cmath.phase")
     number = conversions.cast(context, z, _complex_kind(context, z))
     return Number(number.kind.real, context.op("math", *reversed(context.parts(number.value)), attribute="atan2"))
 
 
 @_folding(cmath.polar)
-def _polar(context: Context, z: Symbolic, /) -> Symbolic:
+def _polar(context: Tracing, z: Symbolic, /) -> Symbolic:
     z = operands.number(context, z, "cmath.polar")
     z = conversions.cast(context, z, _complex_kind(context, z))
     return Tuple((arithmetic.absolute(context, z), phase(context, z)))
 
 
 @_folding(cmath.rect)
-def _rect(context: Context, r: Symbolic, phi: Symbolic, /) -> Symbolic:
+def _rect(context: Tracing, r: Symbolic, phi: Symbolic, /) -> Symbolic:
     kind, numbers = reals.float_kind(context, "cmath.rect", r, phi)
     working = (operands.working(context, number, kind) for number in numbers)
     return conversions.cast(context, context.expand(complexes.rect, *working), kind.complex)

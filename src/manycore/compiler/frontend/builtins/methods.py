@@ -6,7 +6,7 @@ from manycore.compiler import ir
 from manycore.compiler.frontend.builtins import arithmetic, reals
 from manycore.compiler.frontend.builtins.registry import Handler
 from manycore.compiler.frontend.core import changing, conversions, operands
-from manycore.compiler.frontend.core.context import Context
+from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.prelude import floats, integers
 from manycore.compiler.frontend.types import scalars
@@ -14,7 +14,7 @@ from manycore.compiler.frontend.types.symbolic import Number, Static, Symbolic, 
 
 
 @changing.folds
-def part(context: Context, x: Symbolic, name: str) -> Symbolic:
+def part(context: Tracing, x: Symbolic, name: str) -> Symbolic:
     """`x.real` or `x.imag`."""
     if isinstance(x, Static):
         return Static(getattr(x.value, name))
@@ -25,7 +25,7 @@ def part(context: Context, x: Symbolic, name: str) -> Symbolic:
     return conversions.cast(context, x if name == "real" else Static(0), kind)
 
 
-def conjugate(context: Context, x: Symbolic, /) -> Symbolic:
+def conjugate(context: Tracing, x: Symbolic, /) -> Symbolic:
     if not context.kind(x).is_complex:
         return part(context, x, "real")
     number = conversions.materialize(context, x)
@@ -33,7 +33,7 @@ def conjugate(context: Context, x: Symbolic, /) -> Symbolic:
     return Number(number.kind, context.from_parts(real, context.op("neg", imag)))
 
 
-def bit_count(context: Context, x: Symbolic, /) -> Symbolic:
+def bit_count(context: Tracing, x: Symbolic, /) -> Symbolic:
     """The bits that are set in `abs(x)`."""
     if isinstance(x, Static):
         return Static(int(x.value).bit_count())
@@ -41,7 +41,7 @@ def bit_count(context: Context, x: Symbolic, /) -> Symbolic:
     return Number(scalars.INT, context.op("cast", context.op("popcount", size.value), type=ir.I64))
 
 
-def _bit_length(context: Context, x: Symbolic, /) -> Symbolic:
+def _bit_length(context: Tracing, x: Symbolic, /) -> Symbolic:
     if isinstance(x, Static):
         return Static(x.value.bit_length())
     return context.expand(
@@ -49,23 +49,23 @@ def _bit_length(context: Context, x: Symbolic, /) -> Symbolic:
     )
 
 
-def _is_integer(context: Context, x: Symbolic, /) -> Symbolic:
+def _is_integer(context: Tracing, x: Symbolic, /) -> Symbolic:
     kind = context.kind(x)
     if kind.is_integral:
         return Number(scalars.BOOL, ir.Const(ir.BOOL, True))
     return operands.truth(context, context.expand(floats.is_integer, operands.working(context, x, kind)))
 
 
-def _astype(context: Context, x: Symbolic, dtype: Symbolic) -> Symbolic:
+def _astype(context: Tracing, x: Symbolic, dtype: Symbolic) -> Symbolic:
     return conversions.explicitly(context, x, operands.element_kind(dtype, "astype()"))
 
 
-def _item(context: Context, x: Symbolic, /) -> Symbolic:
+def _item(context: Tracing, x: Symbolic, /) -> Symbolic:
     weak = (scalars.BOOL, scalars.INT, context.float, context.float.complex)[context.kind(x).rank]
     return conversions.convert(context, x, weak)
 
 
-def replace_fields(context: Context, record: Tuple, /, **changes: Symbolic) -> Symbolic:
+def replace_fields(context: Tracing, record: Tuple, /, **changes: Symbolic) -> Symbolic:
     fields: tuple[str, ...] = getattr(record.cls, "_fields")  # noqa: B009
     if unknown := [name for name in changes if name not in fields]:
         raise Refusal(f"{record.cls.__name__} has no field `{unknown[0]}`", f"Its fields are ({', '.join(fields)})")

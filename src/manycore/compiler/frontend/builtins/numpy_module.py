@@ -10,11 +10,11 @@ import numpy as np
 from manycore.compiler.frontend.builtins import arithmetic, arrays, math_module, methods, python, reals, ufuncs
 from manycore.compiler.frontend.builtins.registry import handles
 from manycore.compiler.frontend.core import changing, conversions, operands
-from manycore.compiler.frontend.core.context import Context
+from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.prelude import floats
 from manycore.compiler.frontend.types import scalars
-from manycore.compiler.frontend.types.symbolic import FALSE, NONE, Number, Static, Symbolic, View, is_none
+from manycore.compiler.frontend.types.symbolic import FALSE, NONE, ArrayView, Number, Static, Symbolic, is_none
 
 _ZERO, _RELATIVE, _ABSOLUTE = Static(0), Static(1e-5), Static(1e-8)
 
@@ -22,9 +22,9 @@ _ZERO, _RELATIVE, _ABSOLUTE = Static(0), Static(1e-5), Static(1e-8)
 def about_types(function: Callable[..., Any]) -> Callable[..., Symbolic]:
     """A question about types. Where it is given a run-time number or array, any of that type will do."""
 
-    def handler(context: Context, *terms: Symbolic) -> Symbolic:
+    def handler(context: Tracing, *terms: Symbolic) -> Symbolic:
         arguments = [
-            term.kind.python_type(0) if isinstance(term, Number | View) else operands.constant(term, "a type")
+            term.kind.python_type(0) if isinstance(term, Number | ArrayView) else operands.constant(term, "a type")
             for term in terms
         ]
         try:
@@ -39,13 +39,13 @@ for _function in (np.dtype, np.finfo, np.iinfo, np.issubdtype, np.result_type, n
     handles(_function)(about_types(_function))
 
 
-def _strong(context: Context, term: Symbolic, user: str) -> Symbolic:
+def _strong(context: Tracing, term: Symbolic, user: str) -> Symbolic:
     term = operands.number(context, term, user)
     return conversions.convert(context, term, context.kind(term).strong)
 
 
 @handles(np.where, elementwise=True)
-def _where(context: Context, condition: Symbolic, x: Symbolic, y: Symbolic, /) -> Symbolic:
+def _where(context: Tracing, condition: Symbolic, x: Symbolic, y: Symbolic, /) -> Symbolic:
     holds = conversions.materialize(context, operands.truth(context, condition))
     x, y = (operands.number(context, term, "np.where") for term in (x, y))
     kind = context.promote(context.kind(x), context.kind(y)).strong
@@ -56,7 +56,7 @@ def _where(context: Context, condition: Symbolic, x: Symbolic, y: Symbolic, /) -
 
 @handles(np.clip, elementwise=True)
 def _clip(
-    context: Context,
+    context: Tracing,
     a: Symbolic,
     a_min: Symbolic = NONE,
     a_max: Symbolic = NONE,
@@ -81,7 +81,7 @@ def _clip(
 
 
 @handles(np.round, np.around, elementwise=True)
-def _round(context: Context, a: Symbolic, decimals: Symbolic = _ZERO) -> Symbolic:
+def _round(context: Tracing, a: Symbolic, decimals: Symbolic = _ZERO) -> Symbolic:
     x = _strong(context, operands.real(context, a, "np.round"), "np.round")
     decimals = changing.settled(context, decimals)
     if isinstance(decimals, Static) and decimals.value == 0 and context.kind(x).is_float:
@@ -89,24 +89,24 @@ def _round(context: Context, a: Symbolic, decimals: Symbolic = _ZERO) -> Symboli
     return python.round_to_digits(context, x, decimals)
 
 
-def _part(context: Context, term: Symbolic, name: str) -> Symbolic:
-    if isinstance(term, View) and term.shape:
+def _part(context: Tracing, term: Symbolic, name: str) -> Symbolic:
+    if isinstance(term, ArrayView) and term.shape:
         return arrays.part(context, term, name)
     return methods.part(context, operands.number(context, term, f"np.{name}"), name)
 
 
 @handles(np.real)
-def _real(context: Context, val: Symbolic) -> Symbolic:
+def _real(context: Tracing, val: Symbolic) -> Symbolic:
     return _part(context, val, "real")
 
 
 @handles(np.imag)
-def _imag(context: Context, val: Symbolic) -> Symbolic:
+def _imag(context: Tracing, val: Symbolic) -> Symbolic:
     return _part(context, val, "imag")
 
 
 @handles(np.angle, elementwise=True)
-def _angle(context: Context, z: Symbolic) -> Symbolic:
+def _angle(context: Tracing, z: Symbolic) -> Symbolic:
     z = operands.number(context, z, "np.angle")
     angle = math_module.phase(context, z)
     return conversions.convert(context, angle, context.kind(z if context.kind(z).is_half else angle).strong)
@@ -114,7 +114,7 @@ def _angle(context: Context, z: Symbolic) -> Symbolic:
 
 @handles(np.isclose, elementwise=True)
 def _isclose(
-    context: Context,
+    context: Tracing,
     a: Symbolic,
     b: Symbolic,
     rtol: Symbolic = _RELATIVE,
@@ -132,7 +132,7 @@ def _of_float(
     original: Callable[..., Any], function: Callable[..., Any], result: scalars.NumberType | None = None
 ) -> None:
     @handles(original, elementwise=True)
-    def handler(context: Context, x: Symbolic) -> Symbolic:
+    def handler(context: Tracing, x: Symbolic) -> Symbolic:
         kind, (number,) = reals.float_kind(context, f"np.{original.__name__}", x)
         found = context.expand(function, conversions.cast(context, number, kind.strong))
         return conversions.convert(context, found, result or kind.strong)
@@ -145,7 +145,7 @@ _of_float(np.isneginf, floats.is_negative_infinity, scalars.BOOL_)
 
 @handles(np.nan_to_num, elementwise=True)
 def _nan_to_num(
-    context: Context, x: Symbolic, *, nan: Symbolic = _ZERO, posinf: Symbolic = NONE, neginf: Symbolic = NONE
+    context: Tracing, x: Symbolic, *, nan: Symbolic = _ZERO, posinf: Symbolic = NONE, neginf: Symbolic = NONE
 ) -> Symbolic:
     x = _strong(context, operands.real(context, x, "np.nan_to_num"), "np.nan_to_num")
     kind = context.kind(x)

@@ -1,4 +1,4 @@
-"""The operators, on any terms: which of numbers, arrays, tuples, strings and a NamedTuple's own methods they mean."""
+"""Decides what an operator means for its operands: numbers, arrays, tuples, strings or a NamedTuple's own methods."""
 
 from __future__ import annotations
 
@@ -9,13 +9,22 @@ import numpy as np
 from manycore.compiler.frontend.arrays import shapes, vectors
 from manycore.compiler.frontend.builtins import arithmetic, comparisons, enums
 from manycore.compiler.frontend.core import conversions, operands, subclasses, text
-from manycore.compiler.frontend.core.context import Context
+from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.limits import Refusal
-from manycore.compiler.frontend.types.symbolic import Number, Static, Symbolic, Text, Tuple, View, is_derived, is_number
+from manycore.compiler.frontend.types.symbolic import (
+    ArrayView,
+    Number,
+    Static,
+    Symbolic,
+    Text,
+    Tuple,
+    is_derived,
+    is_number,
+)
 from manycore.lang.operators import BINARY, COMPARISONS, UNARY, numpy_defers_to
 
 
-def binary(context: Context, symbol: str, a: Symbolic, b: Symbolic) -> Symbolic:
+def binary(context: Tracing, symbol: str, a: Symbolic, b: Symbolic) -> Symbolic:
     if symbol == "**":
         context.notes.power(a, b)
     if (is_derived(a) or is_derived(b)) and is_number(a) and is_number(b) and symbol != "@":
@@ -47,33 +56,33 @@ def binary(context: Context, symbol: str, a: Symbolic, b: Symbolic) -> Symbolic:
     return arithmetic.binary(context, symbol, a, b)
 
 
-def in_place(context: Context, symbol: str, a: Symbolic, b: Symbolic) -> Symbolic:
+def in_place(context: Tracing, symbol: str, a: Symbolic, b: Symbolic) -> Symbolic:
     """What `a += b` and its like assign. An array is changed, and is itself the result."""
-    if not isinstance(a, View):
+    if not isinstance(a, ArrayView):
         return _by_method(context, f"__i{BINARY[symbol]}__", a, b) or binary(context, symbol, a, b)
     user, place = f"`{symbol}=`", a
     if a.shape and symbol != "@" and vectors.is_array_like(b):
         b = (
             shapes.fixed(context, b, user)
-            if isinstance(b, View)
+            if isinstance(b, ArrayView)
             else vectors.make(context, vectors.read(context, b, user))
         )
         place = shapes.fixed(context, a, user, shapes.of(b))
     new = binary(context, symbol, place, b)
-    if isinstance(new, View | Number):
+    if isinstance(new, ArrayView | Number):
         rank, signs = new.kind.rank - a.kind.rank, new.kind.dtype.kind + a.kind.dtype.kind
         if rank > 0 or signs == "iu":
             raise Refusal(
                 f"{user} gives {new.kind}, which NumPy won't put back in an array of {a.kind}",
                 f"Make a new array with `a = a {symbol} b`, or cast with .astype(...)",
             )
-    if a.shape and not (isinstance(new, View) and new.shape == shapes.fixed(context, place, user).shape):
+    if a.shape and not (isinstance(new, ArrayView) and new.shape == shapes.fixed(context, place, user).shape):
         raise Refusal(f"{user} can't change an array's shape", f"Make a new array with `a = a {symbol} b`")
     vectors.assign(context, place, new)
     return a
 
 
-def unary(context: Context, symbol: str, a: Symbolic) -> Symbolic:
+def unary(context: Tracing, symbol: str, a: Symbolic) -> Symbolic:
     """`-`, `+`, `~` or "abs"."""
     if found := _by_method(context, f"__{UNARY[symbol]}__", a):
         return found
@@ -84,7 +93,7 @@ def unary(context: Context, symbol: str, a: Symbolic) -> Symbolic:
     return vectors.elementwise(context, f"`{symbol}`", step, a) if vectors.is_array(a) else step(a)
 
 
-def compare(context: Context, symbol: str, a: Symbolic, b: Symbolic) -> Symbolic:
+def compare(context: Tracing, symbol: str, a: Symbolic, b: Symbolic) -> Symbolic:
     if symbol in COMPARISONS:
         name, reflected = COMPARISONS[symbol]
         if found := _by_methods(context, f"__{name}__", f"__{reflected}__", a, b):
@@ -97,23 +106,23 @@ def compare(context: Context, symbol: str, a: Symbolic, b: Symbolic) -> Symbolic
     return comparisons.compare(context, symbol, a, b)
 
 
-def _own_test(context: Context, symbol: str, a: Symbolic, b: Symbolic) -> Symbolic | None:
+def _own_test(context: Tracing, symbol: str, a: Symbolic, b: Symbolic) -> Symbolic | None:
     """`a in b` or `a is b`, where their classes have a say."""
     if symbol.endswith("in"):
         return _by_method(context, "__contains__", b, a) or enums.has_flag(context, b, a)
     return enums.identical(context, a, b) if is_derived(a) or is_derived(b) else None
 
 
-def _by_method(context: Context, name: str, owner: Symbolic, *others: Symbolic) -> Symbolic | None:
+def _by_method(context: Tracing, name: str, owner: Symbolic, *others: Symbolic) -> Symbolic | None:
     found = operands.special(context, name, owner, *others)
     return None if isinstance(found, Static) and found.value is NotImplemented else found
 
 
-def _by_methods(context: Context, name: str, reflected: str, a: Symbolic, b: Symbolic) -> Symbolic | None:
+def _by_methods(context: Tracing, name: str, reflected: str, a: Symbolic, b: Symbolic) -> Symbolic | None:
     """What the operands' own methods make of it, in Python's order."""
     if not isinstance(b, Tuple):
         return _by_method(context, name, a, b)
-    if subclasses.is_numpys(context, a) and not numpy_defers_to(b.cls, isinstance(a, View)):
+    if subclasses.is_numpys(context, a) and not numpy_defers_to(b.cls, isinstance(a, ArrayView)):
         return None
     is_comparison = not reflected.endswith(f"r{name[2:]}")
     tries = [(name, a, b), (reflected, b, a)]
@@ -135,34 +144,34 @@ def _by_methods(context: Context, name: str, reflected: str, a: Symbolic, b: Sym
     return None
 
 
-def _is_for_numpy(context: Context, a: Symbolic, b: Symbolic) -> bool:
+def _is_for_numpy(context: Tracing, a: Symbolic, b: Symbolic) -> bool:
     """Whether the result is an array: NumPy makes one of a tuple that meets its own numbers, too."""
     for one, other in ((a, b), (b, a)):
         if isinstance(one, Tuple):
-            return subclasses.is_numpys(context, other) and not numpy_defers_to(one.cls, isinstance(other, View))
+            return subclasses.is_numpys(context, other) and not numpy_defers_to(one.cls, isinstance(other, ArrayView))
     return vectors.is_array(a) or vectors.is_array(b)
 
 
 def _repeats(a: Symbolic, b: Symbolic) -> bool:
     """A NumPy scalar leaves `*` to a tuple that has no idea of its own."""
     sequence, other = (a, b) if isinstance(a, Tuple) else (b, a)
-    if not isinstance(sequence, Tuple) or isinstance(other, View):
+    if not isinstance(sequence, Tuple) or isinstance(other, ArrayView):
         return False
     return all(getattr(sequence.cls, name) is getattr(tuple, name) for name in ("__mul__", "__rmul__"))
 
 
-def _of_arrays(context: Context, symbol: str, a: Symbolic, b: Symbolic) -> Symbolic:
+def _of_arrays(context: Tracing, symbol: str, a: Symbolic, b: Symbolic) -> Symbolic:
     is_half = isinstance(b, Static) and type(b.value) is float and b.value == 0.5
-    if symbol == "**" and is_half and isinstance(a, View) and a.kind.is_float:
+    if symbol == "**" and is_half and isinstance(a, ArrayView) and a.kind.is_float:
         return context.call(context, Static(np.sqrt), [a], {})  # as NumPy does; it differs at -0.0 and -inf
     step = partial(arithmetic.binary, context, symbol)
     return vectors.elementwise(context, f"`{symbol}`", step, _met(context, a, b), _met(context, b, a))
 
 
-def _met(context: Context, term: Symbolic, other: Symbolic) -> Symbolic:
+def _met(context: Tracing, term: Symbolic, other: Symbolic) -> Symbolic:
     """A Python number is converted once for all the floats that it meets."""
     is_plain = is_number(term) and context.kind(term).weak and not context.kind(term).is_complex
-    is_once = is_plain and isinstance(other, View) and other.kind.is_float
+    is_once = is_plain and isinstance(other, ArrayView) and other.kind.is_float
     return conversions.coerce(context, term, other.kind) if is_once else term  # type: ignore[attr-defined]
 
 

@@ -15,7 +15,7 @@ from manycore.compiler.frontend.arrays import iteration, vectors
 from manycore.compiler.frontend.builtins import arithmetic, comparisons, operators
 from manycore.compiler.frontend.builtins.registry import handles
 from manycore.compiler.frontend.core import changing, conversions, merged_ints, operands, subclasses, text
-from manycore.compiler.frontend.core.context import Context
+from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.prelude import floats, integers
 from manycore.compiler.frontend.types import scalars
@@ -23,6 +23,7 @@ from manycore.compiler.frontend.types.scalars import NumberType
 from manycore.compiler.frontend.types.symbolic import (
     FALSE,
     NONE,
+    ArrayView,
     Iteration,
     Number,
     Range,
@@ -30,7 +31,6 @@ from manycore.compiler.frontend.types.symbolic import (
     Static,
     Symbolic,
     Tuple,
-    View,
     is_none,
     is_number,
 )
@@ -40,15 +40,15 @@ _MAX_DIGITS = 22  # 10.0**22 is the last power of ten that a float64 holds exact
 
 
 @handles(abs)
-def _abs(context: Context, x: Symbolic, /) -> Symbolic:
+def _abs(context: Tracing, x: Symbolic, /) -> Symbolic:
     return operators.unary(context, "abs", x)
 
 
 def caster(kind: NumberType) -> Callable[..., Symbolic]:
-    def of_parts(context: Context, real: Symbolic = _ZERO, imag: Symbolic | None = None) -> Symbolic:
+    def of_parts(context: Tracing, real: Symbolic = _ZERO, imag: Symbolic | None = None) -> Symbolic:
         return cast(context, real) if imag is None else _join_parts(context, real, imag, kind)
 
-    def cast(context: Context, x: Symbolic = _ZERO, /) -> Symbolic:
+    def cast(context: Tracing, x: Symbolic = _ZERO, /) -> Symbolic:
         if isinstance(x, Static) and isinstance(x.value, str):  # as in float("inf")
             try:
                 x = context.constant((complex if kind.is_complex else float if kind.is_float else int)(x.value))
@@ -63,21 +63,21 @@ handles(int)(caster(scalars.INT))
 
 
 @handles(float)
-def _float(context: Context, x: Symbolic = _ZERO, /) -> Symbolic:
+def _float(context: Tracing, x: Symbolic = _ZERO, /) -> Symbolic:
     return caster(context.float)(context, x)
 
 
 @handles(bool)
-def _bool(context: Context, x: Symbolic = FALSE, /) -> Symbolic:
+def _bool(context: Tracing, x: Symbolic = FALSE, /) -> Symbolic:
     return operands.truth(context, x)
 
 
 @handles(complex)
-def _complex(context: Context, real: Symbolic = _ZERO, imag: Symbolic | None = None) -> Symbolic:
+def _complex(context: Tracing, real: Symbolic = _ZERO, imag: Symbolic | None = None) -> Symbolic:
     return caster(context.float.complex)(context, real, imag)
 
 
-def _join_parts(context: Context, real: Symbolic, imag: Symbolic, kind: NumberType) -> Symbolic:
+def _join_parts(context: Tracing, real: Symbolic, imag: Symbolic, kind: NumberType) -> Symbolic:
     parts = [
         conversions.convert(context, operands.real(context, term, f"{kind}()"), kind.real) for term in (real, imag)
     ]
@@ -87,7 +87,7 @@ def _join_parts(context: Context, real: Symbolic, imag: Symbolic, kind: NumberTy
 
 
 @handles(len)
-def _len(context: Context, x: Symbolic, /) -> Symbolic:
+def _len(context: Tracing, x: Symbolic, /) -> Symbolic:
     if isinstance(x, Tuple):
         own = operands.special(context, "__len__", x)
         return operands.whole(context, own, "len()") if own else Static(len(operands.plain_tuple(x, "__len__")))
@@ -95,14 +95,14 @@ def _len(context: Context, x: Symbolic, /) -> Symbolic:
         return Static(len(x.fields))
     if isinstance(x, Static) and isinstance(x.value, str):
         return Static(len(x.value))
-    if not isinstance(x, Range | Records) and not (isinstance(x, View) and x.shape):
+    if not isinstance(x, Range | Records) and not (isinstance(x, ArrayView) and x.shape):
         raise Refusal(f"{x.describe()} has no len()", "Only tuples, ranges and arrays with an axis do")
     count = iteration.iterate(context, x).count
     return extreme(context, "max", count, _ZERO) if isinstance(x, Range) else count
 
 
 @changing.folds
-def extreme(context: Context, which: str, a: Symbolic, b: Symbolic, kind: NumberType | None = None) -> Symbolic:
+def extreme(context: Tracing, which: str, a: Symbolic, b: Symbolic, kind: NumberType | None = None) -> Symbolic:
     """Python's `min` or `max`: `a`, unless `b` is beyond it."""
     a, b = (operands.real(context, term, which) for term in (a, b))
     kind = kind or context.promote(context.kind(a), context.kind(b))
@@ -128,7 +128,7 @@ def extreme(context: Context, which: str, a: Symbolic, b: Symbolic, kind: Number
 
 
 def _extreme_of_many(which: str) -> Callable[..., Symbolic]:
-    def handler(context: Context, first: Symbolic, /, *others: Symbolic) -> Symbolic:
+    def handler(context: Tracing, first: Symbolic, /, *others: Symbolic) -> Symbolic:
         terms = [first, *others] if others else iteration.items_of(context, first, f"{which}()")
         if not terms:
             raise Refusal(f"{which}() of an empty tuple has no value", "Give it at least one number")
@@ -153,7 +153,7 @@ handles(max)(_extreme_of_many("max"))
 
 
 @handles(sum)
-def _sum(context: Context, items: Symbolic, /, start: Symbolic = _ZERO) -> Symbolic:
+def _sum(context: Tracing, items: Symbolic, /, start: Symbolic = _ZERO) -> Symbolic:
     terms = iteration.items_of(context, items, "sum()")
     if sys.version_info >= (3, 12) and all(is_number(term) and context.kind(term).weak for term in (start, *terms)):
         kind = context.promote(*(context.kind(term) for term in (start, *terms)))
@@ -163,7 +163,7 @@ def _sum(context: Context, items: Symbolic, /, start: Symbolic = _ZERO) -> Symbo
 
 
 def _quantifier(name: str, code: str) -> Callable[..., Symbolic]:
-    def handler(context: Context, items: Symbolic, /) -> Symbolic:
+    def handler(context: Tracing, items: Symbolic, /) -> Symbolic:
         truths = (operands.truth(context, term) for term in iteration.items_of(context, items, f"{name}()"))
         if_empty: Symbolic = Static(code == "and")
         return reduce(partial(operands.combine, context, code), truths, if_empty)
@@ -176,14 +176,14 @@ handles(all)(_quantifier("all", "and"))
 
 
 @handles(divmod)
-def divide_with_remainder(context: Context, a: Symbolic, b: Symbolic, /) -> Symbolic:
+def divide_with_remainder(context: Tracing, a: Symbolic, b: Symbolic, /) -> Symbolic:
     if vectors.is_array(a) or vectors.is_array(b):
         return context.call(context, Static(np.divmod), [a, b], {})
     return Tuple((arithmetic.binary(context, "//", a, b), arithmetic.binary(context, "%", a, b)))
 
 
 @handles(pow)
-def _pow(context: Context, base: Symbolic, exp: Symbolic, mod: Symbolic = NONE) -> Symbolic:
+def _pow(context: Tracing, base: Symbolic, exp: Symbolic, mod: Symbolic = NONE) -> Symbolic:
     if is_none(mod):
         return operators.binary(context, "**", base, exp)
     terms = [
@@ -201,7 +201,7 @@ def _pow(context: Context, base: Symbolic, exp: Symbolic, mod: Symbolic = NONE) 
 
 
 @handles(round)
-def _round(context: Context, number: Symbolic, ndigits: Symbolic = NONE) -> Symbolic:
+def _round(context: Tracing, number: Symbolic, ndigits: Symbolic = NONE) -> Symbolic:
     x = operands.real(context, number, "round()")
     kind = context.kind(x)
     if not is_none(ndigits):
@@ -214,7 +214,7 @@ def _round(context: Context, number: Symbolic, ndigits: Symbolic = NONE) -> Symb
     return conversions.explicitly(context, x, scalars.INT)
 
 
-def round_to_digits(context: Context, x: Symbolic, ndigits: Symbolic) -> Symbolic:
+def round_to_digits(context: Tracing, x: Symbolic, ndigits: Symbolic) -> Symbolic:
     digits = changing.settled(context, operands.whole(context, ndigits, "the number of digits"))
     kind = scalars.INT if context.kind(x) is scalars.BOOL else context.kind(x)
     if kind.is_bool:
@@ -240,7 +240,7 @@ def round_to_digits(context: Context, x: Symbolic, ndigits: Symbolic) -> Symboli
 
 
 @handles(range)
-def _range(context: Context, first: Symbolic, second: Symbolic | None = None, step: Symbolic = _ONE, /) -> Symbolic:
+def _range(context: Tracing, first: Symbolic, second: Symbolic | None = None, step: Symbolic = _ONE, /) -> Symbolic:
     given = (_ZERO, first, step) if second is None else (first, second, step)
     terms = [operands.whole(context, term, "range()") for term in given]
     for term in terms:
@@ -251,7 +251,7 @@ def _range(context: Context, first: Symbolic, second: Symbolic | None = None, st
 
 
 @handles(enumerate)
-def _enumerate(context: Context, iterable: Symbolic, start: Symbolic = _ZERO) -> Symbolic:
+def _enumerate(context: Tracing, iterable: Symbolic, start: Symbolic = _ZERO) -> Symbolic:
     inner, first = iteration.iterate(context, iterable), operands.whole(context, start, "enumerate()'s start")
 
     def item(number: Symbolic) -> Symbolic:
@@ -261,7 +261,7 @@ def _enumerate(context: Context, iterable: Symbolic, start: Symbolic = _ZERO) ->
 
 
 @handles(zip)
-def _zip(context: Context, first: Symbolic, /, *others: Symbolic, strict: Symbolic = FALSE) -> Symbolic:
+def _zip(context: Tracing, first: Symbolic, /, *others: Symbolic, strict: Symbolic = FALSE) -> Symbolic:
     inners = [iteration.iterate(context, term) for term in (first, *others)]
     count = reduce(partial(extreme, context, "min"), (inner.count for inner in inners))
     unroll = min((inner.unroll for inner in inners if inner.unroll is not None), default=None)
@@ -275,7 +275,7 @@ def _zip(context: Context, first: Symbolic, /, *others: Symbolic, strict: Symbol
 
 
 @handles(reversed)
-def _reversed(context: Context, sequence: Symbolic, /) -> Symbolic:
+def _reversed(context: Tracing, sequence: Symbolic, /) -> Symbolic:
     inner = iteration.iterate(context, sequence)
     if isinstance(sequence, Iteration):
         raise Refusal(
@@ -285,11 +285,11 @@ def _reversed(context: Context, sequence: Symbolic, /) -> Symbolic:
 
 
 @handles(tuple)
-def _tuple(context: Context, items: Symbolic | None = None, /) -> Symbolic:
+def _tuple(context: Tracing, items: Symbolic | None = None, /) -> Symbolic:
     return Tuple(() if items is None else iteration.items_of(context, items, "tuple()"))
 
 
-def python_type(context: Context, term: Symbolic) -> type:
+def python_type(context: Tracing, term: Symbolic) -> type:
     if isinstance(term, Number):
         cls, *others = subclasses.classes_of(context, term)
         if others:
@@ -299,21 +299,21 @@ def python_type(context: Context, term: Symbolic) -> type:
         return type(term.value)
     if isinstance(term, Records):
         return np.void if term.is_element else np.ndarray
-    return term.cls if isinstance(term, Tuple) else {View: np.ndarray, Range: range}.get(type(term), object)
+    return term.cls if isinstance(term, Tuple) else {ArrayView: np.ndarray, Range: range}.get(type(term), object)
 
 
-def is_instance(context: Context, term: Symbolic, classes: Any) -> bool:
+def is_instance(context: Tracing, term: Symbolic, classes: Any) -> bool:
     answers = {issubclass(cls, classes) for cls in term.classes} if isinstance(term, Number) else set()
     return answers.pop() if len(answers) == 1 else issubclass(python_type(context, term), classes)
 
 
 @handles(type)
-def _type(context: Context, x: Symbolic, /) -> Symbolic:
+def _type(context: Tracing, x: Symbolic, /) -> Symbolic:
     return Static(python_type(context, x))
 
 
 @handles(isinstance)
-def _isinstance(context: Context, x: Symbolic, classes: Symbolic, /) -> Symbolic:
+def _isinstance(context: Tracing, x: Symbolic, classes: Symbolic, /) -> Symbolic:
     try:
         return Static(is_instance(context, x, operands.constant(classes, "a type")))
     except TypeError:
@@ -323,18 +323,18 @@ def _isinstance(context: Context, x: Symbolic, classes: Symbolic, /) -> Symbolic
 
 
 @handles(str)
-def _str(context: Context, x: Symbolic, /) -> Symbolic:
+def _str(context: Tracing, x: Symbolic, /) -> Symbolic:
     return text.simplest(text.show(context, x))
 
 
 @handles(repr)
-def _repr(context: Context, x: Symbolic, /) -> Symbolic:
+def _repr(context: Tracing, x: Symbolic, /) -> Symbolic:
     return text.simplest(text.show(context, x, "r"))
 
 
 @handles(print)
 def _print(
-    context: Context, *terms: Symbolic, sep: Symbolic = NONE, end: Symbolic = NONE, flush: Symbolic = FALSE
+    context: Tracing, *terms: Symbolic, sep: Symbolic = NONE, end: Symbolic = NONE, flush: Symbolic = FALSE
 ) -> None:
     between = " " if is_none(sep) else text.show(context, sep)
     pieces = [piece for term in terms for piece in (between, text.show(context, term))][1:]
@@ -343,5 +343,5 @@ def _print(
 
 
 @handles(builtins.breakpoint)
-def _breakpoint(context: Context) -> None:
+def _breakpoint(context: Tracing) -> None:
     """Only the debug device, which runs the Python itself, can stop there."""

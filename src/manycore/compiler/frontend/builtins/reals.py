@@ -13,7 +13,7 @@ from manycore.compiler.frontend.arrays import indexing
 from manycore.compiler.frontend.builtins import arithmetic
 from manycore.compiler.frontend.builtins.registry import handles
 from manycore.compiler.frontend.core import conversions, operands
-from manycore.compiler.frontend.core.context import Context
+from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.prelude import floats
 from manycore.compiler.frontend.types import scalars
@@ -22,7 +22,7 @@ from manycore.compiler.frontend.types.symbolic import Number, Static, Symbolic, 
 from manycore.compiler.mathlib import intrinsics
 
 
-def apply(context: Context, name: str, kind: NumberType, *terms: Symbolic) -> Number:
+def apply(context: Tracing, name: str, kind: NumberType, *terms: Symbolic) -> Number:
     """The IR operation or the function of `mathlib` called `name`, in the float type `kind`."""
     if name == "pow":
         return arithmetic.float_power(context, terms[0], terms[1], kind)
@@ -35,14 +35,14 @@ def apply(context: Context, name: str, kind: NumberType, *terms: Symbolic) -> Nu
     return Number(kind, result)
 
 
-def float_kind(context: Context, user: str, *terms: Symbolic) -> tuple[NumberType, list[Symbolic]]:
+def float_kind(context: Tracing, user: str, *terms: Symbolic) -> tuple[NumberType, list[Symbolic]]:
     """The type of `math.f(*terms)`, and its operands. A NumPy float keeps its type; any integer is a Python float."""
     numbers = [operands.real(context, term, user) for term in terms]
     given = [context.kind(number) for number in numbers]
     return context.promote(context.float, *(kind for kind in given if kind.is_float)), numbers
 
 
-def classify(context: Context, name: str, term: Symbolic) -> Number:
+def classify(context: Tracing, name: str, term: Symbolic) -> Number:
     """Whether a number "isnan", "isinf" or "isfinite", as a Python bool."""
     number = conversions.materialize(context, term)
     if number.kind.is_integral:
@@ -58,7 +58,7 @@ def classify(context: Context, name: str, term: Symbolic) -> Number:
 
 
 def split(
-    context: Context, function: Callable[..., object], x: Symbolic, kind: NumberType, second: NumberType
+    context: Tracing, function: Callable[..., object], x: Symbolic, kind: NumberType, second: NumberType
 ) -> Symbolic:
     """A function of the prelude that gives two numbers, the first of `kind`."""
     pair = context.expand(function, operands.working(context, x, kind))
@@ -66,14 +66,14 @@ def split(
     return Tuple((conversions.cast(context, pair.items[0], kind), conversions.cast(context, pair.items[1], second)))
 
 
-def scale(context: Context, x: Symbolic, exponent: Symbolic, kind: NumberType) -> Symbolic:
+def scale(context: Tracing, x: Symbolic, exponent: Symbolic, kind: NumberType) -> Symbolic:
     """`ldexp`."""
     from_whole = indexing.clamped(context, operands.number(context, exponent, "ldexp()"), "ldexp()'s exponent")
     return conversions.cast(context, context.expand(floats.ldexp, operands.working(context, x, kind), from_whole), kind)
 
 
 def _multiply_add(code: str) -> Callable[..., Symbolic]:
-    def handler(context: Context, a: Symbolic, b: Symbolic, c: Symbolic) -> Symbolic:
+    def handler(context: Tracing, a: Symbolic, b: Symbolic, c: Symbolic) -> Symbolic:
         kind, numbers = float_kind(context, "fma", a, b, c)
         if not kind.weak:
             kind = context.promote(*(context.kind(number) for number in numbers))
@@ -87,13 +87,13 @@ handles(intrinsics.mul_add)(_multiply_add("muladd"))
 
 
 @handles(lang.rsqrt)
-def _rsqrt(context: Context, x: Symbolic) -> Symbolic:
+def _rsqrt(context: Tracing, x: Symbolic) -> Symbolic:
     kind, numbers = float_kind(context, "mc.rsqrt", x)
     return apply(context, "rsqrt", kind, *numbers)
 
 
 @handles(lang.bitcast)
-def bitcast(context: Context, x: Symbolic, dtype: Symbolic) -> Symbolic:
+def bitcast(context: Tracing, x: Symbolic, dtype: Symbolic) -> Symbolic:
     x, kind = operands.number(context, x, "mc.bitcast"), operands.element_kind(dtype, "mc.bitcast")
     source = context.kind(x)
     if source.dtype.itemsize != kind.dtype.itemsize:

@@ -13,14 +13,14 @@ from manycore.compiler.frontend.arrays.vectors import Elements, Items
 from manycore.compiler.frontend.builtins import arithmetic, comparisons, reals, ufuncs
 from manycore.compiler.frontend.builtins.registry import Handler, handles
 from manycore.compiler.frontend.core import conversions, operands
-from manycore.compiler.frontend.core.context import Context
+from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.types import scalars
 from manycore.compiler.frontend.types.scalars import NumberType
 from manycore.compiler.frontend.types.symbolic import FALSE, NONE, Number, Static, Symbolic, is_none
 
 Axis = int | None
-Reduction = Callable[[Context, Elements, Axis], Elements]
+Reduction = Callable[[Tracing, Elements, Axis], Elements]
 
 _PARTIAL_SUMS = 8  # as in NumPy's pairwise sum
 _PAIRWISE_BLOCK = 128
@@ -28,7 +28,7 @@ _PAIRWISE_BLOCK = 128
 METHODS: dict[str, Handler] = {}
 
 
-def axis_of(context: Context, axis: Symbolic, elements: Elements, user: str) -> Axis:
+def axis_of(context: Tracing, axis: Symbolic, elements: Elements, user: str) -> Axis:
     if is_none(axis):
         return None
     number: int = operands.constant(operands.whole(context, axis, f"the axis of {user}"), "an axis")
@@ -42,7 +42,7 @@ def in_rows(items: Items, axis: Axis) -> Items:
     return items.ravel() if axis is None else np.moveaxis(items, axis, -1)
 
 
-def finished(context: Context, found: Elements, source: Elements, axis: Axis, keepdims: Symbolic) -> Symbolic:
+def finished(context: Tracing, found: Elements, source: Elements, axis: Axis, keepdims: Symbolic) -> Symbolic:
     if operands.constant(operands.truth(context, keepdims), "`keepdims`"):
         shape = [1 if axis in (None, number) else length for number, length in enumerate(source.items.shape)]
         found = Elements(found.kind, found.items.reshape(shape))
@@ -50,7 +50,7 @@ def finished(context: Context, found: Elements, source: Elements, axis: Axis, ke
 
 
 def _along(
-    context: Context, elements: Elements, axis: Axis, kind: NumberType, fold: Callable[[list[Any]], Symbolic]
+    context: Tracing, elements: Elements, axis: Axis, kind: NumberType, fold: Callable[[list[Any]], Symbolic]
 ) -> Elements:
     rows = in_rows(elements.items, axis)
     found = [conversions.cast(context, fold(list(rows[index])), kind) for index in np.ndindex(rows.shape[:-1])]
@@ -79,7 +79,7 @@ def _pairwise(add: Callable[[Symbolic, Symbolic], Symbolic], terms: Sequence[Sym
     return reduce(add, terms[whole:], sums[0])
 
 
-def total(context: Context, elements: Elements, axis: Axis) -> Elements:
+def total(context: Tracing, elements: Elements, axis: Axis) -> Elements:
     """In the order in which NumPy sums a C-ordered array, so with its bits."""
     kind, add = _widened(elements.kind), partial(arithmetic.binary, context, "+")
     is_pairwise = _is_innermost(elements, axis) and not kind.is_bfloat
@@ -95,14 +95,14 @@ def total(context: Context, elements: Elements, axis: Axis) -> Elements:
     return _along(context, vectors.converted(context, elements, working), axis, kind, fold)
 
 
-def _product(context: Context, elements: Elements, axis: Axis) -> Elements:
+def _product(context: Tracing, elements: Elements, axis: Axis) -> Elements:
     kind, multiply = _widened(elements.kind), partial(arithmetic.binary, context, "*")
     working = kind.working if _is_innermost(elements, axis) and not kind.is_bfloat else kind
     elements = vectors.converted(context, elements, working)
     return _along(context, elements, axis, kind, lambda row: reduce(multiply, row) if row else Static(1))
 
 
-def _mean(context: Context, elements: Elements, axis: Axis) -> Elements:
+def _mean(context: Tracing, elements: Elements, axis: Axis) -> Elements:
     kind = context.float.strong if elements.kind.is_integral else elements.kind
     count = Static(in_rows(elements.items, axis).shape[-1])
     sums = total(context, vectors.converted(context, elements, kind if kind.is_bfloat else kind.working), axis).items
@@ -117,12 +117,12 @@ def _ordered(elements: Elements, axis: Axis) -> None:
         raise Refusal("an empty array has no least or greatest element", "Give it at least one")
 
 
-def _extreme(name: str, context: Context, elements: Elements, axis: Axis) -> Elements:
+def _extreme(name: str, context: Tracing, elements: Elements, axis: Axis) -> Elements:
     _ordered(elements, axis)
     return _along(context, elements, axis, elements.kind, partial(reduce, partial(ufuncs.extreme, context, name)))
 
 
-def _position(symbol: str, context: Context, elements: Elements, axis: Axis) -> Elements:
+def _position(symbol: str, context: Tracing, elements: Elements, axis: Axis) -> Elements:
     """That of the first extreme, or of the first NaN."""
     _ordered(elements, axis)
 
@@ -141,20 +141,20 @@ def _position(symbol: str, context: Context, elements: Elements, axis: Axis) -> 
     return _along(context, elements, axis, scalars.INT64, fold)
 
 
-def _vote(symbol: str, context: Context, elements: Elements, axis: Axis) -> Elements:
+def _vote(symbol: str, context: Tracing, elements: Elements, axis: Axis) -> Elements:
     def fold(row: list[Symbolic]) -> Symbolic:
         return reduce(partial(arithmetic.binary, context, symbol), row) if row else Static(symbol == "&")
 
     return _along(context, vectors.converted(context, elements, scalars.BOOL_), axis, scalars.BOOL_, fold)
 
 
-def _count_nonzero(context: Context, elements: Elements, axis: Axis) -> Elements:
+def _count_nonzero(context: Tracing, elements: Elements, axis: Axis) -> Elements:
     return total(context, vectors.converted(context, elements, scalars.BOOL_), axis)
 
 
 def _register(name: str, reduction: Reduction, *aliases: object) -> None:
     @handles(getattr(np, name), *aliases)
-    def handler(context: Context, a: Symbolic, axis: Symbolic = NONE, *, keepdims: Symbolic = FALSE) -> Symbolic:
+    def handler(context: Tracing, a: Symbolic, axis: Symbolic = NONE, *, keepdims: Symbolic = FALSE) -> Symbolic:
         elements = vectors.read(context, a, f"{name}()")
         along = axis_of(context, axis, elements, f"{name}()")
         return finished(context, reduction(context, elements, along), elements, along, keepdims)
@@ -178,7 +178,7 @@ _register("count_nonzero", _count_nonzero)
 
 
 @handles(np.array_equal)
-def _array_equal(context: Context, a1: Symbolic, a2: Symbolic) -> Symbolic:
+def _array_equal(context: Tracing, a1: Symbolic, a2: Symbolic) -> Symbolic:
     x, y = (vectors.read(context, term, "np.array_equal").items for term in (a1, a2))
     if x.shape != y.shape:
         return FALSE
@@ -190,6 +190,6 @@ def _array_equal(context: Context, a1: Symbolic, a2: Symbolic) -> Symbolic:
 
 
 @handles(np.allclose)
-def _allclose(context: Context, *terms: Symbolic, **keywords: Symbolic) -> Symbolic:
+def _allclose(context: Tracing, *terms: Symbolic, **keywords: Symbolic) -> Symbolic:
     close = context.call(context, Static(np.isclose), terms, keywords)
     return operands.truth(context, context.call(context, Static(np.all), [close], {}))

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from manycore.compiler.frontend.types.symbolic import Symbolic
 
-# A handler takes the context, then the call's own arguments as terms. None stands for Python's None.
+# A handler takes the context, then the call's own arguments as symbolic values. None stands for Python's None.
 Handler = Callable[..., Symbolic | None]
 _H = TypeVar("_H", bound=Handler)
 

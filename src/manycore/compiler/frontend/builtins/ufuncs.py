@@ -12,7 +12,7 @@ from manycore.compiler import ir
 from manycore.compiler.frontend.builtins import arithmetic, comparisons, methods, python, reals
 from manycore.compiler.frontend.builtins.registry import handles
 from manycore.compiler.frontend.core import conversions, operands
-from manycore.compiler.frontend.core.context import Context
+from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.prelude import complexes, floats, integers
 from manycore.compiler.frontend.types import scalars
@@ -49,7 +49,7 @@ _FROM_PRELUDE: dict[str, Callable[..., Any]] = {
 }
 
 
-def _loop_kinds(context: Context, ufunc: np.ufunc, terms: Sequence[Symbolic]) -> list[NumberType]:
+def _loop_kinds(context: Tracing, ufunc: np.ufunc, terms: Sequence[Symbolic]) -> list[NumberType]:
     given = [context.kind(term) for term in terms]
     if ufunc is not np.ldexp:
         context.promote(*given)  # refuses uint64 with a signed integer
@@ -66,7 +66,7 @@ def _loop_kinds(context: Context, ufunc: np.ufunc, terms: Sequence[Symbolic]) ->
 def _register(name: str, step: Step, converts: bool = True) -> None:
     ufunc = getattr(np, name)
 
-    def run(context: Context, *given: Symbolic) -> Symbolic:
+    def run(context: Tracing, *given: Symbolic) -> Symbolic:
         terms = [operands.number(context, term, f"np.{name}") for term in given]
         if not converts:
             return step(context, *terms)
@@ -80,10 +80,10 @@ def _register(name: str, step: Step, converts: bool = True) -> None:
                 return context.captures.lift(context, ufunc(*known), name)
         return step(context, *terms)
 
-    def of_one(context: Context, x: Symbolic, /) -> Symbolic:
+    def of_one(context: Tracing, x: Symbolic, /) -> Symbolic:
         return run(context, x)
 
-    def of_two(context: Context, x1: Symbolic, x2: Symbolic, /) -> Symbolic:
+    def of_two(context: Tracing, x1: Symbolic, x2: Symbolic, /) -> Symbolic:
         return run(context, x1, x2)
 
     handles(ufunc, elementwise=True)(of_one if ufunc.nin == 1 else of_two)
@@ -94,11 +94,11 @@ def _with(function: Callable[..., Symbolic], first: object) -> Step:
     return lambda context, *terms: function(context, first, *terms)
 
 
-def _numpy_bool(context: Context, term: Symbolic) -> Symbolic:
+def _numpy_bool(context: Tracing, term: Symbolic) -> Symbolic:
     return conversions.convert(context, term, scalars.BOOL_)
 
 
-def _compare(symbol: str, context: Context, a: Symbolic, b: Symbolic) -> Symbolic:
+def _compare(symbol: str, context: Tracing, a: Symbolic, b: Symbolic) -> Symbolic:
     if (
         context.kind(a).weak
         and context.kind(b).weak
@@ -108,11 +108,11 @@ def _compare(symbol: str, context: Context, a: Symbolic, b: Symbolic) -> Symboli
     return _numpy_bool(context, comparisons.compare(context, symbol, a, b))
 
 
-def _logical(symbol: str, context: Context, a: Symbolic, b: Symbolic) -> Symbolic:
+def _logical(symbol: str, context: Tracing, a: Symbolic, b: Symbolic) -> Symbolic:
     return arithmetic.binary(context, symbol, _numpy_bool(context, a), _numpy_bool(context, b))
 
 
-def _of_floats(context: Context, name: str, *terms: Symbolic) -> Symbolic:
+def _of_floats(context: Tracing, name: str, *terms: Symbolic) -> Symbolic:
     kind = context.kind(terms[0])
     if kind.is_integral:  # floor and its like
         return terms[0]
@@ -123,11 +123,11 @@ def _of_floats(context: Context, name: str, *terms: Symbolic) -> Symbolic:
     return operands.via_prelude(context, complexes.FUNCTIONS[name], kind, *terms)
 
 
-def _from_prelude(context: Context, function: Callable[..., Any], *terms: Symbolic) -> Symbolic:
+def _from_prelude(context: Tracing, function: Callable[..., Any], *terms: Symbolic) -> Symbolic:
     return operands.via_prelude(context, function, context.kind(terms[0]), *terms)
 
 
-def extreme(context: Context, name: str, a: Symbolic, b: Symbolic) -> Symbolic:
+def extreme(context: Tracing, name: str, a: Symbolic, b: Symbolic) -> Symbolic:
     """ "minimum" and "maximum" give a NaN if there is one. "fmin" and "fmax" give the other number."""
     which = "min" if "min" in name else "max"
     if not context.kind(a).is_float:
@@ -140,18 +140,18 @@ def extreme(context: Context, name: str, a: Symbolic, b: Symbolic) -> Symbolic:
     return operands.select(context, is_first, x, y)
 
 
-def _sign(context: Context, x: Symbolic) -> Symbolic:
+def _sign(context: Tracing, x: Symbolic) -> Symbolic:
     kind = context.kind(x)
     return operands.via_prelude(context, complexes.sign if kind.is_complex else floats.sign, kind, x)
 
 
-def _signbit(context: Context, x: Symbolic) -> Symbolic:
+def _signbit(context: Tracing, x: Symbolic) -> Symbolic:
     value = conversions.materialize(context, x).value
     signed = ir.Type.integer(value.type.bits, True)
     return Number(scalars.BOOL_, context.op("lt", context.op("bitcast", value, type=signed), ir.Const(signed, 0)))
 
 
-def _fmod(context: Context, a: Symbolic, b: Symbolic) -> Symbolic:
+def _fmod(context: Tracing, a: Symbolic, b: Symbolic) -> Symbolic:
     kind = context.kind(a)
     if kind.is_float:
         return reals.apply(context, "fmod", kind, a, b)
@@ -159,13 +159,13 @@ def _fmod(context: Context, a: Symbolic, b: Symbolic) -> Symbolic:
     return operands.via_prelude(context, integers.fmod, kind, a, b)
 
 
-def _reciprocal(context: Context, x: Symbolic) -> Symbolic:
+def _reciprocal(context: Tracing, x: Symbolic) -> Symbolic:
     if context.kind(x).is_integral:
         raise Refusal("np.reciprocal of an integer is 0 for all but 1 and -1", "Write 1 / x")
     return arithmetic.binary(context, "/", Static(1), x)
 
 
-def _spacing(context: Context, x: Symbolic) -> Symbolic:
+def _spacing(context: Tracing, x: Symbolic) -> Symbolic:
     return context.expand(floats.spacing, x)
 
 

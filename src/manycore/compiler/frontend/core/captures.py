@@ -18,6 +18,7 @@ from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.types import scalars
 from manycore.compiler.frontend.types.symbolic import (
     UNCHANGING,
+    ArrayView,
     Changing,
     Number,
     Range,
@@ -26,7 +27,6 @@ from manycore.compiler.frontend.types.symbolic import (
     Static,
     Symbolic,
     Tuple,
-    View,
     i64,
     is_python_number,
 )
@@ -53,7 +53,7 @@ class Captures:
         self.changing_parts: dict[ir.Value, Changing] = {}
         self.folds: dict[Hashable, Any] = {}  # see `changing`
         self.singles: dict[ir.Value, ir.Value] = {}  # int arguments as float32
-        self.axes: dict[ir.Value, tuple[str, View]] = {}  # for each length of an argument, its array
+        self.axes: dict[ir.Value, tuple[str, ArrayView]] = {}  # for each length of an argument, its array
         self._assumed: dict[ir.Value, list[Callable[[], int | None]]] = {}  # see `shapes`
         self._lifted: dict[tuple[Binding, bool], Symbolic | None] = {}
         self._loaded: dict[tuple[int, ir.Type], ir.Value] = {}
@@ -77,14 +77,14 @@ class Captures:
             self._assumed.setdefault(length, []).append(find)
 
     def assume_annotated(self, term: Symbolic, annotation: Callable[[], object]) -> None:
-        """Expects of an array the lengths in its annotation, which is evaluated only if they are needed."""
+        """Assumes that an array has the lengths in its annotation, which is evaluated only if they are needed."""
 
         def find(ndim: int, axis: int) -> int | None:
             found = annotation()
             shape = found.shape if isinstance(found, lang.ArrayAnnotation) else None
             return shape[axis] if shape and len(shape) == ndim else None
 
-        for axis, length in enumerate(term.shape) if isinstance(term, View) else ():
+        for axis, length in enumerate(term.shape) if isinstance(term, ArrayView) else ():
             self.assume(length, partial(find, len(term.shape), axis))  # type: ignore[attr-defined]
 
     def known_length(self, length: ir.Value) -> int | None:
@@ -93,10 +93,12 @@ class Captures:
         # A slice has a length of its own, so these never lead back to `length`.
         return next((n for find in reversed(self._assumed.get(length, ())) if (n := find()) is not None), None)
 
-    def own_view(self, buffer: ir.Buffer, kind: scalars.NumberType, shape: Sequence[int]) -> View:
+    def own_view(self, buffer: ir.Buffer, kind: scalars.NumberType, shape: Sequence[int]) -> ArrayView:
         """All of a local or shared buffer, in C order."""
         strides = ((i64(0), i64((1 + kind.is_complex) * math.prod(shape[axis + 1 :]))) for axis in range(len(shape)))
-        return View(kind, (buffer,), self.number_buffer(buffer), (i64(0),) * 2, tuple(map(i64, shape)), tuple(strides))
+        return ArrayView(
+            kind, (buffer,), self.number_buffer(buffer), (i64(0),) * 2, tuple(map(i64, shape)), tuple(strides)
+        )
 
     def number_buffer(self, buffer: ir.Buffer) -> ir.Const:
         return ir.Const(ir.I32, self.buffers.setdefault(buffer, len(self.buffers)))
@@ -121,16 +123,19 @@ class Captures:
             return self._array(type, word, name, dict(enumerate(lengths)))
         return self._scalar(tracer, type, word)
 
-    def _array(self, type: ArrayType, word: int, name: str, lengths: dict[int, int | None]) -> View:
+    def _array(self, type: ArrayType, word: int, name: str, lengths: dict[int, int | None]) -> ArrayView:
         kind = scalars.kind_of(type.dtype)
         buffer = ir.Buffer(name, kind.stored, "global", type.unit, word, type.ndim)
         buffer.is_dense, buffer.is_complex = type.layout == "dense" and type.ndim > 0, kind.is_complex
         emit, axes = ir.Builder(self.prologue).op, range(type.ndim)
         shape = [
-            emit("length", attribute=ir.Axis(buffer, n)) if (at := lengths.get(n)) is None else i64(at) for n in axes
+            emit("length", attribute=ir.ArrayAxis(buffer, n)) if (at := lengths.get(n)) is None else i64(at)
+            for n in axes
         ]
         strides = tuple((i64(0), *(i64(int(other == axis)) for other in axes)) for axis in axes)
-        view = View(kind, (buffer,), self.number_buffer(buffer), (i64(0),) * (1 + type.ndim), tuple(shape), strides)
+        view = ArrayView(
+            kind, (buffer,), self.number_buffer(buffer), (i64(0),) * (1 + type.ndim), tuple(shape), strides
+        )
         for axis, length in lengths.items():
             self._note_length(view, axis, length)
         self.axes.update((length, (name, view)) for length in shape if not isinstance(length, ir.Const))
@@ -142,7 +147,7 @@ class Captures:
             view = self.axes[length][1]
             self._note_length(view, view.shape.index(length), number)
 
-    def _note_length(self, view: View, axis: int, length: int | None) -> None:
+    def _note_length(self, view: ArrayView, axis: int, length: int | None) -> None:
         (buffer,) = view.buffers
         if length is not None and buffer.unit == view.kind.dtype.itemsize:
             buffer.likely_shape[axis] = length
@@ -187,7 +192,7 @@ class Captures:
         if isinstance(term, Tuple):
             items = (self._fix_numbers(tracer, item, binding.then(n)) for n, item in enumerate(term.items))
             return Tuple(tuple(items), term.cls)
-        if isinstance(term, View):
+        if isinstance(term, ArrayView):
             for axis, length in enumerate(term.shape):
                 self.assume(length, partial(self._global_length, binding.then("shape", axis)))
         if not isinstance(term, Number):
@@ -207,7 +212,7 @@ class Captures:
         return self.constants.setdefault(binding, binding.read())  # type: ignore[return-value]
 
     def lift(self, tracer: Tracer, value: object, name: str) -> Symbolic:
-        """A Python object that won't change, as a term."""
+        """A Python object that won't change, as a symbolic value."""
         tracer.step()
         if why := objection(value):
             raise Refusal(f"`{name}` can't be used in a kernel", why)
@@ -246,12 +251,12 @@ def _records(dtype: np.dtype[Any], fields: Sequence[Symbolic], lengths: Sequence
     def shape_of(term: Symbolic) -> tuple[ir.Value, ...] | None:
         if isinstance(term, Records):
             return next(shape for field in term.fields if (shape := shape_of(field)) is not None)[: term.ndim]
-        return term.shape if isinstance(term, View) else None
+        return term.shape if isinstance(term, ArrayView) else None
 
     def reshaped(term: Symbolic, leading: tuple[ir.Value, ...]) -> Symbolic:
         if isinstance(term, Records):
             return replace(term, fields=tuple(reshaped(field, leading) for field in term.fields))
-        return replace(term, shape=leading + term.shape[len(leading) :]) if isinstance(term, View) else term
+        return replace(term, shape=leading + term.shape[len(leading) :]) if isinstance(term, ArrayView) else term
 
     number, first = next((n, shape) for n, field in enumerate(fields) if (shape := shape_of(field)) is not None)
     own = list(first[: len(first) - dtype[number].ndim])

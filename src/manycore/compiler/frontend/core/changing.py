@@ -1,7 +1,7 @@
 """Globals that keep changing. They are hidden arguments, and yet mean what they would as constants.
 
-Whatever the front end would have worked out from such a constant is a `Fold`, which each launch works out again. A
-number that results is one more hidden argument. Anything else, such as a condition's truth, is a watched constant.
+Whatever the front end would have worked out from such a constant is a `LaunchFold`, which each launch works out again.
+A number that results is one more hidden argument. Anything else, such as a condition's truth, is a watched constant.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from typing import Any, NoReturn, ParamSpec, TypeVar
 from manycore.compiler import ir
 from manycore.compiler.bindings import Binding
 from manycore.compiler.frontend.core.captures import Captures, can_travel
-from manycore.compiler.frontend.core.context import Callbacks, Context
+from manycore.compiler.frontend.core.context import Callbacks, Tracing
 from manycore.compiler.frontend.core.tracer import Diverted
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.types.symbolic import Changing, Number, Range, Static, Symbolic, Tuple, is_number
@@ -30,9 +30,9 @@ class NeedsConstants(Exception):
     """The kernel can't keep its meaning with these numbers as hidden arguments."""
 
 
-class Fold:
+class LaunchFold:
     def __init__(
-        self, context: Context, function: Callable[..., Any], arguments: tuple[Any, ...], keywords: dict[str, Any]
+        self, context: Tracing, function: Callable[..., Any], arguments: tuple[Any, ...], keywords: dict[str, Any]
     ) -> None:
         self._function, self._arguments, self._keywords = function, arguments, keywords
         self._options = Options(context.relaxed, context.checked, context.float32)
@@ -55,7 +55,7 @@ class Fold:
         return _layout(self.value)
 
     def _compute(self) -> Any:
-        context = _ConstantContext(self._options, Captures((), self._features), self._callbacks)
+        context = _ConstantTracing(self._options, Captures((), self._features), self._callbacks)
         vars(context).update(self._setting)
         try:
             arguments = [_as_it_is_now(context, each) for each in self._arguments]
@@ -71,11 +71,11 @@ class _NeedsCode(Exception):
     pass
 
 
-class _ConstantContext(Context):
+class _ConstantTracing(Tracing):
     """It gives up at the first operation, and at the first of the user's functions."""
 
     def __init__(self, options: Options, captures: Captures, callbacks: Callbacks) -> None:
-        def inline(context: Context, *arguments: Any) -> Any:
+        def inline(context: Tracing, *arguments: Any) -> Any:
             return callbacks.inline(context, *arguments) if context.in_prelude else self.op()
 
         super().__init__(options, captures, callbacks._replace(inline=inline))
@@ -86,15 +86,15 @@ class _ConstantContext(Context):
     effect = op
 
 
-def call(context: Context, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
-    """`function(context, ...)`, as a `Fold` if all its terms are constants and some keep changing."""
+def call(context: Tracing, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+    """`function(context, ...)`, as a `LaunchFold` if all its arguments are constants and some keep changing."""
     if not context.captures.changing or context.in_prelude:
         return function(context, *arguments, **keywords)
     leaves = list(_leaves((*arguments, *keywords.values())))
     if not all(isinstance(leaf, Static | Changing) for leaf in leaves) or Changing not in map(type, leaves):
         return function(context, *arguments, **keywords)
     folds, key = context.captures.folds, (function, *map(_key, (*arguments, *keywords.items())))
-    fold = folds.get(key) or Fold(context, function, arguments, keywords)
+    fold = folds.get(key) or LaunchFold(context, function, arguments, keywords)
     if fold.value is _REFUSED or (key not in folds and len(folds) >= _MAX_FOLDS):
         raise NeedsConstants
     binding = Binding(fold, "value")
@@ -109,7 +109,7 @@ def call(context: Context, function: Callable[..., Any], /, *arguments: Any, **k
 
 
 def folds(function: Callable[_P, _T]) -> Callable[_P, _T]:
-    """For a function of a context and terms that may give a constant for constants."""
+    """For a function of a context and symbolic values that may give a constant for constants."""
 
     @functools.wraps(function)
     def folding(context: Any, *arguments: Any, **keywords: Any) -> Any:
@@ -118,23 +118,23 @@ def folds(function: Callable[_P, _T]) -> Callable[_P, _T]:
     return folding  # type: ignore[return-value]
 
 
-def settled(context: Context, term: Symbolic) -> Symbolic:
+def settled(context: Tracing, term: Symbolic) -> Symbolic:
     """`term`, as a watched constant if it keeps changing."""
     if not isinstance(term, Changing) or context.in_prelude:
         return term
     return context.constant(context.captures.watch(context, term.binding))
 
 
-def holds(context: Context, test: Callable[..., bool], term: Changing, *parameters: Hashable) -> bool:
+def holds(context: Tracing, test: Callable[..., bool], term: Changing, *parameters: Hashable) -> bool:
     """`test(value, *parameters)`, which each launch will check."""
     return bool(call(context, _tested, test, term, *parameters).value)
 
 
-def _tested(context: Context, test: Callable[..., bool], term: Static, *parameters: Hashable) -> Symbolic:
+def _tested(context: Tracing, test: Callable[..., bool], term: Static, *parameters: Hashable) -> Symbolic:
     return Static(bool(test(term.value, *parameters)))
 
 
-def behind(context: Context, number: Number) -> Iterator[Changing]:
+def behind(context: Tracing, number: Number) -> Iterator[Changing]:
     """The changing numbers that `number` is a conversion of."""
     pending, seen = [number.value] if context.captures.changing and not context.in_prelude else [], set()
     found: dict[Changing, None] = {}
@@ -150,7 +150,7 @@ def behind(context: Context, number: Number) -> Iterator[Changing]:
     yield from found
 
 
-def _term_of(context: Context, binding: Binding, fold: Fold) -> Symbolic:
+def _term_of(context: Tracing, binding: Binding, fold: LaunchFold) -> Symbolic:
     captures, value = context.captures, binding.read()
     if isinstance(value, tuple):
         captures.watch(context, Binding(fold, "layout"))
@@ -188,7 +188,7 @@ def _key(argument: Any) -> Any:
     return argument
 
 
-def _as_it_is_now(context: Context, argument: Any) -> Any:
+def _as_it_is_now(context: Tracing, argument: Any) -> Any:
     if isinstance(argument, Changing):
         now = context.constant(argument.binding.read())
         if not is_number(now) or context.kind(now) is not argument.kind:

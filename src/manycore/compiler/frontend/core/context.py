@@ -14,7 +14,7 @@ from manycore.compiler.frontend.types.scalars import NumberType
 from manycore.compiler.frontend.types.symbolic import Number, Static, Symbolic, Tuple
 from manycore.compiler.signature import ConstantType, Options, constant
 
-Call = Callable[["Context", Any, Sequence[Symbolic], dict[str, Symbolic]], Symbolic]
+Call = Callable[["Tracing", Any, Sequence[Symbolic], dict[str, Symbolic]], Symbolic]
 
 
 class Callbacks(NamedTuple):
@@ -22,7 +22,7 @@ class Callbacks(NamedTuple):
 
     inline: Call  # of a Python function
     call: Call  # of any symbolic value that can be called
-    copies: Callable[[Context], Any]  # makes a `joins.ArrayMerger`
+    copies: Callable[[Tracing], Any]  # makes a `joins.ArrayMerger`
 
 
 class LoopMemory:
@@ -39,14 +39,14 @@ class LoopMemory:
         return self.inner.setdefault((statement, self.met[statement]), LoopMemory())
 
 
-class Context(Tracer):
+class Tracing(Tracer):
     def __init__(self, options: Options, captures: Captures, callbacks: Callbacks) -> None:
         super().__init__(options)
         self.captures, self.callbacks = captures, callbacks
         self.inliner, self.call = callbacks.inline, callbacks.call
         self.loop = LoopMemory()  # that of the innermost loop
 
-        # What a temporary buffer holds and in which loop it was made, until it may have changed or paths have met.
+        # What a temporary buffer holds and in which loop it was made, until it may have changed or paths have merged.
         self.untouched: dict[ir.Buffer, tuple[LoopMemory, NumberType, Sequence[Number]]] = {}
         self.by_reference: Collection[Hashable] = ()  # see `copies`
 
@@ -84,7 +84,7 @@ def _is_plain(number: Number) -> bool:
 
 
 class PreludeFunction(NamedTuple):
-    function: ir.Function | None  # None if it can't be one, since it has effects or gives more than run-time numbers
+    function: ir.Callee | None  # None if it can't be one, since it has effects or gives more than run-time numbers
     results: Sequence[Number]
     is_tuple: bool
     steps: int
@@ -95,7 +95,7 @@ def translate_prelude(
     callbacks: Callbacks, function: Callable[..., object], *types: NumberType | ConstantType
 ) -> PreludeFunction:
     """A function of the prelude, for arguments of these types. Constants are no parameters of the result."""
-    context, body = Context(Options(), Captures(), callbacks), ir.Block()
+    context, body = Tracing(Options(), Captures(), callbacks), ir.Block()
     context.region, context.position = body.body, ir.NOWHERE
     arguments = [Number(t, ir.Value(t.type)) if isinstance(t, NumberType) else Static(t.value) for t in types]
     result = context.inline_prelude(function, *arguments)
@@ -104,6 +104,6 @@ def translate_prelude(
     body.results = tuple(ir.Value(number.value.type) for number in numbers)
     body.body.exit = ir.Exit(body, tuple(number.value for number in numbers))
     name = f"{function.__module__.rpartition('.')[2]}.{function.__name__}"
-    made = ir.Function(name, tuple(each.value for each in arguments if isinstance(each, Number)), body)
+    made = ir.Callee(name, tuple(each.value for each in arguments if isinstance(each, Number)), body)
     is_callable = len(numbers) == len(items) and made.codes <= ir.opcodes.IN_FUNCTIONS
     return PreludeFunction(made if is_callable else None, numbers, isinstance(result, Tuple), context.steps)

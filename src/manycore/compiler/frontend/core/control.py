@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NoReturn
 
 from manycore.compiler import ir
-from manycore.compiler.frontend.core.context import Context
+from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.core.joins import Join
 from manycore.compiler.frontend.core.tracer import Diverted
 from manycore.compiler.frontend.limits import Refusal
@@ -29,7 +29,7 @@ class Arrival:
 class MergePoint:
     """The point after an `If` or a `Block`, with the paths that reach it."""
 
-    def __init__(self, context: Context, target: ir.If | ir.Block, key: MergeKey | None) -> None:
+    def __init__(self, context: Tracing, target: ir.If | ir.Block, key: MergeKey | None) -> None:
         self.context = context
         self.key = key
         self.target = target
@@ -44,7 +44,7 @@ class MergePoint:
         raise Diverted
 
     def close(self, live: Live, what: str = "the value") -> Symbolic:
-        """Emits the construct, sets the variables that hold after it, and gives the term that the paths bring."""
+        """Emits the construct, sets the variables that hold after it, and gives the value that the paths bring."""
         context, target, arrivals = self.context, self.target, self.arrivals
         context.position = self.position
         for arrival in arrivals:
@@ -83,7 +83,7 @@ class MergePoint:
         return term
 
     def _variables(self, join: Join, live: Live) -> tuple[dict[str, Symbolic], list[str]]:
-        """All variables after the meeting, and the names of those that were joined."""
+        """All variables after the merge point, and the names of those that were joined."""
         variables, joined = {}, []
         for name in dict.fromkeys(name for arrival in self.arrivals for name in arrival.variables):
             terms = [arrival.variables.get(name, UNSET) for arrival in self.arrivals]
@@ -97,7 +97,7 @@ class MergePoint:
 
 
 def branch(
-    context: Context,
+    context: Tracing,
     condition: Symbolic,
     then: Action,
     otherwise: Action,
@@ -118,13 +118,13 @@ def branch(
 
 
 def block(
-    context: Context,
+    context: Tracing,
     action: Callable[[MergePoint], Symbolic | None],
     live: Live,
     what: str = "the value",
     key: MergeKey | None = None,
 ) -> Symbolic:
-    """Runs `action`, which may leave early by arriving at the meeting that it is given."""
+    """Runs `action`, which may leave early by arriving at the merge point that it is given."""
     node = ir.Block()
     merge = MergePoint(context, node, key)
     with context.inside(node.body, nests=False):
@@ -133,7 +133,7 @@ def block(
 
 
 def first_of(
-    context: Context,
+    context: Tracing,
     cases: Sequence[tuple[Callable[[], Symbolic], Action]],
     last: Action,
     live: Live,

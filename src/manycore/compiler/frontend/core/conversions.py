@@ -10,7 +10,7 @@ import numpy as np
 from manycore.compiler import ir
 from manycore.compiler.analysis.magnitudes import EXACT_IN_FLOAT64, magnitude
 from manycore.compiler.frontend.core import changing
-from manycore.compiler.frontend.core.context import Context
+from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.prelude import rounding
 from manycore.compiler.frontend.types import scalars
@@ -20,7 +20,7 @@ from manycore.compiler.frontend.types.symbolic import Changing, Number, Static, 
 WIDEST_CONSTANT = 2**126  # of a Python int, where it meets a run-time value and more than its low 64 bits matter
 
 
-def convert(context: Context, term: Symbolic, kind: NumberType) -> Symbolic:
+def convert(context: Tracing, term: Symbolic, kind: NumberType) -> Symbolic:
     """`term` as `kind`, for a value that is known to fit or may be rounded. A constant stays one."""
     if isinstance(term, Static):
         return Static(_convert_constant(term.value, context.kind(term), kind))
@@ -28,7 +28,7 @@ def convert(context: Context, term: Symbolic, kind: NumberType) -> Symbolic:
     return _convert_number(context, term, kind)
 
 
-def cast(context: Context, term: Symbolic, kind: NumberType) -> Number:
+def cast(context: Tracing, term: Symbolic, kind: NumberType) -> Number:
     """Like `convert`, but always as IR values."""
     converted = convert(context, term, kind)
     if isinstance(converted, Number):
@@ -42,7 +42,7 @@ def cast(context: Context, term: Symbolic, kind: NumberType) -> Number:
     return Number(kind, ir.Const(kind.type, value))
 
 
-def explicitly(context: Context, term: Symbolic, kind: NumberType) -> Symbolic:
+def explicitly(context: Tracing, term: Symbolic, kind: NumberType) -> Symbolic:
     """What the user's own cast makes of `term`: an integer wraps, and a float saturates unless it becomes an `int`."""
     source = context.kind(term)
     if kind is scalars.INT and source.is_float:
@@ -52,7 +52,7 @@ def explicitly(context: Context, term: Symbolic, kind: NumberType) -> Symbolic:
     return convert(context, term, kind)
 
 
-def _truncated(context: Context, term: Symbolic) -> Symbolic:
+def _truncated(context: Tracing, term: Symbolic) -> Symbolic:
     if isinstance(term, Static) and math.isfinite(term.value):
         return Static(int(term.value))
     if not context.checked:
@@ -67,13 +67,13 @@ def _truncated(context: Context, term: Symbolic) -> Symbolic:
     return Number(scalars.INT, whole)
 
 
-def materialize(context: Context, term: Symbolic) -> Number:
+def materialize(context: Tracing, term: Symbolic) -> Number:
     if isinstance(term, Changing):  # as a constant does, it stops being one
         return Number(term.kind, term.value)
     return term if isinstance(term, Number) else cast(context, term, context.kind(term))
 
 
-def coerce(context: Context, term: Symbolic, kind: NumberType) -> Number:
+def coerce(context: Tracing, term: Symbolic, kind: NumberType) -> Number:
     """`term` in the type that it was promoted to, or that it is stored in. A Python int must fit."""
     if (
         isinstance(term, Changing)
@@ -95,7 +95,7 @@ def coerce(context: Context, term: Symbolic, kind: NumberType) -> Number:
     return cast(context, term, kind)
 
 
-def _require_finite(context: Context, term: Symbolic, kind: NumberType) -> None:
+def _require_finite(context: Tracing, term: Symbolic, kind: NumberType) -> None:
     if not (isinstance(term, Static) and math.isfinite(term.value)):
         number = materialize(context, term)
         with context.exactly():
@@ -103,7 +103,7 @@ def _require_finite(context: Context, term: Symbolic, kind: NumberType) -> None:
         context.check(is_finite, "the Python float ", number, f" can't be stored in {kind}")
 
 
-def truth(context: Context, number: Number) -> ir.Value:
+def truth(context: Tracing, number: Number) -> ir.Value:
     return number.value if number.kind.is_bool else context.op("ne", number.value, ir.Const(number.kind.type, 0))
 
 
@@ -141,7 +141,7 @@ def _constant_integer(value: Any, source: NumberType, kind: NumberType) -> int:
     return int(kind.type.wrap(int(value)))
 
 
-def _convert_number(context: Context, number: Number, kind: NumberType) -> Number:
+def _convert_number(context: Tracing, number: Number, kind: NumberType) -> Number:
     source = number.kind
     if source is scalars.UINT64 and kind is scalars.INT:
         return Number(kind, context.int_op(kind, "cast", number.value, type=ir.I64))
@@ -164,7 +164,7 @@ def _convert_number(context: Context, number: Number, kind: NumberType) -> Numbe
     return Number(kind, context.op("cast", number.value, type=kind.type))
 
 
-def _python_int_to_single(context: Context, number: Number) -> ir.Value:
+def _python_int_to_single(context: Tracing, number: Number) -> ir.Value:
     """An argument is converted once, at the start, to keep the test for a huge one out of loops."""
     value, captures = number.value, context.captures
     if value.op is None or value.op.code != "argument":

@@ -1,4 +1,4 @@
-"""Makes one term of those that several paths bring."""
+"""Makes one symbolic value of those that several paths bring."""
 
 from __future__ import annotations
 
@@ -11,9 +11,10 @@ import numpy as np
 
 from manycore.compiler import ir
 from manycore.compiler.frontend.core import changing, conversions, merged_ints, subclasses
-from manycore.compiler.frontend.core.context import Context
+from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.types.symbolic import (
+    ArrayView,
     Changing,
     Number,
     Partial,
@@ -23,7 +24,6 @@ from manycore.compiler.frontend.types.symbolic import (
     Symbolic,
     Tuple,
     Unusable,
-    View,
     is_derived,
     is_number,
     is_python_number,
@@ -36,18 +36,18 @@ _COMPOUND = Tuple | Range | Records
 class ArrayMerger(Protocol):
     """Decides which arrays are copied at a merge point. See `arrays.copies`, which itself needs branches."""
 
-    def plan(self, views: Sequence[View], key: Hashable, is_rebound: bool) -> Sequence[View]: ...
-    def bring(self, joined: View, view: View | None) -> View | None: ...
+    def plan(self, views: Sequence[ArrayView], key: Hashable, is_rebound: bool) -> Sequence[ArrayView]: ...
+    def bring(self, joined: ArrayView, view: ArrayView | None) -> ArrayView | None: ...
     def finish(self) -> None: ...
 
 
 class Join:
-    """A joined term holds new values, the `slots`, wherever the paths differ. `fill` says what a path puts in them.
+    """A joined value holds new values, the `slots`, wherever the paths differ. `fill` says what a path puts in them.
 
     Values made since `start` are inside the construct, so they need a slot even where the paths agree.
     """
 
-    def __init__(self, context: Context, start: int, copies: ArrayMerger | None = None) -> None:
+    def __init__(self, context: Tracing, start: int, copies: ArrayMerger | None = None) -> None:
         self.context = context
         self.start = start
         self.slots: dict[ir.Value, None] = {}
@@ -57,7 +57,7 @@ class Join:
     def merge(
         self, terms: Sequence[Symbolic], name: str = "", widen: bool = False, is_rebound: bool = False
     ) -> Symbolic:
-        """The joined term, or an `Unusable`.
+        """The joined value, or an `Unusable`.
 
         For the head of a loop, `widen` gives every number a slot, and `is_rebound` expects another array to come.
         """
@@ -91,8 +91,8 @@ class Join:
         for other in terms:
             if not _alike(first, other):
                 raise _mismatch(first, other)
-        if isinstance(first, View):
-            return self._views([term for term in terms if isinstance(term, View)])
+        if isinstance(first, ArrayView):
+            return self._views([term for term in terms if isinstance(term, ArrayView)])
         columns = zip(*(_children(term) for term in terms), strict=True)
         children = [self._merge(column, widen) for column in columns]
         if isinstance(first, Records):
@@ -117,7 +117,7 @@ class Join:
                 conversions.convert(context, term, kind)  # refuses a constant that doesn't fit
         return Number(kind, self._slot(kind.type), classes=classes)
 
-    def _views(self, views: Sequence[View]) -> View:
+    def _views(self, views: Sequence[ArrayView]) -> ArrayView:
         self.copies = self.copies or self.context.callbacks.copies(self.context)
         self._arrays += 1
         views = self.copies.plan(views, (self.context.position, self._name, self._arrays), self._is_rebound)
@@ -151,8 +151,8 @@ class Join:
 
         `finish` must follow the last of a path's.
         """
-        if isinstance(joined, View) and self.copies:
-            term = self.copies.bring(joined, term if isinstance(term, View) else None)
+        if isinstance(joined, ArrayView) and self.copies:
+            term = self.copies.bring(joined, term if isinstance(term, ArrayView) else None)
         if isinstance(joined, Partial):
             if joined.is_set in self.slots:
                 yield term.is_set if isinstance(term, Partial) else _SET
@@ -160,10 +160,10 @@ class Join:
         elif isinstance(joined, _COMPOUND):
             for number, child in enumerate(_children(joined)):
                 yield from self.fill(child, term and _children(term)[number])
-        elif isinstance(joined, Number | View) and any(value in self.slots for value in _values(joined)):
+        elif isinstance(joined, Number | ArrayView) and any(value in self.slots for value in _values(joined)):
             if term is None:
                 given: Sequence[ir.Value] = [ir.Const(value.type, 0) for value in _values(joined)]
-            elif isinstance(term, View) and isinstance(joined, View):
+            elif isinstance(term, ArrayView) and isinstance(joined, ArrayView):
                 given = term.layout(len(joined.origin))
             else:
                 given = [merged_ints.merge(self.context, term, joined.kind).value]
@@ -179,13 +179,13 @@ class Join:
             return Partial, term.is_set in self.slots, self.layout(term.term)
         if isinstance(term, _COMPOUND):
             return type(term), *(self.layout(child) for child in _children(term))
-        if isinstance(term, Number | View):
-            held = term.buffers if isinstance(term, View) else term.classes
+        if isinstance(term, Number | ArrayView):
+            held = term.buffers if isinstance(term, ArrayView) else term.classes
             return term.kind, held, *(value in self.slots for value in _values(term))
         return type(term)
 
 
-def _common_length(context: Context, lengths: Sequence[ir.Value]) -> int | None:
+def _common_length(context: Tracing, lengths: Sequence[ir.Value]) -> int | None:
     found = set(map(context.captures.known_length, lengths))
     return found.pop() if len(found) == 1 else None
 
@@ -210,19 +210,19 @@ def _children(term: Symbolic) -> Sequence[Symbolic]:
 
 
 def _values(term: Symbolic) -> Sequence[ir.Value]:
-    if isinstance(term, View):
+    if isinstance(term, ArrayView):
         return term.layout(len(term.origin))
     assert isinstance(term, Number)
     return (term.value,)
 
 
-def _are_one_changing_constant(context: Context, terms: Sequence[Symbolic]) -> bool:
+def _are_one_changing_constant(context: Tracing, terms: Sequence[Symbolic]) -> bool:
     if context.in_prelude or {type(term) for term in terms} - {Static} != {Changing} or len(set(terms)) == 1:
         return False
     return bool(changing.call(context, _all_same, *terms).value)
 
 
-def _all_same(context: Context, first: Static, *others: Symbolic) -> Symbolic:
+def _all_same(context: Tracing, first: Static, *others: Symbolic) -> Symbolic:
     return Static(all(_same_constant(first, other) for other in others))
 
 
@@ -237,7 +237,7 @@ def _same_constant(a: Static, b: Symbolic) -> bool:
 
 
 def _alike(a: Symbolic, b: Symbolic) -> bool:
-    if isinstance(a, View) and isinstance(b, View):
+    if isinstance(a, ArrayView) and isinstance(b, ArrayView):
         return len(a.shape) == len(b.shape)
     if isinstance(a, Records) and isinstance(b, Records):
         return (a.dtype, a.ndim, a.is_element) == (b.dtype, b.ndim, b.is_element)
@@ -254,7 +254,7 @@ def _mismatch(a: Symbolic, b: Symbolic) -> Refusal:
             f"which {a.describe().partition(' ')[2]} it is would be decided at run time",
             "Use it inside each branch, or choose it by a compile-time constant",
         )
-    if is_number(a) and isinstance(b, View):
+    if is_number(a) and isinstance(b, ArrayView):
         return Refusal(
             f"it is {a.describe()} on one path and {b.describe()} on another",
             f"Give it an array on every path, as by starting from np.zeros(shape, {b.kind.cast_name})",

@@ -7,14 +7,14 @@ from functools import partial
 
 from manycore.compiler import ir
 from manycore.compiler.frontend.core import control, conversions
-from manycore.compiler.frontend.core.context import Context
+from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.types import scalars
-from manycore.compiler.frontend.types.symbolic import Coordinates, Number, Symbolic, Tuple, View, i64
+from manycore.compiler.frontend.types.symbolic import ArrayView, Coordinates, Number, Symbolic, Tuple, i64
 
 Access = Callable[[ir.Buffer], Symbolic | None]
 
 
-def in_buffer(context: Context, view: View, access: Access) -> Symbolic | None:
+def in_buffer(context: Tracing, view: ArrayView, access: Access) -> Symbolic | None:
     """Runs `access` on the buffer that `view` lies in."""
     *others, last = view.buffers
     if not others:
@@ -29,11 +29,11 @@ def in_buffer(context: Context, view: View, access: Access) -> Symbolic | None:
     return control.first_of(context, cases, partial(access, last), None)
 
 
-def load(context: Context, view: View) -> Number:
+def load(context: Tracing, view: ArrayView) -> Number:
     return load_each(context, view, [view.origin])[0]
 
 
-def load_each(context: Context, view: View, places: Sequence[Coordinates]) -> list[Number]:
+def load_each(context: Tracing, view: ArrayView, places: Sequence[Coordinates]) -> list[Number]:
     kind = view.kind
     if known := _untouched(context, view, places):
         return known
@@ -49,7 +49,7 @@ def load_each(context: Context, view: View, places: Sequence[Coordinates]) -> li
     return [context.from_stored(kind, *parts[n : n + count]) for n in range(0, len(parts), count)]
 
 
-def _untouched(context: Context, view: View, places: Sequence[Coordinates]) -> list[Number]:
+def _untouched(context: Tracing, view: ArrayView, places: Sequence[Coordinates]) -> list[Number]:
     """The elements, if they need no loads. In a loop begun since they were made, a later store could come first."""
     loop, kind, numbers = context.untouched.get(view.buffers[0], (None, None, ()))
     if loop is not context.loop or kind is not view.kind or len(view.buffers) > 1:
@@ -58,11 +58,11 @@ def _untouched(context: Context, view: View, places: Sequence[Coordinates]) -> l
     return [numbers[index] for index in indices] if all(0 <= index < len(numbers) for index in indices) else []
 
 
-def store(context: Context, view: View, term: Symbolic) -> None:
+def store(context: Tracing, view: ArrayView, term: Symbolic) -> None:
     store_each(context, view, [view.origin], [term])
 
 
-def store_each(context: Context, view: View, places: Sequence[Coordinates], terms: Sequence[Symbolic]) -> None:
+def store_each(context: Tracing, view: ArrayView, places: Sequence[Coordinates], terms: Sequence[Symbolic]) -> None:
     stored = [context.to_stored(conversions.coerce(context, term, view.kind)) for term in terms]
 
     def write(buffer: ir.Buffer) -> None:
@@ -74,7 +74,7 @@ def store_each(context: Context, view: View, places: Sequence[Coordinates], term
     in_buffer(context, view, write)
 
 
-def offset_of(context: Context, buffer: ir.Buffer, place: Coordinates) -> ir.Value:
+def offset_of(context: Tracing, buffer: ir.Buffer, place: Coordinates) -> ir.Value:
     """What an operation on `buffer` takes to reach `place`."""
     part, *indices = place
     if buffer.space != "global":
@@ -82,7 +82,7 @@ def offset_of(context: Context, buffer: ir.Buffer, place: Coordinates) -> ir.Val
     return context.op("element", *indices[: buffer.ndim], *[part] * buffer.is_complex, attribute=buffer)
 
 
-def _offsets(context: Context, kind: scalars.NumberType, buffer: ir.Buffer, place: Coordinates) -> list[ir.Value]:
+def _offsets(context: Tracing, kind: scalars.NumberType, buffer: ir.Buffer, place: Coordinates) -> list[ir.Value]:
     """Those of the parts of one number."""
     places = [place, (i64(1), *place[1:])] if kind.is_complex else [place]
     return [offset_of(context, buffer, each) for each in places]

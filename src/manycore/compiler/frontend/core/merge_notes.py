@@ -9,7 +9,7 @@ from types import FunctionType
 
 import numpy as np
 
-from manycore.compiler.frontend.types.symbolic import Number, Partial, Static, Symbolic, Tuple, View
+from manycore.compiler.frontend.types.symbolic import ArrayView, Number, Partial, Static, Symbolic, Tuple
 from manycore.compiler.merge_types import MergeKey, MergeTypes, Place, place
 
 
@@ -68,7 +68,7 @@ def _leaves(
     if isinstance(merged, Tuple) and isinstance(arriving, Tuple):
         for number, (item, own) in enumerate(zip(merged.items, arriving.items, strict=True)):
             yield from _leaves(item, own, (*path, number))
-    elif isinstance(merged, Number | View) and arriving:
+    elif isinstance(merged, Number | ArrayView) and arriving:
         yield path, merged.kind.python_type, arriving
 
 
@@ -76,6 +76,6 @@ def _classes(value: Symbolic) -> list[type]:
     """Those that a number, or an array's elements, may have."""
     if isinstance(value, Number) and value.classes:
         return list(value.classes)
-    if isinstance(value, Number | View):
+    if isinstance(value, Number | ArrayView):
         return [value.kind.python_type]
     return [type(value.value)] if isinstance(value, Static) else []

@@ -7,14 +7,14 @@ import ml_dtypes
 from manycore.compiler import ir
 from manycore.compiler.analysis.magnitudes import magnitude
 from manycore.compiler.frontend.core import changing, conversions
-from manycore.compiler.frontend.core.context import Context
+from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.core.tracer import Message
 from manycore.compiler.frontend.types import scalars
 from manycore.compiler.frontend.types.scalars import NumberType
 from manycore.compiler.frontend.types.symbolic import Changing, Number, Static, Symbolic, i64
 
 
-def merge(context: Context, term: Symbolic, kind: NumberType) -> Number:
+def merge(context: Tracing, term: Symbolic, kind: NumberType) -> Number:
     """`term` as the type in which it meets what other paths bring."""
     merged, is_exact = promoted(context, term, kind)
     if is_exact is not None:
@@ -22,7 +22,7 @@ def merge(context: Context, term: Symbolic, kind: NumberType) -> Number:
     return merged
 
 
-def promoted(context: Context, term: Symbolic, kind: NumberType) -> tuple[Number, ir.Value | None]:
+def promoted(context: Tracing, term: Symbolic, kind: NumberType) -> tuple[Number, ir.Value | None]:
     """That number, and whether it still equals `term`, unless that is certain or "check-sentinels" will see to it."""
     merged, source = conversions.coerce(context, term, kind), context.kind(term)
     if not (context.checked and source.is_integer and kind.rank > source.rank):

@@ -1,4 +1,4 @@
-"""Checks that a term is what an operation needs, and the small steps that many operations share."""
+"""Checks that a symbolic value is what an operation needs, and the small steps that many operations share."""
 
 from __future__ import annotations
 
@@ -12,26 +12,26 @@ from manycore import dtypes
 from manycore.compiler import ir
 from manycore.compiler.bindings import Binding
 from manycore.compiler.frontend.core import changing, conversions, memory
-from manycore.compiler.frontend.core.context import Context
+from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.types import scalars
 from manycore.compiler.frontend.types.scalars import NumberType
 from manycore.compiler.frontend.types.symbolic import (
+    ArrayView,
     Number,
     Range,
     Records,
     Static,
     Symbolic,
     Tuple,
-    View,
     i64,
     is_number,
 )
 
 
-def number(context: Context, term: Symbolic, user: str) -> Symbolic:
+def number(context: Tracing, term: Symbolic, user: str) -> Symbolic:
     """`term` as a number. A 0-d array stands for its element."""
-    if isinstance(term, View):
+    if isinstance(term, ArrayView):
         if term.shape:
             raise Refusal(
                 f"{user} needs a number, not {term.describe()}",
@@ -43,14 +43,14 @@ def number(context: Context, term: Symbolic, user: str) -> Symbolic:
     return term
 
 
-def real(context: Context, term: Symbolic, user: str) -> Symbolic:
+def real(context: Tracing, term: Symbolic, user: str) -> Symbolic:
     term = number(context, term, user)
     if context.kind(term).is_complex:
         raise Refusal(f"{user} needs a real number, not {term.describe()}", "Use .real, .imag or abs(...)")
     return term
 
 
-def whole(context: Context, term: Symbolic, user: str) -> Symbolic:
+def whole(context: Tracing, term: Symbolic, user: str) -> Symbolic:
     """An integer of any type as a Python int."""
     term = number(context, term, user)
     kind = context.kind(term)
@@ -67,8 +67,7 @@ def constant(term: Symbolic, what: str) -> Any:
         return tuple.__new__(term.cls, items)
     if not isinstance(term, Static):
         raise Refusal(
-            f"{what} must be known at compile time",
-            "Use a literal, a global, or a parameter annotated mc.Const[...]",
+            f"{what} must be known at compile time", "Use a literal, a global, or a parameter annotated mc.Const[...]"
         )
     return term.value
 
@@ -84,7 +83,7 @@ def element_kind(term: Symbolic, user: str) -> NumberType:
     return scalars.kind_of(dtype)
 
 
-def special(context: Context, name: str, owner: Symbolic, *others: Symbolic) -> Symbolic | None:
+def special(context: Tracing, name: str, owner: Symbolic, *others: Symbolic) -> Symbolic | None:
     """The result of a special method such as `__add__`, if `owner` is a NamedTuple that has its own."""
     if not isinstance(owner, Tuple) or owner.cls is tuple:
         return None
@@ -104,7 +103,7 @@ def plain_tuple(term: Tuple, *special_methods: str) -> tuple[Symbolic, ...]:
 
 
 @changing.folds
-def truth(context: Context, term: Symbolic) -> Symbolic:
+def truth(context: Tracing, term: Symbolic) -> Symbolic:
     """`bool(term)`."""
     if isinstance(term, Tuple):
         if own := special(context, "__bool__", term) or special(context, "__len__", term):
@@ -118,20 +117,20 @@ def truth(context: Context, term: Symbolic) -> Symbolic:
         return Static(bool(term.value))
     if isinstance(term, Range):
         raise Refusal("a range can't be a condition", "Test len(...) > 0")
-    if isinstance(term, Records) or (isinstance(term, View) and any(length != i64(1) for length in term.shape)):
+    if isinstance(term, Records) or (isinstance(term, ArrayView) and any(length != i64(1) for length in term.shape)):
         raise Refusal(f"{term.describe()} has no single truth", "Test one element, or use .any() or .all()")
-    term = memory.load(context, term) if isinstance(term, View) else term
+    term = memory.load(context, term) if isinstance(term, ArrayView) else term
     found = conversions.materialize(context, number(context, term, "a condition"))
     return Number(scalars.BOOL, conversions.truth(context, found))
 
 
-def negate(context: Context, condition: Symbolic) -> Symbolic:
+def negate(context: Tracing, condition: Symbolic) -> Symbolic:
     if isinstance(condition, Number):
         return Number(scalars.BOOL, context.op("not", condition.value))
     return Static(not constant(condition, "a condition"))
 
 
-def combine(context: Context, code: str, a: Symbolic, b: Symbolic) -> Symbolic:
+def combine(context: Tracing, code: str, a: Symbolic, b: Symbolic) -> Symbolic:
     """The "and" or "or" of two Python bools that are both evaluated already."""
     for one, other in ((a, b), (b, a)):
         if isinstance(one, Static):
@@ -140,16 +139,16 @@ def combine(context: Context, code: str, a: Symbolic, b: Symbolic) -> Symbolic:
     return Number(scalars.BOOL, context.op(code, a.value, b.value))
 
 
-def select(context: Context, condition: ir.Value, a: Number, b: Number) -> Number:
+def select(context: Tracing, condition: ir.Value, a: Number, b: Number) -> Number:
     return Number(a.kind, context.op("select", condition, a.value, b.value))
 
 
-def working(context: Context, term: Symbolic, kind: NumberType) -> Number:
+def working(context: Tracing, term: Symbolic, kind: NumberType) -> Number:
     """`term` rounded to `kind`, in the NumPy type that computes for that."""
     return conversions.cast(context, conversions.coerce(context, term, kind), kind.working)
 
 
-def via_prelude(context: Context, function: Callable[..., object], kind: NumberType, *terms: Symbolic) -> Number:
+def via_prelude(context: Tracing, function: Callable[..., object], kind: NumberType, *terms: Symbolic) -> Number:
     """A function of the prelude whose operands and result are all of `kind`."""
     result = context.expand(function, *(working(context, term, kind) for term in terms))
     return conversions.cast(context, result, kind)

@@ -10,14 +10,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from manycore.compiler.frontend.core import conversions
-from manycore.compiler.frontend.core.context import Context
+from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.types import scalars
-from manycore.compiler.frontend.types.symbolic import Number, Static, Symbolic, View, is_derived, is_number
+from manycore.compiler.frontend.types.symbolic import ArrayView, Number, Static, Symbolic, is_derived, is_number
 from manycore.lang.subclasses import bare, base_of
 
 
-def classes_of(context: Context, term: Symbolic) -> frozenset[type]:
+def classes_of(context: Tracing, term: Symbolic) -> frozenset[type]:
     """Those that the number `term` may have."""
     if isinstance(term, Static):
         return frozenset({type(term.value)})
@@ -25,22 +25,22 @@ def classes_of(context: Context, term: Symbolic) -> frozenset[type]:
     return term.classes or frozenset({term.kind.python_type})
 
 
-def joined(context: Context, terms: Sequence[Symbolic]) -> frozenset[type]:
+def joined(context: Tracing, terms: Sequence[Symbolic]) -> frozenset[type]:
     """The `classes` of a number that is one of `terms`."""
     if not any(map(is_derived, terms)) or not all(context.kind(term).weak for term in terms):
         return frozenset()
     return frozenset().union(*(classes_of(context, term) for term in terms))
 
 
-def plain(context: Context, term: Symbolic) -> Symbolic:
-    """`term` as its base. Any other term is itself."""
+def plain(context: Tracing, term: Symbolic) -> Symbolic:
+    """`term` as its base. Any other value is itself."""
     if not is_derived(term):
         return term
     return replace(term, classes=frozenset()) if isinstance(term, Number) else context.constant(bare(term.value))  # type: ignore[attr-defined]
 
 
-def strong(context: Context, term: Symbolic) -> Symbolic:
-    """`term` as NumPy takes it. Any other term is itself."""
+def strong(context: Tracing, term: Symbolic) -> Symbolic:
+    """`term` as NumPy takes it. Any other value is itself."""
     if not is_derived(term):
         return term
     kind = context.kind(term)
@@ -48,11 +48,13 @@ def strong(context: Context, term: Symbolic) -> Symbolic:
     return conversions.convert(context, plain(context, term), scalars.UINT64 if is_huge else kind.strong)
 
 
-def as_operands(context: Context, terms: Sequence[Symbolic], for_numpy: bool = False) -> list[Symbolic]:
+def as_operands(context: Tracing, terms: Sequence[Symbolic], for_numpy: bool = False) -> list[Symbolic]:
     """The operands of one operation, which is NumPy's if any of them is."""
     if not any(map(is_derived, terms)):
         return list(terms)
-    numpys = [term.kind if isinstance(term, View) else context.kind(term) for term in terms if is_numpys(context, term)]
+    numpys = [
+        term.kind if isinstance(term, ArrayView) else context.kind(term) for term in terms if is_numpys(context, term)
+    ]
     if context.in_prelude or not (numpys or for_numpy):
         return [plain(context, term) for term in terms]
     for term in terms:
@@ -63,8 +65,8 @@ def as_operands(context: Context, terms: Sequence[Symbolic], for_numpy: bool = F
     return [strong(context, term) for term in terms]
 
 
-def is_numpys(context: Context, term: Symbolic) -> bool:
-    return isinstance(term, View) or (is_number(term) and not context.kind(term).weak)
+def is_numpys(context: Tracing, term: Symbolic) -> bool:
+    return isinstance(term, ArrayView) or (is_number(term) and not context.kind(term).weak)
 
 
 def unsettled(term: Number, consequence: str) -> Refusal:

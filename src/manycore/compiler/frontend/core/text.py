@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from manycore.compiler import ir
-from manycore.compiler.frontend.core.context import Context
+from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.types.symbolic import UNCHANGING, Number, Static, Symbolic, Text, Tuple, is_number
 from manycore.lang.subclasses import base_of
@@ -25,7 +25,7 @@ def simplest(text: Text) -> Symbolic:
     return Static("".join(strings)) if len(strings) == len(text.pieces) else text
 
 
-def show(context: Context, term: Symbolic, conversion: str = "s", spec: str = "") -> Text:
+def show(context: Tracing, term: Symbolic, conversion: str = "s", spec: str = "") -> Text:
     """`term` as the f-string field `{term!conversion:spec}` shows it. `conversion` may be empty."""
     context.step(len(term.pieces) if isinstance(term, Text) else 1)
     context.step(sum(int(width[:12]) for width in re.findall("[1-9][0-9]*", spec)) // _CHARACTERS_PER_STEP)
@@ -67,7 +67,7 @@ def _format(template: str, value: object, term: Symbolic) -> str:
         raise Refusal(f"the format {template} doesn't suit {term.describe()} ({error})", "Change the format") from None
 
 
-def _show_tuple(context: Context, term: Tuple) -> Text:
+def _show_tuple(context: Tracing, term: Tuple) -> Text:
     fields = getattr(term.cls, "_fields", None)
     pieces: list[Text | str] = ["(" if fields is None else f"{term.cls.__name__}("]
     for number, item in enumerate(term.items):
@@ -75,7 +75,7 @@ def _show_tuple(context: Context, term: Tuple) -> Text:
     return concatenate([*pieces, ",)" if fields is None and len(term.items) == 1 else ")"])
 
 
-def report(context: Context, text: Text) -> tuple[ir.Site, list[ir.Value]]:
+def report(context: Tracing, text: Text) -> tuple[ir.Site, list[ir.Value]]:
     """The site that shows `text`, and the values to report with it."""
     parts = [p if isinstance(p, str) else ir.Field(p[0].kind.dtype, p[0].kind.weak, p[1]) for p in text.pieces]
     values = [piece[0].value for piece in text.pieces if not isinstance(piece, str)]

@@ -44,7 +44,7 @@ class _State:
 
 
 def check(body: ir.Block, by_reference: Iterable[Hashable]) -> None:
-    """Raises `NeedsReferences` for the meetings that must not copy, or refuses the kernel if that wouldn't help."""
+    """Raises `NeedsReferences` for the merge points that must not copy, or refuses the kernel if that wouldn't help."""
     if all(op.code != "copies" for op in ir.operations(body)):
         return
     analysis = _Analysis(lifetimes := Lifetimes(body))
@@ -60,7 +60,7 @@ def check(body: ir.Block, by_reference: Iterable[Hashable]) -> None:
         raise NeedsReferences(keys)
 
 
-def _related_keys(buffer: ir.Buffer, copies: list[ir.Copy]) -> set[Hashable]:
+def _related_keys(buffer: ir.Buffer, copies: list[ir.ArrayCopy]) -> set[Hashable]:
     touching = defaultdict(list)
     for copy in copies:
         for each in (copy.home, *copy.sources):
@@ -77,7 +77,7 @@ def _refusal(write: ir.Op, is_merge: bool) -> Refusal:
     if is_merge:
         return Refusal(
             "this may change an array that is also known by another name, "
-            "and that a loop carries to its next round or that changes its type where paths meet",
+            "and that a loop carries to its next iteration or that changes its type where paths merge",
             "Give each name its own array with .copy(), or write `a = a + b` in place of `a += b`",
             write.position,
         )
@@ -93,7 +93,7 @@ class _Analysis:
         self.lifetimes = lifetimes
         self.conflicts: dict[ir.Buffer, ir.Op] = {}
         self.arrived: dict[ir.Construct, _State] = {}
-        self.heads: dict[ir.Loop, _State] = {}  # kept, so that the rounds of nested loops don't multiply
+        self.heads: dict[ir.Loop, _State] = {}  # kept, so that the iterations of nested loops don't multiply
 
     def construct(self, node: ir.Construct, state: _State) -> _State | None:
         """The state after `node`, or None if nothing gets there."""

@@ -8,7 +8,7 @@ from manycore.compiler import ir
 
 
 class Lifetimes:
-    """Nodes are numbered in program order. A buffer is set whole before any other use, in each round that makes it."""
+    """Numbers the nodes in program order. Each iteration that makes a buffer sets all of it before any other use."""
 
     def __init__(self, body: ir.Block) -> None:
         self.accesses: dict[ir.Buffer, list[ir.Op]] = defaultdict(list)
@@ -38,7 +38,7 @@ class Lifetimes:
                     used.add(buffer)
         self._ends[construct] = self._count
         older = {buffer for buffer in used if self._first[buffer] < start}
-        if isinstance(construct, ir.Loop):  # the next round may use them again
+        if isinstance(construct, ir.Loop):  # the next iteration may use them again
             self._count += 1
             self._last.update(dict.fromkeys(older, self._count))
         return older

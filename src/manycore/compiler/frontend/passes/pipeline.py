@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from manycore.compiler import ir
-from manycore.compiler.frontend.core.context import Context
+from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.passes import aliases, resources, uniformity
 from manycore.compiler.frontend.passes.overflow import check_overflow
 from manycore.compiler.frontend.passes.races import check_races
@@ -27,7 +27,7 @@ PASSES: dict[str, Callable[[ir.Program], None]] = {
 }
 
 
-def finish(context: Context, name: str, body: ir.Block, has_group: bool) -> ir.Program:
+def finish(context: Tracing, name: str, body: ir.Block, has_group: bool) -> ir.Program:
     """The program of the high level that has this body. `has_group` is whether the launch gave a group."""
     captures = context.captures
     body.body.nodes[:0] = captures.prologue.nodes

@@ -1,7 +1,7 @@
 """Makes a fault of each plain update of an element that a neighbouring work-item is sure to update too.
 
-Whether it does may depend on the launch: the same kernel is right on a grid of one, or if a loop has no rounds. So this
-adds checks, and refuses nothing.
+Whether it does may depend on the launch: the same kernel is right on a grid of one, or if a loop has no iterations. So
+this adds checks, and refuses nothing.
 """
 
 from __future__ import annotations
@@ -63,13 +63,13 @@ def _add_check(program: ir.Program, update: _Update, differences: Differences, p
     uses_groups = is_cooperative or not positions.isdisjoint((name, axis) for name in POSITIONS[1:])
     is_racing = question.answer(uses_groups, is_cooperative)
     if not positions:
-        cure = "The kernel never reads its position: take the index from mc.global_id, or launch it with grid=1"
+        hint = "The kernel never reads its position: take the index from mc.global_id, or launch it with grid=1"
     elif all(read != axis for _, read in positions):
-        cure = f"The kernel never reads its position on axis {axis + program.rank - 3}: use it, or drop that axis"
+        hint = f"The kernel never reads its position on axis {axis + program.rank - 3}: use it, or drop that axis"
     else:
-        cure = "Use mc.atomic_add or another atomic, or give each work-item an element of its own"
+        hint = "Use mc.atomic_add or another atomic, or give each work-item an element of its own"
     name = "a shared array" if store.buffer.space == "shared" else f"`{store.buffer.name}`"
-    site = ir.Site((f"data race: several work-items update one element of {name}. {cure}",), store.position)
+    site = ir.Site((f"data race: several work-items update one element of {name}. {hint}",), store.position)
     question.code.effect("check", question.code.op("not", is_racing), attribute=site)
     nodes = update.path[-1][1].nodes
     nodes[nodes.index(store) : nodes.index(store)] = question.code.region.nodes

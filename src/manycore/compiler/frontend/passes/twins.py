@@ -16,7 +16,7 @@ from manycore.compiler.analysis.divergence import POSITIONS, Scope, analyse_dive
 from manycore.compiler.frontend.types.symbolic import i64
 from manycore.compiler.signature import DISJOINT_WORD, GRID_WORD
 
-# The way from the program's body down to a node: each construct, and the region of it that is taken.
+# The path from the program's body down to a node: each construct, and the region of it that is taken.
 Path = tuple[tuple[ir.Construct, ir.Region], ...]
 
 _MAX_COPIES = 200
@@ -216,7 +216,7 @@ def _add_first_iteration_flag(loop: ir.Loop) -> ir.Value:
 
 
 def paths(root: ir.Node, path: Path = ()) -> Iterator[tuple[ir.Node, Path]]:
-    """`root` and every node inside it, in program order, each with the way to it."""
+    """`root` and every node inside it, in program order, each with the path to it."""
     yield root, path
     if not isinstance(root, ir.Op):
         for region in root.regions:

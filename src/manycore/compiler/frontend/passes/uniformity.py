@@ -25,11 +25,13 @@ def _not_reached(op: ir.Op, holder: ir.Construct, cause: ir.If | ir.Loop) -> Ref
     if op.position.caller:
         what += f" (in {op.position.function})"
     if isinstance(cause, ir.Loop):
-        problem = f"this loop may run more rounds for some items of a group than for others, so not all reach {what}"
-        cure = "Give every item the same rounds and guard the access instead, or loop while mc.group_any(...)"
+        problem = (
+            f"this loop may run more iterations for some items of a group than for others, so not all reach {what}"
+        )
+        hint = "Give every item the same iterations and guard the access instead, or loop while mc.group_any(...)"
     else:
         problem = f"this condition may differ between the items of a group, so not all of them reach {what}"
-        cure = "Let every item reach it, and guard the access instead"
+        hint = "Let every item reach it, and guard the access instead"
         if holder is not cause:
-            cure = "Don't leave early: guard the access instead, or decide for the whole group with mc.group_any(...)"
-    return Refusal(problem, f"{cure}. {_UNIFORM}", cause.position)
+            hint = "Don't leave early: guard the access instead, or decide for the whole group with mc.group_any(...)"
+    return Refusal(problem, f"{hint}. {_UNIFORM}", cause.position)

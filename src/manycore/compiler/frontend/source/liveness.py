@@ -1,6 +1,6 @@
-"""Which variables may still be read, at each point where paths meet.
+"""Which variables may still be read, at each merge point.
 
-Only those are joined. So a name that is reused for something else never promotes, faults or is carried round a loop.
+Only those are joined. So a name that is reused for something else never promotes, faults or is carried by a loop.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ class LoopNames:
 class Liveness:
     def __init__(self, body: Sequence[ast.stmt]) -> None:
         self.after: dict[ast.AST, Names] = {}  # after an `if` or a loop
-        self.head: dict[ast.AST, Names] = {}  # before each round of a loop
+        self.head: dict[ast.AST, Names] = {}  # before each iteration of a loop
         self._names: dict[ast.AST, tuple[Names, Names]] = {}
         self._loops: dict[ast.AST, LoopNames] = {}
         self._changed = True

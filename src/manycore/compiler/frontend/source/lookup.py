@@ -31,7 +31,7 @@ Definition = ast.FunctionDef | ast.Lambda
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
 _REMEMBERED = 2048
 _CLOUDPICKLED = "<dynamic-code>"  # the file of any code that cloudpickle has sent
-_sources: dict[tuple[CodeType, str], Source] = {}
+_sources: dict[tuple[CodeType, str], FunctionSource] = {}
 _adopted: dict[Excerpt, CodeType] = {}  # all that came in pickles, which may have no other copy here
 # In some releases of Python 3.11 and 3.12, `ast.parse` can fail when two threads are in it.
 _parsing = threading.RLock()
@@ -45,7 +45,7 @@ def _unlock_in_child() -> None:
 forks.register(after_in_child=_unlock_in_child)
 
 
-class Source:
+class FunctionSource:
     def __init__(self, code: CodeType, node: Definition, lines: Sequence[str]) -> None:
         self.code = code
         self.node = node
@@ -83,7 +83,7 @@ class Source:
         return position.text[position.start : position.end]
 
 
-def source_of(function: FunctionType) -> Source:
+def source_of(function: FunctionType) -> FunctionSource:
     code = function.__code__
     key = code, code.co_filename
     source = _sources.get(key)
@@ -131,7 +131,7 @@ def adopt(excerpt: Excerpt) -> CodeType:
         return _adopted[excerpt]
 
 
-def _find(function: FunctionType) -> Source:
+def _find(function: FunctionType) -> FunctionSource:
     code = function.__code__
     if code.co_flags & (inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
         raise Refusal(f"{code.co_name} is a generator or a coroutine", "Write it without `yield` and `async`")
@@ -142,7 +142,7 @@ def _find(function: FunctionType) -> Source:
         has_text = has_text or bool(lines)
         for node, imported in _candidates(function, lines) if lines else ():
             if _compiles_to(code, node, imported, lines):
-                return Source(code, node, lines)
+                return FunctionSource(code, node, lines)
     if has_text:
         raise Refusal(
             f"the source of {code.co_name} in {code.co_filename} no longer matches the function that is running",
@@ -155,7 +155,7 @@ def _find(function: FunctionType) -> Source:
     )
 
 
-def _find_adopted(function: FunctionType) -> Source | None:
+def _find_adopted(function: FunctionType) -> FunctionSource | None:
     code = function.__code__
     is_renamed = code.co_filename == _CLOUDPICKLED  # as when an argument brings its class's methods
     near = [
@@ -166,7 +166,7 @@ def _find_adopted(function: FunctionType) -> Source | None:
             if isinstance(node, ast.FunctionDef | ast.Lambda) and getattr(node, "name", "<lambda>") == code.co_name:
                 lines = excerpt.file_lines()
                 if any(_compiles_to(code, node, imported, lines) for imported in ((), _modules_in(function))):
-                    return Source(code, node, lines)
+                    return FunctionSource(code, node, lines)
     return None
 
 

@@ -15,11 +15,11 @@ from manycore.compiler.frontend.arrays.selections import Masked
 from manycore.compiler.frontend.builtins import operators
 from manycore.compiler.frontend.builtins.python import is_instance
 from manycore.compiler.frontend.core import memory, operands
-from manycore.compiler.frontend.core.context import Context
+from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.syntax.expressions import SYMBOLS, evaluate
 from manycore.compiler.frontend.syntax.frame import Frame
-from manycore.compiler.frontend.types.symbolic import Records, Static, Symbolic, Tuple, View, is_none
+from manycore.compiler.frontend.types.symbolic import ArrayView, Records, Static, Symbolic, Tuple, is_none
 from manycore.lang import ArrayAnnotation, Const, ConstAnnotation, scopes
 
 _BY_MASK = "an assignment by a mask"
@@ -40,7 +40,7 @@ def assign(frame: Frame, target: ast.expr, term: Symbolic) -> None:
         _store(frame.context, _place(frame, target), term)
 
 
-def _store(context: Context, place: View | Records | Masked, term: Symbolic) -> None:
+def _store(context: Tracing, place: ArrayView | Records | Masked, term: Symbolic) -> None:
     if isinstance(place, Masked):
         selections.assign(context, place, operands.number(context, term, _BY_MASK))
     elif isinstance(place, Records):
@@ -49,14 +49,14 @@ def _store(context: Context, place: View | Records | Masked, term: Symbolic) -> 
         vectors.assign(context, place, term)
 
 
-def _place(frame: Frame, target: ast.expr) -> View | Records | Masked:
+def _place(frame: Frame, target: ast.expr) -> ArrayView | Records | Masked:
     if not isinstance(target, ast.Subscript):
         frame.at(target)
         hint = "Use a NamedTuple's ._replace(...), or change an array in place with `a.b[:] = ...` or `a.b[:] += ...`"
         raise Refusal("kernels can't assign to an attribute", hint)
     base, index = evaluate(frame, target.value), evaluate(frame, target.slice)
     frame.at(target)
-    if isinstance(base, View) and isinstance(index, View) and index.shape and index.kind.is_bool:
+    if isinstance(base, ArrayView) and isinstance(index, ArrayView) and index.shape and index.kind.is_bool:
         return selections.masked(frame.context, base, index)
     return indexing.place(frame.context, base, index, frame.source.quote(target.value))
 
@@ -85,7 +85,7 @@ def augmented(frame: Frame, node: ast.AugAssign) -> None:
         if isinstance(place, Masked):
             old = vectors.make(context, vectors.read(context, place.array, _BY_MASK))
         else:
-            old = memory.load(context, place) if isinstance(place, View) and not place.shape else place
+            old = memory.load(context, place) if isinstance(place, ArrayView) and not place.shape else place
     operand = evaluate(frame, node.value)
     frame.at(node)
     update = partial(operators.in_place, context, SYMBOLS[type(node.op)], old)
@@ -161,7 +161,7 @@ class _Either(typing.NamedTuple):
     second: object
 
 
-def _fits(context: Context, term: Symbolic, wanted: object) -> bool:
+def _fits(context: Tracing, term: Symbolic, wanted: object) -> bool:
     origin, parameters = typing.get_origin(wanted), typing.get_args(wanted)
     if isinstance(wanted, _Either) or origin in (typing.Union, types.UnionType):
         return any(_fits(context, term, one) for one in (wanted if isinstance(wanted, _Either) else parameters))
@@ -170,9 +170,9 @@ def _fits(context: Context, term: Symbolic, wanted: object) -> bool:
     if wanted is Const or isinstance(wanted, ConstAnnotation):
         return isinstance(term, Static | Tuple) and _fits(context, term, getattr(wanted, "type", object))
     if isinstance(wanted, ArrayAnnotation):
-        if not isinstance(term, View | Records):
+        if not isinstance(term, ArrayView | Records):
             return False
-        dtype, view = (term.kind.dtype, term) if isinstance(term, View) else (term.dtype, records.outline(term))
+        dtype, view = (term.kind.dtype, term) if isinstance(term, ArrayView) else (term.dtype, records.outline(term))
         return wanted.admits(dtype, tuple(n.number if isinstance(n, ir.Const) else None for n in view.shape))
     if origin is tuple and isinstance(term, Tuple):
         each = parameters[:1] * len(term.items) if ... in parameters else parameters
@@ -182,4 +182,4 @@ def _fits(context: Context, term: Symbolic, wanted: object) -> bool:
     cls = wanted.type if isinstance(wanted, np.dtype) else origin or wanted
     if cls is typing.Any or not isinstance(cls, type) or getattr(cls, "_is_protocol", False):
         return True
-    return (isinstance(term, View) and hasattr(cls, "_address")) or is_instance(context, term, cls)
+    return (isinstance(term, ArrayView) and hasattr(cls, "_address")) or is_instance(context, term, cls)

@@ -1,4 +1,4 @@
-"""Evaluates expressions to terms."""
+"""Evaluates expressions to symbolic values."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from manycore.compiler.frontend import limits
 from manycore.compiler.frontend.arrays import indexing, iteration
 from manycore.compiler.frontend.builtins import attributes, calls, operators
 from manycore.compiler.frontend.core import control, operands, text
-from manycore.compiler.frontend.core.context import Context
+from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.source import liveness
 from manycore.compiler.frontend.syntax.frame import Frame
@@ -133,14 +133,14 @@ def _short_circuit(
     return result
 
 
-def _followed_by(context: Context, first: Symbolic, goes_on: bool, rest: control.Action, key: MergeKey) -> Symbolic:
+def _followed_by(context: Tracing, first: Symbolic, goes_on: bool, rest: control.Action, key: MergeKey) -> Symbolic:
     """`first and rest()` if `goes_on`, else `first or rest()`."""
     stopped = _stopped(context, first, goes_on)
     then, otherwise = (rest, lambda: stopped) if goes_on else (lambda: stopped, rest)
     return control.branch(context, operands.truth(context, first), then, otherwise, key=key)
 
 
-def _stopped(context: Context, first: Symbolic, goes_on: bool) -> Symbolic:
+def _stopped(context: Tracing, first: Symbolic, goes_on: bool) -> Symbolic:
     """What `first` is, where it ends an `and` or an `or`."""
     is_bool = isinstance(first, Number) and first.kind.is_bool
     return Static(context.kind(first).python_type(not goes_on)) if is_bool else first
@@ -244,7 +244,7 @@ def _slice(frame: Frame, node: ast.Slice) -> Symbolic:
 
 
 def spread(frame: Frame, nodes: Sequence[ast.expr]) -> tuple[Symbolic, ...]:
-    """The terms of a comma-separated list, with each `*` spread out."""
+    """The values of a comma-separated list, with each `*` spread out."""
     terms: list[Symbolic] = []
     for node in nodes:
         if isinstance(node, ast.Starred):

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from types import FunctionType
 
 from manycore.compiler.bindings import Binding
-from manycore.compiler.frontend.core.context import Context
+from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.core.control import MergePoint
 from manycore.compiler.frontend.limits import Refusal
-from manycore.compiler.frontend.source.lookup import Source
+from manycore.compiler.frontend.source.lookup import FunctionSource
 from manycore.compiler.frontend.types.symbolic import UNSET, Partial, Symbolic, Unusable, storable
 
 
@@ -21,7 +21,7 @@ class LoopExits:
 
 
 class Frame:
-    def __init__(self, context: Context, function: FunctionType, source: Source, on_return: MergePoint) -> None:
+    def __init__(self, context: Tracing, function: FunctionType, source: FunctionSource, on_return: MergePoint) -> None:
         self.context = context
         self.function = function
         self.source = source
@@ -45,7 +45,7 @@ class Frame:
         context = self.context
         term = context.variables.get(name, UNSET)
         if isinstance(term, Partial) and not term.strict:
-            message = f"`{name}` was never set, since its loop ran no rounds"
+            message = f"`{name}` was never set, since its loop ran no iterations"
             if term.term is None:
                 context.fault(context.site([message]))
             context.check(term.is_set, message)

@@ -13,7 +13,7 @@ from manycore.compiler.frontend import limits
 from manycore.compiler.frontend.arrays.copies import Copies
 from manycore.compiler.frontend.builtins import calls
 from manycore.compiler.frontend.core import control
-from manycore.compiler.frontend.core.context import Callbacks, Context, translate_prelude
+from manycore.compiler.frontend.core.context import Callbacks, Tracing, translate_prelude
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.source.lookup import source_of
 from manycore.compiler.frontend.syntax import statements
@@ -25,13 +25,13 @@ from manycore.lang.annotations import parameter_annotation
 
 
 def inline(
-    context: Context, function: FunctionType, arguments: Sequence[Symbolic], keywords: dict[str, Symbolic]
+    context: Tracing, function: FunctionType, arguments: Sequence[Symbolic], keywords: dict[str, Symbolic]
 ) -> Symbolic:
     return run(context, function, _bind(context, function, arguments, keywords))
 
 
-def run(context: Context, function: FunctionType, parameters: dict[str, Symbolic]) -> Symbolic:
-    """What `function` returns, given a term for each of its parameters."""
+def run(context: Tracing, function: FunctionType, parameters: dict[str, Symbolic]) -> Symbolic:
+    """What `function` returns, given a value for each of its parameters."""
     code = context.captures.watch(context, Binding(function, "__code__"))
     if function in context.calls and not context.in_prelude:
         raise Refusal(
@@ -67,7 +67,7 @@ def parameter_names(function: FunctionType) -> tuple[str, ...]:
 
 
 def _bind(
-    context: Context, function: FunctionType, arguments: Sequence[Symbolic], keywords: dict[str, Symbolic]
+    context: Tracing, function: FunctionType, arguments: Sequence[Symbolic], keywords: dict[str, Symbolic]
 ) -> dict[str, Symbolic]:
     code, names = function.__code__, parameter_names(function)
     positional, named = code.co_argcount, code.co_argcount + code.co_kwonlyargcount
@@ -101,7 +101,7 @@ def _bind(
     return bound
 
 
-def _default(context: Context, function: FunctionType, name: str, from_end: int) -> Symbolic | None:
+def _default(context: Tracing, function: FunctionType, name: str, from_end: int) -> Symbolic | None:
     """`from_end` is negative for a positional parameter."""
     captures = context.captures
     if from_end >= 0:
@@ -114,7 +114,7 @@ def _default(context: Context, function: FunctionType, name: str, from_end: int)
 CALLBACKS = Callbacks(inline, calls.call, Copies)
 
 
-def prelude_function(function: Callable[..., object], *arguments: object) -> ir.Function:
+def prelude_function(function: Callable[..., object], *arguments: object) -> ir.Callee:
     """For a pass to call. An IR type or a `NumberType` stands for a parameter, and anything else is a constant."""
     kinds = (kind_of(each.dtype) if isinstance(each, ir.Type) else each for each in arguments)
     types = (each if isinstance(each, NumberType) else constant(each) for each in kinds)

@@ -205,7 +205,7 @@ class _Repetition:
 
     def _never_ends(self, loop: ir.Loop, results: Join) -> None:
         """Leaves the region, after a loop that only an exit can end."""
-        if self.count is not None:  # its first round always leaves, which the IR can't tell from its count
+        if self.count is not None:  # its first iteration always leaves, which the IR can't tell from its count
             loop.results = tuple(results.slots)
             self.context.fault(self.context.site(["unreachable"]))
         raise Diverted

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from functools import partial
 
 from manycore.compiler import ir
-from manycore.compiler.frontend.core.context import Context
+from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.core.joins import leaves
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.types.symbolic import Number, Symbolic, is_number
 
 
-def check(context: Context, loop: ir.Loop, entering: dict[str, Symbolic], heads: dict[str, Symbolic]) -> None:
+def check(context: Tracing, loop: ir.Loop, entering: dict[str, Symbolic], heads: dict[str, Symbolic]) -> None:
     assert loop.body.exit is not None
     following = dict(zip(loop.parameters, loop.body.exit.values, strict=True))
     for name, head in heads.items() if context.narrow_sums else ():
@@ -21,8 +21,7 @@ def check(context: Context, loop: ir.Loop, entering: dict[str, Symbolic], heads:
             kind = carried.kind
             if kind.dtype.itemsize > 2 or kind.is_bool:
                 continue
-            sums = _Flow(context, loop, carried.value).sums
-            if summed := sums.get(following[carried.value]):
+            if summed := _sum_between(context, loop, carried.value, following[carried.value]):
                 wide = "np.float32" if kind.is_float else "np.int32"
                 raise Refusal(
                     f"`{name}` starts as a Python {context.kind(before)}, so NumPy would sum it in {kind}, "
@@ -32,28 +31,12 @@ def check(context: Context, loop: ir.Loop, entering: dict[str, Symbolic], heads:
                 )
 
 
-class _Flow:
-    """`sums` holds each value that `source` flows into, with a narrow sum that it passed on the way, if any."""
+def _sum_between(context: Tracing, loop: ir.Loop, start: ir.Value, end: ir.Value) -> ir.Value | None:
+    """A narrow sum through which `start` flows into `end` in one iteration."""
+    reached = partial(ir.reached, ir.Block(ir.Region(loop.body.nodes)), carries=_computes_number)
+    sums = list(filter(reached([start]).__contains__, context.narrow_sums))
+    return next(value for value in sums if end in reached([value])) if end in reached(sums) else None
 
-    def __init__(self, context: Context, loop: ir.Loop, source: ir.Value) -> None:
-        self.narrow_sums = context.narrow_sums
-        self.sums: dict[ir.Value, ir.Value | None] = {source: None}
-        known = None
-        while known != self.sums:
-            known = dict(self.sums)
-            for node in ir.walk(loop):
-                if isinstance(node, ir.Op):
-                    if node.result and node.code in ir.opcodes.PURE and node.result.type is not ir.BOOL:
-                        self._flow(node.operands, [node.result] * len(node.operands))
-                elif isinstance(node, ir.Loop) and node is not loop:
-                    self._flow(node.initial, node.parameters)
-                    self._flow(node.parameters, node.results)
-            for exit in ir.exits(loop):
-                if exit.target is not loop:
-                    target = exit.target
-                    self._flow(exit.values, target.parameters if isinstance(target, ir.Loop) else target.results)
 
-    def _flow(self, sources: Sequence[ir.Value], targets: Sequence[ir.Value]) -> None:
-        for source, target in zip(sources, targets, strict=False):
-            if source in self.sums and self.sums.get(target) is None:
-                self.sums[target] = self.sums[source] or (target if target in self.narrow_sums else None)
+def _computes_number(op: ir.Op) -> bool:
+    return op.code in ir.opcodes.PURE and op.result is not None and op.result.type is not ir.BOOL

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import chain
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -30,10 +30,11 @@ Coordinates = tuple[ir.Value, ...]
 
 class Symbolic:
     __slots__ = ()
+    noun: ClassVar[str]
 
     def describe(self) -> str:
         """A few words for a message, such as "a float32"."""
-        raise NotImplementedError
+        return self.noun
 
 
 def _with_article(noun: str) -> str:
@@ -42,7 +43,7 @@ def _with_article(noun: str) -> str:
 
 @dataclass(eq=False, slots=True)
 class Static(Symbolic):
-    """An object that is known at compile time. Never a tuple: that is a `Tuple` of terms."""
+    """An object that is known at compile time. Never a tuple: that is a `Tuple`."""
 
     value: Any
 
@@ -93,7 +94,7 @@ class Tuple(Symbolic):
 
 
 @dataclass(eq=False, slots=True)
-class View(Symbolic):
+class ArrayView(Symbolic):
     """An array or a part of one. It lies in that one of `buffers` whose number is `selector`.
 
     Its element [i, j] is at `origin + i * strides[0] + j * strides[1]`, in the coordinates of that buffer.
@@ -111,10 +112,10 @@ class View(Symbolic):
         padded = ((*each, *[i64(0)] * width)[:width] for each in (self.origin, *self.strides))
         return self.selector, *self.shape, *chain.from_iterable(padded)
 
-    def with_layout(self, values: Sequence[ir.Value], width: int) -> View:
+    def with_layout(self, values: Sequence[ir.Value], width: int) -> ArrayView:
         start = 1 + len(self.shape)
         origin, *strides = (tuple(values[n : n + width]) for n in range(start, len(values), width))
-        return View(self.kind, self.buffers, values[0], origin, tuple(values[1:start]), tuple(strides))
+        return ArrayView(self.kind, self.buffers, values[0], origin, tuple(values[1:start]), tuple(strides))
 
     def describe(self) -> str:
         return f"a {len(self.shape)}-D {self.kind} array"
@@ -122,7 +123,7 @@ class View(Symbolic):
 
 @dataclass(eq=False, slots=True)
 class Records(Symbolic):
-    """A structured array, or one record. A field is a `View`, other `Records`, or None if kernels lack its type."""
+    """A structured array, or one record. A field is an `ArrayView`, `Records`, or None if kernels lack its type."""
 
     dtype: np.dtype[Any]
     fields: tuple[Symbolic, ...]
@@ -135,14 +136,12 @@ class Records(Symbolic):
 
 @dataclass(eq=False, slots=True)
 class Range(Symbolic):
-    """Its three terms are Python ints, and `step` isn't zero."""
+    """Its three numbers are Python ints, and `step` isn't zero."""
 
     start: Symbolic
     stop: Symbolic
     step: Symbolic
-
-    def describe(self) -> str:
-        return "a range"
+    noun = "a range"
 
 
 @dataclass(eq=False, slots=True)
@@ -150,25 +149,21 @@ class Slice(Symbolic):
     start: Symbolic
     stop: Symbolic
     step: Symbolic
-
-    def describe(self) -> str:
-        return "a slice"
+    noun = "a slice"
 
 
 @dataclass(eq=False, slots=True)
 class Iteration(Symbolic):
     """What a `for` walks: `item(k)` for each int k below `count`, which may be negative.
 
-    A tuple among its sources sets `unroll`, the most rounds there can be, and k is then a constant.
+    A tuple among its sources sets `unroll`, the most iterations there can be, and k is then a constant.
     """
 
     count: Symbolic
     item: Callable[[Symbolic], Symbolic]
     unroll: int | None = None
     finish: tuple[Callable[[], None], ...] = ()  # checks for when it runs out
-
-    def describe(self) -> str:
-        return "an iterator"
+    noun = "an iterator"
 
 
 @dataclass(eq=False, slots=True)
@@ -176,9 +171,7 @@ class Text(Symbolic):
     """A string with numbers in it, each with its template for `str.format`."""
 
     pieces: tuple[str | tuple[Number, str], ...]
-
-    def describe(self) -> str:
-        return "a formatted string"
+    noun = "a formatted string"
 
 
 @dataclass(eq=False, slots=True)
@@ -187,9 +180,7 @@ class Failure(Symbolic):
 
     cls: type
     message: Text
-
-    def describe(self) -> str:
-        return "an exception"
+    noun = "an exception"
 
 
 @dataclass(eq=False, slots=True)
@@ -199,9 +190,7 @@ class Method(Symbolic):
     function: Any
     owner: Symbolic
     built_in: bool = False
-
-    def describe(self) -> str:
-        return "a method"
+    noun = "a method"
 
 
 @dataclass(eq=False, slots=True)
@@ -209,9 +198,7 @@ class Keywords(Symbolic):
     """A `**` parameter, which can only be passed on."""
 
     items: dict[str, Symbolic]
-
-    def describe(self) -> str:
-        return "a dict of keywords"
+    noun = "a dict of keywords"
 
 
 @dataclass(eq=False, slots=True)
@@ -264,6 +251,10 @@ def is_derived(term: Symbolic) -> bool:
         if isinstance(term, Number)
         else isinstance(term, Static) and subclasses.is_derived(term.value)
     )
+
+
+def is_ellipsis(term: Symbolic) -> bool:
+    return isinstance(term, Static) and term.value is ...
 
 
 def is_none(term: Symbolic) -> bool:

@@ -36,7 +36,7 @@ class Expander:
         self.build.append(Op(op.code, tuple(operands), result, op.attribute, op.relaxed, self.build.position))
         return (result,) if result else ()
 
-    def inline(self, function: ir.Function, *arguments: Value) -> Values:
+    def inline(self, function: ir.Callee, *arguments: Value) -> Values:
         """Emits the body of `function` at the current position in the source, and gives its results."""
         self.values.update(zip(function.parameters, zip(arguments), strict=True))
         outer, self._is_inlining = self._is_inlining, True

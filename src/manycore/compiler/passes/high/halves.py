@@ -33,7 +33,7 @@ def lower_halves(program: ir.Program) -> ir.Program:
     for op in ir.operations(program.body):
         if isinstance(op.attribute, ir.Buffer):
             op.attribute = buffers[op.attribute]
-        elif isinstance(op.attribute, ir.Axis):
+        elif isinstance(op.attribute, ir.ArrayAxis):
             op.attribute = replace(op.attribute, buffer=buffers[op.attribute.buffer])
     return remove_dead_code(program)
 
