@@ -165,11 +165,6 @@ class Op:
         return self.attribute
 
     @property
-    def codes(self) -> frozenset[str]:
-        """Its own code, or for a call those of the function."""
-        return self.callee.codes if self.code == "call" else frozenset({self.code})
-
-    @property
     def copies(self) -> tuple[ArrayCopy, ...]:
         assert isinstance(self.attribute, tuple), self.code
         return self.attribute

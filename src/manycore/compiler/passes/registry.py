@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from manycore.compiler import ir
-from manycore.compiler.passes.high.calls import inline_calls
-from manycore.compiler.passes.high.complexes import lower_complex
+from manycore.compiler.expansion.calls import inline_calls
+from manycore.compiler.expansion.complexes import lower_complex
 from manycore.compiler.passes.high.float64 import lower_float64
 from manycore.compiler.passes.high.halves import lower_halves
 from manycore.compiler.passes.high.indices import lower_indices

@@ -67,3 +67,25 @@ def test_the_prelude_is_called_and_appears_once():
     first, second, third = (op.callee for op in operations(translation, "call"))
     assert (first.name, second.name) == ("floats.modulo", "floats.modf") and first is third
     assert "math" not in codes(translation)
+
+
+def test_the_parts_of_a_complex_number_are_uniform_or_not_each_by_itself():
+    def kernel(s, part):
+        z = complex(s, mc.local_id(0)) + 1
+        if (z.real if part == "real" else z.imag) > 0:
+            mc.barrier()
+
+    translate(kernel, 2.0, "real", group=(4,))
+    with pytest.raises(mc.CompileError, match="not all of them reach"):
+        translate(kernel, 2.0, "imag", group=(4,))
+
+
+def test_the_search_for_races_looks_into_calls():
+    def kernel(a, halves):
+        a[0] = a[0] // 2 if halves == "yes" else a[0] % 2
+
+    a = np.full(1, 5, np.float32)
+    mc.kernel(kernel)(a, "no", grid=4, device="cpu")
+    assert a[0] == 1
+    with pytest.raises(mc.KernelError, match="data race"):
+        mc.kernel(kernel)(a, "yes", grid=4, device="cpu")

@@ -10,10 +10,12 @@ from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 
 from manycore.compiler import ir
 from manycore.compiler.analysis.divergence import POSITIONS
+from manycore.compiler.expansion.complexes import Scalariser
 from manycore.compiler.frontend.passes import twins
 from manycore.compiler.frontend.passes.twins import Differences, Path, Twin
 
@@ -21,7 +23,7 @@ _MAX_UPDATES = 32  # that are examined for each twin, so that the work stays in 
 # An update that is made of these alone, as `a[0] = max(a[0], 1)` is, gives one result however often it is done.
 _IDEMPOTENT = frozenset(
     {"min", "max", "and", "or", "select", "abs", "copysign", "floor", "ceil", "trunc", "rint", "mod", "bounded"}
-    | {"saturate", "complex", "real", "imag", "result", *ir.opcodes.COMPARISONS, *ir.opcodes.CONVERSIONS}
+    | {"saturate", *ir.opcodes.COMPARISONS, *ir.opcodes.CONVERSIONS}
 )
 
 
@@ -85,16 +87,13 @@ class _Accesses:
         self._keys: dict[ir.Value, int] = {}  # equal for values that are computed alike
         self._reads: dict[ir.Value, frozenset[tuple[str, int]]] = {}  # the positions that plainly go into a value
         self._barriers: dict[ir.Value, int] = {}  # those before each load
-        self._inflows = ir.inflows(program.body)
+        self._program = program
         self._forwarded: dict[ir.Value, ir.Value] = {}  # for a load, what the item has just stored there
-        self._conditions: dict[ir.Value, ir.Value] = {}  # of the branch that gives a result
 
         loads: dict[Hashable, list[tuple[ir.Value, ir.Region]]] = defaultdict(list)
         last_stores: dict[tuple[ir.Buffer, ir.Region], ir.Op] = {}
         barriers = 0
         for node, path in twins.paths(program.body):
-            if isinstance(node, ir.If):
-                self._conditions.update(dict.fromkeys(node.results, node.condition))
             if not isinstance(node, ir.Op) or node.code == "barrier" or node.code in ir.opcodes.ATOMICS:
                 last_stores.clear()
             if not isinstance(node, ir.Op):
@@ -153,13 +152,14 @@ class _Accesses:
         stored, loads = update.store.operands[1], update.loads
         if differences.twin.shares_group:  # a barrier between the load and the store lets both read first
             loads = [load for load in loads if self._barriers[load] == update.barriers]
-        derived = self._derived(stored, loads)
+        is_derived, is_changed = self._data_flow.from_loads(stored, loads)
         if differences.varies(stored):
-            return stored in derived or self._keeps_extreme(update, loads)
-        is_changed = any(
-            value.op and value.op.code != "load" and not value.op.codes <= _IDEMPOTENT for value in derived
-        )
-        return (stored in derived and is_changed) or self._swaps(update, loads)
+            return is_derived or self._keeps_extreme(update, loads)
+        return (is_derived and is_changed) or self._swaps(update, loads)
+
+    @cached_property
+    def _data_flow(self) -> _DataFlow:
+        return _DataFlow(self._program, self._forwarded)
 
     def _keeps_extreme(self, update: _Update, loads: Collection[ir.Value]) -> bool:
         """As `if v > a[0]: a[0] = v` does."""
@@ -177,6 +177,27 @@ class _Accesses:
             other.path[-1][1] is update.path[-1][1] and stored in other.loads and other.store.operands[1] in loads
             for other in self.updates
         )
+
+
+class _DataFlow:
+    """Follows loaded values through a copy of the program, in which no call or complex number hides their paths."""
+
+    def __init__(self, program: ir.Program, forwarded: dict[ir.Value, ir.Value]) -> None:
+        self._copier = Scalariser()
+        body = self._copier.rewrite(program).body
+        self._inflows = ir.inflows(body)
+        self._forwarded = {self._copy(load): self._copy(stored) for load, stored in forwarded.items()}
+        branches = (node for node in ir.walk(body) if isinstance(node, ir.If))
+        self._conditions = {result: branch.condition for branch in branches for result in branch.results}
+
+    def from_loads(self, stored: ir.Value, loads: Collection[ir.Value]) -> tuple[bool, bool]:
+        """Whether `stored` is computed from one of `loads` on every path, and whether by more than `_IDEMPOTENT`."""
+        derived = self._derived(self._copy(stored), set(map(self._copy, loads)))
+        is_changed = any(value.op and value.op.code != "load" and value.op.code not in _IDEMPOTENT for value in derived)
+        return self._copy(stored) in derived, is_changed
+
+    def _copy(self, value: ir.Value) -> ir.Value:
+        return self._copier.values.get(value, (value,))[0]
 
     def _sources(self, value: ir.Value) -> Iterator[ir.Value]:
         if value.op is None:

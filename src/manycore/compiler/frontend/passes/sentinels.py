@@ -22,6 +22,10 @@ def _moves(op: ir.Op) -> bool:
     return is_widening or op.code in _MOVES
 
 
+def _is_harmless(op: ir.Op) -> bool:
+    return op.callee.codes <= _HARMLESS if op.code == "call" else op.code in _HARMLESS or _moves(op)
+
+
 def check_sentinels(program: ir.Program) -> None:
     sentinels: dict[float, tuple[ir.Site, list[ir.Value]]] = {}
     for op in ir.operations(program.body):
@@ -33,7 +37,7 @@ def check_sentinels(program: ir.Program) -> None:
     for region in (region for construct in constructs for region in construct.regions):
         nodes, region.nodes, build = region.nodes, [], ir.Builder(region)
         for node in nodes:
-            if isinstance(node, ir.Op) and not node.codes <= _HARMLESS and not _moves(node):
+            if isinstance(node, ir.Op) and not _is_harmless(node):
                 build.position = node.position
                 for number, site, values in holders:
                     for part in (part for value in node.operands if value in values for part in build.parts(value)):

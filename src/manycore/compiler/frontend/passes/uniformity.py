@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from manycore.compiler import ir
 from manycore.compiler.analysis.divergence import analyse_divergence, group_scope
+from manycore.compiler.expansion.calls import inline_calls
+from manycore.compiler.expansion.complexes import lower_complex
 from manycore.compiler.frontend.limits import Refusal
 
 _UNIFORM = "Uniform are constants, scalar arguments, shapes, mc.group_id and collectives such as mc.group_any"
 
 
 def check(program: ir.Program) -> None:
+    program = lower_complex(inline_calls(program))  # one part or result may be uniform where another is not
     divergence = analyse_divergence(program.body, group_scope(program))
     for op in (op for op in ir.operations(program.body) if op.code in ir.opcodes.GROUP):
         if splits := divergence.waiting[op]:

@@ -1,1 +1,1 @@
-"""The passes that lower the high level, in the order of `pipelines.LOWERING`."""
+"""The passes that lower the high level, after those of `compiler.expansion`."""

@@ -8,10 +8,10 @@ from dataclasses import replace
 import numpy as np
 
 from manycore.compiler import ir
+from manycore.compiler.expansion.expander import Expander, Values
 from manycore.compiler.frontend.prelude import doubles
 from manycore.compiler.frontend.syntax.inlining import prelude_function
 from manycore.compiler.ir import F64, U64, Const, Op, Type
-from manycore.compiler.passes.high.expander import Expander, Values
 
 
 def lower_float64(program: ir.Program) -> ir.Program:
@@ -30,10 +30,10 @@ class _OnBits(Expander):
             return super().expand(op, operands)
         values, type = [value for (value,) in operands], op.result.type
         if op.code in ("cast", "saturate") and type.is_integer:
-            return self.inline(prelude_function(doubles.saturate, U64, type.dtype.type), *values)
+            return self.inline(prelude_function(doubles.saturate, U64, type.dtype.type), *operands)[0]
         function = doubles.OPERATIONS.get(op.code)
         if op.code == "cast":
             function = doubles.from_number if type is F64 else doubles.to_single
         if function is None:
             return self.copy(op, values)
-        return self.inline(prelude_function(function, *(value.type for value in values)), *values)
+        return self.inline(prelude_function(function, *(value.type for value in values)), *operands)[0]

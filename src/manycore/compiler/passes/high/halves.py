@@ -13,10 +13,10 @@ import numpy as np
 
 from manycore.compiler import ir
 from manycore.compiler.analysis.magnitudes import magnitude
+from manycore.compiler.expansion.expander import Expander, Values, types_in
 from manycore.compiler.frontend.prelude import rounding
 from manycore.compiler.frontend.syntax.inlining import prelude_function
 from manycore.compiler.ir import F32, F64, U16, U32, Const, Op, Type, Value
-from manycore.compiler.passes.high.expander import Expander, Values, types_in
 from manycore.compiler.passes.scalar.dead_code import remove_dead_code
 
 # These give one of the 16-bit floats without rounding.
@@ -68,7 +68,7 @@ class _Halves(Expander):
             return number, self._bits(number, type)
         if type is ir.F16:
             return self._from_bits(self._bits(number, type), type)
-        (number,) = self.inline(prelude_function(rounding.to_bfloat16, F32), number)
+        (number,) = self.inline(prelude_function(rounding.to_bfloat16, F32), (number,))[0]
         return number, self._bits(number, type)
 
     def _from_bits(self, bits: Value, type: Type) -> Values:
@@ -86,7 +86,7 @@ class _Halves(Expander):
     def _before_rounding(self, old: Value, number: Value, type: Type) -> Values:
         """A float32 that rounds to the same 16-bit float as `number` itself."""
         if number.type is F64:
-            return self.inline(prelude_function(rounding.double_to_odd, F64), number)
+            return self.inline(prelude_function(rounding.double_to_odd, F64), (number,))[0]
         if type is ir.BF16 and number.type.is_integer and magnitude(old) > 2**24:
-            return self.inline(prelude_function(rounding.integer_to_odd, number.type), number)
+            return self.inline(prelude_function(rounding.integer_to_odd, number.type), (number,))[0]
         return (number if number.type is F32 else self.build.op("cast", number, type=F32),)

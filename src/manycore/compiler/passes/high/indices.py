@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from manycore.compiler import ir
+from manycore.compiler.expansion.expander import Expander, Values
 from manycore.compiler.ir import I64, Const, Op, Value
-from manycore.compiler.passes.high.expander import Expander, Values
 
 
 def lower_indices(program: ir.Program) -> ir.Program:

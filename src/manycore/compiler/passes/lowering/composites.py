@@ -8,9 +8,9 @@ from functools import cache, partial, reduce
 import numpy as np
 
 from manycore.compiler import ir
+from manycore.compiler.expansion.calls import inline_calls
 from manycore.compiler.ir import I64, Const, Op, Type, Value
 from manycore.compiler.ir.constants import number_of
-from manycore.compiler.passes.high.calls import inline_calls
 from manycore.compiler.passes.lowering import halves
 from manycore.compiler.passes.rewriter import Rewriter
 from manycore.compiler.passes.scalar.dead_code import remove_dead_code

@@ -36,14 +36,14 @@ class Expander:
         self.build.append(Op(op.code, tuple(operands), result, op.attribute, op.relaxed, self.build.position))
         return (result,) if result else ()
 
-    def inline(self, function: ir.Callee, *arguments: Value) -> Values:
+    def inline(self, function: ir.Callee, *arguments: Values) -> list[Values]:
         """Emits the body of `function` at the current position in the source, and gives its results."""
-        self.values.update(zip(function.parameters, zip(arguments), strict=True))
+        self.values.update(zip(function.parameters, arguments, strict=True))
         outer, self._is_inlining = self._is_inlining, True
         self._nodes(function.body.body)
         self._is_inlining = outer
         assert function.body.body.exit
-        return self._flat(function.body.body.exit.values)
+        return list(map(self._of, function.body.body.exit.values))
 
     def rewrite(self, program: ir.Program) -> ir.Program:
         body = self._construct(program.body)

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from manycore.compiler import ir
+from manycore.compiler.expansion.calls import CallInliner
+from manycore.compiler.expansion.expander import Expander, Values, types_in
 from manycore.compiler.ir import Const, Op, Type
-from manycore.compiler.passes.high.expander import Expander, Values, types_in
-from manycore.compiler.passes.scalar.dead_code import remove_dead_code
 
 
 def lower_complex(program: ir.Program) -> ir.Program:
     has_complex = any(type.is_complex for type in types_in(program))
-    return remove_dead_code(_Parts().rewrite(program)) if has_complex else program
+    return _Parts().rewrite(program) if has_complex else program
 
 
 class _Parts(Expander):
@@ -36,3 +36,7 @@ class _Parts(Expander):
         # The rest work on each part alone. An operand that isn't complex, such as a condition, serves both.
         real, imag = (self.copy(op, [values[part] for values in operands])[0] for part in (0, -1))
         return (emit("and" if code == "eq" else "or", real, imag),) if code in ("eq", "ne") else (real, imag)
+
+
+class Scalariser(CallInliner, _Parts):
+    """Inlines the calls too, for an analysis that must follow each real number by itself."""
