@@ -345,7 +345,7 @@ class Driver(ABC):
 
     @abstractmethod
     def adapters(self) -> list[Adapter]:
-        """Raises `DeviceError`, with the reason and its cure, if the back end can't be used."""
+        """Raises `DeviceError`, with the reason and what to do, if the back end can't be used."""
 
     @abstractmethod
     def open(self, adapter: Adapter) -> Device: ...

@@ -13,11 +13,6 @@ from manycore.runtime import internal as runtime
 unchecked = runtime.kernel(checked=False)
 
 
-def never_negative(index: Any) -> Any:
-    """The same index, in a form that shows the compiler that it doesn't count from the end."""
-    return index & (1 << 8 * index.itemsize - 1) - 1
-
-
 def cast(x: Any, dtype: Any) -> Any:
     if x.dtype.kind == "c" and dtype.kind != "c" and dtype.kind != "b":
         return dtype.type(x.real)

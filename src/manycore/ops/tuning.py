@@ -14,7 +14,7 @@ class Tuning(NamedTuple):
     group: int  # a power of two
     lanes: int  # the fewest neighbouring items that keep the hardware busy
     run: int  # the elements that an item on its own reduces or scans
-    rounds: int  # the elements that each item of a group reduces
+    iterations: int  # the elements that each item of a group reduces
     tile_run: int  # each item's share of a tile in shared memory; odd, so that neighbours use different banks
     shared_bytes: int  # that a group should use at most
 
@@ -27,8 +27,8 @@ class Tuning(NamedTuple):
         return self.group if 2 * items > self.group else min(self.lanes, self.group)
 
 
-_CPU = Tuning(walks=True, group=64, lanes=16, run=32, rounds=64, tile_run=7, shared_bytes=256 * 2**10)
-_GPU = Tuning(walks=False, group=256, lanes=32, run=32, rounds=16, tile_run=7, shared_bytes=32 * 2**10)
+_CPU = Tuning(walks=True, group=64, lanes=16, run=32, iterations=64, tile_run=7, shared_bytes=256 * 2**10)
+_GPU = Tuning(walks=False, group=256, lanes=32, run=32, iterations=16, tile_run=7, shared_bytes=32 * 2**10)
 
 
 def of(device: runtime.Device) -> Tuning:

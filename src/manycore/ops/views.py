@@ -18,17 +18,17 @@ def stretched(array: Buffer, shape: Axes) -> Buffer:
     return viewed(array, layout.broadcast(place_of(array), shape))
 
 
-def target(job: Job, shape: Axes, dtype: np.dtype[Any], in_step: int = 0) -> Buffer:
+def target(job: Job, shape: Axes, dtype: np.dtype[Any], in_place: int = 0) -> Buffer:
     """Where to compute the result, for `job.finish`: `out` itself, whatever its strides, if that is safe.
 
-    `out` may be exactly one of the first `in_step` operands, whose elements only the item that overwrites them reads.
+    `out` may be exactly one of the first `in_place` operands, whose elements only the item that overwrites them reads.
     """
     out = job.out
     if out is None:
         return job.result(shape, dtype)
     checks.need_room(job, shape, dtype)
     operands = job.given if job.optional is None else [*job.given, job.optional]
-    harmless = [index for index, each in enumerate(job.given[:in_step]) if are_same_elements(out, each)]
+    harmless = [index for index, each in enumerate(job.given[:in_place]) if are_same_elements(out, each)]
     is_apart = not any(may_overlap(out, each) for index, each in enumerate(operands) if index not in harmless)
     repeats = any(length > 1 and not stride for length, stride in zip(out.shape, out.strides, strict=True))
     return out if job.can_write(out) and is_apart and not repeats and out.dtype == dtype else job.scratch(shape, dtype)
@@ -92,7 +92,7 @@ def own_row(array: Any, kept: int = 1) -> Any:
 def sweep(length: Any, step: Any, state: Any, *args: Any) -> Any:
     """In a kernel: `state = step(state, j, *args)` for the item's share of `range(length)`. Gives the last state.
 
-    The whole rounds are the same for all of the group, so they need no masks.
+    The whole iterations are the same for all of the group, so they need no masks.
     """
     me, size = lang.local_id(1), lang.group_size(1)
     for k in range(length // size):

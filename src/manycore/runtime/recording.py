@@ -21,7 +21,7 @@ def current() -> Recorder | None:
 
 def refuse(what: str, hint: str = "Do it before the capture, or after a replay") -> None:
     """Raises if this thread is capturing."""
-    if current() is not None:
+    if recorders and current() is not None:
         raise LaunchError(f"{what} needs the host, but `mc.capture()` only records work for a device. {hint}")
 
 

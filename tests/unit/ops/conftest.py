@@ -5,7 +5,7 @@ from manycore.ops import registry, tuning
 from manycore.ops.sorting import radix, sorts
 
 # So small that a few dozen elements take several levels of a reduction, a scan or a sort.
-TINY = tuning.Tuning(walks=False, group=4, lanes=4, run=3, rounds=2, tile_run=3, shared_bytes=2**12)
+TINY = tuning.Tuning(walks=False, group=4, lanes=4, run=3, iterations=2, tile_run=3, shared_bytes=2**12)
 
 
 def shrink(monkeypatch, walks):

@@ -204,5 +204,11 @@ def test_a_few_traces_serve_all_lengths_and_numbers(name, place, planned, monkey
     assert found == [call(n) for n in lengths]
 
 
+def test_a_product_may_have_many_leading_axes():
+    a = np.full((1,) * 40 + (2, 2), 3.0)
+    for _ in range(2):
+        assert_same(mc.ops.gemm(a, a), np.full(a.shape, 18.0))
+
+
 def test_an_operator_pickles():
     assert pickle.loads(pickle.dumps(mc.ops.sub)) is mc.ops.sub

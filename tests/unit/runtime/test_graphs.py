@@ -335,6 +335,18 @@ def test_each_replay_draws_new_random_numbers(device):
         np.testing.assert_array_equal(drawn.numpy(), twin.random(6).numpy())
 
 
+def test_a_product_by_a_library_is_recorded(device, monkeypatch):
+    monkeypatch.setattr("manycore.ops.linalg.blas.suits", lambda request: True)
+    monkeypatch.setattr("manycore.ops.linalg.autotuning._winners", {})
+    a = mc.asarray(np.eye(4, dtype=np.float32), device=device)
+    for autotune in (False, True):
+        with mc.settings.override(autotune=autotune), mc.capture() as graph:
+            product = (a + a) @ a
+        a *= 2
+        graph.replay()
+        np.testing.assert_array_equal(product.numpy(), 2 * a.numpy() ** 2)
+
+
 def test_a_profile_sees_each_command(device):
     x, y = numbers(device), numbers(device)
     with mc.capture() as graph:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pyopencl as cl
@@ -40,7 +41,7 @@ class ClChainBuilder:
         if entry.name not in kernel.brief_versions:
             is_fast = entry.name == plan.fast.name
             program = c.brief_version(kernel.source, self._target, is_fast)
-            kernel.brief_versions[entry.name] = program and (program, is_fast)
+            kernel.brief_versions[entry.name] = None if program is None else (program, is_fast)
         return kernel.brief_versions[entry.name]
 
     def chain(self, queue: cl.CommandQueue, links: Sequence[Link], memories: Sequence[hal.Memory | None]) -> Chain:
@@ -54,7 +55,7 @@ class ClChainBuilder:
         with attempt("chain launches"):
             (function,) = program.all_kernels()
             rows = cl.Buffer(queue.context, cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR, hostbuf=table)
-            buffers = [memory and memory.handle for memory in memories] + [None] * (BUFFERS - len(memories))
+            buffers: list[Any] = [each and each.handle for each in memories] + [None] * (BUFFERS - len(memories))
             function.set_args(rows, np.int32(len(links)), np.int32(0), *buffers)
             most = function.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, queue.device)
         group = (1 if self._target.is_cpu else min(_GPU_GROUP, most),)

@@ -39,7 +39,7 @@ def transpose_by_tiles(out: Any, source: Any) -> None:
 
 
 def _copy(job: Job, result: Buffer, source: Buffer) -> None:
-    to, origin = mapping.in_step(result, source)
+    to, origin = mapping.coalesced(result, source)
     *others, last = range(len(to.shape))
     near = next((axis for axis in others if origin.strides[axis] == source.itemsize), None)
     side = job.tuning.lanes
@@ -65,7 +65,7 @@ def rearrange(x: Any, *, out: Any = None) -> Any:
     with Job("rearrange", x, out=out) as job:
         (x,) = job.given
         shape = job.out.shape if job.out is not None and checks.broadcasts_to(x.shape, job.out.shape) else x.shape
-        result = views.target(job, shape, x.dtype, in_step=1)
+        result = views.target(job, shape, x.dtype, in_place=1)
         if result.size:
             _copy(job, result, job.reach(x))
         return job.finish(result)

@@ -90,7 +90,7 @@ class Mapping(Job):
         operands = [self._on_device(each, promotes) for each in self.operands.values()] + [
             runtime.compute(working, each) for each in settings
         ]
-        result = views.target(self, shape, self.dtype if gives is None else gives, in_step=len(self.given))
+        result = views.target(self, shape, self.dtype if gives is None else gives, in_place=len(self.given))
         if result.size:
             launch(self, result, operands, rule, working if promotes else itself)
         return self.finish(result)
@@ -108,7 +108,7 @@ class Mapping(Job):
             raise OutOfRangeError(f"{operand} doesn't fit {self.dtype.name}, the type of {self.name} here") from None
 
 
-def in_step(result: Buffer, *arrays: Buffer) -> list[Layout]:
+def coalesced(result: Buffer, *arrays: Buffer) -> list[Layout]:
     """The layouts of all, in the order of the result's memory, with as few axes as can be but at least one."""
     places = [layout.broadcast(runtime.place_of(array), result.shape) for array in (result, *arrays)]
     merged = layout.in_memory_order(*places)
@@ -117,7 +117,7 @@ def in_step(result: Buffer, *arrays: Buffer) -> list[Layout]:
 
 def launch(job: Job, result: Buffer, operands: list[Any], rule: Callable[..., Any], working: Any) -> None:
     arrays = {index: each for index, each in enumerate(operands) if isinstance(each, runtime.BUFFERS)}
-    lead, *places = in_step(result, *arrays.values())
+    lead, *places = coalesced(result, *arrays.values())
     for (index, array), place in zip(arrays.items(), places, strict=True):
         if place.shape[-1] > 1 and not place.strides[-1]:
             place = Layout(place.address, place.shape[:-1], place.strides[:-1])

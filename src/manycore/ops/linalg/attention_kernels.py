@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from manycore import lang
+from manycore.lang.intrinsics import small_index
 from manycore.ops.jobs import Buffer, Job
 from manycore.ops.linalg.operands import dense_copy
-from manycore.ops.linalg.steps import LANES, STRIP, add_lanes, add_product, forwards, fused, pick, strip_products, zeros
+from manycore.ops.linalg.steps import LANES, STRIP, add_lanes, add_product, fused, pick, strip_products, zeros
 from manycore.ops.tuning import pieces
 
 _BLOCK = 16 * STRIP  # keys; a multiple of LANES too
@@ -98,9 +99,9 @@ def attend_by_lanes(q: Any, k: Any, v: Any, out: Any, scale: Any, seen: int, dim
             score = dtype.type(0)
             for run in key_runs:
                 score = add_product(score, query[run], _element(vector, run, key_dim, dtype))
-            parts[forwards(key) * LANES + lane] = score
+            parts[small_index(key) * LANES + lane] = score
         for key in range(count, runs * LANES):  # a repeated score changes no maximum
-            parts[forwards(key) * LANES + lane] = parts[lane]
+            parts[small_index(key) * LANES + lane] = parts[lane]
         add_lanes(parts, scores, runs)
         before = highest = top
         for run in range(runs):
@@ -118,7 +119,7 @@ def attend_by_lanes(q: Any, k: Any, v: Any, out: Any, scale: Any, seen: int, dim
             for run in value_runs:
                 added = (
                     *added,
-                    add_product(so_far[run], scores[forwards(key)], _element(vector, run, value_dim, dtype)),
+                    add_product(so_far[run], scores[small_index(key)], _element(vector, run, value_dim, dtype)),
                 )
         so_far, totals = totals, ()
         for run in value_runs:

@@ -18,7 +18,8 @@ _RUNS = 3
 _winners: dict[Hashable, int] = {}
 
 
-def fastest(job: Job, options: list[Option]) -> Option:
+def fastest(job: Job, options: list[Option]) -> Option | None:
+    """None if they have yet to be timed, in a capture, where the operands may not have been computed."""
     if len(options) == 1:
         return options[0]
     product = options[0][1]
@@ -28,9 +29,10 @@ def fastest(job: Job, options: list[Option]) -> Option:
     key = job.device, settings.num_threads, methods, arrays, tuple(size.bit_length() for size in sizes)
     with exclusive(fastest):  # two races at once would slow each other
         if key not in _winners:
+            if runtime.recording.current():
+                return None
             runtime.tracing.forbid("the methods are timed")
-            with runtime.recording.paused():
-                times = [_seconds(job, *option) for option in options]
+            times = [_seconds(job, *option) for option in options]
             _winners[key] = times.index(min(times))
             shown = ", ".join(f"{each.__name__} {1e6 * t:.0f} us" for each, t in zip(methods, times, strict=True))
             logger().debug("timed %s of %s on %s: %s", job.name, sizes, job.device, shown)

@@ -9,7 +9,7 @@ from manycore.errors import ArgumentError
 from manycore.ops.checks import need_floats, need_room, refusal
 from manycore.ops.jobs import Buffer, Job
 from manycore.ops.linalg import operands
-from manycore.ops.linalg.convolution_kernels import Axis, convolve
+from manycore.ops.linalg.convolution_kernels import FilterAxis, convolve
 from manycore.ops.linalg.operands import whole_number
 from manycore.ops.registry import traceable
 
@@ -46,7 +46,9 @@ def conv(
         need_room(job, shape, dtype)
         result = job.result(shape, dtype)
         if result.size:
-            axes = tuple(Axis._make((*each, *pad)) for *each, pad in zip(taps, strides, dilations, pads, strict=True))
+            axes = tuple(
+                FilterAxis._make((*each, *pad)) for *each, pad in zip(taps, strides, dilations, pads, strict=True)
+            )
             filters = groups, len(w) // groups
             convolve(
                 job,

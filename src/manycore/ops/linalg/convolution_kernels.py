@@ -18,7 +18,7 @@ _FEW_FILTERS = 4
 _MOST_WASTE = 1.5
 
 
-class Axis(NamedTuple):
+class FilterAxis(NamedTuple):
     """Kernels are compiled for it."""
 
     taps: int
@@ -75,7 +75,7 @@ def convolve_directly(x: Any, w: Any, bias: Any, out: Any, zero: Any, axes: lang
     out[(image, group, number, *positions)] = out.dtype.type(total)
 
 
-def convolve(job: Job, x: Buffer, w: Buffer, bias: Buffer | None, out: Buffer, axes: tuple[Axis, ...]) -> None:
+def convolve(job: Job, x: Buffer, w: Buffer, bias: Buffer | None, out: Buffer, axes: tuple[FilterAxis, ...]) -> None:
     """`x` and the dense `out` are (batch, groups, channels, ...), and `w` and `bias` (groups, filters, terms)."""
     sums, lengths = arithmetic.working_type(out.dtype), out.shape[3:]
     if w.shape[1] <= _FEW_FILTERS:
@@ -104,7 +104,7 @@ def convolve(job: Job, x: Buffer, w: Buffer, bias: Buffer | None, out: Buffer, a
         multiply(x, Reader(read_patch, x, lengths, axes), flat)
 
 
-def _shifts(job: Job, x: Buffer, axes: tuple[Axis, ...], padded: list[int], lengths: tuple[int, ...]) -> Buffer:
+def _shifts(job: Job, x: Buffer, axes: tuple[FilterAxis, ...], padded: list[int], lengths: tuple[int, ...]) -> Buffer:
     """The flattened, padded input as each tap sees it: (batch, groups, channels, *taps, positions)."""
     copy = job.zeros((*x.shape[:3], *padded), x.dtype)
     inside = (slice(axis.before, axis.before + length) for axis, length in zip(axes, x.shape[3:], strict=True))

@@ -8,8 +8,9 @@ import numpy as np
 
 from manycore import lang, settings
 from manycore.compiler.targets.llvm import machine
+from manycore.lang.intrinsics import add_pair_products, small_index
 from manycore.ops.jobs import Job
-from manycore.ops.linalg import operands, pairs, steps
+from manycore.ops.linalg import operands, pairs
 from manycore.ops.linalg.product import Product
 from manycore.ops.linalg.steps import LANES, STRIP, add_lanes, add_product, fused, pick, store, strip_products, zeros
 from manycore.ops.tuning import pieces
@@ -48,7 +49,7 @@ def multiply_panels(
             elif has_tiny[0]:
                 sums = strip_products(a, first + i, start, count, column, pairs.add_in_steps, beta.dtype)
             else:
-                sums = strip_products(a, first + i, start, count, column, pairs.add_at_once, beta.dtype)
+                sums = strip_products(a, first + i, start, count, column, add_pair_products, beta.dtype)
             for row, total in enumerate(sums):
                 totals[i + row] += total
     for i in range(rows):
@@ -114,15 +115,15 @@ def multiply_dots(
                 elif has_tiny[0]:
                     totals = _add_dots(totals, vectors, streams, a.shape[1], pairs.add_in_steps)
                 else:
-                    totals = _add_dots(totals, vectors, streams, a.shape[1], pairs.add_at_once)
+                    totals = _add_dots(totals, vectors, streams, a.shape[1], add_pair_products)
             for number, total in enumerate(totals):
-                parts[steps.forwards(number * apart + place) * lanes + lane] = total
+                parts[small_index(number * apart + place) * lanes + lane] = total
         add_lanes(parts, sums, len(rows) * runs)
         for i in range(min(len(rows), len(a) - top)):
             for run in range(runs):
                 j = first + run * lanes + lane
                 if j < len(w):
-                    store(out, c, alpha, beta, top + i, j, sums[steps.forwards(i * runs + run) * lanes + lane])
+                    store(out, c, alpha, beta, top + i, j, sums[small_index(i * runs + run) * lanes + lane])
 
 
 def _most_dots(rows: Any) -> Any:

@@ -61,8 +61,6 @@ def multiply(job: Job, product: Product, library: Method | None = None) -> None:
     options = [(method, turned) for method in candidates(job, turned)]
     if library is not None:
         options.append((library, product))  # it is timed last, since its threads may spin afterwards
-    if settings.autotune and not settings.deterministic:
-        method, product = autotuning.fastest(job, options)
-    else:
-        method, product = options[0 if library is None else -1]
+    timed = autotuning.fastest(job, options) if settings.autotune and not settings.deterministic else None
+    method, product = timed or options[0 if library is None else -1]
     method(job, product)

@@ -13,6 +13,7 @@ import numpy as np
 
 from manycore import dtypes, lang
 from manycore.compiler.targets.llvm import machine
+from manycore.lang.intrinsics import high_bfloat16, low_bfloat16
 from manycore.ops import views
 from manycore.ops.elements import unchecked
 from manycore.ops.jobs import Buffer, Job
@@ -49,21 +50,8 @@ def _by_rows(b: Any, k: Any, j: Any, _: Any, __: Any) -> Any:
     return np.uint32(lang.bitcast(b[2 * k, j], np.uint16)) | np.uint32(lang.bitcast(b[2 * k + 1, j], np.uint16)) << 16
 
 
-def add_at_once(total: Any, x: Any, y: Any) -> Any:
-    """The compiler knows this very expression."""
-    return total + _low_half(x) * _low_half(y) + _high_half(x) * _high_half(y)
-
-
 def add_in_steps(total: Any, x: Any, y: Any) -> Any:
-    return lang.fma(_high_half(x), _high_half(y), lang.fma(_low_half(x), _low_half(y), total))
-
-
-def _low_half(pair: Any) -> Any:
-    return lang.bitcast(pair << 16, np.float32)
-
-
-def _high_half(pair: Any) -> Any:
-    return lang.bitcast(pair & 0xFFFF_0000, np.float32)
+    return lang.fma(high_bfloat16(x), high_bfloat16(y), lang.fma(low_bfloat16(x), low_bfloat16(y), total))
 
 
 @unchecked

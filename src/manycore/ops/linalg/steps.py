@@ -20,11 +20,6 @@ def add_product(total: Any, x: Any, y: Any) -> Any:
     return total | (x & y) if total.dtype.kind == "b" else total + x * y
 
 
-def forwards(index: Any) -> Any:
-    """The same small index, in a form that shows the compiler that it doesn't count from the end."""
-    return index & 0xFFFFF
-
-
 def zeros(places: Any, dtype: Any) -> Any:
     """A tuple, which stays in registers."""
     totals: Any = ()

@@ -91,7 +91,7 @@ def rms_norm(x: Any, weight: Any = None, eps: float = 1e-5, *, out: Any = None) 
             raise checks.refusal(job, "at least one axis, and a weight that broadcasts to them", x=x, weight=weight)
         working = working_type(x.dtype).type
         eps = runtime.compute(working, checks.real(job.name, "eps", eps, least=0))
-        result = views.target(job, x.shape, x.dtype, in_step=1)
+        result = views.target(job, x.shape, x.dtype, in_place=1)
         if result.size:
             weight = None if weight is None else views.stretched(job.reach(weight), x.shape)
             arrays = views.rows(x.shape[:-1], result, job.reach(x), weight)
@@ -112,7 +112,7 @@ def causal_softmax(x: Any, *, out: Any = None) -> Any:
         checks.need_floats(job, x=x)
         if x.ndim < 2 or x.shape[-2] > x.shape[-1]:
             raise checks.refusal(job, "the shape (..., queries, keys), with no more queries than keys", x=x)
-        result = views.target(job, x.shape, x.dtype, in_step=1)
+        result = views.target(job, x.shape, x.dtype, in_place=1)
         if result.size:
             arrays = views.rows(x.shape[:-1], result, job.reach(x))
             views.launch_on_rows(job, softmax_of_the_past, x.shape, *arrays, x.shape[-2], working_type(x.dtype).type)

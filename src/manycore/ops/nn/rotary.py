@@ -62,7 +62,7 @@ def rope(x: Any, positions: Any, sin: Any, cos: Any, pairing: str = "interleaved
         tokens = x.shape[:-2]
         if (positions.size and positions.dtype.kind not in "iu") or not checks.broadcasts_to(positions.shape, tokens):
             raise checks.refusal(job, f"integer positions that broadcast to {tokens}", x=x, positions=positions)
-        result = views.target(job, x.shape, x.dtype, in_step=1)
+        result = views.target(job, x.shape, x.dtype, in_place=1)
         if result.size:
             *arrays, positions = views.rows(tokens, result, job.reach(x), job.reach(positions)[..., None, None], kept=2)
             if pairing == "interleaved" and job.device.has("int64"):

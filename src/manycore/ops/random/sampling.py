@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from manycore import lang
+from manycore.lang.intrinsics import never_negative
 from manycore.ops import checks, views
 from manycore.ops.arithmetic import working_type
-from manycore.ops.elements import never_negative, unchecked
+from manycore.ops.elements import unchecked
 from manycore.ops.jobs import Job
 from manycore.ops.random.generators import default_generator
 from manycore.ops.registry import traceable
@@ -19,7 +20,7 @@ from manycore.ops.views import own_row, sweep
 from manycore.runtime import internal as runtime
 
 
-class Level(NamedTuple):
+class Cutoff(NamedTuple):
     """A value that some logit has, with the number and the total weight of the logits above it."""
 
     value: Any
@@ -68,10 +69,10 @@ def _shortlist(row: Any, values: Any, own_top: Any, top_k: Any) -> Any:
         count = sweep(len(row), _list_if_above, np.int32(0), row, values, lang.group_min(own_top))
     else:
         count = sweep(len(row), _list_always, np.int32(0), row, values)
-    rounds = int(lang.group_max(count))
-    for k in range(count, rounds):
+    iterations = int(lang.group_max(count))
+    for k in range(count, iterations):
         values[k * size + me] = -math.inf
-    return rounds * size
+    return iterations * size
 
 
 def _weigh(sums: Any, j: Any, values: Any, weights: Any, top: Any, temperature: Any) -> Any:
@@ -89,10 +90,10 @@ def _tally_values(tally: Any, j: Any, values: Any, weights: Any, middle: Any) ->
     return count, weight, next_above, max(next_below, x)
 
 
-def _search(values: Any, weights: Any, low: Any, high: Any, goal: Any, by_weight: bool) -> Level:
+def _search(values: Any, weights: Any, low: Any, high: Any, goal: Any, by_weight: bool) -> Cutoff:
     """The highest level from `low` to `high` at which the count or the weight, its own included, reaches `goal`."""
     working = high.dtype.type
-    found = Level(high, np.int32(0), working(0))
+    found = Cutoff(high, np.int32(0), working(0))
     while low < found.value:
         middle = max(low, np.finfo(working).min) / 2 + found.value / 2
         middle = middle if low < middle <= found.value else found.value
@@ -102,7 +103,7 @@ def _search(values: Any, weights: Any, low: Any, high: Any, goal: Any, by_weight
         if (weight if by_weight else count) >= goal:
             low = lang.group_min(next_above)
         else:
-            found = Level(lang.group_max(next_below), count, weight)
+            found = Cutoff(lang.group_max(next_below), count, weight)
     return found
 
 
@@ -135,7 +136,7 @@ def pick_greatest(out: Any, logits: Any, working: lang.Const[Any]) -> None:
 
 @unchecked
 def draw(out: Any, logits: Any, room: Any, uniform: Any, top_p: Any, top_k: Any, temperature: Any) -> None:
-    """`room` has two rows for each of the logits', in whole rounds of the group."""
+    """`room` has two rows for each of the logits', in whole iterations of the group."""
     row, values, weights, working = (
         own_row(logits),
         room[lang.global_id(0), 0],

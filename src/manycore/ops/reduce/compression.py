@@ -13,7 +13,7 @@ from manycore.ops import axes
 from manycore.ops.elements import unchecked
 from manycore.ops.jobs import Buffer, Job
 from manycore.ops.reduce import folding, scans
-from manycore.ops.reduce.folding import Fold
+from manycore.ops.reduce.folding import Reduction
 from manycore.ops.registry import portable
 from manycore.ops.tuning import pieces
 
@@ -44,11 +44,11 @@ class _Census:
 
     def __init__(self, job: Job, flags: Buffer) -> None:
         self.job, self.flags, self.total = job, flags, 0
-        self.size, self.span = job.tuning.group, job.tuning.group * job.tuning.rounds
+        self.size, self.span = job.tuning.group, job.tuning.group * job.tuning.iterations
         if flags.size:
             shape = (1, 1, pieces(flags.size, self.span))
             counts, ends = job.scratch(shape, np.int32), job.scratch(shape, np.int64)
-            fold = Fold(folding.add, np.int32(0), np.int32(0))
+            fold = Reduction(folding.add, np.int32(0), np.int32(0))
             folding.launch_groups(job, flags.reshape(1, 1, -1), counts, fold, self.size, self.span)
             scans.scan(job, counts, ends)
             self.ends = ends.reshape(-1)

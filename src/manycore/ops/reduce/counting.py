@@ -9,8 +9,9 @@ import numpy as np
 
 from manycore import lang
 from manycore.errors import ArgumentError
+from manycore.lang.intrinsics import never_negative
 from manycore.ops import arithmetic
-from manycore.ops.elements import never_negative, unchecked
+from manycore.ops.elements import unchecked
 from manycore.ops.jobs import Buffer, Job
 from manycore.ops.reduce import reductions
 from manycore.ops.tuning import pieces
@@ -18,7 +19,7 @@ from manycore.ops.tuning import pieces
 _FEWEST_SHARED_BINS = 256
 _GROUPS_PER_UNIT = 8
 _MOST_OWN_TALLIES = 2**22
-_ROUNDS_A_LAUNCH = 2**16  # of an item, so that no watchdog ends it
+_ITERATIONS_PER_LAUNCH = 2**16  # of an item, so that no watchdog ends it
 _MOST_RULED_BINS = 2**23  # from here on, float32 counts in ones
 
 
@@ -108,7 +109,7 @@ def count_by_groups(
     totals: Any,
     span: int,
     capacity: lang.Const[int],
-    in_step: lang.Const[bool],
+    lockstep: lang.Const[bool],
 ) -> None:
     """One more tally takes the elements that are in no bin, which is quicker than leaving them out."""
     me, size, first = lang.local_id(0), lang.group_size(0), lang.group_id(0) * span
@@ -117,13 +118,13 @@ def count_by_groups(
         tallies[slot] = 0
     lang.barrier()
     piece = values[first : first + span]
-    rounds = len(piece) // size
-    for k in range(rounds):
+    iterations = len(piece) // size
+    for k in range(iterations):
         i = k * size + me
         lang.atomic_add(tallies, bins.find(piece[i]), _weight(weights, part, first + i, tallies.dtype))
-        if in_step:
+        if lockstep:
             lang.barrier()
-    i = rounds * size + me
+    i = iterations * size + me
     if i < len(piece):
         lang.atomic_add(tallies, bins.find(piece[i]), _weight(weights, part, first + i, tallies.dtype))
     lang.barrier()
@@ -136,7 +137,7 @@ def count_by_groups(
 def count_by_items(values: Any, weights: Any, part: str, bins: Bins, tallies: Any, excesses: Any, first: int) -> None:
     """Each item has a column of tallies. `excesses`, unless None, makes the sums Kahan's."""
     me, items = lang.global_id(0), lang.grid_size(0)
-    for i in range(first + me, min(first + items * _ROUNDS_A_LAUNCH, len(values)), items):
+    for i in range(first + me, min(first + items * _ITERATIONS_PER_LAUNCH, len(values)), items):
         found = bins.find(values[i])
         if found < len(tallies):
             before, weight = tallies[found, me], _weight(weights, part, i, tallies.dtype)
@@ -180,7 +181,7 @@ def _launch_without_atomics(
     items = max(1, min(worthwhile, values.size // job.tuning.run, _MOST_OWN_TALLIES // totals.size))
     tallies = job.zeros((totals.size, items), totals.dtype)
     excesses = job.zeros(tallies.shape, np.float32) if totals.dtype == np.float32 else None
-    for first in range(0, values.size, items * _ROUNDS_A_LAUNCH):
+    for first in range(0, values.size, items * _ITERATIONS_PER_LAUNCH):
         job.launch(count_by_items, values, weights, part, bins, tallies, excesses, first, grid=items)
     unwrap(reductions.sum)(tallies, axis=1, out=totals)
 
@@ -193,8 +194,10 @@ def _launch(job: Job, values: Buffer, weights: Buffer | None, part: str, bins: B
         return
     # A group's work must outweigh merging its bins, and its tallies must fit in 32 bits.
     share = pieces(values.size, job.device.limits.compute_units * _GROUPS_PER_UNIT)
-    span = tuning.group * pieces(min(max(share, tuning.group * tuning.rounds, 4 * totals.size), 2**30), tuning.group)
+    span = tuning.group * pieces(
+        min(max(share, tuning.group * tuning.iterations, 4 * totals.size), 2**30), tuning.group
+    )
     grid = pieces(values.size, span) * tuning.group
-    # Where one thread runs a group, a barrier in each round makes it read memory in order, and costs nothing.
+    # Where one thread runs a group, a barrier in each iteration makes it read memory in order, and costs nothing.
     arguments = values, weights, part, bins, totals, span, capacity, tuning.walks
     job.launch(count_by_groups, *arguments, grid=grid, group=tuning.group)

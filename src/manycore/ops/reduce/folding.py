@@ -31,7 +31,7 @@ def least(best: Any, where: Any, x: Any, place: Any) -> Any:
     return (x, place) if (is_less(x, best) | is_nan(x)) & ~is_nan(best) else (best, where)
 
 
-class Fold(NamedTuple):
+class Reduction(NamedTuple):
     rule: Callable[..., Any]
     neutral: Any  # a NumPy scalar that changes no total, of the type to compute in
     initial: Any  # of the same type; it comes before each piece
@@ -45,7 +45,7 @@ class Fold(NamedTuple):
 
 @unchecked
 def fold_runs(
-    values: Any, places: Any, totals: Any, winners: Any, fold: Fold, spacing: int, across: lang.Const[bool]
+    values: Any, places: Any, totals: Any, winners: Any, fold: Reduction, spacing: int, across: lang.Const[bool]
 ) -> None:
     item = lang.global_id(0), lang.global_id(1), lang.global_id(2)
     run = walks.own_run(values, across)
@@ -58,16 +58,18 @@ def fold_runs(
 
 
 @unchecked
-def fold_by_groups(values: Any, places: Any, totals: Any, winners: Any, fold: Fold, spacing: int, span: int) -> None:
+def fold_by_groups(
+    values: Any, places: Any, totals: Any, winners: Any, fold: Reduction, spacing: int, span: int
+) -> None:
     outer, inner, me, size = lang.global_id(0), lang.global_id(1), lang.local_id(2), lang.group_size(2)
     first = lang.group_id(2) * span
     piece = values[outer, inner, first : first + span]
     total, where = fold.neutral, np.int32(me)
-    rounds = len(piece) // size
-    for k in range(rounds):
+    iterations = len(piece) // size
+    for k in range(iterations):
         total, where = fold.take(total, where, piece, k * size + me)
-    if rounds * size + me < len(piece):
-        total, where = fold.take(total, where, piece, rounds * size + me)
+    if iterations * size + me < len(piece):
+        total, where = fold.take(total, where, piece, iterations * size + me)
     # Complex NaNs differ in their other part, and NumPy gives the first.
     total, where = _fold_group(fold, total, where, winners is not None or total.dtype.kind == "c")
     if me == 0:
@@ -77,7 +79,7 @@ def fold_by_groups(values: Any, places: Any, totals: Any, winners: Any, fold: Fo
             winners[outer, inner, lang.group_id(2)] = found
 
 
-def _fold_group(fold: Fold, total: Any, where: Any, wants_place: bool) -> Any:
+def _fold_group(fold: Reduction, total: Any, where: Any, wants_place: bool) -> Any:
     """The group's total and its place, by a tree."""
     me, half = lang.local_id(2), lang.group_size(2) // 2
     totals, wheres = lang.shared(lang.group_size(2), total.dtype), lang.shared(lang.group_size(2), np.int32)
@@ -98,13 +100,13 @@ def _fold_group(fold: Fold, total: Any, where: Any, wants_place: bool) -> Any:
     return totals[0], wheres[0] if wants_place else where
 
 
-def launch_groups(job: Job, lines: Buffer, totals: Buffer, fold: Fold, size: int, span: int) -> None:
+def launch_groups(job: Job, lines: Buffer, totals: Buffer, fold: Reduction, size: int, span: int) -> None:
     """One level, in which a group of `size` items totals each `span` elements."""
     grid = (*totals.shape[:2], totals.shape[2] * size)
     job.launch(fold_by_groups, lines, None, totals, None, fold, 1, span, grid=grid, group=(1, 1, size))
 
 
-def reduce(job: Job, lines: Buffer, fold: Fold, out: Buffer, wants_place: bool = False) -> None:
+def reduce(job: Job, lines: Buffer, fold: Reduction, out: Buffer, wants_place: bool = False) -> None:
     """Sets the C-ordered `out` to the total of each line, or to its place. No axis of `lines` is empty."""
     tuning, places, spacing = job.tuning, None, 1
     outer, inner, _ = lines.shape
@@ -113,7 +115,7 @@ def reduce(job: Job, lines: Buffer, fold: Fold, out: Buffer, wants_place: bool =
         length = lines.shape[2]
         walking = tuning.run_for(length) == length or axes.lie_across(lines, tuning.lanes)
         size = tuning.group if tuning.walks else tuning.group_for(length // 4)
-        span = tuning.run_for(length) if walking else size * tuning.rounds
+        span = tuning.run_for(length) if walking else size * tuning.iterations
         count = pieces(length, span)
         is_last = count == 1
         totals = out if is_last and not wants_place else walks.per_run(job, lines, count, fold.neutral.dtype)

@@ -14,7 +14,7 @@ from manycore.ops import arithmetic, axes, elements
 from manycore.ops.arithmetic import DType
 from manycore.ops.jobs import Buffer, Job
 from manycore.ops.reduce import folding
-from manycore.ops.reduce.folding import Fold
+from manycore.ops.reduce.folding import Reduction
 from manycore.ops.registry import traceable
 from manycore.runtime import internal as runtime
 
@@ -69,20 +69,20 @@ def argmax(a: Any, axis: Any = None, out: Any = None, *, keepdims: bool = False)
         return _locate(job, folding.greatest, axis, keepdims)
 
 
-def _fold(rule: Rule, dtype: DType) -> Fold:
+def _fold(rule: Rule, dtype: DType) -> Reduction:
     working = arithmetic.working_type(dtype)
     neutral = arithmetic.zero(working) if rule is folding.add else arithmetic.extremes(working)[rule is folding.least]
-    return Fold(rule, neutral, neutral)
+    return Reduction(rule, neutral, neutral)
 
 
 def _shape_without(shape: tuple[int, ...], reduced: list[int], keepdims: bool) -> tuple[int, ...]:
     return tuple(1 if axis in reduced else size for axis, size in enumerate(shape) if keepdims or axis not in reduced)
 
 
-def _require_elements(job: Job, reduced: list[int], cure: str = "") -> None:
+def _require_elements(job: Job, reduced: list[int], hint: str = "") -> None:
     shape = job.given[0].shape
     if any(shape[axis] == 0 for axis in reduced):
-        raise ArgumentError(f"{job.name} has no result for an empty axis, and the array has the shape {shape}{cure}")
+        raise ArgumentError(f"{job.name} has no result for an empty axis, and the array has the shape {shape}{hint}")
 
 
 def _read_initial(name: str, initial: Any, dtype: DType) -> Any:

@@ -9,7 +9,7 @@ from manycore.ops import arithmetic, axes
 from manycore.ops.elements import unchecked
 from manycore.ops.jobs import Buffer, Job
 from manycore.ops.reduce import folding, walks
-from manycore.ops.reduce.folding import Fold
+from manycore.ops.reduce.folding import Reduction
 from manycore.ops.registry import traceable
 from manycore.ops.tuning import pieces
 
@@ -73,7 +73,7 @@ def scan(job: Job, lines: Buffer, out: Buffer) -> None:
     span = tuning.run_for(length) if walking else size * run
     count, offsets = pieces(length, span), None
     if count > 1:
-        before_last, fold = lines[..., : (count - 1) * span], Fold(folding.add, zero, zero)
+        before_last, fold = lines[..., : (count - 1) * span], Reduction(folding.add, zero, zero)
         totals = walks.per_run(job, lines, count - 1, zero.dtype)
         if walking:
             walks.launch(job, folding.fold_runs, span, (before_last, None), (totals, None), fold, 1)

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from manycore import lang
-from manycore.ops.elements import never_negative, sorts_before, unchecked
+from manycore.lang.intrinsics import never_negative
+from manycore.ops.elements import sorts_before, unchecked
 
 
 class Rows(NamedTuple):

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from manycore import lang
-from manycore.ops.elements import never_negative, unchecked
+from manycore.lang.intrinsics import never_negative
+from manycore.ops.elements import unchecked
 from manycore.ops.jobs import Buffer, Job
 from manycore.ops.reduce import scans
 from manycore.ops.sorting.merging import Rows

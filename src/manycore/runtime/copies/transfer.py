@@ -128,7 +128,7 @@ def copy_within(target: View, source: View, state: StreamState) -> None:
         return
     state.order((source,), (target,))
     if commands.works_at_once(state):
-        commands.enqueue(commands.Copy(target, source), state)
+        commands.enqueue(commands.ArrayCopy(target, source), state)
         return
     if not (target._is_dense and source._is_dense):
         to, origin = layout.in_memory_order(target._layout, source._layout)
@@ -140,7 +140,7 @@ def copy_within(target: View, source: View, state: StreamState) -> None:
             copy_within(spare, source, state)
             copy_within(target, spare, state)
     elif target._is_dense and source._is_dense:
-        commands.enqueue(commands.Copy(target, source), state)
+        commands.enqueue(commands.ArrayCopy(target, source), state)
     else:
         _strided_copy(target, source, state)
 
@@ -206,7 +206,7 @@ def fill_with(target: View, number: HostArray, named: StreamState | None) -> Non
         return
     if commands.works_at_once(state):
         state.order((), (target,))
-        commands.enqueue(commands.Fill(target, number), state)
+        commands.enqueue(commands.ArrayFill(target, number), state)
     else:
         from manycore.runtime.copies import copy_kernels
 

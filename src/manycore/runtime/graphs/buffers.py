@@ -13,7 +13,7 @@ from manycore.runtime.memory.views import View
 
 if TYPE_CHECKING:
     from manycore.runtime.devices.device import Device
-    from manycore.runtime.graphs.tracing import Tracer
+    from manycore.runtime.graphs.tracing import TraceBuilder
 
 Buffer = Any
 
@@ -21,7 +21,7 @@ Buffer = Any
 class Origin(NamedTuple):
     """An argument of a traced call, or an array that it allocates."""
 
-    tracer: Tracer
+    tracer: TraceBuilder
     slot: int
     device: Device | None  # None for the host
     address: int  # from which its views' offsets count
@@ -31,14 +31,14 @@ class Origin(NamedTuple):
 class SymbolicArray:
     """Stands for an array while a call is traced. Its address, shape and strides may be symbols."""
 
-    size, itemsize, T = View.size, View.itemsize, View.T
+    size, T = View.size, View.T
     transpose, view, __len__ = View.transpose, View.view, View.__len__
 
     def __init__(self, origin: Origin, place: Layout, dtype: np.dtype[Any], is_whole: bool = False) -> None:
         self.origin, self._layout, self.dtype = origin, place, dtype
         self.is_whole = is_whole  # it is the very object in the origin's slot
         self._address, self.shape, self.strides = place
-        self.ndim = len(self.shape)
+        self.ndim, self.itemsize = len(self.shape), dtype.itemsize
 
     def _with(self, place: Layout, dtype: np.dtype[Any] | None = None) -> SymbolicArray:
         return SymbolicArray(self.origin, place, self.dtype if dtype is None else dtype)

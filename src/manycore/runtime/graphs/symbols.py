@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 if TYPE_CHECKING:
-    from manycore.runtime.graphs.tracing import Tracer
+    from manycore.runtime.graphs.tracing import TraceBuilder
 
 LITERAL, ADD, SUBTRACT, MULTIPLY, FLOOR_DIVIDE, LESS, EQUAL = range(7)  # as in native/launch/traces.c
 _MEANINGS = (None, operator.add, operator.sub, operator.mul, operator.floordiv, operator.lt, operator.eq)
@@ -68,7 +68,7 @@ class Symbol:
 
     __array_ufunc__ = None  # so NumPy's scalars leave their operators to this class
 
-    def __init__(self, tracer: Tracer, value: Any, slot: int) -> None:
+    def __init__(self, tracer: TraceBuilder, value: Any, slot: int) -> None:
         self.tracer, self.value, self.slot = tracer, value, slot
 
     @property  # type: ignore[misc]
@@ -156,7 +156,7 @@ def value_of(number: Any) -> Any:
 class SymbolicInt(Symbol):
     """A Python int whose arithmetic is done by formulas, with no call into Python."""
 
-    def __init__(self, tracer: Tracer, value: int, register: int) -> None:
+    def __init__(self, tracer: TraceBuilder, value: int, register: int) -> None:
         self.tracer, self.value, self.register = tracer, value, register
 
     def pin(self) -> Any:

@@ -37,7 +37,7 @@ COMPUTE, CHECK, CALL, LAUNCH, ALLOCATE, RETURN, LEAVE_TO_PYTHON = range(7)
 _FACTS = 5  # the words about each array that follow those of the arguments
 _PLAIN_OBJECTS = (type(None), str, np.dtype, type)  # those that a key may hold, since they can't change
 
-_current: ContextVar[Tracer | None] = ContextVar("manycore.tracer", default=None)
+_current: ContextVar[TraceBuilder | None] = ContextVar("manycore.tracer", default=None)
 
 
 class Untraceable(Exception):
@@ -57,7 +57,7 @@ class Trace(NamedTuple):
     memos: list[object]  # what each step keeps from its last run
 
 
-class Tracer:
+class TraceBuilder:
     def __init__(self, words: tuple[int, ...], arguments: int) -> None:
         self.formulas = Formulas(len(words))
         self.written: set[int] = set()  # slots
@@ -169,7 +169,7 @@ def trace(function: Callable[..., Any], args: tuple[Any, ...], keywords: dict[st
     if starts[-1] + _FACTS * len(arrays) != len(words):  # there are more inside a tuple
         return None
     devices = filter(None, map(buffers.device_of, arrays.values()))
-    device, tracer = next(devices, None) or discovery.device_for_host_arrays(), Tracer(words, len(values))
+    device, tracer = next(devices, None) or discovery.device_for_host_arrays(), TraceBuilder(words, len(values))
     token = _current.set(tracer)
     try:
         facts = itertools.count(starts[-1], _FACTS)
@@ -197,7 +197,7 @@ def _as_array(value: Any) -> Buffer | None:
     return None if isinstance(value, (*_PLAIN_OBJECTS, tuple)) else ArrayImporter(None, only_looks=True).array(value)
 
 
-def _number_symbol(tracer: Tracer, slot: int, value: Any, words: range) -> Any:
+def _number_symbol(tracer: TraceBuilder, slot: int, value: Any, words: range) -> Any:
     if type(value) is int:
         return tracer.word(words[0])
     if isinstance(value, float | complex | np.number):
@@ -207,7 +207,7 @@ def _number_symbol(tracer: Tracer, slot: int, value: Any, words: range) -> Any:
     return value
 
 
-def _array_symbol(tracer: Tracer, slot: int, array: Buffer, first: int, facts: int) -> SymbolicArray:
+def _array_symbol(tracer: TraceBuilder, slot: int, array: Buffer, first: int, facts: int) -> SymbolicArray:
     low, high, writable, device, space = map(tracer.word, range(facts, facts + _FACTS))
     device.pin()
     address, *axes = map(tracer.word, range(first, first + 1 + 2 * array.ndim))

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from manycore import hal
+from manycore._native.launch import profiles, recorders
 from manycore.runtime import recording
 from manycore.runtime.memory import host_copies, tensors
 from manycore.runtime.memory.host import HostArray
@@ -39,6 +40,8 @@ class Command(ABC):
         """Does or queues the work, and notes its uses. The stream already comes after all that it must wait for."""
 
     def run_timed(self, state: StreamState) -> None:
+        if not profiles:
+            return self.run(state)
         with profiling.timed(state, self.kind, self.name, self.size):
             self.run(state)
 
@@ -51,7 +54,7 @@ class Command(ABC):
         return None
 
 
-class Copy(Command):
+class ArrayCopy(Command):
     """Within one device. Unless the stream works at once, the arrays are dense and don't overlap."""
 
     def __init__(self, target: View, source: View) -> None:
@@ -76,12 +79,15 @@ class Copy(Command):
         return hal.CopyCommand(*host_copies.located(target), *host_copies.located(source), self.size)
 
 
-class Fill(Command):
+class ArrayFill(Command):
     """For a stream that works at once. On any other, a fill is the launch of a copy kernel."""
 
     def __init__(self, target: View, number: HostArray) -> None:
         super().__init__("copy", "fill", [target], [True], target.nbytes)
-        self._number = number.copy()
+        self._number = number
+
+    def freeze(self) -> None:
+        self._number = self._number.copy()
 
     def run(self, state: StreamState) -> None:
         (view := self.arrays[0]._on_host())[...] = self._number
@@ -104,12 +110,12 @@ class HostCall(Command):
 
 def works_at_once(state: StreamState) -> bool:
     """Whether NumPy does the stream's copies and fills. A graph's go to its queue, if that runs compiled code."""
-    return state.workspace.interprets or (state.takes_host and recording.current() is None)
+    return state.workspace.interprets or (state.takes_host and not (recorders and recording.current()))
 
 
 def enqueue(command: Command, state: StreamState) -> None:
     """Like `issue`, for a command on device arrays that the caller has ordered."""
-    if (recorder := recording.current()) is not None:
+    if recorders and (recorder := recording.current()):
         recorder.add(command, state.device)
     else:
         command.run_timed(state)

@@ -22,7 +22,7 @@ from manycore.errors import CompileError, LaunchError
 from manycore.lang.annotations import unquote
 from manycore.runtime.dynamo import untraced
 from manycore.runtime.launch import commands, extents, operands
-from manycore.runtime.launch.launches import InterpretedLaunch, Launch
+from manycore.runtime.launch.launches import CompiledLaunch, InterpretedLaunch
 from manycore.runtime.launch.parameters import Parameters
 from manycore.runtime.launch.plans import Plan, bare, changing_numbers
 from manycore.runtime.locks import new_lock
@@ -128,10 +128,10 @@ class Kernel(native.KernelBase):
             raise LaunchError(f"kernel {self.__name__} has too many arguments and global arrays, or too many axes")
         found = [array for _, array in arrays]
         if state.workspace.interprets:
-            launch: Launch = InterpretedLaunch(self, plan, values, found, grid)
+            launch: CompiledLaunch = InterpretedLaunch(self, plan, values, found, grid)
         else:
             self._keep_warm(parameters, plan, values, hidden)
-            launch = Launch(self, plan, passed, found, grid)
+            launch = CompiledLaunch(self, plan, passed, found, grid)
         if math.prod(grid):
             commands.issue(launch, state, explicit=named is not None)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import operator
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from types import FunctionType
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 _ANY_ARRAY = np.empty(0)
 
 
-class Launch(Command):
+class CompiledLaunch(Command):
     """`values` are those of the argument block. Their arrays give way to `arrays`, which may be staged copies."""
 
     def __init__(
@@ -60,14 +61,14 @@ class _Reloaded:
         self.kernel = load(workspace, plan.program, origin, self)
 
 
-class InterpretedLaunch(Launch):
+class InterpretedLaunch(CompiledLaunch):
     """`values` has one for each parameter."""
 
     _globals: Sequence[tuple[Any, str, Any]] = ()
 
     def freeze(self) -> None:
         super().freeze()
-        bindings = (binding for binding, *_ in (*self._plan.constants, *self._plan.hidden))
+        bindings = [*(each[0] for each in self._plan.constants), *(each[0] for each in self._plan.hidden)]
         self._globals = [place for binding in bindings for place in _places(binding)]
 
     def _with(self, arrays: Iterator[Any]) -> Any:
@@ -110,7 +111,7 @@ def _places(binding: Binding) -> Iterator[tuple[Any, str, Any]]:
 
 def _assign(holder: Any, name: str, value: Any) -> None:
     with suppress(AttributeError, KeyError, TypeError):  # what can't be assigned to can't have changed
-        if isinstance(holder, dict):
-            holder.__delitem__(name) if value is MISSING else holder.__setitem__(name, value)
+        if value is MISSING:
+            (operator.delitem if isinstance(holder, dict) else delattr)(holder, name)
         else:
-            delattr(holder, name) if value is MISSING else setattr(holder, name, value)
+            (operator.setitem if isinstance(holder, dict) else setattr)(holder, name, value)

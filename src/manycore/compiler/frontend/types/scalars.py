@@ -93,9 +93,7 @@ def narrowed(result: NumberType, *operands: NumberType) -> NumberType:
 def _with_weak(kind: NumberType, weak: NumberType) -> NumberType:
     if weak.rank <= kind.rank:
         return kind
-    if kind.is_float:
-        return kind.complex
-    return (INT64, FLOAT64, COMPLEX128)[weak.rank - 1]
+    return kind_of(dtypes.promoted(kind.dtype, (int, float, complex)[weak.rank - 1]))
 
 
 def _with_strong(a: NumberType, b: NumberType) -> NumberType:
@@ -105,7 +103,4 @@ def _with_strong(a: NumberType, b: NumberType) -> NumberType:
             f"uint64 meets {signed}, and NumPy would make float64 of them",
             "Cast one to the other's type, with np.uint64(...) or np.int64(...)",
         )
-    if a.is_bfloat or b.is_bfloat:
-        half, other = (a, b) if a.is_bfloat else (b, a)
-        return half if other.dtype.itemsize == 1 else _with_strong(FLOAT32, other)
-    return kind_of(np.promote_types(a.dtype, b.dtype))
+    return kind_of(dtypes.promoted(a.dtype, b.dtype))

@@ -9,7 +9,7 @@ from manycore.compiler.targets.llvm.vectors import Part, Parts
 
 
 def add_pair_products(state: GangState, op: Op) -> Parts | None:
-    """`total + low(x) * low(y) + high(x) * high(y)`, of the halves of two uint32s; None for anything else."""
+    """Emits the last sum of `lang.intrinsics.add_pair_products`. Gives None for any other operation."""
     if op.code != "add" or not op.relaxed or "avx512bf16" not in state.machine.features or state.gang.width != 16:
         return None
     inner = made_by(op.operands[0], "add")
