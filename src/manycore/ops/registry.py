@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import functools
 import importlib
-import importlib.util
 import inspect
 import keyword
 import sys
 from collections.abc import Callable
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 import numpy as np
@@ -217,7 +217,8 @@ def register(
     """
     if not isinstance(name, str) or not name.isidentifier() or keyword.iskeyword(name) or name.startswith("_"):
         raise ArgumentError(f"an operator's name must be a public Python name, not {name!r}")
-    is_taken = name in vars(sys.modules["manycore.ops"]) or importlib.util.find_spec(f"manycore.ops.{name}")
+    module = f"manycore.ops.{name}"  # which would take the name once it is imported
+    is_taken = name in vars(sys.modules["manycore.ops"]) or (module not in sys.modules and find_spec(module))
     if find(name) is None and is_taken:
         raise ArgumentError(f"`mc.ops.{name}` exists and is no operator. Choose another name")
     if backend is not None:

@@ -144,3 +144,11 @@ assert mc.ops.gelu([1, 2]) == mc.ops.relu([1, 2]) == 2
 """
     done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True, capture_output=True, text=True)
     assert "the plug-in absent for mc.ops.max failed to load" in done.stderr
+
+
+def test_an_operator_may_be_named_like_a_folder_of_the_built_in_ones():
+    function = mc.ops.register("reduce")(lambda x: mc.ops.sum(x) + 1)
+    try:
+        assert mc.ops.reduce(np.ones(2)) == 3
+    finally:
+        mc.ops.unregister("reduce", function)

@@ -212,3 +212,25 @@ def test_a_product_may_have_many_leading_axes():
 
 def test_an_operator_pickles():
     assert pickle.loads(pickle.dumps(mc.ops.sub)) is mc.ops.sub
+
+
+def test_a_trace_tells_overlap_from_equal_offsets_on_each_device(device, planned):
+    for length in (5, 6, 7):
+        x, expected = mc.asarray(whole(length + 1), device=device), whole(length + 1)
+        apart = mc.zeros(length + 1, np.float32, device=device)
+        for out in (apart, x):
+            mc.ops.sub(x[:-1], length, out=out[1:])
+            assert_same(out[1:], expected[:-1] - length)
+    assert len(planned) == 2
+
+
+def test_a_trace_takes_tensors_and_keeps_their_rules(torch, planned):
+    for length in (3, 4, 5):
+        x, out = torch.arange(float(length)), torch.empty(length)
+        assert mc.ops.sub(x, x[0], out=out) is out and out._version and torch.equal(out, x)
+    assert len(planned) == 1
+    for given, why in ((x.clone().requires_grad_(), "gradient"), (torch._neg_view(x), "resolve_neg")):
+        with pytest.raises(mc.LaunchError, match=why):
+            mc.ops.sub(given, x[0], out=out)
+    with pytest.raises(mc.LaunchError, match="expanded"):
+        mc.ops.sub(x, x[0], out=out[:1].expand(5))
