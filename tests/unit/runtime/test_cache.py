@@ -81,8 +81,8 @@ def test_one_key_means_one_binary(function, target):
 
 def test_every_field_of_the_ir_is_in_the_key_or_only_in_messages():
     """A new field belongs in `ir.to_text` if any generated code depends on it."""
-    in_messages = {"name", "position"}
-    printed = inspect.getsource(ir.printer)
+    in_messages = {"name", "position", "serial", "stage_numbers"}
+    printed = inspect.getsource(ir.printer) + "".join(f".is_{flag}" for flag in ir.printer.BUFFER_FLAGS)
     for cls in (ir.Program, ir.Buffer, ir.Op, ir.If, ir.Loop, ir.Region, ir.Exit):
         reached_by_regions = {"then", "otherwise"}
         for field in {field.name for field in dataclasses.fields(cls)} - in_messages - reached_by_regions:
