@@ -6,10 +6,10 @@ from manycore.compiler.ir import opcodes
 from manycore.compiler.ir.builder import Builder
 from manycore.compiler.ir.nodes import (
     ArrayAxis,
-    ArrayCopy,
     Attribute,
     Block,
     Buffer,
+    BufferCopy,
     Callee,
     Const,
     Construct,

@@ -88,7 +88,7 @@ class ArrayAxis:
         return self.length_word + self.buffer.ndim
 
 
-class ArrayCopy(NamedTuple):
+class BufferCopy(NamedTuple):
     """`home` now stands for the array in one of `sources`. `key` names the merge point, if it was for one."""
 
     home: Buffer
@@ -109,7 +109,7 @@ class Callee:
         return frozenset(op.code for op in operations(self.body))
 
 
-Attribute = Buffer | ArrayAxis | Site | Callee | int | str | tuple[ArrayCopy, ...] | None
+Attribute = Buffer | ArrayAxis | Site | Callee | int | str | tuple[BufferCopy, ...] | None
 
 
 @dataclass(eq=False, slots=True)
@@ -165,7 +165,7 @@ class Op:
         return self.attribute
 
     @property
-    def copies(self) -> tuple[ArrayCopy, ...]:
+    def copies(self) -> tuple[BufferCopy, ...]:
         assert isinstance(self.attribute, tuple), self.code
         return self.attribute
 

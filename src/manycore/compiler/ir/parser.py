@@ -10,10 +10,10 @@ import numpy as np
 from manycore.compiler.ir import opcodes
 from manycore.compiler.ir.nodes import (
     ArrayAxis,
-    ArrayCopy,
     Attribute,
     Block,
     Buffer,
+    BufferCopy,
     Callee,
     Const,
     Construct,
@@ -178,7 +178,7 @@ class _Parser:
             return self.functions[text]
         if kind == "copies":
             listed = ([self.buffers[name] for name in copy.split()] for copy in text.split(";"))
-            return tuple(ArrayCopy(home, tuple(sources), None) for home, *sources in listed)
+            return tuple(BufferCopy(home, tuple(sources), None) for home, *sources in listed)
         if kind == "buffer":
             return self.buffers[text]
         number = int(text.removeprefix("site"))

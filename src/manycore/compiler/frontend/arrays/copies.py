@@ -31,7 +31,7 @@ class Copies:
         self._copied = set() if copied is None else copied  # keys that had a home before, which saves a loop a pass
         self._homes: dict[Hashable, ArrayView] = {}  # kept from pass to pass of a loop
         self._keys: dict[ir.Buffer, tuple[ArrayView, Hashable]] = {}
-        self._pending: list[tuple[ArrayView, Sequence[Number], ir.ArrayCopy]] = []
+        self._pending: list[tuple[ArrayView, Sequence[Number], ir.BufferCopy]] = []
 
     def plan(self, views: Sequence[ArrayView], key: Hashable, is_rebound: bool) -> Sequence[ArrayView]:
         """What the paths will bring once they have made their copies. `key` names the place in any translation."""
@@ -114,7 +114,7 @@ class Copies:
             numbers, brought = numbers[: len(blank)], home.with_layout(layout, len(joined.origin))
         elif view and copied:
             numbers, brought = read(view), home
-        self._pending.append((home, numbers, ir.ArrayCopy(home.buffers[0], copied, key)))
+        self._pending.append((home, numbers, ir.BufferCopy(home.buffers[0], copied, key)))
         return brought
 
     def finish(self) -> None:
@@ -131,6 +131,6 @@ def twin(context: Tracing, source: ArrayView, elements: vectors.Elements) -> Arr
     view = vectors.allocate(context, elements.kind, elements.items.shape)
     for buffer in source.buffers:
         context.untouched.pop(buffer, None)
-    context.effect("copies", attribute=(ir.ArrayCopy(view.buffers[0], source.buffers, None),))
+    context.effect("copies", attribute=(ir.BufferCopy(view.buffers[0], source.buffers, None),))
     vectors.fill(context, "set", view, list(elements.items.flat))
     return view

@@ -60,7 +60,7 @@ def check(body: ir.Block, by_reference: Iterable[Hashable]) -> None:
         raise NeedsReferences(keys)
 
 
-def _related_keys(buffer: ir.Buffer, copies: list[ir.ArrayCopy]) -> set[Hashable]:
+def _related_keys(buffer: ir.Buffer, copies: list[ir.BufferCopy]) -> set[Hashable]:
     touching = defaultdict(list)
     for copy in copies:
         for each in (copy.home, *copy.sources):
