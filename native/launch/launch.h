@@ -52,7 +52,8 @@ typedef struct {
     bool writes;
 } Use;
 
-/* An allocation, with the work that may still be using it. The uses outlive the arrays, and order the next array's work. */
+/* An allocation, with the work that may still be using it. The uses outlive the arrays, and order the next
+   array's work. */
 typedef struct {
     PyObject_HEAD
     PyObject *device, *memory;

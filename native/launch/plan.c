@@ -168,7 +168,8 @@ static int call_queue(const Plan *plan, StreamState *state, const Arguments *arg
 static int submit(const Plan *plan, StreamState *state, const Arguments *arguments) {
     if (plan->entry && find_handle(state) < 0) return MC_FAILED;
     if (!plan->entry || !state->handle) return call_queue(plan, state, arguments);
-    return plan->entry->launch(plan->entry, state->handle, arguments->words, plan->group.rank ? plan->group.sizes : NULL);
+    const int64_t *group = plan->group.rank ? plan->group.sizes : NULL;
+    return plan->entry->launch(plan->entry, state->handle, arguments->words, group);
 }
 
 /* A driver is called without the GIL. Whoever frees what a launch uses waits until it has left `submissions`. */
@@ -216,11 +217,13 @@ Plan *find_plan(PyObject *plans, const StreamState *state, const Arguments *argu
 }
 
 int launch_if_routine(const Plan *plan, StreamState *state, Arguments *arguments, const Extent *grid) {
-    bool is_warm = is_routine(plan, state, arguments, grid) && bump_versions(arguments, PyBytes_AS_STRING(plan->written));
+    const char *written = PyBytes_AS_STRING(plan->written);
+    bool is_warm = is_routine(plan, state, arguments, grid) && bump_versions(arguments, written);
     return is_warm ? run(plan, state, arguments, grid) : MISSED;
 }
 
-int launch_if_planned(PyObject *plans, StreamState *state, Arguments *arguments, const Extent *grid, const Extent *group) {
+int launch_if_planned(PyObject *plans, StreamState *state, Arguments *arguments, const Extent *grid,
+                      const Extent *group) {
     const Plan *plan = find_plan(plans, state, arguments, grid, group);
     PyObject *hidden = NULL;
     if (!plan || (PyTuple_GET_SIZE(plan->hidden) && !(hidden = read_hidden(plan, arguments)))) return MISSED;

@@ -43,6 +43,7 @@ Plan *find_plan(PyObject *plans, const StreamState *state, const Arguments *argu
 int launch_if_routine(const Plan *plan, StreamState *state, Arguments *arguments, const Extent *grid);
 bool make_extent(int rank, const int64_t *sizes, Extent *extent);
 bool read_extent(PyObject *given, Extent *extent);
-int launch_if_planned(PyObject *plans, StreamState *state, Arguments *arguments, const Extent *grid, const Extent *group);
+int launch_if_planned(PyObject *plans, StreamState *state, Arguments *arguments, const Extent *grid,
+                      const Extent *group);
 
 #endif

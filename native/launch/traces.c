@@ -197,16 +197,15 @@ static int launch_step(Frame *frame, const Step *step, StreamState *state, Argum
     for (int n = 0; n < step->count - 3; n++)
         if (!read_recipe(frame, arguments, is_constant[n])) return MISSED;
     if (!read_extent_recipe(frame, &grid) || !read_extent_recipe(frame, &group)) return MISSED;
-    Plan *plan = (Plan *)*memo;
+    Plan *plan = (Plan *)Py_NewRef(*memo); /* another thread may replace the memo while the GIL is released */
     if (*memo == Py_None || !plan->live || !plan_fits(plan, state, arguments, &grid, &group)) {
         PyObject *plans = Py_NewRef(PyTuple_GET_ITEM(warm, 0));
-        plan = find_plan(plans, state, arguments, &grid, &group);
-        bool is_found = plan && !PyTuple_GET_SIZE(plan->hidden);
-        if (is_found) Py_SETREF(*memo, Py_NewRef(plan));
+        Py_SETREF(plan, (Plan *)Py_XNewRef(find_plan(plans, state, arguments, &grid, &group)));
         Py_DECREF(plans);
-        if (!is_found) return MISSED;
+        if (plan && PyTuple_GET_SIZE(plan->hidden)) Py_CLEAR(plan);
+        if (!plan) return MISSED;
+        Py_SETREF(*memo, Py_NewRef(plan));
     }
-    Py_INCREF(plan); /* another thread may replace the memo while the GIL is released */
     int outcome = launch_if_routine(plan, state, arguments, &grid);
     Py_DECREF(plan);
     return outcome;

@@ -202,7 +202,8 @@ PyObject *host_array(PyObject *module, PyObject *args) {
         !read_layout(shape, strides, &axes))
         return NULL;
     if (!address) return PyErr_Format(PyExc_ValueError, "no array has the address 0");
-    return make_host_view((PyArray_Descr *)dtype, (int64_t)address, axes.ndim, axes.shape, axes.strides, writable, owner);
+    PyArray_Descr *type = (PyArray_Descr *)dtype;
+    return make_host_view(type, (int64_t)address, axes.ndim, axes.shape, axes.strides, writable, owner);
 }
 
 PyObject *may_overlap_itself(PyObject *module, PyObject *given) {

@@ -119,7 +119,7 @@ class Job:
 
     def zeros(self, shape: Any, dtype: Any) -> Buffer:
         array = self.scratch(shape, dtype)
-        self.assign(array, 0)
+        tracing.call(runtime.filled, array, 0)
         return array
 
     def launch(self, kernel: runtime.Kernel, *args: Any, grid: Any, group: Any = None) -> None:

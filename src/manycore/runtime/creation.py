@@ -58,19 +58,19 @@ def _allocated(
     return cast("Array", array if order == "C" else array.T)
 
 
-def _filled(array: Array, number: int) -> Array:
+def filled(array: Array, number: int) -> Array:
     transfer.fill_with(array, np.array(number, array.dtype), None)
     return array
 
 
 def zeros(shape: Any, dtype: Any = None, order: str = "C", **placement: Any) -> Array:
     """An array of zeros. It takes the keywords of `empty`."""
-    return _filled(empty(shape, dtype, order, **placement), 0)
+    return filled(empty(shape, dtype, order, **placement), 0)
 
 
 def ones(shape: Any, dtype: Any = None, order: str = "C", **placement: Any) -> Array:
     """An array of ones. It takes the keywords of `empty`."""
-    return _filled(empty(shape, dtype, order, **placement), 1)
+    return filled(empty(shape, dtype, order, **placement), 1)
 
 
 def full(shape: Any, fill_value: Any, dtype: Any = None, order: str = "C", **placement: Any) -> Array:

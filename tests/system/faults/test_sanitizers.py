@@ -10,7 +10,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux" or not shutil.which("gcc
 # The file, what is right, the fault in its place, and what the sanitizer must say.
 PLANTED = {
     "address": (
-        "native/launch/lanes.c",
+        "native/launch/streams.c",
         "(size_t)(block->use_count + 1) * sizeof(Use)",
         "(size_t)(block->use_count + 1) * sizeof(Use) - 8",
         "AddressSanitizer: heap-buffer-overflow",

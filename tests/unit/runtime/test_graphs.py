@@ -357,10 +357,11 @@ def test_a_profile_sees_each_command(device):
     assert sorted(record.name for record in profile.records) == ["add"] * 2 + ["within the device"] * 2
 
 
-def test_ctrl_c_ends_a_replay():
-    x = mc.zeros(1, np.int64, device="cpu")
+def test_ctrl_c_ends_a_replay(compiling_device):
+    x = mc.zeros(1, np.int32, device=compiling_device)
     with mc.capture() as graph:
         add(x, 1, grid=1)
+    graph.replay(1000)
     with pytest.raises(KeyboardInterrupt):
         threading.Timer(0.05, _thread.interrupt_main).start()
         graph.replay(2**62)

@@ -23,6 +23,7 @@ from manycore.errors import Error
 LONGEST = 1024  # launches
 _COMMANDS_TO_PAY = 512
 _MOST_KERNELS = 16
+_CHAINS_AHEAD = 1024  # the caller queues chains faster than a device runs them, so it waits for those this far back
 _GRID = struct.Struct("<3q")
 
 Chain = Callable[[int], None]  # makes so many of its launches, and starts again from the first after the last
@@ -61,10 +62,14 @@ class ChainingQueue(ReportingQueue):
         if prepared.only_chain is None:
             repeat(prepared.steps, times, 0, check, False)
             return
-        share = LONGEST // length
-        for done in range(0, times, share):
-            if done:
+        share, fence = LONGEST // length, None
+        for number, done in enumerate(range(0, times, share)):
+            if number:
                 check(False)
+            if number % _CHAINS_AHEAD == _CHAINS_AHEAD - 1:
+                earlier, fence = fence, self.record()
+                if earlier is not None:
+                    earlier.wait()
             prepared.only_chain(length * min(share, times - done))
 
     def _prepare_chains(self, prepared: _Prepared, commands: Sequence[hal.Command]) -> None:

@@ -136,7 +136,11 @@ class Generator:
         self, shape: Any, dtype: Any, per_block: int, draw: Callable[..., Any], *parameters: Any
     ) -> runtime.Array:
         out = runtime.empty(shape, dtype, device=self._device)
+        return self._draw_into(out, per_block, draw, *parameters)
 
+    def _draw_into(
+        self, out: runtime.Array, per_block: int, draw: Callable[..., Any], *parameters: Any
+    ) -> runtime.Array:
         def fill(flat: runtime.Array) -> None:
             seed, start = self._take(flat.size, 4 // per_block)
             fills.fill(flat, start, per_block, draw, seed, parameters)

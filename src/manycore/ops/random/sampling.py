@@ -13,6 +13,7 @@ from manycore.ops import checks, views
 from manycore.ops.arithmetic import working_type
 from manycore.ops.elements import unchecked
 from manycore.ops.jobs import Job
+from manycore.ops.random import fills
 from manycore.ops.random.generators import default_generator
 from manycore.ops.registry import traceable
 from manycore.ops.tuning import pieces
@@ -212,4 +213,5 @@ def random_sample(
 
 
 def _draw_uniform(numbers: runtime.Array) -> None:
-    runtime.copy(numbers, default_generator(numbers.device).random(numbers.shape, numbers.dtype))
+    recipe = (4, fills.uniform32) if numbers.itemsize == 4 else (2, fills.uniform64)
+    default_generator(numbers.device)._draw_into(numbers, *recipe)
