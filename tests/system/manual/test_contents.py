@@ -7,16 +7,23 @@ import pytest
 import manycore as mc
 from manycore.compiler import signature
 from manycore.compiler.frontend import limits
+from manycore.compiler.frontend.passes import pipeline
 from manycore.compiler.ir import sites
+from manycore.compiler.passes import registry
 from manycore.runtime.launch import parameters
 from tests.system.manual.pages import PAGES, ROOT
 
 README = PAGES[ROOT / "README.md"]
+CURRENT = [page for page in PAGES.values() if page.path.name != "CHANGELOG.md"]  # which also names what is gone
 TOUR = ("README.md", "CHANGELOG.md", "tutorial.md", "porting.md")  # these show names without defining them
 
 
 def quoted(pages):
     return "\n".join(token.content for page in pages for token in page.inline("code_inline"))
+
+
+def quoted_or_fenced(page):
+    return "\n".join([quoted([page]), *(fence.content for fence in page.fences)])
 
 
 def test_each_public_name_is_in_the_reference():
@@ -29,13 +36,13 @@ def test_each_operator_is_in_the_reference():
     assert [name for name in mc.ops.__all__ if not re.search(rf"^(mc\.ops\.)?{name}(\(|$)", text, re.MULTILINE)] == []
 
 
-@pytest.mark.parametrize("page", PAGES.values(), ids=str)
+@pytest.mark.parametrize("page", CURRENT, ids=str)
 def test_each_name_exists(page):
     owners = {"mc": mc, "mc.ops": mc.ops, "mc.settings": mc.settings}
     names = set(re.findall(r"\b(mc(?:\.ops|\.settings)?)\.(\w+)", page.text))
     assert [name for owner, name in names if name != "NAME" and not hasattr(owners[owner], name)] == []
-    targets = re.findall(r"^make (\w+)", quoted([page]) + "\n" + "".join(f.content for f in page.fences), re.MULTILINE)
-    assert set(targets) <= set(re.findall(r"^(\w+):", (ROOT / "Makefile").read_text(), re.MULTILINE))
+    targets = re.findall(r"^make ([\w-]+)", quoted_or_fenced(page), re.MULTILINE)
+    assert set(targets) <= set(re.findall(r"^([\w-]+):", (ROOT / "Makefile").read_text(), re.MULTILINE))
 
 
 @pytest.mark.parametrize("page", PAGES.values(), ids=str)
@@ -46,6 +53,30 @@ def test_links_lead_somewhere(page):
         return not path.exists() or (anchor and anchor not in PAGES[path].anchors)
 
     assert list(filter(is_broken, page.links)) == []
+
+
+@pytest.mark.parametrize("page", CURRENT, ids=str)
+def test_each_path_exists(page):
+    bases = (ROOT, ROOT / "src/manycore")
+    folders = "|".join(path.name for base in bases for path in base.glob("[a-z]*/") if path.name != "build")
+    paths = re.findall(rf"(?:^| )((?:{folders})/[\w./]*)", quoted_or_fenced(page), re.MULTILINE)
+    assert [path for path in paths if not any((base / path).exists() for base in bases)] == []
+
+
+def test_the_pages_that_the_code_names_exist():
+    folders = ("src", "examples", "tools", "tests", "fuzz", "benchmarks")
+    text = "".join(path.read_text(encoding="utf-8") for name in folders for path in (ROOT / name).rglob("*.py"))
+    assert [page for page in re.findall(r"docs/[\w/-]+\.md", text) if ROOT / page not in PAGES] == []
+
+
+def test_each_pass_is_described():
+    text = quoted([PAGES[ROOT / "docs/internals/passes.md"]])
+    assert {*registry.PASSES, *pipeline.PASSES} - set(text.splitlines()) == set()
+
+
+def test_each_setting_is_described():
+    text = quoted([PAGES[ROOT / "docs/reference/processes.md"]])
+    assert {name for name in mc.settings.__annotations__ if name[0] != "_"} - set(text.splitlines()) == set()
 
 
 def test_the_readme_lists_each_page():
