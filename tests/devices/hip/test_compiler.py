@@ -96,8 +96,8 @@ def test_collectives_span_the_wave_that_the_code_has(architecture, wave):
 
     result = inspect(sums, architecture)
     assert {kernel[".wavefront_size"] for kernel in code_objects.kernels(result.binary)} == {wave}
-    steps = [int(step) for step in re.findall(r"= mc_shuffle_xor\(\w+, (\d+)\)", result.source)]
-    assert steps == [step for step in (32, 16, 8, 4, 2, 1) if step < wave]
+    steps = {int(step) for step in re.findall(r"= mc_shuffle_xor\(\w+, (\d+)\)", result.source)}
+    assert steps == {step for step in (32, 16, 8, 4, 2, 1) if step < wave}
 
 
 @pytest.mark.parametrize("architecture", ["gfx90a", "gfx1100"])

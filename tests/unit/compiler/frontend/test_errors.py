@@ -1,4 +1,4 @@
-"""Each refusal says what is wrong, points at it, and names a cure."""
+"""Each refusal says what is wrong, points at it, and gives a hint."""
 
 import textwrap
 

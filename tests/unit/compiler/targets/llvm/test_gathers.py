@@ -1,4 +1,4 @@
-"""Results where the CPU's code avoids gathers: spread loops, records and windows. Sums are of small whole numbers."""
+"""Results where the CPU's code avoids gathers: inner loops, records and permutes. Sums are of small whole numbers."""
 
 import ctypes
 import math
