@@ -59,7 +59,7 @@ class Scope:
     nesting: int = 0  # how many more blocks may open
     depth: int = 2  # how much deeper an expression may get
     calls: int = 2  # how many more helpers may be entered
-    rounds: float = 1  # about how often an item gets here
+    iterations: float = 1  # about how often an item gets here
 
 
 class Draft:
@@ -153,7 +153,7 @@ class Draft:
             if name in given:
                 return given[name]
             if not tag or hole[0] not in tagged:
-                self.work += self.scope.rounds
+                self.work += self.scope.iterations
                 self.room -= 1
                 tagged[hole[0]] = getattr(self, name)(kinds.NAMED[other] if other else kind)
             return tagged[hole[0]]

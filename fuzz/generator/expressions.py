@@ -192,7 +192,7 @@ class Expressions(Memory):
         """Sets `name` at the kernel's start, unless that has been done."""
         if name not in self.prologue:
             walkers = self.scope.walkers[: len(self.positions)]
-            with self.within(walkers=walkers, numbers=(), uniforms=(), arrays=(), depth=-1, rounds=1):
+            with self.within(walkers=walkers, numbers=(), uniforms=(), arrays=(), depth=-1, iterations=1):
                 start = self.expand(starts, kind)
             self.prologue[name] = f"{name} = {start}"
         return name

@@ -66,11 +66,11 @@ class Groups(Idioms):
 
     def joint_loop(self, kind: Kind) -> str:
         k = self.fresh("k")
-        header, rounds = self.header(k, is_uniform=True)
+        header, iterations = self.header(k, is_uniform=True)
         if self.chance(0.2):
             header = self.fill(f"{k} = 0\nwhile {k} < 3 and mc.group_any($condition):\n    {k} += 1")
         returns = [exit for exit in self.scope.joint_exits if exit.startswith("return")]
-        with self.within(rounds=self.scope.rounds * rounds):
+        with self.within(iterations=self.scope.iterations * iterations):
             self.bring(numbers=(k, int), uniforms=k)
             text = f"{header}\n{self.body(joint_exits=('break', 'continue', *returns))}"
             if self.chance(0.5):
@@ -78,7 +78,7 @@ class Groups(Idioms):
         return text
 
     def parting(self, exit: str) -> str:
-        """After the last barrier of a round or of the kernel, items may leave one by one."""
+        """After the last barrier of an iteration or of the kernel, items may leave one by one."""
         with self.within(together=False, joint_exits=(), exits=(exit,), nesting=0, depth=1):
             leave = f"if $condition:\n    {exit}\n$assignee += $affine"
             return self.expand((leave, f"if $condition:\n{indent(leave)}\n$assignee ^= $affine"))

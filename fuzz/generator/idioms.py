@@ -30,7 +30,7 @@ class Idioms(Statements):
     next_item: Callable[[Kind], str]  # of the loop that is being written
 
     def statement_forms(self) -> tuple[str, ...]:
-        return _IDIOMS if self.scope.rounds < 8 and self.chance(self.idiom_rate) else super().statement_forms()
+        return _IDIOMS if self.scope.iterations < 8 and self.chance(self.idiom_rate) else super().statement_forms()
 
     def item(self, kind: Kind) -> str:
         return self.next_item(kind)
@@ -49,7 +49,7 @@ class Idioms(Statements):
 
     def reduction(self, kind: Kind, header: str, dimension: str, k: str, stores: list[str]) -> str:
         names = [self.fresh("t") for _ in range(self.pick([1, 1, 2]))]
-        with self.within(rounds=self.scope.rounds * 30):
+        with self.within(iterations=self.scope.iterations * 30):
             self.bring(walkers=(dimension, k))
             steps = [self.expand(_STEPS, kind, v=name) for name in names + names[:1] * self.chance(0.2)]
             steps += [self.fill(store, kind) for store in stores]
@@ -79,7 +79,7 @@ class Idioms(Statements):
             out = self.declare("out", kind, [*self.own_axes(), Axis(dimension)], "small", True).name
             place = ", ".join(self.positions)
             stores.append(f"{out}[{place}, {k}] {self.pick(['=', '=', '+='])} $term")
-            if self.chance(0.3):  # a round reads what the last one wrote, under the same name or another
+            if self.chance(0.3):  # an iteration reads what the last one wrote, under the same name or another
                 self.parameters[twin := self.fresh("twin")] = out
                 stores[0] += f" + {self.pick([out, twin])}[{place}, max({k} - 1, 0)]"
         return self.reduction(kind, f"for {k} in range({dimension}):", dimension, k, stores)
@@ -138,9 +138,9 @@ class Idioms(Statements):
 
     def total(self, kind: Kind) -> str:
         """A sum that starts as a Python number, and takes its type from the loop."""
-        self.need(kind in kinds.ATOMIC and self.scope.rounds < 8)
+        self.need(kind in kinds.ATOMIC and self.scope.iterations < 8)
         k, name = self.fresh("k"), self.fresh("t")
-        with self.within(rounds=self.scope.rounds * 9):
+        with self.within(iterations=self.scope.iterations * 9):
             self.bring(walkers=("n", k))
             term = self.expand(("$load * $load", "$load", "$x"), kind)
         return f"{name} = 0\nfor {k} in range(n):\n    {name} += {term}\n{self.assignee(kind)} = {name}"

@@ -58,7 +58,7 @@ _COMPOUND = (
     "$seldom if $x or $condition:\n$block",
     "$seldom$seldom if $truth:\n$block\nelse:\n$block",
 )
-# Each header has about as many rounds as it says, and leaves a Python int in `k`.
+# Each header has about as many iterations as it says, and leaves a Python int in `k`.
 _UNIFORM_LOOPS = {
     "for $k in range(3):": 3,
     "for $k in range(-1, 2):": 3,
@@ -120,7 +120,7 @@ class Statements(Expressions):
             return indent(text)
 
     def block(self, kind: Kind) -> str:
-        return self.body(together=False, joint_exits=(), rounds=self.scope.rounds * 0.6)
+        return self.body(together=False, joint_exits=(), iterations=self.scope.iterations * 0.6)
 
     def assignee(self, kind: Kind) -> str:
         self.assigned[name := self.variable(kind)] = kind
@@ -163,7 +163,7 @@ class Statements(Expressions):
         return name
 
     def local(self, kind: Kind) -> str:
-        """Made where it stands, so that a loop clears it in each round."""
+        """Made where it stands, so that a loop clears it in each iteration."""
         array = Array(self.fresh("own"), self.stored(kind), (Axis("3"),), True)
         self.bring(arrays=array)
         return self.fill(f"{array.name} = mc.local(3, $T)\n{array.name}[$affine % 3] += $T($leaf)", array.kind)
@@ -198,44 +198,46 @@ class Statements(Expressions):
         place = f"{array.name}, ({', '.join(self.indices(array))},)"
         return self.fill(f"$assignee = mc.atomic_{self.pick(calls)}", kind, place=place)
 
-    def loop_body(self, header: str, rounds: float, **additions: Any) -> str:
+    def loop_body(self, header: str, iterations: float, **additions: Any) -> str:
         """Of a loop whose items may go their own ways."""
         returns = [exit for exit in self.scope.exits if exit.startswith("return")]
-        with self.within(rounds=self.scope.rounds * rounds):
+        with self.within(iterations=self.scope.iterations * iterations):
             self.bring(**additions)
             text = f"{header}\n{self.body(together=False, joint_exits=(), exits=('break', 'continue', *returns))}"
         return text + (self.fill("\nelse:\n$block") if self.chance(0.15) else "")
 
     def header(self, k: str, is_uniform: bool) -> tuple[str, int]:
         table = _UNIFORM_LOOPS if is_uniform else _UNEVEN_LOOPS
-        rounds = 0
+        iterations = 0
 
         def write(template: str) -> str:
-            nonlocal rounds
-            rounds = table[template]
+            nonlocal iterations
+            iterations = table[template]
             return self.fill(template, k=k).lstrip()
 
         with self.within(depth=1):
-            return self.attempt(list(table), write), rounds
+            return self.attempt(list(table), write), iterations
 
     def loop(self, kind: Kind) -> str:
         k = self.fresh("k")
-        header, rounds = self.header(k, self.chance(0.45))
+        header, iterations = self.header(k, self.chance(0.45))
         if header.startswith("for") and self.chance(0.1):  # its target outlives it
             header = header.replace(k, k := self.assignee(int), 1)
-        text = self.loop_body(header, rounds, numbers=(k, int))
+        text = self.loop_body(header, iterations, numbers=(k, int))
         if header.startswith("for") and self.chance(self.risk) and not self.has_strays:
             text += self.fill(f"\n$assignee += {k}")  # a fault if there was no round
         return text
 
     def sweep(self, kind: Kind) -> str:
         """A loop along an axis of the arrays that it uses."""
-        self.need(self.scope.rounds < 8)
+        self.need(self.scope.iterations < 8)
         k, kind = self.fresh("k"), self.stored(kind)
         if self.chance(0.75):
             dimension = self.pick(["n", "n", "n", "3", "4", "11"])
-            rounds = int(dimension) if dimension.isdigit() else 9
-            return self.loop_body(f"for {k} in range({dimension}):", rounds, numbers=(k, int), walkers=(dimension, k))
+            iterations = int(dimension) if dimension.isdigit() else 9
+            return self.loop_body(
+                f"for {k} in range({dimension}):", iterations, numbers=(k, int), walkers=(dimension, k)
+            )
         array, item = self.readable(kind), self.fresh("t")
         self.need(not array.axes[-1].own)
         row = (

@@ -16,7 +16,7 @@ def add(value, out):
     out[mc.global_id(0)] += value
 
 
-def test_without_a_driver_the_reason_names_the_cure(tmp_path):
+def test_without_a_driver_the_reason_gives_a_hint(tmp_path):
     code = "import manycore as mc; print(*[(b.available, b.reason) for b in mc.backends() if b.name == 'opencl'])"
     environment = os.environ | {"OCL_ICD_VENDORS": str(tmp_path), "MANYCORE_BACKENDS": "cpu,opencl"}
     output = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True).stdout

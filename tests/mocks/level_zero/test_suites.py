@@ -56,7 +56,7 @@ def test_the_validation_layer_is_in_front(on_mock_driver):
     assert count(on_mock_driver("-c", script)) == 0x78000005  # INVALID_NULL_HANDLE, and the mock driver saw no misuse
 
 
-def test_without_ocloc_the_back_end_names_the_cure_and_leaves_the_gpu_to_others(on_mock_driver):
+def test_without_ocloc_the_back_end_gives_a_hint_and_leaves_the_gpu_to_others(on_mock_driver):
     script = "import os, manycore as mc; os.environ['PATH'] = ''; print(mc.current_device(), *mc.backends(), sep='\\n')"
     output = on_mock_driver("-c", script)
     assert output.startswith("cpu\n") and "level_zero: `ocloc`, Intel's compiler, isn't on PATH: install" in output

@@ -62,10 +62,10 @@ def under_a_scan(x, n):
 
 
 def under_a_tainted_name(x, n):
-    rounds = 1
+    iterations = 1
     if mc.local_id(0) == 0:
-        rounds = 2
-    for _ in range(rounds):
+        iterations = 2
+    for _ in range(iterations):
         mc.barrier()
 
 
@@ -84,17 +84,17 @@ def divergent_barriers_are_refused(trial):
         (in_a_helper, ["mc.global_id(0) % 2"]),
         (under_a_written_array, ["x[0] > 0"]),
         (under_a_scan, ["mc.group_scan(1) > n"]),
-        (under_a_tainted_name, ["range(rounds)"]),
+        (under_a_tainted_name, ["range(iterations)"]),
         (after_a_short_circuit, ["mc.local_id(0) > n"]),
     ):
         trial.rejects(kernel, blank(16), 3, grid=16, group=8, says=says)
 
 
-def exchange(x, picks, slots_read, rounds, out):
+def exchange(x, picks, slots_read, iterations, out):
     i, me = mc.global_id(0), mc.local_id(0)
     slots = mc.shared(mc.group_size(0), np.int32)
     value = x[picks[i]]
-    for step in range(rounds):
+    for step in range(iterations):
         slots[me] = value
         mc.barrier()
         value += slots[slots_read[i] * step]

@@ -69,12 +69,12 @@ def mean_of(value):
 
 def converge(x, out):
     i = mc.global_id(0)
-    value, rounds = x[i], 0
+    value, iterations = x[i], 0
     while mc.group_any(value > 1):
         if value > 1:
             value //= 2
-        rounds += 1
-    out[0, i] = rounds
+        iterations += 1
+    out[0, i] = iterations
     value = x[i]
     while True:
         value += mc.local_id(0) + 1

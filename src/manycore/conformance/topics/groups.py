@@ -23,13 +23,13 @@ def ids(trial):
         trial.agrees(positions, blank((5, 3, 4, 6, 70)), grid=(4, 6, 70), group=group)
 
 
-def rotate(x, rounds, out):
+def rotate(x, iterations, out):
     i, me, size = mc.global_id(0), mc.local_id(0), mc.group_size(0)
     ring = mc.shared(size, np.int32)
     # These must outlive the barriers: one for each item, one for the group, and an array.
     value, odd, base = x[i], x[i] % 2 == 1, mc.group_id(0) * 10
     history = mc.local(3, np.int32)
-    for step in range(rounds):
+    for step in range(iterations):
         ring[me] = value
         mc.barrier()
         value = ring[(me + step + 1) % size] + ring[-1 - me] + ring[0]
@@ -41,8 +41,8 @@ def rotate(x, rounds, out):
 
 @case(each=(1, 3, 16, 37, 64, 100, 256))
 def barriers_in_a_loop(trial, size):
-    for rounds in (0, 4):
-        trial.agrees(rotate, between(0, 99, 3 * size), rounds, blank((2, 3 * size)), grid=3 * size, group=size)
+    for iterations in (0, 4):
+        trial.agrees(rotate, between(0, 99, 3 * size), iterations, blank((2, 3 * size)), grid=3 * size, group=size)
 
 
 def tree_sum(x, out):

@@ -157,10 +157,10 @@ def views(trial):
     trial.agrees(view_forms, noise(np.int32, (3, 4, 5)), table(LINE), grid=LINE)
 
 
-def ping_pong(both, rounds):
+def ping_pong(both, iterations):
     i = mc.global_id(0)
     source, target = both[0], both[1]
-    for _ in range(rounds[i]):
+    for _ in range(iterations[i]):
         target[i] = source[i] * 2 + 1
         source, target = target, source
 

@@ -82,7 +82,7 @@ class Pair(NamedTuple):
         return Pair(-self.y, self.x)
 
 
-class Ray(NamedTuple):
+class Rays(NamedTuple):
     origin: mc.Array[np.float32, (None, 3)]
     direction: Any
 
@@ -101,5 +101,5 @@ def pairs(x, ray, out):
 
 @case()
 def named_tuples_have_operators(trial):
-    ray = Ray(noise(np.float32, (LINE, 3), 1), None)
+    ray = Rays(noise(np.float32, (LINE, 3), 1), None)
     trial.agrees(pairs, noise(np.float32, LINE), ray, blank((LINE, 6), np.float32), grid=LINE)

@@ -100,15 +100,15 @@ def small_ints_that_grow(trial):
 
 def count_rounds(start, stop, step, out):
     i = mc.global_id(0)
-    rounds = last = 0
+    iterations = last = 0
     for k in range(start, stop, step):
-        rounds += 1
+        iterations += 1
         last = k
-    out[0, i], out[1, i] = rounds, last
+    out[0, i], out[1, i] = iterations, last
     for k in range(start + i % 3, stop, step):
-        rounds += 1
+        iterations += 1
         last = k
-    out[2, i], out[3, i] = rounds, last
+    out[2, i], out[3, i] = iterations, last
 
 
 @case("int64")

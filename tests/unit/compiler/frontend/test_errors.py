@@ -183,7 +183,7 @@ CASES = [
 
 
 def underlined(message):
-    *_, line, carets, _cure = message.splitlines()
+    *_, line, carets, _hint = message.splitlines()
     return "".join(char for char, mark in zip(line, carets, strict=False) if mark == "^")
 
 

@@ -70,7 +70,7 @@ def test_normal_is_the_inverse_of_the_distribution():
     assert math.isclose(positive.max(), 6.338, abs_tol=1e-3)
 
 
-def test_a_generator_in_a_kernel_is_refused_with_the_cure():
+def test_a_generator_in_a_kernel_is_refused_with_a_hint():
     generator = mc.Generator(1)
 
     @mc.kernel
