@@ -1,6 +1,8 @@
 """The two tiers of tests, their disk cache, and the fixture `device`, which runs a test on each device that is here.
 
-`--tier=quick` (`make test`) sees only `cpu` and `debug` and can't import a framework, so it runs the same everywhere.
+`--tier=quick` (`make test`) sees only `cpu` and `debug` and can't import a framework or a driver's bindings, so it
+runs the same everywhere.
+
 `--tier=extended` has the rest: the files in EXTENDED_FILES, the tests that are marked `extended` or take the fixture
 `torch`, and each test's runs on other devices. Without the option, both tiers run.
 
@@ -20,7 +22,7 @@ import pytest
 import manycore as mc
 
 HOST_BACKENDS = ("cpu", "debug")
-FRAMEWORKS = ("torch", "jax", "transformers")
+EXTRA_PACKAGES = ("torch", "jax", "transformers", "cuda", "rocm", "pyopencl", "wgpu")
 EXTENDED_FILES = (
     "*/test_torch*.py",
     "*/test_jax*.py",
@@ -36,12 +38,12 @@ EXTENDED_FILES = (
 SLOW_FILES = ("mocks/*", "system/fuzz/*", "*/test_sanitizers.py", "*/test_llm.py", "*/test_baseline.py")
 
 
-class NoFrameworks:
-    """An import hook. It fails a test that would otherwise skip in the quick tier, and so run in neither."""
+class NoExtraPackages:
+    """An import hook. It fails a quick test that needs more than `make install` gives, or would skip without it."""
 
     @staticmethod
     def find_spec(name, path, target=None):
-        if name in FRAMEWORKS:
+        if name in EXTRA_PACKAGES:
             pytest.fail(f"the quick tier can't import {name}: take the fixture `torch`, or mark the test `extended`")
 
 
@@ -90,7 +92,7 @@ def pytest_configure(config):
         config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
     if config.option.tier == "quick":
         os.environ["MANYCORE_BACKENDS"] = ",".join(HOST_BACKENDS)
-        sys.meta_path.insert(0, NoFrameworks)
+        sys.meta_path.insert(0, NoExtraPackages)
     if unknown := required_backends() - {backend.name for backend in mc.backends()}:
         raise pytest.UsageError(f"MANYCORE_REQUIRE_BACKENDS names unknown back ends: {', '.join(sorted(unknown))}")
 
