@@ -23,6 +23,10 @@ def is_bfloat16(dtype: np.dtype[Any]) -> bool:
     return dtype.type.__name__ == "bfloat16"
 
 
+def in_native_order(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return dtype if dtype.isnative else dtype.newbyteorder("=")
+
+
 def promoted(*types: Any) -> np.dtype[Any]:
     """NumPy's promotion of dtypes, and of Python's classes of numbers, which are weak.
 

@@ -33,8 +33,8 @@ def run(device: str | None, patterns: Sequence[str] = (), huge: bool = False, li
     matching = conformance.cases(patterns)
     cases = [case for case in matching if huge or not case.huge]
     if not cases:
-        cure = "they are huge, so add --huge" if matching else "`manycore check --list` shows the names"
-        print(f"no case to run for {' or '.join(map(repr, patterns))}: {cure}", file=sys.stderr)
+        hint = "they are huge, so add --huge" if matching else "`manycore check --list` shows the names"
+        print(f"no case to run for {' or '.join(map(repr, patterns))}: {hint}", file=sys.stderr)
         return 2
     if list_only:
         for case in cases:

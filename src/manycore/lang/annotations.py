@@ -16,7 +16,7 @@ from manycore import dtypes
 from manycore.errors import CompileError
 from manycore.lang import scopes
 
-_CURE = (
+_HINT = (
     "Python keeps no names for a quoted or postponed annotation. Make the name a global that exists at run time, "
     "or apply @mc.kernel where the function is defined"
 )
@@ -179,7 +179,7 @@ def _evaluate(
             if not lost and not re.search(r"(?<!jax\.)\bArray\[", text):
                 return None
             raise CompileError(
-                f"the annotation `{parameter}: {text}` of {function.__name__} can't be evaluated: {error}. {_CURE}"
+                f"the annotation `{parameter}: {text}` of {function.__name__} can't be evaluated: {error}. {_HINT}"
             ) from None
     return annotation
 

@@ -8,12 +8,13 @@ from typing import Any, Self
 
 import numpy as np
 
+from manycore.dtypes import in_native_order
 from manycore.errors import ArgumentError, LaunchError
 from manycore.ops import elements, tuning
 from manycore.runtime import internal as runtime
 from manycore.runtime.internal import BUFFERS, ArrayImporter, Buffer, device_of, may_overlap, tracing
 
-__all__ = ["Buffer", "Job", "element_type", "is_array", "native"]
+__all__ = ["Buffer", "Job", "element_type", "is_array"]
 
 
 def is_array(value: object) -> bool:
@@ -28,10 +29,6 @@ def element_type(given: Any) -> np.dtype[Any]:
     if dtype.names:
         raise ArgumentError(f'operators take no records, such as {dtype}. Take a field, as in a["{dtype.names[0]}"]')
     return dtype
-
-
-def native(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    return dtype if dtype.isnative else dtype.newbyteorder("=")
 
 
 class Job:
@@ -74,7 +71,7 @@ class Job:
             raise ArgumentError(f"`out` of {self.name} must be an array, not a {type(out).__name__}")
         if why := runtime.why_unwritable(array):
             raise ArgumentError(f"`out` of {self.name} {why}")
-        element_type(native(array.dtype))
+        element_type(in_native_order(array.dtype))
         return array
 
     def with_out(self, out: Any) -> Job:
@@ -168,7 +165,7 @@ class Job:
             elements = result.numpy() if device_of(result) else result
             return elements if elements.ndim else tracing.scalar_of(elements)
         if result is not self.out:
-            self.copy(self.out, self.converted(result, native(self.out.dtype)))
+            self.copy(self.out, self.converted(result, in_native_order(self.out.dtype)))
         return self._given_out
 
     def beside_result(self, elements: Any) -> Any:

@@ -108,13 +108,13 @@ class Worker:
     def _reset(self) -> None:
         self.failures: list[Error] = []
         self._tasks: deque[Callable[[], object]] = deque()  # the first may be running
-        self._bell: queue.SimpleQueue[bool] = queue.SimpleQueue()
+        self._wakeups: queue.SimpleQueue[bool] = queue.SimpleQueue()
         self._turn = threading.Lock()  # callers that race, or are interrupted, may start a second thread
         self._threads: list[threading.Thread] = []
 
     def put(self, task: Callable[[], object]) -> None:
         while len(self._tasks) >= MAX_PENDING:
-            self._ring()
+            self._wake()
             time.sleep(0.001)
         self._append(task)
 
@@ -122,13 +122,13 @@ class Worker:
         if not self._threads and not self._is_stopped:
             self._start()
         self._tasks.append(task)
-        self._ring()
+        self._wake()
 
-    def _ring(self) -> None:
+    def _wake(self) -> None:
         if self._is_stopped:
             self._run_tasks()
-        elif self._bell.empty():
-            self._bell.put(True)
+        elif self._wakeups.empty():
+            self._wakeups.put(True)
 
     def _start(self) -> None:
         if sys.is_finalizing():  # no thread would run
@@ -144,9 +144,9 @@ class Worker:
         self._threads.append(thread)
 
     def _work(self) -> None:
-        while self._bell.get():
+        while self._wakeups.get():
             self._run_tasks()
-        self._bell.put(False)
+        self._wakeups.put(False)
 
     def _run_tasks(self) -> None:
         with self._turn:
@@ -172,7 +172,7 @@ class Worker:
     def stop(self) -> None:
         """Finishes the tasks and ends the thread. Later tasks run in their callers."""
         self._is_stopped = True
-        self._bell.put(False)
+        self._wakeups.put(False)
         for thread in self._threads:
             thread.join()
         self._run_tasks()

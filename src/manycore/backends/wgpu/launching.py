@@ -48,7 +48,7 @@ class WgpuKernel(hal.Module, hal.Kernel):
         self._launcher.forget()
 
 
-class _Piece(NamedTuple):
+class _PieceDispatch(NamedTuple):
     fields: tuple[int, ...]  # of the trailer, but for the tag
     counts: hal.Triple  # of groups, x first
 
@@ -59,13 +59,13 @@ class _Ready:
 
     pipeline: Any
     bindings: Any
-    piece: _Piece
+    piece: _PieceDispatch
     urgent: bool
     chained: bool
     repeats: int = 0
 
 
-def _can_chain(plan: WgslPlan, entry: WgslEntry, piece: _Piece) -> bool:
+def _can_chain(plan: WgslPlan, entry: WgslEntry, piece: _PieceDispatch) -> bool:
     """Tells whether a barrier can keep repeats in order: they are one group, and have no barriers of their own."""
     return piece.counts == (1, 1, 1) and plan.group is None and entry.chain_bytes <= LARGEST_BLOCK
 
@@ -188,12 +188,12 @@ class WgpuLauncher:
             width //= 2
         return pick_group((z, max(y, 8) if y > 1 else 1, max(x, 8)), items, self._limits.group_shape, width, 0)
 
-    def _pieces(self, entry: WgslEntry, grid: hal.Triple, group: hal.Triple) -> Iterator[_Piece]:
+    def _pieces(self, entry: WgslEntry, grid: hal.Triple, group: hal.Triple) -> Iterator[_PieceDispatch]:
         """Cuts the grid into dispatches, of which none is larger than the first."""
         items = _SCRATCH_BYTES // entry.scratch_bytes if entry.scratch_bytes else _PIECE_ITEMS
         for origin, counts in split_grid(grid, group, largest_piece(grid, group, self._limits.group_counts, items)):
             extents = (min(grid[axis] - origin[axis], counts[axis] * group[axis]) for axis in range(3))
-            yield _Piece((*origin, *extents), counts[::-1])
+            yield _PieceDispatch((*origin, *extents), counts[::-1])
 
     def _homes(self, buffers: list[Any], slots: int) -> dict[Any, tuple[Any, int]]:
         """The buffer and offset at which each is bound. Where slots are too few, the smallest go into shared ones."""

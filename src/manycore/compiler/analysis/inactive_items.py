@@ -20,7 +20,7 @@ def relies_on_checks(op: ir.Op) -> bool:
     return op.code in ir.opcodes.MEMORY or op.code == "print"
 
 
-def way_out(region: ir.Region) -> ir.Construct | None:
+def exit_target(region: ir.Region) -> ir.Construct | None:
     """Finds where an inactive item goes from the end of a region that has no exit: where the last active ones went.
 
     It is None if every item that enters the region faults.
@@ -97,7 +97,7 @@ class InactiveItems:
             if region.exit:
                 target = region.exit.target
                 self._flow(region.exit.values, target.parameters if isinstance(target, ir.Loop) else target.results)
-            elif destination := way_out(region):
+            elif destination := exit_target(region):
                 self.tainted.update(destination.results)
         if isinstance(construct, ir.Loop) and construct.results:
             self._flow(construct.parameters, construct.results)

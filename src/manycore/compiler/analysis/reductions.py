@@ -14,12 +14,12 @@ _CARRYING = {"add": (0, 1), "sub": (0,), "fma": (2,), "muladd": (2,), "min": (0,
 
 
 @dataclass(frozen=True)
-class Reduction:
+class LoopReduction:
     kind: str  # "sum", "min" or "max"
     steps: list[tuple[Op, int]]  # each operation that takes in a term, and which of its operands is the running value
 
 
-def reduction_of(loop: Loop, number: int) -> Reduction | None:
+def reduction_of(loop: Loop, number: int) -> LoopReduction | None:
     """The reduction that the parameter is, if any. Floats count only where they are relaxed."""
     running, steps = {loop.parameters[number]}, list[tuple[Op, int]]()
     kinds, tests = set[str](), set[Value | None]()
@@ -55,4 +55,4 @@ def reduction_of(loop: Loop, number: int) -> Reduction | None:
         for receiver, value in zip(exit.receivers, exit.values, strict=True):
             if value in tests or (value in running) != (receiver in running):
                 return None
-    return Reduction(kinds.pop(), steps) if len(kinds) == 1 else None
+    return LoopReduction(kinds.pop(), steps) if len(kinds) == 1 else None

@@ -1,1 +1,1 @@
-"""Emitters: each spells the IR in one family of languages."""
+"""Emitters: each writes the IR in one family of languages."""

@@ -367,5 +367,5 @@ def count_far(n, out):
 
 
 @case()
-def loops_of_over_65535_rounds(trial):
+def loops_of_over_65535_iterations(trial):
     trial.agrees(count_far, 66_000, blank(1, np.uint32), grid=1)

@@ -124,7 +124,7 @@ def carrying(x: Vectors, counts, out):
         newer[k % 3] -= 1
         if newer[1] > 30:
             break
-    x[i, 2] = 50  # which `position` sees, where the loop ran no rounds
+    x[i, 2] = 50  # which `position` sees, where the loop ran no iterations
     out[0, i], out[1, i], out[2, i], out[3, i] = position, total, older, newer
     while True:
         last = total * 2

@@ -98,7 +98,7 @@ def small_ints_that_grow(trial):
     trial.agrees(grow, x, u, 3, table(PLANE, np.int64, 14), grid=PLANE)
 
 
-def count_rounds(start, stop, step, out):
+def count_iterations(start, stop, step, out):
     i = mc.global_id(0)
     iterations = last = 0
     for k in range(start, stop, step):
@@ -125,7 +125,7 @@ def ranges_near_limits(trial):
         (top - 2, bottom, bottom),
         (top - 2, bottom, 1),
     ):
-        trial.agrees(count_rounds, start, stop, step, blank((4, 70), np.int64), grid=70)
+        trial.agrees(count_iterations, start, stop, step, blank((4, 70), np.int64), grid=70)
 
 
 BITS = 64

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from manycore import settings
+from manycore.dtypes import in_native_order
 from manycore.errors import ArgumentError, DeviceError, OutOfMemoryError
 from manycore.ops import arithmetic, axes
-from manycore.ops.jobs import Buffer, Job, element_type, is_array, native
+from manycore.ops.jobs import Buffer, Job, element_type, is_array
 from manycore.ops.reduce import counting, reductions
 from manycore.ops.registry import portable
 from manycore.runtime import internal as runtime
@@ -75,7 +76,7 @@ def _place_edges(job: Job, values: Buffer, bins: Any, span: Any) -> _Edges:
         sample = np.empty(0, values.dtype)
     try:
         edges = np.histogram_bin_edges(sample, bins, span)
-        edges = edges.astype(element_type(native(edges.dtype)))
+        edges = edges.astype(element_type(in_native_order(edges.dtype)))
     except (TypeError, ValueError, OverflowError) as error:
         raise ArgumentError(f"{job.name} can't place the bins: {error}") from None
     except MemoryError as error:

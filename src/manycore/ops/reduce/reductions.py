@@ -99,9 +99,9 @@ def _read_initial(name: str, initial: Any, dtype: DType) -> Any:
 
 def _masked(job: Job, array: Buffer, mask: Any, neutral: Any) -> Buffer:
     """A copy with `neutral` wherever the mask is false."""
-    spread, copy = job.scratch(array.shape, np.bool_), job.scratch(array.shape, neutral.dtype)
-    job.assign(spread, mask)
-    job.launch(elements.select, array.reshape(-1), spread.reshape(-1), neutral, copy.reshape(-1), grid=array.size)
+    full_mask, copy = job.scratch(array.shape, np.bool_), job.scratch(array.shape, neutral.dtype)
+    job.assign(full_mask, mask)
+    job.launch(elements.select, array.reshape(-1), full_mask.reshape(-1), neutral, copy.reshape(-1), grid=array.size)
     return copy
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from manycore.dtypes import in_native_order
 from manycore.errors import ArgumentError, Error, LaunchError, OutOfRangeError
 from manycore.runtime import callers, recording
 from manycore.runtime.dynamo import untraced
@@ -31,7 +32,7 @@ def copy(dst: Any, src: Any, stream: Stream | None = None) -> None:
     target, source = _place(importer, dst, "destination"), _place(importer, src, "source")
     if target.shape != source.shape:
         raise ArgumentError(f"a copy needs equal shapes, not {target.shape} from {source.shape}")
-    if _in_native_order(target.dtype) != _in_native_order(source.dtype):
+    if in_native_order(target.dtype) != in_native_order(source.dtype):
         raise ArgumentError(f"a copy needs equal dtypes, not {target.dtype} from {source.dtype}. `a[...] = b` converts")
     tensors.begin_write(target)
     devices = [place.device for place in (target, source) if isinstance(place, View)]
@@ -168,16 +169,12 @@ def converted(value: Any, dtype: np.dtype[Any] | None) -> HostArray:
         raise kind(f"this {type(value).__name__} can't be made an array of {wanted}: {error}") from None
     if isinstance(value, int) and elements.dtype.hasobject:
         raise OutOfRangeError(f"no integer type holds an int of {value.bit_length()} bits")
-    return elements.astype(element_type(_in_native_order(elements.dtype)), copy=False)
+    return elements.astype(element_type(in_native_order(elements.dtype)), copy=False)
 
 
 def assigned(value: Any, dtype: np.dtype[Any]) -> HostArray:
     """Like `converted`, by the rules of assignment, where NumPy checks the range of its own scalars too."""
     return converted([value], dtype).reshape(()) if isinstance(value, np.number) else converted(value, dtype)
-
-
-def _in_native_order(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    return dtype if dtype.isnative else dtype.newbyteorder("=")
 
 
 @untraced
@@ -222,22 +219,22 @@ def assign(target: View, value: Any) -> None:
     tensors.begin_write(target)
     with importer:
         if isinstance(source, View) and source.dtype == target.dtype:
-            spread = layout.broadcast(source._layout, target.shape)
+            stretched = layout.broadcast(source._layout, target.shape)
             if source.device is not target.device and source.size < target.size:
                 source = _brought(source, target)
-                spread = layout.broadcast(source._layout, target.shape)
-            _copy(target, source._with(spread), None)
+                stretched = layout.broadcast(source._layout, target.shape)
+            _copy(target, source._with(stretched), None)
             return
         if isinstance(source, np.ndarray):
             recording.refuse("a copy of a host array")
         elements = assigned(value if source is None else source, target.dtype)
-        spread = layout.broadcast(host.layout_of(elements), target.shape)
+        stretched = layout.broadcast(host.layout_of(elements), target.shape)
         if elements.size == 1:
             fill_with(target, elements.reshape(()), None)
         elif elements.size < target.size:
             assign(target, _brought(elements, target))
         else:
-            _copy(target, host.view_at(spread, elements.dtype, elements), None)
+            _copy(target, host.view_at(stretched, elements.dtype, elements), None)
 
 
 def _brought(source: Place, neighbour: View) -> View:

@@ -18,6 +18,15 @@ if TYPE_CHECKING:
 Buffer = Any
 
 
+class ArgumentFacts(NamedTuple):
+    """What a trace may ask of an array argument beside its layout. Each is a symbolic int."""
+
+    low: Any  # the ends of its span
+    high: Any
+    is_writable: Any
+    space: Any  # its address space
+
+
 class Origin(NamedTuple):
     """An argument of a traced call, or an array that it allocates."""
 
@@ -25,7 +34,7 @@ class Origin(NamedTuple):
     slot: int
     device: Device | None  # None for the host
     address: int  # from which its views' offsets count
-    facts: tuple[Any, ...] | None  # of an argument: the ends of its span, whether it is writable, its address space
+    facts: ArgumentFacts | None  # None for an array that the call allocates
 
 
 class SymbolicArray:
@@ -113,7 +122,7 @@ def why_unwritable(array: Buffer) -> str | None:
     if array.origin.facts is None:
         return None
     array.origin.tracer.written.add(array.origin.slot)
-    return None if array.origin.facts[2] else "is read-only"
+    return None if array.origin.facts.is_writable else "is read-only"
 
 
 def may_overlap(first: Buffer, second: Buffer) -> bool:

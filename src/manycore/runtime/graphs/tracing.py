@@ -20,7 +20,7 @@ from manycore.errors import OutOfMemoryError
 from manycore.runtime import creation, discovery
 from manycore.runtime.copies import transfer
 from manycore.runtime.graphs import buffers
-from manycore.runtime.graphs.buffers import Buffer, Origin, SymbolicArray
+from manycore.runtime.graphs.buffers import ArgumentFacts, Buffer, Origin, SymbolicArray
 from manycore.runtime.graphs.symbols import Formulas, Symbol, SymbolicInt, value_of
 from manycore.runtime.logs import logger
 from manycore.runtime.memory import layout
@@ -215,7 +215,7 @@ def _array_symbol(tracer: TraceBuilder, slot: int, array: Buffer, first: int, fa
     if any(number % unit for number in (address.value, *array.strides)):
         raise Untraceable("an array is not aligned")
     place: Any = address, tuple(axes[: array.ndim]), tuple(stride * unit for stride in axes[array.ndim :])
-    origin = Origin(tracer, slot, buffers.device_of(array), 0, (low, high, writable, space))
+    origin = Origin(tracer, slot, buffers.device_of(array), 0, ArgumentFacts(low, high, writable, space))
     return SymbolicArray(origin, Layout(*place), array.dtype, is_whole=True)
 
 

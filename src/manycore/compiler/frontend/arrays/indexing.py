@@ -176,8 +176,8 @@ def _slice(context: Tracing, given: Slice, length: ir.Value) -> tuple[ir.Value, 
     """The first position, the length and the step of a slice."""
     bounds: Iterable[Symbolic] = given.start, given.stop, given.step
     if isinstance(length, ir.Const):  # so that the slice's is a constant too
-        bounds = (changing.settled(context, term) for term in bounds)
-    start, stop, step = (clamped(context, term, "a slice") for term in bounds)
+        bounds = (changing.settled(context, symbolic) for symbolic in bounds)
+    start, stop, step = (clamped(context, symbolic, "a slice") for symbolic in bounds)
     if is_none(start) and is_none(stop) and is_none(step):
         return i64(0), length, i64(1)
     step = Static(1) if is_none(step) else step
@@ -185,28 +185,28 @@ def _slice(context: Tracing, given: Slice, length: ir.Value) -> tuple[ir.Value, 
     context.require("ne", step_value, "a slice's step can't be zero")
     found = context.expand(integers.slice_bounds, integer(length), start, stop, step)
     assert isinstance(found, Tuple)
-    first, count = (conversions.materialize(context, term).value for term in found.items)
+    first, count = (conversions.materialize(context, symbolic).value for symbolic in found.items)
     if count is not length and not isinstance(count, ir.Const):
         count.limit = min(MAX_EXTENT, magnitude(length))
         context.captures.assume(count, shapes.of_slice(context, length, start, stop, step))
     return first, count, step_value
 
 
-def clamped(context: Tracing, term: Symbolic, user: str) -> Symbolic:
+def clamped(context: Tracing, symbolic: Symbolic, user: str) -> Symbolic:
     """None, or an integer as a Python int that is held within 64 bits."""
-    if is_none(term):
-        return term
+    if is_none(symbolic):
+        return symbolic
     highest = ir.I64.highest
-    if isinstance(term, Number) and term.kind is scalars.UINT64:
-        term = Number(term.kind, context.op("min", term.value, ir.Const(ir.U64, highest)))
-    term = operands.whole(context, term, user)
-    return Static(max(-highest, min(highest, term.value))) if isinstance(term, Static) else term
+    if isinstance(symbolic, Number) and symbolic.kind is scalars.UINT64:
+        symbolic = Number(symbolic.kind, context.op("min", symbolic.value, ir.Const(ir.U64, highest)))
+    symbolic = operands.whole(context, symbolic, user)
+    return Static(max(-highest, min(highest, symbolic.value))) if isinstance(symbolic, Static) else symbolic
 
 
 def _of_tuple(context: Tracing, items: Sequence[Symbolic], index: Symbolic, name: str) -> Symbolic:
     if isinstance(index, Slice):
-        parts = (clamped(context, term, "a slice") for term in (index.start, index.stop, index.step))
-        start, stop, step = (operands.constant(term, "a slice of a tuple") for term in parts)
+        parts = (clamped(context, symbolic, "a slice") for symbolic in (index.start, index.stop, index.step))
+        start, stop, step = (operands.constant(symbolic, "a slice of a tuple") for symbolic in parts)
         if step == 0:
             context.fault(context.site(["a slice's step can't be zero"]))
         return Tuple(tuple(items[start:stop:step]))

@@ -26,35 +26,37 @@ from manycore.compiler.frontend.types.symbolic import (
 )
 
 
-def iterate(context: Tracing, term: Symbolic) -> Iteration:
-    if isinstance(term, Iteration):
-        return term
-    if isinstance(term, Range):
-        return Iteration(_trip_count(context, term), lambda number: _range_item(context, term, number))
-    if isinstance(term, Tuple):
-        items = operands.plain_tuple(term, "__iter__", "__reversed__")
+def iterate(context: Tracing, symbolic: Symbolic) -> Iteration:
+    if isinstance(symbolic, Iteration):
+        return symbolic
+    if isinstance(symbolic, Range):
+        return Iteration(_trip_count(context, symbolic), lambda number: _range_item(context, symbolic, number))
+    if isinstance(symbolic, Tuple):
+        items = operands.plain_tuple(symbolic, "__iter__", "__reversed__")
         return Iteration(
             Static(len(items)), lambda number: indexing.choose(context, items, number, " is past the end"), len(items)
         )
-    if isinstance(term, ArrayView) and term.shape:
-        return Iteration(integer(term.shape[0]), lambda number: indexing.row(context, term, number))
-    if isinstance(term, Records) and term.ndim:
-        return Iteration(integer(records.outline(term).shape[0]), lambda number: indexing.row(context, term, number))
-    raise Refusal(f"{term.describe()} can't be iterated", "Use a range, a tuple or an array with at least one axis")
+    if isinstance(symbolic, ArrayView) and symbolic.shape:
+        return Iteration(integer(symbolic.shape[0]), lambda number: indexing.row(context, symbolic, number))
+    if isinstance(symbolic, Records) and symbolic.ndim:
+        return Iteration(
+            integer(records.outline(symbolic).shape[0]), lambda number: indexing.row(context, symbolic, number)
+        )
+    raise Refusal(f"{symbolic.describe()} can't be iterated", "Use a range, a tuple or an array with at least one axis")
 
 
-def items_of(context: Tracing, term: Symbolic, user: str) -> tuple[Symbolic, ...]:
-    """All that `term` holds, where their number is a constant."""
-    if isinstance(term, Tuple):
-        return operands.plain_tuple(term, "__iter__")
-    if isinstance(term, Records) and term.is_element:
-        return records.items(context, term)
-    if isinstance(term, ArrayView) and term.shape:
-        term = replace(term, shape=(i64(shapes.length_of(context, term, 0, user)), *term.shape[1:]))
-    walked = iterate(context, term)
+def items_of(context: Tracing, symbolic: Symbolic, user: str) -> tuple[Symbolic, ...]:
+    """All that `symbolic` holds, where their number is a constant."""
+    if isinstance(symbolic, Tuple):
+        return operands.plain_tuple(symbolic, "__iter__")
+    if isinstance(symbolic, Records) and symbolic.is_element:
+        return records.items(context, symbolic)
+    if isinstance(symbolic, ArrayView) and symbolic.shape:
+        symbolic = replace(symbolic, shape=(i64(shapes.length_of(context, symbolic, 0, user)), *symbolic.shape[1:]))
+    walked = iterate(context, symbolic)
     if not isinstance(walked.count, Static):
         raise Refusal(
-            f"{user} needs to know the number of items at compile time, and that of {term.describe()} isn't",
+            f"{user} needs to know the number of items at compile time, and that of {symbolic.describe()} isn't",
             "Use a tuple, or index the items one by one",
         )
     context.step(max(walked.count.value, 0))
@@ -64,7 +66,9 @@ def items_of(context: Tracing, term: Symbolic, user: str) -> tuple[Symbolic, ...
 
 
 def _values(context: Tracing, walked: Range) -> tuple[ir.Value, ...]:
-    return tuple(conversions.materialize(context, term).value for term in (walked.start, walked.stop, walked.step))
+    return tuple(
+        conversions.materialize(context, symbolic).value for symbolic in (walked.start, walked.stop, walked.step)
+    )
 
 
 @changing.folds

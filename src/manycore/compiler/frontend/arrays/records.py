@@ -12,12 +12,12 @@ from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.types.symbolic import ArrayView, Records, Static, Symbolic, Tuple, is_ellipsis
 
 
-def views(term: Symbolic) -> Iterator[ArrayView]:
-    if isinstance(term, Records):
-        for field in term.fields:
+def views(symbolic: Symbolic) -> Iterator[ArrayView]:
+    if isinstance(symbolic, Records):
+        for field in symbolic.fields:
             yield from views(field)
-    elif isinstance(term, ArrayView):
-        yield term
+    elif isinstance(symbolic, ArrayView):
+        yield symbolic
 
 
 def outline(records: Records) -> ArrayView:
@@ -33,17 +33,19 @@ def part(records: Records, select: Callable[[ArrayView], ArrayView], may_be_elem
     """Does to the array's own axes what `select` does to those of a view."""
     old = new = records.ndim
 
-    def of(term: Symbolic) -> Symbolic:
+    def of(symbolic: Symbolic) -> Symbolic:
         nonlocal new
-        if isinstance(term, Records):
-            fields = tuple(map(of, term.fields))
-            ndim = term.ndim + new - old
-            return Records(term.dtype, fields, ndim, may_be_element and not ndim)
-        if not isinstance(term, ArrayView):
-            return term
-        chosen = select(_leading(term, old))
+        if isinstance(symbolic, Records):
+            fields = tuple(map(of, symbolic.fields))
+            ndim = symbolic.ndim + new - old
+            return Records(symbolic.dtype, fields, ndim, may_be_element and not ndim)
+        if not isinstance(symbolic, ArrayView):
+            return symbolic
+        chosen = select(_leading(symbolic, old))
         new = len(chosen.shape)
-        return replace(chosen, shape=chosen.shape + term.shape[old:], strides=chosen.strides + term.strides[old:])
+        return replace(
+            chosen, shape=chosen.shape + symbolic.shape[old:], strides=chosen.strides + symbolic.strides[old:]
+        )
 
     found = of(records)
     assert isinstance(found, Records)
@@ -96,23 +98,23 @@ def copy(context: Tracing, records: Records) -> Records:
     return replace(records, fields=tuple(copies))
 
 
-def assign(context: Tracing, place: Records, term: Symbolic) -> None:
+def assign(context: Tracing, place: Records, symbolic: Symbolic) -> None:
     """Field by field, in their order. Another array of records is read whole before any of it is stored."""
-    if isinstance(term, Records):
-        if term.ndim > place.ndim:
-            raise Refusal(f"{term.describe()} can't be put in {place.describe()}", "Index it first")
-        sources = list(copy(context, term).fields)
-    elif isinstance(term, Tuple):
-        sources = list(term.items)
+    if isinstance(symbolic, Records):
+        if symbolic.ndim > place.ndim:
+            raise Refusal(f"{symbolic.describe()} can't be put in {place.describe()}", "Index it first")
+        sources = list(copy(context, symbolic).fields)
+    elif isinstance(symbolic, Tuple):
+        sources = list(symbolic.items)
     else:
-        sources = [operands.number(context, term, "a record")] * len(place.fields)
+        sources = [operands.number(context, symbolic, "a record")] * len(place.fields)
     if len(sources) != len(place.fields):
         raise Refusal(f"{len(sources)} values can't fill {len(place.fields)} fields", "Give one for each field")
     if place.ndim:
         shapes.fixed(context, outline(place), "this assignment")
     for number, source in enumerate(sources):
         target = place_of_field(place, Static(number), "the record")
-        if isinstance(term, Records) and term.dtype[number].shape != place.dtype[number].shape:
+        if isinstance(symbolic, Records) and symbolic.dtype[number].shape != place.dtype[number].shape:
             raise Refusal("these records' fields differ in shape", "Assign the fields one by one")
         if isinstance(target, Records):
             assign(context, target, source)

@@ -39,10 +39,10 @@ def masked(context: Tracing, array: ArrayView, mask: ArrayView) -> Masked:
     return Masked(array, chosen)
 
 
-def assign(context: Tracing, place: Masked, term: Symbolic) -> None:
-    """`term` is a number, or has the array's whole shape. Elements outside the mask are not written."""
+def assign(context: Tracing, place: Masked, symbolic: Symbolic) -> None:
+    """`symbolic` is a number, or has the array's whole shape. Elements outside the mask are not written."""
     array = place.array
-    values = vectors.stretched(vectors.read(context, term, "a mask", array.kind).items, place.mask.shape)
+    values = vectors.stretched(vectors.read(context, symbolic, "a mask", array.kind).items, place.mask.shape)
     for origin, is_chosen, value in zip(vectors.places(context, array), place.mask.flat, values, strict=True):
         store = partial(memory.store, context, replace(array, origin=origin), value)
         control.branch(context, operands.truth(context, is_chosen), store, control.nothing)

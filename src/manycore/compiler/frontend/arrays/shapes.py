@@ -106,8 +106,8 @@ def of_slice(
         if is_none(start) or is_none(stop):
             return None
         span: Counter[Hashable] = Counter()
-        for term, sign in ((stop, 1), (start, -1)):
-            _gather(span, term.value if isinstance(term, Number) else i64(term.value), sign)  # type: ignore[attr-defined]
+        for symbolic, sign in ((stop, 1), (start, -1)):
+            _gather(span, symbolic.value if isinstance(symbolic, Number) else i64(symbolic.value), sign)  # type: ignore[attr-defined]
         distance = span.pop(None, 0)
         return None if any(span.values()) or abs(distance) > 2**47 else len(range(0, distance, step.value))
 

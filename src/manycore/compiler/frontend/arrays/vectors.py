@@ -45,45 +45,45 @@ def arranged(items: Iterable[object], shape: Shape) -> Items:
     return np.fromiter(items, object).reshape(shape)
 
 
-def is_array(term: Symbolic) -> bool:
-    """Whether `term` is an array with an axis. A 0-d one stands for its element."""
-    return isinstance(term, ArrayView) and bool(term.shape)
+def is_array(symbolic: Symbolic) -> bool:
+    """Whether `symbolic` is an array with an axis. A 0-d one stands for its element."""
+    return isinstance(symbolic, ArrayView) and bool(symbolic.shape)
 
 
-def is_array_like(term: Symbolic) -> bool:
-    return is_array(term) or isinstance(term, Tuple)
+def is_array_like(symbolic: Symbolic) -> bool:
+    return is_array(symbolic) or isinstance(symbolic, Tuple)
 
 
-def read(context: Tracing, term: Symbolic, user: str, kind: NumberType | None = None) -> Elements:
-    """The elements of `np.array(term, kind)`."""
-    if isinstance(term, ArrayView):
-        view = shapes.fixed(context, term, user)
+def read(context: Tracing, symbolic: Symbolic, user: str, kind: NumberType | None = None) -> Elements:
+    """The elements of `np.array(symbolic, kind)`."""
+    if isinstance(symbolic, ArrayView):
+        view = shapes.fixed(context, symbolic, user)
         found = Elements(view.kind, arranged(memory.load_each(context, view, places(context, view)), shapes.of(view)))
         return found if kind is None else converted(context, found, kind)
     given: dict[NumberType, None] = {}
     leaves: list[Symbolic] = []
-    shape = _flatten(context, term, user, leaves, given)
+    shape = _flatten(context, symbolic, user, leaves, given)
     if kind is None:
         kind = context.promote(*given).strong if given else context.float.strong
     return Elements(kind, arranged([conversions.coerce(context, leaf, kind) for leaf in leaves], shape))
 
 
 def _flatten(
-    context: Tracing, term: Symbolic, user: str, leaves: list[Symbolic], given: dict[NumberType, None]
+    context: Tracing, symbolic: Symbolic, user: str, leaves: list[Symbolic], given: dict[NumberType, None]
 ) -> Shape:
-    if isinstance(term, ArrayView):
-        kind, items = read(context, term, user)
+    if isinstance(symbolic, ArrayView):
+        kind, items = read(context, symbolic, user)
         given[kind] = None
         leaves += items.flat
         return tuple(items.shape)
-    if not isinstance(term, Tuple):
-        leaves.append(operands.number(context, term, user))
-        if isinstance(term, Static) and type(term.value) is int and not scalars.INT.holds(term.value):
+    if not isinstance(symbolic, Tuple):
+        leaves.append(operands.number(context, symbolic, user))
+        if isinstance(symbolic, Static) and type(symbolic.value) is int and not scalars.INT.holds(symbolic.value):
             given[scalars.UINT64] = None
         else:
-            given[context.kind(term).strong] = None
+            given[context.kind(symbolic).strong] = None
         return ()
-    parts = operands.plain_tuple(term, "__len__", "__getitem__", "__iter__", "__array__")
+    parts = operands.plain_tuple(symbolic, "__len__", "__getitem__", "__iter__", "__array__")
     inner: Shape = ()
     for number, part in enumerate(parts):
         shape = _flatten(context, part, user, leaves, given)
@@ -154,15 +154,15 @@ def stretched(items: Items, shape: Shape) -> list[Any]:
     return list(items.flat if items.shape == shape else np.broadcast_to(items, shape).flat)
 
 
-def elementwise(context: Tracing, user: str, step: Callable[..., Symbolic | None], *terms: Symbolic) -> Symbolic:
-    """`step` of the elements of `terms`, broadcast. Whatever is no array or tuple goes to each step as it is."""
-    arrays = {n: read(context, term, user) for n, term in enumerate(terms) if is_array_like(term)}
+def elementwise(context: Tracing, user: str, step: Callable[..., Symbolic | None], *symbolics: Symbolic) -> Symbolic:
+    """`step` of the elements of `symbolics`, broadcast. Whatever is no array or tuple goes to each step as it is."""
+    arrays = {n: read(context, symbolic, user) for n, symbolic in enumerate(symbolics) if is_array_like(symbolic)}
     shape = broadcast(user, *(elements.items.shape for elements in arrays.values()))
     columns = {n: stretched(elements.items, shape) for n, elements in arrays.items()}
     if 0 in shape:  # one step is still needed, for the type
         columns = {n: [conversions.cast(context, Static(1), elements.kind)] for n, elements in arrays.items()}
     count = len(next(iter(columns.values())))
-    rows = zip(*(columns.get(n) or [term] * count for n, term in enumerate(terms)), strict=True)
+    rows = zip(*(columns.get(n) or [symbolic] * count for n, symbolic in enumerate(symbolics)), strict=True)
     return _collect(context, [step(*row) for row in rows], shape)
 
 
@@ -187,13 +187,13 @@ def fitted(context: Tracing, place: ArrayView, items: Items, user: str) -> tuple
         raise Refusal(f"{user} can't put the shape {given} in the shape {shape}", "Make the shapes agree") from None
 
 
-def assign(context: Tracing, place: ArrayView, term: Symbolic) -> None:
-    """`place[...] = term`. All of `term` is read before any of it is stored."""
+def assign(context: Tracing, place: ArrayView, symbolic: Symbolic) -> None:
+    """`place[...] = symbolic`. All of `symbolic` is read before any of it is stored."""
     user = "this assignment"
     if not place.shape:
-        memory.store(context, place, operands.number(context, term, "an array's element"))
+        memory.store(context, place, operands.number(context, symbolic, "an array's element"))
         return
-    if not is_number(term) and not isinstance(term, ArrayView | Tuple):
-        raise Refusal(f"an array can't hold {term.describe()}", "Give it a number, a tuple of numbers or an array")
-    place, numbers = fitted(context, place, read(context, term, user, place.kind).items, user)
+    if not is_number(symbolic) and not isinstance(symbolic, ArrayView | Tuple):
+        raise Refusal(f"an array can't hold {symbolic.describe()}", "Give it a number, a tuple of numbers or an array")
+    place, numbers = fitted(context, place, read(context, symbolic, user, place.kind).items, user)
     memory.store_each(context, place, places(context, place), numbers)

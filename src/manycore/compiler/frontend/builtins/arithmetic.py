@@ -40,7 +40,7 @@ _LARGEST_MULTIPLIED_POWER = 8  # of a float: each multiplication may add an ULP 
 
 @changing.folds
 def binary(context: Tracing, symbol: str, left: Symbolic, right: Symbolic) -> Symbolic:
-    a, b = (operands.number(context, term, f"`{symbol}`") for term in (left, right))
+    a, b = (operands.number(context, symbolic, f"`{symbol}`") for symbolic in (left, right))
     kind = _result_kind(context, symbol, context.kind(a), context.kind(b))
     if isinstance(a, Static) and isinstance(b, Static) and (folded := _fold(context, symbol, a, b, kind)):
         return folded
@@ -49,7 +49,7 @@ def binary(context: Tracing, symbol: str, left: Symbolic, right: Symbolic) -> Sy
     if kind.is_float:
         result = _of_floats(context, symbol, a, b, kind)
     elif kind.is_bool:
-        x, y = (conversions.coerce(context, term, kind).value for term in (a, b))
+        x, y = (conversions.coerce(context, symbolic, kind).value for symbolic in (a, b))
         return Number(kind, context.op(_CODES_OF_BOOLS[symbol], x, y))
     else:
         result = _of_integers(context, symbol, a, b, kind)
@@ -79,7 +79,7 @@ def _fold(context: Tracing, symbol: str, a: Static, b: Static, kind: NumberType)
     """None where the run-time code must decide, as for a division by zero."""
     if context.kind(a).weak and context.kind(b).weak and isinstance(a.value, int) and isinstance(b.value, int):
         return _fold_ints(context, symbol, a.value, b.value)
-    x, y = (operands.constant(conversions.convert(context, term, kind), "") for term in (a, b))
+    x, y = (operands.constant(conversions.convert(context, symbolic, kind), "") for symbolic in (a, b))
     if kind.is_integer and ((symbol in ("//", "%") and y == 0) or (symbol == "**" and y < 0)):
         return None
     if kind is not scalars.COMPLEX:
@@ -187,12 +187,12 @@ def _of_floats(context: Tracing, symbol: str, a: Symbolic, b: Symbolic, kind: Nu
 
 def _divide_ints(context: Tracing, a: Symbolic, b: Symbolic) -> Number:
     """Python rounds the exact quotient of two ints, even of those that a float can't hold."""
-    is_huge = any(isinstance(term, Static) and not scalars.INT.holds(term.value) for term in (a, b))
+    is_huge = any(isinstance(symbolic, Static) and not scalars.INT.holds(symbolic.value) for symbolic in (a, b))
     if not is_huge and not context.relaxed:
-        x, y = (conversions.cast(context, term, scalars.INT) for term in (a, b))
+        x, y = (conversions.cast(context, symbolic, scalars.INT) for symbolic in (a, b))
         if doubtful := tuple(number for number in (x, y) if magnitude(number.value) > EXACT_IN_FLOAT64):
             return conversions.cast(context, context.expand(integers.true_divide, x, y, Tuple(doubtful)), scalars.FLOAT)
-    values = [conversions.cast(context, term, scalars.FLOAT).value for term in (a, b)]
+    values = [conversions.cast(context, symbolic, scalars.FLOAT).value for symbolic in (a, b)]
     return Number(scalars.FLOAT, context.op("div", *values))
 
 
@@ -214,8 +214,8 @@ def _keep_constant_if_multiplied(context: Tracing, exponent: Symbolic, kind: Num
     """Small whole and half powers are rounded differently from `pow`, so they can't be left to the launch."""
     if isinstance(exponent, Number):
         tolerance = 2.0**-7 if kind.is_half or exponent.kind.is_half else 2.0**-23
-        for term in changing.behind(context, exponent):
-            if changing.holds(context, _rounds_to_halves, term, tolerance):
+        for symbolic in changing.behind(context, exponent):
+            if changing.holds(context, _rounds_to_halves, symbolic, tolerance):
                 raise changing.NeedsConstants
 
 
@@ -235,35 +235,37 @@ def _of_complex(context: Tracing, symbol: str, a: Symbolic, b: Symbolic, kind: N
             result = context.expand(complexes.constant_power, base, Static(int(exponent.real)))
             return conversions.cast(context, result, kind)
         return operands.via_prelude(context, complexes.power, kind, a, b)
-    return Number(kind, context.op(_CODES[symbol], *(conversions.coerce(context, term, kind).value for term in (a, b))))
+    return Number(
+        kind, context.op(_CODES[symbol], *(conversions.coerce(context, symbolic, kind).value for symbolic in (a, b)))
+    )
 
 
 @changing.folds
 def unary(context: Tracing, symbol: str, operand: Symbolic) -> Symbolic:
     """`-`, `+` or `~`."""
-    term = operands.number(context, operand, f"`{symbol}`")
-    kind = scalars.INT if context.kind(term) is scalars.BOOL else context.kind(term)
+    symbolic = operands.number(context, operand, f"`{symbol}`")
+    kind = scalars.INT if context.kind(symbolic) is scalars.BOOL else context.kind(symbolic)
     if symbol == "~" and not kind.is_integral:
-        raise Refusal(f"`~` needs an integer or a bool, not {term.describe()}", "Use `not` for its opposite truth")
+        raise Refusal(f"`~` needs an integer or a bool, not {symbolic.describe()}", "Use `not` for its opposite truth")
     if symbol != "~" and kind.is_bool:
         raise Refusal(f"NumPy has no unary `{symbol}` for bools", "Cast it with int(...), or use `not`")
-    term = conversions.convert(context, term, kind)
+    symbolic = conversions.convert(context, symbolic, kind)
     if symbol == "+":
-        return term
-    if isinstance(term, Static):
+        return symbolic
+    if isinstance(symbolic, Static):
         with np.errstate(all="ignore"):
-            return Static(-term.value if symbol == "-" else ~term.value)
-    assert isinstance(term, Number)
-    return Number(kind, context.int_op(kind, "neg" if symbol == "-" else "not", term.value))
+            return Static(-symbolic.value if symbol == "-" else ~symbolic.value)
+    assert isinstance(symbolic, Number)
+    return Number(kind, context.int_op(kind, "neg" if symbol == "-" else "not", symbolic.value))
 
 
 @changing.folds
 def absolute(context: Tracing, operand: Symbolic) -> Symbolic:
-    term = operands.number(context, operand, "abs")
-    if isinstance(term, Static) and not context.kind(term).is_complex:
+    symbolic = operands.number(context, operand, "abs")
+    if isinstance(symbolic, Static) and not context.kind(symbolic).is_complex:
         with np.errstate(all="ignore"):
-            return Static(abs(term.value))
-    number = conversions.materialize(context, term)
+            return Static(abs(symbolic.value))
+    number = conversions.materialize(context, symbolic)
     kind = number.kind
     if kind.is_complex:
         return Number(kind.real, context.op("math", *context.parts(number.value), attribute="hypot"))
@@ -274,9 +276,9 @@ def absolute(context: Tracing, operand: Symbolic) -> Symbolic:
     return conversions.cast(context, number, scalars.INT) if kind.weak else number
 
 
-def unsigned_size(context: Tracing, term: Symbolic) -> Number:
-    """`abs(term)` of an integer or a bool, in an unsigned type, which holds that of the lowest value too."""
-    number = conversions.materialize(context, term)
+def unsigned_size(context: Tracing, symbolic: Symbolic) -> Number:
+    """`abs(symbolic)` of an integer or a bool, in an unsigned type, which holds that of the lowest value too."""
+    number = conversions.materialize(context, symbolic)
     kind = number.kind
     if kind is scalars.INT:
         bits = context.op("cast", number.value, type=ir.U64)

@@ -47,10 +47,10 @@ def _kind(context: Tracing, dtype: Symbolic, user: str) -> NumberType | None:
     return None if is_none(dtype) else operands.element_kind(dtype, user)
 
 
-def _integers(context: Tracing, term: Symbolic, what: str) -> Shape:
+def _integers(context: Tracing, symbolic: Symbolic, what: str) -> Shape:
     """One constant integer, or a tuple of them."""
     found = []
-    for item in term.items if isinstance(term, Tuple) else [term]:
+    for item in symbolic.items if isinstance(symbolic, Tuple) else [symbolic]:
         whole = operands.whole(context, item, what)
         if isinstance(whole, Number) and shapes.known(context, whole.value) is not None:
             whole = Static(shapes.checked_length(context, whole.value, what))
@@ -60,8 +60,8 @@ def _integers(context: Tracing, term: Symbolic, what: str) -> Shape:
     return tuple(found)
 
 
-def _shape(context: Tracing, term: Symbolic, user: str) -> Shape:
-    shape = _integers(context, term, f"the shape for {user}")
+def _shape(context: Tracing, symbolic: Symbolic, user: str) -> Shape:
+    shape = _integers(context, symbolic, f"the shape for {user}")
     if min(shape, default=0) < 0:
         raise Refusal(f"{user} can't have the shape {shape}", "Give each axis a length of at least 0")
     shapes.check_size(shape, user)
@@ -181,8 +181,8 @@ def _register_joining(function: Callable[..., Any]) -> None:
         if not isinstance(arrays, Tuple) or not arrays.items:
             raise Refusal(f"{user} needs a tuple of arrays, not {arrays.describe()}", f"Write {user}((a, b))")
         parts, size = [], 0
-        for term in arrays.items:
-            parts.append(vectors.read(context, term, user))
+        for symbolic in arrays.items:
+            parts.append(vectors.read(context, symbolic, user))
             shapes.check_size((size := size + parts[-1].items.size,), user)
         kind = context.promote(*(part.kind for part in parts))
         options = {} if axis is None else {"axis": operands.constant(axis, "an axis")}
@@ -297,7 +297,7 @@ def _conjugate(context: Tracing, a: ArrayView) -> Symbolic:
 
 
 def _as_function(function: Callable[..., Any]) -> Handler:
-    return lambda context, *terms, **keywords: context.call(context, Static(function), terms, keywords)
+    return lambda context, *symbolics, **keywords: context.call(context, Static(function), symbolics, keywords)
 
 
 @changing.folds
@@ -308,7 +308,7 @@ def _is_unrolled(context: Tracing, *lengths: Symbolic) -> Symbolic:
 @handles(np.ndindex)
 def _ndindex(context: Tracing, *shape: Symbolic) -> Symbolic:
     given = shape[0].items if len(shape) == 1 and isinstance(shape[0], Tuple) else shape
-    lengths = [operands.whole(context, term, "np.ndindex") for term in given]
+    lengths = [operands.whole(context, symbolic, "np.ndindex") for symbolic in given]
     for length in lengths:
         context.require("le", conversions.materialize(context, length).value, "np.ndindex has a negative length")
     is_constant = all(isinstance(length, Static | Changing) for length in lengths)

@@ -32,32 +32,36 @@ from manycore.compiler.frontend.types.symbolic import (
 from manycore.lang.annotations import field_annotation
 
 
-def attribute(context: Tracing, term: Symbolic, name: str, owner: str) -> Symbolic:
-    """`owner` is what the user called `term`."""
+def attribute(context: Tracing, symbolic: Symbolic, name: str, owner: str) -> Symbolic:
+    """`owner` is what the user called `symbolic`."""
     found: Symbolic | None = None
-    if isinstance(term, ArrayView):
-        found = _of_array(context, term, name)
-    elif isinstance(term, Records):
-        found = _of_records(context, term, name)
-    elif isinstance(term, Tuple):
-        found = _of_tuple(context, term, name, owner)
-    elif isinstance(term, Range) and name in ("start", "stop", "step"):
-        found = getattr(term, name)
-    elif is_number(term):
-        found = _of_derived(context, term, name, owner) if is_derived(term) else _of_number(context, term, name)
-    elif isinstance(term, Static):
-        found = _of_object(context, term, name, owner)
+    if isinstance(symbolic, ArrayView):
+        found = _of_array(context, symbolic, name)
+    elif isinstance(symbolic, Records):
+        found = _of_records(context, symbolic, name)
+    elif isinstance(symbolic, Tuple):
+        found = _of_tuple(context, symbolic, name, owner)
+    elif isinstance(symbolic, Range) and name in ("start", "stop", "step"):
+        found = getattr(symbolic, name)
+    elif is_number(symbolic):
+        found = (
+            _of_derived(context, symbolic, name, owner) if is_derived(symbolic) else _of_number(context, symbolic, name)
+        )
+    elif isinstance(symbolic, Static):
+        found = _of_object(context, symbolic, name, owner)
     if found is None:
-        raise Refusal(f"`{owner}` is {term.describe()}, which has no attribute `{name}` in a kernel", _hint(term, name))
+        raise Refusal(
+            f"`{owner}` is {symbolic.describe()}, which has no attribute `{name}` in a kernel", _hint(symbolic, name)
+        )
     return found
 
 
-def _hint(term: Symbolic, name: str) -> str:
-    if isinstance(term, Records) and name in (term.dtype.names or ()):
+def _hint(symbolic: Symbolic, name: str) -> str:
+    if isinstance(symbolic, Records) and name in (symbolic.dtype.names or ()):
         return f"Write [{name!r}]"
-    if isinstance(term, ArrayView) and hasattr(np.ndarray, name):
+    if isinstance(symbolic, ArrayView) and hasattr(np.ndarray, name):
         return "Loop over the elements"
-    if isinstance(term, ArrayView):
+    if isinstance(symbolic, ArrayView):
         return (
             "Check the spelling. If you expected a NamedTuple: NumPy makes an array of one that follows its number in "
             "an operation, unless the class sets `__array_ufunc__ = None`"
@@ -65,12 +69,12 @@ def _hint(term: Symbolic, name: str) -> str:
     return "Check the spelling, or compute it before the launch"
 
 
-def _of_records(context: Tracing, term: Records, name: str) -> Symbolic | None:
+def _of_records(context: Tracing, symbolic: Records, name: str) -> Symbolic | None:
     if name == "copy":
-        return Method(records.copy, term, built_in=True)
+        return Method(records.copy, symbolic, built_in=True)
     if name in ("dtype", "itemsize"):
-        return Static(term.dtype if name == "dtype" else term.dtype.itemsize)
-    return _of_array(context, records.outline(term), name) if name in ("shape", "size", "ndim") else None
+        return Static(symbolic.dtype if name == "dtype" else symbolic.dtype.itemsize)
+    return _of_array(context, records.outline(symbolic), name) if name in ("shape", "size", "ndim") else None
 
 
 def _of_array(context: Tracing, view: ArrayView, name: str) -> Symbolic | None:
@@ -92,45 +96,45 @@ def _of_array(context: Tracing, view: ArrayView, name: str) -> Symbolic | None:
     return Static(constants[name]) if name in constants else None
 
 
-def _of_number(context: Tracing, term: Symbolic, name: str) -> Symbolic | None:
-    kind = context.kind(term)
+def _of_number(context: Tracing, symbolic: Symbolic, name: str) -> Symbolic | None:
+    kind = context.kind(symbolic)
     if not hasattr(kind.python_type, name):
         return None
     if name in ("real", "imag"):
-        return methods.part(context, term, name)
+        return methods.part(context, symbolic, name)
     if name in methods.OF_NUMBERS:
-        return Method(methods.OF_NUMBERS[name], term, built_in=True)
+        return Method(methods.OF_NUMBERS[name], symbolic, built_in=True)
     if name in ("dtype", "itemsize", "ndim", "size", "shape"):
         return context.captures.lift(context, getattr(kind.python_type(0), name), name)
     return None
 
 
-def _of_derived(context: Tracing, term: Symbolic, name: str, owner: str) -> Symbolic | None:
-    inherited = getattr(context.kind(term).python_type, name, MISSING)
-    if all(getattr(cls, name, None) is inherited for cls in subclasses.classes_of(context, term)):
-        return _of_number(context, subclasses.plain(context, term), name)
-    if isinstance(term, Static):
-        return _of_object(context, term, name, owner)
-    return enums.member_value(context, term) if name == "value" else None
+def _of_derived(context: Tracing, symbolic: Symbolic, name: str, owner: str) -> Symbolic | None:
+    inherited = getattr(context.kind(symbolic).python_type, name, MISSING)
+    if all(getattr(cls, name, None) is inherited for cls in subclasses.classes_of(context, symbolic)):
+        return _of_number(context, subclasses.plain(context, symbolic), name)
+    if isinstance(symbolic, Static):
+        return _of_object(context, symbolic, name, owner)
+    return enums.member_value(context, symbolic) if name == "value" else None
 
 
-def _of_tuple(context: Tracing, term: Tuple, name: str, owner: str) -> Symbolic | None:
-    fields = getattr(term.cls, "_fields", ())
-    defined = inspect.getattr_static(term.cls, name, None)
+def _of_tuple(context: Tracing, symbolic: Tuple, name: str, owner: str) -> Symbolic | None:
+    fields = getattr(symbolic.cls, "_fields", ())
+    defined = inspect.getattr_static(symbolic.cls, name, None)
     if name in fields and not isinstance(defined, FunctionType | property):
-        context.captures.watch(context, Binding(term.cls, name))  # a property may take its place
-        item = term.items[fields.index(name)]
-        context.captures.assume_annotated(item, partial(field_annotation, term.cls, name))
+        context.captures.watch(context, Binding(symbolic.cls, name))  # a property may take its place
+        item = symbolic.items[fields.index(name)]
+        context.captures.assume_annotated(item, partial(field_annotation, symbolic.cls, name))
         return item
     if name == "_replace" and fields:
-        return Method(methods.replace_fields, term, built_in=True)
+        return Method(methods.replace_fields, symbolic, built_in=True)
     if hasattr(tuple, name):
         return None
-    return _of_class(context, term, name) or _read(context, Binding(term.cls, name), f"{owner}.{name}")
+    return _of_class(context, symbolic, name) or _read(context, Binding(symbolic.cls, name), f"{owner}.{name}")
 
 
-def _of_object(context: Tracing, term: Static, name: str, owner: str) -> Symbolic | None:
-    value = term.value
+def _of_object(context: Tracing, symbolic: Static, name: str, owner: str) -> Symbolic | None:
+    value = symbolic.value
     if isinstance(value, ModuleType):
         holder = vars(value) if name in vars(value) else value
         return _read(context, Binding(holder, name), f"{owner}.{name}")
@@ -141,13 +145,15 @@ def _of_object(context: Tracing, term: Static, name: str, owner: str) -> Symboli
     return _read(context, Binding(value, name), f"{owner}.{name}")
 
 
-def _of_class(context: Tracing, term: Tuple, name: str) -> Symbolic | None:
+def _of_class(context: Tracing, symbolic: Tuple, name: str) -> Symbolic | None:
     """A method or a property's value."""
-    defined = inspect.getattr_static(term.cls, name, None)
+    defined = inspect.getattr_static(symbolic.cls, name, None)
     if isinstance(defined, FunctionType):
-        return Method(context.captures.watch(context, Binding(term.cls, name)), term)
+        return Method(context.captures.watch(context, Binding(symbolic.cls, name)), symbolic)
     if isinstance(defined, property) and isinstance(defined.fget, FunctionType):
-        return context.inliner(context, context.captures.watch(context, Binding(term.cls, name, "fget")), [term], {})
+        return context.inliner(
+            context, context.captures.watch(context, Binding(symbolic.cls, name, "fget")), [symbolic], {}
+        )
     return None
 
 

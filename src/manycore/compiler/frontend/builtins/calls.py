@@ -86,11 +86,11 @@ def call(context: Tracing, callee: Symbolic, arguments: Sequence[Symbolic], keyw
 def _without_classes(
     context: Tracing, function: object, arguments: Sequence[Symbolic], keywords: dict[str, Symbolic]
 ) -> tuple[list[Symbolic], dict[str, Symbolic]]:
-    terms, is_numpys = [*arguments, *keywords.values()], _package(function) == "numpy"
+    symbolics, is_numpys = [*arguments, *keywords.values()], _package(function) == "numpy"
     if is_numpys or function is divmod:
-        terms = subclasses.as_operands(context, terms, is_numpys)
-    terms = [subclasses.plain(context, term) for term in terms]
-    return terms[: len(arguments)], dict(zip(keywords, terms[len(arguments) :], strict=True))
+        symbolics = subclasses.as_operands(context, symbolics, is_numpys)
+    symbolics = [subclasses.plain(context, symbolic) for symbolic in symbolics]
+    return symbolics[: len(arguments)], dict(zip(keywords, symbolics[len(arguments) :], strict=True))
 
 
 def takes_lists(function: object) -> bool:
@@ -101,9 +101,9 @@ def takes_lists(function: object) -> bool:
 def _elementwise(
     context: Tracing, handler: Handler, name: str, arguments: Sequence[Symbolic], keywords: dict[str, Symbolic]
 ) -> Symbolic:
-    def step(*terms: Symbolic) -> Symbolic:
-        named = dict(zip(keywords, terms[len(arguments) :], strict=True))
-        return _handle(context, handler, name, terms[: len(arguments)], named)
+    def step(*symbolics: Symbolic) -> Symbolic:
+        named = dict(zip(keywords, symbolics[len(arguments) :], strict=True))
+        return _handle(context, handler, name, symbolics[: len(arguments)], named)
 
     return vectors.elementwise(context, name, step, *arguments, *keywords.values())
 

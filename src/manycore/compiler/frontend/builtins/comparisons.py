@@ -48,9 +48,9 @@ def compare(context: Tracing, symbol: str, a: Symbolic, b: Symbolic) -> Symbolic
     code = _CODES[symbol]
     if isinstance(a, Tuple) and isinstance(b, Tuple):
         return _of_tuples(context, code, a, b)
-    if not any(isinstance(term, ArrayView) for term in (a, b)) and not (is_number(a) and is_number(b)):
+    if not any(isinstance(symbolic, ArrayView) for symbolic in (a, b)) and not (is_number(a) and is_number(b)):
         return _of_objects(symbol, a, b)
-    return _of_numbers(context, code, *(operands.number(context, term, f"`{symbol}`") for term in (a, b)))
+    return _of_numbers(context, code, *(operands.number(context, symbolic, f"`{symbol}`") for symbolic in (a, b)))
 
 
 def _is(context: Tracing, a: Symbolic, b: Symbolic) -> Symbolic:
@@ -62,35 +62,37 @@ def _is(context: Tracing, a: Symbolic, b: Symbolic) -> Symbolic:
     raise Refusal(f"`is` can't compare {a.describe()} with {b.describe()}", "Use == for numbers; `is` suits None")
 
 
-def _contains(context: Tracing, container: Symbolic, term: Symbolic) -> Symbolic:
+def _contains(context: Tracing, container: Symbolic, symbolic: Symbolic) -> Symbolic:
     if isinstance(container, Range):
-        index = operands.whole(context, term, "`in` on a range")
+        index = operands.whole(context, symbolic, "`in` on a range")
         return context.expand(integers.in_range, index, container.start, container.stop, container.step)
     if isinstance(container, Static) and isinstance(container.value, str):
-        part = operands.constant(term, "what is looked for in a string")
+        part = operands.constant(symbolic, "what is looked for in a string")
         if isinstance(part, str):
             return Static(part in container.value)
     if not isinstance(container, Tuple):
         raise Refusal(f"`in` needs a tuple or a range, not {container.describe()}", "Search an array with a loop")
     found: Symbolic = FALSE
     for item in operands.plain_tuple(container, "__contains__"):
-        found = operands.combine(context, "or", found, operands.truth(context, compare(context, "==", item, term)))
+        found = operands.combine(context, "or", found, operands.truth(context, compare(context, "==", item, symbolic)))
     return found
 
 
 def _of_objects(symbol: str, a: Symbolic, b: Symbolic) -> Symbolic:
     code = _CODES[symbol]
-    for term in (a, b):
-        if isinstance(term, Tuple):
-            operands.plain_tuple(term, "__eq__", "__ne__")
-        elif not is_number(term) and not (isinstance(term, Static) and _compares_steadily(term.value)):
-            raise Refusal(f"`{symbol}` can't compare {term.describe()}", "Compare numbers, strings or dtypes")
+    for symbolic in (a, b):
+        if isinstance(symbolic, Tuple):
+            operands.plain_tuple(symbolic, "__eq__", "__ne__")
+        elif not is_number(symbolic) and not (isinstance(symbolic, Static) and _compares_steadily(symbolic.value)):
+            raise Refusal(f"`{symbol}` can't compare {symbolic.describe()}", "Compare numbers, strings or dtypes")
     if isinstance(a, Static) and isinstance(b, Static):
         try:
             return Static(bool(_PYTHON[code](a.value, b.value)))
         except TypeError:
             pass
-    elif code in ("eq", "ne") and not any(isinstance(term, Tuple) for term in (a, b) if is_number(a) or is_number(b)):
+    elif code in ("eq", "ne") and not any(
+        isinstance(symbolic, Tuple) for symbolic in (a, b) if is_number(a) or is_number(b)
+    ):
         return Static(code == "ne")
     raise Refusal(f"`{symbol}` can't compare {a.describe()} with {b.describe()}", "Compare numbers with numbers")
 
@@ -121,14 +123,14 @@ def _of_numbers(context: Tracing, code: str, a: Symbolic, b: Symbolic) -> Symbol
     is_exact = result.weak or (left.is_integral and right.is_integral)
     if is_derived(a) or is_derived(b):
         a, b = (
-            (subclasses.plain(context, term) for term in (a, b))
+            (subclasses.plain(context, symbolic) for symbolic in (a, b))
             if is_exact
             else subclasses.as_operands(context, [a, b])
         )
         return _of_numbers(context, code, a, b)
     if isinstance(a, Static) and isinstance(b, Static):
         if not is_exact:
-            a, b = (conversions.convert(context, term, context.promote(left, right)) for term in (a, b))
+            a, b = (conversions.convert(context, symbolic, context.promote(left, right)) for symbolic in (a, b))
         x, y = operands.constant(a, ""), operands.constant(b, "")
         if left.is_integral and right.is_integral:
             x, y = int(x), int(y)
@@ -157,10 +159,10 @@ def _of_integers(context: Tracing, code: str, a: Symbolic, b: Symbolic) -> ir.Va
                 value = max(-conversions.WIDEST_CONSTANT, min(conversions.WIDEST_CONSTANT, value))
             elif not kind.holds(value):  # so every value of the other side compares with it as 0 does
                 return ir.Const(ir.BOOL, _PYTHON[code](value, 0) if fixed is a else _PYTHON[code](0, value))
-            x, y = (Static(value) if term is fixed else term for term in (a, b))
+            x, y = (Static(value) if symbolic is fixed else symbolic for symbolic in (a, b))
             return _in_kind(context, code, x, y, kind)
-    if left.is_bool != right.is_bool and any(isinstance(term, Static) for term in (a, b)):
-        x, y = (conversions.convert(context, term, scalars.INT) for term in (a, b))
+    if left.is_bool != right.is_bool and any(isinstance(symbolic, Static) for symbolic in (a, b)):
+        x, y = (conversions.convert(context, symbolic, scalars.INT) for symbolic in (a, b))
         return _of_integers(context, code, x, y)
     if scalars.UINT64 not in (left, right) or not (left.type.is_signed or right.type.is_signed):
         return _in_kind(context, code, a, b, context.promote(left.strong, right.strong))

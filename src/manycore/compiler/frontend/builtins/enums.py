@@ -46,18 +46,18 @@ def _bitwise_class(left: type, right: type) -> type:
     return first if issubclass(first, enum.Flag) else int
 
 
-def invert(context: Tracing, term: Symbolic) -> Symbolic:
-    """`~term`, which `is_derived`."""
-    classes = classes_of(context, term)
+def invert(context: Tracing, symbolic: Symbolic) -> Symbolic:
+    """`~symbolic`, which `is_derived`."""
+    classes = classes_of(context, symbolic)
     if not any(issubclass(cls, enum.Flag) for cls in classes):
-        return arithmetic.unary(context, "~", plain(context, term))
-    if isinstance(term, Static):
-        return _by_python(operator.invert, term.value)
-    assert isinstance(term, Number)
+        return arithmetic.unary(context, "~", plain(context, symbolic))
+    if isinstance(symbolic, Static):
+        return _by_python(operator.invert, symbolic.value)
+    assert isinstance(symbolic, Number)
     if len(classes) > 1:
-        raise unsettled(term, "`~` differs between them")
+        raise unsettled(symbolic, "`~` differs between them")
     (cls,) = classes
-    every, bits = int(~cls(0)), plain(context, term)
+    every, bits = int(~cls(0)), plain(context, symbolic)
     unnamed = arithmetic.binary(context, "&", bits, Static(~every))
     is_named = conversions.materialize(context, comparisons.compare(context, "==", unnamed, Static(0)))
     context.check(is_named.value, f"a kernel can't invert a {cls.__name__} with bits that have no name")
@@ -73,12 +73,12 @@ def _by_python(operation: Any, *values: object) -> Static:
         raise Refusal(str(error).partition("\n")[0], "Convert the flag with int(...)") from None
 
 
-def has_flag(context: Tracing, flags: Symbolic, term: Symbolic) -> Symbolic | None:
-    """`term in flags`, if both are flags of one class."""
-    cls = _only_class(context, flags, term)
+def has_flag(context: Tracing, flags: Symbolic, symbolic: Symbolic) -> Symbolic | None:
+    """`symbolic in flags`, if both are flags of one class."""
+    cls = _only_class(context, flags, symbolic)
     if cls is None or not issubclass(cls, enum.Flag):
         return None
-    bits = plain(context, term)
+    bits = plain(context, symbolic)
     return comparisons.compare(context, "==", arithmetic.binary(context, "&", plain(context, flags), bits), bits)
 
 
@@ -96,15 +96,15 @@ def identical(context: Tracing, a: Symbolic, b: Symbolic) -> Symbolic | None:
     return operands.truth(context, comparisons.compare(context, "==", plain(context, a), plain(context, b)))
 
 
-def member_value(context: Tracing, term: Symbolic) -> Symbolic | None:
-    """`term.value`, if it is a member of an enumeration whose values are its numbers."""
-    cls = _only_class(context, term)
+def member_value(context: Tracing, symbolic: Symbolic) -> Symbolic | None:
+    """`symbolic.value`, if it is a member of an enumeration whose values are its numbers."""
+    cls = _only_class(context, symbolic)
     if cls is None or not issubclass(cls, enum.Enum):
         return None
     is_plain = all(type(member.value) is type(bare(member)) and member.value == member for member in cls)
-    return plain(context, term) if is_plain else None
+    return plain(context, symbolic) if is_plain else None
 
 
-def _only_class(context: Tracing, *terms: Symbolic) -> type | None:
-    classes = joined(context, terms) if all(map(is_number, terms)) else ()
+def _only_class(context: Tracing, *symbolics: Symbolic) -> type | None:
+    classes = joined(context, symbolics) if all(map(is_number, symbolics)) else ()
     return next(iter(classes)) if len(classes) == 1 else None

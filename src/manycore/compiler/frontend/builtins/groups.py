@@ -64,8 +64,8 @@ for _name in ("global_id", "local_id", "group_id", "grid_size", "group_size", "n
 def _new_array(context: Tracing, space: Literal["local", "shared"], shape: Symbolic, dtype: Symbolic) -> ArrayView:
     kind = operands.element_kind(dtype, f"mc.{space}")
     lengths = [
-        operands.constant(operands.whole(context, term, "a shape"), f"the shape for mc.{space}")
-        for term in (shape.items if isinstance(shape, Tuple) else [shape])
+        operands.constant(operands.whole(context, symbolic, "a shape"), f"the shape for mc.{space}")
+        for symbolic in (shape.items if isinstance(shape, Tuple) else [shape])
     ]
     if any(not 0 <= length < 2**47 for length in lengths):
         raise Refusal(f"mc.{space} can't have the shape {tuple(lengths)}", "Give each axis a length of at least 0")
@@ -188,12 +188,12 @@ def _atomic(context: Tracing, name: str, array: Symbolic, index: Symbolic, *give
     if not place.shape:
         return _atomic_on_element(context, name, place, *given)
     columns = []
-    for term in given:
-        if vectors.is_array_like(term):
-            place, column = vectors.fitted(context, place, vectors.read(context, term, user).items, user)
+    for symbolic in given:
+        if vectors.is_array_like(symbolic):
+            place, column = vectors.fitted(context, place, vectors.read(context, symbolic, user).items, user)
         else:
             place = shapes.fixed(context, place, user)
-            column = [operands.real(context, term, user)] * math.prod(shapes.of(place))  # type: ignore[list-item]
+            column = [operands.real(context, symbolic, user)] * math.prod(shapes.of(place))  # type: ignore[list-item]
         columns.append(column)
     elements = (replace(place, origin=origin, shape=(), strides=()) for origin in vectors.places(context, place))
     olds = [_atomic_on_element(context, name, *row) for row in zip(elements, *columns, strict=True)]
@@ -202,10 +202,10 @@ def _atomic(context: Tracing, name: str, array: Symbolic, index: Symbolic, *give
 
 def _atomic_on_element(context: Tracing, name: str, place: ArrayView, *given: Symbolic) -> Symbolic | None:
     user, kind = f"mc.{name}", place.kind
-    terms = [operands.real(context, term, user) for term in given]
-    if kind.is_integer and any(context.kind(term).is_float for term in terms):
+    symbolics = [operands.real(context, symbolic, user) for symbolic in given]
+    if kind.is_integer and any(context.kind(symbolic).is_float for symbolic in symbolics):
         raise Refusal(f"{user} can't put a float in an array of {kind}", "Convert it with int(...)")
-    values = [conversions.coerce(context, term, kind).value for term in terms]
+    values = [conversions.coerce(context, symbolic, kind).value for symbolic in symbolics]
 
     def update(buffer: ir.Buffer) -> Number:
         offset = memory.offset_of(context, buffer, place.origin)

@@ -27,9 +27,9 @@ class _Scalar:
 
     __slots__ = ("context", "number")
 
-    def __init__(self, context: Tracing, term: Symbolic) -> None:
+    def __init__(self, context: Tracing, symbolic: Symbolic) -> None:
         self.context = context
-        self.number = conversions.materialize(context, term)
+        self.number = conversions.materialize(context, symbolic)
 
     def _with(self, symbol: str, code: str, other: _Scalar) -> _Scalar:
         context, a, b = self.context, self.number, other.number

@@ -29,17 +29,17 @@ def _folding(function: Callable[..., Any] | None) -> Callable[[Handler], Handler
 
     def register(handler: Handler) -> Handler:
         @wraps(handler)
-        def fold(context: Tracing, *terms: Symbolic, **keywords: Symbolic) -> Symbolic:
-            known = [t.value for t in terms if isinstance(t, Static) and is_number(t) and context.kind(t).weak]
+        def fold(context: Tracing, *symbolics: Symbolic, **keywords: Symbolic) -> Symbolic:
+            known = [t.value for t in symbolics if isinstance(t, Static) and is_number(t) and context.kind(t).weak]
             is_slow = function in (math.factorial, math.comb, math.perm) and any(
                 abs(value) > _LARGEST_FOLDED_COUNT for value in known
             )
-            if function and len(known) == len(terms) and not keywords and not is_slow:
+            if function and len(known) == len(symbolics) and not keywords and not is_slow:
                 try:
                     return context.captures.lift(context, function(*known), "")
                 except (ArithmeticError, TypeError, ValueError):
                     pass  # the handler gives inf or NaN, or says what is wrong
-            return handler(context, *terms, **keywords)
+            return handler(context, *symbolics, **keywords)
 
         handles(function)(fold)
         return handler
@@ -128,7 +128,7 @@ def _hypot(context: Tracing, *coordinates: Symbolic) -> Symbolic:
 
 
 def _pairs(context: Tracing, user: str, p: Symbolic, q: Symbolic) -> list[tuple[Symbolic, Symbolic]]:
-    first, second = (iteration.items_of(context, term, user) for term in (p, q))
+    first, second = (iteration.items_of(context, symbolic, user) for symbolic in (p, q))
     if len(first) != len(second):
         raise Refusal(f"{user} needs two tuples of one length", "Make their lengths agree")
     return list(zip(first, second, strict=True))
@@ -145,15 +145,17 @@ def _dist(context: Tracing, p: Symbolic, q: Symbolic, /) -> Symbolic:
 
 @handles(math.prod)
 def _prod(context: Tracing, items: Symbolic, /, *, start: Symbolic = _ONE) -> Symbolic:
-    factors = (operands.number(context, term, "math.prod") for term in iteration.items_of(context, items, "math.prod"))
+    factors = (
+        operands.number(context, symbolic, "math.prod") for symbolic in iteration.items_of(context, items, "math.prod")
+    )
     return reduce(partial(operators.binary, context, "*"), factors, start)
 
 
 @handles(math.fsum)
 def _fsum(context: Tracing, items: Symbolic, /) -> Symbolic:
     kind, numbers = reals.float_kind(context, "math.fsum", *iteration.items_of(context, items, "math.fsum") or [_ZERO])
-    terms = Tuple(tuple(operands.working(context, number, kind) for number in numbers))
-    return conversions.cast(context, context.expand(floats.exact_sum, terms), kind)
+    symbolics = Tuple(tuple(operands.working(context, number, kind) for number in numbers))
+    return conversions.cast(context, context.expand(floats.exact_sum, symbolics), kind)
 
 
 @_folding(math.ulp)
@@ -192,25 +194,25 @@ def _isclose(
     return operands.truth(context, context.expand(floats.isclose, *working))
 
 
-def _sizes(context: Tracing, user: str, terms: Sequence[Symbolic]) -> list[Number]:
-    return [arithmetic.unsigned_size(context, operands.whole(context, term, user)) for term in terms]
+def _sizes(context: Tracing, user: str, symbolics: Sequence[Symbolic]) -> list[Number]:
+    return [arithmetic.unsigned_size(context, operands.whole(context, symbolic, user)) for symbolic in symbolics]
 
 
 @_folding(math.gcd)
-def _gcd(context: Tracing, *terms: Symbolic) -> Symbolic:
-    sizes: Sequence[Symbolic] = _sizes(context, "math.gcd", terms)
+def _gcd(context: Tracing, *symbolics: Symbolic) -> Symbolic:
+    sizes: Sequence[Symbolic] = _sizes(context, "math.gcd", symbolics)
     return conversions.convert(context, reduce(partial(context.expand, integers.gcd), sizes or [_ZERO]), scalars.INT)
 
 
 @_folding(math.lcm)
-def _lcm(context: Tracing, *terms: Symbolic) -> Symbolic:
-    sizes = [conversions.convert(context, size, scalars.INT) for size in _sizes(context, "math.lcm", terms)]
+def _lcm(context: Tracing, *symbolics: Symbolic) -> Symbolic:
+    sizes = [conversions.convert(context, size, scalars.INT) for size in _sizes(context, "math.lcm", symbolics)]
     return reduce(partial(context.expand, integers.lcm, ints_wrap=False), sizes or [_ONE])
 
 
-def _counts(context: Tracing, user: str, *terms: Symbolic) -> list[Number]:
+def _counts(context: Tracing, user: str, *symbolics: Symbolic) -> list[Number]:
     """Python ints that must not be negative."""
-    counts = [conversions.materialize(context, operands.whole(context, term, user)) for term in terms]
+    counts = [conversions.materialize(context, operands.whole(context, symbolic, user)) for symbolic in symbolics]
     for count in counts:
         context.require("le", count.value, f"{user} isn't defined for the negative number ", count)
     return counts

@@ -22,10 +22,12 @@ _ZERO, _RELATIVE, _ABSOLUTE = Static(0), Static(1e-5), Static(1e-8)
 def about_types(function: Callable[..., Any]) -> Callable[..., Symbolic]:
     """A question about types. Where it is given a run-time number or array, any of that type will do."""
 
-    def handler(context: Tracing, *terms: Symbolic) -> Symbolic:
+    def handler(context: Tracing, *symbolics: Symbolic) -> Symbolic:
         arguments = [
-            term.kind.python_type(0) if isinstance(term, Number | ArrayView) else operands.constant(term, "a type")
-            for term in terms
+            symbolic.kind.python_type(0)
+            if isinstance(symbolic, Number | ArrayView)
+            else operands.constant(symbolic, "a type")
+            for symbolic in symbolics
         ]
         try:
             return context.captures.lift(context, function(*arguments), function.__name__)
@@ -39,15 +41,15 @@ for _function in (np.dtype, np.finfo, np.iinfo, np.issubdtype, np.result_type, n
     handles(_function)(about_types(_function))
 
 
-def _strong(context: Tracing, term: Symbolic, user: str) -> Symbolic:
-    term = operands.number(context, term, user)
-    return conversions.convert(context, term, context.kind(term).strong)
+def _strong(context: Tracing, symbolic: Symbolic, user: str) -> Symbolic:
+    symbolic = operands.number(context, symbolic, user)
+    return conversions.convert(context, symbolic, context.kind(symbolic).strong)
 
 
 @handles(np.where, elementwise=True)
 def _where(context: Tracing, condition: Symbolic, x: Symbolic, y: Symbolic, /) -> Symbolic:
     holds = conversions.materialize(context, operands.truth(context, condition))
-    x, y = (operands.number(context, term, "np.where") for term in (x, y))
+    x, y = (operands.number(context, symbolic, "np.where") for symbolic in (x, y))
     kind = context.promote(context.kind(x), context.kind(y)).strong
     return operands.select(
         context, holds.value, conversions.coerce(context, x, kind), conversions.coerce(context, y, kind)
@@ -76,7 +78,9 @@ def _clip(
             bounds[name] = bound
     kind = context.promote(own, *(context.kind(bound) for bound in bounds.values()))
     for name, bound in bounds.items():
-        result = ufuncs.extreme(context, name, *(conversions.coerce(context, term, kind) for term in (result, bound)))
+        result = ufuncs.extreme(
+            context, name, *(conversions.coerce(context, symbolic, kind) for symbolic in (result, bound))
+        )
     return result
 
 
@@ -89,10 +93,10 @@ def _round(context: Tracing, a: Symbolic, decimals: Symbolic = _ZERO) -> Symboli
     return python.round_to_digits(context, x, decimals)
 
 
-def _part(context: Tracing, term: Symbolic, name: str) -> Symbolic:
-    if isinstance(term, ArrayView) and term.shape:
-        return arrays.part(context, term, name)
-    return methods.part(context, operands.number(context, term, f"np.{name}"), name)
+def _part(context: Tracing, symbolic: Symbolic, name: str) -> Symbolic:
+    if isinstance(symbolic, ArrayView) and symbolic.shape:
+        return arrays.part(context, symbolic, name)
+    return methods.part(context, operands.number(context, symbolic, f"np.{name}"), name)
 
 
 @handles(np.real)
@@ -121,7 +125,7 @@ def _isclose(
     atol: Symbolic = _ABSOLUTE,
     equal_nan: Symbolic = FALSE,
 ) -> Symbolic:
-    a, b, rtol, atol = (operands.number(context, term, "np.isclose") for term in (a, b, rtol, atol))
+    a, b, rtol, atol = (operands.number(context, symbolic, "np.isclose") for symbolic in (a, b, rtol, atol))
     if context.kind(b).is_integral:
         b = arithmetic.binary(context, "*", b, context.constant(1.0))
     is_close = context.expand(floats.numpy_isclose, a, b, rtol, atol, operands.truth(context, equal_nan))
@@ -154,5 +158,9 @@ def _nan_to_num(
     largest = np.nextafter(kind.python_type(np.inf), kind.python_type(0))
     given = (nan, Static(largest) if is_none(posinf) else posinf, Static(-largest) if is_none(neginf) else neginf)
     return operands.via_prelude(
-        context, floats.replace_special, kind, x, *(operands.real(context, term, "np.nan_to_num") for term in given)
+        context,
+        floats.replace_special,
+        kind,
+        x,
+        *(operands.real(context, symbolic, "np.nan_to_num") for symbolic in given),
     )

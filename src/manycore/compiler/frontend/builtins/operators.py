@@ -50,7 +50,7 @@ def binary(context: Tracing, symbol: str, a: Symbolic, b: Symbolic) -> Symbolic:
         context.step(max(count, 0) * max(len(items), 1))
         return Tuple(items * max(count, 0))
     if symbol == "+" and _is_string(a) and _is_string(b):
-        return text.simplest(text.concatenate(text.show(context, term) for term in (a, b)))
+        return text.simplest(text.concatenate(text.show(context, symbolic) for symbolic in (a, b)))
     if _is_string(a) or _is_string(b):
         raise Refusal(f"`{symbol}` can't work on a string here", "Use an f-string")
     return arithmetic.binary(context, symbol, a, b)
@@ -168,12 +168,12 @@ def _of_arrays(context: Tracing, symbol: str, a: Symbolic, b: Symbolic) -> Symbo
     return vectors.elementwise(context, f"`{symbol}`", step, _met(context, a, b), _met(context, b, a))
 
 
-def _met(context: Tracing, term: Symbolic, other: Symbolic) -> Symbolic:
+def _met(context: Tracing, symbolic: Symbolic, other: Symbolic) -> Symbolic:
     """A Python number is converted once for all the floats that it meets."""
-    is_plain = is_number(term) and context.kind(term).weak and not context.kind(term).is_complex
+    is_plain = is_number(symbolic) and context.kind(symbolic).weak and not context.kind(symbolic).is_complex
     is_once = is_plain and isinstance(other, ArrayView) and other.kind.is_float
-    return conversions.coerce(context, term, other.kind) if is_once else term  # type: ignore[attr-defined]
+    return conversions.coerce(context, symbolic, other.kind) if is_once else symbolic  # type: ignore[attr-defined]
 
 
-def _is_string(term: Symbolic) -> bool:
-    return isinstance(term, Text) or (isinstance(term, Static) and isinstance(term.value, str))
+def _is_string(symbolic: Symbolic) -> bool:
+    return isinstance(symbolic, Text) or (isinstance(symbolic, Static) and isinstance(symbolic.value, str))

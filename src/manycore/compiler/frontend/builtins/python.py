@@ -79,7 +79,8 @@ def _complex(context: Tracing, real: Symbolic = _ZERO, imag: Symbolic | None = N
 
 def _join_parts(context: Tracing, real: Symbolic, imag: Symbolic, kind: NumberType) -> Symbolic:
     parts = [
-        conversions.convert(context, operands.real(context, term, f"{kind}()"), kind.real) for term in (real, imag)
+        conversions.convert(context, operands.real(context, symbolic, f"{kind}()"), kind.real)
+        for symbolic in (real, imag)
     ]
     if all(isinstance(part, Static) for part in parts):
         return Static(kind.python_type(complex(*(operands.constant(part, "") for part in parts))))
@@ -104,45 +105,48 @@ def _len(context: Tracing, x: Symbolic, /) -> Symbolic:
 @changing.folds
 def extreme(context: Tracing, which: str, a: Symbolic, b: Symbolic, kind: NumberType | None = None) -> Symbolic:
     """Python's `min` or `max`: `a`, unless `b` is beyond it."""
-    a, b = (operands.real(context, term, which) for term in (a, b))
+    a, b = (operands.real(context, symbolic, which) for symbolic in (a, b))
     kind = kind or context.promote(context.kind(a), context.kind(b))
     symbol = "<" if which == "min" else ">"
     if isinstance(a, Static) and isinstance(b, Static):
-        pairs = [(term, conversions.convert(context, term, kind)) for term in (a, b)]
+        pairs = [(symbolic, conversions.convert(context, symbolic, kind)) for symbolic in (a, b)]
         winner, converted = pairs[bool(operands.constant(comparisons.compare(context, symbol, b, a), ""))]
         is_rounded = context.kind(winner).is_integer and int(winner.value) != operands.constant(converted, "").real
         return merged_ints.merge(context, winner, kind) if is_rounded else converted
-    for term, other in ((a, b), (b, a)) if kind is scalars.INT else ():
-        if isinstance(term, Static) and abs(term.value) > conversions.WIDEST_CONSTANT:
-            return term if (term.value > 0) == (which == "max") else conversions.convert(context, other, kind)
-    (x, is_x_exact), (y, is_y_exact) = (merged_ints.promoted(context, term, kind) for term in (a, b))
+    for symbolic, other in ((a, b), (b, a)) if kind is scalars.INT else ():
+        if isinstance(symbolic, Static) and abs(symbolic.value) > conversions.WIDEST_CONSTANT:
+            return symbolic if (symbolic.value > 0) == (which == "max") else conversions.convert(context, other, kind)
+    (x, is_x_exact), (y, is_y_exact) = (merged_ints.promoted(context, symbolic, kind) for symbolic in (a, b))
     if kind.is_integer:
         return Number(kind, context.int_op(kind, which, x.value, y.value))
     is_beyond = conversions.materialize(context, comparisons.compare(context, symbol, y, x))
     result = operands.select(context, is_beyond.value, y, x)
-    for term, number, is_exact in ((a, x, is_x_exact), (b, y, is_y_exact)):
+    for symbolic, number, is_exact in ((a, x, is_x_exact), (b, y, is_y_exact)):
         if is_exact is not None:  # an integer that loses may be rounded
             loses = context.op("ne", number.value, result.value)
-            context.check(context.op("or", is_exact, loses), *merged_ints.complaint(term, kind))
+            context.check(context.op("or", is_exact, loses), *merged_ints.complaint(symbolic, kind))
     return result
 
 
 def _extreme_of_many(which: str) -> Callable[..., Symbolic]:
     def handler(context: Tracing, first: Symbolic, /, *others: Symbolic) -> Symbolic:
-        terms = [first, *others] if others else iteration.items_of(context, first, f"{which}()")
-        if not terms:
+        symbolics = [first, *others] if others else iteration.items_of(context, first, f"{which}()")
+        if not symbolics:
             raise Refusal(f"{which}() of an empty tuple has no value", "Give it at least one number")
-        if len(terms) == 1:
-            return terms[0]
-        terms = [operands.real(context, term, which) for term in terms]
-        classes, given = subclasses.joined(context, terms), terms
-        terms = [(subclasses.plain if classes else subclasses.strong)(context, term) for term in terms]
-        kind = context.promote(*(context.kind(term) for term in terms))  # it doesn't depend on their order
-        found = reduce(partial(extreme, context, which, kind=kind), terms)
+        if len(symbolics) == 1:
+            return symbolics[0]
+        symbolics = [operands.real(context, symbolic, which) for symbolic in symbolics]
+        classes, given = subclasses.joined(context, symbolics), symbolics
+        symbolics = [(subclasses.plain if classes else subclasses.strong)(context, symbolic) for symbolic in symbolics]
+        kind = context.promote(*(context.kind(symbolic) for symbolic in symbolics))  # it doesn't depend on their order
+        found = reduce(partial(extreme, context, which, kind=kind), symbolics)
         if not classes:
             return found
         if isinstance(found, Static):
-            return next((term for term in given if isinstance(term, Static) and term.value == found.value), found)
+            return next(
+                (symbolic for symbolic in given if isinstance(symbolic, Static) and symbolic.value == found.value),
+                found,
+            )
         return replace(conversions.materialize(context, found), classes=classes)
 
     return handler
@@ -154,17 +158,19 @@ handles(max)(_extreme_of_many("max"))
 
 @handles(sum)
 def _sum(context: Tracing, items: Symbolic, /, start: Symbolic = _ZERO) -> Symbolic:
-    terms = iteration.items_of(context, items, "sum()")
-    if sys.version_info >= (3, 12) and all(is_number(term) and context.kind(term).weak for term in (start, *terms)):
-        kind = context.promote(*(context.kind(term) for term in (start, *terms)))
-        if kind is scalars.FLOAT and len(terms) > 1:
-            return context.expand(floats.compensated_sum, Tuple((start, *terms)))
-    return reduce(partial(operators.binary, context, "+"), terms, start)
+    symbolics = iteration.items_of(context, items, "sum()")
+    if sys.version_info >= (3, 12) and all(
+        is_number(symbolic) and context.kind(symbolic).weak for symbolic in (start, *symbolics)
+    ):
+        kind = context.promote(*(context.kind(symbolic) for symbolic in (start, *symbolics)))
+        if kind is scalars.FLOAT and len(symbolics) > 1:
+            return context.expand(floats.compensated_sum, Tuple((start, *symbolics)))
+    return reduce(partial(operators.binary, context, "+"), symbolics, start)
 
 
 def _quantifier(name: str, code: str) -> Callable[..., Symbolic]:
     def handler(context: Tracing, items: Symbolic, /) -> Symbolic:
-        truths = (operands.truth(context, term) for term in iteration.items_of(context, items, f"{name}()"))
+        truths = (operands.truth(context, symbolic) for symbolic in iteration.items_of(context, items, f"{name}()"))
         if_empty: Symbolic = Static(code == "and")
         return reduce(partial(operands.combine, context, code), truths, if_empty)
 
@@ -186,18 +192,19 @@ def divide_with_remainder(context: Tracing, a: Symbolic, b: Symbolic, /) -> Symb
 def _pow(context: Tracing, base: Symbolic, exp: Symbolic, mod: Symbolic = NONE) -> Symbolic:
     if is_none(mod):
         return operators.binary(context, "**", base, exp)
-    terms = [
-        operands.whole(context, subclasses.plain(context, term), "pow() with a modulus") for term in (base, exp, mod)
+    symbolics = [
+        operands.whole(context, subclasses.plain(context, symbolic), "pow() with a modulus")
+        for symbolic in (base, exp, mod)
     ]
-    known = [term.value for term in terms if isinstance(term, Static)]
+    known = [symbolic.value for symbolic in symbolics if isinstance(symbolic, Static)]
     if len(known) == 3 and known[1] >= 0 and known[2]:
         return Static(pow(*known))
     if not all(scalars.INT.holds(value) for value in known):
         raise Refusal("pow() with a modulus works on ints of 64 bits with their sign", "Use a smaller modulus")
-    exponent, modulus = (conversions.materialize(context, term) for term in terms[1:])
+    exponent, modulus = (conversions.materialize(context, symbolic) for symbolic in symbolics[1:])
     context.require("le", exponent.value, "an integer can't be raised to the negative power ", exponent)
     context.require("ne", modulus.value, "integer modulo by zero")
-    return context.expand(integers.modular_power, *terms)
+    return context.expand(integers.modular_power, *symbolics)
 
 
 @handles(round)
@@ -242,12 +249,12 @@ def round_to_digits(context: Tracing, x: Symbolic, ndigits: Symbolic) -> Symboli
 @handles(range)
 def _range(context: Tracing, first: Symbolic, second: Symbolic | None = None, step: Symbolic = _ONE, /) -> Symbolic:
     given = (_ZERO, first, step) if second is None else (first, second, step)
-    terms = [operands.whole(context, term, "range()") for term in given]
-    for term in terms:
-        if isinstance(term, Static) and not scalars.INT.holds(term.value):
-            raise Refusal(f"range() can't reach {term.value}: its ints have 64 bits with their sign", "Use `while`")
-    context.require("ne", conversions.materialize(context, terms[2]).value, "range()'s step can't be zero")
-    return Range(*terms)
+    symbolics = [operands.whole(context, symbolic, "range()") for symbolic in given]
+    for symbolic in symbolics:
+        if isinstance(symbolic, Static) and not scalars.INT.holds(symbolic.value):
+            raise Refusal(f"range() can't reach {symbolic.value}: its ints have 64 bits with their sign", "Use `while`")
+    context.require("ne", conversions.materialize(context, symbolics[2]).value, "range()'s step can't be zero")
+    return Range(*symbolics)
 
 
 @handles(enumerate)
@@ -262,7 +269,7 @@ def _enumerate(context: Tracing, iterable: Symbolic, start: Symbolic = _ZERO) ->
 
 @handles(zip)
 def _zip(context: Tracing, first: Symbolic, /, *others: Symbolic, strict: Symbolic = FALSE) -> Symbolic:
-    inners = [iteration.iterate(context, term) for term in (first, *others)]
+    inners = [iteration.iterate(context, symbolic) for symbolic in (first, *others)]
     count = reduce(partial(extreme, context, "min"), (inner.count for inner in inners))
     unroll = min((inner.unroll for inner in inners if inner.unroll is not None), default=None)
     finish = [check for inner in inners for check in inner.finish]
@@ -289,22 +296,26 @@ def _tuple(context: Tracing, items: Symbolic | None = None, /) -> Symbolic:
     return Tuple(() if items is None else iteration.items_of(context, items, "tuple()"))
 
 
-def python_type(context: Tracing, term: Symbolic) -> type:
-    if isinstance(term, Number):
-        cls, *others = subclasses.classes_of(context, term)
+def python_type(context: Tracing, symbolic: Symbolic) -> type:
+    if isinstance(symbolic, Number):
+        cls, *others = subclasses.classes_of(context, symbolic)
         if others:
-            raise subclasses.unsettled(term, "its type must be known at compile time")
+            raise subclasses.unsettled(symbolic, "its type must be known at compile time")
         return cls
-    if isinstance(term, Static):
-        return type(term.value)
-    if isinstance(term, Records):
-        return np.void if term.is_element else np.ndarray
-    return term.cls if isinstance(term, Tuple) else {ArrayView: np.ndarray, Range: range}.get(type(term), object)
+    if isinstance(symbolic, Static):
+        return type(symbolic.value)
+    if isinstance(symbolic, Records):
+        return np.void if symbolic.is_element else np.ndarray
+    return (
+        symbolic.cls
+        if isinstance(symbolic, Tuple)
+        else {ArrayView: np.ndarray, Range: range}.get(type(symbolic), object)
+    )
 
 
-def is_instance(context: Tracing, term: Symbolic, classes: Any) -> bool:
-    answers = {issubclass(cls, classes) for cls in term.classes} if isinstance(term, Number) else set()
-    return answers.pop() if len(answers) == 1 else issubclass(python_type(context, term), classes)
+def is_instance(context: Tracing, symbolic: Symbolic, classes: Any) -> bool:
+    answers = {issubclass(cls, classes) for cls in symbolic.classes} if isinstance(symbolic, Number) else set()
+    return answers.pop() if len(answers) == 1 else issubclass(python_type(context, symbolic), classes)
 
 
 @handles(type)
@@ -334,10 +345,10 @@ def _repr(context: Tracing, x: Symbolic, /) -> Symbolic:
 
 @handles(print)
 def _print(
-    context: Tracing, *terms: Symbolic, sep: Symbolic = NONE, end: Symbolic = NONE, flush: Symbolic = FALSE
+    context: Tracing, *symbolics: Symbolic, sep: Symbolic = NONE, end: Symbolic = NONE, flush: Symbolic = FALSE
 ) -> None:
     between = " " if is_none(sep) else text.show(context, sep)
-    pieces = [piece for term in terms for piece in (between, text.show(context, term))][1:]
+    pieces = [piece for symbolic in symbolics for piece in (between, text.show(context, symbolic))][1:]
     site, values = text.report(context, text.concatenate([*pieces, "\n" if is_none(end) else text.show(context, end)]))
     context.effect("print", *values, attribute=site)
 

@@ -14,9 +14,9 @@ from manycore.compiler.frontend.types.symbolic import Static, Symbolic
 from manycore.lang import philox
 
 
-def _long(context: Tracing, term: Symbolic, user: str) -> Symbolic:
+def _long(context: Tracing, symbolic: Symbolic, user: str) -> Symbolic:
     """Any integer, modulo 2**64."""
-    number = operands.whole(context, term, user)
+    number = operands.whole(context, symbolic, user)
     low = Static(number.value % 2**64) if isinstance(number, Static) else number
     return conversions.materialize(context, conversions.explicitly(context, low, scalars.UINT64))
 

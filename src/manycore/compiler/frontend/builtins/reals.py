@@ -22,11 +22,11 @@ from manycore.compiler.frontend.types.symbolic import Number, Static, Symbolic, 
 from manycore.compiler.mathlib import intrinsics
 
 
-def apply(context: Tracing, name: str, kind: NumberType, *terms: Symbolic) -> Number:
+def apply(context: Tracing, name: str, kind: NumberType, *symbolics: Symbolic) -> Number:
     """The IR operation or the function of `mathlib` called `name`, in the float type `kind`."""
     if name == "pow":
-        return arithmetic.float_power(context, terms[0], terms[1], kind)
-    numbers = [conversions.coerce(context, term, kind) for term in terms]
+        return arithmetic.float_power(context, symbolics[0], symbolics[1], kind)
+    numbers = [conversions.coerce(context, symbolic, kind) for symbolic in symbolics]
     values = [number.value for number in numbers]
     if name == "nextafter" and kind.is_half:
         strong = (Number(kind.strong, number.value) for number in numbers)
@@ -35,16 +35,16 @@ def apply(context: Tracing, name: str, kind: NumberType, *terms: Symbolic) -> Nu
     return Number(kind, result)
 
 
-def float_kind(context: Tracing, user: str, *terms: Symbolic) -> tuple[NumberType, list[Symbolic]]:
-    """The type of `math.f(*terms)`, and its operands. A NumPy float keeps its type; any integer is a Python float."""
-    numbers = [operands.real(context, term, user) for term in terms]
+def float_kind(context: Tracing, user: str, *symbolics: Symbolic) -> tuple[NumberType, list[Symbolic]]:
+    """The type of `math.f(...)`, and its operands. A NumPy float keeps its type; any integer is a Python float."""
+    numbers = [operands.real(context, symbolic, user) for symbolic in symbolics]
     given = [context.kind(number) for number in numbers]
     return context.promote(context.float, *(kind for kind in given if kind.is_float)), numbers
 
 
-def classify(context: Tracing, name: str, term: Symbolic) -> Number:
+def classify(context: Tracing, name: str, symbolic: Symbolic) -> Number:
     """Whether a number "isnan", "isinf" or "isfinite", as a Python bool."""
-    number = conversions.materialize(context, term)
+    number = conversions.materialize(context, symbolic)
     if number.kind.is_integral:
         return Number(scalars.BOOL, ir.Const(ir.BOOL, name == "isfinite"))
     with context.exactly():

@@ -20,7 +20,7 @@ from manycore.compiler.frontend.types.scalars import NumberType
 from manycore.compiler.frontend.types.symbolic import FALSE, NONE, Number, Static, Symbolic, is_none
 
 Axis = int | None
-Reduction = Callable[[Tracing, Elements, Axis], Elements]
+Reducer = Callable[[Tracing, Elements, Axis], Elements]
 
 _PARTIAL_SUMS = 8  # as in NumPy's pairwise sum
 _PAIRWISE_BLOCK = 128
@@ -152,7 +152,7 @@ def _count_nonzero(context: Tracing, elements: Elements, axis: Axis) -> Elements
     return total(context, vectors.converted(context, elements, scalars.BOOL_), axis)
 
 
-def _register(name: str, reduction: Reduction, *aliases: object) -> None:
+def _register(name: str, reduction: Reducer, *aliases: object) -> None:
     @handles(getattr(np, name), *aliases)
     def handler(context: Tracing, a: Symbolic, axis: Symbolic = NONE, *, keepdims: Symbolic = FALSE) -> Symbolic:
         elements = vectors.read(context, a, f"{name}()")
@@ -179,7 +179,7 @@ _register("count_nonzero", _count_nonzero)
 
 @handles(np.array_equal)
 def _array_equal(context: Tracing, a1: Symbolic, a2: Symbolic) -> Symbolic:
-    x, y = (vectors.read(context, term, "np.array_equal").items for term in (a1, a2))
+    x, y = (vectors.read(context, symbolic, "np.array_equal").items for symbolic in (a1, a2))
     if x.shape != y.shape:
         return FALSE
     if_empty: Symbolic = Static(True)
@@ -190,6 +190,6 @@ def _array_equal(context: Tracing, a1: Symbolic, a2: Symbolic) -> Symbolic:
 
 
 @handles(np.allclose)
-def _allclose(context: Tracing, *terms: Symbolic, **keywords: Symbolic) -> Symbolic:
-    close = context.call(context, Static(np.isclose), terms, keywords)
+def _allclose(context: Tracing, *symbolics: Symbolic, **keywords: Symbolic) -> Symbolic:
+    close = context.call(context, Static(np.isclose), symbolics, keywords)
     return operands.truth(context, context.call(context, Static(np.all), [close], {}))

@@ -49,8 +49,8 @@ _FROM_PRELUDE: dict[str, Callable[..., Any]] = {
 }
 
 
-def _loop_kinds(context: Tracing, ufunc: np.ufunc, terms: Sequence[Symbolic]) -> list[NumberType]:
-    given = [context.kind(term) for term in terms]
+def _loop_kinds(context: Tracing, ufunc: np.ufunc, symbolics: Sequence[Symbolic]) -> list[NumberType]:
+    given = [context.kind(symbolic) for symbolic in symbolics]
     if ufunc is not np.ldexp:
         context.promote(*given)  # refuses uint64 with a signed integer
     described = [kind.python_type if kind.weak and not kind.is_bool else kind.dtype for kind in given]
@@ -67,18 +67,18 @@ def _register(name: str, step: Step, converts: bool = True) -> None:
     ufunc = getattr(np, name)
 
     def run(context: Tracing, *given: Symbolic) -> Symbolic:
-        terms = [operands.number(context, term, f"np.{name}") for term in given]
+        symbolics = [operands.number(context, symbolic, f"np.{name}") for symbolic in given]
         if not converts:
-            return step(context, *terms)
-        pairs = zip(terms, _loop_kinds(context, ufunc, terms), strict=True)
-        terms = [
+            return step(context, *symbolics)
+        pairs = zip(symbolics, _loop_kinds(context, ufunc, symbolics), strict=True)
+        symbolics = [
             (conversions.convert if isinstance(t, Static) else conversions.coerce)(context, t, k) for t, k in pairs
         ]
-        known = [term.value for term in terms if isinstance(term, Static)]
-        if len(known) == len(terms) and name not in _OPERATORS and name not in ("fmod", "divmod", "reciprocal"):
+        known = [symbolic.value for symbolic in symbolics if isinstance(symbolic, Static)]
+        if len(known) == len(symbolics) and name not in _OPERATORS and name not in ("fmod", "divmod", "reciprocal"):
             with np.errstate(all="ignore"):
                 return context.captures.lift(context, ufunc(*known), name)
-        return step(context, *terms)
+        return step(context, *symbolics)
 
     def of_one(context: Tracing, x: Symbolic, /) -> Symbolic:
         return run(context, x)
@@ -91,11 +91,11 @@ def _register(name: str, step: Step, converts: bool = True) -> None:
 
 def _with(function: Callable[..., Symbolic], first: object) -> Step:
     """`function`, given `first` after the context."""
-    return lambda context, *terms: function(context, first, *terms)
+    return lambda context, *symbolics: function(context, first, *symbolics)
 
 
-def _numpy_bool(context: Tracing, term: Symbolic) -> Symbolic:
-    return conversions.convert(context, term, scalars.BOOL_)
+def _numpy_bool(context: Tracing, symbolic: Symbolic) -> Symbolic:
+    return conversions.convert(context, symbolic, scalars.BOOL_)
 
 
 def _compare(symbol: str, context: Tracing, a: Symbolic, b: Symbolic) -> Symbolic:
@@ -112,19 +112,19 @@ def _logical(symbol: str, context: Tracing, a: Symbolic, b: Symbolic) -> Symboli
     return arithmetic.binary(context, symbol, _numpy_bool(context, a), _numpy_bool(context, b))
 
 
-def _of_floats(context: Tracing, name: str, *terms: Symbolic) -> Symbolic:
-    kind = context.kind(terms[0])
+def _of_floats(context: Tracing, name: str, *symbolics: Symbolic) -> Symbolic:
+    kind = context.kind(symbolics[0])
     if kind.is_integral:  # floor and its like
-        return terms[0]
+        return symbolics[0]
     if not kind.is_complex:
-        return reals.apply(context, name, kind, *terms)
+        return reals.apply(context, name, kind, *symbolics)
     if name not in complexes.FUNCTIONS:
         raise Refusal(f"kernels have no {name} of a complex number", "Write it with np.log and np.sqrt")
-    return operands.via_prelude(context, complexes.FUNCTIONS[name], kind, *terms)
+    return operands.via_prelude(context, complexes.FUNCTIONS[name], kind, *symbolics)
 
 
-def _from_prelude(context: Tracing, function: Callable[..., Any], *terms: Symbolic) -> Symbolic:
-    return operands.via_prelude(context, function, context.kind(terms[0]), *terms)
+def _from_prelude(context: Tracing, function: Callable[..., Any], *symbolics: Symbolic) -> Symbolic:
+    return operands.via_prelude(context, function, context.kind(symbolics[0]), *symbolics)
 
 
 def extreme(context: Tracing, name: str, a: Symbolic, b: Symbolic) -> Symbolic:

@@ -76,7 +76,7 @@ class Captures:
         if not isinstance(length, ir.Const):
             self._assumed.setdefault(length, []).append(find)
 
-    def assume_annotated(self, term: Symbolic, annotation: Callable[[], object]) -> None:
+    def assume_annotated(self, symbolic: Symbolic, annotation: Callable[[], object]) -> None:
         """Assumes that an array has the lengths in its annotation, which is evaluated only if they are needed."""
 
         def find(ndim: int, axis: int) -> int | None:
@@ -84,8 +84,8 @@ class Captures:
             shape = found.shape if isinstance(found, lang.ArrayAnnotation) else None
             return shape[axis] if shape and len(shape) == ndim else None
 
-        for axis, length in enumerate(term.shape) if isinstance(term, ArrayView) else ():
-            self.assume(length, partial(find, len(term.shape), axis))  # type: ignore[attr-defined]
+        for axis, length in enumerate(symbolic.shape) if isinstance(symbolic, ArrayView) else ():
+            self.assume(length, partial(find, len(symbolic.shape), axis))  # type: ignore[attr-defined]
 
     def known_length(self, length: ir.Value) -> int | None:
         if isinstance(length, ir.Const):
@@ -183,29 +183,29 @@ class Captures:
             self._lifted[key] = None if value is MISSING else self.lift(tracer, value, name)
             return self._lifted[key]
         type_ = _describe(value, name)
-        term = self._fix_numbers(tracer, self.argument(tracer, type_, name), binding)
-        self.hidden[binding] = type_, term
-        return term
+        symbolic = self._fix_numbers(tracer, self.argument(tracer, type_, name), binding)
+        self.hidden[binding] = type_, symbolic
+        return symbolic
 
-    def _fix_numbers(self, tracer: Tracer, term: Symbolic, binding: Binding) -> Symbolic:
+    def _fix_numbers(self, tracer: Tracer, symbolic: Symbolic, binding: Binding) -> Symbolic:
         """The numbers in a tuple that holds arrays are constants too, unless they keep changing."""
-        if isinstance(term, Tuple):
-            items = (self._fix_numbers(tracer, item, binding.then(n)) for n, item in enumerate(term.items))
-            return Tuple(tuple(items), term.cls)
-        if isinstance(term, ArrayView):
-            for axis, length in enumerate(term.shape):
+        if isinstance(symbolic, Tuple):
+            items = (self._fix_numbers(tracer, item, binding.then(n)) for n, item in enumerate(symbolic.items))
+            return Tuple(tuple(items), symbolic.cls)
+        if isinstance(symbolic, ArrayView):
+            for axis, length in enumerate(symbolic.shape):
                 self.assume(length, partial(self._global_length, binding.then("shape", axis)))
-        if not isinstance(term, Number):
-            return term
+        if not isinstance(symbolic, Number):
+            return symbolic
         if binding in self.dynamic and can_travel(binding.read()):
             self.changing.append(binding)
-            return self.as_changing(term, binding, (binding,))
+            return self.as_changing(symbolic, binding, (binding,))
         return tracer.constant(self.watch(tracer, binding))
 
     def as_changing(self, number: Number, binding: Binding, sources: tuple[Binding, ...]) -> Changing:
-        term = Changing(number.kind, number.value, binding=binding, sources=sources)
-        self.changing_parts.update(dict.fromkeys((term.value, *made_by(term.value, "complex")), term))
-        return term
+        symbolic = Changing(number.kind, number.value, binding=binding, sources=sources)
+        self.changing_parts.update(dict.fromkeys((symbolic.value, *made_by(symbolic.value, "complex")), symbolic))
+        return symbolic
 
     def _global_length(self, binding: Binding) -> int | None:
         """Each launch then checks it, as it does any constant."""
@@ -225,9 +225,9 @@ class Captures:
         if isinstance(value, range) and all(map(scalars.INT.holds, (value.start, value.stop, value.step))):
             return Range(Static(value.start), Static(value.stop), Static(value.step))
         if is_array(value):
-            term = self.read(tracer, self._pin(value), name)
-            assert term is not None
-            return term
+            symbolic = self.read(tracer, self._pin(value), name)
+            assert symbolic is not None
+            return symbolic
         if isinstance(value, list | dict | set | bytearray):
             raise Refusal(
                 f"`{name}` is a {type(value).__name__}, which could change without the kernel knowing",
@@ -248,15 +248,19 @@ class Captures:
 def _records(dtype: np.dtype[Any], fields: Sequence[Symbolic], lengths: Sequence[int | None]) -> Records:
     """The views of the fields are given one shape between them, and the constant lengths of their own axes."""
 
-    def shape_of(term: Symbolic) -> tuple[ir.Value, ...] | None:
-        if isinstance(term, Records):
-            return next(shape for field in term.fields if (shape := shape_of(field)) is not None)[: term.ndim]
-        return term.shape if isinstance(term, ArrayView) else None
+    def shape_of(symbolic: Symbolic) -> tuple[ir.Value, ...] | None:
+        if isinstance(symbolic, Records):
+            return next(shape for field in symbolic.fields if (shape := shape_of(field)) is not None)[: symbolic.ndim]
+        return symbolic.shape if isinstance(symbolic, ArrayView) else None
 
-    def reshaped(term: Symbolic, leading: tuple[ir.Value, ...]) -> Symbolic:
-        if isinstance(term, Records):
-            return replace(term, fields=tuple(reshaped(field, leading) for field in term.fields))
-        return replace(term, shape=leading + term.shape[len(leading) :]) if isinstance(term, ArrayView) else term
+    def reshaped(symbolic: Symbolic, leading: tuple[ir.Value, ...]) -> Symbolic:
+        if isinstance(symbolic, Records):
+            return replace(symbolic, fields=tuple(reshaped(field, leading) for field in symbolic.fields))
+        return (
+            replace(symbolic, shape=leading + symbolic.shape[len(leading) :])
+            if isinstance(symbolic, ArrayView)
+            else symbolic
+        )
 
     number, first = next((n, shape) for n, field in enumerate(fields) if (shape := shape_of(field)) is not None)
     own = list(first[: len(first) - dtype[number].ndim])

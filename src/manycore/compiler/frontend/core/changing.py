@@ -118,20 +118,20 @@ def folds(function: Callable[_P, _T]) -> Callable[_P, _T]:
     return folding  # type: ignore[return-value]
 
 
-def settled(context: Tracing, term: Symbolic) -> Symbolic:
-    """`term`, as a watched constant if it keeps changing."""
-    if not isinstance(term, Changing) or context.in_prelude:
-        return term
-    return context.constant(context.captures.watch(context, term.binding))
+def settled(context: Tracing, symbolic: Symbolic) -> Symbolic:
+    """`symbolic`, as a watched constant if it keeps changing."""
+    if not isinstance(symbolic, Changing) or context.in_prelude:
+        return symbolic
+    return context.constant(context.captures.watch(context, symbolic.binding))
 
 
-def holds(context: Tracing, test: Callable[..., bool], term: Changing, *parameters: Hashable) -> bool:
+def holds(context: Tracing, test: Callable[..., bool], symbolic: Changing, *parameters: Hashable) -> bool:
     """`test(value, *parameters)`, which each launch will check."""
-    return bool(call(context, _tested, test, term, *parameters).value)
+    return bool(call(context, _tested, test, symbolic, *parameters).value)
 
 
-def _tested(context: Tracing, test: Callable[..., bool], term: Static, *parameters: Hashable) -> Symbolic:
-    return Static(bool(test(term.value, *parameters)))
+def _tested(context: Tracing, test: Callable[..., bool], symbolic: Static, *parameters: Hashable) -> Symbolic:
+    return Static(bool(test(symbolic.value, *parameters)))
 
 
 def behind(context: Tracing, number: Number) -> Iterator[Changing]:
@@ -166,10 +166,10 @@ def _term_of(context: Tracing, binding: Binding, fold: LaunchFold) -> Symbolic:
     return captures.hidden[binding][1]
 
 
-def _children(term: Any) -> tuple[Any, ...] | None:
-    if isinstance(term, Range):
-        return term.start, term.stop, term.step
-    return term.items if isinstance(term, Tuple) else None
+def _children(symbolic: Any) -> tuple[Any, ...] | None:
+    if isinstance(symbolic, Range):
+        return symbolic.start, symbolic.stop, symbolic.step
+    return symbolic.items if isinstance(symbolic, Tuple) else None
 
 
 def _leaves(arguments: tuple[Any, ...]) -> Iterator[Symbolic]:
@@ -204,8 +204,8 @@ def _layout(value: object) -> Hashable:
     return tuple(map(_layout, value)) if isinstance(value, tuple) else None
 
 
-def _number_of(term: Symbolic | None) -> Any:
-    if isinstance(term, Tuple) and term.cls is tuple:
-        items = tuple(map(_number_of, term.items))
+def _number_of(symbolic: Symbolic | None) -> Any:
+    if isinstance(symbolic, Tuple) and symbolic.cls is tuple:
+        items = tuple(map(_number_of, symbolic.items))
         return None if any(item is None for item in items) else items
-    return term.value if isinstance(term, Static) and is_number(term) else None
+    return symbolic.value if isinstance(symbolic, Static) and is_number(symbolic) else None

@@ -22,7 +22,7 @@ Live = Container[str] | None  # the variables that may be read afterwards; None 
 class Arrival:
     region: ir.Region
     variables: dict[str, Symbolic]
-    term: Symbolic
+    symbolic: Symbolic
     position: ir.Position | None
 
 
@@ -38,9 +38,9 @@ class MergePoint:
         self.position = context.position
         self.arrivals: list[Arrival] = []
 
-    def arrive(self, term: Symbolic | None = None) -> NoReturn:
+    def arrive(self, symbolic: Symbolic | None = None) -> NoReturn:
         context = self.context
-        self.arrivals.append(Arrival(context.region, context.variables, term or NONE, context.position))
+        self.arrivals.append(Arrival(context.region, context.variables, symbolic or NONE, context.position))
         raise Diverted
 
     def close(self, live: Live, what: str = "the value") -> Symbolic:
@@ -56,42 +56,42 @@ class MergePoint:
             if not arrivals:
                 raise Diverted
             context.variables = arrivals[0].variables
-            return arrivals[0].term
+            return arrivals[0].symbolic
         context.region.nodes.append(target)
         if not arrivals:
             raise Diverted
 
         join = Join(context, self.start)
-        term = join.merge([arrival.term for arrival in arrivals])
-        if isinstance(term, Unusable) and term.refusal:
-            raise Refusal(f"{what} has no single type: {term.refusal.problem}", term.refusal.hint)
+        symbolic = join.merge([arrival.symbolic for arrival in arrivals])
+        if isinstance(symbolic, Unusable) and symbolic.refusal:
+            raise Refusal(f"{what} has no single type: {symbolic.refusal.problem}", symbolic.refusal.hint)
         variables, joined = self._variables(join, live)
 
         target.results = tuple(join.slots)
         for arrival in arrivals:
             with context.inside(arrival.region, nests=False):
                 context.position = arrival.position
-                values = list(join.fill(term, arrival.term))
+                values = list(join.fill(symbolic, arrival.symbolic))
                 context.position = self.position  # the path's last line may have nothing to do with a variable
                 for name in joined:
                     values += join.fill(variables[name], arrival.variables.get(name))
                     context.notes.merge(self.key, name, variables[name], arrival.variables.get(name))
-                context.notes.merge(self.key, VALUE, term, arrival.term)
+                context.notes.merge(self.key, VALUE, symbolic, arrival.symbolic)
                 join.finish()
                 arrival.region.exit = ir.Exit(target, tuple(values))
         context.variables, context.position = variables, self.position
-        return term
+        return symbolic
 
     def _variables(self, join: Join, live: Live) -> tuple[dict[str, Symbolic], list[str]]:
         """All variables after the merge point, and the names of those that were joined."""
         variables, joined = {}, []
         for name in dict.fromkeys(name for arrival in self.arrivals for name in arrival.variables):
-            terms = [arrival.variables.get(name, UNSET) for arrival in self.arrivals]
+            symbolics = [arrival.variables.get(name, UNSET) for arrival in self.arrivals]
             old = self.before.get(name)
-            if old is not None and all(term is old for term in terms):
+            if old is not None and all(symbolic is old for symbolic in symbolics):
                 variables[name] = old
             elif live is None or name in live:
-                variables[name] = join.merge(terms, name)
+                variables[name] = join.merge(symbolics, name)
                 joined.append(name)
         return variables, joined
 

@@ -20,17 +20,17 @@ from manycore.compiler.frontend.types.symbolic import Changing, Number, Static, 
 WIDEST_CONSTANT = 2**126  # of a Python int, where it meets a run-time value and more than its low 64 bits matter
 
 
-def convert(context: Tracing, term: Symbolic, kind: NumberType) -> Symbolic:
-    """`term` as `kind`, for a value that is known to fit or may be rounded. A constant stays one."""
-    if isinstance(term, Static):
-        return Static(_convert_constant(term.value, context.kind(term), kind))
-    assert isinstance(term, Number)
-    return _convert_number(context, term, kind)
+def convert(context: Tracing, symbolic: Symbolic, kind: NumberType) -> Symbolic:
+    """`symbolic` as `kind`, for a value that is known to fit or may be rounded. A constant stays one."""
+    if isinstance(symbolic, Static):
+        return Static(_convert_constant(symbolic.value, context.kind(symbolic), kind))
+    assert isinstance(symbolic, Number)
+    return _convert_number(context, symbolic, kind)
 
 
-def cast(context: Tracing, term: Symbolic, kind: NumberType) -> Number:
+def cast(context: Tracing, symbolic: Symbolic, kind: NumberType) -> Number:
     """Like `convert`, but always as IR values."""
-    converted = convert(context, term, kind)
+    converted = convert(context, symbolic, kind)
     if isinstance(converted, Number):
         return materialize(context, converted)
     assert isinstance(converted, Static)
@@ -42,22 +42,22 @@ def cast(context: Tracing, term: Symbolic, kind: NumberType) -> Number:
     return Number(kind, ir.Const(kind.type, value))
 
 
-def explicitly(context: Tracing, term: Symbolic, kind: NumberType) -> Symbolic:
-    """What the user's own cast makes of `term`: an integer wraps, and a float saturates unless it becomes an `int`."""
-    source = context.kind(term)
+def explicitly(context: Tracing, symbolic: Symbolic, kind: NumberType) -> Symbolic:
+    """What the user's own cast makes of `symbolic`: an integer wraps, and a float saturates unless it becomes an `int`."""
+    source = context.kind(symbolic)
     if kind is scalars.INT and source.is_float:
-        return _truncated(context, term)
-    if source is scalars.INT and kind.is_integer and not kind.weak and isinstance(term, Number):
-        return Number(kind, context.int_op(source, "cast", term.value, type=kind.type))
-    return convert(context, term, kind)
+        return _truncated(context, symbolic)
+    if source is scalars.INT and kind.is_integer and not kind.weak and isinstance(symbolic, Number):
+        return Number(kind, context.int_op(source, "cast", symbolic.value, type=kind.type))
+    return convert(context, symbolic, kind)
 
 
-def _truncated(context: Tracing, term: Symbolic) -> Symbolic:
-    if isinstance(term, Static) and math.isfinite(term.value):
-        return Static(int(term.value))
+def _truncated(context: Tracing, symbolic: Symbolic) -> Symbolic:
+    if isinstance(symbolic, Static) and math.isfinite(symbolic.value):
+        return Static(int(symbolic.value))
     if not context.checked:
-        return convert(context, term, scalars.INT)
-    number = materialize(context, term)
+        return convert(context, symbolic, scalars.INT)
+    number = materialize(context, symbolic)
     real = cast(context, number, number.kind.working).value
     with context.exactly():
         whole = context.op("cast", real, type=ir.I64)
@@ -67,37 +67,37 @@ def _truncated(context: Tracing, term: Symbolic) -> Symbolic:
     return Number(scalars.INT, whole)
 
 
-def materialize(context: Tracing, term: Symbolic) -> Number:
-    if isinstance(term, Changing):  # as a constant does, it stops being one
-        return Number(term.kind, term.value)
-    return term if isinstance(term, Number) else cast(context, term, context.kind(term))
+def materialize(context: Tracing, symbolic: Symbolic) -> Number:
+    if isinstance(symbolic, Changing):  # as a constant does, it stops being one
+        return Number(symbolic.kind, symbolic.value)
+    return symbolic if isinstance(symbolic, Number) else cast(context, symbolic, context.kind(symbolic))
 
 
-def coerce(context: Tracing, term: Symbolic, kind: NumberType) -> Number:
-    """`term` in the type that it was promoted to, or that it is stored in. A Python int must fit."""
+def coerce(context: Tracing, symbolic: Symbolic, kind: NumberType) -> Number:
+    """`symbolic` in the type that it was promoted to, or that it is stored in. A Python int must fit."""
     if (
-        isinstance(term, Changing)
-        and term.kind is scalars.INT
+        isinstance(symbolic, Changing)
+        and symbolic.kind is scalars.INT
         and kind.is_integer
         and not (kind.weak or context.checked)
     ):
-        term = changing.call(context, convert, term, kind)  # a constant that doesn't fit is refused even so
-    if isinstance(term, Number) and term.kind is scalars.INT and kind.is_integer and context.checked:
+        symbolic = changing.call(context, convert, symbolic, kind)  # a constant that doesn't fit is refused even so
+    if isinstance(symbolic, Number) and symbolic.kind is scalars.INT and kind.is_integer and context.checked:
         tests = []
         if kind.type is not ir.I64:
-            tests.append(context.op("le", ir.Const(ir.I64, kind.type.lowest), term.value))
+            tests.append(context.op("le", ir.Const(ir.I64, kind.type.lowest), symbolic.value))
         if kind.type.size < 8:
-            tests.append(context.op("le", term.value, ir.Const(ir.I64, kind.type.highest)))
+            tests.append(context.op("le", symbolic.value, ir.Const(ir.I64, kind.type.highest)))
         for holds in tests:
-            context.check(holds, "the Python int ", term, f" doesn't fit {kind}")
-    if kind.is_integer and context.kind(term).weak and context.kind(term).is_float and context.checked:
-        _require_finite(context, term, kind)
-    return cast(context, term, kind)
+            context.check(holds, "the Python int ", symbolic, f" doesn't fit {kind}")
+    if kind.is_integer and context.kind(symbolic).weak and context.kind(symbolic).is_float and context.checked:
+        _require_finite(context, symbolic, kind)
+    return cast(context, symbolic, kind)
 
 
-def _require_finite(context: Tracing, term: Symbolic, kind: NumberType) -> None:
-    if not (isinstance(term, Static) and math.isfinite(term.value)):
-        number = materialize(context, term)
+def _require_finite(context: Tracing, symbolic: Symbolic, kind: NumberType) -> None:
+    if not (isinstance(symbolic, Static) and math.isfinite(symbolic.value)):
+        number = materialize(context, symbolic)
         with context.exactly():
             is_finite = context.op("lt", context.op("abs", number.value), ir.Const(number.value.type, math.inf))
         context.check(is_finite, "the Python float ", number, f" can't be stored in {kind}")

@@ -55,66 +55,72 @@ class Join:
         self._name, self._arrays, self._is_rebound = "", 0, False  # of the variable that is being merged
 
     def merge(
-        self, terms: Sequence[Symbolic], name: str = "", widen: bool = False, is_rebound: bool = False
+        self, symbolics: Sequence[Symbolic], name: str = "", widen: bool = False, is_rebound: bool = False
     ) -> Symbolic:
         """The joined value, or an `Unusable`.
 
         For the head of a loop, `widen` gives every number a slot, and `is_rebound` expects another array to come.
         """
         self._name, self._arrays, self._is_rebound = name, 0, is_rebound
-        for term in terms:
-            if isinstance(term, Unusable):
-                return term
+        for symbolic in symbolics:
+            if isinstance(symbolic, Unusable):
+                return symbolic
         known = len(self.slots)
         try:
-            return self._merge(terms, widen)
+            return self._merge(symbolics, widen)
         except Refusal as refusal:
             self.context.step(0)  # running out of steps is no property of this variable
             while len(self.slots) > known:
                 self.slots.popitem()
             return Unusable(refusal)
 
-    def _merge(self, terms: Sequence[Symbolic], widen: bool) -> Symbolic:
+    def _merge(self, symbolics: Sequence[Symbolic], widen: bool) -> Symbolic:
         self.context.step()
-        first = terms[0]
-        if partials := [term for term in terms if isinstance(term, Partial)]:
-            held = [inner for term in terms if (inner := term.term if isinstance(term, Partial) else term)]
-            is_set = self._value([term.is_set if isinstance(term, Partial) else _SET for term in terms])
+        first = symbolics[0]
+        if partials := [symbolic for symbolic in symbolics if isinstance(symbolic, Partial)]:
+            held = [
+                inner
+                for symbolic in symbolics
+                if (inner := symbolic.symbolic if isinstance(symbolic, Partial) else symbolic)
+            ]
+            is_set = self._value([symbolic.is_set if isinstance(symbolic, Partial) else _SET for symbolic in symbolics])
             return Partial(self._merge(held, widen) if held else None, is_set, any(p.strict for p in partials))
-        is_same = isinstance(first, Static) and all(_same_constant(first, term) for term in terms)
+        is_same = isinstance(first, Static) and all(_same_constant(first, symbolic) for symbolic in symbolics)
         if is_same and not (widen and is_number(first)):
             return first
-        if all(is_number(term) for term in terms):
-            if not widen and _are_one_changing_constant(self.context, terms):
+        if all(is_number(symbolic) for symbolic in symbolics):
+            if not widen and _are_one_changing_constant(self.context, symbolics):
                 return first
-            return self._numbers(terms, widen)
-        for other in terms:
+            return self._numbers(symbolics, widen)
+        for other in symbolics:
             if not _alike(first, other):
                 raise _mismatch(first, other)
         if isinstance(first, ArrayView):
-            return self._views([term for term in terms if isinstance(term, ArrayView)])
-        columns = zip(*(_children(term) for term in terms), strict=True)
+            return self._views([symbolic for symbolic in symbolics if isinstance(symbolic, ArrayView)])
+        columns = zip(*(_children(symbolic) for symbolic in symbolics), strict=True)
         children = [self._merge(column, widen) for column in columns]
         if isinstance(first, Records):
             return replace(first, fields=tuple(children))
         return Tuple(tuple(children), first.cls) if isinstance(first, Tuple) else Range(*children)
 
-    def _numbers(self, terms: Sequence[Symbolic], widen: bool) -> Symbolic:
-        context, first = self.context, terms[0]
-        classes = subclasses.joined(context, terms)
+    def _numbers(self, symbolics: Sequence[Symbolic], widen: bool) -> Symbolic:
+        context, first = self.context, symbolics[0]
+        classes = subclasses.joined(context, symbolics)
         # Among NumPy's numbers, that of a subclass isn't weak.
         kinds = list(
-            dict.fromkeys(context.kind(t).strong if is_derived(t) and not classes else context.kind(t) for t in terms)
+            dict.fromkeys(
+                context.kind(t).strong if is_derived(t) and not classes else context.kind(t) for t in symbolics
+            )
         )
         kind = context.promote(*kinds)
         is_same = isinstance(first, Number) and all(
-            isinstance(t, Number) and (t.value, t.classes) == (first.value, first.classes) for t in terms
+            isinstance(t, Number) and (t.value, t.classes) == (first.value, first.classes) for t in symbolics
         )
         if is_same and len(kinds) == 1 and not widen and all(map(self._is_visible, _values(first))):
             return first
-        for term in terms:
-            if isinstance(term, Static):
-                conversions.convert(context, term, kind)  # refuses a constant that doesn't fit
+        for symbolic in symbolics:
+            if isinstance(symbolic, Static):
+                conversions.convert(context, symbolic, kind)  # refuses a constant that doesn't fit
         return Number(kind, self._slot(kind.type), classes=classes)
 
     def _views(self, views: Sequence[ArrayView]) -> ArrayView:
@@ -146,43 +152,43 @@ class Join:
         self.slots[slot] = None
         return slot
 
-    def fill(self, joined: Symbolic | None, term: Symbolic | None) -> Iterator[ir.Value]:
-        """The values for the slots of `joined` on the path that brings `term`. Its casts are emitted here and now.
+    def fill(self, joined: Symbolic | None, symbolic: Symbolic | None) -> Iterator[ir.Value]:
+        """The values for the slots of `joined` on the path that brings `symbolic`. Its casts are emitted here and now.
 
         `finish` must follow the last of a path's.
         """
         if isinstance(joined, ArrayView) and self.copies:
-            term = self.copies.bring(joined, term if isinstance(term, ArrayView) else None)
+            symbolic = self.copies.bring(joined, symbolic if isinstance(symbolic, ArrayView) else None)
         if isinstance(joined, Partial):
             if joined.is_set in self.slots:
-                yield term.is_set if isinstance(term, Partial) else _SET
-            yield from self.fill(joined.term, term.term if isinstance(term, Partial) else term)
+                yield symbolic.is_set if isinstance(symbolic, Partial) else _SET
+            yield from self.fill(joined.symbolic, symbolic.symbolic if isinstance(symbolic, Partial) else symbolic)
         elif isinstance(joined, _COMPOUND):
             for number, child in enumerate(_children(joined)):
-                yield from self.fill(child, term and _children(term)[number])
+                yield from self.fill(child, symbolic and _children(symbolic)[number])
         elif isinstance(joined, Number | ArrayView) and any(value in self.slots for value in _values(joined)):
-            if term is None:
+            if symbolic is None:
                 given: Sequence[ir.Value] = [ir.Const(value.type, 0) for value in _values(joined)]
-            elif isinstance(term, ArrayView) and isinstance(joined, ArrayView):
-                given = term.layout(len(joined.origin))
+            elif isinstance(symbolic, ArrayView) and isinstance(joined, ArrayView):
+                given = symbolic.layout(len(joined.origin))
             else:
-                given = [merged_ints.merge(self.context, term, joined.kind).value]
+                given = [merged_ints.merge(self.context, symbolic, joined.kind).value]
             yield from (value for slot, value in zip(_values(joined), given, strict=True) if slot in self.slots)
 
     def finish(self) -> None:
         if self.copies:
             self.copies.finish()
 
-    def layout(self, term: Symbolic | None) -> object:
+    def layout(self, symbolic: Symbolic | None) -> object:
         """What two joins of one variable must share for the one to stand in for the other."""
-        if isinstance(term, Partial):
-            return Partial, term.is_set in self.slots, self.layout(term.term)
-        if isinstance(term, _COMPOUND):
-            return type(term), *(self.layout(child) for child in _children(term))
-        if isinstance(term, Number | ArrayView):
-            held = term.buffers if isinstance(term, ArrayView) else term.classes
-            return term.kind, held, *(value in self.slots for value in _values(term))
-        return type(term)
+        if isinstance(symbolic, Partial):
+            return Partial, symbolic.is_set in self.slots, self.layout(symbolic.symbolic)
+        if isinstance(symbolic, _COMPOUND):
+            return type(symbolic), *(self.layout(child) for child in _children(symbolic))
+        if isinstance(symbolic, Number | ArrayView):
+            held = symbolic.buffers if isinstance(symbolic, ArrayView) else symbolic.classes
+            return symbolic.kind, held, *(value in self.slots for value in _values(symbolic))
+        return type(symbolic)
 
 
 def _common_length(context: Tracing, lengths: Sequence[ir.Value]) -> int | None:
@@ -190,36 +196,40 @@ def _common_length(context: Tracing, lengths: Sequence[ir.Value]) -> int | None:
     return found.pop() if len(found) == 1 else None
 
 
-def leaves(term: Symbolic | None) -> Iterator[Symbolic]:
-    if isinstance(term, Partial):
-        yield from leaves(term.term)
-    elif isinstance(term, _COMPOUND):
-        for child in _children(term):
+def leaves(symbolic: Symbolic | None) -> Iterator[Symbolic]:
+    if isinstance(symbolic, Partial):
+        yield from leaves(symbolic.symbolic)
+    elif isinstance(symbolic, _COMPOUND):
+        for child in _children(symbolic):
             yield from leaves(child)
-    elif term is not None:
-        yield term
+    elif symbolic is not None:
+        yield symbolic
 
 
-def _children(term: Symbolic) -> Sequence[Symbolic]:
-    if isinstance(term, Range):
-        return term.start, term.stop, term.step
-    if isinstance(term, Records):
-        return term.fields
-    assert isinstance(term, Tuple)
-    return term.items
+def _children(symbolic: Symbolic) -> Sequence[Symbolic]:
+    if isinstance(symbolic, Range):
+        return symbolic.start, symbolic.stop, symbolic.step
+    if isinstance(symbolic, Records):
+        return symbolic.fields
+    assert isinstance(symbolic, Tuple)
+    return symbolic.items
 
 
-def _values(term: Symbolic) -> Sequence[ir.Value]:
-    if isinstance(term, ArrayView):
-        return term.layout(len(term.origin))
-    assert isinstance(term, Number)
-    return (term.value,)
+def _values(symbolic: Symbolic) -> Sequence[ir.Value]:
+    if isinstance(symbolic, ArrayView):
+        return symbolic.layout(len(symbolic.origin))
+    assert isinstance(symbolic, Number)
+    return (symbolic.value,)
 
 
-def _are_one_changing_constant(context: Tracing, terms: Sequence[Symbolic]) -> bool:
-    if context.in_prelude or {type(term) for term in terms} - {Static} != {Changing} or len(set(terms)) == 1:
+def _are_one_changing_constant(context: Tracing, symbolics: Sequence[Symbolic]) -> bool:
+    if (
+        context.in_prelude
+        or {type(symbolic) for symbolic in symbolics} - {Static} != {Changing}
+        or len(set(symbolics)) == 1
+    ):
         return False
-    return bool(changing.call(context, _all_same, *terms).value)
+    return bool(changing.call(context, _all_same, *symbolics).value)
 
 
 def _all_same(context: Tracing, first: Static, *others: Symbolic) -> Symbolic:

@@ -58,12 +58,12 @@ def _untouched(context: Tracing, view: ArrayView, places: Sequence[Coordinates])
     return [numbers[index] for index in indices] if all(0 <= index < len(numbers) for index in indices) else []
 
 
-def store(context: Tracing, view: ArrayView, term: Symbolic) -> None:
-    store_each(context, view, [view.origin], [term])
+def store(context: Tracing, view: ArrayView, symbolic: Symbolic) -> None:
+    store_each(context, view, [view.origin], [symbolic])
 
 
-def store_each(context: Tracing, view: ArrayView, places: Sequence[Coordinates], terms: Sequence[Symbolic]) -> None:
-    stored = [context.to_stored(conversions.coerce(context, term, view.kind)) for term in terms]
+def store_each(context: Tracing, view: ArrayView, places: Sequence[Coordinates], symbolics: Sequence[Symbolic]) -> None:
+    stored = [context.to_stored(conversions.coerce(context, symbolic, view.kind)) for symbolic in symbolics]
 
     def write(buffer: ir.Buffer) -> None:
         context.untouched.pop(buffer, None)

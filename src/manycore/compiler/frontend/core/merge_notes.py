@@ -64,7 +64,7 @@ def _leaves(
     merged: Symbolic | None, arriving: Symbolic | None, path: tuple[int, ...]
 ) -> Iterator[tuple[tuple[int, ...], type, Symbolic]]:
     """Each number and array that arrives, after its position within tuples and the type that it becomes."""
-    merged, arriving = (value.term if isinstance(value, Partial) else value for value in (merged, arriving))
+    merged, arriving = (value.symbolic if isinstance(value, Partial) else value for value in (merged, arriving))
     if isinstance(merged, Tuple) and isinstance(arriving, Tuple):
         for number, (item, own) in enumerate(zip(merged.items, arriving.items, strict=True)):
             yield from _leaves(item, own, (*path, number))

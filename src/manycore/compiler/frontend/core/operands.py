@@ -29,51 +29,55 @@ from manycore.compiler.frontend.types.symbolic import (
 )
 
 
-def number(context: Tracing, term: Symbolic, user: str) -> Symbolic:
-    """`term` as a number. A 0-d array stands for its element."""
-    if isinstance(term, ArrayView):
-        if term.shape:
+def number(context: Tracing, symbolic: Symbolic, user: str) -> Symbolic:
+    """`symbolic` as a number. A 0-d array stands for its element."""
+    if isinstance(symbolic, ArrayView):
+        if symbolic.shape:
             raise Refusal(
-                f"{user} needs a number, not {term.describe()}",
+                f"{user} needs a number, not {symbolic.describe()}",
                 "Index one element, as in a[i], or use NumPy's elementwise function, such as np.sqrt or np.minimum",
             )
-        return memory.load(context, term)
-    if not is_number(term):
-        raise Refusal(f"{user} needs a number, not {term.describe()}", "Give it an int, a float or an array's element")
-    return term
+        return memory.load(context, symbolic)
+    if not is_number(symbolic):
+        raise Refusal(
+            f"{user} needs a number, not {symbolic.describe()}", "Give it an int, a float or an array's element"
+        )
+    return symbolic
 
 
-def real(context: Tracing, term: Symbolic, user: str) -> Symbolic:
-    term = number(context, term, user)
-    if context.kind(term).is_complex:
-        raise Refusal(f"{user} needs a real number, not {term.describe()}", "Use .real, .imag or abs(...)")
-    return term
+def real(context: Tracing, symbolic: Symbolic, user: str) -> Symbolic:
+    symbolic = number(context, symbolic, user)
+    if context.kind(symbolic).is_complex:
+        raise Refusal(f"{user} needs a real number, not {symbolic.describe()}", "Use .real, .imag or abs(...)")
+    return symbolic
 
 
-def whole(context: Tracing, term: Symbolic, user: str) -> Symbolic:
+def whole(context: Tracing, symbolic: Symbolic, user: str) -> Symbolic:
     """An integer of any type as a Python int."""
-    term = number(context, term, user)
-    kind = context.kind(term)
+    symbolic = number(context, symbolic, user)
+    kind = context.kind(symbolic)
     if not kind.is_integer and kind is not scalars.BOOL:
-        raise Refusal(f"{user} needs an integer, not {term.describe()}", "Convert it with int(...), or divide with //")
-    is_done = isinstance(term, Number) and kind is scalars.INT
-    return term if is_done else changing.call(context, conversions.convert, term, scalars.INT)
+        raise Refusal(
+            f"{user} needs an integer, not {symbolic.describe()}", "Convert it with int(...), or divide with //"
+        )
+    is_done = isinstance(symbolic, Number) and kind is scalars.INT
+    return symbolic if is_done else changing.call(context, conversions.convert, symbolic, scalars.INT)
 
 
-def constant(term: Symbolic, what: str) -> Any:
-    """The Python object that `term` is at compile time."""
-    if isinstance(term, Tuple):
-        items = (constant(item, what) for item in term.items)
-        return tuple.__new__(term.cls, items)
-    if not isinstance(term, Static):
+def constant(symbolic: Symbolic, what: str) -> Any:
+    """The Python object that `symbolic` is at compile time."""
+    if isinstance(symbolic, Tuple):
+        items = (constant(item, what) for item in symbolic.items)
+        return tuple.__new__(symbolic.cls, items)
+    if not isinstance(symbolic, Static):
         raise Refusal(
             f"{what} must be known at compile time", "Use a literal, a global, or a parameter annotated mc.Const[...]"
         )
-    return term.value
+    return symbolic.value
 
 
-def element_kind(term: Symbolic, user: str) -> NumberType:
-    given = constant(term, f"the dtype for {user}")
+def element_kind(symbolic: Symbolic, user: str) -> NumberType:
+    given = constant(symbolic, f"the dtype for {user}")
     try:
         dtype = None if given is None else np.dtype(given)
     except (TypeError, ValueError):
@@ -91,36 +95,40 @@ def special(context: Tracing, name: str, owner: Symbolic, *others: Symbolic) -> 
     return context.inliner(context, method, [owner, *others], {}) if isinstance(method, FunctionType) else None
 
 
-def plain_tuple(term: Tuple, *special_methods: str) -> tuple[Symbolic, ...]:
-    """The items of `term`, unless its class has its own idea of these operations."""
-    for name in special_methods if term.cls is not tuple else ():
-        if getattr(term.cls, name, None) is not getattr(tuple, name, None):
+def plain_tuple(symbolic: Tuple, *special_methods: str) -> tuple[Symbolic, ...]:
+    """The items of `symbolic`, unless its class has its own idea of these operations."""
+    for name in special_methods if symbolic.cls is not tuple else ():
+        if getattr(symbolic.cls, name, None) is not getattr(tuple, name, None):
             raise Refusal(
-                f"{term.cls.__name__} defines {name}, which a kernel can't call here",
+                f"{symbolic.cls.__name__} defines {name}, which a kernel can't call here",
                 "Use its fields, or call a plain function or method",
             )
-    return term.items
+    return symbolic.items
 
 
 @changing.folds
-def truth(context: Tracing, term: Symbolic) -> Symbolic:
-    """`bool(term)`."""
-    if isinstance(term, Tuple):
-        if own := special(context, "__bool__", term) or special(context, "__len__", term):
+def truth(context: Tracing, symbolic: Symbolic) -> Symbolic:
+    """`bool(symbolic)`."""
+    if isinstance(symbolic, Tuple):
+        if own := special(context, "__bool__", symbolic) or special(context, "__len__", symbolic):
             return truth(context, own)
-        return Static(bool(plain_tuple(term, "__bool__", "__len__")))
-    if isinstance(term, Static):
-        cls = type(term.value)
+        return Static(bool(plain_tuple(symbolic, "__bool__", "__len__")))
+    if isinstance(symbolic, Static):
+        cls = type(symbolic.value)
         may_change = hasattr(cls, "__bool__") or hasattr(cls, "__len__")
-        if may_change and not is_number(term) and not isinstance(term.value, str | np.dtype | type | None):
-            raise Refusal(f"the truth of {term.describe()} could change unseen", "Test one of its attributes instead")
-        return Static(bool(term.value))
-    if isinstance(term, Range):
+        if may_change and not is_number(symbolic) and not isinstance(symbolic.value, str | np.dtype | type | None):
+            raise Refusal(
+                f"the truth of {symbolic.describe()} could change unseen", "Test one of its attributes instead"
+            )
+        return Static(bool(symbolic.value))
+    if isinstance(symbolic, Range):
         raise Refusal("a range can't be a condition", "Test len(...) > 0")
-    if isinstance(term, Records) or (isinstance(term, ArrayView) and any(length != i64(1) for length in term.shape)):
-        raise Refusal(f"{term.describe()} has no single truth", "Test one element, or use .any() or .all()")
-    term = memory.load(context, term) if isinstance(term, ArrayView) else term
-    found = conversions.materialize(context, number(context, term, "a condition"))
+    if isinstance(symbolic, Records) or (
+        isinstance(symbolic, ArrayView) and any(length != i64(1) for length in symbolic.shape)
+    ):
+        raise Refusal(f"{symbolic.describe()} has no single truth", "Test one element, or use .any() or .all()")
+    symbolic = memory.load(context, symbolic) if isinstance(symbolic, ArrayView) else symbolic
+    found = conversions.materialize(context, number(context, symbolic, "a condition"))
     return Number(scalars.BOOL, conversions.truth(context, found))
 
 
@@ -143,12 +151,12 @@ def select(context: Tracing, condition: ir.Value, a: Number, b: Number) -> Numbe
     return Number(a.kind, context.op("select", condition, a.value, b.value))
 
 
-def working(context: Tracing, term: Symbolic, kind: NumberType) -> Number:
-    """`term` rounded to `kind`, in the NumPy type that computes for that."""
-    return conversions.cast(context, conversions.coerce(context, term, kind), kind.working)
+def working(context: Tracing, symbolic: Symbolic, kind: NumberType) -> Number:
+    """`symbolic` rounded to `kind`, in the NumPy type that computes for that."""
+    return conversions.cast(context, conversions.coerce(context, symbolic, kind), kind.working)
 
 
-def via_prelude(context: Tracing, function: Callable[..., object], kind: NumberType, *terms: Symbolic) -> Number:
+def via_prelude(context: Tracing, function: Callable[..., object], kind: NumberType, *symbolics: Symbolic) -> Number:
     """A function of the prelude whose operands and result are all of `kind`."""
-    result = context.expand(function, *(working(context, term, kind) for term in terms))
+    result = context.expand(function, *(working(context, symbolic, kind) for symbolic in symbolics))
     return conversions.cast(context, result, kind)

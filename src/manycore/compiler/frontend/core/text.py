@@ -25,30 +25,32 @@ def simplest(text: Text) -> Symbolic:
     return Static("".join(strings)) if len(strings) == len(text.pieces) else text
 
 
-def show(context: Tracing, term: Symbolic, conversion: str = "s", spec: str = "") -> Text:
-    """`term` as the f-string field `{term!conversion:spec}` shows it. `conversion` may be empty."""
-    context.step(len(term.pieces) if isinstance(term, Text) else 1)
+def show(context: Tracing, symbolic: Symbolic, conversion: str = "s", spec: str = "") -> Text:
+    """`symbolic` as the f-string field `{symbolic!conversion:spec}` shows it. `conversion` may be empty."""
+    context.step(len(symbolic.pieces) if isinstance(symbolic, Text) else 1)
     context.step(sum(int(width[:12]) for width in re.findall("[1-9][0-9]*", spec)) // _CHARACTERS_PER_STEP)
     if "{" in spec or "}" in spec:
         raise Refusal("a format can't be padded with braces", "Pad with another character")
     template = "{" + (f"!{conversion}" if conversion else "") + (f":{spec}" if spec else "") + "}"
-    if isinstance(term, Number):
-        _format(template, term.kind.python_type(0), term)
-        for cls in term.classes:
+    if isinstance(symbolic, Number):
+        _format(template, symbolic.kind.python_type(0), symbolic)
+        for cls in symbolic.classes:
             if not _shows_number(cls, conversion):
                 raise Refusal(
-                    f"a {cls.__name__} shows itself its own way, which needs a constant", f"Show {term.kind}(...)"
+                    f"a {cls.__name__} shows itself its own way, which needs a constant", f"Show {symbolic.kind}(...)"
                 )
-        return Text(((term, template),))
-    if isinstance(term, Static) and (is_number(term) or isinstance(term.value, UNCHANGING)):
-        shown = _format(template, term.value, term)
+        return Text(((symbolic, template),))
+    if isinstance(symbolic, Static) and (is_number(symbolic) or isinstance(symbolic.value, UNCHANGING)):
+        shown = _format(template, symbolic.value, symbolic)
         context.step(len(shown) // _CHARACTERS_PER_STEP)
         return Text((shown,))
-    if isinstance(term, Text) and conversion in ("", "s") and not spec:
-        return term
-    if isinstance(term, Tuple) and not spec:
-        return _show_tuple(context, term)
-    raise Refusal(f"{term.describe()} can't be shown this way", "Show numbers one by one, as print(*v) does a vector's")
+    if isinstance(symbolic, Text) and conversion in ("", "s") and not spec:
+        return symbolic
+    if isinstance(symbolic, Tuple) and not spec:
+        return _show_tuple(context, symbolic)
+    raise Refusal(
+        f"{symbolic.describe()} can't be shown this way", "Show numbers one by one, as print(*v) does a vector's"
+    )
 
 
 def _shows_number(cls: Any, conversion: str) -> bool:
@@ -60,19 +62,21 @@ def _shows_number(cls: Any, conversion: str) -> bool:
     return shown is base.__repr__
 
 
-def _format(template: str, value: object, term: Symbolic) -> str:
+def _format(template: str, value: object, symbolic: Symbolic) -> str:
     try:
         return template.format(value)
     except (TypeError, ValueError) as error:
-        raise Refusal(f"the format {template} doesn't suit {term.describe()} ({error})", "Change the format") from None
+        raise Refusal(
+            f"the format {template} doesn't suit {symbolic.describe()} ({error})", "Change the format"
+        ) from None
 
 
-def _show_tuple(context: Tracing, term: Tuple) -> Text:
-    fields = getattr(term.cls, "_fields", None)
-    pieces: list[Text | str] = ["(" if fields is None else f"{term.cls.__name__}("]
-    for number, item in enumerate(term.items):
+def _show_tuple(context: Tracing, symbolic: Tuple) -> Text:
+    fields = getattr(symbolic.cls, "_fields", None)
+    pieces: list[Text | str] = ["(" if fields is None else f"{symbolic.cls.__name__}("]
+    for number, item in enumerate(symbolic.items):
         pieces += [", " * bool(number), f"{fields[number]}=" if fields else "", show(context, item, "r")]
-    return concatenate([*pieces, ",)" if fields is None and len(term.items) == 1 else ")"])
+    return concatenate([*pieces, ",)" if fields is None and len(symbolic.items) == 1 else ")"])
 
 
 def report(context: Tracing, text: Text) -> tuple[ir.Site, list[ir.Value]]:

@@ -162,11 +162,11 @@ class Tracer(ir.Builder):
         """The kind of Python's float."""
         return scalars.NARROW_FLOAT if self.float32 else scalars.FLOAT
 
-    def kind(self, term: Symbolic) -> NumberType:
-        if isinstance(term, Number):
-            return term.kind
-        assert isinstance(term, Static) and is_python_number(term.value), term
-        value = term.value
+    def kind(self, symbolic: Symbolic) -> NumberType:
+        if isinstance(symbolic, Number):
+            return symbolic.kind
+        assert isinstance(symbolic, Static) and is_python_number(symbolic.value), symbolic
+        value = symbolic.value
         if isinstance(value, np.generic):
             return scalars.kind_of(value.dtype)
         if isinstance(value, int):

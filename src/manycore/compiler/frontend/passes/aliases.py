@@ -21,15 +21,15 @@ class NeedsReferences(Exception):
 
 
 @dataclass
-class _State:
+class _AliasState:
     twins: dict[ir.Buffer, frozenset[ir.Buffer]] = field(default_factory=dict)
     borrowed: frozenset[ir.Buffer] = frozenset()  # twins of global or shared memory
     stale: dict[ir.Buffer, ir.Op] = field(default_factory=dict)  # each with the write that made it so
 
-    def copy(self) -> _State:
-        return _State(dict(self.twins), self.borrowed, dict(self.stale))
+    def copy(self) -> _AliasState:
+        return _AliasState(dict(self.twins), self.borrowed, dict(self.stale))
 
-    def absorb(self, other: _State) -> None:
+    def absorb(self, other: _AliasState) -> None:
         for buffer, twins in other.twins.items():
             self.twins[buffer] = twins | self.twins.get(buffer, twins)
         self.borrowed |= other.borrowed
@@ -48,7 +48,7 @@ def check(body: ir.Block, by_reference: Iterable[Hashable]) -> None:
     if all(op.code != "copies" for op in ir.operations(body)):
         return
     analysis = _Analysis(lifetimes := Lifetimes(body))
-    analysis.construct(body, _State())
+    analysis.construct(body, _AliasState())
     copies = [copy for op in lifetimes.copies for copy in op.copies]
     keys: set[Hashable] = set()
     for buffer, write in analysis.conflicts.items():
@@ -92,16 +92,16 @@ class _Analysis:
     def __init__(self, lifetimes: Lifetimes) -> None:
         self.lifetimes = lifetimes
         self.conflicts: dict[ir.Buffer, ir.Op] = {}
-        self.arrived: dict[ir.Construct, _State] = {}
-        self.heads: dict[ir.Loop, _State] = {}  # kept, so that the iterations of nested loops don't multiply
+        self.arrived: dict[ir.Construct, _AliasState] = {}
+        self.heads: dict[ir.Loop, _AliasState] = {}  # kept, so that the iterations of nested loops don't multiply
 
-    def construct(self, node: ir.Construct, state: _State) -> _State | None:
+    def construct(self, node: ir.Construct, state: _AliasState) -> _AliasState | None:
         """The state after `node`, or None if nothing gets there."""
         if not isinstance(node, ir.Loop):
             for region in node.regions:
                 self.region(region, state.copy())
             return self.arrived.pop(node, None)
-        head = self.heads.setdefault(node, _State())
+        head = self.heads.setdefault(node, _AliasState())
         head.absorb(state)
         while True:
             before = head.copy()
@@ -112,7 +112,7 @@ class _Analysis:
                 surely_runs = isinstance(node.count, ir.Const) and node.count.number > 0
                 return None if node.count is None else following if surely_runs else before
 
-    def region(self, region: ir.Region, state: _State) -> None:
+    def region(self, region: ir.Region, state: _AliasState) -> None:
         for node in region.nodes:
             if not isinstance(node, ir.Op):
                 after = self.construct(node, state)
@@ -126,7 +126,7 @@ class _Analysis:
         if region.exit and self.arrived.setdefault(region.exit.target, state) is not state:
             self.arrived[region.exit.target].absorb(state)
 
-    def access(self, op: ir.Op, state: _State) -> None:
+    def access(self, op: ir.Op, state: _AliasState) -> None:
         if op.code == "barrier" or (op.code in ir.opcodes.WRITES and op.buffer.space != "local"):
             state.stale = dict.fromkeys(state.borrowed, op) | state.stale
             return
@@ -141,7 +141,7 @@ class _Analysis:
         elif op.code == "load" and buffer in state.stale:
             self.conflicts.setdefault(buffer, state.stale[buffer])
 
-    def copies(self, op: ir.Op, state: _State) -> None:
+    def copies(self, op: ir.Op, state: _AliasState) -> None:
         sources = {copy.home: {each for each in copy.sources if each.space == "local"} for copy in op.copies}
         same = {home: own.union(*(state.twins.get(each, ()) for each in own)) for home, own in sources.items()}
         borrowed = {

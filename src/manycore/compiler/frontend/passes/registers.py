@@ -31,7 +31,7 @@ def promote_arrays(program: ir.Program) -> None:
             unread.add(buffer)
         elif all(len(_choices(op)) <= _MAX_CHOICES for op in indexed):
             promoted.add(buffer)
-    _Promotion(lifetimes, promoted, unread).construct(program.body, {})
+    _ArrayPromoter(lifetimes, promoted, unread).construct(program.body, {})
 
 
 def _choices(access: ir.Op) -> Sequence[int]:
@@ -56,7 +56,7 @@ def _possible(value: ir.Value, depth: int) -> set[int] | None:
     return set(itertools.starmap(_COMBINE[op.code], itertools.product(left, right)))
 
 
-class _Promotion:
+class _ArrayPromoter:
     def __init__(self, lifetimes: Lifetimes, promoted: set[ir.Buffer], unread: set[ir.Buffer]) -> None:
         self.build = ir.Builder(ir.Region())
         self.lifetimes = lifetimes

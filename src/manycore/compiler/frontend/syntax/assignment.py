@@ -26,27 +26,27 @@ _BY_MASK = "an assignment by a mask"
 
 
 def plain(frame: Frame, node: ast.Assign) -> None:
-    term = evaluate(frame, node.value)
+    symbolic = evaluate(frame, node.value)
     for target in node.targets:
-        assign(frame, target, term)
+        assign(frame, target, symbolic)
 
 
-def assign(frame: Frame, target: ast.expr, term: Symbolic) -> None:
+def assign(frame: Frame, target: ast.expr, symbolic: Symbolic) -> None:
     if isinstance(target, ast.Name):
-        frame.write(target.id, term)
+        frame.write(target.id, symbolic)
     elif isinstance(target, ast.Tuple | ast.List):
-        _unpack(frame, target, term)
+        _unpack(frame, target, symbolic)
     else:
-        _store(frame.context, _place(frame, target), term)
+        _store(frame.context, _place(frame, target), symbolic)
 
 
-def _store(context: Tracing, place: ArrayView | Records | Masked, term: Symbolic) -> None:
+def _store(context: Tracing, place: ArrayView | Records | Masked, symbolic: Symbolic) -> None:
     if isinstance(place, Masked):
-        selections.assign(context, place, operands.number(context, term, _BY_MASK))
+        selections.assign(context, place, operands.number(context, symbolic, _BY_MASK))
     elif isinstance(place, Records):
-        records.assign(context, place, term)
+        records.assign(context, place, symbolic)
     else:
-        vectors.assign(context, place, term)
+        vectors.assign(context, place, symbolic)
 
 
 def _place(frame: Frame, target: ast.expr) -> ArrayView | Records | Masked:
@@ -61,9 +61,9 @@ def _place(frame: Frame, target: ast.expr) -> ArrayView | Records | Masked:
     return indexing.place(frame.context, base, index, frame.source.quote(target.value))
 
 
-def _unpack(frame: Frame, target: ast.Tuple | ast.List, term: Symbolic) -> None:
+def _unpack(frame: Frame, target: ast.Tuple | ast.List, symbolic: Symbolic) -> None:
     frame.at(target)
-    items, targets = list(iteration.items_of(frame.context, term, "unpacking")), list(target.elts)
+    items, targets = list(iteration.items_of(frame.context, symbolic, "unpacking")), list(target.elts)
     for number, starred in enumerate(targets):
         if isinstance(starred, ast.Starred) and len(items) >= len(targets) - 1:
             rest = slice(number, len(items) - (len(targets) - 1 - number))
@@ -102,17 +102,17 @@ def augmented(frame: Frame, node: ast.AugAssign) -> None:
 def annotated(frame: Frame, node: ast.AnnAssign) -> None:
     if node.value is None:
         return
-    term = evaluate(frame, node.value)
+    symbolic = evaluate(frame, node.value)
     wanted = _annotation(frame, node.annotation, node.annotation)
     frame.at(node)
-    if not _fits(frame.context, term, wanted):
+    if not _fits(frame.context, symbolic, wanted):
         raise Refusal(
             f"`{frame.source.quote(node.target)}` is annotated {frame.source.quote(node.annotation)}, "
-            f"but its value is {term.describe()}",
+            f"but its value is {symbolic.describe()}",
             "An annotation never casts: cast the value, as in np.float32(...), or change the annotation",
         )
-    frame.context.captures.assume_annotated(term, lambda: wanted)
-    assign(frame, node.target, term)
+    frame.context.captures.assume_annotated(symbolic, lambda: wanted)
+    assign(frame, node.target, symbolic)
 
 
 def _annotation(frame: Frame, node: ast.expr, written: ast.expr, is_needed: bool = False) -> object:
@@ -161,25 +161,29 @@ class _Either(typing.NamedTuple):
     second: object
 
 
-def _fits(context: Tracing, term: Symbolic, wanted: object) -> bool:
+def _fits(context: Tracing, symbolic: Symbolic, wanted: object) -> bool:
     origin, parameters = typing.get_origin(wanted), typing.get_args(wanted)
     if isinstance(wanted, _Either) or origin in (typing.Union, types.UnionType):
-        return any(_fits(context, term, one) for one in (wanted if isinstance(wanted, _Either) else parameters))
+        return any(_fits(context, symbolic, one) for one in (wanted if isinstance(wanted, _Either) else parameters))
     if origin in (typing.Final, typing.Annotated):
-        return _fits(context, term, parameters[0])
+        return _fits(context, symbolic, parameters[0])
     if wanted is Const or isinstance(wanted, ConstAnnotation):
-        return isinstance(term, Static | Tuple) and _fits(context, term, getattr(wanted, "type", object))
+        return isinstance(symbolic, Static | Tuple) and _fits(context, symbolic, getattr(wanted, "type", object))
     if isinstance(wanted, ArrayAnnotation):
-        if not isinstance(term, ArrayView | Records):
+        if not isinstance(symbolic, ArrayView | Records):
             return False
-        dtype, view = (term.kind.dtype, term) if isinstance(term, ArrayView) else (term.dtype, records.outline(term))
+        dtype, view = (
+            (symbolic.kind.dtype, symbolic)
+            if isinstance(symbolic, ArrayView)
+            else (symbolic.dtype, records.outline(symbolic))
+        )
         return wanted.admits(dtype, tuple(n.number if isinstance(n, ir.Const) else None for n in view.shape))
-    if origin is tuple and isinstance(term, Tuple):
-        each = parameters[:1] * len(term.items) if ... in parameters else parameters
-        return len(each) == len(term.items) and all(map(_fits, [context] * len(each), term.items, each))
+    if origin is tuple and isinstance(symbolic, Tuple):
+        each = parameters[:1] * len(symbolic.items) if ... in parameters else parameters
+        return len(each) == len(symbolic.items) and all(map(_fits, [context] * len(each), symbolic.items, each))
     if wanted is None:
-        return is_none(term)
+        return is_none(symbolic)
     cls = wanted.type if isinstance(wanted, np.dtype) else origin or wanted
     if cls is typing.Any or not isinstance(cls, type) or getattr(cls, "_is_protocol", False):
         return True
-    return (isinstance(term, ArrayView) and hasattr(cls, "_address")) or is_instance(context, term, cls)
+    return (isinstance(symbolic, ArrayView) and hasattr(cls, "_address")) or is_instance(context, symbolic, cls)

@@ -76,11 +76,11 @@ def _nested(frame: Frame, node: Any, evaluator: Callable[[Frame, Any], Symbolic]
 def condition(frame: Frame, node: ast.expr) -> Symbolic:
     """The truth of `node`, as a Python bool. Here the operands of `and` and `or` need no common type."""
     if isinstance(node, ast.BoolOp):
-        term = _nested(frame, node, partial(_short_circuit, operand=condition))
+        symbolic = _nested(frame, node, partial(_short_circuit, operand=condition))
     else:
-        term = evaluate(frame, node)
+        symbolic = evaluate(frame, node)
     frame.at(node)
-    return operands.truth(frame.context, term)
+    return operands.truth(frame.context, symbolic)
 
 
 def decide(
@@ -153,7 +153,7 @@ def _compare(frame: Frame, node: ast.Compare) -> Symbolic:
         """Its result, and its right side."""
         symbol, written = SYMBOLS[type(node.ops[number])], node.comparators[number]
         if symbol in ("in", "not in") and isinstance(written, ast.List | ast.Set):
-            right: Symbolic = Tuple(spread(frame, written.elts))
+            right: Symbolic = Tuple(unpacked(frame, written.elts))
         else:
             right = evaluate(frame, written)
         frame.at(node)
@@ -210,18 +210,18 @@ def _constant(frame: Frame, node: ast.Constant) -> Symbolic:
 
 
 def _name(frame: Frame, node: ast.Name) -> Symbolic:
-    term = frame.context.variables.get(node.id)
-    if isinstance(term, Number | Static):
-        return term
+    symbolic = frame.context.variables.get(node.id)
+    if isinstance(symbolic, Number | Static):
+        return symbolic
     frame.at(node)
     return frame.read(node.id)
 
 
 def _walrus(frame: Frame, node: ast.NamedExpr) -> Symbolic:
-    term = evaluate(frame, node.value)
+    symbolic = evaluate(frame, node.value)
     frame.at(node)
-    frame.write(node.target.id, term)
-    return term
+    frame.write(node.target.id, symbolic)
+    return symbolic
 
 
 def _attribute(frame: Frame, node: ast.Attribute) -> Symbolic:
@@ -243,22 +243,22 @@ def _slice(frame: Frame, node: ast.Slice) -> Symbolic:
     return Slice(*(evaluate(frame, part) if part else NONE for part in (node.lower, node.upper, node.step)))
 
 
-def spread(frame: Frame, nodes: Sequence[ast.expr]) -> tuple[Symbolic, ...]:
-    """The values of a comma-separated list, with each `*` spread out."""
-    terms: list[Symbolic] = []
+def unpacked(frame: Frame, nodes: Sequence[ast.expr]) -> tuple[Symbolic, ...]:
+    """The values of a comma-separated list, with each `*` unpacked."""
+    symbolics: list[Symbolic] = []
     for node in nodes:
         if isinstance(node, ast.Starred):
             starred = evaluate(frame, node.value)
             frame.at(node)
-            terms += iteration.items_of(frame.context, starred, "`*`")
-            frame.context.step(len(terms))
+            symbolics += iteration.items_of(frame.context, starred, "`*`")
+            frame.context.step(len(symbolics))
         else:
-            terms.append(evaluate(frame, node))
-    return tuple(terms)
+            symbolics.append(evaluate(frame, node))
+    return tuple(symbolics)
 
 
 def _tuple(frame: Frame, node: ast.Tuple) -> Symbolic:
-    return Tuple(tuple(storable(term) for term in spread(frame, node.elts)))
+    return Tuple(tuple(storable(symbolic) for symbolic in unpacked(frame, node.elts)))
 
 
 def _without_lists(node: ast.expr) -> ast.expr:
@@ -270,14 +270,16 @@ def _without_lists(node: ast.expr) -> ast.expr:
 def _call(frame: Frame, node: ast.Call) -> Symbolic:
     callee = evaluate(frame, node.func)
     takes_lists = isinstance(callee, Static) and calls.takes_lists(callee.value)
-    arguments = spread(frame, [_without_lists(given) for given in node.args] if takes_lists else node.args)
+    arguments = unpacked(frame, [_without_lists(given) for given in node.args] if takes_lists else node.args)
     keywords: dict[str, Symbolic] = {}
     for keyword in node.keywords:
-        term = evaluate(frame, keyword.value)
+        symbolic = evaluate(frame, keyword.value)
         frame.at(node)
-        if keyword.arg is None and not isinstance(term, Keywords):
-            raise Refusal(f"`**` can't spread {term.describe()}", "Write the keywords out")
-        added = term.items if isinstance(term, Keywords) and keyword.arg is None else {str(keyword.arg): term}
+        if keyword.arg is None and not isinstance(symbolic, Keywords):
+            raise Refusal(f"`**` can't spread {symbolic.describe()}", "Write the keywords out")
+        added = (
+            symbolic.items if isinstance(symbolic, Keywords) and keyword.arg is None else {str(keyword.arg): symbolic}
+        )
         if twice := [name for name in added if name in keywords]:
             raise Refusal(f"the keyword `{twice[0]}` is given twice", "Give it once")
         keywords |= added
@@ -294,11 +296,11 @@ def _formatted(frame: Frame, node: ast.JoinedStr) -> Symbolic:
         if not isinstance(part, ast.FormattedValue):
             pieces.append(text.show(frame.context, evaluate(frame, part)))
             continue
-        term = evaluate(frame, part.value)
+        symbolic = evaluate(frame, part.value)
         spec = evaluate(frame, part.format_spec) if part.format_spec else Static("")
         frame.at(node)
         conversion = chr(part.conversion) if part.conversion >= 0 else ""
-        pieces.append(text.show(frame.context, term, conversion, operands.constant(spec, "a format")))
+        pieces.append(text.show(frame.context, symbolic, conversion, operands.constant(spec, "a format")))
     return text.simplest(text.concatenate(pieces))
 
 

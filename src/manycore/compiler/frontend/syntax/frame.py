@@ -43,21 +43,21 @@ class Frame:
                 return found
             raise Refusal(f"the name `{name}` is not defined", "Check its spelling, or define it before the launch")
         context = self.context
-        term = context.variables.get(name, UNSET)
-        if isinstance(term, Partial) and not term.strict:
+        symbolic = context.variables.get(name, UNSET)
+        if isinstance(symbolic, Partial) and not symbolic.strict:
             message = f"`{name}` was never set, since its loop ran no iterations"
-            if term.term is None:
+            if symbolic.symbolic is None:
                 context.fault(context.site([message]))
-            context.check(term.is_set, message)
-            return term.term
-        if isinstance(term, Unusable) and term.refusal:
-            raise Refusal(f"`{name}` can't be read here: {term.refusal.problem}", term.refusal.hint)
-        if isinstance(term, Unusable | Partial):
+            context.check(symbolic.is_set, message)
+            return symbolic.symbolic
+        if isinstance(symbolic, Unusable) and symbolic.refusal:
+            raise Refusal(f"`{name}` can't be read here: {symbolic.refusal.problem}", symbolic.refusal.hint)
+        if isinstance(symbolic, Unusable | Partial):
             raise Refusal(
                 f"`{name}` may be unset here: some path reaches this line without assigning it",
                 "Give it a value before the branch or loop",
             )
-        return term
+        return symbolic
 
     def captured(self, name: str) -> Symbolic | None:
         """A closure value, a global or a built-in."""
@@ -68,21 +68,21 @@ class Frame:
             builtins = getattr(function, "__builtins__")  # noqa: B009 (some stubs lack it)
             bindings = [Binding(function.__globals__, name), Binding(builtins, name)]
         for binding in bindings:
-            if term := self.context.captures.read(self.context, binding, name):
-                return term
+            if symbolic := self.context.captures.read(self.context, binding, name):
+                return symbolic
         return None
 
-    def write(self, name: str, term: Symbolic) -> None:
+    def write(self, name: str, symbolic: Symbolic) -> None:
         if name not in self.source.locals:
             raise Refusal(
                 f"a kernel can't assign to `{name}`, which belongs to the code around it",
                 "Write the result to an array instead",
             )
-        self.context.variables[name] = storable(term)
+        self.context.variables[name] = storable(symbolic)
 
     def know_set(self, names: set[str]) -> None:
         """Takes these variables as set from here on, which the path so far proves."""
         variables = self.context.variables
         for name in names:
-            if isinstance(term := variables.get(name), Partial) and term.term is not None:
-                variables[name] = term.term
+            if isinstance(symbolic := variables.get(name), Partial) and symbolic.symbolic is not None:
+                variables[name] = symbolic.symbolic

@@ -42,7 +42,7 @@ def run(context: Tracing, function: FunctionType, parameters: dict[str, Symbolic
         raise Refusal(f"helpers are nested over {limits.MAX_CALL_DEPTH} deep", "Merge some of them")
     source = source_of(function)
     variables, position = context.variables, context.position
-    context.variables = {name: storable(term) for name, term in parameters.items()}
+    context.variables = {name: storable(symbolic) for name, symbolic in parameters.items()}
     for name in parameters.keys() & function.__annotations__.keys() if not context.in_prelude else ():
         context.captures.assume_annotated(parameters[name], partial(parameter_annotation, function, name))
     context.calls.append(function)
@@ -77,17 +77,17 @@ def _bind(
 
     bound = dict(zip(names[:positional], arguments, strict=False))
     if code.co_flags & CO_VARARGS:
-        bound[names[named]] = Tuple(tuple(storable(term) for term in arguments[positional:]))
+        bound[names[named]] = Tuple(tuple(storable(symbolic) for symbolic in arguments[positional:]))
     elif len(arguments) > positional:
         raise wrong(f"takes {positional} positional argument{'s' * (positional != 1)}, and is given {len(arguments)}")
     others = {}
-    for name, term in keywords.items():
+    for name, symbolic in keywords.items():
         if name not in names[code.co_posonlyargcount : named]:
-            others[name] = storable(term)
+            others[name] = storable(symbolic)
         elif name in bound:
             raise wrong(f"is given `{name}` twice")
         else:
-            bound[name] = term
+            bound[name] = symbolic
     if code.co_flags & CO_VARKEYWORDS:
         bound[names[-1]] = Keywords(others)
     elif others:

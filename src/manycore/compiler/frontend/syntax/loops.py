@@ -157,11 +157,11 @@ class _Repetition:
         _allow_unset_counters(frame, node)
         self.names = frame.source.liveness.loop_names(node)
         assigned = set(self.names.assigned)
-        self.unchanged = {name: term for name, term in context.variables.items() if name not in assigned}
+        self.unchanged = {name: symbolic for name, symbolic in context.variables.items() if name not in assigned}
         live = frame.source.liveness.head[node]
         self.entering = {name: context.variables.get(name, UNSET) for name in self.names.assigned if name in live}
-        for name, term in self.entering.items():
-            if self.surely_runs and isinstance(term, Unusable):
+        for name, symbolic in self.entering.items():
+            if self.surely_runs and isinstance(symbolic, Unusable):
                 self.entering[name] = unset(strict=True)
 
     def emit(self) -> None:
@@ -181,7 +181,9 @@ class _Repetition:
             for merge, count in zip(self.exits, arrivals, strict=True):
                 del merge.arrivals[count:]
             join, heads = next_join, results
-        remembered[entry] = {name: term for name, term in heads.items() if all(map(is_number, leaves(term)))}
+        remembered[entry] = {
+            name: symbolic for name, symbolic in heads.items() if all(map(is_number, leaves(symbolic)))
+        }
 
         for name, head in heads.items():
             for arriving in (self.entering, ends or {}):
@@ -211,12 +213,12 @@ class _Repetition:
         raise Diverted
 
     @staticmethod
-    def _types(term: Symbolic | None) -> object:
+    def _types(symbolic: Symbolic | None) -> object:
         return tuple(
             constant_key(leaf.value)
             if isinstance(leaf, Static)
             else (getattr(leaf, "kind", type(leaf)), getattr(leaf, "classes", ()))
-            for leaf in leaves(term)
+            for leaf in leaves(symbolic)
         )
 
     def _join(self, *others: dict[str, Symbolic]) -> tuple[Join, dict[str, Symbolic]]:
@@ -224,8 +226,8 @@ class _Repetition:
         self.context.position = self.position
         join, heads = Join(self.context, self.start, self.copies), {}
         for name, entering in self.entering.items():
-            terms = [entering, *(other[name] for other in others if name in other)]
-            heads[name] = join.merge(terms, name, widen=True, is_rebound=name in self.names.rebound)
+            symbolics = [entering, *(other[name] for other in others if name in other)]
+            heads[name] = join.merge(symbolics, name, widen=True, is_rebound=name in self.names.rebound)
         return join, heads
 
     def _pass(self, join: Join, heads: dict[str, Symbolic]) -> tuple[ir.Loop, dict[str, Symbolic] | None]:

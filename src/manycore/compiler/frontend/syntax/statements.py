@@ -55,11 +55,11 @@ def _if(frame: Frame, node: ast.If) -> None:
 
 
 def _return(frame: Frame, node: ast.Return) -> None:
-    term = evaluate(frame, node.value) if node.value else NONE
+    symbolic = evaluate(frame, node.value) if node.value else NONE
     frame.at(node)
-    if frame.is_kernel and not (isinstance(term, Static) and term.value is None):
-        raise Refusal(f"a kernel returns nothing, and this is {term.describe()}", "Write the result to an array")
-    frame.on_return.arrive(storable(term))
+    if frame.is_kernel and not (isinstance(symbolic, Static) and symbolic.value is None):
+        raise Refusal(f"a kernel returns nothing, and this is {symbolic.describe()}", "Write the result to an array")
+    frame.on_return.arrive(storable(symbolic))
 
 
 def _assert(frame: Frame, node: ast.Assert) -> None:

@@ -70,7 +70,7 @@ def _kind(dtype: np.dtype[Any], weak: bool) -> NumberType:
 BOOL, INT, FLOAT, COMPLEX = (kind_of(np.dtype(name), True) for name in ("?", "i8", "f8", "c16"))
 NARROW_FLOAT = kind_of(np.dtype("f4"), True)  # Python's float under `float32=True`
 BOOL_, INT8, INT32, INT64, UINT8, UINT64 = (kind_of(np.dtype(name)) for name in ("?", "i1", "i4", "i8", "u1", "u8"))
-FLOAT32, FLOAT64, COMPLEX64, COMPLEX128 = (kind_of(np.dtype(name)) for name in ("f4", "f8", "c8", "c16"))
+FLOAT32, FLOAT64, COMPLEX64 = (kind_of(np.dtype(name)) for name in ("f4", "f8", "c8"))
 
 
 def promote(*kinds: NumberType, float32: bool) -> NumberType:

@@ -213,9 +213,9 @@ UNSET = Unusable(None)
 
 @dataclass(eq=False, slots=True)
 class Partial(Symbolic):
-    """A variable that holds `term` where `is_set`. A read elsewhere is a fault; if `strict`, any read is refused."""
+    """A variable that has a value where `is_set`. A read elsewhere is a fault; if `strict`, any read is refused."""
 
-    term: Symbolic | None
+    symbolic: Symbolic | None
     is_set: ir.Value
     strict: bool
 
@@ -224,14 +224,14 @@ def unset(strict: bool) -> Partial:
     return Partial(None, ir.Const(ir.BOOL, False), strict)
 
 
-def storable(term: Symbolic) -> Symbolic:
+def storable(symbolic: Symbolic) -> Symbolic:
     """An iterator changes as it is used, so it must be used where it is made."""
-    if isinstance(term, Iteration):
+    if isinstance(symbolic, Iteration):
         raise Refusal(
             "an iterator can't be kept or passed on",
             "Write enumerate(...), zip(...) or reversed(...) in the `for` statement itself",
         )
-    return term
+    return symbolic
 
 
 def is_python_number(value: object) -> bool:
@@ -240,25 +240,25 @@ def is_python_number(value: object) -> bool:
     return isinstance(value, int | float | complex)
 
 
-def is_number(term: Symbolic) -> bool:
-    return isinstance(term, Number) or (isinstance(term, Static) and is_python_number(term.value))
+def is_number(symbolic: Symbolic) -> bool:
+    return isinstance(symbolic, Number) or (isinstance(symbolic, Static) and is_python_number(symbolic.value))
 
 
-def is_derived(term: Symbolic) -> bool:
+def is_derived(symbolic: Symbolic) -> bool:
     """Whether it may be of a subclass of a Python number."""
     return (
-        bool(term.classes)
-        if isinstance(term, Number)
-        else isinstance(term, Static) and subclasses.is_derived(term.value)
+        bool(symbolic.classes)
+        if isinstance(symbolic, Number)
+        else isinstance(symbolic, Static) and subclasses.is_derived(symbolic.value)
     )
 
 
-def is_ellipsis(term: Symbolic) -> bool:
-    return isinstance(term, Static) and term.value is ...
+def is_ellipsis(symbolic: Symbolic) -> bool:
+    return isinstance(symbolic, Static) and symbolic.value is ...
 
 
-def is_none(term: Symbolic) -> bool:
-    return isinstance(term, Static) and term.value is None
+def is_none(symbolic: Symbolic) -> bool:
+    return isinstance(symbolic, Static) and symbolic.value is None
 
 
 def integer(value: ir.Value) -> Symbolic:

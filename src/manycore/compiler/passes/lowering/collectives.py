@@ -26,7 +26,7 @@ def lower_collectives(program: ir.Program, target: TargetInfo) -> ir.Program:
     if not collectives:
         return program
     opening, is_wide = Region(), any(op.operands[0].type.size == 8 for op in collectives)
-    expander = _Expander(opening, program, target, U64 if is_wide else U32)
+    expander = _CollectiveBuilder(opening, program, target, U64 if is_wide else U32)
     for region in (region for node in nodes if not isinstance(node, Op) for region in node.regions):
         old, region.nodes = region.nodes, []
         with expander.inside(region):
@@ -45,7 +45,7 @@ def _int(number: int) -> Const:
     return Const(I32, number)
 
 
-class _Expander(ControlBuilder):
+class _CollectiveBuilder(ControlBuilder):
     def __init__(self, opening: Region, program: ir.Program, target: TargetInfo, word: Type) -> None:
         super().__init__(opening)
         self.target, self.items = target, math.prod(program.group)

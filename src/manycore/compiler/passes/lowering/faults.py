@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from manycore.compiler import ir
-from manycore.compiler.analysis.inactive_items import InactiveItems, relies_on_checks, way_out
+from manycore.compiler.analysis.inactive_items import InactiveItems, exit_target, relies_on_checks
 from manycore.compiler.ir import I32, U32, Block, Const, Exit, If, Loop, Op, Region, Value, opcodes
 from manycore.compiler.passes.folding import FALSE, TRUE
 from manycore.compiler.passes.lowering.building import ControlBuilder
@@ -100,7 +100,9 @@ class _Deactivator:
 
     def region(self, region: Region, owner: ir.Construct) -> None:
         """Rewrites the region, and gives it an exit if it had none: inactive items do reach its end."""
-        target, values = (region.exit.target, region.exit.values) if region.exit else (way_out(region) or owner, None)
+        target, values = (
+            (region.exit.target, region.exit.values) if region.exit else (exit_target(region) or owner, None)
+        )
         nodes, region.nodes = region.nodes, []
         with self.build.inside(region):
             for node in nodes:
@@ -218,7 +220,7 @@ class _Deactivator:
 
 
 def _always_faults(region: Region) -> bool:
-    return region.exit is None and way_out(region) is None
+    return region.exit is None and exit_target(region) is None
 
 
 def _is_visible(op: Op) -> bool:

@@ -19,13 +19,13 @@ from manycore.compiler.passes.target_info import TargetInfo
 _OPERATORS = ("add", "sub", "mul", "div", "neg", "sqrt")
 _MOST_WORDS = 256
 _MOST_STEPS = 2 * _MOST_WORDS  # each word takes at least two
-_LARGEST_TERM = 64
+_LARGEST_TREE = 64
 
 
 @dataclass(frozen=True)
-class _Term:
+class _Expression:
     code: str
-    operands: tuple[_Term, ...] = ()
+    operands: tuple[_Expression, ...] = ()
     number: int = 0  # a word, or a constant's bits
 
 
@@ -36,13 +36,13 @@ def move_to_host(program: ir.Program, target: TargetInfo, host_steps: bytearray)
     extractor = _Extractor(program.words)
     shorter = remove_dead_code(extractor.rewrite(program))
     steps = Steps()
-    terms = {word: term for term, word in extractor.words.items()}
+    trees = {word: tree for tree, word in extractor.words.items()}
     words: dict[int, int] = {}  # those that are still used, renumbered
     for op in ir.operations(shorter.body):
         if op.code == "argument" and op.word >= program.words:
             if op.word not in words:
                 words[op.word] = program.words + len(words)
-                _emit(steps, replace(terms[op.word], number=words[op.word]))
+                _emit(steps, replace(trees[op.word], number=words[op.word]))
             op.attribute = words[op.word]
     if not words or len(steps) > _MOST_STEPS:
         return program
@@ -54,41 +54,41 @@ class _Extractor(Rewriter):
     def __init__(self, first_word: int) -> None:
         super().__init__()
         self.first_word = first_word
-        self.terms: dict[Value, _Term] = {}
+        self.trees: dict[Value, _Expression] = {}
         self.sizes: dict[Value, int] = {}
-        self.words: dict[_Term, int] = {}
+        self.words: dict[_Expression, int] = {}
 
     def op(self, op: Op, operands: tuple[Value, ...]) -> Value | None:
         type = op.result.type if op.result else None
         if op.code == "argument" and type is F64:
-            return self.note(super().op(op, operands), _Term("word", number=op.word), 1)
+            return self.note(super().op(op, operands), _Expression("word", number=op.word), 1)
         if op.code == "cast" and type is F64 and (word := _integer_word(operands[0])) is not None:
-            converted = _Term("float", (_Term("word", number=word),))
+            converted = _Expression("float", (_Expression("word", number=word),))
             return self.note(self.argument(F64, converted), converted, 1)
-        known = tuple(term for value in operands if (term := self.term(value)))
+        known = tuple(tree for value in operands if (tree := self.tree(value)))
         size = 1 + sum(self.sizes.get(value, 1) for value in operands)
         is_constant = all(isinstance(value, Const) for value in operands)
-        if len(known) < len(operands) or is_constant or size > _LARGEST_TERM:
+        if len(known) < len(operands) or is_constant or size > _LARGEST_TREE:
             return super().op(op, operands)
         if op.code == "cast" and type is F32:
-            return self.argument(F32, _Term("narrow", known))
+            return self.argument(F32, _Expression("narrow", known))
         if op.code in _OPERATORS:
-            result = _Term(f"f{op.code}", known)
+            result = _Expression(f"f{op.code}", known)
             return self.note(self.argument(F64, result), result, size)
         return super().op(op, operands)
 
-    def term(self, value: Value) -> _Term | None:
+    def tree(self, value: Value) -> _Expression | None:
         if isinstance(value, Const) and value.type is F64:
-            return _Term("constant", number=struct.unpack("q", struct.pack("d", value.number))[0])
-        return self.terms.get(value)
+            return _Expression("constant", number=struct.unpack("q", struct.pack("d", value.number))[0])
+        return self.trees.get(value)
 
-    def note(self, value: Value | None, term: _Term, size: int) -> Value:
+    def note(self, value: Value | None, tree: _Expression, size: int) -> Value:
         assert value is not None
-        self.terms[value], self.sizes[value] = term, size
+        self.trees[value], self.sizes[value] = tree, size
         return value
 
-    def argument(self, type: ir.Type, term: _Term) -> Value:
-        word = self.words.setdefault(_Term("store", (term,)), self.first_word + len(self.words))
+    def argument(self, type: ir.Type, tree: _Expression) -> Value:
+        word = self.words.setdefault(_Expression("store", (tree,)), self.first_word + len(self.words))
         return self.build.op("argument", type=type, attribute=word)
 
 
@@ -98,7 +98,7 @@ def _integer_word(value: Value) -> int | None:
     return value.op.word if value.op and value.op.code in ir.opcodes.ARGUMENTS and value.type is I64 else None
 
 
-def _emit(steps: Steps, term: _Term) -> int:
+def _emit(steps: Steps, tree: _Expression) -> int:
     """Gives the slot of its value. A word is read whole, and other steps ignore what they have no use for."""
-    a, b, *_ = [*(_emit(steps, operand) for operand in term.operands), term.number, 64]
-    return steps.add(term.code, a, b)
+    a, b, *_ = [*(_emit(steps, operand) for operand in tree.operands), tree.number, 64]
+    return steps.add(tree.code, a, b)

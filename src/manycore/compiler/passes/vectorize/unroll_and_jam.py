@@ -39,7 +39,7 @@ def gains_from_jamming(program: ir.Program) -> bool:
         return False
     divergence = analyse_divergence(program.body)
     loops = loops_in(program.body)
-    return program.body not in divergence.masked and all(_runs_in_step(loop, divergence) for loop in loops)
+    return program.body not in divergence.masked and all(_can_jam_loop(loop, divergence) for loop in loops)
 
 
 def jam(program: ir.Program) -> ir.Program:
@@ -47,7 +47,7 @@ def jam(program: ir.Program) -> ir.Program:
     return replace(program, body=_Jammer(analyse_divergence(program.body)).kernel(program.body))
 
 
-def _runs_in_step(loop: Loop, divergence: Divergence) -> bool:
+def _can_jam_loop(loop: Loop, divergence: Divergence) -> bool:
     """Whether the items can share the loop. Those that each walk a row would crowd one another out of the cache."""
     accesses = (op for op in ir.operations(loop) if op.code in opcodes.MEMORY)
     is_plain = loop.count is not None and loop not in divergence.masked and not outer_targets(loop)

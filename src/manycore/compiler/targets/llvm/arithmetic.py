@@ -28,16 +28,16 @@ class LlvmArithmetic:
 
     def __call__(self, code: str, type: Type, *operands: str, to: Type | None = None, relaxed: bool = False) -> str:
         """Emits an operation. `type` is that of the operands, and `to` that of a conversion's result."""
-        pure, spelled, a, b = self.code.pure, self.type(type), operands[0], operands[-1]
+        pure, llvm_type, a, b = self.code.pure, self.type(type), operands[0], operands[-1]
         flags = _RELAXED if relaxed and type.is_float else ""
         if code == "select":
             if self.wide:
                 return self.vectors.blend(type, *operands)
-            return pure(f"select i1 {a}, {spelled} {operands[1]}, {spelled} {b}")
+            return pure(f"select i1 {a}, {llvm_type} {operands[1]}, {llvm_type} {b}")
         if code in _FLOAT_COMPARISONS:
             sign = "" if code in ("eq", "ne") else "s" if type.is_signed else "u"
             test = f"fcmp {_FLOAT_COMPARISONS[code]}" if type.is_float else f"icmp {sign}{code}"
-            bits = pure(f"{test} {spelled} {a}, {b}")
+            bits = pure(f"{test} {llvm_type} {a}, {b}")
             return self.vectors.mask(bits) if self.wide else bits
         if code in ("cast", "bitcast", "pack_half", "unpack_half"):
             assert to
@@ -45,14 +45,14 @@ class LlvmArithmetic:
         if code in _FLOAT_FUNCTIONS:
             return self._call(_FLOAT_FUNCTIONS[code], type, operands, flags)
         if type.is_float:
-            return pure(f"f{code} {flags}{spelled} {', '.join(operands)}")
+            return pure(f"f{code} {flags}{llvm_type} {', '.join(operands)}")
         return self._integer(code, type, a, b)
 
     def _call(self, name: str, type: Type, operands: Sequence[str], flags: str = "") -> str:
-        spelled = self.type(type)
-        arguments = ((spelled, operand) for operand in operands)
+        llvm_type = self.type(type)
+        arguments = ((llvm_type, operand) for operand in operands)
         return self.code.pure(
-            self.code.intrinsic(f"{name}.{suffix(type, self.width)}", spelled, *arguments, flags=flags)
+            self.code.intrinsic(f"{name}.{suffix(type, self.width)}", llvm_type, *arguments, flags=flags)
         )
 
     def _integer(self, code: str, type: Type, a: str, b: str) -> str:

@@ -112,12 +112,12 @@ class LlvmFunction:
     def choose(self, condition: str, type: str, likely: Callable[[], str], unlikely: Callable[[], str]) -> str:
         return self.choose_all(condition, type, 1, lambda: [likely()], lambda: [unlikely()])[0]
 
-    def choose_all(self, condition: str, type: str, count: int, *ways: Callable[[], Sequence[str]]) -> list[str]:
+    def choose_all(self, condition: str, type: str, count: int, *arms: Callable[[], Sequence[str]]) -> list[str]:
         """Emits a branch that gives several values. The likely arm comes first."""
         slots = [self.slot(type) for _ in range(count)]
 
         def take(direction: int) -> None:
-            for slot, value in zip(slots, ways[direction](), strict=True):
+            for slot, value in zip(slots, arms[direction](), strict=True):
                 self.set(slot, type, value)
 
         self.either(condition, lambda: take(0), lambda: take(1), True)

@@ -13,27 +13,27 @@ class Variable:
     def __init__(self, state: GangState, value: ir.Value) -> None:
         self.state, self.type, self.pattern = state, value.type, state.divergence[value]
         gang, varies = state.gang, self.pattern.stride is None
-        self.spelled = state.vectors.type(self.type) if varies else scalar_type(self.type)
+        self.llvm_type = state.vectors.type(self.type) if varies else scalar_type(self.type)
         rows = [row if self.pattern.by_row else 0 for row in range(gang.rows)]
         self.owners = [row * gang.columns + column * varies for row in rows for column in range(gang.columns)]
-        self.slots = {owner: state.code.slot(self.spelled) for owner in dict.fromkeys(self.owners)}
+        self.slots = {owner: state.code.slot(self.llvm_type) for owner in dict.fromkeys(self.owners)}
 
     def clear(self) -> None:
         """Zeroes it, so that the lanes which never arrive hold nothing from an earlier gang."""
         for slot in self.slots.values():
-            self.state.code.set(slot, self.spelled, "zeroinitializer")
+            self.state.code.set(slot, self.llvm_type, "zeroinitializer")
 
     def set(self, parts: Parts, mask: Mask) -> None:
         code, vectors = self.state.code, self.state.vectors
         for owner, slot in self.slots.items():
             value = vectors.vector(parts[owner]) if self.pattern.stride is None else vectors.scalar(parts[owner])
             if mask:
-                value = vectors.blend(self.type, mask[owner], value, code.get(slot, self.spelled))
-            code.set(slot, self.spelled, value)
+                value = vectors.blend(self.type, mask[owner], value, code.get(slot, self.llvm_type))
+            code.set(slot, self.llvm_type, value)
 
     def get(self) -> Parts:
         state = self.state
-        values = state.per_part(lambda owner: state.code.get(self.slots[owner], self.spelled), self.owners)
+        values = state.per_part(lambda owner: state.code.get(self.slots[owner], self.llvm_type), self.owners)
         if self.pattern.stride is None:
             return state.per_part(lambda lanes: Part(self.type, lanes=lanes), values)
         return state.linear(self.type, values[:: state.gang.columns], self.pattern.stride)

@@ -18,8 +18,8 @@ _MAX_UNROLLED_LANES = 16
 def atomic(state: GangState, memory: GangMemory, op: Op) -> Parts:
     if op.attribute not in state.summed:
         return update_lanes(state, memory, op, is_own=op.buffer.space != "global")
-    ways = (partial(update_lanes, state, memory, op, is_own) for is_own in (True, False))
-    state.code.either(state.has_own_copy(op.buffer), next(ways), next(ways), None)
+    arms = (partial(update_lanes, state, memory, op, is_own) for is_own in (True, False))
+    state.code.either(state.has_own_copy(op.buffer), next(arms), next(arms), None)
     return []
 
 
