@@ -25,7 +25,7 @@ _forking: set[int] = set()
 
 @contextmanager
 def held_off() -> Iterator[None]:
-    """No other thread forks during the block."""
+    """Keeps other threads from forking during the block."""
     me = get_ident()
     if me in _inside:
         yield
@@ -61,7 +61,10 @@ def _in_child() -> None:
 
 @functools.cache
 def _come_before_logging() -> None:
-    """Its hook takes a lock that a section may need, and the latest hook runs first."""
+    """Registers our hook to run before that of `logging`, which takes a lock that a section may need.
+
+    The latest hook runs first.
+    """
     import logging  # noqa: F401
 
     register(before=_before)

@@ -322,7 +322,7 @@ class Device(ABC):
 
     @abstractmethod
     def free_memory(self) -> int | None:
-        """In bytes, where the driver tells."""
+        """The device's free memory in bytes, or None if the driver doesn't tell."""
 
     @abstractmethod
     def compile(self, source: Program | Source) -> bytes:

@@ -93,7 +93,7 @@ def _default_threads() -> int:
 
 
 def _cgroup_quotas(membership: Path, root: Path) -> Iterator[int]:
-    """In cores, for the process's control group and for each one above it."""
+    """Yields the CPU quota, in cores, of the process's control group and of each one above it."""
 
     def words(path: Path) -> list[str]:
         try:

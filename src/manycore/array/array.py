@@ -157,7 +157,7 @@ class Array(View, Generic[_DType, _Shape]):
         return exports.cuda_array_interface(self)
 
     def __repr__(self) -> str:
-        """It shows the elements only if no work on them is pending, so it never waits for a kernel."""
+        """Describes the array, with its elements only if no work on them is pending, so it never waits for a kernel."""
         about = f"shape={self.shape}, dtype={self.dtype}, device='{self.device}'"
         try:
             self._block.check_open()

@@ -32,7 +32,7 @@ def lower(program: ir.Program) -> ir.Program:
 
 
 class PassRunner:
-    """For one compilation of one kernel."""
+    """Runs the passes of one compilation of one kernel."""
 
     def __init__(self, target: TargetInfo) -> None:
         self.context = PassContext(target)
@@ -42,13 +42,13 @@ class PassRunner:
             raise CompileError(f"the pass {unknown[0]!r} can't be skipped. Those that can are {', '.join(optional)}")
 
     def versions(self, pipeline: Pipeline, program: ir.Program) -> Versions:
-        """Leaves `program` as it was."""
+        """Makes the general and the fast version. Leaves `program` as it was."""
         program = self.run("shared", pipeline.shared, program)
         general, fast = self.run("general", pipeline.general, program), self.run("fast", pipeline.fast, program)
         return Versions(general, fast, self.context.guard.encode())
 
     def run(self, label: str, names: Passes, program: ir.Program) -> ir.Program:
-        """Leaves `program` as it was."""
+        """Runs the named passes in order, as stages with this label. Leaves `program` as it was."""
         original = program
         for name in (name for name in names if name not in self.skipped):
             if PASSES[name].is_in_place and program is original:

@@ -97,7 +97,7 @@ class Trial:
                 raise Mismatch(f"{summary}\n  in kernel {function.__name__}, grid {launch.grid}\n{store}")
 
     def agrees_or_faults(self, function: Function, *arguments: Any, says: Sequence[str] = (), **how: Any) -> None:
-        """For what a device may be unable to compute. It must then fault, with each text of `says`."""
+        """Like `agrees`, but a device that can't compute it may fault instead, with each text of `says`."""
         try:
             self.agrees(function, *arguments, **how)
         except mc.KernelError:

@@ -231,7 +231,7 @@ def _solutions(matrix: Array, columns: Array, inverts: bool) -> Any:
 
 
 def _settled(array: Any) -> Any:
-    """As NumPy gives a result: a number where there is no axis."""
+    """Gives a result as NumPy does: as a number where there is no axis."""
     return array[()] if not array.ndim else array if isinstance(array, CheckedView) else made(array)
 
 

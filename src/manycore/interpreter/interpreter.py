@@ -115,7 +115,10 @@ class Interpreter:
         return source.position(code, instruction, self._rewriting.codes[id(code)][1], caller)
 
     def error(self, cause: Exception, item: WorkItem, frames: Sequence[tuple[FrameType, int]]) -> KernelError:
-        """`frames` are the work-item's, the outermost first, each with the instruction that it had reached."""
+        """Makes the error for a work-item's fault.
+
+        `frames` are the work-item's, the outermost first, each with the instruction that it had reached.
+        """
         position = None
         for frame, instruction in frames:
             position = self.position(frame.f_code, instruction, position)

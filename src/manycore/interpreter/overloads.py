@@ -18,7 +18,7 @@ REFLECTED = dict(COMPARISONS.values())
 
 
 def candidates(operation: Operator, operands: tuple[Any, ...], in_place: bool) -> Iterator[tuple[FunctionType, bool]]:
-    """In the order in which Python tries them, each with whether it takes the operands reversed."""
+    """Yields an operator's methods in Python's order, each with whether it takes the operands reversed."""
     name, left = operation.__name__.strip("_"), operands[0]
     tries = [(f"i{name}", False)] * in_place + [(name, False)]
     if len(operands) == 2 and operation is not operator.getitem:

@@ -40,7 +40,7 @@ class RecordView:
         return self._part(parts, self.ndim, not any(part is ... for part in parts))
 
     def _part(self, parts: tuple[Any, ...], ndim: int, may_be_element: bool) -> RecordView:
-        """`parts` are for the first `ndim` axes."""
+        """Indexes the first `ndim` axes of every field with `parts`."""
         fields: list[Any] = []
         for field in self.fields:
             if isinstance(field, CheckedView):

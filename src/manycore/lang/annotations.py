@@ -157,7 +157,10 @@ def field_annotation(cls: type, field: str) -> object:
 def _evaluate(
     annotation: object, function: Any, parameter: str, around: Mapping[str, object] = {}, is_complete: bool = False
 ) -> object:
-    """`around` holds variables of the functions around `function`: all that it needs, if `is_complete`."""
+    """Evaluates an annotation that is a string.
+
+    `around` holds variables of the functions around `function`: all that it needs, if `is_complete`.
+    """
     # Twice, since `from __future__ import annotations` quotes an annotation that is a string already.
     for _ in range(2):
         if not isinstance(annotation, str):

@@ -92,7 +92,10 @@ def _log2(n: Word) -> tuple[int, int]:
 
 
 def _polynomial(x: int, coefficients: tuple[int, ...]) -> int:
-    """`x` has 31 bits of fraction. It and every partial sum fit an int32, as the casts tell the compiler."""
+    """Evaluates a polynomial in fixed point.
+
+    `x` has 31 bits of fraction. It and every partial sum fit an int32, as the casts tell the compiler.
+    """
     x, total = int(np.int32(x)), coefficients[0]
     for coefficient in coefficients[1:]:
         total = (int(np.int32(total)) * x + (coefficient << 31)) >> 31

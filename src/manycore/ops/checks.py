@@ -44,7 +44,7 @@ def broadcasts_to(shape: tuple[int, ...], goal: tuple[int, ...]) -> bool:
 
 
 def broadcast_shape(*shapes: tuple[int, ...]) -> tuple[int, ...] | None:
-    """None if they don't broadcast together."""
+    """The shape that these broadcast to, or None if they don't broadcast together."""
     ndim = max(map(len, shapes), default=0)
     columns = zip(*((1,) * (ndim - len(each)) + each for each in shapes), strict=True)
     shape = tuple(next((length for length in column if length != 1), 1) for column in columns)

@@ -32,7 +32,9 @@ def element_type(given: Any) -> np.dtype[Any]:
 
 
 class Job:
-    """Inside `with`, its work is ordered with that of the libraries whose arrays it was given.
+    """One call of an operator.
+
+    Inside `with`, its work is ordered with that of the libraries whose arrays it was given.
 
     An operator issues all of its commands through its job, which is how they get into a trace or a graph. Its `Buffer`s
     are arrays that the device reaches in place: `mc.Array`s, or NumPy's on a device with host memory.

@@ -28,7 +28,7 @@ _MISSES_PER_TRACE = 16  # once it has that many, since tracing costs several cal
 
 
 class Implementation(NamedTuple):
-    """None stands for any back end, or any dtype."""
+    """A function that computes an operator. None stands for any back end, or any dtype."""
 
     function: Callable[..., Any]
     backend: str | None
@@ -46,7 +46,7 @@ class Implementation(NamedTuple):
 
 
 class Operator(OperatorBase):
-    """Its tuples of implementations are in the order in which they are tried."""
+    """Calls an operator's implementations. Its tuples hold them in the order in which they are tried."""
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -252,7 +252,7 @@ def unregister(name: str, function: Callable[..., Any]) -> None:
 
 
 def implementations(name: str) -> list[Implementation]:
-    """In the order in which they are tried: for a back end and a dtype, for a back end, for a dtype, for all.
+    """Lists them in the order of trying: for a back end and a dtype, for a back end, for a dtype, for all.
 
     Of equals the newest comes first. manycore's own come after the registered ones, and the portable kernels last.
     """

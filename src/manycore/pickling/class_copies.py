@@ -75,7 +75,7 @@ class ClassCopies:
         return self._subclasses.setdefault(cls, metaclass(cls.__name__, bases, members))
 
     def _object(self, value: Any, cls: type) -> object:
-        """It shares the attributes of `value`, and lives as long, so that a plan for it lasts."""
+        """Copies `value` as a `cls`. The copy shares its attributes, and lives as long, so that a plan for it lasts."""
         number, objects = id(value), self._objects
         if number in objects and type(objects[number][1]) is cls:
             return objects[number][1]

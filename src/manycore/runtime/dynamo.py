@@ -13,7 +13,7 @@ _hidden: dict[Callable[..., Any], Callable[..., Any]] = {}
 
 
 def untraced(function: _F) -> _F:
-    """Under `torch.compile` a call breaks the graph, and runs as plain Python with all that it calls."""
+    """Makes a call break the graph of `torch.compile`, and run as plain Python with all that it calls."""
 
     @functools.wraps(function)
     def call(*args: Any, **keywords: Any) -> Any:

@@ -90,7 +90,7 @@ def _libraries() -> dict[str, str | None]:
 
 
 def info() -> Info:
-    """It opens no device."""
+    """Describes the back ends, the devices and the libraries that are here. It opens no device."""
     stored, folder = cache.info(), settings.cache_dir
     return Info(
         version=VERSION,

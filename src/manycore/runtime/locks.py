@@ -23,7 +23,7 @@ def exclusive(key: Hashable) -> threading.RLock:
 
 
 def new_lock() -> threading.RLock:
-    """For an object that takes its lock often. A child process never inherits it locked."""
+    """Makes a lock for an object that takes it often. A child process never inherits it locked."""
     lock = threading.RLock()
     _own_locks.add(lock)
     return lock

@@ -43,11 +43,14 @@ class ChainingQueue(ReportingQueue):
 
     @abstractmethod
     def _version(self, launch: hal.LaunchCommand) -> Hashable | None:
-        """What a chain would run for a launch. None if that may report, take long, or need a group of its own."""
+        """Finds the version of a kernel that a chain would run for a launch.
+
+        None if that may report, take long, or need a group of its own.
+        """
 
     @abstractmethod
     def _chain(self, links: Sequence[Link], memories: Sequence[hal.Memory | None]) -> Chain:
-        """`memories` has each of the launches' once."""
+        """Builds the chain of these launches. `memories` lists the memory that they use, each piece once."""
 
     def submit(self, commands: hal.CommandList, times: int, check: hal.Check) -> None:
         if commands.prepared is None:

@@ -91,7 +91,7 @@ def build(source: hal.Source) -> bytes:
 
 
 class _SharedLibrary:
-    """It stays loaded for as long as anything refers to it, as a launch on another thread may."""
+    """A compiled C program. It stays loaded while anything refers to it, as a launch on another thread may."""
 
     def __init__(self, binary: bytes) -> None:
         with _scratch() as folder:

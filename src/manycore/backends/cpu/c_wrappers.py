@@ -82,7 +82,7 @@ def find_kernels(text: str) -> dict[str, list[tuple[str, str]]]:
 
 
 def wrappers(kernels: dict[str, list[tuple[str, str]]]) -> str:
-    """For kernel n, `manycore_run_n` and `manycore_facts_n`; and `manycore_names`, a line of names for each."""
+    """Writes `manycore_run_n` and `manycore_facts_n` for kernel n, and `manycore_names`, a line of names for each."""
     names = "\\n".join(" ".join([name, *(each for _, each in found)]) for name, found in kernels.items())
     parts = ['# 1 "<manycore>" 3', "#pragma GCC visibility push(default)", f'const char *manycore_names = "{names}";']
     parts += [_wrapper(number, name, found) for number, (name, found) in enumerate(kernels.items())]

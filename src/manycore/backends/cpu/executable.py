@@ -47,7 +47,7 @@ class ReportCollector:
 
 
 class Executable(CpuLauncher):
-    """Its code is unloaded when the last reference to it, or to its `entry`, goes."""
+    """A kernel's loaded machine code. Its code is unloaded when the last reference to it, or to its `entry`, goes."""
 
     def __init__(self, binary: bytes) -> None:
         from manycore.compiler.targets.llvm import machine

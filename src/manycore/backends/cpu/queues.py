@@ -188,7 +188,7 @@ def drain_workers() -> None:
 
 
 def halt_workers(halt_launches: Callable[[], bool]) -> None:
-    """`halt_launches` tells whether any has yet to end."""
+    """Drops queued work and ends the workers. `halt_launches` tells whether any launch has yet to end."""
     workers = tuple(_workers)
     for worker in workers:
         worker.is_cut_short = not all(isinstance(task, Milestone) for task in tuple(worker._tasks))

@@ -69,7 +69,10 @@ def _joint(low: Bound, high: Bound, a: ValueRange, b: ValueRange) -> ValueRange:
 
 
 class Ranges:
-    """With `speculative`, a range may come with needs, for a guard to test. With `boxed`, positions lie in its box."""
+    """Finds the range of each integer in a program.
+
+    With `speculative`, a range may come with needs, for a guard to test. With `boxed`, positions lie in its box.
+    """
 
     def __init__(self, program: ir.Program, speculative: bool, boxed: bool) -> None:
         self.algebra = Algebra()

@@ -182,7 +182,10 @@ class Exit:
 
 @dataclass(eq=False, slots=True)
 class Region:
-    """`exit` is None only where the end can't be reached: after a failing check, or a construct that never ends."""
+    """Nodes that run in order, and the exit that ends them.
+
+    `exit` is None only where the end can't be reached: after a failing check, or a construct that never ends.
+    """
 
     nodes: list[Node] = field(default_factory=list)
     exit: Exit | None = None

@@ -45,7 +45,7 @@ class InvalidProgram(AssertionError):
 
 
 def verify(program: Program) -> None:
-    """Unless `program.is_high`, that includes having no operation and no type of the high level."""
+    """Raises `InvalidProgram` if a rule is broken. Only if `program.is_high` may it use the high level."""
     verifier = _Verifier(program)
     verifier.allow(buffer.type for buffer in program.buffers)
     verifier.node(program.body)

@@ -49,7 +49,7 @@ def is_finite(x: Real) -> Any:
 
 
 def clamp(x: Real, low: float, high: float) -> Real:
-    """In this order NaN passes through, and each bound is one instruction on x86."""
+    """Holds `x` within bounds. In this order NaN passes through, and each bound is one instruction on x86."""
     f = format_of(x)
     return min(max(x, f.Float(low)), f.Float(high))
 

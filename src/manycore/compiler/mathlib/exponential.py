@@ -58,7 +58,7 @@ def minus_ln2_times(k: Real, x: Real) -> Real:
 
 
 def small_expm1(r: Real, fast: bool) -> Real:
-    """For r within log(2) / 2 of zero."""
+    """exp(r) - 1, for r within log(2) / 2 of zero."""
     f = format_of(r)
     return mul_add(r * r, polynomial(r, f.FAST_EXPM1 if fast else f.EXPM1), r)
 

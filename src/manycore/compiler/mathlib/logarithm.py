@@ -94,7 +94,7 @@ def wide_log(x: Real, fused: bool) -> tuple[Real, Real]:
 
 
 def _is_positive_normal(x: Real) -> bool:
-    """In one signed comparison: the sum wraps for infinity and NaN, and stays low for all that is below TINY."""
+    """Tests it in one signed comparison: the sum wraps for infinity and NaN, and stays low for all below TINY."""
     f = format_of(x)
     step = 1 << f.MANTISSA_BITS
     return bool(bitcast(to_bits(x) + step, f.Signed) >= 2 * step)

@@ -36,7 +36,7 @@ def tan(x: Real, fused: bool = True) -> Real:
 
 
 def small_sin(r: Real) -> Real:
-    """For r within pi / 2 of zero."""
+    """sin(r), for r within pi / 2 of zero."""
     # Rounding can pass 1, which would make NaN of sqrt(1 - sin(x)**2).
     return clamp(_falling_polynomial(r, format_of(r).SIN), -1.0, 1.0)
 

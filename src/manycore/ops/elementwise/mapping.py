@@ -52,7 +52,7 @@ def promoted(operands: Sequence[Any]) -> DType:
 
 
 class Mapping(Job):
-    """Its operands are named, for errors. Each is an array, a number or None."""
+    """An elementwise operator's job. Its operands are named, for errors. Each is an array, a number or None."""
 
     def __init__(self, name: str, out: Any, **operands: Any) -> None:
         for key, value in operands.items():

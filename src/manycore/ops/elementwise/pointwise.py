@@ -46,7 +46,7 @@ def _swiglu(up: Any, gate: Any) -> Any:
 
 
 def start(name: str, kinds: str, out: Any, **operands: Any) -> Mapping:
-    """`kinds` are NumPy's letters for the types that the operator has a meaning for."""
+    """Makes an operator's job, and refuses types whose NumPy letter is not among `kinds`."""
     for key, operand in operands.items():
         if operand is None and key not in ("min", "max"):
             raise ArgumentError(f"`{key}` of mc.ops.{name} must be an array or a number, not None")

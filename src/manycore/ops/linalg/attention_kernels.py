@@ -24,7 +24,7 @@ _TILE_QUERIES = 8
 
 
 def _lowest(dtype: Any) -> Any:
-    """It stands for the score of a hidden key. Unlike minus infinity, it can be taken from itself."""
+    """The score of a hidden key. Unlike minus infinity, it can be subtracted from itself."""
     return np.finfo(dtype).min
 
 
@@ -80,7 +80,7 @@ def attend_by_items(q: Any, k: Any, v: Any, out: Any, scale: Any, seen: int, dim
 
 @fused
 def attend_by_lanes(q: Any, k: Any, v: Any, out: Any, scale: Any, seen: int, dims: lang.Const[Any]) -> None:
-    """For a few queries, as in decoding: a group has one, and its lanes run along each key and value."""
+    """Attention for a few queries, as in decoding: a group takes one, and its lanes run along each key and value."""
     lane, number, dtype = lang.local_id(0), lang.group_id(0), scale.dtype
     head, number = number % q.shape[3], number // q.shape[3]
     position, number, stack = number % q.shape[2], number // q.shape[2], q.shape[:2]

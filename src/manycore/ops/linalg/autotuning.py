@@ -19,7 +19,7 @@ _winners: dict[Hashable, int] = {}
 
 
 def fastest(job: Job, options: list[Option]) -> Option | None:
-    """None if they have yet to be timed, in a capture, where the operands may not have been computed."""
+    """Picks the fastest option. None if they have yet to be timed in a capture, whose operands may be unset."""
     if len(options) == 1:
         return options[0]
     product = options[0][1]

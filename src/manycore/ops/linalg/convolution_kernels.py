@@ -64,7 +64,7 @@ def read_shifted(shifts: Any, k: Any, j: Any, _: Any, taps: Any) -> Any:
 
 @fused
 def convolve_directly(x: Any, w: Any, bias: Any, out: Any, zero: Any, axes: lang.Const[Any]) -> None:
-    """For groups with too few filters to share their patches, as in a depthwise convolution."""
+    """Convolves without patches, for groups with too few filters to share them, as in a depthwise convolution."""
     image, group, number = _unravelled(lang.global_id(0), out.shape[:3])
     positions = (*_unravelled(lang.global_id(1), out.shape[3:-1])[: len(axes) - 1], lang.global_id(2))
     total = zero if bias is None else zero.dtype.type(bias[group, number, 0])

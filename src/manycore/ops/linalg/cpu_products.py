@@ -92,7 +92,10 @@ def _share_of_rows(product: Product, most: int) -> int:
 def multiply_dots(
     a: Any, w: Any, c: Any, out: Any, alpha: Any, beta: Any, has_tiny: Any, span: int, rows: lang.Const[Any]
 ) -> None:
-    """`w` is `b` transposed. A group reads `span` of its rows in a few long streams, with its lanes along them."""
+    """Multiplies by dot products.
+
+    `w` is `b` transposed. A group reads `span` of its rows in a few long streams, with its lanes along them.
+    """
     lanes = lang.group_size(0)
     lane, groups, most = lang.local_id(0), pieces(out.shape[-1], span), _most_dots(len(rows))
     stack, number, first = out.shape[:-2], lang.group_id(0) // groups, lang.group_id(0) % groups * span

@@ -45,7 +45,7 @@ _handles: dict[StreamState, _Handle] = {}
 
 
 class _Unsupported(DeviceError):
-    """As bfloat16 is before compute capability 8.0."""
+    """cuBLAS can't do this product, as with bfloat16 before compute capability 8.0."""
 
 
 @functools.cache

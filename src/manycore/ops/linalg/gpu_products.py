@@ -73,7 +73,7 @@ def multiply_slices(
     a: Any, read: Any, b: Any, variables: Any, constants: lang.Const[Any], c: Any, out: Any, alpha: Any, beta: Any,
     slices: lang.Const[int], runs_along_depth: lang.Const[bool],
 ) -> None:  # fmt: skip
-    """For a few rows, which would leave most of a tile empty: several items share each sum."""
+    """Multiplies a few rows, which would leave most of a tile empty. Several items share each sum."""
     stack, number, i, me = out.shape[:-2], lang.group_id(0), lang.group_id(1), lang.local_id(2)
     a, b, c, out = pick(a, stack, number), pick(b, stack, number), pick(c, stack, number), pick(out, stack, number)
     width = lang.group_size(2) // slices

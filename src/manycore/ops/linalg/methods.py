@@ -54,7 +54,7 @@ def _for_cpus(product: Product) -> list[Method]:
 
 
 def multiply(job: Job, product: Product, library: Method | None = None) -> None:
-    """Without `autotune`, a library that is given is used."""
+    """Chooses a method and computes the product. Without `autotune`, a library that is given is used."""
     # Lanes run along the columns, so a product with few of those is turned.
     is_turned = product.unfolding is None and product.columns < min(product.rows, LANES // 2)
     turned = product.transposed() if is_turned else product

@@ -64,7 +64,7 @@ def is_dense_along(array: Buffer, axis: int) -> bool:
 
 
 def destination(job: Job, shape: tuple[int, ...], dtype: DType, updated: Buffer | None) -> Buffer:
-    """For kernels that read each element of `updated` just before they write that of the result."""
+    """The array to write, for kernels that read each element of `updated` just before they write the result's."""
     if updated is None or (job.out is not None and views.are_same_elements(updated, job.out)):
         job.optional = None  # so `out` may overlap it
     return views.target(job, shape, dtype)

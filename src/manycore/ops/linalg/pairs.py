@@ -34,7 +34,7 @@ def suit(job: Job, product: Product) -> bool:
 
 
 def words(job: Job, matrices: Buffer) -> Buffer:
-    """As uint32s that hold two neighbours each."""
+    """Gives the matrices as uint32s, each of which holds two adjacent elements."""
     address, _, strides = runtime.place_of(matrices)
     if not operands.is_dense_along(matrices, -1) or any(each % 4 for each in (address, *strides[:-1])):
         matrices = operands.dense_copy(job, matrices, matrices.dtype)

@@ -48,7 +48,7 @@ class Request(NamedTuple):
 
 
 def read(job: Job, given_c: Any, alpha: Any, beta: Any) -> Request:
-    """It does no work on the device, so an implementation may still pass the call on."""
+    """Checks `gemm`'s arguments. It does no work on the device, so an implementation may still pass the call on."""
     (a, b), c = job.given, job.optional
     if mapping.is_weak(given_c):
         runtime.tracing.forbid("a number is taken for an array")
@@ -108,7 +108,7 @@ def _factor(operator: str, name: str, value: Any, dtype: DType) -> Any:
 
 
 def _restacked(a: Buffer, b: Buffer, c: Buffer | None, out: Buffer) -> tuple[Buffer, Buffer, Buffer | None, Buffer]:
-    """With as few leading axes as their strides allow, but one at least. Matrices that share a `b` become one."""
+    """Views stacks with as few leading axes as they can have, at least one. Matrices that share a `b` become one."""
     arrays = [a, b, out] if c is None else [a, b, out, c]
     places = [runtime.place_of(each) for each in arrays]
     stacks = layout.merged(*(Layout(each.address, each.shape[:-2], each.strides[:-2]) for each in places))

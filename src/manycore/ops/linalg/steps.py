@@ -66,7 +66,7 @@ def strip_products(matrix: Any, first: Any, start: Any, count: Any, column: Any,
 
 
 def add_lanes(parts: Any, sums: Any, runs: Any) -> None:
-    """For a group of 8 or 16: adds up each so many neighbours of `parts`, for `runs` groups' worth of `sums`."""
+    """Sums each stretch of `parts` that is as long as the group, 8 or 16. Fills `runs` groups' worth of `sums`."""
     rest, fours = lang.group_size(0) // 4, lang.shared(len(parts) // 4, parts.dtype)
     lang.barrier()
     _add_neighbours(parts, fours, rest * runs, 4)

@@ -56,7 +56,7 @@ def uniform32(seed: Long, number: Long) -> Values:
 
 
 def uniform16(seed: Long, number: Long, kept: Word) -> Values:
-    """`kept` has as many top bits as the type has digits, so that the store rounds nothing up to 1."""
+    """Draws 16-bit floats. `kept` has as many top bits as the type has digits, so that none is rounded up to 1."""
     a, b, c, d = philox.block(seed, number)
     return philox.uniform(a & kept), philox.uniform(b & kept), philox.uniform(c & kept), philox.uniform(d & kept)
 
@@ -105,7 +105,7 @@ def _spread(word: Word, most: Word) -> Long:
 
 
 def integers64(seed: Long, number: Long, low: Long, most: Long, mask: Long) -> Values:
-    """As many bits as `most` has, unless they exceed it."""
+    """Draws two integers by rejection: as many bits as `most` has, and again if they exceed it."""
     (first, second), stream = _longs(seed, number), 0
     while max(first & mask, second & mask) > most:
         stream += 1

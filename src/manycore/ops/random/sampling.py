@@ -137,7 +137,7 @@ def pick_greatest(out: Any, logits: Any, working: lang.Const[Any]) -> None:
 
 @unchecked
 def draw(out: Any, logits: Any, room: Any, uniform: Any, top_p: Any, top_k: Any, temperature: Any) -> None:
-    """`room` has two rows for each of the logits', in whole iterations of the group."""
+    """Draws a token from each row. `room` has two rows for each of the logits', padded to a multiple of the group."""
     row, values, weights, working = (
         own_row(logits),
         room[lang.global_id(0), 0],

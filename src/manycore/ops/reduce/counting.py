@@ -176,7 +176,7 @@ def count(job: Job, values: Buffer, weights: Buffer | None, edges: Any, limits: 
 def _launch_without_atomics(
     job: Job, values: Buffer, weights: Buffer | None, part: str, bins: Bins, totals: Buffer
 ) -> None:
-    """For a device that has none in 64 bits. Those in float32 would stop counting at 2**24."""
+    """Counts in a tally for each item, on a device without 64-bit atomics. Those in float32 would stop at 2**24."""
     worthwhile = max(job.tuning.group, values.size // totals.size)  # more would have more tallies than elements
     items = max(1, min(worthwhile, values.size // job.tuning.run, _MOST_OWN_TALLIES // totals.size))
     tallies = job.zeros((totals.size, items), totals.dtype)

@@ -86,7 +86,7 @@ def _require_elements(job: Job, reduced: list[int], hint: str = "") -> None:
 
 
 def _read_initial(name: str, initial: Any, dtype: DType) -> Any:
-    """As a number of the type to compute in."""
+    """Reads `initial` as a number of the type to compute in."""
     need = f"`initial` of {name} must be one number that {dtype} can hold"
     try:
         number = runtime.assigned(initial.item() if isinstance(initial, runtime.Array) else initial, dtype)

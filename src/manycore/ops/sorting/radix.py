@@ -60,7 +60,7 @@ def place_by_digit(rows: Rows, digits: Any, counts: Any, ends: Any, out: Rows, s
 
 
 def sort(job: Job, keys: Buffer, outputs: Iterator[Rows]) -> None:
-    """`outputs` are where the passes write, one for each byte of a key."""
+    """Sorts each row. `outputs` are where the passes write, one for each byte of a key."""
     (count, length), word = keys.shape, np.dtype(f"u{keys.itemsize}")
     sign = word.type(0 if keys.dtype.kind in "bu" else 1 << 8 * keys.itemsize - 1)
     infinity = None if keys.dtype.kind in "biu" else np.array(np.inf, keys.dtype).view(word)[()]

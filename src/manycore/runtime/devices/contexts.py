@@ -65,7 +65,7 @@ class Context:
             return self._workspaces[device]
 
     def _workspace_for(self, spec: str | Device | None) -> Workspace:
-        """Without a spec, the device is the current one if the context has it, else its first."""
+        """Finds a device's workspace. The default is the current device if the context has it, else its first."""
         if spec is None and (len(self._devices) == 1 or discovery.current_device() not in self._devices):
             return self._workspace(self._devices[0])
         return self._workspace(discovery.resolve(spec))

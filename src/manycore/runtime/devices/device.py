@@ -18,7 +18,7 @@ from manycore.runtime.streams.stream import Stream, stream_of
 
 
 class MemoryInfo(NamedTuple):
-    """In bytes."""
+    """A device's memory, in bytes."""
 
     free: int  # as the driver tells it; where it doesn't, all that manycore hasn't taken
     total: int

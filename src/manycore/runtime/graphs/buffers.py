@@ -82,7 +82,7 @@ BUFFERS = (View, np.ndarray, SymbolicArray)
 
 
 def device_of(array: Buffer) -> Device | None:
-    """None for a host array."""
+    """The array's device, or None for a host array."""
     if isinstance(array, SymbolicArray):
         return array.origin.device
     return array.device if isinstance(array, View) else None
@@ -116,7 +116,10 @@ def is_dense(array: Buffer) -> bool:
 
 
 def why_unwritable(array: Buffer) -> str | None:
-    """None, or the end of a sentence about the array. An operator asks this of each argument that it may write."""
+    """Tells why an array can't be written, as the end of a sentence about it, or gives None.
+
+    An operator asks this of each argument that it may write, which is how a trace learns of them.
+    """
     if not isinstance(array, SymbolicArray):
         return tensors.why_unwritable(array)
     if array.origin.facts is None:

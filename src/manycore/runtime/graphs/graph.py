@@ -53,7 +53,7 @@ class Graph:
 
     @property
     def device(self) -> Device | None:
-        """None only if no device was named and nothing was recorded."""
+        """The graph's device. None only if no device was named and nothing was recorded."""
         return self._recorder.device
 
     def __enter__(self) -> Graph:

@@ -41,6 +41,8 @@ class Allocate(Command):
 
 
 class Recorder:
+    """Takes the commands of a thread that is capturing, in place of its streams."""
+
     def __init__(self, device: Device | None) -> None:
         self.device = device  # that of the first command, unless it was named
         self.commands: list[Command] = []

@@ -45,7 +45,10 @@ class Untraceable(Exception):
 
 
 class Trace(NamedTuple):
-    """Its slots hold a call's arguments, and then what each step gives. Recipes make the steps' arguments."""
+    """An operator's call, as steps that native/launch/traces.c can repeat.
+
+    Its slots hold a call's arguments, and then what each step gives. Recipes make the steps' arguments.
+    """
 
     key: tuple[bytes, tuple[object, ...]]  # the types of the arguments, as for a launch
     names: tuple[str, ...] | None  # of the keyword arguments
@@ -58,6 +61,8 @@ class Trace(NamedTuple):
 
 
 class TraceBuilder:
+    """Collects the steps of the call being traced, and encodes them."""
+
     def __init__(self, words: tuple[int, ...], arguments: int) -> None:
         self.formulas = Formulas(len(words))
         self.written: set[int] = set()  # slots
@@ -117,7 +122,10 @@ class TraceBuilder:
         return register
 
     def _recipe(self, value: Any, as_objects: bool) -> list[int]:
-        """Without `as_objects`, an array is always given as a view, which costs least if no object has to be made."""
+        """Encodes how a step's argument is made.
+
+        Without `as_objects`, an array is always given as a view, which costs least if no object has to be made.
+        """
         if isinstance(value, SymbolicInt):
             return [INTEGER, self._register(value)]
         if isinstance(value, Symbol):
@@ -261,7 +269,7 @@ def _allocate(shape: layout.Axes, dtype: np.dtype[Any], device: Device | None) -
 
 
 def launch(kernel: Kernel, args: tuple[Any, ...], grid: Any, group: Any, device: Device) -> None:
-    """There is one of `args` for each of the kernel's parameters."""
+    """Launches a kernel. There is one of `args` for each of the kernel's parameters."""
     if (tracer := _current.get()) is None:
         kernel(*args, grid=grid, group=group, device=device)
         return

@@ -51,7 +51,10 @@ def load_kernel(workspace: Workspace, program: ir.Program) -> hal.Module:
 
 @forks.held_off()
 def load(workspace: Workspace, source: ir.Program | hal.Source, name: str, identity: str | None) -> hal.Module:
-    """`identity` is all that the source decides of the binary, or None if that can't be known."""
+    """Loads a module, from the disk cache if it is there.
+
+    `identity` is all that the source decides of the binary, or None if that can't be known.
+    """
     workspace.sweep()
     device, driver = workspace.device, workspace.driver
     if identity is None:

@@ -29,7 +29,10 @@ Loaded = dict[object, Any]
 
 
 class Command(ABC):
-    """`written` has a byte for each of `arrays`. `kind`, `name` and `size` describe it in a profile."""
+    """A unit of work on a stream.
+
+    `written` has a byte for each of `arrays`. `kind`, `name` and `size` describe it in a profile.
+    """
 
     def __init__(self, kind: str, name: str, arrays: Sequence[Any], written: Sequence[bool], size: int = 0) -> None:
         self.kind, self.name, self.size = kind, name, size
@@ -55,7 +58,7 @@ class Command(ABC):
 
 
 class ArrayCopy(Command):
-    """Within one device. Unless the stream works at once, the arrays are dense and don't overlap."""
+    """A copy within one device. Unless the stream works at once, the arrays are dense and don't overlap."""
 
     def __init__(self, target: View, source: View) -> None:
         super().__init__("copy", "within the device", [target, source], [True, False], target.nbytes)
@@ -80,7 +83,7 @@ class ArrayCopy(Command):
 
 
 class ArrayFill(Command):
-    """For a stream that works at once. On any other, a fill is the launch of a copy kernel."""
+    """A fill by NumPy, for a stream that works at once. On any other, a fill is the launch of a copy kernel."""
 
     def __init__(self, target: View, number: HostArray) -> None:
         super().__init__("copy", "fill", [target], [True], target.nbytes)

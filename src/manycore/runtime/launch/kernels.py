@@ -166,7 +166,7 @@ class Kernel(native.KernelBase):
     def _compile(
         self, parameters: Parameters, workspace: Workspace, signature: Signature, variants: _Variants
     ) -> tuple[Plan, tuple[Any, ...] | None]:
-        """With its hidden arguments, which are read while the translation keeps their holders alive."""
+        """Makes a plan, and reads its hidden arguments while the translation keeps their holders alive."""
         from manycore.compiler import frontend
 
         dynamic, features = changing_numbers(variants), workspace.device.features
@@ -212,7 +212,7 @@ class _Variants(list[Plan]):
 
 
 def _drop_ended(kernel: weakref.ref[Kernel], variants: weakref.ref[_Variants]) -> None:
-    """It can interrupt a launch, so it takes no lock, and leaves the table of signatures alone."""
+    """Drops dead plans. It can interrupt a launch, so it takes no lock, and leaves the table of signatures alone."""
     if (plans := variants()) is not None:
         plans[:] = [plan for plan in plans if plan.live]
     if (owner := kernel()) is not None and (warm := owner._warm) is not None:

@@ -29,7 +29,10 @@ _ANY_ARRAY = np.empty(0)
 
 
 class CompiledLaunch(Command):
-    """`values` are those of the argument block. Their arrays give way to `arrays`, which may be staged copies."""
+    """A launch of compiled code.
+
+    `values` are those of the argument block. `arrays`, which may be staged copies, replace their arrays.
+    """
 
     def __init__(
         self, kernel: Kernel, plan: Plan, values: tuple[Any, ...], arrays: Sequence[Any], grid: extents.Extent
@@ -62,7 +65,7 @@ class _Reloaded:
 
 
 class InterpretedLaunch(CompiledLaunch):
-    """`values` has one for each parameter."""
+    """A launch on a device that interprets. `values` has one for each parameter."""
 
     _globals: Sequence[tuple[Any, str, Any]] = ()
 

@@ -120,7 +120,7 @@ class Plan(native.PlanBase):
         return found
 
     def hidden_values(self) -> tuple[Any, ...] | None:
-        """None if one of them is no longer of the type that was compiled for."""
+        """Reads the hidden arguments. None if one of them is no longer of the type that was compiled for."""
         values = tuple(binding.read() for binding, _ in self.hidden)
         try:
             fits = all(describe(value) == type for value, (_, type) in zip(values, self.hidden, strict=True))

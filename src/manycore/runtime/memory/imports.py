@@ -223,7 +223,7 @@ class ArrayImporter:
                 wait_for(each.array, writes=not each.is_frozen)
 
     def hand_over(self) -> None:
-        """In place of `with`, for arrays that are kept: work on them comes after their library's work so far."""
+        """Orders work on the arrays after their library's work so far. It replaces `with`, for arrays that are kept."""
         self.__enter__()
         for each in self.imported:
             each.state.order((), (each.array,))

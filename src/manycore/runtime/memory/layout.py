@@ -143,7 +143,7 @@ def retyped(layout: Layout, old_size: int, new_size: int) -> Layout:
 
 
 def broadcast(layout: Layout, shape: Axes) -> Layout:
-    """As in an assignment, which also drops leading axes of length 1."""
+    """Broadcasts a layout as an assignment does, which also drops leading axes of length 1."""
     axes = [(1, 0)] * (len(shape) - len(layout.shape)) + list(zip(layout.shape, layout.strides, strict=True))
     wanted = (1,) * (len(axes) - len(shape)) + shape
     if any(length not in (1, goal) for (length, _), goal in zip(axes, wanted, strict=True)):

@@ -27,7 +27,7 @@ def _values(options: Sequence[str], names: Sequence[str]) -> Iterator[str]:
 
 
 def _named(text: bytes) -> Iterator[str | None]:
-    """None stands for a header that a macro names."""
+    """Yields the headers that a text names, and None for each that a macro names."""
     text = text.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n").replace(b"\\\n", b"")
     text = _COMMENT.sub(b" ", text)
     for quoted, bracketed in [*_INCLUDE.findall(text), *_PROBE.findall(text)]:

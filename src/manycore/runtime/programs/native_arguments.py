@@ -104,7 +104,7 @@ def _check_array(parameter: hal.Parameter, array: View | HostArray) -> None:
 
 
 def _stands_for(declared: np.dtype[Any], actual: np.dtype[Any], any_sign: bool) -> bool:
-    """For types that the native languages spell as others."""
+    """Tells whether `declared` may stand for a type that the native languages lack, such as a complex one."""
     if actual.kind == "c":
         return declared.kind == "f" and 2 * declared.itemsize == actual.itemsize
     is_unnamed = actual.kind == "b" or dtypes.is_bfloat16(actual) or (any_sign and actual.kind in "iu")

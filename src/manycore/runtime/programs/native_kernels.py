@@ -113,7 +113,10 @@ class NativeKernel:
 
 
 class NativeLaunch(commands.Command):
-    """`scalars` has each scalar's bytes, and None in the place of an array. `sizes` are the grid and the group."""
+    """A launch of a native kernel.
+
+    `scalars` has each scalar's bytes, and None in the place of an array. `sizes` are the grid and the group.
+    """
 
     def __init__(
         self,

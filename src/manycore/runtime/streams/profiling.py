@@ -88,7 +88,7 @@ class Profile:
 
     @property
     def records(self) -> list[ProfileRecord]:
-        """In the order in which they started. It waits for the work that is still pending."""
+        """The records, in the order in which they started. It waits for the work that is still pending."""
         self._resolve_all()
         return sorted(self._records, key=lambda record: record.start)
 

@@ -193,7 +193,7 @@ def _slice(context: Tracing, given: Slice, length: ir.Value) -> tuple[ir.Value, 
 
 
 def clamped(context: Tracing, symbolic: Symbolic, user: str) -> Symbolic:
-    """None, or an integer as a Python int that is held within 64 bits."""
+    """Gives an integer as a Python int that is held within 64 bits. None stays None."""
     if is_none(symbolic):
         return symbolic
     highest = ir.I64.highest

@@ -58,7 +58,7 @@ def is_field_key(records: Records, key: Symbolic) -> bool:
 
 
 def place_of_field(records: Records, key: Symbolic, name: str) -> ArrayView | Records:
-    """`key` is a field's name, or for one record its number."""
+    """Selects a field. `key` is a field's name, or for one record its number."""
     names = records.dtype.names or ()
     wanted = operands.constant(key, "a record's field")
     if type(wanted) is int and -len(names) <= wanted < len(names):

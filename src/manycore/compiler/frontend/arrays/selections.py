@@ -40,7 +40,7 @@ def masked(context: Tracing, array: ArrayView, mask: ArrayView) -> Masked:
 
 
 def assign(context: Tracing, place: Masked, symbolic: Symbolic) -> None:
-    """`symbolic` is a number, or has the array's whole shape. Elements outside the mask are not written."""
+    """Writes the elements that a mask picks. The value is a number, or has the array's whole shape."""
     array = place.array
     values = vectors.stretched(vectors.read(context, symbolic, "a mask", array.kind).items, place.mask.shape)
     for origin, is_chosen, value in zip(vectors.places(context, array), place.mask.flat, values, strict=True):

@@ -134,7 +134,7 @@ def make(context: Tracing, elements: Elements) -> ArrayView:
 
 
 def result(context: Tracing, elements: Elements) -> Symbolic:
-    """As NumPy gives a result: a new array, or a number where there is no axis."""
+    """Makes a new array of the elements, or a number where there is no axis, as NumPy does."""
     return make(context, elements) if elements.items.ndim else elements.items.item()
 
 

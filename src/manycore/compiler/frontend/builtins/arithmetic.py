@@ -76,7 +76,7 @@ def _result_kind(context: Tracing, symbol: str, a: NumberType, b: NumberType) ->
 
 
 def _fold(context: Tracing, symbol: str, a: Static, b: Static, kind: NumberType) -> Static | None:
-    """None where the run-time code must decide, as for a division by zero."""
+    """Folds an operator on constants. None where the run-time code must decide, as for a division by zero."""
     if context.kind(a).weak and context.kind(b).weak and isinstance(a.value, int) and isinstance(b.value, int):
         return _fold_ints(context, symbol, a.value, b.value)
     x, y = (operands.constant(conversions.convert(context, symbolic, kind), "") for symbolic in (a, b))

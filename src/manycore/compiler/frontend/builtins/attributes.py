@@ -33,7 +33,7 @@ from manycore.lang.annotations import field_annotation
 
 
 def attribute(context: Tracing, symbolic: Symbolic, name: str, owner: str) -> Symbolic:
-    """`owner` is what the user called `symbolic`."""
+    """Reads an attribute of a value. `owner` is what the user called that value."""
     found: Symbolic | None = None
     if isinstance(symbolic, ArrayView):
         found = _of_array(context, symbolic, name)

@@ -24,7 +24,7 @@ from manycore.errors import LaunchError
 
 
 def _position(context: Tracing, name: str, axis: int) -> Symbolic:
-    """`axis` is the IR's, of three."""
+    """Gives a work-item's id, or a size of its launch, along one of the IR's three axes."""
     if name.endswith("_id"):
         return integer(context.op(name, attribute=axis))
     size = context.group[axis]

@@ -199,14 +199,14 @@ def _sizes(context: Tracing, user: str, symbolics: Sequence[Symbolic]) -> list[N
 
 
 @_folding(math.gcd)
-def _gcd(context: Tracing, *symbolics: Symbolic) -> Symbolic:
-    sizes: Sequence[Symbolic] = _sizes(context, "math.gcd", symbolics)
+def _gcd(context: Tracing, *numbers: Symbolic) -> Symbolic:
+    sizes: Sequence[Symbolic] = _sizes(context, "math.gcd", numbers)
     return conversions.convert(context, reduce(partial(context.expand, integers.gcd), sizes or [_ZERO]), scalars.INT)
 
 
 @_folding(math.lcm)
-def _lcm(context: Tracing, *symbolics: Symbolic) -> Symbolic:
-    sizes = [conversions.convert(context, size, scalars.INT) for size in _sizes(context, "math.lcm", symbolics)]
+def _lcm(context: Tracing, *numbers: Symbolic) -> Symbolic:
+    sizes = [conversions.convert(context, size, scalars.INT) for size in _sizes(context, "math.lcm", numbers)]
     return reduce(partial(context.expand, integers.lcm, ints_wrap=False), sizes or [_ONE])
 
 

@@ -22,12 +22,12 @@ _ZERO, _RELATIVE, _ABSOLUTE = Static(0), Static(1e-5), Static(1e-8)
 def about_types(function: Callable[..., Any]) -> Callable[..., Symbolic]:
     """A question about types. Where it is given a run-time number or array, any of that type will do."""
 
-    def handler(context: Tracing, *symbolics: Symbolic) -> Symbolic:
+    def handler(context: Tracing, *given: Symbolic) -> Symbolic:
         arguments = [
             symbolic.kind.python_type(0)
             if isinstance(symbolic, Number | ArrayView)
             else operands.constant(symbolic, "a type")
-            for symbolic in symbolics
+            for symbolic in given
         ]
         try:
             return context.captures.lift(context, function(*arguments), function.__name__)

@@ -345,14 +345,14 @@ def _repr(context: Tracing, x: Symbolic, /) -> Symbolic:
 
 @handles(print)
 def _print(
-    context: Tracing, *symbolics: Symbolic, sep: Symbolic = NONE, end: Symbolic = NONE, flush: Symbolic = FALSE
+    context: Tracing, *objects: Symbolic, sep: Symbolic = NONE, end: Symbolic = NONE, flush: Symbolic = FALSE
 ) -> None:
     between = " " if is_none(sep) else text.show(context, sep)
-    pieces = [piece for symbolic in symbolics for piece in (between, text.show(context, symbolic))][1:]
+    pieces = [piece for symbolic in objects for piece in (between, text.show(context, symbolic))][1:]
     site, values = text.report(context, text.concatenate([*pieces, "\n" if is_none(end) else text.show(context, end)]))
     context.effect("print", *values, attribute=site)
 
 
 @handles(builtins.breakpoint)
 def _breakpoint(context: Tracing) -> None:
-    """Only the debug device, which runs the Python itself, can stop there."""
+    """Does nothing. Only the debug device, which runs the Python itself, can stop there."""

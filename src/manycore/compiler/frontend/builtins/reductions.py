@@ -38,7 +38,7 @@ def axis_of(context: Tracing, axis: Symbolic, elements: Elements, user: str) -> 
 
 
 def in_rows(items: Items, axis: Axis) -> Items:
-    """With what is to be reduced in the last axis."""
+    """Moves what is to be reduced to the last axis."""
     return items.ravel() if axis is None else np.moveaxis(items, axis, -1)
 
 
@@ -80,7 +80,7 @@ def _pairwise(add: Callable[[Symbolic, Symbolic], Symbolic], terms: Sequence[Sym
 
 
 def total(context: Tracing, elements: Elements, axis: Axis) -> Elements:
-    """In the order in which NumPy sums a C-ordered array, so with its bits."""
+    """Sums in the order in which NumPy sums a C-ordered array, so that the bits are the same."""
     kind, add = _widened(elements.kind), partial(arithmetic.binary, context, "+")
     is_pairwise = _is_innermost(elements, axis) and not kind.is_bfloat
     working = kind.working if is_pairwise else kind

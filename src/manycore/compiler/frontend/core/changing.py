@@ -72,7 +72,7 @@ class _NeedsCode(Exception):
 
 
 class _ConstantTracing(Tracing):
-    """It gives up at the first operation, and at the first of the user's functions."""
+    """Folds constants only. It gives up at the first operation, and at the first of the user's functions."""
 
     def __init__(self, options: Options, captures: Captures, callbacks: Callbacks) -> None:
         def inline(context: Tracing, *arguments: Any) -> Any:
@@ -109,7 +109,7 @@ def call(context: Tracing, function: Callable[..., Any], /, *arguments: Any, **k
 
 
 def folds(function: Callable[_P, _T]) -> Callable[_P, _T]:
-    """For a function of a context and symbolic values that may give a constant for constants."""
+    """Decorates a function that may give a constant for constants, so that it goes through `call`."""
 
     @functools.wraps(function)
     def folding(context: Any, *arguments: Any, **keywords: Any) -> Any:

@@ -40,6 +40,8 @@ class LoopMemory:
 
 
 class Tracing(Tracer):
+    """One translation in progress: a `Tracer`, with the kernel's captures and variables."""
+
     def __init__(self, options: Options, captures: Captures, callbacks: Callbacks) -> None:
         super().__init__(options)
         self.captures, self.callbacks = captures, callbacks

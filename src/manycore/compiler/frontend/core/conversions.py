@@ -43,7 +43,7 @@ def cast(context: Tracing, symbolic: Symbolic, kind: NumberType) -> Number:
 
 
 def explicitly(context: Tracing, symbolic: Symbolic, kind: NumberType) -> Symbolic:
-    """What the user's own cast makes of `symbolic`: an integer wraps, and a float saturates unless it becomes an `int`."""
+    """Casts as the user's own cast does: an integer wraps, and a float saturates unless it becomes an `int`."""
     source = context.kind(symbolic)
     if kind is scalars.INT and source.is_float:
         return _truncated(context, symbolic)

@@ -23,7 +23,7 @@ def merge(context: Tracing, symbolic: Symbolic, kind: NumberType) -> Number:
 
 
 def promoted(context: Tracing, symbolic: Symbolic, kind: NumberType) -> tuple[Number, ir.Value | None]:
-    """That number, and whether it still equals `symbolic`, unless that is certain or "check-sentinels" will see to it."""
+    """Promotes a number, and tests that it is unchanged, unless that is certain or "check-sentinels" sees to it."""
     merged, source = conversions.coerce(context, symbolic, kind), context.kind(symbolic)
     if not (context.checked and source.is_integer and kind.rank > source.rank):
         return merged, None

@@ -39,8 +39,8 @@ def plain(context: Tracing, symbolic: Symbolic) -> Symbolic:
     return (
         replace(symbolic, classes=frozenset())
         if isinstance(symbolic, Number)
-        else context.constant(bare(symbolic.value))
-    )  # type: ignore[attr-defined]
+        else context.constant(bare(symbolic.value))  # type: ignore[attr-defined]
+    )
 
 
 def strong(context: Tracing, symbolic: Symbolic) -> Symbolic:

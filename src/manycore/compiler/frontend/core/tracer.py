@@ -150,7 +150,7 @@ class Tracer(ir.Builder):
 
     @contextmanager
     def exactly(self) -> Iterator[None]:
-        """For steps that `fastmath` must leave alone."""
+        """Turns `fastmath` off for the operations that are emitted in the block."""
         outer, self.relaxed = self.relaxed, False
         try:
             yield

@@ -13,7 +13,7 @@ _MODULAR = frozenset({"add", "sub", "mul", "neg", "and", "or", "xor", "not", "sh
 
 
 class Demands:
-    """`bits` has the number of low bits that must be right in each value.
+    """Finds `bits`, the number of low bits that must be right in each value.
 
     Where a mask, a shift or a modulus is known only at run time, so is the demand. Such an operation tests its own
     result, and its operands are `tracked`: they carry along how many of their bits are right.

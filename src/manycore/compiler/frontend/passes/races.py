@@ -162,7 +162,7 @@ class _Accesses:
         return _DataFlow(self._program, self._forwarded)
 
     def _keeps_extreme(self, update: _Update, loads: Collection[ir.Value]) -> bool:
-        """As `if v > a[0]: a[0] = v` does."""
+        """Tells whether an update keeps an extreme, as `if v > a[0]: a[0] = v` does."""
         branch = update.path[-1][0]
         test = branch.condition.op if isinstance(branch, ir.If) else None
         if test is None or test.code not in ("lt", "le"):
@@ -171,7 +171,7 @@ class _Accesses:
         return self._key(_uncast(update.store.operands[1])) in sides and not sides.isdisjoint(loads)
 
     def _swaps(self, update: _Update, loads: Collection[ir.Value]) -> bool:
-        """As `a[j], a[k] = a[k], a[j]` does."""
+        """Tells whether an update is half of a swap, such as `a[j], a[k] = a[k], a[j]`."""
         stored = update.store.operands[1]
         return stored not in loads and any(
             other.path[-1][1] is update.path[-1][1] and stored in other.loads and other.store.operands[1] in loads

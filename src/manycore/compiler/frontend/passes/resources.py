@@ -48,7 +48,7 @@ def check_depth(program: ir.Program) -> None:
 
 
 def check_memory(program: ir.Program, has: Callable[[str], bool]) -> None:
-    """`has` tells whether the device has a feature."""
+    """Refuses memory that the device can't give or use. `has` tells whether the device has a feature."""
     accesses = [op for op in ir.operations(program.body) if isinstance(op.attribute, ir.Buffer)]
     totals, seen = Counter[str](), set()
     for op in accesses:
@@ -67,7 +67,10 @@ def check_memory(program: ir.Program, has: Callable[[str], bool]) -> None:
 
 
 def check_float64(body: ir.Block, varying: Iterable[ir.Value] = (), call: ir.Op | None = None) -> None:
-    """For a device without float64. Only arithmetic on arguments, shapes and constants is fast enough on the bits."""
+    """Refuses float64 on a device that lacks it, but for arithmetic on arguments, shapes and constants.
+
+    Only that is fast enough when it is emulated.
+    """
     sources: list[ir.Value | None] = list(varying)
     for node in ir.walk(body):
         if isinstance(node, ir.Loop):

@@ -44,7 +44,7 @@ def _power_of_zero(z: Any, exponent: Any) -> Any:
 
 
 def constant_power(z: Any, exponent: int) -> Any:
-    """For a constant exponent below 100 in size."""
+    """`z ** exponent`, for a constant exponent below 100 in size."""
     if exponent == 0:
         return _like(z, 1, 0)
     if exponent in (1, 2, 3):

@@ -125,7 +125,7 @@ def frexp(x: Any) -> tuple[Any, int]:
 
 
 def ldexp(x: Any, exponent: int) -> Any:
-    """Only the last product can round, so a denormal result is rounded once."""
+    """`x * 2**exponent`. Only the last product can round, so a denormal result is rounded once."""
     _, fraction_bits, bias = _layout(x)
     fraction, own = frexp(x)
     total = min(max(own + min(max(exponent, -4096), 4096), -bias - fraction_bits - 2), bias + 2)

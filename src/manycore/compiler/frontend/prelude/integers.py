@@ -50,7 +50,7 @@ def slice_bounds(length: int, start: int | None, stop: int | None, step: int) ->
 
 
 def power(base: Any, exponent: Any) -> Any:
-    """It computes no larger square than the result needs, so it overflows only if that does."""
+    """`base ** exponent`. It computes no larger square than the result needs, so it overflows only if that does."""
     result = type(base)(1)
     while exponent > 0:
         if exponent & 1:

@@ -21,7 +21,7 @@ class Excerpt(NamedTuple):
         return self.line <= line < self.line + len(self.lines)
 
     def file_lines(self) -> list[str]:
-        """With blank ones before them, so that each has its number."""
+        """Gives the lines, with blank ones before them so that each has its number in the file."""
         return ["\n"] * (self.line - 1) + list(self.lines)
 
     def parse(self) -> ast.FunctionDef | ast.Lambda:

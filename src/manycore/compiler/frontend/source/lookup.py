@@ -97,7 +97,7 @@ def source_of(function: FunctionType) -> FunctionSource:
 
 
 def first_line(function: FunctionType) -> str:
-    """For an error's heading, so it never fails."""
+    """Gives a function's first line, for an error's heading. It never fails."""
     code = function.__code__
     try:
         return source_of(function).lines[code.co_firstlineno - 1]

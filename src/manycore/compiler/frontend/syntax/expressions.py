@@ -150,7 +150,7 @@ def _compare(frame: Frame, node: ast.Compare) -> Symbolic:
     context, last, key = frame.context, len(node.ops) - 1, (node, "end")
 
     def link(number: int, left: Symbolic) -> tuple[Symbolic, Symbolic]:
-        """Its result, and its right side."""
+        """Evaluates one comparison of the chain. Gives its result and its right side."""
         symbol, written = SYMBOLS[type(node.ops[number])], node.comparators[number]
         if symbol in ("in", "not in") and isinstance(written, ast.List | ast.Set):
             right: Symbolic = Tuple(unpacked(frame, written.elts))

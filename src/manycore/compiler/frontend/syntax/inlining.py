@@ -102,7 +102,7 @@ def _bind(
 
 
 def _default(context: Tracing, function: FunctionType, name: str, from_end: int) -> Symbolic | None:
-    """`from_end` is negative for a positional parameter."""
+    """Reads a parameter's default, if it has one. `from_end` is negative for a positional parameter."""
     captures = context.captures
     if from_end >= 0:
         defaults = captures.watch(context, Binding(function, "__kwdefaults__"))
@@ -115,7 +115,10 @@ CALLBACKS = Callbacks(inline, calls.call, Copies)
 
 
 def prelude_function(function: Callable[..., object], *arguments: object) -> ir.Callee:
-    """For a pass to call. An IR type or a `NumberType` stands for a parameter, and anything else is a constant."""
+    """Translates a function of the prelude, for a pass to call.
+
+    An IR type or a `NumberType` stands for a parameter, and anything else is a constant.
+    """
     kinds = (kind_of(each.dtype) if isinstance(each, ir.Type) else each for each in arguments)
     types = (each if isinstance(each, NumberType) else constant(each) for each in kinds)
     found = translate_prelude(CALLBACKS, function, *types).function

@@ -123,7 +123,7 @@ def _body(frame: Frame, node: Statement, run: Run, on_break: MergePoint) -> None
 
 
 def _allow_unset_counters(frame: Frame, node: Statement) -> None:
-    """After a loop its variable may be read, and that is a fault only if it was never set."""
+    """Lets a loop's variable be read after the loop, which is a fault only if it was never set."""
     variables = frame.context.variables
     for name in frame.source.liveness.loop_names(node).assigned:
         if name in frame.source.liveness.loop_names(node).counters and variables.get(name, UNSET) is UNSET:

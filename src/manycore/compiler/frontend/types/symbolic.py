@@ -136,7 +136,7 @@ class Records(Symbolic):
 
 @dataclass(eq=False, slots=True)
 class Range(Symbolic):
-    """Its three numbers are Python ints, and `step` isn't zero."""
+    """A `range`. Its three numbers are Python ints, and `step` isn't zero."""
 
     start: Symbolic
     stop: Symbolic

@@ -36,7 +36,7 @@ def whole_function(name: str, type: Type, arity: int, fast: bool, target: Target
 
 
 def lower_group_ids(program: ir.Program) -> ir.Program:
-    """Where the items of a group don't work together, the group is only arithmetic on positions."""
+    """Turns group and local ids into arithmetic on positions, where the items of a group don't work together."""
 
     class Positions(Rewriter):
         def op(self, op: Op, operands: tuple[Value, ...]) -> Value | None:

@@ -182,7 +182,7 @@ class _Prover(Rewriter):
         return result or super().op(op, operands)
 
     def _small_whole_number(self, op: Op, real: Value) -> Value | None:
-        """`int(x)` is nearly always small, and vectors of floats convert quickly only to 32 bits."""
+        """Speculates that `int(x)` is small, since vectors of floats convert quickly only to 32 bits."""
         assert op.result
         emit = self.build.op
         self.build.effect("speculate", self._is_small(real))
@@ -251,7 +251,7 @@ class _Prover(Rewriter):
         return FALSE if self._is_at_least(-difference, 1 - gap) else None
 
     def _is_as_assumed(self, code: str, holds: bool, difference: ValueRange) -> bool:
-        """`difference` is the comparison's right side less its left."""
+        """Tries to assume a comparison's outcome. `difference` is its right side less its left."""
         if code in ("lt", "le"):
             gap = int(code == "lt")
             margins = [difference.low - gap if holds else -difference.high - (1 - gap)]

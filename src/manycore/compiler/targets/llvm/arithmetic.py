@@ -75,7 +75,7 @@ class LlvmArithmetic:
         return self.code.pure(f"{code} {self.type(type)} {a}, {b}")
 
     def _divide_as_floats(self, code: str, type: Type, a: str, b: str) -> str:
-        """No processor divides vectors of integers, but a float with twice the bits gives the exact quotient."""
+        """Divides vectors of integers, which no processor can, in floats of twice the bits. The quotient is exact."""
         real = F64 if type.bits == 32 else F32
         ratio = self("div", real, self("cast", type, a, to=real), self("cast", type, b, to=real))
         whole = self("cast", real, ratio, to=type)

@@ -222,7 +222,7 @@ class Control:
             self.code.place(after)
 
     def _lane_condition(self, node: If, idle: str) -> Value:
-        """In `while n < limit and ...`, a half that is the same for all lanes gets a real branch of its own."""
+        """Gives the half of `n < limit and ...` that varies by lane, after a real branch on the uniform half."""
         test = node.condition.op
         if test is None or test.code not in ("and", "or"):
             return node.condition

@@ -29,7 +29,10 @@ class Gang:
 
 @dataclass(eq=False, slots=True)
 class Part:
-    """With a `base`, lane n holds `base + delta + n * stride`, provided that `test` is true if there is one."""
+    """One vector's worth of a value.
+
+    With a `base`, lane n holds `base + delta + n * stride`, provided that `test` is true if there is one.
+    """
 
     type: Type
     base: str | None = None
