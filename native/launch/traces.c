@@ -1,6 +1,6 @@
 /* The base of an operator: its call, which runs a trace that fits the arguments, or else calls the method `_run`.
 
-   runtime/graphs/tracing.py writes the traces, and describes their parts. */
+   runtime/traces/tracing.py writes the traces, and describes their parts. */
 #include "overflow.h"
 #include "plan.h"
 

@@ -12,8 +12,18 @@ from manycore.runtime.creation import asarray, empty, filled
 from manycore.runtime.devices.device import Device
 from manycore.runtime.discovery import device, device_for_host_arrays, find_backend, resolve
 from manycore.runtime.dynamo import untraced
-from manycore.runtime.graphs import tracing
-from manycore.runtime.graphs.buffers import (
+from manycore.runtime.launch.commands import HostCall, issue
+from manycore.runtime.launch.kernels import Kernel, kernel
+from manycore.runtime.locks import exclusive, new_lock
+from manycore.runtime.logs import logger
+from manycore.runtime.memory import host, layout
+from manycore.runtime.memory.imports import ArrayImporter
+from manycore.runtime.memory.layout import Axes, Layout
+from manycore.runtime.memory.views import element_type
+from manycore.runtime.streams.state import StreamState
+from manycore.runtime.streams.stream import current_stream, stream_of
+from manycore.runtime.traces import tracing
+from manycore.runtime.traces.buffers import (
     BUFFERS,
     Buffer,
     device_of,
@@ -25,18 +35,8 @@ from manycore.runtime.graphs.buffers import (
     viewed,
     why_unwritable,
 )
-from manycore.runtime.graphs.symbols import Symbol
-from manycore.runtime.graphs.tracing import compute
-from manycore.runtime.launch.commands import HostCall, issue
-from manycore.runtime.launch.kernels import Kernel, kernel
-from manycore.runtime.locks import exclusive, new_lock
-from manycore.runtime.logs import logger
-from manycore.runtime.memory import host, layout
-from manycore.runtime.memory.imports import ArrayImporter
-from manycore.runtime.memory.layout import Axes, Layout
-from manycore.runtime.memory.views import element_type
-from manycore.runtime.streams.state import StreamState
-from manycore.runtime.streams.stream import current_stream, stream_of
+from manycore.runtime.traces.symbols import Symbol
+from manycore.runtime.traces.tracing import compute
 
 if TYPE_CHECKING:  # users' editors must see that an operator's result is an `mc.Array`, as every view is
     from manycore.array.array import Array

@@ -9,7 +9,7 @@ import pytest
 
 import manycore as mc
 from manycore.ops import registry
-from manycore.runtime.graphs import tracing
+from manycore.runtime.traces import tracing
 from tests.unit.ops.samples import assert_same, whole
 
 pytestmark = pytest.mark.usefixtures("cpu")

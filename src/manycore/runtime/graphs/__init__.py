@@ -1,1 +1,1 @@
-"""Work that is recorded once and run many times: the graphs of users, and the traces of operators."""
+"""Graphs: work that a user captures once and replays many times."""

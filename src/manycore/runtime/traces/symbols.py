@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 if TYPE_CHECKING:
-    from manycore.runtime.graphs.tracing import TraceBuilder
+    from manycore.runtime.traces.tracing import TraceBuilder
 
 LITERAL, ADD, SUBTRACT, MULTIPLY, FLOOR_DIVIDE, LESS, EQUAL = range(7)  # as in native/launch/traces.c
 _MEANINGS = (None, operator.add, operator.sub, operator.mul, operator.floordiv, operator.lt, operator.eq)

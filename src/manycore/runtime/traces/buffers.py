@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from manycore.runtime.graphs.symbols import EQUAL, LESS, apply
 from manycore.runtime.memory import host, layout, tensors
 from manycore.runtime.memory.layout import Layout
 from manycore.runtime.memory.views import View
+from manycore.runtime.traces.symbols import EQUAL, LESS, apply
 
 if TYPE_CHECKING:
     from manycore.runtime.devices.device import Device
-    from manycore.runtime.graphs.tracing import TraceBuilder
+    from manycore.runtime.traces.tracing import TraceBuilder
 
 Buffer = Any
 

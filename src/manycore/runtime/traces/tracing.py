@@ -19,13 +19,13 @@ from manycore._native import launch as native
 from manycore.errors import OutOfMemoryError
 from manycore.runtime import creation, discovery
 from manycore.runtime.copies import transfer
-from manycore.runtime.graphs import buffers
-from manycore.runtime.graphs.buffers import ArgumentFacts, Buffer, Origin, SymbolicArray
-from manycore.runtime.graphs.symbols import Formulas, Symbol, SymbolicInt, value_of
 from manycore.runtime.logs import logger
 from manycore.runtime.memory import layout
 from manycore.runtime.memory.imports import ArrayImporter
 from manycore.runtime.memory.layout import Layout
+from manycore.runtime.traces import buffers
+from manycore.runtime.traces.buffers import ArgumentFacts, Buffer, Origin, SymbolicArray
+from manycore.runtime.traces.symbols import Formulas, Symbol, SymbolicInt, value_of
 
 if TYPE_CHECKING:
     from manycore.runtime.devices.device import Device
