@@ -21,7 +21,7 @@ from manycore.backends.common.reports import ReportingQueue
 from manycore.errors import Error
 
 LONGEST = 1024  # launches
-_COMMANDS_TO_PAY = 512
+_COMMANDS_TO_PAY = 512  # a list gets its chains once so many of its commands have run
 _MOST_KERNELS = 16
 _CHAINS_AHEAD = 1024  # the caller queues chains faster than a device runs them, so it waits for those this far back
 _GRID = struct.Struct("<3q")
@@ -38,6 +38,8 @@ class _Prepared:
 
 
 class ChainingQueue(ReportingQueue):
+    """A queue that runs the small launches of a list of commands as chains."""
+
     most_chained_items: int  # in one launch
     most_chained_memories: int  # in one chain
 
@@ -60,7 +62,7 @@ class ChainingQueue(ReportingQueue):
         if before < _COMMANDS_TO_PAY <= prepared.commands_run:
             try:
                 self._prepare_chains(prepared, commands.commands)
-            except Error as error:  # the launches need none
+            except Error as error:  # the launches still run one by one
                 logging.getLogger("manycore").warning("a graph's small launches can't be chained: %s", error)
         if prepared.only_chain is None:
             repeat(prepared.steps, times, 0, check, False)

@@ -25,6 +25,8 @@ Reader = Callable[[int, int], bytes]  # takes an offset into a report buffer, an
 
 
 class ReportChannel(ABC):
+    """Brings the records that kernels write to the queues that launched them."""
+
     def __init__(self) -> None:
         self.lock = threading.RLock()
 
@@ -130,7 +132,7 @@ class BatchedChannel(ReportChannel):
                 enqueue(piece, tag, buffer.address)
 
     def close_batch(self) -> None:
-        """Sends the open batch on its way. Call it before each fence, so that a done fence's reports are known."""
+        """Queues a copy of the open batch's header. Call it before each fence, so its reports arrive by then."""
         with self.lock:
             if buffer := self._open:
                 self._closed.append((buffer, buffer.send_header()))

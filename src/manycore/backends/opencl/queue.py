@@ -84,12 +84,12 @@ class ClQueue(ChainingQueue):
         plan = kernel.plan
         entry = plan.choose(words)
         function = kernel.functions[entry.name]
-        twin = kernel.functions[plan.whole] if plan.whole and entry.name == plan.fast.name else function
-        most_items = min(function.group_items, twin.group_items)
-        pieces = self._pieces(words[:GRID_BYTES], plan.group, hint, most_items, twin is not function, plan.serial)
+        variant = kernel.functions[plan.whole] if plan.whole and entry.name == plan.fast.name else function
+        most_items = min(function.group_items, variant.group_items)
+        pieces = self._pieces(words[:GRID_BYTES], plan.group, hint, most_items, variant is not function, plan.serial)
 
         def suited(piece: Piece) -> ClFunction:
-            return twin if piece.is_whole and not piece.group[0] % plan.whole_lanes else function
+            return variant if piece.is_whole and not piece.group[0] % plan.whole_lanes else function
 
         def enqueue(piece: Piece, tag: int, report: int) -> None:
             block = words + piece.origin + _TAG.pack(tag)

@@ -34,6 +34,8 @@ def exit_target(region: ir.Region) -> ir.Construct | None:
 
 
 class InactiveItems:
+    """Finds a program's deciding constructs and tainted values."""
+
     def __init__(self, program: ir.Program) -> None:
         self.deciding: set[ir.Node] = set()
         self.tainted: set[ir.Value] = set()

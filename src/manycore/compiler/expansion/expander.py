@@ -12,7 +12,7 @@ Values = tuple[Value, ...]
 
 
 class Expander:
-    """A subclass says how it represents the types that it lowers, and emits the operations on them."""
+    """Copies a program. A subclass says how it represents the types that it lowers, and emits their operations."""
 
     def __init__(self) -> None:
         self.build = ir.Builder(ir.Region())

@@ -1,7 +1,7 @@
 """Commands: the units of work on a stream, each with the arrays that it reads and writes.
 
 `issue` runs a command in its stream's order, or records it if the thread is capturing. A graph later lowers each of its
-commands to one of `hal`, where there is one, so that a queue takes them all at once.
+commands to a `hal.Command`, where there is one, so that a queue takes them all at once.
 """
 
 from __future__ import annotations

@@ -105,7 +105,7 @@ def on_host(array: Buffer) -> Any:
 
 
 def is_aligned(array: Buffer) -> bool:
-    return not isinstance(array, np.ndarray) or array.flags.aligned  # no call with another is traced
+    return not isinstance(array, np.ndarray) or array.flags.aligned  # a call with an unaligned array isn't traced
 
 
 def is_dense(array: Buffer) -> bool:

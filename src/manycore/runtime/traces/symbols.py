@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 LITERAL, ADD, SUBTRACT, MULTIPLY, FLOOR_DIVIDE, LESS, EQUAL = range(7)  # as in native/launch/traces.c
 _MEANINGS = (None, operator.add, operator.sub, operator.mul, operator.floordiv, operator.lt, operator.eq)
+_IDENTITIES = {ADD: 0, SUBTRACT: 0, MULTIPLY: 1, FLOOR_DIVIDE: 1}
 _INT64 = range(-(2**63), 2**63)
 
 
@@ -130,11 +131,10 @@ def apply(operation: int, a: Any, b: Any) -> Any:
     if not symbols:
         return value
     if len(symbols) == 1:
-        (symbol,), plain = symbols, b if symbols[0] is a else a
+        symbol, plain = (a, b) if symbols[0] is a else (b, a)
         if operation == MULTIPLY and plain == 0:
             return 0
-        is_neutral = plain == (operation in (MULTIPLY, FLOOR_DIVIDE)) and operation < LESS
-        if is_neutral and (symbol is a or operation in (ADD, MULTIPLY)):
+        if plain == _IDENTITIES.get(operation) and (symbol is a or operation in (ADD, MULTIPLY)):
             return symbol
     elif a.register == b.register and (operation in (SUBTRACT, LESS, EQUAL) or (operation == FLOOR_DIVIDE and a)):
         return value

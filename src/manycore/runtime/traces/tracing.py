@@ -174,7 +174,7 @@ def trace(function: Callable[..., Any], args: tuple[Any, ...], keywords: dict[st
         return None
     key, words, starts = described
     arrays = {n: array for n, value in enumerate(values) if (array := _as_array(value)) is not None}
-    if starts[-1] + _FACTS * len(arrays) != len(words):  # there are more inside a tuple
+    if starts[-1] + _FACTS * len(arrays) != len(words):  # a tuple holds more arrays
         return None
     devices = filter(None, map(buffers.device_of, arrays.values()))
     device, tracer = next(devices, None) or discovery.device_for_host_arrays(), TraceBuilder(words, len(values))
@@ -189,7 +189,7 @@ def trace(function: Callable[..., Any], args: tuple[Any, ...], keywords: dict[st
         ]
         result = function(*symbols[: len(args)], **dict(zip(keywords, symbols[len(args) :], strict=True)))
         formulas, code, steps = tracer.assemble(result, is_complete=True)
-    except Exception as error:  # the call was right, so the operator has used a symbol as none can be used
+    except Exception as error:  # the plain call succeeded, so the operator has asked too much of a symbol
         logger().debug("calls like this one of %r are not traced: %r", function, error)
         try:
             formulas, code, steps = tracer.assemble(None, is_complete=False)

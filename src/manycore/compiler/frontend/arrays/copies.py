@@ -126,7 +126,7 @@ class Copies:
             self._pending.clear()
 
 
-def twin(context: Tracing, source: ArrayView, elements: vectors.Elements) -> ArrayView:
+def copy_for_view(context: Tracing, source: ArrayView, elements: vectors.Elements) -> ArrayView:
     """A copy of `source` where NumPy may give a view. A kernel that could tell the two apart is refused."""
     view = vectors.allocate(context, elements.kind, elements.items.shape)
     for buffer in source.buffers:

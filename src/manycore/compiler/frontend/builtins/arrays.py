@@ -224,7 +224,7 @@ def _perhaps_view(context: Tracing, source: Symbolic, elements: Elements) -> Sym
     if is_contiguous and not steps and not any(buffer.is_temporary for buffer in source.buffers):
         shape = elements.items.shape
         return replace(source, shape=tuple(map(i64, shape)), strides=_in_c_order(context, shape, step))
-    return copies.twin(context, source, elements)
+    return copies.copy_for_view(context, source, elements)
 
 
 @handles(np.diag)

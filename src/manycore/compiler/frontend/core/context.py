@@ -26,12 +26,12 @@ class Callbacks(NamedTuple):
 
 
 class LoopMemory:
-    """What the passes so far have found for one loop. A helper's loop has one of these for each call."""
+    """What earlier attempts at tracing one loop have found. A helper's loop has one of these for each call."""
 
     def __init__(self) -> None:
         self.heads: dict[object, dict[str, Symbolic]] = {}  # by the types with which it was entered
         self.inner: dict[tuple[object, int], LoopMemory] = {}
-        self.met: dict[object, int] = {}  # how often this pass has met each inner loop
+        self.met: dict[object, int] = {}  # how often this attempt has met each inner loop
         self.copied: set[Hashable] = set()  # where its head has needed a copy of an array
 
     def enter(self, statement: object) -> LoopMemory:

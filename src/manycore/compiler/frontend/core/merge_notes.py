@@ -46,7 +46,7 @@ class MergeNotes:
             powers[place(self.node)] = is_constant and powers.get(place(self.node), True)
 
     def merge(self, key: MergeKey | None, name: str, merged: Symbolic, arriving: Symbolic | None) -> None:
-        """A loop is traced until its types settle, so a later note replaces an earlier one."""
+        """Notes what a value becomes. A loop is traced until its types settle, so a later note replaces an earlier."""
         if not self.types or not key:
             return
         promotion = self.types.promotions[place(key[0]), key[1]][name]
@@ -73,7 +73,7 @@ def _leaves(
 
 
 def _classes(value: Symbolic) -> list[type]:
-    """Those that a number, or an array's elements, may have."""
+    """The classes that a number, or an array's elements, may have."""
     if isinstance(value, Number) and value.classes:
         return list(value.classes)
     if isinstance(value, Number | ArrayView):

@@ -1,7 +1,7 @@
 """Checks that no kernel can tell an array from the copy that stands for it.
 
-Buffers are twins while they may stand for one array. A write to one leaves the others stale, and a read of a stale one
-would differ from NumPy. Global and shared memory count as one twin, which is never allowed to go stale.
+Buffers are aliases while they may stand for one array. A write to one leaves the others stale, and a read of a stale
+one would differ from NumPy. Global and shared memory count as one alias, which is never allowed to go stale.
 """
 
 from __future__ import annotations
@@ -22,22 +22,22 @@ class NeedsReferences(Exception):
 
 @dataclass
 class _AliasState:
-    twins: dict[ir.Buffer, frozenset[ir.Buffer]] = field(default_factory=dict)
-    borrowed: frozenset[ir.Buffer] = frozenset()  # twins of global or shared memory
+    aliases: dict[ir.Buffer, frozenset[ir.Buffer]] = field(default_factory=dict)
+    borrowed: frozenset[ir.Buffer] = frozenset()  # aliases of global or shared memory
     stale: dict[ir.Buffer, ir.Op] = field(default_factory=dict)  # each with the write that made it so
 
     def copy(self) -> _AliasState:
-        return _AliasState(dict(self.twins), self.borrowed, dict(self.stale))
+        return _AliasState(dict(self.aliases), self.borrowed, dict(self.stale))
 
     def absorb(self, other: _AliasState) -> None:
-        for buffer, twins in other.twins.items():
-            self.twins[buffer] = twins | self.twins.get(buffer, twins)
+        for buffer, aliases in other.aliases.items():
+            self.aliases[buffer] = aliases | self.aliases.get(buffer, aliases)
         self.borrowed |= other.borrowed
         self.stale = other.stale | self.stale
 
     def forget(self, buffers: set[ir.Buffer]) -> None:
-        self.twins = {
-            one: rest for one, twins in self.twins.items() if one not in buffers and (rest := twins - buffers)
+        self.aliases = {
+            one: rest for one, aliases in self.aliases.items() if one not in buffers and (rest := aliases - buffers)
         }
         self.borrowed -= buffers
         self.stale = {buffer: op for buffer, op in self.stale.items() if buffer not in buffers}
@@ -132,27 +132,27 @@ class _Analysis:
             return
         buffer = op.buffer
         if op.code in ("new", "clear"):
-            if buffer in state.twins or buffer in state.stale:
+            if buffer in state.aliases or buffer in state.stale:
                 state.forget({buffer})
         elif op.code == "store":
             if buffer in state.borrowed:
                 self.conflicts.setdefault(buffer, op)
-            state.stale = dict.fromkeys(state.twins.get(buffer, ()), op) | state.stale
+            state.stale = dict.fromkeys(state.aliases.get(buffer, ()), op) | state.stale
         elif op.code == "load" and buffer in state.stale:
             self.conflicts.setdefault(buffer, state.stale[buffer])
 
     def copies(self, op: ir.Op, state: _AliasState) -> None:
         sources = {copy.home: {each for each in copy.sources if each.space == "local"} for copy in op.copies}
-        same = {home: own.union(*(state.twins.get(each, ()) for each in own)) for home, own in sources.items()}
+        same = {home: own.union(*(state.aliases.get(each, ()) for each in own)) for home, own in sources.items()}
         borrowed = {
             copy.home for copy in op.copies if any(b.space != "local" or b in state.borrowed for b in copy.sources)
         }
-        known = {*state.twins, *state.stale, *state.borrowed}.union(*same.values())
+        known = {*state.aliases, *state.stale, *state.borrowed}.union(*same.values())
         gone = {buffer for buffer in known if not self.lifetimes.outlives(buffer, op)} | set(sources)
         state.forget(gone)
         state.borrowed |= borrowed
         for home, before in same.items():
             homes = {other for other, own in sources.items() if other is not home and not own.isdisjoint(before)}
-            for twin in homes | (before - gone):
-                for one, other in ((home, twin), (twin, home)):
-                    state.twins[one] = state.twins.get(one, frozenset()) | {other}
+            for alias in homes | (before - gone):
+                for one, other in ((home, alias), (alias, home)):
+                    state.aliases[one] = state.aliases.get(one, frozenset()) | {other}

@@ -1,4 +1,4 @@
-"""Computes each float64 on its bits, with the same results, for a device that lacks the type."""
+"""Emulates float64 with integer operations on its bits, exactly, for a device that lacks the type."""
 
 from __future__ import annotations
 

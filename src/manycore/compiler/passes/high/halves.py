@@ -1,7 +1,7 @@
 """Replaces each float16 and bfloat16 by a float32 of the same value, and by its 16 bits.
 
-Arithmetic uses the one and memory the other, so a number that is only moved keeps the payload of a NaN. Whichever goes
-unused is then removed as dead code.
+Arithmetic uses the float32 and memory the bits, so a number that is only moved keeps the payload of a NaN. Whichever
+goes unused is then removed as dead code.
 """
 
 from __future__ import annotations

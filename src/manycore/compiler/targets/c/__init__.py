@@ -6,9 +6,9 @@ dialect's `options`, keeps `plan.pack(binary)` in the cache, and later needs onl
 **Entries.** A module has the kernels `plan.general` and `plan.fast`, which may be the same one. They take the same
 parameters. The fast one is right if `plan.guard` holds over the whole grid (native/include/evaluator.h) and, where
 `plan.needs_disjoint`, the block's `DISJOINT_WORD` is set. `plan.choose(words)` makes that choice. On a CPU the fast one
-may have a twin, `plan.whole`, which lacks the test for the grid's edge and may have wider vectors. Where
-`plan.serial`, each group is launched as one work-item. On a GPU its twin is `plan.jammed`, for the fewer threads
-that `unroll_and_jam` describes.
+may have a variant, `plan.whole`, which lacks the test for the grid's edge and may have wider vectors. Where
+`plan.serial`, each group is launched as one work-item. On a GPU its variant is `plan.jammed`, for the fewer
+threads that `unroll_and_jam` describes.
 
 **Parameters.** A launch passes the argument block of `compiler.signature` and then a trailer of 64-bit words:
 

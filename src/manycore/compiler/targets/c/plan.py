@@ -16,9 +16,9 @@ class CEntry(EntryPoint):
 class CPlan(GpuPlan[CEntry]):
     words: int  # the length of the argument block, without the trailer
     host_steps: bytes = b""  # they fill the last of those words
-    whole: str | None = None  # the name of a quicker twin of `fast`, for groups that lie wholly within the grid
-    whole_lanes: int = 1  # that twin is quicker only where the group's x is a multiple of this
-    jammed: str | None = None  # the name of a twin of `fast` for the fewer threads that `unroll_and_jam` describes
+    whole: str | None = None  # the name of a quicker variant of `fast`, for groups that lie wholly within the grid
+    whole_lanes: int = 1  # that variant is quicker only where the group's x is a multiple of this
+    jammed: str | None = None  # the name of a variant of `fast` for the fewer threads that `unroll_and_jam` describes
     local_bytes: int = 0  # of each work-item's local arrays
     serial: bool = False  # each `group` is launched as one native work-item, in a native group of its own
     warp: int = 0  # as in the dialect

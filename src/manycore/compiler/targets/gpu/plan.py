@@ -35,7 +35,7 @@ class GpuPlan(Generic[Entry]):
     needs_disjoint: bool  # whether `fast` also assumes that no written array overlaps another
     group: tuple[int, int, int] | None  # the one that a cooperative kernel must be launched with
 
-    entry_from_json: ClassVar[Callable[..., Any]]
+    entry_from_json: ClassVar[Callable[..., Any]]  # makes an `Entry` from its fields, for `unpack`
 
     def choose(self, words: bytes) -> Entry:
         """Picks the faster of the entries that are right for this argument block."""
