@@ -113,7 +113,7 @@ class Queue(hal.Queue):
         for word, memory in zip(kernel.address_words, memories, strict=True):
             if memory is not None:
                 block[word] += address(memory)
-        reports = executable.ReportCollector()
+        reports = executable.Reports()
         kernel.code.run(block.tobytes(), reports)
         found = [hal.Report(kernel, *fields) for _, *fields in reports.take()]
         self._reports += found

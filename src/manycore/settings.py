@@ -32,6 +32,7 @@ verify_ir: bool  # the IR is verified after each pass
 skip_passes: frozenset[str]
 
 MAX_THREADS = 1024
+_TRUTHS = dict.fromkeys(("", "0", "false", "no", "off"), False) | dict.fromkeys(("1", "true", "yes", "on"), True)
 
 
 def _whole_number(source: str, value: Any, least: int, most: int) -> int:
@@ -69,8 +70,8 @@ def _folder(source: str, value: Any) -> Path | None:
 
 
 def _dump_place(source: str, value: Any) -> Path | bool:
-    if isinstance(value, bool) or (isinstance(value, str) and value in ("", "0", "1")):
-        return value in (True, "1")
+    if isinstance(value, bool) or (isinstance(value, str) and value.lower() in _TRUTHS):
+        return _TRUTHS[str(value).lower()]
     return _folder(source, value) or False
 
 
@@ -146,7 +147,7 @@ _KNOWN: dict[str, tuple[Callable[[str, Any], Any], Callable[[], Any]]] = {
     "cache_dir": (_folder, _default_cache_dir),
     "cache_size": (_size, _default_cache_size),
     "dump_ir": (_dump_place, lambda: _dump_place("MANYCORE_DUMP_IR", os.environ.get("MANYCORE_DUMP_IR", ""))),
-    "verify_ir": (_switch, lambda: os.environ.get("MANYCORE_VERIFY_IR", "") not in ("", "0")),
+    "verify_ir": (_switch, lambda: _TRUTHS.get(os.environ.get("MANYCORE_VERIFY_IR", "").lower(), True)),
     "skip_passes": (_names, lambda: _names("MANYCORE_SKIP_PASSES", os.environ.get("MANYCORE_SKIP_PASSES", ""))),
 }
 _values: dict[str, Any] = {}

@@ -172,4 +172,10 @@ class Job:
 
     def beside_result(self, elements: Any) -> Any:
         """A host array, as the kind of array that the operator returns."""
-        return elements if self._gives_host_arrays else runtime.asarray(elements, device=self.device)
+        return elements if self._gives_host_arrays else self.constant(elements)
+
+    def constant(self, elements: Any) -> Buffer:
+        """A host array that no argument's elements went into, on the device. A graph keeps it."""
+        tracing.forbid("a host array is copied to the device")
+        with runtime.recording.paused():
+            return runtime.asarray(elements, device=self.device)

@@ -13,12 +13,27 @@ from manycore.runtime.launch.kernels import Kernel
 
 _LOADERS = "manycore.pickling.loaders"
 _KERNEL_PARTS = ("", "_decorated", "_source", "_bytecode", "_named_tuple", "_class", "_members")
-# The modules that pickles of version 0.1 name and that are gone, with the place of each of their names today.
+# The modules in which pickles of version 0.1 look for names that have moved, with the place of each today.
 _FORMER: dict[str, dict[str, str]] = {
     "manycore.runtime.arrays": {"_unpickle": f"{_LOADERS}:load_array"},
     "manycore.runtime.pickling": {f"load{part}": f"{_LOADERS}:load{part}" for part in _KERNEL_PARTS},
     "manycore.random": {},
-    "manycore.random.generators": {name: f"manycore.ops.random.generators:{name}" for name in ("Generator", "State")},
+    "manycore.random.generators": {
+        name: f"manycore.ops.random.generators:{name}" for name in ("Generator", "State", "seed", "default_generator")
+    },
+    # Public functions are pickled by the name of the module that defines them.
+    **{
+        f"manycore.runtime.{module}": {name: f"manycore:{name}" for name in names.split()}
+        for module, names in {
+            "allocation": "empty_cache",
+            "imports": "from_dlpack",
+            "kernels": "kernel",
+            "profiling": "profile",
+            "report": "info",
+            "streams": "current_stream synchronize",
+            "transfer": "copy",
+        }.items()
+    },
 }
 
 
@@ -47,5 +62,5 @@ def install() -> None:
     copyreg.pickle(Kernel, _reduce_kernel)
     copyreg.pickle(Device, _reduce_device)
     for name in _FORMER:
-        module = sys.modules[name] = ModuleType(name)
+        module = sys.modules.setdefault(name, ModuleType(name))
         vars(module)["__getattr__"] = functools.partial(_find_former, name)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from threading import get_ident
 from typing import TYPE_CHECKING
@@ -35,6 +35,14 @@ def paused() -> Iterator[None]:
     finally:
         if recorder is not None:
             recorders[get_ident()] = recorder
+
+
+def do_and_record(name: str, step: Callable[[], None]) -> None:
+    """Does `step` now, and if this thread is capturing, at this point of each replay too."""
+    with paused():
+        step()
+    if recorder := current():
+        recorder.add_host_step(name, step)
 
 
 def _forget_other_threads() -> None:

@@ -76,3 +76,9 @@ def test_new_pickles_name_the_loaders_that_never_move(saved):
     again = pickle.dumps([saved[name] for name in ("table", "device")]) + pickle.dumps(saved["kernel"])
     assert b"manycore.pickling.loaders" in again
     assert b"manycore.runtime.arrays" not in again and b"manycore.runtime.pickling" not in again
+
+
+@pytest.mark.parametrize("path", ["runtime.streams.synchronize", "runtime.transfer.copy", "random.generators.seed"])
+def test_a_public_function_that_was_pickled_by_name(path):
+    module, _, name = f"manycore.{path}".rpartition(".")
+    assert pickle.loads(f"c{module}\n{name}\n.".encode()) is getattr(mc, name)

@@ -378,3 +378,36 @@ def test_a_native_kernel_is_recorded():
         twice(x, grid=2, group=1)
     graph.replay(3)
     assert x.numpy().tolist() == [0, 16]
+
+
+def test_seeding_in_a_capture_happens_at_each_replay(device):
+    def draws():
+        own = mc.Generator(3, device)
+        first = own.random(4)
+        own.state = (5, 0)
+        mc.seed(7)
+        return first, own.random(4), mc.default_generator(device).random(4)
+
+    expected = [array.numpy() for array in draws()]
+    with mc.capture(device) as graph:
+        arrays = draws()
+    for _ in range(2):
+        graph.replay()
+        np.testing.assert_array_equal([array.numpy() for array in arrays], expected)
+    mc.seed()
+
+
+def test_a_histogram_with_a_range_is_captured(device):
+    x = mc.zeros(5, np.float32, device=device)
+    with mc.capture() as graph:
+        counts, edges = mc.ops.histogram(x, 2, (0, 4))
+    x[:2].fill(3)
+    graph.replay(2)
+    assert (counts.numpy().tolist(), edges.numpy().tolist()) == ([3, 2], [0, 2, 4])
+
+
+def test_a_captured_replay_has_a_limit():
+    with mc.capture("cpu") as inner:
+        mc.zeros(1)
+    with pytest.raises(mc.LaunchError, match="Pass `times` to the outer"), mc.capture("cpu"):
+        inner.replay(2**62)

@@ -11,7 +11,7 @@ from manycore.compiler.targets.llvm import abi
 if TYPE_CHECKING:
     from manycore.compiler import ir
 
-__all__ = ["Executable", "ReportCollector", "compile_program", "configure", "fingerprint", "halt", "run_native"]
+__all__ = ["Executable", "Reports", "compile_program", "configure", "fingerprint", "halt", "run_native"]
 
 
 def fingerprint() -> str:
@@ -31,7 +31,7 @@ def compile_program(program: ir.Program) -> bytes:
     return abi.Image(emitted.schedule.encode(), emitted.guard, object_code).encode()
 
 
-class ReportCollector:
+class Reports:
     """Collects the prints and faults of launches."""
 
     def __init__(self) -> None:
@@ -56,5 +56,5 @@ class Executable(CpuLauncher):
         self._code = machine.Linked(image.object_code, abi.FUNCTIONS)
         super().__init__(self._code.addresses, image.guard, image.schedule)
 
-    def run(self, words: bytes, reports: ReportCollector) -> None:
+    def run(self, words: bytes, reports: Reports) -> None:
         self.launch(words, reports.pending)

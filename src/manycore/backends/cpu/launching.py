@@ -41,7 +41,7 @@ class CpuModule(hal.Module):
         del self._kernel
 
 
-def _taken(reports: executable.ReportCollector, thread: int | None = None) -> list[hal.Report]:
+def _taken(reports: executable.Reports, thread: int | None = None) -> list[hal.Report]:
     return [hal.Report(_kernels[id(taken[0])], *taken[1:], thread) for taken in reports.take()]
 
 
@@ -68,7 +68,7 @@ def _run_in(library: object, address: int, words: bytes, grid: hal.Triple) -> No
 
 class _OwnReports(threading.local):
     def __init__(self) -> None:
-        self.reports = executable.ReportCollector()
+        self.reports = executable.Reports()
 
 
 class DirectQueue(HostQueue):

@@ -6,6 +6,7 @@ import numbers
 import secrets
 import weakref
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, SupportsIndex
 
 import numpy as np
@@ -37,10 +38,10 @@ class Generator:
     def __init__(self, seed: SupportsIndex | None = None, device: str | runtime.Device | None = None) -> None:
         self._device = None if device is None else str(runtime.device(device))  # a spec, so that it pickles
         self._lock = new_lock()
-        self._restart(seed)
+        runtime.recording.do_and_record("seed", partial(self._restart, seed))
 
     def _restart(self, seed: SupportsIndex | None) -> None:
-        self.state = State(secrets.randbits(64) if seed is None else _long(seed, "a seed"), 0)
+        self._go_to(State(secrets.randbits(64) if seed is None else _long(seed, "a seed"), 0))
         if seed is None:
             _unseeded.add(self)
 
@@ -58,8 +59,11 @@ class Generator:
         if not isinstance(state, tuple | list) or len(state) != 2:
             raise ArgumentError(f"a generator's state is a pair (seed, position), not {state!r}")
         checked = State(_long(state[0], "a seed"), _long(state[1], "a position"))
+        runtime.recording.do_and_record("seed", partial(self._go_to, checked))
+
+    def _go_to(self, state: State) -> None:
         with self._lock:
-            self._state = checked
+            self._state = state
             _unseeded.discard(self)
 
     def __getstate__(self) -> tuple[int, int, str | None]:
@@ -194,7 +198,7 @@ _defaults_lock = new_lock()
 def default_generator(device: str | runtime.Device | None = None) -> Generator:
     """The device's own generator: always the same object."""
     place = runtime.resolve(device)
-    with _defaults_lock:
+    with _defaults_lock, runtime.recording.paused():  # it is made once, and not at each replay
         if place not in _defaults:
             _defaults[place] = Generator(_default_seed, place)
         return _defaults[place]
@@ -202,6 +206,10 @@ def default_generator(device: str | runtime.Device | None = None) -> Generator:
 
 def seed(n: SupportsIndex | None = None) -> None:
     """Restarts every device's default generator from `n`, or each from a fresh seed. It opens no device."""
+    runtime.recording.do_and_record("seed", partial(_seed_defaults, n))
+
+
+def _seed_defaults(n: SupportsIndex | None) -> None:
     global _default_seed
     with _defaults_lock:
         _default_seed = None if n is None else _long(n, "a seed")

@@ -15,6 +15,7 @@ from manycore.ops.elements import unchecked
 from manycore.ops.jobs import Buffer, Job
 from manycore.ops.reduce import reductions
 from manycore.ops.tuning import pieces
+from manycore.runtime import internal as runtime
 
 _FEWEST_SHARED_BINS = 256
 _GROUPS_PER_UNIT = 8
@@ -166,7 +167,8 @@ def count(job: Job, values: Buffer, weights: Buffer | None, edges: Any, limits: 
         if common.kind == "c" or np.isnan(edges).any():
             raise ArgumentError(f"the edges of {job.name} must be real numbers, and none may be NaN")
         edges = np.ascontiguousarray(edges, common)
-        bins = Bins(job.reach(edges), edges[0], edges[-1], _ruler(edges), limits)
+        reached = job.constant(edges) if runtime.recording.current() else job.reach(edges)
+        bins = Bins(reached, edges[0], edges[-1], _ruler(edges), limits)
         has_atomics = dtype == np.int32 or (dtype.itemsize == 8 and job.device.has("atomics64"))
         for number, part in enumerate(parts):
             (_launch if has_atomics else _launch_without_atomics)(job, values, weights, part, bins, totals[:, number])

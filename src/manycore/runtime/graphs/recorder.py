@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from manycore._native import launch as native
 from manycore.errors import LaunchError
-from manycore.runtime.launch.commands import Command
+from manycore.runtime.launch.commands import Command, HostCall
 from manycore.runtime.memory.views import View
 
 if TYPE_CHECKING:
@@ -17,6 +18,9 @@ if TYPE_CHECKING:
     from manycore.runtime.devices.device import Device
     from manycore.runtime.memory.pool import MemoryBlock, Pool
     from manycore.runtime.streams.state import StreamState
+
+
+MAX_COMMANDS = 2**22  # that replaying other graphs may bring a capture to
 
 
 class _Lease:
@@ -55,9 +59,18 @@ class Recorder:
         command.arrays = [_without_lease(array) for array in command.arrays]
         self.commands.append(command)
 
+    def add_host_step(self, name: str, step: Callable[[], None]) -> None:
+        """Records a change of state on the host, which belongs to no device."""
+        self.commands.append(HostCall(name, lambda state: step(), (), ()))
+
     def extend(self, inner: Recorder, times: int) -> None:
         """Records the replay of another graph."""
         self._require(inner.device, "a graph")
+        if (count := len(self.commands) + len(inner.commands) * times) > MAX_COMMANDS:
+            raise LaunchError(
+                f"replaying a graph {times:,} times here would record {count:,} commands, and the limit is "
+                f"{MAX_COMMANDS:,}. Pass `times` to the outer graph's replay"
+            )
         self.commands += inner.commands * times
         self.owned += inner.owned
 
