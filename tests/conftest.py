@@ -12,6 +12,7 @@ An absent back end is skipped with its reason, unless MANYCORE_REQUIRE_BACKENDS 
 import gc
 import os
 import shutil
+import signal
 import sys
 import tempfile
 from fnmatch import fnmatch
@@ -85,6 +86,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background starts with it ignored
     # Child processes inherit these variables, and xdist's workers share the cache that their controller made.
     os.environ["MANYCORE_VERIFY_IR"] = "1"
     if not hasattr(config, "workerinput"):

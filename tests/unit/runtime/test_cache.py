@@ -176,6 +176,7 @@ def test_new_processes_hit_until_a_helper_is_edited(python, tmp_path):
 
         out = np.zeros(1, np.int32)
         put(out, grid=1)
+        assert "ml_dtypes" not in sys.modules, "it takes half a second to import"
         print(out[0], mc.cache.info().hits, "manycore.compiler.passes" in sys.modules)
     """
     seen = []

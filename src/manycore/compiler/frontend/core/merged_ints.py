@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import ml_dtypes
+import numpy as np
 
 from manycore.compiler import ir
 from manycore.compiler.analysis.magnitudes import magnitude
@@ -27,7 +27,7 @@ def promoted(context: Tracing, symbolic: Symbolic, kind: NumberType) -> tuple[Nu
     merged, source = conversions.coerce(context, symbolic, kind), context.kind(symbolic)
     if not (context.checked and source.is_integer and kind.rank > source.rank):
         return merged, None
-    digits = ml_dtypes.finfo(kind.real.dtype).nmant + 1
+    digits = 8 if kind.is_bfloat else np.finfo(kind.real.dtype).nmant + 1
     if isinstance(symbolic, Changing) and changing.holds(context, _is_beyond, symbolic, 2**digits):
         raise changing.NeedsConstants  # it may be a sentinel
     real, *imag = context.parts(merged.value)
