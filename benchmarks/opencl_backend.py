@@ -15,9 +15,9 @@ import numpy as np
 import pyopencl as cl
 
 import manycore as mc
-from benchmarks.by_hand import KERNELS, ROUNDS, Call, race, time_kernels
 from benchmarks.catalogue import SETS, WORKLOADS, Launch
 from benchmarks.peers import native, opencl_runner
+from benchmarks.peers.by_hand import KERNELS, ROUNDS, Call, race, time_kernels
 
 QUEUED_LAUNCHES = 500
 COPY_BYTES = 2**27

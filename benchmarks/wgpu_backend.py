@@ -13,9 +13,9 @@ import numpy as np
 import wgpu
 
 import manycore as mc
-from benchmarks.by_hand import KERNELS, Call, ours, race, time_kernels
 from benchmarks.catalogue import WORKLOADS, Launch
 from benchmarks.peers import native
+from benchmarks.peers.by_hand import KERNELS, Call, ours, race, time_kernels
 
 LAUNCHES = 1000
 GROUPS = {1: [(64,), (256,)], 2: [(8, 8), (16, 16), (4, 64), (1, 256)]}

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from benchmarks import kernel_size, overheads, random_numbers
 from benchmarks.catalogue import SETS
+from benchmarks.costs import kernel_size, overheads, random_numbers
 from benchmarks.gallery import race as gallery
 from benchmarks.places import ROOT
 from benchmarks.processes import Child, Failure, environment, python_for
@@ -40,7 +40,7 @@ def figure(title: str, at_most: float, measure: Callable[[], Measured]) -> Figur
 
 
 def probe(method: str, *arguments: object) -> Any:
-    with Child("-".join([method, *map(str, arguments)]), [sys.executable, "-m", "benchmarks.probes"]) as child:
+    with Child("-".join([method, *map(str, arguments)]), [sys.executable, "-m", "benchmarks.costs.probes"]) as child:
         return child.ask(method, *arguments)
 
 
