@@ -12,11 +12,13 @@ from manycore.conformance import comparison
 
 # The errors that the language asks for, and that the generator can't always foresee.
 _FAIR_REFUSALS = re.compile(
-    r"\Athe Python int -?\d+ doesn't fit|\A`\S+` needs all of -?\d+,|guard the access|also known by another name"
+    r"\A(the value has no single type: )?the Python int -?\d+ doesn't fit|\A`\S+` needs all of -?\d+,"
+    r"|guard the access|also known by another name"
 )
 _COOPERATION = re.compile(r"mc\.(barrier|shared|group_(sum|scan|min|max|any|all|broadcast))")
 _UNEVEN_BARRIER = re.compile(r"not every work-item of the group reaches|this work-item ended while others")
 _EXCESS = re.compile(r"\Aa Python int has outgrown|can't become a Python int|would be rounded where it meets")
+_LARGE_SUMMAND = re.compile(r"\Amc\.group_(?:sum|scan) of Python ints as large as (-?\d+)")
 _ORACLE_GAVE_UP = "bits that the debug device keeps"
 _ROUGH_ULPS = 6
 
@@ -93,6 +95,8 @@ class Judge:
 
 def _is_excused(right: Result, found: Result) -> bool:
     """A device may fault on an integer that it can't hold, but only if there really is one."""
+    if summand := _LARGE_SUMMAND.match(found.fault):
+        return abs(int(summand[1])) >= 2**63 // 1024  # no group is larger
     return right.has_excess and bool(_EXCESS.search(found.fault))
 
 

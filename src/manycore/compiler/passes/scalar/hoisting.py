@@ -72,7 +72,7 @@ def _take_first_iteration(loop: Loop, changing: set[Value | None]) -> list[ir.No
     taken: list[ir.Node] = []
     observable = False  # whether something stays behind that a fault must not overtake
     for node in loop.body.nodes:
-        if not isinstance(node, Op):
+        if not isinstance(node, Op) or ir.never_ends(node):  # a failing check stands for the body's exit
             break
         if node.code == "load":
             movable = node.attribute not in written and node.buffer.space not in written
