@@ -187,6 +187,9 @@ PyObject *key_of(PyObject *module, PyObject *args);
 /* plan.c */
 PyObject *follow_path(PyObject *module, PyObject *args);
 
+/* stacks.c */
+PyObject *stacks(PyObject *module, PyObject *args);
+
 /* dlpack.c */
 bool read_tensor(Arguments *arguments, uint32_t *key, PyObject *value, PyObject *api_capsule);
 PyObject *import_tensor(PyObject *module, PyObject *capsule);

@@ -28,6 +28,7 @@ static struct PyModuleDef definition = {
         {"export_tensor", export_tensor, METH_VARARGS, NULL},
         {"set_pytorch", set_pytorch, METH_VARARGS, NULL},
         {"tensor_behind", find_tensor, METH_O, NULL},
+        {"stacks", stacks, METH_VARARGS, NULL},
         {NULL},
     },
 };

@@ -1,6 +1,6 @@
 from collections import deque
 from contextvars import ContextVar
-from types import FunctionType
+from types import FrameType, FunctionType
 from typing import Any, Self
 
 import numpy as np
@@ -161,3 +161,4 @@ def set_pytorch(
     tensor: type, is_grad_enabled: object, increment_version: object, questions: tuple[tuple[object, object], ...], /
 ) -> None: ...
 def tensor_behind(array: object, /) -> Any: ...
+def stacks(depth: int = ..., /) -> dict[int, list[FrameType]]: ...

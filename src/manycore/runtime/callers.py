@@ -5,9 +5,9 @@ It reads their stacks, so a call needs no lock or counter. A launch from C has n
 
 from __future__ import annotations
 
-import sys
 import time
 from collections.abc import Callable, Container
+from itertools import takewhile
 from threading import get_ident
 from types import FrameType
 from typing import Any, TypeVar
@@ -28,13 +28,12 @@ def aside(function: Callable[..., _T], *args: Any) -> _T:
     return function(*args)
 
 
-def _call_of(frame: FrameType | None) -> FrameType | None:
+def _call_of(stack: list[FrameType]) -> FrameType | None:
     """The outermost frame of the runtime."""
     found = None
-    while frame is not None and frame.f_code is not aside.__code__:
+    for frame in takewhile(lambda frame: frame.f_code is not aside.__code__, stack):
         if str(frame.f_globals.get("__package__")).startswith(_PACKAGES):
             found = frame
-        frame = frame.f_back
     return found
 
 
@@ -42,8 +41,10 @@ def await_calls(threads: Container[int] | None = None) -> None:
     """Waits for the calls that some threads, or all, are in now, and for any thread's native launch."""
 
     def calls() -> set[FrameType | int | None]:
-        tops = sys._current_frames().items()
-        chosen = [top for thread, top in tops if thread not in _waiting and (threads is None or thread in threads)]
+        stacks = native.stacks().items()
+        chosen = [
+            stack for thread, stack in stacks if thread not in _waiting and (threads is None or thread in threads)
+        ]
         return {*map(_call_of, chosen), *native.submissions} - {None}
 
     try:

@@ -171,3 +171,33 @@ def test_a_c_program_stays_loaded_under_another_threads_launch(script):
         thread.join()
     """)
     assert program.run() == (0, "", "")
+
+
+def test_waiting_for_threads_survives_collections_that_let_them_run(script):
+    """CPython 3.11 may collect while it makes a frame object, and the frame's own thread may return meanwhile."""
+    program = script("""
+        import gc
+        from manycore.runtime import callers
+
+        def descend(depth):
+            if depth:
+                return descend(depth - 1)
+            is_deep.set()
+            may_return.wait()
+
+        def let_it_return(phase, info):
+            if threading.current_thread() is threading.main_thread():
+                may_return.set()
+                thread.join()
+
+        for threshold in range(100, 400, 50):
+            is_deep, may_return = threading.Event(), threading.Event()
+            thread = daemon(descend, 900)
+            is_deep.wait()
+            gc.collect()
+            gc.set_threshold(threshold)
+            gc.callbacks.append(let_it_return)
+            callers.await_calls()
+            gc.callbacks.clear()
+    """)
+    assert program.run() == (0, "", "")

@@ -7,13 +7,12 @@ snapshot, and only the elements that then differ from the snapshot are written b
 from __future__ import annotations
 
 import math
-import sys
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from manycore._native.launch import may_overlap_itself
+from manycore._native.launch import may_overlap_itself, stacks
 from manycore.runtime.memory import host, host_copies, imports, layout
 from manycore.runtime.memory.allocation import allocate
 from manycore.runtime.memory.host import HostArray
@@ -58,7 +57,7 @@ def _clusters(arrays: dict[int, HostArray], written: Sequence[bool]) -> list[lis
 def _is_private(array: HostArray) -> bool:
     """Whether nothing else can write it during a launch: NumPy allocated it, and this is the only thread."""
     owner = array if array.base is None else array.base
-    return isinstance(owner, np.ndarray) and owner.flags.owndata and len(sys._current_frames()) == 1
+    return isinstance(owner, np.ndarray) and owner.flags.owndata and len(stacks(0)) == 1
 
 
 def _snapshot(array: HostArray) -> HostArray:

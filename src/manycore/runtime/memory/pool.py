@@ -9,7 +9,6 @@ from __future__ import annotations
 import bisect
 import gc
 import operator
-import sys
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -240,7 +239,7 @@ class Pool:
                 for state, ticket in block.uses():
                     state.finish(ticket)
         # Another thread may be in the middle of a launch or a copy, which on the host leaves nothing to wait for.
-        is_in_doubt = self.workspace.device.has("host_memory") and len(sys._current_frames()) > 1
+        is_in_doubt = self.workspace.device.has("host_memory") and len(native.stacks(0)) > 1
         for block in blocks:
             block.remains = block.storage.handle if is_in_doubt else None
             self._release(block)

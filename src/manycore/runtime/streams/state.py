@@ -302,7 +302,7 @@ class StreamState(native.StreamStateBase):
             return True
         if thread in self._claimants:
             return False
-        return bool(native.thread_bits.get(thread, _EVERYONE) & authors) or thread not in sys._current_frames()
+        return bool(native.thread_bits.get(thread, _EVERYONE) & authors) or thread not in native.stacks(0)
 
     @contextmanager
     def claim(self) -> Iterator[None]:
