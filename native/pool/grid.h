@@ -19,7 +19,7 @@ struct mc_context {
 typedef void (*mc_function)(const int64_t *words, const int64_t start[3], const int64_t stop[3], mc_context *context,
                             void *scratch);
 
-/* The fields of `Schedule` in compiler/targets/llvm/abi.py. */
+/* The fields of `GridPlan` in compiler/targets/llvm/abi.py. */
 typedef struct {
     int64_t fast_step[3], general_step[3];
     int64_t has_groups, cost, is_bounded, tile_columns, scratch_size, output_word, output_ndim, output_size;

@@ -30,6 +30,7 @@ cache_size: int  # the disk cache's bound, in bytes
 dump_ir: Path | bool  # the IR after each pass goes to this folder, or if True to standard error
 verify_ir: bool  # the IR is verified after each pass
 skip_passes: frozenset[str]
+schedule: str | int | None  # forces the CPU's schedule: by its text, or a legal one drawn with this seed
 
 MAX_THREADS = 1024
 _TRUTHS = dict.fromkeys(("", "0", "false", "no", "off"), False) | dict.fromkeys(("1", "true", "yes", "on"), True)
@@ -80,6 +81,12 @@ def _names(source: str, value: Any) -> frozenset[str]:
     if not isinstance(names, Collection) or not all(isinstance(name, str) for name in names):
         raise DeviceError(f"{source} must be names, not {value!r}")
     return frozenset(names)
+
+
+def _schedule(source: str, value: Any) -> str | int | None:
+    if value is None or (isinstance(value, str) and not value.strip().isdigit()):
+        return (value or "").strip() or None
+    return _size(source, value)
 
 
 def _default_threads() -> int:
@@ -149,6 +156,7 @@ _KNOWN: dict[str, tuple[Callable[[str, Any], Any], Callable[[], Any]]] = {
     "dump_ir": (_dump_place, lambda: _dump_place("MANYCORE_DUMP_IR", os.environ.get("MANYCORE_DUMP_IR", ""))),
     "verify_ir": (_switch, lambda: _TRUTHS.get(os.environ.get("MANYCORE_VERIFY_IR", "").lower(), True)),
     "skip_passes": (_names, lambda: _names("MANYCORE_SKIP_PASSES", os.environ.get("MANYCORE_SKIP_PASSES", ""))),
+    "schedule": (_schedule, lambda: _schedule("MANYCORE_SCHEDULE", os.environ.get("MANYCORE_SCHEDULE"))),
 }
 _values: dict[str, Any] = {}
 _watchers: list[Callable[[], None]] = []

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from manycore import settings
 from manycore.compiler import ir
-from manycore.compiler.passes.registry import PASSES, PassContext
+from manycore.compiler.passes.registry import PASSES, Offers, PassContext
 from manycore.compiler.passes.rewriter import simplify
 from manycore.compiler.passes.target_info import TargetInfo
 from manycore.compiler.pipelines import LOWERING, Passes, Pipeline
@@ -31,11 +32,18 @@ def lower(program: ir.Program) -> ir.Program:
     return PassRunner(TargetInfo()).run("high", LOWERING, program)
 
 
+def most_promising(name: str, offers: Offers) -> int:
+    """The setting of an optional pass that promises most, or 0 to leave it out."""
+    gains = {0: 1.0, **offers}
+    return max(gains, key=gains.__getitem__)
+
+
 class PassRunner:
     """Runs the passes of one compilation of one kernel."""
 
-    def __init__(self, target: TargetInfo) -> None:
-        self.context = PassContext(target)
+    def __init__(self, target: TargetInfo, choose: Callable[[str, Offers], int] = most_promising) -> None:
+        self.context, self.choose = PassContext(target), choose
+        self.offers: dict[str, Offers] = {}  # of the optional passes that have had their turn
         self.skipped = settings.skip_passes
         optional = [name for name, each in PASSES.items() if not each.is_required]
         if unknown := sorted(self.skipped.difference(optional)):
@@ -51,8 +59,17 @@ class PassRunner:
         """Runs the named passes in order, as stages with this label. Leaves `program` as it was."""
         original = program
         for name in (name for name in names if name not in self.skipped):
+            if not self._is_chosen(name, program):
+                continue
             if PASSES[name].is_in_place and program is original:
                 program = simplify(program)  # a copy
             program = PASSES[name].run(program, self.context)
             observe(f"{label}-{name}", program)
         return program
+
+    def _is_chosen(self, name: str, program: ir.Program) -> bool:
+        if (find_offers := PASSES[name].offers) is None:
+            return True
+        self.offers[name] = find_offers(program, self.context)
+        self.context.options[name] = self.choose(name, self.offers[name])
+        return bool(self.context.options[name])

@@ -17,6 +17,6 @@ if __name__ == "__main__":
         from manycore.compiler.targets.llvm import kernel, machine
 
         other, emit = machine.named(sys.argv[1]), kernel.emit
-        kernel.emit = lambda program, _: emit(program, other)
+        kernel.emit = lambda program, _, *schedule: emit(program, other, *schedule)
         sys.argv[1:2] = ["check", "cpu"]
         runpy.run_module("manycore", run_name="__main__")

@@ -27,8 +27,7 @@ def compile_program(program: ir.Program) -> bytes:
     from manycore.compiler.targets.llvm import kernel, machine
 
     emitted = kernel.emit(program, machine.host())
-    object_code = machine.assemble(emitted.source, machine.host())
-    return abi.Image(emitted.schedule.encode(), emitted.guard, object_code).encode()
+    return abi.Image(emitted.plan.encode(), emitted.guard, emitted.assemble(machine.host())).encode()
 
 
 class Reports:
@@ -54,7 +53,7 @@ class Executable(CpuLauncher):
 
         image = abi.Image.decode(binary)
         self._code = machine.Linked(image.object_code, abi.FUNCTIONS)
-        super().__init__(self._code.addresses, image.guard, image.schedule)
+        super().__init__(self._code.addresses, image.guard, image.plan)
 
     def run(self, words: bytes, reports: Reports) -> None:
         self.launch(words, reports.pending)

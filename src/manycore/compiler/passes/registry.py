@@ -40,6 +40,11 @@ class PassContext:
     target: TargetInfo
     guard: Guard = field(default_factory=Guard)  # collects what they assume
     host_steps: bytearray = field(default_factory=bytearray)  # collects the arithmetic that they leave to the host
+    options: dict[str, int] = field(default_factory=dict)  # the setting of each optional pass that has had its turn
+
+
+# The settings, all above 0, with which an optional pass would change a program, and the speed-up that each promises.
+Offers = dict[int, float]
 
 
 @dataclass(frozen=True)
@@ -47,6 +52,7 @@ class Pass:
     run: Callable[[ir.Program, PassContext], ir.Program]
     is_in_place: bool = False  # it changes the program that it is given, where the others build a new one
     is_required: bool = False  # the emitters can't do without it
+    offers: Callable[[ir.Program, PassContext], Offers] | None = None  # if given, the schedule says whether it runs
 
 
 def _plain(function: Callable[[ir.Program], ir.Program], **traits: bool) -> Pass:

@@ -45,7 +45,8 @@ def digest_of(*parts: str | bytes) -> str:
 def load_kernel(workspace: Workspace, program: ir.Program) -> hal.Module:
     from manycore.compiler import ir
 
-    is_debugging = settings.dump_ir or settings.skip_passes  # the passes must then run, and leave the cache alone
+    # The passes must then run, and leave the cache alone.
+    is_debugging = settings.dump_ir or settings.skip_passes or settings.schedule is not None
     return load(workspace, program, program.name, None if is_debugging else ir.to_text(program))
 
 

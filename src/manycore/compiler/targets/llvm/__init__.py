@@ -13,10 +13,11 @@ if TYPE_CHECKING:
 
 def inspect(program: ir.Program, target: str) -> tuple[str, bytes, list[str]]:
     """The LLVM IR followed by its assembly, the object code, and notes on what is slow."""
-    from manycore.compiler.targets.llvm import kernel, machine, notes
+    from manycore.compiler.targets.llvm import kernel, machine
+    from manycore.compiler.targets.llvm.choosing import notes
 
     chosen = machine.named(target)
     emitted = kernel.emit(program, chosen)
-    assembly = machine.assemble(emitted.source, chosen, as_text=True)
+    assembly = emitted.assemble(chosen, as_text=True)
     source = emitted.source + "".join(f"; {line}\n" for line in assembly.splitlines())
-    return source, machine.assemble(emitted.source, chosen), notes.gathering_lines(emitted.fast)
+    return source, emitted.assemble(chosen), notes.gathering_lines(emitted.fast)

@@ -28,7 +28,9 @@ class Summed(NamedTuple):
     additions: int = 0  # of one work-item, roughly
 
 
-class Schedule(NamedTuple):
+class GridPlan(NamedTuple):
+    """How the pool hands out the grid."""
+
     fast_step: tuple[int, int, int]
     general_step: tuple[int, int, int]
     has_groups: bool  # whether a box must start at a whole step, too
@@ -50,15 +52,15 @@ class Schedule(NamedTuple):
 class Image(NamedTuple):
     """A compiled kernel."""
 
-    schedule: bytes
+    plan: bytes
     guard: bytes
     object_code: bytes
 
     def encode(self) -> bytes:
-        return _LENGTHS.pack(len(self.schedule), len(self.guard)) + b"".join(self)
+        return _LENGTHS.pack(len(self.plan), len(self.guard)) + b"".join(self)
 
     @staticmethod
     def decode(binary: bytes) -> Image:
-        schedule, guard = _LENGTHS.unpack_from(binary)
+        plan, guard = _LENGTHS.unpack_from(binary)
         rest = binary[_LENGTHS.size :]
-        return Image(rest[:schedule], rest[schedule : schedule + guard], rest[schedule + guard :])
+        return Image(rest[:plan], rest[plan : plan + guard], rest[plan + guard :])

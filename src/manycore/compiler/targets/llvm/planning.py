@@ -66,9 +66,9 @@ def choose_gang(
     elif around and len(hot) <= 4:
         shapes.insert(0, (8 if width <= 8 else 4, 1))
     shared_by_rows = sum(op.result is not None and not divergence[op.result].by_row for op in hot)
-    if 8 * shared_by_rows > len(hot) and _can_jam(root, divergence):
+    if 8 * shared_by_rows > len(hot) and can_jam(root, divergence):
         shapes = [*([(4, 6), (2, 6)] if around else []), (2, 4), (1, 8), (1, 4), (2, 2), *shapes]
-    if any(is_transposed(op, divergence) for op in hot) and _can_jam(root, divergence):
+    if any(is_transposed(op, divergence) for op in hot) and can_jam(root, divergence):
         shapes = [(1, 8), (1, 4), *shapes]
     for columns, rows in shapes:
         if columns * rows <= parts and within[0] % rows == within[1] % (columns * width) == 0:
@@ -98,7 +98,7 @@ def _held(loop: Loop, divergence: Divergence, machine: Machine, width: int) -> i
     return sum(map(registers, held)) + (bool(left_for) and not machine.has_mask_registers)
 
 
-def _can_jam(root: ir.Block, divergence: Divergence) -> bool:
+def can_jam(root: ir.Block, divergence: Divergence) -> bool:
     """Whether unroll and jam can take several rows through `root` together, with no masks."""
     if not any(op.code in ("global_id", "local_id") and op.axis == 1 for op in ir.operations(root)):
         return False
@@ -147,9 +147,9 @@ def mostly_gathers(ops: Sequence[tuple[Op, int]], divergence: Divergence) -> boo
     return _GATHER_COST * sum(gathers.values()) > arithmetic
 
 
-def tile_columns(program: ir.Program, divergence: Divergence, gang: Gang) -> int:
+def tile_columns(program: ir.Program, divergence: Divergence, rows: int) -> int:
     """The width in which to walk the grid, where the next rows use the same cache lines again; else 0."""
-    reuses = gang.rows > 1 and not cost_of(program)[1]
+    reuses = rows > 1 and not cost_of(program)[1]
     return TILE_COLUMNS if reuses or any(is_transposed(op, divergence) for op in ir.operations(program.body)) else 0
 
 

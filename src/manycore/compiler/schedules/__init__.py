@@ -1,0 +1,1 @@
+"""The ways in which the CPU may run a kernel, as data, and their prices."""

@@ -1,0 +1,1 @@
+"""Chooses a schedule, and explains the choice."""
