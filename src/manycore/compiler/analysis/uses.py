@@ -5,7 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from manycore.compiler import ir
-from manycore.compiler.ir import If, Loop, Op, Value
+from manycore.compiler.ir import Const, If, Loop, Op, Value, opcodes
+
+
+def is_movable(node: ir.Node) -> bool:
+    """Whether `node` may run where it would not have, to no effect."""
+    if not isinstance(node, Op) or node.code not in opcodes.PURE:
+        return False
+    if node.code in ("quot", "rem"):
+        return isinstance(node.operands[1], Const) and node.operands[1].number > 0
+    return node.code not in opcodes.PINNED
 
 
 def inputs_of(node: ir.Node) -> tuple[Value, ...]:
@@ -32,7 +41,7 @@ def used_values(root: ir.Node) -> dict[Value, None]:
 def free_values(root: ir.Node) -> list[Value]:
     """Those that it uses and does not define."""
     inside = defined_in(root)
-    return [value for value in used_values(root) if value not in inside and not isinstance(value, ir.Const)]
+    return [value for value in used_values(root) if value not in inside and not isinstance(value, Const)]
 
 
 def regions_in(root: ir.Node) -> list[ir.Region]:

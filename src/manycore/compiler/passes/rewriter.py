@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from manycore.compiler import ir
+from manycore.compiler.analysis.uses import is_movable as is_movable
 from manycore.compiler.ir import Block, Const, Exit, If, Loop, Op, Region, Value, opcodes
 from manycore.compiler.passes.folding import Folder
 
@@ -170,15 +171,6 @@ class Rewriter:
 
 def simplify(program: ir.Program) -> ir.Program:
     return Rewriter().rewrite(program)
-
-
-def is_movable(node: ir.Node) -> bool:
-    """Whether `node` may run where it would not have, to no effect."""
-    if not isinstance(node, Op) or node.code not in opcodes.PURE:
-        return False
-    if node.code in ("quot", "rem"):
-        return isinstance(node.operands[1], Const) and node.operands[1].number > 0
-    return node.code not in opcodes.PINNED
 
 
 def _is_register_access(node: ir.Node) -> bool:

@@ -21,6 +21,8 @@ class Guard:
         self._steps = Steps()
         self._slots: dict[Atom, int] = {}
         self._least: dict[int, int] = {}  # by slot
+        self.may_be_disjoint = True  # false where launches are known to pass arrays that overlap
+        self.is_disjoint = False  # whether it requires that no written array overlaps another argument
 
     def require(self, bounds: Collection[Bound]) -> bool:
         """Adds that none of `bounds` is negative, unless there is no room or it could never be so."""
@@ -33,9 +35,13 @@ class Guard:
             self._least[slot] = max(self._least.get(slot, I64.lowest), -bound.constant)
         return True
 
+    def require_disjoint(self) -> bool:
+        self.is_disjoint = self.may_be_disjoint
+        return self.is_disjoint
+
     def encode(self) -> bytes:
         steps = [*self._steps, *(("require", slot, least) for slot, least in self._least.items())]
-        return encode(steps)
+        return also_disjoint(encode(steps)) if self.is_disjoint else encode(steps)
 
     def _sum(self, terms: Terms, constant: int = 0) -> int:
         slots = [
