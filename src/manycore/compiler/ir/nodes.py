@@ -196,6 +196,9 @@ class Block:
     body: Region = field(default_factory=Region)
     results: tuple[Value, ...] = ()
     is_phase: bool = False  # after barrier fission: it runs once for each item, and the code around it once a group
+    # If not 0, it is a team: so many lanes run it together, for one work-item, and the collectives combine those lanes.
+    lanes: int = 0
+    width: int = 0  # of a team: the lanes of one vector
 
     @property
     def regions(self) -> tuple[Region, ...]:
@@ -253,7 +256,7 @@ class Program:
     rank: int  # the grid's number of axes. The kernel's axis 0 is axis `3 - rank` here
     group: tuple[int, int, int]  # the launch's group, padded with leading ones, or the one that manycore picked
     is_high: bool = False  # whether it is at the high level
-    is_checked: bool = True  # high level: whether passes add checks
+    is_checked: bool = True  # whether passes add checks, and whether what has none has been proved
     has_float64: bool = True  # high level: whether the device has float64, or else integers must stand for it
     # For dumps. A program shares these with all that passes make of it.
     serial: int = field(default_factory=itertools.count().__next__)

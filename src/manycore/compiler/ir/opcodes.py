@@ -151,6 +151,7 @@ INPUTS = {
     "stride": Opcode("-> int64", "the difference in offset between neighbours on such an axis", attribute="array axis"),
     "global_id": Opcode("-> int64", "the item's position in the grid", attribute="axis", uniformity=Uniformity.AXIS),
     "local_id": Opcode("-> int64", "the item's position in its group", attribute="axis", uniformity=Uniformity.AXIS),
+    "lane": Opcode("-> int64", "the lane's number in its team", effect=Effect.PINNED, uniformity=Uniformity.NEVER),
     "group_id": Opcode("-> int64", "the group's position among the groups", attribute="axis"),
 }
 

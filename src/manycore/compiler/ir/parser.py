@@ -39,7 +39,8 @@ _BUFFER = re.compile(
     rf"(?P<flags>(?:, (?:{'|'.join(BUFFER_FLAGS)}))*)"
 )
 _CONSTRUCT = re.compile(
-    r"(?P<name>@\d+) (?:(?P<block>block|phase)|if (?P<condition>[^,\s]+)(?:, rarely (?P<rarely>True|False))?"
+    r"(?P<name>@\d+) (?:(?P<block>block|phase)(?:, lanes (?P<lanes>\d+), width (?P<width>\d+))?"
+    r"|if (?P<condition>[^,\s]+)(?:, rarely (?P<rarely>True|False))?"
     r"|loop \((?P<parameters>.*?)\) from \((?P<initial>.*?)\)(?:, (?P<counter>%.*?) below (?P<count>\S+))?)"
     r"(?: -> (?P<results>.*))?"
 )
@@ -138,6 +139,7 @@ class _Parser:
         node: Construct
         if found["block"]:
             node = Block(results=results, is_phase=found["block"] == "phase")
+            node.lanes, node.width = int(found["lanes"] or 0), int(found["width"] or 0)
         elif found["condition"]:
             rarely = found["rarely"] == "True" if found["rarely"] else None
             node = If(self.use(found["condition"])[0], results=results, rarely=rarely)

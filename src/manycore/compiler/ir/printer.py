@@ -93,6 +93,7 @@ class _Printer:
             return
         if isinstance(node, Block):
             head = "phase" if node.is_phase else "block"
+            head += f", lanes {node.lanes}, width {node.width}" * bool(node.lanes)
         elif isinstance(node, If):
             head = f"if {self.use([node.condition])}" + ("" if node.rarely is None else f", rarely {node.rarely}")
         else:

@@ -14,7 +14,7 @@ def lower_indices(program: ir.Program) -> ir.Program:
     offsets = _Offsets()
     program = offsets.rewrite(program)
     program.body.body.nodes[:0] = offsets.prologue.region.nodes
-    return replace(program, is_high=False, is_checked=True)
+    return replace(program, is_high=False)
 
 
 class _Offsets(Expander):
