@@ -77,7 +77,7 @@ class Ranges:
     def __init__(self, program: ir.Program, speculative: bool, boxed: bool) -> None:
         self.algebra = Algebra()
         self.speculative, self.boxed = speculative, boxed
-        self.group = program.group
+        self.group, self._known, self._likely = program.group, program.known_words, program.likely_words
         self.defined: dict[Value, ValueRange] = {}
         self.facts: Facts = {}
         self._fresh: dict[Value, ValueRange] = {}
@@ -166,10 +166,13 @@ class Ranges:
             facts[same] = replace(range, needs=range.needs | needs)
 
     def word(self, number: int, type: Type = I64) -> Bound:
+        if number in self._known:
+            return Bound(int(type.wrap(self._known[number])))
         if number in self._sizes or number in self._strides:
             lowest = 0 if number in self._sizes else -MAX_EXTENT
-            return self.algebra.input("word", (number, 64), lowest, MAX_EXTENT, (launch.size for launch in LAUNCHES))
-        samples = (min(launch.scalar, type.highest) for launch in LAUNCHES)
+            sizes = (self._likely.get(number, launch.size) for launch in LAUNCHES)
+            return self.algebra.input("word", (number, 64), lowest, MAX_EXTENT, sizes)
+        samples = (int(type.wrap(self._likely.get(number, min(launch.scalar, type.highest)))) for launch in LAUNCHES)
         return self.algebra.input("word", (number, type.bits), type.lowest, type.highest, samples)
 
     def union(self, a: ValueRange, b: ValueRange) -> ValueRange:
@@ -199,8 +202,11 @@ class Ranges:
         sources = frozenset({(axis, 1)})
         if not self.boxed:
             return ValueRange(Bound(0), self.word(GRID_WORD + axis) - 1, sources=sources)
-        first = self.algebra.input("first", (axis,), 0, MAX_EXTENT, (MARGIN for _ in LAUNCHES))
-        last = self.algebra.input("last", (axis,), 0, MAX_EXTENT, (launch.size - 1 - MARGIN for launch in LAUNCHES))
+        highest = self._known.get(GRID_WORD + axis, MAX_EXTENT + 1) - 1
+        sizes = [self._likely.get(GRID_WORD + axis, launch.size) for launch in LAUNCHES]
+        margin = min(MARGIN, sizes[0] // 5)
+        first = self.algebra.input("first", (axis,), 0, highest, (margin for _ in sizes))
+        last = self.algebra.input("last", (axis,), 0, highest, (size - 1 - margin for size in sizes))
         return ValueRange(first, last, sources=sources)
 
     def _compute(self, op: ir.Op, depth: int) -> ValueRange | None:

@@ -258,6 +258,9 @@ class Program:
     is_high: bool = False  # whether it is at the high level
     is_checked: bool = True  # whether passes add checks, and whether what has none has been proved
     has_float64: bool = True  # high level: whether the device has float64, or else integers must stand for it
+    # By their number in the argument block: the words that every launch has, and those of a typical launch.
+    known_words: dict[int, int] = field(default_factory=dict)
+    likely_words: dict[int, int] = field(default_factory=dict)
     # For dumps. A program shares these with all that passes make of it.
     serial: int = field(default_factory=itertools.count().__next__)
     stage_numbers: Iterator[int] = field(default_factory=itertools.count)
