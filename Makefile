@@ -56,6 +56,7 @@ drivers: bindings
 bench: drivers
 	benchmarks/install_peers.sh
 	$(WITH_DRIVERS) $(BIN)/python -m benchmarks
+	$(BIN)/python -m benchmarks.yardstick
 	$(BIN)/python -m benchmarks.operators
 	$(BIN)/python -m benchmarks.llm
 	$(BIN)/python -m benchmarks.gemm

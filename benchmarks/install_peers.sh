@@ -8,6 +8,11 @@ peers=$root/.peers
 python=${PYTHON:-$root/.venv/bin/python}
 requirements=$root/benchmarks/peers/requirements.txt
 
+if ! command -v gcc > /dev/null || ! { command -v "${CLANG:-clang-19}" || command -v clang; } > /dev/null; then
+    echo "The yardstick races GCC and Clang. Install both, as with \`apt-get install gcc clang-19\`, and run this again." >&2
+    exit 1
+fi
+
 if [ ! -x "$peers/ispc/bin/ispc" ]; then
     if ! command -v micromamba > /dev/null; then
         echo "ISPC comes from conda-forge, and installing it needs micromamba on PATH." >&2

@@ -1,0 +1,1 @@
+"""Races manycore against four compilers on kernels that are translated for them, on one core."""
