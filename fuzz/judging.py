@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from fuzz.running import Outcome, Request, Result, has_setting
+from fuzz.running import BIG, Outcome, Request, Result, has_setting
 from fuzz.targets import Target
 from manycore.conformance import comparison
 
@@ -33,7 +33,7 @@ class Verdict:
 
 class Judge:
     def __init__(self) -> None:
-        self.oracle = Target("oracle", "oracle")
+        self.oracle, self.reference = Target("oracle", "oracle"), Target("reference", "reference")
         self._latest: tuple[str, Outcome] | None = None
 
     def expected(self, source: str) -> Outcome:
@@ -49,13 +49,19 @@ class Judge:
             return Verdict("differed", re.sub(r"\d+", "N", expected.refusal.splitlines()[0]), expected.refusal)
         # Without checks, a launch that faults means nothing.
         is_checked = not has_setting(source, "UNCHECKED")
+        results, seconds = expected.results, 0.0
+        if results and target.device == "cpu" and has_setting(source, "BIG_LAUNCH"):
+            plain = self.reference.run(Request(source, (BIG,)))
+            if plain.failure:
+                return Verdict("differed", "the reference failed", plain.failure)
+            results, seconds = results | _comparable(plain, is_checked), plain.seconds
         launches = tuple(
             number
-            for number, result in expected.results.items()
+            for number, result in results.items()
             if _ORACLE_GAVE_UP not in result.fault and (is_checked or not (result.fault or result.has_excess))
         )
         actual = target.run(Request(source, launches))
-        seconds = actual.seconds
+        seconds += actual.seconds
         if actual.is_unsuited:
             return Verdict("unsuited", seconds=seconds)
         if not launches or _FAIR_REFUSALS.search(actual.refusal):
@@ -63,11 +69,12 @@ class Judge:
         if error := actual.failure or actual.refusal:
             return Verdict("differed", re.sub(r"\d+", "N", error.splitlines()[0]), error, seconds)
         for number in launches:
-            right, found = expected.results[number], actual.results[number]
+            right, found = results[number], actual.results[number]
             if _is_excused(right, found):
                 right = replace(right, fault=found.fault)
             if difference := _in_results(right, found) or self._in_fault(source, number, found):
-                return Verdict("differed", difference[0], f"in launch {number}, {difference[1]}", seconds)
+                where = "the big launch" if number == BIG else f"launch {number}"
+                return Verdict("differed", difference[0], f"in {where}, {difference[1]}", seconds)
         return Verdict("faulted alike" if actual.results[launches[0]].fault else "agreed", seconds=seconds)
 
     def _in_fault(self, source: str, launch: int, found: Result) -> tuple[str, str] | None:
@@ -91,6 +98,16 @@ class Judge:
 
     def close(self) -> None:
         self.oracle.close()
+        self.reference.close()
+
+
+def _comparable(plain: Outcome, is_checked: bool) -> dict[int, Result]:
+    """The reference is a device too, so it can't tell where another device may fault on an integer."""
+    return {
+        number: replace(result, has_excess=is_checked)
+        for number, result in plain.results.items()
+        if not (_EXCESS.search(result.fault) or _LARGE_SUMMAND.match(result.fault))
+    }
 
 
 def _is_excused(right: Result, found: Result) -> bool:

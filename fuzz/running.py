@@ -1,4 +1,4 @@
-"""Runs a case in this process, on a device or on the oracle."""
+"""Runs a case in this process, on a device, on the oracle, or on the reference that judges big launches."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ import numpy as np
 
 import manycore as mc
 from fuzz.inputs import allocation
+from manycore.compiler.passes.registry import PASSES
 from manycore.conformance import comparison
 from manycore.conformance.values import Array
 from manycore.interpreter import numbers
@@ -23,12 +24,13 @@ from manycore.interpreter.groups import Point, WorkItem
 from manycore.interpreter.interpreter import Interpreter
 
 _FILE = "case.py"
+BIG = -1  # the number of the case's BIG_LAUNCH
 
 
 @dataclass(frozen=True)
 class Request:
     source: str
-    launches: tuple[int, ...] | None = None  # by default, all
+    launches: tuple[int, ...] | None = None  # by default, all but the big one
     item: Point | None = None  # asks the oracle to run this work-item alone
 
 
@@ -54,21 +56,31 @@ class Outcome:
 
 
 def has_setting(source: str, name: str) -> bool:
-    return f"\n{name} = True" in source
+    return f"\n{name} = " in source
 
 
 def run(request: Request, device: str) -> Outcome:
     source, outcome = request.source, Outcome()
-    if device != "oracle" and has_setting(source, "NEEDS_IEEE") and not mc.device(device).has("ieee"):
+    if (
+        device not in ("oracle", "reference")
+        and has_setting(source, "NEEDS_IEEE")
+        and not mc.device(device).has("ieee")
+    ):
         return Outcome(is_unsuited=True)
     linecache.cache[_FILE] = len(source), None, source.splitlines(keepends=True), _FILE
     case: dict[str, Any] = {"__name__": "case"}
     exec(compile(source, _FILE, "exec", dont_inherit=True), case)
     fastmath, float32, unchecked = (has_setting(source, name) for name in ("FASTMATH", "FLOAT32", "UNCHECKED"))
-    kernel = mc.kernel(case["kernel"], fastmath=fastmath, float32=float32, checked=not unchecked)
-    # Really large kernels would take too long, but the CPU compiles those in a way of their own.
-    as_large = mock.patch("manycore.compiler.targets.llvm.planning.is_large", lambda program: True)
-    with as_large if device == "cpu" and has_setting(source, "AS_LARGE") else contextlib.nullcontext():
+    checked = not unchecked or device == "reference"
+    kernel = mc.kernel(case["kernel"], fastmath=fastmath, float32=float32, checked=checked)
+    with contextlib.ExitStack() as stack:
+        if device == "reference":
+            stack.enter_context(_plainly())
+            device = "cpu"
+        elif device == "cpu":
+            stack.enter_context(mc.settings.override(schedule=case.get("SCHEDULE")))
+            if case.get("SPLIT"):
+                stack.enter_context(_splitting())
         for number in range(len(case["LAUNCHES"])) if request.launches is None else request.launches:
             try:
                 outcome.results[number] = _launch(kernel, case, number, device, request.item)
@@ -77,8 +89,19 @@ def run(request: Request, device: str) -> Outcome:
     return outcome
 
 
+def _plainly() -> contextlib.AbstractContextManager[None]:
+    """One work-item at a time, on one thread, with every check and no optimisation."""
+    skipped = {name for name, each in PASSES.items() if not each.is_required} - {"simplify", "dce"}
+    return mc.settings.override(schedule="width=1", skip_passes=skipped, num_threads=1)
+
+
+def _splitting() -> contextlib.AbstractContextManager[object]:
+    """Work-items that seem costly are cut into the smallest tasks, and all threads take part."""
+    return mock.patch("manycore.compiler.targets.llvm.kernel.cost_of", lambda program: (10**6, True))
+
+
 def _launch(kernel: mc.Kernel, case: dict[str, Any], number: int, device: str, item: Point | None) -> Result:
-    grid, *values = case["LAUNCHES"][number]
+    grid, *values = case["BIG_LAUNCH"] if number == BIG else case["LAUNCHES"][number]
     group, given = case.get("GROUP"), case["arguments"](*grid, *values)
     arguments = [given[name] for name in inspect.signature(kernel.function).parameters]
     arrays = {

@@ -16,7 +16,7 @@ from fuzz.targets import Target
 Edit = tuple[Any, Any, Any]
 
 _PYTHON_ERROR = re.compile(r"(Type|Name|UnboundLocal|Attribute)Error")  # an edit may make nonsense
-_SETTINGS = ("GROUP", "FASTMATH", "FLOAT32", "UNCHECKED", "AS_LARGE")
+_SETTINGS = ("GROUP", "FASTMATH", "FLOAT32", "UNCHECKED", "SCHEDULE", "SPLIT", "BIG_LAUNCH")
 _PATIENCE = 3  # an edit may make a loop endless
 
 
@@ -24,7 +24,7 @@ def shrink(source: str, target: Target, attempts: int = 400) -> str:
     judge, debug, target = Judge(), Target("debug", "debug"), replace(target)
     try:
         symptom = judge.verdict(source, target).symptom
-        judge.oracle.patience = debug.patience = _PATIENCE
+        judge.oracle.patience = judge.reference.patience = debug.patience = _PATIENCE
 
         def still_fails(candidate: str) -> bool:
             expected = judge.expected(candidate)

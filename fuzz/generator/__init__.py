@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from fuzz.generator.big_launches import big_launch
 from fuzz.generator.draft import names_in
 from fuzz.generator.large import Large
 from fuzz.generator.statements import indent
@@ -56,8 +57,8 @@ class _Writer(Large):
         text = (
             f"def kernel({signature}):\n{indent(body)}\n\n\n"
             f"def arguments({', '.join(self.dimensions)}, n, m, short):\n{indent(arguments + 'return locals()')}\n\n\n"
-            f"{self.settings(work)}\n"
         )
+        text += f"{self.settings(work, _with_definitions(text, self.globals))}\n"
         return _with_definitions(_with_definitions(text, self.globals, "\n\n\n"), _IMPORTS)
 
     def declare_positions(self) -> None:
@@ -104,7 +105,7 @@ class _Writer(Large):
         assert self.group
         return tuple(max(1, round(extent / size)) * size for extent, size in zip(grid, self.group, strict=True))
 
-    def settings(self, work: int) -> str:
+    def settings(self, work: int, text: str) -> str:
         """The first launch is wide enough for whole gangs. The second is small, and strains the guard."""
         slowness = 1 + self.is_cooperative + 3 * self.has_vectors  # of the oracle
         items = work / (self.work + 10) / slowness * self.pick([1, 1, 1, 1, 1, 3])
@@ -119,7 +120,11 @@ class _Writer(Large):
             "FLOAT32": self.float32,
             "UNCHECKED": not self.risk and self.chance(0.1),
             "NEEDS_IEEE": self.needs_ieee,
-            "AS_LARGE": self.chance(0.08),
+            "SCHEDULE": self.chance(0.8) and self.random.randrange(1, 10**6),
+            "SPLIT": self.chance(0.5),
+            "BIG_LAUNCH": self.chance(0.2)
+            and "print(" not in text
+            and big_launch(text, self.dimensions, self.group, self.random),
         }
         return "\n".join(lines + [f"{name} = {value}" for name, value in chosen.items() if value])
 

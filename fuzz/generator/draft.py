@@ -83,7 +83,7 @@ class Draft:
             self.palette.append(self.pick([np.float32, np.float32, np.int32, np.uint8, np.float64, np.int64]))
 
         self.fastmath = self.chance(0.25) and not set(self.palette) & {*kinds.FLOATS, *kinds.COMPLEX}
-        self.idiom_rate = 0 if strays else self.pick([0.02, 0.02, 0.02, 0.02, 0.6])
+        self.idiom_rate = 0 if strays else self.pick([0.02, 0.02, 0.02, 0.6, 0.6])
 
         self.scope = Scope(tuple(zip(self.dimensions, self.positions, strict=True)))
         self.globals: dict[str, str] = {}  # each name, with the text that defines it
@@ -142,20 +142,20 @@ class Draft:
             weights[number] = 0
         raise Unavailable
 
-    def expand(self, templates: Sequence[str], kind: Kind = int, **given: str) -> str:
+    def expand(self, templates: Sequence[str], kind: Kind = int, **given: str | Callable[[], str]) -> str:
         return self.attempt(templates, lambda template: self.fill(template, kind, **given))
 
-    def fill(self, template: str, kind: Kind = int, **given: str) -> str:
+    def fill(self, template: str, kind: Kind = int, **given: str | Callable[[], str]) -> str:
         tagged: dict[str, str] = {}
 
         def filling(hole: re.Match[str]) -> str:
             name, other, tag = hole.groups()
-            if name in given:
-                return given[name]
+            if isinstance(supply := given.get(name), str):
+                return supply
             if not tag or hole[0] not in tagged:
                 self.work += self.scope.iterations
                 self.room -= 1
-                tagged[hole[0]] = getattr(self, name)(kinds.NAMED[other] if other else kind)
+                tagged[hole[0]] = supply() if supply else getattr(self, name)(kinds.NAMED[other] if other else kind)
             return tagged[hole[0]]
 
         return _HOLE.sub(filling, template)

@@ -8,8 +8,8 @@ import numpy as np
 
 from fuzz.generator import kinds
 from fuzz.generator.draft import Array, Axis
-from fuzz.generator.idioms import Idioms
 from fuzz.generator.kinds import Kind
+from fuzz.generator.nests import Nests
 from fuzz.generator.statements import indent
 
 _JOINT = (
@@ -17,6 +17,8 @@ _JOINT = (
     "$exchange",
     "$shared_tally",
     "$tree",
+    "$staged",
+    "$staged",
     "$seldom$global_exchange",
     *["$strided_sum"] * 4,
     "$private[$x:int % 3] $updated $x\nmc.barrier()",
@@ -28,6 +30,8 @@ _JOINT = (
     "$seldom mc.barrier()",
 )
 _JOINT_COMPOUND = ("if $agreed:\n$joint_block", "if $agreed:\n$joint_block\nelse:\n$joint_block", *["$joint_loop"] * 2)
+# Which items take part in a step of `k`.
+_CHOSEN = ("me == $k", "me > $k", "me >= 1 << $k", "$k <= me < $k + 9", "me % (2 << $k) == 0", "lj < n", "me & 1 << $k")
 _AGREED = (
     "$uniform $compared $uniform",
     "($uniform + n) % 2 == 0",
@@ -39,7 +43,7 @@ _AGREED = (
 )
 
 
-class Groups(Idioms):
+class Groups(Nests):
     @property
     def size(self) -> int:
         return math.prod(self.group or ())
@@ -129,6 +133,18 @@ class Groups(Idioms):
         )
         text = self.fill(template, kind, board=board.name, k=self.fresh("k"), half=str(self.size // 2))
         return text + self.reading(board, []).removeprefix("mc.barrier()\n")
+
+    def staged(self, kind: Kind) -> str:
+        """The group fills a board in strides. In each step, some items then read a neighbour's element into theirs."""
+        length = self.size + self.pick([0, 0, 3, self.size])
+        board, k, held = self.shared(self.stored(kind), (length,)), self.fresh("k"), self.fresh("t")
+        other = self.pick([f"(me + $k + 1) % {length}", "max(me - (1 << $k), 0)", f"$k % {length}", "me", "-1 - me"])
+        template = (
+            f"for $k in range(me, {length}, {self.size}):\n    $board[$k] = $x\nmc.barrier()\n"
+            f"for $k in range({self.pick(['3', 'n % 4'])}):\n    $held = $board[{other}]\n    mc.barrier()\n"
+            f"    if {self.pick(_CHOSEN)}:\n        $board[me] $updated $held\n    mc.barrier()\n"
+        )
+        return self.fill(template, kind, board=board.name, k=k, held=held) + self.reading(board, [])
 
     def global_exchange(self, kind: Kind) -> str:
         assert self.group

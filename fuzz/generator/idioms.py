@@ -22,6 +22,10 @@ _STEPS = (
     "if $item > 2:\n    $v += $term",
     "if $item > 2:\n    $v += $term\nelse:\n    $v -= $T(1)",
     "if ($new#1 := $term) > $v:\n    $v = $new#1",
+    "if ($new#1 := $term) $compared $v:\n    $v, $assignee:int = $new#1, $k",
+    "if $item == 7:\n    $v = $term",
+    "if $item == 11:\n    $assignee:int = $k\n    break",
+    "$v = $term - $v",
 )
 _TERMS = ("$item", "$item", "$item * $item", "$item * $T($k % 3)", "$item - $T(j % 5)", "abs($item)", "$T($item != 1)")
 
@@ -42,7 +46,14 @@ class Idioms(Statements):
         """Under `fastmath`, floats come only here, as small whole numbers, which add up alike in any order."""
         if self.fastmath and self.chance(0.7):
             return self.pick([np.float32, np.float32, np.float64])
+        return self.exact_kind(kind)
+
+    def exact_kind(self, kind: Kind) -> Kind:
         return np.int32 if kind in (np.bool_, *kinds.COMPLEX) else self.stored(kind)
+
+    def result(self, kind: Kind, name: str) -> str:
+        """Under `fastmath` a zero may have either sign."""
+        return self.fill(f"$target:int = int({name})" if self.fastmath else f"$target = {name}", kind)
 
     def row_filling(self, kind: Kind) -> str:
         return "small" if self.fastmath else self.filling(kind)
@@ -51,7 +62,7 @@ class Idioms(Statements):
         names = [self.fresh("t") for _ in range(self.pick([1, 1, 2]))]
         with self.within(iterations=self.scope.iterations * 30):
             self.bring(walkers=(dimension, k))
-            steps = [self.expand(_STEPS, kind, v=name) for name in names + names[:1] * self.chance(0.2)]
+            steps = [self.expand(_STEPS, kind, v=name, k=k) for name in names + names[:1] * self.chance(0.2)]
             steps += [self.fill(store, kind) for store in stores]
         body = "\n".join(self.random.sample(steps, len(steps)))
         text = f"{header}\n{indent(body)}"
@@ -61,9 +72,7 @@ class Idioms(Statements):
                 text = self.fill(f"{inner} = $T(0)\n{text}\n{names[0]} += {inner} * $T(j % 3)", kind)
             text = self.fill(f"for $new in range({self.pick(['2', 'n % 3', 'j % 3'])}):\n") + indent(text)
         starts = [self.fill(f"{name} = $T({self.pick(['0', '1', 'j % 7'])})", kind) for name in names]
-        # Under `fastmath` a zero may have either sign.
-        end = "$target:int = int({})" if self.fastmath else "$target = {}"
-        return "\n".join([*starts, text, *(self.fill(end.format(name), kind) for name in names)])
+        return "\n".join([*starts, text, *(self.result(kind, name) for name in names)])
 
     def row_loop(self, kind: Kind) -> str:
         kind, k, dimension = self.number_kind(kind), self.fresh("k"), self.pick(["4 * n + 1", "4 * n + 1", "37", "64"])
