@@ -52,7 +52,7 @@ typedef struct {
     int64_t most_items;
 } kernel_version;
 
-/* The work-items in a tile of the jammed version, and its threads, as in compiler/passes/vectorize/unroll_and_jam.py. */
+/* The work-items in a tile of the jammed version, and its threads, as in compiler/passes/loops.unroll_and_jam.py. */
 enum { JAMMED_TILE = 128, JAMMED_THREADS = 32 };
 
 typedef struct {

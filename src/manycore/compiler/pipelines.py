@@ -19,16 +19,23 @@ class Pipeline(NamedTuple):
 LOWERING = ("inline-calls", "lower-complex", "lower-halves", "lower-float64", "lower-indices")
 
 _SHARED = ("lower-group-ids", "nest-exits", "simplify", "dce")
+_CPU_SHARED = (*_SHARED, "count-loops", "dce")
 _CLEAN_UP = ("dce", "hoist", "narrow", "dce")
 _CPU_GENERAL = ("prove", "lower-cold", *_CLEAN_UP)
 _CPU_FAST = ("speculate", "dce", "sink-stores", "unroll", "delay-stores", "lower")
 
 CPU = Pipeline(
-    _SHARED, _CPU_GENERAL, (*_CPU_FAST, "deoptimise-rare-branches", *_CLEAN_UP, "check-ahead-of-loops", "dce")
+    _CPU_SHARED, _CPU_GENERAL, (*_CPU_FAST, "deoptimise-rare-branches", *_CLEAN_UP, "check-ahead-of-loops", "dce")
 )
 
-# For a cooperative kernel. The emitter chooses its vectors' width, and then has both versions split into phases.
-CPU_GROUPS = Pipeline(_SHARED, _CPU_GENERAL, (*_CPU_FAST, *_CLEAN_UP))
+# For one work-item at a time, these go on from the fast version.
+SCALAR = ("version-loops", "dce")
+TEAMS = ("vectorize-loops", "simplify", "dce")
+# Each version goes through these last, with a plan that its schedule decides.
+VECTORS = ("vectorize", "dce", "hoist-vectors")
+
+# For a cooperative kernel. Both versions are then split into phases.
+CPU_GROUPS = Pipeline(_CPU_SHARED, _CPU_GENERAL, (*_CPU_FAST, *_CLEAN_UP))
 GENERAL_PHASES = ("share-memory", "barrier-fission", "hoist-in-phases")
 FAST_PHASES = ("lockstep", *GENERAL_PHASES)
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from manycore import settings
 from manycore.compiler import ir
 from manycore.compiler.passes.registry import PASSES, Offers, PassContext
 from manycore.compiler.passes.rewriter import simplify
 from manycore.compiler.passes.target_info import TargetInfo
+from manycore.compiler.passes.vectorize.plan import GangPlan
 from manycore.compiler.pipelines import LOWERING, Passes, Pipeline
 from manycore.compiler.signature import DISJOINT_WORD
 from manycore.compiler.stages import observe
@@ -57,15 +58,15 @@ class PassRunner:
         general, fast = self.run("general", pipeline.general, program), self.run("fast", pipeline.fast, program)
         return Versions(general, fast, self.context.guard.encode())
 
-    def run(self, label: str, names: Passes, program: ir.Program) -> ir.Program:
+    def run(self, label: str, names: Passes, program: ir.Program, plan: GangPlan | None = None) -> ir.Program:
         """Runs the named passes in order, as stages with this label. Leaves `program` as it was."""
-        original = program
+        original, context = program, replace(self.context, plan=plan) if plan else self.context
         for name in (name for name in names if name not in self.skipped):
             if not self._is_chosen(name, program):
                 continue
             if PASSES[name].is_in_place and program is original:
                 program = simplify(program)  # a copy
-            program = PASSES[name].run(program, self.context)
+            program = PASSES[name].run(program, context)
             observe(f"{label}-{name}", program)
         return program
 

@@ -16,7 +16,8 @@ if __name__ == "__main__":
         os.environ["MANYCORE_CACHE_DIR"] = folder  # these binaries must not pass for this processor's own
         from manycore.compiler.targets.llvm import kernel, machine
 
-        other, emit = machine.named(sys.argv[1]), kernel.emit
-        kernel.emit = lambda program, _, *schedule: emit(program, other, *schedule)
+        other, emit, assemble = machine.named(sys.argv[1]), kernel.emit, kernel.assemble
+        kernel.emit = lambda program, _: emit(program, other)
+        kernel.assemble = lambda source, _, *options: assemble(source, machine.host(), *options)
         sys.argv[1:2] = ["check", "cpu"]
         runpy.run_module("manycore", run_name="__main__")

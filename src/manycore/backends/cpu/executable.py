@@ -26,8 +26,7 @@ def fingerprint() -> str:
 def compile_program(program: ir.Program) -> bytes:
     from manycore.compiler.targets.llvm import kernel, machine
 
-    emitted = kernel.emit(program, machine.host())
-    return abi.Image(emitted.plan.encode(), emitted.guard, emitted.assemble(machine.host())).encode()
+    return kernel.emit(program, machine.host()).image().encode()
 
 
 class Reports:

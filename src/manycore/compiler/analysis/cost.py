@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 
 from manycore.compiler import ir
-from manycore.compiler.ir import Const, If, Loop, Op
+from manycore.compiler.analysis.divergence import Divergence
+from manycore.compiler.ir import BOOL, Const, If, Loop, Op, opcodes
 
 _GUESSED_ITERATIONS = 64
 _MAX_WEIGHT = 2**40
@@ -25,6 +27,24 @@ def weighted_operations(
         is_rare = isinstance(node, If) and node.rarely is (region is node.then)
         for inner in region.nodes:
             yield from weighted_operations(inner, 0 if is_rare else weight, guessed_iterations)
+
+
+def is_vector(op: Op, divergence: Divergence) -> bool:
+    return divergence[op.result].stride is None if op.result else op.code == "store"
+
+
+def lane_bits(root: ir.Node, divergence: Divergence) -> int:
+    """The bits of the widest type that much of the work in vectors is in."""
+    work = Counter[int]()
+    for op, weight in weighted_operations(root):
+        if op.code in opcodes.ATOMICS or op.code == "print":
+            work[32] += weight
+        if is_vector(op, divergence):
+            types = [value.type for value in (op.result, *op.operands[op.code in opcodes.MEMORY :]) if value]
+            work[max((type.bits for type in types if type is not BOOL), default=8)] += weight
+            if op.code in opcodes.MEMORY and divergence[op.operands[0]].stride is None:
+                work[32] += weight
+    return 64 if 3 * work[64] > work.total() else 32 if work[32] or work[64] or not work else 16 if work[16] else 8
 
 
 def cost_of(program: ir.Program) -> tuple[int, bool]:

@@ -7,7 +7,7 @@ The analysis starts with every value uniform, and widens until nothing changes.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 
@@ -35,6 +35,7 @@ class Scope:
     spans_groups: bool = False  # whether the collectives differ too
     # Whether they run as one thread. A construct that splits anywhere then runs under a mask from start to end.
     is_masked: bool = True
+    loops: Collection[Loop] = ()  # those whose neighbouring iterations are compared, instead of work-items
 
 
 def _both_ids(patterns: Mapping[int, Pattern]) -> dict[tuple[str, int], Pattern]:
@@ -43,6 +44,13 @@ def _both_ids(patterns: Mapping[int, Pattern]) -> dict[tuple[str, int], Pattern]
 
 # A run of neighbours on the last axis, its lanes, in one or several neighbouring rows.
 GANG = Scope(_both_ids({1: Pattern(0, by_row=True), 2: Pattern(1)}))
+# The lanes of one work-item.
+TEAM = Scope({}, lambda buffer: False)
+
+
+def iteration_scope(loops: Collection[Loop]) -> Scope:
+    """The lanes of one work-item, if they were to share out the iterations of these loops."""
+    return Scope({}, lambda buffer: False, loops=loops)
 
 
 def function_scope(arity: int) -> Scope:
@@ -129,6 +137,8 @@ class _Solver:
         if isinstance(node, Loop):
             self.merge(node.parameters, node.initial)
             inside = self.after[node] | inside
+            if node.counter and node in self.scope.loops:
+                self.result.patterns[node.counter] = Pattern(1)
         if not isinstance(node, ir.Block) and self.result.splits(node):
             inside[node] = masked[node] = node
         elif self.scope.is_masked and node in masked:
@@ -137,7 +147,8 @@ class _Solver:
             self.region(region, inside)
         if isinstance(node, Loop):
             self.changed |= not self.after[node].keys() <= inside.keys()
-            self.merge(node.results, (None,) * len(node.results) if node in masked else node.parameters)
+            if node not in self.scope.loops:
+                self.merge(node.results, (None,) * len(node.results) if node in masked else node.parameters)
         del self.depths[node]
         return self.after[node] | splits
 
@@ -157,6 +168,8 @@ class _Solver:
         pattern = None
         if not op.operands and isinstance(op.attribute, int):
             pattern = self.scope.inputs.get((op.code, op.attribute), UNIFORM)
+        elif op.code == "lane":
+            pattern = Pattern(1) if self.scope is TEAM else UNIFORM
         elif op.code not in ir.opcodes.PURE:
             pattern = self.effect(op, splits)
         if op.result:
@@ -171,7 +184,7 @@ class _Solver:
         elif opcode.attribute == "buffer" and self.differs(op.buffer):
             return _UNRELATED
         is_own_write = opcode.effect is Effect.WRITES and opcode.attribute == "buffer" and op.buffer.space == "local"
-        if is_own_write and (splits or any(map(self.result.varies, op.operands))):
+        if is_own_write and self.scope.inputs and (splits or any(map(self.result.varies, op.operands))):
             self.diverged.add(op.buffer)
             self.changed = True
         if opcode.uniformity is Uniformity.ALWAYS:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from manycore.compiler import ir
 from manycore.compiler.ir import I64, Const, If, Loop, Op, Value
-from manycore.compiler.ir.constants import evaluate, made_by
+from manycore.compiler.ir.constants import evaluate
 
 _MAX_SIMULATED_ITERATIONS = 64
 # A Python int that moves by no more than this in an iteration would take years to wrap.
@@ -24,7 +24,9 @@ def constant_sequences(loop: Loop) -> dict[Value, list[int]]:
         sequences = {p: [*numbers, known[p].number] for p, numbers in sequences.items() if p in known}
         if loop.counter:
             known[loop.counter] = Const(loop.counter.type, number)
-        if not sequences or any(_ends(loop, known)) or loop.count == Const(I64, number + 1):
+        # A team runs a counted loop's iterations ahead of an exit, so their ranges may not rest on one.
+        ends = any(list(_ends(loop, known))) and not loop.count
+        if not sequences or ends or loop.count == Const(I64, number + 1):
             return sequences
         following = (value if isinstance(value, Const) else known.get(value) for value in exit.values)
         known = {p: value for p, value in zip(loop.parameters, following, strict=True) if value is not None}
@@ -48,13 +50,21 @@ def _is_approximate(op: Op) -> bool:
     return op.relaxed and op.result is not None and op.result.type.is_float
 
 
+def step_of(loop: Loop, number: int) -> tuple[Value, bool] | None:
+    """What each iteration adds to that integer parameter, and whether it is subtracted instead."""
+    parameter, exit = loop.parameters[number], loop.body.exit
+    op = exit.values[number].op if exit and exit.target is loop and parameter.type.is_integer else None
+    if op is None or op.code not in ("add", "sub") or parameter not in op.operands[: 1 + (op.code == "add")]:
+        return None
+    return op.operands[op.operands[0] is parameter], op.code == "sub"
+
+
 def direction(loop: Loop, number: int) -> int:
     """1 if that parameter only creeps upwards, -1 if only downwards, else 0."""
-    parameter, exit = loop.parameters[number], loop.body.exit
-    terms = made_by(exit.values[number], "add") if exit and exit.target is loop else ()
-    if parameter.type is not I64 or not terms or terms[0] is not parameter or not isinstance(terms[1], Const):
+    step, is_subtracted = step_of(loop, number) or (None, False)
+    if not isinstance(step, Const) or step.type is not I64 or abs(step.number) > _MAX_CREEP:
         return 0
-    return (1 if terms[1].number > 0 else -1) if abs(terms[1].number) <= _MAX_CREEP else 0
+    return 1 if (step.number > 0) != is_subtracted else -1
 
 
 def only_shrinks(loop: Loop, number: int) -> bool:

@@ -78,6 +78,7 @@ class Ranges:
         self.algebra = Algebra()
         self.speculative, self.boxed = speculative, boxed
         self.group, self._known, self._likely = program.group, program.known_words, program.likely_words
+        self.axes = program.axes
         self.defined: dict[Value, ValueRange] = {}
         self.facts: Facts = {}
         self._fresh: dict[Value, ValueRange] = {}
@@ -215,7 +216,7 @@ class Ranges:
         if code in ir.opcodes.ARGUMENTS:
             return ValueRange(word := self.word(op.word, type), word) if type.is_signed else None
         if code == "global_id":
-            return self._position(op.axis)
+            return self._position(self.axes[op.axis])
         if code == "local_id":
             return ValueRange(Bound(0), Bound(self.group[op.axis] - 1), sources=frozenset({(f"local{op.axis}", 1)}))
         if code == "group_id":

@@ -5,6 +5,8 @@ that means "go on after it, with these results". To a `Loop` it means "next iter
 `break`, `continue` and `return` are all exits to a `Block`. A value is visible after its definition, in its own region
 and in those nested there.
 
+After the pass "vectorize", a program runs a whole box of work-items, and its values may be vectors.
+
 The front end emits the high level, which keeps an array's indices, 16-bit floats, complex numbers and calls. The
 passes of `pipelines.LOWERING` remove those, and the other passes and the back ends never see them.
 """
@@ -15,7 +17,7 @@ import itertools
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
 
 from manycore.compiler.ir import opcodes
 from manycore.compiler.ir.sites import Position, Site
@@ -25,16 +27,20 @@ from manycore.compiler.ir.types import Type
 class Value:
     """Defined once: by an `Op`, which `op` then names, or by a construct."""
 
-    __slots__ = ("limit", "op", "type")
+    __slots__ = ("lanes", "limit", "op", "type")
 
-    def __init__(self, type: Type) -> None:
+    def __init__(self, type: Type, lanes: int = 0) -> None:
         self.type = type
+        self.lanes = lanes  # 0 for a scalar
         self.op: Op | None = None
         self.limit: int | None = None  # high level: a bound on an integer's magnitude that no operation shows
 
 
 class Const(Value):
-    """A literal. It needs no definition, and equals any other of the same type and bits."""
+    """A literal. It needs no definition, and equals any other of the same type and bits.
+
+    Among vectors, it stands for its number in every lane.
+    """
 
     __slots__ = ("_key", "number")
 
@@ -109,7 +115,7 @@ class Callee:
         return frozenset(op.code for op in operations(self.body))
 
 
-Attribute = Buffer | ArrayAxis | Site | Callee | int | str | tuple[BufferCopy, ...] | None
+Attribute = Buffer | ArrayAxis | Site | Callee | int | str | tuple[BufferCopy, ...] | tuple[int, ...] | None
 
 
 @dataclass(eq=False, slots=True)
@@ -166,8 +172,13 @@ class Op:
 
     @property
     def copies(self) -> tuple[BufferCopy, ...]:
-        assert isinstance(self.attribute, tuple), self.code
-        return self.attribute
+        assert self.code == "copies", self.code
+        return cast("tuple[BufferCopy, ...]", self.attribute)
+
+    @property
+    def numbers(self) -> tuple[int, ...]:
+        assert self.opcode.attribute == "numbers", self.code
+        return cast("tuple[int, ...]", self.attribute)
 
 
 @dataclass(eq=False, slots=True)
@@ -258,6 +269,8 @@ class Program:
     is_high: bool = False  # whether it is at the high level
     is_checked: bool = True  # whether passes add checks, and whether what has none has been proved
     has_float64: bool = True  # high level: whether the device has float64, or else integers must stand for it
+    is_vectorised: bool = False  # whether it is at the vector level
+    axes: tuple[int, int, int] = (0, 1, 2)  # for each axis of `global_id`, the one of the grid that it stands for
     # By their number in the argument block: the words that every launch has, and those of a typical launch.
     known_words: dict[int, int] = field(default_factory=dict)
     likely_words: dict[int, int] = field(default_factory=dict)

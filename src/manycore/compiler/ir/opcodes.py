@@ -37,7 +37,7 @@ TYPE_CLASSES: dict[str, frozenset[Type]] = {
 
 
 AttributeKind = Literal[
-    "buffer", "array axis", "site", "optional site", "axis", "word", "number", "function", "callee", "copies"
+    "buffer", "array axis", "site", "optional site", "axis", "word", "number", "numbers", "function", "callee", "copies"
 ]
 
 
@@ -46,6 +46,7 @@ class Level(IntEnum):
 
     LOW = auto()  # every emitter has it
     COMPOSITE = auto()  # lowered, unless `TargetInfo.keeps` has it
+    VECTOR = auto()  # only in a program that `is_vectorised`, as are values with lanes
     HIGH = auto()  # only in a program that `is_high`, as are 16-bit floats and complex numbers
 
 
@@ -260,7 +261,7 @@ REPORTS = _each(
             level=Level.COMPOSITE,
         ),
         "print": Opcode("...", "reports its operands", attribute="site"),
-        # Only the passes for GPUs make these three.
+        # Only passes make these three.
         "poll": Opcode("bool", "ends the work-item, with no report, if a holds and any item of the launch has faulted"),
         "fault": Opcode(
             "...", "reports a fault with its operands. Unlike after `check`, the item goes on", attribute="site"
@@ -305,6 +306,60 @@ GROUP = _each(
     effect=Effect.SYNCHRONISES,
 )
 
+# At the vector level, the operations above work lane by lane, on operands that all have the same lanes.
+LANES = _each(
+    {
+        "splat": Opcode("any -> any", "a in every lane"),
+        "constant": Opcode("-> integer?", "a vector of these numbers", attribute="numbers"),
+        "pack": Opcode("any ... -> any", "a vector of the operands"),
+        "extract": Opcode("any int64 -> any", "lane b of a"),
+        "shuffle": Opcode("any ... -> any", "these lanes of a, counting on through b if given", attribute="numbers"),
+        "permute": Opcode("int32 any -> any", "for each lane, the one of b that a names, which b must have"),
+        "reinterpret": Opcode("real -> real?", "the bits of a, in lanes of another size"),
+        "any": Opcode("bool -> bool", "whether a holds in any lane"),
+        "all": Opcode("bool -> bool", "whether a holds in every lane"),
+        "mask_bits": Opcode("bool -> int64", "a bit for each lane of a"),
+        "lowest_bit": Opcode("int64 -> int64", "the number of the lowest bit that is set in a, or 64"),
+        "estimate_root": Opcode("float32 -> float32", "1 / sqrt(a), to 12 bits"),
+        "add_pairs": Opcode("float32 uint32 uint32 -> float32", "a plus the products of the bfloat16s in b and c"),
+    },
+    level=Level.VECTOR,
+)
+
+# An address lies b bytes after the element at the offset a. Lanes whose mask is off touch nothing, and read 0.
+VECTOR_MEMORY = _each(
+    {
+        "address": Opcode("-> int64", "the address of the buffer's first element"),
+        "read": Opcode("offset int64 bool -> real?", "the run at the address, under the mask c", effect=Effect.READS),
+        "reread": Opcode("offset int64 -> real?", "likewise, but never merged with a write", effect=Effect.READS),
+        "gather": Opcode("offset int64 bool -> real?", "what is at each lane's address, under c", effect=Effect.READS),
+        "write": Opcode("offset int64 real bool", "sets the run at the address to c, under d", effect=Effect.WRITES),
+        "stream": Opcode("offset int64 real bool", "likewise, aligned, and past the cache", effect=Effect.WRITES),
+        "scatter": Opcode("offset int64 real bool", "writes at each lane's address, in order", effect=Effect.WRITES),
+        "read_rows": Opcode("int64 int64", "transposes b elements from each address in a", effect=Effect.WRITES),
+        "write_rows": Opcode("int64 int64", "transposes them back out of the buffer", effect=Effect.WRITES),
+    },
+    level=Level.VECTOR,
+    attribute="buffer",
+)
+
+# What a vectorised program exchanges with the thread pool.
+BOXES = _each(
+    {
+        "box_start": Opcode("-> int64", "the first position of the box that is to run", attribute="axis"),
+        "box_stop": Opcode("-> int64", "the position after its last", attribute="axis"),
+        "is_copied": Opcode("-> bool", "whether the thread has its own copy of that summed array", attribute="number"),
+        "may_stream": Opcode("-> bool", "whether the launch's output should bypass the cache"),
+        "run_box": Opcode(
+            "...", "has that version run the box with these six bounds", effect=Effect.REPORTS, attribute="function"
+        ),
+        "report": Opcode(
+            "bool ...", "reports a position and values; as a fault if a", effect=Effect.REPORTS, attribute="site"
+        ),
+    },
+    level=Level.VECTOR,
+)
+
 TABLE = (
     ARITHMETIC
     | COMPARISONS
@@ -317,6 +372,9 @@ TABLE = (
     | SMALL_ARRAYS
     | REPORTS
     | GROUP
+    | LANES
+    | VECTOR_MEMORY
+    | BOXES
 )
 
 PURE = frozenset(name for name, opcode in TABLE.items() if opcode.effect in (Effect.NONE, Effect.PINNED))

@@ -31,7 +31,7 @@ from manycore.compiler.ir.types import BOOL, Type
 
 _HEAD = re.compile(
     r"program of (\d+) words, rank (\d)(?:, group \((\d+), (\d+), (\d+)\))?"
-    r"(, high)?(, unchecked)?(, without float64)?"
+    r"(, high)?(, unchecked)?(, without float64)?(, vectorised)?(?:, axes \((\d), (\d), (\d)\))?"
 )
 _BUFFER = re.compile(
     r"(?P<name>buffer\d+): (?P<space>global|shared|local) (?P<type>\w+), unit (?P<unit>\d+), "
@@ -89,7 +89,7 @@ class _Parser:
         return bool(self.lines) and self.lines[-1][2].startswith(prefix)
 
     def program(self) -> Program:
-        *numbers, high, unchecked, lacking = self.take(_HEAD, "a program's head").groups()
+        *numbers, high, unchecked, lacking, vectorised, x, y, z = self.take(_HEAD, "a program's head").groups()
         words, rank, depth, height, width = (int(number or 1) for number in numbers)
         while self.next_starts("buffer"):
             self.buffer()
@@ -101,7 +101,9 @@ class _Parser:
             self.current = self.lines[-1]
             raise ValueError("a program is one block")
         buffers, sites, group = tuple(self.buffers.values()), tuple(self.sites), (depth, height, width)
-        return Program("parsed", body, buffers, sites, words, rank, group, bool(high), not unchecked, not lacking)
+        flags = bool(high), not unchecked, not lacking, bool(vectorised)
+        axes = (int(x), int(y), int(z)) if x else (0, 1, 2)
+        return Program("parsed", body, buffers, sites, words, rank, group, *flags, axes)
 
     def block(self) -> Block:
         if not isinstance(body := self.construct(), Block):
@@ -122,9 +124,9 @@ class _Parser:
         )
 
     def define(self, text: str | None) -> tuple[Value, ...]:
-        defined = re.findall(r"(%\d+): (\w+)(?: within (\d+))?", text or "")
-        for name, type, limit in defined:
-            self.values[name] = Value(Type(type))
+        defined = re.findall(r"(%\d+): (\w+)(?: x (\d+))?(?: within (\d+))?", text or "")
+        for name, type, lanes, limit in defined:
+            self.values[name] = Value(Type(type), int(lanes or 0))
             self.values[name].limit = int(limit) if limit else None
         return tuple(self.values[name] for name, *_ in defined)
 
@@ -173,6 +175,8 @@ class _Parser:
             return text
         if kind in ("axis", "word", "number"):
             return int(text, 0)
+        if kind == "numbers":
+            return tuple(map(int, text.split()))
         if kind == "array axis":
             name, _, axis = text.partition(".")
             return ArrayAxis(self.buffers[name], int(axis))

@@ -28,6 +28,7 @@ def to_text(program: Program) -> str:
     head = f"program of {program.words} words, rank {program.rank}" + f", group {program.group}" * uses_group
     head += ", high" * program.is_high + ", unchecked" * (not program.is_checked)
     head += ", without float64" * (not program.has_float64)
+    head += ", vectorised" * program.is_vectorised + f", axes {program.axes}" * (program.axes != (0, 1, 2))
     printer = _Printer(program.buffers, program.sites)
     printer.node(program.body, "")
     lines = [head, *(f"{printer.names[buffer]}: {_buffer(buffer)}" for buffer in program.buffers)]
@@ -61,7 +62,9 @@ class _Printer:
 
     def define(self, values: Iterable[Value]) -> str:
         return ", ".join(
-            f"{self.name(value, '%')}: {value.type.value}" + ("" if value.limit is None else f" within {value.limit}")
+            f"{self.name(value, '%')}: {value.type.value}"
+            + f" x {value.lanes}" * bool(value.lanes)
+            + ("" if value.limit is None else f" within {value.limit}")
             for value in values
         )
 
@@ -80,6 +83,8 @@ class _Printer:
             return self.functions.setdefault(attribute, f"function{len(self.functions)}")
         if op.code == "copies":
             return "; ".join(" ".join(names[each] for each in (copy.home, *copy.sources)) for copy in op.copies)
+        if op.opcode.attribute == "numbers":
+            return " ".join(map(str, op.numbers))
         return f"{attribute:#x}" if op.code == "big_int" else str(attribute)
 
     def node(self, node: Node, indent: str) -> None:

@@ -37,6 +37,7 @@ _ATTRIBUTES: dict[str | None, type | UnionType] = {
     "callee": Callee,
     "function": str,
     "copies": tuple,
+    "numbers": tuple,
 }
 
 
@@ -57,7 +58,9 @@ def _require(holds: bool, rule: str) -> None:
 
 
 def _same_types(given: Sequence[Value], wanted: Sequence[Value]) -> bool:
-    return [value.type for value in given] == [value.type for value in wanted]
+    return [value.type for value in given] == [value.type for value in wanted] and all(
+        isinstance(value, Const) or value.lanes == other.lanes for value, other in zip(given, wanted, strict=True)
+    )
 
 
 class _Verifier:
@@ -84,6 +87,7 @@ class _Verifier:
         self.allow(value.type for value in values)
         for value in values:
             _require(not isinstance(value, Const) and value not in self.visible, "a value is defined twice")
+            _require(not value.lanes or self.program.is_vectorised, "lanes belong to the vector level")
             self.visible[value] = None
 
     def node(self, node: Node) -> None:
@@ -95,7 +99,7 @@ class _Verifier:
         entering: tuple[Value, ...] = ()
         if isinstance(node, If):
             self.use([node.condition], "an if")
-            _require(node.condition.type is BOOL, "an if needs a bool")
+            _require(node.condition.type is BOOL and not node.condition.lanes, "an if needs a bool")
         elif isinstance(node, Loop):
             self.use(node.initial, "a loop")
             _require(_same_types(node.initial, node.parameters), "a loop's initial values must fit its parameters")
@@ -139,6 +143,11 @@ class _Verifier:
             raise InvalidProgram(f"{code} needs a {op.opcode.attribute} of the program")
         element = attribute.type if isinstance(attribute, Buffer) else None
         _check_signature(code, tuple([value.type for value in op.operands]), op.result and op.result.type, element)
+        if op.opcode.level is opcodes.Level.VECTOR:
+            _require(self.program.is_vectorised, f"{code} belongs to the vector level")
+        elif self.program.is_vectorised:
+            lanes = op.result.lanes if op.result else 0
+            _require(all(isinstance(x, Const) or x.lanes == lanes for x in op.operands), f"{code} mixes lanes")
         if self.program.is_high:
             self.high_op(op)
         elif op.opcode.level is opcodes.Level.HIGH or op.unbounded:

@@ -12,6 +12,7 @@ from manycore.compiler.expansion.complexes import lower_complex
 from manycore.compiler.passes.high.float64 import lower_float64
 from manycore.compiler.passes.high.halves import lower_halves
 from manycore.compiler.passes.high.indices import lower_indices
+from manycore.compiler.passes.loops.counting import count_loops
 from manycore.compiler.passes.lowering.barrier_fission import split_at_barriers
 from manycore.compiler.passes.lowering.collectives import lower_collectives
 from manycore.compiler.passes.lowering.composites import lower, lower_group_ids
@@ -30,7 +31,12 @@ from manycore.compiler.passes.speculation.deoptimisation import deoptimise_rare_
 from manycore.compiler.passes.speculation.guard import Guard
 from manycore.compiler.passes.speculation.loop_checks import check_ahead_of_loops
 from manycore.compiler.passes.target_info import TargetInfo
-from manycore.compiler.passes.vectorize.unroll_and_jam import jam
+from manycore.compiler.passes.loops.selection import vectorize_loops
+from manycore.compiler.passes.loops.versioning import version_loops
+from manycore.compiler.passes.vectorize.boxes import vectorize
+from manycore.compiler.passes.vectorize.invariants import hoist_vectors
+from manycore.compiler.passes.vectorize.plan import GangPlan
+from manycore.compiler.passes.loops.unroll_and_jam import jam
 
 
 @dataclass(frozen=True)
@@ -41,6 +47,7 @@ class PassContext:
     guard: Guard = field(default_factory=Guard)  # collects what they assume
     host_steps: bytearray = field(default_factory=bytearray)  # collects the arithmetic that they leave to the host
     options: dict[str, int] = field(default_factory=dict)  # the setting of each optional pass that has had its turn
+    plan: GangPlan = field(default_factory=GangPlan)
 
 
 # The settings, all above 0, with which an optional pass would change a program, and the speed-up that each promises.
@@ -74,6 +81,7 @@ PASSES: dict[str, Pass] = {
     "simplify": _plain(simplify),
     "dce": _in_place(remove_dead_code),
     "nest-exits": _in_place(nest_early_exits),
+    "count-loops": _in_place(count_loops),
     "hoist": _in_place(hoist_invariants),
     "hoist-in-phases": _in_place(hoist_in_phases),
     "narrow": _plain(narrow_integers),
@@ -95,4 +103,10 @@ PASSES: dict[str, Pass] = {
     "barrier-safe-faults": _for_target(deactivate_at_faults, is_in_place=True, is_required=True),
     "lower-collectives": _for_target(lower_collectives, is_in_place=True, is_required=True),
     "jam": _plain(jam, is_required=True),
+    "version-loops": _in_place(version_loops),
+    "vectorize-loops": Pass(
+        lambda program, context: vectorize_loops(program, context.target, context.plan.team_columns), is_in_place=True
+    ),
+    "vectorize": Pass(lambda program, context: vectorize(program, context.target, context.plan), is_required=True),
+    "hoist-vectors": _in_place(hoist_vectors),
 }

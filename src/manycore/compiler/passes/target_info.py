@@ -19,6 +19,14 @@ class TargetInfo:
     narrow_offsets: bool = False  # whether offsets, positions and loop counters are cheaper as I32
     converts_halves: bool = True  # whether its emitter handles `pack_half` and `unpack_half`
     calls: bool = False  # whether its emitter can call the maths library, where inlining would not pay
+    # Of a CPU.
+    lanes_run: str = "items"  # or "iterations" of the innermost loops, or "nothing" in scalar code
+    vector_bits: int = 128
+    registers: int = 16
+    mask_registers: bool = False  # with them come scatters, and masked accesses of any size
+    gathers: bool = False  # of 32 and 64 bits. With them come masked accesses of those sizes
+    estimates_roots: bool = False  # whether it has `estimate_root`
+    adds_pairs: bool = False  # whether it has `add_pairs`
     # Of a GPU.
     returns_early: bool = True  # whether a work-item can end in the middle of the kernel
     traps: bool = True  # whether a load out of range, or a division by zero, does harm
@@ -27,3 +35,7 @@ class TargetInfo:
     sub_group: int = 0  # the work-items that a shuffle spans, or 0 if it has none
     serial_groups: bool = False  # whether one thread runs a group's items in turn, from each barrier to the next
     host_words: int = 0  # the length to which the host may extend the argument block with its own results
+
+    def masks_memory(self, size: int) -> bool:
+        """Whether one instruction loads or stores some lanes of elements of `size` bytes."""
+        return self.mask_registers or (self.gathers and size >= 4)

@@ -14,11 +14,13 @@ class Schedule:
     """How the CPU runs a kernel's work-items. It changes no result, unless `fastmath` allows that."""
 
     width: int = 1  # the lanes of a vector, or 1 for one work-item at a time
-    columns: int = 1  # a gang's vectors along the vector axis
+    axis: int = 0  # the vector axis, counted back from the grid's last
+    columns: int = 1  # a gang's vectors along that axis; with a width of 1, those of a vectorised loop
     rows: int = 1  # and the neighbouring rows that are jammed into it
     masked: int = 0  # 1 if even whole gangs run the masked code, which halves what is compiled
     loops: int = 0  # 1 if the lanes share out the iterations of the loops that gain by it
     tile: int = 0  # the width in which to walk the grid; 0 for whole rows
+    optimise: int = 0  # 1 if LLVM's optimiser runs, which takes long
     options: tuple[tuple[str, int], ...] = ()  # the optional passes that run, by name, each with its setting
 
     @staticmethod

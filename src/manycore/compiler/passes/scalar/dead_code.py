@@ -7,6 +7,8 @@ from collections.abc import Iterable, Sequence
 from manycore.compiler import ir
 from manycore.compiler.ir import If, Loop, Op, Value, opcodes
 
+_QUIET = opcodes.PURE | {name for name, opcode in opcodes.TABLE.items() if opcode.effect is opcodes.Effect.READS}
+
 
 def remove_dead_code(program: ir.Program) -> ir.Program:
     live = _live_values(program)
@@ -30,7 +32,7 @@ def remove_dead_code(program: ir.Program) -> ir.Program:
 
 
 def _has_effect(op: Op) -> bool:
-    return op.attribute is not None if op.code == "index" else op.code != "load" and op.code not in opcodes.PURE
+    return op.attribute is not None if op.code == "index" else op.code not in _QUIET
 
 
 def _is_needed(node: ir.Node, live: set[Value]) -> bool:

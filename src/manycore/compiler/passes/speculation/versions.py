@@ -7,13 +7,15 @@ from functools import partial
 
 from manycore.compiler import ir
 from manycore.compiler.analysis.assumptions import likely_conditions, packed_strides
-from manycore.compiler.analysis.divergence import Divergence, analyse_divergence
-from manycore.compiler.analysis.uses import loops_in
+from manycore.compiler.analysis.divergence import Divergence, analyse_divergence, iteration_scope
+from manycore.compiler.analysis.uses import loops_in, outer_targets
 from manycore.compiler.passes.scalar.unrolling import unroll_short_loops
 from manycore.compiler.passes.speculation.deoptimisation import before_any_effect
 from manycore.compiler.passes.speculation.guard import Guard
 from manycore.compiler.passes.speculation.proving import Assumptions, remove_checks
 from manycore.compiler.passes.target_info import TargetInfo
+
+_SLOW_IN_64_BITS = ("floordiv", "mod")
 
 
 def prove(program: ir.Program, target: TargetInfo) -> ir.Program:
@@ -40,7 +42,14 @@ def unroll(program: ir.Program, target: TargetInfo, guard: Guard) -> ir.Program:
 
 def _narrowing_test(program: ir.Program, target: TargetInfo) -> Callable[[ir.Op | ir.Loop], bool]:
     """Tells what gains from 32 bits: everything on some targets, else only integers that are held in vectors."""
-    return (lambda node: True) if target.narrow_offsets else partial(_is_in_vectors, analyse_divergence(program.body))
+    if target.narrow_offsets:
+        return lambda node: True
+    if target.lanes_run == "items":
+        return partial(_is_in_vectors, analyse_divergence(program.body))
+    innermost = [loop for loop in loops_in(program.body) if len(loops_in(loop)) == 1]
+    loops = {loop for loop in innermost if target.lanes_run == "iterations" and loop.count and not outer_targets(loop)}
+    divergence = analyse_divergence(program.body, iteration_scope(loops))
+    return lambda node: _is_in_vectors(divergence, node) or (isinstance(node, ir.Op) and node.code in _SLOW_IN_64_BITS)
 
 
 def _is_in_vectors(divergence: Divergence, node: ir.Op | ir.Loop) -> bool:

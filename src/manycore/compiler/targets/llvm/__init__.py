@@ -18,6 +18,6 @@ def inspect(program: ir.Program, target: str) -> tuple[str, bytes, list[str]]:
 
     chosen = machine.named(target)
     emitted = kernel.emit(program, chosen)
-    assembly = emitted.assemble(chosen, as_text=True)
+    assembly = emitted.assemble(as_text=True)
     source = emitted.source + "".join(f"; {line}\n" for line in assembly.splitlines())
-    return source, emitted.assemble(chosen), notes.gathering_lines(emitted.fast)
+    return source, emitted.assemble(), notes.gathering_lines(emitted.kernel.fast)

@@ -1,142 +1,135 @@
-"""Writes one function of LLVM IR as text."""
+"""Writes one function of LLVM IR as text, with the types and literals that stand for the IR's."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+import struct
+from collections.abc import Iterable, Sequence
+
+from manycore.compiler.ir import BOOL, F32, Const, Type, Value
+from manycore.compiler.targets.llvm.machine import Machine
 
 _WEIGHTS = {None: "", True: ", !prof !0", False: ", !prof !1"}
 METADATA = '!0 = !{!"branch_weights", i32 2000, i32 1}\n!1 = !{!"branch_weights", i32 1, i32 2000}\n!2 = !{i32 1}\n'
 NONTEMPORAL = ", !nontemporal !2"
 
 
-class LlvmFunction:
-    """One function in the making. Its variables are stack slots, which LLVM turns into registers."""
+def scalar_type(type: Type) -> str:
+    return "i1" if type is BOOL else ("float" if type is F32 else "double") if type.is_float else f"i{type.bits}"
 
-    def __init__(self) -> None:
-        self.entry: list[str] = []
+
+def vector_of(element: str, lanes: int) -> str:
+    return f"<{lanes} x {element}>" if lanes else element
+
+
+def suffix(type: Type, lanes: int) -> str:
+    """How the name of an intrinsic writes a type."""
+    return (f"v{lanes}" if lanes else "") + f"{'f' if type.is_float else 'i'}{type.bits}"
+
+
+def literal(type: Type, number: float) -> str:
+    if type is BOOL:
+        return "true" if number else "false"
+    if type.is_float:
+        return "0x" + struct.pack(">d", number).hex().upper()
+    return str((int(number) + (1 << type.bits - 1)) % (1 << type.bits) - (1 << type.bits - 1))
+
+
+def listed(type: Type, numbers: Iterable[int]) -> str:
+    return "<" + ", ".join(f"{scalar_type(type)} {literal(type, number)}" for number in numbers) + ">"
+
+
+class LlvmFunction:
+    """One function in the making.
+
+    Without mask registers, a bool lane is all ones or all zeros: LLVM would repack a vector of i1 in every block.
+    """
+
+    def __init__(self, machine: Machine) -> None:
+        self.machine, self.has_bit_masks = machine, machine.has_mask_registers
+        self.entry: list[str] = ["entry:"]
         self.lines: list[str] = []
         self.declarations: dict[str, None] = {}
-        self.known: dict[object, str] = {}  # what has been computed on every path to here
+        self.values: dict[Value, str] = {}
+        self.label = "entry"  # of the block being written
         self._names = 0
-        self._open = True
+        self._comparisons: dict[str, tuple[str, str]] = {}  # by mask: its bits, and the block that made it
 
-    def function(self, head: str, vector_bits: int) -> str:
-        attributes = f'nounwind "prefer-vector-width"="{vector_bits}" "min-legal-vector-width"="{vector_bits}"'
-        attributes += ' "reciprocal-estimates"="none"'  # see `roots`
-        return "\n".join([f"define {head} {attributes} {{", *self.entry, *self.lines, "  ret void", "}"])
+    def function(self, head: str) -> str:
+        bits = self.machine.vector_bits
+        attributes = f'nounwind "prefer-vector-width"="{bits}" "min-legal-vector-width"="{bits}"'
+        attributes += ' "reciprocal-estimates"="none"'  # LLVM's own would make NaN of 0 and of infinity
+        return "\n".join([f"define {head} {attributes} {{", *self.entry, *self.lines, "}"])
+
+    def element(self, type: Type, lanes: int) -> str:
+        if type is BOOL and lanes and not self.has_bit_masks:
+            return f"i{max(8, min(64, self.machine.vector_bits // lanes))}"
+        return scalar_type(type)
+
+    def type(self, type: Type, lanes: int) -> str:
+        return vector_of(self.element(type, lanes), lanes)
+
+    def number(self, type: Type, number: float, lanes: int) -> str:
+        if not lanes:
+            return literal(type, number)
+        return f"splat ({self.element(type, lanes)} {-int(number) if type is BOOL else literal(type, number)})"
+
+    def of(self, value: Value, lanes: int = 0) -> str:
+        """A value's name. A constant takes these lanes."""
+        return self.number(value.type, value.number, lanes) if isinstance(value, Const) else self.values[value]
+
+    def typed(self, value: Value, lanes: int = 0) -> tuple[str, str]:
+        return self.type(value.type, value.lanes or lanes), self.of(value, lanes)
+
+    def bits(self, mask: Value, lanes: int) -> str:
+        """A mask as a vector of i1."""
+        if isinstance(mask, Const):
+            return f"splat (i1 {literal(BOOL, mask.number)})" if lanes else literal(BOOL, mask.number)
+        name = self.values[mask]
+        if self.has_bit_masks or not lanes:
+            return name
+        bits, label = self._comparisons.get(name, ("", ""))
+        return bits if label == self.label else self.value(f"icmp slt {self.type(BOOL, lanes)} {name}, zeroinitializer")
+
+    def mask(self, bits: str, lanes: int) -> str:
+        if self.has_bit_masks or not lanes:
+            return bits
+        mask = self.value(f"sext <{lanes} x i1> {bits} to {self.type(BOOL, lanes)}")
+        if not self.machine.is_x86:  # only x86 selects by the sign bit at no cost
+            self._comparisons[mask] = bits, self.label
+        return mask
 
     def name(self, prefix: str) -> str:
         self._names += 1
         return f"{prefix}{self._names}"
 
     def do(self, text: str) -> None:
-        if not self._open:
-            self.place(self.name("unreached"))
         self.lines.append(f"  {text}")
 
     def value(self, text: str) -> str:
+        self._names += 1
+        self.lines.append(f"  %v{self._names} = {text}")
+        return f"%v{self._names}"
+
+    def at_entry(self, text: str) -> str:
         name = self.name("%v")
-        self.do(f"{name} = {text}")
+        self.entry.append(f"  {name} = {text}")
         return name
 
-    def pure(self, text: str) -> str:
-        if text not in self.known:
-            self.known[text] = self.value(text)
-        return self.known[text]
+    def field(self, pointer: str, size: int, type: str) -> str:
+        """Loads what lies so many bytes into one of the function's parameters, and never changes."""
+        return self.at_entry(f"load {type}, ptr {self.at_entry(f'getelementptr i8, ptr {pointer}, i64 {size}')}")
 
-    def intrinsic(self, name: str, result: str, *arguments: tuple[str, str], flags: str = "") -> str:
+    def intrinsic(self, name: str, result: str, arguments: Sequence[tuple[str, str]], flags: str = "") -> str:
         """The text of a call."""
         self.declarations[f"declare {result} @llvm.{name}({', '.join(type for type, _ in arguments)})"] = None
         return f"call {flags}{result} @llvm.{name}({', '.join(f'{type} {value}' for type, value in arguments)})"
 
-    def slot(self, type: str, align: int = 0) -> str:
-        name = self.name("%slot")
-        self.entry.append(f"  {name} = alloca {type}" + (f", align {align}" if align else ""))
-        return name
-
-    def get(self, slot: str, type: str) -> str:
-        return self.value(f"load {type}, ptr {slot}")
-
-    def set(self, slot: str, type: str, value: str) -> None:
-        self.do(f"store {type} {value}, ptr {slot}")
-
     def place(self, label: str) -> None:
-        self.jump(label)
         self.lines.append(f"{label}:")
-        self._open = True
-
-    def end(self, text: str) -> None:
-        if self._open:
-            self.lines.append(f"  {text}")
-        self._open = False
+        self.label = label
 
     def jump(self, label: str) -> None:
-        self.end(f"br label %{label}")
+        self.do(f"br label %{label}")
 
     def branch(self, condition: str, yes: str, no: str, likely: bool | None = None) -> None:
-        self.end(f"br i1 {condition}, label %{yes}, label %{no}{_WEIGHTS[likely]}")
-
-    def leave_unless(self, condition: str, label: str, likely: bool | None = None) -> None:
-        onward = self.name("on")
-        self.branch(condition, onward, label, likely)
-        self.place(onward)
-
-    @contextmanager
-    def scope(self) -> Iterator[None]:
-        """Forgets afterwards what is computed inside, for code that some paths skip."""
-        size = len(self.known)
-        yield
-        while len(self.known) > size:
-            self.known.popitem()
-
-    @contextmanager
-    def when(self, condition: str, likely: bool | None = None) -> Iterator[None]:
-        after = self.name("after")
-        self.leave_unless(condition, after, likely)
-        with self.scope():
-            yield
-        self.place(after)
-
-    def either(self, condition: str, yes: Callable[[], object], no: Callable[[], object], likely: bool | None) -> None:
-        other, after = self.name("else"), self.name("after")
-        self.leave_unless(condition, other, likely)
-        with self.scope():
-            yes()
-        self.jump(after)
-        self.place(other)
-        with self.scope():
-            no()
-        self.place(after)
-
-    def choose(self, condition: str, type: str, likely: Callable[[], str], unlikely: Callable[[], str]) -> str:
-        return self.choose_all(condition, type, 1, lambda: [likely()], lambda: [unlikely()])[0]
-
-    def choose_all(self, condition: str, type: str, count: int, *arms: Callable[[], Sequence[str]]) -> list[str]:
-        """Emits a branch that gives several values. The likely arm comes first."""
-        slots = [self.slot(type) for _ in range(count)]
-
-        def take(direction: int) -> None:
-            for slot, value in zip(slots, arms[direction](), strict=True):
-                self.set(slot, type, value)
-
-        self.either(condition, lambda: take(0), lambda: take(1), True)
-        return [self.get(slot, type) for slot in slots]
-
-    @contextmanager
-    def count(self, start: str, stop: str, step: int = 1) -> Iterator[str]:
-        """A loop over i64 values that runs at least once."""
-        if start == "0" and stop == str(step):
-            with self.scope():
-                yield start
-            return
-        slot, top, after = self.slot("i64"), self.name("iteration"), self.name("after")
-        self.set(slot, "i64", start)
-        self.place(top)
-        with self.scope():
-            position = self.get(slot, "i64")
-            yield position
-            following = self.value(f"add nsw i64 {position}, {step}")
-            self.set(slot, "i64", following)
-            self.branch(self.value(f"icmp slt i64 {following}, {stop}"), top, after)
-        self.place(after)
+        self.do(f"br i1 {condition}, label %{yes}, label %{no}{_WEIGHTS[likely]}")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import weakref
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -57,17 +57,6 @@ class Machine:
         """Whether it has "fma" or "f16c". Every AArch64 processor has both."""
         return not self.is_x86 or feature in self.features
 
-    def masks_memory(self, size: int) -> bool:
-        """Whether one instruction loads or stores some lanes of elements of `size` bytes."""
-        return self.has_mask_registers or ("avx2" in self.features and size >= 4)
-
-    def gathers(self, size: int) -> bool:
-        """Whether one instruction gathers elements of `size` bytes."""
-        return "avx2" in self.features and size >= 4
-
-    def scatters(self, size: int) -> bool:
-        return self.has_mask_registers and size >= 4
-
     @property
     def feature_text(self) -> str:
         return ",".join(
@@ -77,7 +66,7 @@ class Machine:
     def target_machine(self) -> Any:
         llvm.initialize_all_targets()
         llvm.initialize_all_asmprinters()
-        features = self.feature_text + ",+fast-gather" * self.gathers(4)
+        features = self.feature_text + ",+fast-gather" * ("avx2" in self.features)
         target = llvm.Target.from_triple(self.triple)
         # Windows has no JITLink, and the older linker may put a kernel's constants anywhere.
         reloc, model = ("static", "large") if "windows" in self.triple else ("pic", "small")
@@ -110,8 +99,8 @@ def named(target: str) -> Machine:
     return Machine(_X86, *_LEVELS[variant])
 
 
-def assemble(source: str, machine: Machine, as_text: bool = False) -> Any:
-    """The object code of LLVM IR, or its assembly. Our own passes have left LLVM little but code generation."""
+def assemble(source: str, machine: Machine, as_text: bool = False, optimise: bool = False) -> Any:
+    """The object code of LLVM IR, or its assembly. Our own passes leave LLVM little but code generation to do."""
     with (
         llvm.create_context() as context,
         machine.target_machine() as target,
@@ -122,8 +111,10 @@ def assemble(source: str, machine: Machine, as_text: bool = False) -> Any:
         except RuntimeError as error:
             raise CompileError(f"a bug in manycore made invalid code of this kernel: {error}") from None
         module.triple, module.data_layout = machine.triple, str(target.target_data)
-        builder = llvm.create_pass_builder(target, llvm.create_pipeline_tuning_options(speed_level=2))
-        passes = llvm.create_new_module_pass_manager()
+        tuning = llvm.create_pipeline_tuning_options(speed_level=3)
+        tuning.slp_vectorization = True
+        builder = llvm.create_pass_builder(target, tuning)
+        passes = builder.getModulePassManager() if optimise else llvm.create_new_module_pass_manager()
         passes.add_sroa_pass()
         passes.add_simplify_cfg_pass()
         passes.add_aggressive_dce_pass()
@@ -138,13 +129,15 @@ def assemble(source: str, machine: Machine, as_text: bool = False) -> Any:
 class Linked:
     """Code that is ready to run. All of it is freed when this is dropped."""
 
-    def __init__(self, object_code: bytes, names: Sequence[str]) -> None:
+    def __init__(self, object_code: bytes, names: Sequence[str], given: Mapping[str, int] = {}) -> None:
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
         # JITLink keeps code and constants together, as 32-bit displacements need. A shared linker would keep a few
         # kilobytes of each library for ever.
         linker = llvm.create_lljit_compiler(use_jit_link=sys.platform != "win32")
         builder = llvm.JITLibraryBuilder().add_object_img(object_code).add_current_process()
+        for name, address in given.items():
+            builder.import_symbol(name, address)
         for name in names:
             builder.export_symbol(name)
         library = builder.link(linker, "kernel")

@@ -7,14 +7,14 @@ from collections.abc import Sequence
 
 from manycore.compiler import ir
 from manycore.compiler.analysis.affine import affine_form
-from manycore.compiler.analysis.cost import cost_of, weighted_operations
+from manycore.compiler.analysis.cost import cost_of, is_vector, weighted_operations
 from manycore.compiler.analysis.divergence import Divergence, deciding_value
 from manycore.compiler.analysis.uses import loops_in, outer_targets, used_values
 from manycore.compiler.ir import BOOL, Loop, Op, Value, opcodes
 from manycore.compiler.targets.llvm import abi
 from manycore.compiler.targets.llvm.machine import Machine
-from manycore.compiler.targets.llvm.memory.row_walks import is_transposed
-from manycore.compiler.targets.llvm.vectors import Gang
+from manycore.compiler.analysis.row_walks import is_transposed
+from manycore.compiler.passes.vectorize.plan import Gang
 
 # The operations, over all parts, that we let LLVM spend its time on.
 _CODE_BUDGET = 640
@@ -26,31 +26,12 @@ _GATHER_COST = 5  # in vector operations
 _MAX_STREAMING_COST = 150
 
 
-def _is_vector(op: Op, divergence: Divergence) -> bool:
-    return divergence[op.result].stride is None if op.result else op.code == "store"
-
-
-def lane_count(program: ir.Program, divergence: Divergence, machine: Machine) -> int:
-    """The lanes of a register, for the widest type that much of the work is in."""
-    work = Counter[int]()
-    for op, weight in weighted_operations(program.body):
-        if op.code in opcodes.ATOMICS or op.code == "print":
-            work[32] += weight
-        if _is_vector(op, divergence):
-            types = [value.type for value in (op.result, *op.operands[op.code in opcodes.MEMORY :]) if value]
-            work[max((type.bits for type in types if type is not BOOL), default=8)] += weight
-            if op.code in opcodes.MEMORY and divergence[op.operands[0]].stride is None:
-                work[32] += weight
-    bits = 64 if 3 * work[64] > work.total() else 32 if work[32] or work[64] or not work else 16 if work[16] else 8
-    return machine.vector_bits // bits
-
-
 def choose_gang(
     root: ir.Block, divergence: Divergence, machine: Machine, width: int, within: tuple[int, int] = (0, 0)
 ) -> Gang:
     """Picks as many parts as hide latency and fit in registers. The gang's rows and columns divide `within`."""
     weighted = list(weighted_operations(root))
-    vectors = [(op, weight) for op, weight in weighted if _is_vector(op, divergence)]
+    vectors = [(op, weight) for op, weight in weighted if is_vector(op, divergence)]
     parts = _CODE_BUDGET // max(1, sum(_size(op, divergence) for op, _ in weighted))
     heaviest, top_weight = max(vectors, key=lambda pair: pair[1], default=(None, 0))
     around = [loop for loop in loops_in(root) if heaviest in set(ir.operations(loop))]
@@ -82,7 +63,7 @@ def _size(op: Op, divergence: Divergence) -> int:
         pattern = divergence[op.operands[0]]
         return 12 if pattern.guess_age or pattern.stride is None or op.code in opcodes.ATOMICS else 1
     is_varying_report = op.code in opcodes.REPORTS and any(map(divergence.varies, op.operands[:1]))
-    return 8 if is_varying_report else _is_vector(op, divergence)
+    return 8 if is_varying_report else is_vector(op, divergence)
 
 
 def _held(loop: Loop, divergence: Divergence, machine: Machine, width: int) -> int:
@@ -122,10 +103,6 @@ def gains_little_without_masks(program: ir.Program, machine: Machine) -> bool:
     return machine.has_mask_registers and cost_of(program)[0] > _MAX_STREAMING_COST
 
 
-def can_run_in_scalars(program: ir.Program) -> bool:
-    return not any(op.code in opcodes.ATOMICS for op in ir.operations(program.body))
-
-
 def is_better_in_scalars(program: ir.Program, divergence: Divergence) -> bool:
     """Whether it mostly gathers in loops of uneven length, as over sparse rows, where many lanes would idle."""
     ops = list(weighted_operations(program.body))
@@ -133,7 +110,7 @@ def is_better_in_scalars(program: ir.Program, divergence: Divergence) -> bool:
     inside = {op for loop in uneven for op in ir.operations(loop)}
     return mostly_gathers(
         [pair for pair in ops if pair[0] in inside or pair[0].code not in opcodes.MEMORY], divergence
-    ) and can_run_in_scalars(program)
+    )
 
 
 def mostly_gathers(ops: Sequence[tuple[Op, int]], divergence: Divergence) -> bool:
@@ -143,7 +120,7 @@ def mostly_gathers(ops: Sequence[tuple[Op, int]], divergence: Divergence) -> boo
         for op, weight in ops
         if op.code in ("load", "store") and divergence[op.operands[0]].stride is None
     }
-    arithmetic = sum(weight for op, weight in ops if op.code in opcodes.ARITHMETIC and _is_vector(op, divergence))
+    arithmetic = sum(weight for op, weight in ops if op.code in opcodes.ARITHMETIC and is_vector(op, divergence))
     return _GATHER_COST * sum(gathers.values()) > arithmetic
 
 

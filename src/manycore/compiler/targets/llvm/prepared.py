@@ -3,49 +3,98 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 
 from manycore.compiler import ir, pipelines
-from manycore.compiler.analysis.divergence import analyse_divergence
+from manycore.compiler.analysis.cost import lane_bits
+from manycore.compiler.analysis.divergence import Divergence, analyse_divergence
+from manycore.compiler.analysis.row_walks import Walk, find_row_walks
+from manycore.compiler.passes.loops.selection import find_teams
 from manycore.compiler.passes.registry import Offers
-from manycore.compiler.passes.target_info import TargetInfo
-from manycore.compiler.runner import PassRunner
+from manycore.compiler.passes.rewriter import Rewriter
+from manycore.compiler.passes.vectorize.plan import TeamLoop
+from manycore.compiler.runner import PassRunner, most_promising
 from manycore.compiler.schedules.schedule import Schedule
+from manycore.compiler.signature import DISJOINT_WORD
 from manycore.compiler.targets.llvm import planning
-from manycore.compiler.targets.llvm.inner_loops import InnerLoop, find_inner_loops
 from manycore.compiler.targets.llvm.machine import Machine
-from manycore.compiler.targets.llvm.memory.row_walks import Walk, find_row_walks
+from manycore.compiler.targets.llvm.traits import target_info
+
+
+class Common:
+    """What all of a kernel's schedules share."""
+
+    def __init__(self, program: ir.Program, machine: Machine) -> None:
+        self.machine, self.is_cooperative = machine, program.cooperative
+        self.target = replace(
+            target_info(machine), keeps=frozenset({"index"}), deoptimises=not self.is_cooperative, calls=True
+        )
+        self.pipeline, self.runner = (pipelines.CPU, pipelines.CPU_GROUPS)[self.is_cooperative], PassRunner(self.target)
+        self.program = self.runner.run("shared", self.pipeline.shared, program)
+        self.may_be_disjoint = program.known_words.get(DISJOINT_WORD) != 0
+        self.summed = planning.summed_arrays(self.program)
+
+    @cached_property
+    def general(self) -> ir.Program:
+        return self.runner.run("general", self.pipeline.general, self.program)
 
 
 class Prepared:
-    def __init__(self, program: ir.Program, machine: Machine, choose: Callable[[str, Offers], int]) -> None:
-        target = TargetInfo(
-            keeps=frozenset({"index"}),
-            fused=machine.has("fma"),
-            splits_grid=True,
-            deoptimises=not program.cooperative,
-            converts_halves=machine.has("f16c"),
-            calls=True,
-        )
-        self.machine, self.runner = machine, PassRunner(target, choose)
-        versions = self.runner.versions(pipelines.CPU_GROUPS if program.cooperative else pipelines.CPU, program)
-        self.general, self.fast, self.guard = versions.general, versions.fast, versions.guard
-        self.divergence = analyse_divergence(self.fast.body)
-        self.lanes = planning.lane_count(self.fast, self.divergence, machine)
-        self.summed = planning.summed_arrays(self.general)
-        self._inner_loops: dict[int, dict[ir.Loop, InnerLoop]] = {}
+    """The fast version, for the schedules whose lanes run the same thing, with the same axis and optional passes."""
+
+    def __init__(
+        self,
+        common: Common,
+        lanes_run: str = "items",
+        axis: int = 0,
+        choose: Callable[[str, Offers], int] = most_promising,
+    ) -> None:
+        self.common, self.machine, self.lanes_run, self.axis = common, common.machine, lanes_run, axis
+        self.runner = PassRunner(replace(common.target, lanes_run=lanes_run), choose)
+        self.guard = self.runner.context.guard
+        self.guard.may_be_disjoint = common.may_be_disjoint
+        self.fast = self.runner.run("fast", common.pipeline.fast, _with_axis_last(common.program, axis))
+        if lanes_run != "items" and not common.is_cooperative:
+            self.fast = self.runner.run("fast", pipelines.SCALAR, self.fast)
+        self.divergence = analyse_divergence(self.fast.body) if lanes_run == "items" else Divergence()
+        self._teams: dict[int, dict[ir.Loop, TeamLoop]] = {}
+
+    @cached_property
+    def lanes(self) -> int:
+        """Of a register, for the widest type that much of the work is in."""
+        return self.machine.vector_bits // lane_bits(self.fast.body, self.divergence)
 
     @cached_property
     def walks(self) -> dict[ir.Loop, list[Walk]]:
-        return find_row_walks(self.fast, self.divergence)
+        return find_row_walks(self.fast, self.divergence) if self.common.may_be_disjoint else {}
 
-    def inner_loops(self, width: int) -> dict[ir.Loop, InnerLoop]:
-        if width not in self._inner_loops:
-            self._inner_loops[width] = find_inner_loops(self.fast, self.fast.body, self.divergence, width, self.walks)
-        return self._inner_loops[width]
+    @cached_property
+    def phases(self) -> tuple[ir.Program, Divergence]:
+        """Of a cooperative kernel."""
+        program = self.runner.run("fast", pipelines.FAST_PHASES, self.fast)
+        return program, analyse_divergence(program.body)
 
-    def handed_over(self, schedule: Schedule) -> list[InnerLoop]:
+    def teams(self, width: int) -> dict[ir.Loop, TeamLoop]:
+        if width not in self._teams:
+            self._teams[width] = find_teams(self.fast, self.fast.body, self.divergence, width, self.walks)
+        return self._teams[width]
+
+    def handed_over(self, schedule: Schedule) -> list[TeamLoop]:
         """The loops for which whole gangs give way to the masked code, since only that vectorises them."""
-        loops = self.inner_loops(schedule.width) if schedule.loops else {}
+        loops = self.teams(schedule.width) if schedule.loops else {}
         # After unroll and jam the rows share their tiles, which beats inner-loop vectorisation.
         return [] if schedule.rows > 1 and all(loop in self.walks for loop in loops) else list(loops.values())
+
+
+def _with_axis_last(program: ir.Program, axis: int) -> ir.Program:
+    """Renumbers the axes, so that the one which lies so far before the last is the last."""
+    axes = {0: (0, 1, 2), 1: (0, 2, 1), 2: (1, 2, 0)}[axis]
+
+    class Renumbering(Rewriter):
+        def op(self, op: ir.Op, operands: tuple[ir.Value, ...]) -> ir.Value | None:
+            if op.code == "global_id":
+                return self.build.op(op.code, attribute=axes.index(op.axis))
+            return super().op(op, operands)
+
+    return replace(Renumbering().rewrite(program), axes=axes) if axis else program

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from manycore.compiler import ir
 from manycore.compiler.analysis.divergence import Divergence, analyse_divergence
-from manycore.compiler.targets.llvm.memory.accesses import MAX_SHUFFLED_STRIDE
+from manycore.compiler.passes.vectorize.memory.accesses import MAX_SHUFFLED_STRIDE
 
 
 def gathering_lines(program: ir.Program) -> list[str]:

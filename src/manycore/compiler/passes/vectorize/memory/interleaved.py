@@ -11,14 +11,15 @@ from functools import partial
 
 from manycore.compiler import ir
 from manycore.compiler.analysis.affine import affine_form
-from manycore.compiler.ir import I64, U32, Buffer, Op, opcodes
+from manycore.compiler.ir import U32, Const, Op, Value, opcodes
+from manycore.compiler.passes.folding import FALSE, TRUE
 from manycore.compiler.passes.rewriter import is_movable
-from manycore.compiler.targets.llvm.memory.accesses import MAX_SHUFFLED_STRIDE, GangMemory
-from manycore.compiler.targets.llvm.memory.atomics import update_lanes
-from manycore.compiler.targets.llvm.memory.gather_to_permute import load_by_permute, registers_to_try
-from manycore.compiler.targets.llvm.memory.shuffles import SEGMENT_BYTES, by_element, by_lane, woven
-from manycore.compiler.targets.llvm.state import GangState
-from manycore.compiler.targets.llvm.vectors import Part, scalar_type
+from manycore.compiler.passes.vectorize.builder import Place
+from manycore.compiler.passes.vectorize.memory.accesses import MAX_SHUFFLED_STRIDE, GangMemory
+from manycore.compiler.passes.vectorize.memory.atomics import update_lanes
+from manycore.compiler.passes.vectorize.memory.gather_to_permute import load_by_permute, registers_to_try
+from manycore.compiler.passes.vectorize.memory.shuffles import SEGMENT_BYTES, by_lane, load_segments, padded, woven
+from manycore.compiler.passes.vectorize.state import GangState, Part, varying
 
 _WIDTHS = (4, 8, 16)
 _MAX_PACKED = 9
@@ -37,7 +38,7 @@ class InterleaveGroup:
 
 
 def find_interleave_groups(state: GangState, nodes: Sequence[ir.Node]) -> dict[Op, InterleaveGroup]:
-    if state.gang.width not in _WIDTHS:
+    if state.width not in _WIDTHS:
         return {}
     effects = [node for node in nodes if not is_movable(node)]
     groups = [*_load_groups(state, effects), *_store_groups(state, effects)]
@@ -111,70 +112,62 @@ def _is_packed(state: GangState, stores: Sequence[Op]) -> bool:
 
 def access_interleaved(state: GangState, memory: GangMemory, op: Op, group: InterleaveGroup) -> None:
     first, *_, last = group.places
-    start, offsets = memory.starts(op.buffer)[0], state[first.operands[0]]
+    offsets = state[first.operands[0]]
     if op.code == "load" and op is first:
-        loaded = state.per_part(partial(_load, state, memory, group, start), offsets, state.masks)
+        loaded = state.per_part(partial(_load, state, memory, group), offsets, state.masks)
         for load, place in group.places.items():
             assert load.result
-            state.values[load.result] = state.per_part(
-                lambda lanes: Part(op.buffer.type, lanes=lanes), [elements[place] for elements in loaded]
-            )
+            state.values[load.result] = state.per_part(varying, [elements[place] for elements in loaded])
     elif op.code != "load" and op is last:
         stores = list(group.places)
 
         def together() -> None:
             values = (state[store.operands[1]] for store in stores)
             for offset, mask, *parts in zip(offsets, state.masks, *values, strict=True):
-                _store(state, memory, stores, start, offset, mask, [*map(state.vectors.vector, parts)])
+                elements = [state.build.vector(lanes, state.width) for lanes in state.vectors(parts)]
+                _store(state, memory, stores, offset, mask, elements)
 
         def atomically() -> None:
             for store in stores:
                 update_lanes(state, memory, store, is_own=False)
 
-        if op.attribute in state.summed:
-            state.code.either(state.has_own_copy(op.buffer), together, atomically, None)
-        else:
-            together()
+        is_own = state.has_own_copy(op.buffer) if op.attribute in state.plan.summed else TRUE
+        state.build.either(is_own, together, atomically, None)
 
 
-def _load(
-    state: GangState, memory: GangMemory, group: InterleaveGroup, start: str, offset: Part, mask: str | None
-) -> dict[int, str]:
-    code, vectors, (first, *_) = state.code, state.vectors, group.places
+def _load(state: GangState, memory: GangMemory, group: InterleaveGroup, offset: Part, mask: Value) -> dict[int, Value]:
+    build, (first, *_) = state.build, group.places
     buffer, places, behind = first.buffer, sorted(set(group.places.values())), group.places[first]
     size = max(4, 1 << (group.length * buffer.type.size - 1).bit_length())
-    length, vector = size // buffer.type.size, vectors.type(buffer.type)
-    distances = [place - behind for place in places]
+    length, distances = size // buffer.type.size, [place - behind for place in places]
 
-    def by_segments() -> Sequence[str]:
+    def by_segments() -> Sequence[Value]:
         at = offset
-        if mask:  # an item that is on has an element, so the array has a first one
-            first_element = state.wide.number(at.type, behind)
-            at = Part(at.type, lanes=vectors.blend(at.type, mask, vectors.vector(at), first_element))
+        if mask != TRUE:  # an item that is on has an element, so the array has a first one
+            at = varying(build.op("select", mask, state.vector(at), Const(at.type, behind)))
 
-        def whole() -> list[str]:
-            elements = _load_segments(state, memory, buffer, state.offset(start, -behind * buffer.unit), at, size)
+        def whole() -> list[Value]:
+            starts = [start.plus(-behind * buffer.unit) for start in memory.addresses(buffer, at)]
+            elements = _load_segments(state, starts, size)
             return [elements[place] for place in places]
 
-        def one_by_one() -> list[str]:
-            moved = (state.wide("add", at.type, vectors.vector(at), state.wide.number(at.type, d)) for d in distances)
-            parts = [Part(at.type, lanes=lanes) for lanes in moved]
-            return [memory.gather(buffer, start, x, memory.lanes_inside(buffer, x, 0, 0), is_rare=True) for x in parts]
+        def one_by_one() -> list[Value]:
+            moved = [build.by("add", state.vector(at), distance) for distance in distances]
+            return [memory.gather(buffer, varying(x), memory.lanes_inside(buffer, x, 0, 0), True) for x in moved]
 
         if buffer.space == "shared" or (group.is_sure and length == group.length):
             return whole()
-        fits = vectors.all([memory.lanes_inside(buffer, at, -behind, length - 1 - behind)])
-        return code.choose_all(fits, vector, len(places), whole, one_by_one)
+        fits = build.all(memory.lanes_inside(buffer, state.vector(at), -behind, length - 1 - behind))
+        return build.choose(fits, whole, one_by_one)
 
-    def packed() -> list[str]:
-        address = state.offset(memory.address(buffer, start, offset), -behind * buffer.unit)
-        count = group.length * vectors.width
-        whole = code.value(f"load <{count} x {scalar_type(buffer.type)}>, ptr {address}, align 1")
-        return [vectors.shuffle(buffer.type, whole, "poison", range(n, count, group.length), count) for n in places]
+    def packed() -> list[Value]:
+        count = group.length * state.width
+        whole = build.vector(build.read(memory.first(buffer, offset).plus(-behind * buffer.unit), count), count)
+        return [build.shuffle(range(n, count, group.length), whole) for n in places]
 
-    loaded: Sequence[str]
+    loaded: Sequence[Value]
     if _fills_its_stride(state, group):
-        loaded = code.choose_all(vectors.all([mask]), vector, len(places), packed, by_segments) if mask else packed()
+        loaded = build.choose(build.all(mask), packed, by_segments)
     elif registers := registers_to_try(memory, first):
         loaded = load_by_permute(memory, buffer, offset, mask, registers, distances, by_segments)
     else:
@@ -182,76 +175,35 @@ def _load(
     return dict(zip(places, loaded, strict=True))
 
 
-def _load_segments(
-    state: GangState, memory: GangMemory, buffer: Buffer, start: str, offset: Part, size: int
-) -> list[str]:
+def _load_segments(state: GangState, starts: list[Place], size: int) -> list[Value]:
     """A register for each element in `size` bytes. Narrow ones are cut from words."""
-    type, word = buffer.type, buffer.type if buffer.type.size >= 4 else U32
-    side = size // word.size
-    segments = [
-        state.code.value(f"load <{side} x {scalar_type(word)}>, ptr {address}, align 1")
-        for address in memory.addresses(buffer, start, offset)
-    ]
-    words = by_element(state.vectors, word, segments, side)
+    build, type = state.build, starts[0].buffer.type
+    word = type if type.size >= 4 else U32
+    words = load_segments(build, starts, word, size // word.size)
     if word is type:
         return words
-    shifts = [state.wide.number(U32, shift) for shift in range(0, 32, type.bits)]
-    return [state.wide("cast", U32, state.wide("shr", U32, lanes, by), to=type) for lanes in words for by in shifts]
+    return [build.cast(build.by("shr", lanes, shift), type) for lanes in words for shift in range(0, 32, type.bits)]
 
 
 def _store(
-    state: GangState,
-    memory: GangMemory,
-    stores: list[Op],
-    start: str,
-    offset: Part,
-    mask: str | None,
-    elements: list[str],
+    state: GangState, memory: GangMemory, stores: list[Op], offset: Part, mask: Value, elements: list[Value]
 ) -> None:
-    code, vectors, buffer, count = state.code, state.vectors, stores[0].buffer, len(stores)
-    type, element = buffer.type, scalar_type(buffer.type)
-    if not _is_packed(state, stores):
-        _store_by_lane(state, memory, stores, start, offset, mask, elements)
-        return
+    build, buffer, count, width = state.build, stores[0].buffer, len(stores), state.width
 
     def whole() -> None:
-        lanes, address = woven(vectors, type, elements), memory.address(buffer, start, offset)
-        code.do(f"store <{count * vectors.width} x {element}> {lanes}, ptr {address}, align 1")
+        build.write(memory.first(buffer, offset), woven(build, elements), count * width)
 
-    if mask:
-        some = partial(_store_by_lane, state, memory, stores, start, offset, mask, elements)
-        code.either(vectors.all([mask]), whole, some, True)
-    else:
-        whole()
+    def put(at: Place, value: Value) -> None:
+        build.write(at, build.op("add", build.read(at, count), value) if stores[0].result else value, count)
 
+    def lane_by_lane() -> None:
+        registers = padded(elements)
+        if mask == TRUE:
+            for at, own in zip(memory.addresses(buffer, offset), by_lane(build, registers), strict=True):
+                put(at, build.shuffle(range(count), own))
+            return
+        offsets, slot = build.lane_reader(state.vector(offset)), build.spill(woven(build, registers), len(registers) * width)
+        with build.each_lane(mask, width) as lane:
+            put(Place(buffer, offsets(lane)), build.read(Place(slot, build.by("mul", lane, len(registers))), count))
 
-def _store_by_lane(
-    state: GangState,
-    memory: GangMemory,
-    stores: list[Op],
-    start: str,
-    offset: Part,
-    mask: str | None,
-    elements: list[str],
-) -> None:
-    code, vectors, buffer, count = state.code, state.vectors, stores[0].buffer, len(stores)
-    type, element = buffer.type, scalar_type(buffer.type)
-    side = 1 << (count - 1).bit_length()
-    padded, segment = [*elements, *["poison"] * (side - count)], f"<{count} x {element}>"
-
-    def put(address: str, value: str) -> None:
-        if stores[0].code == "atomic_add":
-            old = code.value(f"load {segment}, ptr {address}, align 1")
-            value = code.value(f"{'fadd' if type.is_float else 'add'} {segment} {old}, {value}")
-        code.do(f"store {segment} {value}, ptr {address}, align 1")
-
-    if mask is None:
-        for address, own in zip(memory.addresses(buffer, start, offset), by_lane(vectors, type, padded), strict=True):
-            put(address, vectors.shuffle(type, own, "poison", range(count), side))
-        return
-    everything, offsets = f"<{side * vectors.width} x {element}>", vectors.spilled(offset)
-    slot = code.slot(everything, align=64)
-    code.set(slot, everything, woven(vectors, type, padded))
-    with vectors.each_lane(mask) as lane:
-        own = code.pure(f"getelementptr {element}, ptr {slot}, i64 {state.scalar('mul', I64, lane, str(side))}")
-        put(memory.address(buffer, start, offsets(lane)), code.value(f"load {segment}, ptr {own}, align 1"))
+    build.either(build.all(mask) if _is_packed(state, stores) else FALSE, whole, lane_by_lane, True)

@@ -13,6 +13,7 @@ from manycore.compiler.analysis.divergence import Divergence
 from manycore.compiler.analysis.uses import backward_slice, defined_in, outer_targets
 from manycore.compiler.ir import Buffer, Const, Loop, Op, Value, opcodes
 
+TILE_ITERATIONS = 64
 _MIN_ITERATIONS = 4
 _MAX_WALKS = 8  # in one loop
 

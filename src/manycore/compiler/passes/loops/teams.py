@@ -1,58 +1,32 @@
-"""Inner-loop vectorisation: rewrites one work-item's loop so that a group of lanes shares out its iterations.
-
-In the result `local_id` on the last axis is the lane, and the collectives combine the lanes.
-"""
+"""Inner-loop vectorisation: rewrites one work-item's loop as a team, whose lanes share out its iterations."""
 
 from __future__ import annotations
 
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from functools import partial, reduce
 
 from manycore.compiler import ir
-from manycore.compiler.analysis.divergence import Divergence, analyse_divergence
+from manycore.compiler.analysis.dependences import Pair
 from manycore.compiler.analysis.reductions import reduction_of
-from manycore.compiler.analysis.uses import free_values, loops_in, outer_targets, regions_in, used_values
-from manycore.compiler.ir import Block, Const, Exit, If, Loop, Op, Region, Value, opcodes
+from manycore.compiler.analysis.uses import defined_in, regions_in, used_values
+from manycore.compiler.ir import I64, U64, Block, Const, Exit, If, Loop, Op, Region, Value, opcodes
 from manycore.compiler.ir.constants import made_by
-from manycore.compiler.passes.rewriter import Rewriter, values_like
+from manycore.compiler.passes.folding import FALSE, Folder
+from manycore.compiler.passes.loops.copying import Copier, either_form, in_first_iteration
+from manycore.compiler.passes.rewriter import values_like
 from manycore.compiler.passes.scalar.dead_code import remove_dead_code
 
 _MAX_UNROLLED_STEPS = 2
+_MAX_COUNT = 2**47  # with no more iterations, an offset can't wrap
 
 
-@dataclass(frozen=True)
-class VectorisedLoop:
-    """A block with the results of the loop that it stands for."""
-
-    body: Block
-    inputs: dict[Value, Value]  # for each value that the loop takes from outside, the block's own
-    divergence: Divergence
-
-
-def can_vectorise(loop: Loop) -> bool:
-    """Whether its iterations may come in any order, leaving aside dependences through memory."""
-    if loop.count is None or loop.body.exit is None or not is_self_contained(loop) or len(loops_in(loop)) > 1:
-        return False
-    return all(reduction_of(loop, number) for number in range(len(loop.parameters)))
-
-
-def is_self_contained(loop: Loop) -> bool:
-    """Whether it runs to its end, and neither reports nor uses anything that belongs to a lane."""
-    for op in ir.operations(loop):
-        if op.code in opcodes.ATOMICS or op.code in opcodes.GROUP or op.code.endswith("_id"):
-            return False
-        if isinstance(op.attribute, ir.Site) or (op.code in opcodes.MEMORY and op.buffer.space == "local"):
-            return False
-    return not outer_targets(loop)
-
-
-def vectorise_loops(
-    program: ir.Program, outer: Loop, loops: Collection[Loop], size: int, masks_all: bool
-) -> VectorisedLoop:
-    """Vectorises `loops`, which are `outer` or inside it. With `masks_all`, it masks instead of adding an epilogue."""
-    vectoriser, body = _Vectoriser(loops, size, masks_all), Block(results=values_like(outer.results))
-    inputs = {value: Value(value.type) for value in free_values(outer)}
-    vectoriser.values.update(inputs)
+def team_of(
+    program: ir.Program, outer: Loop, loops: Collection[Loop], width: int, columns: int, masks_all: bool
+) -> Block:
+    """A block with `outer`'s results. `loops` are it or inside it. With `masks_all`, they get no epilogue."""
+    vectoriser = _Vectoriser(loops, width * columns, masks_all)
+    body = Block(results=values_like(outer.results), lanes=width * columns, width=width)
     with vectoriser.build.inside(body.body):
         vectoriser.loop(outer)
         vectoriser.leave(body, vectoriser.mapped(outer.results))
@@ -61,14 +35,45 @@ def vectorise_loops(
     used = used_values(body)
     for region in regions_in(body):
         region.nodes = [n for n in region.nodes if not (isinstance(n, Op) and _is_total(n) and n.result not in used)]
-    return VectorisedLoop(body, inputs, analyse_divergence(body))
+    return body
+
+
+def as_team_if_safe(loop: Loop, team: Block, pairs: Sequence[Pair], least: int) -> list[ir.Node]:
+    """What stands for the loop: the team, if it has `least` iterations and its accesses don't meet."""
+    assert loop.count
+    build, inside = Folder(Region()), defined_in(loop)
+    tests = [_never_meet(build, loop, pair, team.lanes, inside) for pair in pairs]
+    holds = reduce(partial(build.op, "and"), tests, build.op("le", Const(loop.count.type, least), loop.count))
+    branch = either_form(holds, Region([team]), team.results, loop)
+    branch.rarely = None
+    return [*build.region.nodes, branch]
+
+
+def _never_meet(build: Folder, loop: Loop, pair: Pair, lanes: int, inside: set[Value | None]) -> Value:
+    """Whether the later access never has an element that the earlier one takes in one of the next few iterations."""
+    assert loop.count
+    emit, (a, b) = build.op, pair.steps
+    first, second = (in_first_iteration(build, op.operands[0], loop, inside) for op in pair[:2])
+    if not first or not second:
+        return FALSE
+    # An iteration that skips its access may have an offset that has wrapped, so only the low bits are sure.
+    type = min(first.type, second.type, key=lambda type: type.bits)
+    gap = emit("cast", emit("sub", emit("cast", second, type=type), emit("cast", first, type=type)), type=I64)
+    if a == b:
+        ahead = emit("sub", gap if a > 0 else emit("neg", gap), Const(I64, 1))
+        return emit("le", Const(U64, abs(a) * (lanes - 1)), emit("cast", ahead, type=U64))
+    count = emit("cast", loop.count, type=I64)
+    last = emit("sub", count, Const(I64, 1))
+    low, high = (emit("mul", last, Const(I64, pick(a, 0) + pick(-b, 0))) for pick in (min, max))
+    is_short = emit("le", count, Const(I64, min(_MAX_COUNT, type.highest // (abs(a) + abs(b)))))
+    return emit("and", is_short, emit("or", emit("lt", gap, low), emit("lt", high, gap)))
 
 
 def _is_total(op: Op) -> bool:
     return op.code == "group_sum"
 
 
-class _Vectoriser(Rewriter):
+class _Vectoriser(Copier):
     def __init__(self, loops: Collection[Loop], size: int, masks_all: bool) -> None:
         super().__init__()
         self.loops, self.size, self.masks_all = loops, size, masks_all
@@ -117,7 +122,7 @@ class _Vectoriser(Rewriter):
         assert old.counter and old.body.exit
         emit, type = self.build.op, step.type
         first = emit("mul", step, Const(type, self.size))
-        lane = emit("local_id", attribute=2)
+        lane = emit("lane")
         self.values[old.counter] = emit("add", first, emit("cast", lane, type=type))
         self.values.update(zip(old.parameters, carried, strict=True))
         if count is None:

@@ -1,0 +1,1 @@
+"""Passes that reshape loops, and make one of them the vector axis."""

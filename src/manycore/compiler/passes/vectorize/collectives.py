@@ -1,0 +1,60 @@
+"""Combines the lanes that are on: for a team's collectives, and for atomics that the whole gang makes at one place."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from manycore.compiler.ir import I64, Const, Op, Value
+from manycore.compiler.passes.lowering.group_memory import ATOMIC_OF, identity
+from manycore.compiler.passes.vectorize.builder import VectorBuilder
+from manycore.compiler.passes.vectorize.state import GangState, Parts, varying
+from manycore.compiler.passes.vectorize.values import unsigned
+
+
+def collective(state: GangState, op: Op) -> Parts:
+    kind, parts = op.code.removeprefix("group_"), state[op.operands[0]]
+    return state.uniform(total(state, ATOMIC_OF[kind], parts))
+
+
+def running_sums(state: GangState, parts: Parts) -> tuple[list[Value], Value]:
+    """For each lane the sum over it and those before it, and the sum over all."""
+    build, width, zero = state.build, state.width, Const(parts[0].type, 0)
+    so_far: Value = zero
+    found = []
+    for part, mask in zip(parts, state.masks, strict=True):
+        sums = build.vector(build.op("select", mask, state.vector(part), zero), state.lanes)
+        for distance in (1 << level for level in range(width.bit_length() - 1)):
+            moved = build.shuffle(range(width - distance, 2 * width - distance), build.vector(zero, width), sums)
+            sums = build.op("add", sums, moved)
+        found.append(build.op("add", sums, so_far))
+        so_far = build.op("add", so_far, build.extract(sums, width - 1))
+    return found, so_far
+
+
+def total(state: GangState, kind: str, parts: Parts) -> Value:
+    """The lanes that are on, combined as an atomic of that kind would."""
+    build, width, nothing = state.build, state.width, identity(kind, parts[0].type)
+    combined, *others = (build.op("select", *pair, nothing) for pair in zip(state.masks, state.vectors(parts), strict=True))
+    for lanes in others:
+        combined = combine(build, kind, combined, [lanes])
+    for distance in (width >> level for level in range(1, width.bit_length())):
+        partners = build.shuffle((lane ^ distance for lane in range(width)), build.vector(combined, width))
+        combined = combine(build, kind, combined, [partners])
+    return build.extract(combined, 0)
+
+
+def as_bits(build: VectorBuilder, value: Value) -> Value:
+    return build.op("bitcast", value, type=unsigned(value.type))
+
+
+def combine(build: VectorBuilder, kind: str, old: Value, operands: Sequence[Value]) -> Value:
+    """What an atomic of that kind leaves in place of `old`."""
+    emit, new = build.op, operands[-1]
+    if kind == "exchange":
+        return new
+    if kind == "cas":
+        return emit("select", emit("eq", as_bits(build, old), as_bits(build, operands[0])), new, old)
+    if kind in ("min", "max") and old.type.is_float:
+        better = emit("lt", *((new, old) if kind == "min" else (old, new)))
+        return emit("select", emit("or", better, emit("ne", new, new)), new, old)
+    return emit(kind, old, new)

@@ -1,0 +1,125 @@
+"""Computes a pure operation for a gang: in scalars where its pattern allows, else in vectors."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from manycore.compiler import ir
+from manycore.compiler.analysis.affine import period_of
+from manycore.compiler.ir import F32, F64, I64, U64, Const, Op, Type, Value
+from manycore.compiler.passes.folding import TRUE
+from manycore.compiler.passes.rewriter import is_movable
+from manycore.compiler.passes.vectorize.approximations import add_pair_products, divide_by_root
+from manycore.compiler.passes.vectorize.builder import ZERO, VectorBuilder
+from manycore.compiler.passes.vectorize.state import GangState, Part, Parts, varying
+
+
+def compute(state: GangState, op: Op) -> Parts:
+    assert op.result
+    if op.code == "argument" and state.arguments:
+        return [varying(state.arguments[op.word])] if state.lanes else state.uniform(state.arguments[op.word])
+    if op.code in ir.opcodes.ARGUMENTS:
+        return state.uniform(state.build.make(op.code, (), op.result.type, 0, op.attribute))
+    pattern = state.divergence[op.result]
+    if op.code == "lane":
+        return state.linear([ZERO], 1)
+    if not op.operands:
+        return _position(state, op.code, op.axis, pattern.stride or 0)
+    operands = [state[value] for value in op.operands]
+    if pattern.stride is None:
+        if op.relaxed and (shortcut := add_pair_products(state, op) or divide_by_root(state, op)):
+            return shortcut
+        if op.code in ("quot", "rem"):
+            return state.per_part(partial(_divide, state, op), state.masks, *operands)
+        return state.per_part(lambda *parts: varying(_all_lanes(state, op, *parts)), *operands)
+    if pattern.guess_age:
+        return state.per_part(partial(_guessed, state, op, pattern.stride), *operands)
+    firsts = [parts[:: state.gang.columns] for parts in operands]
+    return state.linear(state.per_part(partial(_first_lane, state, op), *firsts), pattern.stride)
+
+
+def compute_early(state: GangState, value: Value) -> Value | None:
+    """A uniform value ahead of its place, if it follows from the arguments and from what has been computed."""
+
+    def visit(value: Value, depth: int) -> Value | None:
+        if isinstance(value, Const) or value in state.values:
+            return state.scalar(state[value][0]) if state[value][0].is_uniform else None
+        op = value.op
+        if not op or not depth or not is_movable(op) or op.code.endswith("_id"):
+            return None
+        operands = list(filter(None, [visit(operand, depth - 1) for operand in op.operands]))
+        return _apply(state.build, op, operands) if len(operands) == len(op.operands) else None
+
+    return visit(value, 6)
+
+
+def _position(state: GangState, code: str, axis: int, stride: int) -> Parts:
+    build = state.build
+    if code == "group_id":
+        size = state.program.group[axis]
+        return state.uniform(build.cast(build.by("quot", build.cast(state.group[axis], U64), size), I64))
+    first = state.local[axis] if code == "local_id" else state.item[axis]
+    return state.linear([build.by("add", first, row * (axis == 1)) for row in range(state.gang.rows)], stride)
+
+
+def _apply(build: VectorBuilder, op: Op, operands: list[Value]) -> Value:
+    assert op.result
+    build.relaxed = op.relaxed
+    result = build.op(op.code, *operands, type=op.result.type, attribute=op.attribute)
+    build.relaxed = False
+    return result
+
+
+def _first_lane(state: GangState, op: Op, *parts: Part) -> Value:
+    return _apply(state.build, op, [state.scalar(part) for part in parts])
+
+
+def _all_lanes(state: GangState, op: Op, *parts: Part) -> Value:
+    if op.code in ("quot", "rem"):
+        return state.vector(_divide(state, op, TRUE, *parts))
+    return _apply(state.build, op, [state.vector(part) for part in parts])
+
+
+def _divide(state: GangState, op: Op, mask: Value, dividend: Part, divisor: Part) -> Part:
+    build, type, a, b = state.build, dividend.type, state.vector(dividend), state.vector(divisor)
+    if type.bits <= 32 and not isinstance(b, Const) and state.lanes:
+        # No processor divides vectors of integers. In floats of twice the bits, the quotient is exact.
+        real = F64 if type.bits == 32 else F32
+        whole = build.cast(build.op("div", build.cast(a, real), build.cast(b, real)), type)
+        return varying(whole if op.code == "quot" else build.op("sub", a, build.op("mul", whole, b)))
+    if not divisor.is_uniform:  # a lane that is off may hold a divisor that traps
+        b = build.op("select", mask, b, Const(type, 1))
+    return varying(build.op(op.code, a, b))
+
+
+def _guessed(state: GangState, op: Op, stride: int, *parts: Part) -> Part:
+    assert op.result
+    emit, type, tests = state.build.op, parts[-1].type, [part.test for part in parts]
+    moving = next((part for part in parts if part.stride), None)
+    if moving and op.code in ("min", "max"):
+        other = state.scalar(parts[1] if moving is parts[0] else parts[0])
+        low, high, ordered = extremes(state, moving)
+        tests += [ordered, emit("le", *((high, other) if op.code == "min" else (other, low)))]
+    elif moving and op.code == "cast" and op.result.type.bits > type.bits:
+        tests.append(extremes(state, moving)[2])
+    elif moving and op.code in ("quot", "rem", "and", "shr"):
+        low, high, ordered = extremes(state, moving)
+        period = Const(type, number) if (number := period_of(op)) else state.scalar(parts[1])
+        past = emit("rem", low, period) if op.code in ("quot", "rem") else emit("and", low, Const(type, (number or 0) - 1))
+        tests += [ordered, emit("le", Const(type, 0), low), emit("lt", emit("sub", high, low), emit("sub", period, past))]
+    lanes = partial(_all_lanes, state, op, *parts)
+    return Part(op.result.type, _first_lane(state, op, *parts), stride, test=state.all_hold(tests), lanes=lanes)
+
+
+def extremes(state: GangState, part: Part) -> tuple[Value, Value, Value | None]:
+    """The lowest and highest lanes of a part with a base, and the test that it does not wrap between them."""
+    build, first = state.build, state.scalar(part)
+    if not part.stride:
+        return first, first, None
+    last = build.op("add", first, build.by("mul", build.cast(state.last_lane, part.type), part.stride))
+    low, high = (first, last) if part.stride > 0 else (last, first)
+    return low, high, build.op("le", low, high)
+
+
+def unsigned(type: Type) -> Type:
+    return Type.integer(type.bits, signed=False)

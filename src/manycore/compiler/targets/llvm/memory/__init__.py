@@ -1,1 +1,0 @@
-"""Emits accesses to memory. `accesses` has the general forms, and the other modules have faster special ones."""
