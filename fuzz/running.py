@@ -15,6 +15,7 @@ from unittest import mock
 import numpy as np
 
 import manycore as mc
+from fuzz import tuning
 from fuzz.inputs import allocation
 from manycore.compiler.passes.registry import PASSES
 from manycore.conformance import comparison
@@ -78,7 +79,10 @@ def run(request: Request, device: str) -> Outcome:
             stack.enter_context(_plainly())
             device = "cpu"
         elif device == "cpu":
-            stack.enter_context(mc.settings.override(schedule=case.get("SCHEDULE")))
+            if case.get("TUNED"):
+                stack.enter_context(tuning.taking_turns(case["TUNED"]))
+            else:
+                stack.enter_context(mc.settings.override(schedule=case.get("SCHEDULE")))
             if case.get("SPLIT"):
                 stack.enter_context(_splitting())
         for number in range(len(case["LAUNCHES"])) if request.launches is None else request.launches:

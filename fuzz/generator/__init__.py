@@ -121,6 +121,7 @@ class _Writer(Large):
             "UNCHECKED": not self.risk and self.chance(0.1),
             "NEEDS_IEEE": self.needs_ieee,
             "SCHEDULE": self.chance(0.8) and self.random.randrange(1, 10**6),
+            "TUNED": self.chance(0.3) and self.random.randrange(1, 10**6),
             "SPLIT": self.chance(0.5),
             "BIG_LAUNCH": self.chance(0.2)
             and "print(" not in text

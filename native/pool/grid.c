@@ -9,6 +9,7 @@
 /* A task of this many items stays in the cache between its borders and its interior. */
 #define MOST_TASK_ITEMS 32768.0
 #define TASKS_PER_THREAD 32
+#define LEAST_TASKS_PER_THREAD 4 /* in a slice */
 /* Output past this size would only push the input out of the cache. */
 #define STREAMING_BYTES 12e6
 #define LINE_BYTES 64
@@ -102,13 +103,13 @@ static void run_task(mc_job *job, int64_t task, int thread, void *scratch) {
     own mine = {launch->context.copied ? mc_copies_words(launch->copies, thread) : launch->words, scratch};
     mc_box box, interior, core;
     for (int axis = 2; axis >= 0; axis--) {
-        int64_t start = -launch->shift[axis];
+        int64_t start = launch->box.start[axis] - launch->shift[axis];
         if (launch->tiles[axis] > 1) {
             start += task % launch->tiles[axis] * launch->tile[axis];
             task /= launch->tiles[axis];
         }
-        box.start[axis] = most(start, 0);
-        box.stop[axis] = least(start + launch->tile[axis], launch->words[MC_GRID_WORD + axis]);
+        box.start[axis] = most(start, launch->box.start[axis]);
+        box.stop[axis] = least(start + launch->tile[axis], launch->box.stop[axis]);
     }
     /* From the inside out: the core streams the rows into the cache, where the thin parts around it find them. */
     int has_interior = find_inner(&interior, &box, &launch->interior, code->schedule.has_groups ? step : single);
@@ -121,29 +122,41 @@ static void run_task(mc_job *job, int64_t task, int thread, void *scratch) {
 }
 
 /* Chooses tiles of about `items`, in whole steps, with a corner at the core's. */
-static int cut(mc_launch *launch, const int64_t grid[3], const int64_t step[3], double items) {
+static int cut(mc_launch *launch, const int64_t extent[3], const int64_t step[3], double items) {
     int64_t columns = launch->code->schedule.tile_columns;
     items /= (double)step[0] * (double)step[1] * (double)step[2];
     launch->job.tasks = 1;
     for (int axis = 2; axis >= 0; axis--) {
-        int64_t available = (grid[axis] + step[axis] - 1) / step[axis];
+        int64_t available = (extent[axis] + step[axis] - 1) / step[axis];
         int64_t steps = most(1, items < (double)available ? (int64_t)items : available);
-        if (axis == 2 && columns && grid[1] > step[1]) steps = least(steps, most(1, columns / step[2]));
+        if (axis == 2 && columns && extent[1] > step[1]) steps = least(steps, most(1, columns / step[2]));
         items /= (double)steps;
         int64_t tile = launch->tile[axis] = steps * step[axis];
-        launch->shift[axis] = tile >= grid[axis] ? 0 : (tile - launch->core.start[axis] % tile) % tile;
-        launch->tiles[axis] = (grid[axis] + launch->shift[axis] + tile - 1) / tile;
+        int64_t lead = most(0, launch->core.start[axis] - launch->box.start[axis]);
+        launch->shift[axis] = tile >= extent[axis] ? 0 : (tile - lead % tile) % tile;
+        launch->tiles[axis] = (extent[axis] + launch->shift[axis] + tile - 1) / tile;
         if (mc_mul_overflows(launch->job.tasks, launch->tiles[axis], &launch->job.tasks)) return -1;
     }
     return launch->job.tasks < INT64_C(1) << 62 ? 0 : -1;
 }
 
-int mc_plan(mc_launch *launch, const mc_code *code, const int64_t *words, const int64_t grid[3]) {
+/* The core moves by whole steps, which keeps its alignment. */
+static void keep_to_slice(mc_launch *launch, const mc_box *slice, const int64_t step[3]) {
+    launch->box = *slice;
+    for (int axis = 0; axis < 3; axis++) {
+        int64_t gap = most(0, slice->start[axis] - launch->core.start[axis]);
+        launch->core.start[axis] += (gap + step[axis] - 1) / step[axis] * step[axis];
+    }
+}
+
+int mc_plan(mc_launch *launch, const mc_code *code, const int64_t *words, const mc_box *slice) {
+    const int64_t *grid = words + MC_GRID_WORD;
     const mc_schedule *schedule = &code->schedule;
     const int64_t *step = schedule->fast_step;
     double items = (double)grid[0] * (double)grid[1] * (double)grid[2], cost = (double)schedule->cost;
     int threads = mc_threads_count();
-    *launch = (mc_launch){.code = code, .words = words, .tile = {grid[0], grid[1], grid[2]}, .tiles = {1, 1, 1}};
+    *launch = (mc_launch){.code = code, .words = words, .box.stop = {grid[0], grid[1], grid[2]},
+                          .tile = {grid[0], grid[1], grid[2]}, .tiles = {1, 1, 1}};
     launch->job = (mc_job){.run = run_task, .threads = threads, .tasks = 1, .most_per_claim = 1,
                            .scratch_size = schedule->scratch_size, .flags = &launch->context.flags};
     launch->is_brief = schedule->is_bounded && items * cost < BRIEF_WORK;
@@ -161,6 +174,7 @@ int mc_plan(mc_launch *launch, const mc_code *code, const int64_t *words, const 
     } else {
         align_core(launch, grid);
     }
+    if (slice) keep_to_slice(launch, slice, step);
     if (launch->is_brief) return 0;
 
     double share = items / (threads * TASKS_PER_THREAD * (schedule->is_bounded ? 1 : 4));
@@ -168,7 +182,10 @@ int mc_plan(mc_launch *launch, const mc_code *code, const int64_t *words, const 
     if (share > MOST_TASK_ITEMS) share = MOST_TASK_ITEMS;
     if (schedule->is_bounded && share * cost > MOST_TASK_WORK) share = MOST_TASK_WORK / cost;
     launch->job.most_per_claim = schedule->is_bounded ? 16 : 1;
-    return cut(launch, grid, step, share);
+    int64_t extent[3];
+    for (int axis = 0; axis < 3; axis++) extent[axis] = launch->box.stop[axis] - launch->box.start[axis];
+    double fair = (double)extent[0] * (double)extent[1] * (double)extent[2] / (threads * LEAST_TASKS_PER_THREAD);
+    return cut(launch, extent, step, slice && threads > 1 && fair < share ? fair : share);
 }
 
 int mc_run(mc_launch *launch) {

@@ -41,6 +41,7 @@ typedef struct {
     mc_context context;
     const mc_code *code;
     const int64_t *words;
+    mc_box box;      /* what is to run */
     mc_box interior; /* where the guard holds */
     mc_box core;     /* the part of it for wide gangs */
     int64_t tile[3], shift[3], tiles[3];
@@ -48,8 +49,9 @@ typedef struct {
     mc_copies *copies;
 } mc_launch;
 
-/* Fills in all but `job.attend` and the context's functions. Returns -1 if the grid has too many tiles to count. */
-int mc_plan(mc_launch *launch, const mc_code *code, const int64_t *words, const int64_t grid[3]);
+/* Fills in all but `job.attend` and the context's functions. Returns -1 if the grid has too many tiles to count.
+   `slice` is NULL for the whole grid, or else a box of whole groups, which is cut as the whole grid would be. */
+int mc_plan(mc_launch *launch, const mc_code *code, const int64_t *words, const mc_box *slice);
 /* Returns -1 if there is no memory. */
 int mc_run(mc_launch *launch);
 

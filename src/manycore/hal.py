@@ -172,10 +172,21 @@ class CommandList:
         self.prepared: Any = None  # where the queue keeps what it has worked out from them
 
 
+class Shelf(NamedTuple):
+    """A place in the disk cache that belongs to one kernel on one device."""
+
+    fetch: Callable[[], bytes | None]
+    store: Callable[[bytes], None]
+
+
 class Module(ABC):
     @abstractmethod
     def kernel(self, name: str | None = None) -> Kernel:
         """A native program's kernel by name, or the one kernel of a module that was compiled from IR."""
+
+    def tune(self, program: Program, shelf: Shelf) -> None:
+        """Allows the kernel to replace its code by faster code for the same program, which is at the high level."""
+        return None
 
     @abstractmethod
     def unload(self) -> None:

@@ -22,10 +22,10 @@ _SHARED = ("lower-group-ids", "nest-exits", "simplify", "dce")
 _CPU_SHARED = (*_SHARED, "count-loops", "dce")
 _CLEAN_UP = ("dce", "hoist", "narrow", "dce")
 _CPU_GENERAL = ("prove", "lower-cold", *_CLEAN_UP)
-_CPU_FAST = ("speculate", "dce", "sink-stores", "unroll", "delay-stores", "lower")
+_CPU_FAST = ("speculate", "dce", "sink-stores", "unroll-far", "unroll", "delay-stores", "lower")
 
 CPU = Pipeline(
-    _CPU_SHARED, _CPU_GENERAL, (*_CPU_FAST, "deoptimise-rare-branches", *_CLEAN_UP, "check-ahead-of-loops", "dce")
+    _CPU_SHARED, _CPU_GENERAL, ("small-integers", *_CPU_FAST, "deoptimise-rare-branches", *_CLEAN_UP, "check-ahead-of-loops", "dce")
 )
 
 # For one work-item at a time, these go on from the fast version.

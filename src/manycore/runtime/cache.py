@@ -58,17 +58,21 @@ def _digest(key: str, binary: bytes) -> bytes:
 
 
 def fetch(key: str) -> bytes | None:
+    """Reads an entry, and counts the hit or the miss."""
+    binary = read(key)
+    _Counts.hits += binary is not None
+    _Counts.misses += binary is None
+    return binary
+
+
+def read(key: str) -> bytes | None:
     folder, content = _folder(), b""
     with suppress(OSError):
         if folder and _is_private(folder):
             content = (folder / key).read_bytes()
             os.utime(folder / key)
     binary = content[_DIGEST_SIZE:]
-    if content[:_DIGEST_SIZE] == _digest(key, binary):
-        _Counts.hits += 1
-        return binary
-    _Counts.misses += 1
-    return None
+    return binary if content[:_DIGEST_SIZE] == _digest(key, binary) else None
 
 
 def store(key: str, binary: bytes) -> None:

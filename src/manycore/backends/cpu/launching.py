@@ -15,6 +15,7 @@ from manycore.errors import DeviceError, Error
 
 if TYPE_CHECKING:
     from manycore.backends.cpu.c_programs import CKernel
+    from manycore.compiler.ir import Program
 
 _T = TypeVar("_T")
 _TASK_COMMANDS = 1024  # about so many of a submission make one task of a worker
@@ -36,6 +37,9 @@ class CpuModule(hal.Module):
 
     def kernel(self, name: str | None = None) -> hal.Kernel:
         return self._kernel
+
+    def tune(self, program: Program, shelf: hal.Shelf) -> None:
+        self._kernel.executable.tune(program, shelf)
 
     def unload(self) -> None:
         del self._kernel

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from itertools import combinations
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ from manycore.compiler import ir
 from manycore.compiler.analysis.affine import affine_form, along_loop
 from manycore.compiler.analysis.reductions import reduction_of
 from manycore.compiler.analysis.uses import defined_in, loops_in, outer_targets, used_values
-from manycore.compiler.ir import Loop, Op, opcodes
+from manycore.compiler.ir import If, Loop, Op, opcodes
 
 _MAX_PAIRS = 64
 _MAX_STEP = 64
@@ -23,18 +24,38 @@ class Pair(NamedTuple):
     steps: tuple[int, int]
 
 
+def way_out(node: ir.Node) -> bool:
+    """Whether this node of a loop's body is a check, or a branch that either leaves the loop or does nothing."""
+    if isinstance(node, Op):
+        return node.code == "check" or (node.code == "index" and node.attribute is not None)
+    if not isinstance(node, If):
+        return False
+    arrivals = [exit for exit in ir.exits(node) if exit.target is node]
+    return len(arrivals) == 1 and any(arm.exit is arrivals[0] and not arm.nodes for arm in node.regions)
+
+
+def _staying(node: ir.Node) -> Iterable[Op]:
+    return () if way_out(node) else ir.operations(node)
+
+
 def obstacle(loop: Loop, lanes: int) -> str | list[Pair]:
     """What keeps so many iterations from running side by side, or else the pairs that need a test at run time.
 
     It takes different arrays to be disjoint.
     """
-    ops = list(ir.operations(loop))
-    if not loop.count or not loop.body.exit or outer_targets(loop):
-        return "may end early" if loop.count else "has no count"
+    ops = [op for node in loop.body.nodes for op in _staying(node)]
+    if not loop.count or not loop.body.exit or loop.body.exit.target is not loop:
+        return "has no count"
+    ways = [place for place, node in enumerate(loop.body.nodes) if way_out(node)]
+    before = [op for node in loop.body.nodes[: max(ways, default=0)] for op in _staying(node)]
+    if any(op.code in opcodes.WRITES for op in before):
+        return "may fault or end early after a write"
+    if outer_targets(*(node for node in loop.body.nodes if not way_out(node))):
+        return "may end early within a branch"
     if len(loops_in(loop)) > 1:
         return "holds another loop"
     if any(isinstance(op.attribute, ir.Site) or op.code in opcodes.GROUP or op.code == "clear" for op in ops):
-        return "may fault, print or wait"
+        return "may fault within a branch, or prints or waits"
     if not all(reduction_of(loop, number) for number in range(len(loop.parameters))):
         return "carries a value that is no sum or extreme, or one of floats without fastmath"
     inside, used, pairs = defined_in(loop), used_values(loop), list[Pair]()

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 from manycore.compiler import ir
 from manycore.compiler.analysis.uses import inputs_of
-from manycore.compiler.ir import Loop, Op, Value
+from manycore.compiler.ir import Const, Loop, Op, Type, Value
 from manycore.compiler.ir.constants import made_by
 
 # The operands through which a running value may pass.
@@ -19,11 +20,19 @@ class LoopReduction:
     steps: list[tuple[Op, int]]  # each operation that takes in a term, and which of its operands is the running value
 
 
+def identity(kind: str, type: Type) -> Const:
+    """What an atomic of this kind can combine with any value, to no effect."""
+    if kind in ("min", "max"):
+        lowest, highest = (-math.inf, math.inf) if type.is_float else (type.lowest, type.highest)
+        return Const(type, highest if kind == "min" else lowest)
+    return Const(type, -1 if kind == "and" else -0.0)
+
+
 def reduction_of(loop: Loop, number: int) -> LoopReduction | None:
     """The reduction that the parameter is, if any. Floats count only where they are relaxed."""
     running, steps = {loop.parameters[number]}, list[tuple[Op, int]]()
     kinds, tests = set[str](), set[Value | None]()
-    exits = list(ir.exits(loop))
+    exits, inside = list(ir.exits(loop)), set(ir.walk(loop))
     for node in ir.in_order_of_results(loop):
         if not isinstance(node, Op):
             if any(value in running or value in tests for value in inputs_of(node)):
@@ -51,7 +60,7 @@ def reduction_of(loop: Loop, number: int) -> LoopReduction | None:
         elif node.code != "select" or places != [1, 2]:
             return None
         running.add(node.result)
-    for exit in exits:
+    for exit in (exit for exit in exits if exit.target in inside):
         for receiver, value in zip(exit.receivers, exit.values, strict=True):
             if value in tests or (value in running) != (receiver in running):
                 return None

@@ -41,7 +41,7 @@ _BUFFER = re.compile(
 _CONSTRUCT = re.compile(
     r"(?P<name>@\d+) (?:(?P<block>block|phase)(?:, lanes (?P<lanes>\d+), width (?P<width>\d+))?"
     r"|if (?P<condition>[^,\s]+)(?:, rarely (?P<rarely>True|False))?"
-    r"|loop \((?P<parameters>.*?)\) from \((?P<initial>.*?)\)(?:, (?P<counter>%.*?) below (?P<count>\S+))?)"
+    r"|loop \((?P<parameters>.*?)\) from \((?P<initial>.*?)\)(?:, (?P<counter>%\d+: [\w ]+) below (?P<count>\S+))?)"
     r"(?: -> (?P<results>.*))?"
 )
 _FUNCTION = re.compile(r"(function\d+): (\S+) \((.*)\)")

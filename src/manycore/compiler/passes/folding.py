@@ -152,6 +152,8 @@ class Folder(ir.Builder):
             return right
         if number == 1 and code in ("mul", "floordiv", "quot"):
             return left
+        if (code, number) in (("min", type.highest), ("max", type.lowest)):
+            return left
         if type is BOOL and number and code in ("and", "or"):
             return left if code == "and" else right
         if code == "sub":

@@ -26,10 +26,12 @@ from manycore.compiler.passes.scalar.hoisting import hoist_in_phases, hoist_inva
 from manycore.compiler.passes.scalar.narrowing import narrow_integers
 from manycore.compiler.passes.scalar.sinking import delay_stores, sink_stores
 from manycore.compiler.passes.scalar.structure import nest_early_exits
+from manycore.compiler.passes.scalar.unrolling import FAR, SHORT, unrolls_further
 from manycore.compiler.passes.speculation import versions
 from manycore.compiler.passes.speculation.deoptimisation import deoptimise_rare_branches
 from manycore.compiler.passes.speculation.guard import Guard
 from manycore.compiler.passes.speculation.loop_checks import check_ahead_of_loops
+from manycore.compiler.passes.speculation.small_integers import assume_small_integers, carried_integers
 from manycore.compiler.passes.target_info import TargetInfo
 from manycore.compiler.passes.loops.selection import vectorize_loops
 from manycore.compiler.passes.loops.versioning import version_loops
@@ -88,8 +90,17 @@ PASSES: dict[str, Pass] = {
     "sink-stores": _in_place(sink_stores),
     "delay-stores": _in_place(delay_stores),
     "prove": _for_target(versions.prove),
+    "small-integers": Pass(
+        lambda program, context: assume_small_integers(program),
+        is_in_place=True,
+        offers=lambda program, context: {1: 0.9} if carried_integers(program) else {},
+    ),
     "speculate": Pass(lambda program, context: versions.speculate(program, context.target, context.guard)),
-    "unroll": Pass(lambda program, context: versions.unroll(program, context.target, context.guard)),
+    "unroll": Pass(lambda program, context: versions.unroll(program, context.target, context.guard, SHORT)),
+    "unroll-far": Pass(
+        lambda program, context: versions.unroll(program, context.target, context.guard, FAR),
+        offers=lambda program, context: {1: 0.9} if unrolls_further(program) else {},
+    ),
     "deoptimise-rare-branches": _in_place(deoptimise_rare_branches),
     "check-ahead-of-loops": _in_place(check_ahead_of_loops),
     "lower-group-ids": _plain(lower_group_ids, is_required=True),

@@ -20,6 +20,7 @@ class Schedule:
     masked: int = 0  # 1 if even whole gangs run the masked code, which halves what is compiled
     loops: int = 0  # 1 if the lanes share out the iterations of the loops that gain by it
     tile: int = 0  # the width in which to walk the grid; 0 for whole rows
+    unpacked: int = 0  # 1 if gathers and scatters take an instruction for each lane, as is quicker on some processors
     optimise: int = 0  # 1 if LLVM's optimiser runs, which takes long
     options: tuple[tuple[str, int], ...] = ()  # the optional passes that run, by name, each with its setting
 

@@ -2,37 +2,22 @@
 
 from __future__ import annotations
 
-import functools
 import hashlib
-import itertools
-import os
 import time
-from pathlib import Path
+from functools import partial
 from typing import TYPE_CHECKING
 
 from manycore import forks, hal, settings
+from manycore.compiler.fingerprint import own_fingerprint
 from manycore.errors import Error
 from manycore.runtime import cache
 from manycore.runtime.locks import exclusive
 from manycore.runtime.logs import logger
 from manycore.runtime.streams import profiling
-from manycore.version import VERSION
 
 if TYPE_CHECKING:
     from manycore.compiler import ir
     from manycore.runtime.devices.workspace import Workspace
-
-
-@functools.cache
-def _own_fingerprint() -> str:
-    """Of manycore's version, and of all its code that a binary comes from or is called by."""
-    package = Path(__file__).parents[2]
-    digest = hashlib.sha256(VERSION.encode())
-    for folder, _, names in sorted(itertools.chain(os.walk(package / "compiler"), os.walk(package / "backends"))):
-        for name in sorted(name for name in names if name.endswith((".py", ".h"))):
-            with open(os.path.join(folder, name), "rb", buffering=0) as file:
-                digest.update(file.read())
-    return digest.hexdigest()
 
 
 def digest_of(*parts: str | bytes) -> str:
@@ -42,12 +27,21 @@ def digest_of(*parts: str | bytes) -> str:
     return digest.hexdigest()
 
 
-def load_kernel(workspace: Workspace, program: ir.Program) -> hal.Module:
+def load_kernel(workspace: Workspace, program: ir.Program, is_tuned: bool) -> hal.Module:
     from manycore.compiler import ir
 
     # The passes must then run, and leave the cache alone.
     is_debugging = settings.dump_ir or settings.skip_passes or settings.schedule is not None
-    return load(workspace, program, program.name, None if is_debugging else ir.to_text(program))
+    identity = None if is_debugging else ir.to_text(program)
+    module = load(workspace, program, program.name, identity)
+    if identity and is_tuned:
+        key = _key(workspace, identity, f"tuned for {settings.num_threads} threads")
+        module.tune(program, hal.Shelf(partial(cache.read, key), partial(cache.store, key)))
+    return module
+
+
+def _key(workspace: Workspace, *identity: str) -> str:
+    return digest_of(own_fingerprint(), workspace.device.backend, workspace.driver.fingerprint, *identity)
 
 
 @forks.held_off()
@@ -60,7 +54,7 @@ def load(workspace: Workspace, source: ir.Program | hal.Source, name: str, ident
     device, driver = workspace.device, workspace.driver
     if identity is None:
         return driver.load(_compile(workspace, source, name), source)
-    key = digest_of(_own_fingerprint(), device.backend, driver.fingerprint, identity)
+    key = _key(workspace, identity)
     with exclusive(key):
         if (binary := cache.fetch(key)) is not None:
             try:

@@ -133,7 +133,9 @@ def load(workspace: Workspace, program: ir.Program, origin: Kernel, user: object
     """The program's code, which stays loaded until `user` is gone or its `live` is set to false."""
     from manycore.runtime.launch import builds
 
-    code = LoadedCode(builds.load_kernel(workspace, program), origin, program)
+    # An operator's bits must not change while a program runs, though its kernels may use fastmath.
+    is_tuned = not (origin.function.__module__ or "").startswith("manycore.")
+    code = LoadedCode(builds.load_kernel(workspace, program, is_tuned), origin, program)
     workspace.keep(code, user)
     loaded = code.module.kernel()
     loaded.owner = code

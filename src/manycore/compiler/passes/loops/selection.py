@@ -45,7 +45,7 @@ def vectorize_loops(program: ir.Program, target: TargetInfo, most_columns: int) 
             width //= 2
         if isinstance(pairs := obstacle(loop, width * columns), str):
             return [loop]
-        return as_team_if_safe(loop, team_of(program, loop, [loop], width, columns, False), pairs, _LEAST_ITERATIONS)
+        return as_team_if_safe(program, loop, width, columns, pairs, _LEAST_ITERATIONS)
 
     for region in regions_in(program.body):
         region.nodes = [new for node in region.nodes for new in rewritten(node)]

@@ -7,13 +7,14 @@ from dataclasses import replace
 from functools import partial, reduce
 
 from manycore.compiler import ir
-from manycore.compiler.analysis.dependences import Pair
+from manycore.compiler.analysis.dependences import Pair, way_out
 from manycore.compiler.analysis.reductions import reduction_of
 from manycore.compiler.analysis.uses import defined_in, regions_in, used_values
 from manycore.compiler.ir import I64, U64, Block, Const, Exit, If, Loop, Op, Region, Value, opcodes
 from manycore.compiler.ir.constants import made_by
 from manycore.compiler.passes.folding import FALSE, Folder
 from manycore.compiler.passes.loops.copying import Copier, either_form, in_first_iteration
+from manycore.compiler.passes.loops.searches import as_team_until_exit
 from manycore.compiler.passes.rewriter import values_like
 from manycore.compiler.passes.scalar.dead_code import remove_dead_code
 
@@ -38,12 +39,17 @@ def team_of(
     return body
 
 
-def as_team_if_safe(loop: Loop, team: Block, pairs: Sequence[Pair], least: int) -> list[ir.Node]:
-    """What stands for the loop: the team, if it has `least` iterations and its accesses don't meet."""
+def as_team_if_safe(
+    program: ir.Program, loop: Loop, width: int, columns: int, pairs: Sequence[Pair], least: int
+) -> list[ir.Node]:
+    """What stands for a loop of scalar code: a team, if it has `least` iterations and its accesses don't meet."""
     assert loop.count
     build, inside = Folder(Region()), defined_in(loop)
-    tests = [_never_meet(build, loop, pair, team.lanes, inside) for pair in pairs]
+    tests = [_never_meet(build, loop, pair, width * columns, inside) for pair in pairs]
     holds = reduce(partial(build.op, "and"), tests, build.op("le", Const(loop.count.type, least), loop.count))
+    if any(map(way_out, loop.body.nodes)):
+        return [*build.region.nodes, *as_team_until_exit(loop, width, columns, holds)]
+    team = team_of(program, loop, [loop], width, columns, masks_all=False)
     branch = either_form(holds, Region([team]), team.results, loop)
     branch.rarely = None
     return [*build.region.nodes, branch]

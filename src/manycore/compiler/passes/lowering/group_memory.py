@@ -9,6 +9,7 @@ import math
 from dataclasses import replace
 
 from manycore.compiler import ir
+from manycore.compiler.analysis.reductions import identity
 from manycore.compiler.ir import BOOL, I32, I64, Buffer, Const, Exit, If, Loop, Op, Type, Value, opcodes
 from manycore.compiler.passes.lowering.barrier_fission import item_number
 from manycore.compiler.passes.rewriter import Rewriter
@@ -21,14 +22,6 @@ def share_memory(program: ir.Program) -> ir.Program:
     result = rewriter.rewrite(program)
     buffers = (*result.buffers, *rewriter.widened.values(), *rewriter.cells)
     return replace(result, buffers=buffers)
-
-
-def identity(kind: str, type: Type) -> Const:
-    """What an atomic of this kind can combine with any value, to no effect."""
-    if kind in ("min", "max"):
-        lowest, highest = (-math.inf, math.inf) if type.is_float else (type.lowest, type.highest)
-        return Const(type, highest if kind == "min" else lowest)
-    return Const(type, -1 if kind == "and" else -0.0)
 
 
 class _Sharer(Rewriter):

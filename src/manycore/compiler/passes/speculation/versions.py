@@ -9,7 +9,7 @@ from manycore.compiler import ir
 from manycore.compiler.analysis.assumptions import likely_conditions, packed_strides
 from manycore.compiler.analysis.divergence import Divergence, analyse_divergence, iteration_scope
 from manycore.compiler.analysis.uses import loops_in, outer_targets
-from manycore.compiler.passes.scalar.unrolling import unroll_short_loops
+from manycore.compiler.passes.scalar.unrolling import Limits, unroll_short_loops
 from manycore.compiler.passes.speculation.deoptimisation import before_any_effect
 from manycore.compiler.passes.speculation.guard import Guard
 from manycore.compiler.passes.speculation.proving import Assumptions, remove_checks
@@ -32,8 +32,8 @@ def speculate(program: ir.Program, target: TargetInfo, guard: Guard) -> ir.Progr
     return remove_checks(program, narrows, assumptions)
 
 
-def unroll(program: ir.Program, target: TargetInfo, guard: Guard) -> ir.Program:
-    unrolled = unroll_short_loops(program)
+def unroll(program: ir.Program, target: TargetInfo, guard: Guard, limits: Limits) -> ir.Program:
+    unrolled = unroll_short_loops(program, limits)
     if len(loops_in(unrolled.body)) == len(loops_in(program.body)):
         return unrolled
     # What a loop computed has a range now, and may fit in 32 bits.

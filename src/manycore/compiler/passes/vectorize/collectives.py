@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from manycore.compiler.ir import I64, Const, Op, Value
-from manycore.compiler.passes.lowering.group_memory import ATOMIC_OF, identity
+from manycore.compiler.passes.lowering.group_memory import ATOMIC_OF
+from manycore.compiler.analysis.reductions import identity
 from manycore.compiler.passes.vectorize.builder import VectorBuilder
 from manycore.compiler.passes.vectorize.state import GangState, Parts, varying
 from manycore.compiler.passes.vectorize.values import unsigned
@@ -13,6 +14,9 @@ from manycore.compiler.passes.vectorize.values import unsigned
 
 def collective(state: GangState, op: Op) -> Parts:
     kind, parts = op.code.removeprefix("group_"), state[op.operands[0]]
+    if kind == "all":
+        failing = state.within(state.masks, [state.build.op("not", mask) for mask in state.vectors(parts)])
+        return state.uniform(state.build.op("not", state.build.any(*failing)))
     return state.uniform(total(state, ATOMIC_OF[kind], parts))
 
 

@@ -11,6 +11,7 @@ import struct
 from typing import NamedTuple
 
 FUNCTIONS = FAST, EDGE, GENERAL = "manycore_fast", "manycore_edge", "manycore_general"
+SHARED_GENERAL = "manycore_shared_general"  # a module without a general version calls this one
 # The bytes into `mc_context` of its fields.
 FLAGS_FIELD, STREAMS_FIELD, REPORT_FIELD, COPIED_FIELD, HEED_FIELD = 0, 4, 8, 16, 24
 STOP_FLAG = 1

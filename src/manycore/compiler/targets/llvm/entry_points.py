@@ -16,6 +16,11 @@ from manycore.compiler.targets.llvm.emitter import PARAMETERS, LlvmEmitter
 from manycore.compiler.targets.llvm.prepared import Prepared
 
 Versions = dict[str, tuple[ir.Program, GangPlan]]
+_BORROWED_GENERAL = f"""declare void @{abi.SHARED_GENERAL}(ptr, ptr, ptr, ptr, ptr)
+define void @{abi.GENERAL}(ptr %words, ptr %start, ptr %stop, ptr %context, ptr %scratch) noinline {{
+  tail call void @{abi.SHARED_GENERAL}(ptr %words, ptr %start, ptr %stop, ptr %context, ptr %scratch)
+  ret void
+}}"""
 
 
 @dataclass(frozen=True)
@@ -42,7 +47,7 @@ def emit_entry_points(kernel: Prepared, schedule: Schedule, has_general: bool) -
     reordered = [loop for plan in plans for loop in (*plan.walks, *plan.teams)]
     is_known_disjoint = common.may_be_disjoint and (bool(fast.known_words) or (width == 1 and schedule.loops > 0))
     is_disjoint = is_known_disjoint or kernel.guard.is_disjoint or any(map(writes_global_memory, reordered))
-    versions = {name: (program, replace(plan, is_disjoint=is_disjoint)) for name, (program, plan) in versions.items()}
+    versions = {name: (program, replace(plan, is_disjoint=is_disjoint, by_lane=bool(schedule.unpacked))) for name, (program, plan) in versions.items()}
     if has_general:
         versions[abi.GENERAL] = _general(kernel, width)
     streamed = next((plan.streamed for plan in plans if plan.streamed), ())
@@ -103,5 +108,5 @@ def _module(kernel: Prepared, versions: Versions) -> tuple[str, int]:
         if absent not in versions:
             parts.append(f"@{absent} = alias void (ptr, ptr, ptr, ptr, ptr), ptr @{other}")
     if abi.GENERAL not in versions:
-        parts.append(f"declare void @{abi.GENERAL}(ptr, ptr, ptr, ptr, ptr)")
+        parts.append(_BORROWED_GENERAL)
     return "\n".join([*parts, *declarations, METADATA]), scratch_size

@@ -40,8 +40,18 @@ def _shuffle(code: LlvmFunction, op: Op, result: Value) -> str:
 
 
 def _permute(code: LlvmFunction, op: Op, result: Value) -> str:
-    """LLVM makes one instruction of this."""
-    (indices, picks), (vector, table) = map(code.typed, op.operands)
+    (indices, picks), (vector, table), type = *map(code.typed, op.operands), result.type
+    if op.operands[1].lanes == 2 * result.lanes:  # only AVX-512 has this, and LLVM would not find it
+        lanes, own = result.lanes, code.type(type, result.lanes)
+        low, high = (
+            code.value(f"shufflevector {vector} {table}, {vector} poison, <{lanes} x i32> {listed(I32, numbers)}")
+            for numbers in (range(lanes), range(lanes, 2 * lanes))
+        )
+        if type.bits == 64:
+            indices, picks = f"<{lanes} x i64>", code.value(f"zext {indices} {picks} to <{lanes} x i64>")
+        kind = ("d", "q", "ps", "pd")[2 * type.is_float + (type.bits == 64)]
+        return code.value(code.intrinsic(f"x86.avx512.vpermi2var.{kind}.512", own, [(own, low), (indices, picks), (own, high)]))
+    # LLVM makes one instruction of this.
     places = [code.value(f"extractelement {indices} {picks}, i32 {lane}") for lane in range(result.lanes)]
     return _packed(code, [code.value(f"extractelement {vector} {table}, i32 {place}") for place in places], result)
 

@@ -57,6 +57,11 @@ def choose_gang(
     return Gang(width)
 
 
+def size_of(program: ir.Program, divergence: Divergence) -> int:
+    """Roughly the instructions for one part of a gang."""
+    return sum(_size(op, divergence) for op in ir.operations(program.body))
+
+
 def _size(op: Op, divergence: Divergence) -> int:
     """Roughly the instructions for one part."""
     if op.code in opcodes.MEMORY and op.operands:
@@ -111,6 +116,11 @@ def is_better_in_scalars(program: ir.Program, divergence: Divergence) -> bool:
     return mostly_gathers(
         [pair for pair in ops if pair[0] in inside or pair[0].code not in opcodes.MEMORY], divergence
     )
+
+
+def gathers(program: ir.Program, divergence: Divergence) -> bool:
+    accesses = (op for op in ir.operations(program.body) if op.code in ("load", "store") and op.buffer.type.size >= 4)
+    return any(divergence[op.operands[0]].stride not in range(-4, 5) for op in accesses)
 
 
 def mostly_gathers(ops: Sequence[tuple[Op, int]], divergence: Divergence) -> bool:

@@ -12,6 +12,7 @@ from manycore.compiler.passes.vectorize.builder import ZERO, Place, place_of
 from manycore.compiler.passes.vectorize.memory.addresses import MAX_REGISTER_LENGTH, Addresses
 from manycore.compiler.passes.vectorize.memory.gather_to_permute import load_by_permute, registers_to_try
 from manycore.compiler.passes.vectorize.memory.shuffles import permute, reversed_lanes
+from manycore.compiler.passes.vectorize.memory.tables import load_from_table
 from manycore.compiler.passes.vectorize.state import Part, Parts, varying
 
 MAX_SHUFFLED_STRIDE = 4
@@ -30,6 +31,8 @@ class GangMemory(Addresses):
             return state.per_part(lambda *at: Part(buffer.type, self.build.read(self.first(*at))), homes, offsets)
         if buffer.space == "shared" and (exchange := self._butterfly(op.operands[0])):
             loaded = state.per_part(partial(self._load_partners, buffer), *exchange)
+        elif found := load_from_table(self, op, partial(self.gather, buffer, is_rare=True)):
+            loaded = found
         elif registers := registers_to_try(self, op):
             loaded = state.per_part(partial(self._load_near, buffer, registers), offsets, state.masks)
         else:
@@ -73,7 +76,9 @@ class GangMemory(Addresses):
         elif offset.base and offset.stride * buffer.unit == -buffer.type.size:
             quick = partial(self._load_reversed, buffer, offset, mask)
         elif offset.base and buffer.unit == buffer.type.size and abs(offset.stride) <= MAX_SHUFFLED_STRIDE:
-            test = state.all_hold([test, build.all(mask)])
+            reach = (state.width - 1) * offset.stride
+            if mask != TRUE:
+                test = build.op("and", test, self.is_readable(buffer, state.scalar(offset), min(0, reach), max(0, reach)))
             quick = partial(self._load_strided, buffer, offset)
         else:
             return self.gather(buffer, offset, mask)
@@ -102,12 +107,6 @@ class GangMemory(Addresses):
         build = self.build
         return reversed_lanes(build, self._load_run(buffer, self._lowest(offset), reversed_lanes(build, mask)))
 
-    def beside(self, at: Place, lane: Value) -> Place:
-        """The address of a lane's element, in the run that starts there."""
-        build, buffer = self.build, at.buffer
-        step = build.by("mul", lane, buffer.type.size // buffer.unit)
-        return Place(buffer, build.op("add", build.cast(at.offset, I64), step), at.displacement)
-
     def _load_strided(self, buffer: Buffer, offset: Part) -> Value:
         """Loads all that lies between the first and last lanes, and picks from it."""
         build, width, first = self.build, self.state.width, self.first(buffer, offset)
@@ -123,16 +122,18 @@ class GangMemory(Addresses):
 
     def gather(self, buffer: Buffer, offset: Part, mask: Value, is_rare: bool = False) -> Value:
         state, build, width, lanes = self.state, self.build, self.state.width, self.state.vector(offset)
-        if state.target.gathers and buffer.type.size >= 4:
+        if state.target.gathers and buffer.type.size >= 4 and (is_rare or offset.test or not state.plan.by_lane):
             return build.gather(Place(buffer, lanes), width, mask)
         # Some lane is on, so the array has a first element, which the others can read.
         lanes = build.op("select", mask, lanes, Const(offset.type, 0))
-        if width > _MAX_UNROLLED_LANES or is_rare or offset.test:
+        if width > 2 * _MAX_UNROLLED_LANES or is_rare or offset.test:
             slot, offsets = build.temporary(buffer.type, width), build.lane_reader(lanes)
             with build.each_lane(TRUE, width) as lane:
                 build.write(Place(slot, lane), build.read(Place(buffer, offsets(lane))))
             return build.read(Place(slot), width)
-        return build.pack([build.read(Place(buffer, build.extract(lanes, lane))) for lane in range(width)])
+        if offset.base and mask == TRUE:
+            return build.pack([build.read(at) for at in self.addresses(buffer, offset)])
+        return build.pack([build.read(Place(buffer, lane)) for lane in build.scalars(lanes, width)])
 
     def store(self, op: Op) -> None:
         state, build, buffer, offsets = self.state, self.build, op.buffer, self.offsets(op)
@@ -198,7 +199,8 @@ class GangMemory(Addresses):
 
     def scatter(self, buffer: Buffer, offset: Part, value: Part, mask: Value) -> None:
         state, build, width = self.state, self.build, self.state.width
-        if state.target.mask_registers and buffer.type.size >= 4 and (mask != TRUE or offset.test or not offset.base):
+        is_irregular = mask != TRUE or offset.test or not (offset.base or state.plan.by_lane)
+        if state.target.mask_registers and buffer.type.size >= 4 and is_irregular:
             build.scatter(Place(buffer, state.vector(offset)), state.vector(value), width, mask)
             return
         is_unrolled = offset.test is None and width <= _MAX_UNROLLED_LANES

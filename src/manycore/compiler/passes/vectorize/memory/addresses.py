@@ -56,6 +56,12 @@ class Addresses:
             return place_of(buffer, offset.base).plus(offset.delta * buffer.unit)
         return place_of(buffer, self.state.scalar(offset))
 
+    def beside(self, at: Place, lane: Value) -> Place:
+        """The address of a lane's element, in the run that starts there."""
+        build, buffer = self.build, at.buffer
+        step = build.by("mul", lane, buffer.type.size // buffer.unit)
+        return Place(buffer, build.op("add", build.cast(at.offset, I64), step), at.displacement)
+
     def addresses(self, buffer: Buffer, offset: Part) -> Iterator[Place]:
         """The address of every lane's element."""
         state = self.state
@@ -82,11 +88,14 @@ class Addresses:
         if buffer.space != "global":
             spare = SCRATCH_MARGIN // 2 // buffer.type.size * (buffer.space == "shared")
             return ZERO, Const(I64, buffer.length - 1 + spare)
-        build = self.build
+        build, known = self.build, self.state.program.known_words
         lowest: Value = ZERO
         highest: Value = ZERO
         for axis in buffer.axes:
-            length, stride = (build.make(code, (), I64, 0, axis) for code in ("length", "stride"))
+            length, stride = (
+                Const(I64, known[word]) if word in known else build.make(code, (), I64, 0, axis)
+                for code, word in (("length", axis.length_word), ("stride", axis.stride_word))
+            )
             reach = build.op("mul", build.by("add", length, -1), stride)
             lowest = build.op("add", lowest, build.by("min", reach, 0))
             highest = build.op("add", highest, build.by("max", reach, 0))

@@ -21,7 +21,7 @@ from manycore.compiler.passes.vectorize.memory.gather_to_permute import load_by_
 from manycore.compiler.passes.vectorize.memory.shuffles import SEGMENT_BYTES, by_lane, load_segments, padded, woven
 from manycore.compiler.passes.vectorize.state import GangState, Part, varying
 
-_WIDTHS = (4, 8, 16)
+_WIDTHS = (4, 8, 16, 32)
 _MAX_PACKED = 9
 
 
@@ -167,7 +167,9 @@ def _load(state: GangState, memory: GangMemory, group: InterleaveGroup, offset: 
 
     loaded: Sequence[Value]
     if _fills_its_stride(state, group):
-        loaded = build.choose(build.all(mask), packed, by_segments)
+        last = group.length * state.width - 1 - behind
+        is_inside = mask if mask == TRUE else memory.is_readable(buffer, state.scalar(offset), -behind, last)
+        loaded = build.choose(is_inside, packed, by_segments)
     elif registers := registers_to_try(memory, first):
         loaded = load_by_permute(memory, buffer, offset, mask, registers, distances, by_segments)
     else:

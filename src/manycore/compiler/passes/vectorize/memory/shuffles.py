@@ -14,7 +14,8 @@ def permute(build: VectorBuilder, picks: Value, table: Value) -> Value:
     """Each lane takes the one of `table` that it names in `picks`."""
     if not table.lanes:
         return table
-    return build.make("permute", (build.vector(picks, table.lanes), table), table.type, table.lanes)
+    lanes = picks.lanes or table.lanes
+    return build.make("permute", (build.vector(picks, lanes), table), table.type, lanes)
 
 
 def reversed_lanes(build: VectorBuilder, vector: Value) -> Value:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from manycore.compiler import ir
 from manycore.compiler.analysis.divergence import TEAM, analyse_divergence
 from manycore.compiler.analysis.cost import weighted_operations
-from manycore.compiler.passes.loops.selection import sharable_loops
+from manycore.compiler.analysis.uses import loops_in
 from manycore.compiler.passes.rewriter import is_movable
 from manycore.compiler.schedules.schedule import Schedule
 from manycore.compiler.targets.llvm import planning
@@ -25,8 +25,9 @@ def form_of(schedule: Schedule) -> Form:
 def legal_forms(common: Common) -> list[Form]:
     if common.is_cooperative:
         return [("items", 0), ("nothing", 0)]
+    has_loops = common.may_be_disjoint and any(loop.count for loop in loops_in(common.program.body))
     axes = sorted({2 - op.axis for op in ir.operations(common.program.body) if op.code == "global_id"} | {0})
-    return [*(("items", axis) for axis in axes), ("nothing", 0), *[("iterations", 0)] * common.may_be_disjoint]
+    return [*(("items", axis) for axis in axes), ("nothing", 0), *[("iterations", 0)] * has_loops]
 
 
 def _follows_from_arguments(value: ir.Value, depth: int = 6) -> bool:
@@ -78,5 +79,7 @@ def legal_schedules(kernel: Prepared) -> list[Schedule]:
                     whole = Schedule(width, axis, columns, rows, 0, loops, tile)
                     if all(t.count and _follows_from_arguments(t.count) for t in kernel.handed_over(whole)):
                         found.append(whole)
+    if kernel.lanes_run == "items" and kernel.common.target.gathers and planning.gathers(fast, kernel.divergence):
+        found += [replace(each, unpacked=1) for each in found if each.width * each.columns * each.rows <= 64]
     options = kernel.runner.context.options
     return [Schedule.of(each.choices | options | {"optimise": optimise}) for optimise in (0, 1) for each in found]

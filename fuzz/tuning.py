@@ -1,0 +1,47 @@
+"""Runs launches as a tuner does: in slices, which take turns between the first compile and a specialised one."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import random
+from collections.abc import Iterator
+from typing import Any
+from unittest import mock
+
+from manycore.backends.cpu.executable import Executable
+from manycore.compiler import ir, runner
+from manycore.compiler.analysis.repeatability import integer_words
+from manycore.compiler.ir.parser import parse
+from manycore.compiler.passes.speculation.specialising import specialise
+from manycore.compiler.targets.llvm import kernel, machine
+from manycore.compiler.targets.llvm.choosing import forcing
+from manycore.compiler.targets.llvm.prepared import Common
+
+
+@contextlib.contextmanager
+def taking_turns(seed: int) -> Iterator[None]:
+    dice = random.Random(seed)
+
+    def consult(base: Executable, words: bytes, reports: list[Any]) -> bool:
+        assert base._tuning
+        program, numbers = base._tuning[0], memoryview(words).cast("q")
+        likely, share = {word: numbers[word] for word in integer_words(program)}, dice.choice([1, 1, 0.7])
+        known = {word: number for word, number in likely.items() if dice.random() < share}
+        common = Common(specialise(runner.lower(parse(ir.to_text(program))), known, likely), machine.host())
+        module = kernel.emit_as(*forcing.drawn(common, dice.getrandbits(32)), has_general=dice.random() < 0.3)
+        tuned = Executable(module.image().encode(), tuple(known.items()), base)
+        axis, unit = dice.randrange(3 - program.rank, 3), program.group if base.has_groups else (1, 1, 1)
+        cuts = [dice.randint(0, numbers[axis] // unit[axis]) * unit[axis] for _ in range(dice.choice([0, 0, 2]))]
+        for code, ends in zip((tuned, base, tuned), itertools.pairwise([0, *sorted(cuts), numbers[axis]]), strict=False):
+            start, stop = [0, 0, 0], numbers[:3].tolist()
+            start[axis], stop[axis] = ends
+            if ends[0] < ends[1] and not any(is_fault for *_, is_fault in reports):
+                base.run_slice(code, words, start, stop, reports)
+        return True
+
+    with (
+        mock.patch.object(Executable, "consult", consult),
+        mock.patch("manycore.backends.cpu.executable._UNWATCHED_SECONDS", 0),
+    ):
+        yield
