@@ -57,6 +57,7 @@ bench: drivers
 	benchmarks/install_peers.sh
 	$(WITH_DRIVERS) $(BIN)/python -m benchmarks
 	$(BIN)/python -m benchmarks.yardstick
+	$(BIN)/python -m benchmarks.cliffs
 	$(BIN)/python -m benchmarks.operators
 	$(BIN)/python -m benchmarks.llm
 	$(BIN)/python -m benchmarks.gemm

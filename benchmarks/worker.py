@@ -27,6 +27,7 @@ MODULES = {
     "warp": "benchmarks.peers.warp_runner",
 }
 TRIAL_SECONDS = 0.02
+SETTLING_SECONDS = 3  # of launches, in which manycore tunes a kernel
 FINALISTS = 2  # a short trial can put close variants in the wrong order
 CLOSE = 1.25
 COMPILE_SIZE = 32
@@ -49,6 +50,9 @@ class Worker:
         self.release()
         launch, expected = catalogue.Launch.of(name), catalogue.reference(name)
         variants = {variant.label: variant for variant in self._variants(launch)}
+        for variant in variants.values() if self.runner in catalogue.OURS else ():
+            variant.run()
+            timing.samples(variant.run, SETTLING_SECONDS)
         trials = {label: min(timing.samples(variant.run, TRIAL_SECONDS)) for label, variant in variants.items()}
         wrong = []
         for label in sorted(trials, key=trials.__getitem__):

@@ -10,6 +10,7 @@ from typing import Any
 from unittest import mock
 
 from manycore.backends.cpu.executable import Executable
+from manycore.backends.cpu.tuning.watched import Watched
 from manycore.compiler import ir, runner
 from manycore.compiler.analysis.repeatability import integer_words
 from manycore.compiler.ir.parser import parse
@@ -23,9 +24,8 @@ from manycore.compiler.targets.llvm.prepared import Common
 def taking_turns(seed: int) -> Iterator[None]:
     dice = random.Random(seed)
 
-    def consult(base: Executable, words: bytes, reports: list[Any]) -> bool:
-        assert base._tuning
-        program, numbers = base._tuning[0], memoryview(words).cast("q")
+    def consult(base: Watched, words: bytes, reports: list[Any]) -> bool:
+        program, numbers = base.program, memoryview(words).cast("q")
         likely, share = {word: numbers[word] for word in integer_words(program)}, dice.choice([1, 1, 0.7])
         known = {word: number for word, number in likely.items() if dice.random() < share}
         common = Common(specialise(runner.lower(parse(ir.to_text(program))), known, likely), machine.host())
@@ -33,7 +33,9 @@ def taking_turns(seed: int) -> Iterator[None]:
         tuned = Executable(module.image().encode(), tuple(known.items()), base)
         axis, unit = dice.randrange(3 - program.rank, 3), program.group if base.has_groups else (1, 1, 1)
         cuts = [dice.randint(0, numbers[axis] // unit[axis]) * unit[axis] for _ in range(dice.choice([0, 0, 2]))]
-        for code, ends in zip((tuned, base, tuned), itertools.pairwise([0, *sorted(cuts), numbers[axis]]), strict=False):
+        for code, ends in zip(
+            (tuned, base, tuned), itertools.pairwise([0, *sorted(cuts), numbers[axis]]), strict=False
+        ):
             start, stop = [0, 0, 0], numbers[:3].tolist()
             start[axis], stop[axis] = ends
             if ends[0] < ends[1] and not any(is_fault for *_, is_fault in reports):
@@ -41,7 +43,7 @@ def taking_turns(seed: int) -> Iterator[None]:
         return True
 
     with (
-        mock.patch.object(Executable, "consult", consult),
-        mock.patch("manycore.backends.cpu.executable._UNWATCHED_SECONDS", 0),
+        mock.patch.object(Watched, "consult", consult),
+        mock.patch("manycore.backends.cpu.tuning.watched.UNWATCHED_SECONDS", 0),
     ):
         yield

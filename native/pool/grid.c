@@ -99,7 +99,7 @@ static void run_task(mc_job *job, int64_t task, int thread, void *scratch) {
     static const int64_t single[3] = {1, 1, 1};
     mc_launch *launch = (mc_launch *)job;
     const mc_code *code = launch->code;
-    const int64_t *step = code->schedule.fast_step;
+    const int64_t *step = code->schedule.fast_step, *group = code->schedule.general_step;
     own mine = {launch->context.copied ? mc_copies_words(launch->copies, thread) : launch->words, scratch};
     mc_box box, interior, core;
     for (int axis = 2; axis >= 0; axis--) {
@@ -112,7 +112,7 @@ static void run_task(mc_job *job, int64_t task, int thread, void *scratch) {
         box.stop[axis] = least(start + launch->tile[axis], launch->box.stop[axis]);
     }
     /* From the inside out: the core streams the rows into the cache, where the thin parts around it find them. */
-    int has_interior = find_inner(&interior, &box, &launch->interior, code->schedule.has_groups ? step : single);
+    int has_interior = find_inner(&interior, &box, &launch->interior, code->schedule.has_groups ? group : single);
     if (has_interior) {
         int has_core = find_inner(&core, &interior, &launch->core, step);
         if (has_core) call(launch, code->fast, &core, mine);
@@ -163,12 +163,13 @@ int mc_plan(mc_launch *launch, const mc_code *code, const int64_t *words, const 
 
     if (!code->fast || !find_interior(launch, grid)) launch->interior = (mc_box){{0}, {0}};
     for (int axis = 0; axis < 3 && schedule->has_groups; axis++) {
-        launch->interior.start[axis] += (step[axis] - launch->interior.start[axis] % step[axis]) % step[axis];
+        int64_t group = schedule->general_step[axis];
+        launch->interior.start[axis] += (group - launch->interior.start[axis] % group) % group;
     }
     launch->core = launch->interior;
     /* A few long work-items spread over more threads in narrow gangs. */
-    int is_scarce = !schedule->is_bounded && !schedule->has_groups && items < (double)(threads * step[1] * step[2]);
-    if (is_scarce || launch->core.stop[2] < step[2] || launch->core.stop[1] < step[1]) {
+    int is_scarce = !schedule->is_bounded && items < (double)threads * (double)(step[0] * step[1] * step[2]);
+    if (is_scarce || launch->core.stop[0] < step[0] || launch->core.stop[2] < step[2] || launch->core.stop[1] < step[1]) {
         launch->core = (mc_box){{0}, {0}};
         step = schedule->general_step;
     } else {

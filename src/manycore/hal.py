@@ -135,6 +135,11 @@ class Kernel:
     entry: object | None = None
     owner: Any = None  # the runtime's own record of this kernel
 
+    @property
+    def tuned(self) -> list[str]:
+        """What each tuning has settled on, in words, the latest first."""
+        return []
+
 
 class LaunchCommand(NamedTuple):
     """The arguments of `Queue.launch`. Likewise the next two."""

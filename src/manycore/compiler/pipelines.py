@@ -25,7 +25,9 @@ _CPU_GENERAL = ("prove", "lower-cold", *_CLEAN_UP)
 _CPU_FAST = ("speculate", "dce", "sink-stores", "unroll-far", "unroll", "delay-stores", "lower")
 
 CPU = Pipeline(
-    _CPU_SHARED, _CPU_GENERAL, ("small-integers", *_CPU_FAST, "deoptimise-rare-branches", *_CLEAN_UP, "check-ahead-of-loops", "dce")
+    _CPU_SHARED,
+    _CPU_GENERAL,
+    ("small-integers", *_CPU_FAST, "deoptimise-rare-branches", *_CLEAN_UP, "check-ahead-of-loops", "dce"),
 )
 
 # For one work-item at a time, these go on from the fast version.
@@ -38,6 +40,7 @@ VECTORS = ("vectorize", "dce", "hoist-vectors")
 CPU_GROUPS = Pipeline(_CPU_SHARED, _CPU_GENERAL, (*_CPU_FAST, *_CLEAN_UP))
 GENERAL_PHASES = ("share-memory", "barrier-fission", "hoist-in-phases")
 FAST_PHASES = ("lockstep", *GENERAL_PHASES)
+ACROSS_GROUPS = ("groups-as-items", "simplify", "dce", "hoist", "tighten-loops", "dce")
 
 # For the C and WGSL emitters.
 _GPU_LOWERING = ("lower", *_CLEAN_UP, "poll-faults", "barrier-safe-faults", "lower-collectives")

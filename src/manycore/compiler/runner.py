@@ -12,7 +12,6 @@ from manycore.compiler.passes.rewriter import simplify
 from manycore.compiler.passes.target_info import TargetInfo
 from manycore.compiler.passes.vectorize.plan import GangPlan
 from manycore.compiler.pipelines import LOWERING, Passes, Pipeline
-from manycore.compiler.signature import DISJOINT_WORD
 from manycore.compiler.stages import observe
 from manycore.errors import CompileError
 
@@ -53,7 +52,6 @@ class PassRunner:
 
     def versions(self, pipeline: Pipeline, program: ir.Program) -> Versions:
         """Makes the general and the fast version. Leaves `program` as it was."""
-        self.context.guard.may_be_disjoint &= program.known_words.get(DISJOINT_WORD) != 0
         program = self.run("shared", pipeline.shared, program)
         general, fast = self.run("general", pipeline.general, program), self.run("fast", pipeline.fast, program)
         return Versions(general, fast, self.context.guard.encode())

@@ -145,8 +145,13 @@ class Arithmetic:
         if type(left) in _PYTHON_INTEGERS and type(right) in _PYTHON_INTEGERS:
             return self.settle(_of_integers(operation, left, right))
         if type(left) in PYTHON_NUMBERS and type(right) in PYTHON_NUMBERS:
-            return self.settle(_of_floats(operation, self.rounded(left), self.rounded(right)))
+            return self.settle(_of_floats(operation, self._as_operand(left), self._as_operand(right)))
         return self.apply(operation, left, right)
+
+    def _as_operand(self, value: Any) -> Any:
+        """An int that meets a float becomes one first."""
+        is_converted = self.float32 and type(value) is int and value == wrap(value)
+        return float(np.float32(np.int64(value))) if is_converted else self.rounded(value)
 
     def call(self, function: Operator, *operands: Any, **named: Any) -> Any:
         """Calls one of NumPy's functions that may take more than numbers."""

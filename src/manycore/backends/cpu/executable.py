@@ -6,17 +6,13 @@ import struct
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from manycore import forks, hal
 from manycore._native.pool import CpuLauncher, configure, halt, run_native
 from manycore.compiler.targets.llvm import abi
 
 if TYPE_CHECKING:
-    from manycore.backends.cpu.tuning.tuner import Tuner
     from manycore.compiler import ir
 
 __all__ = ["Executable", "Reports", "compile_program", "configure", "fingerprint", "halt", "run_native"]
-
-_UNWATCHED_SECONDS = 0.02  # of launches, before a kernel gets a tuner
 
 
 def fingerprint() -> str:
@@ -58,6 +54,8 @@ class Executable(CpuLauncher):
     # When the pool may tune it and use its routes: the least that `configure`'s level must be.
     ALWAYS, UNLESS_DETERMINISTIC, NEVER = 1, 2, 3
 
+    schedule = ""  # its text, once a tuner has chosen it
+
     def __init__(self, binary: bytes, known: tuple[tuple[int, int], ...] = (), base: Executable | None = None) -> None:
         from manycore.compiler.targets.llvm import machine
 
@@ -65,23 +63,8 @@ class Executable(CpuLauncher):
         self._shared = base and base._code  # whose general version it may call
         given = {abi.SHARED_GENERAL: self._shared.addresses[-1]} if self._shared else {}
         self._code: machine.Linked = machine.Linked(image.object_code, abi.FUNCTIONS, given)
-        self._tuning: tuple[ir.Program, hal.Shelf] | None = None
-        self._tuner: Tuner | None = None
         conditions = b"".join(struct.pack("=2q", *pair) for pair in known)
         super().__init__(self._code.addresses, image.guard, image.plan, conditions, base)
 
     def run(self, words: bytes, reports: Reports) -> None:
         self.launch(words, reports.pending)
-
-    def tune(self, program: ir.Program, shelf: hal.Shelf) -> None:
-        self._tuning, self.licence, self.due = (program, shelf), self.ALWAYS, _UNWATCHED_SECONDS
-
-    def consult(self, words: bytes, reports: list[Any]) -> bool:
-        """The pool calls this when it is due. It gives true if it has run the launch."""
-        assert self._tuning
-        if not self._tuner:
-            with forks.held_off():
-                from manycore.backends.cpu.tuning.tuner import Tuner
-
-                self._tuner = Tuner(self, *self._tuning)
-        return self._tuner.launch(self, words, reports)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, TypeVar
 from manycore import hal
 from manycore.backends.cpu import executable
 from manycore.backends.cpu.queues import HostQueue, Worker, address_in
+from manycore.backends.cpu.tuning.watched import Watched
 from manycore.errors import DeviceError, Error
 
 if TYPE_CHECKING:
@@ -26,9 +27,14 @@ _kernels: weakref.WeakValueDictionary[int, CpuKernel] = weakref.WeakValueDiction
 
 class CpuKernel(hal.Kernel):
     def __init__(self, binary: bytes) -> None:
-        self.executable = executable.Executable(binary)
+        self.executable = Watched(binary)
         self.entry = self.executable.entry
         _kernels[id(self.executable)] = self
+
+    @property
+    def tuned(self) -> list[str]:
+        tuner = self.executable.tuner
+        return [winner.schedule for winner in tuner.winners] if tuner else []
 
 
 class CpuModule(hal.Module):

@@ -94,7 +94,7 @@ def _coefficient(
         op = value.op
         if is_variable(value) or (op and op.code == "cast" and is_variable(op.operands[0])):
             return 1  # it is never negative, so widening it is exact
-        if not varies(value):
+        if not varies(value) or (op and not op.operands):
             return 0
         if not op or not depth:
             return None

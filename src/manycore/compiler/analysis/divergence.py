@@ -44,6 +44,12 @@ def _both_ids(patterns: Mapping[int, Pattern]) -> dict[tuple[str, int], Pattern]
 
 # A run of neighbours on the last axis, its lanes, in one or several neighbouring rows.
 GANG = Scope(_both_ids({1: Pattern(0, by_row=True), 2: Pattern(1)}))
+# Work-items at one place in different groups.
+GROUPS = Scope(
+    {(code, axis): VARYING for code in ("global_id", "group_id") for axis in range(3)},
+    lambda buffer: buffer.space != "global",
+    spans_groups=True,
+)
 # The lanes of one work-item.
 TEAM = Scope({}, lambda buffer: False)
 

@@ -292,6 +292,8 @@ class Ranges:
 
     def _select(self, operands: tuple[Value, ...], depth: int) -> ValueRange:
         condition, *arms = operands
+        if self.speculative and (chosen := self._chosen_by_launch(condition, arms, depth)):
+            return chosen
         if depth > 1:
             return self.union(*(self.of(arm, depth) for arm in arms))
         facts, fresh, ranges = self.facts, self._fresh, []
@@ -300,6 +302,24 @@ class Ranges:
             ranges.append(self.of(arm, depth))
             self.facts, self._fresh = facts, fresh
         return self.union(*ranges)
+
+    def _chosen_by_launch(self, condition: Value, arms: list[Value], depth: int) -> ValueRange | None:
+        """The one value of a selection that the launch alone decides, such as the end of `x[:n]`."""
+        sides = made_by(condition, "lt")
+        if not sides or not sides[0].type.is_signed:
+            return None
+        a, b, yes, no = ranges = [self.of(value, depth) for value in (*sides, *arms)]
+        if any(range.low != range.high or range.sources for range in ranges) or not (yes.low.terms or no.low.terms):
+            return None
+        algebra = self.algebra
+        holds = algebra.minimum(algebra.maximum(b.low - a.low, Bound(0)), Bound(1))
+        # The arms' own limits hold too, and say more to a proof.
+        value = no.low + algebra.product(holds, yes.low - no.low)
+        value = algebra.minimum(
+            algebra.maximum(value, Bound(min(yes.low.lowest, no.low.lowest))),
+            Bound(max(yes.low.highest, no.low.highest)),
+        )
+        return ValueRange(value, value, a.needs | b.needs | yes.needs | no.needs)
 
     def _product(self, a: ValueRange, b: ValueRange) -> ValueRange:
         algebra = self.algebra

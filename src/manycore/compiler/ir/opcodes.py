@@ -336,6 +336,7 @@ VECTOR_MEMORY = _each(
         "write": Opcode("offset int64 real bool", "sets the run at the address to c, under d", effect=Effect.WRITES),
         "stream": Opcode("offset int64 real bool", "likewise, aligned, and past the cache", effect=Effect.WRITES),
         "scatter": Opcode("offset int64 real bool", "writes at each lane's address, in order", effect=Effect.WRITES),
+        "prefetch": Opcode("offset int64", "hints that the address, which may be any, is next", effect=Effect.WRITES),
         "read_rows": Opcode("int64 int64", "transposes b elements from each address in a", effect=Effect.WRITES),
         "write_rows": Opcode("int64 int64", "transposes them back out of the buffer", effect=Effect.WRITES),
     },

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 from manycore.compiler import ir
 from manycore.compiler.expansion.calls import inline_calls
@@ -13,6 +14,11 @@ from manycore.compiler.passes.high.float64 import lower_float64
 from manycore.compiler.passes.high.halves import lower_halves
 from manycore.compiler.passes.high.indices import lower_indices
 from manycore.compiler.passes.loops.counting import count_loops
+from manycore.compiler.passes.loops.selection import vectorize_loops
+from manycore.compiler.passes.loops.tightening import tighten_loops
+from manycore.compiler.passes.loops.unroll_and_jam import jam
+from manycore.compiler.passes.loops.versioning import version_loops
+from manycore.compiler.passes.lowering.across_groups import groups_as_items
 from manycore.compiler.passes.lowering.barrier_fission import split_at_barriers
 from manycore.compiler.passes.lowering.collectives import lower_collectives
 from manycore.compiler.passes.lowering.composites import lower, lower_group_ids
@@ -33,12 +39,9 @@ from manycore.compiler.passes.speculation.guard import Guard
 from manycore.compiler.passes.speculation.loop_checks import check_ahead_of_loops
 from manycore.compiler.passes.speculation.small_integers import assume_small_integers, carried_integers
 from manycore.compiler.passes.target_info import TargetInfo
-from manycore.compiler.passes.loops.selection import vectorize_loops
-from manycore.compiler.passes.loops.versioning import version_loops
 from manycore.compiler.passes.vectorize.boxes import vectorize
 from manycore.compiler.passes.vectorize.invariants import hoist_vectors
 from manycore.compiler.passes.vectorize.plan import GangPlan
-from manycore.compiler.passes.loops.unroll_and_jam import jam
 
 
 @dataclass(frozen=True)
@@ -64,11 +67,11 @@ class Pass:
     offers: Callable[[ir.Program, PassContext], Offers] | None = None  # if given, the schedule says whether it runs
 
 
-def _plain(function: Callable[[ir.Program], ir.Program], **traits: bool) -> Pass:
+def _plain(function: Callable[[ir.Program], ir.Program], **traits: Any) -> Pass:
     return Pass(lambda program, context: function(program), **traits)
 
 
-def _for_target(function: Callable[[ir.Program, TargetInfo], ir.Program], **traits: bool) -> Pass:
+def _for_target(function: Callable[[ir.Program, TargetInfo], ir.Program], **traits: Any) -> Pass:
     return Pass(lambda program, context: function(program, context.target), **traits)
 
 
@@ -114,6 +117,8 @@ PASSES: dict[str, Pass] = {
     "barrier-safe-faults": _for_target(deactivate_at_faults, is_in_place=True, is_required=True),
     "lower-collectives": _for_target(lower_collectives, is_in_place=True, is_required=True),
     "jam": _plain(jam, is_required=True),
+    "groups-as-items": _in_place(groups_as_items, is_required=True),
+    "tighten-loops": _in_place(tighten_loops),
     "version-loops": _in_place(version_loops),
     "vectorize-loops": Pass(
         lambda program, context: vectorize_loops(program, context.target, context.plan.team_columns), is_in_place=True

@@ -84,11 +84,11 @@ class Rewriter:
     def block(self, old: Block | If, body: Region) -> bool:
         new = self.targets[old] = Block(results=values_like(old.results))
         if isinstance(old, Block):
-            new.lanes, new.width = old.lanes, old.width
+            new.lanes, new.width, new.is_phase = old.lanes, old.width, old.is_phase
         known = len(self.build.known)
         with self.build.inside(new.body):
             self.fill(body)
-        if new.lanes or any(exit is not new.body.exit for exit in self.arrivals.get(new, ())):
+        if new.lanes or new.is_phase or any(exit is not new.body.exit for exit in self.arrivals.get(new, ())):
             self.build.forget(known)
             return self._finish(old, new)
         self.build.region.nodes += new.body.nodes

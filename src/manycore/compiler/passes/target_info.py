@@ -20,7 +20,7 @@ class TargetInfo:
     converts_halves: bool = True  # whether its emitter handles `pack_half` and `unpack_half`
     calls: bool = False  # whether its emitter can call the maths library, where inlining would not pay
     # Of a CPU.
-    lanes_run: str = "items"  # or "iterations" of the innermost loops, or "nothing" in scalar code
+    lanes_run: str = "items"  # or "groups", or "iterations" of the innermost loops, or "nothing" in scalar code
     vector_bits: int = 128
     registers: int = 16
     mask_registers: bool = False  # with them come scatters, and masked accesses of any size

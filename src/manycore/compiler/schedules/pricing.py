@@ -35,8 +35,7 @@ def _each(work: Work, costs: Costs, width: int, lanes: int, rows: int) -> float:
         return cost
     if kind in _BY_LANE:
         return cost * width * (1 + costs.crowding * math.log2(max(1, lanes / 16)) * (kind != "tile"))
-    filled = work.bits * width / costs.vector_bits
-    return cost * (filled if filled >= 1 else costs.half_register)
+    return cost * max(1, work.bits * width / costs.vector_bits)
 
 
 def _cycles(section: Section, costs: Costs, width: int, columns: int, rows: int, team_columns: int) -> float:

@@ -19,8 +19,10 @@ class Schedule:
     rows: int = 1  # and the neighbouring rows that are jammed into it
     masked: int = 0  # 1 if even whole gangs run the masked code, which halves what is compiled
     loops: int = 0  # 1 if the lanes share out the iterations of the loops that gain by it
+    groups: int = 0  # 1 if each lane runs a whole group of a cooperative kernel
     tile: int = 0  # the width in which to walk the grid; 0 for whole rows
     unpacked: int = 0  # 1 if gathers and scatters take an instruction for each lane, as is quicker on some processors
+    prefetch: int = 0  # the bytes beyond each run of global memory that are prefetched
     optimise: int = 0  # 1 if LLVM's optimiser runs, which takes long
     options: tuple[tuple[str, int], ...] = ()  # the optional passes that run, by name, each with its setting
 

@@ -20,9 +20,14 @@ class Inspection:
     binary: bytes = field(repr=False)
     notes: tuple[str, ...]  # the lines that compute in float64, and those that gather
     stages: dict[str, str] = field(repr=False)  # the IR after each pass, in order
+    schedule: str = ""  # on the CPU: the first compile's, which `source` follows
+    obstacles: tuple[str, ...] = ()  # and the lines that stand in the way of a better one
+    tuned: tuple[str, ...] = ()  # the schedules that tuning has settled on in this process, the latest first
 
 
-def inspect(function: FunctionType, signature: Signature, options: Options, target: str) -> Inspection:
+def inspect(
+    function: FunctionType, signature: Signature, options: Options, target: str, tuned: tuple[str, ...]
+) -> Inspection:
     try:
         backend = discovery.find_backend(str(target).partition(":")[0])._load()
     except (DeviceError, ImportError) as error:
@@ -31,10 +36,9 @@ def inspect(function: FunctionType, signature: Signature, options: Options, targ
         raise CompileError(f"there is no target {target!r}: that back end compiles nothing")
     with recording_stages() as stages:
         program = runner.lower(frontend.translate(function, signature, options).program)
-        source, binary, notes = backend.inspect(program, target)
-    return Inspection(
-        target, ir.to_text(program), source, binary, tuple(dict.fromkeys([*_float64_notes(program), *notes])), stages
-    )
+        source, binary, notes, *choice = backend.inspect(program, target)
+    notes, (schedule, obstacles) = tuple(dict.fromkeys([*_float64_notes(program), *notes])), choice or ("", ())
+    return Inspection(target, ir.to_text(program), source, binary, notes, stages, schedule, tuple(obstacles), tuned)
 
 
 def _float64_notes(program: ir.Program) -> list[str]:

@@ -195,7 +195,11 @@ class Kernel(native.KernelBase):
             self._in_own_classes(parameters, parameters.bind(args, keywords)), ArrayImporter(None, only_looks=True)
         )
         items, shape = extents.read(grid, group)
-        return inspect(self.function, Signature(parameters.describe(values), len(items), shape), self.options, target)
+        signature = Signature(parameters.describe(values), len(items), shape)
+        with self._lock:
+            plans = [plan for (_, own), variants in self._plans.items() if own == signature for plan in variants]
+        tuned = tuple(text for plan in plans if plan.kernel and target == "cpu" for text in plan.kernel.tuned)
+        return inspect(self.function, signature, self.options, target, tuned)
 
     def __copy__(self) -> Kernel:
         return self  # like a function

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 _LONG_SECONDS, _SLICE_SECONDS = 0.05, 0.008
 _UNITS = (1, 48, 1536)  # in each axis, a multiple of every gang's extent
+_GROUPS = 32
 _LEAST_SLICES = 4
 
 
@@ -15,7 +16,15 @@ class Slicer:
 
     def __init__(self, grid: Sequence[int], group: Sequence[int] | None, seconds: float) -> None:
         self.grid, self.done, whole = grid, 0, seconds * math.prod(grid)
-        units = group or _UNITS
+        # Several groups may share a gang.
+        units = (
+            [
+                size * (_GROUPS if length >= _LEAST_SLICES * _GROUPS * size else 1)
+                for size, length in zip(group, grid, strict=True)
+            ]
+            if group
+            else _UNITS
+        )
         axes = [axis for axis in range(3) if grid[axis] >= _LEAST_SLICES * units[axis] and whole > _LONG_SECONDS]
         self.axis = axes[0] if axes else 0
         unit, length = units[self.axis], grid[self.axis]

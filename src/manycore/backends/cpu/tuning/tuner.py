@@ -39,8 +39,9 @@ class Tuner:
             base.licence = Executable.NEVER
             return
         base.licence = Executable.UNLESS_DETERMINISTIC if is_relaxed(program) else Executable.ALWAYS
-        for known, binary in marshal.loads(shelf.fetch() or marshal.dumps([])):
+        for known, binary, schedule in marshal.loads(shelf.fetch() or marshal.dumps([])):
             self.winners.append(Executable(binary or base.binary, known, base))
+            self.winners[-1].schedule = schedule
         base.routes = tuple(self.winners)
 
     def launch(self, base: Executable, words: bytes, reports: list[Any]) -> bool:
@@ -118,12 +119,14 @@ class Tuner:
             code.seconds = 0
 
     def _keep(self, base: Executable, session: Session) -> None:
-        session.champion.due = math.inf
+        session.champion.due, session.champion.schedule = math.inf, session.schedule or "the first compile's"
         self.winners = [session.champion, *self.winners][:_MAX_KEPT]
         self.session, self.sessions, self.run, self.looks = None, self.sessions + 1, 0, 0
         if self.sessions < 2:  # later sessions take as constants only what has never changed
             self.steady = None
         message = "tuned %s: %s takes %.2f of the first compile's time"
-        logging.getLogger("manycore").debug(message, self.program.name, session.schedule or "that", session.time)
-        kept = [(winner.known, b"" if winner.binary is base.binary else winner.binary) for winner in self.winners]
+        logging.getLogger("manycore").debug(message, self.program.name, session.champion.schedule, session.time)
+        kept = [
+            (each.known, b"" if each.binary is base.binary else each.binary, each.schedule) for each in self.winners
+        ]
         self.shelf.store(marshal.dumps(kept))

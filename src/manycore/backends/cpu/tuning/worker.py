@@ -12,8 +12,8 @@ from manycore.compiler.fingerprint import own_fingerprint
 from manycore.compiler.ir.parser import parse
 from manycore.compiler.ir.printer import to_text
 from manycore.compiler.schedules.schedule import Schedule
-from manycore.compiler.targets.llvm.choosing.search import Search
 from manycore.compiler.targets.llvm.machine import Machine
+from manycore.compiler.targets.llvm.search import Search
 
 _IDLE_SECONDS = 5
 

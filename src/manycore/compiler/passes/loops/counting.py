@@ -71,7 +71,9 @@ def _count_of(loop: Loop, ranges: Ranges) -> _Count | None:
                 if lead is None or limit in inside:
                     continue
                 passes = rises == (side == 0)
-                count = _Count(number, step, is_subtracted, rises, test, lead, limit, passes, passes == (test.code == "lt"))
+                count = _Count(
+                    number, step, is_subtracted, rises, test, lead, limit, passes, passes == (test.code == "lt")
+                )
                 if _never_wraps(loop, count, ranges) and _ends_soon(loop, count):
                     return count
     return None
@@ -102,7 +104,7 @@ def _never_wraps(loop: Loop, count: _Count, ranges: Ranges) -> bool:
         isinstance(node, Op) and node.code == "check" and _tests_step(node.operands[0], loop, count)
         for node in loop.body.nodes
     )
-    spans = lower.low.lowest >= 0 and not count.lead or size(first) + size(count.limit) < _FAR
+    spans = (lower.low.lowest >= 0 and not count.lead) or size(first) + size(count.limit) < _FAR
     return (room >= step or is_checked) and spans and step < _FAR
 
 
@@ -150,7 +152,9 @@ class _Counter(Rewriter):
         iterations = self._iterations(count, first, limit, step)
 
         def set_variable(value: Value) -> None:
-            self.values[variable] = emit("add", emit("cast", value, type=variable.type), Const(variable.type, -count.lead))
+            self.values[variable] = emit(
+                "add", emit("cast", value, type=variable.type), Const(variable.type, -count.lead)
+            )
 
         # The variable's own parameter stays, but nothing uses it.
         new = Loop(initial, values_like(initial), iterations, Value(I64), Region(), values_like(initial), old.position)
@@ -165,7 +169,9 @@ class _Counter(Rewriter):
             value = emit("add", first, emit("mul", new.counter, step))
             last = emit("add", limit, Const(I64, count.is_strict * (-1 if count.rises else 1)))
             is_plain = isinstance(first, Const) and step == Const(I64, 1)
-            set_variable(value if is_plain else emit("bounded", value, *((first, last) if count.rises else (last, first))))
+            set_variable(
+                value if is_plain else emit("bounded", value, *((first, last) if count.rises else (last, first)))
+            )
             self.fill(old.body)
         self.build.forget(known)
         self.build.append(new)

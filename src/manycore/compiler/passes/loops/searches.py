@@ -1,4 +1,4 @@
-"""Vectorises a loop that may fault or leave early. The team runs until some lane would, and the loop goes on from there."""
+"""Vectorises a loop that may fault or leave early. A team runs until some lane would, and then the loop goes on."""
 
 from __future__ import annotations
 
@@ -7,11 +7,9 @@ from dataclasses import replace
 from manycore.compiler import ir
 from manycore.compiler.analysis.dependences import way_out
 from manycore.compiler.analysis.reductions import reduction_of
-from manycore.compiler.analysis.uses import outer_targets
 from manycore.compiler.ir import Block, Const, Exit, If, Loop, Op, Region, Type, Value
 from manycore.compiler.passes.loops.copying import Copier
 from manycore.compiler.passes.rewriter import values_like
-from manycore.compiler.passes.folding import Folder
 
 
 def as_team_until_exit(loop: Loop, width: int, columns: int, holds: Value) -> list[ir.Node]:

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from manycore.compiler import ir
 from manycore.compiler.analysis.reductions import identity
-from manycore.compiler.ir import BOOL, I32, I64, Buffer, Const, Exit, If, Loop, Op, Type, Value, opcodes
+from manycore.compiler.ir import BOOL, I32, I64, Buffer, Const, Exit, If, Loop, Op, Value, opcodes
 from manycore.compiler.passes.lowering.barrier_fission import item_number
 from manycore.compiler.passes.rewriter import Rewriter
 

@@ -21,11 +21,13 @@ class Guard:
         self._steps = Steps()
         self._slots: dict[Atom, int] = {}
         self._least: dict[int, int] = {}  # by slot
-        self.may_be_disjoint = True  # false where launches are known to pass arrays that overlap
-        self.is_disjoint = False  # whether it requires that no written array overlaps another argument
+        self._required: set[Bound] = set()
 
     def require(self, bounds: Collection[Bound]) -> bool:
         """Adds that none of `bounds` is negative, unless there is no room or it could never be so."""
+        bounds = [bound for bound in bounds if bound not in self._required]
+        if not bounds:
+            return True
         if len(self._steps) + len(self._least) > _FULL or sum(bound.size for bound in bounds) > _MAX_ASSUMPTION_SIZE:
             return False
         if not all(bound.highest >= 0 and _fits(bound) for bound in bounds):
@@ -33,15 +35,12 @@ class Guard:
         for bound in sorted(bounds, key=lambda bound: [(atom.serial, weight) for atom, weight in bound.terms]):
             slot = self._sum(bound.terms)
             self._least[slot] = max(self._least.get(slot, I64.lowest), -bound.constant)
+        self._required.update(bounds)
         return True
-
-    def require_disjoint(self) -> bool:
-        self.is_disjoint = self.may_be_disjoint
-        return self.is_disjoint
 
     def encode(self) -> bytes:
         steps = [*self._steps, *(("require", slot, least) for slot, least in self._least.items())]
-        return also_disjoint(encode(steps)) if self.is_disjoint else encode(steps)
+        return encode(steps)
 
     def _sum(self, terms: Terms, constant: int = 0) -> int:
         slots = [

@@ -1,6 +1,6 @@
-"""Replaces a check of `first + iteration` in every iteration by one ahead of the loop. It works in place.
+"""Replaces a check of `first + iteration`, or of `first - iteration`, in every iteration by one ahead of the loop.
 
-Only for checks that deoptimise, which may fail sooner than they would have.
+It works in place, and only on checks that deoptimise, which may fail sooner than they would have.
 """
 
 from __future__ import annotations
@@ -38,13 +38,17 @@ def _check_all_iterations(build: Folder, loop: Loop, condition: Value, changing:
         return False
     (terms, constant), type = affine_form(sides[0]), sides[0].type
     fixed = [(value, factor) for value, factor in terms.items() if value not in changing]
-    if len(fixed) + 1 != len(terms) or terms.get(loop.counter) != 1:
+    if len(fixed) + 1 != len(terms) or terms.get(loop.counter) not in (1, -1):
         return False
     first: Value = Const(type, constant)
     for value, factor in fixed:
         first = emit("add", first, emit("mul", emit("cast", value, type=type), Const(type, factor)))
     wide = type if loop.count.type.bits == type.bits else U64
-    room = emit("cast", emit("sub", sides[1], emit("min", first, sides[1])), type=wide)
+    if terms[loop.counter] == 1:
+        room = emit("sub", sides[1], emit("min", first, sides[1]))
+    else:
+        room = emit("select", emit("lt", first, sides[1]), emit("add", first, Const(type, 1)), Const(type, 0))
+    room = emit("cast", room, type=wide)
     iterations = emit("cast", emit("max", loop.count, Const(loop.count.type, 0)), type=wide)
     build.effect("speculate", emit("le", iterations, room))
     return True

@@ -7,7 +7,7 @@ from functools import partial
 
 from manycore.compiler import ir
 from manycore.compiler.analysis.assumptions import likely_conditions, packed_strides
-from manycore.compiler.analysis.divergence import Divergence, analyse_divergence, iteration_scope
+from manycore.compiler.analysis.divergence import GROUPS, Divergence, analyse_divergence, iteration_scope
 from manycore.compiler.analysis.uses import loops_in, outer_targets
 from manycore.compiler.passes.scalar.unrolling import Limits, unroll_short_loops
 from manycore.compiler.passes.speculation.deoptimisation import before_any_effect
@@ -46,6 +46,8 @@ def _narrowing_test(program: ir.Program, target: TargetInfo) -> Callable[[ir.Op 
         return lambda node: True
     if target.lanes_run == "items":
         return partial(_is_in_vectors, analyse_divergence(program.body))
+    if target.lanes_run == "groups":
+        return partial(_is_in_vectors, analyse_divergence(program.body, GROUPS))
     innermost = [loop for loop in loops_in(program.body) if len(loops_in(loop)) == 1]
     loops = {loop for loop in innermost if target.lanes_run == "iterations" and loop.count and not outer_targets(loop)}
     divergence = analyse_divergence(program.body, iteration_scope(loops))

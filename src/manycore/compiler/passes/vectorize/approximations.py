@@ -34,7 +34,11 @@ def divide_by_root(state: GangState, op: Op) -> Parts | None:
     if op.code != "div" or op.operands[1].type is not F32 or not state.target.estimates_roots:
         return None
     squares, build = made_by(op.operands[1], "sqrt"), state.build
-    if not squares or state.divergence[squares[0]].is_uniform or not 128 <= 32 * state.width <= state.target.vector_bits:
+    if (
+        not squares
+        or state.divergence[squares[0]].is_uniform
+        or not 128 <= 32 * state.width <= state.target.vector_bits
+    ):
         return None
 
     def divide(dividend: Part, part: Part) -> Part:

@@ -10,7 +10,6 @@ from manycore.compiler.analysis.divergence import Divergence, analyse_divergence
 from manycore.compiler.analysis.invariance import grid_depths
 from manycore.compiler.ir import I64, Const, Exit, Value
 from manycore.compiler.passes.target_info import TargetInfo
-from manycore.compiler.passes.vectorize.builder import ZERO
 from manycore.compiler.passes.vectorize.control import Control
 from manycore.compiler.passes.vectorize.plan import Gang, GangPlan
 from manycore.compiler.passes.vectorize.state import GangState
@@ -53,8 +52,13 @@ def _walk_box(control: Control, steps: Sequence[int], early: Mapping[ir.Node, in
     """`early` are the nodes that run outside some of the three loops, each with the number of those around it."""
     state, build, axes = control.state, control.build, control.state.program.axes
     padded = 3 - state.program.rank
-    start = [ZERO if axis < padded else build.make("box_start", (), I64, 0, axis) for axis in axes]
-    stop = [Const(I64, 1) if axis < padded else build.make("box_stop", (), I64, 0, axis) for axis in axes]
+
+    def bound(code: str, axis: int) -> Value:
+        if axis < padded:
+            return Const(I64, code == "box_stop")
+        return build.by("quot", build.make(code, (), I64, 0, axis), state.plan.unit[axis])
+
+    start, stop = ([bound(code, axis) for axis in axes] for code in ("box_start", "box_stop"))
     for other in state.plan.handed_over:
         if other.count and (count := compute_early(state, other.count)):
             with build.when(is_worthwhile(state, other, count)):

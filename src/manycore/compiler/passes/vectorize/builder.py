@@ -16,6 +16,7 @@ from manycore.compiler.passes.folding import TRUE
 from manycore.compiler.passes.vectorize.flow import FlowBuilder
 
 ZERO = Const(I64, 0)
+_LINE_BYTES = 64
 
 
 class Place(NamedTuple):
@@ -42,6 +43,7 @@ class VectorBuilder(FlowBuilder):
     def __init__(self, region: Region) -> None:
         super().__init__(region)
         self.buffers: list[Buffer] = []  # those that it has made
+        self.lookahead = 0  # the bytes beyond each run of global memory that are prefetched
         self._writes: dict[Buffer | None, int] = {}  # how often each buffer, or any global one, has been written
 
     def append(self, node: ir.Node) -> None:
@@ -156,15 +158,25 @@ class VectorBuilder(FlowBuilder):
         type = type or at.buffer.type
         key = ("read", at, lanes, mask, type, self._state_of(at.buffer))
         if (result := self.known.get(key)) is None:
+            self._prefetch(at, lanes * type.size)
             operands = (at.offset, Const(I64, at.displacement), self.fit(mask, lanes))
             result = self.known[key] = self.fresh("read", operands, type, lanes, at.buffer)
         return result
+
+    def _prefetch(self, at: Place, size: int) -> None:
+        is_wanted = self.lookahead and at.buffer.space == "global" and size >= _LINE_BYTES // 2
+        for distance in range(at.displacement, at.displacement + size, _LINE_BYTES) if is_wanted else ():
+            key = ("prefetch", at.buffer, at.offset, (distance + _LINE_BYTES // 2) // _LINE_BYTES)
+            if key not in self.known:
+                self.known[key] = TRUE
+                self.do("prefetch", at.offset, Const(I64, distance + self.lookahead), attribute=at.buffer)
 
     def reread(self, at: Place, lanes: int = 0, type: Type | None = None) -> Value:
         return self.fresh("reread", (at.offset, Const(I64, at.displacement)), type or at.buffer.type, lanes, at.buffer)
 
     def write(self, at: Place, value: Value, lanes: int = 0, mask: Value = TRUE, code: str = "write") -> None:
         operands = (at.offset, Const(I64, at.displacement), self.vector(value, lanes), self.fit(mask, lanes))
+        self._prefetch(at, lanes * value.type.size * (code == "write"))
         self.do(code, *operands, attribute=at.buffer)
         self.changed(at.buffer)
         self.known["read", at, lanes, mask, value.type, self._state_of(at.buffer)] = value

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
-from manycore.compiler.ir import I64, Const, Op, Value
-from manycore.compiler.passes.lowering.group_memory import ATOMIC_OF
 from manycore.compiler.analysis.reductions import identity
-from manycore.compiler.passes.vectorize.builder import VectorBuilder
-from manycore.compiler.passes.vectorize.state import GangState, Parts, varying
-from manycore.compiler.passes.vectorize.values import unsigned
+from manycore.compiler.ir import Const, Op, Value
+from manycore.compiler.passes.lowering.group_memory import ATOMIC_OF
+from manycore.compiler.passes.lowering.updates import combine
+from manycore.compiler.passes.vectorize.state import GangState, Parts
 
 
 def collective(state: GangState, op: Op) -> Parts:
@@ -38,27 +35,12 @@ def running_sums(state: GangState, parts: Parts) -> tuple[list[Value], Value]:
 def total(state: GangState, kind: str, parts: Parts) -> Value:
     """The lanes that are on, combined as an atomic of that kind would."""
     build, width, nothing = state.build, state.width, identity(kind, parts[0].type)
-    combined, *others = (build.op("select", *pair, nothing) for pair in zip(state.masks, state.vectors(parts), strict=True))
+    combined, *others = (
+        build.op("select", *pair, nothing) for pair in zip(state.masks, state.vectors(parts), strict=True)
+    )
     for lanes in others:
         combined = combine(build, kind, combined, [lanes])
     for distance in (width >> level for level in range(1, width.bit_length())):
         partners = build.shuffle((lane ^ distance for lane in range(width)), build.vector(combined, width))
         combined = combine(build, kind, combined, [partners])
     return build.extract(combined, 0)
-
-
-def as_bits(build: VectorBuilder, value: Value) -> Value:
-    return build.op("bitcast", value, type=unsigned(value.type))
-
-
-def combine(build: VectorBuilder, kind: str, old: Value, operands: Sequence[Value]) -> Value:
-    """What an atomic of that kind leaves in place of `old`."""
-    emit, new = build.op, operands[-1]
-    if kind == "exchange":
-        return new
-    if kind == "cas":
-        return emit("select", emit("eq", as_bits(build, old), as_bits(build, operands[0])), new, old)
-    if kind in ("min", "max") and old.type.is_float:
-        better = emit("lt", *((new, old) if kind == "min" else (old, new)))
-        return emit("select", emit("or", better, emit("ne", new, new)), new, old)
-    return emit(kind, old, new)

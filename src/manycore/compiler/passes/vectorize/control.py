@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from manycore.compiler import ir
+from manycore.compiler.analysis.affine import along_loop
 from manycore.compiler.analysis.row_walks import TILE_ITERATIONS
-from manycore.compiler.analysis.uses import loops_in, outer_targets
+from manycore.compiler.analysis.uses import defined_in, loops_in, outer_targets
 from manycore.compiler.ir import I64, Block, Const, If, Loop, Op, Region, Value, opcodes
 from manycore.compiler.passes.rewriter import is_movable
 from manycore.compiler.passes.vectorize.builder import ZERO
@@ -164,8 +165,10 @@ class Control:
         state, entering, is_masked = self.state, self.state.masks, node in self.state.divergence.masked
         results = [Variable(state, result) for result in node.results]
         arrived = MaskVariable(state) if node in self.leaking else None
-        for variable in [*results, *filter(None, [arrived])] if is_masked else ():
+        for variable in results if is_masked else ():
             variable.clear()
+        if arrived and is_masked:
+            arrived.clear()
         with self.build.block() as label:
             self.joins[node] = _ConstructEnd(label, results, arrived, is_masked)
             inner_idle = label if is_masked else idle
@@ -332,4 +335,8 @@ class Control:
             return self.polls
         if isinstance(node.count, Const):
             return bool(node.count.number > _SHORT_LOOP)
-        return node.count.type is I64 and not (node.count.op and node.count.op.code == "length")
+        if node.count.type is not I64 or (node.count.op and node.count.op.code == "length"):
+            return False
+        inside = defined_in(node)
+        accesses = (op for op in node.body.nodes if isinstance(op, Op) and op.code in ("load", "store"))
+        return not any(isinstance(step := along_loop(op.operands[0], node, inside), int) and step for op in accesses)

@@ -36,7 +36,9 @@ class FlowBuilder(Folder):
             return value
         return self.make("splat", (value,), value.type, lanes)
 
-    def make(self, code: str, operands: tuple[Value, ...], type: Type, lanes: int, attribute: Attribute = None) -> Value:
+    def make(
+        self, code: str, operands: tuple[Value, ...], type: Type, lanes: int, attribute: Attribute = None
+    ) -> Value:
         """A pure operation whose lanes don't follow from its operands'."""
         key = (code, operands, type, lanes, attribute)
         if (result := self.known.get(key)) is None:
@@ -77,7 +79,9 @@ class FlowBuilder(Folder):
             self._merge(block, outer, entering)
 
     @contextmanager
-    def _branch(self, condition: Value, holds: bool, likely: bool | None, other: Callable[[], object]) -> Iterator[None]:
+    def _branch(
+        self, condition: Value, holds: bool, likely: bool | None, other: Callable[[], object]
+    ) -> Iterator[None]:
         """Builds the arm in which `condition` is `holds`, and then the other. `likely` is said of the first."""
         branch = If(condition, rarely=None if likely is None else likely != holds)
         outer, entering, is_reached, known = self.region, self.variables, self.is_reached, len(self.known)
@@ -184,7 +188,12 @@ class FlowBuilder(Folder):
 
     @contextmanager
     def count(
-        self, start: Value, stop: Value, step: int = 1, carried: Carried = {}, between: Callable[[], None] | None = None
+        self,
+        start: Value,
+        stop: Value,
+        step: int = 1,
+        carried: Carried | None = None,
+        between: Callable[[], None] | None = None,
     ) -> Iterator[Value]:
         """A loop from `start` that runs at least once. `between` builds what comes between its iterations."""
         if isinstance(start, Const) and isinstance(stop, Const) and start.number + step >= stop.number:
@@ -192,7 +201,7 @@ class FlowBuilder(Folder):
             return
         with self.block() as done:
             self.variables[done] = start
-            with self.loop({**carried, done: 0}):
+            with self.loop({**(carried or {}), done: 0}):
                 position = self.variables[done]
                 yield position
                 self.variables.pop(done, None)

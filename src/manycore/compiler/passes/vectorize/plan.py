@@ -45,6 +45,8 @@ class GangPlan:
     streamed: Sequence[ir.Buffer] = ()  # those that may be written past the cache
     walks: Mapping[ir.Loop, list[Walk]] = field(default_factory=dict)  # what goes through transposed tiles
     teams: Mapping[ir.Loop, TeamLoop] = field(default_factory=dict)
+    unit: tuple[int, int, int] = (1, 1, 1)  # the work-items of the grid that one of the program's stands for
+    lookahead: int = 0  # the bytes beyond each run of global memory that are prefetched
     by_lane: bool = False  # whether to gather and scatter with an instruction for each lane
     team_columns: int = 1  # in scalar code, the most vectors that a team may have
     handed_over: Sequence[TeamLoop] = ()  # if one of these is long, the edge version takes the box

@@ -66,6 +66,7 @@ class GangState:
     def __init__(self, program: ir.Program, target: TargetInfo, plan: GangPlan, divergence: Divergence) -> None:
         self.program, self.target, self.plan, self.divergence = program, target, plan, divergence
         self.build = VectorBuilder(ir.Region())
+        self.build.lookahead = plan.lookahead
         self.values: dict[Value, Parts] = {}
         self.item: Sequence[Value] = (ZERO, ZERO, ZERO)  # the position of the gang's first work-item
         self.group: Sequence[Value] = self.item  # and of its group's first, in a cooperative kernel

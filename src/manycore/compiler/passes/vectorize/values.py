@@ -13,6 +13,8 @@ from manycore.compiler.passes.vectorize.approximations import add_pair_products,
 from manycore.compiler.passes.vectorize.builder import ZERO, VectorBuilder
 from manycore.compiler.passes.vectorize.state import GangState, Part, Parts, varying
 
+_EXACT_QUOTIENTS = 2**47  # the dividends below it are safe in float64
+
 
 def compute(state: GangState, op: Op) -> Parts:
     assert op.result
@@ -81,15 +83,32 @@ def _all_lanes(state: GangState, op: Op, *parts: Part) -> Value:
 
 
 def _divide(state: GangState, op: Op, mask: Value, dividend: Part, divisor: Part) -> Part:
+    """No processor divides vectors of integers. In floats of enough bits, the quotient is exact."""
     build, type, a, b = state.build, dividend.type, state.vector(dividend), state.vector(divisor)
-    if type.bits <= 32 and not isinstance(b, Const) and state.lanes:
-        # No processor divides vectors of integers. In floats of twice the bits, the quotient is exact.
-        real = F64 if type.bits == 32 else F32
-        whole = build.cast(build.op("div", build.cast(a, real), build.cast(b, real)), type)
-        return varying(whole if op.code == "quot" else build.op("sub", a, build.op("mul", whole, b)))
-    if not divisor.is_uniform:  # a lane that is off may hold a divisor that traps
-        b = build.op("select", mask, b, Const(type, 1))
-    return varying(build.op(op.code, a, b))
+
+    def in_floats() -> list[Value]:
+        real = F64 if type.bits >= 32 else F32
+        x, y = build.cast(a, real), build.cast(b, real)
+        if b.lanes:
+            ratio = build.op("div", x, y)
+        else:  # a half keeps the product's error from crossing a whole number
+            nudged = build.op(
+                "add", x, build.op("copysign", Const(real, 0.5), x) if type.is_signed else Const(real, 0.5)
+            )
+            ratio = build.op("mul", nudged, build.op("div", Const(real, 1), y))
+        whole = build.cast(ratio, type)
+        return [whole if op.code == "quot" else build.op("sub", a, build.op("mul", whole, b))]
+
+    def by_lane() -> list[Value]:  # a lane that is off may hold a divisor that traps
+        return [build.op(op.code, a, b if divisor.is_uniform else build.op("select", mask, b, Const(type, 1)))]
+
+    if type.bits <= 32:
+        return varying((by_lane if isinstance(b, Const) else in_floats)()[0])
+    if not state.target.mask_registers:  # which come with conversions of 64-bit integers
+        return varying(by_lane()[0])
+    moved = build.cast(build.by("add", a, _EXACT_QUOTIENTS * type.is_signed), U64)
+    is_large = build.op("and", mask, build.op("le", Const(U64, 2 * _EXACT_QUOTIENTS), moved))
+    return varying(build.choose(build.op("not", build.any(is_large)), in_floats, by_lane)[0])
 
 
 def _guessed(state: GangState, op: Op, stride: int, *parts: Part) -> Part:
@@ -105,8 +124,14 @@ def _guessed(state: GangState, op: Op, stride: int, *parts: Part) -> Part:
     elif moving and op.code in ("quot", "rem", "and", "shr"):
         low, high, ordered = extremes(state, moving)
         period = Const(type, number) if (number := period_of(op)) else state.scalar(parts[1])
-        past = emit("rem", low, period) if op.code in ("quot", "rem") else emit("and", low, Const(type, (number or 0) - 1))
-        tests += [ordered, emit("le", Const(type, 0), low), emit("lt", emit("sub", high, low), emit("sub", period, past))]
+        past = (
+            emit("rem", low, period) if op.code in ("quot", "rem") else emit("and", low, Const(type, (number or 0) - 1))
+        )
+        tests += [
+            ordered,
+            emit("le", Const(type, 0), low),
+            emit("lt", emit("sub", high, low), emit("sub", period, past)),
+        ]
     lanes = partial(_all_lanes, state, op, *parts)
     return Part(op.result.type, _first_lane(state, op, *parts), stride, test=state.all_hold(tests), lanes=lanes)
 

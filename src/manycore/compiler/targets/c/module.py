@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from manycore.compiler import ir, pipelines
-from manycore.compiler.passes.target_info import TargetInfo
 from manycore.compiler.passes.loops.unroll_and_jam import gains_from_jamming
+from manycore.compiler.passes.target_info import TargetInfo
 from manycore.compiler.runner import PassRunner, lower
 from manycore.compiler.targets.c import opencl
 from manycore.compiler.targets.c.dialect import LIBRARY_FUNCTIONS, CTarget

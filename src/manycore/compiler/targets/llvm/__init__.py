@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     from manycore.compiler import ir
 
 
-def inspect(program: ir.Program, target: str) -> tuple[str, bytes, list[str]]:
-    """The LLVM IR followed by its assembly, the object code, and notes on what is slow."""
+def inspect(program: ir.Program, target: str) -> tuple[str, bytes, list[str], str, list[str]]:
+    """The LLVM IR followed by its assembly, the object code, notes on what is slow, the schedule, and its obstacles."""
     from manycore.compiler.targets.llvm import kernel, machine
     from manycore.compiler.targets.llvm.choosing import notes
 
@@ -20,4 +20,5 @@ def inspect(program: ir.Program, target: str) -> tuple[str, bytes, list[str]]:
     emitted = kernel.emit(program, chosen)
     assembly = emitted.assemble(as_text=True)
     source = emitted.source + "".join(f"; {line}\n" for line in assembly.splitlines())
-    return source, emitted.assemble(), notes.gathering_lines(emitted.kernel.fast)
+    findings = notes.gathering_lines(emitted.kernel), str(emitted.schedule), notes.obstacles(emitted.kernel)
+    return source, emitted.assemble(), *findings

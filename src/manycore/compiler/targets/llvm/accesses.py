@@ -83,6 +83,10 @@ class LlvmMemory:
         hint = f"{min(64, value.lanes * value.type.size)}{NONTEMPORAL}" if op.code == "stream" else "1"
         code.do(f"store {' '.join(code.typed(value))}, ptr {address}, align {hint}{self._tag(op.buffer)}")
 
+    def prefetch(self, op: Op) -> None:
+        arguments = [("ptr", self._address(op.buffer, *op.operands)), ("i32", "0"), ("i32", "3"), ("i32", "1")]
+        self.code.do(self.code.intrinsic("prefetch.p0", "void", arguments))
+
     def atomic(self, op: Op, result: Value) -> str:
         code, address = self.code, self._address(op.buffer, op.operands[0])
         type, word = scalar_type(result.type), f"i{result.type.bits}"

@@ -44,6 +44,7 @@ class LlvmEmitter:
         self.effects: dict[str, Callable[[Op], None]] = {
             **dict.fromkeys(("write", "stream", "scatter"), memory.write),
             **dict.fromkeys(("read_rows", "write_rows"), self._transpose),
+            "prefetch": memory.prefetch,
             "poll": self._poll,
             "report": self._report,
             "run_box": self._run_box,

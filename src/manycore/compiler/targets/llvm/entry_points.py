@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from manycore.compiler import ir, pipelines
 from manycore.compiler.analysis.row_walks import writes_global_memory
 from manycore.compiler.passes.loops.selection import find_teams
 from manycore.compiler.passes.vectorize.plan import Gang, GangPlan
 from manycore.compiler.schedules.schedule import Schedule
+from manycore.compiler.signature import DISJOINT_WORD
 from manycore.compiler.targets.llvm import abi, planning
 from manycore.compiler.targets.llvm.code import METADATA
 from manycore.compiler.targets.llvm.emitter import PARAMETERS, LlvmEmitter
-from manycore.compiler.targets.llvm.prepared import Prepared
+from manycore.compiler.targets.llvm.prepared import Form, Prepared
 
 Versions = dict[str, tuple[ir.Program, GangPlan]]
 _BORROWED_GENERAL = f"""declare void @{abi.SHARED_GENERAL}(ptr, ptr, ptr, ptr, ptr)
@@ -36,26 +38,29 @@ class EntryPoints:
 def emit_entry_points(kernel: Prepared, schedule: Schedule, has_general: bool) -> EntryPoints:
     """Without a general version, the module must be linked with another's."""
     common, fast, width = kernel.common, kernel.fast, schedule.width
-    if common.is_cooperative:
+    if fast.cooperative:
         versions, steps = _in_groups(kernel, schedule), (fast.group, fast.group)
     else:
         versions = (_in_gangs if width > 1 else _in_scalars)(kernel, schedule)
         whole = (1, schedule.rows, schedule.columns * width) if width > 1 else (1, 1, 1)
-        least = (1, 1, 1 if schedule.loops else width)
-        steps = (_in_grid(fast, whole), _in_grid(fast, least))
+        least = (1, 1, 1 if schedule.loops or schedule.groups else width)
+        steps = (_in_grid(kernel, whole), _in_grid(kernel, least))
     plans = [plan for _, plan in versions.values()]
     reordered = [loop for plan in plans for loop in (*plan.walks, *plan.teams)]
-    is_known_disjoint = common.may_be_disjoint and (bool(fast.known_words) or (width == 1 and schedule.loops > 0))
-    is_disjoint = is_known_disjoint or kernel.guard.is_disjoint or any(map(writes_global_memory, reordered))
-    versions = {name: (program, replace(plan, is_disjoint=is_disjoint, by_lane=bool(schedule.unpacked))) for name, (program, plan) in versions.items()}
+    is_known_disjoint = common.may_be_disjoint and (
+        DISJOINT_WORD in fast.known_words or (width == 1 and schedule.loops > 0)
+    )
+    is_disjoint = is_known_disjoint or any(map(writes_global_memory, reordered))
+    hinted = partial(replace, is_disjoint=is_disjoint, by_lane=bool(schedule.unpacked), lookahead=schedule.prefetch)
+    versions = {name: (program, hinted(plan)) for name, (program, plan) in versions.items()}
     if has_general:
         versions[abi.GENERAL] = _general(kernel, width)
     streamed = next((plan.streamed for plan in plans if plan.streamed), ())
     return EntryPoints(*_module(kernel, versions), *steps, is_disjoint, streamed)
 
 
-def _in_grid(program: ir.Program, step: tuple[int, int, int]) -> tuple[int, int, int]:
-    first, second, third = (step[program.axes.index(axis)] for axis in range(3))
+def _in_grid(kernel: Prepared, step: tuple[int, int, int]) -> tuple[int, int, int]:
+    first, second, third = (step[kernel.fast.axes.index(axis)] * kernel.unit[axis] for axis in range(3))
     return first, second, third
 
 
@@ -66,11 +71,13 @@ def _in_scalars(kernel: Prepared, schedule: Schedule) -> Versions:
 
 def _in_gangs(kernel: Prepared, schedule: Schedule) -> Versions:
     fast, divergence, width = kernel.fast, kernel.divergence, schedule.width
-    plan = GangPlan(Gang(width), divergence=divergence, summed=list(kernel.common.summed), walks=kernel.walks)
+    plan = GangPlan(
+        Gang(width), divergence=divergence, summed=list(kernel.common.summed), walks=kernel.walks, unit=kernel.unit
+    )
     edge = replace(plan, is_ragged=True, teams=kernel.teams(width) if schedule.loops else {})
     if schedule.masked:
         return {abi.EDGE: (fast, edge)}
-    streamed = planning.streamed_outputs(fast, divergence) if kernel.machine.is_x86 and not schedule.axis else []
+    streamed = planning.streamed_outputs(fast, divergence) if kernel.machine.is_x86 and kernel.form == Form() else []
     gang = Gang(width, schedule.columns, schedule.rows)
     whole = replace(plan, gang=gang, streamed=streamed, handed_over=kernel.handed_over(schedule))
     return {abi.EDGE: (fast, edge), abi.FAST: (fast, whole)}
@@ -90,7 +97,9 @@ def _general(kernel: Prepared, width: int) -> tuple[ir.Program, GangPlan]:
     """It seldom runs, so for a large kernel it is scalar, which compiles far faster."""
     common, program = kernel.common, kernel.common.general
     if common.is_cooperative:
-        return common.runner.run("general", pipelines.GENERAL_PHASES, program), GangPlan(Gang(width))
+        return common.runner.run("general", pipelines.GENERAL_PHASES, program), GangPlan(
+            Gang(min(width, kernel.machine.vector_bits // 32))
+        )
     is_scalar = width == 1 or planning.is_large(program)
     return program, GangPlan(Gang(1 if is_scalar else min(width, kernel.machine.vector_bits // 32)), is_ragged=True)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +13,7 @@ from manycore.compiler.passes.speculation.guard import also_disjoint
 from manycore.compiler.schedules.schedule import Schedule, parse_choices
 from manycore.compiler.targets.llvm import abi
 from manycore.compiler.targets.llvm.choosing import forcing
-from manycore.compiler.targets.llvm.choosing.enumeration import first_schedule
+from manycore.compiler.targets.llvm.choosing.first import first_schedule
 from manycore.compiler.targets.llvm.entry_points import emit_entry_points
 from manycore.compiler.targets.llvm.machine import Machine, assemble
 from manycore.compiler.targets.llvm.prepared import Common, Prepared
@@ -46,12 +47,13 @@ def emit(program: ir.Program, machine: Machine) -> LlvmModule:
 
 def emit_as(kernel: Prepared, schedule: Schedule, has_general: bool = True) -> LlvmModule:
     emitted, common = emit_entry_points(kernel, schedule, has_general), kernel.common
-    outputs = emitted.streamed
+    outputs, (cost, is_bounded) = emitted.streamed, cost_of(kernel.fast)
     plan = abi.GridPlan(
         emitted.fast_step,
         emitted.general_step,
         common.is_cooperative,
-        *cost_of(kernel.fast),
+        max(1, cost // math.prod(kernel.unit)),
+        is_bounded,
         tile_columns=schedule.tile,
         scratch_size=emitted.scratch_size,
         output=(outputs[0].word, outputs[0].ndim, outputs[0].type.size) if outputs else (0, 0, 0),

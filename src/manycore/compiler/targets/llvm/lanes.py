@@ -50,7 +50,9 @@ def _permute(code: LlvmFunction, op: Op, result: Value) -> str:
         if type.bits == 64:
             indices, picks = f"<{lanes} x i64>", code.value(f"zext {indices} {picks} to <{lanes} x i64>")
         kind = ("d", "q", "ps", "pd")[2 * type.is_float + (type.bits == 64)]
-        return code.value(code.intrinsic(f"x86.avx512.vpermi2var.{kind}.512", own, [(own, low), (indices, picks), (own, high)]))
+        return code.value(
+            code.intrinsic(f"x86.avx512.vpermi2var.{kind}.512", own, [(own, low), (indices, picks), (own, high)])
+        )
     # LLVM makes one instruction of this.
     places = [code.value(f"extractelement {indices} {picks}, i32 {lane}") for lane in range(result.lanes)]
     return _packed(code, [code.value(f"extractelement {vector} {table}, i32 {place}") for place in places], result)

@@ -3,25 +3,26 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
 
 from manycore.compiler import ir
-from manycore.compiler.analysis.affine import affine_form
+from manycore.compiler.analysis.affine import SYMBOLIC, affine_form, along_loop
 from manycore.compiler.analysis.cost import cost_of, is_vector, weighted_operations
 from manycore.compiler.analysis.divergence import Divergence, deciding_value
-from manycore.compiler.analysis.uses import loops_in, outer_targets, used_values
-from manycore.compiler.ir import BOOL, Loop, Op, Value, opcodes
+from manycore.compiler.analysis.row_walks import is_transposed
+from manycore.compiler.analysis.uses import defined_in, loops_in, outer_targets, used_values
+from manycore.compiler.ir import Loop, Op, Value, opcodes
+from manycore.compiler.passes.vectorize.plan import Gang
 from manycore.compiler.targets.llvm import abi
 from manycore.compiler.targets.llvm.machine import Machine
-from manycore.compiler.analysis.row_walks import is_transposed
-from manycore.compiler.passes.vectorize.plan import Gang
 
 # The operations, over all parts, that we let LLVM spend its time on.
 _CODE_BUDGET = 640
 _LARGE_PROGRAM = 2000
 TILE_COLUMNS = 64
+LOOKAHEAD = 512  # bytes
+_FAR, _TOO_FAR = 2048, 2**28
 _FEW_ITERATIONS = 8
-_GATHER_COST = 5  # in vector operations
+_MAX_STREAMS = 6
 # A kernel with more operations than this for each work-item is not held up by memory.
 _MAX_STREAMING_COST = 150
 
@@ -40,10 +41,13 @@ def choose_gang(
         parts = min(parts, max(2, (machine.registers - 3) // max(1, _held(around[-1], divergence, machine, width))))
     gathers = {op.code for op in hot if op.code in ("load", "store") and divergence[op.operands[0]].stride is None}
     if around and not around[-1].count and "load" in gathers:
-        parts = max(parts, 4 * (parts > 1))  # each gather waits for the last, which costs more than a spill
+        parts = max(parts, 32 // width * (parts > 1))  # each gather waits for the last, which costs more than a spill
     shapes = [(4, 1), (3, 1), (2, 1)]
-    if around and around[-1].count and gathers:
+    streams = {(op.buffer, affine_form(op.operands[0]).base) for op in hot if op.code in ("load", "store")}
+    if around and gathers and (around[-1].count or width > 8):
         shapes = shapes[2:]  # each lane has a stream of its own, and the cache holds only so many
+    elif not around and len(streams) > _MAX_STREAMS:
+        shapes = shapes[2:]  # the hardware's prefetchers do best if no stream runs far ahead of the others
     elif around and len(hot) <= 4:
         shapes.insert(0, (8 if width <= 8 else 4, 1))
     shared_by_rows = sum(op.result is not None and not divergence[op.result].by_row for op in hot)
@@ -108,30 +112,22 @@ def gains_little_without_masks(program: ir.Program, machine: Machine) -> bool:
     return machine.has_mask_registers and cost_of(program)[0] > _MAX_STREAMING_COST
 
 
-def is_better_in_scalars(program: ir.Program, divergence: Divergence) -> bool:
-    """Whether it mostly gathers in loops of uneven length, as over sparse rows, where many lanes would idle."""
-    ops = list(weighted_operations(program.body))
-    uneven = filter(divergence.splits, loops_in(program.body))
-    inside = {op for loop in uneven for op in ir.operations(loop)}
-    return mostly_gathers(
-        [pair for pair in ops if pair[0] in inside or pair[0].code not in opcodes.MEMORY], divergence
-    )
-
-
 def gathers(program: ir.Program, divergence: Divergence) -> bool:
     accesses = (op for op in ir.operations(program.body) if op.code in ("load", "store") and op.buffer.type.size >= 4)
     return any(divergence[op.operands[0]].stride not in range(-4, 5) for op in accesses)
 
 
-def mostly_gathers(ops: Sequence[tuple[Op, int]], divergence: Divergence) -> bool:
-    """Whether gathers would cost more than the arithmetic. Interleaved accesses count as one."""
-    gathers = {
-        (op.buffer, op.code, affine_form(op.operands[0]).base): weight
-        for op, weight in ops
-        if op.code in ("load", "store") and divergence[op.operands[0]].stride is None
-    }
-    arithmetic = sum(weight for op, weight in ops if op.code in opcodes.ARITHMETIC and is_vector(op, divergence))
-    return _GATHER_COST * sum(gathers.values()) > arithmetic
+def long_steps(program: ir.Program, divergence: Divergence) -> set[int | None]:
+    """The bytes by which runs of global memory move in an iteration, where that is far. None if it isn't known."""
+    steps: set[int | None] = set()
+    for loop in loops_in(program.body):
+        loads = (op for op in ir.operations(loop) if op.code == "load" and op.buffer.space == "global")
+        inside = defined_in(loop)
+        for op in (op for op in loads if divergence[op.operands[0]].stride == 1):
+            step = along_loop(op.operands[0], loop, inside, assumes_no_wrap=True)
+            if step == SYMBOLIC or (isinstance(step, int) and _FAR <= step * op.buffer.unit <= _TOO_FAR):
+                steps.add(step * op.buffer.unit if isinstance(step, int) else None)
+    return steps
 
 
 def tile_columns(program: ir.Program, divergence: Divergence, rows: int) -> int:

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
+from typing import NamedTuple
 
 from manycore.compiler import ir, pipelines
 from manycore.compiler.analysis.cost import lane_bits
 from manycore.compiler.analysis.divergence import Divergence, analyse_divergence
 from manycore.compiler.analysis.row_walks import Walk, find_row_walks
 from manycore.compiler.passes.loops.selection import find_teams
+from manycore.compiler.passes.lowering.across_groups import can_run_across_groups
 from manycore.compiler.passes.registry import Offers
 from manycore.compiler.passes.rewriter import Rewriter
 from manycore.compiler.passes.vectorize.plan import TeamLoop
@@ -20,6 +22,16 @@ from manycore.compiler.signature import DISJOINT_WORD
 from manycore.compiler.targets.llvm import planning
 from manycore.compiler.targets.llvm.machine import Machine
 from manycore.compiler.targets.llvm.traits import target_info
+
+
+class Form(NamedTuple):
+    """The schedules of one form go through the same scalar passes."""
+
+    lanes_run: str = "items"  # as in `TargetInfo`
+    axis: int = 0
+
+
+_USUAL = Form()
 
 
 class Common:
@@ -41,23 +53,25 @@ class Common:
 
 
 class Prepared:
-    """The fast version, for the schedules whose lanes run the same thing, with the same axis and optional passes."""
+    """The fast version, for the schedules of one form with the same optional passes."""
 
     def __init__(
         self,
         common: Common,
-        lanes_run: str = "items",
-        axis: int = 0,
+        form: Form = _USUAL,
         choose: Callable[[str, Offers], int] = most_promising,
     ) -> None:
-        self.common, self.machine, self.lanes_run, self.axis = common, common.machine, lanes_run, axis
+        self.common, self.machine, self.form, (lanes_run, axis) = common, common.machine, form, form
         self.runner = PassRunner(replace(common.target, lanes_run=lanes_run), choose)
         self.guard = self.runner.context.guard
-        self.guard.may_be_disjoint = common.may_be_disjoint
-        self.fast = self.runner.run("fast", common.pipeline.fast, _with_axis_last(common.program, axis))
-        if lanes_run != "items" and not common.is_cooperative:
-            self.fast = self.runner.run("fast", pipelines.SCALAR, self.fast)
-        self.divergence = analyse_divergence(self.fast.body) if lanes_run == "items" else Divergence()
+        run = partial(self.runner.run, "fast")
+        self.fast = run(common.pipeline.fast, _with_axis_last(common.program, axis * (lanes_run == "items")))
+        self.unit = (1, 1, 1)  # the work-items that one of `fast`'s stands for
+        if lanes_run == "groups" and can_run_across_groups(phases := run(pipelines.GENERAL_PHASES, self.fast)):
+            self.fast, self.unit = _with_axis_last(run(pipelines.ACROSS_GROUPS, phases), axis), phases.group
+        elif lanes_run != "items" and not common.is_cooperative:
+            self.fast = run(pipelines.SCALAR, self.fast)
+        self.divergence = analyse_divergence(self.fast.body) if lanes_run in ("items", "groups") else Divergence()
         self._teams: dict[int, dict[ir.Loop, TeamLoop]] = {}
 
     @cached_property

@@ -19,7 +19,7 @@ MAX_SHUFFLED_STRIDE = 4
 _MAX_UNROLLED_LANES = 16
 
 
-def _is_run(buffer: Buffer, offset: Part) -> bool:
+def is_run(buffer: Buffer, offset: Part) -> bool:
     return offset.base is not None and offset.stride * buffer.unit == buffer.type.size
 
 
@@ -46,7 +46,9 @@ class GangMemory(Addresses):
         return buffer.space == "shared" and offset.test is None
 
     def _load_near(self, buffer: Buffer, registers: int, offset: Part, mask: Value) -> Value:
-        return load_by_permute(self, buffer, offset, mask, registers, [0], lambda: [self.gather(buffer, offset, mask)])[0]
+        return load_by_permute(self, buffer, offset, mask, registers, [0], lambda: [self.gather(buffer, offset, mask)])[
+            0
+        ]
 
     def _butterfly(self, offset: Value) -> tuple[Parts, Parts] | None:
         """The two sides of `local_id ^ distance`, as in sorting networks and FFTs."""
@@ -68,8 +70,8 @@ class GangMemory(Addresses):
 
     def _load(self, buffer: Buffer, offset: Part, mask: Value) -> Value:
         state, build, test = self.state, self.build, offset.test or TRUE
-        if _is_run(buffer, offset):
-            quick = partial(self._load_run, buffer, offset, TRUE if self._is_private(buffer, offset) else mask)
+        if is_run(buffer, offset):
+            quick = partial(self.load_run, buffer, offset, TRUE if self._is_private(buffer, offset) else mask)
         elif offset.base and not offset.stride:
             test = build.op("and", test, build.any(mask))
             quick = partial(build.read, self.first(buffer, offset))
@@ -78,13 +80,15 @@ class GangMemory(Addresses):
         elif offset.base and buffer.unit == buffer.type.size and abs(offset.stride) <= MAX_SHUFFLED_STRIDE:
             reach = (state.width - 1) * offset.stride
             if mask != TRUE:
-                test = build.op("and", test, self.is_readable(buffer, state.scalar(offset), min(0, reach), max(0, reach)))
+                test = build.op(
+                    "and", test, self.is_readable(buffer, state.scalar(offset), min(0, reach), max(0, reach))
+                )
             quick = partial(self._load_strided, buffer, offset)
         else:
             return self.gather(buffer, offset, mask)
         return build.choose(test, lambda: [quick()], lambda: [self.gather(buffer, offset, mask)])[0]
 
-    def _load_run(self, buffer: Buffer, offset: Part, mask: Value) -> Value:
+    def load_run(self, buffer: Buffer, offset: Part, mask: Value) -> Value:
         state, build, at, width = self.state, self.build, self.first(buffer, offset), self.state.width
         if mask == TRUE or state.target.masks_memory(buffer.type.size):
             return build.read(at, width, mask)
@@ -105,7 +109,7 @@ class GangMemory(Addresses):
 
     def _load_reversed(self, buffer: Buffer, offset: Part, mask: Value) -> Value:
         build = self.build
-        return reversed_lanes(build, self._load_run(buffer, self._lowest(offset), reversed_lanes(build, mask)))
+        return reversed_lanes(build, self.load_run(buffer, self._lowest(offset), reversed_lanes(build, mask)))
 
     def _load_strided(self, buffer: Buffer, offset: Part) -> Value:
         """Loads all that lies between the first and last lanes, and picks from it."""
@@ -146,9 +150,9 @@ class GangMemory(Addresses):
         if not state.lanes:
             store_all(list(state.masks))
         elif not state.is_masked:
-            streams = buffer in state.plan.streamed and all(_is_run(buffer, x) and not x.test for x in offsets)
+            streams = buffer in state.plan.streamed and all(is_run(buffer, x) and not x.test for x in offsets)
             build.either(self._may_stream(buffer, offsets) if streams else FALSE, lambda: whole("stream"), whole, None)
-        elif _is_run(buffer, offsets[0]) and buffer.space == "global" and not state.target.mask_registers:
+        elif is_run(buffer, offsets[0]) and buffer.space == "global" and not state.target.mask_registers:
             # Masked stores are slow on some processors, and most masks are full.
             build.either(build.all(*state.masks), whole, partial(store_all, list(state.masks)), None)
         else:
@@ -172,8 +176,8 @@ class GangMemory(Addresses):
             build.write(place_of(buffer, state.vector(offset)), state.vector(value))
         elif offset.is_uniform and value.is_uniform:
             build.write(self.first(buffer, offset), state.scalar(value))
-        elif _is_run(buffer, offset):
-            build.either(offset.test or TRUE, lambda: self._store_run(code, buffer, offset, value, mask), scatter, True)
+        elif is_run(buffer, offset):
+            build.either(offset.test or TRUE, lambda: self.store_run(code, buffer, offset, value, mask), scatter, True)
         elif offset.base and offset.stride * buffer.unit == -buffer.type.size and not offset.test:
             self._store_reversed(buffer, offset, value, mask)
         else:
@@ -181,9 +185,9 @@ class GangMemory(Addresses):
 
     def _store_reversed(self, buffer: Buffer, offset: Part, value: Part, mask: Value) -> None:
         lanes, mask = (reversed_lanes(self.build, each) for each in (self.state.vector(value), mask))
-        self._store_run("write", buffer, self._lowest(offset), varying(lanes), mask)
+        self.store_run("write", buffer, self._lowest(offset), varying(lanes), mask)
 
-    def _store_run(self, code: str, buffer: Buffer, offset: Part, value: Part, mask: Value) -> None:
+    def store_run(self, code: str, buffer: Buffer, offset: Part, value: Part, mask: Value) -> None:
         state, build, width = self.state, self.build, self.state.width
         at, lanes = self.first(buffer, offset), state.vector(value)
         if mask != TRUE and self._is_private(buffer, offset):

@@ -7,9 +7,10 @@ from functools import partial
 
 from manycore.compiler.ir import I64, Buffer, Const, Op, Value
 from manycore.compiler.passes.folding import TRUE
+from manycore.compiler.passes.lowering.updates import as_bits, combine
 from manycore.compiler.passes.vectorize.builder import Place, VectorBuilder
-from manycore.compiler.passes.vectorize.collectives import as_bits, combine, running_sums, total
-from manycore.compiler.passes.vectorize.memory.accesses import GangMemory
+from manycore.compiler.passes.vectorize.collectives import running_sums, total
+from manycore.compiler.passes.vectorize.memory.accesses import GangMemory, is_run
 from manycore.compiler.passes.vectorize.state import GangState, Part, Parts, varying
 
 _MAX_UNROLLED_LANES = 16
@@ -44,6 +45,12 @@ def update_lanes(state: GangState, memory: GangMemory, op: Op, is_own: bool) -> 
 
     def update_part(home: Buffer, mask: Value, *parts: Part) -> Part:
         zero, width = Const(buffer.type, 0), state.width
+        if is_own and is_run(home, parts[0]) and not parts[0].test:  # no two lanes meet
+            old = memory.load_run(home, parts[0], mask)
+            memory.store_run(
+                "write", home, parts[0], varying(combine(build, kind, old, state.vectors(parts[1:]))), mask
+            )
+            return varying(old)
         olds = build.spill(zero, state.lanes) if is_used else None
 
         def update_lane(lane: Value, offset: Value, *values: Value) -> None:

@@ -204,7 +204,10 @@ def _store(
             for at, own in zip(memory.addresses(buffer, offset), by_lane(build, registers), strict=True):
                 put(at, build.shuffle(range(count), own))
             return
-        offsets, slot = build.lane_reader(state.vector(offset)), build.spill(woven(build, registers), len(registers) * width)
+        offsets, slot = (
+            build.lane_reader(state.vector(offset)),
+            build.spill(woven(build, registers), len(registers) * width),
+        )
         with build.each_lane(mask, width) as lane:
             put(Place(buffer, offsets(lane)), build.read(Place(slot, build.by("mul", lane, len(registers))), count))
 

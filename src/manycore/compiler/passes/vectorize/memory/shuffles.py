@@ -80,7 +80,7 @@ def woven(build: VectorBuilder, registers: Sequence[Value]) -> Value:
 
 def padded(registers: Sequence[Value]) -> list[Value]:
     """With the last repeated, up to a power of two."""
-    return [*registers, *registers[-1:] * ((1 << (len(registers) - 1).bit_length()) - len(registers))]
+    return [*registers, *[registers[-1]] * ((1 << (len(registers) - 1).bit_length()) - len(registers))]
 
 
 def join(build: VectorBuilder, pieces: Sequence[Value]) -> Value:

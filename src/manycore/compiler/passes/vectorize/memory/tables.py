@@ -34,9 +34,11 @@ def load_from_table(memory: Addresses, op: Op, otherwise: Callable[[Part, Value]
     def load(start: Part, at: Part, mask: Value) -> Value:
         first = build.cast(state.scalar(start), I64)
         picks = build.op("sub", state.vector(at), build.cast(first, at.type))
-        is_inside = TRUE
+        is_inside: Value = TRUE
         if length != whole:
-            astray = build.op("or", build.op("lt", picks, Const(at.type, 0)), build.op("le", Const(at.type, length), picks))
+            astray = build.op(
+                "or", build.op("lt", picks, Const(at.type, 0)), build.op("le", Const(at.type, length), picks)
+            )
             is_inside = build.op("not", build.any(build.op("and", mask, astray)))
             is_inside = build.op("and", is_inside, memory.is_readable(buffer, first, 0, length - 1))
         found = build.choose(

@@ -65,8 +65,8 @@ class Tiles:
         state, build, gang = self.state, self.build, self.state.gang
         if op in self.walk_of:
             loop, walk = self.walk_of[op]
-            offset = build.by("mul", build.cast(self.iterations[loop], I64), gang.width)
-            self._use(op, [Place(tile, offset) for tile in self.tiles[walk]])
+            first = build.by("mul", build.cast(self.iterations[loop], I64), gang.width)
+            self._use(op, [Place(tile, first) for tile in self.tiles[walk]])
             return
         size, tiles = gang.width * op.buffer.type.size, [self._tile(op.buffer, gang.rows) for _ in range(gang.columns)]
         places = [Place(tile, ZERO, row * size) for row in range(gang.rows) for tile in tiles]

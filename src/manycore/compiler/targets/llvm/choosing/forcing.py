@@ -16,9 +16,12 @@ from manycore.errors import CompileError
 def drawn(common: Common, seed: int) -> tuple[Prepared, Schedule]:
     """Draws each field from its legal values in turn, so that a rare kind of schedule is as likely as a common one."""
     dice, forms = random.Random(seed), legal_forms(common)
-    kernel = Prepared(common, *dice.choice([*forms, *forms[:1] * 3]), lambda name, offers: dice.choice([0, *offers]))
+    for form in (dice.choice([*forms, *forms[:1] * 2]), forms[0]):
+        kernel = Prepared(common, form, lambda name, offers: dice.choice([0, *offers]))
+        if legal := legal_schedules(kernel):
+            break
     optimise = dice.random() < 0.15  # it is slow, and the work of LLVM
-    left = [schedule for schedule in legal_schedules(kernel) if schedule.optimise == optimise]
+    left = [schedule for schedule in legal if schedule.optimise == optimise]
     for name in dice.sample(list(FIELDS), len(FIELDS)):
         value = dice.choice(sorted({getattr(schedule, name) for schedule in left}))
         left = [schedule for schedule in left if getattr(schedule, name) == value]
@@ -33,7 +36,7 @@ def forced(common: Common, wanted: Mapping[str, int]) -> tuple[Prepared, Schedul
         return setting if setting in offers else 0
 
     forms, form = legal_forms(common), form_of(Schedule.of({"width": 2, **wanted}))
-    kernel = Prepared(common, *(form if form in forms else forms[0]), choose)
+    kernel = Prepared(common, form if form in forms else forms[0], choose)
     left = legal_schedules(kernel)
     for name, value in wanted.items():
         if not (left := [schedule for schedule in left if schedule.choices.get(name, 0) == value]):

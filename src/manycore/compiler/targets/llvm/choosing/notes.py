@@ -1,21 +1,47 @@
-"""Tells users which of their lines can't use whole-register loads and stores."""
+"""Tells users which of their lines stand in the way of faster code."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
+
 from manycore.compiler import ir
-from manycore.compiler.analysis.divergence import Divergence, analyse_divergence
+from manycore.compiler.analysis.dependences import obstacle
+from manycore.compiler.analysis.divergence import Divergence
+from manycore.compiler.analysis.uses import loops_in, outer_targets
 from manycore.compiler.passes.vectorize.memory.accesses import MAX_SHUFFLED_STRIDE
+from manycore.compiler.targets.llvm.prepared import Prepared
 
 
-def gathering_lines(program: ir.Program) -> list[str]:
-    divergence, notes = analyse_divergence(program.body), []
-    for op in ir.operations(program.body):
-        if op.code in ("load", "store") and op.position and not _moves_whole_registers(op, divergence):
-            verb = "gathers from" if op.code == "load" else "scatters to"
-            notes.append(f"{op.position.file}:{op.position.line}: {verb} `{op.buffer.name}`")
-    return list(dict.fromkeys(notes))
+def gathering_lines(kernel: Prepared) -> list[str]:
+    verbs = {"load": "gathers from", "store": "scatters to"}
+    return _lines((op, f"{verbs[op.code]} `{op.buffer.name}`") for op in _gathers(kernel.fast.body, kernel.divergence))
 
 
-def _moves_whole_registers(op: ir.Op, divergence: Divergence) -> bool:
-    stride = divergence[op.operands[0]].stride
-    return stride in (0, 1) or (op.code == "load" and stride is not None and abs(stride) <= MAX_SHUFFLED_STRIDE)
+def obstacles(kernel: Prepared) -> list[str]:
+    return _lines(pair for loop in loops_in(kernel.fast.body) for pair in _obstacles_of(loop, kernel))
+
+
+def _lines(findings: Iterable[tuple[ir.Op | ir.Loop, str]]) -> list[str]:
+    placed = (f"{node.position.file}:{node.position.line}: {text}" for node, text in findings if node.position)
+    return list(dict.fromkeys(placed))
+
+
+def _gathers(root: ir.Node, divergence: Divergence) -> Iterator[ir.Op]:
+    for op in (op for op in ir.operations(root) if op.code in ("load", "store")):
+        stride = divergence[op.operands[0]].stride
+        if stride is None or abs(stride) > (MAX_SHUFFLED_STRIDE if op.code == "load" else 1):
+            yield op
+
+
+def _obstacles_of(loop: ir.Loop, kernel: Prepared) -> Iterator[tuple[ir.Op | ir.Loop, str]]:
+    divergence = kernel.divergence
+    if loop in divergence.masked or not outer_targets(loop).isdisjoint(divergence.masked):
+        yield loop, "work-items leave this loop at different times, so some lanes idle"
+    if len(loops_in(loop)) > 1:
+        return
+    wants_lanes = kernel.form.lanes_run != "items" or any(_gathers(loop, divergence))
+    if wants_lanes and isinstance(reason := obstacle(loop, 2), str):
+        yield loop, f"this loop can't be the vector axis, since it {reason}"
+    for op in ir.operations(loop):
+        if op.code in ir.opcodes.CHECKS or (op.code == "index" and op.attribute):
+            yield op, "this is checked in every iteration"

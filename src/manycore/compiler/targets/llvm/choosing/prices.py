@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from manycore.compiler import ir
 from manycore.compiler.analysis.dependences import obstacle
 from manycore.compiler.analysis.divergence import Divergence
@@ -24,12 +26,12 @@ class Prices:
         self.kernel, program = kernel, kernel.fast
         self.costs = table_for(kernel.machine.vector_bits, kernel.machine.registers)
         grid = [program.likely_words.get(GRID_WORD + axis, size) for axis, size in enumerate(_TYPICAL_GRID)]
-        sizes = program.group if kernel.common.is_cooperative else [grid[axis] for axis in program.axes]
+        sizes = program.group if program.cooperative else [grid[axis] // kernel.unit[axis] for axis in program.axes]
         self.extent = max(1, sizes[1]), max(1, sizes[2])
         self._workloads: dict[tuple[int, int], Section] = {}
 
     def __call__(self, schedule: Schedule) -> float:
-        return price(schedule, self.workload(schedule), self.costs, *self.extent)
+        return price(schedule, self.workload(schedule), self.costs, *self.extent) / math.prod(self.kernel.unit)
 
     def workload(self, schedule: Schedule) -> Section:
         kernel, program, width = self.kernel, self.kernel.fast, schedule.width
@@ -38,7 +40,7 @@ class Prices:
             teams: list[ir.Loop] = []
             if schedule.loops and width == 1:
                 teams = sharable_loops(program, 2)
-            elif schedule.loops and not kernel.common.is_cooperative:
+            elif schedule.loops and not program.cooperative:
                 inner = (loop for outer in kernel.teams(width) for loop in loops_in(outer))
                 teams = [loop for loop in inner if obstacle(loop, width) == []]
             walks = (walk for loop, each in kernel.walks.items() if loop not in teams for walk in each if width > 1)

@@ -13,7 +13,8 @@ from manycore.compiler.passes.speculation.specialising import specialise
 from manycore.compiler.runner import most_promising
 from manycore.compiler.schedules.ranking import next_to_time
 from manycore.compiler.schedules.schedule import Schedule
-from manycore.compiler.targets.llvm.choosing.enumeration import first_schedule, legal_forms, legal_schedules
+from manycore.compiler.targets.llvm.choosing.enumeration import legal_forms, legal_schedules
+from manycore.compiler.targets.llvm.choosing.first import first_schedule
 from manycore.compiler.targets.llvm.choosing.prices import Prices
 from manycore.compiler.targets.llvm.kernel import LlvmModule, emit_as
 from manycore.compiler.targets.llvm.machine import Machine
@@ -35,10 +36,10 @@ class Search:
         self.kernels: dict[Schedule, Prepared] = {self.first: usual}
         self.prices = {self.first: Prices(usual)(self.first)}
         for form in legal_forms(common):
-            self._add(kernel := usual if form == (usual.lanes_run, usual.axis) else Prepared(common, *form))
+            self._add(kernel := usual if form == usual.form else Prepared(common, form))
             for name, offers in kernel.runner.offers.items():
                 for setting in {0, *offers} - {kernel.runner.context.options[name]}:
-                    self._add(Prepared(common, *form, partial(_choose, name, setting)))
+                    self._add(Prepared(common, form, partial(_choose, name, setting)))
 
     def _add(self, kernel: Prepared) -> None:
         prices, size = Prices(kernel), size_of(kernel.fast, kernel.divergence)

@@ -1,0 +1,30 @@
+"""A kernel's first compile. It gets a tuner, and loads the tuner's modules, only once it has run for a while."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from manycore import forks, hal
+from manycore.backends.cpu.executable import Executable
+
+if TYPE_CHECKING:
+    from manycore.backends.cpu.tuning.tuner import Tuner
+    from manycore.compiler import ir
+
+UNWATCHED_SECONDS = 0.02  # of launches
+
+
+class Watched(Executable):
+    tuner: Tuner | None = None
+
+    def tune(self, program: ir.Program, shelf: hal.Shelf) -> None:
+        self.program, self.shelf, self.licence, self.due = program, shelf, self.ALWAYS, UNWATCHED_SECONDS
+
+    def consult(self, words: bytes, reports: list[Any]) -> bool:
+        """The pool calls this when it is due. It gives true if it has run the launch."""
+        if not self.tuner:
+            with forks.held_off():
+                from manycore.backends.cpu.tuning.tuner import Tuner
+
+                self.tuner = Tuner(self, self.program, self.shelf)
+        return self.tuner.launch(self, words, reports)

@@ -1,0 +1,50 @@
+"""Picks the schedule of a first compile, which must be quick and knows no sizes."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from manycore.compiler import ir
+from manycore.compiler.schedules.schedule import Schedule
+from manycore.compiler.targets.llvm import planning
+from manycore.compiler.targets.llvm.choosing.enumeration import form_of, legal_forms, legal_schedules
+from manycore.compiler.targets.llvm.choosing.prices import Prices
+from manycore.compiler.targets.llvm.prepared import Common, Form, Prepared
+
+_SCALAR = {Form("nothing"): Schedule(), Form("iterations"): Schedule(columns=2, loops=1)}
+_MARGIN = 0.85  # prices are unsure, so another schedule must be so much cheaper than the usual one
+
+
+def first_schedule(common: Common) -> tuple[Prepared, Schedule]:
+    scalar = [schedule for form, schedule in _SCALAR.items() if form in legal_forms(common)]
+    if not common.is_cooperative and not any(op.code == "global_id" for op in ir.operations(common.program.body)):
+        return Prepared(common, form_of(scalar[-1])), scalar[-1]
+    kernel = Prepared(common)
+    usual = _usual(kernel)
+    if common.is_cooperative or planning.is_large(kernel.fast):
+        return kernel, usual
+    prices, others = Prices(kernel), [_usual(kernel, has_teams=False)] * usual.loops
+    best = min([*others, *scalar], key=prices)
+    if prices(best) > _MARGIN * prices(usual):
+        return kernel, usual
+    return kernel if best.width > 1 else Prepared(common, form_of(best)), best
+
+
+def _usual(kernel: Prepared, has_teams: bool = True) -> Schedule:
+    fast, divergence, machine, width = kernel.fast, kernel.divergence, kernel.machine, kernel.lanes
+    prefetch = planning.LOOKAHEAD * bool(planning.long_steps(fast, divergence))
+    if fast.cooperative:
+        width = min(width, machine.vector_bits // 32, 1 << (fast.group[2] - 1).bit_length())
+        return Schedule(max(4, width), loops=1, tile=planning.TILE_COLUMNS, prefetch=prefetch)
+    gang = planning.choose_gang(fast.body, divergence, machine, width)
+    tile = planning.tile_columns(fast, divergence, gang.rows)
+    whole = Schedule(width, 0, gang.columns, gang.rows, loops=int(has_teams and bool(kernel.teams(width))), tile=tile)
+    whole = replace(whole, prefetch=prefetch * (gang.rows == 1 and gang.columns <= 4))
+    is_legal = not whole.loops or whole in legal_schedules(kernel)
+    if (
+        planning.is_large(fast)
+        or not is_legal
+        or (gang.parts == 1 and planning.gains_little_without_masks(fast, machine))
+    ):
+        return replace(whole, columns=1, rows=1, masked=1, tile=planning.tile_columns(fast, divergence, 1))
+    return whole
