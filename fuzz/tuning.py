@@ -15,21 +15,26 @@ from manycore.compiler import ir, runner
 from manycore.compiler.analysis.repeatability import integer_words
 from manycore.compiler.ir.parser import parse
 from manycore.compiler.passes.speculation.specialising import specialise
+from manycore.compiler.schedules.schedule import parse_choices
 from manycore.compiler.targets.llvm import kernel, machine
 from manycore.compiler.targets.llvm.choosing import forcing
 from manycore.compiler.targets.llvm.prepared import Common
 
 
 @contextlib.contextmanager
-def taking_turns(seed: int) -> Iterator[None]:
+def taking_turns(seed: int, schedule: str = "", share: float = 0) -> Iterator[None]:
+    """The seed draws the schedule, and the share of the words that become constants, unless those are given."""
     dice = random.Random(seed)
 
     def consult(base: Watched, words: bytes, reports: list[Any]) -> bool:
         program, numbers = base.program, memoryview(words).cast("q")
-        likely, share = {word: numbers[word] for word in integer_words(program)}, dice.choice([1, 1, 0.7])
-        known = {word: number for word, number in likely.items() if dice.random() < share}
+        likely, chance = {word: numbers[word] for word in integer_words(program)}, share or dice.choice([1, 1, 0.7])
+        known = {word: number for word, number in likely.items() if dice.random() < chance}
         common = Common(specialise(runner.lower(parse(ir.to_text(program))), known, likely), machine.host())
-        module = kernel.emit_as(*forcing.drawn(common, dice.getrandbits(32)), has_general=dice.random() < 0.3)
+        chosen = (
+            forcing.forced(common, parse_choices(schedule)) if schedule else forcing.drawn(common, dice.getrandbits(32))
+        )
+        module = kernel.emit_as(*chosen, has_general=dice.random() < 0.3)
         tuned = Executable(module.image().encode(), tuple(known.items()), base)
         axis, unit = dice.randrange(3 - program.rank, 3), program.group if base.has_groups else (1, 1, 1)
         cuts = [dice.randint(0, numbers[axis] // unit[axis]) * unit[axis] for _ in range(dice.choice([0, 0, 2]))]

@@ -1,7 +1,8 @@
 """Each pass alone, from IR text to IR text.
 
 A case is PASS/NAME.ir: a program, the line `AFTER`, and what the pass makes of it. A line such as
-`# target: calls sub_group=4` sets fields of `TargetInfo`. MANYCORE_UPDATE_SNAPSHOTS=1 rewrites the second halves.
+`# target: calls sub_group=4` sets fields of `TargetInfo`. `# gang: 4 2` gives the vectoriser a width and
+columns. MANYCORE_UPDATE_SNAPSHOTS=1 rewrites the second halves.
 """
 
 import os
@@ -17,6 +18,7 @@ from manycore.compiler.passes import registry
 from manycore.compiler.passes.registry import Pass, PassContext
 from manycore.compiler.passes.steps import CODES
 from manycore.compiler.passes.target_info import TargetInfo
+from manycore.compiler.passes.vectorize.plan import Gang, GangPlan
 
 AFTER = "\n# ---- after\n"
 CASES = sorted(Path(__file__).parent.glob("*/*.ir"))
@@ -30,13 +32,14 @@ PASSES = registry.PASSES | {
 def test_snapshot(path):
     source, _, expected = path.read_text().partition(AFTER)
     flags = [flag for line in source.splitlines() if line.startswith("# target:") for flag in line.split()[2:]]
+    gang = [int(word) for line in source.splitlines() if line.startswith("# gang:") for word in line.split()[2:]]
     numbers = {name: int(number) for name, _, number in (flag.partition("=") for flag in flags) if number}
     switches = {flag.removeprefix("no-"): not flag.startswith("no-") for flag in flags if "=" not in flag}
     target = TargetInfo(**switches, **numbers)
     program, tested = parse(source), PASSES[path.parent.name]
     ir.verify(program)
     before = ir.to_text(program)
-    context = PassContext(target)
+    context = PassContext(target, plan=GangPlan(Gang(*gang or [1])))
     result = tested.run(program, context)
     ir.verify(result)
     after, steps = ir.to_text(result), enumerate(struct.iter_unpack("=3q", context.guard.encode()))

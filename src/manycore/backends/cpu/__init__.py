@@ -15,8 +15,7 @@ def driver() -> hal.Driver:
     return CpuDriver()
 
 
-def inspect(program: ir.Program, target: str) -> tuple[str, bytes, tuple[str, ...]]:
+def inspect(program: ir.Program, target: str) -> tuple[str, bytes, list[str], str, list[str]]:
     from manycore.compiler.targets import llvm
 
-    source, binary, notes = llvm.inspect(program, target)
-    return source, binary, tuple(notes)
+    return llvm.inspect(program, target)

@@ -81,6 +81,7 @@ class Ranges:
         self.axes = program.axes
         self.defined: dict[Value, ValueRange] = {}
         self.facts: Facts = {}
+        self._is_supposing = False
         self._fresh: dict[Value, ValueRange] = {}
         # For the result of an `If`: a condition that holds whenever that result is true, and whenever it is false.
         self.implied: dict[tuple[Value, bool], list[tuple[Value, bool]]] = {}
@@ -294,11 +295,13 @@ class Ranges:
         condition, *arms = operands
         if self.speculative and (chosen := self._chosen_by_launch(condition, arms, depth)):
             return chosen
-        if depth > 1:
+        if depth > 1 or self._is_supposing:  # or a chain of selections would take exponential time
             return self.union(*(self.of(arm, depth) for arm in arms))
         facts, fresh, ranges = self.facts, self._fresh, []
         for arm, holds in zip(arms, (True, False), strict=True):
+            self._is_supposing = True
             self.learn(condition, holds)
+            self._is_supposing = False
             ranges.append(self.of(arm, depth))
             self.facts, self._fresh = facts, fresh
         return self.union(*ranges)

@@ -123,6 +123,11 @@ class Rewriter:
         self.targets[old] = new
         self.values.update(zip(old.parameters, new.parameters, strict=True))
         self.values.update(zip(old.results, new.results, strict=True))
+        following = old.body.exit.values if old.body.exit and old.body.exit.target is old else ()
+        for number in (number for number, value in enumerate(following) if value is old.parameters[number]):
+            self.values.update(
+                dict.fromkeys((following[number], *old.results[number : number + 1]), new.initial[number])
+            )
         if old.count:
             self.set_count(old, new, self.value(old.count))
         if isinstance(new.count, Const) and new.count.number <= 0:
