@@ -38,7 +38,8 @@ int mc_copies_make(mc_copies *copies, const mc_summed *summed, const int64_t *wo
     return chosen;
 }
 
-/* Of floats it is -0.0 that changes nothing when added. Other launches may be adding to the array meanwhile. */
+/* Of floats it is -0.0 that changes nothing when added. Other launches may be adding to the array meanwhile, so
+   each change is atomic. That is most of the time, so one takes two 32-bit elements where it can. */
 #define DEFINE_SUMS(name, number, bits, nothing)                                                                       \
     static void clear_##name(void *copy, int64_t length) {                                                             \
         for (int64_t n = 0; n < length; n++) ((number *)copy)[n] = nothing;                                            \
@@ -53,6 +54,23 @@ int mc_copies_make(mc_copies *copies, const mc_summed *summed, const int64_t *wo
             if (*block) for (int64_t n = 0; n < length; n++) sums[n] += copy[n];                                       \
         }                                                                                                              \
         for (int64_t n = 0; n < length; n++) {                                                                         \
+            number *first_of_pair = (number *)target + first + n;                                                      \
+            if (sizeof(number) == 4 && n + 1 < length && (uintptr_t)first_of_pair % 8 == 0) {                          \
+                union { number values[2]; uint64_t word; } nones = {{nothing, nothing}}, pair;                         \
+                pair.values[0] = sums[n], pair.values[1] = sums[n + 1];                                                \
+                _Atomic uint64_t *both = (_Atomic uint64_t *)first_of_pair;                                            \
+                n++;                                                                                                   \
+                if (pair.word == nones.word) continue;                                                                 \
+                uint64_t seen = atomic_load_explicit(both, memory_order_relaxed);                                      \
+                do {                                                                                                   \
+                    pair.word = seen;                                                                                  \
+                    for (int half = 0; half < 2; half++) {                                                             \
+                        sum.value = sums[n - 1 + half];                                                                \
+                        if (sum.word != none.word) pair.values[half] += sum.value;                                     \
+                    }                                                                                                  \
+                } while (!atomic_compare_exchange_weak(both, &seen, pair.word));                                       \
+                continue;                                                                                              \
+            }                                                                                                          \
             if (sum.value = sums[n], sum.word == none.word) continue;                                                  \
             _Atomic bits *element = (_Atomic bits *)target + first + n;                                                \
             old.word = atomic_load_explicit(element, memory_order_relaxed);                                            \

@@ -27,7 +27,7 @@ _CPU_FAST = ("speculate", "dce", "sink-stores", "unroll-far", "unroll", "delay-s
 CPU = Pipeline(
     _CPU_SHARED,
     _CPU_GENERAL,
-    ("small-integers", *_CPU_FAST, "deoptimise-rare-branches", *_CLEAN_UP, "check-ahead-of-loops", "dce"),
+    ("small-integers", *_CPU_FAST, "deoptimise-rare-branches", *_CLEAN_UP, "check-ahead-of-loops", "shorten", "dce"),
 )
 
 # For one work-item at a time, these go on from the fast version.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Mapping
 
 from manycore.compiler import ir
 from manycore.compiler.analysis.affine import affine_form
@@ -78,6 +79,14 @@ def packed_strides(program: ir.Program, is_gathered: set[Op]) -> dict[int, int]:
         if ends and min(ends) > 0 and 2 <= max(ends) <= _MAX_PACKED_LENGTH and not (last and buffer.is_complex):
             strides[buffer.axes[-2].stride_word] = max(ends)
     return strides
+
+
+def known_extent(buffer: ir.Buffer, words: Mapping[int, int]) -> int:
+    """One more than a global buffer's highest offset, if these words tell it and its lowest is 0. Else 0."""
+    axes = [(words.get(axis.length_word, 0), words.get(axis.stride_word, -1)) for axis in buffer.axes]
+    if buffer.is_complex or buffer.unit != buffer.type.size or any(length < 1 or stride < 0 for length, stride in axes):
+        return 0
+    return 1 + sum((length - 1) * stride for length, stride in axes)
 
 
 def _of_fixed_axes(buffer: ir.Buffer) -> dict[int, int]:

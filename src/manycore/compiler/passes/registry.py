@@ -30,6 +30,7 @@ from manycore.compiler.passes.rewriter import simplify
 from manycore.compiler.passes.scalar.dead_code import remove_dead_code
 from manycore.compiler.passes.scalar.hoisting import hoist_in_phases, hoist_invariants
 from manycore.compiler.passes.scalar.narrowing import narrow_integers
+from manycore.compiler.passes.scalar.short_integers import shorten_integers
 from manycore.compiler.passes.scalar.sinking import delay_stores, sink_stores
 from manycore.compiler.passes.scalar.structure import nest_early_exits
 from manycore.compiler.passes.scalar.unrolling import FAR, SHORT, unrolls_further
@@ -90,6 +91,9 @@ PASSES: dict[str, Pass] = {
     "hoist": _in_place(hoist_invariants),
     "hoist-in-phases": _in_place(hoist_in_phases),
     "narrow": _plain(narrow_integers),
+    "shorten": Pass(
+        lambda program, context: program if context.target.lanes_run == "nothing" else shorten_integers(program)
+    ),
     "sink-stores": _in_place(sink_stores),
     "delay-stores": _in_place(delay_stores),
     "prove": _for_target(versions.prove),

@@ -15,7 +15,7 @@ from manycore.compiler.schedules.schedule import Schedule
 
 _ERROR, _NOISE = 0.5, 0.04  # the standard deviations of a price's logarithm, and of a time's
 _TRUST = 0.7  # in the differences between prices
-_OPTIMISM = 1.3  # in standard deviations
+_OPTIMISM = 1.8  # in standard deviations
 _WORTHWHILE = 0.97
 
 

@@ -14,6 +14,7 @@ from manycore.compiler.analysis.divergence import Divergence, analyse_divergence
 from manycore.compiler.analysis.uses import defined_in
 from manycore.compiler.ir import BOOL, Const, If, Loop, Op, Value, opcodes
 from manycore.compiler.schedules.chains import Step, held_bits, longest_path, recurrence
+from manycore.compiler.schedules.reuse import ShiftedRows
 from manycore.compiler.schedules.trips import Trips
 
 _MAX_SHUFFLED_STRIDE = 9
@@ -66,6 +67,7 @@ class _Counter:
         self.inflows = ir.inflows(root)
         self.invariant: set[Value] = set()  # computed once for all work-items
         self.loaded: set[Value] = set()  # what follows from memory
+        self.rows = ShiftedRows()
         self.bases: set[object] = set()  # of the scattered accesses so far
         self.loop: Loop | None = None
         self.inside: set[Value | None] = set()
@@ -137,6 +139,8 @@ class _Counter:
             self.invariant.add(result)
             return
         work = self._access(op) if code in opcodes.MEMORY else self._arithmetic(op)
+        if result and work.by_row and self.rows.repeats(op):
+            work = work._replace(by_row=False)
         if result and (code == "load" or any(value in self.loaded for value in op.operands)):
             self.loaded.add(result)
         latency = 0 if code in _FREE else _LATENCIES.get(code, _FLOAT_LATENCY if result and result.type.is_float else 1)

@@ -23,6 +23,7 @@ LOOKAHEAD = 512  # bytes
 _FAR, _TOO_FAR = 2048, 2**28
 _FEW_ITERATIONS = 8
 _MAX_STREAMS = 6
+_LIGHT_LOOP = 16  # operations on vectors
 # A kernel with more operations than this for each work-item is not held up by memory.
 _MAX_STREAMING_COST = 150
 
@@ -40,11 +41,13 @@ def choose_gang(
     if around:
         parts = min(parts, max(2, (machine.registers - 3) // max(1, _held(around[-1], divergence, machine, width))))
     gathers = {op.code for op in hot if op.code in ("load", "store") and divergence[op.operands[0]].stride is None}
-    if around and not around[-1].count and "load" in gathers:
-        parts = max(parts, 32 // width * (parts > 1))  # each gather waits for the last, which costs more than a spill
+    # In a light loop of uneven length each gather waits for the last, which costs more than a spill.
+    is_chase = bool(around) and "load" in gathers and len(hot) <= _LIGHT_LOOP and _is_uneven(around[-1], divergence)
+    if is_chase:
+        parts = max(parts, 4 * (parts > 1))
     shapes = [(4, 1), (3, 1), (2, 1)]
     streams = {(op.buffer, affine_form(op.operands[0]).base) for op in hot if op.code in ("load", "store")}
-    if around and gathers and (around[-1].count or width > 8):
+    if around and gathers and not is_chase:
         shapes = shapes[2:]  # each lane has a stream of its own, and the cache holds only so many
     elif not around and len(streams) > _MAX_STREAMS:
         shapes = shapes[2:]  # the hardware's prefetchers do best if no stream runs far ahead of the others
@@ -59,6 +62,10 @@ def choose_gang(
         if columns * rows <= parts and within[0] % rows == within[1] % (columns * width) == 0:
             return Gang(width, columns, rows)
     return Gang(width)
+
+
+def _is_uneven(loop: Loop, divergence: Divergence) -> bool:
+    return not loop.count or divergence.splits(loop)
 
 
 def size_of(program: ir.Program, divergence: Divergence) -> int:

@@ -21,7 +21,7 @@ from manycore.compiler.targets.llvm.machine import Machine
 from manycore.compiler.targets.llvm.planning import size_of
 from manycore.compiler.targets.llvm.prepared import Common, Prepared
 
-_MAX_SIZE = 1600  # operations over all of a gang's parts, past which LLVM would take the tuner's whole time
+_MAX_SIZE = 2000  # operations over all of a gang's parts, past which LLVM would take the tuner's whole time
 _CLOSE = 1.08
 
 

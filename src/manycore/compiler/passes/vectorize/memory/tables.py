@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from manycore.compiler.analysis.affine import affine_form
+from manycore.compiler.analysis.assumptions import known_extent
 from manycore.compiler.ir import I32, I64, U32, Buffer, Const, Op, Value
 from manycore.compiler.passes.folding import TRUE
 from manycore.compiler.passes.vectorize.builder import ZERO, Place
@@ -56,12 +57,8 @@ def _lengths(state: GangState, buffer: Buffer) -> tuple[int, int]:
     if buffer.space == "shared":
         return buffer.length, 0
     words = state.program.known_words
-    axes = [(words.get(axis.length_word, -1), words.get(axis.stride_word, -1)) for axis in buffer.axes]
-    if not axes or buffer.is_complex:
-        return 0, 0
-    is_known = all(length > 0 and stride >= 0 for length, stride in axes)
-    whole = 1 + sum((length - 1) * stride for length, stride in axes) if is_known else 0
-    return whole, max(0, axes[-1][0]) * buffer.is_dense
+    row = words.get(buffer.axes[-1].length_word, 0) if buffer.ndim and buffer.is_dense and not buffer.is_complex else 0
+    return known_extent(buffer, words), row
 
 
 def _row_start(state: GangState, offset: Value, length: int) -> Parts | None:

@@ -12,7 +12,8 @@ from manycore.compiler.targets.llvm.choosing.prices import Prices
 from manycore.compiler.targets.llvm.prepared import Common, Form, Prepared
 
 _SCALAR = {Form("nothing"): Schedule(), Form("iterations"): Schedule(columns=2, loops=1)}
-_MARGIN = 0.85  # prices are unsure, so another schedule must be so much cheaper than the usual one
+# Prices are unsure, so another schedule must be so much cheaper than the usual one.
+_SCALAR_MARGIN, _GANG_MARGIN = 0.95, 0.7
 
 
 def first_schedule(common: Common) -> tuple[Prepared, Schedule]:
@@ -25,7 +26,7 @@ def first_schedule(common: Common) -> tuple[Prepared, Schedule]:
         return kernel, usual
     prices, others = Prices(kernel), [_usual(kernel, has_teams=False)] * usual.loops
     best = min([*others, *scalar], key=prices)
-    if prices(best) > _MARGIN * prices(usual):
+    if prices(best) > (_SCALAR_MARGIN if best.width == 1 else _GANG_MARGIN) * prices(usual):
         return kernel, usual
     return kernel if best.width > 1 else Prepared(common, form_of(best)), best
 
