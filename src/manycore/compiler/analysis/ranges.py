@@ -171,7 +171,8 @@ class Ranges:
         if number in self._known:
             return Bound(int(type.wrap(self._known[number])))
         if number in self._sizes or number in self._strides:
-            lowest = 0 if number in self._sizes else -MAX_EXTENT
+            is_grid = GRID_WORD <= number < GRID_WORD + 3  # an empty grid runs nothing
+            lowest = int(is_grid) if number in self._sizes else -MAX_EXTENT
             sizes = (self._likely.get(number, launch.size) for launch in LAUNCHES)
             return self.algebra.input("word", (number, 64), lowest, MAX_EXTENT, sizes)
         samples = (int(type.wrap(self._likely.get(number, min(launch.scalar, type.highest)))) for launch in LAUNCHES)
