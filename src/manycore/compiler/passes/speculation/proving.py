@@ -242,9 +242,13 @@ class _Prover(Rewriter):
                 return Const(BOOL, code == "ne")
             return None
         if code in ("min", "max"):
-            if self._is_at_least(difference, 0):
-                return a if code == "min" else b
-            return (b if code == "min" else a) if self._is_at_least(-difference, 0) else None
+            for chosen, other, lead in ((a, b, difference), (b, a, -difference)):
+                # A clamp may bite at the borders, but it is no guess that it bites everywhere.
+                is_clamp = self.ranges.of(other).follows_position and not self.ranges.of(chosen).follows_position
+                lead = lead if code == "min" else -lead
+                if self.assume([lead.low], lead) if is_clamp else self._is_at_least(lead, 0):
+                    return chosen
+            return None
         gap = int(code == "lt")
         if self._is_at_least(difference, gap):
             return TRUE

@@ -13,7 +13,8 @@ from manycore.compiler.targets.llvm.prepared import Common, Form, Prepared
 
 _SCALAR = {Form("nothing"): Schedule(), Form("iterations"): Schedule(columns=2, loops=1)}
 # Prices are unsure, so another schedule must be so much cheaper than the usual one.
-_SCALAR_MARGIN, _GANG_MARGIN = 0.95, 0.7
+# They flatter a gang whose work-items take turns.
+_SCALAR_MARGIN, _TURNS_MARGIN, _GANG_MARGIN = 0.95, 1.15, 0.7
 
 
 def first_schedule(common: Common) -> tuple[Prepared, Schedule]:
@@ -24,10 +25,11 @@ def first_schedule(common: Common) -> tuple[Prepared, Schedule]:
     usual = _usual(kernel)
     if common.is_cooperative or planning.is_large(kernel.fast):
         return kernel, usual
-    prices, others = Prices(kernel), [_usual(kernel, has_teams=False)] * usual.loops
-    best = min([*others, *scalar], key=prices)
-    if prices(best) > (_SCALAR_MARGIN if best.width == 1 else _GANG_MARGIN) * prices(usual):
-        return kernel, usual
+    margins = {usual: 1.0} | dict.fromkeys(scalar, _TURNS_MARGIN if usual.loops and usual.masked else _SCALAR_MARGIN)
+    if usual.loops:
+        margins[_usual(kernel, has_teams=False)] = _GANG_MARGIN
+    prices = Prices(kernel)
+    best = min(margins, key=lambda schedule: prices(schedule) / margins[schedule])
     return kernel if best.width > 1 else Prepared(common, form_of(best)), best
 
 
