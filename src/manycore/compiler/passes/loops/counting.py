@@ -13,7 +13,7 @@ from manycore.compiler.analysis.ranges import Ranges
 from manycore.compiler.analysis.uses import defined_in, loops_in, outer_targets, regions_in
 from manycore.compiler.ir import BOOL, I64, U64, Const, Loop, Op, Region, Value
 from manycore.compiler.ir.constants import made_by
-from manycore.compiler.passes.loops.copying import Copier
+from manycore.compiler.passes.copying import Copier
 from manycore.compiler.passes.rewriter import Rewriter, values_like
 from manycore.compiler.passes.scalar.hoisting import hoist_within
 

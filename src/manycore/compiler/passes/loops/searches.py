@@ -8,7 +8,7 @@ from manycore.compiler import ir
 from manycore.compiler.analysis.dependences import way_out
 from manycore.compiler.analysis.reductions import reduction_of
 from manycore.compiler.ir import Block, Const, Exit, If, Loop, Op, Region, Type, Value
-from manycore.compiler.passes.loops.copying import Copier
+from manycore.compiler.passes.copying import Copier
 from manycore.compiler.passes.rewriter import values_like
 
 

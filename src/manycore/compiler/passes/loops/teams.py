@@ -12,8 +12,8 @@ from manycore.compiler.analysis.reductions import reduction_of
 from manycore.compiler.analysis.uses import defined_in, regions_in, used_values
 from manycore.compiler.ir import I64, U64, Block, Const, Exit, If, Loop, Op, Region, Value, opcodes
 from manycore.compiler.ir.constants import made_by
+from manycore.compiler.passes.copying import Copier, either_form, in_first_iteration
 from manycore.compiler.passes.folding import FALSE, Folder
-from manycore.compiler.passes.loops.copying import Copier, either_form, in_first_iteration
 from manycore.compiler.passes.loops.searches import as_team_until_exit
 from manycore.compiler.passes.rewriter import values_like
 from manycore.compiler.passes.scalar.dead_code import remove_dead_code

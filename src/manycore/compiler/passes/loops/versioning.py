@@ -11,8 +11,8 @@ from manycore.compiler import ir
 from manycore.compiler.analysis.affine import along_loop
 from manycore.compiler.analysis.uses import defined_in, loops_in, outer_targets, regions_in
 from manycore.compiler.ir import I64, U64, Const, Loop, Op, Region, Value
+from manycore.compiler.passes.copying import Copier, either_form, in_first_iteration
 from manycore.compiler.passes.folding import Folder
-from manycore.compiler.passes.loops.copying import Copier, either_form, in_first_iteration
 
 _MAX_COPIED = 400  # nodes
 # With no more iterations and no larger step than these, an index can't wrap.

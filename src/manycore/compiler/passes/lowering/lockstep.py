@@ -9,11 +9,14 @@ from manycore.compiler import ir
 from manycore.compiler.analysis.affine import SYMBOLIC, along_loop
 from manycore.compiler.analysis.divergence import Divergence, analyse_divergence
 from manycore.compiler.analysis.uses import defined_in, loops_in, outer_targets
-from manycore.compiler.ir import BOOL, Exit, If, Loop, Op, Region, Value
+from manycore.compiler.ir import Const, Loop, Op, Value
+from manycore.compiler.passes.copying import Copier
+from manycore.compiler.passes.rewriter import values_like
 
 _MIN_STRIDE = 512  # elements, where it is a constant
 _MIN_GROUP = 64
 _MAX_OPERATIONS = 40
+_ITERATIONS = 4  # between two barriers
 
 
 def stride_in_lockstep(program: ir.Program) -> ir.Program:
@@ -26,7 +29,7 @@ def stride_in_lockstep(program: ir.Program) -> ir.Program:
     for node in body.nodes:
         together = together and not outer_targets(node)
         if together and isinstance(node, Loop) and _strides(node, divergence):
-            nodes.append(_in_lockstep(node))
+            nodes += _in_lockstep(node)
         nodes.append(node)
     body.nodes = nodes
     return program
@@ -34,7 +37,7 @@ def stride_in_lockstep(program: ir.Program) -> ir.Program:
 
 def _strides(loop: Loop, divergence: Divergence) -> bool:
     ops = list(ir.operations(loop))
-    if not loop.count or not loop.body.exit or len(ops) > _MAX_OPERATIONS:
+    if not loop.count or not loop.body.exit or loop.body.exit.target is not loop or len(ops) > _MAX_OPERATIONS:
         return False
     if any(op.code in ir.opcodes.GROUP for op in ops) or len(loops_in(loop)) > 1:
         return False
@@ -45,15 +48,27 @@ def _strides(loop: Loop, divergence: Divergence) -> bool:
     return is_long and bool(reads) and all(divergence[op.operands[0]].stride == 1 for op in reads)
 
 
-def _in_lockstep(loop: Loop) -> Op:
-    """Gives the loop the group's largest count, and a barrier. Returns the operation that finds that count."""
+def _in_lockstep(loop: Loop) -> list[ir.Node]:
+    """Runs the iterations that all items have in rounds, with a barrier after each. The loop keeps the others."""
     assert loop.count and loop.counter and loop.body.exit
-    iterations, goes_on = Value(loop.count.type), Value(BOOL)
-    iteration = If(goes_on, loop.body, results=tuple(Value(parameter.type) for parameter in loop.parameters))
-    loop.body.exit.target = iteration
-    iteration.otherwise.exit = Exit(iteration, loop.parameters)
-    loop.body = Region(
-        [Op("lt", (loop.counter, loop.count), goes_on), iteration, Op("barrier", ())], Exit(loop, iteration.results)
-    )
-    longest, loop.count = Op("group_max", (loop.count,), iterations), iterations
-    return longest
+    copier, type = Copier(), loop.count.type
+    build, emit, size = copier.build, copier.build.op, Const(type, _ITERATIONS)
+    common = emit("max", emit("group_min", loop.count), Const(type, 0))
+    rounds = Loop(loop.initial, values_like(loop.initial), emit("quot", common, size), Value(type))
+    assert rounds.count and rounds.counter
+    done, rounds.results, known = emit("mul", rounds.count, size), values_like(loop.initial), len(build.known)
+    with build.inside(rounds.body):
+        carried = rounds.parameters
+        for number in range(_ITERATIONS):
+            copier.values[loop.counter] = emit("add", emit("mul", rounds.counter, size), Const(type, number))
+            copier.values.update(zip(loop.parameters, carried, strict=True))
+            copier.nodes(loop.body.nodes)
+            carried = copier.mapped(loop.body.exit.values)
+        build.effect("barrier")
+        copier.leave(rounds, carried)
+    build.forget(known)
+    build.append(rounds)
+    counter, loop.counter = loop.counter, Value(type)
+    loop.body.nodes.insert(0, Op("add", (done, loop.counter), counter))
+    loop.initial, loop.count = rounds.results, emit("sub", loop.count, done)
+    return build.region.nodes

@@ -13,7 +13,7 @@ from manycore.compiler.targets.llvm.prepared import Common, Form, Prepared
 _SHAPES = [(1, 1), (2, 1), (3, 1), (4, 1), (8, 1), (1, 2), (2, 2), (1, 4), (1, 8), (2, 4), (2, 6), (4, 6)]
 _MAX_UNPACKED_LANES = 64
 _TRANSPOSED_TILE = 8
-_ITERATIONS_AHEAD = 3
+_ITERATIONS_AHEAD = 2
 
 
 def form_of(schedule: Schedule) -> Form:
