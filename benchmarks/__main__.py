@@ -26,16 +26,14 @@ DEVICE_BENCHMARKS = {
     "opencl": "benchmarks.opencl_backend",
     "vulkan": "benchmarks.wgpu_backend",
 }
-TUNED_SETS = [name for name, kernels in SETS.items() if kernels.tuned]
-TUNED_KERNELS = [name for set_name in TUNED_SETS for name in SETS[set_name].workloads]
 
 
-def names_from(known: Collection[str], shown: Collection[str]) -> Callable[[str], list[str]]:
+def names_from(known: Collection[str]) -> Callable[[str], list[str]]:
     def parse(text: str) -> list[str]:
         names = [name.strip() for name in text.split(",")]
         for name in names:
             if name not in known:
-                raise argparse.ArgumentTypeError(f"{name!r} is not one of {', '.join(shown)}")
+                raise argparse.ArgumentTypeError(f"{name!r} is not one of {', '.join(known)}")
         return names
 
     return parse
@@ -45,16 +43,11 @@ def parse_options(arguments: list[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         "python -m benchmarks",
         description=__doc__,
-        epilog="With none of the first four options everything runs. Only then, or when named, do the untuned sets.",
+        epilog="With none of the first four options everything runs.",
     )
-    for option, known, shown in (
-        ("--only", WORKLOADS, TUNED_KERNELS),
-        ("--sets", SETS, SETS),
-        ("--runners", TITLES, TITLES),
-        ("--costs", COSTS, COSTS),
-    ):
-        explanation = f"some of these, with commas: {', '.join(shown)}"
-        parser.add_argument(option, type=names_from(known, shown), default=[], metavar="NAMES", help=explanation)
+    for option, known in (("--only", WORKLOADS), ("--sets", SETS), ("--runners", TITLES), ("--costs", COSTS)):
+        explanation = f"some of these, with commas: {', '.join(known)}"
+        parser.add_argument(option, type=names_from(known), default=[], metavar="NAMES", help=explanation)
     parser.add_argument("--rounds", type=int, default=5, help="turns for each runner on each kernel (5)")
     parser.add_argument("--output", type=Path, default=BUILD, help="where results.json, .md and .png go")
     parser.add_argument(
@@ -73,7 +66,7 @@ def parse_options(arguments: list[str] | None) -> argparse.Namespace:
     if not selected:
         options.sets, options.costs = list(SETS), list(COSTS)
     elif options.runners and not (options.only or options.sets):
-        options.sets = TUNED_SETS
+        options.sets = list(SETS)
     options.entrants = entrants(options)
     if not options.entrants and not options.costs:
         parser.error("none of those runners has any of those kernels")

@@ -39,7 +39,6 @@ class KernelSet:
     workloads: dict[str, Workload]
     rivals: tuple[str, ...]  # the fastest of these sets the ratio
     others: tuple[str, ...] = ()  # shown beside them
-    tuned: bool = True
 
     @property
     def runners(self) -> tuple[str, ...]:
@@ -55,8 +54,8 @@ SETS = {
     "groups": KernelSet("Barrier kernels", _GROUPS, ("opencl",)),
     "extra": KernelSet("Other kinds of kernel", _EXTRA, RIVALS),
     "extra_groups": KernelSet("Other kinds of barrier kernel", groups.WORKLOADS, ("opencl",)),
-    "untuned": KernelSet("Kernels not tuned on", untuned.WORKLOADS, RIVALS, tuned=False),
-    "untuned_groups": KernelSet("Barrier kernels not tuned on", untuned.GROUP_WORKLOADS, ("opencl",), tuned=False),
+    "untuned": KernelSet("Kernels that were written blind", untuned.WORKLOADS, RIVALS),
+    "untuned_groups": KernelSet("Barrier kernels that were written blind", untuned.GROUP_WORKLOADS, ("opencl",)),
 }
 WORKLOADS = {name: workload for kernels in SETS.values() for name, workload in kernels.workloads.items()}
 

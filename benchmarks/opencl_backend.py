@@ -122,10 +122,10 @@ def main(device: str, only: Sequence[str] = (), seconds: float = 1.0) -> None:
 
 
 if __name__ == "__main__":
-    tuned = [name for kernels in SETS.values() if kernels.tuned for name in kernels.workloads]
+    names = [name for kernels in SETS.values() for name in kernels.workloads]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", action="append", help="default: every OpenCL device")
-    parser.add_argument("--only", nargs="+", choices=[*tuned, "launch", "copies"], default=())
+    parser.add_argument("--only", nargs="+", choices=[*names, "launch", "copies"], default=())
     parser.add_argument("--seconds", type=float, default=1.0, help="to spend timing each contender")
     options = parser.parse_args()
     for spec in options.device or map(str, mc.devices(backend="opencl")):

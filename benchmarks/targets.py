@@ -44,8 +44,8 @@ SPEED_UPS = {
     "groups": (1.15, None, 0.9),
     "extra": (None, None, None),
     "extra_groups": (None, None, None),
-    "untuned": (1.0, None, None),
-    "untuned_groups": (1.0, None, None),
+    "untuned": (1.1, None, None),
+    "untuned_groups": (1.1, None, None),
 }
 # A title, the runner whose time is divided, the one that divides it, and the most allowed on the main set.
 MODES = (

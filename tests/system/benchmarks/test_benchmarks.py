@@ -17,7 +17,7 @@ SMALL = {"block_sum": 1024, "block_scan": 1024, "bitonic_sort": 1024, "lennard_j
 
 
 @pytest.mark.parametrize("fastmath", [False, True])
-@pytest.mark.parametrize("name", command.TUNED_KERNELS)
+@pytest.mark.parametrize("name", catalogue.WORKLOADS)
 def test_kernel_agrees_with_its_reference(name, fastmath):
     workload, launch = catalogue.WORKLOADS[name], Launch.of(name, SMALL.get(name, 48))
     expected = workload.reference(*launch.arguments)
@@ -92,12 +92,12 @@ def test_an_unmeasured_figure_is_a_failure():
     ("arguments", "sets"),
     [
         ([], list(SETS)),
-        (["--runners", "manycore"], ["main", "groups", "extra", "extra_groups"]),
+        (["--runners", "manycore"], list(SETS)),
         (["--sets", "untuned"], ["untuned"]),
         (["--costs", "launch"], []),
     ],
 )
-def test_untuned_sets_run_only_in_full_or_by_name(arguments, sets):
+def test_the_options_choose_the_sets(arguments, sets):
     chosen = command.parse_options(arguments).entrants
     assert [name for name, kernels in SETS.items() if chosen.keys() & kernels.workloads.keys()] == sets
 
