@@ -159,6 +159,9 @@ static CpuLauncher *route_for(CpuLauncher *self, const int64_t *words) {
     return self;
 }
 
+/* The thread that was consulting is not in a forked child. */
+static void forget_consulting(void) { is_consulting = 0; }
+
 /* Gives 1 if Python has run the launch, 0 if it has left that to us, and -1 if it has raised an exception. */
 static int consult(CpuLauncher *self, const int64_t *words, PyObject *list) {
     is_consulting = 1;
@@ -360,6 +363,7 @@ PyMODINIT_FUNC PyInit_pool(void) {
     if (!out_of_memory_error) return NULL;
     mc_threads_init();
     mc_interrupts_init();
+    mc_in_forked_child(forget_consulting);
     PyObject *module = PyModule_Create(&definition);
     if (module && PyModule_AddType(module, &CpuLauncherType) < 0) Py_CLEAR(module);
     return module;

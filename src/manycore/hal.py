@@ -137,7 +137,7 @@ class Kernel:
 
     @property
     def tuned(self) -> list[str]:
-        """What each tuning has settled on, in words, the latest first."""
+        """What each tuning has settled on, in words, the latest first. An empty one is the first compile."""
         return []
 
 

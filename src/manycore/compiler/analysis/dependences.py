@@ -38,7 +38,7 @@ def _staying(node: ir.Node) -> Iterable[Op]:
     return () if way_out(node) else ir.operations(node)
 
 
-def obstacle(loop: Loop, lanes: int) -> str | list[Pair]:
+def obstacle(program: ir.Program, loop: Loop, lanes: int) -> str | list[Pair]:
     """What keeps so many iterations from running side by side, or else the pairs that need a test at run time.
 
     It takes different arrays to be disjoint.
@@ -48,6 +48,8 @@ def obstacle(loop: Loop, lanes: int) -> str | list[Pair]:
         return "has no count"
     ways = [place for place, node in enumerate(loop.body.nodes) if way_out(node)]
     before = [op for node in loop.body.nodes[: max(ways, default=0)] for op in _staying(node)]
+    if ways and not program.is_checked:
+        return "may end early, and without checks the iterations after that may read past an array"
     if any(op.code in opcodes.WRITES for op in before):
         return "may fault or end early after a write"
     if outer_targets(*(node for node in loop.body.nodes if not way_out(node))):

@@ -38,6 +38,7 @@ def inspect(
         program = runner.lower(frontend.translate(function, signature, options).program)
         source, binary, notes, *choice = backend.inspect(program, target)
     notes, (schedule, obstacles) = tuple(dict.fromkeys([*_float64_notes(program), *notes])), choice or ("", ())
+    tuned = tuple(text or schedule for text in tuned)
     return Inspection(target, ir.to_text(program), source, binary, notes, stages, schedule, tuple(obstacles), tuned)
 
 

@@ -3,6 +3,7 @@
 import itertools
 import math
 import os
+import signal
 import textwrap
 
 import numpy as np
@@ -26,7 +27,7 @@ def count(visits, n):
 visits = np.zeros(100_000, np.int64)
 while not (helper._helper and helper._helper.order):
     count(visits, 3, grid=len(visits))
-worker = helper._helper.stop.peek()[2][0]
+worker = helper._helper.process
 """
 
 
@@ -98,6 +99,7 @@ def test_results_keep_their_bits_and_no_item_runs_twice(monkeypatch, is_sliced):
     launches.settle()
     (text,) = launches.kernel.inspect(launches.x, 6, 0, launches.visits, launches.out, grid=9).tuned
     assert str(Schedule.parse(text)) == text
+    assert not helper._helper
 
 
 def test_other_sizes_and_integers_run_other_code():
@@ -169,7 +171,7 @@ def test_a_fault_during_a_duel_is_raised():
     launches.settle()
 
 
-@pytest.mark.parametrize("script", ["raise SystemExit", "import os, time; os.write(0, bytes(4)); time.sleep(99)"])
+@pytest.mark.parametrize("script", ["raise SystemExit", "import os, time; os.write(0, bytes(9)); time.sleep(99)"])
 def test_a_broken_helper_fails_no_launch(monkeypatch, script):
     monkeypatch.setattr(helper, "_SCRIPT", script)
     launches = Launches()
@@ -197,10 +199,65 @@ def test_a_forked_child_tunes_by_itself(python):
             count(visits, 3, grid=len(visits))
             launches += 1
         assert (visits == before + 3 * launches).all() and own.sessions < 2
-        assert (helper._helper.stop.peek()[2][0] is worker) == bool(child)
+        assert (helper._helper.process is worker) == bool(child)
         sys.exit(child and os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
     """
     python(HASTE + textwrap.dedent(script))
+
+
+@pytest.mark.extended
+def test_a_child_tunes_though_another_thread_was_being_watched_at_the_fork(python):
+    script = """
+        import os, sys, threading
+        inside, forked, consult = threading.Event(), threading.Event(), watched.Watched.consult
+        watched.Watched.consult = lambda *arguments: inside.set() or not forked.wait()
+        def launch_until(is_done):
+            for _ in range(10_000):
+                count(visits, 3, grid=len(visits))
+                if is_done():
+                    return 0
+            return 1
+        threading.Thread(target=launch_until, args=[forked.is_set]).start()
+        inside.wait()
+        if child := os.fork():
+            forked.set()
+            sys.exit(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+        watched.Watched.consult = consult
+        sys.exit(launch_until(lambda: helper._helper))
+    """
+    python(HASTE + textwrap.dedent(script))
+
+
+@pytest.mark.extended
+def test_a_helper_that_has_gone_raises_no_sigpipe(python):
+    script = """
+        import signal
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+        while helper._helper.order:
+            count(visits, 3, grid=len(visits))
+        worker.kill(), worker.wait()
+        while not helper._helper or helper._helper.process is worker:
+            count(visits, 3, grid=len(visits))
+    """
+    python(HASTE + textwrap.dedent(script))
+
+
+@pytest.mark.parametrize("kind", [TimeoutError, RuntimeError])
+def test_what_a_signal_handler_raises_during_tuning_gets_through(monkeypatch, kind):
+    def handler(number, frame):
+        raise kind
+
+    launches, before = Launches(), signal.signal(signal.SIGUSR1, handler)
+    try:
+        with monkeypatch.context() as patch, pytest.raises(kind):
+            patch.setattr(helper, "wait", lambda *arguments: signal.raise_signal(signal.SIGUSR1))
+            for _ in range(10_000):
+                launches()
+    finally:
+        signal.signal(signal.SIGUSR1, before)
+    launches.visits[:] = launches.count
+    launches.settle()
+    assert launches.tuner.winners
 
 
 def test_the_search_follows_the_times_where_prices_mislead():

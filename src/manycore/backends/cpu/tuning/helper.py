@@ -1,4 +1,4 @@
-"""Starts the process that compiles for all tuners, and talks to it without ever waiting.
+"""Starts the process that compiles for all tuners, and talks to it without waiting for its work.
 
 A thread would hold the GIL against the launches, and could be neither stopped nor forked in the middle of LLVM.
 """
@@ -6,18 +6,23 @@ A thread would hold the GIL against the launches, and could be neither stopped n
 from __future__ import annotations
 
 import os
+import pickle
+import socket
 import subprocess
 import sys
 import weakref
 from dataclasses import dataclass
-from multiprocessing.connection import Connection, Pipe
+from multiprocessing.connection import wait
 
 from manycore import forks
+from manycore.backends.cpu.tuning.failures import is_own
 from manycore.backends.cpu.tuning.messages import Answer, Request
 from manycore.compiler.fingerprint import own_fingerprint
 
 _SCRIPT = "import sys; sys.path[:] = sys.argv[1:]; from manycore.backends.cpu.tuning.worker import serve; serve()"
-_MAX_ATTEMPTS = 2  # since the process may have ended for want of work just as a request went out
+_MAX_ATTEMPTS = 2  # since the process may have ended for want of work
+
+clients: weakref.WeakSet[object] = weakref.WeakSet()  # it is dismissed when the last one leaves
 
 
 @dataclass(eq=False)
@@ -32,9 +37,11 @@ class _Helper:
         if getattr(sys, "frozen", False) or not os.path.basename(sys.executable or "").lower().startswith("python"):
             raise ChildProcessError("there is no Python to start")
         environment = {name: text for name, text in os.environ.items() if not name.startswith("MANYCORE_")}
-        self.connection, theirs = Pipe()
+        self.socket, theirs = socket.socketpair()
+        self.socket.setblocking(True)
         with theirs:
-            process = subprocess.Popen(
+            theirs.setblocking(True)
+            self.process = subprocess.Popen(
                 [sys.executable, "-c", _SCRIPT, *map(str, sys.path)],
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
@@ -42,24 +49,23 @@ class _Helper:
                 env=environment | {"OPENBLAS_NUM_THREADS": "1"},
                 start_new_session=True,  # out of reach of Ctrl-C
             )
-        self.stop = weakref.finalize(self, _stop, process, self.connection, os.getpid())
-        self.is_ready = False
+        self.stop = weakref.finalize(self, _stop, self.process, self.socket, os.getpid())
         self.order: Order | None = None
 
     def attend(self, order: Order) -> None:
-        if self.connection.poll():
-            message = self.connection.recv()
-            if self.order:
-                self.order.answer, self.order = message, None
-            elif message != own_fingerprint():
+        if self.order and wait([self.socket], 0):
+            with self.socket.makefile("rb") as file:
+                fingerprint, answer = pickle.load(file)
+            if fingerprint != own_fingerprint():
                 raise ChildProcessError("manycore has changed on disk")
-            self.is_ready = True
-        if self.is_ready and not order.answer:
-            self.is_ready, self.order = False, order
-            self.connection.send(order.request)
+            self.order.answer, self.order = answer, None
+        if not self.order and not order.answer:
+            self.order = order
+            # The program may have asked to be killed by SIGPIPE.
+            self.socket.sendall(pickle.dumps(order.request), getattr(socket, "MSG_NOSIGNAL", 0))
 
 
-def _stop(process: subprocess.Popen[bytes], connection: Connection, parent: int) -> None:
+def _stop(process: subprocess.Popen[bytes], connection: socket.socket, parent: int) -> None:
     connection.close()
     if os.getpid() == parent:
         process.kill()
@@ -72,20 +78,21 @@ _helper: _Helper | None = None
 
 
 def attend(order: Order) -> None:
-    """Moves an order on, if that takes no waiting. Raises `OSError` or `EOFError` if it will never be answered."""
+    """Moves an order on, if that takes no waiting. Raises an error if it will never be answered."""
     global _helper
     try:
         _helper = _helper or _Helper()
         _helper.attend(order)
     except BaseException as error:  # after Ctrl-C too, half a message may be left
         dismiss()
-        order.attempts += 1
-        if not isinstance(error, OSError | EOFError) or order.attempts >= _MAX_ATTEMPTS:
+        order.attempts += is_own(error)
+        if not is_own(error) or order.attempts >= _MAX_ATTEMPTS:
             raise
 
 
-def cancel(order: Order) -> None:
-    if _helper and _helper.order is order:
+def leave(client: object, order: Order | None) -> None:
+    clients.discard(client)
+    if not clients or (order and _helper and _helper.order is order):
         dismiss()
 
 

@@ -23,6 +23,7 @@ class Session:
         self.duel: Duel | None = None
         self.next_cost = 0.0  # of a candidate, by the last one's
         self.is_exhausted = self.has_asked_whole = self.is_over = False
+        helper.clients.add(self)
 
     def advance(self, run: float) -> None:
         """Takes whatever step is due, after the kernel has run for so many seconds."""
@@ -38,8 +39,7 @@ class Session:
 
     def end(self) -> None:
         self.is_over, self.duel = True, None
-        if self.order:
-            helper.cancel(self.order)
+        helper.leave(self, self.order)
 
     def _place_order(self, run: float) -> None:
         if not self.is_exhausted and run + self.next_cost < LAST_NEW_SCHEDULE:

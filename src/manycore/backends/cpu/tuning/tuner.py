@@ -13,6 +13,7 @@ from typing import Any
 
 from manycore import forks, hal, settings
 from manycore.backends.cpu.executable import Executable
+from manycore.backends.cpu.tuning.failures import is_own
 from manycore.backends.cpu.tuning.messages import Request, Words
 from manycore.backends.cpu.tuning.session import START, Session
 from manycore.backends.cpu.tuning.slices import Slicer
@@ -55,7 +56,8 @@ class Tuner:
         slicer = Slicer(grid, self.program.group if base.has_groups else None, self.item_seconds)
         clock = time.thread_time if settings.num_threads == 1 else time.perf_counter
         while not slicer.is_done and not any(is_fault for *_, is_fault in reports[reported:]):
-            reported, session = len(reports), self.session
+            reported = len(reports)
+            session = self.session if self.session and self.session.champion.takes(words) else None
             if session:
                 code = session.duel.next if session.duel else session.champion
             else:
@@ -77,11 +79,12 @@ class Tuner:
         self.steady, self.looks = {word: x for word, x in steady.items() if numbers[word] == x}, self.looks + 1
 
     def _advance(self, base: Executable, numbers: list[int]) -> None:
-        """Nothing that goes wrong in tuning may fail a launch."""
         try:
             with forks.held_off():
                 self._step(base, numbers)
         except Exception as error:
+            if not is_own(error):
+                raise
             logging.getLogger("manycore").debug("gave up tuning %s: %r", self.program.name, error)
             if self.session:
                 self.session.end()
@@ -119,13 +122,15 @@ class Tuner:
             code.seconds = 0
 
     def _keep(self, base: Executable, session: Session) -> None:
-        session.champion.due, session.champion.schedule = math.inf, session.schedule or "the first compile's"
+        session.champion.due, session.champion.schedule = math.inf, session.schedule
         self.winners = [session.champion, *self.winners][:_MAX_KEPT]
         self.session, self.sessions, self.run, self.looks = None, self.sessions + 1, 0, 0
         if self.sessions < 2:  # later sessions take as constants only what has never changed
             self.steady = None
         message = "tuned %s: %s takes %.2f of the first compile's time"
-        logging.getLogger("manycore").debug(message, self.program.name, session.champion.schedule, session.time)
+        logging.getLogger("manycore").debug(
+            message, self.program.name, session.schedule or "the first schedule", session.time
+        )
         kept = [
             (each.known, b"" if each.binary is base.binary else each.binary, each.schedule) for each in self.winners
         ]

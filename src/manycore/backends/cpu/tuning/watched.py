@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from manycore import forks, hal
 from manycore.backends.cpu.executable import Executable
+from manycore.backends.cpu.tuning.failures import is_own
 
 if TYPE_CHECKING:
     from manycore.backends.cpu.tuning.tuner import Tuner
@@ -24,7 +25,13 @@ class Watched(Executable):
         """The pool calls this when it is due. It gives true if it has run the launch."""
         if not self.tuner:
             with forks.held_off():
-                from manycore.backends.cpu.tuning.tuner import Tuner
+                try:
+                    from manycore.backends.cpu.tuning.tuner import Tuner
 
-                self.tuner = Tuner(self, self.program, self.shelf)
+                    self.tuner = Tuner(self, self.program, self.shelf)
+                except Exception as error:
+                    if not is_own(error):
+                        raise
+                    self.licence = self.NEVER
+                    return False
         return self.tuner.launch(self, words, reports)

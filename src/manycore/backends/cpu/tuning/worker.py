@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import pickle
+import socket
 import time
 from functools import lru_cache
-from multiprocessing.connection import Connection
+from multiprocessing.connection import wait
 
 from manycore.backends.cpu.tuning.messages import Answer, Request, Words
 from manycore.compiler import runner
@@ -19,12 +21,12 @@ _IDLE_SECONDS = 5
 
 
 def serve() -> None:
-    connection, spent = Connection(0), 0.0
-    connection.send(own_fingerprint())
-    while connection.poll(_IDLE_SECONDS):
-        schedule, binary = answer(connection.recv())
-        connection.send(Answer(schedule, binary, time.process_time() - spent))
-        spent = time.process_time()
+    spent = 0.0
+    with socket.socket(fileno=0) as connection, connection.makefile("rb") as requests:
+        while wait([connection], _IDLE_SECONDS):
+            schedule, binary = answer(pickle.load(requests))
+            connection.sendall(pickle.dumps((own_fingerprint(), Answer(schedule, binary, time.process_time() - spent))))
+            spent = time.process_time()
 
 
 def answer(request: Request) -> tuple[str, bytes]:

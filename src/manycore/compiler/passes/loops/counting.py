@@ -188,4 +188,6 @@ class _Counter(Rewriter):
         size = step if count.rises else emit("neg", step)
         if size == one:
             return span if count.is_strict else emit("sub_sat", span, Const(I64, -1))
-        return emit("add", emit("floordiv", emit("sub_sat", span, one) if count.is_strict else span, size), one)
+        return emit(
+            "sub_sat", emit("floordiv", emit("sub_sat", span, one) if count.is_strict else span, size), Const(I64, -1)
+        )

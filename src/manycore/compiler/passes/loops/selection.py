@@ -25,7 +25,7 @@ _MAX_UNROLLED_WORK = 160  # operations, over all of a team's vectors
 def sharable_loops(program: ir.Program, lanes: int) -> list[Loop]:
     """The loops of scalar code that can become teams."""
     long = (loop for loop in loops_in(program.body) if not _is_shorter(loop, _LEAST_ITERATIONS))
-    return [loop for loop in long if not isinstance(obstacle(loop, lanes), str)][:_MAX_TEAMS]
+    return [loop for loop in long if not isinstance(obstacle(program, loop, lanes), str)][:_MAX_TEAMS]
 
 
 def vectorize_loops(program: ir.Program, target: TargetInfo, most_columns: int) -> ir.Program:
@@ -43,7 +43,7 @@ def vectorize_loops(program: ir.Program, target: TargetInfo, most_columns: int) 
             columns //= 2
         while width > 4 and _is_shorter(loop, width // 2 + 1):
             width //= 2
-        if isinstance(pairs := obstacle(loop, width * columns), str):
+        if isinstance(pairs := obstacle(program, loop, width * columns), str):
             return [loop]
         return as_team_if_safe(program, loop, width, columns, pairs, _LEAST_ITERATIONS)
 
@@ -71,7 +71,7 @@ def find_teams(
     def gains(loop: Loop) -> bool:
         if _is_shorter(loop, least_iterations(loop)) or not (gathers := _gathers(loop, divergence)):
             return False
-        if not _is_self_contained(loop) or obstacle(loop, 2 * width) != []:
+        if not _is_self_contained(loop) or obstacle(program, loop, 2 * width) != []:
             return False
         return _gathers(loop, analyse_divergence(ir.Block(ir.Region([loop])), iteration_scope([loop]))) < gathers
 

@@ -65,7 +65,7 @@ def _result(op: Op, known: list[Interval]) -> Interval | None:
     code, fold, (low, high) = op.code, op.opcode.fold, known[-1]
     if code in ("cast", "select"):
         return min(known)[0], max(high for _, high in known)
-    if code == "max" and made_by(op.operands[1], "neg") == op.operands[:1]:
+    if code == "max" and made_by(op.operands[1], "neg") == op.operands[:1] and known[0][0] > op.operands[0].type.lowest:
         return 0, max(known[0][1], high)
     if fold and (code in _MONOTONE or (code in ("shl", "shr") and 0 <= low == high < 15)):
         corners = [fold(*corner) for corner in itertools.product(*known)]

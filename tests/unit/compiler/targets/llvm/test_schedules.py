@@ -229,6 +229,43 @@ def test_while_loops_that_count(first, last):
     agrees(count, first, last, np.zeros((3, 5), np.int64), grid=5)
 
 
+def test_a_while_loop_whose_limit_is_the_largest_integer():
+    @mc.kernel
+    def count(limit, step, out):
+        i = 0
+        while i <= limit:
+            out[0] += 1
+            if out[0] == 7:
+                break
+            i += (step & 3) + 1
+
+    agrees(count, 2**63 - 1, 0, np.zeros(1, np.int64))
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int16])
+def test_short_integers_at_their_limits(dtype):
+    @mc.kernel
+    def shape(x, out):
+        i = mc.global_id(0)
+        a = np.int32(abs(x[i]))
+        out[0, i], out[1, i] = max(min(a - 1, 100) - 2, a - 7), (a - 120) * 255 - min(a - 3, 9)
+
+    x = np.arange(-20, 20).astype(dtype) + dtype(np.iinfo(dtype).min)
+    agrees(shape, x, np.zeros((2, 40), np.int32), grid=40)
+
+
+def test_an_unchecked_search_reads_nothing_after_its_match(teams):
+    @mc.kernel(checked=False)
+    def length(text, limit, out):
+        for i in range(limit):
+            if text[i] == 0:
+                out[0] = i
+                return
+
+    assert not is_vectorised(length, numbers(10), 1000, numbers(1))
+    assert is_vectorised(mc.kernel(length), numbers(10), 1000, numbers(1))
+
+
 def test_a_schedule_that_is_not_legal_is_refused():
     def fill(out):
         out[mc.global_id(0)] = 1

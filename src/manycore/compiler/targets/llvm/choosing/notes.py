@@ -40,7 +40,7 @@ def _obstacles_of(loop: ir.Loop, kernel: Prepared) -> Iterator[tuple[ir.Op | ir.
     if len(loops_in(loop)) > 1:
         return
     wants_lanes = kernel.form.lanes_run != "items" or any(_gathers(loop, divergence))
-    if wants_lanes and isinstance(reason := obstacle(loop, 2), str):
+    if wants_lanes and isinstance(reason := obstacle(kernel.fast, loop, 2), str):
         yield loop, f"this loop can't be the vector axis, since it {reason}"
     for op in ir.operations(loop):
         if op.code in ir.opcodes.CHECKS or (op.code == "index" and op.attribute):

@@ -42,7 +42,7 @@ class Prices:
                 teams = sharable_loops(program, 2)
             elif schedule.loops and not program.cooperative:
                 inner = (loop for outer in kernel.teams(width) for loop in loops_in(outer))
-                teams = [loop for loop in inner if obstacle(loop, width) == []]
+                teams = [loop for loop in inner if obstacle(program, loop, width) == []]
             walks = (walk for loop, each in kernel.walks.items() if loop not in teams for walk in each if width > 1)
             tiled = {op for walk in walks for op in walk.accesses}
             divergence = kernel.divergence if width > 1 else Divergence()
