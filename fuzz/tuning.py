@@ -14,7 +14,6 @@ from manycore.backends.cpu.tuning.watched import Watched
 from manycore.compiler import ir, runner
 from manycore.compiler.analysis.repeatability import integer_words
 from manycore.compiler.ir.parser import parse
-from manycore.compiler.passes.speculation.specialising import specialise
 from manycore.compiler.schedules.schedule import parse_choices
 from manycore.compiler.targets.llvm import kernel, machine
 from manycore.compiler.targets.llvm.choosing import forcing
@@ -30,7 +29,7 @@ def taking_turns(seed: int, schedule: str = "", share: float = 0) -> Iterator[No
         program, numbers = base.program, memoryview(words).cast("q")
         likely, chance = {word: numbers[word] for word in integer_words(program)}, share or dice.choice([1, 1, 0.7])
         known = {word: number for word, number in likely.items() if dice.random() < chance}
-        common = Common(specialise(runner.lower(parse(ir.to_text(program))), known, likely), machine.host())
+        common = Common(runner.lower(parse(ir.to_text(program))), machine.host(), known, likely)
         chosen = (
             forcing.forced(common, parse_choices(schedule)) if schedule else forcing.drawn(common, dice.getrandbits(32))
         )

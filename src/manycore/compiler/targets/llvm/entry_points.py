@@ -38,7 +38,7 @@ class EntryPoints:
 def emit_entry_points(kernel: Prepared, schedule: Schedule, has_general: bool) -> EntryPoints:
     """Without a general version, the module must be linked with another's."""
     common, fast, width = kernel.common, kernel.fast, schedule.width
-    if fast.cooperative:
+    if kernel.is_cooperative:
         versions, steps = _in_groups(kernel, schedule), (fast.group, fast.group)
     else:
         versions = (_in_gangs if width > 1 else _in_scalars)(kernel, schedule)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -15,6 +15,7 @@ from manycore.compiler.passes.loops.selection import find_teams
 from manycore.compiler.passes.lowering.across_groups import can_run_across_groups
 from manycore.compiler.passes.registry import Offers
 from manycore.compiler.passes.rewriter import Rewriter
+from manycore.compiler.passes.speculation.specialising import specialise
 from manycore.compiler.passes.vectorize.plan import TeamLoop
 from manycore.compiler.runner import PassRunner, most_promising
 from manycore.compiler.schedules.schedule import Schedule
@@ -35,10 +36,12 @@ _USUAL = Form()
 
 
 class Common:
-    """What all of a kernel's schedules share."""
+    """What all of a kernel's schedules share. `words` are the known and the likely ones, to specialise it on."""
 
-    def __init__(self, program: ir.Program, machine: Machine) -> None:
+    def __init__(self, program: ir.Program, machine: Machine, *words: Mapping[int, int]) -> None:
+        # A pass may remove the last barrier. All versions must still agree on whether they run whole groups.
         self.machine, self.is_cooperative = machine, program.cooperative
+        program = specialise(program, *words) if words else program
         self.target = replace(
             target_info(machine), keeps=frozenset({"index"}), deoptimises=not self.is_cooperative, calls=True
         )
@@ -67,8 +70,10 @@ class Prepared:
         run = partial(self.runner.run, "fast")
         self.fast = run(common.pipeline.fast, _with_axis_last(common.program, axis * (lanes_run == "items")))
         self.unit = (1, 1, 1)  # the work-items that one of `fast`'s stands for
+        self.is_cooperative = common.is_cooperative
         if lanes_run == "groups" and can_run_across_groups(phases := run(pipelines.GENERAL_PHASES, self.fast)):
             self.fast, self.unit = _with_axis_last(run(pipelines.ACROSS_GROUPS, phases), axis), phases.group
+            self.is_cooperative = False
         elif lanes_run != "items" and not common.is_cooperative:
             self.fast = run(pipelines.SCALAR, self.fast)
         self.divergence = analyse_divergence(self.fast.body) if lanes_run in ("items", "groups") else Divergence()

@@ -9,7 +9,6 @@ from itertools import compress
 
 from manycore.compiler import ir
 from manycore.compiler.passes.registry import Offers
-from manycore.compiler.passes.speculation.specialising import specialise
 from manycore.compiler.runner import most_promising
 from manycore.compiler.schedules.ranking import next_to_time
 from manycore.compiler.schedules.schedule import Schedule
@@ -31,7 +30,7 @@ class Search:
     def __init__(
         self, program: ir.Program, machine: Machine, known: Mapping[int, int], likely: Mapping[int, int]
     ) -> None:
-        common = Common(specialise(program, known, likely), machine)
+        common = Common(program, machine, known, likely)
         usual, self.first = first_schedule(common)
         self.kernels: dict[Schedule, Prepared] = {self.first: usual}
         self.prices = {self.first: Prices(usual)(self.first)}

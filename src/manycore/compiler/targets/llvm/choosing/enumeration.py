@@ -36,10 +36,10 @@ def legal_schedules(kernel: Prepared) -> list[Schedule]:
     """All that go with the kernel's form and its optional passes. There may be none."""
     lanes_run, fast = kernel.form.lanes_run, kernel.fast
     if lanes_run == "nothing":
-        found = [Schedule(tile=planning.TILE_COLUMNS * fast.cooperative)]
+        found = [Schedule(tile=planning.TILE_COLUMNS * kernel.is_cooperative)]
     elif lanes_run == "iterations":
         found = [Schedule(columns=columns, loops=1) for columns in (2, 1, 4)]
-    elif fast.cooperative:
+    elif kernel.is_cooperative:
         found = _in_phases(kernel) if lanes_run == "items" else []
     else:
         found = _in_gangs(kernel)

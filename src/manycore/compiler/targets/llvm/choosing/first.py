@@ -36,7 +36,7 @@ def first_schedule(common: Common) -> tuple[Prepared, Schedule]:
 def _usual(kernel: Prepared, has_teams: bool = True) -> Schedule:
     fast, divergence, machine, width = kernel.fast, kernel.divergence, kernel.machine, kernel.lanes
     prefetch = planning.LOOKAHEAD * bool(planning.long_steps(fast, divergence))
-    if fast.cooperative:
+    if kernel.is_cooperative:
         width = min(width, machine.vector_bits // 32, 1 << (fast.group[2] - 1).bit_length())
         return Schedule(max(4, width), loops=1, tile=planning.TILE_COLUMNS, prefetch=prefetch)
     gang = planning.choose_gang(fast.body, divergence, machine, width)

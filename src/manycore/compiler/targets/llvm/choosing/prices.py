@@ -26,7 +26,7 @@ class Prices:
         self.kernel, program = kernel, kernel.fast
         self.costs = table_for(kernel.machine.vector_bits, kernel.machine.registers)
         grid = [program.likely_words.get(GRID_WORD + axis, size) for axis, size in enumerate(_TYPICAL_GRID)]
-        sizes = program.group if program.cooperative else [grid[axis] // kernel.unit[axis] for axis in program.axes]
+        sizes = program.group if kernel.is_cooperative else [grid[axis] // kernel.unit[axis] for axis in program.axes]
         self.extent = max(1, sizes[1]), max(1, sizes[2])
         self._workloads: dict[tuple[int, int], Section] = {}
 
@@ -40,7 +40,7 @@ class Prices:
             teams: list[ir.Loop] = []
             if schedule.loops and width == 1:
                 teams = sharable_loops(program, 2)
-            elif schedule.loops and not program.cooperative:
+            elif schedule.loops and not kernel.is_cooperative:
                 inner = (loop for outer in kernel.teams(width) for loop in loops_in(outer))
                 teams = [loop for loop in inner if obstacle(program, loop, width) == []]
             walks = (walk for loop, each in kernel.walks.items() if loop not in teams for walk in each if width > 1)
