@@ -11,7 +11,7 @@ from functools import partial
 
 from manycore.compiler import ir
 from manycore.compiler.analysis.affine import affine_form
-from manycore.compiler.ir import U32, Const, Op, Value, opcodes
+from manycore.compiler.ir import U32, Op, Value, opcodes
 from manycore.compiler.passes.folding import FALSE, TRUE
 from manycore.compiler.passes.rewriter import is_movable
 from manycore.compiler.passes.vectorize.builder import Place
@@ -143,8 +143,9 @@ def _load(state: GangState, memory: GangMemory, group: InterleaveGroup, offset: 
 
     def by_segments() -> Sequence[Value]:
         at = offset
-        if mask != TRUE:  # an item that is on has an element, so the array has a first one
-            at = varying(build.op("select", mask, state.vector(at), Const(at.type, behind)))
+        if mask != TRUE:  # an item that is on has such a segment, so one fits from the array's lowest element too
+            spare = build.cast(build.by("add", memory.extent(buffer)[0], behind), at.type)
+            at = varying(build.op("select", mask, state.vector(at), spare))
 
         def whole() -> list[Value]:
             starts = [start.plus(-behind * buffer.unit) for start in memory.addresses(buffer, at)]
