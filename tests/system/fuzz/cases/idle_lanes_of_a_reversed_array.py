@@ -1,4 +1,5 @@
 import numpy as np
+
 import manycore as mc
 from fuzz.inputs import array
 
@@ -16,7 +17,7 @@ def kernel(n, m, x1, out6, given_float32, out8):
     t2 = t2 * t2 + t4
     t2 = t2 * t2 + t5
     out6[w - 1 - j] = t2
-    a_float32 += np.sign((a_float32 and a_float32))
+    a_float32 += np.sign(a_float32 and a_float32)
     mc.group_any(n)
     out8[m % 2, w - 1 - j] = a_float32
 
