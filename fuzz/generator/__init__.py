@@ -6,11 +6,12 @@ import math
 
 from fuzz.generator.big_launches import big_launch
 from fuzz.generator.draft import names_in
-from fuzz.generator.large import Large
+from fuzz.generator.ordinary import Ordinary
 from fuzz.generator.statements import indent
 
 _IMPORTS = {
     "math": "import math",
+    "operator": "import operator",
     "NamedTuple": "from typing import NamedTuple",
     "ml_dtypes": "import ml_dtypes",
     "np": "import numpy as np",
@@ -32,18 +33,20 @@ _APPLY = "def apply(function, /, *arguments, **keywords):\n    return function(*
 # The operations that the oracle does in a first launch, which cost about as much as a quarter of a compile.
 _WORK = 10_000
 _LARGE_PERIOD = 50  # one seed in so many gives a long or deep kernel
+_PYTHON_PERIOD = 7  # and one in so many has lists, inner functions and the like
 _EXTREMES = (0, -1, -70, 2**31 - 20, -(2**31), 2**32, 2**47, 2**63 - 3, -(2**63))
 
 
 def generate(seed: int, strays: bool = False, small: bool = False, large: bool = False) -> str:
     """`strays` asks for a kernel with collectives in places that only some of a group may reach."""
     writer = _Writer(seed, strays, large or (not strays and seed % _LARGE_PERIOD == _LARGE_PERIOD - 1))
+    writer.has_python = not strays and seed % _PYTHON_PERIOD == 3
     if small:
         writer.room = min(writer.room, 18)
     return writer.module(_WORK // 2 if small else _WORK)
 
 
-class _Writer(Large):
+class _Writer(Ordinary):
     def module(self, work: int) -> str:
         self.globals |= {"Pair": _PAIR, "apply": _APPLY}
         self.declare_positions()

@@ -6,6 +6,22 @@ class Error(Exception):
 
     __module__ = "manycore"
 
+    def _render_traceback_(self) -> list[str]:
+        """What IPython and Jupyter show. They would print several lines of source for each of manycore's own frames."""
+        import contextlib
+        import os
+        import traceback
+
+        hidden = os.path.dirname(__file__) + os.sep, contextlib.__file__
+        shown = traceback.TracebackException.from_exception(self)
+        part: traceback.TracebackException | None = shown
+        while part:
+            part.stack[:] = [frame for frame in part.stack if not frame.filename.startswith(hidden)]
+            while part.stack and f"{os.sep}IPython{os.sep}" in part.stack[0].filename:
+                del part.stack[0]
+            part = part.__cause__ or part.__context__
+        return "".join(shown.format()).splitlines()
+
 
 class CompileError(Error):
     """A kernel or a native program can't be compiled. Nothing ran."""

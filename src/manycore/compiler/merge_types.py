@@ -14,7 +14,8 @@ from types import FunctionType
 Place = tuple[type, int, int, int | None, int | None]
 # A node, and which of its merge points is meant: "end" is after it, or for a function, where it returns. A loop also
 # has "head", before each iteration, "continue", after each, and "exhausted", where an unrolled one runs out. `and` and
-# `or` have one after each operand but the first, by that operand's number.
+# `or` have one after each operand but the first, by that operand's number. An expression that gives a list or
+# a `nonlocal` variable has "value", which stands for the merge points that these have passed since their last use.
 MergeKey = tuple[ast.expr | ast.stmt, str | int]
 VALUE = ""  # stands for an expression's value among the names of variables
 
@@ -28,7 +29,8 @@ class Promotion:
     """What becomes of one value at one merge point."""
 
     loops: tuple[tuple[MergeTypes, Place], ...] = ()  # the unrolled ones around it, whose iterations have own types
-    # The type to convert to, by their iterations, the position within tuples, and the class or dtype that arrives.
+    # The type to convert to, by their iterations, the position within tuples, and the class or dtype that arrives,
+    # which is None for any.
     targets: dict[tuple[tuple[int | None, ...], tuple[int, ...], object], type] = field(default_factory=dict)
     may_be_unset: bool = False
 
@@ -40,7 +42,8 @@ class MergeTypes:
     promotions: defaultdict[tuple[Place, str | int], defaultdict[str, Promotion]] = field(
         default_factory=lambda: defaultdict(lambda: defaultdict(Promotion))
     )
-    callees: defaultdict[Place | None, defaultdict[FunctionType, MergeTypes]] = field(
+    # By the call's place, and then by the function, or by its place if it is an inner one.
+    callees: defaultdict[Place | None, defaultdict[FunctionType | Place, MergeTypes]] = field(
         default_factory=lambda: defaultdict(lambda: defaultdict(MergeTypes))
     )
     unrolled: set[Place] = field(default_factory=set)

@@ -66,7 +66,7 @@ class Functions:
             math.log: self._log,
             math.ldexp: self._ldexp,
             math.prod: self._product,
-            math.fsum: lambda values: self._real_type(*values)(math.fsum(values)),
+            math.fsum: self._exact_sum,
             math.dist: lambda p, q: self._real("hypot", *(self._difference(*pair) for pair in zip(p, q, strict=True))),
             math.ulp: self._ulp,
             **{f: partial(self._settled, f) for f in (math.gcd, math.lcm, math.factorial, math.comb, math.perm)},
@@ -109,8 +109,13 @@ class Functions:
     def _pow(self, base: Any, exp: Any, mod: Any = None) -> Any:
         return self.arrays.binary(operator.pow, base, exp) if mod is None else pow(base, exp, mod)
 
-    def _extreme(self, choose: Operator, *values: Any, **keywords: Any) -> Any:
-        return choose(self._promote_all(list(values[0] if len(values) == 1 else values), numbers.merged), **keywords)
+    def _extreme(self, choose: Operator, *values: Any, key: Any = None, **keywords: Any) -> Any:
+        items = values[0] if len(values) == 1 else values
+        return choose(items if key else self._promote_all(list(items), numbers.merged), key=key, **keywords)
+
+    def _exact_sum(self, values: Any) -> Any:
+        values = list(values)
+        return self._real_type(*values)(math.fsum(values))
 
     def _promote_all(self, values: list[Any], convert: Operator = numbers.converted) -> list[Any]:
         kinds = dict.fromkeys(map(type, values))
@@ -148,6 +153,9 @@ class Functions:
         return self._real("atan2", z.imag, z.real)
 
     def _sum(self, values: Any, start: Any = 0) -> Any:
+        values = list(values)
+        if not self._arithmetic.float32 and all(type(value) in (bool, int, float) for value in (start, *values)):
+            return self._arithmetic.settle(sum(values, start))  # which is compensated, from Python 3.12 on
         return reduce(partial(self.arrays.binary, operator.add), values, start)
 
     def _round(self, number: Any, ndigits: Any = None) -> Any:

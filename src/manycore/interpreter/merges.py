@@ -32,8 +32,13 @@ def promoted(value: Any, promotion: Promotion) -> Any:
     def convert(value: Any, path: tuple[int, ...]) -> Any:
         if isinstance(value, tuple):
             return like(value, (convert(item, (*path, number)) for number, item in enumerate(value)))
+        if type(value) is list:  # in place, since it may have other names
+            value[:] = [convert(item, (*path, number)) for number, item in enumerate(value)]
+            return value
         arriving = value.dtype if isinstance(value, CheckedView | np.generic) else type(value)
-        target = promotion.targets.get((iterations, path, arriving))
+        target = promotion.targets.get((iterations, path, arriving)) or promotion.targets.get((iterations, path, None))
+        if target is getattr(arriving, "type", arriving):
+            return value
         if target is None or not isinstance(value, CheckedView):
             return numbers.merged(value, target) if target else value
         is_exact = all(type(numbers.merged(element, target)) is target for element in np.asarray(value).flat)

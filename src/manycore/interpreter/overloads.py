@@ -21,7 +21,7 @@ def candidates(operation: Operator, operands: tuple[Any, ...], in_place: bool) -
     """Yields an operator's methods in Python's order, each with whether it takes the operands reversed."""
     name, left = operation.__name__.strip("_"), operands[0]
     tries = [(f"i{name}", False)] * in_place + [(name, False)]
-    if len(operands) == 2 and operation is not operator.getitem:
+    if len(operands) == 2 and operation is not operator.getitem and isinstance(operands[1], tuple):
         right, reflected = operands[1], REFLECTED.get(name, f"r{name}")
         is_numpys = is_array(left) or isinstance(left, np.generic)
         is_other = name in REFLECTED or type(left) is not type(right)

@@ -9,27 +9,32 @@ from __future__ import annotations
 import ast
 import functools
 import operator
-import pickle
 import sys
 import weakref
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
-from types import CodeType, FunctionType
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from types import BuiltinFunctionType, CodeType, FunctionType
 from typing import Any
 
 import numpy as np
 
 from manycore import lang
-from manycore.compiler.merge_types import VALUE, MergeKey, MergeTypes, Place, Promotion, place
+from manycore.compiler.merge_types import MergeTypes, Promotion, place
 from manycore.compiler.stack import deep_stack
 from manycore.interpreter import merges, overloads, source
 from manycore.interpreter.functions import Functions
+from manycore.interpreter.instrumenter import PLACEHOLDER, Instrumenter, Tables
 from manycore.interpreter.numbers import Arithmetic
 from manycore.interpreter.records import RecordView
 from manycore.interpreter.views import CheckedView
 
-_PLACEHOLDER = "\0the hooks\0"
 _OPERATORS = tuple(source.OPERATORS.values())
-_OPERATOR_NUMBERS = {kind: number for number, kind in enumerate(source.OPERATORS)}
+# The functions of the `operator` module, each with its operator's number and whether it works in place.
+_AS_FUNCTIONS = {
+    function: (number, is_in_place)
+    for number, plain in enumerate(_OPERATORS)
+    for is_in_place, function in enumerate((plain, getattr(operator, f"i{plain.__name__.strip('_')}", None)))
+    if function
+} | {operator.inv: (_OPERATORS.index(operator.invert), False)}
 
 
 class Rewriting:
@@ -41,22 +46,27 @@ class Rewriting:
         self.codes: dict[int, tuple[CodeType, Sequence[str]]] = {}  # by identity, each with its file's lines
         self._hooks: list[Hooks] = []
 
-    @deep_stack()
     def rewrite(self, function: FunctionType, types: MergeTypes) -> FunctionType:
-        original = function.__code__
+        return self.remade(function, self.compile(function, types))
+
+    @deep_stack()
+    def compile(self, function: FunctionType, types: MergeTypes) -> CodeType:
+        original, found = function.__code__, source.of(function)
         hooks = Hooks(self, types)
-        node = pickle.loads(pickle.dumps(source.definition(function)))  # a deep copy, but quicker
-        node = _Instrumenter(hooks, node).rewrite()
+        node = Instrumenter(hooks.tables, found).rewrite()
 
         # Inside a function that takes them as parameters, its free variables stay free.
-        outer = ast.parse(f"def outer({', '.join(original.co_freevars)}): pass")
+        outer = ast.parse("def outer(): pass")
         assert isinstance(outer.body[0], ast.FunctionDef)
+        outer.body[0].args.args = [ast.arg(name) for name in original.co_freevars]
         outer.body[0].body = [node if isinstance(node, ast.FunctionDef) else ast.Expr(node)]
         module = compile(ast.fix_missing_locations(outer), original.co_filename, "exec", dont_inherit=True, optimize=0)
         code = _inner(_inner(module)).replace(co_name=original.co_name, co_qualname=original.co_qualname)
-        code = self._bind(code, hooks, source.lines(function))
+        self._hooks.append(hooks)
+        return self._bind(code, hooks, found.lines)
 
-        cells = dict(zip(original.co_freevars, function.__closure__ or (), strict=True))
+    def remade(self, function: FunctionType, code: CodeType) -> FunctionType:
+        cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
         closure = tuple(cells[name] for name in code.co_freevars)
         defaults = self.captured(function.__defaults__, "a default")
         rewritten = FunctionType(code, function.__globals__, function.__name__, defaults, closure)
@@ -64,12 +74,13 @@ class Rewriting:
         return rewritten
 
     def _bind(self, code: CodeType, hooks: Hooks, file: Sequence[str]) -> CodeType:
-        # The garbage collector doesn't look inside code, so it would never free a cycle through a constant.
-        self._hooks.append(hooks)
-        constants = tuple(
-            weakref.ref(hooks) if type(one) is str and one == _PLACEHOLDER else one for one in code.co_consts
-        )
-        code = code.replace(co_consts=constants)
+        def bound(constant: object) -> object:
+            if isinstance(constant, CodeType):  # of a comprehension
+                return self._bind(constant, hooks, file)
+            # The garbage collector doesn't look inside code, so it would never free a cycle through a constant.
+            return weakref.ref(hooks) if type(constant) is str and constant == PLACEHOLDER else constant
+
+        code = code.replace(co_consts=tuple(map(bound, code.co_consts)))
         self.codes[id(code)] = code, file
         return code
 
@@ -79,8 +90,8 @@ class Hooks:
 
     def __init__(self, rewriting: Rewriting, types: MergeTypes) -> None:
         self.types = types
-        self.promotions: list[Promotion] = []
-        self.calls: list[Place] = []
+        self.tables = Tables(types)
+        self.calls = self.tables.calls
         self.captured = rewriting.captured
         self._rewriting = rewriting
         self._arithmetic = rewriting.arithmetic
@@ -91,7 +102,10 @@ class Hooks:
         return self._arrays.unary(_OPERATORS[operation], operand)
 
     def binary(self, operation: int, left: Any, right: Any) -> Any:
-        return self._arrays.binary(_OPERATORS[operation], left, right)
+        if type(left) is not list and type(right) is not list:
+            return self._arrays.binary(_OPERATORS[operation], left, right)
+        found = self.binary(operation, *(tuple(one) if type(one) is list else one for one in (left, right)))
+        return list(found) if type(found) is tuple else found
 
     def in_place(self, operation: int, left: Any, right: Any) -> Any:
         result = self.binary(operation, left, right)
@@ -125,17 +139,26 @@ class Hooks:
     def rounded(self, number: Any) -> Any:
         return self._arithmetic.rounded(number)
 
-    def element(self, holder: Any) -> _Element:
-        return _Element(holder)
+    def object(self, number: int) -> Any:
+        return self.tables.objects[number]
 
-    def update(self, operation: int, element: tuple[Any, Any, Any], operand: Any) -> None:
+    def marker(self, number: int) -> Callable[[FunctionType], FunctionType]:
+        return functools.partial(source.marked, self.tables.objects[number])
+
+    def element(self, holder: Any, promotion: int) -> _Element:
+        return _Element(holder, self.tables.objects[promotion])
+
+    def update(self, call: int, operation: int, element: tuple[Any, Any, Any], operand: Any) -> None:
         holder, key, old = element
-        new = self.in_place(operation, old, operand)
+        is_tuple = type(old) is not CheckedView and (isinstance(old, tuple) or isinstance(operand, tuple))
+        new = (
+            self.overloaded(call, operation, True, old, operand) if is_tuple else self.in_place(operation, old, operand)
+        )
         if type(old) is not CheckedView or type(key) is CheckedView:  # an array as an index gave a copy
             holder[key] = new
 
     def promoted(self, promotion: int, value: Any) -> Any:
-        return merges.promoted(value, self.promotions[promotion])
+        return merges.promoted(value, self.tables.promotions[promotion])
 
     def is_set(self, name: str) -> bool:
         return name in sys._getframe(1).f_locals
@@ -155,20 +178,40 @@ class Hooks:
 
     def callee(self, call: int, function: Any) -> Any:
         if isinstance(function, FunctionType):
+            if inner := source.inner(function):  # each work-item makes its own
+                if (call, inner) not in self._callees:
+                    types = self.types.callees[self.calls[call]][place(inner.node)]
+                    self._callees[call, inner] = self._rewriting.compile(function, types)
+                return self._rewriting.remade(function, self._callees[call, inner])
             if (call, function) not in self._callees:
                 self._callees[call, function] = self._adapt(call, function)
             return self._callees[call, function]
-        if (function is abs or function is len) and self.calls[call] in self.types.callees:
-            return functools.partial(self._built_in, call, function)
+        if isinstance(function, BuiltinFunctionType) and (found := self._with_call_site(call, function)):
+            return found
         if isinstance(function, type | np.ufunc):
             if (call, function) not in self._callees:
                 self._callees[call, function] = self._rewriting.functions.substitute(function)
             return self._callees[call, function]
-        inner, first, named = source.unbound(function)
-        if inner is function:
+        called, first, named = source.unbound(function)
+        if called is function:
             return self._rewriting.functions.substitute(function)
         first, named = self.captured(first, "a bound argument"), {n: self.captured(v, n) for n, v in named.items()}
-        return functools.partial(self.callee(call, inner), *first, **named)
+        return functools.partial(self.callee(call, called), *first, **named)
+
+    def _with_call_site(self, call: int, function: Any) -> Any:
+        """A built-in function whose meaning depends on where it is called, or None."""
+        substitute = self._rewriting.functions.substitute
+        if function in (pow, operator.pow) and self.types.constant_powers.get(self.calls[call]):
+            return lambda *operands, **named: self.rounded(function(*operands, **named))
+        if function in _AS_FUNCTIONS:
+            return functools.partial(self.overloaded, call, *_AS_FUNCTIONS[function])
+        if function in (abs, operator.abs, len):
+            return functools.partial(self._built_in, call, abs if function is operator.abs else function)
+        if function is functools.reduce:
+            return lambda step, *rest: function(self.callee(call, step), *rest)
+        if function in (min, max):
+            return lambda *given, key=None, **named: substitute(function)(*given, key=self.callee(call, key), **named)
+        return None
 
     def _adapt(self, call: int, function: FunctionType) -> Any:
         if not source.is_users(function):
@@ -179,203 +222,12 @@ class Hooks:
 class _Element:
     """Evaluates the target of `holder[key] += operand` once, and before the operand."""
 
-    def __init__(self, holder: Any) -> None:
-        self.holder = holder
+    def __init__(self, holder: Any, promotion: Promotion | None) -> None:
+        self.holder, self.promotion = holder, promotion
 
     def __getitem__(self, key: Any) -> tuple[Any, Any, Any]:
-        return self.holder, key, self.holder[key]
-
-
-class _Instrumenter(ast.NodeTransformer):
-    def __init__(self, hooks: Hooks, root: source.Definition) -> None:
-        self.hooks = hooks
-        self.root = root
-        self.loops: list[ast.For | ast.While] = []
-        parts = list(ast.walk(root))
-        self.locals = {part.arg for part in parts if isinstance(part, ast.arg)}
-        self.locals |= {part.id for part in parts if isinstance(part, ast.Name) and type(part.ctx) is ast.Store}
-
-    def rewrite(self) -> source.Definition:
-        """Drops all that ran when the function was defined, and rewrites its body."""
-        root = self.root
-        root.args.defaults, root.args.kw_defaults = [], [None] * len(root.args.kwonlyargs)
-        for parameter in ast.walk(root.args):
-            if isinstance(parameter, ast.arg):
-                parameter.annotation = None
-        if isinstance(root, ast.FunctionDef):
-            # A call of itself must not find the function as a variable of `outer`.
-            root.name, root.decorator_list, root.returns = f"<{root.name}>", [], None
-        self.generic_visit(root)
-        return root
-
-    def route(self, node: ast.AST, method: str, *arguments: ast.expr | int | str) -> ast.expr:
-        """A call of one of the hooks, at the place of `node`."""
-        hooks = ast.Call(ast.Attribute(ast.Constant(_PLACEHOLDER), "__call__", ast.Load()), [], [])
-        function = ast.Attribute(hooks, method, ast.Load())
-        # Python gives a method call the line on which the method's name ends.
-        ast.copy_location(function, node).end_lineno = getattr(node, "lineno", 1)
-        function.end_col_offset = function.col_offset
-        operands = [part if isinstance(part, ast.expr) else ast.Constant(part) for part in arguments]
-        return ast.copy_location(ast.Call(function, operands, []), node)
-
-    def is_constant_power(self, node: ast.expr | ast.stmt) -> bool:
-        return self.hooks.types.constant_powers.get(place(node), False)
-
-    def converted(self, value: ast.expr, promotion: Promotion | None) -> ast.expr:
-        if not promotion or not promotion.targets:
-            return value
-        self.hooks.promotions.append(promotion)
-        return self.route(value, "promoted", len(self.hooks.promotions) - 1, value)
-
-    def conversions(self, key: MergeKey, at: ast.expr, leaving_out: Container[str] = ()) -> list[ast.expr]:
-        """An expression to convert each variable that changes type at this merge point, on the line of `at`."""
-        found: list[ast.expr] = []
-        for name, promotion in self.promotions(key).items():
-            if name != VALUE and name not in leaving_out and promotion.targets:
-                new = self.converted(ast.copy_location(ast.Name(name, ast.Load()), at), promotion)
-                new = ast.NamedExpr(ast.Name(name, ast.Store()), new)
-                new = ast.BoolOp(ast.And(), [self.route(at, "is_set", name), new]) if promotion.may_be_unset else new
-                found.append(ast.copy_location(new, at))
-        return found
-
-    def promotions(self, key: MergeKey) -> dict[str, Promotion]:
-        return self.hooks.types.promotions[place(key[0]), key[1]]
-
-    def statements(self, key: MergeKey, at: ast.expr, leaving_out: Container[str] = ()) -> list[ast.stmt]:
-        return [ast.copy_location(ast.Expr(step), at) for step in self.conversions(key, at, leaving_out)]
-
-    def merged(self, value: ast.expr, key: MergeKey) -> ast.expr:
-        """Converts an expression that takes one of several branches, and the variables that `:=` sets in it."""
-        value = self.converted(value, self.promotions(key).get(VALUE))
-        steps = self.conversions(key, value)
-        return _one_of([value, *steps], 0) if steps else value
-
-    def visit_Constant(self, node: ast.Constant) -> ast.expr:
-        return self.route(node, "rounded", node) if isinstance(node.value, float | complex) else node
-
-    def visit_Name(self, node: ast.Name) -> ast.expr:
-        return node if node.id in self.locals else self.route(node, "captured", node, node.id)
-
-    def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
-        name = ast.unparse(node)
-        return self.route(node, "attribute", self.call_site(node), self.visit(node.value), node.attr, name)
-
-    def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
-        self.generic_visit(node)
-        if not isinstance(node.ctx, ast.Load):
-            return node
-        return self.merged(self.overloaded(node, node, node.value, node.slice) or node, (node, "end"))
-
-    def overloaded(self, node: ast.expr | ast.stmt, operation: ast.AST, *operands: ast.expr) -> ast.expr | None:
-        if place(node) not in self.hooks.types.callees or any(type(one) is ast.Slice for one in operands):
-            return None
-        number, is_in_place = _OPERATOR_NUMBERS[type(operation)], isinstance(node, ast.AugAssign)
-        return self.route(node, "overloaded", self.call_site(node), number, is_in_place, *operands)
-
-    def visit_Compare(self, node: ast.Compare) -> ast.expr:
-        self.generic_visit(node)
-        if len(node.ops) > 1 or type(node.ops[0]) not in _OPERATOR_NUMBERS:
-            return self.merged(node, (node, "end"))
-        return self.overloaded(node, node.ops[0], node.left, node.comparators[0]) or node
-
-    def call_site(self, node: ast.expr | ast.stmt) -> int:
-        self.hooks.calls.append(place(node))
-        return len(self.hooks.calls) - 1
-
-    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.expr:
-        self.generic_visit(node)
-        if isinstance(node.op, ast.Not):
-            return node
-        own = self.overloaded(node, node.op, node.operand)
-        return own or self.route(node, "unary", _OPERATOR_NUMBERS[type(node.op)], node.operand)
-
-    def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
-        self.generic_visit(node)
-        if self.is_constant_power(node):
-            return self.route(node, "rounded", node)
-        own = self.overloaded(node, node.op, node.left, node.right)
-        return own or self.route(node, "binary", _OPERATOR_NUMBERS[type(node.op)], node.left, node.right)
-
-    def visit_AugAssign(self, node: ast.AugAssign) -> ast.stmt:
-        operation, target, operand = _OPERATOR_NUMBERS[type(node.op)], node.target, self.visit(node.value)
-        if self.is_constant_power(node):
-            return ast.copy_location(ast.AugAssign(target, node.op, operand), node)
-        if isinstance(target, ast.Name):
-            old = ast.copy_location(ast.Name(target.id, ast.Load()), target)
-            new = self.overloaded(node, node.op, old, operand) or self.route(node, "in_place", operation, old, operand)
-            return ast.copy_location(ast.Assign([target], new), node)
-        if isinstance(target, ast.Subscript):
-            holder = self.route(target, "element", self.visit(target.value))
-            element = ast.copy_location(ast.Subscript(holder, self.visit(target.slice), ast.Load()), target)
-            return ast.copy_location(ast.Expr(self.route(node, "update", operation, element, operand)), node)
-        return node
-
-    def visit_Call(self, node: ast.Call) -> ast.expr:
-        self.generic_visit(node)
-        node.func = self.route(node.func, "callee", self.call_site(node), node.func)
-        return node
-
-    def visit_IfExp(self, node: ast.IfExp) -> ast.expr:
-        self.generic_visit(node)
-        return self.merged(node, (node, "end"))
-
-    def visit_BoolOp(self, node: ast.BoolOp) -> ast.expr:
-        self.generic_visit(node)
-        first, *others = node.values
-        waiting = [first]
-        for number, operand in enumerate(others, 1):
-            waiting.append(operand)
-            so_far = ast.copy_location(ast.BoolOp(node.op, list(waiting)), node)
-            if (result := self.merged(so_far, (node, number))) is not so_far:
-                waiting = [result]
-        return result
-
-    def visit_Return(self, node: ast.Return) -> ast.stmt:
-        self.generic_visit(node)
-        node.value = node.value and self.converted(node.value, self.promotions((self.root, "end")).get(VALUE))
-        return node
-
-    def visit_If(self, node: ast.If) -> list[ast.stmt]:
-        self.generic_visit(node)
-        return [node, *self.statements((node, "end"), node.test)]
-
-    def visit_Continue(self, node: ast.Continue) -> list[ast.stmt]:
-        return [*self.statements((self.loops[-1], "continue"), _header(self.loops[-1])), node]
-
-    def loop(self, node: ast.For | ast.While) -> list[ast.stmt]:
-        orelse, node.orelse = ast.Module(node.orelse, []), []  # a `continue` there belongs to the loop around
-        self.loops.append(node)
-        self.generic_visit(node)
-        self.loops.pop()
-        self.generic_visit(orelse)
-        node.body, node.orelse = node.body + self.statements((node, "continue"), _header(node)), orelse.body
-        return [node, *self.statements((node, "end"), _header(node))]
-
-    def visit_While(self, node: ast.While) -> list[ast.stmt]:
-        statements = self.loop(node)
-        if steps := self.conversions((node, "head"), node.test):
-            node.test = _one_of([*steps, node.test], -1)
-        return statements
-
-    def visit_For(self, node: ast.For) -> list[ast.stmt]:
-        statements = self.loop(node)
-        targets = {part.id for part in ast.walk(node.target) if isinstance(part, ast.Name)}
-        node.body[:0] = self.statements((node, "head"), node.iter, leaving_out=targets)
-        node.orelse[:0] = self.statements((node, "head"), node.iter) + self.statements((node, "exhausted"), node.iter)
-        if place(node) in self.hooks.types.unrolled:
-            node.iter = self.route(node.iter, "counted", self.call_site(node), node.iter)
-        return statements
-
-
-def _header(loop: ast.For | ast.While) -> ast.expr:
-    return loop.iter if isinstance(loop, ast.For) else loop.test
-
-
-def _one_of(steps: list[ast.expr], number: int) -> ast.expr:
-    """Evaluates all the steps in order, and gives the value of one."""
-    return ast.copy_location(
-        ast.Subscript(ast.Tuple(steps, ast.Load()), ast.Constant(number), ast.Load()), steps[number]
-    )
+        old = self.holder[key]
+        return self.holder, key, merges.promoted(old, self.promotion) if self.promotion else old
 
 
 def _inner(code: CodeType) -> CodeType:

@@ -10,11 +10,12 @@ from collections.abc import Sequence
 from types import CodeType, FunctionType, MethodType
 from typing import Any
 
-from manycore.compiler.frontend.source.lookup import source_of
+from manycore.compiler.frontend.source.lookup import FunctionSource, source_of
 from manycore.compiler.ir.sites import Position
 from manycore.interpreter.numbers import Operator
 
 Definition = ast.FunctionDef | ast.Lambda
+_SOURCE = "source in a kernel"
 
 OPERATORS: dict[type, Operator] = {
     ast.Add: operator.add,
@@ -65,13 +66,18 @@ def getter(holder: object, name: str) -> FunctionType | None:
     return function if is_users(function) else None
 
 
-def definition(function: FunctionType) -> Definition:
-    return source_of(function).node
+def of(function: FunctionType) -> FunctionSource:
+    return inner(function) or source_of(function)
 
 
-def lines(function: FunctionType) -> Sequence[str]:
-    """The text of its file, as it was when `definition` was read."""
-    return source_of(function).lines
+def marked(found: FunctionSource, function: FunctionType) -> FunctionType:
+    """A function that a kernel has just defined, which from now on knows its source."""
+    vars(function)[_SOURCE] = found
+    return function
+
+
+def inner(function: FunctionType) -> FunctionSource | None:
+    return vars(function).get(_SOURCE)
 
 
 def span(code: CodeType, instruction: int) -> tuple[int | None, ...]:

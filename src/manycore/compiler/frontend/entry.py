@@ -158,4 +158,6 @@ def _reporting(context: Tracing, function: FunctionType) -> Iterator[None]:
     except Refusal as refusal:
         position = refusal.position or context.position or heading
         where = position.traceback() if position.text else f'  File "{position.file}", line {position.line}'
-        raise CompileError(f"{refusal.problem}\n  in kernel {function.__name__}\n{where}\n  {refusal.hint}.") from None
+        is_advised = context.advice and any(word in refusal.problem for word in ("array", "shape"))
+        hint = f"{context.advice}. Otherwise: {refusal.hint}" if is_advised else refusal.hint
+        raise CompileError(f"{refusal.problem}\n  in kernel {function.__name__}\n{where}\n  {hint}.") from None

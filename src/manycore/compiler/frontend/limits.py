@@ -13,8 +13,16 @@ MAX_CONSTANT_BITS = 4096  # of an integer that is computed at compile time
 MAX_ARRAY_ELEMENTS = 256  # of an array that is computed on as a whole
 MAX_ARRAY_AXES = 8
 MAX_UNROLLED_INDICES = 64  # of np.ndindex; past it, the loop stays a loop
+MAX_UNROLLED_CLAUSE = 8  # likewise, the items that a `for` of a generator expression walks
+MAX_UNROLLED_ITEMS = 256  # and those of a range or an array that `sum` and its like are given
+MAX_LIST_CHOICES = 256  # the items that a store to a list may mean
 MAX_LOCAL_BYTES = 256 * 1024
 MAX_SHARED_BYTES = 2**31 - 1  # devices allow far less, and say so themselves
+
+PARALLEL_LOOP = (
+    "The grid is the parallel loop: replace `for i in prange(n):` with `i = mc.global_id(0)`, and launch with grid=n. "
+    "For an inner loop, use range"
+)
 
 
 class Refusal(Exception):

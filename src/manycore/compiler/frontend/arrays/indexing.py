@@ -61,7 +61,7 @@ def subscript(context: Tracing, base: Symbolic, index: Symbolic, name: str) -> S
     if isinstance(base, Static) and isinstance(base.value, str):
         found = _of_tuple(context, [Static(letter) for letter in base.value], index, name)
         return Static("".join(operands.constant(found, "an index into a string")))
-    raise Refusal(f"`{name}` is {base.describe()}, which can't be indexed", "Only arrays and tuples can")
+    raise Refusal(f"`{name}` is {base.describe()}, which can't be indexed", "Only arrays, tuples and lists can")
 
 
 def place(context: Tracing, base: Symbolic, index: Symbolic, name: str) -> ArrayView | Records:
@@ -71,7 +71,7 @@ def place(context: Tracing, base: Symbolic, index: Symbolic, name: str) -> Array
             return records.place_of_field(base, index, name)
         return records.part(base, _locator(context, index, name), not any(map(is_ellipsis, _items(index))))
     if not isinstance(base, ArrayView):
-        hint = "Build a new tuple, or use np.array(...)" if isinstance(base, Tuple) else "Only arrays can"
+        hint = "Use a list, or np.array(...)" if isinstance(base, Tuple) else "Only arrays and lists can"
         raise Refusal(f"`{name}` is {base.describe()}, whose items can't be assigned", hint)
     return locate(context, base, index, name)
 
@@ -203,13 +203,17 @@ def clamped(context: Tracing, symbolic: Symbolic, user: str) -> Symbolic:
     return Static(max(-highest, min(highest, symbolic.value))) if isinstance(symbolic, Static) else symbolic
 
 
+def constant_slice(context: Tracing, index: Slice, user: str) -> slice:
+    parts = (clamped(context, symbolic, "a slice") for symbolic in (index.start, index.stop, index.step))
+    found = slice(*(operands.constant(symbolic, user) for symbolic in parts))
+    if found.step == 0:
+        context.fault(context.site(["a slice's step can't be zero"]))
+    return found
+
+
 def _of_tuple(context: Tracing, items: Sequence[Symbolic], index: Symbolic, name: str) -> Symbolic:
     if isinstance(index, Slice):
-        parts = (clamped(context, symbolic, "a slice") for symbolic in (index.start, index.stop, index.step))
-        start, stop, step = (operands.constant(symbolic, "a slice of a tuple") for symbolic in parts)
-        if step == 0:
-            context.fault(context.site(["a slice's step can't be zero"]))
-        return Tuple(tuple(items[start:stop:step]))
+        return Tuple(tuple(items[constant_slice(context, index, "a slice of a tuple")]))
     if is_number(index) and context.kind(index) is scalars.BOOL:
         index = conversions.convert(context, index, scalars.INT)
     return choose(context, items, index, f" is out of range for `{name}`, a tuple of {len(items)}")
@@ -238,11 +242,20 @@ def choose(context: Tracing, items: Sequence[Symbolic], index: Symbolic, out_of_
         if all(isinstance(item, Static | Changing) and is_number(item) for item in items):
             return changing.call(context, _item, Tuple(tuple(items)), index)  # type: ignore[no-any-return]
         index = changing.settled(context, index)
-    position = _position(context, index, i64(len(items)), [out_of_range])
+    return item_at(context, items, among(context, len(items), index, out_of_range))
+
+
+def among(context: Tracing, count: int, index: Symbolic, out_of_range: str) -> ir.Value:
+    """The checked position that `index` has among `count` items."""
+    position = _position(context, index, i64(count), [out_of_range])
+    if not isinstance(position, ir.Const) and (isinstance(index, Static) or not count):
+        context.fault(context.site([f"an index{out_of_range}"]))
+    return position
+
+
+def item_at(context: Tracing, items: Sequence[Symbolic], position: ir.Value) -> Symbolic:
     if isinstance(position, ir.Const):
         return items[position.number]  # type: ignore[no-any-return]
-    if isinstance(index, Static) or not items:
-        context.fault(context.site([f"an index{out_of_range}"]))
 
     def is_at(number: int) -> Symbolic:
         return Number(scalars.BOOL, context.op("eq", position, i64(number)))

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from manycore.compiler import ir
 from manycore.compiler.analysis.magnitudes import magnitude
 from manycore.compiler.frontend.arrays import indexing, records, shapes
-from manycore.compiler.frontend.core import changing, conversions, operands
+from manycore.compiler.frontend.core import changing, conversions, heap, operands
 from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.prelude import integers
 from manycore.compiler.frontend.types import scalars
+from manycore.compiler.frontend.types.objects import Generator, List
 from manycore.compiler.frontend.types.symbolic import (
     ArrayView,
     Iteration,
@@ -36,33 +38,54 @@ def iterate(context: Tracing, symbolic: Symbolic) -> Iteration:
         return Iteration(
             Static(len(items)), lambda number: indexing.choose(context, items, number, " is past the end"), len(items)
         )
+    if isinstance(symbolic, List):  # each item is read when its turn comes
+
+        def item(number: Symbolic) -> Symbolic:
+            return indexing.choose(context, heap.items(context, symbolic), number, " is past the end")
+
+        return Iteration(Static(symbolic.length), item, symbolic.length)
+    if isinstance(symbolic, Generator):
+        raise Refusal(
+            "a loop can't walk a generator expression", "Write its clauses as loops, or make a list with [...]"
+        )
     if isinstance(symbolic, ArrayView) and symbolic.shape:
         return Iteration(integer(symbolic.shape[0]), lambda number: indexing.row(context, symbolic, number))
     if isinstance(symbolic, Records) and symbolic.ndim:
         return Iteration(
             integer(records.outline(symbolic).shape[0]), lambda number: indexing.row(context, symbolic, number)
         )
-    raise Refusal(f"{symbolic.describe()} can't be iterated", "Use a range, a tuple or an array with at least one axis")
+    raise Refusal(
+        f"{symbolic.describe()} can't be iterated", "Use a range, a tuple, a list or an array with at least one axis"
+    )
 
 
 def items_of(context: Tracing, symbolic: Symbolic, user: str) -> tuple[Symbolic, ...]:
     """All that `symbolic` holds, where their number is a constant."""
+    if isinstance(symbolic, List):
+        return heap.items(context, symbolic)
+    return tuple(each_of(context, symbolic, user))
+
+
+def each_of(context: Tracing, symbolic: Symbolic, user: str) -> Iterator[Symbolic]:
+    """As `items_of`, but an item is read only once the one before it has been used."""
     if isinstance(symbolic, Tuple):
-        return operands.plain_tuple(symbolic, "__iter__")
+        return iter(operands.plain_tuple(symbolic, "__iter__"))
+    if isinstance(symbolic, Generator):
+        return iter(symbolic.items(user))
     if isinstance(symbolic, Records) and symbolic.is_element:
-        return records.items(context, symbolic)
+        return iter(records.items(context, symbolic))
     if isinstance(symbolic, ArrayView) and symbolic.shape:
         symbolic = replace(symbolic, shape=(i64(shapes.length_of(context, symbolic, 0, user)), *symbolic.shape[1:]))
     walked = iterate(context, symbolic)
     if not isinstance(walked.count, Static):
         raise Refusal(
             f"{user} needs to know the number of items at compile time, and that of {symbolic.describe()} isn't",
-            "Use a tuple, or index the items one by one",
+            "Give it a constant length, as mc.Const[int] can, or use an array and a loop",
         )
     context.step(max(walked.count.value, 0))
     for check in walked.finish:
         check()
-    return tuple(walked.item(Static(number)) for number in range(walked.count.value))
+    return (walked.item(Static(number)) for number in range(walked.count.value))
 
 
 def _values(context: Tracing, walked: Range) -> tuple[ir.Value, ...]:

@@ -11,16 +11,18 @@ import numpy as np
 
 from manycore.compiler import ir
 from manycore.compiler.bindings import MISSING, Binding
-from manycore.compiler.frontend.arrays import records
+from manycore.compiler.frontend.arrays import lists, records
 from manycore.compiler.frontend.builtins import arrays, enums, methods
 from manycore.compiler.frontend.core import subclasses
 from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.limits import Refusal
+from manycore.compiler.frontend.types.objects import List
 from manycore.compiler.frontend.types.symbolic import (
     ArrayView,
     Method,
     Range,
     Records,
+    Slice,
     Static,
     Symbolic,
     Tuple,
@@ -41,7 +43,9 @@ def attribute(context: Tracing, symbolic: Symbolic, name: str, owner: str) -> Sy
         found = _of_records(context, symbolic, name)
     elif isinstance(symbolic, Tuple):
         found = _of_tuple(context, symbolic, name, owner)
-    elif isinstance(symbolic, Range) and name in ("start", "stop", "step"):
+    elif isinstance(symbolic, List):
+        found = lists.method(symbolic, name)
+    elif isinstance(symbolic, Range | Slice) and name in ("start", "stop", "step"):
         found = getattr(symbolic, name)
     elif is_number(symbolic):
         found = (

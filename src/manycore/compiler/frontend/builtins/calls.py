@@ -13,11 +13,12 @@ import numpy as np
 
 from manycore.compiler.bindings import MISSING, Binding
 from manycore.compiler.frontend.arrays import vectors
-from manycore.compiler.frontend.builtins import arrays, groups, numpy_module, python, random_numbers  # noqa: F401 (they register their handlers)
+from manycore.compiler.frontend.builtins import arrays, groups, iterables, numpy_module, python, random_numbers  # noqa: F401 (they register their handlers)
 from manycore.compiler.frontend.builtins.registry import ELEMENTWISE, HANDLERS, Handler
-from manycore.compiler.frontend.core import changing, operands, subclasses, text
+from manycore.compiler.frontend.core import changing, heap, operands, subclasses, text
 from manycore.compiler.frontend.core.context import Tracing
-from manycore.compiler.frontend.limits import Refusal, no_random_numbers
+from manycore.compiler.frontend.limits import PARALLEL_LOOP, Refusal, no_random_numbers
+from manycore.compiler.frontend.types.objects import Closure
 from manycore.compiler.frontend.types.symbolic import (
     NONE,
     Failure,
@@ -31,8 +32,9 @@ from manycore.compiler.frontend.types.symbolic import (
 )
 
 # To other functions, a number of a subclass is a plain one.
-_SEE_CLASSES = (type, isinstance, str, repr, print, min, max, sum, pow, math.prod)
-_LIBRARIES = frozenset({"numpy", "math", "cmath", "builtins", "random", "time", "scipy", "ml_dtypes"})
+_SEE_CLASSES = (type, isinstance, str, repr, print, min, max, sum, pow, math.prod, functools.reduce, next)
+_SEE_LISTS = frozenset({"builtins", "_operator", "_functools", "manycore"})  # to other packages, a list is as a tuple
+_LIBRARIES = frozenset({"numpy", "math", "cmath", "builtins", "random", "time", "scipy", "ml_dtypes", "_operator"})
 
 
 def call(context: Tracing, callee: Symbolic, arguments: Sequence[Symbolic], keywords: dict[str, Symbolic]) -> Symbolic:
@@ -40,8 +42,11 @@ def call(context: Tracing, callee: Symbolic, arguments: Sequence[Symbolic], keyw
         if callee.built_in:
             if not isinstance(callee.owner, Tuple):
                 arguments = subclasses.as_operands(context, [callee.owner, *arguments])[1:]
+                arguments, keywords = _frozen(context, arguments, keywords)
             return _handle(context, callee.function, "the method", [callee.owner, *arguments], keywords)
         return call(context, Static(callee.function), [callee.owner, *arguments], keywords)
+    if isinstance(callee, Closure):
+        return context.inliner(context, callee, arguments, keywords)
     if isinstance(callee, Tuple) and isinstance(inspect.getattr_static(callee.cls, "__call__", None), FunctionType):
         method = context.captures.watch(context, Binding(callee.cls, "__call__"))
         return context.inliner(context, method, [callee, *arguments], keywords)
@@ -50,11 +55,17 @@ def call(context: Tracing, callee: Symbolic, arguments: Sequence[Symbolic], keyw
     function = callee.value
     name = getattr(function, "__name__", type(function).__name__)
     if handler := HANDLERS.get(id(function)):
-        if any(map(is_derived, (*arguments, *keywords.values()))) and function not in _SEE_CLASSES:
+        if context.cells and _package(function) not in _SEE_LISTS:
+            arguments, keywords = _frozen(context, arguments, keywords)
+        if any(map(is_derived, (*arguments, *keywords.values()))) and not _sees_classes(function):
             arguments, keywords = _without_classes(context, function, arguments, keywords)
         if id(function) in ELEMENTWISE and any(map(vectors.is_array_like, (*arguments, *keywords.values()))):
             return _elementwise(context, handler, f"{name}()", arguments, keywords)
         return _handle(context, handler, f"{name}()", arguments, keywords)
+    if name == "prange" and _package(function) == "numba":
+        if len(context.calls) == 1:
+            raise Refusal("a kernel can't have a parallel loop of its own", PARALLEL_LOOP)
+        return call(context, Static(range), arguments, keywords)  # as it is to Numba, inside a parallel loop
     if isinstance(function, type):
         return _construct(context, function, arguments, keywords)
     if isinstance(function, MethodType) and not _is_from_library(function):
@@ -83,6 +94,10 @@ def call(context: Tracing, callee: Symbolic, arguments: Sequence[Symbolic], keyw
     raise _unavailable(function, name)
 
 
+def _sees_classes(function: object) -> bool:
+    return function in _SEE_CLASSES or _package(function) == "_operator"
+
+
 def _without_classes(
     context: Tracing, function: object, arguments: Sequence[Symbolic], keywords: dict[str, Symbolic]
 ) -> tuple[list[Symbolic], dict[str, Symbolic]]:
@@ -93,9 +108,11 @@ def _without_classes(
     return symbolics[: len(arguments)], dict(zip(keywords, symbolics[len(arguments) :], strict=True))
 
 
-def takes_lists(function: object) -> bool:
-    """Whether a list that is written out as an argument can stand as a tuple."""
-    return id(function) in HANDLERS and _package(function) == "numpy"
+def _frozen(
+    context: Tracing, arguments: Sequence[Symbolic], keywords: dict[str, Symbolic]
+) -> tuple[list[Symbolic], dict[str, Symbolic]]:
+    freeze = functools.partial(heap.frozen, context)
+    return list(map(freeze, arguments)), {name: freeze(symbolic) for name, symbolic in keywords.items()}
 
 
 def _elementwise(
@@ -147,6 +164,7 @@ def _unavailable(function: object, name: str) -> Refusal:
 def _construct(context: Tracing, cls: Any, arguments: Sequence[Symbolic], keywords: dict[str, Symbolic]) -> Symbolic:
     if issubclass(cls, np.generic):
         kind = operands.element_kind(Static(cls), "a cast")
+        arguments, keywords = _frozen(context, arguments, keywords)
         if len(arguments) == 1 and not keywords and vectors.is_array_like(arguments[0]):
             return arrays.as_array(context, arguments[0], Static(cls))
         return _handle(context, python.caster(kind), f"{cls.__name__}()", arguments, keywords)

@@ -11,11 +11,12 @@ import numpy as np
 
 from manycore.compiler import ir
 from manycore.compiler.analysis.magnitudes import magnitude
-from manycore.compiler.frontend.core import changing, conversions, operands, subclasses
+from manycore.compiler.frontend.core import changing, conversions, heap, operands, subclasses
 from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.prelude import integers
 from manycore.compiler.frontend.types import scalars
+from manycore.compiler.frontend.types.objects import List
 from manycore.compiler.frontend.types.scalars import NumberType
 from manycore.compiler.frontend.types.symbolic import (
     FALSE,
@@ -46,6 +47,8 @@ def compare(context: Tracing, symbol: str, a: Symbolic, b: Symbolic) -> Symbolic
     if symbol in (">", ">="):
         a, b = b, a
     code = _CODES[symbol]
+    if isinstance(a, List) and isinstance(b, List):
+        a, b = Tuple(heap.items(context, a)), Tuple(heap.items(context, b))
     if isinstance(a, Tuple) and isinstance(b, Tuple):
         return _of_tuples(context, code, a, b)
     if not any(isinstance(symbolic, ArrayView) for symbolic in (a, b)) and not (is_number(a) and is_number(b)):
@@ -70,8 +73,12 @@ def _contains(context: Tracing, container: Symbolic, symbolic: Symbolic) -> Symb
         part = operands.constant(symbolic, "what is looked for in a string")
         if isinstance(part, str):
             return Static(part in container.value)
+    if isinstance(container, List):
+        container = Tuple(heap.items(context, container))
     if not isinstance(container, Tuple):
-        raise Refusal(f"`in` needs a tuple or a range, not {container.describe()}", "Search an array with a loop")
+        raise Refusal(
+            f"`in` needs a list, a tuple or a range, not {container.describe()}", "Search an array with a loop"
+        )
     found: Symbolic = FALSE
     for item in operands.plain_tuple(container, "__contains__"):
         found = operands.combine(context, "or", found, operands.truth(context, compare(context, "==", item, symbolic)))

@@ -10,7 +10,7 @@ from typing import Any
 
 from manycore.compiler import mathlib
 from manycore.compiler.frontend.arrays import iteration
-from manycore.compiler.frontend.builtins import arithmetic, comparisons, operators, reals
+from manycore.compiler.frontend.builtins import arithmetic, comparisons, reals
 from manycore.compiler.frontend.builtins.registry import handles
 from manycore.compiler.frontend.core import conversions, operands
 from manycore.compiler.frontend.core.context import Tracing
@@ -141,14 +141,6 @@ def _dist(context: Tracing, p: Symbolic, q: Symbolic, /) -> Symbolic:
         kind, numbers = reals.float_kind(context, "math.dist", *pair)
         gaps.append(reals.apply(context, "sub", kind, *numbers))
     return _hypot(context, *gaps)
-
-
-@handles(math.prod)
-def _prod(context: Tracing, items: Symbolic, /, *, start: Symbolic = _ONE) -> Symbolic:
-    factors = (
-        operands.number(context, symbolic, "math.prod") for symbolic in iteration.items_of(context, items, "math.prod")
-    )
-    return reduce(partial(operators.binary, context, "*"), factors, start)
 
 
 @handles(math.fsum)

@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
+import ast
+import operator
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
-from manycore.compiler.frontend.arrays import shapes, vectors
+from manycore.compiler.frontend.arrays import lists, shapes, vectors
 from manycore.compiler.frontend.builtins import arithmetic, comparisons, enums
-from manycore.compiler.frontend.core import conversions, operands, subclasses, text
+from manycore.compiler.frontend.builtins.registry import handles
+from manycore.compiler.frontend.core import conversions, heap, operands, subclasses, text
 from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.limits import Refusal
+from manycore.compiler.frontend.types import scalars
+from manycore.compiler.frontend.types.objects import List
 from manycore.compiler.frontend.types.symbolic import (
     ArrayView,
+    Method,
     Number,
     Static,
     Symbolic,
@@ -35,32 +42,72 @@ def binary(context: Tracing, symbol: str, a: Symbolic, b: Symbolic) -> Symbolic:
     if found := _by_methods(context, f"__{name}__", f"__r{name}__", a, b):
         return found
     a, b = subclasses.as_operands(context, [a, b])
+    if isinstance(a, List) or isinstance(b, List):
+        if found := _of_lists(context, symbol, a, b):
+            return found
+        if subclasses.is_numpys(context, a) or subclasses.is_numpys(context, b):
+            a, b = heap.frozen(context, a), heap.frozen(context, b)
     if symbol == "@":
         return context.call(context, Static(np.matmul), [a, b], {})
     if _is_for_numpy(context, a, b) and (symbol != "*" or not _repeats(a, b)):
-        return _of_arrays(context, symbol, a, b)
+        return _of_arrays(context, symbol, heap.frozen(context, a), heap.frozen(context, b))
     if isinstance(a, Tuple) and isinstance(b, Tuple) and symbol == "+":
         context.step(len(a.items) + len(b.items))
         return Tuple(operands.plain_tuple(a, "__add__") + operands.plain_tuple(b, "__radd__"))
-    if symbol == "*" and (isinstance(a, Tuple) or isinstance(b, Tuple)):
-        repeated, times = (a, b) if isinstance(a, Tuple) else (b, a)
-        assert isinstance(repeated, Tuple)
-        items = operands.plain_tuple(repeated, "__mul__", "__rmul__")
-        count = operands.constant(operands.whole(context, times, "repeating a tuple"), "a tuple's length")
-        context.step(max(count, 0) * max(len(items), 1))
-        return Tuple(items * max(count, 0))
+    for sequence, other in ((a, b), (b, a)):
+        if symbol == "*" and isinstance(sequence, Tuple) and _is_count(context, other):
+            return Tuple(_repeated(context, operands.plain_tuple(sequence, "__mul__", "__rmul__"), other, "a tuple"))
     if symbol == "+" and _is_string(a) and _is_string(b):
         return text.simplest(text.concatenate(text.show(context, symbolic) for symbolic in (a, b)))
     if _is_string(a) or _is_string(b):
         raise Refusal(f"`{symbol}` can't work on a string here", "Use an f-string")
+    if isinstance(a, Tuple | List) or isinstance(b, Tuple | List):
+        raise _no_arithmetic(context, symbol, a, b)
     return arithmetic.binary(context, symbol, a, b)
+
+
+def _of_lists(context: Tracing, symbol: str, a: Symbolic, b: Symbolic) -> Symbolic | None:
+    if symbol == "+" and isinstance(a, List) and isinstance(b, List):
+        context.step(a.length + b.length)
+        return heap.new_list(context, heap.items(context, a) + heap.items(context, b))
+    for sequence, other in ((a, b), (b, a)):
+        if symbol == "*" and isinstance(sequence, List) and _is_count(context, other):
+            return heap.new_list(context, _repeated(context, heap.items(context, sequence), other, "a list"))
+    return None
+
+
+def _is_count(context: Tracing, symbolic: Symbolic) -> bool:
+    return is_number(symbolic) and (context.kind(symbolic).is_integer or context.kind(symbolic) is scalars.BOOL)
+
+
+def _repeated(context: Tracing, items: tuple[Symbolic, ...], times: Symbolic, what: str) -> tuple[Symbolic, ...]:
+    count: int = max(operands.constant(operands.whole(context, times, f"repeating {what}"), f"{what}'s length"), 0)
+    context.step(count * max(len(items), 1))
+    return items * count
+
+
+def _no_arithmetic(context: Tracing, symbol: str, *given: Symbolic) -> Refusal:
+    """A tuple or a list has been taken for a vector."""
+    node, written = context.notes.node, ["a", "b"][: len(given)]
+    if isinstance(node, ast.BinOp | ast.UnaryOp):
+        parts = [part for part in ast.iter_child_nodes(node) if isinstance(part, ast.expr)]
+        written = [f"({ast.unparse(part)})" if isinstance(part, ast.BinOp) else ast.unparse(part) for part in parts]
+    pairs = zip(given, written, strict=True)
+    mended = [f"np.array({words})" if isinstance(one, Tuple | List) else words for one, words in pairs]
+    example = f" {symbol} ".join(mended) if given[1:] else symbol + mended[0]
+    return Refusal(
+        f"Python has no `{symbol}` for {' and '.join(one.describe() for one in given)}",
+        f"For arithmetic on each item, make an array: `{example}`",
+    )
 
 
 def in_place(context: Tracing, symbol: str, a: Symbolic, b: Symbolic) -> Symbolic:
     """What `a += b` and its like assign. An array is changed, and is itself the result."""
+    if isinstance(a, List) and (symbol == "+" or (symbol == "*" and _is_count(context, b))):
+        raise lists.resized(f"`{symbol}=`")
     if not isinstance(a, ArrayView):
         return _by_method(context, f"__i{BINARY[symbol]}__", a, b) or binary(context, symbol, a, b)
-    user, place = f"`{symbol}=`", a
+    user, place, b = f"`{symbol}=`", a, heap.frozen(context, b)
     if a.shape and symbol != "@" and vectors.is_array_like(b):
         b = (
             shapes.fixed(context, b, user)
@@ -88,6 +135,8 @@ def unary(context: Tracing, symbol: str, a: Symbolic) -> Symbolic:
         return found
     if symbol == "~" and is_derived(a):
         return enums.invert(context, a)
+    if isinstance(a, Tuple | List) and symbol != "abs":
+        raise _no_arithmetic(context, symbol, a)
     a = subclasses.plain(context, a)
     step = partial(arithmetic.absolute, context) if symbol == "abs" else partial(arithmetic.unary, context, symbol)
     return vectors.elementwise(context, f"`{symbol}`", step, a) if vectors.is_array(a) else step(a)
@@ -98,6 +147,8 @@ def compare(context: Tracing, symbol: str, a: Symbolic, b: Symbolic) -> Symbolic
         name, reflected = COMPARISONS[symbol]
         if found := _by_methods(context, f"__{name}__", f"__{reflected}__", a, b):
             return found
+        if context.cells and (subclasses.is_numpys(context, a) or subclasses.is_numpys(context, b)):
+            a, b = heap.frozen(context, a), heap.frozen(context, b)
         if _is_for_numpy(context, a, b):
             return vectors.elementwise(context, f"`{symbol}`", partial(comparisons.compare, context, symbol), a, b)
     elif found := _own_test(context, symbol, a, b):
@@ -177,3 +228,63 @@ def _met(context: Tracing, symbolic: Symbolic, other: Symbolic) -> Symbolic:
 
 def _is_string(symbolic: Symbolic) -> bool:
     return isinstance(symbolic, Text) or (isinstance(symbolic, Static) and isinstance(symbolic.value, str))
+
+
+# The `operator` module
+
+
+def _as_function(apply: Callable[..., Symbolic], symbol: str, name: str) -> None:
+    def of_one(context: Tracing, a: Symbolic, /) -> Symbolic:
+        return apply(context, symbol, a)
+
+    def of_two(context: Tracing, a: Symbolic, b: Symbolic, /) -> Symbolic:
+        return apply(context, symbol, a, b)
+
+    handles(getattr(operator, name))(of_one if apply is unary else of_two)
+
+
+for _symbol, _name in BINARY.items():
+    _as_function(binary, _symbol, f"__{_name}__")
+    _as_function(in_place, _symbol, f"__i{_name}__")
+for _symbol, _name in (*UNARY.items(), ("~", "inv")):
+    _as_function(unary, _symbol, _name)
+for _symbol, (_name, _) in (*COMPARISONS.items(), ("is", ("is_", "")), ("is not", ("is_not", ""))):
+    _as_function(compare, _symbol, _name)
+
+
+@handles(operator.truth)
+def _truth(context: Tracing, a: Symbolic, /) -> Symbolic:
+    return operands.truth(context, a)
+
+
+@handles(operator.not_)
+def _not(context: Tracing, a: Symbolic, /) -> Symbolic:
+    return operands.negate(context, operands.truth(context, a))
+
+
+@handles(operator.contains)
+def _contains(context: Tracing, a: Symbolic, b: Symbolic, /) -> Symbolic:
+    return compare(context, "in", b, a)
+
+
+@handles(operator.index)
+def _index(context: Tracing, a: Symbolic, /) -> Symbolic:
+    operands.whole(context, a, "operator.index")
+    return context.call(context, Static(int), [a], {})
+
+
+@handles(operator.getitem)
+def _getitem(context: Tracing, a: Symbolic, b: Symbolic, /) -> Symbolic:
+    found = lists.subscript(context, a, b, context.first_argument)
+    context.notes.holds(context.notes.node, found, context.variables)
+    return found
+
+
+@handles(operator.itemgetter)
+def _itemgetter(context: Tracing, item: Symbolic, /, *items: Symbolic) -> Symbolic:
+    def get(context: Tracing, indices: Tuple, a: Symbolic, /) -> Symbolic:
+        found = tuple(lists.subscript(context, a, index, "the argument") for index in indices.items)
+        return Tuple(found) if items else found[0]
+
+    operands.constant(indices := Tuple((item, *items)), "what itemgetter() gets")
+    return Method(get, indices, built_in=True)

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import builtins
-import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial, reduce
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.prelude import floats, integers
 from manycore.compiler.frontend.types import scalars
+from manycore.compiler.frontend.types.objects import Closure, List
 from manycore.compiler.frontend.types.scalars import NumberType
 from manycore.compiler.frontend.types.symbolic import (
     FALSE,
@@ -28,14 +29,16 @@ from manycore.compiler.frontend.types.symbolic import (
     Number,
     Range,
     Records,
+    Slice,
     Static,
     Symbolic,
     Tuple,
     is_none,
-    is_number,
+    storable,
 )
 
 _ZERO, _ONE = Static(0), Static(1)
+_CLASSES: dict[type, type] = {ArrayView: np.ndarray, Range: range, Slice: slice, List: list, Closure: FunctionType}
 _MAX_DIGITS = 22  # 10.0**22 is the last power of ten that a float64 holds exactly
 
 
@@ -96,8 +99,8 @@ def _len(context: Tracing, x: Symbolic, /) -> Symbolic:
         return Static(len(x.fields))
     if isinstance(x, Static) and isinstance(x.value, str):
         return Static(len(x.value))
-    if not isinstance(x, Range | Records) and not (isinstance(x, ArrayView) and x.shape):
-        raise Refusal(f"{x.describe()} has no len()", "Only tuples, ranges and arrays with an axis do")
+    if not isinstance(x, Range | Records | List) and not (isinstance(x, ArrayView) and x.shape):
+        raise Refusal(f"{x.describe()} has no len()", "Only tuples, lists, ranges and arrays with an axis do")
     count = iteration.iterate(context, x).count
     return extreme(context, "max", count, _ZERO) if isinstance(x, Range) else count
 
@@ -128,57 +131,19 @@ def extreme(context: Tracing, which: str, a: Symbolic, b: Symbolic, kind: Number
     return result
 
 
-def _extreme_of_many(which: str) -> Callable[..., Symbolic]:
-    def handler(context: Tracing, first: Symbolic, /, *others: Symbolic) -> Symbolic:
-        symbolics = [first, *others] if others else iteration.items_of(context, first, f"{which}()")
-        if not symbolics:
-            raise Refusal(f"{which}() of an empty tuple has no value", "Give it at least one number")
-        if len(symbolics) == 1:
-            return symbolics[0]
-        symbolics = [operands.real(context, symbolic, which) for symbolic in symbolics]
-        classes, given = subclasses.joined(context, symbolics), symbolics
-        symbolics = [(subclasses.plain if classes else subclasses.strong)(context, symbolic) for symbolic in symbolics]
-        kind = context.promote(*(context.kind(symbolic) for symbolic in symbolics))  # it doesn't depend on their order
-        found = reduce(partial(extreme, context, which, kind=kind), symbolics)
-        if not classes:
-            return found
-        if isinstance(found, Static):
-            return next(
-                (symbolic for symbolic in given if isinstance(symbolic, Static) and symbolic.value == found.value),
-                found,
-            )
-        return replace(conversions.materialize(context, found), classes=classes)
-
-    return handler
-
-
-handles(min)(_extreme_of_many("min"))
-handles(max)(_extreme_of_many("max"))
-
-
-@handles(sum)
-def _sum(context: Tracing, items: Symbolic, /, start: Symbolic = _ZERO) -> Symbolic:
-    symbolics = iteration.items_of(context, items, "sum()")
-    if sys.version_info >= (3, 12) and all(
-        is_number(symbolic) and context.kind(symbolic).weak for symbolic in (start, *symbolics)
-    ):
-        kind = context.promote(*(context.kind(symbolic) for symbolic in (start, *symbolics)))
-        if kind is scalars.FLOAT and len(symbolics) > 1:
-            return context.expand(floats.compensated_sum, Tuple((start, *symbolics)))
-    return reduce(partial(operators.binary, context, "+"), symbolics, start)
-
-
-def _quantifier(name: str, code: str) -> Callable[..., Symbolic]:
-    def handler(context: Tracing, items: Symbolic, /) -> Symbolic:
-        truths = (operands.truth(context, symbolic) for symbolic in iteration.items_of(context, items, f"{name}()"))
-        if_empty: Symbolic = Static(code == "and")
-        return reduce(partial(operands.combine, context, code), truths, if_empty)
-
-    return handler
-
-
-handles(any)(_quantifier("any", "or"))
-handles(all)(_quantifier("all", "and"))
+def extreme_of_all(context: Tracing, which: str, items: Sequence[Symbolic]) -> Symbolic:
+    if len(items) == 1:
+        return items[0]
+    given = [operands.real(context, symbolic, which) for symbolic in items]
+    classes = subclasses.joined(context, given)
+    symbolics = [(subclasses.plain if classes else subclasses.strong)(context, symbolic) for symbolic in given]
+    kind = context.promote(*(context.kind(symbolic) for symbolic in symbolics))  # it doesn't depend on their order
+    found = reduce(partial(extreme, context, which, kind=kind), symbolics)
+    if not classes:
+        return found
+    if isinstance(found, Static):
+        return next((each for each in given if isinstance(each, Static) and each.value == found.value), found)
+    return replace(conversions.materialize(context, found), classes=classes)
 
 
 @handles(divmod)
@@ -291,9 +256,9 @@ def _reversed(context: Tracing, sequence: Symbolic, /) -> Symbolic:
     return Iteration(inner.count, lambda k: inner.item(context.expand(integers.from_end, inner.count, k)), inner.unroll)
 
 
-@handles(tuple)
-def _tuple(context: Tracing, items: Symbolic | None = None, /) -> Symbolic:
-    return Tuple(() if items is None else iteration.items_of(context, items, "tuple()"))
+@handles(slice)
+def _slice(context: Tracing, first: Symbolic, second: Symbolic | None = None, step: Symbolic = NONE, /) -> Symbolic:
+    return Slice(*map(storable, (NONE, first, step) if second is None else (first, second, step)))
 
 
 def python_type(context: Tracing, symbolic: Symbolic) -> type:
@@ -306,11 +271,7 @@ def python_type(context: Tracing, symbolic: Symbolic) -> type:
         return type(symbolic.value)
     if isinstance(symbolic, Records):
         return np.void if symbolic.is_element else np.ndarray
-    return (
-        symbolic.cls
-        if isinstance(symbolic, Tuple)
-        else {ArrayView: np.ndarray, Range: range}.get(type(symbolic), object)
-    )
+    return symbolic.cls if isinstance(symbolic, Tuple) else _CLASSES.get(type(symbolic), object)
 
 
 def is_instance(context: Tracing, symbolic: Symbolic, classes: Any) -> bool:

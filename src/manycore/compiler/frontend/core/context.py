@@ -20,9 +20,10 @@ Call = Callable[["Tracing", Any, Sequence[Symbolic], dict[str, Symbolic]], Symbo
 class Callbacks(NamedTuple):
     """The parts of the front end that the layers below them recurse into."""
 
-    inline: Call  # of a Python function
+    inline: Call  # of a Python function, or of a `Closure`
     call: Call  # of any symbolic value that can be called
     copies: Callable[[Tracing], Any]  # makes a `joins.ArrayMerger`
+    walk: Callable[..., None]  # `loops.walk`
 
 
 class LoopMemory:
@@ -33,6 +34,7 @@ class LoopMemory:
         self.inner: dict[tuple[object, int], LoopMemory] = {}
         self.met: dict[object, int] = {}  # how often this attempt has met each inner loop
         self.copied: set[Hashable] = set()  # where its head has needed a copy of an array
+        self.changed: set[str] = set()  # the cells that it carries
 
     def enter(self, statement: object) -> LoopMemory:
         self.met[statement] = self.met.get(statement, 0) + 1
@@ -47,6 +49,9 @@ class Tracing(Tracer):
         self.captures, self.callbacks = captures, callbacks
         self.inliner, self.call = callbacks.inline, callbacks.call
         self.loop = LoopMemory()  # that of the innermost loop
+        self.cells: dict[Hashable, int] = {}  # their numbers, by where they are made. See `heap`
+        self.suspended: list[dict[str, Symbolic]] = []  # the variables of the callers, outermost first
+        self.advice = ""  # goes before the hint of a refusal that is about an array
 
         # What a temporary buffer holds and in which loop it was made, until it may have changed or paths have merged.
         self.untouched: dict[ir.Buffer, tuple[LoopMemory, NumberType, Sequence[Number]]] = {}

@@ -8,9 +8,10 @@ from typing import NoReturn
 
 from manycore.compiler import ir
 from manycore.compiler.frontend.core.context import Tracing
-from manycore.compiler.frontend.core.joins import Join
+from manycore.compiler.frontend.core.joins import Join, leaves
 from manycore.compiler.frontend.core.tracer import Diverted
 from manycore.compiler.frontend.limits import Refusal
+from manycore.compiler.frontend.types.objects import List, cell_name, is_cell
 from manycore.compiler.frontend.types.symbolic import NONE, UNSET, Number, Static, Symbolic, Unusable
 from manycore.compiler.merge_types import VALUE, MergeKey
 
@@ -66,6 +67,8 @@ class MergePoint:
         if isinstance(symbolic, Unusable) and symbolic.refusal:
             raise Refusal(f"{what} has no single type: {symbolic.refusal.problem}", symbolic.refusal.hint)
         variables, joined = self._variables(join, live)
+        if context.cells:
+            self._new_lists(join, symbolic, variables, joined)
 
         target.results = tuple(join.slots)
         for arrival in arrivals:
@@ -90,10 +93,22 @@ class MergePoint:
             old = self.before.get(name)
             if old is not None and all(symbolic is old for symbolic in symbolics):
                 variables[name] = old
-            elif live is None or name in live:
+            elif old is not None if is_cell(name) else live is None or name in live:
                 variables[name] = join.merge(symbolics, name)
                 joined.append(name)
         return variables, joined
+
+    def _new_lists(self, join: Join, value: Symbolic, variables: dict[str, Symbolic], joined: list[str]) -> None:
+        """Joins the lists that some paths have made, if they can still be reached."""
+        pending = [value, *(variables[name] for name in joined)]
+        while pending:
+            cells = (cell for leaf in leaves(pending.pop()) if isinstance(leaf, List) for cell in leaf.cells)
+            for name in map(cell_name, cells):
+                if name not in variables:
+                    held = [arrival.variables[name] for arrival in self.arrivals if name in arrival.variables]
+                    variables[name] = join.merge(held, name)
+                    joined.append(name)
+                    pending.append(variables[name])
 
 
 def branch(

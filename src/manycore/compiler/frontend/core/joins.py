@@ -13,6 +13,7 @@ from manycore.compiler import ir
 from manycore.compiler.frontend.core import changing, conversions, merged_ints, subclasses
 from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.limits import Refusal
+from manycore.compiler.frontend.types.objects import Closure, List
 from manycore.compiler.frontend.types.symbolic import (
     ArrayView,
     Changing,
@@ -20,17 +21,19 @@ from manycore.compiler.frontend.types.symbolic import (
     Partial,
     Range,
     Records,
+    Slice,
     Static,
     Symbolic,
     Tuple,
     Unusable,
+    i64,
     is_derived,
     is_number,
     is_python_number,
 )
 
 _SET = ir.Const(ir.BOOL, True)
-_COMPOUND = Tuple | Range | Records
+_COMPOUND = Tuple | Range | Slice | Records
 
 
 class ArrayMerger(Protocol):
@@ -92,16 +95,27 @@ class Join:
             if not widen and _are_one_changing_constant(self.context, symbolics):
                 return first
             return self._numbers(symbolics, widen)
+        if isinstance(first, Closure) and self._is_visible(first.birth) and all(each is first for each in symbolics):
+            return first
         for other in symbolics:
             if not _alike(first, other):
                 raise _mismatch(first, other)
         if isinstance(first, ArrayView):
             return self._views([symbolic for symbolic in symbolics if isinstance(symbolic, ArrayView)])
+        if isinstance(first, List):
+            return self._lists([symbolic for symbolic in symbolics if isinstance(symbolic, List)])
         columns = zip(*(_children(symbolic) for symbolic in symbolics), strict=True)
         children = [self._merge(column, widen) for column in columns]
         if isinstance(first, Records):
             return replace(first, fields=tuple(children))
-        return Tuple(tuple(children), first.cls) if isinstance(first, Tuple) else Range(*children)
+        if isinstance(first, Tuple):
+            return Tuple(tuple(children), first.cls)
+        return Range(*children) if isinstance(first, Range) else Slice(*children)
+
+    def _lists(self, references: Sequence[List]) -> List:
+        cells = tuple(sorted({cell for reference in references for cell in reference.cells}))
+        selector = self._value([reference.selector for reference in references]) if cells[1:] else i64(cells[0])
+        return List(cells, selector, references[0].length)
 
     def _numbers(self, symbolics: Sequence[Symbolic], widen: bool) -> Symbolic:
         context, first = self.context, symbolics[0]
@@ -166,6 +180,9 @@ class Join:
         elif isinstance(joined, _COMPOUND):
             for number, child in enumerate(_children(joined)):
                 yield from self.fill(child, symbolic and _children(symbolic)[number])
+        elif isinstance(joined, List):
+            if joined.selector in self.slots:
+                yield symbolic.selector if isinstance(symbolic, List) else i64(0)
         elif isinstance(joined, Number | ArrayView) and any(value in self.slots for value in _values(joined)):
             if symbolic is None:
                 given: Sequence[ir.Value] = [ir.Const(value.type, 0) for value in _values(joined)]
@@ -188,6 +205,8 @@ class Join:
         if isinstance(symbolic, Number | ArrayView):
             held = symbolic.buffers if isinstance(symbolic, ArrayView) else symbolic.classes
             return symbolic.kind, held, *(value in self.slots for value in _values(symbolic))
+        if isinstance(symbolic, List):
+            return symbolic.cells, symbolic.selector in self.slots
         return type(symbolic)
 
 
@@ -207,7 +226,7 @@ def leaves(symbolic: Symbolic | None) -> Iterator[Symbolic]:
 
 
 def _children(symbolic: Symbolic) -> Sequence[Symbolic]:
-    if isinstance(symbolic, Range):
+    if isinstance(symbolic, Range | Slice):
         return symbolic.start, symbolic.stop, symbolic.step
     if isinstance(symbolic, Records):
         return symbolic.fields
@@ -253,9 +272,11 @@ def _alike(a: Symbolic, b: Symbolic) -> bool:
         return (a.dtype, a.ndim, a.is_element) == (b.dtype, b.ndim, b.is_element)
     if isinstance(a, Tuple) and isinstance(b, Tuple):
         return a.cls is b.cls and len(a.items) == len(b.items)
+    if isinstance(a, List) and isinstance(b, List):
+        return a.length == b.length
     if isinstance(a, Static) and _same_constant(a, b):
         return True
-    return (isinstance(a, Range) and isinstance(b, Range)) or (is_number(a) and is_number(b))
+    return (isinstance(a, Range | Slice) and type(a) is type(b)) or (is_number(a) and is_number(b))
 
 
 def _mismatch(a: Symbolic, b: Symbolic) -> Refusal:

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from types import FunctionType
 
 import numpy as np
 
-from manycore.compiler.frontend.types.symbolic import ArrayView, Number, Partial, Static, Symbolic, Tuple
-from manycore.compiler.merge_types import MergeKey, MergeTypes, Place, place
+from manycore.compiler.frontend.types.objects import List, cell_name, is_cell
+from manycore.compiler.frontend.types.symbolic import ArrayView, Number, Partial, Static, Symbolic, Tuple, is_number
+from manycore.compiler.merge_types import VALUE, MergeKey, MergeTypes, Place, place
+from manycore.lang.subclasses import base_of
 
 
 class MergeNotes:
@@ -20,7 +22,7 @@ class MergeNotes:
         self._iterations: dict[tuple[MergeTypes, Place], int] = {}
 
     @contextmanager
-    def calling(self, function: FunctionType, is_prelude: bool) -> Iterator[None]:
+    def calling(self, function: FunctionType | Place, is_prelude: bool) -> Iterator[None]:
         types, node = self.types, self.node
         self.types = None if is_prelude or not types else types.callees[place(node) if node else None][function]
         try:
@@ -29,9 +31,9 @@ class MergeNotes:
             self.types, self.node = types, node
 
     @contextmanager
-    def unrolling(self, loop: ast.For, iteration: int) -> Iterator[None]:
+    def unrolling(self, loop: ast.For | ast.expr | None, iteration: int) -> Iterator[None]:
         outer = self._iterations
-        if self.types:
+        if self.types and loop:
             self.types.unrolled.add(place(loop))
             self._iterations = outer | {(self.types, place(loop)): iteration}
         try:
@@ -47,7 +49,7 @@ class MergeNotes:
 
     def merge(self, key: MergeKey | None, name: str, merged: Symbolic, arriving: Symbolic | None) -> None:
         """Notes what a value becomes. A loop is traced until its types settle, so a later note replaces an earlier."""
-        if not self.types or not key:
+        if not self.types or not key or is_cell(name):
             return
         promotion = self.types.promotions[place(key[0]), key[1]][name]
         promotion.loops = tuple(self._iterations)
@@ -58,6 +60,30 @@ class MergeNotes:
                 promotion.targets[entry] = target
                 if cls is target:
                     del promotion.targets[entry]
+
+    def holds(self, node: ast.expr | ast.stmt | None, value: Symbolic, variables: Mapping[str, Symbolic]) -> None:
+        """Notes the types in an expression's value, for what has merged where the interpreter has no name for it."""
+        if self.types and node:
+            promotion = self.types.promotions[place(node), "value"][VALUE]
+            promotion.loops = tuple(self._iterations)
+            iterations = tuple(self._iterations.values())
+            promotion.targets.update(((iterations, path, None), cls) for path, cls in _held(value, variables, ()))
+
+
+def _held(
+    value: Symbolic, variables: Mapping[str, Symbolic], path: tuple[int, ...]
+) -> Iterator[tuple[tuple[int, ...], type]]:
+    """The type at each position within tuples and lists, where all the lists that may be meant agree on it."""
+    if isinstance(value, List):
+        first, *others = (set(_held(variables[cell_name(cell)], variables, path)) for cell in value.cells)
+        yield from first.intersection(*others)
+    elif isinstance(value, Tuple):
+        for number, item in enumerate(value.items):
+            yield from _held(item, variables, (*path, number))
+    elif isinstance(value, Number | ArrayView):
+        yield path, value.kind.python_type
+    elif isinstance(value, Static) and is_number(value):
+        yield path, base_of(type(value.value))
 
 
 def _leaves(

@@ -15,6 +15,7 @@ from manycore.compiler.frontend.core import changing, conversions, memory
 from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.types import scalars
+from manycore.compiler.frontend.types.objects import List
 from manycore.compiler.frontend.types.scalars import NumberType
 from manycore.compiler.frontend.types.symbolic import (
     ArrayView,
@@ -121,6 +122,8 @@ def truth(context: Tracing, symbolic: Symbolic) -> Symbolic:
                 f"the truth of {symbolic.describe()} could change unseen", "Test one of its attributes instead"
             )
         return Static(bool(symbolic.value))
+    if isinstance(symbolic, List):
+        return Static(symbolic.length > 0)
     if isinstance(symbolic, Range):
         raise Refusal("a range can't be a condition", "Test len(...) > 0")
     if isinstance(symbolic, Records) or (

@@ -7,8 +7,10 @@ from collections.abc import Iterable
 from typing import Any
 
 from manycore.compiler import ir
+from manycore.compiler.frontend.core import heap
 from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.limits import Refusal
+from manycore.compiler.frontend.types.objects import List
 from manycore.compiler.frontend.types.symbolic import UNCHANGING, Number, Static, Symbolic, Text, Tuple, is_number
 from manycore.lang.subclasses import base_of
 
@@ -48,6 +50,9 @@ def show(context: Tracing, symbolic: Symbolic, conversion: str = "s", spec: str 
         return symbolic
     if isinstance(symbolic, Tuple) and not spec:
         return _show_tuple(context, symbolic)
+    if isinstance(symbolic, List) and not spec:
+        pieces = [piece for item in heap.items(context, symbolic) for piece in (", ", show(context, item, "r"))]
+        return concatenate(["[", *pieces[1:], "]"])
     raise Refusal(
         f"{symbolic.describe()} can't be shown this way", "Show numbers one by one, as print(*v) does a vector's"
     )

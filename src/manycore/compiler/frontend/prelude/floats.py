@@ -181,12 +181,13 @@ def _two_sum(a: Any, b: Any) -> tuple[Any, Any]:
     return total, (a - (total - from_b)) + (b - from_b)
 
 
-def compensated_sum(terms: tuple[float, ...]) -> Any:
-    """`sum` of Python floats, from Python 3.12 on."""
-    total, lost = float(terms[0]), 0.0
-    for term in terms[1:]:
-        total, error = _two_sum(total, float(term))
-        lost += error
+def compensated_add(total: float, lost: float, term: float) -> Any:
+    """A step of the `sum` of Python floats, from Python 3.12 on."""
+    total, error = _two_sum(float(total), float(term))
+    return total, lost + error
+
+
+def compensated(total: float, lost: float) -> Any:
     return total + lost if lost != 0 and math.isfinite(lost) else total
 
 

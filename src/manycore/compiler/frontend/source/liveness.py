@@ -9,6 +9,8 @@ import ast
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from manycore.compiler.frontend.source import scoping
+
 Names = frozenset[str]
 _NOTHING: Names = frozenset()
 
@@ -27,15 +29,18 @@ class Liveness:
         self.head: dict[ast.AST, Names] = {}  # before each iteration of a loop
         self._names: dict[ast.AST, tuple[Names, Names]] = {}
         self._loops: dict[ast.AST, LoopNames] = {}
+        self.assigned: set[str] = set()  # anywhere in the body
+        self.declared: set[str] = set()  # `global` or `nonlocal`
+        self._captured = _NOTHING  # by inner functions, which may read them at any time
         self._changed = True
         while self._changed:
             self._changed = False
-            self._block(body, _NOTHING, _NOTHING, _NOTHING)
+            self._block(body, self._captured, _NOTHING, _NOTHING)
 
     def loop_names(self, loop: ast.For | ast.While) -> LoopNames:
         if loop not in self._loops:
             parts = [loop.target if isinstance(loop, ast.For) else loop.test, *loop.body]
-            nodes = [node for part in parts for node in ast.walk(part)]
+            nodes = [node for part in parts for node in scoping.walk(part)]
             names = [node for node in nodes if isinstance(node, ast.Name)]
             targets = [node.target for node in (loop, *nodes) if isinstance(node, ast.For)]
             updated = {node.target for node in nodes if isinstance(node, ast.AugAssign)}
@@ -82,22 +87,27 @@ class Liveness:
 
     def _before(self, node: ast.AST, live: Names) -> Names:
         reads, sets = self._reads_and_sets(node)
-        return (live - sets) | reads
+        return (live - sets) | reads | self._captured
 
     def _reads_and_sets(self, root: ast.AST) -> tuple[Names, Names]:
         """The names that `root` may read, and those that it is sure to set."""
         if root not in self._names:
             reads, sets, unsure = set(), set(), set()
-            for node in ast.walk(root):
+            for node in scoping.walk(root):
                 if isinstance(node, ast.Name):
                     if isinstance(node.ctx, ast.Load):
                         reads.add(node.id)
-                    elif node not in unsure:
-                        sets.add(node.id)
+                    else:
+                        self.assigned.add(node.id)
+                        sets.update(() if node in unsure else (node.id,))
                 elif isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
                     reads.add(node.target.id)
                 elif isinstance(node, ast.NamedExpr) or (isinstance(node, ast.AnnAssign) and node.value is None):
                     unsure.add(node.target)
+                elif isinstance(node, scoping.Definition):
+                    self._captured, self._changed = self._captured | scoping.free_names(node), True
+                elif isinstance(node, ast.Global | ast.Nonlocal):
+                    self.declared.update(node.names)
             self._names[root] = frozenset(reads), frozenset(sets)
         return self._names[root]
 
@@ -110,7 +120,7 @@ def elif_chain(statement: ast.If) -> list[ast.If]:
 
 
 def walrus_names(node: ast.AST) -> list[str]:
-    return [inner.target.id for inner in ast.walk(node) if isinstance(inner, ast.NamedExpr)]
+    return [inner.target.id for inner in scoping.walk(node) if isinstance(inner, ast.NamedExpr)]
 
 
 def set_when(node: ast.AST, outcome: bool | None) -> set[str]:
@@ -118,7 +128,12 @@ def set_when(node: ast.AST, outcome: bool | None) -> set[str]:
     if isinstance(node, ast.BoolOp):
         if outcome is isinstance(node.op, ast.And):
             return set().union(*(set_when(operand, outcome) for operand in node.values))
-        return set_when(node.values[0], None)
+        if outcome is None:
+            return set_when(node.values[0], None)
+        either = set.intersection(*(set_when(operand, outcome) for operand in node.values))
+        return either | set_when(node.values[0], None)
+    if isinstance(node, ast.Lambda | scoping.Comprehension):
+        return set()
     if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
         return set_when(node.operand, None if outcome is None else not outcome)
     if isinstance(node, ast.IfExp):

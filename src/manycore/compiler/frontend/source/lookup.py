@@ -23,11 +23,12 @@ from typing import Any
 from manycore import forks
 from manycore.compiler import ir, origins
 from manycore.compiler.frontend.limits import Refusal
+from manycore.compiler.frontend.source import matching, notebooks, scoping
 from manycore.compiler.frontend.source.excerpts import Excerpt
 from manycore.compiler.frontend.source.liveness import Liveness
+from manycore.compiler.frontend.source.scoping import Definition
 from manycore.compiler.stack import deep_stack
 
-Definition = ast.FunctionDef | ast.Lambda
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
 _REMEMBERED = 2048
 _CLOUDPICKLED = "<dynamic-code>"  # the file of any code that cloudpickle has sent
@@ -48,10 +49,10 @@ forks.register(after_in_child=_unlock_in_child)
 class FunctionSource:
     def __init__(self, code: CodeType, node: Definition, lines: Sequence[str]) -> None:
         self.code = code
-        self.node = node
+        text = "".join(lines[node.lineno - 1 : node.end_lineno])
+        self.node = node = matching.without_match(node) if "match" in text else node
         self.lines = lines
         self.class_name = _class_name(code.co_qualname)
-        self.locals = frozenset(code.co_varnames + code.co_cellvars)
         if isinstance(node, ast.Lambda):
             self.body: list[ast.stmt] = [ast.copy_location(ast.Return(node.body), node.body)]
         else:
@@ -59,7 +60,21 @@ class FunctionSource:
         if self.class_name:
             self._mangle()
         self.liveness = Liveness(self.body)
-        self.has_walrus = any(":=" in line for line in lines[node.lineno - 1 : node.end_lineno])
+        self.locals = (scoping.parameters(node) | self.liveness.assigned) - self.liveness.declared
+        # The variables that an inner function may set.
+        self.shared = sorted(scoping.nonlocal_names(ast.walk(node) if "nonlocal" in text else ()) & self.locals)
+        self.has_walrus = ":=" in text or "match" in text
+        self._inner: dict[Definition, FunctionSource] = {}
+
+    def inner(self, node: Definition) -> FunctionSource:
+        """That of a function inside this one. Its `code` has only a name and parameters."""
+        if node not in self._inner:
+            bare = ast.copy_location(ast.Lambda(_bare(node).args, ast.Constant(None)), node)
+            code = compile(ast.fix_missing_locations(ast.Expression(bare)), self.code.co_filename, "eval")
+            own = _first_named(code, "<lambda>")
+            assert own is not None
+            self._inner[node] = FunctionSource(own.replace(co_name=getattr(node, "name", "<lambda>")), node, self.lines)
+        return self._inner[node]
 
     def _mangle(self) -> None:
         prefix = "_" + self.class_name.lstrip("_")
@@ -141,6 +156,10 @@ def _find(function: FunctionType) -> FunctionSource:
     for lines in _texts(function):
         has_text = has_text or bool(lines)
         for node, imported in _candidates(function, lines) if lines else ():
+            if _compiles_to(code, node, imported, lines):
+                return FunctionSource(code, node, lines)
+    for lines in notebooks.magic_cells() if code.co_filename.startswith("<") else ():
+        for node, imported in _candidates(function, lines) if code.co_name.strip("<>") in "".join(lines) else ():
             if _compiles_to(code, node, imported, lines):
                 return FunctionSource(code, node, lines)
     if has_text:

@@ -10,15 +10,16 @@ from functools import partial
 import numpy as np
 
 from manycore.compiler import ir
-from manycore.compiler.frontend.arrays import indexing, iteration, records, selections, vectors
+from manycore.compiler.frontend.arrays import indexing, iteration, lists, records, selections, vectors
 from manycore.compiler.frontend.arrays.selections import Masked
 from manycore.compiler.frontend.builtins import operators
 from manycore.compiler.frontend.builtins.python import is_instance
-from manycore.compiler.frontend.core import memory, operands
+from manycore.compiler.frontend.core import heap, memory, operands
 from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.limits import Refusal
-from manycore.compiler.frontend.syntax.expressions import SYMBOLS, evaluate
+from manycore.compiler.frontend.syntax.expressions import SYMBOLS, doubt_vector_index, evaluate
 from manycore.compiler.frontend.syntax.frame import Frame
+from manycore.compiler.frontend.types.objects import List
 from manycore.compiler.frontend.types.symbolic import ArrayView, Records, Static, Symbolic, Tuple, is_none
 from manycore.lang import ArrayAnnotation, Const, ConstAnnotation, scopes
 
@@ -40,22 +41,27 @@ def assign(frame: Frame, target: ast.expr, symbolic: Symbolic) -> None:
         _store(frame.context, _place(frame, target), symbolic)
 
 
-def _store(context: Tracing, place: ArrayView | Records | Masked, symbolic: Symbolic) -> None:
-    if isinstance(place, Masked):
+def _store(context: Tracing, place: ArrayView | Records | Masked | lists.Place, symbolic: Symbolic) -> None:
+    if isinstance(place, lists.Place):
+        lists.write(context, place, symbolic)
+    elif isinstance(place, Masked):
         selections.assign(context, place, operands.number(context, symbolic, _BY_MASK))
     elif isinstance(place, Records):
         records.assign(context, place, symbolic)
     else:
-        vectors.assign(context, place, symbolic)
+        vectors.assign(context, place, heap.frozen(context, symbolic))
 
 
-def _place(frame: Frame, target: ast.expr) -> ArrayView | Records | Masked:
+def _place(frame: Frame, target: ast.expr) -> ArrayView | Records | Masked | lists.Place:
     if not isinstance(target, ast.Subscript):
         frame.at(target)
         hint = "Use a NamedTuple's ._replace(...), or change an array in place with `a.b[:] = ...` or `a.b[:] += ...`"
         raise Refusal("kernels can't assign to an attribute", hint)
     base, index = evaluate(frame, target.value), evaluate(frame, target.slice)
     frame.at(target)
+    if isinstance(base, List):
+        return lists.place(frame.context, base, index, frame.source.quote(target.value))
+    doubt_vector_index(frame, target, base, index)
     if isinstance(base, ArrayView) and isinstance(index, ArrayView) and index.shape and index.kind.is_bool:
         return selections.masked(frame.context, base, index)
     return indexing.place(frame.context, base, index, frame.source.quote(target.value))
@@ -67,7 +73,7 @@ def _unpack(frame: Frame, target: ast.Tuple | ast.List, symbolic: Symbolic) -> N
     for number, starred in enumerate(targets):
         if isinstance(starred, ast.Starred) and len(items) >= len(targets) - 1:
             rest = slice(number, len(items) - (len(targets) - 1 - number))
-            items[rest], targets[number] = [Tuple(tuple(items[rest]))], starred.value
+            items[rest], targets[number] = [heap.new_list(frame.context, items[rest])], starred.value
     if len(items) != len(targets):
         raise Refusal(f"{len(items)} values can't be unpacked into {len(targets)} targets", "Make the numbers agree")
     for inner, item in zip(targets, items, strict=True):
@@ -78,11 +84,12 @@ def augmented(frame: Frame, node: ast.AugAssign) -> None:
     context, target = frame.context, node.target
     place = None
     if isinstance(target, ast.Name):
-        frame.at(target)
-        old = frame.read(target.id)
+        old = evaluate(frame, target)
     else:
         place = _place(frame, target)
-        if isinstance(place, Masked):
+        if isinstance(place, lists.Place):
+            old = lists.read(context, place)
+        elif isinstance(place, Masked):
             old = vectors.make(context, vectors.read(context, place.array, _BY_MASK))
         else:
             old = memory.load(context, place) if isinstance(place, ArrayView) and not place.shape else place
@@ -95,7 +102,7 @@ def augmented(frame: Frame, node: ast.AugAssign) -> None:
     new = update(operand)
     if place is None:
         assign(frame, target, new)
-    elif new is not place:
+    elif not (new is old and isinstance(old, ArrayView) and isinstance(place, ArrayView | lists.Place)):
         _store(context, place, new)
 
 

@@ -7,18 +7,20 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-import numpy as np
-
+from manycore.compiler import ir
 from manycore.compiler.frontend import limits
-from manycore.compiler.frontend.arrays import indexing, iteration
+from manycore.compiler.frontend.arrays import iteration, lists
 from manycore.compiler.frontend.builtins import attributes, calls, operators
-from manycore.compiler.frontend.core import control, operands, text
+from manycore.compiler.frontend.core import control, heap, operands, text
 from manycore.compiler.frontend.core.context import Tracing
+from manycore.compiler.frontend.core.joins import leaves
 from manycore.compiler.frontend.limits import Refusal
-from manycore.compiler.frontend.source import liveness
-from manycore.compiler.frontend.syntax.frame import Frame
+from manycore.compiler.frontend.source import liveness, scoping
+from manycore.compiler.frontend.syntax.frame import Frame, know_set
+from manycore.compiler.frontend.types.objects import Closure, List, is_cell
 from manycore.compiler.frontend.types.symbolic import (
     NONE,
+    ArrayView,
     Keywords,
     Number,
     Slice,
@@ -40,24 +42,35 @@ SYMBOLS: dict[type, str] = {
 }
 _LONGEST_NESTED_CHAIN = 6  # of comparisons. A longer one is laid out flat
 _UNSUPPORTED: dict[type, tuple[str, str]] = {
-    ast.List: ("lists", "Use a tuple, or np.array(...) for one that changes"),
     ast.Set: ("sets", "Use a tuple"),
     ast.Dict: ("dicts", "Use a NamedTuple"),
-    ast.Lambda: ("a lambda of their own", "Define the function outside the kernel, and pass it what it needs"),
-    **dict.fromkeys(
-        (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp), ("comprehensions", "Write a `for` loop")
-    ),
+    ast.SetComp: ("sets", "Use a list"),
+    ast.DictComp: ("dicts", "Use a NamedTuple, or a list"),
 }
 
 
 def evaluate(frame: Frame, node: ast.expr) -> Symbolic:
     frame.context.step()
-    evaluator = _EVALUATORS.get(type(node))
+    evaluator = EVALUATORS.get(type(node))
     if evaluator is None:
         frame.at(node)
         what, hint = _UNSUPPORTED.get(type(node), ("this kind of expression", "Compute it before the launch"))
         raise Refusal(f"kernels can't have {what}", hint)
-    return _nested(frame, node, evaluator)
+    symbolic = _nested(frame, node, evaluator)
+    if frame.context.cells:
+        _settle(frame, node, symbolic)
+    return symbolic
+
+
+def _settle(frame: Frame, node: ast.expr, symbolic: Symbolic) -> None:
+    """Fixes the types of what has come from cells, and tells the interpreter."""
+    context = frame.context
+    if isinstance(symbolic, List) and len(symbolic.cells) > 1:
+        heap.unify(context, symbolic)
+    if context.notes.types:
+        holder = frame.holder(node.id) if isinstance(node, ast.Name) else None
+        if (holder and is_cell(holder[1])) or any(isinstance(leaf, List) for leaf in leaves(symbolic)):
+            context.notes.holds(node, symbolic, context.variables)
 
 
 def _nested(frame: Frame, node: Any, evaluator: Callable[[Frame, Any], Symbolic]) -> Symbolic:
@@ -101,7 +114,7 @@ def given(frame: Frame, test: ast.expr, outcome: bool, action: control.Action) -
 
     def run() -> Symbolic | None:
         if frame.source.has_walrus:
-            frame.know_set(liveness.set_when(test, outcome))
+            know_set(frame.context, liveness.set_when(test, outcome))
         return action()
 
     return run
@@ -152,7 +165,7 @@ def _compare(frame: Frame, node: ast.Compare) -> Symbolic:
     def link(number: int, left: Symbolic) -> tuple[Symbolic, Symbolic]:
         """Evaluates one comparison of the chain. Gives its result and its right side."""
         symbol, written = SYMBOLS[type(node.ops[number])], node.comparators[number]
-        if symbol in ("in", "not in") and isinstance(written, ast.List | ast.Set):
+        if symbol in ("in", "not in") and isinstance(written, ast.Set):
             right: Symbolic = Tuple(unpacked(frame, written.elts))
         else:
             right = evaluate(frame, written)
@@ -210,7 +223,7 @@ def _constant(frame: Frame, node: ast.Constant) -> Symbolic:
 
 
 def _name(frame: Frame, node: ast.Name) -> Symbolic:
-    symbolic = frame.context.variables.get(node.id)
+    symbolic = frame.quickly(node.id)
     if isinstance(symbolic, Number | Static):
         return symbolic
     frame.at(node)
@@ -231,12 +244,25 @@ def _attribute(frame: Frame, node: ast.Attribute) -> Symbolic:
 
 
 def _subscript(frame: Frame, node: ast.Subscript) -> Symbolic:
-    is_list = isinstance(node.slice, ast.List)
-    base, index = evaluate(frame, node.value), evaluate(frame, _without_lists(node.slice) if is_list else node.slice)
+    base, index = evaluate(frame, node.value), evaluate(frame, node.slice)
     frame.at(node)
-    if is_list:
-        index = calls.call(frame.context, Static(np.array), [index], {})
-    return indexing.subscript(frame.context, base, index, frame.source.quote(node.value))
+    if isinstance(index, ArrayView | List):
+        doubt_vector_index(frame, node, base, index)
+    return lists.subscript(frame.context, base, index, frame.source.quote(node.value))
+
+
+def doubt_vector_index(frame: Frame, node: ast.Subscript, base: Symbolic, index: Symbolic) -> None:
+    """A vector with a number for each axis was probably meant as one position, which may show only further on."""
+    if isinstance(index, ArrayView) and len(index.shape) == 1 and index.kind.is_integer:
+        length = index.shape[0].number if isinstance(index.shape[0], ir.Const) else None
+    else:
+        length = index.length if isinstance(index, List) else 0
+    if isinstance(base, ArrayView) and len(base.shape) > 1 and length in (None, len(base.shape), len(base.shape) - 1):
+        array, vector = frame.source.quote(node.value), frame.source.quote(node.slice)
+        frame.context.advice = (
+            f"`{array}[{vector}]` picks a row for each number in `{vector}`, as in NumPy. "
+            f"For the element at that position, write `{array}[tuple({vector})]`"
+        )
 
 
 def _slice(frame: Frame, node: ast.Slice) -> Symbolic:
@@ -261,16 +287,20 @@ def _tuple(frame: Frame, node: ast.Tuple) -> Symbolic:
     return Tuple(tuple(storable(symbolic) for symbolic in unpacked(frame, node.elts)))
 
 
-def _without_lists(node: ast.expr) -> ast.expr:
-    if not isinstance(node, ast.List | ast.Tuple):
-        return node
-    return ast.copy_location(ast.Tuple([_without_lists(item) for item in node.elts], ast.Load()), node)
+def _list(frame: Frame, node: ast.List) -> Symbolic:
+    items = unpacked(frame, node.elts)
+    frame.at(node)
+    return heap.new_list(frame.context, items)
+
+
+def closure(frame: Frame, node: scoping.Definition) -> Symbolic:
+    defaults = {name: storable(evaluate(frame, value)) for name, value in scoping.defaults(node).items()}
+    return Closure(frame.source.inner(node), frame, defaults, frame.context.fresh(ir.BOOL))
 
 
 def _call(frame: Frame, node: ast.Call) -> Symbolic:
     callee = evaluate(frame, node.func)
-    takes_lists = isinstance(callee, Static) and calls.takes_lists(callee.value)
-    arguments = unpacked(frame, [_without_lists(given) for given in node.args] if takes_lists else node.args)
+    arguments = unpacked(frame, node.args)
     keywords: dict[str, Symbolic] = {}
     for keyword in node.keywords:
         symbolic = evaluate(frame, keyword.value)
@@ -304,7 +334,8 @@ def _formatted(frame: Frame, node: ast.JoinedStr) -> Symbolic:
     return text.simplest(text.concatenate(pieces))
 
 
-_EVALUATORS: dict[type, Callable[[Frame, Any], Symbolic]] = {
+# `statements` adds those of comprehensions, which are made of loops.
+EVALUATORS: dict[type, Callable[[Frame, Any], Symbolic]] = {
     ast.Constant: _constant,
     ast.Name: _name,
     ast.NamedExpr: _walrus,
@@ -317,6 +348,8 @@ _EVALUATORS: dict[type, Callable[[Frame, Any], Symbolic]] = {
     ast.Subscript: _subscript,
     ast.Slice: _slice,
     ast.Tuple: _tuple,
+    ast.List: _list,
+    ast.Lambda: closure,
     ast.Call: _call,
     ast.JoinedStr: _formatted,
 }

@@ -8,21 +8,24 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Sequence
-from functools import partial
+from typing import Any, NamedTuple
 
 from manycore.compiler import ir
 from manycore.compiler.analysis.magnitudes import EXACT_IN_FLOAT64, magnitude
 from manycore.compiler.frontend.arrays import iteration
 from manycore.compiler.frontend.arrays.copies import Copies
 from manycore.compiler.frontend.builtins import comparisons
-from manycore.compiler.frontend.core import control, conversions, operands
+from manycore.compiler.frontend.core import control, conversions, heap, operands
+from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.core.control import MergePoint
 from manycore.compiler.frontend.core.joins import Join, leaves
 from manycore.compiler.frontend.core.tracer import Diverted
+from manycore.compiler.frontend.source.liveness import LoopNames
 from manycore.compiler.frontend.syntax import assignment, narrow_sums
 from manycore.compiler.frontend.syntax.expressions import decide, evaluate
-from manycore.compiler.frontend.syntax.frame import Frame, LoopExits
+from manycore.compiler.frontend.syntax.frame import Frame, LoopExits, know_set
 from manycore.compiler.frontend.types import scalars
+from manycore.compiler.frontend.types.objects import Visit
 from manycore.compiler.frontend.types.symbolic import (
     UNSET,
     Changing,
@@ -35,11 +38,24 @@ from manycore.compiler.frontend.types.symbolic import (
     is_number,
     unset,
 )
+from manycore.compiler.merge_types import MergeKey
 from manycore.compiler.signature import constant_key
 
 Run = Callable[[Frame, Sequence[ast.stmt]], None]
 Statement = ast.For | ast.While
 _REMEMBERED_ENTRIES = 8  # of one loop. Past these, it starts from the types that it last had
+
+
+class _Outline(NamedTuple):
+    """What is known of a loop before its body is translated."""
+
+    node: Any  # its statement, or the target of its clause in a generator expression, or None
+    names: LoopNames
+    live: control.Live  # at its head
+    exits: Sequence[MergePoint]  # all that its body may leave for
+
+    def key(self, merge_point: str) -> MergeKey | None:
+        return (self.node, merge_point) if self.node else None
 
 
 def while_loop(frame: Frame, node: ast.While, run: Run) -> None:
@@ -55,7 +71,9 @@ def while_loop(frame: Frame, node: ast.While, run: Run) -> None:
                     context.nesting += 1
                 _body(frame, node, run, on_break)
 
-            _Repetition(frame, node, None, iterate_once, [on_break, on_end]).emit()
+            _allow_unset_counters(frame, node)
+            frame.at(node.test)
+            _Repetition(context, _statement(frame, node, [on_break, on_end]), None, iterate_once).emit()
 
         if not node.orelse:
             return until_false(on_break)
@@ -79,36 +97,54 @@ def for_loop(frame: Frame, node: ast.For, run: Run) -> None:
             _body(frame, node, run, on_break)
 
         _allow_unset_counters(frame, node)
-        if walked.unroll is not None:
-            control.block(
-                context,
-                partial(_unrolled, frame, node, walked, iterate_once),
-                frame.source.liveness.head[node],
-                key=(node, "exhausted"),
-            )
-        elif not isinstance(walked.count, Static | Changing) or _is_positive(frame, walked.count):
-            _Repetition(frame, node, walked.count, iterate_once, [on_break]).emit()
         frame.at(node.iter)
-        for check in walked.finish:
-            check()
+        _iterate(context, _statement(frame, node, [on_break]), walked, iterate_once)
         run(frame, node.orelse)
 
     control.block(context, iterations, frame.source.liveness.after[node], key=(node, "end"))
 
 
-def _is_positive(frame: Frame, count: Symbolic) -> bool:
-    return bool(operands.constant(comparisons.compare(frame.context, ">", count, Static(0)), "a count"))
-
-
-def _unrolled(
-    frame: Frame, node: ast.For, walked: Iteration, iterate_once: Callable[[Symbolic], None], end: MergePoint
+def walk(
+    context: Tracing, walked: Iteration, visit: Visit, exits: Sequence[MergePoint], node: ast.expr | None = None
 ) -> None:
-    for number in range(walked.unroll or 0):
-        frame.at(node.iter)
-        is_reached = comparisons.compare(frame.context, "<", Static(number), walked.count)
-        control.branch(frame.context, is_reached, control.nothing, end.arrive)
-        with frame.context.notes.unrolling(node, number):
-            iterate_once(Static(number))
+    """A loop within an expression, which changes nothing but cells. `visit` may leave it for one of `exits`."""
+    position = context.position
+
+    def iterate_once(number: Symbolic | None) -> None:
+        assert number is not None
+        context.position = position
+        visit(walked.item(number))
+
+    _iterate(context, _Outline(node, LoopNames((), (), frozenset(), frozenset()), None, exits), walked, iterate_once)
+
+
+def _statement(frame: Frame, node: Statement, exits: Sequence[MergePoint]) -> _Outline:
+    liveness = frame.source.liveness
+    return _Outline(node, liveness.loop_names(node), liveness.head[node], [*exits, frame.on_return])
+
+
+def _iterate(context: Tracing, outline: _Outline, walked: Iteration, once: Callable[[Symbolic | None], None]) -> None:
+    position = context.position
+
+    def unrolled(end: MergePoint) -> None:
+        for number in range(walked.unroll or 0):
+            context.position = position
+            is_reached = comparisons.compare(context, "<", Static(number), walked.count)
+            control.branch(context, is_reached, control.nothing, end.arrive)
+            with context.notes.unrolling(outline.node, number):
+                once(Static(number))
+
+    if walked.unroll is not None:
+        control.block(context, unrolled, outline.live, key=outline.key("exhausted"))
+    elif not isinstance(walked.count, Static | Changing) or _is_positive(context, walked.count):
+        _Repetition(context, outline, walked.count, once).emit()
+    context.position = position
+    for check in walked.finish:
+        check()
+
+
+def _is_positive(context: Tracing, count: Symbolic) -> bool:
+    return bool(operands.constant(comparisons.compare(context, ">", count, Static(0)), "a count"))
 
 
 def _body(frame: Frame, node: Statement, run: Run, on_break: MergePoint) -> None:
@@ -135,50 +171,54 @@ class _Repetition:
 
     def __init__(
         self,
-        frame: Frame,
-        node: Statement,
+        context: Tracing,
+        outline: _Outline,
         count: Symbolic | None,
         iterate_once: Callable[[Symbolic | None], None],
-        exits: Sequence[MergePoint],
     ) -> None:
-        self.frame = frame
-        self.context = context = frame.context
-        self.node = node
+        self.context = context
+        self.outline = outline
         self.iterate_once = iterate_once
-        self.exits = [*exits, frame.on_return]
         self.surely_runs = isinstance(count, Static | Changing)
         self.count = None if count is None else conversions.materialize(context, count).value
-        frame.at(node.iter if isinstance(node, ast.For) else node.test)
         self.position = context.position
-        self.memory = context.loop.enter(node)
+        self.memory = context.loop.enter(outline.node)
         self.start = len(context.births)
         self.copies = Copies(context, len(context.captures.buffers), self.memory.copied)
 
-        _allow_unset_counters(frame, node)
-        self.names = frame.source.liveness.loop_names(node)
+        self.names = outline.names
         assigned = set(self.names.assigned)
         self.unchanged = {name: symbolic for name, symbolic in context.variables.items() if name not in assigned}
-        live = frame.source.liveness.head[node]
+        live = outline.live or ()
         self.entering = {name: context.variables.get(name, UNSET) for name in self.names.assigned if name in live}
         for name, symbolic in self.entering.items():
             if self.surely_runs and isinstance(symbolic, Unusable):
                 self.entering[name] = unset(strict=True)
+        self.cells = heap.cells_in(context, context.variables)
+        self._carry_changed_cells()
+
+    def _carry_changed_cells(self) -> None:
+        """Which cells the body changes shows only as it is translated."""
+        for name in self.cells:
+            if name in self.memory.changed and name in self.unchanged:
+                self.entering[name] = self.unchanged.pop(name)
 
     def emit(self) -> None:
         context = self.context
         remembered = self.memory.heads
         entry = tuple(self._types(context.variables.get(name)) for name in self.names.mentioned)
+        entry += tuple((name, self._types(symbolic)) for name, symbolic in self.cells.items())
         hints = remembered.get(entry) or {}
         if entry not in remembered and len(remembered) >= _REMEMBERED_ENTRIES:
             hints = next(reversed(remembered.values()))
-        join, heads = self._join(hints)
+        join, heads = self._join({name: hints[name] for name in hints if name in self.entering})
         while True:
-            arrivals = [len(merge.arrivals) for merge in self.exits]
+            arrivals = [len(merge.arrivals) for merge in self.outline.exits]
             loop, ends = self._pass(join, heads)
             next_join, results = self._join(heads, ends or {})
-            if all(join.layout(heads[name]) == next_join.layout(results[name]) for name in heads):
+            if all(name in heads and join.layout(heads[name]) == next_join.layout(results[name]) for name in results):
                 break
-            for merge, count in zip(self.exits, arrivals, strict=True):
+            for merge, count in zip(self.outline.exits, arrivals, strict=True):
                 del merge.arrivals[count:]
             join, heads = next_join, results
         remembered[entry] = {
@@ -187,9 +227,9 @@ class _Repetition:
 
         for name, head in heads.items():
             for arriving in (self.entering, ends or {}):
-                context.notes.merge((self.node, "head"), name, head, arriving.get(name))
+                context.notes.merge(self.outline.key("head"), name, head, arriving.get(name))
         context.position = self.position
-        loop.initial = tuple(value for name in heads for value in join.fill(heads[name], self.entering[name]))
+        loop.initial = tuple(value for name in heads for value in join.fill(heads[name], self.entering.get(name)))
         join.finish()
         context.region.nodes.append(loop)
         if ends is not None:
@@ -203,7 +243,7 @@ class _Repetition:
         loop.results = tuple(next_join.slots)
         context.variables = self.unchanged | results
         if self.surely_runs and ends is not None:
-            self.frame.know_set({name for name in results if not isinstance(ends.get(name), Partial)})
+            know_set(context, {name for name in results if not isinstance(ends.get(name), Partial)})
 
     def _never_ends(self, loop: ir.Loop, results: Join) -> None:
         """Leaves the region, after a loop that only an exit can end."""
@@ -225,8 +265,9 @@ class _Repetition:
         """The variables at the head, from those that enter and from `others`."""
         self.context.position = self.position
         join, heads = Join(self.context, self.start, self.copies), {}
-        for name, entering in self.entering.items():
-            symbolics = [entering, *(other[name] for other in others if name in other)]
+        paths = (self.entering, *others)
+        for name in dict.fromkeys(name for path in paths for name in path):
+            symbolics = [path[name] for path in paths if name in path]
             heads[name] = join.merge(symbolics, name, widen=True, is_rebound=name in self.names.rebound)
         return join, heads
 
@@ -246,6 +287,18 @@ class _Repetition:
         self.memory.met.clear()
         with context.inside(loop.body):
             self.iterate_once(counter)
-            ends = {name: context.variables.get(name, UNSET) for name in heads}
+            ends = self._ends()
         context.loop = outer
         return loop, ends
+
+    def _ends(self) -> dict[str, Symbolic]:
+        """What the next iteration is given."""
+        context, variables = self.context, self.context.variables
+        if not context.cells:
+            return {name: variables.get(name, UNSET) for name in self.entering}
+        self.memory.changed.update(name for name, held in self.cells.items() if variables[name] is not held)
+        self._carry_changed_cells()
+        context.position = self.position
+        survivors = heap.Survivors(context, self.cells)
+        ends = {name: survivors.of(name, context.variables.get(name, UNSET)) for name in self.entering}
+        return ends | survivors.homes

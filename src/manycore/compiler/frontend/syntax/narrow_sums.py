@@ -8,6 +8,7 @@ from manycore.compiler import ir
 from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.core.joins import leaves
 from manycore.compiler.frontend.limits import Refusal
+from manycore.compiler.frontend.types.objects import is_cell
 from manycore.compiler.frontend.types.symbolic import Number, Symbolic, is_number
 
 
@@ -15,7 +16,7 @@ def check(context: Tracing, loop: ir.Loop, entering: dict[str, Symbolic], heads:
     assert loop.body.exit is not None
     following = dict(zip(loop.parameters, loop.body.exit.values, strict=True))
     for name, head in heads.items() if context.narrow_sums else ():
-        for before, carried in zip(leaves(entering[name]), leaves(head), strict=False):
+        for before, carried in zip(leaves(entering.get(name)), leaves(head), strict=False):
             if not (is_number(before) and context.kind(before).weak and isinstance(carried, Number)):
                 continue
             kind = carried.kind
@@ -23,8 +24,9 @@ def check(context: Tracing, loop: ir.Loop, entering: dict[str, Symbolic], heads:
                 continue
             if summed := _sum_between(context, loop, carried.value, following[carried.value]):
                 wide = "np.float32" if kind.is_float else "np.int32"
+                total = "this total" if is_cell(name) else f"`{name}`"
                 raise Refusal(
-                    f"`{name}` starts as a Python {context.kind(before)}, so NumPy would sum it in {kind}, "
+                    f"{total} starts as a Python {context.kind(before)}, so NumPy would sum it in {kind}, "
                     f"which soon {'loses precision' if kind.is_float else 'overflows'}",
                     f"Start it as {wide}(0), or as {kind.cast_name}(0) if that is what you want",
                     context.narrow_sums[summed],

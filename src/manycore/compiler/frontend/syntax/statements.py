@@ -12,9 +12,9 @@ from manycore.compiler.frontend.builtins import calls
 from manycore.compiler.frontend.core import control, text
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.source import liveness
-from manycore.compiler.frontend.syntax import assignment, loops
-from manycore.compiler.frontend.syntax.expressions import condition, decide, evaluate, given
-from manycore.compiler.frontend.syntax.frame import Frame
+from manycore.compiler.frontend.syntax import assignment, comprehensions, loops
+from manycore.compiler.frontend.syntax.expressions import EVALUATORS, closure, condition, decide, evaluate, given
+from manycore.compiler.frontend.syntax.frame import Frame, know_set
 from manycore.compiler.frontend.types.symbolic import NONE, Failure, Number, Static, Text, storable
 
 _LONGEST_NESTED_CHAIN = 6  # of `elif`s. A longer one is laid out flat
@@ -22,11 +22,10 @@ _UNSUPPORTED: dict[type, tuple[str, str]] = {
     ast.Try: ("`try`", "Test for the case with `if`"),
     ast.TryStar: ("`try`", "Test for the case with `if`"),
     ast.With: ("`with`", "Put it around the launch"),
-    ast.Match: ("`match`", "Use `if` and `elif`"),
+    ast.Match: ("a pattern for a mapping, or one for a class by position", "Name its fields, as in `case Point(x=0)`"),
     ast.Delete: ("`del`", "Leave it out"),
     ast.Import: ("`import`", "Import it at the top of the file"),
     ast.ImportFrom: ("`import`", "Import it at the top of the file"),
-    ast.FunctionDef: ("a `def` of their own", "Define the function outside the kernel, and pass it what it needs"),
     ast.ClassDef: ("a `class` of their own", "Define it outside the kernel"),
 }
 
@@ -85,7 +84,7 @@ def _assert(frame: Frame, node: ast.Assert) -> None:
     else:
         control.branch(context, holds, control.nothing, fail)
     if frame.source.has_walrus:
-        frame.know_set(liveness.set_when(node.test, True))
+        know_set(context, liveness.set_when(node.test, True))
 
 
 def _raise(frame: Frame, node: ast.Raise) -> None:
@@ -101,6 +100,19 @@ def _raise(frame: Frame, node: ast.Raise) -> None:
     context.fault(site, *values)
 
 
+def _define(frame: Frame, node: ast.FunctionDef) -> None:
+    if node.decorator_list:
+        frame.at(node.decorator_list[0])
+        raise Refusal("an inner function can't have a decorator", "Leave it out, or call it yourself: f = decorate(f)")
+    frame.write(node.name, closure(frame, node))
+
+
+def _global(frame: Frame, node: ast.Global) -> None:
+    if frame.outer:
+        raise Refusal("an inner function can't have `global`", "Leave it out: a kernel can only read a global")
+
+
+EVALUATORS.update({ast.ListComp: comprehensions.of_list, ast.GeneratorExp: comprehensions.of_generator})
 _TRANSLATORS: dict[type, Callable[[Frame, Any], object]] = {
     ast.Assign: assignment.plain,
     ast.AugAssign: assignment.augmented,
@@ -114,5 +126,7 @@ _TRANSLATORS: dict[type, Callable[[Frame, Any], object]] = {
     ast.Return: _return,
     ast.Assert: _assert,
     ast.Raise: _raise,
-    **dict.fromkeys((ast.Pass, ast.Global, ast.Nonlocal), lambda frame, node: None),
+    ast.FunctionDef: _define,
+    ast.Global: _global,
+    **dict.fromkeys((ast.Pass, ast.Nonlocal), lambda frame, node: None),
 }

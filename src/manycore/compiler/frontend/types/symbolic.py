@@ -31,6 +31,7 @@ Coordinates = tuple[ir.Value, ...]
 class Symbolic:
     __slots__ = ()
     noun: ClassVar[str]
+    if_kept: ClassVar[str] = ""  # the hint, if it is an iterator
 
     def describe(self) -> str:
         """A few words for a message, such as "a float32"."""
@@ -164,6 +165,7 @@ class Iteration(Symbolic):
     unroll: int | None = None
     finish: tuple[Callable[[], None], ...] = ()  # checks for when it runs out
     noun = "an iterator"
+    if_kept = "Write enumerate(...), zip(...) or reversed(...) in the `for` statement itself"
 
 
 @dataclass(eq=False, slots=True)
@@ -226,11 +228,8 @@ def unset(strict: bool) -> Partial:
 
 def storable(symbolic: Symbolic) -> Symbolic:
     """An iterator changes as it is used, so it must be used where it is made."""
-    if isinstance(symbolic, Iteration):
-        raise Refusal(
-            "an iterator can't be kept or passed on",
-            "Write enumerate(...), zip(...) or reversed(...) in the `for` statement itself",
-        )
+    if symbolic.if_kept:
+        raise Refusal(f"{symbolic.describe()} can't be kept or passed on", symbolic.if_kept)
     return symbolic
 
 
