@@ -118,9 +118,9 @@ static bool is_routine(const Plan *plan, const StreamState *state, const Argumen
     for (int axis = 0; plan->cooperative && axis < 3; axis++)
         if (grid->sizes[axis] % plan->group.sizes[axis]) return false;
     for (Py_ssize_t n = 0; n < PyTuple_GET_SIZE(plan->lengths); n++) {
-        PyObject *pair = PyTuple_GET_ITEM(plan->lengths, n);
-        Py_ssize_t word = PyLong_AsSsize_t(PyTuple_GET_ITEM(pair, 0));
-        if (arguments->words[word] != PyLong_AsLongLong(PyTuple_GET_ITEM(pair, 1))) return false;
+        PyObject **range = PySequence_Fast_ITEMS(PyTuple_GET_ITEM(plan->lengths, n));
+        int64_t word = arguments->words[PyLong_AsSsize_t(range[0])];
+        if (word < PyLong_AsLongLong(range[1]) || word > PyLong_AsLongLong(range[2])) return false;
     }
     for (int n = 0; n < arguments->array_count; n++)
         if (!is_ready(&arguments->arrays[n], state, PyBytes_AS_STRING(plan->written)[n])) return false;
@@ -189,7 +189,6 @@ static void write_header(const Plan *plan, Arguments *arguments, const Extent *g
 
 static int run(const Plan *plan, StreamState *state, Arguments *arguments, const Extent *grid) {
     const char *written = PyBytes_AS_STRING(plan->written);
-    write_header(plan, arguments, grid);
     int status = state->immediate ? submit(plan, state, arguments) : submit_openly(plan, state, arguments);
     /* The ticket is drawn afterwards, so a fence that is recorded after reading `issued` covers it. A launch that
        failed may have been queued in part. */
@@ -218,6 +217,7 @@ Plan *find_plan(PyObject *plans, const StreamState *state, const Arguments *argu
 
 int launch_if_routine(const Plan *plan, StreamState *state, Arguments *arguments, const Extent *grid) {
     const char *written = PyBytes_AS_STRING(plan->written);
+    write_header(plan, arguments, grid);
     bool is_warm = is_routine(plan, state, arguments, grid) && bump_versions(arguments, written);
     return is_warm ? run(plan, state, arguments, grid) : MISSED;
 }
@@ -252,8 +252,10 @@ static PyObject *plan_submit(Plan *self, PyObject *args) {
     Extent grid;
     Arguments arguments;
     if (!PyArg_ParseTuple(args, "O!O!O", &StreamStateType, &state, &PyTuple_Type, &values, &grid_given) ||
-        !read_checked(self, values, grid_given, &arguments, &grid) || run(self, state, &arguments, &grid) == FAILED)
+        !read_checked(self, values, grid_given, &arguments, &grid))
         return NULL;
+    write_header(self, &arguments, &grid);
+    if (run(self, state, &arguments, &grid) == FAILED) return NULL;
     Py_RETURN_NONE;
 }
 

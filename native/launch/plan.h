@@ -16,7 +16,7 @@ typedef struct {
     PyObject *key, *hidden_key; /* as key_of gives them */
     PyObject *constants;        /* (holder, name, value); the last is left out if there must be none */
     PyObject *hidden;           /* (holder, name) */
-    PyObject *lengths;          /* (word, length) for each axis that an annotation fixes */
+    PyObject *lengths;          /* (word, least, most), for annotations and for what the program assumes */
     PyObject *written, *unaligned; /* one byte for each array */
     mc_entry *entry;
     Extent group;

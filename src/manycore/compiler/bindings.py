@@ -93,3 +93,4 @@ class Translation:
     hidden: tuple[tuple[Binding, ArgumentType], ...]  # each is read at launch and passed after the arguments
     changing: frozenset[Binding] = frozenset()  # the numbers that are read at launch because they keep changing
     folds: tuple[object, ...] = ()  # the holders of the bindings that are computed from those
+    ranges: tuple[tuple[int, int, int], ...] = ()  # words of the argument block, with the least and most they may hold

@@ -184,7 +184,10 @@ class Arrays:
         return found.astype(working).astype(left.dtype)
 
     def matmul(self, a: Any, b: Any) -> Any:
-        return _settled(self._multiplied(matrices.matmul, *self._promoted(a, b)))
+        left, right = self._promoted(a, b)
+        if left.shape[-1] != right.shape[-2:][0]:
+            raise numbers.Fault(f"`@` can't multiply the shapes {left.shape} and {right.shape}")
+        return _settled(self._multiplied(matrices.matmul, left, right))
 
     def _outer(self, a: Any, b: Any) -> Any:
         left, right = self._promoted(a, b)

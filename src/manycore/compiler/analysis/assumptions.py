@@ -30,7 +30,7 @@ def likely_conditions(program: ir.Program, of_branches: bool) -> dict[Value, boo
                 pending += [(operand, holds) for operand in made_by(condition, "and" if holds else "or")]
 
     for op in ir.operations(program.body):
-        if op.code in ir.opcodes.CHECKS:
+        if op.code in ir.opcodes.CHECKS or op.code == "likely":
             assume(op.operands[0], True)
     region: ir.Region | None = program.body.body if of_branches else None
     while region:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Hashable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from types import FunctionType, MethodType
 
@@ -34,18 +34,20 @@ def translate(
     dynamic: Collection[Binding] = frozenset(),
     *,
     features: Collection[str] | None = None,
+    words: Sequence[int] | None = None,
 ) -> Translation:
     """The kernel as IR.
 
     The numbers that `dynamic` names become hidden arguments, but for those whose meaning needs a constant. `features`
-    are the device's, or None for all. Raises `CompileError`, or `LaunchError` if the grid or group doesn't suit.
+    are the device's, or None for all. `words` are the argument block of a launch that must be within the result's
+    `ranges`. Raises `CompileError`, or `LaunchError` if the grid or group doesn't suit.
     """
 
     def attempt(hidden: Collection[Binding]) -> Translation:
         by_reference: set[Hashable] = set()
         while True:
             context = Tracing(options, Captures(hidden, features), inlining.CALLBACKS)
-            context.by_reference = by_reference
+            context.by_reference, context.sweeps.words = by_reference, words
             try:
                 return _translate(function, signature, context)
             except NeedsReferences as need:
@@ -102,9 +104,9 @@ def _translate(given: Callable[..., object], signature: Signature, context: Trac
     with _reporting(context, function):
         program = finish(context, function.__name__, body, signature.group is not None)
     hidden = tuple((binding, type) for binding, (type, _) in captures.hidden.items())
-    return Translation(
-        program, tuple(captures.constants.items()), hidden, frozenset(captures.changing), tuple(captures.folds.values())
-    )
+    constants, folds = tuple(captures.constants.items()), tuple(captures.folds.values())
+    ranges = tuple((word, *range) for word, range in sorted(context.sweeps.ranges.items()))
+    return Translation(program, constants, hidden, frozenset(captures.changing), folds, ranges)
 
 
 def _group(signature: Signature) -> tuple[int, int, int]:

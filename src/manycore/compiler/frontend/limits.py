@@ -10,13 +10,16 @@ MAX_LEVELS = 99  # those, with the blocks that `break`, `continue` and `return` 
 MAX_CALL_DEPTH = 32
 MAX_EXPRESSION_DEPTH = 100
 MAX_CONSTANT_BITS = 4096  # of an integer that is computed at compile time
-MAX_ARRAY_ELEMENTS = 256  # of an array that is computed on as a whole
+MAX_ARRAY_ELEMENTS = 256  # of an array that is taken apart into its elements
+MAX_SMALL_ELEMENTS = 64  # of one that is computed on element by element, where loops could do it
+MAX_SMALL_PRODUCTS = 256  # in a product of matrices, likewise
 MAX_ARRAY_AXES = 8
 MAX_UNROLLED_INDICES = 64  # of np.ndindex; past it, the loop stays a loop
 MAX_UNROLLED_CLAUSE = 8  # likewise, the items that a `for` of a generator expression walks
 MAX_UNROLLED_ITEMS = 256  # and those of a range or an array that `sum` and its like are given
 MAX_LIST_CHOICES = 256  # the items that a store to a list may mean
 MAX_LOCAL_BYTES = 256 * 1024
+MAX_SCRATCH_BYTES = 2**30  # of one array that a kernel makes. GPUs allow far less, and say so themselves
 MAX_SHARED_BYTES = 2**31 - 1  # devices allow far less, and say so themselves
 
 PARALLEL_LOOP = (

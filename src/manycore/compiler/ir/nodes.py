@@ -65,13 +65,14 @@ class Buffer:
     space: Literal["global", "shared", "local"]
     unit: int  # the bytes that an offset of 1 stands for: `type.size`, or 1 where a global buffer is unaligned
     word: int = -1  # global: the word of the argument block that holds its address
-    ndim: int = 0  # global: the number of shape words, and of stride words, after that one
+    ndim: int = 0  # global: the number of shape words, and of stride words, after that one. See `sweeps` too
     length: int = 0  # shared and local: the number of elements
     likely_shape: dict[int, int] = field(default_factory=dict)  # global: by axis, the lengths that the kernel fixes
     is_cell: bool = False  # shared: the group as a whole sets it before a collective, and reads it after
     is_dense: bool = False  # global: neighbours in the last axis are adjacent, so its stride is a constant
     is_complex: bool = False  # global: each position of its axes holds two elements, the real and the imaginary part
     is_temporary: bool = False  # local: an array that NumPy would have made, rather than an `mc.local`
+    is_scratch: bool = False  # local: such an array that loops fill, and that stays in memory
 
     @property
     def axes(self) -> list[ArrayAxis]:

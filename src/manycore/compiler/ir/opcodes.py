@@ -172,6 +172,7 @@ COMPOSITE = _each(
             lambda a, lowest, highest: a,
             effect=Effect.PINNED,
         ),
+        "likely": Opcode("bool -> bool", "a, which the fast version had best assume to hold", lambda a: a),
         "math": Opcode("float ... -> float", "a function of `mathlib`", attribute="function"),
     },
     level=Level.COMPOSITE,

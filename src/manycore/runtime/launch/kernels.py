@@ -24,7 +24,7 @@ from manycore.runtime.dynamo import untraced
 from manycore.runtime.launch import commands, extents, operands
 from manycore.runtime.launch.launches import CompiledLaunch, InterpretedLaunch
 from manycore.runtime.launch.parameters import Parameters
-from manycore.runtime.launch.plans import Plan, bare, changing_numbers
+from manycore.runtime.launch.plans import Plan, bare, changing_numbers, check_count
 from manycore.runtime.locks import new_lock
 from manycore.runtime.memory.imports import ArrayImporter
 from manycore.runtime.streams.state import StreamState
@@ -115,17 +115,17 @@ class Kernel(native.KernelBase):
         arrays = parameters.arrays(values)
         state = operands.choose_state(arrays, device, named)
         operands.check_devices(self.__name__, arrays, state)
-        plan, hidden, hidden_arrays = self._plan(parameters, state, signature)
+        passed = parameters.passed(values)
+        plan, hidden, hidden_arrays = self._plan(parameters, state, signature, passed, grid)
         if (by_globals := operands.choose_state(arrays + hidden_arrays, device, named)) is not state:
             state = by_globals
-            plan, hidden, hidden_arrays = self._plan(parameters, state, signature)
+            plan, hidden, hidden_arrays = self._plan(parameters, state, signature, passed, grid)
         arrays += hidden_arrays
         operands.check_devices(self.__name__, hidden_arrays, state)
         operands.check_writable(self.__name__, arrays, plan.written)
         plan.check_group(grid)
-        passed = parameters.passed(values) + hidden
-        if native.key_of(passed, bytes(len(passed))) is None:
-            raise LaunchError(f"kernel {self.__name__} has too many arguments and global arrays, or too many axes")
+        passed += hidden
+        check_count(self.__name__, passed)
         found = [array for _, array in arrays]
         if state.workspace.interprets:
             launch: CompiledLaunch = InterpretedLaunch(self, plan, values, found, grid)
@@ -136,7 +136,12 @@ class Kernel(native.KernelBase):
             commands.issue(launch, state, explicit=named is not None)
 
     def _plan(
-        self, parameters: Parameters, state: StreamState, signature: Signature
+        self,
+        parameters: Parameters,
+        state: StreamState,
+        signature: Signature,
+        passed: tuple[Any, ...],
+        grid: extents.Extent,
     ) -> tuple[Plan, tuple[Any, ...], list[operands.Operand]]:
         """The plan for the constants as they are now, with its hidden arguments and the arrays among them."""
         state.workspace.admit()
@@ -148,10 +153,10 @@ class Kernel(native.KernelBase):
             variants = self._plans.setdefault(key, _Variants())
             variants[:] = [plan for plan in variants if plan.live]
             self._plans.move_to_end(key)
-            plan, hidden = _first_that_holds(variants)
+            plan, hidden = _first_that_holds(variants, passed, grid)
             if plan is None:
                 with forks.held_off():
-                    plan, hidden = self._compile(parameters, state.workspace, signature, variants)
+                    plan, hidden = self._compile(parameters, state.workspace, signature, variants, passed, grid)
                 variants[:] = [plan, *variants[: MAX_VARIANTS - 1]]
                 for unused in [other for other, plans in self._plans.items() if not plans and other != key]:
                     del self._plans[unused]
@@ -159,21 +164,36 @@ class Kernel(native.KernelBase):
                 del self._plans[next(iter(self._plans))]
         if hidden is None:
             raise LaunchError(f"a global of kernel {self.__name__} changed its type while the kernel was compiled")
-        hidden = tuple(operands.plain(value, ArrayImporter(None)) for value in hidden)
         names = [binding.name for binding, _ in plan.hidden]
         return plan, hidden, [array for pair in zip(names, hidden, strict=True) for array in operands.arrays_in(*pair)]
 
     def _compile(
-        self, parameters: Parameters, workspace: Workspace, signature: Signature, variants: _Variants
+        self,
+        parameters: Parameters,
+        workspace: Workspace,
+        signature: Signature,
+        variants: _Variants,
+        passed: tuple[Any, ...],
+        grid: extents.Extent,
     ) -> tuple[Plan, tuple[Any, ...] | None]:
         """Makes a plan, and reads its hidden arguments while the translation keeps their holders alive."""
         from manycore.compiler import frontend
 
         dynamic, features = changing_numbers(variants), workspace.device.features
-        translation = frontend.translate(self.function, signature, self.options, dynamic, features=features)
+        translate = functools.partial(
+            frontend.translate, self.function, signature, self.options, dynamic, features=features
+        )
         on_loss = functools.partial(_drop_ended, weakref.ref(self), weakref.ref(variants))
+        translation = translate()
+        if translation.ranges and not workspace.interprets:
+            draft = Plan(self, parameters, workspace, signature, translation, on_loss, loads=False)
+            if (hidden := _hidden_values(draft)) is None:
+                draft.live = False
+                return draft, None
+            if not draft.admits(passed + hidden, grid):
+                translation = translate(words=draft.words_of(passed + hidden, grid))
         plan = Plan(self, parameters, workspace, signature, translation, on_loss)
-        return plan, plan.hidden_values()
+        return plan, _hidden_values(plan)
 
     def _keep_warm(self, parameters: Parameters, plan: Plan, values: tuple[Any, ...], hidden: tuple[Any, ...]) -> None:
         key, hidden_key = native.key_of(values, parameters.is_constant), native.key_of(hidden, bytes(len(hidden)))
@@ -228,9 +248,16 @@ def _is_plain(grid: object, group: object) -> bool:
     return all(type(size) is int or size is None for size in sizes)
 
 
-def _first_that_holds(variants: list[Plan]) -> tuple[Plan | None, tuple[Any, ...] | None]:
+def _hidden_values(plan: Plan) -> tuple[Any, ...] | None:
+    values = plan.hidden_values()
+    return values and tuple(operands.plain(value, ArrayImporter(None)) for value in values)
+
+
+def _first_that_holds(
+    variants: list[Plan], passed: tuple[Any, ...], grid: extents.Extent
+) -> tuple[Plan | None, tuple[Any, ...] | None]:
     for plan in tuple(variants):
-        if not plan.changed() and (hidden := plan.hidden_values()) is not None:
+        if not plan.changed() and (hidden := _hidden_values(plan)) is not None and plan.admits(passed + hidden, grid):
             variants[:] = [plan, *(other for other in variants if other is not plan)]
             return plan, hidden
     return None, None

@@ -56,8 +56,12 @@ class Plan(native.PlanBase):
         signature: Signature,
         translation: Translation,
         on_loss: Callable[[], None],
+        loads: bool = True,
     ) -> None:
-        """`on_loss` is called, at any time and in any thread, once an object that the plan is for has gone."""
+        """`on_loss` is called, at any time and in any thread, once an object that the plan is for has gone.
+
+        Without `loads`, the plan has no code, and serves only to lay out arguments.
+        """
         self.program = program = translation.program
         self.signature = bare(signature)
         self.changing = translation.changing
@@ -71,7 +75,8 @@ class Plan(native.PlanBase):
         arrays = [leaf for leaf in _leaves(types) if isinstance(leaf, ArrayType)]
         written = program.written
         self.written = [buffer in written for buffer in program.buffers[: len(arrays)]]
-        loaded = None if workspace.interprets else load(workspace, program, kernel, self)
+        self.ranges = () if workspace.interprets else translation.ranges
+        loaded = None if workspace.interprets or not loads else load(workspace, program, kernel, self)
         super().__init__(
             home=workspace,
             kernel=loaded,
@@ -83,7 +88,7 @@ class Plan(native.PlanBase):
                 for binding, held, _ in self.constants
             ),
             hidden=tuple((binding.holder, binding.path) for binding, _ in self.hidden),
-            lengths=parameters.fixed_lengths(signature.arguments),
+            lengths=(*((word, n, n) for word, n in parameters.fixed_lengths(signature.arguments)), *self.ranges),
             written=bytes(self.written),
             unaligned=bytes(array.layout == "bytes" for array in arrays),
             rank=signature.rank,
@@ -110,6 +115,16 @@ class Plan(native.PlanBase):
             why = f"kernel {self.program.name} uses shared memory, a barrier or a group function"
             extents.whole_groups(grid, self.signature.group, why)
 
+    def words_of(self, values: tuple[Any, ...], grid: extents.Extent) -> Sequence[int]:
+        """The argument block of a launch. `values` are the passed and the hidden ones."""
+        check_count(self.program.name, values)
+        return memoryview(self.encode(values, tuple(max(size, 1) for size in grid))[0]).cast("q")
+
+    def admits(self, values: tuple[Any, ...], grid: extents.Extent) -> bool:
+        """Whether the launch has the sizes that the scratch arrays have room for, and the overlap that is assumed."""
+        words = self.words_of(values, grid) if self.ranges else ()
+        return all(least <= words[word] <= most for word, least, most in self.ranges)
+
     def changed(self) -> list[Binding]:
         """The constants that no longer hold their values."""
         found = []
@@ -127,6 +142,11 @@ class Plan(native.PlanBase):
         except LaunchError:
             return None
         return values if fits else None
+
+
+def check_count(name: str, values: tuple[Any, ...]) -> None:
+    if native.key_of(values, bytes(len(values))) is None:
+        raise LaunchError(f"kernel {name} has too many arguments and global arrays, or too many axes")
 
 
 def load(workspace: Workspace, program: ir.Program, origin: Kernel, user: object) -> hal.Kernel:

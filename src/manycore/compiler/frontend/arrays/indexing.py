@@ -32,6 +32,7 @@ from manycore.compiler.frontend.types.symbolic import (
     is_none,
     is_number,
 )
+from manycore.compiler.ir.constants import number_of
 from manycore.compiler.signature import MAX_EXTENT
 
 _MAX_SHOWN_AXES = 32
@@ -138,10 +139,7 @@ def _out_of_range(view: ArrayView, axis: int, name: str) -> Message:
     message: list[str | Number] = [f" is out of range for axis {axis} of `{name}`"]
     if len(view.shape) > _MAX_SHOWN_AXES:
         return message
-    for number, length in enumerate(view.shape):
-        shown = str(length.number) if isinstance(length, ir.Const) else Number(scalars.INT, length)
-        message += [", " if number else ", shape (", shown]
-    return [*message, ",)" if len(view.shape) == 1 else ")"]
+    return [*message, ", shape ", *shapes.message(view.shape)]
 
 
 def _position(context: Tracing, index: Symbolic, length: ir.Value, message: Message) -> ir.Value:
@@ -189,7 +187,30 @@ def _slice(context: Tracing, given: Slice, length: ir.Value) -> tuple[ir.Value, 
     if count is not length and not isinstance(count, ir.Const):
         count.limit = min(MAX_EXTENT, magnitude(length))
         context.captures.assume(count, shapes.of_slice(context, length, start, stop, step))
+        _note_slice(context, first, count, length, start, stop, step_value)
     return first, count, step_value
+
+
+def _note_slice(
+    context: Tracing,
+    first: ir.Value,
+    count: ir.Value,
+    length: ir.Value,
+    start: Symbolic,
+    stop: Symbolic,
+    step: ir.Value,
+) -> None:
+    """Names a slice's position and length after its bounds, so that equal ones are known to be."""
+    notes = context.sweeps
+    low, high = (None if is_none(end) else conversions.materialize(context, end).value for end in (start, stop))
+    axis, *ends = (each and notes.name(each) for each in (length, low, high, step))
+    if first.op is None and not isinstance(first, ir.Const):
+        notes.names.setdefault(first, ("start", axis, ends[0], ends[2]))
+    skipped, dropped = number_of(low or i64(0)), number_of(high) if high else 0
+    if step == i64(1) and skipped is not None and dropped is not None and skipped >= 0 and dropped < (high is None):
+        ends = [skipped - dropped]  # x[1:-1] is as long as x[2:]
+    notes.names[count] = "length", axis, *ends
+    notes.slices[count] = (length, low, high) if (number_of(step) or 0) > 0 else (length, None, None)
 
 
 def clamped(context: Tracing, symbolic: Symbolic, user: str) -> Symbolic:

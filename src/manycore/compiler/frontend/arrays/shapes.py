@@ -1,4 +1,4 @@
-"""Finds the lengths of an array's axes at compile time, as work on a whole array needs.
+"""Broadcasts shapes, and finds their lengths at compile time, as work on a small array needs.
 
 A length is a constant, or else it may be assumed: of a constant slice, by an annotation, or as that of a global array.
 An assumed length is looked up only when it is needed, and is checked there.
@@ -6,19 +6,24 @@ An assumed length is looked up only when it is needed, and is checked there.
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
+from functools import cache, partial, reduce
 
 from manycore.compiler import ir
+from manycore.compiler.analysis.magnitudes import magnitude
 from manycore.compiler.frontend import limits
 from manycore.compiler.frontend.core.context import Tracing
+from manycore.compiler.frontend.core.tracer import Message
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.types import scalars
-from manycore.compiler.frontend.types.symbolic import ArrayView, Number, Static, Symbolic, i64, is_none
+from manycore.compiler.frontend.types.symbolic import ArrayView, Number, Static, Symbolic, Tuple, i64, is_none
 
 Shape = tuple[int, ...]
+Lengths = tuple[ir.Value, ...]  # a shape that may be known only at run time
 
 
 def known(context: Tracing, length: ir.Value) -> int | None:
@@ -27,7 +32,114 @@ def known(context: Tracing, length: ir.Value) -> int | None:
 
 def of(view: ArrayView) -> Shape:
     """The shape of a view that `fixed` gave."""
-    return tuple([length.number for length in view.shape])  # type: ignore[attr-defined]
+    return numbers(view.shape)
+
+
+def numbers(shape: Lengths) -> Shape:
+    return tuple([length.number for length in shape])  # type: ignore[attr-defined]
+
+
+def is_constant(shape: Lengths) -> bool:
+    return all(isinstance(length, ir.Const) for length in shape)
+
+
+def size(context: Tracing, shape: Lengths) -> ir.Value:
+    one: ir.Value = i64(1)
+    return reduce(context.multiply, shape, one)
+
+
+def is_few(shape: Sequence[int | None]) -> bool:
+    """Whether an array of this shape is computed on element by element, rather than in loops."""
+    return None not in shape and math.prod(length or 1 for length in shape) <= limits.MAX_SMALL_ELEMENTS
+
+
+def known_shape(context: Tracing, symbolic: Symbolic) -> tuple[int | None, ...]:
+    """That of `np.array(symbolic)`, as far as it is known at compile time."""
+    if isinstance(symbolic, Tuple):
+        return len(symbolic.items), *(known_shape(context, symbolic.items[0]) if symbolic.items else ())
+    return tuple(known(context, length) for length in symbolic.shape) if isinstance(symbolic, ArrayView) else ()
+
+
+def is_small(context: Tracing, *symbolics: Symbolic) -> bool:
+    """Whether they are computed on element by element when they are broadcast."""
+    found = [known_shape(context, symbolic)[::-1] for symbolic in symbolics]
+    return all(map(is_few, found)) and is_few([max(column) for column in itertools.zip_longest(*found, fillvalue=1)])
+
+
+def fills_small(context: Tracing, place: ArrayView, symbolic: Symbolic) -> bool:
+    """Likewise for an assignment, where a small array gives its lengths to the place that it is stored in."""
+    given = known_shape(context, symbolic)
+    wanted = ((1,) * len(place.shape) + given)[len(given) :]
+    pairs = zip(known_shape(context, place), wanted, strict=True)
+    return is_few(given) and is_few([own if own is not None or other == 1 else other for own, other in pairs])
+
+
+def shown(shape: Lengths) -> str:
+    return "".join(part if isinstance(part, str) else "?" for part in message(shape))
+
+
+def message(shape: Lengths) -> Message:
+    parts: list[str | Number] = ["("]
+    for number, length in enumerate(shape):
+        parts += [
+            ", " * bool(number),
+            str(length.number) if isinstance(length, ir.Const) else Number(scalars.INT, length),
+        ]
+    return [*parts, ",)" if len(shape) == 1 else ")"]
+
+
+def require(context: Tracing, a: ir.Value, b: ir.Value, ones: Sequence[ir.Value], problem: Message, hint: str) -> None:
+    """Checks that two lengths are equal, or else that one of `ones` is 1."""
+    if i64(1) in ones or context.sweeps.are_equal(a, b):
+        return
+    if is_constant((a, b)):
+        raise Refusal("".join(part if isinstance(part, str) else "?" for part in problem), hint)
+    if context.checked:
+        holds = context.op("likely", context.op("eq", a, b))
+        for length in (length for length in ones if not isinstance(length, ir.Const)):
+            holds = context.op("or", holds, context.op("eq", length, i64(1)))
+        context.check(holds, *problem)
+
+
+def require_equal(context: Tracing, first: Lengths, second: Lengths, problem: Message, hint: str) -> None:
+    for a, b in zip(first, second, strict=True) if len(first) == len(second) else [(i64(0), i64(1))]:
+        require(context, a, b, (), problem, hint)
+
+
+def broadcast(context: Tracing, user: str, *given: Lengths) -> Lengths:
+    """The shape that these broadcast to. It is a fault if there is none."""
+
+    def of_two(first: Lengths, second: Lengths) -> Lengths:
+        problem = [f"{user} can't broadcast the shapes ", *message(first), " and ", *message(second)]
+        pairs = itertools.zip_longest(first[::-1], second[::-1], fillvalue=i64(1))
+        return tuple(_common_length(context, a, b, problem) for a, b in pairs)[::-1]
+
+    return reduce(of_two, given)
+
+
+def _common_length(context: Tracing, a: ir.Value, b: ir.Value, problem: Message) -> ir.Value:
+    require(context, a, b, (a, b), problem, "Make their last lengths agree, or be 1")
+    if b == i64(1) or context.sweeps.are_equal(a, b) or (isinstance(a, ir.Const) and a != i64(1)):
+        return a
+    if a == i64(1) or isinstance(b, ir.Const):
+        return b
+    stretched = context.op("select", context.op("eq", a, i64(1)), b, a)
+    common = context.op("select", context.op("likely", context.op("eq", a, b)), a, stretched)
+    common.limit = max(magnitude(a), magnitude(b))
+    context.captures.assume(common, cache(partial(_known_of_both, context, a, b)))
+    return common
+
+
+def _known_of_both(context: Tracing, a: ir.Value, b: ir.Value) -> int | None:
+    first = known(context, a)
+    return first if first is not None and first == known(context, b) else None
+
+
+def check_fit(context: Tracing, user: str, given: Lengths, shape: Lengths) -> None:
+    """Checks that an array of the shape `given` can be stored in one of `shape`."""
+    problem = [f"{user} can't put the shape ", *message(given), " in the shape ", *message(shape)]
+    for length, wanted in zip(given, ((i64(1),) * len(given) + shape)[len(shape) :], strict=True):
+        require(context, length, wanted, [length], problem, "Make the shapes agree")
 
 
 def fixed(context: Tracing, view: ArrayView, user: str, like: Shape = ()) -> ArrayView:
@@ -61,13 +173,18 @@ def checked_length(context: Tracing, length: ir.Value, user: str, otherwise: int
 
 
 def check_size(shape: Shape, user: str) -> None:
-    size = math.prod(length or 1 for length in shape)
-    if size > limits.MAX_ARRAY_ELEMENTS or len(shape) > limits.MAX_ARRAY_AXES:
+    check_axes(len(shape), user)
+    if math.prod(length or 1 for length in shape) > limits.MAX_ARRAY_ELEMENTS:
         raise Refusal(
-            f"{user} needs an array of shape {shape}, and a kernel computes on at most "
-            f"{limits.MAX_ARRAY_ELEMENTS} elements and {limits.MAX_ARRAY_AXES} axes at once",
-            "Loop over its rows or elements. mc.local(shape, dtype) makes a larger array",
+            f"{user} needs each element of an array of shape {shape}, and takes at most {limits.MAX_ARRAY_ELEMENTS}",
+            "Loop over its rows or elements",
         )
+
+
+def check_axes(count: int, user: str) -> None:
+    if count > limits.MAX_ARRAY_AXES:
+        problem = f"{user} has {count} axes, and a kernel computes on at most {limits.MAX_ARRAY_AXES} axes at once"
+        raise Refusal(problem, "Loop over its rows or elements")
 
 
 def not_constant(context: Tracing, lengths: Sequence[ir.Value], problem: str) -> Refusal:

@@ -1,4 +1,4 @@
-"""Work on whole arrays of constant shape, element by element.
+"""Work on small arrays of constant shape, element by element. Any other is handed on to `sweeps`.
 
 An array that a kernel makes is a view of a local buffer, so it aliases and changes as NumPy's does. "promote-arrays"
 later turns the buffer into plain values. Until then, "new" gives a buffer all its elements at once.
@@ -8,12 +8,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from manycore.compiler import ir
-from manycore.compiler.frontend.arrays import shapes
+from manycore.compiler.frontend.arrays import shapes, sweeps
 from manycore.compiler.frontend.arrays.shapes import Shape
 from manycore.compiler.frontend.core import conversions, memory, operands
 from manycore.compiler.frontend.core.context import Tracing
@@ -32,6 +33,7 @@ from manycore.compiler.frontend.types.symbolic import (
 )
 
 Items = np.ndarray[Any, np.dtype[Any]]  # of objects, so that NumPy itself broadcasts and rearranges them
+ONE = Static(1)
 
 
 class Elements(NamedTuple):
@@ -52,6 +54,36 @@ def is_array(symbolic: Symbolic) -> bool:
 
 def is_array_like(symbolic: Symbolic) -> bool:
     return is_array(symbolic) or isinstance(symbolic, Tuple)
+
+
+def as_view(context: Tracing, symbolic: Symbolic, user: str, kind: NumberType | None = None) -> ArrayView:
+    """An array as it is, and anything else as a new array of `kind`."""
+    if isinstance(symbolic, ArrayView):
+        return symbolic
+    if (
+        isinstance(symbolic, Tuple)
+        and not shapes.is_small(context, symbolic)
+        and any(map(is_array_like, symbolic.items))
+    ):
+        return _stacked(context, [as_view(context, item, user, kind) for item in symbolic.items], user, kind)
+    return make(context, read(context, symbolic, user, kind))
+
+
+def _stacked(context: Tracing, views: Sequence[ArrayView], user: str, kind: NumberType | None) -> ArrayView:
+    shape, hint = views[0].shape, "Give each item one shape"
+    for view in views:
+        problem = [f"{user} can't make one array of the shapes ", *shapes.message(shape), " and "]
+        shapes.require_equal(context, view.shape, shape, [*problem, *shapes.message(view.shape)], hint)
+    rows = [replace(view, shape=(i64(1), *shape), strides=(view.strides[0], *view.strides)) for view in views]
+    return sweeps.concatenate(context, rows, 0, kind or context.promote(*(view.kind for view in views)))
+
+
+def copy(context: Tracing, symbolic: Symbolic, user: str, kind: NumberType | None = None) -> ArrayView:
+    """`np.array(symbolic, kind)`."""
+    if shapes.is_small(context, symbolic):
+        return make(context, read(context, symbolic, user, kind))
+    view = as_view(context, symbolic, user, kind)
+    return sweeps.copy(context, view, kind) if view is symbolic else view
 
 
 def read(context: Tracing, symbolic: Symbolic, user: str, kind: NumberType | None = None) -> Elements:
@@ -156,11 +188,14 @@ def stretched(items: Items, shape: Shape) -> list[Any]:
 
 def elementwise(context: Tracing, user: str, step: Callable[..., Symbolic | None], *symbolics: Symbolic) -> Symbolic:
     """`step` of the elements of `symbolics`, broadcast. Whatever is no array or tuple goes to each step as it is."""
+    if not shapes.is_small(context, *symbolics):
+        given = (as_view(context, each, user) if isinstance(each, Tuple) else each for each in symbolics)
+        return sweeps.elementwise(context, user, step, *given)
     arrays = {n: read(context, symbolic, user) for n, symbolic in enumerate(symbolics) if is_array_like(symbolic)}
     shape = broadcast(user, *(elements.items.shape for elements in arrays.values()))
     columns = {n: stretched(elements.items, shape) for n, elements in arrays.items()}
     if 0 in shape:  # one step is still needed, for the type
-        columns = {n: [conversions.cast(context, Static(1), elements.kind)] for n, elements in arrays.items()}
+        columns = {n: [conversions.cast(context, ONE, elements.kind)] for n, elements in arrays.items()}
     count = len(next(iter(columns.values())))
     rows = zip(*(columns.get(n) or [symbolic] * count for n, symbolic in enumerate(symbolics)), strict=True)
     return _collect(context, [step(*row) for row in rows], shape)
@@ -195,5 +230,9 @@ def assign(context: Tracing, place: ArrayView, symbolic: Symbolic) -> None:
         return
     if not is_number(symbolic) and not isinstance(symbolic, ArrayView | Tuple):
         raise Refusal(f"an array can't hold {symbolic.describe()}", "Give it a number, a tuple of numbers or an array")
+    if not shapes.fills_small(context, place, symbolic):
+        given = as_view(context, symbolic, user, place.kind) if isinstance(symbolic, Tuple) else symbolic
+        sweeps.assign(context, place, given, user)
+        return
     place, numbers = fitted(context, place, read(context, symbolic, user, place.kind).items, user)
     memory.store_each(context, place, places(context, place), numbers)

@@ -11,13 +11,15 @@ from typing import Any
 
 import numpy as np
 
+from manycore.compiler import ir
 from manycore.compiler.frontend import limits
-from manycore.compiler.frontend.arrays import copies, shapes, vectors
-from manycore.compiler.frontend.arrays.shapes import Shape
-from manycore.compiler.frontend.arrays.vectors import Elements, Items
-from manycore.compiler.frontend.builtins import arithmetic, linear_algebra, reductions
+from manycore.compiler.frontend.arrays import indexing, iteration, reshaping, shapes, sweeps, vectors
+from manycore.compiler.frontend.arrays.reshaping import by_numpy
+from manycore.compiler.frontend.arrays.shapes import Lengths
+from manycore.compiler.frontend.arrays.vectors import Elements
+from manycore.compiler.frontend.builtins import arithmetic, comparisons, linear_algebra, reductions
 from manycore.compiler.frontend.builtins.registry import Handler, handles
-from manycore.compiler.frontend.core import changing, conversions, operands
+from manycore.compiler.frontend.core import changing, control, conversions, operands
 from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.types import scalars
@@ -27,13 +29,14 @@ from manycore.compiler.frontend.types.symbolic import (
     TRUE,
     ArrayView,
     Changing,
-    Coordinates,
     Iteration,
     Number,
+    Range,
     Static,
     Symbolic,
     Tuple,
     i64,
+    integer,
     is_none,
 )
 
@@ -47,38 +50,9 @@ def _kind(context: Tracing, dtype: Symbolic, user: str) -> NumberType | None:
     return None if is_none(dtype) else operands.element_kind(dtype, user)
 
 
-def _integers(context: Tracing, symbolic: Symbolic, what: str) -> Shape:
-    """One constant integer, or a tuple of them."""
-    found = []
-    for item in symbolic.items if isinstance(symbolic, Tuple) else [symbolic]:
-        whole = operands.whole(context, item, what)
-        if isinstance(whole, Number) and shapes.known(context, whole.value) is not None:
-            whole = Static(shapes.checked_length(context, whole.value, what))
-        elif isinstance(whole, Number) and whole.value in context.captures.axes:
-            raise shapes.not_constant(context, [whole.value], f"{what} must be known at compile time")
-        found.append(operands.constant(whole, what))
-    return tuple(found)
-
-
-def _shape(context: Tracing, symbolic: Symbolic, user: str) -> Shape:
-    shape = _integers(context, symbolic, f"the shape for {user}")
-    if min(shape, default=0) < 0:
-        raise Refusal(f"{user} can't have the shape {shape}", "Give each axis a length of at least 0")
-    shapes.check_size(shape, user)
-    return shape
-
-
-def _by_numpy(user: str, function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Items:
-    """Lets NumPy rearrange the items."""
-    try:
-        return np.asarray(function(*arguments, **keywords))
-    except (TypeError, ValueError, IndexError, OverflowError) as error:
-        raise Refusal(f"{user} fails here ({error})", "Give it shapes and axes that agree") from None
-
-
 @handles(np.array)
 def _array(context: Tracing, object: Symbolic, dtype: Symbolic = NONE) -> ArrayView:
-    return vectors.make(context, vectors.read(context, object, "np.array", _kind(context, dtype, "np.array")))
+    return vectors.copy(context, object, "np.array", _kind(context, dtype, "np.array"))
 
 
 @handles(np.asarray)
@@ -90,7 +64,7 @@ def as_array(context: Tracing, a: Symbolic, dtype: Symbolic = NONE) -> ArrayView
 
 @handles(np.copy)
 def _copy(context: Tracing, a: Symbolic) -> Symbolic:
-    return vectors.make(context, vectors.read(context, a, "copy()"))
+    return vectors.copy(context, a, "copy()")
 
 
 @handles(getattr(np, "astype", None))
@@ -102,29 +76,29 @@ def _astype(context: Tracing, x: Symbolic, dtype: Symbolic, *, copy: Symbolic = 
     if not operands.constant(operands.truth(context, copy), "`copy`"):
         return as_array(context, x, dtype)
     kind = _kind(context, dtype, "astype()") or context.float.strong
-    return vectors.make(context, vectors.read(context, x, "astype()", kind))
+    return vectors.copy(context, x, "astype()", kind)
+
+
+def _filled(context: Tracing, shape: Lengths, value: Symbolic, kind: NumberType | None, user: str) -> ArrayView:
+    if shapes.is_constant(shape) and shapes.is_few(shapes.numbers(shape)) and shapes.is_small(context, value):
+        kind, items = vectors.read(context, value, user, kind)
+        return vectors.make(context, Elements(kind, by_numpy(user, np.broadcast_to, items, shapes.numbers(shape))))
+    return sweeps.stretched(context, vectors.as_view(context, value, user, kind), shape, user, kind)
 
 
 @handles(np.full)
 def _full(
     context: Tracing, shape: Symbolic, fill_value: Symbolic, dtype: Symbolic = NONE, *, user: str = "np.full"
 ) -> Symbolic:
-    lengths = _shape(context, shape, user)
-    kind, items = vectors.read(context, fill_value, user, _kind(context, dtype, user))
-    return vectors.make(context, Elements(kind, _by_numpy(user, np.broadcast_to, items, lengths)))
+    return _filled(context, reshaping.shape_for(context, shape, user), fill_value, _kind(context, dtype, user), user)
 
 
 @handles(np.full_like)
 def _full_like(
     context: Tracing, a: Symbolic, fill_value: Symbolic, dtype: Symbolic = NONE, *, user: str = "np.full_like"
 ) -> Symbolic:
-    if isinstance(a, ArrayView):
-        kind, shape = a.kind, shapes.of(shapes.fixed(context, a, user))
-    else:
-        kind, items = vectors.read(context, a, user)
-        shape = items.shape
-    lengths = Tuple(tuple(map(Static, shape)))
-    return _full(context, lengths, fill_value, Static(kind.dtype) if is_none(dtype) else dtype, user=user)
+    model = reshaping.settled(context, a, user)
+    return _filled(context, model.shape, fill_value, _kind(context, dtype, user) or model.kind, user)
 
 
 def _register_filled(name: str, value: Symbolic) -> None:
@@ -142,17 +116,23 @@ _register_filled("empty", _ZERO)
 _register_filled("ones", _ONE)
 
 
-def _of_constants(context: Tracing, values: Items, kind: NumberType) -> Symbolic:
-    numbers = {value: conversions.cast(context, Static(value.item()), kind) for value in set(values.flat)}
-    return vectors.make(context, Elements(kind, vectors.arranged(map(numbers.get, values.flat), values.shape)))
+def _tabulated(context: Tracing, shape: Lengths, kind: NumberType, element: Callable[..., Symbolic]) -> ArrayView:
+    """A new array of `element` of each index."""
+    if not shapes.is_constant(shape) or not shapes.is_few(lengths := shapes.numbers(shape)):
+        return sweeps.new_array(context, shape, lambda at: conversions.cast(context, element(*map(integer, at)), kind))
+    items = (conversions.cast(context, element(*map(Static, at)), kind) for at in np.ndindex(lengths))
+    return vectors.make(context, Elements(kind, vectors.arranged(items, lengths)))
 
 
 @handles(np.eye)
 def _eye(context: Tracing, N: Symbolic, M: Symbolic = NONE, k: Symbolic = _ZERO, dtype: Symbolic = NONE) -> Symbolic:
-    rows, columns = _shape(context, Tuple((N, N if is_none(M) else M)), "np.eye")
-    (diagonal,) = _integers(context, Tuple((k,)), "the diagonal for np.eye")
-    ones = _by_numpy("np.eye", np.eye, rows, columns, diagonal, int)
-    return _of_constants(context, ones, _kind(context, dtype, "np.eye") or context.float.strong)
+    shape = reshaping.shape_for(context, Tuple((N, N if is_none(M) else M)), "np.eye")
+    diagonal = changing.settled(context, operands.whole(context, k, "the diagonal for np.eye"))
+
+    def element(row: Symbolic, column: Symbolic) -> Symbolic:
+        return comparisons.compare(context, "==", arithmetic.binary(context, "-", column, row), diagonal)
+
+    return _tabulated(context, shape, _kind(context, dtype, "np.eye") or context.float.strong, element)
 
 
 @handles(np.identity)
@@ -165,12 +145,23 @@ def _arange(
     context: Tracing, first: Symbolic, stop: Symbolic = NONE, step: Symbolic = _ONE, /, dtype: Symbolic = NONE
 ) -> Symbolic:
     given = (_ZERO, first, step) if is_none(stop) else (first, stop, step)
-    start, end, stride = _integers(context, Tuple(given), "each argument of np.arange")
-    if not stride:
+    start, end, stride = reshaping.wholes(context, Tuple(given), "each argument of np.arange")
+    if isinstance(stride, Static) and not stride.value:
         raise Refusal("np.arange's step can't be zero", "Give it another")
-    shapes.check_size((max(0, -((start - end) // stride)),), "np.arange")
-    values = _by_numpy("np.arange", np.array, range(start, end, stride), np.int64)
-    return _of_constants(context, values, _kind(context, dtype, "np.arange") or scalars.INT64)
+    context.require("ne", conversions.coerce(context, stride, scalars.INT64).value, "np.arange's step can't be zero")
+    for bound in (start, end):
+        conversions.coerce(context, bound, scalars.INT64)  # refuses a constant beyond 64 bits
+    walked = iteration.iterate(context, Range(start, end, stride))
+    count = conversions.materialize(context, walked.count).value
+    if not isinstance(count, ir.Const) and shapes.known(context, count) is None:
+        count = context.op("max", count, i64(0))
+    shape, kind = reshaping.shape_for(context, integer(count), "np.arange"), _kind(context, dtype, "np.arange")
+
+    def element(position: Symbolic) -> Symbolic:
+        item = walked.item(position)
+        return item if isinstance(item, Static) else conversions.cast(context, item, scalars.INT64)
+
+    return _tabulated(context, shape, kind or scalars.INT64, element)
 
 
 def _register_joining(function: Callable[..., Any]) -> None:
@@ -180,14 +171,8 @@ def _register_joining(function: Callable[..., Any]) -> None:
     def handler(context: Tracing, arrays: Symbolic, axis: Symbolic | None = None) -> Symbolic:
         if not isinstance(arrays, Tuple) or not arrays.items:
             raise Refusal(f"{user} needs a tuple of arrays, not {arrays.describe()}", f"Write {user}((a, b))")
-        parts, size = [], 0
-        for symbolic in arrays.items:
-            parts.append(vectors.read(context, symbolic, user))
-            shapes.check_size((size := size + parts[-1].items.size,), user)
-        kind = context.promote(*(part.kind for part in parts))
         options = {} if axis is None else {"axis": operands.constant(axis, "an axis")}
-        items = [vectors.converted(context, part, kind).items for part in parts]
-        return vectors.make(context, Elements(kind, _by_numpy(user, function, items, **options)))
+        return reshaping.join(context, function, arrays.items, **options)
 
 
 for _function in (np.stack, np.concatenate, np.hstack, np.vstack, np.column_stack):
@@ -196,84 +181,40 @@ for _function in (np.stack, np.concatenate, np.hstack, np.vstack, np.column_stac
 
 @handles(np.roll)
 def _roll(context: Tracing, a: Symbolic, shift: Symbolic, axis: Symbolic = NONE) -> Symbolic:
-    kind, items = vectors.read(context, a, "np.roll")
-    steps, along = _integers(context, shift, "the shift for np.roll"), operands.constant(axis, "an axis")
-    return vectors.make(context, Elements(kind, _by_numpy("np.roll", np.roll, items, steps, along)))
-
-
-def _in_c_order(context: Tracing, shape: Shape, step: Coordinates) -> tuple[Coordinates, ...]:
-    """The strides of an array whose elements follow each other by `step`."""
-    return tuple(context.scaled(step, i64(math.prod(shape[axis + 1 :]))) for axis in range(len(shape)))
-
-
-def _perhaps_view(context: Tracing, source: Symbolic, elements: Elements) -> Symbolic:
-    """NumPy reshapes in place where the layout allows, and that of an argument or of a result may be any."""
-    if not isinstance(source, ArrayView):
-        return vectors.make(context, elements)
-    shape, steps = shapes.of(shapes.fixed(context, source, "reshape()")), set()
-    for buffer in source.buffers:
-        # The step from one element to the next in memory, where that is known.
-        unit = [i64(0)] * len(source.origin)
-        if buffer.space != "global":
-            unit[1] = i64(1 + source.kind.is_complex)
-        elif buffer.is_dense and buffer.is_complex == source.kind.is_complex:
-            unit[buffer.ndim] = i64(1)
-        steps.add(tuple(unit))
-    step = steps.pop()
-    is_contiguous = source.strides == _in_c_order(context, shape, step) and (not shape or set(step) != {i64(0)})
-    if is_contiguous and not steps and not any(buffer.is_temporary for buffer in source.buffers):
-        shape = elements.items.shape
-        return replace(source, shape=tuple(map(i64, shape)), strides=_in_c_order(context, shape, step))
-    return copies.copy_for_view(context, source, elements)
+    return reshaping.roll(context, a, shift, operands.constant(axis, "an axis"))
 
 
 @handles(np.diag)
 def _diag(context: Tracing, v: Symbolic) -> Symbolic:
-    view = as_array(context, v)
+    view = reshaping.settled(context, v, "np.diag")
     if len(view.shape) != 1:
-        return _diagonal(context, view)
-    kind, items = vectors.read(context, view, "np.diag")
-    shapes.check_size(items.shape * 2, "np.diag")
-    matrix = np.full(items.shape * 2, conversions.cast(context, _ZERO, kind), object)
-    np.fill_diagonal(matrix, items)
-    return vectors.make(context, Elements(kind, matrix))
+        return reshaping.diagonal(context, view)
+    zero = conversions.cast(context, _ZERO, view.kind)
 
+    def element(row: Symbolic, column: Symbolic) -> Symbolic:
+        is_on = comparisons.compare(context, "==", row, column)
+        return control.branch(context, is_on, lambda: indexing.row(context, view, row), lambda: zero)
 
-def _diagonal(context: Tracing, a: ArrayView) -> Symbolic:
-    if len(a.shape) != 2:
-        raise Refusal(f"a diagonal needs a matrix, not {a.describe()}", "Index it first")
-    length = min(shapes.of(shapes.fixed(context, a, "a diagonal")))
-    return replace(a, shape=(i64(length),), strides=(context.moved(a.strides[0], a.strides[1], i64(1)),))
+    return _tabulated(context, view.shape * 2, view.kind, element)
 
 
 @handles(np.reshape)
 def _reshape(context: Tracing, a: Symbolic, shape: Symbolic, *more: Symbolic) -> Symbolic:
-    user = "reshape()"
-    lengths = _integers(context, Tuple((shape, *more)) if more else shape, f"the shape for {user}")
-    if isinstance(a, ArrayView) and len(a.shape) == 1:
-        size = shapes.length_of(context, a, 0, user, math.prod(lengths) if min(lengths, default=0) >= 0 else None)
-        lengths = _by_numpy(user, np.reshape, np.broadcast_to(0, size), lengths).shape
-        return replace(a, shape=tuple(map(i64, lengths)), strides=_in_c_order(context, lengths, a.strides[0]))
-    kind, items = vectors.read(context, a, user)
-    return _perhaps_view(context, a, Elements(kind, _by_numpy(user, np.reshape, items, lengths)))
+    return reshaping.reshape(context, a, Tuple((shape, *more)) if more else shape)
 
 
-@handles(np.ravel)
-def _ravel(context: Tracing, a: Symbolic) -> Symbolic:
-    kind, items = vectors.read(context, a, "ravel()")
-    return _perhaps_view(context, a, Elements(kind, items.ravel()))
-
-
-def _flatten(context: Tracing, a: Symbolic) -> Symbolic:
-    kind, items = vectors.read(context, a, "flatten()")
-    return vectors.make(context, Elements(kind, items.ravel()))
+handles(np.ravel)(reshaping.ravel)
 
 
 @handles(np.transpose)
 def transpose(context: Tracing, a: Symbolic, axes: Symbolic = NONE, *more: Symbolic) -> Symbolic:
     view = as_array(context, a)
     every = range(len(view.shape))
-    order = every[::-1] if is_none(axes) else _integers(context, Tuple((axes, *more)) if more else axes, "the axes")
+    order = (
+        every[::-1]
+        if is_none(axes)
+        else reshaping.integers(context, Tuple((axes, *more)) if more else axes, "the axes")
+    )
     if sorted(axis + len(every) * (axis < 0) for axis in order) != list(every):
         raise Refusal(f"{view.describe()} can't have its axes in the order {order}", "Name each axis once")
     return replace(view, shape=tuple(view.shape[n] for n in order), strides=tuple(view.strides[n] for n in order))
@@ -331,7 +272,19 @@ def _ndindex(context: Tracing, *shape: Symbolic) -> Symbolic:
 
 METHODS: dict[str, Handler] = {
     **reductions.METHODS,
-    **{"copy": _copy, "astype": _astype, "fill": _fill, "flatten": _flatten, "ravel": _ravel, "reshape": _reshape},
-    **{"transpose": transpose, "diagonal": _diagonal, "dot": linear_algebra.dot, "trace": linear_algebra.trace},
+    **{
+        "copy": _copy,
+        "astype": _astype,
+        "fill": _fill,
+        "flatten": reshaping.flatten,
+        "ravel": reshaping.ravel,
+        "reshape": _reshape,
+    },
+    **{
+        "transpose": transpose,
+        "diagonal": reshaping.diagonal,
+        "dot": linear_algebra.dot,
+        "trace": linear_algebra.trace,
+    },
     **{"conj": _conjugate, "conjugate": _conjugate, "clip": _as_function(np.clip), "round": _as_function(np.round)},
 }

@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from manycore.compiler.frontend.arrays import lists, shapes, vectors
+from manycore.compiler.frontend.arrays import lists, shapes, sweeps, vectors
 from manycore.compiler.frontend.builtins import arithmetic, comparisons, enums
 from manycore.compiler.frontend.builtins.registry import handles
 from manycore.compiler.frontend.core import conversions, heap, operands, subclasses, text
@@ -108,13 +108,15 @@ def in_place(context: Tracing, symbol: str, a: Symbolic, b: Symbolic) -> Symboli
     if not isinstance(a, ArrayView):
         return _by_method(context, f"__i{BINARY[symbol]}__", a, b) or binary(context, symbol, a, b)
     user, place, b = f"`{symbol}=`", a, heap.frozen(context, b)
+    reshapes = f"{user} can't change an array's shape"
+    hint = f"Make a new array with `a = a {symbol} b`"
     if a.shape and symbol != "@" and vectors.is_array_like(b):
-        b = (
-            shapes.fixed(context, b, user)
-            if isinstance(b, ArrayView)
-            else vectors.make(context, vectors.read(context, b, user))
-        )
-        place = shapes.fixed(context, a, user, shapes.of(b))
+        b = vectors.as_view(context, b, user)
+        if shapes.fills_small(context, a, b):
+            b = shapes.fixed(context, b, user)
+            place = shapes.fixed(context, a, user, shapes.of(b))
+        elif len(b.shape) <= len(a.shape):
+            b = sweeps.stretched(context, b, a.shape, user)
     new = binary(context, symbol, place, b)
     if isinstance(new, ArrayView | Number):
         rank, signs = new.kind.rank - a.kind.rank, new.kind.dtype.kind + a.kind.dtype.kind
@@ -123,8 +125,9 @@ def in_place(context: Tracing, symbol: str, a: Symbolic, b: Symbolic) -> Symboli
                 f"{user} gives {new.kind}, which NumPy won't put back in an array of {a.kind}",
                 f"Make a new array with `a = a {symbol} b`, or cast with .astype(...)",
             )
-    if a.shape and not (isinstance(new, ArrayView) and new.shape == shapes.fixed(context, place, user).shape):
-        raise Refusal(f"{user} can't change an array's shape", f"Make a new array with `a = a {symbol} b`")
+    if a.shape:
+        shape = (shapes.fixed(context, place, user) if shapes.is_small(context, place) else place).shape
+        shapes.require_equal(context, new.shape if isinstance(new, ArrayView) else (), shape, [reshapes], hint)
     vectors.assign(context, place, new)
     return a
 

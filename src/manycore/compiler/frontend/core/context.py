@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from manycore.compiler import ir
 from manycore.compiler.frontend.core.captures import Captures
+from manycore.compiler.frontend.core.sweep_notes import SweepNotes
 from manycore.compiler.frontend.core.tracer import Tracer
 from manycore.compiler.frontend.types import scalars
 from manycore.compiler.frontend.types.scalars import NumberType
@@ -56,6 +57,7 @@ class Tracing(Tracer):
         # What a temporary buffer holds and in which loop it was made, until it may have changed or paths have merged.
         self.untouched: dict[ir.Buffer, tuple[LoopMemory, NumberType, Sequence[Number]]] = {}
         self.by_reference: Collection[Hashable] = ()  # see `copies`
+        self.sweeps = SweepNotes()
 
     def expand(self, function: Callable[..., object], *arguments: Symbolic, ints_wrap: bool = True) -> Symbolic:
         """Calls a function of the prelude. It sees no options, and its code counts as the caller's line.

@@ -146,7 +146,7 @@ class Join:
                 raise _mismatch(views[0], view)
         numbers = self.context.captures.buffers
         buffers = sorted({buffer for view in views for buffer in view.buffers}, key=numbers.__getitem__)
-        width = max(1 + buffer.ndim if buffer.space == "global" else 2 for buffer in buffers)
+        width = max(1 + buffer.ndim + (buffer.space != "global") for buffer in buffers)
         values = [self._value(column) for column in zip(*(view.layout(width) for view in views), strict=True)]
         joined = replace(views[0], buffers=tuple(buffers)).with_layout(values, width)
         for length, column in zip(joined.shape, zip(*(view.shape for view in views), strict=True), strict=True):

@@ -78,7 +78,10 @@ def offset_of(context: Tracing, buffer: ir.Buffer, place: Coordinates) -> ir.Val
     """What an operation on `buffer` takes to reach `place`."""
     part, *indices = place
     if buffer.space != "global":
-        return context.add(indices[0], part)
+        offset = context.add(indices[0], part)
+        if not buffer.ndim:
+            return offset
+        return context.op("element", offset, part, *indices[1 : 1 + buffer.ndim], attribute=buffer)  # see `sweeps`
     return context.op("element", *indices[: buffer.ndim], *[part] * buffer.is_complex, attribute=buffer)
 
 

@@ -7,7 +7,7 @@ one would differ from NumPy. Global and shared memory count as one alias, which 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Container, Hashable, Iterable
 from dataclasses import dataclass, field
 
 from manycore.compiler import ir
@@ -43,11 +43,14 @@ class _AliasState:
         self.stale = {buffer: op for buffer, op in self.stale.items() if buffer not in buffers}
 
 
-def check(body: ir.Block, by_reference: Iterable[Hashable]) -> None:
-    """Raises `NeedsReferences` for the merge points that must not copy, or refuses the kernel if that wouldn't help."""
+def check(body: ir.Block, by_reference: Iterable[Hashable], fills: Container[ir.Node]) -> None:
+    """Raises `NeedsReferences` for the merge points that must not copy, or refuses the kernel if that wouldn't help.
+
+    `fills` are the stores that make the copies.
+    """
     if all(op.code != "copies" for op in ir.operations(body)):
         return
-    analysis = _Analysis(lifetimes := Lifetimes(body))
+    analysis = _Analysis(lifetimes := Lifetimes(body), fills)
     analysis.construct(body, _AliasState())
     copies = [copy for op in lifetimes.copies for copy in op.copies]
     keys: set[Hashable] = set()
@@ -89,8 +92,8 @@ def _refusal(write: ir.Op, is_merge: bool) -> Refusal:
 
 
 class _Analysis:
-    def __init__(self, lifetimes: Lifetimes) -> None:
-        self.lifetimes = lifetimes
+    def __init__(self, lifetimes: Lifetimes, fills: Container[ir.Node]) -> None:
+        self.lifetimes, self.fills = lifetimes, fills
         self.conflicts: dict[ir.Buffer, ir.Op] = {}
         self.arrived: dict[ir.Construct, _AliasState] = {}
         self.heads: dict[ir.Loop, _AliasState] = {}  # kept, so that the iterations of nested loops don't multiply
@@ -134,7 +137,7 @@ class _Analysis:
         if op.code in ("new", "clear"):
             if buffer in state.aliases or buffer in state.stale:
                 state.forget({buffer})
-        elif op.code == "store":
+        elif op.code == "store" and op not in self.fills:
             if buffer in state.borrowed:
                 self.conflicts.setdefault(buffer, op)
             state.stale = dict.fromkeys(state.aliases.get(buffer, ()), op) | state.stale

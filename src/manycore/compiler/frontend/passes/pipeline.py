@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from manycore.compiler import ir
 from manycore.compiler.frontend.core.context import Tracing
-from manycore.compiler.frontend.passes import aliases, resources, uniformity
+from manycore.compiler.frontend.passes import aliases, resources, scratch, uniformity
 from manycore.compiler.frontend.passes.overflow import check_overflow
 from manycore.compiler.frontend.passes.races import check_races
 from manycore.compiler.frontend.passes.registers import promote_arrays
@@ -43,11 +43,12 @@ def finish(context: Tracing, name: str, body: ir.Block, has_group: bool) -> ir.P
         PASSES[name](program)
         show(f"frontend-{name}")
 
+    aliases.check(body, context.by_reference, context.sweeps.fills)
+    scratch.place_arrays(program, context.sweeps)
     resources.check_depth(program)
     show("frontend")
     run("check-sentinels")
     run("check-overflow")
-    aliases.check(body, context.by_reference)
     run("promote-arrays")
     declare(program)
     if not program.has_float64:

@@ -24,6 +24,8 @@ def promote_arrays(program: ir.Program) -> None:
     promoted, unread = set(), set()
     for buffer, accesses in lifetimes.accesses.items():
         indexed = [op for op in accesses if op.code in ("load", "store") and not isinstance(op.operands[0], ir.Const)]
+        if buffer.is_scratch:
+            continue
         if not buffer.is_temporary:
             if buffer.length <= _MAX_DECLARED and not indexed:
                 promoted.add(buffer)

@@ -50,9 +50,9 @@ def check_depth(program: ir.Program) -> None:
 def check_memory(program: ir.Program, has: Callable[[str], bool]) -> None:
     """Refuses memory that the device can't give or use. `has` tells whether the device has a feature."""
     accesses = [op for op in ir.operations(program.body) if isinstance(op.attribute, ir.Buffer)]
-    totals, seen = Counter[str](), set()
+    totals, seen, is_cooperative = Counter[str](), set(), program.cooperative
     for op in accesses:
-        if (buffer := op.buffer).space != "global" and buffer not in seen:
+        if (buffer := op.buffer).space != "global" and buffer not in seen and (is_cooperative or not buffer.is_scratch):
             seen.add(buffer)
             totals[buffer.space] += buffer.length * buffer.type.size
             limits.check_memory(buffer.space, totals[buffer.space], op.position)

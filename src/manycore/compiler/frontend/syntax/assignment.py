@@ -90,7 +90,7 @@ def augmented(frame: Frame, node: ast.AugAssign) -> None:
         if isinstance(place, lists.Place):
             old = lists.read(context, place)
         elif isinstance(place, Masked):
-            old = vectors.make(context, vectors.read(context, place.array, _BY_MASK))
+            old = vectors.copy(context, place.array, _BY_MASK)
         else:
             old = memory.load(context, place) if isinstance(place, ArrayView) and not place.shape else place
     operand = evaluate(frame, node.value)

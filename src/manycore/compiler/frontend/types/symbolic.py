@@ -24,7 +24,7 @@ UNCHANGING = (str, bytes, type, np.dtype, enum.Enum, type(None))
 
 
 # A place in a buffer, or a step between two. The first number is 1 for an imaginary part. The others are the indices
-# of a global buffer's axes, or else one offset.
+# of a global buffer's axes, or else one offset, which the indices of a scratch buffer's axes follow.
 Coordinates = tuple[ir.Value, ...]
 
 

@@ -54,6 +54,7 @@ class _Prover(Rewriter):
         )
         self.accumulators = Accumulators(self.ranges)
         self.divided = {op.operands for op in ir.operations(program.body) if op.code == "floordiv"}
+        self.hinted = {op.operands[0] for op in ir.operations(program.body) if op.code == "likely"}
         self.arriving: dict[Value, ValueRange] = {}
         self.build.observer = self._define
 
@@ -154,6 +155,8 @@ class _Prover(Rewriter):
             surplus = self.ranges.word(op.word) - self.assumptions.words[op.word]
             if self.assume([surplus, -surplus], likely=True):
                 return Const(I64, self.assumptions.words[op.word])
+        if op.code == "likely":
+            return operands[0]
         is_early = self.assumptions is not None and op in self.assumptions.early
         truncates = op.code in ("saturate", "cast") and operands[0].type.is_float
         if truncates and op.result and op.result.type in (I32, I64) and is_early and self.narrows(op):
@@ -235,7 +238,7 @@ class _Prover(Rewriter):
             return self.build.op("sub", a, b) if needs is not None and self.assume(needs, likely=True) else None
         if self.assumptions and op.result in self.assumptions.conditions and difference.is_tight:
             holds = self.assumptions.conditions[op.result]
-            if self._is_as_assumed(code, holds, difference):
+            if self._is_as_assumed(code, holds, difference, op.result in self.hinted):
                 return Const(BOOL, holds)
         if code in ("eq", "ne"):
             if self._is_at_least(difference, 1) or self._is_at_least(-difference, 1):
@@ -254,13 +257,16 @@ class _Prover(Rewriter):
             return TRUE
         return FALSE if self._is_at_least(-difference, 1 - gap) else None
 
-    def _is_as_assumed(self, code: str, holds: bool, difference: ValueRange) -> bool:
+    def _is_as_assumed(self, code: str, holds: bool, difference: ValueRange, is_hinted: bool) -> bool:
         """Tries to assume a comparison's outcome. `difference` is its right side less its left."""
         if code in ("lt", "le"):
             gap = int(code == "lt")
             margins = [difference.low - gap if holds else -difference.high - (1 - gap)]
-        else:
-            margins = [-difference.high - 1, difference.low - 1] if (code == "ne") == holds else []
+        elif (code == "ne") == holds:
+            margins = [-difference.high - 1, difference.low - 1]
+        else:  # only of two lengths, which the launch alone decides
+            both = [difference.low, -difference.high]
+            return is_hinted and not difference.sources and self.assume(both, difference, likely=True)
         likely = (margin for margin in margins if any(margin.sample(n) >= 0 for n in _SMALL_GRIDS))
         return any(self.assume([margin], difference, likely=True) for margin in likely)
 

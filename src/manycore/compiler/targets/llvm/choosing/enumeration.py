@@ -12,6 +12,7 @@ from manycore.compiler.targets.llvm.prepared import Common, Form, Prepared
 
 _SHAPES = [(1, 1), (2, 1), (3, 1), (4, 1), (8, 1), (1, 2), (2, 2), (1, 4), (1, 8), (2, 4), (2, 6), (4, 6)]
 _MAX_UNPACKED_LANES = 64
+_MAX_LANE_BYTES = 256 * 1024
 _TRANSPOSED_TILE = 8
 _ITERATIONS_AHEAD = 2
 
@@ -29,7 +30,16 @@ def legal_forms(common: Common) -> list[Form]:
     if common.is_cooperative:
         return [Form("items"), Form("nothing"), *(Form("groups", axis) for axis in axes)]
     has_loops = common.may_be_disjoint and any(loop.count for loop in loops_in(common.program.body))
-    return [*(Form("items", axis) for axis in axes), Form("nothing"), *[Form("iterations")] * has_loops]
+    return [
+        *(Form("items", axis) for axis in axes if fits_gangs(common.program)),
+        Form("nothing"),
+        *[Form("iterations")] * has_loops,
+    ]
+
+
+def fits_gangs(program: ir.Program) -> bool:
+    """Whether each lane of a gang can have a work-item's local arrays."""
+    return sum(each.length * each.type.size for each in program.buffers if each.space == "local") <= _MAX_LANE_BYTES
 
 
 def legal_schedules(kernel: Prepared) -> list[Schedule]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from manycore.compiler import ir
 from manycore.compiler.schedules.schedule import Schedule
 from manycore.compiler.targets.llvm import planning
-from manycore.compiler.targets.llvm.choosing.enumeration import form_of, legal_forms, legal_schedules
+from manycore.compiler.targets.llvm.choosing.enumeration import fits_gangs, form_of, legal_forms, legal_schedules
 from manycore.compiler.targets.llvm.choosing.prices import Prices
 from manycore.compiler.targets.llvm.prepared import Common, Form, Prepared
 
@@ -19,7 +19,8 @@ _SCALAR_MARGIN, _TURNS_MARGIN, _GANG_MARGIN = 0.95, 1.15, 0.7
 
 def first_schedule(common: Common) -> tuple[Prepared, Schedule]:
     scalar = [schedule for form, schedule in _SCALAR.items() if form in legal_forms(common)]
-    if not common.is_cooperative and not any(op.code == "global_id" for op in ir.operations(common.program.body)):
+    reads_position = any(op.code == "global_id" for op in ir.operations(common.program.body))
+    if not common.is_cooperative and not (reads_position and fits_gangs(common.program)):
         return Prepared(common, form_of(scalar[-1])), scalar[-1]
     kernel = Prepared(common)
     usual = _usual(kernel)
