@@ -110,7 +110,7 @@ class _Writer(Ordinary):
 
     def settings(self, work: int, text: str) -> str:
         """The first launch is wide enough for whole gangs. The second is small, and strains the guard."""
-        slowness = 1 + self.is_cooperative + 3 * self.has_vectors  # of the oracle
+        slowness = 1 + self.is_cooperative + 3 * self.has_vectors + 8 * self.has_slices  # of the oracle
         items = work / (self.work + 10) / slowness * self.pick([1, 1, 1, 1, 1, 3])
         launches = [
             (self.grid(items, 35), self.pick([3, 4, 5, 8, 9, 13, 18]), self.pick([1, 20, 64, 71, 200]), 0),

@@ -79,6 +79,7 @@ class Draft:
         self.plainness = self.pick([0.3, 0.7, 0.7, 0.95])  # of indices
         self.palette = [int, *self.random.sample(kinds.WEIGHTED, 0 if strays else self.pick([0, 1, 1, 2, 2, 3]))]
         self.has_vectors = not strays and self.chance(0.2)
+        self.has_slices = self.has_vectors and seed % 2 == 1  # their length is then n, and not 3
         if self.has_vectors:
             self.palette.append(self.pick([np.float32, np.float32, np.int32, np.uint8, np.float64, np.int64]))
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from fuzz.generator.draft import Axis
 from fuzz.generator.kinds import Kind
+from fuzz.generator.slices import Slices
 from fuzz.generator.statements import indent
-from fuzz.generator.vectors import Vectors
 
 _STEPS = (
     "assert $trail != -$rare - 10",
@@ -30,7 +30,7 @@ _LOOPS = ("for $k in range(1 + ($probe == $rare)):", "$k = 0\nwhile $k < 1 and $
 _MOST_LOOPS = 15  # CPython allows a function 20, and the steps may add their own
 
 
-class Large(Vectors):
+class Large(Slices):
     def large(self) -> str:
         self._trail = self.element(self.new_output(np.int32, "trail", is_plain=True))
         self._ring = self.declare("x", np.int32, [Axis("3")], "small", False).name

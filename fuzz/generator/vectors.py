@@ -9,10 +9,10 @@ from fuzz.generator.draft import Array, Axis
 from fuzz.generator.groups import Groups
 from fuzz.generator.kinds import Kind
 
-_ELEMENTS = (*kinds.INTEGERS, np.float16, np.float32, np.float64)
+ELEMENTS = (*kinds.INTEGERS, np.float16, np.float32, np.float64)
 
 # A `vector` has three elements and may be a view. One that is `made` is new, so an item may change it.
-_MADE = (
+MADE = (
     "np.array(($T($x), $T($x), $leaf), $T)",
     "($vector + $vector)",
     "($vector - $leaf)",
@@ -31,7 +31,8 @@ _MADE = (
     "$seldom np.cross($vector, $vector)",
     "$seldom np.clip($exact, $T(1), $T(5))",
 )
-_VECTORS = (
+STARTS = ("np.zeros(3, $T)", "np.array(($T($affine), $T(n), $load))", "$row.copy()", "mc.local(3, $T)")
+VECTORS = (
     "$held",
     "$held",
     "$row",
@@ -40,8 +41,8 @@ _VECTORS = (
     "$seldom $held_matrix[$x:int % 3]",
     "$seldom $held_matrix[:, 1]",
 )
-_MATRICES = ("$held_matrix", "$held_matrix.T", "np.outer($vector, $vector)", "($held_matrix + $vector)")
-_NUMBERS = (
+MATRICES = ("$held_matrix", "$held_matrix.T", "np.outer($vector, $vector)", "($held_matrix + $vector)")
+NUMBERS = (
     "$vector[1]",
     "$vector[$x:int % 3]",
     "$risky$vector[$x:int % 4]",
@@ -55,7 +56,7 @@ _NUMBERS = (
     "$seldom $T(np.trace($matrix))",
     "$field",
 )
-_STATEMENTS = (
+STATEMENTS = (
     "$kept = $made",
     "$kept = $made",
     "$kept $updated $vector",
@@ -81,44 +82,43 @@ _STATEMENTS = (
 
 class Vectors(Groups):
     def has_vectors_of(self, kind: Kind) -> bool:
-        return self.has_vectors and kind in _ELEMENTS
+        return self.has_vectors and kind in ELEMENTS
 
     def forms(self, kind: Kind) -> tuple[str, ...]:
-        return _NUMBERS if self.has_vectors_of(kind) and self.chance(0.3) else super().forms(kind)
+        return NUMBERS if self.has_vectors_of(kind) and self.chance(0.3) else super().forms(kind)
 
     def statement_forms(self) -> tuple[str, ...]:
         return ("$vector_statement",) if self.has_vectors and self.chance(0.45) else super().statement_forms()
 
     def vector_statement(self, kind: Kind) -> str:
-        return self.expand(_STATEMENTS, self.pick([each for each in self.palette if each in _ELEMENTS]))
+        return self.expand(STATEMENTS, self.pick([each for each in self.palette if each in ELEMENTS]))
 
     def of_vector(self, kind: Kind) -> str:
-        return self.expand(_NUMBERS, kind)
+        return self.expand(NUMBERS, kind)
 
     def made(self, kind: Kind) -> str:
         with self.within(depth=self.scope.depth - 1):
-            return f"({self.expand(_MADE, kind)})"
+            return f"({self.expand(MADE, kind)})"
 
     def vector(self, kind: Kind) -> str:
         if self.scope.depth > 0 and self.room > 0 and self.chance(0.4):
             return self.made(kind)
         with self.within(depth=0):
-            return f"({self.expand(_VECTORS, kind)})"
+            return f"({self.expand(VECTORS, kind)})"
 
     def matrix(self, kind: Kind) -> str:
-        return f"({self.expand(_MATRICES, kind)})"
+        return f"({self.expand(MATRICES, kind)})"
 
     def exact(self, kind: Kind) -> str:
         """Numbers that add up alike in any order."""
         return self.fill("($vector.astype(np.int8) % 9).astype($T)" if kind in kinds.FLOATS else "$vector", kind)
 
     def converted(self, kind: Kind) -> str:
-        other = self.pick([each for each in self.palette if each in _ELEMENTS])
+        other = self.pick([each for each in self.palette if each in ELEMENTS])
         return f"{self.vector(other)}.astype({kinds.spell(kind)})"
 
     def held(self, kind: Kind) -> str:
-        starts = ("np.zeros(3, $T)", "np.array(($T($affine), $T(n), $load))", "$row.copy()", "mc.local(3, $T)")
-        return self.lasting(f"{self.pick('uv')}_{kind.__name__}", starts, kind)
+        return self.lasting(f"{self.pick('uv')}_{kind.__name__}", STARTS, kind)
 
     def kept(self, kind: Kind) -> str:
         self.changed_vectors[name := self.held(kind)] = kind

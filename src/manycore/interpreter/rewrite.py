@@ -25,7 +25,7 @@ from manycore.interpreter.functions import Functions
 from manycore.interpreter.instrumenter import PLACEHOLDER, Instrumenter, Tables
 from manycore.interpreter.numbers import Arithmetic
 from manycore.interpreter.records import RecordView
-from manycore.interpreter.views import CheckedView
+from manycore.interpreter.views import CheckedView, has_arrays
 
 _OPERATORS = tuple(source.OPERATORS.values())
 # The functions of the `operator` module, each with its operator's number and whether it works in place.
@@ -154,7 +154,7 @@ class Hooks:
         new = (
             self.overloaded(call, operation, True, old, operand) if is_tuple else self.in_place(operation, old, operand)
         )
-        if type(old) is not CheckedView or type(key) is CheckedView:  # an array as an index gave a copy
+        if type(old) is not CheckedView or has_arrays(key):  # an array as an index gave a copy
             holder[key] = new
 
     def promoted(self, promotion: int, value: Any) -> Any:

@@ -98,16 +98,24 @@ class CheckedView:
             self._address = self.array.__array_interface__["data"][0]
         return self._address + int(sum(map(operator.mul, index, self.array.strides)))
 
-    def _picked(self, key: Any) -> tuple[Array, list[Any]]:
-        """An array that is an index, and the index of each row or element that it picks."""
-        key = np.asarray(key)
-        return key, list(map(tuple, np.argwhere(key).tolist())) if key.dtype.kind == "b" else list(key.flat)
+    def _picked(self, key: Any) -> tuple[tuple[int, ...], list[Index]]:
+        """The shape of what an index with arrays picks, and the index of each element of that."""
+        parts = tuple(
+            np.asarray(part) if has_arrays(part) else part for part in (key if type(key) is tuple else (key,))
+        )
+        try:
+            grids = [np.broadcast_to(grid, self.shape)[parts] for grid in np.indices(self.shape, sparse=True)]
+        except IndexError:
+            if not any(isinstance(part, np.ndarray) and part.dtype.kind == "b" for part in parts):
+                for index in np.broadcast(*(np.array(part, object) for part in parts)):
+                    self.resolve(index)  # for its message
+            raise
+        return grids[0].shape, list(zip(*(grid.ravel().tolist() for grid in grids), strict=True))
 
     def __getitem__(self, key: Any) -> Any:
-        if type(key) is list or (type(key) is CheckedView and key.ndim):
-            key, picked = self._picked(key)
-            shape = (len(picked),) if key.dtype.kind == "b" else key.shape + self.shape[1:]
-            return made(np.array([np.asarray(self[index]) for index in picked], self.dtype).reshape(shape))
+        if has_arrays(key):
+            shape, picked = self._picked(key)
+            return made(np.array([self[index] for index in picked], self.dtype).reshape(shape))
         index, is_element = self.resolve(key)
         if not is_element:
             return CheckedView(self.array[index], self.name, self.watcher)
@@ -116,16 +124,15 @@ class CheckedView:
         return self.array[index]
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        if type(key) is CheckedView and key.ndim:
-            _, picked = self._picked(key)
-            for index, number in zip(picked, np.broadcast_to(elements(value), len(picked)), strict=True):
+        if has_arrays(key):
+            shape, picked = self._picked(key)
+            for index, number in zip(picked, _stretched(value, shape).flat, strict=True):
                 self[index] = number
             return
         index, is_element = self.resolve(key)
         if not is_element:
             part = self[key]
-            values = elements(value)
-            values = np.broadcast_to(values.reshape(values.shape[max(values.ndim - part.ndim, 0) :]), part.shape)
+            values = _stretched(value, part.shape)
             for position in np.ndindex(part.shape):
                 part[position] = values[position]
             return
@@ -161,6 +168,19 @@ class CheckedView:
             index.append(position % length)
             axis += 1
         return tuple(index), is_element
+
+
+def has_arrays(key: Any) -> bool:
+    """Whether an index picks elements by arrays, so that it gives a copy."""
+    for part in key if type(key) is tuple else (key,):
+        if type(part) is list or (type(part) is CheckedView and part.ndim):
+            return True
+    return False
+
+
+def _stretched(value: Any, shape: tuple[int, ...]) -> Array:
+    values = elements(value)
+    return np.broadcast_to(values.reshape(values.shape[max(values.ndim - len(shape), 0) :]), shape)
 
 
 def made(array: Array) -> CheckedView:

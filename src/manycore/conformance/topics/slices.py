@@ -177,6 +177,22 @@ def an_array_of_indices(trial):
     trial.faults(sparse, starts, columns, *given, grid=ROWS, says=["index 30 is out of range"])
 
 
+def picking(x, at, out):
+    i = mc.global_id(0)
+    a, mine = x[i], at[i]
+    out[i, 0] = a[1, mine] + a[mine % 3, mine] + a[:, mine][2] + x[i, :, mine][:, 1]
+    large = a[0][a[0] > 0]
+    out[i, 1, : len(large)] = large[: len(mine)]
+    out[i, 2, mine] = a[a[:, 0] > a[0, 0] - 99].sum(axis=0)
+    out[i, 3, mine[::-1]] += out[i, 3] * a[2]
+
+
+@case
+def masks_and_indices_pick_elements(trial):
+    x, at = noise(np.float32, (7, 3, 10)), between(-10, 10, (7, 10))
+    trial.agrees(picking, x, at, blank((7, 4, 10), np.float32), grid=7)
+
+
 def rearranged(x, out):
     i = mc.global_id(0)
     a = x[i]

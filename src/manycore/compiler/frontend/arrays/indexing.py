@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -40,15 +41,11 @@ _MAX_SHOWN_AXES = 32
 
 def subscript(context: Tracing, base: Symbolic, index: Symbolic, name: str) -> Symbolic:
     """`base[index]`. `name` is what the user called `base`."""
-    if (
-        isinstance(base, ArrayView)
-        and base.shape
-        and isinstance(index, ArrayView)
-        and index.shape
-        and index.kind.is_integer
-    ):
-        return selections.rows(context, base, index, lambda position: locate(context, base, position, name))
     if isinstance(base, ArrayView):
+        if base.shape and isinstance(index, ArrayView) and index.shape and index.kind.is_bool:
+            return selections.compress(context, base, index)
+        if chosen := picked(context, base, index, name):
+            return selections.gather(context, chosen)
         view = locate(context, base, index, name)
         is_element = not view.shape and not any(is_ellipsis(item) for item in _items(index))
         return memory.load(context, view) if is_element else view
@@ -75,6 +72,29 @@ def place(context: Tracing, base: Symbolic, index: Symbolic, name: str) -> Array
         hint = "Use a list, or np.array(...)" if isinstance(base, Tuple) else "Only arrays and lists can"
         raise Refusal(f"`{name}` is {base.describe()}, whose items can't be assigned", hint)
     return locate(context, base, index, name)
+
+
+def picked(context: Tracing, base: ArrayView, index: Symbolic, name: str) -> selections.Picked | None:
+    """What an index means if it has arrays of integers."""
+    items = _items(index)
+    arrays = {n: item for n, item in enumerate(items) if isinstance(item, ArrayView) and item.shape}
+    if not arrays or not base.shape or not all(array.kind.is_integer for array in arrays.values()):
+        return None
+    spare = len(base.shape) - sum(not is_none(item) and not is_ellipsis(item) for item in items)
+    axes = [0, *itertools.accumulate(spare if is_ellipsis(item) else int(not is_none(item)) for item in items)]
+    found: dict[int, Any] = {axes[n]: i64(0) for n in arrays}
+    model = locate(context, base, index, name, found)
+    fixed = {axis: each for axis, each in found.items() if axis not in (axes[n] for n in arrays)}
+
+    def part(*positions: Symbolic) -> ArrayView:
+        given = dict(enumerate(items)) | dict(zip(arrays, positions, strict=True))
+        return locate(context, base, Tuple(tuple(given.values())), name, dict(fixed))
+
+    # The arrays' axes take their place, unless a slice parts two of the arrays and numbers.
+    first, *others = (n for n, item in enumerate(items) if isinstance(item, ArrayView) or is_number(item))
+    are_together = others == list(range(first + 1, first + 1 + len(others)))
+    axis = axes[first] + sum(map(is_none, items[:first])) if are_together else 0
+    return selections.Picked(list(arrays.values()), part, model, axis)
 
 
 def _locator(context: Tracing, index: Symbolic, name: str) -> Callable[[ArrayView], ArrayView]:
@@ -147,7 +167,7 @@ def _position(context: Tracing, index: Symbolic, length: ir.Value, message: Mess
     if isinstance(index, Tuple) or (isinstance(index, ArrayView) and index.shape):
         raise Refusal(
             f"{index.describe()} can't be an index here",
-            "For the element at a vector of integers, write a[tuple(v)]. To read by a mask, use np.where",
+            "For the element at a vector of integers, write a[tuple(v)]. A mask must be the only index",
         )
     if is_number(index) and context.kind(index).is_bool:
         raise Refusal("a bool can't index an array: NumPy would take it for a mask", "Convert it with int(...)")

@@ -1,8 +1,8 @@
-"""An array as an index: integers pick rows, and a mask picks the elements that an assignment sets."""
+"""Arrays as indices: integers pick rows or elements, and so does a mask."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -10,27 +10,83 @@ from typing import NamedTuple
 import numpy as np
 
 from manycore.compiler.frontend.arrays import shapes, sweeps, vectors
-from manycore.compiler.frontend.core import control, memory, operands
+from manycore.compiler.frontend.arrays.shapes import Lengths
+from manycore.compiler.frontend.core import control, conversions, memory, operands
 from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.core.sweep_notes import Indices
-from manycore.compiler.frontend.types.symbolic import ArrayView, Static, Symbolic
+from manycore.compiler.frontend.types import scalars
+from manycore.compiler.frontend.types.symbolic import ArrayView, Number, Static, Symbolic, i64
+
+_BY_ARRAY = "indexing by an array"
 
 
-def rows(context: Tracing, array: ArrayView, index: ArrayView, locate: Callable[[Symbolic], ArrayView]) -> Symbolic:
-    """`array[index]`, which is a copy."""
-    user = "indexing by an array"
-    if not shapes.is_few(shapes.known_shape(context, index) + shapes.known_shape(context, array)[1:]):
-        position, count = sweeps.reader(context, index, is_repeated=len(array.shape) > 1), len(index.shape)
+class Picked(NamedTuple):
+    """What arrays of integers pick. `locate` takes one number from each, and gives a part like `model`."""
 
-        def element(at: Indices) -> Symbolic:
-            return memory.load(context, sweeps.at(context, locate(position(at[:count])), at[count:]))
+    indices: Sequence[ArrayView]
+    locate: Callable[..., ArrayView]
+    model: ArrayView
+    axis: int  # where their common shape goes among the axes of a part
 
-        return sweeps.define(context, index.shape + array.shape[1:], element)
-    positions = vectors.read(context, index, user).items
-    inner = shapes.of(shapes.fixed(context, replace(array, shape=array.shape[1:], strides=array.strides[1:]), user))
-    shapes.check_size(positions.shape + inner, user)
-    picked = [item for at in positions.flat for item in vectors.read(context, locate(at), user).items.flat]
-    return vectors.make(context, vectors.Elements(array.kind, vectors.arranged(picked, positions.shape + inner)))
+
+def _places(context: Tracing, picked: Picked) -> tuple[Lengths, Callable[[Indices], ArrayView]]:
+    """The shape of what is picked, and where each of its elements lies."""
+    own, axis = picked.model.shape, picked.axis
+    common = shapes.broadcast(context, _BY_ARRAY, *(index.shape for index in picked.indices))
+    readers = [sweeps.reader(context, index, common, is_repeated=bool(own)) for index in picked.indices]
+
+    def place(at: Indices) -> ArrayView:
+        part = picked.locate(*(read(at[axis : axis + len(common)]) for read in readers))
+        return sweeps.at(context, part, at[:axis] + at[axis + len(common) :])
+
+    return own[:axis] + common + own[axis:], place
+
+
+def gather(context: Tracing, picked: Picked) -> ArrayView:
+    known = shapes.known_shape(context, picked.indices[0]) + shapes.known_shape(context, picked.model)
+    if len(picked.indices) > 1 or picked.axis or not shapes.is_few(known):
+        shape, place = _places(context, picked)
+        return sweeps.new_array(context, shape, lambda at: memory.load(context, place(at)))
+    positions = vectors.read(context, picked.indices[0], _BY_ARRAY).items
+    inner = shapes.of(shapes.fixed(context, picked.model, _BY_ARRAY))
+    items = [item for at in positions.flat for item in vectors.read(context, picked.locate(at), _BY_ARRAY).items.flat]
+    return vectors.make(context, vectors.Elements(picked.model.kind, vectors.arranged(items, positions.shape + inner)))
+
+
+def scatter(context: Tracing, picked: Picked, symbolic: Symbolic) -> None:
+    """Stores in C order, so that the last of several values for one element stays."""
+    user, kind = "this assignment", picked.model.kind
+    copies = [sweeps.copy(context, index) for index in picked.indices]
+    shape, place = _places(context, picked._replace(indices=copies))
+    values = sweeps.stretched(context, vectors.as_view(context, symbolic, user, kind), shape, user, kind)
+    read = sweeps.reader(context, values)
+    sweeps.for_each(context, shape, lambda at: memory.store(context, place(at), read(at)))
+
+
+def _check_mask(context: Tracing, mask: ArrayView, shape: Lengths, own: Lengths) -> None:
+    problem = ["a mask of shape ", *shapes.message(mask.shape), " can't index the shape ", *shapes.message(shape)]
+    shapes.require_equal(context, own, mask.shape, problem, "Give them one shape")
+
+
+def compress(context: Tracing, array: ArrayView, mask: ArrayView) -> ArrayView:
+    """`array[mask]`, which is a copy."""
+    outer, inner = array.shape[: len(mask.shape)], array.shape[len(mask.shape) :]
+    _check_mask(context, mask, array.shape, outer)
+    most = shapes.size(context, outer)
+    found = sweeps.unfilled(context, array.kind, (most, *inner))
+    is_chosen, read = sweeps.reader(context, mask), sweeps.reader(context, array)
+
+    def step(at: Indices, carried: Sequence[Number]) -> Sequence[Symbolic]:
+        def keep() -> Symbolic:
+            row = sweeps.at(context, found, (carried[0].value,))
+            sweeps.for_each(context, inner, lambda k: memory.store(context, sweeps.at(context, row, k), read(at + k)))
+            return Number(scalars.INT64, context.add(carried[0].value, i64(1)))
+
+        return [control.branch(context, operands.truth(context, is_chosen(at)), keep, lambda: carried[0])]
+
+    (count,) = sweeps.over(context, outer, [conversions.cast(context, Static(0), scalars.INT64)], step)
+    shapes.note_part(context, count.value, most)
+    return replace(found, shape=(count.value, *inner))
 
 
 class Masked(NamedTuple):
@@ -44,15 +100,14 @@ def masked(context: Tracing, array: ArrayView, mask: ArrayView) -> Masked:
     mask = vectors.copy(context, mask, "a mask")
     if shapes.is_small(context, mask) and shapes.fills_small(context, array, mask):
         array = shapes.fixed(context, array, "a mask", shapes.of(mask))
-    problem = ["a mask of shape ", *shapes.message(mask.shape), " can't index the shape ", *shapes.message(array.shape)]
-    shapes.require_equal(context, array.shape, mask.shape, problem, "Give them one shape")
-    return Masked(array, replace(mask, shape=array.shape) if shapes.is_constant(array.shape) else mask)
+    _check_mask(context, mask, array.shape, array.shape)
+    return Masked(array, mask)
 
 
 def assign(context: Tracing, place: Masked, symbolic: Symbolic) -> None:
     """Writes the elements that a mask picks. The value is a number, or has the array's whole shape."""
     array = place.array
-    if not shapes.is_constant(array.shape) or not shapes.is_small(context, array):
+    if not shapes.is_constant(array.shape + place.mask.shape) or not shapes.is_small(context, array):
         sweeps.assign(context, array, symbolic, "a mask", place.mask)
         return
     chosen = vectors.read(context, place.mask, "a mask").items

@@ -21,6 +21,7 @@ from manycore.compiler.frontend.core.tracer import Message
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.types import scalars
 from manycore.compiler.frontend.types.symbolic import ArrayView, Number, Static, Symbolic, Tuple, i64, is_none
+from manycore.compiler.signature import MAX_EXTENT
 
 Shape = tuple[int, ...]
 Lengths = tuple[ir.Value, ...]  # a shape that may be known only at run time
@@ -104,6 +105,12 @@ def require(context: Tracing, a: ir.Value, b: ir.Value, ones: Sequence[ir.Value]
 def require_equal(context: Tracing, first: Lengths, second: Lengths, problem: Message, hint: str) -> None:
     for a, b in zip(first, second, strict=True) if len(first) == len(second) else [(i64(0), i64(1))]:
         require(context, a, b, (), problem, hint)
+
+
+def note_part(context: Tracing, length: ir.Value, whole: ir.Value) -> None:
+    """Notes that a length that is found at run time is at most `whole`."""
+    length.limit = min(magnitude(whole), MAX_EXTENT)
+    context.sweeps.slices[length] = whole, None, None
 
 
 def broadcast(context: Tracing, user: str, *given: Lengths) -> Lengths:

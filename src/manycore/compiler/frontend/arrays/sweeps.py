@@ -66,6 +66,14 @@ def over(context: Tracing, shape: Lengths, initial: Sequence[Number], step: Step
     return [conversions.materialize(context, each) for each in from_axis((), initial)]
 
 
+def for_each(context: Tracing, shape: Lengths, action: Callable[[Indices], object]) -> None:
+    def step(indices: Indices, _: Sequence[Number]) -> Sequence[Symbolic]:
+        action(indices)
+        return ()
+
+    over(context, shape, (), step)
+
+
 def at(context: Tracing, view: ArrayView, indices: Indices) -> ArrayView:
     """The part of a view at these positions on its first axes."""
     origin = view.origin
@@ -140,6 +148,14 @@ def laid_out(context: Tracing, buffer: ir.Buffer, kind: NumberType, shape: Lengt
     return ArrayView(kind, (buffer,), context.captures.number_buffer(buffer), origin, shape, strides)
 
 
+def unfilled(context: Tracing, kind: NumberType, shape: Lengths) -> ArrayView:
+    """A new array that stays in memory. Each element must be stored before it is read."""
+    buffer = new_buffer(context, kind, 0)
+    context.sweeps.shapes[buffer].append(shape)
+    context.effect("new", attribute=buffer)
+    return laid_out(context, buffer, kind, shape, tuple(steps_in_c_order(context, shape, 1 + kind.is_complex)))
+
+
 def define(context: Tracing, shape: Lengths, element: Element) -> Symbolic:
     """A new array, or a number where there is no axis. If `element` gives tuples, it is a tuple of arrays."""
     if not shape:
@@ -184,7 +200,7 @@ def _sweep(
 ) -> Sweep:
     found: list[tuple[ArrayView, Indices, ir.Region, set[ir.Node]]] = []
 
-    def step(indices: Indices, _: Sequence[Number]) -> Sequence[Symbolic]:
+    def step(indices: Indices) -> None:
         value = operands.number(context, element(indices), "an array's element")
         condition = mask and operands.truth(context, mask(indices))
         view = target(context.kind(value).strong)
@@ -195,9 +211,8 @@ def _sweep(
         else:
             store()
         found.append((view, indices, context.region, set(context.region.nodes[start:])))
-        return ()
 
-    over(context, shape, (), step)
+    for_each(context, shape, step)
     if not found:
         raise Refusal("each element of this array would be a fault", "Correct the operation")
     (view, counters, body, tail), loop = found[0], context.region.nodes[-1]

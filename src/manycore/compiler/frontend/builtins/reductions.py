@@ -59,12 +59,9 @@ def _pairwise_in_loops(context: Tracing, run: Run, width: int) -> Symbolic:
     def term(context: Tracing, _: Symbolic, position: Symbolic) -> Symbolic:
         return run.item(conversions.materialize(context, position).value)
 
-    most, waiting = min(magnitude(run.count), MAX_EXTENT), NONE
-    if most > sums.BLOCK * width:
-        buffer, shape = sweeps.new_buffer(context, run.kind, 0), (i64((most // width).bit_length()),)
-        context.sweeps.shapes[buffer].append(shape)
-        context.effect("new", attribute=buffer)
-        waiting = sweeps.laid_out(context, buffer, run.kind, shape, (i64(1 + run.kind.is_complex),))
+    blocks = min(magnitude(run.count), MAX_EXTENT) / width
+    levels = i64(int(blocks).bit_length())
+    waiting = sweeps.unfilled(context, run.kind, (levels,)) if blocks > sums.BLOCK else NONE
     zero = negative_zero(context, run.kind)
     return context.expand(sums.pairwise, Method(term, NONE, True), integer(run.count), zero, Static(width), waiting)
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from manycore.compiler import ir
 from manycore.compiler.frontend.arrays import indexing, iteration, lists, records, selections, vectors
-from manycore.compiler.frontend.arrays.selections import Masked
+from manycore.compiler.frontend.arrays.selections import Masked, Picked
 from manycore.compiler.frontend.builtins import operators
 from manycore.compiler.frontend.builtins.python import is_instance
 from manycore.compiler.frontend.core import heap, memory, operands
@@ -23,6 +23,7 @@ from manycore.compiler.frontend.types.objects import List
 from manycore.compiler.frontend.types.symbolic import ArrayView, Records, Static, Symbolic, Tuple, is_none
 from manycore.lang import ArrayAnnotation, Const, ConstAnnotation, scopes
 
+Place = ArrayView | Records | Masked | Picked | lists.Place
 _BY_MASK = "an assignment by a mask"
 
 
@@ -41,8 +42,10 @@ def assign(frame: Frame, target: ast.expr, symbolic: Symbolic) -> None:
         _store(frame.context, _place(frame, target), symbolic)
 
 
-def _store(context: Tracing, place: ArrayView | Records | Masked | lists.Place, symbolic: Symbolic) -> None:
-    if isinstance(place, lists.Place):
+def _store(context: Tracing, place: Place, symbolic: Symbolic) -> None:
+    if isinstance(place, Picked):
+        selections.scatter(context, place, heap.frozen(context, symbolic))
+    elif isinstance(place, lists.Place):
         lists.write(context, place, symbolic)
     elif isinstance(place, Masked):
         selections.assign(context, place, operands.number(context, symbolic, _BY_MASK))
@@ -52,7 +55,7 @@ def _store(context: Tracing, place: ArrayView | Records | Masked | lists.Place, 
         vectors.assign(context, place, heap.frozen(context, symbolic))
 
 
-def _place(frame: Frame, target: ast.expr) -> ArrayView | Records | Masked | lists.Place:
+def _place(frame: Frame, target: ast.expr) -> Place:
     if not isinstance(target, ast.Subscript):
         frame.at(target)
         hint = "Use a NamedTuple's ._replace(...), or change an array in place with `a.b[:] = ...` or `a.b[:] += ...`"
@@ -64,7 +67,9 @@ def _place(frame: Frame, target: ast.expr) -> ArrayView | Records | Masked | lis
     doubt_vector_index(frame, target, base, index)
     if isinstance(base, ArrayView) and isinstance(index, ArrayView) and index.shape and index.kind.is_bool:
         return selections.masked(frame.context, base, index)
-    return indexing.place(frame.context, base, index, frame.source.quote(target.value))
+    name = frame.source.quote(target.value)
+    picked = indexing.picked(frame.context, base, index, name) if isinstance(base, ArrayView) else None
+    return picked or indexing.place(frame.context, base, index, name)
 
 
 def _unpack(frame: Frame, target: ast.Tuple | ast.List, symbolic: Symbolic) -> None:
@@ -91,6 +96,8 @@ def augmented(frame: Frame, node: ast.AugAssign) -> None:
             old = lists.read(context, place)
         elif isinstance(place, Masked):
             old = vectors.copy(context, place.array, _BY_MASK)
+        elif isinstance(place, Picked):
+            old = selections.gather(context, place)
         else:
             old = memory.load(context, place) if isinstance(place, ArrayView) and not place.shape else place
     operand = evaluate(frame, node.value)
