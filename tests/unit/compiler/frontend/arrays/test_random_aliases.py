@@ -1,4 +1,4 @@
-"""Random programs that rebind, share and change small arrays, against plain Python."""
+"""Random programs that rebind, share and change arrays, against plain Python."""
 
 import random
 
@@ -9,6 +9,7 @@ import manycore as mc
 from tests.unit.compiler.support import agrees, load
 
 NAMES = "abc"
+ANNOTATION = ": mc.Array[np.int32, (None, 2, 2)]"
 HEAD = """
 def pick(p, q, t):
     if t:
@@ -59,11 +60,12 @@ def program(seed):
     return HEAD + "".join(f"    {line}\n" for line in [*block(0, False), *ending, "out[i, 3:5] = m"])
 
 
-def compiles_right(folder, seed):
+def compiles_right(folder, seed, is_small):
     """False if the program is refused, which it may be only for sharing an array that a loop carries."""
     x = np.random.default_rng(seed).integers(-9, 9, (32, 2, 2), np.int32)
+    text = program(seed) if is_small else program(seed).replace(ANNOTATION, "").replace("ones(2", "ones(x.shape[1]")
     try:
-        agrees(load(folder, program(seed)).kernel, x, np.zeros((32, 6, 2), np.int32), grid=32)
+        agrees(load(folder, text).kernel, x, np.zeros((32, 6, 2), np.int32), grid=32)
     except mc.CompileError as error:
         assert "also known by another name" in str(error)
         return False
@@ -71,5 +73,6 @@ def compiles_right(folder, seed):
 
 
 @pytest.mark.extended
-def test_random_programs_share_arrays_as_numpy_does(tmp_path):
-    assert sum(compiles_right(tmp_path, seed) for seed in range(20)) >= 15
+@pytest.mark.parametrize(("is_small", "count"), [(True, 20), (False, 8)])
+def test_random_programs_share_arrays_as_numpy_does(tmp_path, is_small, count):
+    assert sum(compiles_right(tmp_path, seed, is_small) for seed in range(count)) >= count * 3 // 4

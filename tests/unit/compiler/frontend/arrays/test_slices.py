@@ -1,0 +1,173 @@
+"""Arrays of large and of run-time shapes, against NumPy itself."""
+
+import textwrap
+
+import numpy as np
+import pytest
+
+import manycore as mc
+from manycore.compiler import ir
+from manycore.conformance.values import between, noise
+from tests.unit.compiler.support import agrees, assert_same, codes, load, translate
+
+X = noise(np.float32, (5, 11))
+
+
+def kernel_of(tmp_path, body):
+    text = "def kernel(x, n, out):\n    i = mc.global_id(0)\n" + textwrap.indent(textwrap.dedent(body), "    ")
+    return load(tmp_path, text).kernel
+
+
+def scratch_of(translation):
+    return sorted(buffer.length for buffer in translation.program.buffers if buffer.is_scratch)
+
+
+@pytest.mark.parametrize(
+    ("body", "stored"),
+    [
+        ("row = x[i] - x[i].max()\nout[i] = row / (row * row).max()", 0),
+        ("x[i] = x[i] * 2 + out[i]\nx[i, 1:n] *= x[i, 1:n]", 0),
+        ("out[i, : n + 1] = out[i, : n + 1] - x[0, : n + 1]", 0),
+        ("t = x[i].copy()\nout[i, 1:] = t[1:] - t[:-1]", 0),
+        ("out[i, :n] = x[i][np.arange(n)[::-1]] + np.zeros(n, np.float32)", 0),
+        ("out[i, :5] = (x * x[i]).max(axis=1)", 0),
+        ("out[i, 1:] = out[i, :-1] + x[i, 1:]", 1),
+        ("t = out[i] + x[i]\nout[i, 0] = 0\nout[i, 1] = t[0]", 1),
+        ("t = x[i] * 2\nt[n] = 0\nout[i] = t", 1),
+        ("out[i] = (x - x.max(axis=1, keepdims=True)).min(axis=0)", 1),
+        ("t = x[i].copy()\nfor _ in range(n): t = t * 2 + 1\nout[i] = t", 1),
+    ],
+)
+def test_an_array_is_stored_only_where_the_meaning_or_its_cost_asks(tmp_path, body, stored):
+    kernel = kernel_of(tmp_path, body)
+    assert len(scratch_of(translate(kernel, X, 4, X))) == stored
+    agrees(kernel, X.copy(), 4, np.ones_like(X), grid=5)
+
+
+def test_an_expression_is_one_loop_whose_elements_need_no_checks(tmp_path):
+    kernel = kernel_of(tmp_path, "t = x[i] + 1\nt = t * t\nt = t * t\nout[i] = np.where(t > 0, t, -t)")
+    translation = translate(kernel, X, 4, X)
+    (loop,) = (node for node in ir.walk(translation.program.body) if isinstance(node, ir.Loop))
+    inside = [op.code for op in ir.operations(loop)]
+    assert inside.count("load") == 1
+    assert not {"check", "index"} & set(inside)
+
+
+def test_a_large_product_of_constant_shape_is_not_unrolled(tmp_path):
+    kernel = kernel_of(tmp_path, "out[:16, :16] = x[:16, :16] @ x[-16:, -16:]")
+    assert codes(translate(kernel, X, 4, X)).count("load") == 2
+
+
+def test_a_window_needs_room_for_its_width_alone(tmp_path):
+    kernel = kernel_of(tmp_path, "t = x[i * n : (i + 1) * n].copy()\nt[0] = 0\nout[i] = t.max()")
+    x, out = noise(np.float32, 2**20), np.zeros(8, np.float32)
+    compiled = mc.kernel(kernel)
+    compiled(x, 30, out, grid=8, device="cpu")
+    assert [scratch_of(plan) for plans in compiled._plans.values() for plan in plans] == [[32]]
+    assert_same(out, np.maximum(x[:240].reshape(8, 30)[:, 1:].max(axis=1), 0))
+
+
+def test_scratch_grows_with_the_sizes_and_not_with_the_grid():
+    @mc.kernel
+    def reverse(x):
+        row = x[mc.global_id(0)]
+        row[:] = row[::-1]
+
+    for shape in ((2, 100), (3000, 128), (1, 3), (2, 300_000), (2, 100)):
+        x = between(0, 99, shape)
+        wanted = x[:, ::-1].copy()
+        reverse(x, grid=len(x), device="cpu")
+        assert_same(x, wanted)
+    assert sorted(scratch_of(plan) for plans in reverse._plans.values() for plan in plans) == [[128], [2**19]]
+
+
+def test_a_warm_launch_notices_that_its_arguments_overlap():
+    @mc.kernel
+    def add_one(x, out):
+        out[:] = x + 1
+
+    for shift in (20, 20, 1, 1, 20, 1):
+        both = np.arange(40)
+        add_one(both[:20], both[shift : shift + 20], grid=1, device="cpu")
+        assert_same(both[shift : shift + 20], np.arange(1, 21))
+
+
+EXPRESSIONS = """
+m.sum(); m.T.copy().sum(); m.sum(0); m.mean(1); m[:, :1].sum(0); m[None].sum((1, 2)); m.prod(0); m.argmax(); a.mean()
+np.all(m > -9, 1, keepdims=True); np.array_equal(a, a[1:]); np.allclose(a, a); np.linalg.norm(m, 1, 1); divmod(a, 3)[1]
+np.eye(n, 3, 1); np.full((n, 11), a); np.ones_like(m, bool); np.arange(n, -9, -2); np.arange(n, 0); m.diagonal()
+np.stack((a, a * 2), 1); np.hstack((a, a[0])); np.hstack((m, m)); np.column_stack((a, m.T)); np.roll(m, n); m.ravel()
+np.concatenate((m, m), None); np.roll(m, (1, -n), (0, 1)); m.reshape(11, -1); m.reshape(n + 1, 1, 11); a + (1,)
+np.outer(m[:2], a[:2]); a[a > 0]; m[m > 0]; m[np.arange(n), np.arange(n) * 2]; m[None, :, np.arange(n)[:, None]]
+np.stack((m, m))[1, :, np.arange(n)]; np.array((a[:n], a[-n:])); (a * 1j).imag; a.astype(np.int8); a[:0].sum()
+"""
+
+
+@pytest.mark.extended
+def test_types_shapes_and_values_are_numpys(tmp_path):
+    helper = """
+    def keep(out, value):
+        value = np.asarray(value)
+        out[0], out[1] = value.itemsize, value.ndim
+        for k in range(value.ndim):
+            out[2 + k] = value.shape[k]
+        out[6 : 6 + value.size] = value.flatten()
+    """
+    for line in EXPRESSIONS.strip().splitlines():
+        body = "".join(f"    keep(out[{number}], {text})\n" for number, text in enumerate(line.split(";")))
+        kernel = load(tmp_path, f"{textwrap.dedent(helper)}def kernel(m, n, out):\n    a = m[1]\n{body}").kernel
+        found, interpreted = np.zeros((2, 9, 120))
+        agrees(kernel, X, 4, found, grid=1)
+        mc.kernel(kernel)(X, 4, interpreted, grid=1, device="debug")
+        assert_same(interpreted, found)
+
+
+@pytest.mark.parametrize(
+    ("body", "says"),
+    [
+        ("out[i] = x[i] + x[i, :n]", "`+` can't broadcast the shapes (11,) and (4,)"),
+        ("out[i, :n] = x[1:]", "this assignment can't put the shape (4, 11) in the shape (4,)"),
+        ("out[i, : n - 3] += x[i]", "`+=` can't put the shape (11,) in the shape (1,)"),
+        ("out[i, 0] = x[i] @ x[i, :n]", "`@` can't multiply the shapes (11,) and (4,)"),
+        ("out[i, 0] = x[i, n:n].argmin()", "an empty array has no least or greatest element"),
+        ("out[i, 0] = np.zeros(-n).sum()", "np.zeros can't have the shape (-4,)"),
+        ("out[i, 0] = x[i].reshape(n, -1)[0, 0]", "can't give the shape (4, -1) to an array of shape (11,)"),
+        ("out[i][x[i, :n] > 0] = 0", "a mask of shape (4,) can't index the shape (11,)"),
+        ("out[:2] = np.vstack((x[0], x[1, :n]))", "can't join the shapes (1, 11) and (1, 4)"),
+        ("unused = np.arange(n) // np.arange(n)", "by zero"),
+    ],
+)
+def test_faults(tmp_path, body, says):
+    kernel = mc.kernel(kernel_of(tmp_path, body))
+    with pytest.raises(mc.KernelError) as raised:
+        kernel(X, 4, X.copy(), grid=1, device="cpu")
+    assert says in str(raised.value)
+    assert body in str(raised.value)
+    with pytest.raises(mc.KernelError):
+        kernel(X, 4, X.copy(), grid=1, device="debug")
+
+
+def test_a_fault_comes_before_the_stores_of_later_statements(tmp_path):
+    kernel, out = mc.kernel(kernel_of(tmp_path, "t = x[0][np.arange(n)]\nout[0] = 1\nout[1] = t.max()")), np.zeros(2)
+    with pytest.raises(mc.KernelError, match="index 11 is out of range"):
+        kernel(X, 12, out, grid=1, device="cpu")
+    assert not out.any()
+
+
+@pytest.mark.parametrize(
+    ("body", "says"),
+    [
+        ("t = np.zeros(int(x[0, 0]))\nt[0] = 1\nout[i] = t", "the launch doesn't bound its size"),
+        ("t = x[i]\nfor _ in range(n): t = np.hstack((t, t))\nout[i] = t", "the launch doesn't bound its size"),
+        ("t = np.zeros((n, n))\nt[0] = 1\nout[i] = t[1]", "larger than 1,073,741,824 bytes"),
+        ("out[i] = x[None].sum((0, 2))", "must be neighbours"),
+        ("out[i] = x.sum(2)", "a 2-D array, which has no axis 2"),
+        ("out[i] = x.argmax((0, 1))", "takes one axis"),
+        ("out[i] = x.reshape(-1, n, -1)[0, 0]", "only one length"),
+        ("a, b = x[i]", "Annotate the parameter"),
+    ],
+)
+def test_refusals(tmp_path, body, says):
+    with pytest.raises(mc.CompileError) as raised:
+        mc.kernel(kernel_of(tmp_path, body))(X, 10**6, X.copy(), grid=1, device="cpu")
+    assert says in str(raised.value)
