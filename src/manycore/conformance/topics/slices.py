@@ -20,7 +20,7 @@ def layer(x, w, out):
     out[i] = np.where(row > 0, row * (row * row).sum(), -row) * w
 
 
-@case
+@case()
 def a_named_row_is_used_several_times(trial):
     for columns, weights in ((COLUMNS, COLUMNS), (150, 150), (COLUMNS, 1), (1, 1)):
         x = grid_of(columns=columns)
@@ -46,7 +46,7 @@ def along_axes(x, down, across, whole):
     whole[i] = x[i].sum(), x[i].argmin(), (x[i] > 9).any(), np.count_nonzero(x[i] > 0), np.trace(x[i])
 
 
-@case
+@case()
 def reductions(trial):
     for rows, columns in ((13, 11), (20, 1)):
         x = noise(np.float32, (5, rows, columns))
@@ -75,7 +75,7 @@ def elements(m: mc.Array[None, (None, 16, 16)], out):
     out[i] = (stiffness + np.eye(24, dtype=np.float32))[3:6]
 
 
-@case
+@case()
 def large_constant_shapes(trial):
     trial.agrees(elements, noise(np.float32, (3, 16, 16)), blank((3, 3, 24), np.float32), grid=3)
 
@@ -87,7 +87,7 @@ def jacobi(a, b, steps):
     b[0] = 0
 
 
-@case
+@case()
 def arguments_may_overlap(trial):
     a, both = grid_of(rows=9, columns=14), grid_of(rows=10, columns=15)
     trial.agrees(jacobi, a, grid_of(rows=9, columns=14, seed=1), 2, grid=1)
@@ -107,7 +107,7 @@ def overlapping(x):
     row[9:] *= row[9]
 
 
-@case
+@case()
 def the_right_side_is_read_first(trial):
     trial.agrees(overlapping, noise(np.float32, (5, 12, 9)), grid=5)
 
@@ -125,7 +125,7 @@ def outliving(x, out):
     out[i] = chosen
 
 
-@case
+@case()
 def named_arrays_keep_their_values(trial):
     trial.agrees(outliving, grid_of(), blank((ROWS, COLUMNS), np.float32), grid=ROWS)
 
@@ -140,7 +140,7 @@ def carried(x, out):
     out[i, : len(shrinking)] += shrinking
 
 
-@case
+@case()
 def loops_carry_arrays(trial):
     trial.agrees(carried, grid_of(), blank((ROWS, COLUMNS), np.float32), grid=ROWS)
 
@@ -155,7 +155,7 @@ def with_scratch(x, n, out):
     out[i] = order + np.arange(i, i + len(order), dtype=np.int32)
 
 
-@case
+@case()
 def scratch_arrays_follow_the_launch(trial):
     for n, columns in ((3, 5), (70, COLUMNS), (5, 40)):
         x = between(0, 1000, (ROWS, columns))
@@ -168,7 +168,7 @@ def sparse(starts, columns, values, x, out):
     out[i] = values[first:last] @ x[columns[first:last]]
 
 
-@case
+@case()
 def an_array_of_indices(trial):
     starts, columns = np.cumsum(between(0, 9, ROWS + 1), dtype=np.int32), between(-30, 30, 200)
     given = noise(np.float32, 200), noise(np.float32, 30, 1), blank(ROWS, np.float32)
@@ -187,7 +187,7 @@ def picking(x, at, out):
     out[i, 3, mine[::-1]] += out[i, 3] * a[2]
 
 
-@case
+@case()
 def masks_and_indices_pick_elements(trial):
     x, at = noise(np.float32, (7, 3, 10)), between(-10, 10, (7, 10))
     trial.agrees(picking, x, at, blank((7, 4, 10), np.float32), grid=7)
@@ -201,7 +201,7 @@ def rearranged(x, out):
     out[2, i] = np.array((a[1], a[0] * 2)).sum(axis=0) + np.concatenate((a[0, 2:], a[1, :2]))
 
 
-@case
+@case()
 def rearranging(trial):
     trial.agrees(rearranged, noise(np.float32, (7, 4, 6)), blank((3, 7, 4, 6), np.float32), grid=7)
 
@@ -221,7 +221,7 @@ def misfit(which, a, b, out):
         out[0] = (a // (b[:4] - b[3]))[0]
 
 
-@case
+@case()
 def shapes_that_do_not_fit_are_faults(trial):
     for which in range(6):
         trial.faults(misfit, which, between(1, 9, 4), np.arange(5, dtype=np.int32), blank(4), grid=1)
