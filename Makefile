@@ -62,3 +62,4 @@ bench: drivers
 	$(BIN)/python -m benchmarks.llm
 	$(BIN)/python -m benchmarks.gemm
 	$(BIN)/python -m benchmarks.vectors
+	$(BIN)/python -m benchmarks.slices

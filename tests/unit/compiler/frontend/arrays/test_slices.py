@@ -44,6 +44,14 @@ def test_an_array_is_stored_only_where_the_meaning_or_its_cost_asks(tmp_path, bo
     agrees(kernel, X.copy(), 4, np.ones_like(X), grid=5)
 
 
+def test_a_loop_carries_an_argument_and_then_its_own_arrays(tmp_path):
+    body = "v = out[i]\nfor k in range(n):\n    v[0] += 1\n    w = mc.local(2, np.float32)"
+    body += "\n    w[1] = v.sum()\n    v = w"
+    kernel, out = mc.kernel(kernel_of(tmp_path, f"{body}\nout[i, 1] = v[1]")), np.zeros((1, 3), np.float32)
+    kernel(X, 4, out, grid=1, device="cpu")
+    assert out.tolist() == [[1, 4, 0]]
+
+
 def test_an_expression_is_one_loop_whose_elements_need_no_checks(tmp_path):
     kernel = kernel_of(tmp_path, "t = x[i] + 1\nt = t * t\nt = t * t\nout[i] = np.where(t > 0, t, -t)")
     translation = translate(kernel, X, 4, X)
@@ -129,7 +137,7 @@ def test_types_shapes_and_values_are_numpys(tmp_path):
         ("out[i, :n] = x[1:]", "this assignment can't put the shape (4, 11) in the shape (4,)"),
         ("out[i, : n - 3] += x[i]", "`+=` can't put the shape (11,) in the shape (1,)"),
         ("out[i, 0] = x[i] @ x[i, :n]", "`@` can't multiply the shapes (11,) and (4,)"),
-        ("out[i, 0] = x[i, n:n].argmin()", "an empty array has no least or greatest element"),
+        ("out[i, 0] = x[i, n:4].argmin()", "an empty array has no least or greatest element"),
         ("out[i, 0] = np.zeros(-n).sum()", "np.zeros can't have the shape (-4,)"),
         ("out[i, 0] = x[i].reshape(n, -1)[0, 0]", "can't give the shape (4, -1) to an array of shape (11,)"),
         ("out[i][x[i, :n] > 0] = 0", "a mask of shape (4,) can't index the shape (11,)"),
