@@ -119,7 +119,7 @@ def _launch(kernel: mc.Kernel, case: dict[str, Any], number: int, device: str, i
         try:
             if device == "oracle":
                 with _noting_excess(result):
-                    _Oracle(kernel, grid, group, item).run(arguments)
+                    kernel._with_types(tuple(arguments), _Oracle(kernel, grid, group, item).run)
             else:
                 kernel(*arguments, grid=grid, group=group, device=device)
         except mc.KernelError as error:

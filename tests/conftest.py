@@ -23,7 +23,7 @@ import pytest
 import manycore as mc
 
 HOST_BACKENDS = ("cpu", "debug")
-EXTRA_PACKAGES = ("torch", "jax", "transformers", "cuda", "rocm", "pyopencl", "wgpu")
+EXTRA_PACKAGES = ("torch", "jax", "transformers", "pandas", "xarray", "numba", "cuda", "rocm", "pyopencl", "wgpu")
 EXTENDED_FILES = (
     "*/test_torch*.py",
     "*/test_jax*.py",

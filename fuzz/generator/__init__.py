@@ -12,6 +12,7 @@ from fuzz.generator.statements import indent
 _IMPORTS = {
     "math": "import math",
     "operator": "import operator",
+    "SimpleNamespace": "from types import SimpleNamespace",
     "NamedTuple": "from typing import NamedTuple",
     "ml_dtypes": "import ml_dtypes",
     "np": "import numpy as np",
@@ -51,7 +52,9 @@ class _Writer(Ordinary):
         self.globals |= {"Pair": _PAIR, "apply": _APPLY}
         self.declare_positions()
         body = _with_definitions(self.kernel_body(), self.prologue)
-        parameters = [name for name in self.parameters if name in names_in(body)]
+        held = self.attributes(body) if self.chance(0.15) else {}
+        body = "".join(f"{name} = {owner}.{name}\n" for name, owner in held.items()) + body
+        parameters = [name for name in self.parameters if name in names_in(body) and name not in held]
         signature = ", ".join(
             f"{name}: {self.annotations[name]}" if name in self.annotations else name for name in parameters
         )
@@ -63,6 +66,16 @@ class _Writer(Ordinary):
         )
         text += f"{self.settings(work, _with_definitions(text, self.globals))}\n"
         return _with_definitions(_with_definitions(text, self.globals, "\n\n\n"), _IMPORTS)
+
+    def attributes(self, body: str) -> dict[str, str]:
+        """Makes attributes of some of the arguments, and gives the owner of each."""
+        used = [name for name in self.parameters if name in names_in(body) and name not in self.annotations]
+        paths = {name: self.pick(["held", "held.inner"]) for name in used if self.chance(0.7)}
+        outer, inner = (
+            ", ".join(f"{name}={name}" for name in paths if paths[name] == path) for path in ("held", "held.inner")
+        )
+        self.parameters["held"] = f"SimpleNamespace(inner=SimpleNamespace({inner}), {outer})"
+        return paths
 
     def declare_positions(self) -> None:
         places = []

@@ -69,6 +69,7 @@ _OF_NUMPY_INTEGERS = (
     "np.clip($x, $x, $x)",
     "$seldom np.sign($x)",
     "$from_bits",
+    "$T($ticks)",
     "$T($affine)",
 )
 _OF_FLOATS = (
@@ -94,6 +95,17 @@ _OF_NUMPY_FLOATS = (
     "$seldom np.trunc($x)",
     "$seldom np.sign($x)",
     "$seldom mc.fma($x, $x, $x)",
+)
+# No count overflows, which NumPy leaves undefined.
+_TICKS = (
+    "($span + $span).astype(np.int64)",
+    "($date - $date).astype(np.int64)",
+    "($date - abs($span)).astype('M8[M]').astype(np.int64)",
+    "($span // $x:int8 * $x:int8).astype('m8[h]').astype(np.int64)",
+    "($span % $span).astype(np.int64)",
+    "np.maximum($date, $date).astype(np.int64)",
+    "($span // $span)",
+    "np.int64($date $compared $date)",
 )
 _OF_COMPLEX = (*_OF_NUMBERS, "$x.conjugate()", "$T(complex($real, $real))")
 _OF_BOOLS = (*_OF_ANY_KIND, "$T($condition)", "$T($condition)", "($x & $x)", "($x | $x)", "($x ^ $x)", "(~$x)")
@@ -255,6 +267,13 @@ class Expressions(Memory):
         source = self.some([each for each in alike if each is not kind and each not in (np.bool_, *kinds.COMPLEX)])
         value = self.not_nan(source) if source in kinds.FLOATS else self.x(source)
         return f"mc.bitcast({kinds.spell(source)}({value}), {kinds.spell(kind)})"
+
+    def ticks(self, kind: Kind) -> str:
+        return self.expand(_TICKS, span=lambda: self.time("timedelta64"), date=lambda: self.time("datetime64"))
+
+    def time(self, name: str) -> str:
+        forms = ("$time(int($x:int16), $unit)", "$time($x:int % 9999, $unit)", "$seldom$time('NaT', $unit)")
+        return self.expand(forms, time=f"np.{name}", unit=repr(self.pick(["W", "D", "h", "5m", "s", "ms"])))
 
     def wrapping(self, kind: Kind) -> str:
         """Arithmetic in one of NumPy's types, which wraps somewhere in the grid."""

@@ -93,7 +93,8 @@ bool read_value(Arguments *arguments, PyObject *value, bool is_constant, int dep
         *key = key_code(TUPLE_KEY, (int)PyTuple_GET_SIZE(value), 0);
         arguments->objects[arguments->object_count++] = (PyObject *)Py_TYPE(value);
         for (Py_ssize_t n = 0; n < PyTuple_GET_SIZE(value); n++)
-            if (!read_value(arguments, PyTuple_GET_ITEM(value, n), false, depth + 1)) return false;
+            if (!read_value(arguments, PyTuple_GET_ITEM(value, n), Py_IS_TYPE(value, constant_class), depth + 1))
+                return false;
         return true;
     } else if (PyArray_IsScalar(value, Generic)) {
         count = read_scalar(value, words, &type_number);

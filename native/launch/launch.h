@@ -187,6 +187,17 @@ PyObject *key_of(PyObject *module, PyObject *args);
 /* plan.c */
 PyObject *follow_path(PyObject *module, PyObject *args);
 
+/* objects.c */
+extern PyTypeObject *constant_class; /* a tuple whose item is a constant */
+PyObject *set_packed_classes(PyObject *module, PyObject *args);
+PyObject *pack_objects(PyObject *const *values, PyObject *reads);
+
+/* Reading an attribute may run Python code, where Ctrl-C may strike. It is raised again at the next chance. */
+static inline void forget_error(void) {
+    if (PyErr_Occurred() && PyErr_ExceptionMatches(PyExc_KeyboardInterrupt)) PyErr_SetInterrupt();
+    PyErr_Clear();
+}
+
 /* stacks.c */
 PyObject *stacks(PyObject *module, PyObject *args);
 

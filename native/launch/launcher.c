@@ -70,6 +70,10 @@ static int launch_warm(PyObject *function, PyObject *warm, PyObject *const *args
         return MISSED;
     PyObject *bound = NULL;
     if (must_bind && !(bound = bind(function, names, args, count, keywords))) return MISSED;
+    if (PyTuple_GET_ITEM(warm, 3) != Py_None) {
+        Py_XSETREF(bound, pack_objects(bound ? PySequence_Fast_ITEMS(bound) : args, PyTuple_GET_ITEM(warm, 3)));
+        if (!bound) return MISSED;
+    }
 
     Arguments arguments;
     start_arguments(&arguments);

@@ -12,6 +12,7 @@ static struct PyModuleDef definition = {
         {"pooled_array", (PyCFunction)(void (*)(void))pooled_array, METH_FASTCALL, NULL},
         {"ready_state", (PyCFunction)(void (*)(void))ready_state, METH_FASTCALL, NULL},
         {"set_view_class", set_view_class, METH_O, NULL},
+        {"set_packed_classes", set_packed_classes, METH_VARARGS, NULL},
         {"span", span, METH_VARARGS, NULL},
         {"is_dense", is_dense, METH_VARARGS, NULL},
         {"host_array", host_array, METH_VARARGS, NULL},

@@ -78,11 +78,8 @@ PyObject *follow_path(PyObject *module, PyObject *args) {
 /* A new reference, or NULL without an exception. */
 static inline PyObject *read_binding(PyObject *binding) {
     PyObject *value = walk(binding);
-    if (value || !PyErr_Occurred()) return value;
-    /* A property runs Python code, where Ctrl-C may strike. It is raised again at the next chance. */
-    if (PyErr_ExceptionMatches(PyExc_KeyboardInterrupt)) PyErr_SetInterrupt();
-    PyErr_Clear();
-    return NULL;
+    if (!value && PyErr_Occurred()) forget_error();
+    return value;
 }
 
 static bool constants_hold(const Plan *plan) {

@@ -28,7 +28,8 @@ typedef struct {
     PyObject_HEAD
     vectorcallfunc call;
     PyObject *function;
-    /* None, or (the plans, the parameters' interned names, a byte for each that tells whether it is an mc.Const). */
+    /* None, or (the plans, the parameters' interned names, a byte for each that tells whether it is an mc.Const, and
+       the `Reads` of each, or None if no argument has been an object). */
     PyObject *warm;
 } Launcher;
 

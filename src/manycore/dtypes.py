@@ -47,6 +47,10 @@ def is_element(dtype: np.dtype[Any]) -> bool:
     return dtype.itemsize in _SIZES.get(dtype.kind, ())
 
 
+def is_time(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind in "mM"
+
+
 def is_record(dtype: np.dtype[Any], depth: int = 16) -> bool:
     """Whether `dtype` is structured, with a field that kernels can work on within `depth` levels."""
     fields = (dtype[name].base for name in (dtype.names or ()) if depth)

@@ -76,6 +76,8 @@ def to_dlpack(
     array._block.check_open()
     if array.dtype.names:
         raise ExportError('DLPack has no structured types. Export a field, as in `a["mass"]`')
+    if dtypes.is_time(array.dtype):
+        raise ExportError("DLPack has no times. Export their counts, which are `a.view(np.int64)`")
     is_visible = array._block.host_address is not None
     place = dlpack.HOST if wanted == dlpack.HOST else dlpack_device(array)
     if wanted is not None and tuple(wanted) not in (place, array.device._adapter.dlpack):

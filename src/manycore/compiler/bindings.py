@@ -17,6 +17,10 @@ if TYPE_CHECKING:
 MISSING = object()
 
 
+class NeedsAttributes(Exception):
+    """The kernel reads attributes that its arguments were packed without. Packed again, they will have them."""
+
+
 class Binding:
     """A place that holds a value: a path from `holder`, which it doesn't keep alive.
 

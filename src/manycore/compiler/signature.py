@@ -9,13 +9,14 @@ those of the hidden arguments.
 | Array | The address of its first element, its shape, then its strides in `ArrayType.unit` bytes |
 | Constant | None |
 
-A structured array is a tuple of the views of its fields.
+A structured array, a time or an object is a tuple of such leaves: see `lang.packed`.
 
 On a device without pointers, the address is a byte offset into the memory that is bound for that array.
 """
 
 from __future__ import annotations
 
+import enum
 import struct
 from dataclasses import dataclass, field
 from types import MethodType
@@ -25,7 +26,7 @@ import numpy as np
 
 from manycore import dtypes
 from manycore.errors import LaunchError
-from manycore.lang import records, subclasses
+from manycore.lang import packed, records, subclasses
 
 # Words 0 to 2 hold the grid, padded with leading ones: axis 2 is always the one in which neighbours differ.
 GRID_WORD = 0
@@ -77,10 +78,11 @@ class ArrayType:
 
 @dataclass(frozen=True)
 class TupleType:
-    """A tuple, or an instance of the NamedTuple `cls`."""
+    """A tuple, or an instance of the NamedTuple or the `Packed` class `cls`."""
 
     items: tuple[ArgumentType, ...]
     cls: type = tuple
+    fetch: Any = field(default=None, compare=False)  # that of `Attributes`
 
     @property
     def words(self) -> int:
@@ -89,7 +91,7 @@ class TupleType:
 
 @dataclass(frozen=True)
 class ConstantType:
-    """A value known at compile time: an `mc.Const` parameter, a function, a dtype, a string or None.
+    """A value known at compile time: an `mc.Const` parameter, a function, a dtype, a string, an enum's member or None.
 
     `key` decides equality, so that 1, 1.0 and True differ, as do 0.0 and -0.0.
     """
@@ -131,7 +133,7 @@ def describe(value: object, depth: int = 0) -> ArgumentType:
         raise LaunchError(why)
     if subclasses.is_derived(value):
         value = subclasses.Instance(type(value), subclasses.bare(value))
-    if (isinstance(value, np.ndarray) or hasattr(type(value), "_address")) and dtypes.is_record(value.dtype):  # type: ignore[attr-defined]
+    if isinstance(value, np.ndarray | np.generic) or hasattr(type(value), "_address"):
         value = records.split(value)
     if isinstance(value, np.ndarray):
         return _describe_array(value, value.__array_interface__["data"][0])
@@ -144,15 +146,17 @@ def describe(value: object, depth: int = 0) -> ArgumentType:
             if isinstance(value, int) and not -(2**63) <= value < 2**63:
                 raise LaunchError("a Python int must fit in 64 bits, with its sign. Use np.uint64 up to 2**64")
             return weak
+    if isinstance(value, packed.Constant):
+        return constant(value[0])
     if isinstance(value, tuple):
         _check_depth(depth)
         cls = type(value) if hasattr(value, "_fields") else tuple
-        return TupleType(tuple(describe(item, depth + 1) for item in value), cls)
-    if value is None or isinstance(value, str | np.dtype) or callable(value):
+        fetch = value.fetch if isinstance(value, packed.Attributes) else None
+        return TupleType(tuple(describe(item, depth + 1) for item in value), cls, fetch)
+    if value is None or isinstance(value, str | np.dtype | enum.Enum) or callable(value):
         return constant(value)
-    hint = (
-        "Pass a tuple or an array" if isinstance(value, list) else "Pass arrays, numbers, functions or tuples of them"
-    )
+    hint = "Pass arrays, numbers or functions, alone or in tuples or dataclasses"
+    hint = "Pass a tuple or an array" if isinstance(value, list) else hint
     raise LaunchError(f"a kernel can't take a {type(value).__name__}. {hint}")
 
 
@@ -173,7 +177,7 @@ def constant_key(value: object, depth: int = 0) -> object:
     The key of any other object is its `id`, so it means something only while `value` lives.
     """
     if isinstance(value, np.generic):
-        return (type(value), value.tobytes())
+        return (type(value), value.dtype, value.tobytes())
     if isinstance(value, float | complex):
         return (type(value), struct.pack("dd", value.real, value.imag))
     if isinstance(value, int | str | np.dtype):

@@ -17,13 +17,13 @@ if TYPE_CHECKING:
 
 
 def run(launch: Launch) -> None:
-    _Oracle(launch).run(launch.all_arguments)
+    launch.kernel._with_types(tuple(launch.all_arguments), _Oracle(launch).run)
 
 
 def last_store(launch: Launch, array: Array, index: Index) -> str | None:
     """Runs the launch, and shows the line that is the last to write one element."""
     spy = _Spy(launch, CheckedView(array, "", None).address(index))
-    spy.run(launch.all_arguments)
+    launch.kernel._with_types(tuple(launch.all_arguments), spy.run)
     return spy.found
 
 

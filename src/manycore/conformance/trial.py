@@ -235,3 +235,6 @@ def _arrays(name: str, value: object) -> Iterator[tuple[str, Array]]:
     elif isinstance(value, tuple):
         for number, item in enumerate(value):
             yield from _arrays(f"{name}[{number}]", item)
+    elif dataclasses.is_dataclass(value):
+        for field in dataclasses.fields(value):
+            yield from _arrays(f"{name}.{field.name}", getattr(value, field.name))

@@ -13,6 +13,7 @@ import numpy as np
 
 from manycore.compiler.frontend.prelude import elimination
 from manycore.interpreter import numbers
+from manycore.interpreter.composites import LabelledView
 from manycore.interpreter.numbers import Arithmetic, Operator
 from manycore.interpreter.views import Array, CheckedView, elements, made
 from manycore.lang import matrices
@@ -100,6 +101,7 @@ class Arrays:
         return (self._dtype(type(number)) if type(number) in (float, complex) else np.asarray(number).dtype).type
 
     def as_array(self, a: Any, dtype: Any = None) -> Any:
+        a = a.values if type(a) is LabelledView else a
         return a if is_array(a) and (dtype is None or self._dtype(dtype) == a.dtype) else made(self.read(a, dtype))
 
     def each(self, function: Operator, *operands: Any, **named: Any) -> Any:

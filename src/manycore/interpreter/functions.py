@@ -78,8 +78,8 @@ class Functions:
             np.where: partial(arrays.each, self._where),
             **{function: partial(arrays.each, partial(arithmetic.call, function)) for function in _ELEMENTWISE},
             **arrays.functions,
-            type: lambda value: type(_unwrapped(value)),
-            isinstance: lambda value, classes: isinstance(_unwrapped(value), classes),
+            type: lambda value: _unwrapped(value).__class__,
+            isinstance: lambda value, classes: issubclass(_unwrapped(value).__class__, classes),
             **{f: partial(_of_arrays, f) for f in (np.result_type, np.can_cast)},
         }
 

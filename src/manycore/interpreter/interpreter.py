@@ -18,12 +18,14 @@ from manycore.compiler.ir.sites import Position
 from manycore.compiler.signature import Options
 from manycore.errors import Error, KernelError
 from manycore.interpreter import merges, source
+from manycore.interpreter.composites import LabelledView, ObjectView, object_view
 from manycore.interpreter.groups import Group, Point, WorkItem, format_point
 from manycore.interpreter.merges import like
 from manycore.interpreter.numbers import Arithmetic, Fault
 from manycore.interpreter.records import RecordView
 from manycore.interpreter.rewrite import Rewriting
 from manycore.interpreter.views import Array, CheckedView, ViewFault, Watcher
+from manycore.lang.packed import Attributes, Constant, Labelled, Packed, Ticks, item_names
 from manycore.lang.records import Fields, split
 from manycore.lang.subclasses import Instance
 
@@ -98,18 +100,30 @@ class Interpreter:
         """What the kernel sees of an argument, a global or a closure value."""
         if isinstance(value, Instance):
             return value.restored()
-        if isinstance(value, Fields):
-            return RecordView(value.dtype, [self._captured(field, name) for field in value])
-        if isinstance(value, tuple):
-            labels = [f"{name}.{field}" for field in getattr(value, "_fields", ())]
-            return like(value, map(self._captured, value, labels or (f"{name}[{n}]" for n in range(len(value)))))
-        if hasattr(type(value), "__dlpack__"):
+        if isinstance(value, Packed):
+            return self._unpacked(value, name)
+        if isinstance(value, tuple) and not isinstance(value, ObjectView):
+            return like(value, map(self._captured, value, item_names(name, type(value), len(value))))
+        if hasattr(type(value), "__dlpack__") or (isinstance(value, np.void) and value.dtype.names):
             if (id(value), name) not in self._views:
-                array = split(_as_numpy(value))
-                seen = self._captured(array, name) if isinstance(array, Fields) else self.view(array, name)
+                array = split(value if isinstance(value, np.void) else _as_numpy(value))
+                seen = self._captured(array, name) if isinstance(array, Packed) else self.view(array, name)
                 self._views[id(value), name] = value, seen
             return self._views[id(value), name][1]
         return self._arithmetic.rounded(value)
+
+    def _unpacked(self, value: Packed, name: str) -> Any:
+        if isinstance(value, Fields):
+            return RecordView(value.dtype, [self._captured(field, name) for field in value], value.is_element)
+        if isinstance(value, Ticks):
+            is_scalar = isinstance(value[0], np.generic)
+            return value[0].view(value.dtype) if is_scalar else self.view(_as_numpy(value[0]).view(value.dtype), name)
+        items = map(self._captured, value, item_names(name, type(value), len(value)))
+        if isinstance(value, Attributes):
+            return object_view(type(value), items)
+        if isinstance(value, Labelled):
+            return LabelledView(type(value), next(items), value.is_series)
+        return next(items) if isinstance(value, Constant) else value
 
     def position(self, code: CodeType, instruction: int, caller: Position | None = None) -> Position:
         return source.position(code, instruction, self._rewriting.codes[id(code)][1], caller)

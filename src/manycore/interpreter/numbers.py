@@ -15,6 +15,7 @@ from manycore.lang.subclasses import bare, base_of, is_derived
 Operator = Callable[..., Any]
 
 PYTHON_NUMBERS = (bool, int, float, complex)
+TIMES = (np.datetime64, np.timedelta64)
 _PYTHON_INTEGERS = (bool, int)
 _DIVISIONS = (operator.floordiv, operator.mod, divmod)
 _BITWISE = (operator.and_, operator.or_, operator.xor)  # flags have their own
@@ -66,6 +67,8 @@ def cast(value: Any, dtype: np.dtype[Any]) -> Any:
 
 def stored(value: Any, dtype: np.dtype[Any]) -> Any:
     """What an array's element makes of a number. Unlike a cast, this never wraps a Python int."""
+    if dtypes.is_time(dtype):
+        return value.astype(dtype)
     return converted(value, dtype.type)
 
 
@@ -131,6 +134,8 @@ class Arithmetic:
         return self.settle(operation(value))
 
     def binary(self, operation: Operator, left: Any, right: Any) -> Any:
+        if isinstance(left, TIMES) or isinstance(right, TIMES):
+            return operation(left, right)
         if (is_derived(left) or is_derived(right)) and operation not in _BITWISE:
             if isinstance(left, float) and is_derived(left) and type(right) is np.float64:
                 right = float(right)  # which it is, so the left operand takes it
@@ -161,6 +166,8 @@ class Arithmetic:
 
     def apply(self, function: Operator, *operands: Any) -> Any:
         """Calls one of NumPy's operators or functions."""
+        if any(isinstance(operand, TIMES) for operand in operands):
+            return function(*operands)
         try:
             result = function(*map(self.rounded, operands)) if self.float32 else function(*operands)
         except OverflowError:

@@ -1,4 +1,4 @@
-"""The methods that a NamedTuple has for operators, which must run under a kernel's rules too."""
+"""The methods that a NamedTuple or an object has for operators, which must run under a kernel's rules too."""
 
 from __future__ import annotations
 
@@ -24,16 +24,16 @@ def candidates(operation: Operator, operands: tuple[Any, ...], in_place: bool) -
     if len(operands) == 2 and operation is not operator.getitem and isinstance(operands[1], tuple):
         right, reflected = operands[1], REFLECTED.get(name, f"r{name}")
         is_numpys = is_array(left) or isinstance(left, np.generic)
-        is_other = name in REFLECTED or type(left) is not type(right)
-        if is_other and (not is_numpys or numpy_defers_to(type(right), is_array(left))):
-            methods = (getattr(type(one), f"__{reflected}__", None) for one in operands)
-            is_first = type(left) is not type(right) and isinstance(right, type(left))
+        is_other = name in REFLECTED or left.__class__ is not right.__class__
+        if is_other and (not is_numpys or numpy_defers_to(right.__class__, is_array(left))):
+            methods = (getattr(one.__class__, f"__{reflected}__", None) for one in operands)
+            is_first = left.__class__ is not right.__class__ and isinstance(right, left.__class__)
             is_first = is_first and (name in REFLECTED or len(set(methods)) == 2)
             tries.insert(len(tries) - is_first, (reflected, True))
     for method, is_reversed in tries:
         owner = operands[is_reversed]
-        function = getattr(type(owner), f"__{method}__", None)
+        function = getattr(owner.__class__, f"__{method}__", None)
         if isinstance(owner, tuple) and isinstance(function, FunctionType) and source.is_users(function):
             yield function, is_reversed
-        elif name in REFLECTED and all(isinstance(one, tuple) for one in operands):
+        elif name in REFLECTED and all(issubclass(one.__class__, tuple) for one in operands):
             return  # tuple's own comparison takes any tuple

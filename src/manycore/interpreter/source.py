@@ -13,6 +13,7 @@ from typing import Any
 from manycore.compiler.frontend.source.lookup import FunctionSource, source_of
 from manycore.compiler.ir.sites import Position
 from manycore.interpreter.numbers import Operator
+from manycore.lang.jitted import is_jitted
 
 Definition = ast.FunctionDef | ast.Lambda
 _SOURCE = "source in a kernel"
@@ -53,6 +54,8 @@ def unbound(function: Any) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
     """What a method, a partial or a callable object calls, and the arguments that it adds. Else `function` itself."""
     if isinstance(function, MethodType):
         return function.__func__, (function.__self__,), {}
+    if is_jitted(function):
+        return function.py_func, (), {}
     if isinstance(function, functools.partial):
         return function.func, function.args, function.keywords
     if callable(function) and is_users(method := type(function).__call__):

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from types import FunctionType, SimpleNamespace
-from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args, get_origin
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, get_args, get_origin
 
 import numpy as np
 
@@ -79,7 +79,7 @@ def _element_type(given: Any) -> np.dtype[Any] | None:
         dtype: np.dtype[Any] | None = np.dtype(given)
     except (TypeError, ValueError):
         dtype = None
-    if dtype is None or not (dtypes.is_element(dtype) or dtypes.is_record(dtype)):
+    if dtype is None or not (dtypes.is_element(dtype) or dtypes.is_record(dtype) or dtypes.is_time(dtype)):
         raise CompileError(f"mc.Array[...] needs an element type first, not {given!r}. The types are {dtypes.NAMES}")
     return dtype
 
@@ -146,12 +146,21 @@ def names_in(annotation: str) -> list[str]:
 
 
 def field_annotation(cls: type, field: str) -> object:
-    """The annotation of a NamedTuple's field. A string is evaluated in the class's module."""
-    owner = next(base for base in cls.__mro__ if "_fields" in vars(base))
+    """The annotation of a class's field or attribute. A string is evaluated in the class's module."""
+    owner = next((base for base in cls.__mro__ if field in getattr(base, "__annotations__", ())), cls)
     written = getattr(owner, "__annotations__", {}).get(field)
     names = getattr(sys.modules.get(owner.__module__), "__dict__", {})
     scope = SimpleNamespace(__name__=cls.__name__, __globals__=names, __closure__=None)
     return _evaluate(getattr(written, "__forward_arg__", written), scope, field)
+
+
+def is_constant_attribute(cls: type, name: str) -> bool:
+    try:
+        annotation = field_annotation(cls, name)
+    except CompileError:  # it is an array's
+        return False
+    annotation = get_args(annotation)[0] if get_origin(annotation) is ClassVar else annotation
+    return annotation is Const or isinstance(annotation, ConstAnnotation)
 
 
 def _evaluate(

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
 from typing import Any, ClassVar
 
 import numpy as np
 
 from manycore import dtypes
+from manycore.lang import packed
 
 
-class Fields(tuple[Any, ...]):
+class Fields(packed.Packed):
     """For each field, its view; its own `Fields` if it is structured; or None if kernels lack its type."""
 
     __slots__ = ()
     dtype: ClassVar[np.dtype[Any]]
-    _fields: ClassVar[tuple[str, ...]]
+    is_element: ClassVar[bool]  # whether it is one record, rather than an array
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -24,15 +24,15 @@ class Fields(tuple[Any, ...]):
         return shape[: len(shape) - self.dtype[number].ndim]
 
 
-@lru_cache(maxsize=1024)
-def _class_of(dtype: np.dtype[Any]) -> type[Fields]:
-    return type("Fields", (Fields,), {"__slots__": (), "dtype": dtype, "_fields": dtype.names})
-
-
-def split(array: Any) -> Any:
-    """The `Fields` of a structured array, NumPy's or manycore's. Any other array is itself."""
-    dtype = array.dtype
+def split(value: Any, is_element: bool = False) -> Any:
+    """The `Fields` of records and the `Ticks` of times. Any other array or NumPy scalar is itself."""
+    dtype = value.dtype
+    if dtypes.is_time(dtype):
+        return packed.ticks(value)
     if dtype.names is None or not dtypes.is_record(dtype):
-        return array
+        return value
+    if isinstance(value, np.void):  # a view, as the record itself is of the array that it came from
+        value, is_element = np.asarray(value), True
     usable = [dtypes.is_element(dtype[name].base) or dtypes.is_record(dtype[name].base) for name in dtype.names]
-    return _class_of(dtype)(split(array[name]) if ok else None for name, ok in zip(dtype.names, usable, strict=True))
+    cls = packed.subclass(Fields, dtype=dtype, _fields=dtype.names, is_element=is_element and not value.ndim)
+    return cls(split(value[name], is_element) if ok else None for name, ok in zip(dtype.names, usable, strict=True))

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from manycore.dtypes import in_native_order
+from manycore.dtypes import in_native_order, is_time
 from manycore.errors import ArgumentError, LaunchError
 from manycore.ops import elements, tuning
 from manycore.runtime import internal as runtime
@@ -28,6 +28,8 @@ def element_type(given: Any) -> np.dtype[Any]:
     dtype = runtime.element_type(given)
     if dtype.names:
         raise ArgumentError(f'operators take no records, such as {dtype}. Take a field, as in a["{dtype.names[0]}"]')
+    if is_time(dtype):
+        raise ArgumentError(f"operators take no times, such as {dtype}. Write a kernel, or take `.view(np.int64)`")
     return dtype
 
 
@@ -85,7 +87,7 @@ class Job:
 
     def __enter__(self) -> Self:
         for array in (*self.given, self.optional):
-            if array is not None and array.dtype.names:
+            if array is not None and (array.dtype.names or is_time(array.dtype)):
                 element_type(array.dtype)
         if self._gives_host_arrays or any(
             isinstance(each, np.ndarray) for each in (*self.given, self.optional, self.out)

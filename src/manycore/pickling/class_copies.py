@@ -9,6 +9,8 @@ import weakref
 from types import GetSetDescriptorType, MemberDescriptorType
 from typing import Any
 
+from manycore.lang.packed import Packed
+
 _keys: weakref.WeakKeyDictionary[type, str | None] = weakref.WeakKeyDictionary()
 
 
@@ -54,6 +56,8 @@ class ClassCopies:
         """`value` in the kernel's classes, so that `isinstance` and `is` hold. The same object if no class differs."""
         if isinstance(value, type):
             return self._class(value)
+        if isinstance(value, Packed):  # its items have been through here
+            return value
         cls = self._class(type(value))
         if isinstance(value, tuple):
             items = [self.own(item) for item in value]

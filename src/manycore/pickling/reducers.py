@@ -6,6 +6,7 @@ import dataclasses
 import importlib.util
 import io
 import marshal
+import operator
 import os
 import pickle
 import sys
@@ -19,6 +20,7 @@ from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.source import lookup
 from manycore.errors import CompileError
 from manycore.lang.annotations import field_annotation, names_in, parameter_annotations
+from manycore.lang.jitted import is_jitted
 from manycore.pickling import loaders
 from manycore.pickling.class_copies import give_key, key_of, tracker_id, untracked
 from manycore.runtime.launch.kernels import Kernel
@@ -69,6 +71,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, Kernel) and not _is_importable(value):  # as in `other.function(x)`
             return loaders.load_decorated, (value.function, dataclasses.asdict(value.options))
+        if is_jitted(value):  # Numba's own pickle has no source
+            return operator.getitem, ((value.py_func,), 0)
         if isinstance(value, CodeType):
             return _reduce_code(value, self._functions.get(id(value)))
         reduced = super().reducer_override(value)

@@ -10,6 +10,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,18 @@ GROUP = 64
 class Pair(NamedTuple):
     scale: int
     array: object
+
+
+@dataclass
+class Counter:
+    pair: Pair
+
+    def step(self):
+        return self.pair.scale
+
+    @mc.kernel
+    def advance(self):
+        self.pair.array[mc.global_id(0)] += self.step()
 
 
 @mc.kernel
@@ -81,6 +94,11 @@ class Hammer:
         combine(out, pair=Pair(rows, self.ones), grid=out.shape, stream=rng.choice(self.streams))
         assert (out == rows + 1).all()
 
+    def methods(self, rng):
+        counter = Counter(Pair(rng.randint(1, 9), np.zeros(rng.choice([7, 30_000]), np.int32)))
+        counter.advance(grid=counter.pair.array.size, stream=rng.choice(self.streams))
+        assert (counter.pair.array == counter.pair.scale).all()
+
     def groups(self, rng):
         x = np.arange(GROUP * rng.choice([1, 2000]), dtype=np.int32)
         expected = x.reshape(-1, GROUP)[:, ::-1].flatten()
@@ -128,7 +146,7 @@ class Hammer:
     def work(self, seed, rounds):
         rng = random.Random(seed)
         acts = [self.across_streams, self.many_ranges, self.tuples_and_keywords, self.groups, self.sums, self.faults]
-        acts += [self.dropped_with_work_pending, self.sharing, self.own_context, self.housekeeping]
+        acts += [self.dropped_with_work_pending, self.sharing, self.own_context, self.housekeeping, self.methods]
         with self.device:
             for _ in range(rounds):
                 for act in rng.sample(acts, len(acts)):

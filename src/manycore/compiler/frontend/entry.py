@@ -8,7 +8,8 @@ from types import FunctionType, MethodType
 
 from manycore import lang
 from manycore.compiler import ir
-from manycore.compiler.bindings import Binding, Translation
+from manycore.compiler.bindings import Binding, NeedsAttributes, Translation
+from manycore.compiler.frontend import composites  # noqa: F401 (it registers its classes)
 from manycore.compiler.frontend.core import conversions, operands
 from manycore.compiler.frontend.core.captures import Captures
 from manycore.compiler.frontend.core.changing import NeedsConstants
@@ -84,7 +85,7 @@ def _trace(given: Callable[..., object], signature: Signature, context: Tracing)
     names = inlining.parameter_names(function)
     parameters: dict[str, Symbolic] = {}
     body = ir.Block()
-    with _reporting(context, function):
+    with _fetching(captures), _reporting(context, function):
         if isinstance(given, MethodType):
             parameters[names[0]], names = captures.lift(context, given.__self__, names[0]), names[1:]
         if len(names) != len(signature.arguments):
@@ -139,6 +140,18 @@ def translate_function(
             value = conversions.materialize(context, returned).value
             body.results, body.body.exit = (ir.Value(value.type),), ir.Exit(body, (value,))
         return finish(context, function.__name__, body, False)
+
+
+@contextmanager
+def _fetching(captures: Captures) -> Iterator[None]:
+    """A translation that has fetched attributes serves only to find them. A real error will come again."""
+    try:
+        yield
+    except CompileError:
+        if not captures.fetched:
+            raise
+    if captures.fetched:
+        raise NeedsAttributes
 
 
 @contextmanager

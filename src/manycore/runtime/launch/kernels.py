@@ -4,22 +4,25 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 import os
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable
-from types import FunctionType
-from typing import TYPE_CHECKING, Any, overload
+from contextlib import suppress
+from types import FunctionType, MethodType
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 import numpy as np
 
 from manycore import forks
 from manycore._native import launch as native
 from manycore.compiler import origins
-from manycore.compiler.bindings import weakly
+from manycore.compiler.bindings import NeedsAttributes, weakly
 from manycore.compiler.signature import Options, Signature
 from manycore.errors import CompileError, LaunchError
 from manycore.lang.annotations import unquote
+from manycore.lang.jitted import is_jitted
 from manycore.runtime.dynamo import untraced
 from manycore.runtime.launch import commands, extents, operands
 from manycore.runtime.launch.launches import CompiledLaunch, InterpretedLaunch
@@ -34,6 +37,8 @@ if TYPE_CHECKING:
     from manycore.pickling.class_copies import ClassCopies
     from manycore.runtime.devices.workspace import Workspace
     from manycore.runtime.launch.inspection import Inspection
+
+_T = TypeVar("_T")
 
 MAX_SIGNATURES = 256  # that a kernel keeps loaded; the disk cache has the others
 MAX_VARIANTS = 16  # of one signature, for different constants
@@ -60,6 +65,7 @@ class Kernel(native.KernelBase):
         super().__init__(function)
         functools.update_wrapper(self, function, updated=())
         self.options = options
+        self._is_method = function.__code__.co_varnames[: function.__code__.co_argcount][:1] in (("self",), ("cls",))
         self._lock = new_lock()
         self._category = category  # in profiles
         self._known_parameters: Parameters | None = None
@@ -72,11 +78,18 @@ class Kernel(native.KernelBase):
             known = self._known_parameters = Parameters(self.function)
         return known
 
-    def _in_own_classes(self, parameters: Parameters, given: tuple[Any, ...]) -> tuple[Any, ...]:
-        if not self._class_copies:
-            return given
-        operands.check_size(parameters.passed(given))
-        return tuple(map(self._class_copies.own, given))
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        """A kernel whose first parameter is `self` or `cls` is bound as a method is."""
+        return MethodType(self, instance) if self._is_method and instance is not None else self
+
+    def _plain(self, parameters: Parameters, given: tuple[Any, ...], importer: ArrayImporter) -> tuple[Any, ...]:
+        return parameters.plain(given, importer, self._class_copies.own if self._class_copies else None)
+
+    def _with_types(self, given: tuple[Any, ...], translating: Callable[[tuple[Any, ...]], _T]) -> _T:
+        """Calls something that translates the kernel but launches nothing, on the arguments as a launch has them."""
+        while True:
+            with suppress(NeedsAttributes):
+                return translating(self._plain(self._parameters(), given, ArrayImporter(None, only_looks=True)))
 
     @untraced
     def _launch(
@@ -93,14 +106,20 @@ class Kernel(native.KernelBase):
         given = parameters.bind(args, keywords)
         items, shape = extents.read(grid, group)
         named = None if stream is None else state_of(stream)
-        importer = ArrayImporter(named)
-        values = parameters.plain(self._in_own_classes(parameters, given), importer)
-        is_plain = all(new is old for new, old in zip(values, given, strict=True)) and _is_plain(grid, group)
-        with importer:
-            if is_plain or not parameters.all_positional:
-                self._run(parameters, values, items, shape, device, named)
-            else:  # the native path may know it now
-                self(*values, grid=items, group=shape, device=device, stream=stream)
+        while True:
+            importer = ArrayImporter(named)
+            values = self._plain(parameters, given, importer)
+            is_same = all(map(operator.is_, values, given))
+            try:
+                with importer:
+                    if (is_same and _is_plain(grid, group)) or not parameters.all_positional:
+                        self._run(parameters, values, items, shape, device, named)
+                    else:  # the native path may know it now
+                        self(*values, grid=items, group=shape, device=device, stream=stream)
+                return
+            except NeedsAttributes:
+                if is_same:  # the objects are with the call that packed them
+                    raise
 
     def _run(
         self,
@@ -200,8 +219,9 @@ class Kernel(native.KernelBase):
         if key is None or hidden_key is None or parameters.is_variadic:
             return
         plan.key, plan.hidden_key = weakly(key), weakly(hidden_key)
+        reads = parameters.reads if any(parameters.reads) else None
         others = [other for other in (self._warm or [()])[0] if other is not plan and other.live]
-        self._warm = ((plan, *others[: MAX_WARM - 1]), parameters.names, parameters.is_constant)
+        self._warm = ((plan, *others[: MAX_WARM - 1]), parameters.names, parameters.is_constant, reads)
 
     @untraced
     def inspect(
@@ -211,15 +231,17 @@ class Kernel(native.KernelBase):
         from manycore.runtime.launch.inspection import inspect
 
         parameters = self._parameters()
-        values = parameters.plain(
-            self._in_own_classes(parameters, parameters.bind(args, keywords)), ArrayImporter(None, only_looks=True)
-        )
+        given = parameters.bind(args, keywords)
         items, shape = extents.read(grid, group)
-        signature = Signature(parameters.describe(values), len(items), shape)
-        with self._lock:
-            plans = [plan for (_, own), variants in self._plans.items() if own == signature for plan in variants]
-        tuned = tuple(text for plan in plans if plan.kernel and target == "cpu" for text in plan.kernel.tuned)
-        return inspect(self.function, signature, self.options, target, tuned)
+
+        def inspected(values: tuple[Any, ...]) -> Inspection:
+            signature = Signature(parameters.describe(values), len(items), shape)
+            with self._lock:
+                plans = [plan for (_, own), variants in self._plans.items() if own == signature for plan in variants]
+            tuned = tuple(text for plan in plans if plan.kernel and target == "cpu" for text in plan.kernel.tuned)
+            return inspect(self.function, signature, self.options, target, tuned)
+
+        return self._with_types(given, inspected)
 
     def __copy__(self) -> Kernel:
         return self  # like a function
@@ -285,6 +307,7 @@ def kernel(
     options = Options(bool(fastmath), bool(checked), bool(float32))
 
     def decorate(function: Callable[..., object]) -> Kernel:
+        function = function.py_func if is_jitted(function) else function  # type: ignore[attr-defined]
         return Kernel(function.function if isinstance(function, Kernel) else function, options)
 
     return decorate if function is None else decorate(function)

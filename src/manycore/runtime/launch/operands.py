@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -12,12 +12,16 @@ from manycore._native import launch as native
 from manycore.compiler.signature import MAX_NESTING
 from manycore.errors import LaunchError
 from manycore.lang import records, subclasses
+from manycore.lang.packed import Packed, item_names
 from manycore.runtime import discovery, recording
+from manycore.runtime.launch import labelled
 from manycore.runtime.memory import tensors
 from manycore.runtime.memory.host import HostArray
 from manycore.runtime.memory.imports import ArrayImporter
 from manycore.runtime.memory.views import View
 from manycore.runtime.streams.state import StreamState
+
+Pack = Callable[[Any], Any]
 
 _PLAIN = frozenset({bool, int, float, complex, str, type(None)})
 
@@ -27,26 +31,31 @@ class Operand(NamedTuple):
     array: View | HostArray
 
 
-def plain(value: Any, importer: ArrayImporter, for_python: bool = True, depth: int = 0) -> Any:
+def plain(
+    value: Any, importer: ArrayImporter, for_python: bool = True, depth: int = 0, pack: Pack | None = None
+) -> Any:
     """The value in the forms that the native launch path reads. It is the same object if it has them already.
 
-    A subclass means something only to a kernel that is written in Python.
+    A subclass means something only to a kernel that is written in Python. `pack` takes what is left, such as objects.
     """
-    if type(value) in _PLAIN or isinstance(value, np.generic):
+    if type(value) in _PLAIN or isinstance(value, Packed):
         return value
-    if type(value) is np.ndarray or isinstance(value, View):
-        return records.split(value)
+    if type(value) is np.ndarray or isinstance(value, View | np.generic):
+        return records.split(value) if for_python or not isinstance(value, np.generic) else value
     if for_python and (why := subclasses.objection(value)):
         raise LaunchError(why)
     if isinstance(value, tuple):
         if depth >= MAX_NESTING or len(value) > native.MAX_LEAVES:
             raise LaunchError(f"a tuple may have {native.MAX_LEAVES} items, and be nested {MAX_NESTING} deep")
-        items = [plain(item, importer, for_python, depth + 1) for item in value]
+        items = [plain(item, importer, for_python, depth + 1, pack) for item in value]
         return value if all(new is old for new, old in zip(items, value, strict=True)) else _like(value, items)
     if subclasses.is_derived(value):
         return subclasses.Instance(type(value), subclasses.bare(value)) if for_python else subclasses.bare(value)
-    array = importer.array(value)
-    return value if array is None else records.split(array)
+    if pack and (found := labelled.pack(value)):
+        return found
+    if (array := importer.array(value)) is not None:
+        return records.split(array)
+    return pack(value) if pack else value
 
 
 def _like(model: tuple[Any, ...], items: Iterable[Any]) -> tuple[Any, ...]:
@@ -71,9 +80,8 @@ def arrays_in(name: str, value: Any) -> Iterator[Operand]:
     if isinstance(value, View | np.ndarray):
         yield Operand(name, value)
     elif isinstance(value, tuple):
-        fields = getattr(value, "_fields", None)
-        for number, item in enumerate(value):
-            yield from arrays_in(f"{name}.{fields[number]}" if fields else f"{name}[{number}]", item)
+        for pair in zip(item_names(name, type(value), len(value)), value, strict=True):
+            yield from arrays_in(*pair)
 
 
 def with_arrays(value: Any, arrays: Iterator[Any]) -> Any:

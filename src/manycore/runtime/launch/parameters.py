@@ -7,7 +7,7 @@ import numbers
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,8 +15,9 @@ from manycore import lang
 from manycore.compiler import signature
 from manycore.compiler.signature import ArgumentType
 from manycore.errors import CompileError, LaunchError
+from manycore.lang.packed import Constant, Ticks
 from manycore.lang.records import Fields
-from manycore.runtime.launch import operands
+from manycore.runtime.launch import objects, operands
 from manycore.runtime.memory.imports import ArrayImporter
 from manycore.runtime.memory.views import View
 
@@ -43,6 +44,7 @@ class Parameters:
         annotations = lang.parameter_annotations(function)
         self.annotations = [annotations.get(name) for name in self.names]
         self.is_constant = bytes(isinstance(annotation, lang.ConstAnnotation) for annotation in self.annotations)
+        self.reads = tuple(objects.Reads() for _ in self.names)
 
     def bind(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, ...]:
         if self.all_positional and not keywords and len(arguments) == len(self.names):
@@ -62,12 +64,14 @@ class Parameters:
         except LaunchError as error:
             raise LaunchError(f"argument `{name}` of kernel {self.function.__name__}: {error}") from error.__cause__
 
-    def plain(self, values: tuple[Any, ...], importer: ArrayImporter) -> tuple[Any, ...]:
+    def plain(self, values: tuple[Any, ...], importer: ArrayImporter, own: operands.Pack | None) -> tuple[Any, ...]:
+        """`own` gives a value in the classes that came with an unpickled kernel."""
         operands.check_size(self.passed(values))
-        made: list[Any] = []
+        packer, made = _Packer(importer, own), []
         try:
-            for value, is_constant in zip(values, self.is_constant, strict=True):
-                made.append(value if is_constant else operands.plain(value, importer))
+            for name, value, reads, is_constant in zip(self.names, values, self.reads, self.is_constant, strict=True):
+                value = own(value) if own else value
+                made.append(value if is_constant else packer.plain(value, reads, name == "self"))
         except LaunchError:
             with self.blaming(self.names[len(made)]):
                 raise
@@ -102,17 +106,47 @@ class Parameters:
         return tuple(found)
 
 
+class _Packer(NamedTuple):
+    importer: ArrayImporter
+    own: operands.Pack | None
+
+    def plain(self, value: Any, reads: objects.Reads, is_self: bool = False) -> Any:
+        def pack(found: Any) -> Any:
+            if objects.is_object(found) or (is_self and found is value and objects.is_instance(found)):
+                return reads.pack(found, self.attribute, self.look)
+            return found
+
+        return operands.plain(value, self.importer, pack=pack)
+
+    def attribute(self, value: Any, reads: objects.Reads, is_constant: bool) -> Any:
+        if is_constant:
+            _check_constant(value, lang.ConstAnnotation())
+        elif isinstance(value, tuple):
+            operands.check_size([value])
+        value = self.own(value) if self.own else value
+        return Constant([value]) if is_constant else self.plain(value, reads)
+
+    def look(self, value: Any, reads: objects.Reads, is_constant: bool) -> Any:
+        return _Packer(ArrayImporter(None, only_looks=True), self.own).attribute(value, reads, is_constant)
+
+
 def _describe(value: Any, annotation: object) -> ArgumentType:
     if isinstance(annotation, lang.ConstAnnotation):
         _check_constant(value, annotation)
         return signature.constant(value)
     described = signature.describe(value)
     if isinstance(annotation, lang.ArrayAnnotation):
-        if not isinstance(described, signature.ArrayType) and not isinstance(value, Fields):
-            raise LaunchError(f"it is annotated {annotation}, but is a {type(value).__name__}")
+        if not isinstance(described, signature.ArrayType) and not _is_packed_array(value):
+            raise LaunchError(f"it is annotated {annotation}, but is a {getattr(value, 'cls', type(value)).__name__}")
         if not annotation.admits(value.dtype, value.shape):
             raise LaunchError(f"it is annotated {annotation}, but has dtype {value.dtype} and shape {value.shape}")
     return described
+
+
+def _is_packed_array(value: Any) -> bool:
+    if isinstance(value, Ticks):
+        return not isinstance(value[0], np.generic)
+    return isinstance(value, Fields) and not value.is_element
 
 
 def _check_constant(value: Any, annotation: lang.ConstAnnotation) -> None:

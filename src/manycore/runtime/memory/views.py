@@ -26,7 +26,7 @@ def element_type(given: Any) -> np.dtype[Any]:
         dtype: np.dtype[Any] = dtypes.bfloat16() if isinstance(given, str) and given == "bfloat16" else np.dtype(given)
     except (TypeError, ValueError):
         raise ArgumentError(f"{given!r} is not a dtype. The types are {dtypes.NAMES}") from None
-    if not dtypes.is_element(dtype) and (dtype.hasobject or not dtypes.is_record(dtype)):
+    if not (dtypes.is_element(dtype) or dtypes.is_time(dtype)) and (dtype.hasobject or not dtypes.is_record(dtype)):
         raise ArgumentError(f"an Array can't hold the dtype {dtype}. The types are {dtypes.NAMES}")
     if not dtype.isnative:
         raise ArgumentError(f"an Array can't hold the dtype {dtype.str}, whose byte order is not native")

@@ -17,6 +17,7 @@ from manycore.compiler.frontend.core.tracer import Message
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.prelude import integers
 from manycore.compiler.frontend.types import scalars
+from manycore.compiler.frontend.types.composites import Composite
 from manycore.compiler.frontend.types.symbolic import (
     ArrayView,
     Changing,
@@ -41,6 +42,8 @@ _MAX_SHOWN_AXES = 32
 
 def subscript(context: Tracing, base: Symbolic, index: Symbolic, name: str) -> Symbolic:
     """`base[index]`. `name` is what the user called `base`."""
+    if isinstance(base, Composite):
+        return base.subscript(context, index, name)
     if isinstance(base, ArrayView):
         if base.shape and isinstance(index, ArrayView) and index.shape and index.kind.is_bool:
             return selections.compress(context, base, index)
@@ -64,6 +67,8 @@ def subscript(context: Tracing, base: Symbolic, index: Symbolic, name: str) -> S
 
 def place(context: Tracing, base: Symbolic, index: Symbolic, name: str) -> ArrayView | Records:
     """The element or the part that a store is aimed at."""
+    if isinstance(base, Composite):
+        return base.place(context, index, name)  # type: ignore[no-any-return]
     if isinstance(base, Records):
         if records.is_field_key(base, index):
             return records.place_of_field(base, index, name)

@@ -13,6 +13,7 @@ from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.prelude import integers
 from manycore.compiler.frontend.types import scalars
+from manycore.compiler.frontend.types.composites import Composite
 from manycore.compiler.frontend.types.objects import Generator, List
 from manycore.compiler.frontend.types.symbolic import (
     ArrayView,
@@ -31,6 +32,8 @@ from manycore.compiler.frontend.types.symbolic import (
 def iterate(context: Tracing, symbolic: Symbolic) -> Iteration:
     if isinstance(symbolic, Iteration):
         return symbolic
+    if isinstance(symbolic, Composite):
+        return symbolic.iterate(context)
     if isinstance(symbolic, Range):
         return Iteration(_trip_count(context, symbolic), lambda number: _range_item(context, symbolic, number))
     if isinstance(symbolic, Tuple):

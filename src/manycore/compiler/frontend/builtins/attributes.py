@@ -16,6 +16,7 @@ from manycore.compiler.frontend.builtins import arrays, enums, methods
 from manycore.compiler.frontend.core import subclasses
 from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.limits import Refusal
+from manycore.compiler.frontend.types.composites import Composite
 from manycore.compiler.frontend.types.objects import List
 from manycore.compiler.frontend.types.symbolic import (
     ArrayView,
@@ -39,6 +40,8 @@ def attribute(context: Tracing, symbolic: Symbolic, name: str, owner: str) -> Sy
     found: Symbolic | None = None
     if isinstance(symbolic, ArrayView):
         found = _of_array(context, symbolic, name)
+    elif isinstance(symbolic, Composite):
+        found = symbolic.attribute(context, name, owner)
     elif isinstance(symbolic, Records):
         found = _of_records(context, symbolic, name)
     elif isinstance(symbolic, Tuple):

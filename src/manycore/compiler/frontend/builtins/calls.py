@@ -18,6 +18,7 @@ from manycore.compiler.frontend.builtins.registry import ELEMENTWISE, HANDLERS, 
 from manycore.compiler.frontend.core import changing, heap, operands, subclasses, text
 from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.limits import PARALLEL_LOOP, Refusal, no_random_numbers
+from manycore.compiler.frontend.types.composites import Composite
 from manycore.compiler.frontend.types.objects import Closure
 from manycore.compiler.frontend.types.symbolic import (
     NONE,
@@ -30,6 +31,7 @@ from manycore.compiler.frontend.types.symbolic import (
     is_derived,
     storable,
 )
+from manycore.lang.jitted import is_jitted
 
 # To other functions, a number of a subclass is a plain one.
 _SEE_CLASSES = (type, isinstance, str, repr, print, min, max, sum, pow, math.prod, functools.reduce, next)
@@ -50,10 +52,17 @@ def call(context: Tracing, callee: Symbolic, arguments: Sequence[Symbolic], keyw
     if isinstance(callee, Tuple) and isinstance(inspect.getattr_static(callee.cls, "__call__", None), FunctionType):
         method = context.captures.watch(context, Binding(callee.cls, "__call__"))
         return context.inliner(context, method, [callee, *arguments], keywords)
+    if isinstance(callee, Composite):
+        return callee.called(context, arguments, keywords)
     if not isinstance(callee, Static) or not callable(callee.value):
         raise Refusal(f"{callee.describe()} can't be called", "Call a function, or index an array with [...]")
     function = callee.value
     name = getattr(function, "__name__", type(function).__name__)
+    if is_jitted(function):
+        return call(context, Static(context.captures.watch(context, Binding(function, "py_func"))), arguments, keywords)
+    for given in arguments if not keywords and _is_from_library(function) else ():
+        if isinstance(given, Composite) and (found := given.passed_to(context, function, arguments)):
+            return found
     if handler := HANDLERS.get(id(function)):
         if context.cells and _package(function) not in _SEE_LISTS:
             arguments, keywords = _frozen(context, arguments, keywords)
@@ -173,6 +182,8 @@ def _construct(context: Tracing, cls: Any, arguments: Sequence[Symbolic], keywor
     if issubclass(cls, BaseException):
         shown = arguments[0] if len(arguments) == 1 else Tuple(tuple(arguments))
         return Failure(cls, text.show(context, shown) if arguments else Text(()))
+    if cls is super:
+        raise Refusal("kernels can't use super()", "Name the base class, as in Base.method(self, ...)")
     maker = next((base for base in cls.__mro__ if "_fields" in vars(base)), None)
     if maker is None or not issubclass(cls, tuple) or cls.__new__ is not maker.__new__:
         raise Refusal(f"kernels can't make a {cls.__name__}", "Use a tuple or a plain NamedTuple")

@@ -16,6 +16,7 @@ from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.prelude import integers
 from manycore.compiler.frontend.types import scalars
+from manycore.compiler.frontend.types.composites import Composite
 from manycore.compiler.frontend.types.objects import List
 from manycore.compiler.frontend.types.scalars import NumberType
 from manycore.compiler.frontend.types.symbolic import (
@@ -58,6 +59,8 @@ def compare(context: Tracing, symbol: str, a: Symbolic, b: Symbolic) -> Symbolic
 
 def _is(context: Tracing, a: Symbolic, b: Symbolic) -> Symbolic:
     for one, other in ((a, b), (b, a)):
+        if isinstance(one, Static) and isinstance(other, Composite) and isinstance(one.value, other.cls):
+            break
         if isinstance(one, Static) and (not is_number(one) or isinstance(one.value, bool)):
             if isinstance(other, Number) and other.kind is scalars.BOOL and isinstance(one.value, bool):
                 return compare(context, "==", one, other)

@@ -73,6 +73,15 @@ def _by_python(operation: Any, *values: object) -> Static:
         raise Refusal(str(error).partition("\n")[0], "Convert the flag with int(...)") from None
 
 
+def of_constant_flags(name: str, *symbolics: Symbolic) -> Symbolic | None:
+    """The result of a special method such as `__and__`, if all are flags that aren't numbers, and so are constants."""
+    flags = [each.value for each in symbolics if isinstance(each, Static) and not is_number(each)]
+    if len(flags) < len(symbolics) or not all(isinstance(flag, enum.Flag) for flag in flags):
+        return None
+    method = getattr(type(flags[0]), name, None)
+    return _by_python(method, *flags) if method and method is vars(enum.Flag).get(name) else None
+
+
 def has_flag(context: Tracing, flags: Symbolic, symbolic: Symbolic) -> Symbolic | None:
     """`symbolic in flags`, if both are flags of one class."""
     cls = _only_class(context, flags, symbolic)

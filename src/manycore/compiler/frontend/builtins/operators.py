@@ -16,6 +16,7 @@ from manycore.compiler.frontend.core import conversions, heap, operands, subclas
 from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.types import scalars
+from manycore.compiler.frontend.types.composites import Composite
 from manycore.compiler.frontend.types.objects import List
 from manycore.compiler.frontend.types.symbolic import (
     ArrayView,
@@ -168,19 +169,20 @@ def _own_test(context: Tracing, symbol: str, a: Symbolic, b: Symbolic) -> Symbol
 
 
 def _by_method(context: Tracing, name: str, owner: Symbolic, *others: Symbolic) -> Symbolic | None:
-    found = operands.special(context, name, owner, *others)
+    found = operands.special(context, name, owner, *others) or enums.of_constant_flags(name, owner, *others)
     return None if isinstance(found, Static) and found.value is NotImplemented else found
 
 
 def _by_methods(context: Tracing, name: str, reflected: str, a: Symbolic, b: Symbolic) -> Symbolic | None:
     """What the operands' own methods make of it, in Python's order."""
-    if not isinstance(b, Tuple):
+    if not isinstance(b, Tuple | Composite):
         return _by_method(context, name, a, b)
-    if subclasses.is_numpys(context, a) and not numpy_defers_to(b.cls, isinstance(a, ArrayView)):
+    is_time = issubclass(b.cls, np.generic | np.ndarray)
+    if subclasses.is_numpys(context, a) and not is_time and not numpy_defers_to(b.cls, isinstance(a, ArrayView)):
         return None
     is_comparison = not reflected.endswith(f"r{name[2:]}")
     tries = [(name, a, b), (reflected, b, a)]
-    if isinstance(a, Tuple):
+    if isinstance(a, Tuple | Composite):
         is_overridden = getattr(b.cls, reflected, None) is not getattr(a.cls, reflected, None)
         if a.cls is b.cls and not is_comparison:
             tries.pop()

@@ -19,6 +19,7 @@ from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.prelude import floats, integers
 from manycore.compiler.frontend.types import scalars
+from manycore.compiler.frontend.types.composites import Composite
 from manycore.compiler.frontend.types.objects import Closure, List
 from manycore.compiler.frontend.types.scalars import NumberType
 from manycore.compiler.frontend.types.symbolic import (
@@ -271,7 +272,7 @@ def python_type(context: Tracing, symbolic: Symbolic) -> type:
         return type(symbolic.value)
     if isinstance(symbolic, Records):
         return np.void if symbolic.is_element else np.ndarray
-    return symbolic.cls if isinstance(symbolic, Tuple) else _CLASSES.get(type(symbolic), object)
+    return symbolic.cls if isinstance(symbolic, Tuple | Composite) else _CLASSES.get(type(symbolic), object)
 
 
 def is_instance(context: Tracing, symbolic: Symbolic, classes: Any) -> bool:

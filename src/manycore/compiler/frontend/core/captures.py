@@ -16,6 +16,7 @@ from manycore.compiler.bindings import MISSING, Binding
 from manycore.compiler.frontend.core.tracer import Tracer
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.types import scalars
+from manycore.compiler.frontend.types.composites import Composite
 from manycore.compiler.frontend.types.symbolic import (
     UNCHANGING,
     ArrayView,
@@ -33,6 +34,7 @@ from manycore.compiler.frontend.types.symbolic import (
 from manycore.compiler.ir.constants import made_by
 from manycore.compiler.signature import ArgumentType, ArrayType, ConstantType, ScalarType, TupleType
 from manycore.errors import Error
+from manycore.lang.packed import Packed, Ticks, item_names, ticks
 from manycore.lang.records import Fields
 from manycore.lang.subclasses import Instance, objection
 
@@ -54,6 +56,7 @@ class Captures:
         self.folds: dict[Hashable, Any] = {}  # see `changing`
         self.singles: dict[ir.Value, ir.Value] = {}  # int arguments as float32
         self.axes: dict[ir.Value, tuple[str, ArrayView]] = {}  # for each length of an argument, its array
+        self.fetched: dict[Hashable, Symbolic] = {}  # the attributes that the arguments were packed without
         self._assumed: dict[ir.Value, list[Callable[[], int | None]]] = {}  # see `shapes`
         self._lifted: dict[tuple[Binding, bool], Symbolic | None] = {}
         self._loaded: dict[tuple[int, ir.Type], ir.Value] = {}
@@ -112,9 +115,13 @@ class Captures:
             assert isinstance(cls, ConstantType)
             return replace(self.argument(tracer, base, name), classes=frozenset({cls.value}))  # type: ignore[type-var]
         if isinstance(type, TupleType):
-            names = _item_names(name, type.cls, len(type.items))
+            names = item_names(name, type.cls, len(type.items))
+            if issubclass(type.cls, Ticks):
+                return _unpacked(type.cls, (self.argument(tracer, type.items[0], name, lengths),))
             items = tuple(self.argument(tracer, *pair) for pair in zip(type.items, names, strict=True))
-            return _records(type.cls.dtype, items, lengths) if issubclass(type.cls, Fields) else Tuple(items, type.cls)
+            if issubclass(type.cls, Fields):
+                return replace(_records(type.cls.dtype, items, lengths), is_element=type.cls.is_element)
+            return _unpacked(type.cls, items, type.fetch) if issubclass(type.cls, Packed) else Tuple(items, type.cls)
         if not dtypes.is_element(type.dtype):
             raise Refusal(f"`{name}` has the type {type.dtype}, which kernels lack", f"The types are {dtypes.NAMES}")
         word = self.words
@@ -218,8 +225,11 @@ class Captures:
             raise Refusal(f"`{name}` can't be used in a kernel", why)
         if isinstance(value, tuple):
             cls = type(value) if hasattr(value, "_fields") else tuple
-            names = _item_names(name, cls, len(value))
+            names = item_names(name, cls, len(value))
             return Tuple(tuple(self.lift(tracer, *pair) for pair in zip(value, names, strict=True)), cls)
+        if isinstance(value, np.datetime64 | np.timedelta64):
+            packed = ticks(value)
+            return _unpacked(type(packed), (Static(packed[0]),))
         if isinstance(value, slice):
             return Slice(*(self.lift(tracer, part, name) for part in (value.start, value.stop, value.step)))
         if isinstance(value, range) and all(map(scalars.INT.holds, (value.start, value.stop, value.step))):
@@ -243,6 +253,11 @@ class Captures:
             if binding.name == "<pinned>" and binding.read() is array:
                 return binding
         return Binding({"<pinned>": array}, "<pinned>")
+
+
+def _unpacked(packing: type, items: tuple[Symbolic, ...], fetch: object = None) -> Composite:
+    base = next(base for base in packing.__mro__ if base in Composite.by_packing)
+    return Composite.by_packing[base].unpack(packing, items, fetch)
 
 
 def _records(dtype: np.dtype[Any], fields: Sequence[Symbolic], lengths: Sequence[int | None]) -> Records:
@@ -271,7 +286,7 @@ def _records(dtype: np.dtype[Any], fields: Sequence[Symbolic], lengths: Sequence
 
 def is_array(value: object) -> bool:
     if isinstance(value, np.generic | type | int | float):
-        return False
+        return isinstance(value, np.void) and dtypes.is_record(value.dtype)
     return any(hasattr(type(value), name) for name in _ARRAY_PROTOCOLS)
 
 
@@ -298,8 +313,3 @@ def _describe(value: object, name: str) -> ArgumentType:
         return signature.describe(value)
     except Error as error:
         raise Refusal(f"`{name}` can't be passed to the kernel", str(error)) from None
-
-
-def _item_names(name: str, cls: type, count: int) -> list[str]:
-    fields = getattr(cls, "_fields", None)
-    return [f"{name}.{field}" for field in fields] if fields else [f"{name}[{n}]" for n in range(count)]

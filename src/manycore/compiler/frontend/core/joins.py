@@ -13,6 +13,7 @@ from manycore.compiler import ir
 from manycore.compiler.frontend.core import changing, conversions, merged_ints, subclasses
 from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.limits import Refusal
+from manycore.compiler.frontend.types.composites import Composite
 from manycore.compiler.frontend.types.objects import Closure, List
 from manycore.compiler.frontend.types.symbolic import (
     ArrayView,
@@ -33,7 +34,7 @@ from manycore.compiler.frontend.types.symbolic import (
 )
 
 _SET = ir.Const(ir.BOOL, True)
-_COMPOUND = Tuple | Range | Slice | Records
+_COMPOUND = Composite | Tuple | Range | Slice | Records
 
 
 class ArrayMerger(Protocol):
@@ -98,7 +99,7 @@ class Join:
         if isinstance(first, Closure) and self._is_visible(first.birth) and all(each is first for each in symbolics):
             return first
         for other in symbolics:
-            if not _alike(first, other):
+            if not (first.merges_with(self.context, other) if isinstance(first, Composite) else _alike(first, other)):
                 raise _mismatch(first, other)
         if isinstance(first, ArrayView):
             return self._views([symbolic for symbolic in symbolics if isinstance(symbolic, ArrayView)])
@@ -106,6 +107,8 @@ class Join:
             return self._lists([symbolic for symbolic in symbolics if isinstance(symbolic, List)])
         columns = zip(*(_children(symbolic) for symbolic in symbolics), strict=True)
         children = [self._merge(column, widen) for column in columns]
+        if isinstance(first, Composite):
+            return replace(first, items=tuple(children))
         if isinstance(first, Records):
             return replace(first, fields=tuple(children))
         if isinstance(first, Tuple):
@@ -230,7 +233,7 @@ def _children(symbolic: Symbolic) -> Sequence[Symbolic]:
         return symbolic.start, symbolic.stop, symbolic.step
     if isinstance(symbolic, Records):
         return symbolic.fields
-    assert isinstance(symbolic, Tuple)
+    assert isinstance(symbolic, Tuple | Composite)
     return symbolic.items
 
 

@@ -9,6 +9,7 @@ from types import FunctionType
 
 import numpy as np
 
+from manycore.compiler.frontend.types.composites import Composite
 from manycore.compiler.frontend.types.objects import List, cell_name, is_cell
 from manycore.compiler.frontend.types.symbolic import ArrayView, Number, Partial, Static, Symbolic, Tuple, is_number
 from manycore.compiler.merge_types import VALUE, MergeKey, MergeTypes, Place, place
@@ -91,7 +92,7 @@ def _leaves(
 ) -> Iterator[tuple[tuple[int, ...], type, Symbolic]]:
     """Each number and array that arrives, after its position within tuples and the type that it becomes."""
     merged, arriving = (value.symbolic if isinstance(value, Partial) else value for value in (merged, arriving))
-    if isinstance(merged, Tuple) and isinstance(arriving, Tuple):
+    if isinstance(merged, Tuple | Composite) and isinstance(arriving, Tuple | Composite):
         for number, (item, own) in enumerate(zip(merged.items, arriving.items, strict=True)):
             yield from _leaves(item, own, (*path, number))
     elif isinstance(merged, Number | ArrayView) and arriving:

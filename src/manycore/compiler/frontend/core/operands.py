@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from enum import Enum
 from types import FunctionType
 from typing import Any
 
@@ -15,6 +16,7 @@ from manycore.compiler.frontend.core import changing, conversions, memory
 from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.types import scalars
+from manycore.compiler.frontend.types.composites import Composite
 from manycore.compiler.frontend.types.objects import List
 from manycore.compiler.frontend.types.scalars import NumberType
 from manycore.compiler.frontend.types.symbolic import (
@@ -89,7 +91,9 @@ def element_kind(symbolic: Symbolic, user: str) -> NumberType:
 
 
 def special(context: Tracing, name: str, owner: Symbolic, *others: Symbolic) -> Symbolic | None:
-    """The result of a special method such as `__add__`, if `owner` is a NamedTuple that has its own."""
+    """The result of a special method such as `__add__`, if `owner` is a NamedTuple or an object that has its own."""
+    if isinstance(owner, Composite):
+        return owner.special(context, name, *others)
     if not isinstance(owner, Tuple) or owner.cls is tuple:
         return None
     method = context.captures.watch(context, Binding(owner.cls, name))
@@ -110,6 +114,10 @@ def plain_tuple(symbolic: Tuple, *special_methods: str) -> tuple[Symbolic, ...]:
 @changing.folds
 def truth(context: Tracing, symbolic: Symbolic) -> Symbolic:
     """`bool(symbolic)`."""
+    if isinstance(symbolic, Composite):
+        if own := symbolic.special(context, "__bool__") or symbolic.special(context, "__len__"):
+            return truth(context, own)
+        raise symbolic.refusal("test the truth of")
     if isinstance(symbolic, Tuple):
         if own := special(context, "__bool__", symbolic) or special(context, "__len__", symbolic):
             return truth(context, own)
@@ -117,7 +125,11 @@ def truth(context: Tracing, symbolic: Symbolic) -> Symbolic:
     if isinstance(symbolic, Static):
         cls = type(symbolic.value)
         may_change = hasattr(cls, "__bool__") or hasattr(cls, "__len__")
-        if may_change and not is_number(symbolic) and not isinstance(symbolic.value, str | np.dtype | type | None):
+        if (
+            may_change
+            and not is_number(symbolic)
+            and not isinstance(symbolic.value, str | np.dtype | type | Enum | None)
+        ):
             raise Refusal(
                 f"the truth of {symbolic.describe()} could change unseen", "Test one of its attributes instead"
             )

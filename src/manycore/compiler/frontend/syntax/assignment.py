@@ -19,6 +19,7 @@ from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.syntax.expressions import SYMBOLS, doubt_vector_index, evaluate
 from manycore.compiler.frontend.syntax.frame import Frame
+from manycore.compiler.frontend.types.composites import Composite
 from manycore.compiler.frontend.types.objects import List
 from manycore.compiler.frontend.types.symbolic import ArrayView, Records, Static, Symbolic, Tuple, is_none
 from manycore.lang import ArrayAnnotation, Const, ConstAnnotation, scopes
@@ -49,6 +50,8 @@ def _store(context: Tracing, place: Place, symbolic: Symbolic) -> None:
         lists.write(context, place, symbolic)
     elif isinstance(place, Masked):
         selections.assign(context, place, operands.number(context, symbolic, _BY_MASK))
+    elif isinstance(place, Composite):
+        place.store(context, symbolic)
     elif isinstance(place, Records):
         records.assign(context, place, symbolic)
     else:
@@ -184,6 +187,9 @@ def _fits(context: Tracing, symbolic: Symbolic, wanted: object) -> bool:
     if wanted is Const or isinstance(wanted, ConstAnnotation):
         return isinstance(symbolic, Static | Tuple) and _fits(context, symbolic, getattr(wanted, "type", object))
     if isinstance(wanted, ArrayAnnotation):
+        if isinstance(symbolic, Composite) and symbolic.cls is np.ndarray:  # of times
+            counts = ArrayAnnotation(None, wanted.shape)
+            return wanted.dtype in (None, symbolic.form) and _fits(context, symbolic.items[0], counts)
         if not isinstance(symbolic, ArrayView | Records):
             return False
         dtype, view = (

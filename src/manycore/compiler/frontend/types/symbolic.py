@@ -38,7 +38,7 @@ class Symbolic:
         return self.noun
 
 
-def _with_article(noun: str) -> str:
+def with_article(noun: str) -> str:
     return f"{'an' if noun[0] in 'aeioAEIO' else 'a'} {noun}"
 
 
@@ -53,7 +53,7 @@ class Static(Symbolic):
             return "None"
         if callable(self.value) and hasattr(self.value, "__name__"):
             return f"the {'type' if isinstance(self.value, type) else 'function'} {self.value.__name__}"
-        return _with_article(type(self.value).__name__)
+        return with_article(type(self.value).__name__)
 
 
 NONE, TRUE, FALSE = Static(None), Static(True), Static(False)
@@ -68,7 +68,7 @@ class Number(Symbolic):
     classes: frozenset[type] = frozenset()  # all that it may have, if one is a subclass. See `subclasses`
 
     def describe(self) -> str:
-        return _with_article(str(self.kind))
+        return with_article(str(self.kind))
 
 
 @dataclass(eq=False, slots=True, kw_only=True)
@@ -91,7 +91,7 @@ class Tuple(Symbolic):
             raise limits.too_large()
 
     def describe(self) -> str:
-        return f"a tuple of {len(self.items)}" if self.cls is tuple else _with_article(self.cls.__name__)
+        return f"a tuple of {len(self.items)}" if self.cls is tuple else with_article(self.cls.__name__)
 
 
 @dataclass(eq=False, slots=True)
