@@ -51,7 +51,11 @@ def is_time(dtype: np.dtype[Any]) -> bool:
     return dtype.kind in "mM"
 
 
+def is_field(dtype: np.dtype[Any], depth: int = 16) -> bool:
+    """Whether kernels can work on a field of this type."""
+    return is_element(dtype.base) or (is_time(dtype.base) and dtype.base.isnative) or is_record(dtype.base, depth)
+
+
 def is_record(dtype: np.dtype[Any], depth: int = 16) -> bool:
     """Whether `dtype` is structured, with a field that kernels can work on within `depth` levels."""
-    fields = (dtype[name].base for name in (dtype.names or ()) if depth)
-    return any(is_element(field) or is_record(field, depth - 1) for field in fields)
+    return any(is_field(dtype[name], depth - 1) for name in (dtype.names or ()) if depth)

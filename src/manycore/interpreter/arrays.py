@@ -111,7 +111,7 @@ class Arrays:
         if not arrays:
             return function(*operands, **named)
         shape = np.broadcast_shapes(*(array.shape for array in arrays.values()))
-        columns = [np.broadcast_to(a, shape).flat if 0 not in shape else [a.dtype.type(1)] for a in arrays.values()]
+        columns = [np.broadcast_to(a, shape).flat if 0 not in shape else np.ones(1, a.dtype) for a in arrays.values()]
         results = []
         for row in zip(*columns, strict=True):
             for number, element in zip(arrays, row, strict=True):

@@ -67,7 +67,7 @@ def cast(value: Any, dtype: np.dtype[Any]) -> Any:
 
 def stored(value: Any, dtype: np.dtype[Any]) -> Any:
     """What an array's element makes of a number. Unlike a cast, this never wraps a Python int."""
-    if dtypes.is_time(dtype):
+    if isinstance(value, TIMES):
         return value.astype(dtype)
     return converted(value, dtype.type)
 

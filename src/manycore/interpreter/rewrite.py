@@ -21,6 +21,7 @@ from manycore import lang
 from manycore.compiler.merge_types import MergeTypes, Promotion, place
 from manycore.compiler.stack import deep_stack
 from manycore.interpreter import merges, overloads, source
+from manycore.interpreter.composites import LabelledView
 from manycore.interpreter.functions import Functions
 from manycore.interpreter.instrumenter import PLACEHOLDER, Instrumenter, Tables
 from manycore.interpreter.numbers import Arithmetic
@@ -108,6 +109,7 @@ class Hooks:
         return list(found) if type(found) is tuple else found
 
     def in_place(self, operation: int, left: Any, right: Any) -> Any:
+        left = left.values if type(left) is LabelledView else left
         result = self.binary(operation, left, right)
         if type(left) is not CheckedView:
             return result

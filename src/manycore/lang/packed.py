@@ -73,10 +73,14 @@ def subclass(base: type[Packed], **members: Any) -> type[Packed]:
     return type(base.__name__, (base,), {"__slots__": (), **members})
 
 
+def ticks_of(dtype: np.dtype[Any]) -> type[Packed]:
+    return subclass(Ticks, dtype=dtypes.in_native_order(dtype))
+
+
 def ticks(times: Any) -> Packed:
     """Times of the other byte order give integers of that order, which a launch refuses."""
     integers = np.dtype(np.int64).newbyteorder(times.dtype.byteorder)
-    return subclass(Ticks, dtype=dtypes.in_native_order(times.dtype))([times.view(integers)])
+    return ticks_of(times.dtype)([times.view(integers)])
 
 
 def item_names(name: str, cls: type, count: int) -> list[str]:

@@ -11,7 +11,7 @@ from manycore.lang import packed
 
 
 class Fields(packed.Packed):
-    """For each field, its view; its own `Fields` if it is structured; or None if kernels lack its type."""
+    """For each field, its view, its own `Fields` or `Ticks`, or None if kernels lack its type."""
 
     __slots__ = ()
     dtype: ClassVar[np.dtype[Any]]
@@ -33,6 +33,5 @@ def split(value: Any, is_element: bool = False) -> Any:
         return value
     if isinstance(value, np.void):  # a view, as the record itself is of the array that it came from
         value, is_element = np.asarray(value), True
-    usable = [dtypes.is_element(dtype[name].base) or dtypes.is_record(dtype[name].base) for name in dtype.names]
     cls = packed.subclass(Fields, dtype=dtype, _fields=dtype.names, is_element=is_element and not value.ndim)
-    return cls(split(value[name], is_element) if ok else None for name, ok in zip(dtype.names, usable, strict=True))
+    return cls(split(value[name], is_element) if dtypes.is_field(dtype[name]) else None for name in dtype.names)

@@ -66,8 +66,6 @@ def attract(source, x, out):
     i = mc.global_id(0)
     mass, at, _ = source
     out[i] = mass * (at - x[i]) + source["mass"]
-    if i == 0:
-        source["tag"]["uses"] += 1
 
 
 def count_use(source):
@@ -79,10 +77,9 @@ def a_lone_record(trial):
     bodies = np.zeros(2, [("mass", np.float32), ("at", np.float32, 3), ("tag", [("uses", np.int32)])])
     bodies[1] = 2, (1, 2, 3), (5,)
     x, out = noise(np.float32, (LINE, 3)), blank((LINE, 3), np.float32)
-    trial.launch(attract, bodies[1], x, out, grid=1)
-    trial.same(out[0], 2 * (bodies["at"][1] - x[0]) + 2)
+    trial.agrees(attract, bodies[1], x, out, grid=LINE)
     trial.launch(count_use, bodies[1], grid=1)
-    trial.same(bodies["tag"]["uses"], [0, 7])
+    trial.same(bodies["tag"]["uses"], [0, 6])
 
 
 def times(dtype, reach, seed=0):
@@ -124,6 +121,44 @@ def calendar(when, since, months, days, latest):
 def time_units(trial):
     months, days, since = np.zeros(LINE, "M8[M]"), np.zeros(LINE, "M8[D]"), np.datetime64("1960-02-29", "ms")
     trial.agrees(calendar, times("M8[ms]", 10**14), since, months, days, blank(LINE, np.int64), grid=LINE)
+
+
+def gaps(when, limit, spans, counts):
+    i = mc.global_id(0)
+    gap = when[i, 1:] - when[i, :-1]
+    spans[i] = np.maximum(abs(gap), limit)
+    spans[i, 1:] -= spans[i, :-1] * 2
+    late = when[i][when[i] > when[i, 0]]
+    counts[i] = (gap < limit).sum(), np.isnat(gap).sum(), len(late), when[i].astype("M8[Y]").astype(np.int32).max()
+
+
+@case()
+def whole_arrays_of_times(trial):
+    when = np.stack([times("M8[h]", 10**6, seed) for seed in range(5)], axis=1)
+    spans, counts = np.zeros((LINE, 4), "m8[m]"), blank((LINE, 4), np.int64)
+    trial.agrees(gaps, when, np.timedelta64(3, "W"), spans, counts, grid=LINE)
+
+
+def postpone(tasks, model, done):
+    i = mc.global_id(0)
+    task = tasks[i]
+    due, _ = task
+    task["due"] += model["waits"][1] + task["waits"][0]
+    task["waits"] = task["waits"][::-1]
+    done[i] = task
+    done["waits"][i, 0] = task["due"] - due
+
+
+@case()
+def times_in_records(trial):
+    tasks = np.zeros(LINE, [("due", "M8[D]"), ("waits", "m8[h]", 2)])
+    tasks["due"], tasks["waits"] = times("M8[D]", 9000), times("m8[h]", 99, 1)[:, None] + np.arange(2)
+    model, done = tasks[3].copy(), np.zeros(LINE, [("due", "M8[s]"), ("waits", "m8[m]", 2)])
+    due, expected = tasks["due"].copy(), done.copy()
+    expected["due"] = (due + model["waits"][1] + tasks["waits"][:, 0]).astype(due.dtype)
+    expected["waits"] = np.stack([expected["due"] - due, tasks["waits"][:, 0]], axis=1)
+    trial.launch(postpone, tasks, model, done, grid=LINE)
+    trial.same(done.view(np.int64), expected.view(np.int64))
 
 
 def scaled(span, factor, out, ratio):

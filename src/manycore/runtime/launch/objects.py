@@ -14,7 +14,7 @@ import numpy as np
 from manycore._native import launch as native
 from manycore.compiler import signature
 from manycore.errors import LaunchError
-from manycore.lang import annotations
+from manycore.lang.annotations import is_constant_attribute
 from manycore.lang.packed import Attributes, Constant, OwnMethod, Packed, Unreadable
 from manycore.runtime.locks import new_lock
 
@@ -64,7 +64,7 @@ class Reads(dict[type, _Layout]):
             if layout and (name is None or name in known):
                 return layout
             if name is not None:
-                known[name] = _Read(sys.intern(name), Reads(), annotations.is_constant_attribute(cls, name))
+                known[name] = _Read(sys.intern(name), Reads(), is_constant_attribute(cls, name))
             if not layout and len(self) >= _MAX_CLASSES:
                 del self[next(iter(self))]
             names = tuple(sorted(known))  # so that two objects that are read alike can meet at a merge point

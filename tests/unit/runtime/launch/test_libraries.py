@@ -69,7 +69,8 @@ def swap_ends(a, out):
     old = a[0, 0]  # a view, in xarray
     a[0, 0] = a[-1][-1] * 0.5
     a[1, 0] += old
-    a.values[1, 1] = a.data[0, 2]
+    a.values[1, 1:] = a.data[0, 1:]
+    a[1] *= 3
     out[0] = old + a[:, 1:].shape[1] + len(a)
 
 

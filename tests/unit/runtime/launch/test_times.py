@@ -72,7 +72,7 @@ def test_device_arrays_hold_times(device):
     [
         (lambda t: t[0] + t[1], r"np.add can't take a datetime64\[D\] and a datetime64\[D\]"),
         (lambda t: t[0] < 1.5, "np.less can't take"),
-        (lambda t: t - t[0], "can't compute on the whole of a 1-D datetime64"),
+        (lambda t: max(t, t), "can't compute on the whole of a 1-D datetime64"),
         (lambda t: t[0] + np.timedelta64(1, "M"), "np.add can't take|no exact length"),
         (lambda t: t[0] - t[1], r"a timedelta64\[D\] can't be stored in an array of datetime64\[D\]"),
         (lambda t: t[0] if t[1] else t[1], "can't test the truth"),

@@ -65,10 +65,10 @@ def subscript(context: Tracing, base: Symbolic, index: Symbolic, name: str) -> S
     raise Refusal(f"`{name}` is {base.describe()}, which can't be indexed", "Only arrays, tuples and lists can")
 
 
-def place(context: Tracing, base: Symbolic, index: Symbolic, name: str) -> ArrayView | Records:
+def place(context: Tracing, base: Symbolic, index: Symbolic, name: str) -> ArrayView | Records | Composite:
     """The element or the part that a store is aimed at."""
     if isinstance(base, Composite):
-        return base.place(context, index, name)  # type: ignore[no-any-return]
+        return base.place(context, index, name)
     if isinstance(base, Records):
         if records.is_field_key(base, index):
             return records.place_of_field(base, index, name)

@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
+from manycore import dtypes
 from manycore.compiler.frontend.arrays import shapes, vectors
 from manycore.compiler.frontend.core import memory, operands
 from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.limits import Refusal
+from manycore.compiler.frontend.types.composites import Composite, unpacked
 from manycore.compiler.frontend.types.symbolic import ArrayView, Records, Static, Symbolic, Tuple, is_ellipsis
+from manycore.lang.packed import ticks_of
 
 
 def views(symbolic: Symbolic) -> Iterator[ArrayView]:
@@ -57,7 +60,7 @@ def is_field_key(records: Records, key: Symbolic) -> bool:
     return is_name or (records.is_element and not isinstance(key, Tuple) and not is_ellipsis(key))
 
 
-def place_of_field(records: Records, key: Symbolic, name: str) -> ArrayView | Records:
+def place_of_field(records: Records, key: Symbolic, name: str) -> ArrayView | Records | Composite:
     """Selects a field. `key` is a field's name, or for one record its number."""
     names = records.dtype.names or ()
     wanted = operands.constant(key, "a record's field")
@@ -70,11 +73,14 @@ def place_of_field(records: Records, key: Symbolic, name: str) -> ArrayView | Re
         raise Refusal(
             f"the field {wanted!r} has the type {records.dtype[wanted]}, which kernels lack", "Use the others"
         )
-    return found
+    dtype = records.dtype[wanted].base
+    return unpacked(ticks_of(dtype), (found,)) if dtypes.is_time(dtype) else found
 
 
 def field(context: Tracing, records: Records, key: Symbolic, name: str) -> Symbolic:
     found = place_of_field(records, key, name)
+    if records.is_element and isinstance(found, Composite):
+        return found.load(context)
     return (
         memory.load(context, found)
         if records.is_element and isinstance(found, ArrayView) and not found.shape
@@ -90,7 +96,8 @@ def copy(context: Tracing, records: Records) -> Records:
     """The same records, in the work-item's own memory."""
     copies: list[Symbolic] = []
     for number in range(len(records.fields)):
-        found = place_of_field(records, Static(number), "the record")
+        found: Symbolic = place_of_field(records, Static(number), "the record")
+        found = found.items[0] if isinstance(found, Composite) else found
         if isinstance(found, Records):
             copies.append(copy(context, found))
         else:
@@ -103,7 +110,8 @@ def assign(context: Tracing, place: Records, symbolic: Symbolic) -> None:
     if isinstance(symbolic, Records):
         if symbolic.ndim > place.ndim:
             raise Refusal(f"{symbolic.describe()} can't be put in {place.describe()}", "Index it first")
-        sources = list(copy(context, symbolic).fields)
+        held = copy(context, symbolic)
+        sources: list[Symbolic] = [place_of_field(held, Static(n), "the record") for n in range(len(held.fields))]
     elif isinstance(symbolic, Tuple):
         sources = list(symbolic.items)
     else:
@@ -118,5 +126,7 @@ def assign(context: Tracing, place: Records, symbolic: Symbolic) -> None:
             raise Refusal("these records' fields differ in shape", "Assign the fields one by one")
         if isinstance(target, Records):
             assign(context, target, source)
+        elif isinstance(target, Composite):
+            target.store(context, source)
         else:
             vectors.assign(context, target, source)

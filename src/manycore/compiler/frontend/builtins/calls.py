@@ -60,8 +60,8 @@ def call(context: Tracing, callee: Symbolic, arguments: Sequence[Symbolic], keyw
     name = getattr(function, "__name__", type(function).__name__)
     if is_jitted(function):
         return call(context, Static(context.captures.watch(context, Binding(function, "py_func"))), arguments, keywords)
-    for given in arguments if not keywords and _is_from_library(function) else ():
-        if isinstance(given, Composite) and (found := given.passed_to(context, function, arguments)):
+    for argument in arguments if not keywords and _is_from_library(function) else ():
+        if isinstance(argument, Composite) and (found := argument.passed_to(context, function, arguments)):
             return found
     if handler := HANDLERS.get(id(function)):
         if context.cells and _package(function) not in _SEE_LISTS:

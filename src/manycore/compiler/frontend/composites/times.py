@@ -12,7 +12,7 @@ import numpy as np
 
 from manycore import dtypes
 from manycore.compiler.frontend.arrays import indexing, iteration, vectors
-from manycore.compiler.frontend.builtins import arithmetic, attributes, comparisons
+from manycore.compiler.frontend.builtins import arithmetic, attributes
 from manycore.compiler.frontend.builtins.registry import handles
 from manycore.compiler.frontend.core import conversions, memory, operands
 from manycore.compiler.frontend.core.context import Tracing
@@ -62,7 +62,7 @@ class Times(Composite):
 
     form: DType
 
-    hint = "Work on one time at a time, or on its count, which is `.astype(np.int64)`"
+    hint = "Work on the counts, which are `.astype(np.int64)`"
 
     @classmethod
     def unpack(cls, packing: Any, items: tuple[Symbolic, ...], fetch: Any) -> Composite:
@@ -78,6 +78,9 @@ class Times(Composite):
             raise self.refusal("compute on the whole of")
         return memory.load(context, counts) if isinstance(counts, ArrayView) else counts
 
+    def load(self, context: Tracing) -> Symbolic:
+        return self if vectors.is_array(self.items[0]) else _times(self.form, self.count(context))
+
     def _view(self, action: str) -> ArrayView:
         if not isinstance(view := self.items[0], ArrayView):
             raise self.refusal(action)
@@ -88,7 +91,7 @@ class Times(Composite):
             return Static(self.form)
         if name in ("shape", "size", "ndim"):
             return attributes.attribute(context, self.items[0], name, owner)
-        if name == "astype" and self.cls is not np.ndarray:
+        if name == "astype":
             return Method(_astype, self, built_in=True)
         return super().attribute(context, name, owner)
 
@@ -101,24 +104,21 @@ class Times(Composite):
         if name[0] == "i" and name[1:] in _UFUNCS and self.cls is np.ndarray:
             self.store(context, _apply(context, _UFUNCS[name[1:]], self, *others))
             return self
-        if self.form.kind == "m" and name in ("neg", "pos", "abs", "bool"):  # NaT wraps around to itself
-            count = conversions.materialize(context, self.count(context))
-            if name == "bool":
-                return operands.truth(context, count)
-            if name == "abs":
-                return _times(self.form, arithmetic.absolute(context, count))
-            return _times(self.form, arithmetic.unary(context, "-", count) if name == "neg" else count)
+        if self.form.kind == "m" and name == "bool":
+            return operands.truth(context, self.count(context))
+        if self.form.kind == "m" and name in ("neg", "pos", "abs"):
+            return _each(context, partial(_signed, context, name), self)
         return None
 
     def passed_to(self, context: Tracing, function: object, arguments: Sequence[Symbolic]) -> Symbolic | None:
         if len(arguments) == 1 and function is len:
             return context.call(context, Static(len), [self._view("take len() of")], {})
         if len(arguments) == 1 and function is np.isnat:
-            return comparisons.compare(context, "==", self.count(context), Static(ticks.NAT))
+            return _apply(context, np.not_equal, self, self)
         if len(arguments) == 1 and function is np.absolute:
             return self.special(context, "__abs__")
         if len(arguments) == 2 and function in (*_UFUNCS.values(), np.minimum, np.maximum):
-            return _apply(context, function, *arguments)  # type: ignore[arg-type]
+            return _apply(context, function, *arguments)
         if len(arguments) > 1 and function in (min, max):
             return reduce(partial(_extreme, context, np.less if function is min else np.greater), arguments)
         return None
@@ -136,7 +136,8 @@ class Times(Composite):
                 f"{symbolic.describe()} can't be stored in an array of {self.form}",
                 f"Make a time of it, as with np.{self.form.type.__name__}(count, unit)",
             )
-        vectors.assign(context, self._view("assign to"), _converted(context, symbolic, self.form))
+        counts = _each(context, lambda time: _converted(context, time, self.form), symbolic)
+        vectors.assign(context, self._view("assign to"), counts)
 
     def iterate(self, context: Tracing) -> Iteration:
         counts = iteration.iterate(context, self._view("iterate over"))
@@ -147,7 +148,37 @@ def _times(dtype: DType, counts: Symbolic) -> Times:
     return Times(np.ndarray if isinstance(counts, ArrayView) else dtype.type, dtype, (counts,))
 
 
+def _each(context: Tracing, step: Callable[..., Symbolic], *given: Symbolic) -> Symbolic:
+    """`step` of single times and numbers, broadcast over the arrays among `given`."""
+    counts = [one.items[0] if isinstance(one, Times) else one for one in given]
+    forms: list[DType] = []
+
+    def on_counts(*numbers: Symbolic) -> Symbolic:
+        pairs = zip(given, numbers, strict=True)
+        found = step(*(_times(one.form, number) if isinstance(one, Times) else number for one, number in pairs))
+        if isinstance(found, Times):
+            forms.append(found.form)
+            return found.count(context)
+        return found
+
+    if not any(map(vectors.is_array, counts)):
+        return step(*given)
+    found = vectors.elementwise(context, "this operation", on_counts, *counts)
+    return _times(forms[0], found) if forms else found
+
+
+def _signed(context: Tracing, name: str, span: Times) -> Times:
+    count = conversions.materialize(context, span.count(context))  # NaT wraps around to itself
+    if name == "abs":
+        return _times(span.form, arithmetic.absolute(context, count))
+    return _times(span.form, arithmetic.unary(context, "-", count) if name == "neg" else count)
+
+
 def _apply(context: Tracing, ufunc: np.ufunc, a: Symbolic, b: Symbolic) -> Symbolic:
+    return _each(context, partial(_apply_once, context, ufunc), a, b)
+
+
+def _apply_once(context: Tracing, ufunc: np.ufunc, a: Symbolic, b: Symbolic) -> Symbolic:
     problem = f"np.{ufunc.__name__} can't take {a.describe()} and {b.describe()}"
     if ufunc in _MIRRORED or (ufunc is np.multiply and not isinstance(a, Times)):
         ufunc, a, b = _MIRRORED.get(ufunc, ufunc), b, a
@@ -168,8 +199,8 @@ def _extreme(context: Tracing, beats: np.ufunc, a: Symbolic, b: Symbolic) -> Sym
         raise Refusal(
             f"the result would be {a.describe()} or {b.describe()}", "Use np.minimum or np.maximum, or one unit"
         )
-    wins = conversions.materialize(context, _apply(context, beats, b, a))
     x, y = (conversions.materialize(context, each.count(context)) for each in (a, b))
+    wins = conversions.materialize(context, _apply(context, beats, b, a))
     return _times(a.form, operands.select(context, wins.value, y, x))
 
 
@@ -203,9 +234,10 @@ def _astype(context: Tracing, time: Times, dtype: Symbolic) -> Symbolic:
     except TypeError:
         wanted = np.dtype(object)
     if wanted.kind != time.form.kind:
-        return conversions.cast(context, time.count(context), operands.element_kind(dtype, f"astype() of {time.form}"))
+        kind = operands.element_kind(dtype, f"astype() of {time.form}")
+        return _each(context, lambda one: conversions.cast(context, one.count(context), kind), time)
     wanted = time.form if np.datetime_data(wanted)[0] == "generic" else wanted
-    return _times(wanted, _converted(context, time, wanted))
+    return _each(context, lambda one: _times(wanted, _converted(context, one, wanted)), time)
 
 
 def _constructor(cls: Any) -> Callable[..., Symbolic]:

@@ -16,7 +16,7 @@ from manycore.compiler.bindings import MISSING, Binding
 from manycore.compiler.frontend.core.tracer import Tracer
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.types import scalars
-from manycore.compiler.frontend.types.composites import Composite
+from manycore.compiler.frontend.types.composites import Composite, unpacked
 from manycore.compiler.frontend.types.symbolic import (
     UNCHANGING,
     ArrayView,
@@ -117,11 +117,12 @@ class Captures:
         if isinstance(type, TupleType):
             names = item_names(name, type.cls, len(type.items))
             if issubclass(type.cls, Ticks):
-                return _unpacked(type.cls, (self.argument(tracer, type.items[0], name, lengths),))
+                return unpacked(type.cls, (self.argument(tracer, type.items[0], name, lengths),))
             items = tuple(self.argument(tracer, *pair) for pair in zip(type.items, names, strict=True))
             if issubclass(type.cls, Fields):
+                items = tuple(item.items[0] if isinstance(item, Composite) else item for item in items)  # times' counts
                 return replace(_records(type.cls.dtype, items, lengths), is_element=type.cls.is_element)
-            return _unpacked(type.cls, items, type.fetch) if issubclass(type.cls, Packed) else Tuple(items, type.cls)
+            return unpacked(type.cls, items, type.fetch) if issubclass(type.cls, Packed) else Tuple(items, type.cls)
         if not dtypes.is_element(type.dtype):
             raise Refusal(f"`{name}` has the type {type.dtype}, which kernels lack", f"The types are {dtypes.NAMES}")
         word = self.words
@@ -229,7 +230,7 @@ class Captures:
             return Tuple(tuple(self.lift(tracer, *pair) for pair in zip(value, names, strict=True)), cls)
         if isinstance(value, np.datetime64 | np.timedelta64):
             packed = ticks(value)
-            return _unpacked(type(packed), (Static(packed[0]),))
+            return unpacked(type(packed), (Static(packed[0]),))
         if isinstance(value, slice):
             return Slice(*(self.lift(tracer, part, name) for part in (value.start, value.stop, value.step)))
         if isinstance(value, range) and all(map(scalars.INT.holds, (value.start, value.stop, value.step))):
@@ -253,11 +254,6 @@ class Captures:
             if binding.name == "<pinned>" and binding.read() is array:
                 return binding
         return Binding({"<pinned>": array}, "<pinned>")
-
-
-def _unpacked(packing: type, items: tuple[Symbolic, ...], fetch: object = None) -> Composite:
-    base = next(base for base in packing.__mro__ if base in Composite.by_packing)
-    return Composite.by_packing[base].unpack(packing, items, fetch)
 
 
 def _records(dtype: np.dtype[Any], fields: Sequence[Symbolic], lengths: Sequence[int | None]) -> Records:

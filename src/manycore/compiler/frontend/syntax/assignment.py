@@ -24,7 +24,7 @@ from manycore.compiler.frontend.types.objects import List
 from manycore.compiler.frontend.types.symbolic import ArrayView, Records, Static, Symbolic, Tuple, is_none
 from manycore.lang import ArrayAnnotation, Const, ConstAnnotation, scopes
 
-Place = ArrayView | Records | Masked | Picked | lists.Place
+Place = ArrayView | Records | Composite | Masked | Picked | lists.Place
 _BY_MASK = "an assignment by a mask"
 
 
@@ -101,6 +101,8 @@ def augmented(frame: Frame, node: ast.AugAssign) -> None:
             old = vectors.copy(context, place.array, _BY_MASK)
         elif isinstance(place, Picked):
             old = selections.gather(context, place)
+        elif isinstance(place, Composite):
+            old = place.load(context)
         else:
             old = memory.load(context, place) if isinstance(place, ArrayView) and not place.shape else place
     operand = evaluate(frame, node.value)
@@ -112,7 +114,7 @@ def augmented(frame: Frame, node: ast.AugAssign) -> None:
     new = update(operand)
     if place is None:
         assign(frame, target, new)
-    elif not (new is old and isinstance(old, ArrayView) and isinstance(place, ArrayView | lists.Place)):
+    elif new is not place and not (new is old and isinstance(old, ArrayView) and isinstance(place, lists.Place)):
         _store(context, place, new)
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from manycore.compiler.frontend.limits import Refusal
-from manycore.compiler.frontend.types.symbolic import Iteration, Symbolic, with_article
+from manycore.compiler.frontend.types.symbolic import ArrayView, Iteration, Symbolic, with_article
 
 if TYPE_CHECKING:
     from manycore.compiler.frontend.core.context import Tracing
@@ -58,12 +58,21 @@ class Composite(Symbolic):
     def subscript(self, context: Tracing, index: Symbolic, name: str) -> Symbolic:
         raise self.refusal("index")
 
-    def place(self, context: Tracing, index: Symbolic, name: str) -> Any:
-        """What a store is aimed at: an `ArrayView`, or a composite that has `store`."""
+    def place(self, context: Tracing, index: Symbolic, name: str) -> ArrayView | Composite:
+        """What a store is aimed at: an `ArrayView`, or a composite that has `load` and `store`."""
         raise self.refusal("assign to the items of")
+
+    def load(self, context: Tracing) -> Symbolic:
+        """What a place holds now."""
+        raise NotImplementedError
 
     def store(self, context: Tracing, symbolic: Symbolic) -> None:
         raise NotImplementedError
 
     def iterate(self, context: Tracing) -> Iteration:
         raise self.refusal("iterate over")
+
+
+def unpacked(packing: type, items: tuple[Symbolic, ...], fetch: object = None) -> Composite:
+    base = next(base for base in packing.__mro__ if base in Composite.by_packing)
+    return Composite.by_packing[base].unpack(packing, items, fetch)
