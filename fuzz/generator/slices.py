@@ -28,6 +28,11 @@ _MADE = (
     "$seldom $matrix.sum(axis=1).astype($T)",
     "$seldom ($matrix @ $vector)",
     "$seldom ($vector @ $matrix)",
+    "$seldom np.sort($vector, kind='stable')",
+    "$seldom $vector.argsort().astype($T)",
+    "$seldom $vector.cumsum(dtype=$T)",
+    "$seldom np.diff($vector, append=$T($leaf))",
+    "$seldom np.searchsorted($vector, $vector).astype($T)",
 )
 _VECTORS = ("$held", "$held", "$row", "$row", "$own", "$own", "$held[::-1]", "$seldom $own[::-1]")
 _MATRICES = ("np.outer($vector, $vector)", "($vector[:, None] - $vector)", "$seldom np.diag($vector)")
@@ -41,6 +46,10 @@ _NUMBERS = (
     "($vector @ $vector)",
     "$seldom $T($vector.argmin())",
     "$seldom $T($matrix.sum())",
+    "$seldom $T(np.nanmin(np.flip($vector)) + $T(0))",
+    "$seldom $ieee $T(np.median($vector.astype(np.float32)))",
+    "$seldom $ieee $T(np.nanvar($vector.astype(np.float32)))",
+    "$seldom $ieee $T(np.linalg.det($matrix.astype(np.float32)[: min(n, 3), : min(n, 3)]))",
     "$T($vector[$vector $compared $vector].sum())",
     "$T(($vector $compared $vector).any())",
 )
@@ -58,6 +67,8 @@ _STATEMENTS = (
     "$own[:] $updated $vector",
     "$own[1:] $updated $vector[:-1]",
     "$own[::2] = $leaf",
+    "$seldom $own[1:].sort()",
+    "$seldom np.subtract($vector, $vector, out=$own)",
     "$own[$x:int % n] = $x",
     "$own[$vector $compared $vector] = $leaf",
     "$seldom $own[np.arange(n) // 2] $updated $vector",

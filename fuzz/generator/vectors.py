@@ -30,6 +30,11 @@ MADE = (
     "$seldom ($matrix @ $vector)",
     "$seldom np.cross($vector, $vector)",
     "$seldom np.clip($exact, $T(1), $T(5))",
+    "$seldom np.sort($vector)",
+    "$seldom $vector.cumsum(dtype=$T)",
+    "$seldom np.diff($vector, prepend=$T($leaf))",
+    "$seldom $vector.argsort().astype($T)",
+    "$seldom np.sum($matrix, axis=1, dtype=$T)",
 )
 STARTS = ("np.zeros(3, $T)", "np.array(($T($affine), $T(n), $load))", "$row.copy()", "mc.local(3, $T)")
 VECTORS = (
@@ -38,6 +43,7 @@ VECTORS = (
     "$row",
     "$row",
     "$held[::-1]",
+    "$seldom np.flip($held)",
     "$seldom $held_matrix[$x:int % 3]",
     "$seldom $held_matrix[:, 1]",
 )
@@ -54,6 +60,11 @@ NUMBERS = (
     "$seldom $T(np.linalg.det($matrix.astype(np.float32)[:2, :2]))",
     "$T(($vector $compared $vector).any())",
     "$seldom $T(np.trace($matrix))",
+    "$seldom $T(np.searchsorted($vector, $T($x)))",
+    "$seldom $T(np.nanmax($vector) + $T(0))",
+    "$seldom $ieee $T(np.nanmedian($vector.astype(np.float32)))",
+    "$seldom $ieee $T($vector.astype(np.float32).std())",
+    "$seldom $ieee $T(np.linalg.eigvalsh($matrix.astype(np.float32)[:2, :2])[0])",
     "$field",
 )
 STATEMENTS = (
@@ -64,6 +75,8 @@ STATEMENTS = (
     "$kept[$x:int % 3] = $x",
     "$kept[0] $updated $x",
     "$kept[1:] = $vector[:2]",
+    "$seldom $kept.sort()",
+    "$seldom np.add($vector, $vector, out=$kept)",
     "$seldom $kept = $held",
     "$seldom $kept = $held if $condition else $made",
     "$kept#1, $kept#2 = $kept#2, $made",

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from collections.abc import Callable
 from functools import partial
@@ -11,12 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from manycore.compiler.frontend.prelude import elimination
 from manycore.interpreter import numbers
 from manycore.interpreter.composites import LabelledView
 from manycore.interpreter.numbers import Arithmetic, Operator
 from manycore.interpreter.views import Array, CheckedView, elements, made
-from manycore.lang import matrices
+from manycore.lang import elementwise, matrices
 from manycore.lang.operators import numpy_defers_to
 from manycore.lang.subclasses import bare
 
@@ -24,6 +22,7 @@ _COMPOUND = (CheckedView, tuple, np.ndarray)
 _REARRANGING = (np.stack, np.concatenate, np.hstack, np.vstack, np.column_stack)
 _REDUCING = (np.sum, np.prod, np.min, np.max, np.amin, np.amax, np.argmin, np.argmax, np.any, np.all, np.count_nonzero)
 _VIEWING = (np.reshape, np.ravel, np.diag, np.transpose, np.real, np.imag)
+_REORDERING = (np.flip, np.flipud, np.fliplr, np.swapaxes, np.moveaxis)
 
 
 def is_array(value: object) -> bool:
@@ -41,12 +40,12 @@ class Arrays:
             np.full_like: lambda a, fill_value, dtype=None: self._like(fill_value, a, dtype),
             **{f: partial(self._filled, n) for f, n in ((np.zeros, 0), (np.empty, 0), (np.ones, 1))},
             **{f: partial(self._like, n) for f, n in ((np.zeros_like, 0), (np.empty_like, 0), (np.ones_like, 1))},
-            np.eye: lambda N, M=None, k=0, dtype=None: made(np.eye(N, M, k, self._dtype(dtype or float))),
-            np.identity: lambda n, dtype=None: made(np.eye(n, dtype=self._dtype(dtype or float))),
+            np.eye: lambda N, M=None, k=0, dtype=None: made(np.eye(N, M, k, self.dtype(dtype or float))),
+            np.identity: lambda n, dtype=None: made(np.eye(n, dtype=self.dtype(dtype or float))),
             np.arange: lambda *bounds, dtype=None: made(self.read(np.arange(*bounds[:3]), (*bounds[3:], dtype)[0])),
             **{f: partial(self._joined, f) for f in _REARRANGING},
             **{f: partial(self._on_copy, f) for f in (*_REDUCING, np.copy, np.roll, np.trace)},
-            **{f: partial(self._viewed, f) for f in _VIEWING},
+            **{f: partial(self._viewed, f) for f in (*_VIEWING, *_REORDERING)},
             **dict.fromkeys((np.matmul, np.linalg.matmul, np.dot), self.matmul),
             **dict.fromkeys((np.outer, np.linalg.outer), self._outer),
             **dict.fromkeys((np.cross, np.linalg.cross), self._cross),
@@ -54,9 +53,6 @@ class Arrays:
             np.array_equal: lambda a1, a2: np.array_equal(self.read(a1), self.read(a2)),
             np.allclose: lambda *given, **named: bool(np.asarray(self.each(np.isclose, *given, **named)).all()),
             np.linalg.norm: self._norm,
-            np.linalg.det: self._det,
-            np.linalg.inv: self._inv,
-            np.linalg.solve: self._solve,
         }
         self._methods: dict[str, Operator] = {
             "astype": lambda a, dtype, copy=True: made(self.read(a, dtype)) if copy else self.as_array(a, dtype),
@@ -66,8 +62,6 @@ class Arrays:
             "reshape": partial(self._viewed, np.ndarray.reshape),
             "transpose": partial(self._viewed, np.ndarray.transpose),
             **dict.fromkeys(("conj", "conjugate"), lambda a: self.each(np.conj, a) if a.dtype.kind == "c" else a),
-            "clip": partial(self.each, np.clip),
-            "round": partial(self.each, np.round),
         }
         if hasattr(np, "astype"):
             self.functions[np.astype] = lambda x, *more, **named: _settled(self._methods["astype"](x, *more, **named))
@@ -75,12 +69,13 @@ class Arrays:
     def method(self, array: Any, name: str) -> Operator | None:
         if not callable(getattr(np.ndarray, name, None)):
             return None
-        found = self._methods.get(name) or self.functions.get(getattr(np, name, None))
+        own = self._methods.get(name) or self.functions.get(getattr(np.ndarray, name))
+        found = own or self.functions.get(getattr(np, name, None))
         return found and partial(found, array)
 
     # Elements
 
-    def _dtype(self, given: Any) -> np.dtype[Any]:
+    def dtype(self, given: Any) -> np.dtype[Any]:
         if given is float or given is complex:
             return np.result_type(self._float, given(0))
         return np.dtype(given)  # type: ignore[no-any-return]
@@ -93,16 +88,16 @@ class Arrays:
         if dtype is None:
             kinds = dict.fromkeys(self._strong(item) for item in items.flat)
             dtype = self._arithmetic.promote(*kinds) if kinds else float
-        dtype = self._dtype(dtype)
+        dtype = self.dtype(dtype)
         return np.array([numbers.stored(item, dtype) for item in items.flat], dtype).reshape(items.shape)
 
     def _strong(self, number: Any) -> type:
         number = bare(number)
-        return (self._dtype(type(number)) if type(number) in (float, complex) else np.asarray(number).dtype).type
+        return (self.dtype(type(number)) if type(number) in (float, complex) else np.asarray(number).dtype).type
 
     def as_array(self, a: Any, dtype: Any = None) -> Any:
         a = a.values if type(a) is LabelledView else a
-        return a if is_array(a) and (dtype is None or self._dtype(dtype) == a.dtype) else made(self.read(a, dtype))
+        return a if is_array(a) and (dtype is None or self.dtype(dtype) == a.dtype) else made(self.read(a, dtype))
 
     def each(self, function: Operator, *operands: Any, **named: Any) -> Any:
         """`function` of each element, where an operand is an array or a tuple."""
@@ -110,18 +105,8 @@ class Arrays:
         arrays = {n: self.read(one) for n, one in enumerate(given) if is_array(one) or isinstance(one, tuple | list)}
         if not arrays:
             return function(*operands, **named)
-        shape = np.broadcast_shapes(*(array.shape for array in arrays.values()))
-        columns = [np.broadcast_to(a, shape).flat if 0 not in shape else np.ones(1, a.dtype) for a in arrays.values()]
-        results = []
-        for row in zip(*columns, strict=True):
-            for number, element in zip(arrays, row, strict=True):
-                given[number] = element
-            results.append(function(*given[: len(operands)], **dict(zip(named, given[len(operands) :], strict=True))))
-
-        def collected(column: Any) -> Any:
-            return _settled(np.resize(np.array(column), shape))
-
-        return tuple(map(collected, zip(*results, strict=True))) if type(results[0]) is tuple else collected(results)
+        found = elementwise.each(function, arrays, operands, named)
+        return tuple(map(_settled, found)) if type(found) is tuple else _settled(np.asarray(found))
 
     def unary(self, operation: Operator, operand: Any) -> Any:
         if is_array(operand):
@@ -212,27 +197,6 @@ class Arrays:
         sums = [self._multiplied(matrices.products, part, part) for part in parts]
         found = np.sqrt(sum(sums[1:], sums[0]))
         return _settled(np.reshape(found, array.sum(axis, keepdims=bool(keepdims)).shape))
-
-    def _det(self, a: Any) -> Any:
-        return elimination.eliminate(self._inexact(a), False)[1]
-
-    def _inv(self, a: Any) -> CheckedView:
-        matrix = self._inexact(a)
-        return made(_solutions(matrix, np.eye(len(matrix), dtype=matrix.dtype), True))
-
-    def _solve(self, a: Any, b: Any) -> CheckedView:
-        matrix, right = self._promoted(self._inexact(a), self._inexact(b))
-        axis = max(right.ndim - 2, 0)
-        rows = np.moveaxis(right, axis, 0)
-        found = _solutions(matrix, rows.reshape(len(rows), math.prod(rows.shape[1:])), False)
-        return made(np.moveaxis(found.reshape(rows.shape), 0, axis).copy())
-
-
-def _solutions(matrix: Array, columns: Array, inverts: bool) -> Any:
-    found, _, is_singular = elimination.eliminate(np.hstack((matrix, columns)), inverts)
-    if is_singular:
-        raise numbers.Fault(elimination.SINGULAR)
-    return found
 
 
 def _settled(array: Any) -> Any:

@@ -12,12 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from manycore import dtypes
-from manycore.interpreter import numbers
+from manycore import dtypes, lang
+from manycore.compiler.frontend.prelude.routines import ROUTINES
+from manycore.interpreter import numbers, routines
 from manycore.interpreter.arrays import Arrays, is_array
 from manycore.interpreter.numbers import Arithmetic, Operator
 from manycore.interpreter.records import RecordView
 from manycore.interpreter.views import CheckedView
+from manycore.lang import outputs
 from manycore.lang.subclasses import bare
 
 # The real functions of `math`, each with what gives its value where `math` raises.
@@ -40,6 +42,7 @@ _COMPLEX: dict[str, Operator] = {
 }
 
 _ELEMENTWISE = (np.clip, np.round, np.around, np.angle, np.isclose, np.nan_to_num, np.sinc, np.isposinf, np.isneginf)
+_OWN_ELEMENTWISE = (lang.rsqrt, lang.rand, lang.randn, lang.randbits, lang.rand4, lang.randn4, lang.randbits4)
 
 
 class Functions:
@@ -81,12 +84,19 @@ class Functions:
             type: lambda value: _unwrapped(value).__class__,
             isinstance: lambda value, classes: issubclass(_unwrapped(value).__class__, classes),
             **{f: partial(_of_arrays, f) for f in (np.result_type, np.can_cast)},
+            **{function: partial(routines.run, arrays, routine) for function, routine in ROUTINES.items()},
         }
+        for function in (math.erf, math.erfc, *_OWN_ELEMENTWISE):
+            self._table[function] = partial(routines.of_elements, arrays, self._table.get(function, function))
+        for function in (*outputs.FUNCTIONS, np.matmul):
+            self._table[function] = partial(routines.with_outputs, arrays, function, self._table[function])
+        arrays.functions = self._table  # for the methods of the same names
 
     def substitute(self, function: Any) -> Any:
         """What a kernel calls in place of `function`, which may be that function itself."""
         if isinstance(function, np.ufunc) and function is not np.matmul:
-            return partial(self.arrays.each, partial(self._arithmetic.apply, function))
+            each = partial(self.arrays.each, partial(self._arithmetic.apply, function))
+            return partial(routines.with_outputs, self.arrays, function, each)
         if isinstance(function, type) and issubclass(function, np.generic) and dtypes.is_element(np.dtype(function)):
             return partial(self._cast, np.dtype(function))
         if isinstance(function, BuiltinFunctionType) and numbers.is_number(number := function.__self__):

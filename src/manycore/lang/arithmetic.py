@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from manycore import dtypes
+from manycore.lang.elementwise import elementwise
 from manycore.lang.work import work_item
 
 
@@ -23,8 +24,9 @@ def fma(a: Any, b: Any, c: Any) -> Any:
         return kind(np.float32(_fused(a, b, c, to_odd=True)))
 
 
+@elementwise
 def rsqrt(x: Any) -> Any:
-    """`1 / sqrt(x)`, within 2 ULP."""
+    """`1 / sqrt(x)`, within 2 ULP, of a number or of each element of an array."""
     if own := getattr(work_item.get(), "rsqrt", None):
         return own(x)
     kind = _float_type(x)

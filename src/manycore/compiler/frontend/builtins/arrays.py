@@ -17,7 +17,7 @@ from manycore.compiler.frontend.arrays import indexing, iteration, reshaping, sh
 from manycore.compiler.frontend.arrays.reshaping import by_numpy
 from manycore.compiler.frontend.arrays.shapes import Lengths
 from manycore.compiler.frontend.arrays.vectors import Elements
-from manycore.compiler.frontend.builtins import arithmetic, comparisons, linear_algebra, reductions
+from manycore.compiler.frontend.builtins import arithmetic, comparisons
 from manycore.compiler.frontend.builtins.registry import Handler, handles
 from manycore.compiler.frontend.core import changing, control, conversions, operands
 from manycore.compiler.frontend.core.context import Tracing
@@ -43,7 +43,7 @@ from manycore.compiler.frontend.types.symbolic import (
 _ZERO, _ONE = Static(0), Static(1)
 
 
-def _kind(context: Tracing, dtype: Symbolic, user: str) -> NumberType | None:
+def kind_of(context: Tracing, dtype: Symbolic, user: str) -> NumberType | None:
     """Python's own float and complex follow `float32=True`."""
     if isinstance(dtype, Static) and (dtype.value is float or dtype.value is complex):
         return (context.float if dtype.value is float else context.float.complex).strong
@@ -52,12 +52,12 @@ def _kind(context: Tracing, dtype: Symbolic, user: str) -> NumberType | None:
 
 @handles(np.array)
 def _array(context: Tracing, object: Symbolic, dtype: Symbolic = NONE) -> ArrayView:
-    return vectors.copy(context, object, "np.array", _kind(context, dtype, "np.array"))
+    return vectors.copy(context, object, "np.array", kind_of(context, dtype, "np.array"))
 
 
 @handles(np.asarray)
 def as_array(context: Tracing, a: Symbolic, dtype: Symbolic = NONE) -> ArrayView:
-    if isinstance(a, ArrayView) and _kind(context, dtype, "np.asarray") in (None, a.kind):
+    if isinstance(a, ArrayView) and kind_of(context, dtype, "np.asarray") in (None, a.kind):
         return a
     return _array(context, a, dtype)
 
@@ -75,7 +75,7 @@ def _astype(context: Tracing, x: Symbolic, dtype: Symbolic, *, copy: Symbolic = 
         )
     if not operands.constant(operands.truth(context, copy), "`copy`"):
         return as_array(context, x, dtype)
-    kind = _kind(context, dtype, "astype()") or context.float.strong
+    kind = kind_of(context, dtype, "astype()") or context.float.strong
     return vectors.copy(context, x, "astype()", kind)
 
 
@@ -90,7 +90,7 @@ def _filled(context: Tracing, shape: Lengths, value: Symbolic, kind: NumberType 
 def _full(
     context: Tracing, shape: Symbolic, fill_value: Symbolic, dtype: Symbolic = NONE, *, user: str = "np.full"
 ) -> Symbolic:
-    return _filled(context, reshaping.shape_for(context, shape, user), fill_value, _kind(context, dtype, user), user)
+    return _filled(context, reshaping.shape_for(context, shape, user), fill_value, kind_of(context, dtype, user), user)
 
 
 @handles(np.full_like)
@@ -98,7 +98,7 @@ def _full_like(
     context: Tracing, a: Symbolic, fill_value: Symbolic, dtype: Symbolic = NONE, *, user: str = "np.full_like"
 ) -> Symbolic:
     model = reshaping.settled(context, a, user)
-    return _filled(context, model.shape, fill_value, _kind(context, dtype, user) or model.kind, user)
+    return _filled(context, model.shape, fill_value, kind_of(context, dtype, user) or model.kind, user)
 
 
 def _register_filled(name: str, value: Symbolic) -> None:
@@ -132,7 +132,7 @@ def _eye(context: Tracing, N: Symbolic, M: Symbolic = NONE, k: Symbolic = _ZERO,
     def element(row: Symbolic, column: Symbolic) -> Symbolic:
         return comparisons.compare(context, "==", arithmetic.binary(context, "-", column, row), diagonal)
 
-    return _tabulated(context, shape, _kind(context, dtype, "np.eye") or context.float.strong, element)
+    return _tabulated(context, shape, kind_of(context, dtype, "np.eye") or context.float.strong, element)
 
 
 @handles(np.identity)
@@ -155,7 +155,7 @@ def _arange(
     count = conversions.materialize(context, walked.count).value
     if not isinstance(count, ir.Const) and shapes.known(context, count) is None:
         count = context.op("max", count, i64(0))
-    shape, kind = reshaping.shape_for(context, integer(count), "np.arange"), _kind(context, dtype, "np.arange")
+    shape, kind = reshaping.shape_for(context, integer(count), "np.arange"), kind_of(context, dtype, "np.arange")
 
     def element(position: Symbolic) -> Symbolic:
         item = walked.item(position)
@@ -270,21 +270,13 @@ def _ndindex(context: Tracing, *shape: Symbolic) -> Symbolic:
     return Iteration(reduce(partial(arithmetic.binary, context, "*"), lengths), point)
 
 
+_METHODS_OF_NUMPY = (  # each is its function of that name
+    "sum prod mean min max argmin argmax any all var std cumsum cumprod "
+    "argsort searchsorted dot trace clip round swapaxes"
+)
 METHODS: dict[str, Handler] = {
-    **reductions.METHODS,
-    **{
-        "copy": _copy,
-        "astype": _astype,
-        "fill": _fill,
-        "flatten": reshaping.flatten,
-        "ravel": reshaping.ravel,
-        "reshape": _reshape,
-    },
-    **{
-        "transpose": transpose,
-        "diagonal": reshaping.diagonal,
-        "dot": linear_algebra.dot,
-        "trace": linear_algebra.trace,
-    },
-    **{"conj": _conjugate, "conjugate": _conjugate, "clip": _as_function(np.clip), "round": _as_function(np.round)},
+    **{name: _as_function(getattr(np, name)) for name in _METHODS_OF_NUMPY.split()},
+    **{"copy": _copy, "astype": _astype, "fill": _fill, "sort": _as_function(np.ndarray.sort)},
+    **{"flatten": reshaping.flatten, "ravel": reshaping.ravel, "reshape": _reshape, "diagonal": reshaping.diagonal},
+    **{"transpose": transpose, "conj": _conjugate, "conjugate": _conjugate},
 }

@@ -13,8 +13,18 @@ import numpy as np
 
 from manycore.compiler.bindings import MISSING, Binding
 from manycore.compiler.frontend.arrays import vectors
-from manycore.compiler.frontend.builtins import arrays, groups, iterables, numpy_module, python, random_numbers  # noqa: F401 (they register their handlers)
+from manycore.compiler.frontend.builtins import (  # noqa: F401 (they register their handlers)
+    arrays,
+    groups,
+    iterables,
+    linear_algebra,
+    numpy_module,
+    python,
+    random_numbers,
+    ufuncs,
+)
 from manycore.compiler.frontend.builtins.registry import ELEMENTWISE, HANDLERS, Handler
+from manycore.compiler.frontend.builtins.routines import calling, outputs, views  # noqa: F401 (likewise)
 from manycore.compiler.frontend.core import changing, heap, operands, subclasses, text
 from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.limits import PARALLEL_LOOP, Refusal, no_random_numbers
@@ -32,6 +42,7 @@ from manycore.compiler.frontend.types.symbolic import (
     storable,
 )
 from manycore.lang.jitted import is_jitted
+from manycore.lang.outputs import split as split_outputs
 
 # To other functions, a number of a subclass is a plain one.
 _SEE_CLASSES = (type, isinstance, str, repr, print, min, max, sum, pow, math.prod, functools.reduce, next)
@@ -63,9 +74,13 @@ def call(context: Tracing, callee: Symbolic, arguments: Sequence[Symbolic], keyw
     for argument in arguments if not keywords and _is_from_library(function) else ():
         if isinstance(argument, Composite) and (found := argument.passed_to(context, function, arguments)):
             return found
+    if isinstance(function, np.ufunc) and id(function) not in HANDLERS:
+        ufuncs.adopt(function)
     if handler := HANDLERS.get(id(function)):
         if context.cells and _package(function) not in _SEE_LISTS:
             arguments, keywords = _frozen(context, arguments, keywords)
+        if split := split_outputs(function, arguments, keywords):
+            return outputs.call(context, function, split)
         if any(map(is_derived, (*arguments, *keywords.values()))) and not _sees_classes(function):
             arguments, keywords = _without_classes(context, function, arguments, keywords)
         if id(function) in ELEMENTWISE and any(map(vectors.is_array_like, (*arguments, *keywords.values()))):

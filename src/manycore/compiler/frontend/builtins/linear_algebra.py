@@ -1,4 +1,4 @@
-"""Products of vectors and matrices, and `np.linalg`."""
+"""Products of vectors and matrices, and norms."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ from functools import partial, reduce
 
 import numpy as np
 
-from manycore.compiler import ir
 from manycore.compiler.frontend import limits
 from manycore.compiler.frontend.arrays import reshaping, runs, shapes, sweeps, vectors
 from manycore.compiler.frontend.arrays.runs import Run
@@ -20,7 +19,6 @@ from manycore.compiler.frontend.core import conversions, operands
 from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.core.sweep_notes import Indices
 from manycore.compiler.frontend.limits import Refusal
-from manycore.compiler.frontend.prelude import elimination
 from manycore.compiler.frontend.types.scalars import NumberType
 from manycore.compiler.frontend.types.symbolic import (
     FALSE,
@@ -217,60 +215,3 @@ def _norm(
         raise Refusal(f"in a kernel, {user} has no ord={order!r} for this array", "Use 1, 2 or np.inf, of a vector")
     reducer, keeps = euclidean if is_euclidean else of_sizes, reductions.keeps(context, keepdims)
     return runs.reduced(context, user, view, axis, keeps, reducer, needs_items=order == math.inf)
-
-
-def _square(context: Tracing, a: Symbolic, user: str) -> Elements:
-    elements = _inexact(context, a, user)
-    shape, kind, most = elements.items.shape, elements.kind, elimination.MAX_ORDER
-    if len(shape) != 2 or shape[0] != shape[1] or shape[0] > most:
-        raise Refusal(
-            f"in a kernel, {user} takes one square matrix of up to {most} rows, not the shape {shape}",
-            "Eliminate in a loop, or use NumPy before the launch",
-        )
-    if kind.is_half:
-        raise Refusal(f"{user} can't take {kind}", "Cast it with .astype(np.float32)")
-    return elements
-
-
-def _eliminated(context: Tracing, system: Elements, inverts: bool = False) -> tuple[Symbolic, ...]:
-    start = len(context.region.nodes)
-    found = context.expand(elimination.eliminate, vectors.make(context, system), Static(inverts))
-    for node in context.region.nodes[start:]:
-        if isinstance(node, ir.If) and any(isinstance(inner, ir.Loop) for inner in node.then.nodes):
-            node.rarely = True  # the branch for extreme numbers, which the CPU then leaves to its general version
-    assert isinstance(found, Tuple)
-    return found.items
-
-
-def _solutions(context: Tracing, matrix: Elements, columns: Items, inverts: bool = False) -> Elements:
-    system = Elements(matrix.kind, np.hstack((matrix.items, columns)))
-    solutions, _, is_singular = _eliminated(context, system, inverts)
-    context.check(conversions.materialize(context, operands.negate(context, is_singular)).value, elimination.SINGULAR)
-    return vectors.read(context, solutions, "the result")
-
-
-@handles(np.linalg.det)
-def _det(context: Tracing, a: Symbolic) -> Symbolic:
-    return _eliminated(context, _square(context, a, "np.linalg.det"))[1]
-
-
-@handles(np.linalg.inv)
-def _inv(context: Tracing, a: Symbolic) -> Symbolic:
-    matrix = _square(context, a, "np.linalg.inv")
-    ones = np.eye(len(matrix.items), dtype=int)
-    columns = vectors.arranged((conversions.cast(context, Static(n), matrix.kind) for n in ones.flat), ones.shape)
-    return vectors.make(context, _solutions(context, matrix, columns, inverts=True))
-
-
-@handles(np.linalg.solve)
-def _solve(context: Tracing, a: Symbolic, b: Symbolic) -> Symbolic:
-    user = "np.linalg.solve"
-    matrix, right = _square(context, a, user), _inexact(context, b, user)
-    kind, shape, order = context.promote(matrix.kind, right.kind), right.items.shape, len(matrix.items)
-    axis = max(len(shape) - 2, 0)
-    if shape[axis : axis + 1] != (order,):
-        raise Refusal(f"{user} can't take the shapes {matrix.items.shape} and {shape}", f"Give `b` {order} rows")
-    rows = np.moveaxis(vectors.converted(context, right, kind).items, axis, 0)
-    columns = rows.reshape(order, math.prod(rows.shape[1:]))
-    found = _solutions(context, vectors.converted(context, matrix, kind), columns).items
-    return vectors.make(context, Elements(kind, np.moveaxis(found.reshape(rows.shape), 0, axis)))

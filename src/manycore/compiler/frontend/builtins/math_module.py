@@ -41,7 +41,7 @@ def _folding(function: Callable[..., Any] | None) -> Callable[[Handler], Handler
                     pass  # the handler gives inf or NaN, or says what is wrong
             return handler(context, *symbolics, **keywords)
 
-        handles(function)(fold)
+        handles(function, elementwise=function in (math.erf, math.erfc))(fold)  # NumPy has no ufuncs for these two
         return handler
 
     return register

@@ -22,12 +22,12 @@ def _long(context: Tracing, symbolic: Symbolic, user: str) -> Symbolic:
 
 
 def _register(name: str, convert: Callable[[Any], Any]) -> None:
-    @handles(getattr(lang, name))
+    @handles(getattr(lang, name), elementwise=True)
     def one(context: Tracing, seed: Symbolic, index: Symbolic) -> Symbolic:
         where = _long(context, seed, f"mc.{name}'s seed"), _long(context, index, f"mc.{name}'s index")
         return context.expand(philox.one, Static(convert), *where)
 
-    @handles(getattr(lang, f"{name}4"))
+    @handles(getattr(lang, f"{name}4"), elementwise=True)
     def four(context: Tracing, seed: Symbolic, block: Symbolic) -> Symbolic:
         where = _long(context, seed, f"mc.{name}4's seed"), _long(context, block, f"mc.{name}4's block")
         return context.expand(philox.four, Static(convert), *where)

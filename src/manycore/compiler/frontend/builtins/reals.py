@@ -86,7 +86,7 @@ handles(lang.fma, getattr(math, "fma", None))(_multiply_add("fma"))
 handles(intrinsics.mul_add)(_multiply_add("muladd"))
 
 
-@handles(lang.rsqrt)
+@handles(lang.rsqrt, elementwise=True)
 def _rsqrt(context: Tracing, x: Symbolic) -> Symbolic:
     kind, numbers = float_kind(context, "mc.rsqrt", x)
     return apply(context, "rsqrt", kind, *numbers)

@@ -13,7 +13,7 @@ from manycore.compiler.analysis.magnitudes import magnitude
 from manycore.compiler.frontend.arrays import runs, shapes, sweeps, vectors
 from manycore.compiler.frontend.arrays.runs import Reducer, Run
 from manycore.compiler.frontend.builtins import arithmetic, comparisons, reals, ufuncs
-from manycore.compiler.frontend.builtins.registry import Handler, handles
+from manycore.compiler.frontend.builtins.registry import handles
 from manycore.compiler.frontend.core import control, conversions, operands
 from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.limits import Refusal
@@ -24,8 +24,6 @@ from manycore.compiler.frontend.types.symbolic import FALSE, NONE, TRUE, Method,
 from manycore.compiler.signature import MAX_EXTENT
 
 _PARTIAL_SUMS = 8  # as in NumPy's pairwise sum
-
-METHODS: dict[str, Handler] = {}
 
 
 def _widened(kind: NumberType) -> NumberType:
@@ -160,9 +158,6 @@ def _register(name: str, reducer: Reducer, *aliases: object, needs_items: bool =
         if name.startswith("arg") and vectors.is_array_like(axis):
             raise Refusal(f"{name}() takes one axis, not {axis.describe()}", "Give it an integer")
         return runs.reduced(context, f"{name}()", a, axis, keeps(context, keepdims), reducer, needs_items)
-
-    if hasattr(np.ndarray, name):
-        METHODS[name] = handler
 
 
 greatest = partial(_extreme, "maximum")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -63,8 +64,8 @@ def _loop_kinds(context: Tracing, ufunc: np.ufunc, symbolics: Sequence[Symbolic]
     return [scalars.narrowed(kind, *given) for kind in loop] if context.float32 else loop
 
 
-def _register(name: str, step: Step, converts: bool = True) -> None:
-    ufunc = getattr(np, name)
+def _register(name: str, step: Step, converts: bool = True, module: object = np) -> None:
+    ufunc = getattr(module, name)
 
     def run(context: Tracing, *given: Symbolic) -> Symbolic:
         symbolics = [operands.number(context, symbolic, f"np.{name}") for symbolic in given]
@@ -167,6 +168,13 @@ def _reciprocal(context: Tracing, x: Symbolic) -> Symbolic:
 
 def _spacing(context: Tracing, x: Symbolic) -> Symbolic:
     return context.expand(floats.spacing, x)
+
+
+def adopt(ufunc: np.ufunc) -> None:
+    """Gives SciPy's error functions their handlers when a kernel first calls one, since SciPy is slow to import."""
+    name, module = ufunc.__name__, sys.modules.get("scipy.special")
+    if name in ("erf", "erfc") and getattr(module, name, None) is ufunc:
+        _register(name, _with(_of_floats, name), module=module)
 
 
 for _name, _symbol in _OPERATORS.items():

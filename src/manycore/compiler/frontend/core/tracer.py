@@ -30,6 +30,7 @@ class Tracer(ir.Builder):
 
     def __init__(self, options: Options) -> None:
         super().__init__(ir.Region())
+        self.options = options  # the kernel's own. The next three are turned off in the prelude
         self.checked = options.checked
         self.float32 = options.float32
         self.relaxed = options.fastmath

@@ -114,6 +114,14 @@ def power_of_two(like: Any, exponent: int) -> Any:
     return bitcast(integer(exponent + bias) << fraction_bits, like.dtype)
 
 
+def scales(x: Any, exponent: int) -> tuple[Any, Any]:
+    """The normal power of two that brings `x` nearest to `2**exponent`, and its reciprocal."""
+    integer, fraction_bits, bias = _layout(x)
+    own = (bitcast(x, integer) >> fraction_bits) & (2 * bias + 1)
+    biased = np.minimum(np.maximum(exponent + 2 * bias - own, 1), 2 * bias - 1)
+    return bitcast(biased << fraction_bits, x.dtype), bitcast((2 * bias - biased) << fraction_bits, x.dtype)
+
+
 def frexp(x: Any) -> tuple[Any, int]:
     integer, fraction_bits, bias = _layout(x)
     is_denormal = abs(x) < power_of_two(x, 1 - bias)

@@ -138,7 +138,6 @@ def test_small_arrays_end_as_plain_values(tmp_path):
         ("v = np.cross(np.ones((200, 3)), x[i])", "takes at most 256"),
         ("v = np.array((x[i], 1))", "shapes (3,) and ()"),
         ("v = x[i] @ np.eye(2)", "can't multiply the shapes"),
-        ("v = np.linalg.inv(np.eye(5))", "up to 4 rows"),
         ("v = x[i].sum(1)", "no axis 1"),
         ("v = 0.0\nfor k in range(n): v = v + x[k]", "np.zeros(shape, np.float32)"),
         ("m = np.eye(3)\nm.ravel()[0] = 5\nout[i] = m[0]", "Take a .copy() first"),
