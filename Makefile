@@ -63,3 +63,4 @@ bench: drivers
 	$(BIN)/python -m benchmarks.gemm
 	$(BIN)/python -m benchmarks.vectors
 	$(BIN)/python -m benchmarks.slices
+	$(BIN)/python -m benchmarks.vectorize

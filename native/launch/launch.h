@@ -151,6 +151,7 @@ PyObject *size_class(PyObject *module, PyObject *size);
 
 /* arguments.c */
 enum { CONSTANT_KEY, TUPLE_KEY, WEAK_KEY, SCALAR_KEY, DENSE_KEY, STRIDED_KEY, BYTES_KEY };
+#define TENSOR_KEY (1u << 31) /* a flag, in the key of an operator's call */
 
 static inline uint32_t key_code(int kind, int type_number, int ndim) {
     return (uint32_t)kind | (uint32_t)ndim << 4 | (uint32_t)type_number << 12;

@@ -94,7 +94,7 @@ static PyObject *launcher_call(PyObject *callable, PyObject *const *args, size_t
         PyObject *warm = Py_NewRef(self->warm);
         int outcome = launch_warm(self->function, warm, args, PyVectorcall_NARGS(flagged_count), keywords);
         Py_DECREF(warm);
-        if (outcome != MISSED) return outcome == LAUNCHED ? Py_NewRef(Py_None) : NULL;
+        if (outcome == LAUNCHED || outcome == FAILED) return outcome == LAUNCHED ? Py_NewRef(Py_None) : NULL;
     }
     PyObject *method = PyObject_GetAttrString(callable, "_launch");
     PyObject *result = method ? PyObject_Vectorcall(method, args, flagged_count, keywords) : NULL;

@@ -223,7 +223,7 @@ int launch_if_planned(PyObject *plans, StreamState *state, Arguments *arguments,
                       const Extent *group) {
     const Plan *plan = find_plan(plans, state, arguments, grid, group);
     PyObject *hidden = NULL;
-    if (!plan || (PyTuple_GET_SIZE(plan->hidden) && !(hidden = read_hidden(plan, arguments)))) return MISSED;
+    if (!plan || (PyTuple_GET_SIZE(plan->hidden) && !(hidden = read_hidden(plan, arguments)))) return UNPLANNED;
     bool is_allowed = tensors_allow(arguments, PyBytes_AS_STRING(plan->written));
     int outcome = is_allowed ? launch_if_routine(plan, state, arguments, grid) : MISSED;
     Py_XDECREF(hidden);

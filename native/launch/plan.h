@@ -33,7 +33,8 @@ typedef struct {
     PyObject *warm;
 } Launcher;
 
-enum { FAILED = -1, MISSED = 0, LAUNCHED = 1 };
+/* UNPLANNED is a miss of `launch_if_planned` in which no plan is for these types and globals. */
+enum { FAILED = -1, MISSED = 0, LAUNCHED = 1, UNPLANNED = 2 };
 
 PyObject *device_of(const Arguments *arguments);
 bool has_key(const Arguments *arguments, PyObject *pair);

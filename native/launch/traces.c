@@ -7,7 +7,8 @@
 enum { KEY, NAMES, DEVICE, WRITTEN, FORMULAS, CODE, CONSTANTS, MEMOS };   /* the fields of a trace */
 enum { LITERAL, ADD, SUBTRACT, MULTIPLY, FLOOR_DIVIDE, LESS, EQUAL };     /* the operations of formulas */
 enum { CONSTANT, SLOT, INTEGER, TUPLE, VIEW };                            /* the kinds of recipe */
-enum { COMPUTE, CHECK, CALL, LAUNCH, ALLOCATE, RETURN, LEAVE_TO_PYTHON }; /* the kinds of step */
+/* The kinds of step. */
+enum { COMPUTE, CHECK, CALL, LAUNCH, ALLOCATE, RETURN, LEAVE_TO_PYTHON, LAUNCH_IF_PLANNED };
 
 typedef struct { int64_t operation, target, a, b, is_guard, expected; } Formula;
 
@@ -36,7 +37,11 @@ static bool read_call(Arguments *arguments, PyObject *const *args, Py_ssize_t co
     start_arguments(arguments);
     for (Py_ssize_t n = 0; n < count; n++) {
         if (starts) starts[n] = arguments->word_count;
+        int first_key = arguments->key_count, arrays = arguments->array_count;
         if (!read_value(arguments, args[n], false, 0)) return false;
+        /* Results are of the arguments' kind, so tensors have traces of their own. */
+        if (arguments->array_count > arrays && !PyArray_CheckExact(args[n]) && !Py_IS_TYPE(args[n], view_class))
+            arguments->key[first_key] |= TENSOR_KEY;
     }
     if (starts) starts[count] = arguments->word_count;
     if (arguments->word_count + 5 * arguments->array_count > MAX_WORDS) return false;
@@ -187,16 +192,21 @@ static bool read_extent_recipe(Frame *frame, Extent *extent) {
 }
 
 /* The arguments are the kernel's, and then the grid, the group and the device. The memo is the last plan, whose
-   constants are not read again: an operator's kernels have no globals that change. */
+   constants are not read again: an operator's kernels have no globals that change. A user's function may have. */
 static int launch_step(Frame *frame, const Step *step, StreamState *state, Arguments *arguments, PyObject **memo) {
     PyObject *warm = ((Launcher *)frame->constants[step->function])->warm;
-    if (!warm || warm == Py_None) return MISSED;
+    if (!warm || warm == Py_None) return UNPLANNED;
     const char *is_constant = PyBytes_AS_STRING(PyTuple_GET_ITEM(warm, 2));
     Extent grid, group;
     start_arguments(arguments);
     for (int n = 0; n < step->count - 3; n++)
-        if (!read_recipe(frame, arguments, is_constant[n])) return MISSED;
-    if (!read_extent_recipe(frame, &grid) || !read_extent_recipe(frame, &group)) return MISSED;
+        if (!read_recipe(frame, arguments, is_constant[n])) return UNPLANNED;
+    if (!read_extent_recipe(frame, &grid) || !read_extent_recipe(frame, &group)) return UNPLANNED;
+    if (step->kind == LAUNCH_IF_PLANNED) {
+        int outcome = launch_if_planned(PyTuple_GET_ITEM(Py_NewRef(warm), 0), state, arguments, &grid, &group);
+        Py_DECREF(warm);
+        return outcome;
+    }
     Plan *plan = (Plan *)Py_NewRef(*memo); /* another thread may replace the memo while the GIL is released */
     if (*memo == Py_None || !plan->live || !plan_fits(plan, state, arguments, &grid, &group)) {
         PyObject *plans = Py_NewRef(PyTuple_GET_ITEM(warm, 0));
@@ -252,7 +262,8 @@ static Slot slot_of_new_array(PyObject *array) {
 }
 
 /* Gives the result, or NULL. If there is no exception then, no work was done, and `fits` tells whether it was this
-   trace that leaves the call to Python. COMPUTE and CHECK come before all other steps. */
+   trace that leaves the call to Python. COMPUTE and CHECK come before all other steps, and only ALLOCATE between them
+   and LAUNCH_IF_PLANNED. */
 static PyObject *run_steps(Frame *frame, PyObject *trace, StreamState *state, Arguments *arguments, bool *fits) {
     PyObject **memo = PySequence_Fast_ITEMS(PyTuple_GET_ITEM(trace, MEMOS));
     frame->constants = PySequence_Fast_ITEMS(PyTuple_GET_ITEM(trace, CONSTANTS));
@@ -275,7 +286,9 @@ static PyObject *run_steps(Frame *frame, PyObject *trace, StreamState *state, Ar
             if (!result) return NULL;
             break;
         case LAUNCH:
-            if ((outcome = launch_step(frame, step, state, arguments, memo)) == FAILED) return NULL;
+        case LAUNCH_IF_PLANNED:
+            outcome = launch_step(frame, step, state, arguments, memo);
+            if (outcome == FAILED || (outcome == UNPLANNED && step->kind == LAUNCH_IF_PLANNED)) return NULL;
             if (outcome == LAUNCHED) result = Py_NewRef(Py_None);
             break;
         case ALLOCATE: result = allocate_step(frame, state); break;
@@ -324,6 +337,7 @@ static PyObject *run_traced(Operator *self, PyObject *const *args, Py_ssize_t co
         while (frame.filled > count) Py_DECREF(frame.slots[--frame.filled].value);
         Py_DECREF(trace);
         *is_new = !fits && !result && !PyErr_Occurred();
+        if (*is_new && !read_call(&arguments, args, count, NULL)) break; /* a launch may have overwritten them */
     }
     Py_DECREF(state);
     return result;

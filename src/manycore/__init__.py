@@ -76,6 +76,8 @@ _LATE: dict[str, tuple[str, str | None]] = {
     "Graph": ("manycore.runtime.graphs.graph", "Graph"),
     "capture": ("manycore.runtime.graphs.graph", "capture"),
     "Program": ("manycore.runtime.programs.program", "Program"),
+    "Vectorized": ("manycore.ufuncs.vectorized", "Vectorized"),
+    "vectorize": ("manycore.ufuncs.vectorized", "vectorize"),
     "Generator": ("manycore.ops.random.generators", "Generator"),
     "default_generator": ("manycore.ops.random.generators", "default_generator"),
     "seed": ("manycore.ops.random.generators", "seed"),
@@ -92,6 +94,7 @@ if TYPE_CHECKING:
     from manycore.runtime.graphs.graph import Graph, capture
     from manycore.runtime.info import info
     from manycore.runtime.programs.program import Program
+    from manycore.ufuncs.vectorized import Vectorized, vectorize
 else:
 
     def __getattr__(name: str) -> Any:
@@ -139,6 +142,7 @@ __all__ = [
     "Profile",
     "Program",
     "Stream",
+    "Vectorized",
     "asarray",
     "atomic_add",
     "atomic_and",
@@ -199,6 +203,7 @@ __all__ = [
     "settings",
     "shared",
     "synchronize",
+    "vectorize",
     "zeros",
     "zeros_like",
 ]

@@ -27,6 +27,7 @@ from manycore.interpreter.instrumenter import PLACEHOLDER, Instrumenter, Tables
 from manycore.interpreter.numbers import Arithmetic
 from manycore.interpreter.records import RecordView
 from manycore.interpreter.views import CheckedView, has_arrays
+from manycore.lang.vectorized import VectorizedHelper
 
 _OPERATORS = tuple(source.OPERATORS.values())
 # The functions of the `operator` module, each with its operator's number and whether it works in place.
@@ -194,6 +195,9 @@ class Hooks:
             if (call, function) not in self._callees:
                 self._callees[call, function] = self._rewriting.functions.substitute(function)
             return self._callees[call, function]
+        if isinstance(function, VectorizedHelper):
+            helper = self.callee(call, function.function)
+            return helper if function.ranks is not None else functools.partial(self._arrays.each, helper)
         called, first, named = source.unbound(function)
         if called is function:
             return self._rewriting.functions.substitute(function)

@@ -42,24 +42,36 @@ class Job:
     are arrays that the device reaches in place: `mc.Array`s, or NumPy's on a device with host memory.
     """
 
-    def __init__(self, name: str, *operands: Any, optional: Any = None, out: Any = None) -> None:
-        self.name = f"mc.ops.{name}"
+    prefix = "mc.ops."
+
+    def __init__(self, name: str, *operands: Any, optional: Any = None, out: Any = None, device: Any = None) -> None:
+        self.name = self.prefix + name
         self._importer = ArrayImporter(None)
         self.given = [self._array(value) for value in operands]
         self.optional: Any = None if optional is None else self._array(optional)
         self._given_out = out
         self.out: Any = None if out is None else self._output(out)
-        devices = {device for array in (*self.given, self.optional, self.out) if (device := device_of(array))}
+        devices = {home for array in (*self.given, self.optional, self.out) if (home := device_of(array))}
+        self._gives_host_arrays = not devices
+        arguments = (*operands, optional, out)
+        self._gives_tensors = any(map(runtime.is_tensor, arguments)) and not any(map(runtime.is_own, arguments))
+        if device is not None and devices - {wanted := runtime.device(device)}:
+            place = min(map(str, devices - {wanted}))
+            raise LaunchError(
+                f'{self.name} is to run on {wanted}, but an array is on {place}. Move it with `.to("{wanted}")`'
+            )
         if len(devices) > 1:
             places = " and ".join(sorted(map(str, devices)))
             raise LaunchError(f"the arrays of {self.name} are on {places}. Move them to one device with `.to`")
-        self._gives_host_arrays = not devices
-        self.device: runtime.Device = devices.pop() if devices else runtime.device_for_host_arrays()
+        chosen = next(iter(devices), device)
+        self.device: runtime.Device = runtime.device_for_host_arrays() if chosen is None else runtime.device(chosen)
         self.tuning = tuning.of(self.device)
         self._reaches_host = self.device.has("host_memory")
 
     def find(self, value: Any) -> Buffer | None:
         """The array that a value is or shares, if any."""
+        if isinstance(value, runtime.SymbolicTensor):
+            return value.imported()
         return self._importer.array(value) if isinstance(value, np.ndarray) or not isinstance(value, BUFFERS) else value
 
     def _array(self, value: Any) -> Any:
@@ -123,8 +135,8 @@ class Job:
         tracing.call(runtime.filled, array, 0)
         return array
 
-    def launch(self, kernel: runtime.Kernel, *args: Any, grid: Any, group: Any = None) -> None:
-        tracing.launch(kernel, args, grid, group, self.device)
+    def launch(self, kernel: runtime.Kernel, *args: Any, grid: Any, group: Any = None, is_users: bool = False) -> None:
+        tracing.launch(kernel, args, grid, group, self.device, is_users)
 
     def copy(self, target: Buffer, source: Buffer) -> None:
         tracing.call(runtime.copy, target, source)
@@ -164,17 +176,19 @@ class Job:
     def finish(self, result: Buffer) -> Any:
         """What the operator returns."""
         if self.out is None:
-            if not self._gives_host_arrays:
-                return result
-            elements = result.numpy() if device_of(result) else result
-            return elements if elements.ndim else tracing.scalar_of(elements)
+            if self._gives_host_arrays and device_of(result):
+                result = result.numpy()
+            if self._gives_tensors:
+                return tracing.tensor_of(result)
+            return tracing.scalar_of(result) if self._gives_host_arrays and not result.ndim else result
         if result is not self.out:
             self.copy(self.out, self.converted(result, in_native_order(self.out.dtype)))
         return self._given_out
 
     def beside_result(self, elements: Any) -> Any:
         """A host array, as the kind of array that the operator returns."""
-        return elements if self._gives_host_arrays else self.constant(elements)
+        array = elements if self._gives_host_arrays else self.constant(elements)
+        return tracing.tensor_of(array.copy()) if self._gives_tensors else array
 
     def constant(self, elements: Any) -> Buffer:
         """A host array that no argument's elements went into, on the device. A graph keeps it."""

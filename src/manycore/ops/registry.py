@@ -16,15 +16,12 @@ import numpy as np
 from manycore import settings
 from manycore.errors import ArgumentError, DeviceError
 from manycore.ops import catalogue, jobs
-from manycore.runtime.internal import OperatorBase, exclusive, find_backend, logger, tracing, untraced
+from manycore.runtime.internal import Traced, exclusive, find_backend, logger, tracing
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
 _F = TypeVar("_F", bound=Callable[..., Any])
-
-_MAX_TRACES = 256  # for each operator
-_MISSES_PER_TRACE = 16  # once it has that many, since tracing costs several calls
 
 
 class Implementation(NamedTuple):
@@ -45,7 +42,7 @@ class Implementation(NamedTuple):
         return "mc.settings.deterministic on" if settings.deterministic and not self.deterministic else None
 
 
-class Operator(OperatorBase):
+class Operator(Traced):
     """Calls an operator's implementations. Its tuples hold them in the order in which they are tried."""
 
     def __init__(self, name: str) -> None:
@@ -53,7 +50,6 @@ class Operator(OperatorBase):
         self.registered: tuple[Implementation, ...] = ()  # by users and plug-ins
         self.built_in: tuple[Implementation, ...] = ()  # which ends with the portable one
         self.traceable: set[Callable[..., Any]] = set()
-        self._changes = self._misses = 0
 
     def __repr__(self) -> str:
         return f"<operator mc.ops.{self.name}>"
@@ -61,25 +57,8 @@ class Operator(OperatorBase):
     def __reduce__(self) -> tuple[Any, ...]:
         return dispatcher, (self.name,)
 
-    def forget(self) -> None:
-        self._changes += 1
-        self._traces.clear()
-
-    @untraced
-    def _run(self, /, *args: Any, **keywords: Any) -> Any:
-        """A call that the native path has left to Python."""
-        return self._dispatch(*args, **keywords)
-
-    @untraced
-    def _run_and_trace(self, /, *args: Any, **keywords: Any) -> Any:
-        """A call that fits no trace."""
-        result, changes = self._dispatch(*args, **keywords), self._changes
-        self._misses += 1
-        if self.traceable and (len(self._traces) < _MAX_TRACES or self._misses % _MISSES_PER_TRACE == 0):
-            trace = tracing.trace(self._dispatch, args, keywords)
-            if trace is not None and changes == self._changes:
-                self._traces[:] = [trace, *self._traces[: _MAX_TRACES - 1]]
-        return result
+    def _is_traceable(self) -> bool:
+        return bool(self.traceable)
 
     def _dispatch(self, /, *args: Any, **keywords: Any) -> Any:
         if not self.registered and len(self.built_in) == 1:

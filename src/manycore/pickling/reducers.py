@@ -21,6 +21,7 @@ from manycore.compiler.frontend.source import lookup
 from manycore.errors import CompileError
 from manycore.lang.annotations import field_annotation, names_in, parameter_annotations
 from manycore.lang.jitted import is_jitted
+from manycore.lang.vectorized import VectorizedHelper
 from manycore.pickling import loaders
 from manycore.pickling.class_copies import give_key, key_of, tracker_id, untracked
 from manycore.runtime.launch.kernels import Kernel
@@ -33,7 +34,7 @@ _BOOKKEEPING = {"__orig_bases__", "__firstlineno__", "__static_attributes__", "_
 
 def reduce(original: Kernel) -> str | Reduced:
     name: str = original.function.__qualname__
-    if _is_importable(original):
+    if is_importable(original):
         return name
     parameter_annotations(original.function)  # one that is refused here would be dropped without its file
     file = io.BytesIO()
@@ -45,7 +46,7 @@ def reduce(original: Kernel) -> str | Reduced:
     return loaders.load, (file.getvalue(), dataclasses.asdict(original.options), pickler.arrays)
 
 
-def _is_importable(original: Kernel) -> bool:
+def is_importable(original: Kernel | VectorizedHelper) -> bool:
     function = original.function
     found: Any = sys.modules.get(function.__module__)
     for name in function.__qualname__.split("."):
@@ -69,7 +70,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return len(self.arrays) - 1
 
     def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, Kernel) and not _is_importable(value):  # as in `other.function(x)`
+        if isinstance(value, Kernel) and not is_importable(value):  # as in `other.function(x)`
             return loaders.load_decorated, (value.function, dataclasses.asdict(value.options))
         if is_jitted(value):  # Numba's own pickle has no source
             return operator.getitem, ((value.py_func,), 0)

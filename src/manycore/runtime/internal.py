@@ -5,7 +5,6 @@
 
 from typing import TYPE_CHECKING
 
-from manycore._native.launch import OperatorBase
 from manycore.runtime import recording
 from manycore.runtime.copies.transfer import assigned, converted, copy
 from manycore.runtime.creation import asarray, empty, filled
@@ -26,15 +25,19 @@ from manycore.runtime.traces import tracing
 from manycore.runtime.traces.buffers import (
     BUFFERS,
     Buffer,
+    SymbolicTensor,
     device_of,
     is_aligned,
     is_dense,
+    is_own,
+    is_tensor,
     may_overlap,
     on_host,
     place_of,
     viewed,
     why_unwritable,
 )
+from manycore.runtime.traces.calls import Traced
 from manycore.runtime.traces.symbols import Symbol
 from manycore.runtime.traces.tracing import compute
 

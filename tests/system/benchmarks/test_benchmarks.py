@@ -12,6 +12,7 @@ from benchmarks import catalogue, report, worker
 from benchmarks.catalogue import SETS, Launch, Variant
 from benchmarks.processes import Child, Failure
 from benchmarks.targets import Figure, race_figures
+from benchmarks.vectorize import functions, sides
 
 SMALL = {"block_sum": 1024, "block_scan": 1024, "bitonic_sort": 1024, "lennard_jones": 8}
 
@@ -123,3 +124,11 @@ def test_a_race_saves_what_it_prints(tmp_path, capsys):
     text = (tmp_path / "results.md").read_text(encoding="utf-8")
     assert report.milliseconds(entry) in text
     assert text in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("name", list(functions.ENTRIES))
+def test_a_vectorized_function_agrees_with_cpython(name):
+    entry = functions.ENTRIES[name]
+    arguments = entry.arguments(shrink=64)
+    result = sides.by_manycore(entry)(*arguments, device="cpu")
+    assert sides.agrees(entry, arguments, result) and not sides.agrees(entry, arguments, result + 1)

@@ -47,3 +47,14 @@ def test_matches_numpy(name, cpu):
     results = getattr(mc.ops, name)(*arguments), reference(*map(exact, arguments))
     for found, expected in zip(*results, strict=True) if isinstance(results[1], tuple) else [results]:
         (assert_close if expected.dtype.kind == "f" else assert_same)(found, expected)
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_tensors_give_tensors(name, cpu, torch):
+    operator, (_, *arguments) = getattr(mc.ops, name), CALLS[name]
+    tensors = [torch.tensor(each) if isinstance(each, np.ndarray) else each for each in arguments]
+    for _ in range(2):  # the second time by the traces, which must tell the two kinds apart
+        results = operator(*tensors), operator(*arguments)
+        for found, expected in zip(*results, strict=True) if isinstance(results[1], tuple) else [results]:
+            assert type(found) is torch.Tensor and isinstance(expected, np.ndarray | np.generic)
+            assert_same(found.numpy(), expected)

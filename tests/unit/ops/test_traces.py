@@ -9,7 +9,7 @@ import pytest
 
 import manycore as mc
 from manycore.ops import registry
-from manycore.runtime.traces import tracing
+from manycore.runtime.traces import calls, tracing
 from tests.unit.ops.samples import assert_same, whole
 
 pytestmark = pytest.mark.usefixtures("cpu")
@@ -18,15 +18,15 @@ pytestmark = pytest.mark.usefixtures("cpu")
 @pytest.fixture
 def planned(monkeypatch):
     """A list that grows at each call that is left to Python."""
-    calls, dispatch = [], registry.Operator._dispatch
+    names, dispatch = [], registry.Operator._dispatch
 
     def count(operator, /, *args, **keywords):
-        calls.extend([] if tracing.is_tracing() else [operator.name])
+        names.extend([] if tracing.is_tracing() else [operator.name])
         return dispatch(operator, *args, **keywords)
 
     monkeypatch.setattr(registry.Operator, "_dispatch", count)
     registry.forget()
-    return calls
+    return names
 
 
 @pytest.mark.parametrize("place", [mc.asarray, np.array])
@@ -146,7 +146,7 @@ def test_an_int_operand_may_vary_and_is_still_checked(planned):
 
 
 def test_traces_are_bounded(monkeypatch):
-    monkeypatch.setattr(registry, "_MAX_TRACES", 4)
+    monkeypatch.setattr(calls, "MAX_TRACES", 4)
     registry.forget()
     for ndim in range(1, 30):
         assert mc.ops.sum(np.ones((1,) * ndim)) == 1

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +11,8 @@ import numpy as np
 
 # A report carries at most this many values.
 MAX_REPORT_VALUES = 60
+# The folder of the kernels that call a vectorized function, whose lines would mean nothing to its author.
+_OPERATORS = os.path.join(os.path.dirname(os.path.dirname(os.path.dirname(__file__))), "ops", "")
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,10 @@ class Position:
         carets = "^" * max(1, min(self.end, indent + len(shown)) - self.start)
         where = f'  File "{self.file}", line {self.line}' + (f", in {self.function}" if self.caller else "")
         here = f"{where}\n    {shown}\n    {lead}{carets}"
-        return f"{self.caller.traceback()}\n{here}" if self.caller else here
+        caller = self.caller
+        while caller and caller.file.startswith(_OPERATORS) and not self.file.startswith(_OPERATORS):
+            caller = caller.caller
+        return f"{caller.traceback()}\n{here}" if caller else here
 
 
 NOWHERE = Position("<ir>", 0, "", 0, 0, "")  # for code that has no place in a kernel's source

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from manycore.ops.elementwise.mapping import is_weak
-from manycore.ops.elementwise.pointwise import start
+from manycore.ops.elementwise.promotion import Promoting
 from manycore.ops.registry import traceable
 
 _Rule = Callable[[Any, Any], Any]
@@ -52,15 +52,15 @@ def _never(a: Any, b: Any) -> Any:
 
 def _compare(name: str, rule: _Rule, in_python: _Rule, a: Any, b: Any, out: Any) -> Any:
     """Integers are compared exactly, even where no integer type holds both."""
-    with start(name, "biufc", out, a=a, b=b) as job:
+    with Promoting(name, "biufc", out, a=a, b=b) as job:
         operands = job.operands.values()
         if job.dtype.kind in "iu":
             limits, values = np.iinfo(job.dtype), [each if is_weak(each) else 0 for each in operands]
             if not all(limits.min <= value <= limits.max for value in values):  # so every element has one answer
                 rule = _always if in_python(*values) else _never
-                job.operands = dict.fromkeys(job.operands)
+                job.operands = {key: None if is_weak(each) else each for key, each in job.operands.items()}
         are_integers = all(not is_weak(each) and each.dtype.kind in "iu" for each in operands)
-        return job.apply(rule, gives=np.dtype(bool), promotes=not are_integers)
+        return job.compute(rule, gives=np.dtype(bool), promotes=not are_integers)
 
 
 @traceable

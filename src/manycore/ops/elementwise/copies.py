@@ -39,13 +39,13 @@ def transpose_by_tiles(out: Any, source: Any) -> None:
 
 
 def _copy(job: Job, result: Buffer, source: Buffer) -> None:
-    to, origin = mapping.coalesced(result, source)
+    to, origin = mapping.coalesced(runtime.place_of(result), runtime.place_of(source))
     *others, last = range(len(to.shape))
     near = next((axis for axis in others if origin.strides[axis] == source.itemsize), None)
     side = job.tuning.lanes
     is_narrow = near is None or min(to.shape[near], to.shape[last]) < side // 2
     if near is None or is_narrow or origin.strides[last] in (0, source.itemsize) or source.dtype.kind == "c":
-        mapping.launch(job, result, [source], mapping.itself, source.dtype.type)
+        mapping.copy(job, result, source)
         return
     others.remove(near)
     result = runtime.viewed(result, layout.transposed(to, (*others, near, last)))

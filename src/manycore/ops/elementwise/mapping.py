@@ -1,126 +1,136 @@
-"""Applies a rule to each element of some arrays and numbers, with NumPy's broadcasting and promotion."""
+"""Applies a function to each element of some arrays and numbers, with NumPy's broadcasting."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from manycore import dtypes, lang
-from manycore.errors import ArgumentError, OutOfRangeError
+from manycore.errors import ArgumentError
 from manycore.lang import subclasses
 from manycore.ops import checks, views
-from manycore.ops.arithmetic import DType, working_type
+from manycore.ops.arithmetic import DType
 from manycore.ops.elements import unchecked
+from manycore.ops.elementwise import kernels
+from manycore.ops.elementwise.kernels import Form
 from manycore.ops.jobs import Buffer, Job, element_type
 from manycore.runtime import internal as runtime
-from manycore.runtime.internal import Layout, layout
+from manycore.runtime.internal import Axes, Layout, layout
+
+_OWN_KERNEL = unchecked(kernels.map_elements)
 
 
-@unchecked
-def map_elements(out: Any, operands: Any, rule: lang.Const[Any], working: lang.Const[Any]) -> None:
-    """An operand lacks the last axis if it is broadcast along that."""
-    if out.ndim == 1:
-        item: Any = (lang.global_id(0),)
-    elif out.ndim == 2:
-        item = lang.global_id(0), lang.global_id(1)
-    else:
-        item = (*views.unravel(lang.global_id(0), out.shape[:-2]), lang.global_id(1), lang.global_id(2))
-    values: Any = ()
-    for operand in operands:
-        if operand is None:
-            values = (*values, None)
-        else:
-            values = (*values, working(operand if isinstance(operand, np.generic) else operand[item[: operand.ndim]]))
-    out[item] = out.dtype.type(rule(*values))
+class Rule(NamedTuple):
+    """A function of elements, and the `map_elements` that runs it."""
+
+    function: Callable[..., Any]
+    form: Form
+    kernel: runtime.Kernel = _OWN_KERNEL
 
 
-def itself(x: Any) -> Any:
-    return x
+def own_rule(function: Callable[..., Any], operands: int) -> Rule:
+    """For an operator's function from numbers to a number."""
+    return Rule(function, Form(((),) * operands, ((),)))
 
 
 def is_weak(value: object) -> bool:
     return isinstance(value, int | float | complex) and not isinstance(value, np.generic)
 
 
-def promoted(operands: Sequence[Any]) -> DType:
-    """The type in which arrays and numbers meet."""
-    weak = (bool, int, float, complex)
-    return dtypes.promoted(*(next(t for t in weak if isinstance(x, t)) if is_weak(x) else x.dtype for x in operands))
+def is_number(value: object) -> bool:
+    return isinstance(value, int | float | complex | np.generic)
 
 
 class Mapping(Job):
-    """An elementwise operator's job. Its operands are named, for errors. Each is an array, a number or None."""
+    """An elementwise job. Its operands are named, for errors. Each is an array, a number or a constant such as None."""
 
-    def __init__(self, name: str, out: Any, **operands: Any) -> None:
+    def __init__(self, name: str, operands: dict[str, Any], outs: Sequence[Any], device: Any = None) -> None:
         for key, value in operands.items():
             if isinstance(value, runtime.Symbol):
                 continue
             if why := subclasses.objection(value):
-                raise ArgumentError(f"`{key}` of mc.ops.{name}: {why}")
+                raise ArgumentError(f"`{key}` of {self.prefix}{name}: {why}")
             if subclasses.is_derived(value):  # which NumPy doesn't take for weak
                 operands[key] = np.asarray(subclasses.bare(value))[()]
-        present = {key: value for key, value in operands.items() if value is not None}
-        arrays = [key for key, value in present.items() if not is_weak(value) and not isinstance(value, np.generic)]
-        super().__init__(name, *(operands[key] for key in arrays), out=out)
+        arrays = [key for key, value in operands.items() if not is_number(value) and not self.is_constant(value)]
+        first, *others = [out for out in outs if out is not None] or [None]
+        super().__init__(name, *(operands[key] for key in arrays), *others, out=first, device=device)
+        del self.given[len(arrays) :]  # the other outs were there to decide the device
         self.operands = operands | dict(zip(arrays, self.given, strict=True))
-        values = [self.operands[key] for key in present]
-        for value in values:
-            if not is_weak(value):
+        self.parts = [self.with_out(out) for out in outs]
+        for value in self.operands.values():
+            if isinstance(value, (np.generic, *runtime.BUFFERS)) and not self.is_constant(value):
                 element_type(value.dtype)
-        self.dtype = promoted(values)
+
+    def is_constant(self, value: object) -> bool:
+        return value is None
 
     def refusal(self, need: str) -> ArgumentError:
-        shown = {key: np.asarray(value) if is_weak(value) else value for key, value in self.operands.items()}
+        present = {key: value for key, value in self.operands.items() if not self.is_constant(value)}
+        shown = {key: np.asarray(value) if is_weak(value) else value for key, value in present.items()}
         return checks.refusal(self, need, **shown)
 
-    def apply(self, rule: Callable[..., Any], *settings: Any, gives: DType | None = None, promotes: bool = True) -> Any:
-        """The rule gets an element of each operand and then the `settings`, all in the type to compute in.
-
-        Without `promotes` the operands keep their own types. The result has the promoted type, or else `gives`.
-        """
-        shape = checks.broadcast_shape(*(array.shape for array in self.given))
+    def apply(
+        self, rule: Rule, operands: Sequence[Any], results: Sequence[tuple[DType, Axes]], in_place: bool = True
+    ) -> list[Any]:
+        """Gives the results, which have these types and core shapes. `in_place` lets an `out` be an operand."""
+        parts = self.parts * len(results) if len(self.parts) == 1 else self.parts
+        pairs = zip(operands, rule.form.operand_cores, strict=True)
+        shape = checks.broadcast_shape(*(_outer(x, core) for x, core in pairs if isinstance(x, runtime.BUFFERS)))
         if shape is None:
             raise self.refusal("shapes that broadcast together")
-        if self.out is not None and checks.broadcasts_to(shape, self.out.shape):
-            shape = self.out.shape
-        working = working_type(self.dtype).type
-        operands = [self._on_device(each, promotes) for each in self.operands.values()] + [
-            runtime.compute(working, each) for each in settings
-        ]
-        result = views.target(self, shape, self.dtype if gives is None else gives, in_place=len(self.given))
-        if result.size:
-            launch(self, result, operands, rule, working if promotes else itself)
-        return self.finish(result)
+        for part, (_, core) in zip(parts, results, strict=True):
+            if part.out is not None and checks.broadcasts_to(shape, outer := _outer(part.out, core)):
+                shape = outer
+        targets, harmless = [], len(self.given) if in_place else 0
+        for part, (dtype, core) in zip(parts, results, strict=True):
+            targets.append(self.target(part, shape + core, dtype, harmless))
+            if part.out is not None:
+                self.given.append(part.out)  # which the next `out` must not overlap. The parts share this list
+        if math.prod(shape):
+            launch(self, rule, targets, [self.reach(x) if isinstance(x, runtime.BUFFERS) else x for x in operands])
+        elif rule.kernel is not _OWN_KERNEL:
+            runtime.tracing.forbid("only the launch would notice that the globals have changed")
+        return [part.finish(target) for part, target in zip(parts, targets, strict=True)]
 
-    def _on_device(self, operand: Any, promotes: bool) -> Any:
-        if operand is None or (isinstance(operand, np.generic) and not promotes):
-            return operand
-        if not is_weak(operand) and not isinstance(operand, np.generic):
-            return self.reach(operand)
-        working = working_type(self.dtype).type
-        try:
-            rounded = runtime.compute(self.dtype.type, operand)
-            return rounded if working is self.dtype.type else runtime.compute(working, rounded)
-        except (OverflowError, TypeError):
-            raise OutOfRangeError(f"{operand} doesn't fit {self.dtype.name}, the type of {self.name} here") from None
+    def target(self, part: Job, shape: Axes, dtype: DType, in_place: int) -> Buffer:
+        return views.target(part, shape, dtype, in_place)
 
 
-def coalesced(result: Buffer, *arrays: Buffer) -> list[Layout]:
-    """The layouts of all, in the order of the result's memory, with as few axes as can be but at least one."""
-    places = [layout.broadcast(runtime.place_of(array), result.shape) for array in (result, *arrays)]
-    merged = layout.in_memory_order(*places)
+def _outer(array: Buffer, core: Sequence[Any]) -> Axes:
+    shape: Axes = array.shape[: max(array.ndim - len(core), 0)]
+    return shape
+
+
+def coalesced(*places: Layout) -> list[Layout]:
+    """The layouts of all, broadcast to the first and in the order of its memory, with as few axes as can be but one."""
+    merged = layout.in_memory_order(*(layout.broadcast(place, places[0].shape) for place in places))
     return merged if merged[0].shape else [Layout(place.address, (1,), (0,)) for place in merged]
 
 
-def launch(job: Job, result: Buffer, operands: list[Any], rule: Callable[..., Any], working: Any) -> None:
-    arrays = {index: each for index, each in enumerate(operands) if isinstance(each, runtime.BUFFERS)}
-    lead, *places = coalesced(result, *arrays.values())
-    for (index, array), place in zip(arrays.items(), places, strict=True):
-        if place.shape[-1] > 1 and not place.strides[-1]:
-            place = Layout(place.address, place.shape[:-1], place.strides[:-1])
-        operands[index] = runtime.viewed(array, place)
-    grid = lead.shape if len(lead.shape) < 3 else (math.prod(lead.shape[:-2]), *lead.shape[-2:])
-    job.launch(map_elements, runtime.viewed(result, lead), tuple(operands), rule, working, grid=grid)
+def launch(job: Job, rule: Rule, results: Sequence[Buffer], operands: Sequence[Any]) -> None:
+    """The results have one shape before their core axes, and the operands broadcast to it."""
+    values, cores = [*results, *operands], (*rule.form.result_cores, *rule.form.operand_cores)
+    whole = {n: runtime.place_of(value) for n, value in enumerate(values) if isinstance(value, runtime.BUFFERS)}
+    cuts = {n: len(place.shape) - len(cores[n]) for n, place in whole.items()}
+    outer = coalesced(*(Layout(at, shape[: cuts[n]], steps[: cuts[n]]) for n, (at, shape, steps) in whole.items()))
+    for (n, old), (address, shape, strides) in zip(whole.items(), outer, strict=True):
+        if n >= len(results) and shape[-1] > 1 and not strides[-1]:
+            shape, strides = shape[:-1], strides[:-1]
+        place = Layout(address, shape + old.shape[cuts[n] :], strides + old.strides[cuts[n] :])
+        values[n] = runtime.viewed(values[n], place)
+    shape = outer[0].shape
+    grid = shape if len(shape) < 3 else (math.prod(shape[:-2]), *shape[-2:])
+    arguments = (*values[: len(results)],), (*values[len(results) :],), rule.function, rule.form
+    job.launch(rule.kernel, *arguments, grid=grid, is_users=rule.kernel is not _OWN_KERNEL)
+
+
+def _itself(x: Any) -> Any:
+    return x
+
+
+def copy(job: Job, target: Buffer, source: Buffer) -> None:
+    """One launch, which may broadcast and widen the elements. The arrays don't overlap."""
+    launch(job, own_rule(_itself, 1), [target], [source])

@@ -34,16 +34,12 @@ def transposed(matrices: Buffer) -> Buffer:
     return viewed(matrices, Layout(address, *((*each[:-2], each[-1], each[-2]) for each in (shape, strides))))
 
 
-def _itself(x: Any) -> Any:
-    return x
-
-
 def copy_into(job: Job, target: Buffer, source: Buffer) -> None:
     """One launch, which may widen the elements. The arrays don't overlap."""
     if target.dtype == source.dtype:
         unwrap(rearrange)(source, out=target)
     else:
-        mapping.launch(job, target, [source], _itself, target.dtype.type)
+        mapping.copy(job, target, source)
 
 
 def unrepeated(matrices: Buffer) -> Buffer:

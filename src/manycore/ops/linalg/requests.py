@@ -9,7 +9,7 @@ import numpy as np
 from manycore.errors import ArgumentError, OutOfRangeError
 from manycore.ops import arithmetic, views
 from manycore.ops.checks import broadcast_shape, broadcasts_to, kind_of, refusal
-from manycore.ops.elementwise import mapping
+from manycore.ops.elementwise import mapping, promotion
 from manycore.ops.jobs import Buffer, Job
 from manycore.ops.linalg import operands
 from manycore.ops.linalg.operands import DType
@@ -52,7 +52,7 @@ def read(job: Job, given_c: Any, alpha: Any, beta: Any) -> Request:
     (a, b), c = job.given, job.optional
     if mapping.is_weak(given_c):
         runtime.tracing.forbid("a number is taken for an array")
-        c = np.asarray(_factor(job.name, "c", given_c, mapping.promoted([a, b, given_c])))
+        c = np.asarray(_factor(job.name, "c", given_c, promotion.promoted([a, b, given_c])))
     beta = int(c is not None) if beta is None else beta
     if c is None and not (np.isscalar(beta) and beta == 0):
         if job.out is None:

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from manycore import dtypes
 from manycore._native import launch as native
 from manycore.errors import ArgumentError
 from manycore.runtime.memory import host, layout
@@ -76,6 +77,16 @@ def address_of(torch: Any, tensor: Any) -> int:
             "trace, wrap the call in a `torch.library.custom_op`"
         )
     return address
+
+
+def over(array: View | HostArray) -> Any:
+    """A tensor that shares the array's memory."""
+    torch = sys.modules["torch"]
+    if isinstance(array, View):
+        return torch.from_dlpack(array)
+    if dtypes.is_bfloat16(array.dtype):  # which PyTorch takes from NumPy only as bits
+        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+    return torch.from_numpy(array)
 
 
 def why_unwritable(array: View | HostArray) -> str | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -64,6 +65,13 @@ class SymbolicArray:
         return self.origin.tracer.packed(self).reshape(wanted) if place is None else self._with(place)
 
 
+class SymbolicTensor(SymbolicArray):
+    """Stands for an argument that is PyTorch's tensor, until it is imported."""
+
+    def imported(self) -> SymbolicArray:
+        return SymbolicArray(self.origin, self._layout, self.dtype, is_whole=True)
+
+
 def _pick(part: Any, axis: int, shape: layout.Axes) -> tuple[Any, ...]:
     """Like `layout.pick`, by arithmetic that symbols can follow."""
     length = shape[axis]
@@ -79,6 +87,16 @@ def _pick(part: Any, axis: int, shape: layout.Axes) -> tuple[Any, ...]:
 
 
 BUFFERS = (View, np.ndarray, SymbolicArray)
+
+
+def is_tensor(value: object) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, (SymbolicTensor, torch.Tensor))
+
+
+def is_own(value: object) -> bool:
+    """Whether it is an `mc.Array`."""
+    return isinstance(value, View) or (type(value) is SymbolicArray and value.origin.device is not None)
 
 
 def device_of(array: Buffer) -> Device | None:

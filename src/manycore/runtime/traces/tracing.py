@@ -9,33 +9,35 @@ from __future__ import annotations
 
 import itertools
 import operator
+import sys
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from manycore import dtypes
 from manycore._native import launch as native
 from manycore.errors import OutOfMemoryError
 from manycore.runtime import creation, discovery
 from manycore.runtime.copies import transfer
+from manycore.runtime.devices.device import Device
 from manycore.runtime.logs import logger
-from manycore.runtime.memory import layout
+from manycore.runtime.memory import layout, tensors
 from manycore.runtime.memory.imports import ArrayImporter
 from manycore.runtime.memory.layout import Layout
 from manycore.runtime.traces import buffers
-from manycore.runtime.traces.buffers import ArgumentFacts, Buffer, Origin, SymbolicArray
+from manycore.runtime.traces.buffers import ArgumentFacts, Buffer, Origin, SymbolicArray, SymbolicTensor
 from manycore.runtime.traces.symbols import Formulas, Symbol, SymbolicInt, value_of
 
 if TYPE_CHECKING:
-    from manycore.runtime.devices.device import Device
     from manycore.runtime.launch.kernels import Kernel
 
 # As in native/launch/traces.c, which describes their words.
 CONSTANT, SLOT, INTEGER, TUPLE, VIEW = range(5)
-COMPUTE, CHECK, CALL, LAUNCH, ALLOCATE, RETURN, LEAVE_TO_PYTHON = range(7)
+COMPUTE, CHECK, CALL, LAUNCH, ALLOCATE, RETURN, LEAVE_TO_PYTHON, LAUNCH_IF_PLANNED = range(8)
 _FACTS = 5  # the words about each array that follow those of the arguments
-_PLAIN_OBJECTS = (type(None), str, np.dtype, type)  # those that a key may hold, since they can't change
+_PLAIN_OBJECTS = (type(None), str, np.dtype, type, Device)  # those that a key may hold, since they can't change
 
 _current: ContextVar[TraceBuilder | None] = ContextVar("manycore.tracer", default=None)
 
@@ -63,7 +65,8 @@ class Trace(NamedTuple):
 class TraceBuilder:
     """Collects the steps of the call being traced, and encodes them."""
 
-    def __init__(self, words: tuple[int, ...], arguments: int) -> None:
+    def __init__(self, words: tuple[int, ...], arguments: int, device: Device) -> None:
+        self.device = device  # where the native path will find that the call runs
         self.formulas = Formulas(len(words))
         self.written: set[int] = set()  # slots
         self.constants: list[object] = []
@@ -106,7 +109,8 @@ class TraceBuilder:
         code: list[int] = []
         last = (RETURN, None, (), (result,)) if is_complete else (LEAVE_TO_PYTHON, None, (), ())
         for kind, function, names, args in [*(self._steps[n] for n in order), last]:
-            recipes = [word for each in args for word in self._recipe(each, as_objects=kind not in (LAUNCH, ALLOCATE))]
+            as_objects = kind not in (LAUNCH, LAUNCH_IF_PLANNED, ALLOCATE)
+            recipes = [word for each in args for word in self._recipe(each, as_objects)]
             code += [kind, self._constant(function), self._constant(names), len(args), len(recipes), *recipes]
         registers = self.formulas.inputs + len(self.formulas.registers)
         if self._arguments + len(order) > native.MAX_LEAVES or registers > native.MAX_WORDS:
@@ -177,12 +181,13 @@ def trace(function: Callable[..., Any], args: tuple[Any, ...], keywords: dict[st
     if starts[-1] + _FACTS * len(arrays) != len(words):  # a tuple holds more arrays
         return None
     devices = filter(None, map(buffers.device_of, arrays.values()))
-    device, tracer = next(devices, None) or discovery.device_for_host_arrays(), TraceBuilder(words, len(values))
+    device = next(devices, None) or discovery.device_for_host_arrays()
+    tracer = TraceBuilder(words, len(values), device)
     token = _current.set(tracer)
     try:
         facts = itertools.count(starts[-1], _FACTS)
         symbols = [
-            _array_symbol(tracer, n, arrays[n], starts[n], next(facts))
+            _array_symbol(tracer, n, arrays[n], starts[n], next(facts), buffers.is_tensor(value))
             if n in arrays
             else _number_symbol(tracer, n, value, range(*starts[n : n + 2]))
             for n, value in enumerate(values)
@@ -215,7 +220,9 @@ def _number_symbol(tracer: TraceBuilder, slot: int, value: Any, words: range) ->
     return value
 
 
-def _array_symbol(tracer: TraceBuilder, slot: int, array: Buffer, first: int, facts: int) -> SymbolicArray:
+def _array_symbol(
+    tracer: TraceBuilder, slot: int, array: Buffer, first: int, facts: int, is_tensor: bool
+) -> SymbolicArray:
     low, high, writable, device, space = map(tracer.word, range(facts, facts + _FACTS))
     device.pin()
     address, *axes = map(tracer.word, range(first, first + 1 + 2 * array.ndim))
@@ -224,7 +231,7 @@ def _array_symbol(tracer: TraceBuilder, slot: int, array: Buffer, first: int, fa
         raise Untraceable("an array is not aligned")
     place: Any = address, tuple(axes[: array.ndim]), tuple(stride * unit for stride in axes[array.ndim :])
     origin = Origin(tracer, slot, buffers.device_of(array), 0, ArgumentFacts(low, high, writable, space))
-    return SymbolicArray(origin, Layout(*place), array.dtype, is_whole=True)
+    return (SymbolicTensor if is_tensor else SymbolicArray)(origin, Layout(*place), array.dtype, is_whole=True)
 
 
 # The steps. Each is done at once, unless a call is being traced.
@@ -268,17 +275,25 @@ def _allocate(shape: layout.Axes, dtype: np.dtype[Any], device: Device | None) -
         raise OutOfMemoryError(f"the host has no room for an operator's result: {error}") from None
 
 
-def launch(kernel: Kernel, args: tuple[Any, ...], grid: Any, group: Any, device: Device) -> None:
-    """Launches a kernel. There is one of `args` for each of the kernel's parameters."""
+def launch(
+    kernel: Kernel, args: tuple[Any, ...], grid: Any, group: Any, device: Device, is_users: bool = False
+) -> None:
+    """Launches a kernel. There is one of `args` for each of the kernel's parameters.
+
+    A kernel that `is_users` has globals that may change, and with them the steps. So its trace holds only while the
+    kernel has a plan for them, and only allocations may come before it.
+    """
     if (tracer := _current.get()) is None:
         kernel(*args, grid=grid, group=group, device=device)
         return
+    if device is not tracer.device or (is_users and device._current_state().workspace.interprets):
+        raise Untraceable("the native path can't make the launch")
     pairs = zip(args, kernel._parameters().is_constant, strict=True)
     grid, group = (
         each if each is None else _Sizes(each if isinstance(each, tuple) else [each]) for each in (grid, group)
     )
     values = tuple(_pinned(value) if is_constant else value for value, is_constant in pairs)
-    tracer.add(LAUNCH, kernel, values, grid=grid, group=group, device=device)
+    tracer.add(LAUNCH_IF_PLANNED if is_users else LAUNCH, kernel, values, grid=grid, group=group, device=device)
 
 
 def scalar_of(array: Buffer) -> Any:
@@ -286,3 +301,12 @@ def scalar_of(array: Buffer) -> Any:
     if (tracer := _current.get()) is None:
         return array[()]
     return Symbol(tracer, array.dtype.type(0), tracer.add(CALL, operator.getitem, (array, ())))
+
+
+def tensor_of(array: Buffer) -> Any:
+    """A result as PyTorch's tensor over the same memory."""
+    if (tracer := _current.get()) is None:
+        return tensors.over(array)
+    is_numpys = buffers.device_of(array) is None and not dtypes.is_bfloat16(array.dtype)
+    convert = sys.modules["torch"].from_numpy if is_numpys else tensors.over  # the first runs no Python
+    return Symbol(tracer, None, tracer.add(CALL, convert, (array,)))

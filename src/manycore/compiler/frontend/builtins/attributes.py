@@ -20,6 +20,7 @@ from manycore.compiler.frontend.types.composites import Composite
 from manycore.compiler.frontend.types.objects import List
 from manycore.compiler.frontend.types.symbolic import (
     ArrayView,
+    Keywords,
     Method,
     Range,
     Records,
@@ -135,6 +136,8 @@ def _of_tuple(context: Tracing, symbolic: Tuple, name: str, owner: str) -> Symbo
         return item
     if name == "_replace" and fields:
         return Method(methods.replace_fields, symbolic, built_in=True)
+    if name == "_asdict" and fields:  # which can only be spread, with `**`
+        return Method(lambda _, own: Keywords(dict(zip(fields, own.items, strict=True))), symbolic, built_in=True)
     if hasattr(tuple, name):
         return None
     return _of_class(context, symbolic, name) or _read(context, Binding(symbolic.cls, name), f"{owner}.{name}")

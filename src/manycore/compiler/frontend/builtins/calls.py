@@ -22,6 +22,7 @@ from manycore.compiler.frontend.builtins import (  # noqa: F401 (they register t
     python,
     random_numbers,
     ufuncs,
+    vectorized,
 )
 from manycore.compiler.frontend.builtins.registry import ELEMENTWISE, HANDLERS, Handler
 from manycore.compiler.frontend.builtins.routines import calling, outputs, views  # noqa: F401 (likewise)
@@ -43,6 +44,7 @@ from manycore.compiler.frontend.types.symbolic import (
 )
 from manycore.lang.jitted import is_jitted
 from manycore.lang.outputs import split as split_outputs
+from manycore.lang.vectorized import VectorizedHelper
 
 # To other functions, a number of a subclass is a plain one.
 _SEE_CLASSES = (type, isinstance, str, repr, print, min, max, sum, pow, math.prod, functools.reduce, next)
@@ -90,6 +92,8 @@ def call(context: Tracing, callee: Symbolic, arguments: Sequence[Symbolic], keyw
         if len(context.calls) == 1:
             raise Refusal("a kernel can't have a parallel loop of its own", PARALLEL_LOOP)
         return call(context, Static(range), arguments, keywords)  # as it is to Numba, inside a parallel loop
+    if isinstance(function, VectorizedHelper):
+        return vectorized.call(context, function, arguments, keywords)
     if isinstance(function, type):
         return _construct(context, function, arguments, keywords)
     if isinstance(function, MethodType) and not _is_from_library(function):

@@ -36,10 +36,19 @@ def _position(context: Tracing, name: str, axis: int) -> Symbolic:
     return integer(context.op("floordiv", context.op("add", grid, i64(size - 1)), i64(size)))
 
 
+def _need_grid(context: Tracing, name: str) -> None:
+    if not context.rank:
+        raise Refusal(
+            f"a vectorized function has no grid or group, so it can't use mc.{name}",
+            "Pass positions as an argument, such as `np.arange(n)`, or write an @mc.kernel",
+        )
+
+
 def _register_position(name: str) -> None:
     @handles(getattr(lang, name))
     def handler(context: Tracing, axis: Symbolic) -> Symbolic:
         axis, rank = operands.whole(context, axis, f"mc.{name}"), context.rank
+        _need_grid(context, name)
         if isinstance(axis, Number):
             context.require("le", axis.value, f"mc.{name} has no axis ", axis)
             items = [_position(context, name, number) for number in range(3 - rank, 3)]
@@ -84,11 +93,13 @@ def _local(context: Tracing, shape: Symbolic, dtype: Symbolic) -> Symbolic:
 
 @handles(lang.shared)
 def _shared(context: Tracing, shape: Symbolic, dtype: Symbolic) -> Symbolic:
+    _need_grid(context, "shared")
     return _new_array(context, "shared", shape, dtype)
 
 
 @handles(lang.barrier)
 def _barrier(context: Tracing) -> None:
+    _need_grid(context, "barrier")
     context.effect("barrier")
 
 
@@ -99,6 +110,8 @@ def _collective(function: object) -> Callable[[Callable[..., Symbolic]], Callabl
         @handles(function)
         @wraps(handler)
         def each(context: Tracing, value: Symbolic, *others: Symbolic, **keywords: Symbolic) -> Symbolic:
+            _need_grid(context, getattr(function, "__name__", ""))
+
             def step(element: Symbolic) -> Symbolic:
                 return handler(context, element, *others, **keywords)
 
@@ -132,6 +145,7 @@ def _register_extreme(name: str, of_bools: str) -> None:
 def _register_vote(name: str) -> None:
     @handles(getattr(lang, name))
     def handler(context: Tracing, value: Symbolic) -> Symbolic:
+        _need_grid(context, name)
         vote = conversions.materialize(context, operands.truth(context, value))
         return Number(scalars.BOOL, context.op(name, vote.value))
 

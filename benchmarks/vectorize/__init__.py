@@ -1,0 +1,1 @@
+"""The race of `mc.vectorize` against Numba and numexpr."""
