@@ -118,7 +118,7 @@ class Groups(Nests):
         return f"{board.name}[{', '.join(at for _, at in walkers)}] = {self.x(kind)}\n{self.reading(board, walkers)}"
 
     def shared_tally(self, kind: Kind) -> str:
-        kind = kind if kind in kinds.ATOMIC else np.int32
+        kind = kind if kind in kinds.ATOMIC + kinds.HALVES else np.int32
         board = self.shared(kind, (count := min(self.size, 5),))
         update = self.commuting_update(board, self.commuting_operation(kind))
         text = self.fill(f"if me < {count}:\n    {board.name}[me] = me\nmc.barrier()\nif $condition:\n    ")

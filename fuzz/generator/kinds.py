@@ -17,6 +17,7 @@ INTEGERS = (*SIGNED, *UNSIGNED)
 FLOATS = (float, np.float16, ml_dtypes.bfloat16, np.float32, np.float64)
 COMPLEX = (np.complex64, np.complex128)
 ATOMIC = (np.int32, np.uint32, np.int64, np.uint64, np.float32, np.float64)
+HALVES = (np.float16, ml_dtypes.bfloat16)
 WEIGHTED = (np.bool_, *INTEGERS, *FLOATS, *COMPLEX, *[np.float32] * 5, *[np.int32] * 3, np.uint8)
 NAMED: dict[str, Kind] = {kind.__name__: kind for kind in (int, *WEIGHTED)}
 

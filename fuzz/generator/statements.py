@@ -182,10 +182,12 @@ class Statements(Expressions):
         return f"mc.atomic_{operation}({array.name}, ({', '.join(self.indices(array))},), {value})"
 
     def commuting_operation(self, kind: Kind) -> str:
+        if kind in kinds.HALVES:  # whose sums would soon round, and so show their order
+            return self.pick(["min", "max"])
         return self.pick(["add", "add", "min", "max", *["and", "or", "xor"] * kinds.is_integer(kind)])
 
     def atomic(self, kind: Kind) -> str:
-        kind = kind if kind in kinds.ATOMIC else np.int32
+        kind = kind if kind in kinds.ATOMIC + kinds.HALVES else np.int32
         if self.chance(0.7):
             axes = [Axis(self.pick(["1", "5", "n", *self.dimensions])) for _ in range(self.pick([1, 1, 2]))]
             return self.commuting_update(

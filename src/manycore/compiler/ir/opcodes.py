@@ -190,7 +190,7 @@ OVERFLOW_TESTS = _each(
 
 _UPDATE = "offset element -> element"
 
-# They are relaxed, and give the old value.
+# They are relaxed, and give the old value. Below the high level, only `atomic_cas` takes 16-bit elements.
 ATOMICS = _each(
     {
         "atomic_add": Opcode(_UPDATE, "adds b to the element at a"),

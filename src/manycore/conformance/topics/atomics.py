@@ -4,7 +4,7 @@ import numpy as np
 
 import manycore as mc
 from manycore.conformance.catalogue import case
-from manycore.conformance.values import LINE, PLANE, between, blank, noise
+from manycore.conformance.values import HALVES, LINE, PLANE, between, blank, noise
 
 NARROW = tuple(map(np.dtype, ("int32", "uint32", "float32")))
 WIDE = tuple(map(np.dtype, ("int64", "uint64", "float64")))
@@ -12,6 +12,8 @@ WIDE = tuple(map(np.dtype, ("int64", "uint64", "float64")))
 
 def operands(dtype, shape, seed=0):
     """Floats are small whole numbers, so that their sums are exact in any order."""
+    if dtype in HALVES:
+        return between(-3, 4, shape, dtype, seed)
     return between(-99, 99, shape, dtype, seed) if dtype.kind == "f" else noise(dtype, shape, seed)
 
 
@@ -19,7 +21,7 @@ def apply_each(cells, slot, value):
     mc.atomic_add(cells, (0, slot), value)
     mc.atomic_min(cells, (1, slot), value)
     mc.atomic_max(cells[2], slot, value)
-    if cells.dtype.kind != "f":
+    if cells.dtype.kind in "iu":
         mc.atomic_and(cells, (3, slot), value | 0x7FF0FF)
         mc.atomic_or(cells, (4, slot), value & 0x7FF0FF)
         mc.atomic_xor(cells, (-1, slot), value)
@@ -53,7 +55,7 @@ def return_old_values(x, cells, old):
     old[3, i] = mc.atomic_exchange(cells, i, a)
     old[4, i] = mc.atomic_cas(cells, i, x[i - i % 2], 9)
     old[5, i] = cells[i]
-    if cells.dtype.kind != "f":
+    if cells.dtype.kind in "iu":
         old[6, i] = mc.atomic_or(cells, i, 0x55)
         old[7, i] = mc.atomic_and(cells, i, a)
         old[8, i] = mc.atomic_xor(cells, i, a)
@@ -74,6 +76,32 @@ def of_32_bits(trial, dtype):
 @case("atomics64", each=WIDE)
 def of_64_bits(trial, dtype):
     every_operation(trial, dtype)
+
+
+def count_beside_stores(cells, tickets):
+    """The counters share their words with each other, and with elements that take plain stores."""
+    i = mc.global_id(0)
+    tickets[i] = mc.atomic_add(cells, 1 + i % 2 * (i % 4), 1)
+    if i % 100 == 99:
+        cells[i // 100 * 3] = i
+
+
+@case(each=HALVES)
+def of_16_bits(trial, dtype):
+    every_operation(trial, dtype)
+    cells, tickets = np.zeros(5, dtype), blank(200, dtype)
+    trial.launch(count_beside_stores, cells, tickets, grid=200)
+    trial.same(cells, np.array([99, 100, 50, 199, 50], dtype))
+    trial.same(np.sort(tickets[::2].astype(int)), np.arange(100))
+
+
+def round_each_sum(cells, x):
+    mc.atomic_add(cells, mc.global_id(0) % 3, x)
+
+
+@case(each=HALVES)
+def each_sum_of_16_bits_is_rounded(trial, dtype):
+    trial.agrees(round_each_sum, np.array([7, 0, 250, 2040], dtype)[1:], 1, grid=LINE)
 
 
 def take_tickets(wanted, counters, tickets):
@@ -131,9 +159,9 @@ def keep_extremes(x, slots, low, high, total):
     mc.atomic_add(total, slots[i], x[i])
 
 
-@case("ieee")
-def nan_and_infinity(trial):
-    x, slots = between(1, 99, LINE, np.float32), np.arange(LINE, dtype=np.int32) % 5
+@case("ieee", each=(np.dtype(np.float32), *HALVES))
+def nan_and_infinity(trial, dtype):
+    x, slots = between(1, 4, LINE, dtype), np.arange(LINE, dtype=np.int32) % 5
     x[[50, 101, 152]] = np.nan, np.inf, -np.inf
-    cells = (np.float32([50, 50, 50, np.nan, -50]) for _ in range(3))
+    cells = (np.array([2, 2, 2, np.nan, -50], dtype) for _ in range(3))
     trial.agrees(keep_extremes, x, slots, *cells, grid=LINE)

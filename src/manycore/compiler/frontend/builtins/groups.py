@@ -189,8 +189,8 @@ def _atomic(context: Tracing, name: str, array: Symbolic, index: Symbolic, *give
     if not isinstance(array, ArrayView):
         raise Refusal(f"{user} needs an array first, not {array.describe()}", f"Write {user}(array, index, value)")
     kind = array.kind
-    if kind.is_complex or kind.dtype.itemsize < 4:
-        raise Refusal(f"{user} can't work on {kind}", "Atomics take arrays of 32- and 64-bit integers and floats")
+    if kind.is_complex or (kind.dtype.itemsize < 4 and not kind.is_float):
+        raise Refusal(f"{user} can't work on {kind}", "Atomics take arrays of floats, and of 32- and 64-bit integers")
     if kind.is_float and name in ("atomic_and", "atomic_or", "atomic_xor"):
         raise Refusal(f"{user} can't work on {kind}", "It takes arrays of 32- and 64-bit integers")
     for buffer in array.buffers:

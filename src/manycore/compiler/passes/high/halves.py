@@ -1,7 +1,8 @@
 """Replaces each float16 and bfloat16 by a float32 of the same value, and by its 16 bits.
 
 Arithmetic uses the float32 and memory the bits, so a number that is only moved keeps the payload of a NaN. Whichever
-goes unused is then removed as dead code.
+goes unused is then removed as dead code. An atomic becomes a loop around `atomic_cas`, the only one that targets have
+for 16 bits.
 """
 
 from __future__ import annotations
@@ -16,7 +17,9 @@ from manycore.compiler.analysis.magnitudes import magnitude
 from manycore.compiler.expansion.expander import Expander, Values, types_in
 from manycore.compiler.frontend.prelude import rounding
 from manycore.compiler.frontend.syntax.inlining import prelude_function
-from manycore.compiler.ir import F32, F64, U16, U32, Const, Op, Type, Value
+from manycore.compiler.ir import F32, F64, U16, U32, Block, Const, Exit, Loop, Op, Type, Value
+from manycore.compiler.passes.lowering.building import ControlBuilder
+from manycore.compiler.passes.lowering.updates import as_bits, combine
 from manycore.compiler.passes.scalar.dead_code import remove_dead_code
 
 # These give one of the 16-bit floats without rounding.
@@ -29,6 +32,8 @@ def lower_halves(program: ir.Program) -> ir.Program:
     if not any(type.is_half for type in types_in(program)):
         return program
     buffers = {buffer: replace(buffer, type=U16) if buffer.type.is_half else buffer for buffer in program.buffers}
+    if any(map(_needs_swaps, ir.operations(program.body))):
+        program = _Swaps().rewrite(program)
     program = replace(_Halves().rewrite(program), buffers=tuple(buffers.values()))
     for op in ir.operations(program.body):
         if isinstance(op.attribute, ir.Buffer):
@@ -36,6 +41,30 @@ def lower_halves(program: ir.Program) -> ir.Program:
         elif isinstance(op.attribute, ir.ArrayAxis):
             op.attribute = replace(op.attribute, buffer=buffers[op.attribute.buffer])
     return remove_dead_code(program)
+
+
+def _needs_swaps(op: Op) -> bool:
+    return op.code in ir.opcodes.ATOMICS and op.code != "atomic_cas" and op.buffer.type.is_half
+
+
+class _Swaps(Expander):
+    def expand(self, op: Op, operands: Sequence[Values]) -> Values:
+        if not _needs_swaps(op):
+            return super().expand(op, operands)
+        ((offset,), (value,)), buffer = operands, op.buffer
+        build = ControlBuilder(self.build.region)
+        build.position = self.build.position
+        done, guess = Block(results=(Value(buffer.type),)), Value(buffer.type)
+        loop = Loop((build.op("load", offset, attribute=buffer),), (guess,), position=build.position)
+        with build.inside(loop.body):
+            wanted = combine(build, op.code.removeprefix("atomic_"), guess, [value])
+            found = build.op("atomic_cas", offset, guess, wanted, attribute=buffer)
+            with build.when(build.op("eq", as_bits(build, found), as_bits(build, guess))) as swapped:
+                swapped.then.exit = Exit(done, (found,))
+            loop.body.exit = Exit(loop, (found,))
+        done.body.nodes.append(loop)
+        build.append(done)
+        return done.results
 
 
 class _Halves(Expander):
@@ -56,7 +85,7 @@ class _Halves(Expander):
             is_widening = code == "cast" and op.result is not None and op.result.type is F32 is numbers[0].type
             return (numbers[0],) if is_widening else self.copy(op, bits if code == "bitcast" else numbers)
         type = op.result.type
-        if code in ("argument", "load", "bitcast"):
+        if code in ("argument", "load", "bitcast", "atomic_cas"):
             return self._from_bits(emit(code, *bits, type=U16, attribute=op.attribute), type)
         if code == "select":
             return emit(code, *numbers), emit(code, *bits)

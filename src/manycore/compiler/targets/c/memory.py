@@ -31,6 +31,19 @@ $inline $T $name(${space}$U *place, $T b) {
     return $expected;
 }"""
 
+# It swaps the aligned word around the element, and tries again only if the other half of that has changed.
+_SWAP_HALF_WORD = """\
+$inline u16 $name(${space}u16 *place, u32 expected, u32 value) {
+    u32 upper = (u32)((u64)place >> 1) & 1, shift = 16 * upper, mask = 0xffff0000U >> shift, other;
+    ${space}u32 *word = (${space}u32 *)(place - upper);
+    u32 seen = $peek;
+    do {
+        other = seen & mask;
+        seen = $cas(word, other | expected << shift, other | value << shift);
+    } while ((seen & mask) != other);
+    return (u16)(seen >> shift);
+}"""
+
 
 def _combine(kind: str, type: ir.Type) -> str:
     """The "add", "min" or "max" of `a` and `b`. A NaN wins, and integers wrap."""
@@ -53,6 +66,7 @@ class CMemory:
         self.written = {op.buffer.word for op in accesses if op.code in ir.opcodes.WRITES} - {-1}
         # `restrict` would let the compiler move accesses to these across a barrier or an atomic.
         self.exchanged = {op.buffer.word for op in accesses if op.code in ir.opcodes.ATOMICS}
+        self.in_words = {op.buffer for op in accesses if op.code == "atomic_cas" and op.buffer.type is ir.U16}
         if program.cooperative:
             self.exchanged |= self.written
         views = {(buffer.word if disjoint else 0, buffer.type) for buffer in self.used if buffer.space == "global"}
@@ -68,7 +82,10 @@ class CMemory:
         return {buffer: name for buffer, name in self.names.items() if buffer in self.used and buffer.space in spaces}
 
     def sizes(self, *spaces: str) -> dict[ir.Buffer, int]:
-        return {buffer: buffer.length * buffer.type.size for buffer in self.declared(*spaces)}
+        return {buffer: self._length(buffer) * buffer.type.size for buffer in self.declared(*spaces)}
+
+    def _length(self, buffer: ir.Buffer) -> int:
+        return buffer.length + (buffer.length % 2 if buffer in self.in_words else 0)
 
     def declarations(self, *spaces: str) -> list[str]:
         return [self.declaration(buffer) for buffer in self.declared(*spaces)]
@@ -77,7 +94,8 @@ class CMemory:
         name = self.names[buffer]
         if buffer.space != "global":
             prefix = f"{self.dialect.shared} " if buffer.space == "shared" else ""
-            return f"{prefix}{TYPE_NAMES[buffer.type]} {name}[{max(1, buffer.length)}];"
+            suffix = " __attribute__((aligned(4)))" if buffer in self.in_words else ""
+            return f"{prefix}{TYPE_NAMES[buffer.type]} {name}[{max(1, self._length(buffer))}]{suffix};"
         pointer = f"{self._qualifiers(buffer.word)}{self._element(buffer)} *"
         offset = f" + block.word[{buffer.word}]" if self.dialect.binds_buffers else ""
         return f"{pointer}{name} = ({pointer})(memory{buffer.word}{offset});"
@@ -118,12 +136,16 @@ class CMemory:
     def _atomic(self, op: ir.Op, place: str, values: list[str]) -> str:
         buffer = op.buffer
         type, space = buffer.type, self.dialect.pointers[buffer.space]
-        if _is_unaligned(buffer) or type.size < 4 or buffer.space == "local":
+        if _is_unaligned(buffer) or (type.size < 4 and buffer not in self.in_words) or buffer.space == "local":
             where = f"\n{op.position.traceback()}" if op.position else ""
             raise CompileError(
                 f"`{buffer.name}` can't take atomics on {self.unit.target.name}: "
                 f"they need a global or shared array of aligned 32- or 64-bit elements{where}"
             )
+        if buffer in self.in_words:
+            peek, cas = self.unit.peek("word", ir.U32, buffer.space), self.unit.atomic("cas", ir.U32)
+            function = self.unit.helper(f"mc_cas_{buffer.space}_u16", _SWAP_HALF_WORD, space=space, peek=peek, cas=cas)
+            return f"{function}(({space}u16 *){place}, {', '.join(values)})"
         if (op.code, type) not in self.dialect.atomics:
             function = self._by_compare_and_swap(op.code.removeprefix("atomic_"), buffer)
             return f"{function}(({space}{TYPE_NAMES[unsigned(type)]} *){place}, {values[0]})"

@@ -48,6 +48,19 @@ fn $name(at: u32, expected: u32, bits: u32) -> u32 {
     return seen;
 }"""
 
+_SWAP_HALF_WORD = """\
+fn $name(at: u32, expected: u32, bits: u32) -> u32 {
+    let shift = 8u * (at & 2u);
+    var seen = atomicLoad(&$memory[at >> 2u]);
+    loop {
+        if ((seen >> shift) & 0xffffu) != expected { break; }
+        let attempt = atomicCompareExchangeWeak(&$memory[at >> 2u], seen, seen ^ ((expected ^ bits) << shift));
+        if attempt.exchanged { break; }
+        seen = attempt.old_value;
+    }
+    return seen >> shift;
+}"""
+
 
 def block_word(number: int) -> str:
     """A word of the argument block, as a pair."""
@@ -146,11 +159,12 @@ class WgslMemory:
     def _atomic(self, kind: str, buffer: ir.Buffer, at: str, values: list[str]) -> str:
         """Gives the old bits."""
         unit, type = self.unit, buffer.type
-        assert type.size == buffer.unit == 4, "the front end refuses any other"
+        assert type.size == buffer.unit == 4 or (kind, type) == ("cas", ir.U16), "the front end refuses any other"
         memory = f"$slot{buffer.word}" if buffer.space == "global" else self.names[buffer]
         name, words = f"mc_{kind}_{self.names[buffer]}", ", ".join(unit.word(value, type) for value in values)
         if kind == "cas":
-            return f"{unit.helper(name, _COMPARE_AND_SWAP, memory=memory)}({at}, {words})"
+            template = _SWAP_HALF_WORD if buffer.space == "global" and type is ir.U16 else _COMPARE_AND_SWAP
+            return f"{unit.helper(name, template, memory=memory)}({at}, {words})"
         if kind == "exchange" or type is ir.U32 or (type is ir.I32 and kind not in ("min", "max")):
             return f"atomic{kind.capitalize()}(&{memory}[{at}], {words})"
         combined = self.arithmetic.combine(kind, type, "a", "b")
