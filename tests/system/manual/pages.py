@@ -6,6 +6,7 @@ A block's fence says how it is tested, in words that Markdown viewers don't show
 |---|---|
 | `python` | Runs on any machine, after the page's earlier blocks |
 | `python on=NAME` | Runs on that back end's software driver or mock driver; `on=peers` in the peers' environment |
+| `python on=triton` | Runs in Triton's interpreter, if Triton is installed |
 | `text output` | What the block before it prints or raises. `...` stands for any text, and "example.py" for the block |
 """
 

@@ -2,6 +2,7 @@
 
 import ast
 import doctest
+import importlib.util
 import os
 import subprocess
 import sys
@@ -26,6 +27,10 @@ def python_on(on, request, folder):
             pytest.skip("needs the peers: run benchmarks/install_peers.sh")
         caches = {"WARP_CACHE_PATH": str(folder), "TI_OFFLINE_CACHE": "0"}
         return [PEERS], {"NUMBA_ENABLE_CUDASIM": "1", "TI_SKIP_VERSION_CHECK": "ON", **caches}
+    if on == "triton":
+        if importlib.util.find_spec("triton") is None:
+            pytest.skip("needs Triton: run `pip install triton`")
+        return [sys.executable], {"TRITON_INTERPRET": "1"}
     if on in ("cuda", "hip", "level_zero"):
         if on == "level_zero":
             request.getfixturevalue("toolkit")
