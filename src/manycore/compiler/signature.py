@@ -192,7 +192,7 @@ def constant_key(value: object, depth: int = 0) -> object:
 
 def _check_depth(depth: int) -> None:
     if depth >= MAX_NESTING:
-        raise LaunchError(f"tuples may be nested at most {MAX_NESTING} deep")
+        raise LaunchError(f"tuples and objects may be nested at most {MAX_NESTING} deep")
 
 
 def _element(dtype: np.dtype[Any]) -> np.dtype[Any]:

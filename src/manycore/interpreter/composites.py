@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterable
-from types import MethodType
+from types import FunctionType, MethodType
 from typing import Any
 
 from manycore.interpreter.numbers import Fault
@@ -34,7 +34,9 @@ def object_view(packing: type[Attributes], items: Iterable[Any]) -> ObjectView:
     kept["__bool__"] = members.get("__bool__") or (
         lambda view: "__len__" not in members or members["__len__"](view) > 0
     )
-    kept |= {name: attribute(number) for number, name in enumerate(packing._fields)}
+    for number, name in enumerate(packing._fields):
+        if not isinstance(getattr(kept.get(name), "fget", None), FunctionType):  # a property may have taken its place
+            kept[name] = attribute(number)
 
     def shown(view: ObjectView) -> str:
         pairs = zip(packing._fields, view, strict=True)

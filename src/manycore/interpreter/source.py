@@ -46,7 +46,7 @@ def is_users(function: Any) -> bool:
         return False
     module = str(function.__globals__.get("__name__"))
     return not f"{module}.".startswith(
-        ("manycore.lang.", "manycore.interpreter.", "numpy.", "collections.", "namedtuple_")
+        ("manycore.lang.", "manycore.interpreter.", "numpy.", "pandas.", "xarray.", "collections.", "namedtuple_")
     )
 
 

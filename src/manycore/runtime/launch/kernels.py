@@ -43,6 +43,7 @@ _T = TypeVar("_T")
 MAX_SIGNATURES = 256  # that a kernel keeps loaded; the disk cache has the others
 MAX_VARIANTS = 16  # of one signature, for different constants
 MAX_WARM = 32  # plans that the native path looks through
+_PACKINGS = range(native.MAX_LEAVES)  # each but the last adds an attribute to those that a launch passes
 
 
 class Kernel(native.KernelBase):
@@ -87,9 +88,15 @@ class Kernel(native.KernelBase):
 
     def _with_types(self, given: tuple[Any, ...], translating: Callable[[tuple[Any, ...]], _T]) -> _T:
         """Calls something that translates the kernel but launches nothing, on the arguments as a launch has them."""
-        while True:
+        for _ in _PACKINGS:
             with suppress(NeedsAttributes):
                 return translating(self._plain(self._parameters(), given, ArrayImporter(None, only_looks=True)))
+        raise self._unsettled()
+
+    def _unsettled(self) -> LaunchError:
+        return LaunchError(
+            f"an attribute that kernel {self.__name__} reads has another class each time that it is read"
+        )
 
     @untraced
     def _launch(
@@ -106,7 +113,7 @@ class Kernel(native.KernelBase):
         given = parameters.bind(args, keywords)
         items, shape = extents.read(grid, group)
         named = None if stream is None else state_of(stream)
-        while True:
+        for _ in _PACKINGS:
             importer = ArrayImporter(named)
             values = self._plain(parameters, given, importer)
             is_same = all(map(operator.is_, values, given))
@@ -120,6 +127,7 @@ class Kernel(native.KernelBase):
             except NeedsAttributes:
                 if is_same:  # the objects are with the call that packed them
                     raise
+        raise self._unsettled()
 
     def _run(
         self,

@@ -45,6 +45,18 @@ def test_a_missing_label_is_a_fault(pd, where):
         previous(np.zeros(1), pd.Series([1.0, 2.0]), grid=1, device=where)
 
 
+@pytest.mark.parametrize("where", ["cpu", "debug"])
+def test_the_values_of_a_global_are_an_array(pd, xr, where):
+    series, array = pd.Series([1.0, 2.0], [1, 0]), xr.DataArray([10.0, 20.0])
+
+    @mc.kernel
+    def add(out):
+        out[:] = series.values + array.values
+
+    add(out := np.zeros(2), grid=1, device=where)
+    assert out.tolist() == [11, 22]
+
+
 def test_other_labels_compile_anew(pd):
     @mc.kernel
     def first(out, s):

@@ -190,6 +190,24 @@ def test_subclasses_and_special_methods(where):
     assert found == [3, 3, 1, 3, 2.5, 3, 2, 1, 1, 1, 0]
 
 
+@ON_HOST
+def test_a_property_may_take_the_place_of_an_attribute(where):
+    class Gauge:
+        level = 1
+
+    @mc.kernel
+    def read(out, gauge):
+        out[0] = 5
+        out[1] = gauge.level
+
+    gauge = Gauge()
+    gauge.out = np.zeros(2)
+    read(gauge.out, gauge, grid=1, device=where)
+    Gauge.level, gauge.out[:] = property(lambda self: self.out[0]), 0
+    read(gauge.out, gauge, grid=1, device=where)
+    assert gauge.out[1] == 5
+
+
 def test_only_methods_are_bound():
     class Holder:
         factor = 3
@@ -323,6 +341,24 @@ def test_launch_errors_name_the_attribute():
         solver()
     with pytest.raises(mc.LaunchError, match="can't take a Fraction"):
         run(reads_x, Fraction(1, 2))
+
+
+def test_attributes_without_end_are_refused():
+    class Restless:
+        def __getattr__(self, name):
+            if name != "x":
+                raise AttributeError(name)
+            return type("Fresh", (), {"x": 1})()
+
+    def reads_twice(out, p):
+        out[0] = p.x.x
+
+    with pytest.raises(mc.LaunchError, match="another class each time"):
+        run(reads_twice, Restless())
+    ring = Point()
+    ring.x = ring
+    with pytest.raises(mc.LaunchError, match="objects may be nested at most"):
+        run(walks, ring)
 
 
 def test_an_attribute_may_go_and_come_back():
