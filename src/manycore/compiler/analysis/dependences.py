@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from manycore.compiler import ir
 from manycore.compiler.analysis.affine import affine_form, along_loop
-from manycore.compiler.analysis.reductions import reduction_of
+from manycore.compiler.analysis.reductions import reduction_of, turns_of
 from manycore.compiler.analysis.uses import defined_in, loops_in, outer_targets, used_values
 from manycore.compiler.ir import If, Loop, Op, opcodes
 
@@ -54,11 +54,13 @@ def obstacle(program: ir.Program, loop: Loop, lanes: int) -> str | list[Pair]:
         return "may fault or end early after a write"
     if outer_targets(*(node for node in loop.body.nodes if not way_out(node))):
         return "may end early within a branch"
-    if len(loops_in(loop)) > 1:
+    inner = loops_in(loop)[1:]
+    if inner and (ways or any(op.code in opcodes.WRITES for each in inner for op in ir.operations(each))):
         return "holds another loop"
     if any(isinstance(op.attribute, ir.Site) or op.code in opcodes.GROUP or op.code == "clear" for op in ops):
         return "may fault within a branch, or prints or waits"
-    if not all(reduction_of(loop, number) for number in range(len(loop.parameters))):
+    takes_turns = not ways and lanes <= turns_of(loop)
+    if not takes_turns and not all(reduction_of(loop, number) for number in range(len(loop.parameters))):
         return "carries a value that is no sum or extreme, or one of floats without fastmath"
     inside, used, pairs = defined_in(loop), used_values(loop), list[Pair]()
     accesses = [op for op in ops if op.code in opcodes.MEMORY]

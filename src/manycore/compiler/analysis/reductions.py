@@ -6,12 +6,13 @@ import math
 from dataclasses import dataclass
 
 from manycore.compiler import ir
-from manycore.compiler.analysis.uses import inputs_of
+from manycore.compiler.analysis.uses import inputs_of, outer_targets, used_values
 from manycore.compiler.ir import Const, Loop, Op, Type, Value
 from manycore.compiler.ir.constants import made_by
 
 # The operands through which a running value may pass.
 _CARRYING = {"add": (0, 1), "sub": (0,), "fma": (2,), "muladd": (2,), "min": (0, 1), "max": (0, 1)}
+_TURNS = (4, 8)  # the lanes of a small team
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,28 @@ def identity(kind: str, type: Type) -> Const:
         lowest, highest = (-math.inf, math.inf) if type.is_float else (type.lowest, type.highest)
         return Const(type, highest if kind == "min" else lowest)
     return Const(type, -1 if kind == "and" else -0.0)
+
+
+def turns_of(loop: Loop) -> int:
+    """The number of its parameters if they take turns in whole rounds, and else 0.
+
+    Each iteration then makes the last from the first alone, and moves the others up. So many iterations are independent.
+    """
+    first, *others = loop.parameters or [None]
+    exit = loop.body.exit
+    if len(loop.parameters) not in _TURNS or not exit or exit.target is not loop or list(exit.values[:-1]) != others:
+        return 0
+    if not loop.count or not _is_multiple(loop.count, len(loop.parameters)) or outer_targets(loop):
+        return 0
+    used = {exit.values[-1], *(value for node in loop.body.nodes for value in used_values(node))}
+    return len(loop.parameters) * (first in used and used.isdisjoint(others))
+
+
+def _is_multiple(value: Value, power: int) -> bool:
+    if isinstance(value, Const):
+        return not value.number % power
+    operands = made_by(value, "and") or made_by(value, "cast")
+    return any(each.type.is_integer and _is_multiple(each, power) for each in operands)
 
 
 def reduction_of(loop: Loop, number: int) -> LoopReduction | None:

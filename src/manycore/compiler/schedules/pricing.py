@@ -43,9 +43,12 @@ def _cycles(section: Section, costs: Costs, width: int, columns: int, rows: int,
     lanes = width * columns * rows
     if section.team_bits:
         width = min(32, costs.vector_bits // section.team_bits)
+        if section.turns:
+            width, team_columns = min(width, section.turns), max(section.turns // width, 1)
         steps = section.trips / (width * team_columns) + 0.5
         overhead = costs.total + costs.turn * (lanes > 1)
-        return lanes * (max(1, steps) * _trip(section, costs, width, team_columns, 1) + overhead)
+        nested = sum(inner.chance * _cycles(inner, costs, width, team_columns, 1, 1) for inner in section.inner)
+        return lanes * (max(1, steps) * (_trip(section, costs, width, team_columns, 1) + nested) + overhead)
     time = _trip(section, costs, width, columns, rows)
     time += sum(inner.chance * _cycles(inner, costs, width, columns, rows, team_columns) for inner in section.inner)
     idling: float = getattr(costs, section.unevenness) if section.unevenness else 0

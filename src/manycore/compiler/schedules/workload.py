@@ -11,6 +11,7 @@ from manycore.compiler import ir
 from manycore.compiler.analysis.affine import SYMBOLIC, UNIFORM, affine_form, along_axis, along_loop
 from manycore.compiler.analysis.cost import lane_bits
 from manycore.compiler.analysis.divergence import Divergence, analyse_divergence, deciding_value, iteration_scope
+from manycore.compiler.analysis.reductions import turns_of
 from manycore.compiler.analysis.uses import defined_in
 from manycore.compiler.ir import BOOL, Const, If, Loop, Op, Value, opcodes
 from manycore.compiler.schedules.chains import Step, held_bits, longest_path, recurrence
@@ -40,6 +41,7 @@ class Section:
     trips: float = 1
     unevenness: str = ""  # a field of `Costs`, if the lanes' trips differ
     team_bits: int = 0  # of a lane, if the lanes share out its iterations
+    turns: int = 0  # the most lanes of that team, if there is a limit
     work: dict[Work, float] = field(default_factory=lambda: defaultdict(float))
     path: int = 0  # the cycles of the longest chain through it
     recurrence: int = 0
@@ -81,7 +83,7 @@ class _Counter:
             self.loaded.update(node.parameters)
             if node in self.teams:
                 self.divergence = self.teams[node]
-                section.team_bits = lane_bits(node, self.divergence)
+                section.team_bits, section.turns = lane_bits(node, self.divergence), turns_of(node)
         self.region(node.body, section, 1)
         section.work[Work("scalar")] += 2
         if isinstance(node, Loop):

@@ -206,7 +206,10 @@ def _slice(context: Tracing, given: Slice, length: ir.Value) -> tuple[ir.Value, 
     step = Static(1) if is_none(step) else step
     step_value = conversions.materialize(context, step).value
     context.require("ne", step_value, "a slice's step can't be zero")
-    found = context.expand(integers.slice_bounds, integer(length), start, stop, step)
+    top = length
+    if isinstance(stop, Number) and context.loop is context.outside_loops:  # a loop's last slice is often cut short
+        top = context.op("select", context.op("likely", context.op("le", stop.value, length)), stop.value, length)
+    found = context.expand(integers.slice_bounds, integer(length), start, stop, step, integer(top))
     assert isinstance(found, Tuple)
     first, count = (conversions.materialize(context, symbolic).value for symbolic in found.items)
     if count is not length and not isinstance(count, ir.Const):

@@ -88,9 +88,20 @@ def _copy_as(context: Tracing, view: ArrayView, shape: Lengths, user: str) -> Ar
     read = sweeps.reader(context, view)
     if not shape:
         return vectors.copy(context, read((i64(0),) * len(view.shape)), user)
-    return sweeps.new_array(
-        context, shape, lambda at: read(runs.unravelled(context, runs.position_of(context, at, shape), view.shape))
-    )
+    old, new = ([axis for axis, length in enumerate(each) if length != i64(1)] for each in (view.shape, shape))
+    is_alike = None  # whether it only adds or drops axes of length 1, which needs no division
+    if old and len(old) == len(new) and len(view.shape) != len(shape):
+        tests = (context.op("likely", context.op("eq", view.shape[a], shape[b])) for a, b in zip(old, new, strict=True))
+        is_alike = reduce(partial(context.op, "and"), tests)
+
+    def element(at: Indices) -> Symbolic:
+        source = runs.unravelled(context, runs.position_of(context, at, shape), view.shape)
+        if is_alike:
+            same = {a: at[b] for a, b in zip(old, new, strict=True)}
+            source = tuple(context.op("select", is_alike, same.get(a, i64(0)), k) for a, k in enumerate(source))
+        return read(source)
+
+    return sweeps.new_array(context, shape, element)
 
 
 def flatten(context: Tracing, a: Symbolic) -> ArrayView:

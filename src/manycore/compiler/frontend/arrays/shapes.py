@@ -96,10 +96,16 @@ def require(context: Tracing, a: ir.Value, b: ir.Value, ones: Sequence[ir.Value]
     if is_constant((a, b)):
         raise Refusal("".join(part if isinstance(part, str) else "?" for part in problem), hint)
     if context.checked:
-        holds = context.op("likely", context.op("eq", a, b))
-        for length in (length for length in ones if not isinstance(length, ir.Const)):
-            holds = context.op("or", holds, context.op("eq", length, i64(1)))
-        context.check(holds, *problem)
+        singles = [length for length in ones if not isinstance(length, ir.Const)]
+        tests = [context.op("eq", a, b), *(context.op("eq", length, i64(1)) for length in singles)]
+        usual = next((n for n, length in enumerate(singles, 1) if is_likely_single(context, length)), 0)
+        tests[usual] = context.op("likely", tests[usual])
+        context.check(reduce(partial(context.op, "or"), tests), *problem)
+
+
+def is_likely_single(context: Tracing, length: ir.Value) -> bool:
+    """Whether it is that of a slice like `a[k : k + 1]`, which is written in order to broadcast."""
+    return known(context, length) == 1
 
 
 def require_equal(context: Tracing, first: Lengths, second: Lengths, problem: Message, hint: str) -> None:
@@ -131,7 +137,11 @@ def _common_length(context: Tracing, a: ir.Value, b: ir.Value, problem: Message)
     if a == i64(1) or isinstance(b, ir.Const):
         return b
     stretched = context.op("select", context.op("eq", a, i64(1)), b, a)
-    common = context.op("select", context.op("likely", context.op("eq", a, b)), a, stretched)
+    if single := next((length for length in (a, b) if is_likely_single(context, length)), None):
+        is_usual, usual = context.op("eq", single, i64(1)), b if single is a else a
+    else:
+        is_usual, usual = context.op("eq", a, b), a
+    common = context.op("select", context.op("likely", is_usual), usual, stretched)
     common.limit = max(magnitude(a), magnitude(b))
     context.captures.assume(common, cache(partial(_known_of_both, context, a, b)))
     return common

@@ -84,21 +84,19 @@ def at(context: Tracing, view: ArrayView, indices: Indices) -> ArrayView:
 
 def stretcher(context: Tracing, own: Lengths, shape: Lengths) -> Callable[[Indices], Indices]:
     """Turns indices into `shape` into those of a shape that broadcasts to it."""
-    lasts: list[ir.Value | None] = []
-    for length, wanted in zip(own, shape[len(shape) - len(own) :], strict=True):
+
+    def of_axis(length: ir.Value, wanted: ir.Value) -> Callable[[ir.Value], ir.Value]:
         if length == i64(1):
-            lasts.append(i64(0))
-        elif isinstance(length, ir.Const) or context.sweeps.are_equal(length, wanted):
-            lasts.append(None)
-        else:
-            is_full = context.op("likely", context.op("eq", length, wanted))
-            lasts.append(context.op("select", is_full, i64(MAX_EXTENT), i64(0)))
+            return lambda _: i64(0)
+        if isinstance(length, ir.Const) or context.sweeps.are_equal(length, wanted):
+            return lambda k: k
+        is_single, last = shapes.is_likely_single(context, length), context.add(length, i64(-1))
+        is_usual = context.op("likely", context.op("eq", length, i64(1) if is_single else wanted))
+        # Where the guess stays open, `min` still lets the vectoriser take the index for a run.
+        return lambda k: context.op("select", is_usual, i64(0) if is_single else k, context.op("min", k, last))
 
-    def stretch(indices: Indices) -> Indices:
-        pairs = zip(indices[len(indices) - len(own) :], lasts, strict=True)
-        return tuple(k if last is None else last if last == i64(0) else context.op("min", k, last) for k, last in pairs)
-
-    return stretch
+    axes = list(map(of_axis, own, shape[len(shape) - len(own) :]))
+    return lambda indices: tuple(axis(k) for axis, k in zip(axes, indices[len(indices) - len(own) :], strict=True))
 
 
 def reader(context: Tracing, view: ArrayView, shape: Lengths | None = None, is_repeated: bool = False) -> Reader:

@@ -134,7 +134,7 @@ def _in_order(context: Tracing, terms: Run) -> Symbolic:
     """The sum from left to right, with nothing added to the first term."""
     start = conversions.cast(context, Static(0), terms.kind)
     if not terms.kind.is_integral and not terms.is_unrolled and not context.relaxed:
-        has_terms = context.op("likely", context.op("lt", i64(0), terms.count))
+        has_terms = context.op("lt", i64(0), terms.count)
         start = operands.select(context, has_terms, reductions.negative_zero(context, terms.kind), start)
     return terms.reduce(lambda a, b: (_Scalar(context, a) + _Scalar(context, b)).number, start)
 

@@ -49,7 +49,7 @@ class Tracing(Tracer):
         super().__init__(options)
         self.captures, self.callbacks = captures, callbacks
         self.inliner, self.call = callbacks.inline, callbacks.call
-        self.loop = LoopMemory()  # that of the innermost loop
+        self.loop = self.outside_loops = LoopMemory()  # that of the innermost loop, and the kernel's own
         self.cells: dict[Hashable, int] = {}  # their numbers, by where they are made. See `heap`
         self.suspended: list[dict[str, Symbolic]] = []  # the variables of the callers, outermost first
         self.advice = ""  # goes before the hint of a refusal that is about an array

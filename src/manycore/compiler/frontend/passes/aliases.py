@@ -135,7 +135,7 @@ class _Analysis:
             return
         buffer = op.buffer
         if op.code in ("new", "clear"):
-            if buffer in state.aliases or buffer in state.stale:
+            if buffer in state.aliases or buffer in state.stale or buffer in state.borrowed:
                 state.forget({buffer})
         elif op.code == "store" and op not in self.fills:
             if buffer in state.borrowed:

@@ -35,11 +35,11 @@ def _within(position: int, length: int, low: int, high: int) -> int:
     return max(position + length, low) if position < 0 else min(position, high)
 
 
-def slice_bounds(length: int, start: int | None, stop: int | None, step: int) -> tuple[int, int]:
-    """The first position and the length of a slice."""
+def slice_bounds(length: int, start: int | None, stop: int | None, step: int, top: int) -> tuple[int, int]:
+    """The first position and the length of a slice. `top` is `length`, or `stop` if that is no greater."""
     if step > 0:
         first = 0 if start is None else _within(start, length, 0, length)
-        end = length if stop is None else _within(stop, length, 0, length)
+        end = length if stop is None else _within(stop, length, 0, top)
         span = end if start is None else max(end - first, 0)
     else:
         first = length - 1 if start is None else _within(start, length, -1, length - 1)

@@ -10,7 +10,7 @@ def pairwise(term: Any, count: int, zero: Any, width: int, waiting: Any) -> Any:
 
     The halves form a tree, which is made complete by empty leaves. `waiting` has room for a sum at each of its levels.
     """
-    if waiting is None:
+    if waiting is None or count <= BLOCK * width:
         return _leaf(term, 0, count, zero, width)
     levels, longest = 0, count
     while longest > BLOCK * width:
@@ -31,14 +31,15 @@ def pairwise(term: Any, count: int, zero: Any, width: int, waiting: Any) -> Any:
 
 
 def _leaf(term: Any, start: int, size: int, zero: Any, width: int) -> Any:
+    """The partial sums take turns, so the loop walks its row as a plain sum does, and can be a team of `width`."""
     a = b = c = d = e = f = g = h = zero
-    for block in range(size // width):
-        k = start + block * width
-        a, b, c, d = a + term(k), b + term(k + 1), c + term(k + 2), d + term(k + 3)
+    whole = size & -width
+    for k in range(whole):
         if width == 8:
-            e, f, g, h = e + term(k + 4), f + term(k + 5), g + term(k + 6), h + term(k + 7)
+            a, b, c, d, e, f, g, h = b, c, d, e, f, g, h, a + term(start + k)
+        else:
+            a, b, c, d = b, c, d, a + term(start + k)
     total = ((a + b) + (c + d)) + ((e + f) + (g + h))
-    rest = start + size // width * width
-    for k in range(size % width):
-        total += term(rest + k)
+    for k in range(size & width - 1):
+        total += term(start + whole + k)
     return total

@@ -8,6 +8,7 @@ from manycore.compiler import ir
 from manycore.compiler.analysis.cost import lane_bits
 from manycore.compiler.analysis.dependences import obstacle
 from manycore.compiler.analysis.divergence import Divergence, analyse_divergence, iteration_scope
+from manycore.compiler.analysis.reductions import turns_of
 from manycore.compiler.analysis.row_walks import TILE_ITERATIONS, Walk
 from manycore.compiler.analysis.uses import defined_in, loops_in, outer_targets, regions_in
 from manycore.compiler.ir import BOOL, Const, Loop, Op, opcodes
@@ -25,24 +26,41 @@ _MAX_UNROLLED_WORK = 160  # operations, over all of a team's vectors
 def sharable_loops(program: ir.Program, lanes: int) -> list[Loop]:
     """The loops of scalar code that can become teams."""
     long = (loop for loop in loops_in(program.body) if not _is_shorter(loop, _LEAST_ITERATIONS))
-    return [loop for loop in long if not isinstance(obstacle(program, loop, lanes), str)][:_MAX_TEAMS]
+    legal = (loop for loop in long if not isinstance(obstacle(program, loop, lanes), str))
+    return [loop for loop in legal if len(loops_in(loop)) == 1 or _walks_columns(loop)][:_MAX_TEAMS]
+
+
+def _walks_columns(outer: Loop) -> bool:
+    """Whether the loops inside it walk down columns, of which its own iterations take neighbours, as in `v @ m`."""
+    inner, across = loops_in(outer)[1:], _by_iteration(outer)
+    strides = {across[op.operands[0]].stride for loop in inner for op in _accesses(loop)}
+    if not {1} <= strides <= {0, 1} or any(loop in across.masked or not loop.count for loop in inner):
+        return False
+    return all(_gathers(loop, _by_iteration(loop)) for loop in inner if len(loops_in(loop)) == 1)
+
+
+def _by_iteration(loop: Loop) -> Divergence:
+    return analyse_divergence(ir.Block(ir.Region([loop])), iteration_scope([loop]))
 
 
 def vectorize_loops(program: ir.Program, target: TargetInfo, most_columns: int) -> ir.Program:
     """Makes a team of each loop of scalar code that can be one. It works in place, and needs disjoint arrays."""
     loops = sharable_loops(program, 2)
-    divergence = analyse_divergence(program.body, iteration_scope(loops))
 
     def rewritten(loop: ir.Node) -> list[ir.Node]:
         if not isinstance(loop, Loop) or loop not in loops:
             return [loop]
-        width = min(target.vector_bits // lane_bits(loop, divergence), 32)
-        columns = max(1, min(most_columns, _MAX_UNROLLED_WORK // len(defined_in(loop))))
+        width = min(target.vector_bits // lane_bits(loop, _by_iteration(loop)), 32)
+        # More vectors hide the latency of the sums inside it.
+        most = most_columns * min(len(loops_in(loop)), 2)
+        columns = max(1, min(most, _MAX_UNROLLED_WORK // len(defined_in(loop))))
         columns = 1 << columns.bit_length() - 1
         while columns > 1 and _is_shorter(loop, width * columns):
             columns //= 2
         while width > 4 and _is_shorter(loop, width // 2 + 1):
             width //= 2
+        if turns := turns_of(loop):
+            width, columns = min(width, turns), max(turns // width, 1)
         if isinstance(pairs := obstacle(program, loop, width * columns), str):
             return [loop]
         return as_team_if_safe(program, loop, width, columns, pairs, _LEAST_ITERATIONS)
@@ -71,9 +89,11 @@ def find_teams(
     def gains(loop: Loop) -> bool:
         if _is_shorter(loop, least_iterations(loop)) or not (gathers := _gathers(loop, divergence)):
             return False
+        if len(loops_in(loop)) > 1 or turns_of(loop):
+            return False
         if not _is_self_contained(loop) or obstacle(program, loop, 2 * width) != []:
             return False
-        return _gathers(loop, analyse_divergence(ir.Block(ir.Region([loop])), iteration_scope([loop]))) < gathers
+        return _gathers(loop, _by_iteration(loop)) < gathers
 
     found: dict[Loop, TeamLoop] = {}
     chosen = set(filter(gains, loops_in(root)))

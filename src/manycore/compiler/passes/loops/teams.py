@@ -8,7 +8,7 @@ from functools import partial, reduce
 
 from manycore.compiler import ir
 from manycore.compiler.analysis.dependences import Pair, way_out
-from manycore.compiler.analysis.reductions import reduction_of
+from manycore.compiler.analysis.reductions import reduction_of, turns_of
 from manycore.compiler.analysis.uses import defined_in, regions_in, used_values
 from manycore.compiler.ir import I64, U64, Block, Const, Exit, If, Loop, Op, Region, Value, opcodes
 from manycore.compiler.ir.constants import made_by
@@ -90,6 +90,8 @@ class _Vectoriser(Copier):
             return super().loop(old)
         assert old.count
         emit, type = self.build.op, old.count.type
+        if turns_of(old):
+            return self._in_turns(old, self.value(old.count))
         kinds = [found.kind for number in range(len(old.parameters)) if (found := reduction_of(old, number))]
         initial, count = self.mapped(old.initial), emit("max", self.value(old.count), Const(type, 0))
         carried = tuple(Const(x.type, 0) if kind == "sum" else x for kind, x in zip(kinds, initial, strict=True))
@@ -104,6 +106,16 @@ class _Vectoriser(Copier):
         for result, kind, first, last in zip(old.results, kinds, initial, carried, strict=True):
             total = emit(f"group_{kind}", last)
             self.values[result] = emit("add", total, first) if kind == "sum" else total
+        return True
+
+    def _in_turns(self, old: Loop, count: Value) -> bool:
+        """Each lane has one of the parameters."""
+        emit, (own, *others) = self.build.op, self.mapped(old.initial)
+        for lane, initial in enumerate(others, 1):
+            own = emit("select", emit("eq", emit("lane"), Const(I64, lane)), initial, own)
+        (own,) = self._steps(old, emit("shr", count, Const(count.type, self.size.bit_length() - 1)), (own,), None)
+        for lane, result in enumerate(old.results):
+            self.values[result] = emit("group_broadcast", own, Const(I64, lane))
         return True
 
     def _steps(self, old: Loop, steps: Value, carried: tuple[Value, ...], count: Value | None) -> tuple[Value, ...]:
@@ -130,10 +142,10 @@ class _Vectoriser(Copier):
         first = emit("mul", step, Const(type, self.size))
         lane = emit("lane")
         self.values[old.counter] = emit("add", first, emit("cast", lane, type=type))
-        self.values.update(zip(old.parameters, carried, strict=True))
+        self.values.update(zip(old.parameters, carried, strict=False))
         if count is None:
             self.nodes(old.body.nodes)
-            return self.mapped(old.body.exit.values)
+            return self.mapped(old.body.exit.values[len(old.parameters) - len(carried) :])
         left = emit("cast", emit("min", emit("sub", count, first), Const(type, self.size)), type=ir.I32)
         some = If(emit("lt", emit("cast", lane, type=ir.I32), left), results=values_like(carried))
         self.targets[old] = some

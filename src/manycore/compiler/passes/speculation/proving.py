@@ -267,7 +267,7 @@ class _Prover(Rewriter):
         else:  # only of two lengths, which the launch alone decides
             both = [difference.low, -difference.high]
             return is_hinted and not difference.sources and self.assume(both, difference, likely=True)
-        likely = (margin for margin in margins if any(margin.sample(n) >= 0 for n in _SMALL_GRIDS))
+        likely = (margin for margin in margins if is_hinted or any(margin.sample(n) >= 0 for n in _SMALL_GRIDS))
         return any(self.assume([margin], difference, likely=True) for margin in likely)
 
     def _is_at_least(self, range: ValueRange, least: int) -> bool:

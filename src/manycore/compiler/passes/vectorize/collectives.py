@@ -11,6 +11,11 @@ from manycore.compiler.passes.vectorize.state import GangState, Parts
 
 def collective(state: GangState, op: Op) -> Parts:
     kind, parts = op.code.removeprefix("group_"), state[op.operands[0]]
+    if kind == "broadcast":
+        source = op.operands[1]
+        assert isinstance(source, Const)
+        part, lane = divmod(source.number, state.width)
+        return state.uniform(state.lane(parts[part], Const(source.type, lane)))
     if kind == "all":
         failing = state.within(state.masks, [state.build.op("not", mask) for mask in state.vectors(parts)])
         return state.uniform(state.build.op("not", state.build.any(*failing)))

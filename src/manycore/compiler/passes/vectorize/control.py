@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 from manycore.compiler import ir
 from manycore.compiler.analysis.affine import along_loop
+from manycore.compiler.analysis.reductions import turns_of
 from manycore.compiler.analysis.row_walks import TILE_ITERATIONS
 from manycore.compiler.analysis.uses import defined_in, loops_in, outer_targets
 from manycore.compiler.ir import I64, Block, Const, If, Loop, Op, Region, Value, opcodes
@@ -28,6 +29,7 @@ from manycore.compiler.passes.vectorize.variables import MaskVariable, Variable
 # An arm of this few pure operations costs less than the test whether any lane takes it.
 _SHORT_ARM = 6
 _SHORT_LOOP = 4096  # the iterations from poll to poll
+_MAX_UNROLLED_TURN = 16  # nodes
 _MAX_COPIED = 100  # nodes of a loop that is written twice
 
 
@@ -278,8 +280,7 @@ class Control:
         """All lanes have this many. A loop with none inside polls, or fills its tiles, once for a stretch of them."""
         build, is_tiled = self.build, node in self.state.plan.walks
         if not is_tiled and (len(loops_in(node)) > 1 or not self._may_run_long(node)):
-            with build.loop(carried.keys, count) as counter:
-                self._iteration(node, carried, counter, idle)
+            self._repeat(node, carried, count, lambda counter: self._iteration(node, carried, counter, idle))
             return
         whole, step = build.cast(count, I64), TILE_ITERATIONS if is_tiled else _SHORT_LOOP
         with (
@@ -287,13 +288,23 @@ class Control:
             build.count(ZERO, whole, step, carried.keys, self.reports.poll) as first,
         ):
             length = build.by("min", build.op("sub", whole, first), step)
-            with (
-                self.tiles.filled(node, first, length),
-                build.loop(carried.keys, build.cast(length, count.type)) as counter,
-            ):
+
+            def iteration(counter: Value) -> None:
                 self.tiles.iterations[node] = counter
                 number = build.op("add", build.cast(first, count.type), counter)
                 self._iteration(node, carried, number, idle, polls=len(loops_in(node)) > 1)
+
+            with self.tiles.filled(node, first, length):
+                self._repeat(node, carried, build.cast(length, count.type), iteration)
+
+    def _repeat(self, node: Loop, carried: _Carried, count: Value, iteration: Callable[[Value], None]) -> None:
+        """Parameters that take turns need no moves, if a whole round of them is unrolled."""
+        build, is_short = self.build, len(list(ir.walk(node))) <= _MAX_UNROLLED_TURN
+        turns = (is_short and not self.state.divergence.splits(node) and turns_of(node)) or 1
+        with build.loop(carried.keys, build.by("shr", count, turns.bit_length() - 1)) as counter:
+            assert counter
+            for turn in range(turns):
+                iteration(build.by("add", build.by("mul", counter, turns), turn))
 
     def _is_nearly_even(self, node: Loop) -> bool:
         """Whether the lanes' counts differ little, as in `range(local_id, n, group_size)`."""

@@ -7,6 +7,7 @@ import math
 from manycore.compiler import ir
 from manycore.compiler.analysis.dependences import obstacle
 from manycore.compiler.analysis.divergence import Divergence
+from manycore.compiler.analysis.reductions import turns_of
 from manycore.compiler.analysis.uses import loops_in
 from manycore.compiler.passes.loops.selection import sharable_loops
 from manycore.compiler.schedules.costs import table_for
@@ -40,9 +41,12 @@ class Prices:
             teams: list[ir.Loop] = []
             if schedule.loops and width == 1:
                 teams = sharable_loops(program, 2)
+                nested = {inner for loop in teams for inner in loops_in(loop)[1:]}
+                teams = [loop for loop in teams if loop not in nested]
             elif schedule.loops and not kernel.is_cooperative:
                 inner = (loop for outer in kernel.teams(width) for loop in loops_in(outer))
-                teams = [loop for loop in inner if obstacle(program, loop, width) == []]
+                innermost = (loop for loop in inner if len(loops_in(loop)) == 1 and not turns_of(loop))
+                teams = [loop for loop in innermost if obstacle(program, loop, width) == []]
             walks = (walk for loop, each in kernel.walks.items() if loop not in teams for walk in each if width > 1)
             tiled = {op for walk in walks for op in walk.accesses}
             divergence = kernel.divergence if width > 1 else Divergence()
