@@ -54,11 +54,13 @@ typedef struct {
 
 /* The work-items in a tile of the jammed version, and its threads, as in compiler/passes/loops.unroll_and_jam.py. */
 enum { JAMMED_TILE = 128, JAMMED_THREADS = 32 };
+enum { ROW_WORDS = 4 };
 
 typedef struct {
     mc_entry entry;
-    kernel_version general, fast, jammed;
+    kernel_version general, fast, jammed, rows;
     int64_t jams_from[2]; /* the least width, and the least work-items, of a grid that takes `jammed` */
+    long long least_row, row_words[ROW_WORDS]; /* a launch takes `rows` if none of these words is below that */
     uint64_t number;
     int64_t words, given_words; /* the host's steps fill the rest */
     int64_t multiprocessors, warp;
@@ -92,6 +94,9 @@ static const kernel_version *choose(const gpu_kernel *kernel, const int64_t *wor
     if (kernel->needs_disjoint && !words[MC_DISJOINT_WORD]) return &kernel->general;
     const int64_t *grid = words + MC_GRID_WORD;
     if (!mc_guard_holds(kernel->steps, kernel->step_count, words, CORNER, grid)) return &kernel->general;
+    int is_long = kernel->rows.function && !hint;
+    for (int n = 0; is_long && n < ROW_WORDS; n++) is_long = words[kernel->row_words[n]] >= kernel->least_row;
+    if (is_long) return &kernel->rows;
     int is_large = grid[2] >= kernel->jams_from[0] && mc_items_in(grid) >= (double)kernel->jams_from[1];
     return kernel->jammed.function && is_large && !hint ? &kernel->jammed : &kernel->fast;
 }
@@ -150,8 +155,10 @@ static int launch_reporting_to(const gpu_kernel *kernel, gpu_stream *stream, con
     int64_t threads[3], block[3], largest[3], items = mc_min(USUAL_ITEMS, version->most_items);
     memcpy(threads, parameters + MC_GRID_WORD, sizeof threads);
     if (version == &kernel->jammed) threads[2] -= threads[2] / JAMMED_TILE * (JAMMED_TILE - JAMMED_THREADS);
+    if (version == &kernel->rows) threads[2] *= kernel->warp;
     for (int axis = 0; axis < 3; axis++) largest[axis] = mc_min(threads[axis], LARGEST_BLOCK[axis]);
     if (kernel->block[0]) memcpy(block, kernel->block, sizeof block);
+    else if (version == &kernel->rows) memcpy(block, (int64_t[3]){1, 1, kernel->warp}, sizeof block);
     else if (hint && block_fits(hint, version->most_items)) memcpy(block, hint, sizeof block);
     else mc_pick_group(threads, items, largest, kernel->warp, kernel->multiprocessors, block);
 
@@ -278,10 +285,12 @@ static PyObject *make_kernel(PyObject *module, PyObject *args) {
     gpu_kernel fields = {.entry = {launch_entry}};
     const char *guard, *host;
     Py_ssize_t guard_size, host_size;
-    long long number, least_width, least_items, words, multiprocessors, warp;
-    if (!PyArg_ParseTuple(args, "L(O&O&O&)(LL)y#y#pLO&LL", &number, read_version, &fields.general, read_version,
-                          &fields.fast, read_version, &fields.jammed, &least_width, &least_items, &guard, &guard_size,
-                          &host, &host_size, &fields.needs_disjoint, &words, read_triple, fields.block,
+    long long number, least_width, least_items, words, multiprocessors, warp, *row = fields.row_words;
+    if (!PyArg_ParseTuple(args, "L(O&O&O&O&)(LL)(LLLLL)y#y#pLO&LL", &number, read_version, &fields.general,
+                          read_version, &fields.fast, read_version, &fields.jammed, read_version, &fields.rows,
+                          &least_width, &least_items, &fields.least_row, row, row + 1, row + 2, row + 3, &guard,
+                          &guard_size, &host,
+                          &host_size, &fields.needs_disjoint, &words, read_triple, fields.block,
                           &multiprocessors, &warp))
         return NULL;
     fields.jams_from[0] = least_width;

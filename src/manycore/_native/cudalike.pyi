@@ -18,8 +18,9 @@ def has_reports(stream: object) -> bool: ...
 def forget_pages(stream: object) -> None: ...
 def make_kernel(
     number: int,
-    versions: tuple[_Version, _Version, _Version],
+    versions: tuple[_Version, _Version, _Version, _Version],
     jams_from: tuple[int, int],
+    rows_from: tuple[int, ...],
     guard: bytes,
     host_steps: bytes,
     needs_disjoint: bool,

@@ -45,5 +45,6 @@ ACROSS_GROUPS = ("groups-as-items", "simplify", "dce", "hoist", "tighten-loops",
 # For the C and WGSL emitters.
 _GPU_LOWERING = ("lower", *_CLEAN_UP, "poll-faults", "barrier-safe-faults", "lower-collectives")
 GPU = Pipeline((*_SHARED, "host-arithmetic"), ("prove", *_GPU_LOWERING), ("speculate", "dce", *_GPU_LOWERING))
-# Makes a third version from the fast one, where that pays.
+# Each makes a third version from the fast one, where that pays.
 JAMMED = ("jam", "narrow", "dce")
+SHARED_ROWS = ("share-rows", "dce", "lower-collectives")

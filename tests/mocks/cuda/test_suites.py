@@ -12,8 +12,8 @@ def test_conforms_and_compiles_for_sm_75_and_sm_90(topic):
     assert python.checked("run", topic, "cuda:0", "cuda:sm_75", "cuda:sm_90") > 0
 
 
-@pytest.mark.parametrize("topic", ["atomics", "layouts", "stencils"])
-def test_conforms_with_several_items_to_a_thread(topic):
+@pytest.mark.parametrize("topic", ["atomics", "layouts", "slices", "stencils"])
+def test_conforms_with_several_items_to_a_thread_or_threads_to_an_item(topic):
     assert python.checked("jam", topic, "cuda:0") > 0
 
 

@@ -28,10 +28,10 @@ def run_all(cases, device):
 
 
 def run_jammed(cases, device):
-    """The suite's grids are too small to get several work-items to a thread by themselves."""
+    """The suite's grids are too small to get several work-items to a thread by themselves, or its rows a warp."""
     from manycore.backends.common.cudalike import modules
 
-    modules.JAM_WIDTH = modules.JAM_ITEMS_PER_MULTIPROCESSOR = 0
+    modules.JAM_WIDTH = modules.JAM_ITEMS_PER_MULTIPROCESSOR = modules.SHARED_ROW = 0
     return run_all(cases, device)
 
 

@@ -124,6 +124,11 @@ def analyse_divergence(root: ir.Block, scope: Scope = GANG) -> Divergence:
     return solver.result
 
 
+def along_iterations(loop: Loop) -> Divergence:
+    """What differs between a loop's neighbouring iterations, leaving out what it carries."""
+    return analyse_divergence(ir.Block(ir.Region([loop])), iteration_scope([loop]))
+
+
 class _Solver:
     def __init__(self, root: ir.Block, scope: Scope) -> None:
         self.root, self.scope, self.result = root, scope, Divergence()

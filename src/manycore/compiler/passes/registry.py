@@ -14,6 +14,7 @@ from manycore.compiler.passes.high.float64 import lower_float64
 from manycore.compiler.passes.high.halves import lower_halves
 from manycore.compiler.passes.high.indices import lower_indices
 from manycore.compiler.passes.loops.counting import count_loops
+from manycore.compiler.passes.loops.row_sharing import share_rows
 from manycore.compiler.passes.loops.selection import vectorize_loops
 from manycore.compiler.passes.loops.tightening import tighten_loops
 from manycore.compiler.passes.loops.unroll_and_jam import jam
@@ -121,6 +122,7 @@ PASSES: dict[str, Pass] = {
     "barrier-safe-faults": _for_target(deactivate_at_faults, is_in_place=True, is_required=True),
     "lower-collectives": _for_target(lower_collectives, is_in_place=True, is_required=True),
     "jam": _plain(jam, is_required=True),
+    "share-rows": _for_target(lambda program, target: share_rows(program, target.sub_group), is_required=True),
     "groups-as-items": _in_place(groups_as_items, is_required=True),
     "tighten-loops": _in_place(tighten_loops),
     "version-loops": _in_place(version_loops),

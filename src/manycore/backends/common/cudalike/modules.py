@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from itertools import cycle, islice
 
 from manycore import hal
 from manycore._native import cudalike as native
@@ -16,6 +17,8 @@ from manycore.errors import CompileError, LaunchError
 # The least grid for several work-items to a thread: few of its warps are at an edge, and it still fills the device.
 JAM_WIDTH = 512
 JAM_ITEMS_PER_MULTIPROCESSOR = 4096
+# The least length of a row for a warp to each work-item, whose threads then all have several elements.
+SHARED_ROW = 128
 
 
 class CompiledKernel(hal.Kernel):
@@ -27,8 +30,9 @@ class CompiledKernel(hal.Kernel):
         general, fast = (version(entry.name, entry.faults) for entry in (plan.general, plan.fast))
         self.launcher = native.make_kernel(
             number,
-            (general, fast, version(plan.jammed)),
+            (general, fast, version(plan.jammed), version(plan.rows)),
             (JAM_WIDTH, JAM_ITEMS_PER_MULTIPROCESSOR * multiprocessors),
+            (SHARED_ROW, *islice(cycle(plan.row_words or [0]), 4)),
             plan.guard,
             plan.host_steps,
             plan.needs_disjoint,

@@ -34,7 +34,7 @@ from manycore.compiler.frontend.types.symbolic import (
     is_none,
     is_number,
 )
-from manycore.compiler.ir.constants import number_of
+from manycore.compiler.ir.constants import made_by, number_of
 from manycore.compiler.signature import MAX_EXTENT
 
 _MAX_SHOWN_AXES = 32
@@ -206,17 +206,30 @@ def _slice(context: Tracing, given: Slice, length: ir.Value) -> tuple[ir.Value, 
     step = Static(1) if is_none(step) else step
     step_value = conversions.materialize(context, step).value
     context.require("ne", step_value, "a slice's step can't be zero")
-    top = length
-    if isinstance(stop, Number) and context.loop is context.outside_loops:  # a loop's last slice is often cut short
+    top, is_listed = length, step_value == i64(1) and _is_loaded(start) and _is_loaded(stop)
+    # A slice seldom reaches past its axis, unless it is the last one of a loop.
+    if isinstance(stop, Number) and context.loop is context.outside_loops and not is_listed:
         top = context.op("select", context.op("likely", context.op("le", stop.value, length)), stop.value, length)
     found = context.expand(integers.slice_bounds, integer(length), start, stop, step, integer(top))
     assert isinstance(found, Tuple)
     first, count = (conversions.materialize(context, symbolic).value for symbolic in found.items)
+    if is_listed:  # as in a sparse matrix
+        low, high = (conversions.materialize(context, end).value for end in (start, stop))
+        ends = itertools.pairwise(context.op("cast", each, type=ir.U64) for each in (low, high, length))
+        is_inside = context.op("and", *(context.op("likely", context.op("le", *pair)) for pair in ends))
+        first = context.op("select", is_inside, low, first)
+        count = context.op("select", is_inside, context.op("sub", high, low), count)
     if count is not length and not isinstance(count, ir.Const):
         count.limit = min(MAX_EXTENT, magnitude(length))
         context.captures.assume(count, shapes.of_slice(context, length, start, stop, step))
         _note_slice(context, first, count, length, start, stop, step_value)
     return first, count, step_value
+
+
+def _is_loaded(symbolic: Symbolic) -> bool:
+    if not isinstance(symbolic, Number):
+        return False
+    return bool(made_by(next(iter(made_by(symbolic.value, "cast")), symbolic.value), "load"))
 
 
 def _note_slice(

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from manycore.compiler import ir
 from manycore.compiler.analysis.cost import lane_bits
 from manycore.compiler.analysis.dependences import obstacle
-from manycore.compiler.analysis.divergence import Divergence, analyse_divergence, iteration_scope
+from manycore.compiler.analysis.divergence import Divergence, along_iterations
 from manycore.compiler.analysis.reductions import turns_of
 from manycore.compiler.analysis.row_walks import TILE_ITERATIONS, Walk
 from manycore.compiler.analysis.uses import defined_in, loops_in, outer_targets, regions_in
@@ -32,15 +32,11 @@ def sharable_loops(program: ir.Program, lanes: int) -> list[Loop]:
 
 def _walks_columns(outer: Loop) -> bool:
     """Whether the loops inside it walk down columns, of which its own iterations take neighbours, as in `v @ m`."""
-    inner, across = loops_in(outer)[1:], _by_iteration(outer)
+    inner, across = loops_in(outer)[1:], along_iterations(outer)
     strides = {across[op.operands[0]].stride for loop in inner for op in _accesses(loop)}
     if not {1} <= strides <= {0, 1} or any(loop in across.masked or not loop.count for loop in inner):
         return False
-    return all(_gathers(loop, _by_iteration(loop)) for loop in inner if len(loops_in(loop)) == 1)
-
-
-def _by_iteration(loop: Loop) -> Divergence:
-    return analyse_divergence(ir.Block(ir.Region([loop])), iteration_scope([loop]))
+    return all(_gathers(loop, along_iterations(loop)) for loop in inner if len(loops_in(loop)) == 1)
 
 
 def vectorize_loops(program: ir.Program, target: TargetInfo, most_columns: int) -> ir.Program:
@@ -50,7 +46,7 @@ def vectorize_loops(program: ir.Program, target: TargetInfo, most_columns: int) 
     def rewritten(loop: ir.Node) -> list[ir.Node]:
         if not isinstance(loop, Loop) or loop not in loops:
             return [loop]
-        width = min(target.vector_bits // lane_bits(loop, _by_iteration(loop)), 32)
+        width = min(target.vector_bits // lane_bits(loop, along_iterations(loop)), 32)
         # More vectors hide the latency of the sums inside it.
         most = most_columns * min(len(loops_in(loop)), 2)
         columns = max(1, min(most, _MAX_UNROLLED_WORK // len(defined_in(loop))))
@@ -93,7 +89,7 @@ def find_teams(
             return False
         if not _is_self_contained(loop) or obstacle(program, loop, 2 * width) != []:
             return False
-        return _gathers(loop, _by_iteration(loop)) < gathers
+        return _gathers(loop, along_iterations(loop)) < gathers
 
     found: dict[Loop, TeamLoop] = {}
     chosen = set(filter(gains, loops_in(root)))

@@ -155,9 +155,13 @@ class _Prover(Rewriter):
             surplus = self.ranges.word(op.word) - self.assumptions.words[op.word]
             if self.assume([surplus, -surplus], likely=True):
                 return Const(I64, self.assumptions.words[op.word])
-        if op.code == "likely":
-            return operands[0]
         is_early = self.assumptions is not None and op in self.assumptions.early
+        if op.code == "likely":
+            sides = operands[0].op.operands if operands[0].op and operands[0].op.code in opcodes.COMPARISONS else ()
+            if not is_early or all(DATA.isdisjoint(self.ranges.of(side).sources) for side in sides):
+                return operands[0]
+            self.build.effect("speculate", operands[0])  # no guard could test it
+            return TRUE
         truncates = op.code in ("saturate", "cast") and operands[0].type.is_float
         if truncates and op.result and op.result.type in (I32, I64) and is_early and self.narrows(op):
             return self._small_whole_number(op, operands[0])
@@ -282,6 +286,9 @@ class _Prover(Rewriter):
 
     def _index(self, op: Op, position: Value, length: Value) -> Value | None:
         range, limit = self.ranges.of(position), self.ranges.of(length)
+        if isinstance(position, Const) and position.number < 0 and limit.is_tight:  # as in x[-1]
+            is_long = self.assume([limit.low + position.number], limit, likely=bool(limit.low.terms))
+            return self.build.op("add", length, position) if is_long else None
         likely = range.is_tight and any(range.low.sample(n) >= 0 for n in _SMALL_GRIDS)
         if op.attribute is None:
             return position if self.assume([range.low], range, likely=likely) else None

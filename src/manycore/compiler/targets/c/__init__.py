@@ -8,7 +8,7 @@ parameters. The fast one is right if `plan.guard` holds over the whole grid (nat
 `plan.needs_disjoint`, the block's `DISJOINT_WORD` is set. `plan.choose(words)` makes that choice. On a CPU the fast one
 may have a variant, `plan.whole`, which lacks the test for the grid's edge and may have wider vectors. Where
 `plan.serial`, each group is launched as one work-item. On a GPU its variant is `plan.jammed`, for the fewer
-threads that `unroll_and_jam` describes.
+threads that `unroll_and_jam` describes, or `plan.rows`, for the more threads that `row_sharing` describes.
 
 **Parameters.** A launch passes the argument block of `compiler.signature` and then a trailer of 64-bit words:
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from manycore.compiler import ir, pipelines
+from manycore.compiler.passes.loops.row_sharing import find_sharing
 from manycore.compiler.passes.loops.unroll_and_jam import gains_from_jamming
 from manycore.compiler.passes.target_info import TargetInfo
 from manycore.compiler.runner import PassRunner, lower
@@ -50,6 +51,9 @@ def emit(program: ir.Program, target: CTarget) -> tuple[str, CPlan]:
         kernels.append(
             CKernelEmitter(unit, runner.run("jammed", pipelines.JAMMED, versions.fast), jammed, disjoint=True)
         )
+    sharing = find_sharing(versions.fast) if target.dialect.warp else None
+    if sharing:
+        kernels.append(CKernelEmitter(unit, runner.run("rows", pipelines.SHARED_ROWS, versions.fast), "mc_rows", True))
     plan = CPlan(
         general=general.entry,
         fast=fast.entry,
@@ -62,6 +66,8 @@ def emit(program: ir.Program, target: CTarget) -> tuple[str, CPlan]:
         whole=whole,
         whole_lanes=lanes,
         jammed=jammed,
+        rows="mc_rows" if sharing else None,
+        row_words=sharing.words if sharing else (),
         local_bytes=max(sum(kernel.memory.sizes("local").values()) for kernel in kernels),
         serial=serial,
     )

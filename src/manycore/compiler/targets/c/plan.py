@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from manycore.compiler.targets.gpu.plan import EntryPoint, GpuPlan
@@ -19,6 +20,8 @@ class CPlan(GpuPlan[CEntry]):
     whole: str | None = None  # the name of a quicker variant of `fast`, for groups that lie wholly within the grid
     whole_lanes: int = 1  # that variant is quicker only where the group's x is a multiple of this
     jammed: str | None = None  # the name of a variant of `fast` for the fewer threads that `unroll_and_jam` describes
+    rows: str | None = None  # the name of a variant of `fast` in which each work-item is a group of one `warp`
+    row_words: Sequence[int] = ()  # that variant is quicker only where these words of the block are large
     local_bytes: int = 0  # of each work-item's local arrays
     serial: bool = False  # each `group` is launched as one native work-item, in a native group of its own
     warp: int = 0  # as in the dialect
