@@ -31,8 +31,9 @@ def make_kernel(
 ) -> object:
     """The capsule of an `mc_entry`.
 
-    `versions` are the general, the fast and the jammed one, whose function may be 0. `jams_from` has the least width
-    and the least work-items of a grid that takes the last. `group` is zeros unless the kernel is cooperative.
+    `versions` are the general, the fast and the jammed one, and that which shares rows. The function of the last two
+    may be 0. `jams_from` has the least width and the least work-items of a grid that takes the third. `rows_from` has
+    a length and four words, which must reach it for the fourth. `group` is zeros unless the kernel is cooperative.
     """
 
 def launch(kernel: object, stream: object, words: bytes, group: _Triple | None, own_buffer: int) -> None:

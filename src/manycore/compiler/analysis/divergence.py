@@ -125,7 +125,7 @@ def analyse_divergence(root: ir.Block, scope: Scope = GANG) -> Divergence:
 
 
 def along_iterations(loop: Loop) -> Divergence:
-    """What differs between a loop's neighbouring iterations, leaving out what it carries."""
+    """What differs between a loop's neighbouring iterations, leaving out what it carries. It has no early exit."""
     return analyse_divergence(ir.Block(ir.Region([loop])), iteration_scope([loop]))
 
 

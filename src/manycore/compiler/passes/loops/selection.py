@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from manycore.compiler import ir
 from manycore.compiler.analysis.cost import lane_bits
 from manycore.compiler.analysis.dependences import obstacle
-from manycore.compiler.analysis.divergence import Divergence, along_iterations
+from manycore.compiler.analysis.divergence import Divergence, along_iterations, analyse_divergence, iteration_scope
 from manycore.compiler.analysis.reductions import turns_of
 from manycore.compiler.analysis.row_walks import TILE_ITERATIONS, Walk
 from manycore.compiler.analysis.uses import defined_in, loops_in, outer_targets, regions_in
@@ -42,11 +42,12 @@ def _walks_columns(outer: Loop) -> bool:
 def vectorize_loops(program: ir.Program, target: TargetInfo, most_columns: int) -> ir.Program:
     """Makes a team of each loop of scalar code that can be one. It works in place, and needs disjoint arrays."""
     loops = sharable_loops(program, 2)
+    divergence = analyse_divergence(program.body, iteration_scope(loops))
 
     def rewritten(loop: ir.Node) -> list[ir.Node]:
         if not isinstance(loop, Loop) or loop not in loops:
             return [loop]
-        width = min(target.vector_bits // lane_bits(loop, along_iterations(loop)), 32)
+        width = min(target.vector_bits // lane_bits(loop, divergence), 32)
         # More vectors hide the latency of the sums inside it.
         most = most_columns * min(len(loops_in(loop)), 2)
         columns = max(1, min(most, _MAX_UNROLLED_WORK // len(defined_in(loop))))
