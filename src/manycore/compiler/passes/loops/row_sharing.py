@@ -52,7 +52,8 @@ def find_sharing(program: ir.Program) -> Sharing | None:
             loops.append(loop)
             inside.update(ir.walk(loop))
     items, written = analyse_divergence(program.body), program.written
-    accesses = {op for loop in loops_in(program.body) if not _is_short(loop) for op in _global_accesses(loop)}
+    innermost = (loop for loop in loops_in(program.body) if len(loops_in(loop)) == 1 and not _is_short(loop))
+    accesses = {op for loop in [*innermost, *loops] for op in _global_accesses(loop)}
     own = {op for op in accesses if op.code == "store" or items.varies(op.operands[0])}
     if not own or not all(op in inside and items[op.operands[0]].stride in (None, 0) for op in own):
         return None
