@@ -32,7 +32,7 @@ def identity(kind: str, type: Type) -> Const:
 def turns_of(loop: Loop) -> int:
     """The number of its parameters if they take turns in whole rounds, and else 0.
 
-    Each iteration then makes the last from the first alone, and moves the others up. So many iterations are independent.
+    Each iteration then makes the last from the first alone, and moves the others up. Those of a round are independent.
     """
     first, *others = loop.parameters or [None]
     exit = loop.body.exit

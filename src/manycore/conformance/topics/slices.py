@@ -214,7 +214,7 @@ def misfit(which, a, b, out):
     elif which == 2:
         out[0] = a @ b[:1]
     elif which == 3:
-        out[0] = a[:0].max()
+        out[0] = a[: which - 3].max()
     elif which == 4:
         out[:1] += a
     else:

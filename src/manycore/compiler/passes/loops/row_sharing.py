@@ -13,20 +13,13 @@ from dataclasses import dataclass, replace
 
 from manycore.compiler import ir
 from manycore.compiler.analysis.affine import along_loop
-from manycore.compiler.analysis.divergence import Scope, analyse_divergence, along_iterations
+from manycore.compiler.analysis.divergence import Scope, along_iterations, analyse_divergence
 from manycore.compiler.analysis.reductions import reduction_of, turns_of
-from manycore.compiler.analysis.uses import (
-    backward_slice,
-    defined_in,
-    is_movable,
-    loops_in,
-    outer_targets,
-    used_values,
-)
+from manycore.compiler.analysis.uses import backward_slice, defined_in, is_movable, loops_in, outer_targets, used_values
 from manycore.compiler.ir import BOOL, I32, Buffer, Const, Exit, If, Loop, Op, Value, opcodes
 from manycore.compiler.passes.rewriter import Rewriter, values_like
 
-MAX_WORDS = 4  # as in native/cudalike/module.c
+_MAX_WORDS = 4  # as in native/cudalike/module.c
 _LEAST_ITERATIONS = 16
 _MAX_SHARED_BYTES = 16 * 1024
 
@@ -66,7 +59,7 @@ def find_sharing(program: ir.Program) -> Sharing | None:
     words = {op.word for op in counts if op.code == "argument" and op.result and op.result.type.is_integer}
     words.update(op.buffer.axes[-1].length_word for op in own)
     fits = sum(array.length * array.type.size for array in arrays) <= _MAX_SHARED_BYTES
-    return Sharing(loops, arrays, sorted(words)[:MAX_WORDS]) if fits else None
+    return Sharing(loops, arrays, sorted(words)[:_MAX_WORDS]) if fits else None
 
 
 def _global_accesses(loop: Loop) -> list[Op]:
@@ -176,7 +169,8 @@ class _Sharer(Rewriter):
         """Where the parameters take turns, each thread carries one of them."""
         emit, type, waiting, exit = self.build.op, count.type, _in_order(old), old.body.exit
         assert exit and old.counter
-        early, turns, thread = [node for node in old.body.nodes if node not in waiting], turns_of(old), self.thread(type)
+        early = [node for node in old.body.nodes if node not in waiting]
+        turns, thread = turns_of(old), self.thread(type)
         made = {value for node in early for value in defined_in(node)}
         needed = [*(value for node in waiting for value in used_values(node)), *exit.values]
         stages = {term: self.stage(term.type) for term in dict.fromkeys(needed) if term in made}

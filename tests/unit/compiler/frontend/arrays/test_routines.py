@@ -25,7 +25,7 @@ EXPRESSIONS = {
         v.cumsum(); np.cumsum(m); m.cumsum(0); np.cumprod(m, -1); v.cumsum(dtype=float); (v > 0).cumsum()
         np.diff(v); np.diff(m, 2); np.diff(m, axis=0); np.diff(v > 0); np.diff(v, prepend=0); np.diff(v[:1], 2)
         np.diff(m, append=m[:, :2]); np.flip(v); np.flip(m); np.flip(m, -1); np.flipud(m); np.fliplr(m)
-        v[:0].cumsum(); m.swapaxes(0, 1); np.moveaxis(m[None], 0, -1)""",
+        v[:0].cumsum(); m.swapaxes(0, 1); np.moveaxis(m[None], 0, -1); np.triu(m, i); np.tril(v[:3], k=-1)""",
     "sorting": """
         np.sort(v) + 0; np.sort(m, 0, kind="stable"); np.sort(m, None, stable=True); np.sort(v > 0); np.sort(v[:1])
         v.argsort(kind="stable"); np.argsort(m, axis=0, stable=True); sorted_in_place(m.copy())""",

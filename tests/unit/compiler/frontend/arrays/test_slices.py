@@ -66,6 +66,41 @@ def test_a_large_product_of_constant_shape_is_not_unrolled(tmp_path):
     assert codes(translate(kernel, X, 4, X)).count("load") == 2
 
 
+@pytest.mark.parametrize(
+    "schedule", ["width=1 loops=1", *(pytest.param(f"width={n}", marks=pytest.mark.extended) for n in (1, 8))]
+)
+def test_sums_and_columns_keep_their_bits_in_vectors(schedule):
+    @mc.kernel
+    def sums(x, down, along):
+        i = mc.global_id(0)
+        down[i], along[i] = x[i].sum(axis=0), x[i, 0].sum()
+
+    for length in (2, 7, 8, 40, 128, 129, 263, 1031):
+        x, down, along = noise(np.float32, (9, 3, length)), np.zeros((9, length), np.float32), np.zeros(9, np.float32)
+        with mc.settings.override(schedule=schedule):
+            sums(x, down, along, grid=9, device="cpu")
+        assert_same(down, x.sum(axis=1))
+        assert_same(along, x[:, 0].sum(axis=1))
+
+
+def test_slices_may_reach_past_their_axis():
+    @mc.kernel
+    def clipped(x, ends, out):
+        i = mc.global_id(0)
+        out[i] = x[ends[i] : ends[i + 1]].sum(), x[: ends[i]].sum(), x[i : i + len(ends)].sum()
+
+    x, ends, out = np.arange(20), np.array([0, 3, 3, 9, 2, -4, 20, 99, 5, -99, -1]), np.zeros((10, 3), np.int64)
+    for size in (20, 12):
+        clipped(x[:size], ends, out, grid=10, device="cpu")
+        parts = [(slice(*ends[i : i + 2]), slice(ends[i]), slice(i, i + 11)) for i in range(10)]
+        assert out.tolist() == [[x[:size][part].sum() for part in row] for row in parts]
+
+
+def test_a_loop_may_reshape_an_argument(tmp_path):
+    body = "t = np.zeros((5, 11), np.float32)\nfor k in range(n): t += x[:, ::-1].reshape(1, n + 1, 11)[0]\nout[:] = t"
+    agrees(kernel_of(tmp_path, body), X, 4, np.ones_like(X), grid=1)
+
+
 def test_a_window_needs_room_for_its_width_alone(tmp_path):
     kernel = kernel_of(tmp_path, "t = x[i * n : (i + 1) * n].copy()\nt[0] = 0\nout[i] = t.max()")
     x, out = noise(np.float32, 2**20), np.zeros(8, np.float32)

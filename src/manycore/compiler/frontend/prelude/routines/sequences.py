@@ -1,4 +1,4 @@
-"""Running sums, differences, sorting and searching."""
+"""Running sums, differences, sorting, searching and triangles."""
 
 from typing import Any
 
@@ -17,6 +17,7 @@ from manycore.compiler.frontend.prelude.routines.operands import (
 from manycore.compiler.frontend.prelude.routines.protocol import (
     Array,
     DType,
+    Number,
     Target,
     each_element,
     is_short,
@@ -220,3 +221,19 @@ def interp(default: Any, x: Array, xp: Array, fp: Array, left: Array = None, rig
     problem = f"np.interp needs two vectors of one length, at least 1, not the shapes {xp.shape} and {fp.shape}"
     require(fits, problem, "Give it a value for each point")
     return each_element(_interpolated, x, real, xp, fp, left, right, real)
+
+
+def _diagonals(m: Any) -> Any:
+    """The number of each element's diagonal. A vector stands for a square matrix of equal rows."""
+    require(m.ndim > 0, "a triangle needs an array, not a number", "Give it a matrix")
+    return np.arange(m.shape[-1]) - np.arange(m.shape[-2:][0])[:, None]
+
+
+@routine(np.triu)
+def triu(default: Any, m: Array, k: Number = 0) -> Any:
+    return np.where(_diagonals(m) >= k, m, m.dtype.type(0))
+
+
+@routine(np.tril)
+def tril(default: Any, m: Array, k: Number = 0) -> Any:
+    return np.where(_diagonals(m) <= k, m, m.dtype.type(0))
