@@ -9,6 +9,7 @@ import itertools
 import sys
 import traceback
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import replace
 from types import CodeType, FrameType, FunctionType, SimpleNamespace, TracebackType
 from typing import Any
 
@@ -135,7 +136,9 @@ class Interpreter:
         """
         position = None
         for frame, instruction in frames:
-            position = self.position(frame.f_code, instruction, position)
+            around, position = position, self.position(frame.f_code, instruction, position)
+            if around and frame.f_code.co_name in ("<genexpr>", "<listcomp>"):  # a part of the function around it
+                position = replace(position, function=around.function, caller=around.caller)
         if isinstance(cause, ViewFault):
             headline = cause.describe(frames[-1][0].f_locals)
         elif isinstance(cause, Fault):

@@ -18,6 +18,7 @@ MAX_UNROLLED_INDICES = 64  # of np.ndindex; past it, the loop stays a loop
 MAX_UNROLLED_CLAUSE = 8  # likewise, the items that a `for` of a generator expression walks
 MAX_UNROLLED_ITEMS = 256  # and those of a range or an array that `sum` and its like are given
 MAX_LIST_CHOICES = 256  # the items that a store to a list may mean
+MAX_LIST_DEPTH = 16  # of lists inside one another
 MAX_LOCAL_BYTES = 256 * 1024
 MAX_SCRATCH_BYTES = 2**30  # of one array that a kernel makes. GPUs allow far less, and say so themselves
 MAX_SHARED_BYTES = 2**31 - 1  # devices allow far less, and say so themselves

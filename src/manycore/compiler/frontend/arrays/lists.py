@@ -21,6 +21,7 @@ from manycore.compiler.frontend.types.symbolic import (
     Slice,
     Static,
     Symbolic,
+    Tuple,
     i64,
     is_number,
 )
@@ -39,9 +40,18 @@ def subscript(context: Tracing, base: Symbolic, index: Symbolic, name: str) -> S
     """`base[index]`, where either may be a list. `name` is what the user called `base`."""
     if isinstance(base, List):
         return read(context, place(context, base, index, name))
-    if isinstance(index, List) and isinstance(base, ArrayView):
-        index = context.call(context, Static(np.array), [index], {})
-    return indexing.subscript(context, base, index, name)
+    return indexing.subscript(context, base, as_index(context, base, index), name)
+
+
+def as_index(context: Tracing, base: Symbolic, index: Symbolic) -> Symbolic:
+    """To an array, a list in an index is an array."""
+    if not context.cells or not isinstance(base, ArrayView):
+        return index
+    if isinstance(index, Tuple) and any(isinstance(item, List) for item in index.items):
+        return Tuple(tuple(as_index(context, base, item) for item in index.items))
+    if not isinstance(index, List):
+        return index
+    return context.call(context, Static(np.array), [index, *[Static(np.int64)] * (not index.length)], {})
 
 
 def place(context: Tracing, reference: List, index: Symbolic, name: str) -> Place:
@@ -95,6 +105,8 @@ def resized(how: str) -> Refusal:
 
 
 def method(reference: List, name: str) -> Symbolic | None:
+    if name == "sort":
+        raise Refusal("a list can't be sorted in a kernel", "Use np.sort(...), which takes a list and gives an array")
     if name in _RESIZING:
         raise resized(f".{name}()")
     return Method({"copy": _copy, "reverse": _reverse}[name], reference, True) if name in ("copy", "reverse") else None

@@ -5,8 +5,9 @@ from __future__ import annotations
 import functools
 import inspect
 import math
+import operator
 from collections.abc import Sequence
-from types import FunctionType, MethodType
+from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any
 
 import numpy as np
@@ -50,6 +51,14 @@ from manycore.lang.vectorized import VectorizedHelper
 _SEE_CLASSES = (type, isinstance, str, repr, print, min, max, sum, pow, math.prod, functools.reduce, next)
 _SEE_LISTS = frozenset({"builtins", "_operator", "_functools", "manycore"})  # to other packages, a list is as a tuple
 _LIBRARIES = frozenset({"numpy", "math", "cmath", "builtins", "random", "time", "scipy", "ml_dtypes", "_operator"})
+_REPLACEMENTS = {
+    sorted: "Use np.sort(...), which takes a list or a tuple and gives an array",
+    map: "Write a generator expression or a list comprehension, as in `f(x) for x in items`",
+    filter: "Write a generator expression, as in `x for x in items if f(x)`",
+    functools.partial: "Write a lambda",
+    operator.attrgetter: "Write a lambda, as in `lambda p: p.x`",
+    operator.methodcaller: "Write a lambda, as in `lambda v: v.sum()`",
+}
 
 
 def call(context: Tracing, callee: Symbolic, arguments: Sequence[Symbolic], keywords: dict[str, Symbolic]) -> Symbolic:
@@ -88,6 +97,8 @@ def call(context: Tracing, callee: Symbolic, arguments: Sequence[Symbolic], keyw
         if id(function) in ELEMENTWISE and any(map(vectors.is_array_like, (*arguments, *keywords.values()))):
             return _elementwise(context, handler, f"{name}()", arguments, keywords)
         return _handle(context, handler, f"{name}()", arguments, keywords)
+    if isinstance(function, type | BuiltinFunctionType) and function in _REPLACEMENTS:
+        raise Refusal(f"{name}() can't be called in a kernel", _REPLACEMENTS[function])
     if name == "prange" and _package(function) == "numba":
         if len(context.calls) == 1:
             raise Refusal("a kernel can't have a parallel loop of its own", PARALLEL_LOOP)

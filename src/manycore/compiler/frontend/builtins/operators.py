@@ -272,6 +272,13 @@ def _contains(context: Tracing, a: Symbolic, b: Symbolic, /) -> Symbolic:
     return compare(context, "in", b, a)
 
 
+@handles(operator.concat)
+def _concat(context: Tracing, a: Symbolic, b: Symbolic, /) -> Symbolic:
+    if not (isinstance(a, Tuple | List) and type(a) is type(b)):
+        raise Refusal(f"concat() can't join {a.describe()} and {b.describe()}", "Give it two tuples or two lists")
+    return binary(context, "+", a, b)
+
+
 @handles(operator.index)
 def _index(context: Tracing, a: Symbolic, /) -> Symbolic:
     operands.whole(context, a, "operator.index")

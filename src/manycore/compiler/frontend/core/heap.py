@@ -10,8 +10,10 @@ from collections.abc import Container, Hashable, Iterable
 from dataclasses import replace
 
 from manycore.compiler import ir
+from manycore.compiler.frontend import limits
 from manycore.compiler.frontend.core import control, conversions
 from manycore.compiler.frontend.core.context import Tracing
+from manycore.compiler.frontend.core.joins import leaves
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.types import scalars
 from manycore.compiler.frontend.types.objects import List, cell_name, is_cell
@@ -28,6 +30,8 @@ from manycore.compiler.frontend.types.symbolic import (
     is_number,
     storable,
 )
+
+_ITEMS_IN_A_STEP = 64
 
 
 def allocate(context: Tracing, symbolic: Symbolic) -> int:
@@ -59,6 +63,21 @@ def held_in(context: Tracing, cell: int) -> tuple[Symbolic, ...]:
     return held.items
 
 
+def check_nesting(context: Tracing, reference: List) -> None:
+    """Refuses a list that may hold itself, before anything walks it."""
+    level = set(reference.cells)
+    for _ in range(limits.MAX_LIST_DEPTH):
+        rows = [held for cell in level if isinstance(held := context.variables[cell_name(cell)], Tuple)]
+        context.step(sum(len(row.items) for row in rows) // _ITEMS_IN_A_STEP)
+        nested = (row for row in rows if not {List, Tuple}.isdisjoint(map(type, row.items)))
+        level = {cell for row in nested for leaf in leaves(row) if isinstance(leaf, List) for cell in leaf.cells}
+        if not level:
+            return
+    raise Refusal(
+        f"this list may hold itself, or has lists over {limits.MAX_LIST_DEPTH} deep", "Keep indices in place of lists"
+    )
+
+
 def is_selected(context: Tracing, reference: List, cell: int) -> ir.Value | None:
     """Whether the list is the one in `cell`. None if it can be no other."""
     return context.op("eq", reference.selector, i64(cell)) if len(reference.cells) > 1 else None
@@ -66,6 +85,7 @@ def is_selected(context: Tracing, reference: List, cell: int) -> ir.Value | None
 
 def items(context: Tracing, reference: List, part: slice = slice(None)) -> tuple[Symbolic, ...]:
     """What the list holds now."""
+    check_nesting(context, reference)
     *others, last = reference.cells
     found = held_in(context, last)[part]
     for cell in others:

@@ -64,6 +64,9 @@ class FunctionSource:
         # The variables that an inner function may set.
         self.shared = sorted(scoping.nonlocal_names(ast.walk(node) if "nonlocal" in text else ()) & self.locals)
         self.has_walrus = ":=" in text or "match" in text
+        self.is_plain = "yield" not in text or not any(
+            isinstance(part, ast.Yield | ast.YieldFrom) for part in scoping.walk(*self.body)
+        )
         self._inner: dict[Definition, FunctionSource] = {}
 
     def inner(self, node: Definition) -> FunctionSource:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import operator
 import types
 import typing
 from functools import partial
@@ -14,6 +15,7 @@ from manycore.compiler.frontend.arrays import indexing, iteration, lists, record
 from manycore.compiler.frontend.arrays.selections import Masked, Picked
 from manycore.compiler.frontend.builtins import operators
 from manycore.compiler.frontend.builtins.python import is_instance
+from manycore.compiler.frontend.builtins.registry import handles
 from manycore.compiler.frontend.core import heap, memory, operands
 from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.limits import Refusal
@@ -65,14 +67,23 @@ def _place(frame: Frame, target: ast.expr) -> Place:
         raise Refusal("kernels can't assign to an attribute", hint)
     base, index = evaluate(frame, target.value), evaluate(frame, target.slice)
     frame.at(target)
-    if isinstance(base, List):
-        return lists.place(frame.context, base, index, frame.source.quote(target.value))
     doubt_vector_index(frame, target, base, index)
+    return _item_place(frame.context, base, index, frame.source.quote(target.value))
+
+
+def _item_place(context: Tracing, base: Symbolic, index: Symbolic, name: str) -> Place:
+    if isinstance(base, List):
+        return lists.place(context, base, index, name)
+    index = lists.as_index(context, base, index)
     if isinstance(base, ArrayView) and isinstance(index, ArrayView) and index.shape and index.kind.is_bool:
-        return selections.masked(frame.context, base, index)
-    name = frame.source.quote(target.value)
-    picked = indexing.picked(frame.context, base, index, name) if isinstance(base, ArrayView) else None
-    return picked or indexing.place(frame.context, base, index, name)
+        return selections.masked(context, base, index)
+    picked = indexing.picked(context, base, index, name) if isinstance(base, ArrayView) else None
+    return picked or indexing.place(context, base, index, name)
+
+
+@handles(operator.setitem)
+def _setitem(context: Tracing, a: Symbolic, b: Symbolic, c: Symbolic, /) -> None:
+    _store(context, _item_place(context, a, b, context.first_argument), c)
 
 
 def _unpack(frame: Frame, target: ast.Tuple | ast.List, symbolic: Symbolic) -> None:

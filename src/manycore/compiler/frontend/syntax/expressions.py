@@ -57,7 +57,7 @@ def evaluate(frame: Frame, node: ast.expr) -> Symbolic:
         what, hint = _UNSUPPORTED.get(type(node), ("this kind of expression", "Compute it before the launch"))
         raise Refusal(f"kernels can't have {what}", hint)
     symbolic = _nested(frame, node, evaluator)
-    if frame.context.cells:
+    if frame.context.cells and (frame.context.notes.types or isinstance(symbolic, List | Tuple)):
         _settle(frame, node, symbolic)
     return symbolic
 
@@ -65,11 +65,15 @@ def evaluate(frame: Frame, node: ast.expr) -> Symbolic:
 def _settle(frame: Frame, node: ast.expr, symbolic: Symbolic) -> None:
     """Fixes the types of what has come from cells, and tells the interpreter."""
     context = frame.context
+    references = [leaf for leaf in leaves(symbolic) if isinstance(leaf, List)]
+    for reference in references:
+        frame.at(node)
+        heap.check_nesting(context, reference)
     if isinstance(symbolic, List) and len(symbolic.cells) > 1:
         heap.unify(context, symbolic)
     if context.notes.types:
         holder = frame.holder(node.id) if isinstance(node, ast.Name) else None
-        if (holder and is_cell(holder[1])) or any(isinstance(leaf, List) for leaf in leaves(symbolic)):
+        if references or (holder and is_cell(holder[1])):
             context.notes.holds(node, symbolic, context.variables)
 
 
@@ -294,8 +298,12 @@ def _list(frame: Frame, node: ast.List) -> Symbolic:
 
 
 def closure(frame: Frame, node: scoping.Definition) -> Symbolic:
+    source = frame.source.inner(node)
+    if not source.is_plain:
+        frame.at(node)
+        raise Refusal("an inner function can't be a generator", "Write it without `yield`")
     defaults = {name: storable(evaluate(frame, value)) for name, value in scoping.defaults(node).items()}
-    return Closure(frame.source.inner(node), frame, defaults, frame.context.fresh(ir.BOOL))
+    return Closure(source, frame, defaults, frame.context.fresh(ir.BOOL))
 
 
 def _call(frame: Frame, node: ast.Call) -> Symbolic:

@@ -99,6 +99,11 @@ PRINTED = {
         "v = [Vector(1)]\nv[0] += Vector(n)\nprint(v, operator.add(Vector(1), Vector(2)))",
         "[Vector(x=103)] Vector(x=103)",
     ),
+    "lists in an index": (
+        "m = np.zeros((2, 2))\nm[[0, 1], [1, 0]] = 3, n\nm[[]] = 9\nprint(*m[[1, 0], 0], *m[0][[False, True]])",
+        "2.0 0.0 3.0",
+    ),
+    "`setitem` and `concat`": ("v = [1]\noperator.setitem(v, 0, n)\nprint(operator.concat(v, v))", "[2, 2]"),
     "constants": ("print(operator.pow(2, -1), np.zeros(sum(j for j in range(3))).size)", "0.5 3"),
     "NumPy's operands": ("print(*(f32 + [1, 2]), *(u8[:2] == [1, 2]), [1] * np.int8(2))", "6.0 7.0 True False [1, 1]"),
 }
@@ -145,7 +150,13 @@ REFUSED = [
     ("@abs\ndef f(): pass", "abs", "can't have a decorator"),
     ("def f():\n  global k\nf()", "global k", "can't have `global`"),
     ("match n:\n  case Vector(1): pass", "match n:", "Name its fields"),
-    ("operator.setitem(u8, 0, 1)", "operator.setitem(u8, 0, 1)", "can't be called in a kernel"),
+    ("operator.delitem(u8, 0)", "operator.delitem(u8, 0)", "can't be called in a kernel"),
+    ("operator.concat(n, n)", "operator.concat(n, n)", "two tuples or two lists"),
+    ("def f():\n  if False: yield", "def f():", "can't be a generator"),
+    ("v = [0]\nv[0] = v\nprint(v)", "v", "may hold itself"),
+    ("a, b = [[0]], [[0]]\nif yes:\n  a[0] = b\nelse:\n  b[0] = a\nprint(a)", "a", "may hold itself"),
+    ("v = sum(map(abs, u8))", "map(abs, u8)", "`f(x) for x in items`"),
+    ("[2, n].sort()", "[2, n].sort", "np.sort"),
     # Hints that mend
     ("v = GRAVITY * f32", "GRAVITY * f32", "`np.array(GRAVITY) * f32`"),
     ("v = (n + 0.5) * GRAVITY", "(n + 0.5) * GRAVITY", "`(n + 0.5) * np.array(GRAVITY)`"),
@@ -186,6 +197,15 @@ def test_numbas_parallel_loop():
     for device in ("cpu", "debug"):
         mc.kernel(lambda out: fill(out))(out := np.zeros(3), grid=1, device=device)
         assert out.tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("device", ["cpu", "debug"])
+def test_a_comprehension_is_no_call_in_a_fault(tmp_path, device):
+    body = "f = lambda: sum([u8[j * 9] for j in (0, 1)][0] for _ in range(1))\nf()"
+    with pytest.raises(mc.KernelError) as caught:
+        mc.kernel(kernel_of(tmp_path, body))(*ARGUMENTS, grid=1, device=device)
+    assert [line.partition(", in ")[2] for line in str(caught.value).splitlines() if "File" in line] == ["", "<lambda>"]
+    assert underlined(str(caught.value)) == "u8[j * 9]"
 
 
 def test_a_list_leaves_no_memory_behind(tmp_path):
