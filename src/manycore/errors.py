@@ -10,15 +10,15 @@ class Error(Exception):
         """What IPython and Jupyter show. They would print several lines of source for each of manycore's own frames."""
         import contextlib
         import os
+        import sys
         import traceback
 
-        hidden = os.path.dirname(__file__) + os.sep, contextlib.__file__
+        packages = __file__, getattr(sys.modules.get("IPython"), "__file__", __file__)
+        hidden = contextlib.__file__, *(os.path.dirname(file) + os.sep for file in packages)
         shown = traceback.TracebackException.from_exception(self)
         part: traceback.TracebackException | None = shown
         while part:
             part.stack[:] = [frame for frame in part.stack if not frame.filename.startswith(hidden)]
-            while part.stack and f"{os.sep}IPython{os.sep}" in part.stack[0].filename:
-                del part.stack[0]
             part = part.__cause__ or part.__context__
         return "".join(shown.format()).splitlines()
 

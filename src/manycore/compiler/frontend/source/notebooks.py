@@ -4,20 +4,26 @@ from __future__ import annotations
 
 import ast
 import linecache
+import re
 import sys
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from typing import Any
 
-_CELL_MAGIC = "get_ipython().run_cell_magic("
+_MAGIC = re.compile(r"\s*get_ipython\(\)\.run_(?:cell|line)_magic(\(.*\))\s*")
 
 
 def magic_cells() -> Iterator[list[str]]:
-    """Their bodies, the latest first. IPython keeps each as a string, in the call that it has made of the cell."""
+    """Their bodies, the latest first. IPython keeps each as a string, in the call that it has made of the magic."""
     shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
     for entry in reversed(list(linecache.cache.values())) if shell else ():
-        lines = entry[2] if len(entry) == 4 else ()
-        with suppress(SyntaxError, ValueError):
-            while lines and lines[0].startswith(_CELL_MAGIC):  # one magic may be inside another
-                *_, body = ast.literal_eval(lines[0].removeprefix(_CELL_MAGIC[:-1]))
-                lines = shell.transform_cell(body).splitlines(keepends=True)
-                yield lines
+        yield from _bodies(shell, entry[2] if len(entry) == 4 else ())
+
+
+def _bodies(shell: Any, lines: Sequence[str]) -> Iterator[list[str]]:
+    for call in filter(None, map(_MAGIC.fullmatch, reversed(lines))):
+        try:
+            body = shell.transform_cell(ast.literal_eval(call[1])[-1]).splitlines(keepends=True)
+        except (SyntaxError, ValueError):  # a call that someone wrote by hand
+            continue
+        yield body
+        yield from _bodies(shell, body)

@@ -47,8 +47,9 @@ def test_in_ipython_itself(tmp_path):
     pytest.importorskip("IPython")
     cells = [
         "import numpy as np, manycore as mc",
-        f"%%time\n\n{CELL.format(3)}fill(out := np.zeros(1), grid=1)\nprint(out)",
-        CELL.format("out[0.5]") + "fill(out, grid=1)",
+        "%time three = lambda: 3",
+        f"%%time\n\n{CELL.format('three()')}fill(out := np.zeros(1), grid=1)\nprint(out)",
+        "%%time\n" + CELL.format("out[0.5]") + "fill(out, grid=1)",
     ]
     script = (
         "from IPython.core.interactiveshell import InteractiveShell\n"
@@ -59,3 +60,4 @@ def test_in_ipython_itself(tmp_path):
     assert "[3.]" in shown
     assert "needs an integer" in shown
     assert "kernels.py" not in shown
+    assert "interactiveshell.py" not in shown
