@@ -105,7 +105,7 @@ class Interpreter:
             return self._unpacked(value, name)
         if isinstance(value, tuple) and not isinstance(value, ObjectView):
             return like(value, map(self._captured, value, item_names(name, type(value), len(value))))
-        if hasattr(type(value), "__dlpack__") or (isinstance(value, np.void) and value.dtype.names):
+        if value.dtype.names if isinstance(value, np.generic) else hasattr(type(value), "__dlpack__"):
             if (id(value), name) not in self._views:
                 array = split(value if isinstance(value, np.void) else _as_numpy(value))
                 seen = self._captured(array, name) if isinstance(array, Packed) else self.view(array, name)

@@ -180,6 +180,16 @@ class Arithmetic:
         return result
 
 
+def by_value(value: Any) -> Any:
+    """With a new object for each NaN, since tuples and lists take an object as equal to itself."""
+    if isinstance(value, tuple | list | set):
+        items = list(map(by_value, value))
+        if all(map(operator.is_, items, value)):
+            return value
+        return tuple.__new__(type(value), items) if isinstance(value, tuple) else items
+    return value + 0 if isinstance(value, float | complex | np.generic) and value != value else value
+
+
 def _of_integers(operation: Operator, left: int, right: int) -> Any:
     if operation in (operator.lshift, operator.rshift) and right < 0:
         raise Fault(f"negative shift count {right}")

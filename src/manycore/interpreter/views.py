@@ -101,7 +101,8 @@ class CheckedView:
     def _picked(self, key: Any) -> tuple[tuple[int, ...], list[Index]]:
         """The shape of what an index with arrays picks, and the index of each element of that."""
         parts = tuple(
-            np.asarray(part) if has_arrays(part) else part for part in (key if type(key) is tuple else (key,))
+            np.asarray(part, int if type(part) is list and not part else None) if has_arrays(part) else part
+            for part in (key if type(key) is tuple else (key,))
         )
         try:
             grids = [np.broadcast_to(grid, self.shape)[parts] for grid in np.indices(self.shape, sparse=True)]

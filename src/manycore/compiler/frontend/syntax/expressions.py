@@ -31,7 +31,7 @@ from manycore.compiler.frontend.types.symbolic import (
     storable,
     unset,
 )
-from manycore.compiler.merge_types import MergeKey
+from manycore.compiler.merge_types import MergeKey, place
 
 SYMBOLS: dict[type, str] = {
     **{ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%", ast.Pow: "**"},
@@ -174,6 +174,8 @@ def _compare(frame: Frame, node: ast.Compare) -> Symbolic:
         else:
             right = evaluate(frame, written)
         frame.at(node)
+        if context.notes.types and isinstance(right, Tuple | List):
+            context.notes.types.compared.add(place(written))
         return operators.compare(context, symbol, left, right), right
 
     def nested(number: int, left: Symbolic) -> Symbolic:

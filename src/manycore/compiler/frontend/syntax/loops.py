@@ -25,7 +25,7 @@ from manycore.compiler.frontend.syntax import assignment, narrow_sums
 from manycore.compiler.frontend.syntax.expressions import decide, evaluate
 from manycore.compiler.frontend.syntax.frame import Frame, LoopExits, know_set
 from manycore.compiler.frontend.types import scalars
-from manycore.compiler.frontend.types.objects import Visit
+from manycore.compiler.frontend.types.objects import List, Visit, cell_name
 from manycore.compiler.frontend.types.symbolic import (
     UNSET,
     Changing,
@@ -210,8 +210,8 @@ class _Repetition:
         entry += tuple((name, self._types(symbolic)) for name, symbolic in self.cells.items())
         hints = remembered.get(entry) or {}
         if entry not in remembered and len(remembered) >= _REMEMBERED_ENTRIES:
-            hints = next(reversed(remembered.values()))
-        join, heads = self._join({name: hints[name] for name in hints if name in self.entering})
+            hints = {name: head for name, head in next(reversed(remembered.values())).items() if name in self.entering}
+        join, heads = self._join(self._suitable(hints))
         while True:
             arrivals = [len(merge.arrivals) for merge in self.outline.exits]
             loop, ends = self._pass(join, heads)
@@ -221,9 +221,7 @@ class _Repetition:
             for merge, count in zip(self.outline.exits, arrivals, strict=True):
                 del merge.arrivals[count:]
             join, heads = next_join, results
-        remembered[entry] = {
-            name: symbolic for name, symbolic in heads.items() if all(map(is_number, leaves(symbolic)))
-        }
+        remembered[entry] = heads
 
         for name, head in heads.items():
             for arriving in (self.entering, ends or {}):
@@ -245,6 +243,17 @@ class _Repetition:
         if self.surely_runs and ends is not None:
             know_set(context, {name for name in results if not isinstance(ends.get(name), Partial)})
 
+    def _suitable(self, hints: dict[str, Symbolic]) -> dict[str, Symbolic]:
+        """Those heads of an earlier attempt that hold only numbers, and lists whose cells will be there."""
+
+        def is_kept(leaf: Symbolic) -> bool:
+            if isinstance(leaf, List):
+                return all(name in self.cells or name in hints for name in map(cell_name, leaf.cells))
+            return is_number(leaf)
+
+        kept = {name: hint for name, hint in hints.items() if all(map(is_kept, leaves(hint)))}
+        return kept if len(kept) == len(hints) else self._suitable(kept)
+
     def _never_ends(self, loop: ir.Loop, results: Join) -> None:
         """Leaves the region, after a loop that only an exit can end."""
         if self.count is not None:  # its first iteration always leaves, which the IR can't tell from its count
@@ -257,7 +266,7 @@ class _Repetition:
         return tuple(
             constant_key(leaf.value)
             if isinstance(leaf, Static)
-            else (getattr(leaf, "kind", type(leaf)), getattr(leaf, "classes", ()))
+            else (getattr(leaf, "kind", type(leaf)), getattr(leaf, "classes", ()), getattr(leaf, "cells", ()))
             for leaf in leaves(symbolic)
         )
 

@@ -104,6 +104,12 @@ PRINTED = {
         "2.0 0.0 3.0",
     ),
     "`setitem` and `concat`": ("v = [1]\noperator.setitem(v, 0, n)\nprint(operator.concat(v, v))", "[2, 2]"),
+    "a NaN never equals itself": (
+        "x = f32 * math.nan\nv = [x, n]\n"
+        "print(v == v, x in v, x in {x}, (v,) <= (v,), operator.eq(v, v),\n"
+        "  operator.contains(v, x), max((x, 1), (x, 2))[1])",
+        "False False False False False False 1",
+    ),
     "constants": ("print(operator.pow(2, -1), np.zeros(sum(j for j in range(3))).size)", "0.5 3"),
     "NumPy's operands": ("print(*(f32 + [1, 2]), *(u8[:2] == [1, 2]), [1] * np.int8(2))", "6.0 7.0 True False [1, 1]"),
 }
@@ -205,6 +211,11 @@ def test_a_comprehension_is_no_call_in_a_fault(tmp_path, device):
     with pytest.raises(mc.KernelError) as caught:
         mc.kernel(kernel_of(tmp_path, body))(*ARGUMENTS, grid=1, device=device)
     assert [line.partition(", in ")[2] for line in str(caught.value).splitlines() if "File" in line] == ["", "<lambda>"]
+
+
+def test_lists_that_swap_in_a_deep_nest_settle_without_doubling_the_work(tmp_path):
+    loops = "".join(f"{' ' * depth}for _ in range(n):\n" for depth in range(18))
+    translate(kernel_of(tmp_path, f"a, b = [0], [1]\n{loops}{' ' * 18}a, b = b, a\nu8[0] = a[0]"), *ARGUMENTS)
 
 
 def test_a_list_leaves_no_memory_behind(tmp_path):
