@@ -145,7 +145,7 @@ class WorkItem:
         self.group = group
         self.number = number  # in its group, in C order
         self.position = position
-        self.iterations: dict[Hashable, int] = {}  # the one that it has reached, of each unrolled loop
+        self.iterations: dict[Hashable, int] = {}  # the one that it has reached, of each unrolled loop that it is in
 
     def global_id(self, axis: int) -> int:
         return self.position[axis]
@@ -169,7 +169,8 @@ class WorkItem:
         return CheckedView(np.zeros(shape, dtype), "a local array", None)
 
     def shared(self, shape: Any, dtype: Any) -> CheckedView:
-        key = self.group.launch.call_chain(), shape, np.dtype(dtype)
+        place = self.group.launch.call_chain(), tuple(self.iterations.values())
+        key = place, tuple(shape) if type(shape) is list else shape, np.dtype(dtype)
         if key not in self.group.shared:
             self.group.shared[key] = self.group.launch.shared_array(shape, dtype)
         return self.group.shared[key]

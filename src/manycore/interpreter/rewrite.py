@@ -172,9 +172,12 @@ class Hooks:
 
     def counted(self, loop: int, items: Iterable[Any]) -> Iterator[Any]:
         """Keeps track of the iteration of a loop that the front end has unrolled."""
-        for number, item in enumerate(items):
-            lang.work_item.get().iterations[self.types, self.calls[loop]] = number
-            yield item
+        iterations, key = lang.work_item.get().iterations, (self.types, self.calls[loop])
+        try:
+            for iterations[key], item in enumerate(items):
+                yield item
+        finally:
+            iterations.pop(key, None)
 
     def attribute(self, call: int, holder: Any, name: str, text: str) -> Any:
         if getter := source.getter(holder, name):

@@ -225,6 +225,25 @@ def promotions(trial):
     trial.agrees(promotes, noise(np.float32, (ITEMS, 6)), blank((ITEMS, 8), np.float32), grid=ITEMS)
 
 
+def cooperates(x, out):
+    i, t = mc.global_id(0), mc.local_id(0)
+    tiles = [mc.shared([2, 8], np.int32) for _ in range(2)]
+
+    def neighbours(k, value):
+        tiles[k][1, t] = value
+        mc.barrier()
+        return tiles[k][1, t ^ 1]
+
+    out[i, :2] = [neighbours(k, x[i, k]) for k in range(2)]
+    out[i, 2] = tiles[0][1, 0] - tiles[1][1, 0]
+    out[i, 3] = sum(mc.group_max(value) for value in x[i])
+
+
+@case()
+def cooperation(trial):
+    trial.agrees(cooperates, between(-4, 9, (16, 6)), blank((16, 4)), grid=16, group=8)
+
+
 def stores_past_the_end(out):
     items = [1, 2, 3]
     items[mc.global_id(0)] = 4

@@ -14,7 +14,7 @@ from manycore.compiler.analysis.magnitudes import magnitude
 from manycore.compiler.frontend import limits
 from manycore.compiler.frontend.arrays import indexing, shapes, vectors
 from manycore.compiler.frontend.builtins.registry import handles
-from manycore.compiler.frontend.core import conversions, memory, operands
+from manycore.compiler.frontend.core import conversions, heap, memory, operands
 from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.types import scalars
@@ -71,7 +71,7 @@ for _name in ("global_id", "local_id", "group_id", "grid_size", "group_size", "n
 
 
 def _new_array(context: Tracing, space: Literal["local", "shared"], shape: Symbolic, dtype: Symbolic) -> ArrayView:
-    kind = operands.element_kind(dtype, f"mc.{space}")
+    kind, shape = operands.element_kind(dtype, f"mc.{space}"), heap.frozen(context, shape)
     lengths = [
         operands.constant(operands.whole(context, symbolic, "a shape"), f"the shape for mc.{space}")
         for symbolic in (shape.items if isinstance(shape, Tuple) else [shape])

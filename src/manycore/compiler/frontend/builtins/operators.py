@@ -90,7 +90,7 @@ def _repeated(context: Tracing, items: tuple[Symbolic, ...], times: Symbolic, wh
 def _no_arithmetic(context: Tracing, symbol: str, *given: Symbolic) -> Refusal:
     """A tuple or a list has been taken for a vector."""
     node, written = context.notes.node, ["a", "b"][: len(given)]
-    if isinstance(node, ast.BinOp | ast.UnaryOp):
+    if isinstance(node, ast.BinOp | ast.UnaryOp | ast.AugAssign):
         parts = [part for part in ast.iter_child_nodes(node) if isinstance(part, ast.expr)]
         written = [f"({ast.unparse(part)})" if isinstance(part, ast.BinOp) else ast.unparse(part) for part in parts]
     pairs = zip(given, written, strict=True)

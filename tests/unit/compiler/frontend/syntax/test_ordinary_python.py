@@ -167,6 +167,7 @@ REFUSED = [
     ("v = GRAVITY * f32", "GRAVITY * f32", "`np.array(GRAVITY) * f32`"),
     ("v = (n + 0.5) * GRAVITY", "(n + 0.5) * GRAVITY", "`(n + 0.5) * np.array(GRAVITY)`"),
     ("v = GRAVITY - [1, 2]", "GRAVITY - [1, 2]", "`np.array(GRAVITY) - np.array([1, 2])`"),
+    ("v = GRAVITY\nv *= 0.5", "v *= 0.5", "`np.array(v) * 0.5`"),
     ("v = -GRAVITY", "-GRAVITY", "`-np.array(GRAVITY)`"),
     ("for j in prange(n): pass", "prange", "`i = mc.global_id(0)`"),
 ]
