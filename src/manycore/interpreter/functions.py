@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import cmath
+import itertools
 import math
 import operator
 from collections.abc import Callable, Hashable
@@ -43,6 +44,8 @@ _COMPLEX: dict[str, Operator] = {
 
 _ELEMENTWISE = (np.clip, np.round, np.around, np.angle, np.isclose, np.nan_to_num, np.sinc, np.isposinf, np.isneginf)
 _OWN_ELEMENTWISE = (lang.rsqrt, lang.rand, lang.randn, lang.randbits, lang.rand4, lang.randn4, lang.randbits4)
+
+_SUMMED_BY_PYTHON = (bool, int, float)
 
 
 class Functions:
@@ -164,9 +167,16 @@ class Functions:
         return self._real("atan2", z.imag, z.real)
 
     def _sum(self, values: Any, start: Any = 0) -> Any:
-        values = list(values)
-        if not self._arithmetic.float32 and all(type(value) in (bool, int, float) for value in (start, *values)):
-            return self._arithmetic.settle(sum(values, start))  # which is compensated, from Python 3.12 on
+        """Python's own `sum` adds the Python numbers that come first, since from 3.12 on it is compensated."""
+        values = iter(values)
+        if not self._arithmetic.float32 and type(start) in _SUMMED_BY_PYTHON:
+            leading = []
+            for value in values:
+                if type(value) not in _SUMMED_BY_PYTHON:
+                    values = itertools.chain([value], values)
+                    break
+                leading.append(value)
+            start = self._arithmetic.settle(sum(leading, start))
         return reduce(partial(self.arrays.binary, operator.add), values, start)
 
     def _round(self, number: Any, ndigits: Any = None) -> Any:

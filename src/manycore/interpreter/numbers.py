@@ -187,7 +187,8 @@ def by_value(value: Any) -> Any:
         if all(map(operator.is_, items, value)):
             return value
         return tuple.__new__(type(value), items) if isinstance(value, tuple) else items
-    return value + 0 if isinstance(value, float | complex | np.generic) and value != value else value
+    is_nan = isinstance(value, float | complex | np.generic) and value != value
+    return operator.add(value, 0) if is_nan else value
 
 
 def _of_integers(operation: Operator, left: int, right: int) -> Any:

@@ -38,7 +38,7 @@ from manycore.compiler.frontend.types.symbolic import (
 )
 
 _Items = Iterable[Symbolic] | Iteration | Generator
-_ZERO, _ONE = Static(0), Static(1)
+_ZERO, _ONE, _NO_LOSS = Static(0), Static(1), Static(0.0)
 COMPENSATES = sys.version_info >= (3, 12)  # whether Python's `sum` makes up for the rounding of its floats
 
 
@@ -143,17 +143,21 @@ def _sum(context: Tracing, iterable: Symbolic, /, start: Symbolic = _ZERO) -> Sy
     def is_float(*terms: Symbolic) -> bool:
         return all(map(is_number, terms)) and context.promote(*map(context.kind, terms)) is scalars.FLOAT
 
+    def settled(state: Symbolic) -> Symbolic:
+        assert isinstance(state, Tuple)
+        total, lost = state.items
+        return context.expand(floats.compensated, total, lost) if is_float(total) and lost is not _NO_LOSS else total
+
     def step(state: Symbolic, item: Symbolic) -> Symbolic:
         assert isinstance(state, Tuple)
         total, lost = state.items
-        if is_float(total, item):
+        if not is_float(total, item):
+            return Tuple((add(settled(state), item), _NO_LOSS))
+        if is_float(item):
             return context.expand(floats.compensated_add, total, lost, item)
         return Tuple((add(total, item), lost))
 
-    found = _fold(context, items, step, Tuple((start, Static(0.0))))
-    assert isinstance(found, Tuple)
-    total, lost = found.items
-    return _noted(context, context.expand(floats.compensated, total, lost) if is_float(total) else total)
+    return _noted(context, settled(_fold(context, items, step, Tuple((start, _NO_LOSS)))))
 
 
 @handles(math.prod)
@@ -222,7 +226,7 @@ def _quantifier(is_any: bool, context: Tracing, iterable: Symbolic, /) -> Symbol
         return _fold(context, items, lambda so_far, item: combine(so_far, operands.truth(context, item)), if_none)
 
     def search(end: MergePoint) -> Symbolic:
-        sides = partial(end.arrive, Static(is_any)), control.nothing
+        sides: tuple[control.Action, ...] = partial(end.arrive, Static(is_any)), control.nothing
         then, otherwise = sides if is_any else sides[::-1]
         _visit(
             context, items, lambda item: control.branch(context, operands.truth(context, item), then, otherwise), [end]

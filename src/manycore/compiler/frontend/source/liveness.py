@@ -92,7 +92,8 @@ class Liveness:
     def _reads_and_sets(self, root: ast.AST) -> tuple[Names, Names]:
         """The names that `root` may read, and those that it is sure to set."""
         if root not in self._names:
-            reads, sets, unsure = set(), set(), set()
+            sets: set[str] = set()
+            reads, unsure = set(), set()
             for node in scoping.walk(root):
                 if isinstance(node, ast.Name):
                     if isinstance(node.ctx, ast.Load):

@@ -110,6 +110,10 @@ PRINTED = {
         "  operator.contains(v, x), max((x, 1), (x, 2))[1])",
         "False False False False False False 1",
     ),
+    "`sum` adds each item as it comes": (
+        "v = np.zeros(1)\nprint(sum(operator.iadd(v, 1) for _ in range(3))[0])",
+        "6.0",
+    ),
     "constants": ("print(operator.pow(2, -1), np.zeros(sum(j for j in range(3))).size)", "0.5 3"),
     "NumPy's operands": ("print(*(f32 + [1, 2]), *(u8[:2] == [1, 2]), [1] * np.int8(2))", "6.0 7.0 True False [1, 1]"),
 }
@@ -231,8 +235,9 @@ def test_the_sum_of_python_floats_follows_pythons_version(monkeypatch, compensat
     def kernel(x, out):
         out[0] = sum(float(value) for value in x)
         out[1] = sum([float(x[0]), float(x[1]), float(x[2])])
+        out[2] = sum([float(x[0]), float(x[1]), float(x[2]), x[1] - 1])
 
     assert iterables.COMPENSATES is (sys.version_info >= (3, 12))
     monkeypatch.setattr(iterables, "COMPENSATES", compensates)
-    mc.kernel(kernel)(np.array([1e100, 1, -1e100]), out := np.zeros(2), grid=1, device="cpu")
-    assert out.tolist() == [compensates] * 2
+    mc.kernel(kernel)(np.array([1e100, 1, -1e100]), out := np.zeros(3), grid=1, device="cpu")
+    assert out.tolist() == [compensates] * 3
