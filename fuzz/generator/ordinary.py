@@ -1,4 +1,4 @@
-"""Lists and their aliases, comprehensions, generator expressions, inner functions, `match` and `operator`."""
+"""Lists and their aliases, comprehensions, generator expressions, inner functions, `match`, `operator` and `slice`."""
 
 from __future__ import annotations
 
@@ -11,6 +11,8 @@ from fuzz.generator.statements import indent
 _NEW_LISTS = ("[$x, $leaf, $T($constant)]", "[$x] * 3", "$comprehension", "$listed[::-1]", "$listed.copy()")
 _NUMBERS = (
     "$listed[1]",
+    "operator.getitem($listed, slice(1, None))[$x:int % 2]",
+    "$T($x in $listed)",
     "$listed[$x:int % 3]",
     "$risky$listed[$x:int % 4]",
     "$table[$x:int % 2][$x:int % 3]",
