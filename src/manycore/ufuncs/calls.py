@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from enum import Enum
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -28,6 +30,8 @@ class Call(Mapping):
     prefix = ""
 
     def is_constant(self, value: object) -> bool:
+        if isinstance(value, Enum):
+            return not isinstance(value, Number)
         return value is None or isinstance(value, str | np.dtype) or (callable(value) and not is_array(value))
 
     def run(self, inference: Inference, kernel: Kernel, axes: CoreAxes | None, keywords: type | None) -> Any:

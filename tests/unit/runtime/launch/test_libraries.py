@@ -142,9 +142,11 @@ def test_numbas_functions_are_helpers(device, is_pickled):
     def half(x, by=2):
         return x / by
 
-    @numba.njit
+    @numba.njit(parallel=True)
     def quarter(x):
-        return half(half(x))
+        for _ in numba.prange(2):
+            x = half(x)
+        return x
 
     @mc.kernel
     @numba.njit

@@ -238,6 +238,15 @@ def test_members_of_enumerations(where):
     assert run(use, Mode.SCALE, Access.READ | Access.WRITE, where=where, count=8) == [0, 1, 0, 1, 1, 1, 0, 1]
 
 
+@ON_HOST
+def test_a_vectorized_function_takes_members(where):
+    @mc.vectorize
+    def apply(x, mode):
+        return x + 3 if mode is Mode.ADD else x * 3
+
+    assert [apply(np.full(2, 2), mode, device=where)[0] for mode in [*Mode] * 3] == [5, 6] * 3
+
+
 def test_a_graph_keeps_the_attributes_of_its_capture(device):
     solver = Solver(u := mc.zeros(2, np.float32, device=device))
     with mc.capture() as graph:
