@@ -62,9 +62,9 @@ NUMBERS = (
     "$seldom $T(np.trace($matrix))",
     "$seldom $T(np.searchsorted($vector, $T($x)))",
     "$seldom $T(np.nanmax($vector) + $T(0))",
-    "$seldom $ieee $T(np.nanmedian($vector.astype(np.float32)))",
-    "$seldom $ieee $T($vector.astype(np.float32).std())",
-    "$seldom $ieee $T(np.linalg.eigvalsh($matrix.astype(np.float32)[:2, :2])[0])",
+    "$ieee $T(np.nanmedian($vector.astype(np.float32)))",
+    "$ieee $T($vector.astype(np.float32).std())",
+    "$ieee $T(np.linalg.eigvalsh($matrix.astype(np.float32)[:2, :2])[0])",
     "$field",
 )
 STATEMENTS = (

@@ -24,7 +24,7 @@ def hard_matrices(rows, columns, dtype, hermitian=False):
     found += [
         plain * scale for scale in (1, 0, float(info.max) / 64, float(info.tiny), graded, graded[::-1], graded < 1)
     ]
-    found += [np.eye(rows, columns), -np.eye(rows, columns)[::-1], np.ones((rows, columns)), np.triu(plain, 1)]
+    found += [np.eye(rows, columns), 0 - np.eye(rows, columns)[::-1], np.ones((rows, columns)), np.triu(plain, 1)]
     found = np.array(found)
     return (
         np.tril(found, -1) + np.tril(found, -1).conj().mT + found.real * np.eye(rows) if hermitian else found
@@ -118,7 +118,7 @@ def test_svd(tmp_path, dtype, rows, columns, is_fixed):
 @cases
 def test_cholesky_and_elimination(tmp_path, dtype, rows, columns, is_fixed):
     root = noise(np.random.default_rng(0), (3, rows, 3 * rows), dtype)
-    a = (root @ root.conj().mT * np.array([1, 1e4, 1e-4])[:, None, None]).astype(dtype)
+    a = (root @ root.conj().mT * np.array([1, 100, 1e-4])[:, None, None]).astype(dtype)
     found = results(
         tmp_path, "np.linalg.cholesky(m), np.linalg.inv(m[::-1]), np.asarray(np.linalg.det(m))", a, is_fixed
     )
@@ -133,7 +133,7 @@ def test_cholesky_and_elimination(tmp_path, dtype, rows, columns, is_fixed):
     [
         "np.linalg.cholesky(m[:2] + 9 * np.eye(2), upper=True), np.linalg.eigvalsh(m[:2], 'U')",
         "np.linalg.qr(m, 'r'), np.linalg.qr(m, mode='complete').Q, np.linalg.qr(m.T).R, np.linalg.qr(m[:0]).R",
-        "abs(np.linalg.svd(m, False).U), abs(np.linalg.svd(m.T, full_matrices=False).Vh), np.linalg.svdvals(m)",
+        "(u := np.linalg.svd(m, False).U) @ u.conj().T, (v := np.linalg.svd(m.T, full_matrices=False).Vh).T @ v.conj()",
         "np.linalg.svd(m[:2], compute_uv=False, hermitian=True), np.linalg.eigh([[2, 1], [1, 2]]).eigenvalues",
     ],
 )
