@@ -38,7 +38,9 @@ def place_arrays(program: ir.Program, notes: SweepNotes) -> None:
             if length is None:
                 raise _too_large(notes, op.position)
             buffer.length = length
-            notes.ranges.update(words)
+            for word, (low, high) in words.items():
+                least, most = notes.ranges.get(word, (low, high))
+                notes.ranges[word] = max(low, least), min(high, most)
     fusion.rewrite(program.body, fused, notes.shapes)
     for buffer in notes.shapes:
         buffer.length, buffer.ndim, buffer.is_complex, buffer.is_scratch = max(buffer.length, 1), 0, False, True
@@ -68,10 +70,15 @@ class _Bounds:
         self.carried: dict[ir.Value, Interval] = {}
         self.found: dict[ir.Value, Interval] = {}
         self.words: dict[int, Interval] = {}
+        self.rounds = True  # whether to leave room for larger launches
 
     def length(self, buffer: ir.Buffer) -> tuple[int | None, dict[int, Interval]]:
         """The most elements that a buffer must hold, unless that is too many, and the ranges that this rests on."""
-        self.carried, self.words = {}, {}
+        rounded = self._length(buffer, rounds=True)
+        return rounded if rounded[0] is not None or self.notes.words is None else self._length(buffer, rounds=False)
+
+    def _length(self, buffer: ir.Buffer, rounds: bool) -> tuple[int | None, dict[int, Interval]]:
+        self.carried, self.words, self.rounds = {}, {}, rounds
         for round in itertools.count():
             self.found, before = {}, dict(self.carried)
             sizes = [math.prod(max(self.of(n)[1], 0) for n in shape) for shape in self.notes.shapes[buffer]]
@@ -102,10 +109,10 @@ class _Bounds:
         return self.found[value]
 
     def word(self, number: int, type: ir.Type = ir.I64) -> Interval:
-        """The powers of two around what the word holds in this launch."""
+        """A range around what the word holds in this launch."""
         bits = self.notes.words[number] if self.notes.words else 0
         held = int(type.wrap(bits))
-        size = max(_LEAST_RANGE, 1 << (abs(held) - 1).bit_length())
+        size = max(_LEAST_RANGE, 1 << (abs(held) - 1).bit_length()) if self.rounds else abs(held)
         if held != bits:  # a narrow negative number, or a huge unsigned one
             self.words[number] = bits, bits
             return held, held

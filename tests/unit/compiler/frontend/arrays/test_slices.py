@@ -124,6 +124,18 @@ def test_scratch_grows_with_the_sizes_and_not_with_the_grid():
     assert sorted(scratch_of(plan) for plans in reverse._plans.values() for plan in plans) == [[128], [2**19]]
 
 
+def test_rounding_up_never_takes_an_array_past_the_limit():
+    @mc.kernel
+    def corner(n, out):
+        t = np.zeros((n,) * 8, np.int8)
+        t[(1,) * 8] = n
+        out[0] = t[(1,) * 8] + t[(-1,) * 8]
+
+    out = np.zeros(1, np.int8)
+    corner(9, out, grid=1, device="cpu")
+    assert out[0] == 9
+
+
 def test_a_warm_launch_notices_that_its_arguments_overlap():
     @mc.kernel
     def add_one(x, out):
