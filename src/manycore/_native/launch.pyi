@@ -96,7 +96,7 @@ class PlanBase:
         hidden_key: tuple[bytes, tuple[object, ...]],
         constants: tuple[tuple[object, ...], ...],
         hidden: tuple[tuple[object, tuple[str | int, ...]], ...],
-        lengths: tuple[tuple[int, int], ...],
+        lengths: tuple[tuple[int, int, int], ...],
         written: bytes,
         unaligned: bytes,
         rank: int,

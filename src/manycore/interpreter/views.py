@@ -105,7 +105,8 @@ class CheckedView:
             for part in (key if type(key) is tuple else (key,))
         )
         try:
-            grids = [np.broadcast_to(grid, self.shape)[parts] for grid in np.indices(self.shape, sparse=True)]
+            axes: tuple[Array, ...] = np.indices(self.shape, sparse=True)
+            grids = [np.broadcast_to(axis, self.shape)[parts] for axis in axes]
         except IndexError:
             if not any(isinstance(part, np.ndarray) and part.dtype.kind == "b" for part in parts):
                 for index in np.broadcast(*(np.array(part, object) for part in parts)):

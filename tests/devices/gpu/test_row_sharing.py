@@ -33,6 +33,14 @@ def multiplies(x, out):
     out[i] = x[i, : len(x)] @ x
 
 
+def takes_turns(x, out):
+    i = mc.global_id(0)
+    a, b, c, d = x[i, 0], x[i, 1], x[i, 2], x[i, 3]
+    for k in range(x.shape[1] & -4):
+        a, b, c, d = b, c, d, a * 0.5 + x[i, k] * k
+    out[i, 0], out[i, 1], out[i, 2], out[i, 3] = a, b, c, d
+
+
 def accumulates(x, out):
     i, total = mc.global_id(0), np.float32(0)
     for k in range(x.shape[1]):
@@ -40,7 +48,7 @@ def accumulates(x, out):
         out[i, k] = total
 
 
-@pytest.mark.parametrize("function", [normalises, reduces, shifts, multiplies, accumulates])
+@pytest.mark.parametrize("function", [normalises, reduces, shifts, multiplies, takes_turns, accumulates])
 def test_each_item_gives_the_bits_that_it_gives_alone(gpu, function):
     kernel = mc.kernel(function)
     for width in (129, 160, 255):

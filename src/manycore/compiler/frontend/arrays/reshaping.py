@@ -221,8 +221,8 @@ def join(context: Tracing, function: Callable[..., Any], arrays: Sequence[Symbol
             view = views[number] = _with_axis(view, min(axis, len(view.shape)))
         first = views[0].shape
         problem = [f"{user} can't join the shapes ", *shapes.message(first), " and ", *shapes.message(view.shape)]
-        others = (shape[:axis] + shape[axis + 1 :] for shape in (first, view.shape))
-        shapes.require_equal(context, *others, problem, "Give it shapes and axes that agree")  # type: ignore[call-arg]
+        wanted, given = (shape[:axis] + shape[axis + 1 :] for shape in (first, view.shape))
+        shapes.require_equal(context, wanted, given, problem, "Give it shapes and axes that agree")
     return sweeps.concatenate(context, views, axis, context.promote(*(view.kind for view in views)))
 
 

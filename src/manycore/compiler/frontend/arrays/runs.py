@@ -64,7 +64,8 @@ class Run:
     def reduce(self, combine: Callable[[Symbolic, Symbolic], Symbolic], identity: Symbolic) -> Symbolic:
         """From left to right."""
         if self.is_unrolled and self.count != i64(0):
-            return reduce(combine, self.items)
+            items: Sequence[Symbolic] = self.items
+            return reduce(combine, items)
         start = conversions.cast(self.context, identity, self.kind)
         return self.fold([start], lambda carried, item, _: [combine(carried[0], item)])[0]
 
@@ -142,7 +143,7 @@ def _unrolled(context: Tracing, elements: Elements, axes: range, keeps: bool, re
         run = Run(context, kind, (i64(count),), lambda at: row[at[0].number], i64(count), i64(following), True)  # type: ignore[attr-defined]
         return conversions.materialize(context, reducer(context, run))
 
-    found = [result(rows[index]) for index in np.ndindex(rows.shape[:2])]
+    found = [result(list(rows[index])) for index in np.ndindex(rows.shape[:2])]
     typical = found[0] if found else result([conversions.cast(context, vectors.ONE, kind)] * count)
     return vectors.result(
         context, Elements(typical.kind, vectors.arranged(found, before + (1,) * len(own) * keeps + after))

@@ -63,8 +63,14 @@ def known_shape(context: Tracing, symbolic: Symbolic) -> tuple[int | None, ...]:
 
 def is_small(context: Tracing, *symbolics: Symbolic) -> bool:
     """Whether they are computed on element by element when they are broadcast."""
-    found = [known_shape(context, symbolic)[::-1] for symbolic in symbolics]
-    return all(map(is_few, found)) and is_few([max(column) for column in itertools.zip_longest(*found, fillvalue=1)])
+    found = [known_shape(context, symbolic) for symbolic in symbolics]
+    return all(map(is_few, found)) and is_few(longest(*found))
+
+
+def longest(*given: Sequence[int | None]) -> list[int]:
+    """The greatest known length on each axis, counted from the last."""
+    columns = itertools.zip_longest(*(shape[::-1] for shape in given))
+    return [max(length or 1 for length in column) for column in columns][::-1]
 
 
 def fills_small(context: Tracing, place: ArrayView, symbolic: Symbolic) -> bool:

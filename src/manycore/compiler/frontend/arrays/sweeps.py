@@ -282,7 +282,7 @@ def store(context: Tracing, place: ArrayView, element: Element, mask: Reader | N
 
 def assign(context: Tracing, place: ArrayView, symbolic: Symbolic, user: str, mask: ArrayView | None = None) -> None:
     """`place[...] = symbolic`, for an array or a number. All is read before any is stored."""
-    chosen = mask and reader(context, copy(context, mask, scalars.BOOL_))
+    chosen = reader(context, copy(context, mask, scalars.BOOL_)) if mask else None
     if isinstance(symbolic, ArrayView):
         symbolic = fitted(context, symbolic, place.shape, user)
     if isinstance(symbolic, ArrayView) and symbolic.shape:

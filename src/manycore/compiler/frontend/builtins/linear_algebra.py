@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from dataclasses import replace
 from functools import partial, reduce
@@ -89,9 +88,8 @@ def _is_small_product(context: Tracing, a: ArrayView, b: ArrayView) -> bool:
     left, right = shapes.known_shape(context, a), shapes.known_shape(context, b)
     if not shapes.is_few(left) or not shapes.is_few(right):
         return False
-    stacked = [max(pair) for pair in itertools.zip_longest(left[-3::-1], right[-3::-1], fillvalue=1)]
-    result = [*stacked, *left[-2:-1], *right[1:][-1:]]
-    return shapes.is_few(result) and math.prod([*result, left[-1]]) <= limits.MAX_SMALL_PRODUCTS
+    result = [*shapes.longest(left[:-2], right[:-2]), *left[-2:-1], *right[1:][-1:]]
+    return shapes.is_few(result) and math.prod(n or 0 for n in (*result, left[-1])) <= limits.MAX_SMALL_PRODUCTS
 
 
 def _product(context: Tracing, user: str, a: ArrayView, b: ArrayView) -> Symbolic:

@@ -83,6 +83,25 @@ def test_sums_and_columns_keep_their_bits_in_vectors(schedule):
         assert_same(along, x[:, 0].sum(axis=1))
 
 
+def turns_and_columns(x, out):
+    a, b, c, d = x[0, 0], x[0, 1], x[0, 2], x[0, 3]
+    for k in range(x.shape[1] & -4):
+        a, b, c, d = b, c, d, a * 0.5 + x[1, k] * k
+    out[0, 0], out[0, 1], out[0, 2], out[0, 3] = a, b, c, d
+    for j in range(1, x.shape[1]):
+        out[1, j] = x[:, j] @ x[:, 0] + out[1, j - 1]  # this needs the column before
+    for j in range(1, x.shape[1]):
+        out[2, j] = x[:, j] @ x[:, 0] + out[1, j - 1]
+
+
+def test_teams_keep_the_order_of_what_a_loop_carries():
+    for length in (4, 11, 70):
+        agrees(turns_and_columns, between(-4, 5, (5, length)) / 1.0, np.zeros((3, length)), grid=1)
+    stages = mc.kernel(turns_and_columns).inspect(X, X, grid=1).stages
+    (teams,) = (text for name, text in stages.items() if name.endswith("vectorize-loops"))
+    assert teams.count("block, lanes") == 2
+
+
 def test_slices_may_reach_past_their_axis():
     @mc.kernel
     def clipped(x, ends, out):
