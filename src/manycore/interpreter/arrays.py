@@ -106,7 +106,9 @@ class Arrays:
         if not arrays:
             return function(*operands, **named)
         found = elementwise.each(function, arrays, operands, named)
-        return tuple(map(_settled, found)) if type(found) is tuple else _settled(np.asarray(found))
+        if isinstance(found, tuple):
+            return tuple.__new__(type(found), map(_settled, found))
+        return _settled(np.asarray(found))
 
     def unary(self, operation: Operator, operand: Any) -> Any:
         if is_array(operand):

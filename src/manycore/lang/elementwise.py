@@ -21,8 +21,9 @@ def each(function: Callable[..., Any], arrays: dict[int, Any], given: tuple[Any,
         for number, element in zip(arrays, row, strict=True):
             operands[number] = element
         results.append(function(*operands[: len(given)], **dict(zip(named, operands[len(given) :], strict=True))))
-    if type(results[0]) is tuple:
-        return tuple(np.resize(np.array(column), shape)[()] for column in zip(*results, strict=True))
+    if isinstance(results[0], tuple):
+        made = (np.resize(np.array(column), shape)[()] for column in zip(*results, strict=True))
+        return tuple.__new__(type(results[0]), made)
     return np.resize(np.array(results), shape)[()]
 
 

@@ -34,7 +34,10 @@ def need_floats(job: Job, **arrays: Buffer) -> None:
 
 def need_room(job: Job, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
     out = job.out
-    if out is not None and (out.shape != shape or _KINDS.index(kind_of(out.dtype)) < _KINDS.index(kind_of(dtype))):
+    if out is None:
+        return
+    is_same_kind = out.dtype == dtype or 0 <= _KINDS.find(kind_of(dtype)) <= _KINDS.find(kind_of(out.dtype))
+    if out.shape != shape or not is_same_kind:
         raise refusal(job, f"room for a result of {dtype.name} {shape}", out=out)
 
 

@@ -87,7 +87,7 @@ class Job:
             raise ArgumentError(f"`out` of {self.name} must be an array, not a {type(out).__name__}")
         if why := runtime.why_unwritable(array):
             raise ArgumentError(f"`out` of {self.name} {why}")
-        element_type(in_native_order(array.dtype))
+        self.check_type(in_native_order(array.dtype))
         return array
 
     def with_out(self, out: Any) -> Job:
@@ -97,10 +97,14 @@ class Job:
         other._given_out, other.out = out, None if out is None else self._output(out)
         return other
 
+    def check_type(self, dtype: np.dtype[Any]) -> None:
+        """Refuses the element type of an operand or an `out`."""
+        element_type(dtype)
+
     def __enter__(self) -> Self:
         for array in (*self.given, self.optional):
             if array is not None and (array.dtype.names or is_time(array.dtype)):
-                element_type(array.dtype)
+                self.check_type(array.dtype)
         if self._gives_host_arrays or any(
             isinstance(each, np.ndarray) for each in (*self.given, self.optional, self.out)
         ):

@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from enum import Enum
-from numbers import Number
 from typing import Any
 
 import numpy as np
 
-from manycore.compiler import signature
 from manycore.errors import ArgumentError
 from manycore.lang.vectorized import ArrayOutline, Lengths
 from manycore.ops import checks
 from manycore.ops.elementwise.kernels import Form
-from manycore.ops.elementwise.mapping import Mapping, Rule, is_weak
+from manycore.ops.elementwise.mapping import Mapping, Rule
 from manycore.ops.jobs import Buffer, Job, is_array
 from manycore.runtime.launch.kernels import Kernel
+from manycore.runtime.launch.objects import is_object
+from manycore.runtime.memory.views import element_type
+from manycore.runtime.traces import tracing
 from manycore.runtime.traces.buffers import BUFFERS
+from manycore.runtime.traces.symbols import Symbol
 from manycore.ufuncs import signatures
 from manycore.ufuncs.inference import Inference, Outcome
 from manycore.ufuncs.signatures import CoreAxes, Names
@@ -29,10 +31,13 @@ MAX_CONSTANT_LENGTH = 8
 class Call(Mapping):
     prefix = ""
 
-    def is_constant(self, value: object) -> bool:
-        if isinstance(value, Enum):
-            return not isinstance(value, Number)
-        return value is None or isinstance(value, str | np.dtype) or (callable(value) and not is_array(value))
+    def passes_whole(self, value: object) -> bool:
+        if is_array(value) or isinstance(value, Symbol):
+            return False
+        return value is None or isinstance(value, str | np.dtype | Enum) or callable(value) or _is_object(value)
+
+    def check_type(self, dtype: np.dtype[Any]) -> None:
+        element_type(dtype)  # as for a kernel, so records and times will do
 
     def run(self, inference: Inference, kernel: Kernel, axes: CoreAxes | None, keywords: type | None) -> Any:
         self._inference, self._keywords, self._axes = inference, keywords, axes
@@ -52,7 +57,8 @@ class Call(Mapping):
         return tuple.__new__(type(returned), found) if isinstance(returned, tuple) else found[0]
 
     def target(self, part: Job, shape: tuple[int, ...], dtype: np.dtype[Any], in_place: int) -> Buffer:
-        if part.out is not None and self._outcome.reads_arrays:  # of which `out` may be one
+        # `out` may be a global array, or an attribute, that the function reads.
+        if part.out is not None and (self._outcome.hidden or any(map(_is_object, self.operands.values()))):
             checks.need_room(part, shape, dtype)
             return self.scratch(shape, dtype)
         return super().target(part, shape, dtype, in_place)
@@ -86,15 +92,15 @@ class Call(Mapping):
 
     def _infer(self) -> Outcome:
         """Long core axes are compiled in too where the function needs that, or where it tells the results' shapes."""
-        types = tuple(
-            _type_of(value, len(core)) for value, core in zip(self.operands.values(), self._cores, strict=True)
-        )
+        samples = tuple(map(_sample, self.operands.values(), map(len, self._cores)))
         if self._fixed.keys() != self._lengths.keys():
-            outcome = self._inference.attempt(types, self._form())
+            outcome = self._inference.outcome(samples, self._form(), is_optional=True)
             if outcome is not None and not self._lacks_lengths(outcome.returned):
                 return outcome
             self._fix(self._lengths)
-        return self._inference.outcome(types, self._form())
+        outcome = self._inference.outcome(samples, self._form())
+        assert outcome is not None
+        return outcome
 
     def _lacks_lengths(self, returned: Any) -> bool:
         assert self._axes is not None
@@ -135,8 +141,12 @@ class Call(Mapping):
     def _new_length(self, name: str, returned: int | None) -> int:
         """That of an axis which only results have."""
         assert self._axes is not None
-        if name.isdigit() or returned is not None:
-            return int(name) if name.isdigit() else returned or 0
+        if name.isdigit():
+            return int(name)
+        if returned is not None:
+            if not self._inference.is_steady:
+                tracing.forbid("a global may change the length of a result")
+            return returned
         for part, core in zip(self.parts, self._axes.results, strict=False):
             if part.out is not None and name in core and part.out.ndim >= len(core):
                 length: int = part.out.shape[core.index(name) - len(core)]
@@ -144,10 +154,12 @@ class Call(Mapping):
         raise ArgumentError(f"the length {name} of the result of {self.name} is known only at run time. Give it `out`")
 
 
-def _type_of(value: Any, ndim: int) -> signature.ArgumentType:
-    """As the function gets it. A traced number must not be asked for its value."""
+def _is_object(value: object) -> bool:
+    return is_object(value) and not (is_array(value) or isinstance(value, Symbol | Sequence))
+
+
+def _sample(value: Any, ndim: int) -> Any:
+    """A value of the type that the function gets. A traced number must not be asked for its own."""
     if isinstance(value, BUFFERS):
-        return signature.ArrayType(value.dtype, ndim, "strided")
-    if is_weak(value):
-        return signature.describe(value.__class__())
-    return signature.ScalarType(value.dtype) if isinstance(value, np.number | np.bool_) else signature.describe(value)
+        return np.empty((0,) * ndim, value.dtype)
+    return value.__class__(0) if isinstance(value, Symbol) else value

@@ -2,98 +2,97 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from types import FunctionType
-from typing import Any, NamedTuple
+from typing import Any
 
 from manycore import forks
-from manycore.compiler import signature
-from manycore.compiler.bindings import Binding, Translation
-from manycore.compiler.signature import ArgumentType, Options, Signature, TupleType
-from manycore.errors import CompileError, LaunchError
+from manycore.compiler.bindings import Translation
+from manycore.compiler.signature import ArgumentType, ArrayType, Options, Signature, without_values
+from manycore.errors import CompileError
 from manycore.lang.vectorized import TypeProbe
 from manycore.ops.elementwise import kernels
+from manycore.runtime.launch.kernels import Kernel
+from manycore.runtime.launch.premises import Premises, leaves
 
 _MAX_REMEMBERED = 256
 
 
-class Outcome(NamedTuple):
-    returned: Any  # as a `TypeProbe` finds it: None if the function always raises
-    reads_arrays: bool  # global ones
-    constants: tuple[tuple[Binding, object, object], ...]  # each with its key, and the value that keeps that valid
-    hidden: tuple[tuple[Binding, ArgumentType], ...]
+class Outcome(Premises):
+    """`returned` is as a `TypeProbe` finds it: None if the function always raises."""
+
+    def __init__(self, operands: ArgumentType, translation: Translation, probe: TypeProbe) -> None:
+        self.live, self.returned = True, probe.found
+        self._probe = probe  # which is among the objects that must live
+        super().__init__([operands], translation, lambda: None)
 
     def holds(self) -> bool:
-        """Whether the globals are still those that it was found with."""
-        return all(
-            (now := binding.read()) is value or signature.constant_key(now) == key
-            for binding, value, key in self.constants
-        ) and all(_has_type(binding.read(), type) for binding, type in self.hidden)
+        return self.live and not self.changed() and self.hidden_values() is not None
 
 
-def _has_type(value: object, type: ArgumentType) -> bool:
-    try:
-        return signature.describe(value) == type
-    except LaunchError:
-        return False
-
-
-def named_after(template: Any, function: FunctionType) -> FunctionType:
-    """A copy of a kernel's function that errors, profiles and the tuner take for the user's."""
+def kernel_for(template: Any, function: FunctionType, options: Options) -> Kernel:
+    """A kernel of the template's code, which errors, profiles and the tuner take for the user's function."""
     copy = FunctionType(template.__code__, template.__globals__, function.__name__)
     copy.__qualname__, copy.__module__ = function.__qualname__, function.__module__
     copy.__annotations__ = dict(template.__annotations__)
-    return copy
+    return Kernel(copy, options)
 
 
 class Inference:
-    def __init__(self, function: FunctionType, options: Options) -> None:
-        self.function, self._options = function, options
-        self._kernel = named_after(kernels.find_types, function)
-        self._outcomes: dict[object, Outcome] = {}
-        self._refused: set[object] = set()
+    def __init__(self, function: FunctionType, options: Options, on_change: Callable[[], None]) -> None:
+        """`on_change` is called as `is_steady` becomes false, when a global is first seen to have changed."""
+        self.function, self.is_steady, self._on_change = function, True, on_change
+        self._kernel = kernel_for(kernels.find_types, function, options)
+        self._outcomes: dict[object, Outcome | None] = {}
 
-    def attempt(self, types: tuple[ArgumentType, ...], form: kernels.Form) -> Outcome | None:
-        """Like `outcome`, but gives None if the function can't be compiled in this form, or once couldn't."""
-        if (types, form) not in self._refused:
-            try:
-                return self.outcome(types, form)
-            except CompileError:
-                self._refused.add((types, form))
-        return None
+    def outcome(self, samples: tuple[Any, ...], form: kernels.Form, is_optional: bool = False) -> Outcome | None:
+        """`samples` have the types of the function's own arguments. Raises `CompileError`.
 
-    def outcome(self, types: tuple[ArgumentType, ...], form: kernels.Form) -> Outcome:
-        """`types` are those of the function's own arguments. Raises `CompileError`."""
-        found = self._outcomes.get((types, form))
-        if found is None or not found.holds():
-            if len(self._outcomes) >= _MAX_REMEMBERED:
-                self._outcomes.clear()
-            found = self._outcomes[types, form] = self._infer(types, form)
-        return found
+        If it `is_optional`, it gives None instead, as it does ever after for this form.
+        """
+        given = TypeProbe(), samples, self.function, form
+        return self._kernel._with_types(given, partial(self._look_up, is_optional))
 
     def refusal(self, problem: str, hint: str) -> CompileError:
         code = self.function.__code__
         where = f'File "{code.co_filename}", line {code.co_firstlineno}'
         return CompileError(f"the vectorized function {self.function.__name__} {problem}\n  {where}\n  {hint}.")
 
-    def _infer(self, types: tuple[ArgumentType, ...], form: kernels.Form) -> Outcome:
-        from manycore.compiler import frontend
+    def _look_up(self, is_optional: bool, values: tuple[Any, ...]) -> Outcome | None:
+        probe, _, _, form = values
+        types = self._kernel._parameters().describe(values)
+        key = without_values(types[1]), form, is_optional
+        found = self._outcomes.get(key)
+        if found.holds() if found else key in self._outcomes:
+            return found
+        if is_full := len(self._outcomes) >= _MAX_REMEMBERED:
+            self._outcomes.clear()
+        if (found or is_full) and self.is_steady:
+            self.is_steady = False
+            self._on_change()
+        try:
+            translation = self._translate(types)
+            found = Outcome(types[1], translation, probe)
+        except CompileError:
+            if not is_optional:
+                raise
+            found = None
+        self._outcomes[key] = found
+        return found
 
-        probe, constant = TypeProbe(), signature.constant
-        arguments = constant(probe), TupleType(types), constant(self.function), constant(form)
+    def _translate(self, types: tuple[ArgumentType, ...]) -> Translation:
+        from manycore.compiler import frontend, ir
+
         with forks.held_off():
-            translation = frontend.translate(self._kernel, Signature(arguments, 0), self._options)
-        self._refuse_writes(translation, sum(isinstance(type, signature.ArrayType) for type in types))
-        constants = tuple((binding, value, signature.constant_key(value)) for binding, value in translation.constants)
-        return Outcome(probe.found, bool(translation.hidden), constants, translation.hidden)
-
-    def _refuse_writes(self, translation: Translation, arrays: int) -> None:
-        from manycore.compiler import ir
-
+            translation = frontend.translate(self._kernel.function, Signature(types, 0), self._kernel.options)
         program = translation.program
+        arguments = program.buffers[: sum(isinstance(type, ArrayType) for type in leaves(types))]
         for op in ir.operations(program.body):
-            if op.code in ir.opcodes.WRITES and op.buffer in program.buffers[:arrays]:
+            if op.code in ir.opcodes.WRITES and op.buffer in arguments:
                 assert op.position is not None
                 raise CompileError(
                     f"a vectorized function can't change its arguments\n  in kernel {program.name}\n"
                     f"{op.position.traceback()}\n  Work on a `.copy()`, and return the result."
                 )
+        return translation

@@ -6,17 +6,18 @@ import collections
 import functools
 import inspect
 from collections.abc import Callable
-from types import FunctionType
+from types import FunctionType, MethodType
 from typing import Any, overload
 
 from manycore.errors import ArgumentError, CompileError
+from manycore.lang.jitted import is_jitted
 from manycore.lang.vectorized import VectorizedHelper
 from manycore.ops.elementwise import kernels
 from manycore.runtime.launch.kernels import Kernel, kernel
 from manycore.runtime.traces.calls import Traced
 from manycore.ufuncs import signatures
 from manycore.ufuncs.calls import Call
-from manycore.ufuncs.inference import Inference, named_after
+from manycore.ufuncs.inference import Inference, kernel_for
 
 
 class Vectorized(Traced, VectorizedHelper):
@@ -36,8 +37,12 @@ class Vectorized(Traced, VectorizedHelper):
         self._origin, self._axes = origin, None if signature is None else signatures.parse(signature)
         self.ranks = self._axes and tuple(map(len, self._axes.operands))
         self._shadowed = sorted({"out", "device"} & set(inspect.getargs(self.function.__code__).args))
-        self._kernel = Kernel(named_after(kernels.map_elements, self.function), self.options)
-        self._inference = Inference(self.function, self.options)
+        self._kernel = kernel_for(kernels.map_elements, self.function, self.options)
+        self._inference = Inference(self.function, self.options, self.forget)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        """It is bound as a kernel is, if its first parameter is `self` or `cls`."""
+        return MethodType(self, instance) if self._origin._is_method and instance is not None else self
 
     def _dispatch(self, /, *args: Any, out: Any = None, device: Any = None, **keywords: Any) -> Any:
         operands, names = self._bind(args, keywords)
@@ -87,6 +92,7 @@ def _keywords_class(names: tuple[str, ...]) -> type:
 def _as_function(given: Any) -> FunctionType:
     if isinstance(given, Vectorized):
         return given.function
+    given = given.py_func if is_jitted(given) else given
     if isinstance(given, FunctionType) and not given.__module__.startswith(("numpy", "manycore.lang")):
         return given
     if not callable(given) or isinstance(given, Kernel):

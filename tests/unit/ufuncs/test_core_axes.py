@@ -6,6 +6,8 @@ import pytest
 import manycore as mc
 from tests.unit.ops.samples import assert_same, whole
 
+COUNT = 20
+
 
 def dot(a, b):
     total = a.dtype.type(0)
@@ -36,6 +38,7 @@ CASES = {
     "a fixed length": (lambda a, b: np.cross(a, b), "(3),(3)->(3)", (4, 3), (4, 3)),
     "matrices": (lambda m, v: m @ v, " (m, n), (n) -> (m) ", (3, 2, 4), (4,)),
     "a new length": (steps, "(n)->(m)", (2, 12)),
+    "scratch": (lambda row: np.sort(row)[::-1], "(n)->(n)", (3, 20)),
     "vectors from numbers": (lambda x: np.array((x, -x)), "()->(k)", (2, 3)),
 }
 
@@ -83,6 +86,14 @@ def test_out_tells_a_length_that_only_the_data_knows():
     x = whole((2, 5))
     with pytest.raises(mc.LaunchError, match="the length m of the result of <lambda> is known only at run time"):
         head(x, 2)
+    assert_same(head(x, 2, out=np.zeros((2, 2), np.float32)), x[:, :2])
+
+
+def test_a_global_may_change_a_results_length(monkeypatch):
+    head, x = mc.vectorize(lambda row: row[: COUNT // 2], signature="(n)->(m)"), whole((2, 30))
+    for count in (20, 20, 24, 20, 24):
+        monkeypatch.setitem(globals(), "COUNT", count)
+        assert_same(head(x), x[:, : count // 2])
 
 
 @pytest.mark.parametrize("signature", ["(n)", "n->n", "(n)->", "(n?)->()", "(1n)->()", 3])

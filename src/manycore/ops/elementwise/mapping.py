@@ -15,7 +15,7 @@ from manycore.ops.arithmetic import DType
 from manycore.ops.elements import unchecked
 from manycore.ops.elementwise import kernels
 from manycore.ops.elementwise.kernels import Form
-from manycore.ops.jobs import Buffer, Job, element_type
+from manycore.ops.jobs import Buffer, Job
 from manycore.runtime import internal as runtime
 from manycore.runtime.internal import Axes, Layout, layout
 
@@ -44,31 +44,31 @@ def is_number(value: object) -> bool:
 
 
 class Mapping(Job):
-    """An elementwise job. Its operands are named, for errors. Each is an array, a number or a constant such as None."""
+    """An elementwise job. Its operands are named, for errors. Those that are no array or number pass whole."""
 
     def __init__(self, name: str, operands: dict[str, Any], outs: Sequence[Any], device: Any = None) -> None:
         for key, value in operands.items():
-            if isinstance(value, runtime.Symbol):
+            if isinstance(value, runtime.Symbol) or self.passes_whole(value):
                 continue
             if why := subclasses.objection(value):
                 raise ArgumentError(f"`{key}` of {self.prefix}{name}: {why}")
             if subclasses.is_derived(value):  # which NumPy doesn't take for weak
                 operands[key] = np.asarray(subclasses.bare(value))[()]
-        arrays = [key for key, value in operands.items() if not is_number(value) and not self.is_constant(value)]
+        arrays = [key for key, value in operands.items() if not is_number(value) and not self.passes_whole(value)]
         first, *others = [out for out in outs if out is not None] or [None]
         super().__init__(name, *(operands[key] for key in arrays), *others, out=first, device=device)
         del self.given[len(arrays) :]  # the other outs were there to decide the device
         self.operands = operands | dict(zip(arrays, self.given, strict=True))
         self.parts = [self.with_out(out) for out in outs]
         for value in self.operands.values():
-            if isinstance(value, (np.generic, *runtime.BUFFERS)) and not self.is_constant(value):
-                element_type(value.dtype)
+            if isinstance(value, (np.generic, *runtime.BUFFERS)) and not self.passes_whole(value):
+                self.check_type(value.dtype)
 
-    def is_constant(self, value: object) -> bool:
+    def passes_whole(self, value: object) -> bool:
         return value is None
 
     def refusal(self, need: str) -> ArgumentError:
-        present = {key: value for key, value in self.operands.items() if not self.is_constant(value)}
+        present = {key: value for key, value in self.operands.items() if not self.passes_whole(value)}
         shown = {key: np.asarray(value) if is_weak(value) else value for key, value in present.items()}
         return checks.refusal(self, need, **shown)
 

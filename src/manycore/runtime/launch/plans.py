@@ -2,28 +2,19 @@
 
 from __future__ import annotations
 
-import weakref
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from manycore._native import launch as native
-from manycore.compiler.bindings import MISSING, Binding, Translation, referents, weakly
-from manycore.compiler.signature import (
-    ArgumentType,
-    ArrayType,
-    ConstantType,
-    Signature,
-    TupleType,
-    constant_key,
-    describe,
-    without_values,
-)
+from manycore.compiler.bindings import MISSING, Binding, Translation
+from manycore.compiler.signature import Signature, without_values
 from manycore.errors import LaunchError
 from manycore.runtime.devices.workspace import LoadedCode, Workspace
 from manycore.runtime.launch import extents
+from manycore.runtime.launch.premises import Premises
 
 if TYPE_CHECKING:
     from manycore import hal
@@ -35,17 +26,12 @@ CHANGES_UNTIL_HIDDEN = 2
 _NO_KEY = (b"", ())
 
 
-def _leaves(types: Sequence[ArgumentType]) -> Iterator[ArgumentType]:
-    for type in types:
-        yield from _leaves(type.items) if isinstance(type, TupleType) else [type]
-
-
 def bare(signature: Signature) -> Signature:
     """An equal signature that keeps no argument alive."""
     return Signature(tuple(map(without_values, signature.arguments)), signature.rank, signature.group)
 
 
-class Plan(native.PlanBase):
+class Plan(native.PlanBase, Premises):
     """A loaded kernel, with the launches that it is right for. It holds the user's objects weakly."""
 
     def __init__(
@@ -65,16 +51,10 @@ class Plan(native.PlanBase):
         self.program = program = translation.program
         self.signature = bare(signature)
         self.changing = translation.changing
-        self._folds = translation.folds  # since bindings hold them weakly
-        self.hidden = [(binding, without_values(type)) for binding, type in translation.hidden]
-        self.constants = [(binding, weakly(value), constant_key(value)) for binding, value in translation.constants]
+        Premises.__init__(self, signature.arguments, translation, on_loss)
         self.cooperative = program.cooperative
         self.check_group(signature.group or (1,) * signature.rank)
         _check_shared_memory(translation, workspace)
-        types = [*signature.arguments, *(type for _, type in translation.hidden)]
-        arrays = [leaf for leaf in _leaves(types) if isinstance(leaf, ArrayType)]
-        written = program.written
-        self.written = [buffer in written for buffer in program.buffers[: len(arrays)]]
         self.ranges = () if workspace.interprets else translation.ranges
         loaded = None if workspace.interprets or not loads else load(workspace, program, kernel, self)
         super().__init__(
@@ -90,25 +70,12 @@ class Plan(native.PlanBase):
             hidden=tuple((binding.holder, binding.path) for binding, _ in self.hidden),
             lengths=(*((word, n, n) for word, n in parameters.fixed_lengths(signature.arguments)), *self.ranges),
             written=bytes(self.written),
-            unaligned=bytes(array.layout == "bytes" for array in arrays),
+            unaligned=bytes(array.layout == "bytes" for array in self.arrays),
             rank=signature.rank,
             group=signature.group,
             words=program.words,
             cooperative=self.cooperative,
         )
-        self._depend_on(types, on_loss)
-
-    def _depend_on(self, types: Sequence[ArgumentType], on_loss: Callable[[], None]) -> None:
-        own = weakref.ref(self)
-
-        def end(_: object) -> None:
-            if (plan := own()) is not None:
-                plan.live = False
-                on_loss()
-
-        values = tuple(leaf.value for leaf in _leaves(types) if isinstance(leaf, ConstantType))
-        held = (weakly(values), *((binding.holder, value) for binding, value, _ in self.constants))
-        self._owners = [weakref.ref(owner, end) for owner in {id(each): each for each in referents(held)}.values()]
 
     def check_group(self, grid: extents.Extent) -> None:
         if self.cooperative:
@@ -124,24 +91,6 @@ class Plan(native.PlanBase):
         """Whether the launch has the sizes that the scratch arrays have room for, and the overlap that is assumed."""
         words = self.words_of(values, grid) if self.ranges else ()
         return all(least <= words[word] <= most for word, least, most in self.ranges)
-
-    def changed(self) -> list[Binding]:
-        """The constants that no longer hold their values."""
-        found = []
-        for binding, value, key in self.constants:
-            now = binding.read()
-            if now is not value and constant_key(now) != key:
-                found.append(binding)
-        return found
-
-    def hidden_values(self) -> tuple[Any, ...] | None:
-        """Reads the hidden arguments. None if one of them is no longer of the type that was compiled for."""
-        values = tuple(binding.read() for binding, _ in self.hidden)
-        try:
-            fits = all(describe(value) == type for value, (_, type) in zip(values, self.hidden, strict=True))
-        except LaunchError:
-            return None
-        return values if fits else None
 
 
 def check_count(name: str, values: tuple[Any, ...]) -> None:

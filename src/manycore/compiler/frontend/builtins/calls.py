@@ -104,6 +104,8 @@ def call(context: Tracing, callee: Symbolic, arguments: Sequence[Symbolic], keyw
             raise Refusal("a kernel can't have a parallel loop of its own", PARALLEL_LOOP)
         return call(context, Static(range), arguments, keywords)  # as it is to Numba, inside a parallel loop
     if isinstance(function, VectorizedHelper):
+        if function.ranks is None:
+            arguments, keywords = _frozen(context, arguments, keywords)
         return vectorized.call(context, function, arguments, keywords)
     if isinstance(function, type):
         return _construct(context, function, arguments, keywords)

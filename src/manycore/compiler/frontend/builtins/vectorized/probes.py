@@ -5,10 +5,13 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from manycore.compiler.frontend.arrays import shapes
 from manycore.compiler.frontend.builtins.registry import handles
 from manycore.compiler.frontend.core import operands
 from manycore.compiler.frontend.core.context import Tracing
+from manycore.compiler.frontend.types.composites import Composite
 from manycore.compiler.frontend.types.symbolic import ArrayView, Symbolic, Tuple, i64, is_number
 from manycore.lang import vectorized
 
@@ -29,6 +32,8 @@ def _with_lengths(context: Tracing, view: Symbolic, lengths: Symbolic) -> Symbol
 @handles(vectorized.note_type)
 def _note_type(context: Tracing, probe: Symbolic, value: Symbolic) -> None:
     def outline(symbolic: Symbolic) -> Any:
+        if isinstance(symbolic, Composite) and isinstance(symbolic.form, np.dtype):  # times, around their counts
+            return vectorized.ArrayOutline(symbolic.form, outline(symbolic.items[0]).lengths)
         if isinstance(symbolic, ArrayView):
             return vectorized.ArrayOutline(symbolic.kind.dtype, tuple(shapes.known(context, n) for n in symbolic.shape))
         return (
