@@ -31,6 +31,7 @@ class Pair(NamedTuple):
     def difference(self):
         return self.first - self.second"""
 _APPLY = "def apply(function, /, *arguments, **keywords):\n    return function(*arguments, **keywords)"
+_STEER = "@mc.vectorize\ndef steer(a, b):\n    if a == b:\n        return b, -a\n    return a - b, b"
 # The operations that the oracle does in a first launch, which cost about as much as a quarter of a compile.
 _WORK = 10_000
 _LARGE_PERIOD = 50  # one seed in so many gives a long or deep kernel
@@ -49,7 +50,7 @@ def generate(seed: int, strays: bool = False, small: bool = False, large: bool =
 
 class _Writer(Ordinary):
     def module(self, work: int) -> str:
-        self.globals |= {"Pair": _PAIR, "apply": _APPLY}
+        self.globals |= {"Pair": _PAIR, "apply": _APPLY, "steer": _STEER}
         self.declare_positions()
         body = _with_definitions(self.kernel_body(), self.prologue)
         held = self.attributes(body) if self.chance(0.15) else {}

@@ -21,6 +21,8 @@ _MADE = (
     "np.where($vector $compared $vector, $vector, $T($leaf))",
     "$converted",
     "$vector[np.arange(n) * ($x:int % 9) % n]",
+    "steer($vector, $vector)[0]",
+    "steer($T($leaf), b=$vector)[1]",
     "$seldom np.full(n, $T($x))",
     "$seldom np.roll($vector, $x:int % 9)",
     "$seldom np.concatenate(($vector[1:], $vector[:1]))",

@@ -23,6 +23,8 @@ MADE = (
     "np.where($vector $compared $vector, $vector, $T($leaf))",
     "(np.maximum($vector, $vector) + $T(0))",
     "$converted",
+    "steer($vector, $vector)[0]",
+    "steer($T($leaf), b=$vector)[1]",
     "$seldom np.full(3, $T($x))",
     "$seldom np.roll($vector, 1)",
     "$seldom np.concatenate(($vector[1:], $vector[:1]))",

@@ -90,9 +90,7 @@ def _keywords_class(names: tuple[str, ...]) -> type:
 
 
 def _as_function(given: Any) -> FunctionType:
-    if isinstance(given, Vectorized):
-        return given.function
-    given = given.py_func if is_jitted(given) else given
+    given = given.function if isinstance(given, Vectorized) else given.py_func if is_jitted(given) else given
     if isinstance(given, FunctionType) and not given.__module__.startswith(("numpy", "manycore.lang")):
         return given
     if not callable(given) or isinstance(given, Kernel):

@@ -25,7 +25,9 @@ def promoted(operands: Sequence[Any]) -> DType:
 
 
 @functools.cache
-def _converting(function: Callable[..., Any], count: int, working: Any, result: Any) -> Rule:
+def _converting(function: Callable[..., Any], count: int, working_dtype: DType | None, dtype: DType) -> Rule:
+    working, result = None if working_dtype is None else working_dtype.type, dtype.type
+
     def in_working_type(*operands: Any) -> Any:
         values: Any = ()
         for operand in operands:
@@ -57,7 +59,7 @@ class Promoting(Mapping):
         working, dtype = working_type(self.dtype).type, self.dtype if gives is None else gives
         operands = [self._rounded(x, working) if is_number(x) and promotes else x for x in self.operands.values()]
         operands += [runtime.compute(working, each) for each in settings]
-        rule = _converting(function, len(operands), working if promotes else None, dtype.type)
+        rule = _converting(function, len(operands), working_type(self.dtype) if promotes else None, dtype)
         return self.apply(rule, operands, [(dtype, ())])[0]
 
     def _rounded(self, number: Any, working: type[np.generic]) -> Any:
