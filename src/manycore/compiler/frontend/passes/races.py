@@ -72,7 +72,8 @@ def _add_check(program: ir.Program, update: _Update, differences: Differences, p
         hint = "Use mc.atomic_add or another atomic, or give each work-item an element of its own"
     name = "a shared array" if store.buffer.space == "shared" else f"`{store.buffer.name}`"
     site = ir.Site((f"data race: several work-items update one element of {name}. {hint}",), store.position)
-    question.code.effect("check", question.code.op("not", is_racing), attribute=site)
+    is_alone = question.code.op("not", is_racing)
+    question.code.effect("check", is_alone if positions else question.code.op("likely", is_alone), attribute=site)
     nodes = update.path[-1][1].nodes
     nodes[nodes.index(store) : nodes.index(store)] = question.code.region.nodes
 

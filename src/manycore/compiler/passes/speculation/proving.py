@@ -15,7 +15,7 @@ from manycore.compiler.analysis.accumulators import Accumulators
 from manycore.compiler.analysis.bounds import Bound
 from manycore.compiler.analysis.ranges import DATA, Ranges, ValueRange
 from manycore.compiler.ir import BOOL, I32, I64, Const, Loop, Op, Region, Type, Value, opcodes
-from manycore.compiler.ir.constants import number_of
+from manycore.compiler.ir.constants import made_by, number_of
 from manycore.compiler.passes.folding import FALSE, TRUE
 from manycore.compiler.passes.rewriter import Rewriter
 from manycore.compiler.passes.speculation.guard import Guard
@@ -55,6 +55,7 @@ class _Prover(Rewriter):
         self.accumulators = Accumulators(self.ranges)
         self.divided = {op.operands for op in ir.operations(program.body) if op.code == "floordiv"}
         self.hinted = {op.operands[0] for op in ir.operations(program.body) if op.code == "likely"}
+        self.hinted.update([inner for value in self.hinted for inner in made_by(value, "not")])
         self.arriving: dict[Value, ValueRange] = {}
         self.build.observer = self._define
 
