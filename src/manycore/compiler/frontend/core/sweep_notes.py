@@ -53,6 +53,10 @@ class SweepNotes:
         """Whether an argument that the kernel writes may share memory with another."""
         return self.words is not None and not self.words[DISJOINT_WORD]
 
+    def assume_overlap(self) -> None:
+        """Notes that the program is only for launches that agree with `may_overlap`."""
+        self.ranges[DISJOINT_WORD] = (int(not self.may_overlap),) * 2
+
     def name(self, value: ir.Value, depth: int = _NAMING_DEPTH) -> Hashable:
         """Equal only for values that are."""
         op = value.op

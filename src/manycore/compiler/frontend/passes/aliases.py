@@ -11,6 +11,7 @@ from collections.abc import Container, Hashable, Iterable
 from dataclasses import dataclass, field
 
 from manycore.compiler import ir
+from manycore.compiler.frontend.core.sweep_notes import SweepNotes
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.passes.lifetimes import Lifetimes
 
@@ -43,16 +44,14 @@ class _AliasState:
         self.stale = {buffer: op for buffer, op in self.stale.items() if buffer not in buffers}
 
 
-def check(body: ir.Block, by_reference: Iterable[Hashable], fills: Container[ir.Node]) -> None:
-    """Raises `NeedsReferences` for the merge points that must not copy, or refuses the kernel if that wouldn't help.
-
-    `fills` are the stores that make the copies.
-    """
+def check(body: ir.Block, by_reference: Iterable[Hashable], notes: SweepNotes) -> None:
+    """Raises `NeedsReferences` for the merge points that must not copy, or refuses the kernel if that wouldn't help."""
     if all(op.code != "copies" for op in ir.operations(body)):
         return
-    analysis = _Analysis(lifetimes := Lifetimes(body), fills)
-    analysis.construct(body, _AliasState())
+    lifetimes = Lifetimes(body)
     copies = [copy for op in lifetimes.copies for copy in op.copies]
+    analysis = _Analysis(lifetimes, notes.fills, _steady(body, copies, notes))
+    analysis.construct(body, _AliasState())
     keys: set[Hashable] = set()
     for buffer, write in analysis.conflicts.items():
         blamed = _related_keys(buffer, copies)
@@ -61,6 +60,19 @@ def check(body: ir.Block, by_reference: Iterable[Hashable], fills: Container[ir.
         keys |= fresh
     if keys:
         raise NeedsReferences(keys)
+
+
+def _steady(body: ir.Block, copies: list[ir.BufferCopy], notes: SweepNotes) -> frozenset[ir.Buffer]:
+    """The reshaped copies of arguments that nothing changes."""
+    written = {op.buffer for op in ir.operations(body) if op.code in ir.opcodes.WRITES}
+    homes = frozenset(
+        copy.home
+        for copy in copies
+        if copy.key is None and all(source.space == "global" and source not in written for source in copy.sources)
+    )
+    if homes:
+        notes.assume_overlap()
+    return frozenset() if notes.may_overlap else homes
 
 
 def _related_keys(buffer: ir.Buffer, copies: list[ir.BufferCopy]) -> set[Hashable]:
@@ -92,8 +104,8 @@ def _refusal(write: ir.Op, is_merge: bool) -> Refusal:
 
 
 class _Analysis:
-    def __init__(self, lifetimes: Lifetimes, fills: Container[ir.Node]) -> None:
-        self.lifetimes, self.fills = lifetimes, fills
+    def __init__(self, lifetimes: Lifetimes, fills: Container[ir.Node], steady: frozenset[ir.Buffer]) -> None:
+        self.lifetimes, self.fills, self.steady = lifetimes, fills, steady
         self.conflicts: dict[ir.Buffer, ir.Op] = {}
         self.arrived: dict[ir.Construct, _AliasState] = {}
         self.heads: dict[ir.Loop, _AliasState] = {}  # kept, so that the iterations of nested loops don't multiply
@@ -131,7 +143,7 @@ class _Analysis:
 
     def access(self, op: ir.Op, state: _AliasState) -> None:
         if op.code == "barrier" or (op.code in ir.opcodes.WRITES and op.buffer.space != "local"):
-            state.stale = dict.fromkeys(state.borrowed, op) | state.stale
+            state.stale = dict.fromkeys(state.borrowed - self.steady, op) | state.stale
             return
         buffer = op.buffer
         if op.code in ("new", "clear"):

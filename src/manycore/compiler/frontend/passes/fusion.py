@@ -14,7 +14,6 @@ from manycore.compiler import ir
 from manycore.compiler.frontend import limits
 from manycore.compiler.frontend.core.sweep_notes import Indices, Sweep, SweepNotes
 from manycore.compiler.frontend.types.symbolic import ArrayView, i64
-from manycore.compiler.signature import DISJOINT_WORD
 
 _WRITES = ir.opcodes.WRITES | {"new", "set"}
 _MAX_COPIED = 2000  # the operations in all copies of one definition, past which the array had better be stored
@@ -162,7 +161,7 @@ class _Chooser:
 
     def _assume_launch(self, depends_on_overlap: bool) -> None:
         if depends_on_overlap:
-            self.notes.ranges[DISJOINT_WORD] = (int(not self.notes.may_overlap),) * 2
+            self.notes.assume_overlap()
 
     def _writes_to(self, buffer: ir.Buffer) -> Iterable[ir.Op]:
         if buffer.space != "global":

@@ -43,7 +43,7 @@ def finish(context: Tracing, name: str, body: ir.Block, has_group: bool) -> ir.P
         PASSES[name](program)
         show(f"frontend-{name}")
 
-    aliases.check(body, context.by_reference, context.sweeps.fills)
+    aliases.check(body, context.by_reference, context.sweeps)
     scratch.place_arrays(program, context.sweeps)
     resources.check_depth(program)
     show("frontend")

@@ -67,7 +67,7 @@ def emit(program: ir.Program, target: CTarget) -> tuple[str, CPlan]:
         whole_lanes=lanes,
         jammed=jammed,
         rows="mc_rows" if sharing else None,
-        row_words=sharing.words if sharing else (),
+        row_words=sharing.words if sharing else [],
         local_bytes=max(sum(kernel.memory.sizes("local").values()) for kernel in kernels),
         serial=serial,
     )

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from manycore.compiler.targets.gpu.plan import EntryPoint, GpuPlan
 
@@ -21,7 +20,7 @@ class CPlan(GpuPlan[CEntry]):
     whole_lanes: int = 1  # that variant is quicker only where the group's x is a multiple of this
     jammed: str | None = None  # the name of a variant of `fast` for the fewer threads that `unroll_and_jam` describes
     rows: str | None = None  # the name of a variant of `fast` in which each work-item is a group of one `warp`
-    row_words: Sequence[int] = ()  # that variant is quicker only where these words of the block are large
+    row_words: list[int] = field(default_factory=list)  # that variant is quicker only where these words are large
     local_bytes: int = 0  # of each work-item's local arrays
     serial: bool = False  # each `group` is launched as one native work-item, in a native group of its own
     warp: int = 0  # as in the dialect

@@ -115,6 +115,14 @@ def test_slices_may_reach_past_their_axis():
         assert out.tolist() == [[x[:size][part].sum() for part in row] for row in parts]
 
 
+def test_a_reshaped_argument_outlasts_stores_to_others(tmp_path):
+    kernel, out = mc.kernel(kernel_of(tmp_path, "flat = x.ravel()\nfor k in range(n): out[0, k] = flat[9 + k]")), X * 0
+    kernel(X, 4, out, grid=1, device="cpu")
+    assert_same(out[0, :4], X.ravel()[9:13])
+    with pytest.raises(mc.CompileError, match="reshaped"):
+        kernel(out, 4, out, grid=1, device="cpu")
+
+
 def test_a_loop_may_reshape_an_argument(tmp_path):
     body = "t = np.zeros((5, 11), np.float32)\nfor k in range(n): t += x[:, ::-1].reshape(1, n + 1, 11)[0]\nout[:] = t"
     agrees(kernel_of(tmp_path, body), X, 4, np.ones_like(X), grid=1)
