@@ -18,6 +18,8 @@ if __name__ == "__main__":
 
         other, emit, assemble = machine.named(sys.argv[1]), kernel.emit, kernel.assemble
         kernel.emit = lambda program, _: emit(program, other)
-        kernel.assemble = lambda source, _, *options: assemble(source, machine.host(), *options)
+        # A function in the IR may name its processor's features, which would override the host's.
+        features = other.feature_text, machine.host().feature_text
+        kernel.assemble = lambda source, _, *options: assemble(source.replace(*features), machine.host(), *options)
         sys.argv[1:2] = ["check", "cpu"]
         runpy.run_module("manycore", run_name="__main__")
