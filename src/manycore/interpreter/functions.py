@@ -91,8 +91,8 @@ class Functions:
         }
         for function in (math.erf, math.erfc, *_OWN_ELEMENTWISE):
             self._table[function] = partial(routines.of_elements, arrays, self._table.get(function, function))
-        for function in (*outputs.FUNCTIONS, np.matmul):
-            self._table[function] = partial(routines.with_outputs, arrays, function, self._table[function])
+        for taker in (*outputs.FUNCTIONS, np.matmul):
+            self._table[taker] = partial(routines.with_outputs, arrays, taker, self._table[taker])
         arrays.functions = self._table  # for the methods of the same names
 
     def substitute(self, function: Any) -> Any:
