@@ -98,6 +98,8 @@ def test_the_layout_names_each_folder():
         ("Helpers inside", f"{limits.MAX_CALL_DEPTH} "),
         ("Depth of one expression", f"{limits.MAX_EXPRESSION_DEPTH}."),
         ("An array that is computed", f"{limits.MAX_ARRAY_AXES} axes; {limits.MAX_SCRATCH_BYTES >> 30} GiB"),
+        ("Items of lists", f"{limits.MAX_LIST_CHOICES} "),
+        ("Lists inside", f"{limits.MAX_LIST_DEPTH},"),
         ("`mc.local` arrays", f"{limits.MAX_LOCAL_BYTES // 1024} KiB"),
         ("Numbers in one", f"{sites.MAX_REPORT_VALUES} "),
         ("Bits in a computed constant", f"{limits.MAX_CONSTANT_BITS:,} "),
