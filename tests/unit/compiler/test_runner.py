@@ -23,18 +23,22 @@ def launch():
     np.testing.assert_array_equal(out, (x + np.roll(x, -1) + np.roll(x, -2)) // 2)
 
 
-def stages():
-    return mc.kernel(smooth).inspect(np.zeros(9, np.float32), np.zeros(9, np.float32), grid=9).stages
+def stages(target="cpu"):
+    return mc.kernel(smooth).inspect(np.zeros(9, np.float32), np.zeros(9, np.float32), grid=9, target=target).stages
 
 
 def test_inspect_shows_the_pipeline_in_order():
-    names = [f"{label}-{name}" for label, passes in pipelines.CPU._asdict().items() for name in passes]
-    first = [
-        "frontend",
-        *(f"frontend-{name}" for name in pipeline.PASSES),
-        *(f"high-{name}" for name in pipelines.LOWERING),
-    ]
-    assert list(stages()) == [f"{number:02}-{name}" for number, name in enumerate([*first, *names])]
+    only_when_tuned = ("small-integers", "unroll-far")
+    passes = {
+        "frontend": pipeline.PASSES,
+        "high": pipelines.LOWERING,
+        "shared": pipelines.CPU.shared,
+        "fast": [name for name in pipelines.CPU.fast if name not in only_when_tuned],
+        "general": pipelines.CPU.general,
+    }
+    names = ["frontend", *(f"{label}-{name}" for label in passes for name in passes[label])]
+    names += [f"{version}-{name}" for version in ("edge", "fast", "general") for name in pipelines.VECTORS]
+    assert list(stages("cpu:avx512")) == [f"{number:02}-{name}" for number, name in enumerate(names)]
 
 
 def test_dumps_go_to_a_folder_even_for_a_cached_kernel(tmp_path):

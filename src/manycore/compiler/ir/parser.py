@@ -32,6 +32,7 @@ from manycore.compiler.ir.types import BOOL, Type
 _HEAD = re.compile(
     r"program of (\d+) words, rank (\d)(?:, group \((\d+), (\d+), (\d+)\))?"
     r"(, high)?(, unchecked)?(, without float64)?(, vectorised)?(?:, axes \((\d), (\d), (\d)\))?"
+    r"((?:, known word \d+ = -?\d+)*)((?:, likely word \d+ = -?\d+)*)"
 )
 _BUFFER = re.compile(
     r"(?P<name>buffer\d+): (?P<space>global|shared|local) (?P<type>\w+), unit (?P<unit>\d+), "
@@ -89,7 +90,8 @@ class _Parser:
         return bool(self.lines) and self.lines[-1][2].startswith(prefix)
 
     def program(self) -> Program:
-        *numbers, high, unchecked, lacking, vectorised, x, y, z = self.take(_HEAD, "a program's head").groups()
+        head = self.take(_HEAD, "a program's head")
+        *numbers, high, unchecked, lacking, vectorised, x, y, z, known, likely = head.groups()
         words, rank, depth, height, width = (int(number or 1) for number in numbers)
         while self.next_starts("buffer"):
             self.buffer()
@@ -103,7 +105,7 @@ class _Parser:
         buffers, sites, group = tuple(self.buffers.values()), tuple(self.sites), (depth, height, width)
         flags = bool(high), not unchecked, not lacking, bool(vectorised)
         axes = (int(x), int(y), int(z)) if x else (0, 1, 2)
-        return Program("parsed", body, buffers, sites, words, rank, group, *flags, axes)
+        return Program("parsed", body, buffers, sites, words, rank, group, *flags, axes, _words(known), _words(likely))
 
     def block(self) -> Block:
         if not isinstance(body := self.construct(), Block):
@@ -190,6 +192,10 @@ class _Parser:
         number = int(text.removeprefix("site"))
         self.sites += [Site((), NOWHERE) for _ in range(len(self.sites), number + 1)]
         return self.sites[number]
+
+
+def _words(text: str) -> dict[int, int]:
+    return {int(word): int(value) for word, value in re.findall(r"(\d+) = (-?\d+)", text)}
 
 
 def _literal(text: str) -> Const:

@@ -29,6 +29,8 @@ def to_text(program: Program) -> str:
     head += ", high" * program.is_high + ", unchecked" * (not program.is_checked)
     head += ", without float64" * (not program.has_float64)
     head += ", vectorised" * program.is_vectorised + f", axes {program.axes}" * (program.axes != (0, 1, 2))
+    for adjective, words in (("known", program.known_words), ("likely", program.likely_words)):
+        head += "".join(f", {adjective} word {word} = {value}" for word, value in sorted(words.items()))
     printer = _Printer(program.buffers, program.sites)
     printer.node(program.body, "")
     lines = [head, *(f"{printer.names[buffer]}: {_buffer(buffer)}" for buffer in program.buffers)]

@@ -7,6 +7,7 @@ import pytest
 from manycore import conformance
 from manycore.compiler import ir
 from manycore.compiler.ir.parser import ParseError, parse
+from manycore.compiler.passes.speculation.specialising import specialise
 from manycore.conformance.trial import Rehearsal
 
 HEAD = "program of 7 words, rank 1\nbuffer0: global float32, unit 4, word 4, ndim 1\n@1 block\n"
@@ -25,6 +26,11 @@ def test_every_stage_parses_back(case):
             parsed = parse(text)
             ir.verify(parsed)
             assert ir.to_text(parsed) == text
+
+
+def test_a_specialised_program_keeps_its_words():
+    text = ir.to_text(specialise(program("exit @1"), {5: 64}, {6: -1}))
+    assert (parse(text).known_words, parse(text).likely_words) == ({5: 64}, {5: 64, 6: -1})
 
 
 @pytest.mark.parametrize("literal", ["float32(-0.0)", "float32(-inf)", "float32(nan:0000c0ff)", "float32(1.5)"])

@@ -54,7 +54,8 @@ def test_an_index_from_memory_keeps_its_check():
 
     arguments = (MATRIX[0], np.zeros(64, np.int32), MATRIX[1])
     assert "call void @manycore_general" in fast_version(look_up, *arguments, grid=64)
-    assert any("gathers from `table`" in note for note in mc.kernel(look_up).inspect(*arguments, grid=64).notes)
+    notes = mc.kernel(look_up).inspect(*arguments, grid=64, target="cpu:avx512").notes
+    assert any("gathers from `table`" in note for note in notes)
 
 
 @pytest.mark.parametrize(("dtype", "wraps"), [(np.int32, True), (np.uint32, False), (np.uint64, False)])
