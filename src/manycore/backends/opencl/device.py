@@ -162,6 +162,8 @@ def _target(adapter: hal.Adapter) -> c.CTarget:
         divides_in_float64="float64" in adapter.features and not discovery.rounds_division(device),
         # The vectoriser of Intel's CPU runtime crashes on one, in a loop whose length differs between items.
         hides_rotations=discovery.is_intels_cpu_runtime(adapter),
+        # It can also lose a store to one of two local arrays, where items differ in which.
+        joins_local_arrays=discovery.is_intels_cpu_runtime(adapter),
         wide_lanes=_wide_lanes(adapter),
         atomic_reads=discovery.is_simulator(device),
         # PoCL gets barriers wrong in some loops, and can take minutes over those under conditions.

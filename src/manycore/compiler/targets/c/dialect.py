@@ -91,6 +91,7 @@ class CTarget(GpuTarget):
     atomic_reads: bool = False
     # Whether to hide from the compiler that a loop hands one variable's value to another, as `a, b = b, a + b` does.
     hides_rotations: bool = False
+    joins_local_arrays: bool = False  # whether a work-item's arrays are the fields of one struct
     # Whether one native work-item runs each group that has barriers, so that the driver sees none. OpenCL only.
     serial_groups: bool = False
     # How many work-items to a vector hide the latency of a loop, if the driver can be told. OpenCL only.

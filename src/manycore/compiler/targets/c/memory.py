@@ -59,7 +59,7 @@ class CMemory:
         self.unit = unit
         self.dialect = unit.dialect
         self.disjoint = disjoint
-        self.names = {buffer: f"{buffer.space}{number}" for number, buffer in enumerate(program.buffers)}
+        self.names = {b: f"{'own.' * self._is_field(b)}{b.space}{number}" for number, b in enumerate(program.buffers)}
         accesses = [op for op in ir.operations(program.body) if op.code in ir.opcodes.MEMORY]
         self.used = {op.buffer for op in accesses}
         self.arrays = list(dict.fromkeys(buffer.word for buffer in program.buffers if buffer.space == "global"))
@@ -88,10 +88,16 @@ class CMemory:
         return buffer.length + (buffer.length % 2 if buffer in self.in_words else 0)
 
     def declarations(self, *spaces: str) -> list[str]:
-        return [self.declaration(buffer) for buffer in self.declared(*spaces)]
+        buffers = self.declared(*spaces)
+        fields = " ".join(self.declaration(buffer) for buffer in buffers if self._is_field(buffer))
+        apart = [self.declaration(buffer) for buffer in buffers if not self._is_field(buffer)]
+        return [*apart, f"struct {{ {fields} }} own;"] if fields else apart
+
+    def _is_field(self, buffer: ir.Buffer) -> bool:
+        return buffer.space == "local" and self.unit.target.joins_local_arrays
 
     def declaration(self, buffer: ir.Buffer) -> str:
-        name = self.names[buffer]
+        name = self.names[buffer].removeprefix("own.")
         if buffer.space != "global":
             prefix = f"{self.dialect.shared} " if buffer.space == "shared" else ""
             suffix = " __attribute__((aligned(4)))" if buffer in self.in_words else ""
