@@ -60,7 +60,13 @@ def vectorize_loops(program: ir.Program, target: TargetInfo, most_columns: int) 
             width, columns = min(width, turns), max(turns // width, 1)
         if isinstance(pairs := obstacle(program, loop, width * columns), str):
             return [loop]
-        return as_team_if_safe(program, loop, width, columns, pairs, _LEAST_ITERATIONS)
+        if columns <= most_columns or isinstance(loop.count, Const) or turns:
+            return as_team_if_safe(program, loop, width, columns, pairs, _LEAST_ITERATIONS)
+        # So wide a team would idle at a few iterations, which the usual one takes.
+        *before, branch = as_team_if_safe(program, loop, width, columns, pairs, width * columns // 2 + 1)
+        assert isinstance(branch, ir.If)
+        branch.otherwise.nodes = as_team_if_safe(program, loop, width, columns // 2, pairs, _LEAST_ITERATIONS)
+        return [*before, branch]
 
     for region in regions_in(program.body):
         region.nodes = [new for node in region.nodes for new in rewritten(node)]

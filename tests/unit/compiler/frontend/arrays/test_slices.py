@@ -95,11 +95,11 @@ def turns_and_columns(x, out):
 
 
 def test_teams_keep_the_order_of_what_a_loop_carries():
-    for length in (4, 11, 70):
+    for length in (4, 7, 11, 70):
         agrees(turns_and_columns, between(-4, 5, (5, length)) / 1.0, np.zeros((3, length)), grid=1)
     stages = mc.kernel(turns_and_columns).inspect(X, X, grid=1).stages
     (teams,) = (text for name, text in stages.items() if name.endswith("vectorize-loops"))
-    assert teams.count("block, lanes") == 2
+    assert teams.count("block, lanes") == 3  # the last loop has a wide and a narrow one
 
 
 def test_slices_may_reach_past_their_axis():
