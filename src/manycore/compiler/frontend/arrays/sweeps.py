@@ -286,7 +286,11 @@ def assign(context: Tracing, place: ArrayView, symbolic: Symbolic, user: str, ma
     if isinstance(symbolic, ArrayView):
         symbolic = fitted(context, symbolic, place.shape, user)
     if isinstance(symbolic, ArrayView) and symbolic.shape:
-        store(context, place, reader(context, copy(context, symbolic, place.kind), place.shape), chosen)
+        # A constant length has been checked to be the place's own, and makes the better count.
+        pairs = zip(place.shape, (*place.shape[: -len(symbolic.shape)], *symbolic.shape), strict=True)
+        counts = tuple(given if isinstance(given, ir.Const) and given != i64(1) else own for own, given in pairs)
+        read = reader(context, copy(context, symbolic, place.kind), place.shape)
+        _sweep(context, counts, read, lambda _: place, chosen)
     else:
         number = conversions.coerce(context, operands.number(context, symbolic, user), place.kind)
         store(context, place, lambda _: number, chosen)
