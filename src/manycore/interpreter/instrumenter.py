@@ -89,7 +89,8 @@ class Instrumenter(ast.NodeTransformer):
         return _one_of([value, *steps], 0) if steps else value
 
     def visit(self, node: ast.AST) -> Any:
-        held = self.tables.types.promotions.get((place(node), "value")) if isinstance(node, ast.expr) else None
+        is_read = isinstance(node, ast.expr) and not isinstance(getattr(node, "ctx", None), ast.Store)
+        held = self.tables.types.promotions.get((place(node), "value")) if is_read else None  # type: ignore[arg-type]
         found = super().visit(node)
         return self.converted(found, held[VALUE]) if held else found
 

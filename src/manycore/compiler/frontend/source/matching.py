@@ -44,17 +44,23 @@ def _as_if(case: ast.match_case, rest: list[ast.stmt]) -> ast.If:
     pattern, body = case.pattern, case.body
     tests, captures = _analysed(pattern, ast.Name(_SUBJECT, ast.Load()))
     for name, value in captures.items():
-        target = ast.Name(name, ast.Store())
+        target, capture = ast.Name(name, ast.Store()), _capture(pattern, name)
         if case.guard:
-            tests.append(_at(pattern, ast.Tuple([ast.NamedExpr(target, value)], ast.Load())))
+            tests.append(_at(capture, ast.Tuple([ast.NamedExpr(target, value)], ast.Load())))
         else:
-            body = [_at(pattern, ast.Assign([target], value)), *body]
+            body = [_at(capture, ast.Assign([target], value)), *body]
     test = _joined(ast.And(), tests + ([case.guard] if case.guard else []), pattern, case.guard)
     return ast.copy_location(ast.If(test, body, rest), pattern)
 
 
 def _at(pattern: ast.pattern, node: _N) -> _N:
     return ast.copy_location(copy.deepcopy(node), pattern)
+
+
+def _capture(pattern: ast.pattern, name: str) -> ast.pattern:
+    """The first that sets `name`. The debug device finds a node's types by its place, so each value needs its own."""
+    captures = (part for part in ast.walk(pattern) if isinstance(part, ast.MatchAs | ast.MatchStar))
+    return min((part for part in captures if part.name == name), key=lambda part: (part.lineno, part.col_offset))
 
 
 def _joined(operator: ast.boolop, tests: list[ast.expr], start: ast.pattern, end: ast.expr | None = None) -> ast.expr:
@@ -94,10 +100,11 @@ def _analysed(pattern: ast.pattern, subject: ast.expr) -> _Conditions:
 def _of_any(whole: ast.pattern, options: list[ast.pattern], subject: ast.expr) -> _Conditions:
     tests: list[ast.expr] = []
     captures: dict[str, ast.expr] = {}
-    for option in reversed(options):
+    for option, following in reversed(list(zip(options, [*options[1:], whole], strict=True))):
         own_tests, own = _analysed(option, subject)
         tests.insert(0, test := _joined(ast.And(), own_tests, option))
-        captures = {name: _at(option, ast.IfExp(test, own[name], later)) for name, later in captures.items()} or own
+        chosen = {name: ast.IfExp(test, own[name], later) for name, later in captures.items()}
+        captures = {name: _at(_capture(following, name), value) for name, value in chosen.items()} or own
     return [_joined(ast.Or(), tests, whole)], captures
 
 

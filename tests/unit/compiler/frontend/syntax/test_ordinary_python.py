@@ -53,6 +53,14 @@ PRINTED = {
         "j = 3\nif yes:\n  j = 4\nv = [j for j in range(2)]\nprint(j)",
         "4",
     ),
+    "a guard's captures keep their own types": (
+        "match [[n], [0.5], n]:\n  case [a, b, *c] if yes:\n    print(a, b, c)",
+        "[2] [0.5] [2]",
+    ),
+    "alternatives' captures keep their own types": (
+        "match n, n, n, 0.5:\n  case ((2, a, b, _) | (3, a, _, b)) | (_, a, b, _):\n    print(a, b)",
+        "2 2.0",
+    ),
     "a loop sees changes": ("v = [1, 2]\nfor item in v:\n  v[1] = 9\n  print(item, end='')", "19"),
     "`:=` reaches the function": ("v = [(last := j) for j in (1, n)]\nprint(last)", "2"),
     "nested lists in a loop": (
