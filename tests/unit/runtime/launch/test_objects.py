@@ -257,6 +257,22 @@ def test_a_graph_keeps_the_attributes_of_its_capture(device):
 
 
 @ON_HOST
+def test_a_class_that_gains_a_length_changes_its_truth(where):
+    class Box:
+        pass
+
+    @mc.kernel
+    def truth(out, box):
+        out[0] = bool(box)
+
+    truth(out := np.zeros(1), Box(), grid=1, device=where)
+    assert out[0] == 1
+    Box.__len__ = lambda self: 0
+    truth(out, Box(), grid=1, device=where)
+    assert out[0] == 0
+
+
+@ON_HOST
 def test_a_class_with_a_kernel_is_pickled_by_value(where):
     class Sign(enum.Enum):
         UP = 1

@@ -10,7 +10,7 @@ from types import FunctionType
 from typing import Any
 
 from manycore.compiler import signature
-from manycore.compiler.bindings import Binding, NeedsAttributes
+from manycore.compiler.bindings import MISSING, Binding, NeedsAttributes
 from manycore.compiler.frontend.core import operands
 from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.limits import Refusal
@@ -84,7 +84,8 @@ class Object(Composite):
             if method.__code__.co_filename == "<string>":
                 raise Refusal(f"{self.cls.__name__}.{name} is generated, so it has no source", "Compare its fields")
             return context.inliner(context, method, [self, *others], {})
-        if name == "__bool__" and not hasattr(self.cls, name) and not hasattr(self.cls, "__len__"):
+        hooks = (context.captures.watch(context, Binding(self.cls, hook)) for hook in ("__bool__", "__len__"))
+        if name == "__bool__" and all(hook is MISSING for hook in hooks):
             return Static(True)
         return None
 
