@@ -20,7 +20,7 @@ from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.source import lookup
 from manycore.errors import CompileError
 from manycore.lang.annotations import field_annotation, names_in, parameter_annotations
-from manycore.lang.jitted import is_jitted
+from manycore.lang.jitted import is_jitted, objection
 from manycore.lang.vectorized import VectorizedHelper
 from manycore.pickling import loaders
 from manycore.pickling.class_copies import give_key, key_of, tracker_id, untracked
@@ -72,7 +72,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, Kernel) and not is_importable(value):  # as in `other.function(x)`
             return loaders.load_decorated, (value.function, dataclasses.asdict(value.options))
-        if is_jitted(value):  # Numba's own pickle has no source
+        if is_jitted(value) and not objection(value):  # Numba's own pickle has no source, but keeps its types
             return operator.getitem, ((value.py_func,), 0)
         if isinstance(value, CodeType):
             return _reduce_code(value, self._functions.get(id(value)))

@@ -10,7 +10,7 @@ from types import FunctionType, MethodType
 from typing import Any, overload
 
 from manycore.errors import ArgumentError, CompileError
-from manycore.lang.jitted import is_jitted
+from manycore.lang.jitted import unwrapped
 from manycore.lang.vectorized import VectorizedHelper
 from manycore.ops.elementwise import kernels
 from manycore.runtime.launch.kernels import Kernel, kernel
@@ -90,7 +90,7 @@ def _keywords_class(names: tuple[str, ...]) -> type:
 
 
 def _as_function(given: Any) -> FunctionType:
-    given = given.function if isinstance(given, Vectorized) else given.py_func if is_jitted(given) else given
+    given = given.function if isinstance(given, Vectorized) else unwrapped(given)
     if isinstance(given, FunctionType) and not given.__module__.startswith(("numpy", "manycore.lang")):
         return given
     if not callable(given) or isinstance(given, Kernel):

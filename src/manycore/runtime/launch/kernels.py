@@ -22,7 +22,7 @@ from manycore.compiler.bindings import NeedsAttributes, weakly
 from manycore.compiler.signature import Options, Signature
 from manycore.errors import CompileError, LaunchError
 from manycore.lang.annotations import unquote
-from manycore.lang.jitted import is_jitted
+from manycore.lang.jitted import unwrapped
 from manycore.runtime.dynamo import untraced
 from manycore.runtime.launch import commands, extents, operands
 from manycore.runtime.launch.launches import CompiledLaunch, InterpretedLaunch
@@ -315,7 +315,7 @@ def kernel(
     options = Options(bool(fastmath), bool(checked), bool(float32))
 
     def decorate(function: Callable[..., object]) -> Kernel:
-        function = function.py_func if is_jitted(function) else function  # type: ignore[attr-defined]
+        function = unwrapped(function)
         return Kernel(function.function if isinstance(function, Kernel) else function, options)
 
     return decorate if function is None else decorate(function)

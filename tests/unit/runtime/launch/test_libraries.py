@@ -116,6 +116,25 @@ def test_what_labels_or_nan_would_change_is_refused(pd, xr, expression, says):
             use(np.zeros(1), array, grid=1)
 
 
+@pytest.mark.parametrize(
+    "expression",
+    [
+        lambda x: x.sum(),
+        lambda x: np.prod(a=np.sqrt(x) * 2),
+        lambda x: x.cumsum(),
+        lambda x: np.argmax(x),
+        lambda x: isinstance(x, np.ndarray),
+    ],
+)
+def test_what_xarray_does_otherwise_with_an_element_is_refused(xr, expression):
+    @mc.kernel
+    def use(out, holder):
+        out[:] = expression(holder.array[0])
+
+    with pytest.raises(mc.CompileError, match="DataArray"):
+        use(np.zeros(1), SimpleNamespace(array=xr.DataArray([np.nan])), grid=1)
+
+
 def test_what_has_no_numpy_memory_is_refused(pd, xr):
     @mc.kernel
     def clear(a):
@@ -157,3 +176,31 @@ def test_numbas_functions_are_helpers(device, is_pickled):
     (pickle.loads(pickle.dumps(apply)) if is_pickled else apply)(x, half, grid=1, device=device)
     assert x[0] == 10
     assert not quarter.signatures
+
+
+@pytest.mark.parametrize("by_signature", [True, False])
+def test_types_that_numba_would_convert_to_are_refused(by_signature):
+    numba = pytest.importorskip("numba")
+
+    def itself(x):
+        return x
+
+    typed = (numba.njit("i4(i4)") if by_signature else numba.njit(locals={"x": numba.int32}))(itself)
+
+    @mc.kernel
+    def store(out):
+        out[0] = typed(1.5)
+
+    @mc.kernel
+    def store_plainly(out):
+        out[0] = typed.py_func(1.5)
+
+    for kernel in (store, pickle.loads(pickle.dumps(store))):
+        with pytest.raises(mc.CompileError, match=r"(?s)itself\(\) gives Numba types.*`\.py_func`"):
+            kernel(np.zeros(1), grid=1)
+    for decorator in (mc.kernel, mc.vectorize):
+        with pytest.raises(mc.CompileError, match="gives Numba types"):
+            decorator(typed)
+    for where in ("cpu", "debug"):
+        store_plainly(out := np.zeros(1), grid=1, device=where)
+        assert out[0] == 1.5

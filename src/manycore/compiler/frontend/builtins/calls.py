@@ -34,6 +34,7 @@ from manycore.compiler.frontend.types.composites import Composite
 from manycore.compiler.frontend.types.objects import Closure
 from manycore.compiler.frontend.types.symbolic import (
     NONE,
+    ArrayView,
     Failure,
     Method,
     Static,
@@ -41,9 +42,10 @@ from manycore.compiler.frontend.types.symbolic import (
     Text,
     Tuple,
     is_derived,
+    is_number,
     storable,
 )
-from manycore.lang.jitted import is_jitted
+from manycore.lang.jitted import WITHOUT_TYPES, is_jitted, objection
 from manycore.lang.outputs import split as split_outputs
 from manycore.lang.vectorized import VectorizedHelper
 
@@ -51,6 +53,7 @@ from manycore.lang.vectorized import VectorizedHelper
 _SEE_CLASSES = (type, isinstance, str, repr, print, min, max, sum, pow, math.prod, functools.reduce, next)
 _SEE_LISTS = frozenset({"builtins", "_operator", "_functools", "manycore"})  # to other packages, a list is as a tuple
 _LIBRARIES = frozenset({"numpy", "math", "cmath", "builtins", "random", "time", "scipy", "ml_dtypes", "_operator"})
+_SKIP_NAN = (np.sum, np.prod, np.cumsum, np.cumprod, np.argmin, np.argmax)  # where xarray's gives no NaN for a NaN
 _REPLACEMENTS = {
     sorted: "Use np.sort(...), which takes a list or a tuple and gives an array",
     map: "Write a generator expression or a list comprehension, as in `f(x) for x in items`",
@@ -81,10 +84,14 @@ def call(context: Tracing, callee: Symbolic, arguments: Sequence[Symbolic], keyw
     function = callee.value
     name = getattr(function, "__name__", type(function).__name__)
     if is_jitted(function):
+        if problem := objection(function):
+            raise Refusal(problem, WITHOUT_TYPES)
         return call(context, Static(context.captures.watch(context, Binding(function, "py_func"))), arguments, keywords)
     for argument in arguments if not keywords and _is_from_library(function) else ():
         if isinstance(argument, Composite) and (found := argument.passed_to(context, function, arguments)):
             return found
+    if context.captures.has_data_array and not context.in_prelude:
+        _refuse_xarrays_own(context, function, arguments[0] if arguments else keywords.get("a", NONE))
     if isinstance(function, np.ufunc) and id(function) not in HANDLERS:
         ufuncs.adopt(function)
     if handler := HANDLERS.get(id(function)):
@@ -133,6 +140,20 @@ def call(context: Tracing, callee: Symbolic, arguments: Sequence[Symbolic], keyw
     if isinstance(method := context.captures.watch(context, Binding(type(function), "__call__")), FunctionType):
         return context.inliner(context, method, [callee, *arguments], keywords)
     raise _unavailable(function, name)
+
+
+def _refuse_xarrays_own(context: Tracing, function: Any, operand: Symbolic) -> None:
+    """A DataArray's element is a DataArray, and so is what is computed from it. Here they are NumPy's."""
+    is_view = isinstance(operand, ArrayView) and not operand.shape
+    if is_view and (function is type or function is isinstance):
+        raise Refusal("this may be a DataArray's element, whose class a kernel doesn't keep", "Index its `.values`")
+    if any(function is each for each in _SKIP_NAN) and (is_view or is_number(operand)):
+        kind = operand.kind if isinstance(operand, ArrayView) else context.kind(operand)
+        if not kind.is_integral and not kind.weak:
+            raise Refusal(
+                f"{function.__name__}() of one number would skip NaN if the number came from a DataArray",
+                "Use the number itself, or pass the DataArray's `.values` to the kernel",
+            )
 
 
 def _sees_classes(function: object) -> bool:
