@@ -204,3 +204,14 @@ def test_types_that_numba_would_convert_to_are_refused(by_signature):
     for where in ("cpu", "debug"):
         store_plainly(out := np.zeros(1), grid=1, device=where)
         assert out[0] == 1.5
+
+
+def test_numbas_ufuncs_are_refused_at_the_users_line():
+    double = pytest.importorskip("numba").vectorize(lambda x: 2 * x)
+
+    @mc.kernel
+    def store(out):
+        out[0] = double(1.5)
+
+    with pytest.raises(mc.CompileError, match=r"(?s)not by @njit.*@mc\.vectorize"):
+        store(np.zeros(1), grid=1)

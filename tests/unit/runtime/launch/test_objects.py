@@ -6,6 +6,7 @@ import gc
 import pickle
 import sys
 import weakref
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from types import SimpleNamespace
@@ -270,6 +271,36 @@ def test_a_class_that_gains_a_length_changes_its_truth(where):
     Box.__len__ = lambda self: 0
     truth(out, Box(), grid=1, device=where)
     assert out[0] == 0
+
+
+def test_what_a_class_would_intercept_is_refused():
+    class Pair(Sequence):
+        def __len__(self):
+            return 2
+
+        def __getitem__(self, index):
+            return (1, 2)[index]
+
+        def __getattribute__(self, name):
+            return 7 if name == "first" else super().__getattribute__(name)
+
+        @property
+        def first(self):
+            return 1
+
+    @mc.kernel
+    def matches(out, pair):
+        match pair:
+            case [_, _]:
+                out[0] = 1
+
+    @mc.kernel
+    def reads(out, pair):
+        out[0] = pair.first
+
+    for kernel, says in [(matches, "a sequence pattern can't take a Pair"), (reads, "__getattribute__")]:
+        with pytest.raises(mc.CompileError, match=says):
+            kernel(np.zeros(1), Pair(), grid=1)
 
 
 @ON_HOST

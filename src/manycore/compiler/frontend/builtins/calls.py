@@ -137,6 +137,8 @@ def call(context: Tracing, callee: Symbolic, arguments: Sequence[Symbolic], keyw
         raise _unavailable(function, name)
     if isinstance(function, FunctionType):
         return context.inliner(context, function, arguments, keywords)
+    if _package(type(function)) == "numba":
+        raise Refusal(f"{name}() is compiled by Numba, but not by @njit", "Use @mc.vectorize, or the plain function")
     if isinstance(method := context.captures.watch(context, Binding(type(function), "__call__")), FunctionType):
         return context.inliner(context, method, [callee, *arguments], keywords)
     raise _unavailable(function, name)

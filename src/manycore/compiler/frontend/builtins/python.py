@@ -18,6 +18,7 @@ from manycore.compiler.frontend.core import changing, conversions, merged_ints, 
 from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.prelude import floats, integers
+from manycore.compiler.frontend.source.matching import OtherSequence
 from manycore.compiler.frontend.types import scalars
 from manycore.compiler.frontend.types.composites import Composite
 from manycore.compiler.frontend.types.objects import Closure, List
@@ -287,12 +288,17 @@ def _type(context: Tracing, x: Symbolic, /) -> Symbolic:
 
 @handles(isinstance)
 def _isinstance(context: Tracing, x: Symbolic, classes: Symbolic, /) -> Symbolic:
+    wanted = operands.constant(classes, "a type")
     try:
-        return Static(is_instance(context, x, operands.constant(classes, "a type")))
+        found = is_instance(context, x, wanted)
     except TypeError:
         raise Refusal(
             f"isinstance() needs a type, not {classes.describe()}", "Give it a type or a tuple of them"
         ) from None
+    is_pattern = isinstance(wanted, tuple) and OtherSequence in wanted
+    if is_pattern and not found and is_instance(context, x, Sequence) and not is_instance(context, x, str | bytes):
+        raise Refusal(f"a sequence pattern can't take {x.describe()}", "Match a tuple of its items")
+    return Static(found)
 
 
 @handles(str)

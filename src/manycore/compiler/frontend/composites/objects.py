@@ -54,6 +54,8 @@ class Object(Composite):
     def attribute(self, context: Tracing, name: str, owner: str) -> Symbolic:
         defined = inspect.getattr_static(self.cls, name, None)
         if type(defined) is property and isinstance(defined.fget, FunctionType):
+            if self._own(context, "__getattribute__"):
+                raise Refusal(f"`__getattribute__` may stand in for the property `{owner}.{name}`", "Make it a method")
             return context.inliner(
                 context, context.captures.watch(context, Binding(self.cls, name, "fget")), [self], {}
             )

@@ -20,6 +20,10 @@ class _Unsupported(Exception):
     pass
 
 
+class OtherSequence:
+    """Has no instances. It asks `isinstance` to refuse any other sequence, whose items CPython would iterate over."""
+
+
 def without_match(root: _N) -> _N:
     """A `match` with a mapping pattern, or with positions in a class pattern, stays as it is."""
     if not any(isinstance(node, ast.Match) for node in ast.walk(root)):
@@ -118,7 +122,7 @@ def _of_all(tests: list[ast.expr], patterns: list[ast.pattern], subjects: Iterab
 
 def _of_length(patterns: list[ast.pattern], subject: ast.expr) -> list[ast.expr]:
     stars = sum(isinstance(pattern, ast.MatchStar) for pattern in patterns)
-    classes = ast.Tuple([_constant(cls) for cls in (tuple, list, range)], ast.Load())
+    classes = ast.Tuple([_constant(cls) for cls in (tuple, list, range, OtherSequence)], ast.Load())
     fits = ast.Compare(_call(len, subject), [ast.GtE() if stars else ast.Eq()], [ast.Constant(len(patterns) - stars)])
     return [_call(isinstance, subject, classes), fits]
 
