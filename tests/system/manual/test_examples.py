@@ -93,7 +93,8 @@ def test_each_kernel_is_launched(page):
     nodes = [node for block in page.blocks for node in ast.walk(ast.parse(block.code))]
     functions = [node for node in nodes if isinstance(node, ast.FunctionDef)]
     kernels = {node.name for node in functions if any("mc.kernel" in ast.unparse(d) for d in node.decorator_list)}
-    assert kernels <= {node.id for node in nodes if isinstance(node, ast.Name)}
+    methods = {node.attr for node in nodes if isinstance(node, ast.Attribute) and ast.unparse(node.value) != "mc"}
+    assert kernels <= methods | {node.id for node in nodes if isinstance(node, ast.Name)}
 
 
 @pytest.mark.parametrize("page", PAGES.values(), ids=str)
