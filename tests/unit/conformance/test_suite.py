@@ -159,7 +159,7 @@ def test_a_missing_feature_skips(monkeypatch):
 
 
 def test_check_shows_progress_and_selects_by_name(capsys):
-    assert check.run("debug", ["pitfalls.truth", "right_side"]) == 0
+    assert check.run("debug", ["pitfalls.truth", "right_side_comes"]) == 0
     output = capsys.readouterr().out
     assert "[1/2] pitfalls.truth passed" in output and "2 passed, 0 failed" in output
 

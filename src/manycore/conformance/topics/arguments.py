@@ -99,7 +99,7 @@ def intervals(start, stop, step, n, spans, flags):
     flags[i, 4:] = np.isnat(span), start[i] + span == stop[i]
 
 
-@case()
+@case(needs="int64")
 def time_arithmetic(trial):
     start, stop, step = times("M8[D]", 20_000), times("M8[s]", 10**9, 1), times("m8[5m]", 9000, 2)
     spans, flags = np.zeros((LINE, 6), "m8[s]"), blank((LINE, 6), np.int64)
@@ -117,7 +117,7 @@ def calendar(when, since, months, days, latest):
     latest[i] = best.astype(np.int64)
 
 
-@case()
+@case(needs="int64")
 def time_units(trial):
     months, days, since = np.zeros(LINE, "M8[M]"), np.zeros(LINE, "M8[D]"), np.datetime64("1960-02-29", "ms")
     trial.agrees(calendar, times("M8[ms]", 10**14), since, months, days, blank(LINE, np.int64), grid=LINE)
@@ -132,7 +132,7 @@ def gaps(when, limit, spans, counts):
     counts[i] = (gap < limit).sum(), np.isnat(gap).sum(), len(late), when[i].astype("M8[Y]").astype(np.int32).max()
 
 
-@case()
+@case(needs="int64")
 def whole_arrays_of_times(trial):
     when = np.stack([times("M8[h]", 10**6, seed) for seed in range(5)], axis=1)
     spans, counts = np.zeros((LINE, 4), "m8[m]"), blank((LINE, 4), np.int64)
@@ -149,7 +149,7 @@ def postpone(tasks, model, done):
     done["waits"][i, 0] = task["due"] - due
 
 
-@case()
+@case(needs="int64")
 def times_in_records(trial):
     tasks = np.zeros(LINE, [("due", "M8[D]"), ("waits", "m8[h]", 2)])
     tasks["due"], tasks["waits"] = times("M8[D]", 9000), times("m8[h]", 99, 1)[:, None] + np.arange(2)
@@ -167,7 +167,7 @@ def scaled(span, factor, out, ratio):
     ratio[i] = span[i] / np.timedelta64(4, "ms")
 
 
-@case(needs="float64")
+@case(needs="float64 int64")
 def times_and_floats(trial):
     factor = np.resize([0.5, -0.25, 0.0, np.nan, np.inf, 4.0], LINE)
     trial.agrees(scaled, times("m8[ms]", 10**9), factor, np.zeros((LINE, 2), "m8[ms]"), blank(LINE, float), grid=LINE)

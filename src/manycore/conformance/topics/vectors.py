@@ -231,6 +231,6 @@ def unannotated(x, out):
 
 
 @case()
-def a_shape_must_be_constant(trial):
+def a_row_needs_no_annotation(trial):
     x = noise(np.float32, (4, 3))
-    trial.rejects(unannotated, x, x.copy(), grid=4, says=["x: mc.Array[np.float32, (None, 3)]"])
+    trial.agrees(unannotated, x, x.copy(), grid=4)
