@@ -58,6 +58,7 @@ bool read_array(Arguments *arguments, uint32_t *key, PyObject *value, Block *blo
 
     ArrayLeaf *leaf = &arguments->arrays[arguments->array_count++];
     *leaf = (ArrayLeaf){.block = block, .writable = writable, .ndim = ndim, .axes = words + 1, .value = value};
+    leaf->width = (int)(itemsize >> shift);
     find_span(address, ndim, shape, strides, itemsize, &leaf->low, &leaf->high);
     return true;
 }
@@ -130,6 +131,7 @@ bool read_arguments(Arguments *arguments, PyObject *const *values, Py_ssize_t co
 bool are_disjoint(const Arguments *arguments, const char *written) {
     for (int n = 0; n < arguments->array_count; n++) {
         const ArrayLeaf *a = &arguments->arrays[n];
+        if (written[n] && may_repeat(a->ndim, a->axes, a->axes + a->ndim, (uint64_t)a->width)) return false;
         for (int other = 0; written[n] && other < arguments->array_count; other++) {
             const ArrayLeaf *b = &arguments->arrays[other];
             bool overlap = a->low < b->high && b->low < a->high && address_space(a) == address_space(b);

@@ -84,6 +84,7 @@ typedef struct {
     int64_t low, high;
     bool writable;
     int ndim;
+    int width;           /* of an element, in the unit of the strides */
     const int64_t *axes; /* among the words: the shape, then the strides */
     PyObject *value;     /* as it was passed */
 } ArrayLeaf;

@@ -30,7 +30,7 @@ from manycore.lang import packed, records, subclasses
 
 # Words 0 to 2 hold the grid, padded with leading ones: axis 2 is always the one in which neighbours differ.
 GRID_WORD = 0
-# 1 if no array that the kernel writes overlaps another array argument, else 0.
+# 1 if no array that the kernel writes overlaps another array argument or may overlap itself, else 0.
 DISJOINT_WORD = 3
 HEADER_WORDS = 4
 

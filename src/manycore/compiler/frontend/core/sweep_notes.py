@@ -50,7 +50,7 @@ class SweepNotes:
 
     @property
     def may_overlap(self) -> bool:
-        """Whether an argument that the kernel writes may share memory with another."""
+        """Whether an argument that the kernel writes may share memory with another, or with itself."""
         return self.words is not None and not self.words[DISJOINT_WORD]
 
     def assume_overlap(self) -> None:

@@ -191,7 +191,10 @@ class _Chooser:
             is_moving = any(step != i64(0) for step in steps)
             if not all(map(same, steps, other_steps)) or (is_moving and not same(first, other_first)):
                 return False
-        return True
+        if _are_apart(target):
+            return True
+        self.notes.assume_overlap()
+        return not self.notes.may_overlap
 
     def is_read_at_once(self, sweep: Sweep) -> bool:
         """Whether each element is sure to be read before the work-item does anything that can be seen."""
@@ -201,6 +204,14 @@ class _Chooser:
             if reading and reading.scope == sweep.scope and _is_all_of(reading.view, sweep) and not reading.is_repeated:
                 return not any(end <= place <= self.starts[load] and outer < start for place, outer in self.effects)
         return False
+
+
+def _are_apart(view: ArrayView) -> bool:
+    """Whether no two elements share memory in any launch. Those of an argument may, as after `as_strided`."""
+    buffer = view.buffers[0]
+    if buffer.space != "global":
+        return True
+    return buffer.is_dense and all(step == i64(0) for stride in view.strides for step in stride[: buffer.ndim])
 
 
 def _is_all_of(view: ArrayView, sweep: Sweep) -> bool:

@@ -4,6 +4,7 @@ import textwrap
 
 import numpy as np
 import pytest
+from numpy.lib.stride_tricks import as_strided
 
 import manycore as mc
 from manycore.compiler import ir
@@ -172,6 +173,17 @@ def test_a_warm_launch_notices_that_its_arguments_overlap():
         both = np.arange(40)
         add_one(both[:20], both[shift : shift + 20], grid=1, device="cpu")
         assert_same(both[shift : shift + 20], np.arange(1, 21))
+
+
+@pytest.mark.parametrize("place", ["x", "x[:, 0]", "x[0]"])
+def test_an_update_of_an_argument_that_overlaps_itself_reads_all_first(tmp_path, place):
+    function = load(tmp_path, f"def kernel(x):\n    {place}[:] += 1").kernel
+    kernel = mc.kernel(function)
+    for strides in [(24, 8), (8, 8), (0, 8), (24, 8), (16, 48), (8, 0), (16, 32)]:
+        found, expected = np.zeros((2, 20))
+        kernel(as_strided(found, (3, 3), strides), grid=1, device="cpu")
+        function(as_strided(expected, (3, 3), strides))
+        assert_same(found, np.minimum(expected, 1))
 
 
 EXPRESSIONS = """
