@@ -193,7 +193,8 @@ class Arrays:
     def _norm(self, x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
         array = self._inexact(x)
         if ord in (1, np.inf):
-            return self._on_copy(np.sum if ord == 1 else np.max, self.each(abs, array), axis, keepdims=keepdims)
+            reduce = np.sum if ord == 1 else np.max
+            return self._on_copy(reduce, self.each(abs, array), axis, keepdims=keepdims, initial=0)
         rows = array.ravel() if axis is None else np.moveaxis(array, axis, -1)
         parts = (rows.real, rows.imag) if rows.dtype.kind == "c" else (rows,)
         sums = [self._multiplied(matrices.products, part, part) for part in parts]

@@ -12,7 +12,7 @@ from manycore.compiler.frontend import limits
 from manycore.compiler.frontend.arrays import reshaping, runs, shapes, sweeps, vectors
 from manycore.compiler.frontend.arrays.runs import Run
 from manycore.compiler.frontend.arrays.vectors import Elements, Items
-from manycore.compiler.frontend.builtins import arithmetic, methods, reals, reductions
+from manycore.compiler.frontend.builtins import arithmetic, methods, reals, reductions, ufuncs
 from manycore.compiler.frontend.builtins.registry import handles
 from manycore.compiler.frontend.core import conversions, operands
 from manycore.compiler.frontend.core.context import Tracing
@@ -206,10 +206,12 @@ def _norm(
 
     def of_sizes(context: Tracing, run: Run) -> Symbolic:
         sizes = run.mapped(kind).mapped(real, partial(arithmetic.absolute, context))
-        return (reductions.total if order == 1 else reductions.greatest)(context, sizes)
+        if order == 1:
+            return reductions.total(context, sizes)
+        return sizes.reduce(partial(ufuncs.extreme, context, "maximum"), Static(0))
 
     is_euclidean = order is None or order == (2 if is_vector else "fro")
     if not is_euclidean and not (is_vector and order in (1, math.inf)):
         raise Refusal(f"in a kernel, {user} has no ord={order!r} for this array", "Use 1, 2 or np.inf, of a vector")
     reducer, keeps = euclidean if is_euclidean else of_sizes, reductions.keeps(context, keepdims)
-    return runs.reduced(context, user, view, axis, keeps, reducer, needs_items=order == math.inf)
+    return runs.reduced(context, user, view, axis, keeps, reducer)

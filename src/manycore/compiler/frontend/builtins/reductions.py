@@ -160,13 +160,11 @@ def _register(name: str, reducer: Reducer, *aliases: object, needs_items: bool =
         return runs.reduced(context, f"{name}()", a, axis, keeps(context, keepdims), reducer, needs_items)
 
 
-greatest = partial(_extreme, "maximum")
-
 _register("sum", total)
 _register("prod", _product)
 _register("mean", _mean)
 _register("min", partial(_extreme, "minimum"), np.amin, needs_items=True)
-_register("max", greatest, np.amax, needs_items=True)
+_register("max", partial(_extreme, "maximum"), np.amax, needs_items=True)
 _register("argmin", partial(_position, "<="), needs_items=True)
 _register("argmax", partial(_position, ">="), needs_items=True)
 _register("any", partial(_vote, "|"))

@@ -186,6 +186,13 @@ def test_an_update_of_an_argument_that_overlaps_itself_reads_all_first(tmp_path,
         assert_same(found, np.minimum(expected, 1))
 
 
+@pytest.mark.parametrize("device", ["cpu", "debug"])
+def test_the_greatest_magnitude_of_no_elements_is_zero(tmp_path, device):
+    out = np.ones(5, np.float32)
+    mc.kernel(kernel_of(tmp_path, "out[i] = np.linalg.norm(x[0, :i], np.inf)"))(X, 4, out, grid=5, device=device)
+    assert out.tolist() == [abs(X[0, :i]).max(initial=0) for i in range(5)]
+
+
 EXPRESSIONS = """
 m.sum(); m.T.copy().sum(); m.sum(0); m.mean(1); m[:, :1].sum(0); m[None].sum((1, 2)); m.prod(0); m.argmax(); a.mean()
 np.all(m > -9, 1, keepdims=True); np.array_equal(a, a[1:]); np.allclose(a, a); np.linalg.norm(m, 1, 1); divmod(a, 3)[1]
