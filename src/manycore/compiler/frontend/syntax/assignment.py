@@ -27,7 +27,6 @@ from manycore.compiler.frontend.types.symbolic import ArrayView, Records, Static
 from manycore.lang import ArrayAnnotation, Const, ConstAnnotation, scopes
 
 Place = ArrayView | Records | Composite | Masked | Picked | lists.Place
-_BY_MASK = "an assignment by a mask"
 
 
 def plain(frame: Frame, node: ast.Assign) -> None:
@@ -51,7 +50,7 @@ def _store(context: Tracing, place: Place, symbolic: Symbolic) -> None:
     elif isinstance(place, lists.Place):
         lists.write(context, place, symbolic)
     elif isinstance(place, Masked):
-        selections.assign(context, place, operands.number(context, symbolic, _BY_MASK))
+        selections.assign(context, place, heap.frozen(context, symbolic))
     elif isinstance(place, Composite):
         place.store(context, symbolic)
     elif isinstance(place, Records):
@@ -109,7 +108,7 @@ def augmented(frame: Frame, node: ast.AugAssign) -> None:
         if isinstance(place, lists.Place):
             old = lists.read(context, place)
         elif isinstance(place, Masked):
-            old = vectors.copy(context, place.array, _BY_MASK)
+            old = vectors.copy(context, place.array, selections.BY_MASK)
         elif isinstance(place, Picked):
             old = selections.gather(context, place)
         elif isinstance(place, Composite):
@@ -118,11 +117,12 @@ def augmented(frame: Frame, node: ast.AugAssign) -> None:
             old = memory.load(context, place) if isinstance(place, ArrayView) and not place.shape else place
     operand = evaluate(frame, node.value)
     frame.at(node)
-    update = partial(operators.in_place, context, SYMBOLS[type(node.op)], old)
+    update = partial(operators.in_place, context, SYMBOLS[type(node.op)])
     if isinstance(place, Masked):
-        selections.update(context, place, partial(update, operands.number(context, operand, _BY_MASK)))
+        assert isinstance(old, ArrayView)
+        selections.update(context, place, old, update, heap.frozen(context, operand))
         return
-    new = update(operand)
+    new = update(old, operand)
     if place is None:
         assign(frame, target, new)
     elif new is not place and not (new is old and isinstance(old, ArrayView) and isinstance(place, lists.Place)):

@@ -193,6 +193,33 @@ def test_the_greatest_magnitude_of_no_elements_is_zero(tmp_path, device):
     assert out.tolist() == [abs(X[0, :i]).max(initial=0) for i in range(5)]
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        "m = x[0] > 0\nout[0][m] = x[1][m]\nout[1][m] += out[1][::-1][m]\nout[2][m] = out[2, ::-1][: m.sum()].copy()",
+        "m = x[:, 0] > x[:, 0].min()\nout[m] = 0\nout[~m] = x[1]\nout[m] -= 2\nout[out < 0] *= out[0, :1]",
+        "v = out[0, :3]\nv[np.array((True, False, True))] = 1, 2\nout[:3, :2][v > 1] = v[:2] * 2\nout[x > 99] = [1]",
+    ],
+)
+def test_a_mask_sets_rows_and_takes_a_value_for_each_pick(tmp_path, body):
+    kernel, found, interpreted = kernel_of(tmp_path, body), X[::-1].copy(), X[::-1].copy()
+    agrees(kernel, X, 4, found, grid=1)
+    mc.kernel(kernel)(X, 4, interpreted, grid=1, device="debug")
+    assert_same(interpreted, found)
+
+
+def test_a_mask_refuses_a_value_that_it_may_overwrite():
+    @mc.kernel
+    def spread(x, out):
+        out[out > 0] = x
+
+    both = np.arange(1, 7)
+    spread(both[:3], both[3:], grid=1, device="cpu")
+    assert both.tolist() == [1, 2, 3, 1, 2, 3]
+    with pytest.raises(mc.CompileError, match="may share memory"):
+        spread(both[::-1], both, grid=1, device="cpu")
+
+
 EXPRESSIONS = """
 m.sum(); m.T.copy().sum(); m.sum(0); m.mean(1); m[:, :1].sum(0); m[None].sum((1, 2)); m.prod(0); m.argmax(); a.mean()
 np.all(m > -9, 1, keepdims=True); np.array_equal(a, a[1:]); np.allclose(a, a); np.linalg.norm(m, 1, 1); divmod(a, 3)[1]
@@ -234,6 +261,7 @@ def test_types_shapes_and_values_are_numpys(tmp_path):
         ("out[i, 0] = np.zeros(-n).sum()", "np.zeros can't have the shape (-4,)"),
         ("out[i, 0] = x[i].reshape(n, -1)[0, 0]", "can't give the shape (4, -1) to an array of shape (11,)"),
         ("out[i][x[i, :n] > 0] = 0", "a mask of shape (4,) can't index the shape (11,)"),
+        ("out[i][x[i] > -99] = x[i, :n]", "can't put the shape (4,) in the shape (11,)"),
         ("out[:2] = np.vstack((x[0], x[1, :n]))", "can't join the shapes (1, 11) and (1, 4)"),
         ("unused = np.arange(n) // np.arange(n)", "by zero"),
     ],
