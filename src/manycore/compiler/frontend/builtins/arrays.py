@@ -154,6 +154,10 @@ def _arange(
     walked = iteration.iterate(context, Range(start, end, stride))
     count = conversions.materialize(context, walked.count).value
     if not isinstance(count, ir.Const) and shapes.known(context, count) is None:
+        if not isinstance(stride, Static) or abs(stride.value) > 1:  # so that the launch is seen to bound it
+            ends = [conversions.coerce(context, bound, scalars.INT64).value for bound in (start, end)]
+            span = context.op("max", context.op("sub_sat", *ends), context.op("sub_sat", *ends[::-1]))
+            count = context.op("min", count, span)
         count = context.op("max", count, i64(0))
     shape, kind = reshaping.shape_for(context, integer(count), "np.arange"), kind_of(context, dtype, "np.arange")
 

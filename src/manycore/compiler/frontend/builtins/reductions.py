@@ -84,6 +84,10 @@ def total(context: Tracing, run: Run) -> Symbolic:
             return in_order(kind.working)
         return finished(_pairwise_in_loops(context, terms, width))
 
+    if run.kind.is_bool and not run.is_unrolled:
+        count = conversions.materialize(context, in_order(kind))
+        shapes.note_part(context, count.value, run.count)
+        return count
     if kind.is_integral or kind.is_bfloat:
         return in_order(kind)
     return _by_layout(context, run, pairwise, partial(in_order, kind))

@@ -220,6 +220,12 @@ def test_a_mask_refuses_a_value_that_it_may_overwrite():
         spread(both[::-1], both, grid=1, device="cpu")
 
 
+@pytest.mark.parametrize("made", ["np.arange(n, -n, i - 7)", "np.arange(1, n, 2)", "np.ones((x[i] > 0).sum())"])
+def test_the_launch_bounds_a_range_with_a_step_and_a_count(tmp_path, made):
+    kernel = kernel_of(tmp_path, f"t = {made}\nt[1:] += t[:-1]\nout[i, : len(t)] = t")
+    agrees(kernel, X, 9, np.zeros_like(X), grid=5)
+
+
 EXPRESSIONS = """
 m.sum(); m.T.copy().sum(); m.sum(0); m.mean(1); m[:, :1].sum(0); m[None].sum((1, 2)); m.prod(0); m.argmax(); a.mean()
 np.all(m > -9, 1, keepdims=True); np.array_equal(a, a[1:]); np.allclose(a, a); np.linalg.norm(m, 1, 1); divmod(a, 3)[1]
