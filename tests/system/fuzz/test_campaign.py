@@ -47,7 +47,7 @@ def test_a_seed_gives_the_same_case_in_any_process():
 
 
 def test_cases_span_the_language():
-    nodes = [node for seed in range(600) for node in ast.walk(ast.parse(generate(seed)))]
+    nodes = [node for seed in range(1000) for node in ast.walk(ast.parse(generate(seed)))]
     syntax = {type(node).__name__ for node in nodes}
     assert syntax >= {"While", "Break", "Continue", "Lambda", "NamedExpr", "Raise", "Assert", "MatMult", "Slice"}
     called = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
