@@ -30,7 +30,7 @@ def likely_conditions(program: ir.Program, of_branches: bool) -> dict[Value, boo
                 pending += [(operand, holds) for operand in made_by(condition, "and" if holds else "or")]
 
     for op in ir.operations(program.body):
-        if op.code in ir.opcodes.CHECKS or op.code == "likely":
+        if op.code in ir.opcodes.CHECKS or op.code in ("likely", "usual"):
             assume(op.operands[0], True)
     region: ir.Region | None = program.body.body if of_branches else None
     while region:
@@ -75,7 +75,11 @@ def packed_strides(program: ir.Program, is_gathered: set[Op]) -> dict[int, int]:
             for op in last
         ]
         if not last and buffer.ndim == 2:  # as in x[i, :3]
-            ends = [affine_form(op.operands[0]).constant + 1 for op in is_gathered if op.buffer is buffer]
+            forms = [affine_form(op.operands[0]) for op in is_gathered if op.buffer is buffer]
+            positions = (op.result for op in ops if op.result and op.code in ("global_id", "load"))
+            moving = ir.reached(program.body, positions, lambda _: True)
+            slides = any(len(moving.intersection(form.terms)) > 1 for form in forms)  # as in x[i, j : j + 3]
+            ends = [] if slides else [form.constant + 1 for form in forms]
         if ends and min(ends) > 0 and 2 <= max(ends) <= _MAX_PACKED_LENGTH and not (last and buffer.is_complex):
             strides[buffer.axes[-2].stride_word] = max(ends)
     return strides

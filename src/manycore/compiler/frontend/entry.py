@@ -46,13 +46,18 @@ def translate(
 
     def attempt(hidden: Collection[Binding]) -> Translation:
         by_reference: set[Hashable] = set()
+        cuts_windows = True
         while True:
             context = Tracing(options, Captures(hidden, features), inlining.CALLBACKS)
-            context.by_reference, context.sweeps.words = by_reference, words
+            context.by_reference, context.sweeps.words, context.cuts_windows = by_reference, words, cuts_windows
             try:
                 return _translate(function, signature, context)
             except NeedsReferences as need:
                 by_reference |= need.keys
+            except CompileError:
+                if not context.has_cut_windows:
+                    raise
+                by_reference, cuts_windows = set(), False  # their second traces may be what passed a limit
 
     if dynamic:
         with suppress(CompileError, NeedsConstants):

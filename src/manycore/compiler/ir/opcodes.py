@@ -173,6 +173,9 @@ COMPOSITE = _each(
             effect=Effect.PINNED,
         ),
         "likely": Opcode("bool -> bool", "a, which the fast version had best assume to hold", lambda a: a),
+        "usual": Opcode(
+            "bool -> bool", "a, on which the fast version speculates where it would on a check", lambda a: a
+        ),
         "math": Opcode("float ... -> float", "a function of `mathlib`", attribute="function"),
     },
     level=Level.COMPOSITE,

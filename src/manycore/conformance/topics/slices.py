@@ -39,6 +39,20 @@ def sums_have_numpys_bits(trial, dtype):
     trial.agrees(prefix_sums, noise(dtype, 2100), lengths, out, grid=len(lengths))
 
 
+def sliding(x, image, starts, out):
+    i = mc.global_id(0)
+    k, window = starts[i], x[i : i + 5]
+    out[i, 0], out[i, 1] = x[k : k + 3].sum(), window.max()
+    out[i, 2] = image[i // 2 : i // 2 + 3, i % 4 : i % 4 + 3].sum()
+    out[i, 3] = np.abs(window - window.min()).sum() + max(window)
+
+
+@case()
+def the_end_of_an_axis_cuts_a_window_short(trial):
+    x, starts = noise(np.float32, ROWS), between(-ROWS - 4, ROWS + 4, ROWS)
+    trial.agrees(sliding, x, grid_of(rows=10, columns=4), starts, blank((ROWS, 4), np.float32), grid=ROWS)
+
+
 def along_axes(x, down, across, whole):
     i = mc.global_id(0)
     down[i, 0], down[i, 1] = x[i].sum(axis=0), x[i].argmax(axis=0)

@@ -16,6 +16,7 @@ from functools import cache, partial, reduce
 from manycore.compiler import ir
 from manycore.compiler.analysis.magnitudes import magnitude
 from manycore.compiler.frontend import limits
+from manycore.compiler.frontend.core.captures import Width
 from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.core.tracer import Message
 from manycore.compiler.frontend.limits import Refusal
@@ -29,6 +30,10 @@ Lengths = tuple[ir.Value, ...]  # a shape that may be known only at run time
 
 def known(context: Tracing, length: ir.Value) -> int | None:
     return context.captures.known_length(length)
+
+
+def is_width(context: Tracing, length: ir.Value) -> bool:
+    return isinstance(context.captures.assumed_length(length), Width)
 
 
 def of(view: ArrayView) -> Shape:
@@ -99,7 +104,7 @@ def require(context: Tracing, a: ir.Value, b: ir.Value, ones: Sequence[ir.Value]
     """Checks that two lengths are equal, or else that one of `ones` is 1."""
     if i64(1) in ones or context.sweeps.are_equal(a, b):
         return
-    if is_constant((a, b)):
+    if is_constant((a, b)) or _must_fit(context, a, b) or _must_fit(context, b, a):
         raise Refusal("".join(part if isinstance(part, str) else "?" for part in problem), hint)
     if context.checked:
         singles = [length for length in ones if not isinstance(length, ir.Const)]
@@ -107,6 +112,11 @@ def require(context: Tracing, a: ir.Value, b: ir.Value, ones: Sequence[ir.Value]
         usual = next((n for n, length in enumerate(singles, 1) if is_likely_single(context, length)), 0)
         tests[usual] = context.op("likely", tests[usual])
         context.check(reduce(partial(context.op, "or"), tests), *problem)
+
+
+def _must_fit(context: Tracing, length: ir.Value, other: ir.Value) -> bool:
+    """Whether a window that may be cut short meets a vector, so that it isn't worth a second trace."""
+    return not context.captures.trusts_widths and is_width(context, length) and (known(context, other) or 0) > 1
 
 
 def is_likely_single(context: Tracing, length: ir.Value) -> bool:
@@ -154,8 +164,8 @@ def _common_length(context: Tracing, a: ir.Value, b: ir.Value, problem: Message)
 
 
 def _known_of_both(context: Tracing, a: ir.Value, b: ir.Value) -> int | None:
-    first = known(context, a)
-    return first if first is not None and first == known(context, b) else None
+    first = context.captures.assumed_length(a)
+    return first if first is not None and first == context.captures.assumed_length(b) else None
 
 
 def check_fit(context: Tracing, user: str, given: Lengths, shape: Lengths) -> None:
@@ -189,9 +199,12 @@ def checked_length(context: Tracing, length: ir.Value, user: str, otherwise: int
     number = otherwise if number is None else number
     assert number is not None
     context.captures.fix_length(length, number)
-    if not isinstance(length, ir.Const) and context.checked:
+    is_window = is_width(context, length)
+    if not isinstance(length, ir.Const) and (context.checked or is_window):
         holds, given = context.op("eq", length, i64(number)), Number(scalars.INT, length)
-        context.check(holds, f"{user} needs an axis of length {number}, and it has the length ", given)
+        hint = [f". If a shorter slice will do, write it as a[k : min(k + {number}, len(a))]"] * is_window
+        context.check(holds, f"{user} needs an axis of length {number}, and it has the length ", given, *hint)
+        context.window_tests += [holds] * (is_window and context.captures.trusts_widths)
     return number
 
 
@@ -249,7 +262,10 @@ def of_slice(
         for symbolic, sign in ((stop, 1), (start, -1)):
             _gather(span, symbolic.value if isinstance(symbolic, Number) else i64(symbolic.value), sign)  # type: ignore[attr-defined]
         distance = span.pop(None, 0)
-        return None if any(span.values()) or abs(distance) > 2**47 else len(range(0, distance, step.value))
+        if any(span.values()) or abs(distance) > 2**47:
+            return None
+        width = len(range(0, distance, step.value))
+        return width and Width(width)
 
     return find
 

@@ -42,6 +42,10 @@ _HEAP_TYPE = 1 << 9  # the flag of classes whose instances can be given another 
 _ARRAY_PROTOCOLS = ("_address", "__dlpack__", "__array_interface__", "__cuda_array_interface__")
 
 
+class Width(int):
+    """The length that a window has unless the end of its axis cuts it short. See `windows`."""
+
+
 class Captures:
     def __init__(self, dynamic: Collection[Binding] = (), features: Collection[str] | None = None) -> None:
         self.dynamic = dynamic
@@ -58,6 +62,7 @@ class Captures:
         self.axes: dict[ir.Value, tuple[str, ArrayView]] = {}  # for each length of an argument, its array
         self.fetched: dict[Hashable, Symbolic] = {}  # the attributes that the arguments were packed without
         self.has_data_array = False  # among the arguments. Any number may then be one with no axes, to xarray
+        self.trusts_widths = True
         self._assumed: dict[ir.Value, list[Callable[[], int | None]]] = {}  # see `shapes`
         self._lifted: dict[tuple[Binding, bool], Symbolic | None] = {}
         self._loaded: dict[tuple[int, ir.Type], ir.Value] = {}
@@ -92,6 +97,10 @@ class Captures:
             self.assume(length, partial(find, len(symbolic.shape), axis))  # type: ignore[attr-defined]
 
     def known_length(self, length: ir.Value) -> int | None:
+        found = self.assumed_length(length)
+        return None if found is None or (isinstance(found, Width) and not self.trusts_widths) else int(found)
+
+    def assumed_length(self, length: ir.Value) -> int | None:
         if isinstance(length, ir.Const):
             return int(length.number)
         # A slice has a length of its own, so these never lead back to `length`.

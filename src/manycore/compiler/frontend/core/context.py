@@ -58,6 +58,9 @@ class Tracing(Tracer):
         self.untouched: dict[ir.Buffer, tuple[LoopMemory, NumberType, Sequence[Number]]] = {}
         self.by_reference: Collection[Hashable] = ()  # see `copies`
         self.sweeps = SweepNotes()
+        self.cuts_windows = self.has_cut_windows = False  # whether `windows` may, and whether it has
+        self.window_tests: list[ir.Value] = []  # that a window fits, for those that would otherwise be a fault
+        self.window_ends: dict[ir.Value, tuple[ir.Value, ...]] = {}  # by its length: its start, stop and axis's length
 
     def expand(self, function: Callable[..., object], *arguments: Symbolic, ints_wrap: bool = True) -> Symbolic:
         """Calls a function of the prelude. It sees no options, and its code counts as the caller's line.

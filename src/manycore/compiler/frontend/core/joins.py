@@ -214,7 +214,7 @@ class Join:
 
 
 def _common_length(context: Tracing, lengths: Sequence[ir.Value]) -> int | None:
-    found = set(map(context.captures.known_length, lengths))
+    found = set(map(context.captures.assumed_length, lengths))
     return found.pop() if len(found) == 1 else None
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from manycore.compiler import ir
 from manycore.compiler.frontend import limits
-from manycore.compiler.frontend.arrays import iteration, lists
+from manycore.compiler.frontend.arrays import iteration, lists, windows
 from manycore.compiler.frontend.builtins import attributes, calls, operators
 from manycore.compiler.frontend.core import control, heap, operands, text
 from manycore.compiler.frontend.core.context import Tracing
@@ -56,7 +56,11 @@ def evaluate(frame: Frame, node: ast.expr) -> Symbolic:
         frame.at(node)
         what, hint = _UNSUPPORTED.get(type(node), ("this kind of expression", "Compute it before the launch"))
         raise Refusal(f"kernels can't have {what}", hint)
+    may_cut = isinstance(node, ast.Call | ast.BinOp | ast.Subscript) and windows.may_cut(frame.context)
+    expression = windows.Expression(frame.context) if may_cut else None
     symbolic = _nested(frame, node, evaluator)
+    if expression:
+        symbolic = expression.clipped(symbolic, lambda: _nested(frame, node, evaluator))
     if frame.context.cells and (frame.context.notes.types or isinstance(symbolic, List | Tuple)):
         _settle(frame, node, symbolic)
     return symbolic

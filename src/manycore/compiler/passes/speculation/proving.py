@@ -157,9 +157,10 @@ class _Prover(Rewriter):
             if self.assume([surplus, -surplus], likely=True):
                 return Const(I64, self.assumptions.words[op.word])
         is_early = self.assumptions is not None and op in self.assumptions.early
-        if op.code == "likely":
+        if op.code in ("likely", "usual"):
             sides = operands[0].op.operands if operands[0].op and operands[0].op.code in opcodes.COMPARISONS else ()
-            if not is_early or all(DATA.isdisjoint(self.ranges.of(side).sources) for side in sides):
+            is_for_guard = op.code == "likely" and all(DATA.isdisjoint(self.ranges.of(side).sources) for side in sides)
+            if not is_early or is_for_guard or isinstance(operands[0], Const):
                 return operands[0]
             self.build.effect("speculate", operands[0])  # no guard could test it
             return TRUE
