@@ -60,6 +60,9 @@ class CheckedView:
     def __iter__(self) -> Iterator[Any]:
         return (self[position] for position in range(len(self)))
 
+    def __contains__(self, item: Any) -> bool:
+        return item in np.asarray(self)
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if self.watcher is None:
             return self.array.astype(dtype or self.dtype)

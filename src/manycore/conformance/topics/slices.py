@@ -53,6 +53,19 @@ def the_end_of_an_axis_cuts_a_window_short(trial):
     trial.agrees(sliding, x, grid_of(rows=10, columns=4), starts, blank((ROWS, 4), np.float32), grid=ROWS)
 
 
+def membership(x, keys, out):
+    i = mc.global_id(0)
+    k = keys[i]
+    out[i, :3] = k in x[i], k not in x[:i], k in x[i, i : i + 3]
+    out[i, 3:] = 300 in x, 2 in x[i, :4], (k in x[0]) + (k in x[1])
+
+
+@case(each=TYPES)
+def a_number_is_found_in_an_array(trial, dtype):
+    x, keys = between(0, 25, (ROWS, ROWS)).astype(dtype), between(-2, 25, ROWS).astype(np.int16)
+    trial.agrees(membership, x, keys, blank((ROWS, 6), np.int32), grid=ROWS)
+
+
 def along_axes(x, down, across, whole):
     i = mc.global_id(0)
     down[i, 0], down[i, 1] = x[i].sum(axis=0), x[i].argmax(axis=0)

@@ -80,7 +80,7 @@ def _contains(context: Tracing, container: Symbolic, symbolic: Symbolic) -> Symb
         container = Tuple(heap.items(context, container))
     if not isinstance(container, Tuple):
         raise Refusal(
-            f"`in` needs a list, a tuple or a range, not {container.describe()}", "Search an array with a loop"
+            f"`in` needs a list, a tuple, a range or an array, not {container.describe()}", "Use `==` for a number"
         )
     found: Symbolic = FALSE
     for item in operands.plain_tuple(container, "__contains__"):

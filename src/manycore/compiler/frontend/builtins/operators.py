@@ -163,6 +163,9 @@ def compare(context: Tracing, symbol: str, a: Symbolic, b: Symbolic) -> Symbolic
 
 def _own_test(context: Tracing, symbol: str, a: Symbolic, b: Symbolic) -> Symbolic | None:
     """`a in b` or `a is b`, where their classes have a say."""
+    if symbol.endswith("in") and vectors.is_array(b):
+        equal = compare(context, "==", b, operands.number(context, a, "`in` on an array"))
+        return context.call(context, Static(np.any), [equal], {})
     if symbol.endswith("in"):
         return _by_method(context, "__contains__", b, a) or enums.has_flag(context, b, a)
     return enums.identical(context, a, b) if is_derived(a) or is_derived(b) else None

@@ -56,7 +56,7 @@ def evaluate(frame: Frame, node: ast.expr) -> Symbolic:
         frame.at(node)
         what, hint = _UNSUPPORTED.get(type(node), ("this kind of expression", "Compute it before the launch"))
         raise Refusal(f"kernels can't have {what}", hint)
-    may_cut = isinstance(node, ast.Call | ast.BinOp | ast.Subscript) and windows.may_cut(frame.context)
+    may_cut = isinstance(node, ast.Call | ast.BinOp | ast.Compare | ast.Subscript) and windows.may_cut(frame.context)
     expression = windows.Expression(frame.context) if may_cut else None
     symbolic = _nested(frame, node, evaluator)
     if expression:
