@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 import manycore as mc
-from manycore.compiler.signature import Options
+from manycore.compiler.signature import Options, describe
 from manycore.conformance import comparison, oracle
 from manycore.conformance.comparison import Mismatch
 from manycore.conformance.values import Array
@@ -53,6 +53,14 @@ class Launch:
     @property
     def arrays(self) -> dict[str, Array]:
         return dict(pair for name, value in self._bound().items() for pair in _arrays(name, value))
+
+    @property
+    def variant(self) -> object:
+        """Launches with equal variants compile to the same code."""
+        try:
+            return self.function, self.options, len(self.grid), self.group, describe(self.arguments)
+        except mc.LaunchError:  # an object's type depends on what the kernel reads of it
+            return object()
 
     def inspect(self, target: str) -> Any:
         return self.kernel.inspect(*self.arguments, grid=self.grid, group=self.group, target=target)

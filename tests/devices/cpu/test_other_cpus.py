@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 from manycore import conformance
-from manycore.compiler.signature import describe
 from manycore.compiler.targets.llvm import machine
 
 CASES = [case for case in conformance.cases() if not case.huge]
@@ -23,7 +22,7 @@ needs_avx2 = pytest.mark.skipif("avx2" not in machine.host().features, reason="n
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_compiles(case, target):
     launches = conformance.launches(case)
-    distinct = {(one.function, one.options, one.group, describe(one.arguments)): one for one in launches}
+    distinct = {one.variant: one for one in launches}
     for launch in distinct.values():
         binary = launch.inspect(target).binary
         assert binary[:4] == b"\x7fELF"

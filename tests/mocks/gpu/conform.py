@@ -6,14 +6,12 @@ It runs the cases on the device and compiles their kernels for each target. It p
 import sys
 
 from manycore import conformance
-from manycore.compiler.signature import describe
 
 
 def compile_all(cases, *targets):
     seen = set()
     for launch in (launch for case in cases for launch in conformance.launches(case)):
-        key = launch.function, launch.options, len(launch.grid), launch.group, *map(describe, launch.arguments)
-        if key not in seen:
+        if (key := launch.variant) not in seen:
             seen.add(key)
             for target in targets:
                 assert launch.inspect(target).binary.startswith(b"\x7fELF"), launch.function

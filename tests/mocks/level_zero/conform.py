@@ -5,7 +5,6 @@ import sys
 
 import manycore as mc
 from manycore import conformance
-from manycore.compiler.signature import describe
 
 
 def run(cases):
@@ -19,8 +18,7 @@ def submit(cases):
     """Builds and launches each kernel, for a driver that computes nothing."""
     device, seen = mc.device("level_zero"), set()
     for launch in (launch for case in cases if case.needs <= device.features for launch in conformance.launches(case)):
-        key = launch.function, launch.options, len(launch.grid), launch.group, *map(describe, launch.arguments)
-        if key not in seen and math.prod(launch.group or ()) <= device.limits.group_items:
+        if (key := launch.variant) not in seen and math.prod(launch.group or ()) <= device.limits.group_items:
             seen.add(key)
             launch.kernel(*launch.arguments, grid=launch.grid, group=launch.group, device=device)
     return len(seen)
