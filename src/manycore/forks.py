@@ -21,6 +21,7 @@ register: Callable[..., None] = getattr(os, "register_at_fork", lambda **hooks: 
 # Sets of threads in place of a lock, which Ctrl-C could leave held.
 _inside: set[int] = set()
 _forking: set[int] = set()
+_drains: list[Callable[[], None]] = []
 
 
 @contextmanager
@@ -49,7 +50,16 @@ def await_sections() -> None:
         time.sleep(_POLL_SECONDS)
 
 
+def drain_first(drain: Callable[[], None]) -> None:
+    """Has a fork wait for queued work before it shuts threads out of `held_off`, which that work may enter."""
+    _drains.append(drain)
+    register(before=_before)
+
+
 def _before() -> None:
+    if get_ident() not in _forking:  # this hook is registered more than once
+        for drain in _drains:
+            drain()
     _forking.add(get_ident())
     await_sections()
 

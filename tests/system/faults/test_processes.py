@@ -33,6 +33,19 @@ def test_a_fork_while_other_threads_import_compile_and_launch(script, fresh_cach
     assert program.run(MANYCORE_CACHE_DIR=str(fresh_cache), MANYCORE_NUM_THREADS="3", **QUIET) == (0, "", "")
 
 
+@needs_fork
+def test_a_fork_waits_for_queued_launches_that_tune_their_kernel(script, fresh_cache):
+    program = script("""
+        x, stream = mc.zeros(10**6, np.int32, device="cpu"), mc.Stream("cpu")
+        for _ in range(3000):
+            add(1, x, grid=x.size, stream=stream)
+        if (child := os.fork()) == 0:
+            sys.exit(not (x.numpy() == 3000).all())
+        assert os.waitpid(child, 0)[1] == 0
+    """)
+    assert program.run(MANYCORE_CACHE_DIR=str(fresh_cache), **QUIET) == (0, "", "")
+
+
 @pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
 def test_workers_finish_their_queued_work_and_show_its_errors(script, method):
     program = script("""

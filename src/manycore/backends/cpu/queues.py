@@ -208,4 +208,5 @@ def _forget_threads() -> None:
 
 
 # A child has no workers, so it must find their work done.
-forks.register(before=drain_workers, after_in_child=_forget_threads)
+forks.drain_first(drain_workers)
+forks.register(after_in_child=_forget_threads)
