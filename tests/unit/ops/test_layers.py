@@ -95,7 +95,8 @@ def test_host_arrays(size):
 
 def test_tensors(size, torch):
     x, weight = normal(3, 8).numpy(), normal(8).numpy()
-    assert_close(mc.ops.rms_norm(torch.tensor(x), torch.tensor(weight)), rms_norm(exact(x), exact(weight)))
+    result = mc.ops.rms_norm(torch.tensor(x), torch.tensor(weight))
+    assert_close(result.numpy(), rms_norm(exact(x), exact(weight)))
 
 
 @pytest.mark.parametrize("position", [-1, 5, 2**32])

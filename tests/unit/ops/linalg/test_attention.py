@@ -91,7 +91,7 @@ def test_caches_may_be_narrow_tensors(cpu, torch):
     caches = torch.randn(2, 1, 9, 20, dtype=torch.bfloat16)
     result = mc.ops.attention(q, k, v, *caches, 4)
     assert torch.equal(caches[1, :, 4:5], torch.from_numpy(v).bfloat16())
-    assert_close(result, attention_of(q, *caches[:, :, :5].float().numpy()), np.float32)
+    assert_close(result.numpy(), attention_of(q, *caches[:, :, :5].float().numpy()), np.float32)
 
 
 def test_extra_memory_is_linear(cpu, monkeypatch):
