@@ -1,0 +1,1 @@
+"""Ordinary code that suits gangs of work-items badly."""

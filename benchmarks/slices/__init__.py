@@ -1,0 +1,1 @@
+"""Kernels with slices, against the same in loops."""
