@@ -1,13 +1,16 @@
 /* Reads other threads' stacks in one step.
    CPython 3.11 may collect garbage while it makes a frame object, and a finalizer may then let the frame's thread run
-   and return. From Python, `sys._current_frames()` and `f_back` can therefore crash or deadlock. */
+   and return. From Python, `sys._current_frames()` and `f_back` can therefore crash or deadlock.
+   A frame's attributes point into its thread's stack, so they too are read here, before that thread can end. */
 #include "launch.h"
 
 static PyObject *frames_from(PyFrameObject *top, Py_ssize_t depth) {
     PyObject *frames = PyList_New(0);
     PyFrameObject *frame = (PyFrameObject *)Py_NewRef(top);
     while (frames && frame && PyList_GET_SIZE(frames) < depth) {
-        if (PyList_Append(frames, (PyObject *)frame) < 0) Py_CLEAR(frames);
+        PyObject *entry = Py_BuildValue("ONN", frame, PyFrame_GetCode(frame), PyFrame_GetGlobals(frame));
+        if (!entry || PyList_Append(frames, entry) < 0) Py_CLEAR(frames);
+        Py_XDECREF(entry);
         Py_SETREF(frame, PyFrame_GetBack(frame));
     }
     Py_XDECREF(frame);

@@ -1,6 +1,6 @@
 from collections import deque
 from contextvars import ContextVar
-from types import FrameType, FunctionType
+from types import CodeType, FrameType, FunctionType
 from typing import Any, Self
 
 import numpy as np
@@ -162,4 +162,4 @@ def set_pytorch(
     tensor: type, is_grad_enabled: object, increment_version: object, questions: tuple[tuple[object, object], ...], /
 ) -> None: ...
 def tensor_behind(array: object, /) -> Any: ...
-def stacks(depth: int = ..., /) -> dict[int, list[FrameType]]: ...
+def stacks(depth: int = ..., /) -> dict[int, list[tuple[FrameType, CodeType, dict[str, Any]]]]: ...

@@ -7,9 +7,8 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Container
-from itertools import takewhile
 from threading import get_ident
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any, TypeVar
 
 from manycore._native import launch as native
@@ -28,11 +27,13 @@ def aside(function: Callable[..., _T], *args: Any) -> _T:
     return function(*args)
 
 
-def _call_of(stack: list[FrameType]) -> FrameType | None:
-    """The outermost frame of the runtime."""
+def _call_of(stack: list[tuple[FrameType, CodeType, dict[str, Any]]]) -> FrameType | None:
+    """The outermost frame of the runtime. It serves only as the call's identity: reading it is not safe."""
     found = None
-    for frame in takewhile(lambda frame: frame.f_code is not aside.__code__, stack):
-        if str(frame.f_globals.get("__package__")).startswith(_PACKAGES):
+    for frame, code, names in stack:
+        if code is aside.__code__:
+            break
+        if str(names.get("__package__")).startswith(_PACKAGES):
             found = frame
     return found
 
