@@ -287,7 +287,11 @@ class Ranges:
 
     def _bounded(self, value: ValueRange, lowest: ValueRange, highest: ValueRange) -> ValueRange:
         promised = _joint(lowest.low, highest.high, lowest, highest)
-        if not value.is_tight or value.needs - promised.needs:
+        # A loop that takes larger steps stops short of its limit. That is worth the needs: a tile may just fit.
+        stops_short = any(
+            abs(weight) > 1 and atom.code == "floordiv" for atom, weight in (value.high - value.low).terms
+        )
+        if not value.is_tight or (value.needs - promised.needs and not stops_short):
             return replace(promised, sources=promised.sources | DATA) if value.sources >= DATA else promised
         low, high = self.algebra.maximum(value.low, promised.low), self.algebra.minimum(value.high, promised.high)
         return _joint(low, high, value, promised)

@@ -206,8 +206,10 @@ class _Deactivator:
         build, (item, group, ballot) = self.build, self.active
         if item == group:
             return False
-        if self.target.votes:
-            group = build.op("barrier_all", item)
+        if self.target.votes:  # such a target also lets a whole group leave, so what follows needs no guard
+            with build.when(build.op("not", build.op("barrier_all", item))) as branch:
+                pass
+            branch.then.exit, group = Exit(self.program.body), TRUE
         else:  # two ballots take turns, so that none is written while a slower item still reads it
             self.ballots = self.ballots or ir.Buffer("", U32, "shared", U32.size, length=2)
             with build.when(build.op("not", item)):
