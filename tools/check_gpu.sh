@@ -48,11 +48,17 @@ export XLA_PYTHON_CLIENT_PREALLOCATE=false
 
 # A step may be stopped before its summary, so each test is named in the log as it ends.
 pytest=("$python" -m pytest -v -rfE --tb=short -p no:cacheprovider --continue-on-collection-errors)
-sanitizer=(compute-sanitizer --error-exitcode 1 --report-api-errors no --target-processes all --print-limit 20)
 suite=tests/devices/test_conformance.py
 
 run() {
     timeout --kill-after 5 "$((deadline > SECONDS ? deadline - SECONDS : 1))" "$@"
+}
+
+# Takes the tool, and topics of the suite. Each topic has its own process, as xdist's workers hang under the sanitizer.
+sanitize() {
+    printf '%s.\n' "${@:2}" | run xargs -n 1 -P "$workers" \
+        compute-sanitizer --tool "$1" --error-exitcode 1 --report-api-errors no --print-limit 20 \
+        "$python" -m manycore check cuda:0 -k
 }
 
 first() {
@@ -64,15 +70,9 @@ runtime() {
     run "${pytest[@]}" -n "$workers" tests/unit/{runtime,array,backends} tests/devices/{gpu,"${backend/vulkan/wgpu}"} \
         -k "$backend"
 }
-memcheck() {
-    run "${sanitizer[@]}" --tool memcheck "${pytest[@]}" -n "$workers" $suite \
-        -k "cuda and not over_2_to_the_31 and not over_32_bits"
-}
+memcheck() { sanitize memcheck $("$python" -m manycore check --list | cut -d . -f 1 | uniq); }
 operators() { run "${pytest[@]}" -n "$workers" tests/unit/ops tests/devices/cublas -k "$backend or cublas"; }
-racecheck() {
-    run "${sanitizer[@]}" --tool racecheck "${pytest[@]}" -n "$workers" $suite \
-        -k "cuda and (barriers or collectives or groups or atomics)"
-}
+racecheck() { sanitize racecheck barriers collectives groups atomics; }
 fuzz() { run "$python" -m fuzz 0:150 --small --shrink 0 --targets "$backend:0"; }
 benchmark() { run "$python" -m benchmarks --device "$backend:0"; }
 

@@ -1,5 +1,8 @@
 """The race on an NVIDIA GPU: manycore against hand-written CUDA C, numba-cuda, Triton and PyTorch."""
 
+import importlib
+import sys
+
 import manycore as mc
 
 
@@ -16,4 +19,6 @@ def main(device: str) -> int:
         print(f"{chosen.name}, {gpu.versions}\n")
         right = race.run(gpu)
         costs.run(gpu)
+        if (torch := sys.modules.get("torch")) and torch.cuda.is_available():
+            importlib.import_module("benchmarks.gpu.operators").run(gpu)
     return int(not right)

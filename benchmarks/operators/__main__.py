@@ -2,22 +2,18 @@
 
 import argparse
 import ctypes
-import importlib
 import itertools
 import statistics
-import sys
 import time
 import timeit
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import torch
 
 import manycore as mc
-from benchmarks.operators.case import Case
+from benchmarks.operators.case import Case, cases, check
 
-MODULES = ("layers", "linear_algebra")
 _PAUSE = 0.03  # seconds, in which the last side's threads stop spinning
 _TURN = 0.02
 _BATCH = 0.001
@@ -29,16 +25,6 @@ def keep_freed_memory() -> None:
     mallopt = ctypes.CDLL(None).mallopt
     mallopt(_M_TRIM_THRESHOLD, 2**30)
     mallopt(_M_MMAP_THRESHOLD, 2**30)
-
-
-def check(case: Case) -> None:
-    ours, theirs = (result if isinstance(result, tuple) else (result,) for result in (case.ours(), case.theirs()))
-    for mine, other in zip(ours, theirs, strict=True):
-        expected = other.double().numpy()
-        margin = case.tolerance * abs(expected).max() if other.is_floating_point() else 0
-        found = mine.numpy().astype(np.float64)
-        if found.shape != expected.shape or not abs(found - expected).max() <= margin:
-            sys.exit(f"{case.operator} ({case.label}) differs from PyTorch's")
 
 
 def turn(call: Callable[[], Any]) -> list[float]:
@@ -72,13 +58,12 @@ def main() -> None:
     print(f"PyTorch {torch.__version__}, {mc.settings.num_threads} threads on each side\n")
     print("| Operator | Case | manycore, µs | PyTorch, µs | Times as fast |\n|---|---|---|---|---|")
     ratios: dict[str, list[float]] = {}
-    for module in MODULES:
-        for case in importlib.import_module(f"benchmarks.operators.{module}").cases():
-            if case.operator in (options.operators or [case.operator]):
-                ours, theirs = race(case, max(1, options.rounds))
-                ratios.setdefault(case.operator, []).append(theirs / ours)
-                cells = f"{ours * 1e6:.1f} | {theirs * 1e6:.1f} | {theirs / ours:.2f}"
-                print(f"| {case.operator} | {case.label} | {cells} |", flush=True)
+    for case in cases():
+        if case.operator in (options.operators or [case.operator]):
+            ours, theirs = race(case, max(1, options.rounds))
+            ratios.setdefault(case.operator, []).append(theirs / ours)
+            cells = f"{ours * 1e6:.1f} | {theirs * 1e6:.1f} | {theirs / ours:.2f}"
+            print(f"| {case.operator} | {case.label} | {cells} |", flush=True)
     if not ratios:
         parser.error(f"no case is for {' or '.join(options.operators)}")
     mean = statistics.geometric_mean(map(statistics.geometric_mean, ratios.values()))

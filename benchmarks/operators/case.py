@@ -1,6 +1,8 @@
 """What a module of cases gives: its `cases()` yields `Case`s."""
 
-from collections.abc import Callable
+import importlib
+import sys
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,9 +22,24 @@ class Case(NamedTuple):
 
 
 def both(elements: np.ndarray) -> tuple[mc.Array, torch.Tensor]:
-    """A copy for each library, from its own allocator."""
-    return mc.asarray(elements, device="cpu"), torch.tensor(elements)
+    """A copy for each library, from its own allocator on its default device."""
+    return mc.asarray(elements, device=mc.current_device()), torch.tensor(elements)
 
 
 def normal(*shape: int, seed: int = 0) -> tuple[mc.Array, torch.Tensor]:
     return both(np.random.default_rng([seed, *shape]).standard_normal(shape, np.float32))
+
+
+def cases() -> Iterator[Case]:
+    for module in ("layers", "linear_algebra"):
+        yield from importlib.import_module(f"benchmarks.operators.{module}").cases()
+
+
+def check(case: Case) -> None:
+    ours, theirs = (result if isinstance(result, tuple) else (result,) for result in (case.ours(), case.theirs()))
+    for mine, other in zip(ours, theirs, strict=True):
+        expected = other.double().cpu().numpy()
+        margin = case.tolerance * abs(expected).max() if other.is_floating_point() else 0
+        found = mine.numpy().astype(np.float64)
+        if found.shape != expected.shape or not abs(found - expected).max() <= margin:
+            sys.exit(f"{case.operator} ({case.label}) differs from PyTorch's")

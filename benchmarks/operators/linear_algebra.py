@@ -37,7 +37,7 @@ def attention(phase, queries, keys, make=normal):
         new_keys.copy_(k_torch)
         new_values.copy_(v_torch)
         result = functional.scaled_dot_product_attention(*batched, is_causal=queries > 1, enable_gqa=queries > 1)
-        return result[0].transpose(0, 1) if queries > 1 else result.view(1, HEADS, DIM)
+        return result[0].transpose(0, 1) if queries > 1 else result.reshape(1, HEADS, DIM)
 
     ours = partial(mc.ops.attention, q, k, v, k_cache, v_cache, pos)
     return Case("attention", f"{phase}, {queries} x {keys}, {q.dtype}", ours, theirs, tolerance(q))
