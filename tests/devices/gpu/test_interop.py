@@ -143,9 +143,12 @@ def test_strided_tensors_of_each_type_are_used_in_place(torch, name):
     assert out[2].cpu().tolist() == [0, 2, 14, 26, 38, 0]
 
 
-def test_a_tensor_that_requires_grad_is_taken(torch):
+def test_a_tensor_that_requires_grad_is_taken_only_where_none_is_recorded(torch):
     x, out = torch.ones(3, device="cuda", requires_grad=True), torch.zeros(3, device="cuda")
-    slow_double(0, x, out, grid=3)
+    with pytest.raises(mc.LaunchError, match="requires a gradient"):
+        slow_double(0, x, out, grid=3)
+    with torch.no_grad():
+        slow_double(0, x, out, grid=3)
     assert out.tolist() == [2, 2, 2]
 
 

@@ -126,6 +126,7 @@ MOCK_ATOMIC(atomicAdd, double, old + value)
 #define __uint_as_float mock::bits<float, unsigned>
 #define __double_as_longlong mock::bits<long long, double>
 #define __longlong_as_double mock::bits<double, long long>
+#define __ldg(place) (*(place))
 #define __popc __builtin_popcount
 #define __popcll __builtin_popcountll
 

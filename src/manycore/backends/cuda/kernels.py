@@ -5,6 +5,7 @@ from __future__ import annotations
 from manycore.backends.cuda import nvrtc
 from manycore.compiler import ir
 from manycore.compiler.targets import c
+from manycore.compiler.targets.c.nvidia import may_lose_a_negation
 
 
 def build(program: ir.Program, architecture: int, device_name: str) -> tuple[str, c.CPlan, bytes]:
@@ -16,7 +17,11 @@ def build(program: ir.Program, architecture: int, device_name: str) -> tuple[str
         dialect=c.CUDA,
         jams=True,
         computes_on_host=True,
+        distrusted=frozenset({("hypot", ir.F64)}),  # which overflows if an operand is near the largest float
     )
     source, plan = c.emit(program, target)
     options = [*c.CUDA.options, "--minimal", f"--gpu-architecture=sm_{architecture}"]
-    return source, plan, nvrtc.run(source, options, {}).cubin
+    output = nvrtc.run(source, options, {})
+    if nvrtc.release() < (13, 5) and may_lose_a_negation(output.ptx):
+        output = nvrtc.run(source, [*options, "--ptxas-options=-O0"], {})
+    return source, plan, output.cubin

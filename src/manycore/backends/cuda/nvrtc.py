@@ -30,9 +30,14 @@ def architectures() -> tuple[int, ...]:
         raise DeviceError("NVRTC can't be loaded: install it with `pip install nvidia-cuda-nvrtc`") from error
 
 
+def release() -> tuple[int, int]:
+    _, major, minor = nvrtc.nvrtcVersion()
+    return major, minor
+
+
 @functools.cache
 def version() -> str:
-    _, major, minor = nvrtc.nvrtcVersion()
+    major, minor = release()
     # NVRTC doesn't tell its patch releases apart, but their sizes do.
     size = os.path.getsize(pathfinder.load_nvidia_dynamic_lib("nvrtc").abs_path)
     return f"{major}.{minor} ({size} bytes)"

@@ -154,7 +154,7 @@ def _target(adapter: hal.Adapter) -> c.CTarget:
     device, limits = adapter.native, adapter.limits
     return c.CTarget(
         *(adapter.name, limits.shared_memory, limits.group_items, limits.group_shape),
-        dialect=c.OPENCL,
+        dialect=c.NVIDIA_OPENCL if adapter.platform == "NVIDIA CUDA" else c.OPENCL,
         # A CPU's vectoriser sees that neighbours' addresses are adjacent only if no 32-bit sum may wrap.
         narrow_offsets=adapter.kind != "cpu",
         is_cpu=adapter.kind == "cpu",

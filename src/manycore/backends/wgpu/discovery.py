@@ -13,6 +13,7 @@ from manycore.backends.wgpu.batch import LARGEST_BLOCK
 from manycore.compiler.targets.wgsl.unit import WgslTarget
 
 _OPTIONAL = frozenset({"shader-int64", "shader-f64"})
+_NVIDIA = 0x10DE
 _FEWEST_BINDINGS = 8  # that WebGPU allows
 # Metal's 31 buffers include the argument block and wgpu's table of sizes, which wgpu's limit may not allow for.
 _METAL_BINDINGS = 29
@@ -90,6 +91,7 @@ def target(adapter: hal.Adapter) -> WgslTarget:
         limits.group_shape,
         argument_bytes=LARGEST_BLOCK,
         int64=int64,
+        loses_negations=adapter.vendor == _NVIDIA,
     )
 
 

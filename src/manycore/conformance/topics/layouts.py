@@ -44,6 +44,15 @@ def strides(trial, dtype):
         trial.agrees(accumulate, x, out, grid=out.shape)
 
 
+def halve(x, out):
+    out[0, mc.global_id(0)] = x[mc.global_id(0)] / 2
+
+
+@case("float16")
+def rounded_halves_are_stored_bytewise(trial):
+    trial.agrees(halve, noise(np.float16, LINE), unaligned(blank((1, LINE), np.float16), padding=0), grid=LINE)
+
+
 @case()
 def mixed_and_broadcast(trial):
     shape = HEIGHT, WIDTH

@@ -6,7 +6,7 @@ import numpy as np
 
 import manycore as mc
 from manycore.conformance.catalogue import case
-from manycore.conformance.values import LINE, between, blank, noise
+from manycore.conformance.values import INTEGERS, LINE, between, blank, noise, pairs, table
 
 
 def divide(a, b, x, y, out):
@@ -203,3 +203,38 @@ def denormals_survive(trial):
         trial.launch(halve, x, out, grid=LINE, fastmath=fastmath)
         trial.holds((x[0] * 1).view(np.uint32) != 0, "after a launch, the host flushes denormals")
     trial.same(out.view(np.uint32), x.view(np.uint32) // 2)
+
+
+def negate_among_extremes(x, y, out):
+    i = mc.global_id(0)
+    a, b, c = x[i], y[i], y[-1 - i]
+    out[0, i] = max(abs(a), b)
+    out[1, i] = min(a, -b, c)
+    out[2, i] = max(c, a, -c)
+
+
+def negate_otherwise(x, y, out):
+    i = mc.global_id(0)
+    a, b, c = x[i], y[i], y[-1 - i]
+    out[0, i] = max(a, 0 - b, c)
+    out[1, i] = min(a, b, c - c - c)
+    out[2, i] = ~a + 1
+    out[3, i] = max(b, c, a - 2 * a)
+
+
+@case(each=[dtype for dtype in INTEGERS if dtype.itemsize in (2, 4)])
+def negations_survive_minima_and_maxima(trial, dtype):
+    x, y = pairs(dtype)
+    for kernel in (negate_among_extremes, negate_otherwise):
+        trial.agrees(kernel, x, y, table(x.size, np.int32), grid=x.size)
+
+
+def read_either_array(x, written, out):
+    i = mc.global_id(0)
+    written[0, i] = 1
+    out[i] = x[i] if i % 3 else written[i % 2, i]
+
+
+@case()
+def a_load_from_either_of_two_arrays_sees_a_store(trial):
+    trial.agrees(read_either_array, noise(np.int32, LINE), blank((2, LINE)), blank(LINE), grid=LINE)

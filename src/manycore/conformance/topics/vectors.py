@@ -51,7 +51,7 @@ def algebra(m: mc.Array[np.float32, (None, 4, 4)], out):
         out[i, 4, 1, n - 1] = np.linalg.norm(part[0])
 
 
-@case()
+@case("ieee")
 def inverses_and_determinants(trial):
     trial.agrees(
         algebra, noise(np.float32, (LINE, 4, 4)) / 2, blank((LINE, 5, 4, 4), np.float32), grid=LINE, float32=True

@@ -38,7 +38,7 @@ from manycore.compiler.targets.c.cuda import CUDA
 from manycore.compiler.targets.c.dialect import CTarget, Dialect
 from manycore.compiler.targets.c.hip import HIP
 from manycore.compiler.targets.c.module import brief_version, emit
-from manycore.compiler.targets.c.opencl import OPENCL
+from manycore.compiler.targets.c.opencl import NVIDIA_OPENCL, OPENCL
 from manycore.compiler.targets.c.plan import CEntry, CPlan
 
-__all__ = ["CUDA", "HIP", "OPENCL", "CEntry", "CPlan", "CTarget", "Dialect", "brief_version", "emit"]
+__all__ = ["CUDA", "HIP", "NVIDIA_OPENCL", "OPENCL", "CEntry", "CPlan", "CTarget", "Dialect", "brief_version", "emit"]

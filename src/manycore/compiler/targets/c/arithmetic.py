@@ -47,6 +47,8 @@ class CArithmetic:
         type = op.operands[-1].type
         operands = [self.use(value) for value in op.operands]
         if op.code == "cast":
+            if not type.is_float and type.size > op.result.type.size:
+                return self._wrap(operands[0], op.result.type)
             return f"({TYPE_NAMES[op.result.type]}){operands[0]}"
         if op.code == "bitcast":
             return self.unit.bitcast(operands[0], type, op.result.type)
@@ -66,13 +68,18 @@ class CArithmetic:
             count = amount.number % type.bits if isinstance(amount, ir.Const) else f"({operands[1]} & {type.bits - 1})"
             text = f"{first} << {count}" if op.code == "shl" else f"{operands[0]} >> {count}"
         elif op.code in ("add", "sub", "mul", "neg"):
-            text = _TEMPLATES[op.code].format(first, *operands[1:])
+            text = self.dialect.operations.get((op.code, wide), _TEMPLATES[op.code]).format(first, *operands[1:])
         elif op.code == "popcount":
             bits = f"({TYPE_NAMES[wide]})({TYPE_NAMES[unsigned(type)]}){operands[0]}"
             text = self.dialect.operations["popcount", wide].format(bits)
         else:
-            return (self.dialect.operations.get((op.code, type)) or _TEMPLATES[op.code]).format(*operands)
-        return text if type is wide else f"({TYPE_NAMES[type]})({text})"
+            text = (self.dialect.operations.get((op.code, type)) or _TEMPLATES[op.code]).format(*operands)
+            if op.code != "quot":
+                return text
+        return text if type is wide else self._wrap(f"({text})", type)
+
+    def _wrap(self, text: str, type: ir.Type) -> str:
+        return self.dialect.operations.get(("wrap", type), f"({TYPE_NAMES[type]}){{0}}").format(text)
 
     def _float(self, code: str, type: ir.Type, operands: list[str], relaxed: bool) -> str:
         template = (relaxed and self.dialect.relaxed.get((code, type))) or self.dialect.operations.get((code, type))

@@ -2,6 +2,7 @@
 
 from manycore.compiler.ir import F32, F64, U16, U32, U64
 from manycore.compiler.targets.c.dialect import Dialect, atomics_table
+from manycore.compiler.targets.c.nvidia import for_nvidia
 
 _PRELUDE = """\
 typedef signed char i8; typedef short i16; typedef int i32; typedef long long i64;
@@ -18,12 +19,13 @@ static __device__ __forceinline__ f32 mc_quick_{name}(f32 value) {{
 #endif
 }}"""
 
+# A float16 never leaves its `asm` in a 16-bit register: CUDA 13.0's ptxas converts its value when a byte is stored.
 _HELPERS = {
     "mc_unpack_half": """\
 static __device__ __forceinline__ f32 mc_unpack_half(u16 bits) {
 #ifdef __CUDA_ARCH__
     f32 value;
-    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+    asm("{ .reg .b16 low, high; mov.b32 {low, high}, %1; cvt.f32.f16 %0, low; }" : "=f"(value) : "r"((u32)bits));
 #else
     _Float16 value;
     memcpy(&value, &bits, 2);
@@ -32,10 +34,11 @@ static __device__ __forceinline__ f32 mc_unpack_half(u16 bits) {
 }""",
     "mc_pack_half": """\
 static __device__ __forceinline__ u16 mc_pack_half(f32 value) {
-    u16 bits;
 #ifdef __CUDA_ARCH__
-    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+    u32 bits;
+    asm("{ .reg .b16 low; cvt.rn.f16.f32 low, %1; mov.b32 %0, {low, 0}; }" : "=r"(bits) : "f"(value));
 #else
+    u16 bits;
     _Float16 rounded = value;
     memcpy(&bits, &rounded, 2);
 #endif
@@ -68,7 +71,7 @@ static __device__ __forceinline__ f32 mc_atomic_add_f32(f32 *place, f32 value) {
 _OPERATORS = {"add": "+", "sub": "-", "mul": "*"}
 _ATOMICS = {"exchange": "Exch", "cas": "CAS"}
 
-CUDA = Dialect(
+_PLAIN = Dialect(
     options=("--std=c++17", "--fmad=true", "--ftz=false", "--prec-div=true", "--prec-sqrt=true"),
     prelude=_PRELUDE,
     helpers=_HELPERS,
@@ -119,3 +122,4 @@ CUDA = Dialect(
     atomics=atomics_table(lambda kind, bits: f"atomic{_ATOMICS.get(kind, kind.title())}")
     | {("atomic_add", F32): ("mc_atomic_add_f32", F32), ("atomic_add", F64): ("atomicAdd", F64)},
 )
+CUDA = for_nvidia(_PLAIN, read_only_load="__ldg(&{0})")

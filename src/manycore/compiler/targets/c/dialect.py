@@ -74,6 +74,8 @@ class Dialect:
     from_bits: Mapping[ir.Type, str]
     # The atomic function, and the type that it works on, by opcode and element type. Others use `atomic_cas`.
     atomics: Mapping[tuple[str, ir.Type], tuple[str, ir.Type]]
+    # How to load the element {0} of a read-only array, in place of `restrict`, beside loads from written arrays.
+    read_only_load: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -69,12 +69,15 @@ class CMemory:
         self.in_words = {op.buffer for op in accesses if op.code == "atomic_cas" and op.buffer.type is ir.U16}
         if program.cooperative:
             self.exchanged |= self.written
+        loaded = {op.buffer.word for op in accesses if op.code == "load" and op.buffer.space == "global"}
+        is_mixed = disjoint and self.dialect.read_only_load and not loaded.isdisjoint(self.written)
+        self.marked = loaded - self.written if is_mixed else set()  # these take `read_only_load`
         views = {(buffer.word if disjoint else 0, buffer.type) for buffer in self.used if buffer.space == "global"}
         self.punned = bool(self.written) and len(views) > len({word for word, _ in views})
 
     def parameter(self, word: int) -> str:
         """The kernel's parameter for the array whose address is in `word`."""
-        restrict = f"{self.dialect.restrict} " if self.disjoint and word not in self.exchanged else ""
+        restrict = f"{self.dialect.restrict} " if self.disjoint and word not in self.exchanged | self.marked else ""
         return f"{self._qualifiers(word)}u8 *{restrict}memory{word}"
 
     def declared(self, *spaces: str) -> dict[ir.Buffer, str]:
@@ -126,7 +129,10 @@ class CMemory:
         if op.code in ir.opcodes.ATOMICS:
             return self._atomic(op, f"({name} + {operands[0]})", operands[1:])
         if not _is_unaligned(buffer):
-            return f"{name}[{operands[0]}]" + (f" = {operands[1]}" if op.code == "store" else "")
+            element = f"{name}[{operands[0]}]"
+            if op.code == "store":
+                return f"{element} = {operands[1]}"
+            return self.dialect.read_only_load.format(element) if buffer.word in self.marked else element
         bits = unsigned(type)
         function = self.unit.helper(
             f"mc_{op.code}_{TYPE_NAMES[type]}",

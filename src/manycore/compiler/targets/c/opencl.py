@@ -1,7 +1,10 @@
 """OpenCL C 1.2."""
 
-from manycore.compiler.ir import F32, F64, U16, U32, U64
+from dataclasses import replace
+
+from manycore.compiler.ir import F32, F64, I32, U16, U32, U64
 from manycore.compiler.targets.c.dialect import TYPE_NAMES, Dialect, atomics_table
+from manycore.compiler.targets.c.nvidia import for_nvidia
 
 _PRELUDE = """\
 #pragma OPENCL FP_CONTRACT OFF
@@ -79,3 +82,9 @@ OPENCL = Dialect(
     from_bits={F32: "as_float({0})", F64: "as_double({0})"},
     atomics=atomics_table(lambda kind, bits: f"{'atomic' if bits == 32 else 'atom'}_{_ATOMICS.get(kind, kind)}"),
 )
+# The driver assembles what it compiles, so no negation that it makes can be caught. `min` and `max` hide their operands.
+_ZERO = "(int)((u64)origin2 >> 63)"
+_EXTREMES = {
+    (code, type): f"{code}({{0}} ^ {_ZERO}, {{1}} ^ {_ZERO})" for code in ("min", "max") for type in (I32, U32)
+}
+NVIDIA_OPENCL = for_nvidia(replace(OPENCL, operations={**OPENCL.operations, **_EXTREMES}), read_only_load="{0}")

@@ -126,8 +126,9 @@ class WgslArithmetic:
 
     def _integer(self, code: str, type: ir.Type, a: str, b: str = "") -> str:
         unit = self.unit
+        hides = unit.target.loses_negations and type.size < 8
         if code in ("min", "max"):
-            return f"{code}({a}, {b})"
+            return f"{code}({self._hidden(a, type)}, {self._hidden(b, type)})" if hides else f"{code}({a}, {b})"
         if code == "popcount":
             if type.size == 8:
                 return unit.of_pair(f"mc_popcount({unit.pair(a, type)})", type)
@@ -136,12 +137,16 @@ class WgslArithmetic:
             text = f"(~{a})"
         elif code == "neg":
             text = self._infix("sub", unit.literal(type, 0), a)
+            text = self._hidden(text, type) if hides else text  # a driver makes `max` of a branch too
         elif code in ("shl", "shr"):
             text = self._infix(code, a, f"({unit.word(b, type)} & {max(32, type.bits) - 1}u)")
         else:
             text = self._infix(code, a, b)
         overflows = type.size < 4 and code in ("add", "sub", "mul", "neg", "not", "shl")
         return unit.of_word(unit.word(text, type), type) if overflows else text
+
+    def _hidden(self, text: str, type: ir.Type) -> str:
+        return f"({text} ^ {self.unit.type(type)}(zero))"
 
     def _pair(self, code: str, type: ir.Type, a: str, b: str = "") -> str:
         sign = type.dtype.kind

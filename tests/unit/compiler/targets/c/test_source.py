@@ -48,7 +48,8 @@ def test_what_crosses_a_barrier_is_never_restrict(dialect):
         out[mc.local_id(0) + 4] = out[0]
 
     fast, _ = kernels(emit(dialect, exchange, X, X, group=(4,))[0])
-    assert ["restrict" in line for line in fast.splitlines() if "u8 *" in line and "memory" in line] == [True, False]
+    restricted = ["restrict" in line for line in fast.splitlines() if "u8 *" in line and "memory" in line]
+    assert restricted == ["__ldg" not in fast, False]
 
 
 def test_the_users_words_stay_out_of_the_source(dialect):
