@@ -108,3 +108,14 @@ def test_limits_are_named(dialect):
         emit(dialect, shares, X, group=(256,))
     with pytest.raises(mc.CompileError, match=r"1200 bytes of local arrays .* allows 500"):
         emit(dialect, hoards, X)
+
+
+def test_a_loop_over_whole_tiles_needs_no_check(dialect):
+    def tiles(x, out):
+        for start in range(0, len(x), 4):
+            out[mc.global_id(0)] += x[start + 3]
+
+    _, plan = emit(dialect, tiles, X, X)
+    assert not plan.fast.faults
+    assert plan.choose(block(8, 1, 8, 8)) == plan.fast
+    assert plan.choose(block(8, 1, 9, 8)) == plan.general
