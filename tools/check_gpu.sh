@@ -45,6 +45,7 @@ export PYTHONPATH="$root/src${PYTHONPATH:+:$PYTHONPATH}" PYTHONUNBUFFERED=1
 export MANYCORE_BACKENDS=cpu,$backend MANYCORE_REQUIRE_BACKENDS=$backend
 export MANYCORE_CACHE_DIR=${MANYCORE_CACHE_DIR:-$root/build/gpu-cache}  # finding the usual one needs platformdirs
 export XLA_PYTHON_CLIENT_PREALLOCATE=false
+[ "$backend" = cuda ] || export JAX_PLATFORMS=cpu  # its arrays on a GPU need the CUDA back end
 
 # A step may be stopped before its summary, so each test is named in the log as it ends.
 pytest=("$python" -m pytest -v -rfE --tb=short -p no:cacheprovider --continue-on-collection-errors)
