@@ -143,8 +143,9 @@ class Tracer(ir.Builder):
             )
         try:
             yield
-        except Diverted:
-            pass
+        except Diverted as diverted:
+            # From Python 3.12 its frames form a cycle, which would keep the launch's arrays until a collection.
+            diverted.__traceback__ = None
         finally:
             self.region = outer
             self.nesting -= nests
