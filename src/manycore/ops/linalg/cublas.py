@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import math
+import operator
 from collections.abc import Iterator
 from contextlib import contextmanager
 from ctypes import c_int, c_longlong, c_void_p
@@ -19,7 +20,7 @@ from manycore.backends.cuda.calls import call
 from manycore.errors import DeviceError, OutOfMemoryError
 from manycore.ops import views
 from manycore.ops.jobs import Buffer, Job
-from manycore.ops.linalg import libraries, methods, operands
+from manycore.ops.linalg import libraries, methods
 from manycore.ops.linalg.product import Product
 from manycore.ops.linalg.requests import Request
 from manycore.runtime import internal as runtime
@@ -97,39 +98,52 @@ def by_cublas(job: Job, product: Product) -> None:
         libraries.finish(job, product, sums)
 
 
-def _multiply(device: runtime.Device, a: Buffer, b: Buffer, out: Buffer, alpha: Any, beta: Any) -> None:
-    """cuBLAS goes by columns, so to it this is `out.T = b.T @ a.T`. It steps through one leading axis: the longest."""
-    stack, (rows, columns), depth = out.shape[:-2], out.shape[-2:], a.shape[-1]
+class _Matrices(NamedTuple):
+    """A stack of them, as cuBLAS sees it. It steps through one leading axis: the longest."""
+
+    is_turned: bool
+    description: tuple[int, int, int]  # the type, the pitch and the step
+    offsets: list[int]  # in bytes, for each place on the other leading axes
+
+
+@functools.lru_cache(maxsize=1024)
+def _matrices(shape: tuple[int, ...], strides: tuple[int, ...], dtype: np.dtype[Any]) -> _Matrices:
+    stack = shape[:-2]
     axis = stack.index(max(stack))
-    compute = _COMPUTE_64F if alpha.real.itemsize == 8 else _COMPUTE_32F
-    is_turned = [libraries.pitch(each) is None for each in (b, a)]
+    by_rows = libraries.pitch_of(0, shape, strides, dtype.itemsize)
+    pitch = by_rows or libraries.pitch_of(0, shape[:-3:-1], strides[:-3:-1], dtype.itemsize)
+    assert pitch
+    offsets = [sum(map(operator.mul, place, strides)) for place in np.ndindex(*stack[:axis], 1, *stack[axis + 1 :])]
+    return _Matrices(not by_rows, (_TYPES[dtype.name], pitch, strides[axis] // dtype.itemsize), offsets)
 
-    def described(matrices: Buffer, place: tuple[int, ...]) -> tuple[Any, ...]:
-        address = matrices.ptr + sum(index * stride for index, stride in zip(place, matrices.strides, strict=False))
-        pitch = libraries.pitch(matrices) or libraries.pitch(operands.transposed(matrices))
-        return address, _TYPES[matrices.dtype.name], pitch, matrices.strides[axis] // matrices.itemsize
 
+def _multiply(device: runtime.Device, a: Buffer, b: Buffer, out: Buffer, alpha: Any, beta: Any) -> None:
     def work(state: StreamState, a: Buffer, b: Buffer, out: Buffer) -> None:
         try:
-            by_library(state, a, b, out)
+            _queue(state, a, b, out, alpha, beta)
         except _Unsupported:
             with runtime.stream_of(state), Job("gemm", a, b) as job:
                 methods.multiply(job, Product(a, b, out if beta else None, out, alpha, beta))
 
-    def by_library(state: StreamState, a: Buffer, b: Buffer, out: Buffer) -> None:
-        with exclusive(_invoke):  # a handle serves one thread at a time
-            handle = _handles.get(state) or _open(state)
-            with _current(handle.context):
-                for place in np.ndindex(*stack[:axis], 1, *stack[axis + 1 :]):
-                    _invoke(
-                        "cublasGemmStridedBatchedEx",
-                        *(handle.pointer, *is_turned, columns, rows, depth),
-                        *(alpha.tobytes(), *described(b, place), *described(a, place)),
-                        *(beta.tobytes(), *described(out, place)),
-                        *(stack[axis], compute, _DEFAULT_ALGORITHM),
-                    )
-
     libraries.run(device, "cuBLAS gemm", work, a, b, out)
+
+
+def _queue(state: StreamState, a: Buffer, b: Buffer, out: Buffer, alpha: Any, beta: Any) -> None:
+    """cuBLAS goes by columns, so to it this is `out.T = b.T @ a.T`."""
+    *stack, rows, columns = out.shape
+    left, right, sums = (_matrices(each.shape, each.strides, each.dtype) for each in (b, a, out))
+    compute = _COMPUTE_64F if alpha.real.itemsize == 8 else _COMPUTE_32F
+    with exclusive(_invoke):  # a handle serves one thread at a time
+        handle = _handles.get(state) or _open(state)
+        with _current(handle.context):
+            for in_b, in_a, in_out in zip(left.offsets, right.offsets, sums.offsets, strict=True):
+                _invoke(
+                    "cublasGemmStridedBatchedEx",
+                    *(handle.pointer, left.is_turned, right.is_turned, columns, rows, a.shape[-1]),
+                    *(alpha.tobytes(), b.ptr + in_b, *left.description, a.ptr + in_a, *right.description),
+                    *(beta.tobytes(), out.ptr + in_out, *sums.description),
+                    *(max(stack), compute, _DEFAULT_ALGORITHM),
+                )
 
 
 @contextmanager

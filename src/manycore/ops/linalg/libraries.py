@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from manycore import lang
@@ -17,7 +17,10 @@ MAX_SIZE = 2**31 - 1
 
 def pitch(matrices: Buffer) -> int | None:
     """The elements from one row to the next, if BLAS can read the matrices row by row."""
-    (address, shape, strides), size = runtime.place_of(matrices), matrices.itemsize
+    return pitch_of(*runtime.place_of(matrices), matrices.itemsize)
+
+
+def pitch_of(address: int, shape: Sequence[int], strides: Sequence[int], size: int) -> int | None:
     step = strides[-2] // size if shape[-2] > 1 else shape[-1]
     is_regular = all(each >= 0 and each % size == 0 for each in (address, *strides))
     return step if is_regular and (shape[-1] == 1 or strides[-1] == size) and shape[-1] <= step <= MAX_SIZE else None
