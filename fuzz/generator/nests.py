@@ -10,7 +10,7 @@ from fuzz.generator.idioms import Idioms
 from fuzz.generator.kinds import Kind
 from fuzz.generator.statements import indent
 
-_NESTS = (*["$updating_loop"] * 3, *["$window"] * 2, "$product", "$flat_index", "$chase")
+_NESTS = (*["$updating_loop"] * 3, *["$window", "$loop_nest"] * 2, "$product", "$flat_index", "$chase")
 _REACH = 17  # the greatest of these distances
 _DISTANCES = (*[""] * 8, " + 1", " + 1", " + 2", " + 7", " + 16", " + 17", " + n % 5", " + j % 3")
 _RANGES = (
@@ -31,6 +31,15 @@ _UPDATES = (
     "$own#1, $own#2 = $own#2, $own#1",
     "$seldom if $source == 11:\n    break",
     "$seldom$scattered += $source",
+)
+_NEST_STEPS = (
+    *["$own = $source", "$own#1 = $own#1 + $own#1 - $source", "$own = $own - $source * $source"] * 2,
+    "$own += $source",
+    "if $source > 3:\n    $own = $source",
+    "$v += $source",
+    "$v = max($v, $source)",
+    "$seldom$v = $v + $v - $source",
+    "$seldom$v += $source\n$own = $v",
 )
 _WINDOW_STEPS = (
     *["$v += $item"] * 3,
@@ -78,6 +87,37 @@ class Nests(Idioms):
         nest = f"{loops[0]}\n{indent(loops[1])}\n{indent(indent(chr(10).join(steps)))}"
         ending = f"\n{v} += {names[0]}[j % 3, j % {length}]" * bool(start)
         return self.fill(f"{start}{v} = $T(1)\n{nest}{ending}\n$target = {v}", kind)
+
+    def loop_nest(self, kind: Kind) -> str:
+        """Loops with nothing between them, over a block of the item's own. Some of their orders are legal."""
+        kind, v, depth = self.exact_kind(kind), self.fresh("t"), self.pick([2, 2, 3])
+        lengths = {self.fresh("k"): self.pick(["n", "n", "n % 4 + 1", "n // 2 + 2"]) for _ in range(depth)}
+        counters, place = list(lengths), "".join(f"{at}, " for at in self.positions)
+        written = self.random.sample(counters, self.pick([1, 2, 2, depth]))
+        axes = [Axis(lengths[k], 2) for k in written]
+        pitch = len(written) == 2 and self.chance(0.25) and self.pick(["n + 4", "n", "1", "j % 3", "m % 7"])
+        axes = [Axis("(n + 6) * (n + 8)")] if pitch else axes
+        names = [self.declare("out", kind, [*self.own_axes(), *axes], "small", True).name]
+        if self.chance(0.15):
+            self.parameters[twin := self.fresh("twin")] = names[0]
+            names.append(twin)
+
+        def own() -> str:
+            at = [k + self.pick(["", "", "", " + 1", " + 1", " + 2"]) for k in written]
+            return f"{self.pick(names)}[{place}{f'({at[0]}) * ({pitch}) + {at[1]}' if pitch else ', '.join(at)}]"
+
+        def read() -> str:
+            at = self.random.sample(counters, self.pick([1, 2, 2]))
+            table = self.declare("x", kind, [Axis(lengths[k]) for k in at], self.filling(kind), False)
+            return f"{table.name}[{', '.join(at)}]"
+
+        with self.within(iterations=self.scope.iterations * 6**depth):
+            holes = {"own": own, "source": lambda: self.pick([own, read, read])(), "v": v}
+            text = "\n".join(self.expand(_NEST_STEPS, kind, **holes) for _ in range(self.pick([1, 1, 2])))
+        for k, length in lengths.items():
+            ends = self.pick([*[length] * 4, f"1, {length}", f"{length} - 1, -1, -1", f"0, {length}, 2"])
+            text = f"for {k} in range({ends}):\n{indent(text)}"
+        return self.fill(f"{v} = $T(1)\n{text}\n$target = {v}", kind)
 
     def window(self, kind: Kind) -> str:
         """Neighbouring items read most of the same elements."""

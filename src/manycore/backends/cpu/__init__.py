@@ -15,7 +15,7 @@ def driver() -> hal.Driver:
     return CpuDriver()
 
 
-def inspect(program: ir.Program, target: str) -> tuple[str, bytes, list[str], str, list[str]]:
+def inspect(program: ir.Program, target: str) -> tuple[str, bytes, list[str], str, list[str], list[str]]:
     from manycore.compiler.targets import llvm
 
     return llvm.inspect(program, target)

@@ -66,7 +66,7 @@ def obstacle(program: ir.Program, loop: Loop, lanes: int) -> str | list[Pair]:
     accesses = [op for op in ops if op.code in opcodes.MEMORY]
     steps = {op: along_loop(op.operands[0], loop, inside) for op in accesses}
     for op in (op for op in accesses if op.code in opcodes.WRITES):
-        is_in_any_order = op.code in opcodes.ATOMICS and op.result not in used and _commutes(op)
+        is_in_any_order = op.code in opcodes.ATOMICS and op.result not in used and commutes(op)
         if op.buffer.unit != op.buffer.type.size or not (is_in_any_order or (op.code == "store" and steps[op])):
             return f"writes `{op.buffer.name}` at places that it can't tell apart"
     written = {op.buffer for op in accesses if op.code in opcodes.WRITES}
@@ -85,5 +85,6 @@ def obstacle(program: ir.Program, loop: Loop, lanes: int) -> str | list[Pair]:
     return pairs if len(pairs) <= _MAX_PAIRS else "has too many accesses that may meet"
 
 
-def _commutes(op: Op) -> bool:
+def commutes(op: Op) -> bool:
+    """Whether atomics like this one leave the same bits in any order."""
     return op.code not in ("atomic_exchange", "atomic_cas") and (op.relaxed or not op.buffer.type.is_float)

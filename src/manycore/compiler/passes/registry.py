@@ -14,6 +14,7 @@ from manycore.compiler.passes.high.float64 import lower_float64
 from manycore.compiler.passes.high.halves import lower_halves
 from manycore.compiler.passes.high.indices import lower_indices
 from manycore.compiler.passes.loops.counting import count_loops
+from manycore.compiler.passes.loops.interchange import CHEAPEST, interchange, other_orders
 from manycore.compiler.passes.loops.row_sharing import share_rows
 from manycore.compiler.passes.loops.selection import vectorize_loops
 from manycore.compiler.passes.loops.tightening import tighten_loops
@@ -108,6 +109,13 @@ PASSES: dict[str, Pass] = {
     "unroll-far": Pass(
         lambda program, context: versions.unroll(program, context.target, context.guard, FAR),
         offers=lambda program, context: {1: 0.9} if unrolls_further(program) else {},
+    ),
+    "interchange": Pass(
+        lambda program, context: interchange(
+            program, context.target, context.guard, context.options.get("interchange", CHEAPEST)
+        ),
+        is_in_place=True,
+        offers=lambda program, context: other_orders(program, context.target),
     ),
     "deoptimise-rare-branches": _in_place(deoptimise_rare_branches),
     "check-ahead-of-loops": _in_place(check_ahead_of_loops),

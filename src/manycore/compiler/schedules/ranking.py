@@ -24,7 +24,7 @@ def next_to_time(prices: Mapping[Schedule, float], times: Mapping[Schedule, floa
     schedules, known = list(prices), [number for number, schedule in enumerate(prices) if schedule in times]
     if not known:
         return min(prices, key=prices.__getitem__)
-    options = sorted({name for schedule in schedules for name, _ in schedule.options})
+    options = sorted({option for schedule in schedules for option in schedule.options})
     places = np.array([_place(schedule, options) for schedule in schedules])
     distances = np.linalg.norm(places[:, None] - places[known], axis=2)
     covariance = _ERROR**2 * (1 + 1.7 * distances) * np.exp(-1.7 * distances)
@@ -38,12 +38,13 @@ def next_to_time(prices: Mapping[Schedule, float], times: Mapping[Schedule, floa
     return schedules[hopes.argmin()] if hopes.min() < timed.min() + math.log(_WORTHWHILE) else None
 
 
-def _place(schedule: Schedule, options: list[str]) -> list[float]:
+def _place(schedule: Schedule, options: list[tuple[str, int]]) -> list[float]:
     """Schedules that lie further apart differ more in what their prices miss."""
     is_scalar, lanes = schedule.width == 1, schedule.width * schedule.columns
     return [
         3 * is_scalar,
         3 * schedule.axis,
+        1.5 * schedule.order,
         3 * schedule.groups,
         0.3 * math.log2(schedule.width),
         0.2 * math.log2(lanes),
@@ -54,5 +55,5 @@ def _place(schedule: Schedule, options: list[str]) -> list[float]:
         0.05 * math.log2(1 + schedule.prefetch),
         0.08 * schedule.masked,
         0.2 * bool(schedule.tile),
-        *(0.5 * dict(schedule.options).get(name, 0) for name in options),
+        *(0.5 * (option in schedule.options) for option in options),
     ]

@@ -14,7 +14,8 @@ class Schedule:
     """How the CPU runs a kernel's work-items. It changes no result, unless `fastmath` allows that."""
 
     width: int = 1  # the lanes of a vector, or 1 for one work-item at a time
-    axis: int = 0  # the vector axis, counted back from the grid's last
+    axis: int = 0  # the axis that is walked innermost, and that lanes run along, counted back from the grid's last
+    order: int = 0  # 1 if the other two axes swap, so that the rows lie along the earlier one
     columns: int = 1  # a gang's vectors along that axis; with a width of 1, those of a vectorised loop
     rows: int = 1  # and the neighbouring rows that are jammed into it
     masked: int = 0  # 1 if even whole gangs run the masked code, which halves what is compiled

@@ -23,6 +23,7 @@ class Inspection:
     schedule: str = ""  # on the CPU: the first compile's, which `source` follows
     obstacles: tuple[str, ...] = ()  # and the lines that stand in the way of a better one
     tuned: tuple[str, ...] = ()  # the schedules that tuning has settled on in this process, the latest first
+    orders: tuple[str, ...] = ()  # the legal orders of the grid's axes and of the loops, but for the source's
 
 
 def inspect(
@@ -37,9 +38,12 @@ def inspect(
     with recording_stages() as stages:
         program = runner.lower(frontend.translate(function, signature, options).program)
         source, binary, notes, *choice = backend.inspect(program, target)
-    notes, (schedule, obstacles) = tuple(dict.fromkeys([*_float64_notes(program), *notes])), choice or ("", ())
+    notes = tuple(dict.fromkeys([*_float64_notes(program), *notes]))
+    schedule, obstacles, orders = choice or ("", (), ())
     tuned = tuple(text or schedule for text in tuned)
-    return Inspection(target, ir.to_text(program), source, binary, notes, stages, schedule, tuple(obstacles), tuned)
+    return Inspection(
+        target, ir.to_text(program), source, binary, notes, stages, schedule, tuple(obstacles), tuned, tuple(orders)
+    )
 
 
 def _float64_notes(program: ir.Program) -> list[str]:

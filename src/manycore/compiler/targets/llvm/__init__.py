@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     from manycore.compiler import ir
 
 
-def inspect(program: ir.Program, target: str) -> tuple[str, bytes, list[str], str, list[str]]:
-    """The LLVM IR followed by its assembly, the object code, notes on what is slow, the schedule, and its obstacles."""
+def inspect(program: ir.Program, target: str) -> tuple[str, bytes, list[str], str, list[str], list[str]]:
+    """The LLVM IR followed by its assembly, the object code, notes, the schedule, its obstacles, and other orders."""
     from manycore.compiler.targets.llvm import kernel, machine
     from manycore.compiler.targets.llvm.choosing import notes
 
@@ -21,4 +21,4 @@ def inspect(program: ir.Program, target: str) -> tuple[str, bytes, list[str], st
     assembly = emitted.assemble(as_text=True)
     source = emitted.source + "".join(f"; {line}\n" for line in assembly.splitlines())
     findings = notes.gathering_lines(emitted.kernel), str(emitted.schedule), notes.obstacles(emitted.kernel)
-    return source, emitted.assemble(), *findings
+    return source, emitted.assemble(), *findings, notes.orders(emitted.kernel)

@@ -30,6 +30,13 @@ class Form(NamedTuple):
 
     lanes_run: str = "items"  # as in `TargetInfo`
     axis: int = 0
+    order: int = 0
+
+    @property
+    def axes(self) -> tuple[int, int, int]:
+        """The grid's axes as they are walked, from the outermost."""
+        first, second = (axis for axis in range(3) if axis != 2 - self.axis)
+        return (second, first, 2 - self.axis) if self.order else (first, second, 2 - self.axis)
 
 
 _USUAL = Form()
@@ -64,19 +71,20 @@ class Prepared:
         form: Form = _USUAL,
         choose: Callable[[str, Offers], int] = most_promising,
     ) -> None:
-        self.common, self.machine, self.form, (lanes_run, axis) = common, common.machine, form, form
+        self.common, self.machine, self.form, lanes_run = common, common.machine, form, form.lanes_run
         self.runner = PassRunner(replace(common.target, lanes_run=lanes_run), choose)
         self.guard = self.runner.context.guard
         run = partial(self.runner.run, "fast")
-        self.fast = run(common.pipeline.fast, _with_axis_last(common.program, axis * (lanes_run == "items")))
+        self.fast = run(common.pipeline.fast, _in_order(common.program, _USUAL if lanes_run == "groups" else form))
         self.unit = (1, 1, 1)  # the work-items that one of `fast`'s stands for
         self.is_cooperative = common.is_cooperative
         if lanes_run == "groups" and can_run_across_groups(phases := run(pipelines.GENERAL_PHASES, self.fast)):
-            self.fast, self.unit = _with_axis_last(run(pipelines.ACROSS_GROUPS, phases), axis), phases.group
+            self.fast, self.unit = _in_order(run(pipelines.ACROSS_GROUPS, phases), form), phases.group
             self.is_cooperative = False
         elif lanes_run != "items" and not common.is_cooperative:
             self.fast = run(pipelines.SCALAR, self.fast)
         self.divergence = analyse_divergence(self.fast.body) if lanes_run in ("items", "groups") else Divergence()
+        self.options = Schedule.of(self.runner.context.options).options
         self._teams: dict[int, dict[ir.Loop, TeamLoop]] = {}
 
     @cached_property
@@ -106,9 +114,9 @@ class Prepared:
         return [] if schedule.rows > 1 and all(loop in self.walks for loop in loops) else list(loops.values())
 
 
-def _with_axis_last(program: ir.Program, axis: int) -> ir.Program:
-    """Renumbers the axes, so that the one which lies so far before the last is the last."""
-    axes = {0: (0, 1, 2), 1: (0, 2, 1), 2: (1, 2, 0)}[axis]
+def _in_order(program: ir.Program, form: Form) -> ir.Program:
+    """Renumbers the axes in the order of their walk."""
+    axes = form.axes
 
     class Renumbering(Rewriter):
         def op(self, op: ir.Op, operands: tuple[ir.Value, ...]) -> ir.Value | None:
@@ -116,4 +124,4 @@ def _with_axis_last(program: ir.Program, axis: int) -> ir.Program:
                 return self.build.op(op.code, attribute=axes.index(op.axis))
             return super().op(op, operands)
 
-    return replace(Renumbering().rewrite(program), axes=axes) if axis else program
+    return replace(Renumbering().rewrite(program), axes=axes) if axes != _USUAL.axes else program

@@ -8,8 +8,10 @@ from functools import partial
 from itertools import compress
 
 from manycore.compiler import ir
+from manycore.compiler.analysis.nests import Order
 from manycore.compiler.passes.registry import Offers
 from manycore.compiler.runner import most_promising
+from manycore.compiler.schedules.orders import walk_prices
 from manycore.compiler.schedules.ranking import next_to_time
 from manycore.compiler.schedules.schedule import Schedule
 from manycore.compiler.targets.llvm.choosing.enumeration import legal_forms, legal_schedules
@@ -18,10 +20,12 @@ from manycore.compiler.targets.llvm.choosing.prices import Prices
 from manycore.compiler.targets.llvm.kernel import LlvmModule, emit_as
 from manycore.compiler.targets.llvm.machine import Machine
 from manycore.compiler.targets.llvm.planning import size_of
-from manycore.compiler.targets.llvm.prepared import Common, Prepared
+from manycore.compiler.targets.llvm.prepared import Common, Form, Prepared
 
 _MAX_SIZE = 2000  # operations over all of a gang's parts, past which LLVM would take the tuner's whole time
 _CLOSE = 1.08
+_MAX_SETTINGS, _LEAST_PROMISE = 2, 0.6  # of one optional pass
+_SHORTER_WALK = 0.8
 
 
 class Search:
@@ -34,10 +38,13 @@ class Search:
         usual, self.first = first_schedule(common)
         self.kernels: dict[Schedule, Prepared] = {self.first: usual}
         self.prices = {self.first: Prices(usual)(self.first)}
-        for form in legal_forms(common):
+        walks = walk_prices(usual.fast, Prices(usual).costs)
+        for form in (form for form in legal_forms(common) if _is_worth_preparing(form, walks)):
             self._add(kernel := usual if form == usual.form else Prepared(common, form))
             for name, offers in kernel.runner.offers.items():
-                for setting in {0, *offers} - {kernel.runner.context.options[name]}:
+                best = sorted(offers, key=offers.__getitem__)[-_MAX_SETTINGS:]
+                hopeful = (setting for setting in best if offers[setting] >= _LEAST_PROMISE)
+                for setting in {0, *hopeful} - {kernel.runner.context.options[name]}:
                     self._add(Prepared(common, form, partial(_choose, name, setting)))
 
     def _add(self, kernel: Prepared) -> None:
@@ -57,6 +64,12 @@ class Search:
 
     def emit(self, schedule: Schedule, has_general: bool) -> LlvmModule:
         return emit_as(self.kernels[schedule], schedule, has_general)
+
+
+def _is_worth_preparing(form: Form, walks: Mapping[Order, float]) -> bool:
+    """Each vector axis is. Another order of the axes only changes the walk, which must then be shorter."""
+    plain = Form(form.lanes_run, form.axis * (form.lanes_run in ("items", "groups")))
+    return form == plain or walks[form.axes] < _SHORTER_WALK * walks[plain.axes]
 
 
 def _choose(flipped: str, setting: int, name: str, offers: Offers) -> int:

@@ -18,9 +18,8 @@ _ITERATIONS_AHEAD = 2
 
 
 def form_of(schedule: Schedule) -> Form:
-    if schedule.width == 1:
-        return Form("iterations" if schedule.loops else "nothing")
-    return Form("groups" if schedule.groups else "items", schedule.axis)
+    scalar, in_gangs = "iterations" if schedule.loops else "nothing", "groups" if schedule.groups else "items"
+    return Form(scalar if schedule.width == 1 else in_gangs, schedule.axis, schedule.order)
 
 
 def legal_forms(common: Common) -> list[Form]:
@@ -30,11 +29,9 @@ def legal_forms(common: Common) -> list[Form]:
     if common.is_cooperative:
         return [Form("items"), Form("nothing"), *(Form("groups", axis) for axis in axes)]
     has_loops = common.may_be_disjoint and any(loop.count for loop in loops_in(common.program.body))
-    return [
-        *(Form("items", axis) for axis in axes if fits_gangs(common.program)),
-        Form("nothing"),
-        *[Form("iterations")] * has_loops,
-    ]
+    kinds = [*["items"] * fits_gangs(common.program), "nothing", *["iterations"] * has_loops]
+    orders = range(1 + (common.program.rank == 3 and len(axes) > 1))
+    return [Form(kind, axis, order) for kind in kinds for order in orders for axis in axes]
 
 
 def fits_gangs(program: ir.Program) -> bool:
@@ -44,7 +41,7 @@ def fits_gangs(program: ir.Program) -> bool:
 
 def legal_schedules(kernel: Prepared) -> list[Schedule]:
     """All that go with the kernel's form and its optional passes. There may be none."""
-    lanes_run, fast = kernel.form.lanes_run, kernel.fast
+    (lanes_run, axis, order), fast = kernel.form, kernel.fast
     if lanes_run == "nothing":
         found = [Schedule(tile=planning.TILE_COLUMNS * kernel.is_cooperative)]
     elif lanes_run == "iterations":
@@ -61,8 +58,8 @@ def legal_schedules(kernel: Prepared) -> list[Schedule]:
         distances = [planning.LOOKAHEAD, *[_ITERATIONS_AHEAD * step] * bool(step)]
         small = [each for each in found if each.rows == 1 and each.columns <= 4]
         found += [replace(each, prefetch=distance) for distance in distances for each in small]
-    options = Schedule.of(kernel.runner.context.options).options
-    return [replace(each, options=options, optimise=optimise) for optimise in (0, 1) for each in found]
+    found = [replace(each, axis=axis, order=order, tile=_TRANSPOSED_TILE if axis else each.tile) for each in found]
+    return [replace(each, options=kernel.options, optimise=optimise) for optimise in (0, 1) for each in found]
 
 
 def _in_phases(kernel: Prepared) -> list[Schedule]:
@@ -73,14 +70,14 @@ def _in_phases(kernel: Prepared) -> list[Schedule]:
 
 
 def _in_gangs(kernel: Prepared) -> list[Schedule]:
-    (lanes_run, axis), lanes, found = kernel.form, kernel.lanes, []
+    lanes_run, lanes, found = kernel.form.lanes_run, kernel.lanes, []
     groups, jams = int(lanes_run == "groups"), planning.can_jam(kernel.fast.body, kernel.divergence)
     for width in (width for width in (lanes, lanes // 2, lanes * 2) if 2 < width <= 64 or width == lanes):
         for loops in range(1 + (not groups and bool(kernel.teams(width)))):
-            least = Schedule(width, axis, masked=1, loops=loops, groups=groups, tile=_TRANSPOSED_TILE * bool(axis))
+            least = Schedule(width, masked=1, loops=loops, groups=groups)
             found.append(least)
             for columns, rows in (shape for shape in _SHAPES if jams or shape[1] == 1):
-                tile = least.tile or planning.tile_columns(kernel.fast, kernel.divergence, rows)
+                tile = planning.tile_columns(kernel.fast, kernel.divergence, rows)
                 whole = replace(least, columns=columns, rows=rows, masked=0, tile=tile)
                 if all(team.count and _follows_from_arguments(team.count) for team in kernel.handed_over(whole)):
                     found.append(whole)

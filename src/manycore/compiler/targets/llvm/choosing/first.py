@@ -18,7 +18,13 @@ _SCALAR_MARGIN, _TURNS_MARGIN, _GANG_MARGIN = 0.95, 1.15, 0.7
 
 
 def first_schedule(common: Common) -> tuple[Prepared, Schedule]:
-    scalar = [schedule for form, schedule in _SCALAR.items() if form in legal_forms(common)]
+    kernel, schedule = _first(common)
+    return kernel, replace(schedule, options=kernel.options)
+
+
+def _first(common: Common) -> tuple[Prepared, Schedule]:
+    forms = legal_forms(common)
+    scalar = [schedule for form, schedule in _SCALAR.items() if form in forms]
     reads_position = any(op.code == "global_id" for op in ir.operations(common.program.body))
     if not common.is_cooperative and not (reads_position and fits_gangs(common.program)):
         return Prepared(common, form_of(scalar[-1])), scalar[-1]
@@ -42,9 +48,10 @@ def _usual(kernel: Prepared, has_teams: bool = True) -> Schedule:
         return Schedule(max(4, width), loops=1, tile=planning.TILE_COLUMNS, prefetch=prefetch)
     gang = planning.choose_gang(fast.body, divergence, machine, width)
     tile = planning.tile_columns(fast, divergence, gang.rows)
-    whole = Schedule(width, 0, gang.columns, gang.rows, loops=int(has_teams and bool(kernel.teams(width))), tile=tile)
+    loops = int(has_teams and bool(kernel.teams(width)))
+    whole = Schedule(width, columns=gang.columns, rows=gang.rows, loops=loops, tile=tile)
     whole = replace(whole, prefetch=prefetch * (gang.rows == 1 and gang.columns <= 4))
-    is_legal = not whole.loops or whole in legal_schedules(kernel)
+    is_legal = not loops or whole in (replace(each, options=()) for each in legal_schedules(kernel))
     if (
         planning.is_large(fast)
         or not is_legal

@@ -16,7 +16,9 @@ from manycore.errors import CompileError
 def drawn(common: Common, seed: int) -> tuple[Prepared, Schedule]:
     """Draws each field from its legal values in turn, so that a rare kind of schedule is as likely as a common one."""
     dice, forms = random.Random(seed), legal_forms(common)
-    for form in (dice.choice([*forms, *forms[:1] * 2]), forms[0]):
+    kind = dice.choice([*dict.fromkeys(form.lanes_run for form in forms), *[forms[0].lanes_run] * 2])
+    walks = [form for form in forms if form.lanes_run == kind]
+    for form in (dice.choice([walks[0], dice.choice(walks)] if kind != "groups" else walks), forms[0]):
         kernel = Prepared(common, form, lambda name, offers: dice.choice([0, *offers]))
         if legal := legal_schedules(kernel):
             break

@@ -9,6 +9,7 @@ from manycore.compiler.analysis.dependences import obstacle
 from manycore.compiler.analysis.divergence import Divergence
 from manycore.compiler.analysis.uses import loops_in, outer_targets
 from manycore.compiler.passes.vectorize.memory.accesses import MAX_SHUFFLED_STRIDE
+from manycore.compiler.targets.llvm.choosing.enumeration import legal_forms
 from manycore.compiler.targets.llvm.prepared import Prepared
 
 
@@ -19,6 +20,13 @@ def gathering_lines(kernel: Prepared) -> list[str]:
 
 def obstacles(kernel: Prepared) -> list[str]:
     return _lines(pair for loop in loops_in(kernel.fast.body) for pair in _obstacles_of(loop, kernel))
+
+
+def orders(kernel: Prepared) -> list[str]:
+    """The legal orders of the grid's axes and of the loops, but for the source's, as fields of a schedule."""
+    forms = dict.fromkeys(form[1:] for form in legal_forms(kernel.common) if any(form[1:]))
+    walks = [f"axis={axis}" + " order=1" * order for axis, order in forms]
+    return [*walks, *(f"interchange={setting}" for setting in kernel.runner.offers.get("interchange", ()))]
 
 
 def _lines(findings: Iterable[tuple[ir.Op | ir.Loop, str]]) -> list[str]:

@@ -11,6 +11,7 @@ from manycore.compiler.analysis.reductions import turns_of
 from manycore.compiler.analysis.uses import loops_in
 from manycore.compiler.passes.loops.selection import sharable_loops
 from manycore.compiler.schedules.costs import table_for
+from manycore.compiler.schedules.orders import walk_prices
 from manycore.compiler.schedules.pricing import price
 from manycore.compiler.schedules.schedule import Schedule
 from manycore.compiler.schedules.workload import Section, measure_workload
@@ -29,10 +30,13 @@ class Prices:
         grid = [program.likely_words.get(GRID_WORD + axis, size) for axis, size in enumerate(_TYPICAL_GRID)]
         sizes = program.group if kernel.is_cooperative else [grid[axis] // kernel.unit[axis] for axis in program.axes]
         self.extent = max(1, sizes[1]), max(1, sizes[2])
+        is_walk_known = program.likely_words and not kernel.common.is_cooperative
+        self.walk = walk_prices(program, self.costs)[0, 1, 2] if is_walk_known else 0
         self._workloads: dict[tuple[int, int], Section] = {}
 
     def __call__(self, schedule: Schedule) -> float:
-        return price(schedule, self.workload(schedule), self.costs, *self.extent) / math.prod(self.kernel.unit)
+        cycles = price(schedule, self.workload(schedule), self.costs, *self.extent)
+        return cycles / math.prod(self.kernel.unit) + self.walk / schedule.rows
 
     def workload(self, schedule: Schedule) -> Section:
         kernel, program, width = self.kernel, self.kernel.fast, schedule.width
