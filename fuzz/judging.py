@@ -13,11 +13,12 @@ from manycore.conformance import comparison
 # The errors that the language asks for, and that the generator can't always foresee.
 _FAIR_REFUSALS = re.compile(
     r"\A(the value has no single type: )?the Python int -?\d+ doesn't fit|\A`\S+` needs all of -?\d+,"
-    r"|guard the access|also known by another name"
+    r"|guard the access|also known by another name|whether two NaNs are one object|an array with no axes in Python"
 )
 _COOPERATION = re.compile(r"mc\.(barrier|shared|group_(sum|scan|min|max|any|all|broadcast))")
 _UNEVEN_BARRIER = re.compile(r"not every work-item of the group reaches|this work-item ended while others")
 _EXCESS = re.compile(r"\Aa Python int has outgrown|can't become a Python int|would be rounded where it meets")
+_UNKNOWN_IDENTITY = "whether two NaNs are one object"  # which the oracle knows, since it has the objects
 _LARGE_SUMMAND = re.compile(r"\Amc\.group_(?:sum|scan) of Python ints as large as (-?\d+)")
 _ORACLE_GAVE_UP = "bits that the debug device keeps"
 _ROUGH_ULPS = 6
@@ -106,7 +107,7 @@ def _comparable(plain: Outcome, is_checked: bool) -> dict[int, Result]:
     return {
         number: replace(result, has_excess=is_checked)
         for number, result in plain.results.items()
-        if not (_EXCESS.search(result.fault) or _LARGE_SUMMAND.match(result.fault))
+        if not (_EXCESS.search(result.fault) or _LARGE_SUMMAND.match(result.fault) or _UNKNOWN_IDENTITY in result.fault)
     }
 
 
@@ -114,7 +115,7 @@ def _is_excused(right: Result, found: Result) -> bool:
     """A device may fault on an integer that it can't hold, but only if there really is one."""
     if summand := _LARGE_SUMMAND.match(found.fault):
         return abs(int(summand[1])) >= 2**63 // 1024  # no group is larger
-    return right.has_excess and bool(_EXCESS.search(found.fault))
+    return _UNKNOWN_IDENTITY in found.fault or (right.has_excess and bool(_EXCESS.search(found.fault)))
 
 
 def _in_results(right: Result, found: Result) -> tuple[str, str] | None:

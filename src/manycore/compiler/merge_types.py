@@ -47,6 +47,5 @@ class MergeTypes:
         default_factory=lambda: defaultdict(lambda: defaultdict(MergeTypes))
     )
     unrolled: set[Place] = field(default_factory=set)
-    compared: set[Place] = field(default_factory=set)  # the right sides of comparisons that may be tuples or lists
     # Whether a power is always of two constant ints, which alone may have a negative exponent.
     constant_powers: dict[Place, bool] = field(default_factory=dict)

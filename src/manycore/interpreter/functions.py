@@ -125,7 +125,7 @@ class Functions:
     def _extreme(self, choose: Operator, *values: Any, key: Any = None, **keywords: Any) -> Any:
         items = values[0] if len(values) == 1 else values
         items = items if key else self._promote_all(list(items), numbers.merged)
-        return choose(items, key=lambda item: numbers.by_value(key(item) if key else item), **keywords)
+        return choose(items, key=key, **keywords)
 
     def _exact_sum(self, values: Any) -> Any:
         values = list(values)

@@ -150,10 +150,7 @@ class Instrumenter(ast.NodeTransformer):
         return self.route(node, "overloaded", self.call_site(node), number, is_in_place, *operands)
 
     def visit_Compare(self, node: ast.Compare) -> ast.expr:
-        are_compound = [place(right) in self.tables.types.compared for right in node.comparators]
         self.generic_visit(node)
-        sides = zip(node.comparators, are_compound, strict=True)
-        node.comparators = [self.route(side, "by_value", side) if is_compound else side for side, is_compound in sides]
         if len(node.ops) > 1 or type(node.ops[0]) not in _OPERATOR_NUMBERS:
             return self.merged(node, (node, "end"))
         return self.overloaded(node, node.ops[0], node.left, node.comparators[0]) or node

@@ -125,7 +125,7 @@ class Arithmetic:
 
     def rounded(self, value: Any) -> Any:
         if self.float32 and type(value) is float:
-            return float(np.float32(value))
+            return float(np.float32(value)) if value == value else value  # a NaN stays the object that it is
         if self.float32 and type(value) is complex:
             return complex(np.complex64(value))
         return value
@@ -178,17 +178,6 @@ class Arithmetic:
         if self.float32 and type(result) in _NARROW and not any(type(operand) in _NARROW for operand in operands):
             return function(*(np.complex64(x) if np.iscomplexobj(x) else np.float32(x) for x in operands))
         return result
-
-
-def by_value(value: Any) -> Any:
-    """With a new object for each NaN, since tuples and lists take an object as equal to itself."""
-    if isinstance(value, tuple | list | set):
-        items = list(map(by_value, value))
-        if all(map(operator.is_, items, value)):
-            return value
-        return tuple.__new__(type(value), items) if isinstance(value, tuple) else items
-    is_nan = isinstance(value, float | complex | np.generic) and value != value
-    return operator.add(value, 0) if is_nan else value
 
 
 def _of_integers(operation: Operator, left: int, right: int) -> Any:

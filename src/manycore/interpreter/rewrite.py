@@ -24,7 +24,7 @@ from manycore.interpreter import merges, overloads, source
 from manycore.interpreter.composites import LabelledView
 from manycore.interpreter.functions import Functions
 from manycore.interpreter.instrumenter import PLACEHOLDER, Instrumenter, Tables
-from manycore.interpreter.numbers import Arithmetic, by_value
+from manycore.interpreter.numbers import Arithmetic
 from manycore.interpreter.records import RecordView
 from manycore.interpreter.views import CheckedView, has_arrays
 from manycore.lang.vectorized import VectorizedHelper
@@ -123,10 +123,8 @@ class Hooks:
         found = self._by_methods(call, function, is_in_place, operands)
         if found is not NotImplemented:
             return found
-        if function is operator.getitem:
+        if function is operator.getitem or function.__name__ in overloads.REFLECTED:
             return function(*operands)
-        if function.__name__ in overloads.REFLECTED:
-            return function(operands[0], by_value(operands[1]))
         if len(operands) == 1:
             return self.unary(operation, *operands)
         return (self.in_place if is_in_place else self.binary)(operation, *operands)
@@ -143,8 +141,6 @@ class Hooks:
 
     def rounded(self, number: Any) -> Any:
         return self._arithmetic.rounded(number)
-
-    by_value = staticmethod(by_value)
 
     def object(self, number: int) -> Any:
         return self.tables.objects[number]
@@ -220,8 +216,6 @@ class Hooks:
             return functools.partial(self.overloaded, call, *_AS_FUNCTIONS[function])
         if function in (abs, operator.abs, len):
             return functools.partial(self._built_in, call, abs if function is operator.abs else function)
-        if function is operator.contains:
-            return lambda container, item: item in by_value(container)
         if function is functools.reduce:
             return lambda step, *rest: function(self.callee(call, step), *rest)
         if function in (min, max):

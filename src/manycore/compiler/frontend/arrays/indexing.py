@@ -11,7 +11,7 @@ from typing import Any
 from manycore.compiler import ir
 from manycore.compiler.analysis.magnitudes import magnitude
 from manycore.compiler.frontend.arrays import records, selections, shapes
-from manycore.compiler.frontend.core import changing, control, conversions, memory, operands, subclasses
+from manycore.compiler.frontend.core import changing, control, conversions, identity, memory, operands, subclasses
 from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.core.tracer import Message
 from manycore.compiler.frontend.limits import Refusal
@@ -51,7 +51,7 @@ def subscript(context: Tracing, base: Symbolic, index: Symbolic, name: str) -> S
             return selections.gather(context, chosen)
         view = locate(context, base, index, name)
         is_element = not view.shape and not any(is_ellipsis(item) for item in _items(index))
-        return memory.load(context, view) if is_element else view
+        return identity.made(context, memory.load(context, view)) if is_element else view
     if isinstance(base, Records):
         is_field = records.is_field_key(base, index)
         return records.field(context, base, index, name) if is_field else place(context, base, index, name)
@@ -152,7 +152,7 @@ def row(context: Tracing, array: ArrayView | Records, position: Symbolic) -> Sym
     if isinstance(array, Records):
         return records.part(array, of, True)
     part = of(array)
-    return part if part.shape else memory.load(context, part)
+    return part if part.shape else identity.made(context, memory.load(context, part))
 
 
 def _items(index: Symbolic) -> Sequence[Symbolic]:

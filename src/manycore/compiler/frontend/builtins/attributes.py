@@ -12,7 +12,7 @@ import numpy as np
 from manycore.compiler import ir
 from manycore.compiler.bindings import MISSING, Binding
 from manycore.compiler.frontend.arrays import lists, records
-from manycore.compiler.frontend.builtins import arrays, enums, methods
+from manycore.compiler.frontend.builtins import arrays, comparisons, enums, methods
 from manycore.compiler.frontend.core import subclasses
 from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.limits import Refusal
@@ -45,6 +45,8 @@ def attribute(context: Tracing, symbolic: Symbolic, name: str, owner: str) -> Sy
         found = symbolic.attribute(context, name, owner)
     elif isinstance(symbolic, Records):
         found = _of_records(context, symbolic, name)
+    elif isinstance(symbolic, Tuple | List) and _is_search(context, symbolic, name):
+        found = Method(comparisons.SEARCHES[name], symbolic, built_in=True)
     elif isinstance(symbolic, Tuple):
         found = _of_tuple(context, symbolic, name, owner)
     elif isinstance(symbolic, List):
@@ -62,6 +64,12 @@ def attribute(context: Tracing, symbolic: Symbolic, name: str, owner: str) -> Sy
             f"`{owner}` is {symbolic.describe()}, which has no attribute `{name}` in a kernel", _hint(symbolic, name)
         )
     return found
+
+
+def _is_search(context: Tracing, sequence: Tuple | List, name: str) -> bool:
+    if name not in comparisons.SEARCHES or isinstance(sequence, List) or sequence.cls is tuple:
+        return name in comparisons.SEARCHES
+    return context.captures.watch(context, Binding(sequence.cls, name)) is getattr(tuple, name)
 
 
 def _hint(symbolic: Symbolic, name: str) -> str:

@@ -27,11 +27,11 @@ from manycore.compiler.frontend.builtins import (  # noqa: F401 (they register t
 )
 from manycore.compiler.frontend.builtins.registry import ELEMENTWISE, HANDLERS, Handler
 from manycore.compiler.frontend.builtins.routines import calling, outputs, views  # noqa: F401 (likewise)
-from manycore.compiler.frontend.core import changing, heap, operands, subclasses, text
+from manycore.compiler.frontend.core import changing, heap, identity, operands, subclasses, text
 from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.limits import PARALLEL_LOOP, Refusal, no_random_numbers
 from manycore.compiler.frontend.types.composites import Composite
-from manycore.compiler.frontend.types.objects import Closure
+from manycore.compiler.frontend.types.objects import Closure, List
 from manycore.compiler.frontend.types.symbolic import (
     NONE,
     ArrayView,
@@ -51,7 +51,8 @@ from manycore.lang.vectorized import VectorizedHelper
 
 # To other functions, a number of a subclass is a plain one.
 _SEE_CLASSES = (type, isinstance, str, repr, print, min, max, sum, pow, math.prod, functools.reduce, next)
-_SEE_LISTS = frozenset({"builtins", "_operator", "_functools", "manycore"})  # to other packages, a list is as a tuple
+_PASS_OBJECTS_ON = frozenset({"builtins", "_operator", "_functools"})  # other packages make the numbers that they give
+_SEE_LISTS = _PASS_OBJECTS_ON | {"manycore"}  # to other packages, a list is as a tuple
 _LIBRARIES = frozenset({"numpy", "math", "cmath", "builtins", "random", "time", "scipy", "ml_dtypes", "_operator"})
 _SKIP_NAN = (np.sum, np.prod, np.cumsum, np.cumprod, np.argmin, np.argmax)  # where xarray's gives no NaN for a NaN
 _REPLACEMENTS = {
@@ -67,10 +68,11 @@ _REPLACEMENTS = {
 def call(context: Tracing, callee: Symbolic, arguments: Sequence[Symbolic], keywords: dict[str, Symbolic]) -> Symbolic:
     if isinstance(callee, Method):
         if callee.built_in:
-            if not isinstance(callee.owner, Tuple):
+            if not isinstance(callee.owner, Tuple | List):
                 arguments = subclasses.as_operands(context, [callee.owner, *arguments])[1:]
                 arguments, keywords = _frozen(context, arguments, keywords)
-            return _handle(context, callee.function, "the method", [callee.owner, *arguments], keywords)
+            found = _handle(context, callee.function, "the method", [callee.owner, *arguments], keywords)
+            return found if isinstance(callee.owner, Tuple) else identity.made(context, found, callee.owner)
         return call(context, Static(callee.function), [callee.owner, *arguments], keywords)
     if isinstance(callee, Closure):
         return context.inliner(context, callee, arguments, keywords)
@@ -103,7 +105,10 @@ def call(context: Tracing, callee: Symbolic, arguments: Sequence[Symbolic], keyw
             arguments, keywords = _without_classes(context, function, arguments, keywords)
         if id(function) in ELEMENTWISE and any(map(vectors.is_array_like, (*arguments, *keywords.values()))):
             return _elementwise(context, handler, f"{name}()", arguments, keywords)
-        return _handle(context, handler, f"{name}()", arguments, keywords)
+        found = _handle(context, handler, f"{name}()", arguments, keywords)
+        if function is not float and _package(function) in _PASS_OBJECTS_ON:
+            return found
+        return identity.made(context, found, *arguments, *keywords.values())
     if isinstance(function, type | BuiltinFunctionType) and function in _REPLACEMENTS:
         raise Refusal(f"{name}() can't be called in a kernel", _REPLACEMENTS[function])
     if name == "prange" and _package(function) == "numba":
@@ -231,7 +236,8 @@ def _construct(context: Tracing, cls: Any, arguments: Sequence[Symbolic], keywor
         arguments, keywords = _frozen(context, arguments, keywords)
         if len(arguments) == 1 and not keywords and vectors.is_array_like(arguments[0]):
             return arrays.as_array(context, arguments[0], Static(cls))
-        return _handle(context, python.caster(kind), f"{cls.__name__}()", arguments, keywords)
+        found = _handle(context, python.caster(kind), f"{cls.__name__}()", arguments, keywords)
+        return identity.made(context, found, *arguments)
     if issubclass(cls, np.finfo):  # that of ml_dtypes
         return _handle(context, numpy_module.about_types(cls), "finfo()", arguments, keywords)
     if issubclass(cls, BaseException):

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from manycore.compiler import ir
 from manycore.compiler.analysis.magnitudes import magnitude
-from manycore.compiler.frontend.core import changing, conversions, heap, operands, subclasses
+from manycore.compiler.frontend.builtins.registry import Handler
+from manycore.compiler.frontend.core import changing, conversions, heap, identity, operands, subclasses
 from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.prelude import integers
@@ -21,6 +22,7 @@ from manycore.compiler.frontend.types.objects import List
 from manycore.compiler.frontend.types.scalars import NumberType
 from manycore.compiler.frontend.types.symbolic import (
     FALSE,
+    TRUE,
     UNCHANGING,
     ArrayView,
     Number,
@@ -28,6 +30,8 @@ from manycore.compiler.frontend.types.symbolic import (
     Static,
     Symbolic,
     Tuple,
+    i64,
+    integer,
     is_derived,
     is_number,
 )
@@ -48,10 +52,11 @@ def compare(context: Tracing, symbol: str, a: Symbolic, b: Symbolic) -> Symbolic
     if symbol in (">", ">="):
         a, b = b, a
     code = _CODES[symbol]
-    if isinstance(a, List) and isinstance(b, List):
-        a, b = Tuple(heap.items(context, a)), Tuple(heap.items(context, b))
-    if isinstance(a, Tuple) and isinstance(b, Tuple):
-        return _of_tuples(context, code, a, b)
+    if pair := _as_tuples(context, a, b):
+        if code != "ne":
+            return _settled(context, _of_tuples(context, code, *pair))
+        operands.plain_tuple(pair[0], "__ne__")
+        return operands.negate(context, _settled(context, _of_tuples(context, "eq", *pair)))
     if not any(isinstance(symbolic, ArrayView) for symbolic in (a, b)) and not (is_number(a) and is_number(b)):
         return _of_objects(symbol, a, b)
     return _of_numbers(context, code, *(operands.number(context, symbolic, f"`{symbol}`") for symbolic in (a, b)))
@@ -82,10 +87,10 @@ def _contains(context: Tracing, container: Symbolic, symbolic: Symbolic) -> Symb
         raise Refusal(
             f"`in` needs a list, a tuple, a range or an array, not {container.describe()}", "Use `==` for a number"
         )
-    found: Symbolic = FALSE
+    found = _Answer(FALSE, FALSE)
     for item in operands.plain_tuple(container, "__contains__"):
-        found = operands.combine(context, "or", found, operands.truth(context, compare(context, "==", item, symbolic)))
-    return found
+        found = _combined(context, "or", found, _of_items(context, "eq", item, symbolic))
+    return _settled(context, found)
 
 
 def _of_objects(symbol: str, a: Symbolic, b: Symbolic) -> Symbolic:
@@ -111,18 +116,100 @@ def _compares_steadily(value: object) -> bool:
     return isinstance(value, UNCHANGING) or type(value).__eq__ is object.__eq__ or callable(value)
 
 
-def _of_tuples(context: Tracing, code: str, a: Tuple, b: Tuple) -> Symbolic:
-    if code == "ne":
-        operands.plain_tuple(a, "__ne__")
-        return operands.negate(context, _of_tuples(context, "eq", a, b))
+# Tuples and lists
+
+
+class _Answer(NamedTuple):
+    """Python bools for the two ends: that no NaNs of unknown identity are one object, and that all of them are."""
+
+    surely: Symbolic
+    perhaps: Symbolic
+
+
+def _combined(context: Tracing, code: str, a: _Answer, b: _Answer) -> _Answer:
+    surely = operands.combine(context, code, a.surely, b.surely)
+    is_sure = a.surely is a.perhaps and b.surely is b.perhaps
+    return _Answer(surely, surely if is_sure else operands.combine(context, code, a.perhaps, b.perhaps))
+
+
+def _settled(context: Tracing, answer: _Answer) -> Symbolic:
+    """Faults if the two ends differ, with `checked=False` too."""
+    if answer.surely is answer.perhaps:
+        return answer.surely
+    agree = operands.combine(context, "or", answer.surely, operands.negate(context, answer.perhaps))
+    problem = "this depends on whether two NaNs are one object, which a kernel can't tell here"
+    hint = "Compare the items themselves, or test them with math.isnan first"
+    if isinstance(agree, Number):
+        context.effect("check", agree.value, attribute=context.site([f"{problem}. {hint}"]))
+    elif not operands.constant(agree, ""):
+        raise Refusal(problem, hint)
+    return answer.surely
+
+
+def _as_tuples(context: Tracing, a: Symbolic, b: Symbolic) -> tuple[Tuple, Tuple] | None:
+    if isinstance(a, List) and isinstance(b, List):
+        left = Tuple(heap.items(context, a))
+        return left, left if (a.cells, a.selector) == (b.cells, b.selector) else Tuple(heap.items(context, b))
+    return (a, b) if isinstance(a, Tuple) and isinstance(b, Tuple) else None
+
+
+def _of_tuples(context: Tracing, code: str, a: Tuple, b: Tuple) -> _Answer:
     specials = ("__eq__",) if code == "eq" else ("__lt__", "__le__", "__gt__", "__ge__")
     left, right = operands.plain_tuple(a, *specials), operands.plain_tuple(b, *specials)
-    result: Symbolic = Static(_PYTHON[code](len(left), len(right)))
+    by_length = Static(_PYTHON[code](len(left), len(right)))
+    result = _Answer(by_length, by_length)
     for x, y in reversed(list(zip(left, right, strict=False))):
-        result = operands.combine(context, "and", operands.truth(context, compare(context, "==", x, y)), result)
+        result = _combined(context, "and", _of_items(context, "eq", x, y), result)
         if code != "eq":
-            result = operands.combine(context, "or", operands.truth(context, compare(context, "<", x, y)), result)
+            result = _combined(context, "or", _of_items(context, "lt", x, y), result)
     return result
+
+
+def _of_items(context: Tracing, code: str, x: Symbolic, y: Symbolic) -> _Answer:
+    """`x < y`, or `x is y or x == y`."""
+    context.step()
+    if pair := _as_tuples(context, x, y):
+        return _of_tuples(context, code, *pair)
+    holds = operands.truth(context, compare(context, "==" if code == "eq" else "<", x, y))
+    if are_views := isinstance(x, ArrayView) and isinstance(y, ArrayView):
+        x, y = operands.number(context, x, ""), operands.number(context, y, "")
+    if code != "eq" or not (identity.may_be_nan(context, x) and identity.may_be_nan(context, y)):
+        return _Answer(holds, holds)
+    is_same = None if are_views else identity.is_same(context, x, y)
+    if is_same is not None or context.relaxed:
+        return _Answer(TRUE, TRUE) if is_same else _Answer(holds, holds)
+    are_nan = (operands.truth(context, compare(context, "!=", each, each)) for each in (x, y))
+    return _Answer(holds, operands.combine(context, "or", holds, operands.combine(context, "and", *are_nan)))
+
+
+def _searched(context: Tracing, sequence: Tuple | List) -> Sequence[Symbolic]:
+    return sequence.items if isinstance(sequence, Tuple) else heap.items(context, sequence)
+
+
+def _count(context: Tracing, sequence: Tuple | List, value: Symbolic, /) -> Symbolic:
+    count: ir.Value = i64(0)
+    for item in _searched(context, sequence):
+        is_equal = _settled(context, _of_items(context, "eq", item, value))
+        count = context.add(count, conversions.cast(context, is_equal, scalars.INT).value)
+    return integer(count)
+
+
+def _index(context: Tracing, sequence: Tuple | List, value: Symbolic, /) -> Symbolic:
+    found, position = _Answer(FALSE, FALSE), cast(ir.Value, i64(0))
+    for item in _searched(context, sequence):
+        found = _combined(context, "or", found, _of_items(context, "eq", item, value))
+        is_later = operands.negate(context, _settled(context, found))
+        position = context.add(position, conversions.cast(context, is_later, scalars.INT).value)
+    if (is_found := conversions.materialize(context, found.surely).value) != ir.Const(ir.BOOL, True):
+        missing = context.site([f"ValueError: the item is not in {sequence.describe()}"])
+        context.effect("check", is_found, attribute=missing)
+    return integer(position)
+
+
+SEARCHES: dict[str, Handler] = {"count": _count, "index": _index}  # methods of tuples and lists
+
+
+# Numbers
 
 
 def _of_numbers(context: Tracing, code: str, a: Symbolic, b: Symbolic) -> Symbolic:

@@ -12,7 +12,7 @@ import numpy as np
 from manycore.compiler.frontend.arrays import lists, shapes, sweeps, vectors
 from manycore.compiler.frontend.builtins import arithmetic, comparisons, enums
 from manycore.compiler.frontend.builtins.registry import handles
-from manycore.compiler.frontend.core import conversions, heap, operands, subclasses, text
+from manycore.compiler.frontend.core import conversions, heap, identity, operands, subclasses, text
 from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.types import scalars
@@ -38,7 +38,7 @@ def binary(context: Tracing, symbol: str, a: Symbolic, b: Symbolic) -> Symbolic:
     if (is_derived(a) or is_derived(b)) and is_number(a) and is_number(b) and symbol != "@":
         return enums.binary(context, symbol, a, b)
     if isinstance(a, Number) and isinstance(b, Number) and symbol != "@":
-        return arithmetic.binary(context, symbol, a, b)
+        return identity.made(context, arithmetic.binary(context, symbol, a, b))
     name = BINARY[symbol]
     if found := _by_methods(context, f"__{name}__", f"__r{name}__", a, b):
         return found
@@ -64,7 +64,7 @@ def binary(context: Tracing, symbol: str, a: Symbolic, b: Symbolic) -> Symbolic:
         raise Refusal(f"`{symbol}` can't work on a string here", "Use an f-string")
     if isinstance(a, Tuple | List) or isinstance(b, Tuple | List):
         raise _no_arithmetic(context, symbol, a, b)
-    return arithmetic.binary(context, symbol, a, b)
+    return identity.made(context, arithmetic.binary(context, symbol, a, b))
 
 
 def _of_lists(context: Tracing, symbol: str, a: Symbolic, b: Symbolic) -> Symbolic | None:
@@ -143,7 +143,9 @@ def unary(context: Tracing, symbol: str, a: Symbolic) -> Symbolic:
         raise _no_arithmetic(context, symbol, a)
     a = subclasses.plain(context, a)
     step = partial(arithmetic.absolute, context) if symbol == "abs" else partial(arithmetic.unary, context, symbol)
-    return vectors.elementwise(context, f"`{symbol}`", step, a) if vectors.is_array(a) else step(a)
+    if vectors.is_array(a):
+        return vectors.elementwise(context, f"`{symbol}`", step, a)
+    return identity.made(context, step(a), a)
 
 
 def compare(context: Tracing, symbol: str, a: Symbolic, b: Symbolic) -> Symbolic:

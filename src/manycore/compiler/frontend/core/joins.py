@@ -10,7 +10,7 @@ from typing import Protocol
 import numpy as np
 
 from manycore.compiler import ir
-from manycore.compiler.frontend.core import changing, conversions, merged_ints, subclasses
+from manycore.compiler.frontend.core import changing, conversions, identity, merged_ints, subclasses
 from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.types.composites import Composite
@@ -91,10 +91,10 @@ class Join:
             return Partial(self._merge(held, widen) if held else None, is_set, any(p.strict for p in partials))
         is_same = isinstance(first, Static) and all(_same_constant(first, symbolic) for symbolic in symbolics)
         if is_same and not (widen and is_number(first)):
-            return first
+            return self._one_of(symbolics)
         if all(is_number(symbolic) for symbolic in symbolics):
             if not widen and _are_one_changing_constant(self.context, symbolics):
-                return first
+                return self._one_of(symbolics)
             return self._numbers(symbolics, widen)
         if isinstance(first, Closure) and self._is_visible(first.birth) and all(each is first for each in symbolics):
             return first
@@ -115,6 +115,10 @@ class Join:
             return Tuple(tuple(children), first.cls)
         return Range(*children) if isinstance(first, Range) else Slice(*children)
 
+    def _one_of(self, equals: Sequence[Symbolic]) -> Symbolic:
+        first = equals[0]
+        return first if all(each is first for each in equals) else identity.unknown(self.context, first)
+
     def _lists(self, references: Sequence[List]) -> List:
         cells = tuple(sorted({cell for reference in references for cell in reference.cells}))
         selector = self._value([reference.selector for reference in references]) if cells[1:] else i64(cells[0])
@@ -134,7 +138,7 @@ class Join:
             isinstance(t, Number) and (t.value, t.classes) == (first.value, first.classes) for t in symbolics
         )
         if is_same and len(kinds) == 1 and not widen and all(map(self._is_visible, _values(first))):
-            return first
+            return self._one_of(symbolics)
         for symbolic in symbolics:
             if isinstance(symbolic, Static):
                 conversions.convert(context, symbolic, kind)  # refuses a constant that doesn't fit

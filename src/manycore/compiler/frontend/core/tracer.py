@@ -50,6 +50,7 @@ class Tracer(ir.Builder):
 
         # The order in which values were made tells whether one is visible after a construct. Arguments aren't listed.
         self.births: dict[ir.Value, int] = {}
+        self.new_objects: set[Symbolic] = set()  # see `identity`
         self.narrow_sums: dict[ir.Value, ir.Position | None] = {}  # results of + and - in 8 or 16 bits
 
     def step(self, count: int = 1) -> None:

@@ -178,8 +178,6 @@ def _compare(frame: Frame, node: ast.Compare) -> Symbolic:
         else:
             right = evaluate(frame, written)
         frame.at(node)
-        if context.notes.types and isinstance(right, Tuple | List):
-            context.notes.types.compared.add(place(written))
         return operators.compare(context, symbol, left, right), right
 
     def nested(number: int, left: Symbolic) -> Symbolic:

@@ -112,11 +112,29 @@ PRINTED = {
         "2.0 0.0 3.0",
     ),
     "`setitem` and `concat`": ("v = [1]\noperator.setitem(v, 0, n)\nprint(operator.concat(v, v))", "[2, 2]"),
-    "a NaN never equals itself": (
+    "among items, a NaN equals itself": (
         "x = f32 * math.nan\nv = [x, n]\n"
         "print(v == v, x in v, x in {x}, (v,) <= (v,), operator.eq(v, v),\n"
         "  operator.contains(v, x), max((x, 1), (x, 2))[1])",
-        "False False False False False False 1",
+        "True True True True True True 2",
+    ),
+    "but no other NaN": (
+        "w = np.full(2, f32 * math.nan)\nx = w[0]\n"
+        "print([x] == [w[0]], tuple(w) == tuple(w), x in (math.nan, -x, x + 0, np.sqrt(x)), (float(x), 1) < (x, 2),\n"
+        "  [math.nan] == [math.nan], min(range(n), key=lambda j: (w[j], -j)))",
+        "False False False False True 0",
+    ),
+    "one of several lists equals itself": (
+        "a, b = [f32 * math.nan], [f32]\nv = a if yes else b\nprint(v == v, [v] != [v])",
+        "True False",
+    ),
+    "NaNs of unknown identity that don't matter": (
+        "x = y = f32 * math.nan\nif no:\n  y = f32\nprint((x, 1) == (y, n), x in (y, x), (1, x) < (n, y))",
+        "False True True",
+    ),
+    "`index` and `count`": (
+        "x = f32 * math.nan\nv = [x + 1, n, x, 2.0]\nprint(v.index(x), v.count(x), v.count(2), (1, 2, n).index(n))",
+        "2 1 2 1",
     ),
     "`sum` adds each item as it comes": (
         "v = np.zeros(1)\nprint(sum(operator.iadd(v, 1) for _ in range(3))[0])",
@@ -135,8 +153,24 @@ def test_what_is_printed(tmp_path, capsys, name, device):
     assert capsys.readouterr().out.strip() == printed
 
 
+@pytest.mark.parametrize("checked", [True, False])
+@pytest.mark.parametrize("test", ["[x] == [y]", "x in (n, y)", "(x, 1) < (y, 2)", "[y].count(x)", "(y, x).index(x)"])
+def test_nans_of_unknown_identity_are_a_fault(tmp_path, test, checked):
+    function = kernel_of(tmp_path, f"x = y = f32 * math.nan\nif no:\n  y = f32\nfield[0, 0] = {test}")
+    with pytest.raises(mc.KernelError, match="whether two NaNs are one object") as caught:
+        mc.kernel(function, checked=checked)(*ARGUMENTS, grid=1, device="cpu")
+    assert underlined(f"{caught.value}\nno hint") == test
+
+
+@pytest.mark.parametrize("device", ["cpu", "debug"])
+def test_the_index_of_a_missing_item_is_a_fault(tmp_path, device):
+    with pytest.raises(mc.KernelError, match=r"ValueError.*not in"):
+        mc.kernel(kernel_of(tmp_path, "[1, 3].index(n)"), checked=False)(*ARGUMENTS, grid=1, device=device)
+
+
 # The kernel's body, the text that is underlined, and words of the message.
 REFUSED = [
+    ("[math.nan] == [float('nan')]", "[math.nan] == [float('nan')]", "two NaNs are one object"),
     ("v = []\nv.append(1)", "v.append", "would change the length"),
     ("v = [1]\nv += [2]", "v += [2]", "would change the length"),
     ("v = [1, 2]\nv[:1] = 3, 4", "v[:1]", "2 items in the place of 1"),
