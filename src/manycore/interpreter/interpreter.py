@@ -26,7 +26,7 @@ from manycore.interpreter.numbers import Arithmetic, Fault
 from manycore.interpreter.records import RecordView
 from manycore.interpreter.rewrite import Rewriting
 from manycore.interpreter.views import Array, CheckedView, ViewFault, Watcher
-from manycore.lang.packed import Attributes, Constant, Labelled, Packed, Ticks, item_names
+from manycore.lang.packed import Attributes, Computed, Constant, Labelled, Packed, Ticks, item_names
 from manycore.lang.records import Fields, split
 from manycore.lang.subclasses import Instance
 
@@ -124,7 +124,7 @@ class Interpreter:
             return object_view(type(value), items)
         if isinstance(value, Labelled):
             return LabelledView(type(value), next(items), value.is_series)
-        return next(items) if isinstance(value, Constant) else value
+        return next(items) if isinstance(value, Constant | Computed) else value
 
     def position(self, code: CodeType, instruction: int, caller: Position | None = None) -> Position:
         return source.position(code, instruction, self._rewriting.codes[id(code)][1], caller)

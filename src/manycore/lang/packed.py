@@ -39,6 +39,12 @@ class Constant(Packed):
     __slots__ = ()
 
 
+class Computed(Packed):
+    """An attribute that its object lacks, and that `__getattr__` has given."""
+
+    __slots__ = ()
+
+
 class Unreadable(Packed):
     """An attribute that can't be passed. It holds the reason, which matters only if the kernel comes to read it."""
 

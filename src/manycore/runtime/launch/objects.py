@@ -15,7 +15,7 @@ from manycore._native import launch as native
 from manycore.compiler import signature
 from manycore.errors import LaunchError
 from manycore.lang.annotations import is_constant_attribute
-from manycore.lang.packed import Attributes, Constant, OwnMethod, Packed, Unreadable
+from manycore.lang.packed import Attributes, Computed, Constant, OwnMethod, Packed, Unreadable
 from manycore.runtime.locks import new_lock
 
 _MAX_CLASSES = 256  # of the objects in one place
@@ -39,7 +39,7 @@ class _Layout(NamedTuple):
     attributes: tuple[_Read, ...]
 
 
-class Reads(dict[type, _Layout]):
+class Reads(dict[object, _Layout]):
     """What a kernel reads of the objects in one place, by their class. The native launch path follows it too.
 
     A place is a parameter or an attribute, with all the items of any tuples in it.
@@ -47,7 +47,7 @@ class Reads(dict[type, _Layout]):
 
     def pack(self, value: object, convert: Convert, look: Convert) -> Attributes:
         """`look` is for the attributes that a translation fetches, of which only the types matter."""
-        layout = self.get(type(value)) or self._add(type(value), None)
+        layout = self.get(_key(type(value))) or self._add(type(value), None)
         made = layout.packed([_attribute(value, read, convert) for read in layout.attributes])
 
         def fetch(name: str) -> Any:
@@ -59,7 +59,7 @@ class Reads(dict[type, _Layout]):
 
     def _add(self, cls: type, name: str | None) -> _Layout:
         with _lock:
-            layout = self.get(cls)
+            layout = self.get(_key(cls))
             known = {read.name: read for read in layout.attributes} if layout else {}
             if layout and (name is None or name in known):
                 return layout
@@ -69,11 +69,31 @@ class Reads(dict[type, _Layout]):
                 del self[next(iter(self))]
             names = tuple(sorted(known))  # so that two objects that are read alike can meet at a merge point
             packed = type(cls.__name__, (Attributes,), {"cls": cls, "_fields": names})
-            layout = self[cls] = _Layout(packed, tuple(known[each] for each in names))
+            layout = self[_key(cls)] = _Layout(packed, tuple(known[each] for each in names))
             return layout
 
 
+def _key(cls: type) -> object:
+    """The native path looks for the class itself, and can't tell which attributes `__getattr__` gives."""
+    return (cls,) if _has_fallback(cls) else cls
+
+
+def _has_fallback(cls: type) -> bool:
+    return any("__getattr__" in vars(base) for base in cls.__mro__)
+
+
 def _attribute(owner: object, read: _Read, convert: Convert) -> Any:
+    cls = type(owner)
+    if _has_fallback(cls):
+        try:
+            cls.__getattribute__(owner, read.name)  # type: ignore[call-arg]
+        except AttributeError:
+            value = _converted(owner, read, convert)
+            return value if isinstance(value, Unreadable) else Computed([value])
+    return _converted(owner, read, convert)
+
+
+def _converted(owner: object, read: _Read, convert: Convert) -> Any:
     try:
         value = getattr(owner, read.name)
     except AttributeError as error:

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import manycore as mc
+from tests.unit.compiler.support import load
 
 pytestmark = pytest.mark.extended
 
@@ -124,6 +125,8 @@ def test_what_labels_or_nan_would_change_is_refused(pd, xr, expression, says):
         lambda x: x.cumsum(),
         lambda x: np.argmax(x),
         lambda x: isinstance(x, np.ndarray),
+        lambda x: isinstance(x * 2, np.floating),
+        lambda x: type(-x) is np.float64,
     ],
 )
 def test_what_xarray_does_otherwise_with_an_element_is_refused(xr, expression):
@@ -133,6 +136,63 @@ def test_what_xarray_does_otherwise_with_an_element_is_refused(xr, expression):
 
     with pytest.raises(mc.CompileError, match="DataArray"):
         use(np.zeros(1), SimpleNamespace(array=xr.DataArray([np.nan])), grid=1)
+
+
+def doubled(x):
+    x *= 2
+    return x
+
+
+BODIES = """
+def kernel(a, out):
+    t = a[0] * 2
+    {}
+    out[0] = t
+"""
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "u = t; u += 1",
+        "v = [t, t]; v[0] += 1; t = v[1]",
+        "doubled(t)",
+        "operator.iadd(t, 1)",
+        "t += np.float64(1e-9)",
+        "u = t * 1.5\n    for k in range(len(a)): u += a[k]; t = max(t, u)",
+        "for u in (a[1] * 2,) * 2: u += 1; t = t + u",
+        "t = [doubled(u) * 0 + u for u in (a[1] * 2,)][0]",
+        "t = max(a[1], 0); t += 1",
+        "t = max(a[1], a[0]); a[1] = 0",
+    ],
+)
+@pytest.mark.parametrize("where", ["cpu", "debug"])
+def test_a_number_that_xarray_would_change_in_place_is_refused(xr, tmp_path, body, where):
+    module = load(tmp_path, "import operator" + BODIES.format(body))
+    module.doubled = doubled
+    with pytest.raises(mc.CompileError, match=r"(?s)an array with no axes in Python.*`\.values`"):
+        mc.kernel(module.kernel)(xr.DataArray(np.float32([1, 2])), np.zeros(1), grid=1, device=where)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "u = t + 0.5; u += 1; t *= u",
+        "t, u = 0.0, np.float32(1)\n    for k in range(len(a)): t += a[k] * u; u *= 2; out[0] += t",
+        "u = t; u += 1; t = u",
+        "for k in range(len(a)): a[k] = max(a[k], 1.5)",
+        "for k in range(len(a)): t = min(t, a[k])",
+        "t = t + isinstance(t, tuple) + isinstance(float(t), float)",
+        "u = t; u = u + 1; t = t * u",
+    ],
+)
+def test_numbers_from_a_data_array_are_xarrays(xr, tmp_path, body):
+    function = load(tmp_path, BODIES.format(body)).kernel
+    ours, theirs = ((xr.DataArray(np.float32([1, 2])), np.zeros(1)) for _ in range(2))
+    function(*theirs)
+    mc.kernel(function)(*ours, grid=1, device="cpu")
+    assert ours[0].identical(theirs[0])
+    assert ours[1] == theirs[1]
 
 
 def test_what_has_no_numpy_memory_is_refused(pd, xr):

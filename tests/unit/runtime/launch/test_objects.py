@@ -183,8 +183,9 @@ def test_subclasses_and_special_methods(where):
             return 2
 
     def use(out, a, b, plain):
+        table = a.table
         out[:4] = np.float32(2) * a, b * 3, a > b, len(a)
-        out[4:8] = a[1], a.table[3], b.name(), isinstance(b, Scale) and type(b) is Other
+        out[4:8] = a[1], table[3], b.name(), isinstance(b, Scale) and type(b) is Other
         out[8:] = bool(a), bool(plain), a is None
 
     found = run(use, Scale(1.5), Other(1), SimpleNamespace(), where=where, count=11)
@@ -207,6 +208,68 @@ def test_a_property_may_take_the_place_of_an_attribute(where):
     Gauge.level, gauge.out[:] = property(lambda self: self.out[0]), 0
     read(gauge.out, gauge, grid=1, device=where)
     assert gauge.out[1] == 5
+
+
+class First:
+    def __get__(self, instance, owner):
+        return instance.u[0]
+
+
+class ByDescriptor(SimpleNamespace):
+    first = First()
+
+
+class ByCache(SimpleNamespace):
+    @functools.cached_property
+    def first(self):
+        return self.u[0]
+
+
+class ByFallback(SimpleNamespace):
+    def __getattr__(self, name):
+        return self.u[0] if name == "first" else object.__getattribute__(self, name)
+
+
+def reads_then_writes(p):
+    first = p.first
+    p.u[1] = p.first + 1
+    for k in range(2, len(p.u)):
+        p.u[k] = first
+
+
+def writes_then_reads(p):
+    p.u[0] = 5
+    p.u[1] = p.first
+
+
+def reads_in_a_loop(p):
+    for _ in range(len(p.u)):
+        p.u[0] = p.first + 1
+
+
+@ON_HOST
+@pytest.mark.parametrize("cls", [ByDescriptor, ByCache, ByFallback])
+def test_what_the_host_computes_must_be_read_before_any_store(cls, where):
+    mc.kernel(reads_then_writes)(p := cls(u=np.array([3, 0, 0])), grid=1, device=where)
+    assert p.u.tolist() == [3, 4, 3]
+    for function in (writes_then_reads, reads_in_a_loop):
+        with pytest.raises(mc.CompileError, match=r"(?s)`p\.first` is computed before the launch.*= p\.first"):
+            mc.kernel(function)(p, grid=1, device=where)
+
+
+def test_an_attribute_may_come_to_be_computed():
+    class Plain(SimpleNamespace):
+        pass
+
+    for cls in (ByFallback, Plain):
+        kernel, p = mc.kernel(writes_then_reads), cls(u=np.zeros(2), first=np.float64(7))
+        for _ in range(2):
+            kernel(p, grid=1)
+        assert p.u.tolist() == [5, 7]
+        del p.first
+        Plain.first = First() if cls is Plain else None
+        with pytest.raises(mc.CompileError, match="computed before the launch"):
+            kernel(p, grid=1)
 
 
 def test_only_methods_are_bound():

@@ -38,6 +38,13 @@ def _places(context: Tracing, picked: Picked) -> tuple[Lengths, Callable[[Indice
     common = shapes.broadcast(context, _BY_ARRAY, *(index.shape for index in picked.indices))
     readers = [sweeps.reader(context, index, common, is_repeated=bool(own)) for index in picked.indices]
 
+    def check_indices() -> None:
+        sweeps.for_each(context, common, lambda at: picked.locate(*(read(at) for read in readers)))
+
+    if context.checked and not all(isinstance(length, ir.Const) and length.number for length in own):
+        is_empty = Number(scalars.BOOL, context.op("eq", shapes.size(context, own), i64(0)))
+        control.branch(context, is_empty, check_indices, control.nothing)  # no element would meet them
+
     def place(at: Indices) -> ArrayView:
         part = picked.locate(*(read(at[axis : axis + len(common)]) for read in readers))
         return sweeps.at(context, part, at[:axis] + at[axis + len(common) :])

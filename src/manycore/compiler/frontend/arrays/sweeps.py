@@ -251,11 +251,20 @@ def elementwise(context: Tracing, user: str, step: Callable[..., Symbolic | None
     given = [memory.load(context, t) if isinstance(t, ArrayView) and not t.shape else t for t in symbolics]
 
     def element(indices: Indices) -> Symbolic:
-        found = step(*(readers[n](indices) if n in readers else each for n, each in enumerate(given)))
+        outer, context.fitted = context.fitted, []
+        try:
+            found = step(*(readers[n](indices) if n in readers else each for n, each in enumerate(given)))
+            fitted.update(((n.value, kind), n) for at, n, kind in context.fitted if at is context.region and n in given)
+        finally:
+            context.fitted = outer
         assert found is not None
         return found
 
-    return define(context, shape, element)
+    fitted: dict[tuple[ir.Value, NumberType], Number] = {}
+    result = define(context, shape, element)
+    for (_, kind), number in fitted.items():  # a Python int must fit its type even if there is no element
+        conversions.coerce(context, number, kind)
+    return result
 
 
 def fitted(context: Tracing, view: ArrayView, shape: Lengths, user: str) -> ArrayView:

@@ -6,7 +6,7 @@ import functools
 import inspect
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any
 
@@ -29,6 +29,7 @@ from manycore.compiler.frontend.builtins.registry import ELEMENTWISE, HANDLERS, 
 from manycore.compiler.frontend.builtins.routines import calling, outputs, views  # noqa: F401 (likewise)
 from manycore.compiler.frontend.core import changing, heap, identity, operands, subclasses, text
 from manycore.compiler.frontend.core.context import Tracing
+from manycore.compiler.frontend.core.doubts import Use
 from manycore.compiler.frontend.limits import PARALLEL_LOOP, Refusal, no_random_numbers
 from manycore.compiler.frontend.types.composites import Composite
 from manycore.compiler.frontend.types.objects import Closure, List
@@ -37,12 +38,12 @@ from manycore.compiler.frontend.types.symbolic import (
     ArrayView,
     Failure,
     Method,
+    Number,
     Static,
     Symbolic,
     Text,
     Tuple,
     is_derived,
-    is_number,
     storable,
 )
 from manycore.lang.jitted import WITHOUT_TYPES, is_jitted, objection
@@ -92,8 +93,8 @@ def call(context: Tracing, callee: Symbolic, arguments: Sequence[Symbolic], keyw
     for argument in arguments if not keywords and _is_from_library(function) else ():
         if isinstance(argument, Composite) and (found := argument.passed_to(context, function, arguments)):
             return found
-    if context.captures.has_data_array and not context.in_prelude:
-        _refuse_xarrays_own(context, function, arguments[0] if arguments else keywords.get("a", NONE))
+    if not context.in_prelude:
+        _doubt(context, function, arguments or [keywords.get("a", NONE)])
     if isinstance(function, np.ufunc) and id(function) not in HANDLERS:
         ufuncs.adopt(function)
     if handler := HANDLERS.get(id(function)):
@@ -106,6 +107,8 @@ def call(context: Tracing, callee: Symbolic, arguments: Sequence[Symbolic], keyw
         if id(function) in ELEMENTWISE and any(map(vectors.is_array_like, (*arguments, *keywords.values()))):
             return _elementwise(context, handler, f"{name}()", arguments, keywords)
         found = _handle(context, handler, f"{name}()", arguments, keywords)
+        if function is np.where and isinstance(found, Number) and not context.in_prelude:
+            context.doubts.made.add(found.value)
         if function is not float and _package(function) in _PASS_OBJECTS_ON:
             return found
         return identity.made(context, found, *arguments, *keywords.values())
@@ -149,18 +152,24 @@ def call(context: Tracing, callee: Symbolic, arguments: Sequence[Symbolic], keyw
     raise _unavailable(function, name)
 
 
-def _refuse_xarrays_own(context: Tracing, function: Any, operand: Symbolic) -> None:
-    """A DataArray's element is a DataArray, and so is what is computed from it. Here they are NumPy's."""
-    is_view = isinstance(operand, ArrayView) and not operand.shape
-    if is_view and (function is type or function is isinstance):
-        raise Refusal("this may be a DataArray's element, whose class a kernel doesn't keep", "Index its `.values`")
-    if any(function is each for each in _SKIP_NAN) and (is_view or is_number(operand)):
-        kind = operand.kind if isinstance(operand, ArrayView) else context.kind(operand)
-        if not kind.is_integral and not kind.weak:
-            raise Refusal(
-                f"{function.__name__}() of one number would skip NaN if the number came from a DataArray",
-                "Use the number itself, or pass the DataArray's `.values` to the kernel",
-            )
+def _doubt(context: Tracing, function: Any, arguments: Sequence[Symbolic]) -> None:
+    """Notes a call that tells one of NumPy's numbers from an array with no axes, or that from a DataArray."""
+    operand = arguments[0]
+    if not ((isinstance(operand, ArrayView) and not operand.shape) or isinstance(operand, Number)) or operand.kind.weak:
+        return
+    own = operand.kind.python_type if isinstance(operand, Number) else np.ndarray
+
+    def note(problem: str, differs: Callable[[type], bool]) -> None:
+        value = operand.value if isinstance(operand, Number) else None
+        context.doubts.uses.append(Use(value, problem, context.position, differs))
+
+    if function is type:
+        note("A kernel doesn't keep its class", lambda _: True)
+    elif function is isinstance and len(arguments) == 2:
+        wanted = operands.constant(arguments[1], "a type")
+        note("A kernel doesn't keep its class", lambda cls: issubclass(cls, wanted) != issubclass(own, wanted))
+    elif not operand.kind.is_integral and any(function is each for each in _SKIP_NAN):
+        note(f"Its {function.__name__}() would skip NaN", lambda cls: cls is not np.ndarray)
 
 
 def _sees_classes(function: object) -> bool:

@@ -14,10 +14,11 @@ from manycore.compiler.frontend.builtins import arithmetic, comparisons, enums
 from manycore.compiler.frontend.builtins.registry import handles
 from manycore.compiler.frontend.core import conversions, heap, identity, operands, subclasses, text
 from manycore.compiler.frontend.core.context import Tracing
+from manycore.compiler.frontend.core.doubts import Update, Use
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.types import scalars
 from manycore.compiler.frontend.types.composites import Composite
-from manycore.compiler.frontend.types.objects import List
+from manycore.compiler.frontend.types.objects import List, is_cell
 from manycore.compiler.frontend.types.symbolic import (
     ArrayView,
     Method,
@@ -30,6 +31,9 @@ from manycore.compiler.frontend.types.symbolic import (
     is_number,
 )
 from manycore.lang.operators import BINARY, COMPARISONS, UNARY, numpy_defers_to
+
+# What the function can read after an augmented assignment, besides the target.
+Others = Callable[[], list[Symbolic]]
 
 
 def binary(context: Tracing, symbol: str, a: Symbolic, b: Symbolic) -> Symbolic:
@@ -102,12 +106,15 @@ def _no_arithmetic(context: Tracing, symbol: str, *given: Symbolic) -> Refusal:
     )
 
 
-def in_place(context: Tracing, symbol: str, a: Symbolic, b: Symbolic) -> Symbolic:
+def in_place(context: Tracing, symbol: str, a: Symbolic, b: Symbolic, others: Others | None = None, is_copy: bool = False) -> Symbolic:
     """What `a += b` and its like assign. An array is changed, and is itself the result."""
     if isinstance(a, List) and (symbol == "+" or (symbol == "*" and _is_count(context, b))):
         raise lists.resized(f"`{symbol}=`")
     if not isinstance(a, ArrayView):
-        return _by_method(context, f"__i{BINARY[symbol]}__", a, b) or binary(context, symbol, a, b)
+        new = _by_method(context, f"__i{BINARY[symbol]}__", a, b) or binary(context, symbol, a, b)
+        if isinstance(a, Number) and not (a.kind.weak or is_copy or context.in_prelude):
+            _doubt_update(context, symbol, a, new, others)
+        return new
     user, place, b = f"`{symbol}=`", a, heap.frozen(context, b)
     reshapes = f"{user} can't change an array's shape"
     hint = f"Make a new array with `a = a {symbol} b`"
@@ -131,6 +138,20 @@ def in_place(context: Tracing, symbol: str, a: Symbolic, b: Symbolic) -> Symboli
         shapes.require_equal(context, new.shape if isinstance(new, ArrayView) else (), shape, [reshapes], hint)
     vectors.assign(context, place, new)
     return a
+
+
+def _doubt_update(context: Tracing, symbol: str, old: Number, new: Symbolic, others: Others | None) -> None:
+    doubts = context.doubts
+    if not (doubts.labelled or doubts.made or doubts.chosen) and context.loop is context.outside_loops:
+        return
+    use = Use(old.value, f"`{symbol}=` would keep its type and shape", context.position, lambda _: True)
+    if not isinstance(new, Number) or new.kind is not old.kind:
+        doubts.uses.append(use)
+    else:
+        held = others() if others else list(context.variables.values())
+        held += (each for variables in context.suspended for name, each in variables.items() if not is_cell(name))
+        use = use._replace(problem=f"`{symbol}=` would change it under its other names too")
+        doubts.updates.append(Update(use, held, doubts.unnamed))
 
 
 def unary(context: Tracing, symbol: str, a: Symbolic) -> Symbolic:

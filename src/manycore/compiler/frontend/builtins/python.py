@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from manycore.compiler import ir
 from manycore.compiler.frontend.arrays import iteration, vectors
 from manycore.compiler.frontend.builtins import arithmetic, comparisons, operators
 from manycore.compiler.frontend.builtins.registry import handles
@@ -137,6 +138,9 @@ def extreme_of_all(context: Tracing, which: str, items: Sequence[Symbolic]) -> S
     if len(items) == 1:
         return items[0]
     given = [operands.real(context, symbolic, which) for symbolic in items]
+    for item, number in zip(items, given, strict=True):
+        if isinstance(item, ArrayView) and isinstance(number, Number) and not context.in_prelude:
+            context.doubts.chosen[number.value] = item.buffers, context.position
     classes = subclasses.joined(context, given)
     symbolics = [(subclasses.plain if classes else subclasses.strong)(context, symbolic) for symbolic in given]
     kind = context.promote(*(context.kind(symbolic) for symbolic in symbolics))  # it doesn't depend on their order
@@ -298,7 +302,17 @@ def _isinstance(context: Tracing, x: Symbolic, classes: Symbolic, /) -> Symbolic
     is_pattern = isinstance(wanted, tuple) and OtherSequence in wanted
     if is_pattern and not found and is_instance(context, x, Sequence) and not is_instance(context, x, str | bytes):
         raise Refusal(f"a sequence pattern can't take {x.describe()}", "Match a tuple of its items")
+    if is_pattern and isinstance(x, ArrayView) and x.shape and any(_may_be_buffer(each, x) for each in x.buffers):
+        raise Refusal(
+            "a sequence pattern never matches a NumPy array but may match a memoryview, and both are arrays here",
+            "Match a tuple of its items, or tell it from a tuple with isinstance",
+        )
     return Static(found)
+
+
+def _may_be_buffer(buffer: ir.Buffer, view: ArrayView) -> bool:
+    """Whether `view` may be a memoryview or an `array.array`, or a slice of one."""
+    return buffer.space == "global" and buffer.ndim == len(view.shape)
 
 
 @handles(str)

@@ -97,7 +97,10 @@ class _DataArray(LabelledArray):
 
     def subscript(self, context: Tracing, index: Symbolic, name: str) -> Symbolic:
         view = self.place(context, index, name)
-        return replace(self, items=(view,)) if view.shape else view
+        if view.shape:
+            return replace(self, items=(view,))
+        context.doubts.labelled = self.cls
+        return view
 
     def place(self, context: Tracing, index: Symbolic, name: str) -> ArrayView:
         for part in index.items if isinstance(index, Tuple) else [index]:

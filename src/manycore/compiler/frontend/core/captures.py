@@ -34,7 +34,7 @@ from manycore.compiler.frontend.types.symbolic import (
 from manycore.compiler.ir.constants import made_by
 from manycore.compiler.signature import ArgumentType, ArrayType, ConstantType, ScalarType, TupleType
 from manycore.errors import Error
-from manycore.lang.packed import Labelled, Packed, Ticks, item_names, ticks
+from manycore.lang.packed import Packed, Ticks, item_names, ticks
 from manycore.lang.records import Fields
 from manycore.lang.subclasses import Instance, objection
 
@@ -61,7 +61,6 @@ class Captures:
         self.singles: dict[ir.Value, ir.Value] = {}  # int arguments as float32
         self.axes: dict[ir.Value, tuple[str, ArrayView]] = {}  # for each length of an argument, its array
         self.fetched: dict[Hashable, Symbolic] = {}  # the attributes that the arguments were packed without
-        self.has_data_array = False  # among the arguments. Any number may then be one with no axes, to xarray
         self.trusts_widths = True
         self._assumed: dict[ir.Value, list[Callable[[], int | None]]] = {}  # see `shapes`
         self._lifted: dict[tuple[Binding, bool], Symbolic | None] = {}
@@ -129,7 +128,6 @@ class Captures:
             if issubclass(type.cls, Ticks):
                 return unpacked(type.cls, (self.argument(tracer, type.items[0], name, lengths),))
             items = tuple(self.argument(tracer, *pair) for pair in zip(type.items, names, strict=True))
-            self.has_data_array |= issubclass(type.cls, Labelled) and not type.cls.is_series
             if issubclass(type.cls, Fields):
                 items = tuple(item.items[0] if isinstance(item, Composite) else item for item in items)  # times' counts
                 return replace(_records(type.cls.dtype, items, lengths), is_element=type.cls.is_element)

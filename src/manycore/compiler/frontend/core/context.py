@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from manycore.compiler import ir
 from manycore.compiler.frontend.core.captures import Captures
+from manycore.compiler.frontend.core.doubts import Doubts
 from manycore.compiler.frontend.core.sweep_notes import SweepNotes
 from manycore.compiler.frontend.core.tracer import Tracer
 from manycore.compiler.frontend.types import scalars
@@ -52,12 +53,13 @@ class Tracing(Tracer):
         self.loop = self.outside_loops = LoopMemory()  # that of the innermost loop, and the kernel's own
         self.cells: dict[Hashable, int] = {}  # their numbers, by where they are made. See `heap`
         self.suspended: list[dict[str, Symbolic]] = []  # the variables of the callers, outermost first
+        self.fitted: list[tuple[ir.Region, Number, NumberType]] | None = None  # see `sweeps.elementwise`
         self.advice = ""  # goes before the hint of a refusal that is about an array
 
         # What a temporary buffer holds and in which loop it was made, until it may have changed or paths have merged.
         self.untouched: dict[ir.Buffer, tuple[LoopMemory, NumberType, Sequence[Number]]] = {}
         self.by_reference: Collection[Hashable] = ()  # see `copies`
-        self.sweeps = SweepNotes()
+        self.sweeps, self.doubts = SweepNotes(), Doubts()
         self.cuts_windows = self.has_cut_windows = False  # whether `windows` may, and whether it has
         self.window_tests: list[ir.Value] = []  # that a window fits, for those that would otherwise be a fault
         self.window_ends: dict[ir.Value, tuple[ir.Value, ...]] = {}  # by its length: its start, stop and axis's length

@@ -83,6 +83,8 @@ def coerce(context: Tracing, symbolic: Symbolic, kind: NumberType) -> Number:
     ):
         symbolic = changing.call(context, convert, symbolic, kind)  # a constant that doesn't fit is refused even so
     if isinstance(symbolic, Number) and symbolic.kind is scalars.INT and kind.is_integer and context.checked:
+        if context.fitted is not None:
+            context.fitted.append((context.region, symbolic, kind))
         tests = []
         if kind.type is not ir.I64:
             tests.append(context.op("le", ir.Const(ir.I64, kind.type.lowest), symbolic.value))

@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from manycore.compiler import ir
 from manycore.compiler.frontend.core.context import Tracing
-from manycore.compiler.frontend.passes import aliases, resources, scratch, uniformity
+from manycore.compiler.frontend.passes import aliases, doubts, resources, scratch, uniformity
 from manycore.compiler.frontend.passes.overflow import check_overflow
 from manycore.compiler.frontend.passes.races import check_races
 from manycore.compiler.frontend.passes.registers import promote_arrays
@@ -43,6 +43,7 @@ def finish(context: Tracing, name: str, body: ir.Block, has_group: bool) -> ir.P
         PASSES[name](program)
         show(f"frontend-{name}")
 
+    doubts.check(body, context.doubts, context.sweeps)
     aliases.check(body, context.by_reference, context.sweeps)
     scratch.place_arrays(program, context.sweeps)
     resources.check_depth(program)

@@ -25,7 +25,7 @@ class LoopNames:
 
 class Liveness:
     def __init__(self, body: Sequence[ast.stmt]) -> None:
-        self.after: dict[ast.AST, Names] = {}  # after an `if` or a loop
+        self.after: dict[ast.AST, Names] = {}  # after an `if`, a loop, or `+=` and its like
         self.head: dict[ast.AST, Names] = {}  # before each iteration of a loop
         self._names: dict[ast.AST, tuple[Names, Names]] = {}
         self._loops: dict[ast.AST, LoopNames] = {}
@@ -54,6 +54,8 @@ class Liveness:
 
     def _block(self, body: Sequence[ast.stmt], live: Names, on_break: Names, on_continue: Names) -> Names:
         for statement in reversed(body):
+            if isinstance(statement, ast.AugAssign):
+                self.after[statement] = live
             if isinstance(statement, ast.If):
                 live = self._if(statement, live, on_break, on_continue)
             elif isinstance(statement, ast.For | ast.While):

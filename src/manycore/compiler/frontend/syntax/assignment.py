@@ -18,11 +18,12 @@ from manycore.compiler.frontend.builtins.python import is_instance
 from manycore.compiler.frontend.builtins.registry import handles
 from manycore.compiler.frontend.core import heap, memory, operands
 from manycore.compiler.frontend.core.context import Tracing
+from manycore.compiler.frontend.core.joins import leaves
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.syntax.expressions import SYMBOLS, doubt_vector_index, evaluate
 from manycore.compiler.frontend.syntax.frame import Frame
 from manycore.compiler.frontend.types.composites import Composite
-from manycore.compiler.frontend.types.objects import List
+from manycore.compiler.frontend.types.objects import List, is_cell
 from manycore.compiler.frontend.types.symbolic import ArrayView, Records, Static, Symbolic, Tuple, is_none
 from manycore.lang import ArrayAnnotation, Const, ConstAnnotation, scopes
 
@@ -122,11 +123,25 @@ def augmented(frame: Frame, node: ast.AugAssign) -> None:
         assert isinstance(old, ArrayView)
         selections.update(context, place, old, update, heap.frozen(context, operand))
         return
-    new = update(old, operand)
+    if isinstance(place, ArrayView) and not place.shape:  # the element is a copy, which nothing else holds
+        new = update(old, operand, is_copy=True)
+    else:
+        new = update(old, operand, partial(_others, frame, node, old, place))
     if place is None:
         assign(frame, target, new)
     elif new is not place and not (new is old and isinstance(old, ArrayView) and isinstance(place, lists.Place)):
         _store(context, place, new)
+
+
+def _others(frame: Frame, node: ast.AugAssign, old: Symbolic, place: Place | None) -> list[Symbolic]:
+    live = frame.source.liveness.after[node]
+    own = frame.holder(node.target.id) if isinstance(node.target, ast.Name) else None
+    named = frame.context.variables.items()
+    held = [each for name, each in named if (name in live or is_cell(name)) and not (own and name == own[1])]
+    held = [leaf for each in held for leaf in leaves(each)]
+    if place is not None and old in held:
+        held.remove(old)
+    return held
 
 
 def annotated(frame: Frame, node: ast.AnnAssign) -> None:

@@ -307,6 +307,7 @@ def closure(frame: Frame, node: scoping.Definition) -> Symbolic:
         frame.at(node)
         raise Refusal("an inner function can't be a generator", "Write it without `yield`")
     defaults = {name: storable(evaluate(frame, value)) for name, value in scoping.defaults(node).items()}
+    frame.context.doubts.keep(Tuple(tuple(defaults.values())))
     return Closure(source, frame, defaults, frame.context.fresh(ir.BOOL))
 
 

@@ -81,6 +81,8 @@ class Frame:
             raise Refusal(f"the name `{name}` is not defined", hint)
         context = self.context
         symbolic = holder[0].get(holder[1], UNSET)
+        if holder[0] is not context.variables:
+            context.doubts.keep(symbolic)
         if isinstance(symbolic, Partial) and not symbolic.strict:
             message = f"`{name}` was never set, since its loop ran no iterations"
             if symbolic.symbolic is None:

@@ -44,7 +44,7 @@ def run(context: Tracing, function: FunctionType | Closure, parameters: dict[str
     if len(context.calls) > limits.MAX_CALL_DEPTH and not context.in_prelude:  # the first is the kernel
         raise Refusal(f"helpers are nested over {limits.MAX_CALL_DEPTH} deep", "Merge some of them")
     source = function.source if isinstance(function, Closure) else source_of(function)
-    variables, position = context.variables, context.position
+    variables, position, unnamed = context.variables, context.position, context.doubts.unnamed
     context.variables = {name: storable(symbolic) for name, symbolic in parameters.items()}
     context.variables |= heap.cells_in(context, variables)
     if isinstance(function, FunctionType) and not context.in_prelude:
@@ -70,6 +70,8 @@ def run(context: Tracing, function: FunctionType | Closure, parameters: dict[str
         context.suspended.pop()
     variables |= heap.cells_in(context, context.variables)
     context.variables, context.position = variables, position
+    if not isinstance(result, Closure):
+        context.doubts.unnamed = unnamed
     return result
 
 

@@ -93,7 +93,8 @@ def for_loop(frame: Frame, node: ast.For, run: Run) -> None:
         def iterate_once(number: Symbolic | None) -> None:
             assert number is not None
             frame.at(node.iter)
-            assignment.assign(frame, node.target, walked.item(number))
+            assignment.assign(frame, node.target, item := walked.item(number))
+            context.doubts.keep(item)
             _body(frame, node, run, on_break)
 
         _allow_unset_counters(frame, node)

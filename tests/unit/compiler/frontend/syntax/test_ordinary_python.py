@@ -132,6 +132,8 @@ PRINTED = {
         "x = y = f32 * math.nan\nif no:\n  y = f32\nprint((x, 1) == (y, n), x in (y, x), (1, x) < (n, y))",
         "False True True",
     ),
+    "`+=` on what np.where gives": ("v = np.where(yes, f32, 0)\nw = v + 1\nv += 1\nw += 1\nprint(v, w)", "6.0 7.0"),
+    "a row is no sequence": ("match field[0]:\n  case [*_]: print(1)\n  case _: print(2)", "2"),
     "`index` and `count`": (
         "x = f32 * math.nan\nv = [x + 1, n, x, 2.0]\nprint(v.index(x), v.count(x), v.count(2), (1, 2, n).index(n))",
         "2 1 2 1",
@@ -171,6 +173,11 @@ def test_the_index_of_a_missing_item_is_a_fault(tmp_path, device):
 # The kernel's body, the text that is underlined, and words of the message.
 REFUSED = [
     ("[math.nan] == [float('nan')]", "[math.nan] == [float('nan')]", "two NaNs are one object"),
+    ("match u8[1:]:\n  case [a, *b]: pass", "[a, *b]", "may match a memoryview"),
+    ("v = w = np.where(yes, f32, 0)\nv += 1\nprint(w)", "v += 1", "under its other names too"),
+    ("v = np.where(yes, f32, 0)\nv += np.float64(1)", "v += np.float64(1)", "would keep its type"),
+    ("v = isinstance(np.where(yes, 1, 0), np.ndarray)", "isinstance(np.where(yes, 1, 0), np.ndarray)", "its class"),
+    ("v = max(u8[0, ...], 0)\nu8[0] = 7\nprint(v)", "max(u8[0, ...], 0)", "may change while it is in use"),
     ("v = []\nv.append(1)", "v.append", "would change the length"),
     ("v = [1]\nv += [2]", "v += [2]", "would change the length"),
     ("v = [1, 2]\nv[:1] = 3, 4", "v[:1]", "2 items in the place of 1"),

@@ -8,9 +8,11 @@ import numpy as np
 
 from manycore.compiler.frontend.arrays import vectors
 from manycore.compiler.frontend.builtins import arrays
+from manycore.compiler.frontend.builtins.registry import HANDLERS
 from manycore.compiler.frontend.core import conversions
 from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.limits import Refusal
+from manycore.compiler.frontend.prelude.routines import ROUTINES
 from manycore.compiler.frontend.prelude.routines.operands import require_shape
 from manycore.compiler.frontend.types import scalars
 from manycore.compiler.frontend.types.scalars import NumberType
@@ -23,7 +25,12 @@ def call(context: Tracing, function: Any, given: outputs.Call) -> Symbolic:
     kind, arguments = arrays.kind_of(context, given.dtype or NONE, user), given.arguments
     if kind and arguments:
         arguments = _cast(context, function, arguments, kind, user)
-    found = context.call(context, Static(function), arguments, given.keywords)
+    if function in ROUTINES and "out" in ROUTINES[function].__annotations__ and isinstance(out, ArrayView):
+        found = _filling(context, function, arguments, given.keywords, out)
+        if is_none(found):
+            return out
+    else:
+        found = context.call(context, Static(function), arguments, given.keywords)
     if kind and _kind(context, found) is not kind:  # a sum of integers is wider
         found = context.call(context, Static(kind.dtype.type), [found], {})
     if isinstance(out, Tuple) and len(out.items) == 1 and isinstance(function, np.ufunc):
@@ -45,6 +52,29 @@ def call(context: Tracing, function: Any, given: outputs.Call) -> Symbolic:
         context.expand(require_shape, out, arrays.as_array(context, found))
     vectors.assign(context, out, found)
     return out
+
+
+def _filling(
+    context: Tracing, function: Any, arguments: list[Symbolic], keywords: dict[str, Symbolic], out: ArrayView
+) -> Symbolic:
+    """Calls a routine that may fill `out` itself. It gets a copy, which fusion removes unless the two may overlap."""
+
+    def apart(a: Symbolic) -> Symbolic:
+        is_kept = not isinstance(a, ArrayView) or _is_in_place(context, a, out)
+        return a if is_kept else vectors.copy(context, a, f"np.{function.__name__}")
+
+    named = {name: apart(each) for name, each in keywords.items()}
+    return HANDLERS[id(function)](context, *map(apart, arguments), **named, out=out) or NONE
+
+
+def _is_in_place(context: Tracing, a: ArrayView, out: ArrayView) -> bool:
+    notes, width = context.sweeps, len(out.origin)
+    if (a.buffers, a.kind, len(a.shape)) != (out.buffers, out.kind, len(out.shape)):
+        return False
+    if not all(map(notes.are_equal, a.layout(width), out.layout(width))):
+        return False
+    notes.assume_overlap()
+    return not notes.may_overlap
 
 
 def _kind(context: Tracing, symbolic: Symbolic) -> NumberType:

@@ -12,6 +12,7 @@ from manycore.compiler.frontend.prelude.routines.operands import (
     is_exact,
     promoted,
     require_ordered,
+    require_shape,
     with_length,
 )
 from manycore.compiler.frontend.prelude.routines.protocol import (
@@ -39,22 +40,28 @@ def _accumulate(row: Any, found: Any, multiplies: bool) -> None:
             found[k] = total = total * term if multiplies else total + term
 
 
-def accumulated(a: Any, axis: Any, dtype: Any, multiplies: bool) -> Any:
+def accumulated(a: Any, axis: Any, dtype: Any, multiplies: bool, out: Any) -> Any:
+    """Gives None if it has filled `out`, which shares no memory with `a` but for being the same."""
     widened = a.dtype if not is_exact(a.dtype) else np.uint64 if a.dtype.kind == "u" else np.int64
     a, axis = along(a, axis)
-    found = np.empty(a.shape, chosen_type(a, dtype, widened))
+    dtype = chosen_type(a, dtype, widened)
+    if out is not None and (out.dtype == dtype or (out.dtype == a.dtype and a.dtype.kind in "iu" and dtype is widened)):
+        require_shape(out, a)
+        each_row(_accumulate, axis, a, out, multiplies)
+        return None
+    found = np.empty(a.shape, dtype)
     each_row(_accumulate, axis, a, found, multiplies)
     return found
 
 
 @routine(np.cumsum)
-def cumsum(default: Any, a: Array, axis: int | None = None, dtype: DType = None) -> Any:
-    return accumulated(a, axis, dtype, False)
+def cumsum(default: Any, a: Array, axis: int | None = None, dtype: DType = None, out: Target = None) -> Any:
+    return accumulated(a, axis, dtype, False, out)
 
 
 @routine(np.cumprod)
-def cumprod(default: Any, a: Array, axis: int | None = None, dtype: DType = None) -> Any:
-    return accumulated(a, axis, dtype, True)
+def cumprod(default: Any, a: Array, axis: int | None = None, dtype: DType = None, out: Target = None) -> Any:
+    return accumulated(a, axis, dtype, True, out)
 
 
 def _joined(default: Any, a: Any, end: Any, axis: int, is_before: bool) -> Any:

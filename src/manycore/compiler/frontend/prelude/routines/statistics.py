@@ -16,7 +16,7 @@ from manycore.compiler.frontend.prelude.routines.operands import (
     require_ordered,
     with_length,
 )
-from manycore.compiler.frontend.prelude.routines.protocol import Array, DType, Number, require, routine
+from manycore.compiler.frontend.prelude.routines.protocol import Array, DType, Number, Target, require, routine
 
 Axis = int | tuple[int, ...] | None
 
@@ -123,13 +123,13 @@ def nanprod(default: Any, a: Array, axis: Axis = None, dtype: DType = None, *, k
 
 
 @routine(np.nancumsum)
-def nancumsum(default: Any, a: Array, axis: Axis = None, dtype: DType = None) -> Any:
-    return sequences.accumulated(_replaced(a, 0), axis, dtype, False)
+def nancumsum(default: Any, a: Array, axis: Axis = None, dtype: DType = None, out: Target = None) -> Any:
+    return sequences.accumulated(_replaced(a, 0), axis, dtype, False, out)
 
 
 @routine(np.nancumprod)
-def nancumprod(default: Any, a: Array, axis: Axis = None, dtype: DType = None) -> Any:
-    return sequences.accumulated(_replaced(a, 1), axis, dtype, True)
+def nancumprod(default: Any, a: Array, axis: Axis = None, dtype: DType = None, out: Target = None) -> Any:
+    return sequences.accumulated(_replaced(a, 1), axis, dtype, True, out)
 
 
 def _extreme(reduce: Any, loser: float, a: Any, axis: Axis, keepdims: bool) -> Any:
