@@ -36,6 +36,7 @@ class Arrays:
         self.functions: dict[object, Operator] = {
             np.array: lambda object, dtype=None: made(self.read(object, dtype)),
             np.asarray: self.as_array,
+            np.ascontiguousarray: lambda a, dtype=None: self._viewed(np.ascontiguousarray, self.as_array(a, dtype)),
             np.full: self._full,
             np.full_like: lambda a, fill_value, dtype=None: self._like(fill_value, a, dtype),
             **{f: partial(self._filled, n) for f, n in ((np.zeros, 0), (np.empty, 0), (np.ones, 1))},
@@ -46,7 +47,8 @@ class Arrays:
             **{f: partial(self._joined, f) for f in _REARRANGING},
             **{f: partial(self._on_copy, f) for f in (*_REDUCING, np.copy, np.roll, np.trace)},
             **{f: partial(self._viewed, f) for f in (*_VIEWING, *_REORDERING)},
-            **dict.fromkeys((np.matmul, np.linalg.matmul, np.dot), self.matmul),
+            **dict.fromkeys((np.matmul, np.linalg.matmul), self.matmul),
+            np.dot: self._dot,
             **dict.fromkeys((np.outer, np.linalg.outer), self._outer),
             **dict.fromkeys((np.cross, np.linalg.cross), self._cross),
             np.mean: lambda a, *more, **named: self._on_copy(np.mean, self._inexact(a), *more, **named),
@@ -177,6 +179,10 @@ class Arrays:
         if left.shape[-1] != right.shape[-2:][0]:
             raise numbers.Fault(f"`@` can't multiply the shapes {left.shape} and {right.shape}")
         return _settled(self._multiplied(matrices.matmul, left, right))
+
+    def _dot(self, a: Any, b: Any) -> Any:
+        left, right = self._promoted(a, b)
+        return self.matmul(left, right) if left.ndim and right.ndim else self.each(operator.mul, left, right)
 
     def _outer(self, a: Any, b: Any) -> Any:
         left, right = self._promoted(a, b)

@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from manycore.compiler.frontend.source.lookup import is_internal
 from manycore.compiler.ir.sites import Position
 from manycore.compiler.signature import Options
 from manycore.errors import Error, KernelError
@@ -137,6 +138,7 @@ class Interpreter:
         position = None
         for frame, instruction in frames:
             around, position = position, self.position(frame.f_code, instruction, position)
+            position = replace(position, is_internal=is_internal(frame.f_globals))
             if around and frame.f_code.co_name in ("<genexpr>", "<listcomp>"):  # a part of the function around it
                 position = replace(position, function=around.function, caller=around.caller)
         if isinstance(cause, ViewFault):

@@ -21,7 +21,8 @@ def run(arrays: Arrays, routine: Operator, *given: Any, **named: Any) -> Any:
     bound, changed = inspect.signature(routine).bind(arrays.dtype(float).type, *given, **named), []
     for name, value in bound.arguments.items():
         annotation = routine.__annotations__[name] if value is not None else None
-        if annotation is protocol.Array or annotation is protocol.Target:
+        is_array_operand = annotation is protocol.Operand and is_array(value)
+        if annotation is protocol.Array or annotation is protocol.Target or is_array_operand:
             bound.arguments[name] = arrays.read(value)
             changed += [(value, bound.arguments[name])] * (annotation is protocol.Target)
         elif annotation is protocol.DType:

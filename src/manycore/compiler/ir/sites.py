@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,8 +10,6 @@ import numpy as np
 
 # A report carries at most this many values.
 MAX_REPORT_VALUES = 60
-# The folder of the kernels that call a vectorized function, whose lines would mean nothing to its author.
-_OPERATORS = os.path.join(os.path.dirname(os.path.dirname(os.path.dirname(__file__))), "ops", "")
 
 
 @dataclass(frozen=True)
@@ -24,6 +21,7 @@ class Position:
     end: int
     function: str
     caller: Position | None = None
+    is_internal: bool = False  # such a line is left out of the call chain of a user's function
 
     def traceback(self) -> str:
         """The call chain as Python shows it, the innermost call last."""
@@ -34,7 +32,7 @@ class Position:
         where = f'  File "{self.file}", line {self.line}' + (f", in {self.function}" if self.caller else "")
         here = f"{where}\n    {shown}\n    {lead}{carets}"
         caller = self.caller
-        while caller and caller.file.startswith(_OPERATORS) and not self.file.startswith(_OPERATORS):
+        while caller and caller.is_internal and not self.is_internal:
             caller = caller.caller
         return f"{caller.traceback()}\n{here}" if caller else here
 

@@ -85,6 +85,8 @@ def _copy_as(context: Tracing, view: ArrayView, shape: Lengths, user: str) -> Ar
     if shapes.is_small(context, view) and shapes.is_constant(shape):
         kind, items = vectors.read(context, view, user)
         return vectors.make(context, Elements(kind, items.reshape(shapes.numbers(shape))))
+    if shape and shape == view.shape:
+        return sweeps.copy(context, view)
     read = sweeps.reader(context, view)
     if not shape:
         return vectors.copy(context, read((i64(0),) * len(view.shape)), user)
@@ -131,6 +133,12 @@ def _perhaps_view(context: Tracing, source: ArrayView, shape: Lengths) -> ArrayV
     if is_contiguous and not steps and not any(buffer.is_temporary for buffer in source.buffers):
         return replace(source, shape=shape, strides=_in_c_order(context, shape, step))
     return copies.stand_in(context, source, _copy_as(context, source, shape, "reshape()"))
+
+
+def contiguous(context: Tracing, view: ArrayView) -> ArrayView:
+    """`np.ascontiguousarray`, which gives the array itself if it is in C order."""
+    view = settled(context, view, "np.ascontiguousarray")
+    return _perhaps_view(context, view, view.shape or (i64(1),))
 
 
 def ravel(context: Tracing, a: Symbolic) -> ArrayView:

@@ -62,6 +62,14 @@ def as_array(context: Tracing, a: Symbolic, dtype: Symbolic = NONE) -> ArrayView
     return _array(context, a, dtype)
 
 
+@handles(np.ascontiguousarray)
+def _contiguous(context: Tracing, a: Symbolic, dtype: Symbolic = NONE) -> ArrayView:
+    view = as_array(context, a, dtype)
+    if view is a:
+        return reshaping.contiguous(context, view)
+    return view if view.shape else reshaping.flatten(context, view)
+
+
 @handles(np.copy)
 def _copy(context: Tracing, a: Symbolic) -> Symbolic:
     return vectors.copy(context, a, "copy()")

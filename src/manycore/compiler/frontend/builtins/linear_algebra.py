@@ -144,7 +144,9 @@ def _matmul(context: Tracing, x1: Symbolic, x2: Symbolic, /) -> Symbolic:
 
 @handles(np.dot)
 def dot(context: Tracing, a: Symbolic, b: Symbolic) -> Symbolic:
-    x, y = _arrays(context, "np.dot", a, b)
+    x, y = (vectors.as_view(context, each, "np.dot") for each in (a, b))
+    if not x.shape or not y.shape:  # even a Python number has become an array, so it isn't weak
+        return context.call(context, Static(np.multiply), [x, y], {})
     if len(y.shape) > 2:
         raise Refusal("in a kernel, np.dot takes vectors and matrices", "Use `@` for a stack of matrices")
     return _product(context, "np.dot", x, y)

@@ -106,7 +106,9 @@ def _no_arithmetic(context: Tracing, symbol: str, *given: Symbolic) -> Refusal:
     )
 
 
-def in_place(context: Tracing, symbol: str, a: Symbolic, b: Symbolic, others: Others | None = None, is_copy: bool = False) -> Symbolic:
+def in_place(
+    context: Tracing, symbol: str, a: Symbolic, b: Symbolic, others: Others | None = None, is_copy: bool = False
+) -> Symbolic:
     """What `a += b` and its like assign. An array is changed, and is itself the result."""
     if isinstance(a, List) and (symbol == "+" or (symbol == "*" and _is_count(context, b))):
         raise lists.resized(f"`{symbol}=`")

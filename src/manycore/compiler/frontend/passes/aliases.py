@@ -97,7 +97,8 @@ def _refusal(write: ir.Op, is_merge: bool) -> Refusal:
             write.position,
         )
     return Refusal(
-        "this may change an array that was reshaped, of which a kernel has a copy where NumPy may have a view",
+        "this may change an array that was reshaped or made contiguous, "
+        "of which a kernel has a copy where NumPy may have a view",
         "Take a .copy() first, or index the original array",
         write.position,
     )

@@ -13,7 +13,7 @@ import linecache
 import sys
 import threading
 import tokenize
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from itertools import pairwise
@@ -86,12 +86,14 @@ class FunctionSource:
             if field and (name := getattr(node, field)).startswith("__") and not name.endswith("__"):
                 setattr(node, field, prefix + name)
 
-    def position(self, node: ast.expr | ast.stmt, caller: ir.Position | None) -> ir.Position:
+    def position(self, node: ast.expr | ast.stmt, caller: ir.Position | None, is_internal: bool = False) -> ir.Position:
         text = self.lines[node.lineno - 1].rstrip("\r\n")
         start, end = node.col_offset, node.end_col_offset if node.end_lineno == node.lineno else None
         if not text.isascii():  # the tree counts bytes
             start, end = (len(text.encode()[:offset].decode(errors="ignore")) for offset in (start, end))
-        return ir.Position(self.code.co_filename, node.lineno, text, start, end or len(text), self.code.co_name, caller)
+        return ir.Position(
+            self.code.co_filename, node.lineno, text, start, end or len(text), self.code.co_name, caller, is_internal
+        )
 
     def quote(self, node: ast.expr) -> str:
         """The user's own words for `node`, to its first line's end."""
@@ -112,6 +114,11 @@ def source_of(function: FunctionType) -> FunctionSource:
             _sources.clear()
         _sources[key] = source
     return source
+
+
+def is_internal(names: Mapping[str, object]) -> bool:
+    """Whether these are the globals of an operator, whose lines mean nothing to a vectorized function's author."""
+    return str(names.get("__name__")).startswith("manycore.ops.")
 
 
 def first_line(function: FunctionType) -> str:

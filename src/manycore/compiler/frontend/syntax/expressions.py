@@ -31,7 +31,7 @@ from manycore.compiler.frontend.types.symbolic import (
     storable,
     unset,
 )
-from manycore.compiler.merge_types import MergeKey, place
+from manycore.compiler.merge_types import MergeKey
 
 SYMBOLS: dict[type, str] = {
     **{ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%", ast.Pow: "**"},

@@ -13,7 +13,7 @@ from manycore.compiler.frontend.core import heap
 from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.core.control import MergePoint
 from manycore.compiler.frontend.limits import Refusal
-from manycore.compiler.frontend.source.lookup import FunctionSource
+from manycore.compiler.frontend.source.lookup import FunctionSource, is_internal
 from manycore.compiler.frontend.types.objects import Closure, cell_name
 from manycore.compiler.frontend.types.symbolic import UNSET, Partial, Symbolic, Unusable, storable
 
@@ -41,6 +41,7 @@ class Frame:
         self.final: dict[str, Symbolic] | None = None  # the variables once it has returned
         self._level = len(context.suspended)
         self._cells = {name: heap.allocate(context, context.variables.pop(name, UNSET)) for name in source.shared}
+        self._is_internal = is_internal(self.function.__globals__)
         self._around: Frame | None = None
 
     def with_targets(self, names: frozenset[str]) -> Frame:
@@ -69,7 +70,7 @@ class Frame:
     def at(self, node: ast.expr | ast.stmt) -> None:
         """What is emitted or refused from now on points at `node`."""
         if not self.context.in_prelude:
-            self.context.position = self.source.position(node, self.caller)
+            self.context.position = self.source.position(node, self.caller, self._is_internal)
             self.context.notes.node = node
 
     def read(self, name: str) -> Symbolic:

@@ -37,13 +37,25 @@ EXPRESSIONS = {
         m.sum(0, np.float64); np.sum(v > 0, dtype=np.int8); v.prod(dtype=float); np.mean(m, 1, dtype=np.float32)
         np.add(v, 0.1, dtype=np.float64); np.add(v, v[::-1], v.copy()); np.less(m[0], 2, out=(np.zeros(m.shape),))
         np.max(m, 0, np.zeros_like(m[0])); m.sum(1, out=np.zeros(3, m.dtype)); v.cumsum(out=v.copy()); m.min(out=None)
+        np.cumprod(a=m, axis=0, out=m.copy()); np.nancumsum(m, out=m.flatten()); (v > 0).cumsum(out=np.arange(len(v)))
         np.matmul(m[:, :1], m[:1], out=m.copy()) + 0; v.clip(1, 2, out=v.copy()); np.sqrt(v[0], dtype=np.float64)""",
+    "histograms": """
+        np.histogram(finite(v))[0]; np.histogram(finite(m), 7)[1]; np.histogram(v, 3 + i, (-1, 0.9))[0]
+        np.histogram(v, 7, [-1, 0.9])[1]; np.histogram(v[:0].astype(np.float32))[1]; np.histogram(finite(v[:1]), 2)[1]
+        np.histogram(m, (-1, 0, 0, 0.9))[0]; np.histogram(v, np.arange(-3, 4), density=True)[0]
+        np.histogram(finite(v), 4, weights=finite(v)[::-1])[0]; np.histogram(v, 3, (np.float32(-2), 2.1))[1]""",
+    "contiguous arrays and scaling": """
+        np.ascontiguousarray(m.T); np.ascontiguousarray(v[::2], float); np.ascontiguousarray(v[0]); np.dot(v, 2.0) + 0
+        np.ascontiguousarray(v[0, ...]); np.dot(3, m) + 0; np.dot(v[0], v[1]) + 0; m.dot(v[3, ...] * 0 + 1) + 0""",
     "own functions": "mc.rand(3, np.arange(len(v)) + i); mc.randn((1, 2), i); mc.randbits4(i, np.arange(2))[1]",
 }
 SOURCE = """
 def sorted_in_place(a):
     a[:, 1:].sort(kind="stable")
     return a
+
+def finite(a):
+    return np.where(np.isfinite(a), a, 0)
 
 def keep(out, value):
     value = np.asarray(value)
@@ -73,6 +85,8 @@ def samples(shape, dtype, rng):
     [("f4", 9, True), ("f4", 43, False), ("i2", 6, True), ("i1", 8, False), ("f2", 5, True)],
 )
 def test_results_are_numpys(tmp_path, topic, dtype, length, is_fixed):
+    if topic == "histograms" and dtype == "f2":
+        dtype = "f8"
     expressions = [each.strip() for each in re.split("[;\n]", EXPRESSIONS[topic].strip())]
     source = SOURCE.format(*(((None, length), (None, 3, 4)) if is_fixed else (2, 3)))
     source += "".join(f"    keep(out[{number}, i], {each})\n" for number, each in enumerate(expressions))
@@ -139,6 +153,13 @@ def with_statement(folder, statement):
         ("np.interp(1, v, v * 1j)", "np.interp takes real numbers"),
         ("np.interp(1, v, v, v)", "needs numbers for `left` and `right`"),
         ("np.interp(1, v, v, period=2)", "it takes (x, xp, fp, left, right)"),
+        ("np.histogram(v, 0)", "needs at least one bin"),
+        ("np.histogram(v, 2, 1)", "needs two numbers as its `range`"),
+        ("np.histogram(v, v, weights=v)", "`bins` a count"),
+        ("np.histogram(v, weights=m)", "`weights` has the shape (2, 3)"),
+        ("np.histogram(v.astype(np.float16))", "can't take float16"),
+        ("np.ascontiguousarray(m.T)[0, 0] = 1", "made contiguous"),
+        ("v.cumsum(out=m[0, :2])", "`out` has the shape (2,), and the result (3,)"),
         ("np.flip(v, 1)", "np.flip fails here (axis 1 is out of bounds"),
         ("np.add(v, 1, out=n)", "`out` must be an array, not an int"),
         ("np.add(v, 1j, out=v)", "np.add gives complex64, and `out` holds float32"),
@@ -157,6 +178,13 @@ def test_refusals(tmp_path, statement, message):
 def test_nothing_but_nan_has_no_position(tmp_path, device):
     kernel, *arguments = with_statement(tmp_path, "m[0, 0] = np.nanargmin(v)")
     with pytest.raises(mc.KernelError, match=r"(?s)nothing but NaN.*np\.nanargmin\(v\)"):
+        mc.kernel(kernel)(*arguments, grid=1, device=device)
+
+
+@pytest.mark.parametrize("device", ["cpu", "debug"])
+def test_a_histogram_needs_a_finite_range(tmp_path, device):
+    kernel, *arguments = with_statement(tmp_path, "m[0] = np.histogram(v, 3)[0]")
+    with pytest.raises(mc.KernelError, match="needs a finite range"):
         mc.kernel(kernel)(*arguments, grid=1, device=device)
 
 

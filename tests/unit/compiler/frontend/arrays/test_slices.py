@@ -32,6 +32,8 @@ def scratch_of(translation):
         ("t = x[i].copy()\nout[i, 1:] = t[1:] - t[:-1]", 0),
         ("out[i, :n] = x[i][np.arange(n)[::-1]] + np.zeros(n, np.float32)", 0),
         ("out[i, :5] = (x * x[i]).max(axis=1)", 0),
+        ("np.cumsum(x[i] * 2, out=out[i])\nx[i].cumprod(out=x[i])", 0),
+        ("np.cumsum(out[i, :-1], out=out[i, 1:])", 1),
         ("out[i, 1:] = out[i, :-1] + x[i, 1:]", 1),
         ("t = out[i] + x[i]\nout[i, 0] = 0\nout[i, 1] = t[0]", 1),
         ("t = x[i] * 2\nt[n] = 0\nout[i] = t", 1),
@@ -43,6 +45,31 @@ def test_an_array_is_stored_only_where_the_meaning_or_its_cost_asks(tmp_path, bo
     kernel = kernel_of(tmp_path, body)
     assert len(scratch_of(translate(kernel, X, 4, X))) == stored
     agrees(kernel, X.copy(), 4, np.ones_like(X), grid=5)
+
+
+@pytest.mark.parametrize("device", ["cpu", "debug"])
+@pytest.mark.parametrize(
+    ("body", "says"),
+    [
+        ("t = x * n", "300"),
+        ("t = np.maximum(n, x[:, :3])", "300"),
+        ("x[:] += n", "300"),
+        ("t = out[[0, 0]]", "index 0 is out of (range|bounds)"),
+        ("t = out[np.arange(n)]", "index 0 is out of (range|bounds)"),
+        ("out[[0, 0]] = 1", "index 0 is out of (range|bounds)"),
+    ],
+)
+def test_an_array_without_elements_has_numpys_errors(tmp_path, body, says, device):
+    with pytest.raises(mc.KernelError, match=says):
+        mc.kernel(kernel_of(tmp_path, body))(np.zeros((0, 5), np.uint8), 300, np.zeros((0, 0)), grid=1, device=device)
+
+
+@pytest.mark.parametrize("device", ["cpu", "debug"])
+def test_an_array_without_elements_has_no_other_errors(tmp_path, device):
+    body = "out[0] = (x / n).size + (x < n).size + len(x.T[[0, 4]]) + (x * (n - 45)).size"
+    out = np.zeros(1)
+    mc.kernel(kernel_of(tmp_path, body))(np.zeros((0, 5), np.uint8), 300, out, grid=1, device=device)
+    assert out[0] == 2
 
 
 def test_a_loop_carries_an_argument_and_then_its_own_arrays(tmp_path):

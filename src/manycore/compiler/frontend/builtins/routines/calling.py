@@ -51,7 +51,9 @@ def _spread(routine: Callable[..., Any], arguments: tuple[Any, ...], keywords: d
 
 
 def _prepared(context: Tracing, symbolic: Symbolic, annotation: object, name: str, user: str) -> Symbolic:
-    if annotation is protocol.Array or annotation is protocol.Target:
+    if annotation is protocol.Operand and not isinstance(symbolic, ArrayView):
+        return symbolic
+    if annotation is protocol.Array or annotation is protocol.Target or annotation is protocol.Operand:
         return _without_assumptions(context, reshaping.settled(context, symbolic, user), user)
     if annotation is protocol.Number:
         return operands.real(context, symbolic, f"`{name}`")

@@ -15,6 +15,7 @@ Array: TypeAlias = Annotated[Any, "is given as np.asarray gives it, unless it is
 Target: TypeAlias = Annotated[Any, "an array that is changed"]
 DType: TypeAlias = Annotated[Any, "is given as a type such as np.float32, unless it is None"]
 Number: TypeAlias = Annotated[Any, "may be known only at run time"]
+Operand: TypeAlias = Annotated[Any, "an array, or a number or a tuple, whose Python numbers stay weak"]
 
 ROUTINES: dict[Any, Callable[..., Any]] = {}  # by NumPy's function
 
