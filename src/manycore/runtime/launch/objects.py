@@ -86,7 +86,7 @@ def _attribute(owner: object, read: _Read, convert: Convert) -> Any:
     cls = type(owner)
     if _has_fallback(cls):
         try:
-            cls.__getattribute__(owner, read.name)  # type: ignore[call-arg]
+            cls.__getattribute__(owner, read.name)
         except AttributeError:
             value = _converted(owner, read, convert)
             return value if isinstance(value, Unreadable) else Computed([value])

@@ -254,15 +254,15 @@ def elementwise(context: Tracing, user: str, step: Callable[..., Symbolic | None
         outer, context.fitted = context.fitted, []
         try:
             found = step(*(readers[n](indices) if n in readers else each for n, each in enumerate(given)))
-            fitted.update(((n.value, kind), n) for at, n, kind in context.fitted if at is context.region and n in given)
+            ints.update(((n.value, kind), n) for at, n, kind in context.fitted if at is context.region and n in given)
         finally:
             context.fitted = outer
         assert found is not None
         return found
 
-    fitted: dict[tuple[ir.Value, NumberType], Number] = {}
+    ints: dict[tuple[ir.Value, NumberType], Number] = {}
     result = define(context, shape, element)
-    for (_, kind), number in fitted.items():  # a Python int must fit its type even if there is no element
+    for (_, kind), number in ints.items():  # a Python int must fit its type even if there is no element
         conversions.coerce(context, number, kind)
     return result
 

@@ -91,8 +91,8 @@ def call(context: Tracing, callee: Symbolic, arguments: Sequence[Symbolic], keyw
             raise Refusal(problem, WITHOUT_TYPES)
         return call(context, Static(context.captures.watch(context, Binding(function, "py_func"))), arguments, keywords)
     for argument in arguments if not keywords and _is_from_library(function) else ():
-        if isinstance(argument, Composite) and (found := argument.passed_to(context, function, arguments)):
-            return found
+        if isinstance(argument, Composite) and (own := argument.passed_to(context, function, arguments)):
+            return own
     if not context.in_prelude:
         _doubt(context, function, arguments or [keywords.get("a", NONE)])
     if isinstance(function, np.ufunc) and id(function) not in HANDLERS:

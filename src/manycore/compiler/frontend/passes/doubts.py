@@ -21,11 +21,11 @@ _PASSING = ("select", "min", "max", "cast")  # the result may be the very object
 def check(body: ir.Block, doubts: Doubts, notes: SweepNotes) -> None:
     kernel = _Kernel(body)
     for mark, name in doubts.host_reads:
-        if mark.op in kernel.spans and kernel.writes_within(0, kernel.around(mark.op)[1], _is_global):
+        if mark.op and mark.op in kernel.spans and kernel.writes_within(0, kernel.around(mark.op)[1], _is_global):
             raise Refusal(
                 f"`{name}` is computed before the launch, so it would miss what the kernel may have written by here",
                 "Read it into a variable before the kernel's first store, or make it a plain attribute or a property",
-                mark.op and mark.op.position,
+                mark.op.position,
             )
     if doubts.labelled or doubts.made or doubts.chosen:
         _check_uses(kernel, doubts)
