@@ -158,6 +158,8 @@ class Arrays:
             found = function(self.read(a) if isinstance(a, tuple | list) else a, *more, **named)
             return made(found) if is_array(found) else found
         found = function(a.array, *more, **named)
+        if not is_array(found):
+            return function(self.read(a), *more, **named)
         if np.may_share_memory(found, a.array):
             return CheckedView(found, a.name, a.watcher)
         return made(function(self.read(a), *more, **named).copy())

@@ -104,7 +104,7 @@ class Functions:
             return partial(self._cast, np.dtype(function))
         if isinstance(function, BuiltinFunctionType) and numbers.is_number(number := function.__self__):
             if function.__name__ == "astype":
-                return lambda dtype: numbers.cast(number, np.dtype(dtype))
+                return lambda dtype: _anew(number, np.dtype(dtype))
             return partial(self._settled, function)
         if isinstance(function, Hashable):
             return self._table.get(function, function)
@@ -114,7 +114,7 @@ class Functions:
         if isinstance(value, tuple | list) or (is_array(value) and value.ndim):
             return self.arrays.as_array(value, dtype)
         value = value[()] if is_array(value) else value
-        return numbers.cast(self._arithmetic.rounded(complex(value, *imaginary) if imaginary else value), dtype)
+        return _anew(self._arithmetic.rounded(complex(value, *imaginary) if imaginary else value), dtype)
 
     def _where(self, condition: Any, x: Any, y: Any) -> Any:
         return self.arrays.read(self._promote_all([x, y])[0 if condition else 1])[()]
@@ -205,6 +205,11 @@ class Functions:
     def _frexp(self, x: Any) -> tuple[Any, int]:
         fraction, exponent = math.frexp(x)
         return self._real_type(x)(fraction), exponent
+
+
+def _anew(number: Any, dtype: np.dtype[Any]) -> Any:
+    """NumPy's casts make a new object even of a number that has the type already."""
+    return number.copy() if type(number) is dtype.type else numbers.cast(number, dtype)
 
 
 def _of_cmath(name: str, z: Any) -> Any:

@@ -56,6 +56,7 @@ _PASS_OBJECTS_ON = frozenset({"builtins", "_operator", "_functools"})  # other p
 _SEE_LISTS = _PASS_OBJECTS_ON | {"manycore"}  # to other packages, a list is as a tuple
 _LIBRARIES = frozenset({"numpy", "math", "cmath", "builtins", "random", "time", "scipy", "ml_dtypes", "_operator"})
 _SKIP_NAN = (np.sum, np.prod, np.cumsum, np.cumprod, np.argmin, np.argmax)  # where xarray's gives no NaN for a NaN
+_GIVE_VIEWS = (np.asarray, np.ascontiguousarray, np.reshape, np.ravel, np.transpose)
 _REPLACEMENTS = {
     sorted: "Use np.sort(...), which takes a list or a tuple and gives an array",
     map: "Write a generator expression or a list comprehension, as in `f(x) for x in items`",
@@ -168,6 +169,8 @@ def _doubt(context: Tracing, function: Any, arguments: Sequence[Symbolic]) -> No
     elif function is isinstance and len(arguments) == 2:
         wanted = operands.constant(arguments[1], "a type")
         note("A kernel doesn't keep its class", lambda cls: issubclass(cls, wanted) != issubclass(own, wanted))
+    elif isinstance(operand, Number) and any(function is each for each in _GIVE_VIEWS):
+        note(f"{function.__name__}() would give a view of it", lambda _: True)
     elif not operand.kind.is_integral and any(function is each for each in _SKIP_NAN):
         note(f"Its {function.__name__}() would skip NaN", lambda cls: cls is not np.ndarray)
 

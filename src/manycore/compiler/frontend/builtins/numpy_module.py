@@ -94,7 +94,7 @@ def _round(context: Tracing, a: Symbolic, decimals: Symbolic = _ZERO) -> Symboli
 
 
 def _part(context: Tracing, symbolic: Symbolic, name: str) -> Symbolic:
-    if isinstance(symbolic, ArrayView) and symbolic.shape:
+    if isinstance(symbolic, ArrayView):
         return arrays.part(context, symbolic, name)
     return methods.part(context, operands.number(context, symbolic, f"np.{name}"), name)
 

@@ -133,6 +133,10 @@ PRINTED = {
         "False True True",
     ),
     "`+=` on what np.where gives": ("v = np.where(yes, f32, 0)\nw = v + 1\nv += 1\nw += 1\nprint(v, w)", "6.0 7.0"),
+    "views with no axes": (
+        "w = np.zeros(1)\nv = np.real(w[0, ...])\nv += 1\nv = np.flip(w[0, ...])\nv += 1\nprint(w[0], v)",
+        "1.0 2.0",
+    ),
     "a row is no sequence": ("match field[0]:\n  case [*_]: print(1)\n  case _: print(2)", "2"),
     "`index` and `count`": (
         "x = f32 * math.nan\nv = [x + 1, n, x, 2.0]\nprint(v.index(x), v.count(x), v.count(2), (1, 2, n).index(n))",
@@ -178,6 +182,7 @@ REFUSED = [
     ("v = np.where(yes, f32, 0)\nv += np.float64(1)", "v += np.float64(1)", "would keep its type"),
     ("v = isinstance(np.where(yes, 1, 0), np.ndarray)", "isinstance(np.where(yes, 1, 0), np.ndarray)", "its class"),
     ("v = max(u8[0, ...], 0)\nu8[0] = 7\nprint(v)", "max(u8[0, ...], 0)", "may change while it is in use"),
+    ("v = np.asarray(np.where(yes, 1, 0))", "np.asarray(np.where(yes, 1, 0))", "would give a view"),
     ("v = []\nv.append(1)", "v.append", "would change the length"),
     ("v = [1]\nv += [2]", "v += [2]", "would change the length"),
     ("v = [1, 2]\nv[:1] = 3, 4", "v[:1]", "2 items in the place of 1"),
