@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from manycore.compiler.frontend.source.lookup import is_internal
 from manycore.compiler.ir.sites import Position
 from manycore.compiler.signature import Options
 from manycore.errors import Error, KernelError
@@ -26,7 +27,7 @@ from manycore.interpreter.numbers import Arithmetic, Fault
 from manycore.interpreter.records import RecordView
 from manycore.interpreter.rewrite import Rewriting
 from manycore.interpreter.views import Array, CheckedView, ViewFault, Watcher
-from manycore.lang.packed import Attributes, Constant, Labelled, Packed, Ticks, item_names
+from manycore.lang.packed import Attributes, Computed, Constant, Labelled, Packed, Ticks, item_names
 from manycore.lang.records import Fields, split
 from manycore.lang.subclasses import Instance
 
@@ -124,7 +125,7 @@ class Interpreter:
             return object_view(type(value), items)
         if isinstance(value, Labelled):
             return LabelledView(type(value), next(items), value.is_series)
-        return next(items) if isinstance(value, Constant) else value
+        return next(items) if isinstance(value, Constant | Computed) else value
 
     def position(self, code: CodeType, instruction: int, caller: Position | None = None) -> Position:
         return source.position(code, instruction, self._rewriting.codes[id(code)][1], caller)
@@ -137,6 +138,7 @@ class Interpreter:
         position = None
         for frame, instruction in frames:
             around, position = position, self.position(frame.f_code, instruction, position)
+            position = replace(position, is_internal=is_internal(frame.f_globals))
             if around and frame.f_code.co_name in ("<genexpr>", "<listcomp>"):  # a part of the function around it
                 position = replace(position, function=around.function, caller=around.caller)
         if isinstance(cause, ViewFault):

@@ -6,7 +6,7 @@ import functools
 import inspect
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any
 
@@ -27,22 +27,23 @@ from manycore.compiler.frontend.builtins import (  # noqa: F401 (they register t
 )
 from manycore.compiler.frontend.builtins.registry import ELEMENTWISE, HANDLERS, Handler
 from manycore.compiler.frontend.builtins.routines import calling, outputs, views  # noqa: F401 (likewise)
-from manycore.compiler.frontend.core import changing, heap, operands, subclasses, text
+from manycore.compiler.frontend.core import changing, heap, identity, operands, subclasses, text
 from manycore.compiler.frontend.core.context import Tracing
+from manycore.compiler.frontend.core.doubts import Use
 from manycore.compiler.frontend.limits import PARALLEL_LOOP, Refusal, no_random_numbers
 from manycore.compiler.frontend.types.composites import Composite
-from manycore.compiler.frontend.types.objects import Closure
+from manycore.compiler.frontend.types.objects import Closure, List
 from manycore.compiler.frontend.types.symbolic import (
     NONE,
     ArrayView,
     Failure,
     Method,
+    Number,
     Static,
     Symbolic,
     Text,
     Tuple,
     is_derived,
-    is_number,
     storable,
 )
 from manycore.lang.jitted import WITHOUT_TYPES, is_jitted, objection
@@ -51,9 +52,11 @@ from manycore.lang.vectorized import VectorizedHelper
 
 # To other functions, a number of a subclass is a plain one.
 _SEE_CLASSES = (type, isinstance, str, repr, print, min, max, sum, pow, math.prod, functools.reduce, next)
-_SEE_LISTS = frozenset({"builtins", "_operator", "_functools", "manycore"})  # to other packages, a list is as a tuple
+_PASS_OBJECTS_ON = frozenset({"builtins", "_operator", "_functools"})  # other packages make the numbers that they give
+_SEE_LISTS = _PASS_OBJECTS_ON | {"manycore"}  # to other packages, a list is as a tuple
 _LIBRARIES = frozenset({"numpy", "math", "cmath", "builtins", "random", "time", "scipy", "ml_dtypes", "_operator"})
 _SKIP_NAN = (np.sum, np.prod, np.cumsum, np.cumprod, np.argmin, np.argmax)  # where xarray's gives no NaN for a NaN
+_GIVE_VIEWS = (np.asarray, np.ascontiguousarray, np.reshape, np.ravel, np.transpose)
 _REPLACEMENTS = {
     sorted: "Use np.sort(...), which takes a list or a tuple and gives an array",
     map: "Write a generator expression or a list comprehension, as in `f(x) for x in items`",
@@ -67,10 +70,11 @@ _REPLACEMENTS = {
 def call(context: Tracing, callee: Symbolic, arguments: Sequence[Symbolic], keywords: dict[str, Symbolic]) -> Symbolic:
     if isinstance(callee, Method):
         if callee.built_in:
-            if not isinstance(callee.owner, Tuple):
+            if not isinstance(callee.owner, Tuple | List):
                 arguments = subclasses.as_operands(context, [callee.owner, *arguments])[1:]
                 arguments, keywords = _frozen(context, arguments, keywords)
-            return _handle(context, callee.function, "the method", [callee.owner, *arguments], keywords)
+            found = _handle(context, callee.function, "the method", [callee.owner, *arguments], keywords)
+            return found if isinstance(callee.owner, Tuple) else identity.made(context, found, callee.owner)
         return call(context, Static(callee.function), [callee.owner, *arguments], keywords)
     if isinstance(callee, Closure):
         return context.inliner(context, callee, arguments, keywords)
@@ -88,10 +92,10 @@ def call(context: Tracing, callee: Symbolic, arguments: Sequence[Symbolic], keyw
             raise Refusal(problem, WITHOUT_TYPES)
         return call(context, Static(context.captures.watch(context, Binding(function, "py_func"))), arguments, keywords)
     for argument in arguments if not keywords and _is_from_library(function) else ():
-        if isinstance(argument, Composite) and (found := argument.passed_to(context, function, arguments)):
-            return found
-    if context.captures.has_data_array and not context.in_prelude:
-        _refuse_xarrays_own(context, function, arguments[0] if arguments else keywords.get("a", NONE))
+        if isinstance(argument, Composite) and (own := argument.passed_to(context, function, arguments)):
+            return own
+    if not context.in_prelude:
+        _doubt(context, function, arguments or [keywords.get("a", NONE)])
     if isinstance(function, np.ufunc) and id(function) not in HANDLERS:
         ufuncs.adopt(function)
     if handler := HANDLERS.get(id(function)):
@@ -103,7 +107,12 @@ def call(context: Tracing, callee: Symbolic, arguments: Sequence[Symbolic], keyw
             arguments, keywords = _without_classes(context, function, arguments, keywords)
         if id(function) in ELEMENTWISE and any(map(vectors.is_array_like, (*arguments, *keywords.values()))):
             return _elementwise(context, handler, f"{name}()", arguments, keywords)
-        return _handle(context, handler, f"{name}()", arguments, keywords)
+        found = _handle(context, handler, f"{name}()", arguments, keywords)
+        if function is np.where and isinstance(found, Number) and not context.in_prelude:
+            context.doubts.made.add(found.value)
+        if function is not float and _package(function) in _PASS_OBJECTS_ON:
+            return found
+        return identity.made(context, found, *arguments, *keywords.values())
     if isinstance(function, type | BuiltinFunctionType) and function in _REPLACEMENTS:
         raise Refusal(f"{name}() can't be called in a kernel", _REPLACEMENTS[function])
     if name == "prange" and _package(function) == "numba":
@@ -144,18 +153,26 @@ def call(context: Tracing, callee: Symbolic, arguments: Sequence[Symbolic], keyw
     raise _unavailable(function, name)
 
 
-def _refuse_xarrays_own(context: Tracing, function: Any, operand: Symbolic) -> None:
-    """A DataArray's element is a DataArray, and so is what is computed from it. Here they are NumPy's."""
-    is_view = isinstance(operand, ArrayView) and not operand.shape
-    if is_view and (function is type or function is isinstance):
-        raise Refusal("this may be a DataArray's element, whose class a kernel doesn't keep", "Index its `.values`")
-    if any(function is each for each in _SKIP_NAN) and (is_view or is_number(operand)):
-        kind = operand.kind if isinstance(operand, ArrayView) else context.kind(operand)
-        if not kind.is_integral and not kind.weak:
-            raise Refusal(
-                f"{function.__name__}() of one number would skip NaN if the number came from a DataArray",
-                "Use the number itself, or pass the DataArray's `.values` to the kernel",
-            )
+def _doubt(context: Tracing, function: Any, arguments: Sequence[Symbolic]) -> None:
+    """Notes a call that tells one of NumPy's numbers from an array with no axes, or that from a DataArray."""
+    operand = arguments[0]
+    if not ((isinstance(operand, ArrayView) and not operand.shape) or isinstance(operand, Number)) or operand.kind.weak:
+        return
+    own = operand.kind.python_type if isinstance(operand, Number) else np.ndarray
+
+    def note(problem: str, differs: Callable[[type], bool]) -> None:
+        value = operand.value if isinstance(operand, Number) else None
+        context.doubts.uses.append(Use(value, problem, context.position, differs))
+
+    if function is type:
+        note("A kernel doesn't keep its class", lambda _: True)
+    elif function is isinstance and len(arguments) == 2:
+        wanted = operands.constant(arguments[1], "a type")
+        note("A kernel doesn't keep its class", lambda cls: issubclass(cls, wanted) != issubclass(own, wanted))
+    elif isinstance(operand, Number) and any(function is each for each in _GIVE_VIEWS):
+        note(f"{function.__name__}() would give a view of it", lambda _: True)
+    elif not operand.kind.is_integral and any(function is each for each in _SKIP_NAN):
+        note(f"Its {function.__name__}() would skip NaN", lambda cls: cls is not np.ndarray)
 
 
 def _sees_classes(function: object) -> bool:
@@ -231,7 +248,8 @@ def _construct(context: Tracing, cls: Any, arguments: Sequence[Symbolic], keywor
         arguments, keywords = _frozen(context, arguments, keywords)
         if len(arguments) == 1 and not keywords and vectors.is_array_like(arguments[0]):
             return arrays.as_array(context, arguments[0], Static(cls))
-        return _handle(context, python.caster(kind), f"{cls.__name__}()", arguments, keywords)
+        found = _handle(context, python.caster(kind), f"{cls.__name__}()", arguments, keywords)
+        return identity.made(context, found, *arguments)
     if issubclass(cls, np.finfo):  # that of ml_dtypes
         return _handle(context, numpy_module.about_types(cls), "finfo()", arguments, keywords)
     if issubclass(cls, BaseException):

@@ -12,12 +12,13 @@ import numpy as np
 from manycore.compiler.frontend.arrays import lists, shapes, sweeps, vectors
 from manycore.compiler.frontend.builtins import arithmetic, comparisons, enums
 from manycore.compiler.frontend.builtins.registry import handles
-from manycore.compiler.frontend.core import conversions, heap, operands, subclasses, text
+from manycore.compiler.frontend.core import conversions, heap, identity, operands, subclasses, text
 from manycore.compiler.frontend.core.context import Tracing
+from manycore.compiler.frontend.core.doubts import Update, Use
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.types import scalars
 from manycore.compiler.frontend.types.composites import Composite
-from manycore.compiler.frontend.types.objects import List
+from manycore.compiler.frontend.types.objects import List, is_cell
 from manycore.compiler.frontend.types.symbolic import (
     ArrayView,
     Method,
@@ -31,6 +32,9 @@ from manycore.compiler.frontend.types.symbolic import (
 )
 from manycore.lang.operators import BINARY, COMPARISONS, UNARY, numpy_defers_to
 
+# What the function can read after an augmented assignment, besides the target.
+Others = Callable[[], list[Symbolic]]
+
 
 def binary(context: Tracing, symbol: str, a: Symbolic, b: Symbolic) -> Symbolic:
     if symbol == "**":
@@ -38,7 +42,7 @@ def binary(context: Tracing, symbol: str, a: Symbolic, b: Symbolic) -> Symbolic:
     if (is_derived(a) or is_derived(b)) and is_number(a) and is_number(b) and symbol != "@":
         return enums.binary(context, symbol, a, b)
     if isinstance(a, Number) and isinstance(b, Number) and symbol != "@":
-        return arithmetic.binary(context, symbol, a, b)
+        return identity.made(context, arithmetic.binary(context, symbol, a, b))
     name = BINARY[symbol]
     if found := _by_methods(context, f"__{name}__", f"__r{name}__", a, b):
         return found
@@ -64,7 +68,7 @@ def binary(context: Tracing, symbol: str, a: Symbolic, b: Symbolic) -> Symbolic:
         raise Refusal(f"`{symbol}` can't work on a string here", "Use an f-string")
     if isinstance(a, Tuple | List) or isinstance(b, Tuple | List):
         raise _no_arithmetic(context, symbol, a, b)
-    return arithmetic.binary(context, symbol, a, b)
+    return identity.made(context, arithmetic.binary(context, symbol, a, b))
 
 
 def _of_lists(context: Tracing, symbol: str, a: Symbolic, b: Symbolic) -> Symbolic | None:
@@ -102,12 +106,17 @@ def _no_arithmetic(context: Tracing, symbol: str, *given: Symbolic) -> Refusal:
     )
 
 
-def in_place(context: Tracing, symbol: str, a: Symbolic, b: Symbolic) -> Symbolic:
+def in_place(
+    context: Tracing, symbol: str, a: Symbolic, b: Symbolic, others: Others | None = None, is_copy: bool = False
+) -> Symbolic:
     """What `a += b` and its like assign. An array is changed, and is itself the result."""
     if isinstance(a, List) and (symbol == "+" or (symbol == "*" and _is_count(context, b))):
         raise lists.resized(f"`{symbol}=`")
     if not isinstance(a, ArrayView):
-        return _by_method(context, f"__i{BINARY[symbol]}__", a, b) or binary(context, symbol, a, b)
+        new = _by_method(context, f"__i{BINARY[symbol]}__", a, b) or binary(context, symbol, a, b)
+        if isinstance(a, Number) and not (a.kind.weak or is_copy or context.in_prelude):
+            _doubt_update(context, symbol, a, new, others)
+        return new
     user, place, b = f"`{symbol}=`", a, heap.frozen(context, b)
     reshapes = f"{user} can't change an array's shape"
     hint = f"Make a new array with `a = a {symbol} b`"
@@ -133,6 +142,20 @@ def in_place(context: Tracing, symbol: str, a: Symbolic, b: Symbolic) -> Symboli
     return a
 
 
+def _doubt_update(context: Tracing, symbol: str, old: Number, new: Symbolic, others: Others | None) -> None:
+    doubts = context.doubts
+    if not (doubts.labelled or doubts.made or doubts.chosen) and context.loop is context.outside_loops:
+        return
+    use = Use(old.value, f"`{symbol}=` would keep its type and shape", context.position, lambda _: True)
+    if not isinstance(new, Number) or new.kind is not old.kind:
+        doubts.uses.append(use)
+    else:
+        held = others() if others else list(context.variables.values())
+        held += (each for variables in context.suspended for name, each in variables.items() if not is_cell(name))
+        use = use._replace(problem=f"`{symbol}=` would change it under its other names too")
+        doubts.updates.append(Update(use, held, doubts.unnamed))
+
+
 def unary(context: Tracing, symbol: str, a: Symbolic) -> Symbolic:
     """`-`, `+`, `~` or "abs"."""
     if found := _by_method(context, f"__{UNARY[symbol]}__", a):
@@ -143,7 +166,9 @@ def unary(context: Tracing, symbol: str, a: Symbolic) -> Symbolic:
         raise _no_arithmetic(context, symbol, a)
     a = subclasses.plain(context, a)
     step = partial(arithmetic.absolute, context) if symbol == "abs" else partial(arithmetic.unary, context, symbol)
-    return vectors.elementwise(context, f"`{symbol}`", step, a) if vectors.is_array(a) else step(a)
+    if vectors.is_array(a):
+        return vectors.elementwise(context, f"`{symbol}`", step, a)
+    return identity.made(context, step(a), a)
 
 
 def compare(context: Tracing, symbol: str, a: Symbolic, b: Symbolic) -> Symbolic:

@@ -31,7 +31,7 @@ from manycore.compiler.frontend.types.symbolic import (
     storable,
     unset,
 )
-from manycore.compiler.merge_types import MergeKey, place
+from manycore.compiler.merge_types import MergeKey
 
 SYMBOLS: dict[type, str] = {
     **{ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%", ast.Pow: "**"},
@@ -178,8 +178,6 @@ def _compare(frame: Frame, node: ast.Compare) -> Symbolic:
         else:
             right = evaluate(frame, written)
         frame.at(node)
-        if context.notes.types and isinstance(right, Tuple | List):
-            context.notes.types.compared.add(place(written))
         return operators.compare(context, symbol, left, right), right
 
     def nested(number: int, left: Symbolic) -> Symbolic:
@@ -309,6 +307,7 @@ def closure(frame: Frame, node: scoping.Definition) -> Symbolic:
         frame.at(node)
         raise Refusal("an inner function can't be a generator", "Write it without `yield`")
     defaults = {name: storable(evaluate(frame, value)) for name, value in scoping.defaults(node).items()}
+    frame.context.doubts.keep(Tuple(tuple(defaults.values())))
     return Closure(source, frame, defaults, frame.context.fresh(ir.BOOL))
 
 
