@@ -17,8 +17,8 @@
 #     BACKEND       cuda (the default), hip, level_zero, opencl or vulkan
 #     LOGS          the folder where STEP.log grows as the step runs (build/gpu)
 #     STEP_SECONDS  the time after which a step is stopped, and counts as failed (540)
-#     PYTHON        an interpreter with NumPy, llvmlite, ml_dtypes, setuptools, pytest, pytest-xdist, Hypothesis and the
-#                   back end's bindings (python3). manycore itself need not be installed
+#     PYTHON        an interpreter with NumPy, llvmlite, ml_dtypes 0.7, setuptools, pytest, pytest-xdist, Hypothesis and
+#                   the back end's bindings (python3). manycore itself need not be installed
 #     WORKERS       the number of test processes (8)
 set -u
 
