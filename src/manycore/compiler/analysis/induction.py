@@ -18,6 +18,8 @@ def constant_sequences(loop: Loop) -> dict[Value, list[int]]:
     exit = loop.body.exit
     if exit is None or exit.target is not loop:
         return {}
+    if loop.count and not (isinstance(loop.count, Const) and loop.count.number <= _MAX_SIMULATED_ITERATIONS):
+        return {}
     known = {p: first for p, first in zip(loop.parameters, loop.initial, strict=True) if isinstance(first, Const)}
     sequences: dict[Value, list[int]] = {parameter: [] for parameter in known if parameter.type.is_integer}
     for number in range(_MAX_SIMULATED_ITERATIONS if sequences else 0):

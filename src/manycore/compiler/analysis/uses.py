@@ -27,8 +27,10 @@ def inputs_of(node: ir.Node) -> tuple[Value, ...]:
 def defined_in(root: ir.Node) -> set[Value | None]:
     values: set[Value | None] = set()
     for node in ir.walk(root):
-        values.update([node.result] if isinstance(node, Op) else node.results)
-        values.update([*node.parameters, node.counter] if isinstance(node, Loop) else [])
+        if isinstance(node, Op):
+            values.add(node.result)
+        else:
+            values.update(node.results, [*node.parameters, node.counter] if isinstance(node, Loop) else ())
     return values
 
 
@@ -45,17 +47,17 @@ def free_values(root: ir.Node) -> list[Value]:
 
 
 def regions_in(root: ir.Node) -> list[ir.Region]:
-    return [region for node in ir.walk(root) if not isinstance(node, Op) for region in node.regions]
+    return [region for node in ir.constructs(root) for region in node.regions]
 
 
 def loops_in(root: ir.Node) -> list[Loop]:
     """The loops inside it, and itself if it is one."""
-    return [node for node in ir.walk(root) if isinstance(node, Loop)]
+    return [node for node in ir.constructs(root) if isinstance(node, Loop)]
 
 
 def outer_targets(*nodes: ir.Node) -> set[ir.Construct]:
     """The constructs around the nodes that their exits lead to."""
-    inside = {inner for node in nodes for inner in ir.walk(node)}
+    inside = {inner for node in nodes for inner in ir.constructs(node)}
     return {exit.target for node in nodes for exit in ir.exits(node) if exit.target not in inside}
 
 

@@ -21,6 +21,7 @@ from manycore.compiler.ir.nodes import (
     Program,
     Region,
     Value,
+    constructs,
     exits,
     in_order_of_results,
     inflows,

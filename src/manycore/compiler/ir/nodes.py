@@ -42,18 +42,19 @@ class Const(Value):
     Among vectors, it stands for its number in every lane.
     """
 
-    __slots__ = ("_key", "number")
+    __slots__ = ("_hash", "_key", "number")
 
     def __init__(self, type: Type, number: complex) -> None:
         super().__init__(type)
         self.number: Any = type.wrap(number)
         self._key = (type, type.dtype.type(self.number).tobytes() if type.part.is_float else self.number)
+        self._hash = hash(self._key)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Const) and self._key == other._key
 
     def __hash__(self) -> int:
-        return hash(self._key)
+        return self._hash
 
 
 @dataclass(eq=False)
@@ -297,18 +298,25 @@ def walk(root: Node) -> Iterator[Node]:
         node = pending.pop()
         yield node
         if not isinstance(node, Op):
-            for region in reversed(node.regions):
-                pending.extend(reversed(region.nodes))
+            for region in node.regions[::-1]:
+                pending += region.nodes[::-1]
 
 
 def operations(root: Node) -> Iterator[Op]:
     return (node for node in walk(root) if isinstance(node, Op))
 
 
-def exits(root: Node) -> Iterator[Exit]:
-    for node in walk(root):
-        if not isinstance(node, Op):
-            yield from (region.exit for region in node.regions if region.exit)
+def constructs(root: Node) -> list[Construct]:
+    """As `walk` finds them, but sooner."""
+    found, pending = list[Construct](), [] if isinstance(root, Op) else [root]
+    while pending:
+        found.append(node := pending.pop())
+        pending += [inner for region in node.regions for inner in region.nodes if type(inner) is not Op][::-1]
+    return found
+
+
+def exits(root: Node) -> list[Exit]:
+    return [region.exit for node in constructs(root) for region in node.regions if region.exit]
 
 
 def in_order_of_results(construct: Construct) -> Iterator[Node]:
@@ -328,12 +336,14 @@ def inflows(root: Node) -> dict[Value, list[Value]]:
         for receiver, value in zip(receivers, values, strict=False):
             flows.setdefault(receiver, []).append(value)
 
-    for node in walk(root):
+    inside = constructs(root)
+    for node in inside:
         if isinstance(node, Loop):
             connect(node.parameters, node.initial)
             connect(node.results, node.parameters)
-    for exit in exits(root):
-        connect(exit.receivers, exit.values)
+    for exit in (region.exit for node in inside for region in node.regions):
+        if exit and exit.values:
+            connect(exit.receivers, exit.values)
     return flows
 
 

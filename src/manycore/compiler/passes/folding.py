@@ -21,7 +21,7 @@ class Folder(ir.Builder):
         self._versions: dict[object, int] = {}
 
     def append(self, node: ir.Node) -> None:
-        super().append(node)
+        self.region.nodes.append(node)
         if self.observer:
             self.observer(node)
 
@@ -39,10 +39,11 @@ class Folder(ir.Builder):
         type = type or result_type(code, operands, attribute)
         key: object
         if code in opcodes.PURE:
-            if opcodes.TABLE[code].is_commutative and isinstance(operands[0], Const):
-                operands = operands[::-1]
-            simpler = evaluate(code, operands, type) or self._simplify(code, operands, type)
-            if simpler:
+            if operands and isinstance(operands[0], Const):
+                operands = operands[::-1] if opcodes.TABLE[code].is_commutative else operands
+                if folded := evaluate(code, operands, type):
+                    return folded
+            if operands and (simpler := self._simplify(code, operands, type)):
                 return simpler
             key = (code, operands, type, attribute, self.relaxed and type.is_float)
         elif code == "load":
@@ -58,9 +59,10 @@ class Folder(ir.Builder):
                 assert result.op
                 self.clobber(result.op)
             return result
-        if key not in self.known:
-            self.known[key] = super().op(code, *operands, type=type, attribute=attribute)
-        return self.known[key]
+        if (known := self.known.get(key)) is None:
+            self.append(ir.Op(code, operands, known := Value(type), attribute, self.relaxed, self.position))
+            self.known[key] = known
+        return known
 
     def effect(self, code: str, *operands: Value, attribute: ir.Attribute = None) -> None:
         if code in opcodes.CHECKS:
@@ -80,8 +82,6 @@ class Folder(ir.Builder):
         return ("load", buffer, offset, self._versions.get(_alias_class(buffer), 0))
 
     def _simplify(self, code: str, operands: tuple[Value, ...], type: Type) -> Value | None:
-        if not operands:
-            return None
         if code == "select":
             return self._simplify_select(*operands)
         if code in opcodes.CONVERSIONS:

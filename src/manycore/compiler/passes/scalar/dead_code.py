@@ -11,45 +11,49 @@ _QUIET = opcodes.PURE | {name for name, opcode in opcodes.TABLE.items() if opcod
 
 
 def remove_dead_code(program: ir.Program) -> ir.Program:
-    live = _live_values(program)
+    constructs = ir.constructs(program.body)
+    live, effects = _live_values(program, constructs)
 
     def kept(values: Sequence[Value], receivers: Iterable[Value]) -> tuple[Value, ...]:
-        return tuple(value for value, receiver in zip(values, receivers, strict=False) if receiver in live)
+        return tuple([value for value, receiver in zip(values, receivers, strict=False) if receiver in live])
 
-    for exit in ir.exits(program.body):
-        exit.values = kept(exit.values, exit.receivers)
-    for node in reversed(list(ir.walk(program.body))):
-        if isinstance(node, Op):
-            continue
+    # An exit comes before its target here, so that still has all its receivers.
+    for node in reversed(constructs):
+        for region in node.regions:
+            region.nodes = [
+                inner
+                for inner in region.nodes
+                if (inner.result in live or inner in effects if isinstance(inner, Op) else _is_needed(inner))
+            ]
+            if region.exit and region.exit.values:
+                region.exit.values = kept(region.exit.values, region.exit.receivers)
         if isinstance(node, Loop):
             node.initial, node.results = kept(node.initial, node.parameters), kept(node.results, node.parameters)
             node.parameters = kept(node.parameters, node.parameters)
-        else:
+        elif node.results:
             node.results = kept(node.results, node.results)
-        for region in node.regions:
-            region.nodes = [inner for inner in region.nodes if _is_needed(inner, live)]
     return program
 
 
-def _has_effect(op: Op) -> bool:
-    return op.attribute is not None if op.code == "index" else op.code not in _QUIET
-
-
-def _is_needed(node: ir.Node, live: set[Value]) -> bool:
-    if isinstance(node, Op):
-        return _has_effect(node) or node.result in live
-    if isinstance(node, Loop) and node.count is None:
+def _is_needed(node: ir.Construct) -> bool:
+    if node.results or (isinstance(node, Loop) and node.count is None):
         return True
-    return bool(node.results) or any(r.nodes or not r.exit or r.exit.target is not node for r in node.regions)
+    return any(r.nodes or not r.exit or r.exit.target is not node for r in node.regions)
 
 
-def _live_values(program: ir.Program) -> set[Value]:
+def _live_values(program: ir.Program, constructs: Sequence[ir.Construct]) -> tuple[set[Value], set[Op]]:
+    """And the operations that have an effect."""
+    effects = {
+        op
+        for node in constructs
+        for region in node.regions
+        for op in region.nodes
+        if isinstance(op, Op) and (op.attribute is not None if op.code == "index" else op.code not in _QUIET)
+    }
     flows = ir.inflows(program.body)
-    pending = list(program.body.results)
-    for node in ir.walk(program.body):
-        if isinstance(node, Op):
-            pending += node.operands if _has_effect(node) else ()
-        elif isinstance(node, If):
+    pending = [*program.body.results, *[operand for op in effects for operand in op.operands]]
+    for node in constructs:
+        if isinstance(node, If):
             pending.append(node.condition)
         elif isinstance(node, Loop) and node.count:
             pending.append(node.count)
@@ -59,4 +63,4 @@ def _live_values(program: ir.Program) -> set[Value]:
         if value not in live:
             live.add(value)
             pending += value.op.operands if value.op else flows.get(value, ())
-    return live
+    return live, effects

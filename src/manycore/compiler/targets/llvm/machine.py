@@ -63,14 +63,17 @@ class Machine:
             [*(f"+{name}" for name in sorted(self.features)), *(f"-{name}" for name in sorted(self.absent))]
         )
 
-    def target_machine(self) -> Any:
-        llvm.initialize_all_targets()
-        llvm.initialize_all_asmprinters()
-        features = self.feature_text + ",+fast-gather" * ("avx2" in self.features)
-        target = llvm.Target.from_triple(self.triple)
-        # Windows has no JITLink, and the older linker may put a kernel's constants anywhere.
-        reloc, model = ("static", "large") if "windows" in self.triple else ("pic", "small")
-        return target.create_target_machine(self.cpu, features, opt=2, reloc=reloc, codemodel=model)
+
+@cache
+def _target_machine(machine: Machine) -> Any:
+    """It is kept, since it builds its tables anew otherwise. llvmlite lets one thread into LLVM at a time."""
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    features = machine.feature_text + ",+fast-gather" * ("avx2" in machine.features)
+    target = llvm.Target.from_triple(machine.triple)
+    # Windows has no JITLink, and the older linker may put a kernel's constants anywhere.
+    reloc, model = ("static", "large") if "windows" in machine.triple else ("pic", "small")
+    return target.create_target_machine(machine.cpu, features, opt=2, reloc=reloc, codemodel=model)
 
 
 @cache
@@ -101,11 +104,8 @@ def named(target: str) -> Machine:
 
 def assemble(source: str, machine: Machine, as_text: bool = False, optimise: bool = False) -> Any:
     """The object code of LLVM IR, or its assembly. Our own passes leave LLVM little but code generation to do."""
-    with (
-        llvm.create_context() as context,
-        machine.target_machine() as target,
-        llvm.parse_assembly(source, context) as module,
-    ):
+    target = _target_machine(machine)
+    with llvm.create_context() as context, llvm.parse_assembly(source, context) as module:
         try:
             module.verify()  # LLVM takes its input on trust, and may abort or miscompile
         except RuntimeError as error:
