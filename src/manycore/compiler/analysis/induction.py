@@ -1,4 +1,4 @@
-"""What can be told of a loop's parameters from how each iteration changes them."""
+"""What can be told of a loop's counter and parameters from how each iteration changes them."""
 
 from __future__ import annotations
 
@@ -11,6 +11,8 @@ from manycore.compiler.ir.constants import evaluate
 _MAX_SIMULATED_ITERATIONS = 64
 # A Python int that moves by no more than this in an iteration would take years to wrap.
 _MAX_CREEP = 16
+_SIZES = ("global_id", "local_id", "group_id", "length")
+_MAX_TERMS = 8  # no loop lives to count to 2**60
 
 
 def constant_sequences(loop: Loop) -> dict[Value, list[int]]:
@@ -50,6 +52,16 @@ def _ends(loop: Loop, known: dict[Value, Const]) -> Iterator[bool]:
 
 def _is_approximate(op: Op) -> bool:
     return op.relaxed and op.result is not None and op.result.type.is_float
+
+
+def never_negative(root: ir.Node) -> set[Value]:
+    """The positions, lengths and counters, and short sums of these and of small constants, which can't wrap."""
+    terms = {loop.counter: 1 for loop in ir.constructs(root) if isinstance(loop, Loop) and loop.counter}
+    for op in (op for op in ir.operations(root) if op.code in _SIZES or op.code == "add"):
+        own = [int(0 <= x.number < 2**32) if isinstance(x, Const) else terms.get(x, 0) for x in op.operands]
+        if op.result and op.result.type is I64 and all(own) and sum(own) <= _MAX_TERMS:
+            terms[op.result] = max(1, sum(own))
+    return set(terms)
 
 
 def step_of(loop: Loop, number: int) -> tuple[Value, bool] | None:

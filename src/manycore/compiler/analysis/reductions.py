@@ -55,7 +55,7 @@ def reduction_of(loop: Loop, number: int) -> LoopReduction | None:
     """The reduction that the parameter is, if any. Floats count only where they are relaxed."""
     running, steps = {loop.parameters[number]}, list[tuple[Op, int]]()
     kinds, tests = set[str](), set[Value | None]()
-    exits, inside = list(ir.exits(loop)), set(ir.walk(loop))
+    exits, inside = ir.exits(loop), set(ir.walk(loop))
     for node in ir.in_order_of_results(loop):
         if not isinstance(node, Op):
             if any(value in running or value in tests for value in inputs_of(node)):

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from manycore.compiler.ir import BOOL, I64, U64, Const, Op, Value
 from manycore.compiler.passes.folding import TRUE
 from manycore.compiler.passes.vectorize.builder import ZERO
-from manycore.compiler.passes.vectorize.state import GangState, Part, Parts, varying
+from manycore.compiler.passes.vectorize.state import GangState, Part, Parts, T, varying
 from manycore.compiler.passes.vectorize.values import extremes, unsigned
 
 
@@ -33,37 +34,44 @@ class GangReports:
         state, pattern = self.state, self.state.divergence[op.result]
         positions, lengths = state[op.operands[0]], state[op.operands[1]]
         shown = (op.operands[0], *op.operands[2:])
-        if op.attribute is not None and pattern.guess_age:
-            with self.build.unless(state.all_hold(state.per_part(self._surely_inside, positions, lengths)), False):
-                self._require(op, state.per_part(self._inside, positions, lengths), shown)
-        elif op.attribute is not None:
-            self._require(op, state.per_part(self._inside, positions, lengths), shown)
-        if pattern.guess_age:
-            return state.per_part(self._guessed, positions, lengths)
-        wrapped = state.per_part(self._wrapped, positions, lengths)
-        return state.per_part(varying if pattern.stride is None else lambda x: Part(x.type, x), wrapped)
+        # Where it can't count from the end, the accesses at it need no second form that gathers.
+        wraps = op.operands[0] not in state.never_negative
 
-    def _wrapped(self, position: Part, length: Part) -> Value:
+        def each(function: Callable[[bool, Part, Part], T]) -> list[T]:
+            return state.per_part(partial(function, wraps), positions, lengths)
+
+        if op.attribute is not None and pattern.guess_age:
+            with self.build.unless(state.all_hold(each(self._surely_inside)), False):
+                self._require(op, each(self._inside), shown)
+        elif op.attribute is not None:
+            self._require(op, each(self._inside), shown)
+        if pattern.guess_age:
+            return each(self._guessed)
+        return state.per_part(varying if pattern.stride is None else lambda x: Part(x.type, x), each(self._wrapped))
+
+    def _wrapped(self, wraps: bool, position: Part, length: Part) -> Value:
         build, at = self.build, self.state.vector(position)
+        if not wraps:
+            return at
         return build.op("add", at, build.op("and", build.by("shr", at, at.type.bits - 1), self.state.vector(length)))
 
-    def _inside(self, position: Part, length: Part) -> Value:
-        sides = self._wrapped(position, length), self.state.vector(length)
+    def _inside(self, wraps: bool, position: Part, length: Part) -> Value:
+        sides = self._wrapped(wraps, position, length), self.state.vector(length)
         return self.build.op("lt", *(self.build.cast(side, unsigned(side.type)) for side in sides))
 
-    def _never_negative(self, position: Part) -> Value:
+    def _never_negative(self, wraps: bool, position: Part) -> Value:
+        if not wraps:
+            return position.test or TRUE
         low, _, ordered = extremes(self.state, position)
         return self.state.all_hold([position.test, ordered, self.build.op("le", Const(low.type, 0), low)])
 
-    def _surely_inside(self, position: Part, length: Part) -> Value:
+    def _surely_inside(self, wraps: bool, position: Part, length: Part) -> Value:
         below = self.build.op("lt", extremes(self.state, position)[1], self.state.scalar(length))
-        return self.build.op("and", self._never_negative(position), below)
+        return self.build.op("and", self._never_negative(wraps, position), below)
 
-    def _guessed(self, position: Part, length: Part) -> Part:
-        test = self._never_negative(position)
-        return Part(
-            position.type, position.base, position.stride, position.delta, test, lambda: self._wrapped(position, length)
-        )
+    def _guessed(self, wraps: bool, position: Part, length: Part) -> Part:
+        test, lanes = self._never_negative(wraps, position), partial(self._wrapped, wraps, position, length)
+        return Part(position.type, position.base, position.stride, position.delta, test, lanes)
 
     def _require(self, op: Op, holds: Sequence[Value], shown: Sequence[Value]) -> None:
         state, build = self.state, self.build

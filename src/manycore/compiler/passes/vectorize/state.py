@@ -13,6 +13,7 @@ from typing import NamedTuple, TypeVar
 
 from manycore.compiler import ir
 from manycore.compiler.analysis.divergence import Divergence
+from manycore.compiler.analysis.induction import never_negative
 from manycore.compiler.analysis.uses import used_values
 from manycore.compiler.ir import BOOL, I32, I64, Const, Type, Value
 from manycore.compiler.passes.folding import TRUE
@@ -97,6 +98,10 @@ class GangState:
     @cached_property
     def used(self) -> dict[Value, None]:
         return used_values(self.program.body)
+
+    @cached_property
+    def never_negative(self) -> set[Value]:
+        return never_negative(self.program.body)
 
     @property
     def is_masked(self) -> bool:
