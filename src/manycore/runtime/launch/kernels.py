@@ -9,7 +9,6 @@ import os
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable
-from contextlib import suppress
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
@@ -83,20 +82,26 @@ class Kernel(native.KernelBase):
         """A kernel whose first parameter is `self` or `cls` is bound as a method is."""
         return MethodType(self, instance) if self._is_method and instance is not None else self
 
-    def _plain(self, parameters: Parameters, given: tuple[Any, ...], importer: ArrayImporter) -> tuple[Any, ...]:
-        return parameters.plain(given, importer, self._class_copies.own if self._class_copies else None)
+    def _packed(
+        self,
+        given: tuple[Any, ...],
+        new_importer: Callable[[], ArrayImporter],
+        use: Callable[[tuple[Any, ...], ArrayImporter], _T],
+    ) -> _T:
+        """Calls `use` on the plain arguments, and again whenever it turns out to need more of their attributes."""
+        for _ in _PACKINGS:
+            importer, own = new_importer(), self._class_copies.own if self._class_copies else None
+            values = self._parameters().plain(given, importer, own)
+            try:
+                return use(values, importer)
+            except NeedsAttributes:
+                if all(map(operator.is_, values, given)):  # the objects are with the call that packed them
+                    raise
+        raise LaunchError(f"an attribute that kernel {self.__name__} reads has another class each time that it is read")
 
     def _with_types(self, given: tuple[Any, ...], translating: Callable[[tuple[Any, ...]], _T]) -> _T:
         """Calls something that translates the kernel but launches nothing, on the arguments as a launch has them."""
-        for _ in _PACKINGS:
-            with suppress(NeedsAttributes):
-                return translating(self._plain(self._parameters(), given, ArrayImporter(None, only_looks=True)))
-        raise self._unsettled()
-
-    def _unsettled(self) -> LaunchError:
-        return LaunchError(
-            f"an attribute that kernel {self.__name__} reads has another class each time that it is read"
-        )
+        return self._packed(given, lambda: ArrayImporter(None, only_looks=True), lambda values, _: translating(values))
 
     @untraced
     def _launch(
@@ -113,21 +118,15 @@ class Kernel(native.KernelBase):
         given = parameters.bind(args, keywords)
         items, shape = extents.read(grid, group)
         named = None if stream is None else state_of(stream)
-        for _ in _PACKINGS:
-            importer = ArrayImporter(named)
-            values = self._plain(parameters, given, importer)
-            is_same = all(map(operator.is_, values, given))
-            try:
-                with importer:
-                    if (is_same and _is_plain(grid, group)) or not parameters.all_positional:
-                        self._run(parameters, values, items, shape, device, named)
-                    else:  # the native path may know it now
-                        self(*values, grid=items, group=shape, device=device, stream=stream)
-                return
-            except NeedsAttributes:
-                if is_same:  # the objects are with the call that packed them
-                    raise
-        raise self._unsettled()
+
+        def launch(values: tuple[Any, ...], importer: ArrayImporter) -> None:
+            with importer:
+                if (all(map(operator.is_, values, given)) and _is_plain(grid, group)) or not parameters.all_positional:
+                    self._run(parameters, values, items, shape, device, named)
+                else:  # the native path may know it now
+                    self(*values, grid=items, group=shape, device=device, stream=stream)
+
+        self._packed(given, lambda: ArrayImporter(named), launch)
 
     def _run(
         self,
