@@ -36,6 +36,7 @@ _STEER = "@mc.vectorize\ndef steer(a, b):\n    if a == b:\n        return b, -a\
 _WORK = 10_000
 _LARGE_PERIOD = 50  # one seed in so many gives a long or deep kernel
 _PYTHON_PERIOD = 7  # and one in so many has lists, inner functions and the like
+_NEST_PERIOD = 13  # and one in so many has loops that may be interchanged
 _EXTREMES = (0, -1, -70, 2**31 - 20, -(2**31), 2**32, 2**47, 2**63 - 3, -(2**63))
 
 
@@ -43,6 +44,7 @@ def generate(seed: int, strays: bool = False, small: bool = False, large: bool =
     """`strays` asks for a kernel with collectives in places that only some of a group may reach."""
     writer = _Writer(seed, strays, large or (not strays and seed % _LARGE_PERIOD == _LARGE_PERIOD - 1))
     writer.has_python = not strays and seed % _PYTHON_PERIOD == 3
+    writer.has_nests = not strays and seed % _NEST_PERIOD == 8
     if small:
         writer.room = min(writer.room, 18)
     return writer.module(_WORK // 2 if small else _WORK)

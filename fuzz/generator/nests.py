@@ -10,7 +10,7 @@ from fuzz.generator.idioms import Idioms
 from fuzz.generator.kinds import Kind
 from fuzz.generator.statements import indent
 
-_NESTS = (*["$updating_loop"] * 3, *["$window", "$loop_nest"] * 2, "$product", "$flat_index", "$chase")
+_NESTS = (*["$updating_loop"] * 3, *["$window"] * 2, "$product", "$flat_index", "$chase")
 _REACH = 17  # the greatest of these distances
 _DISTANCES = (*[""] * 8, " + 1", " + 1", " + 2", " + 7", " + 16", " + 17", " + n % 5", " + j % 3")
 _RANGES = (
@@ -51,7 +51,11 @@ _WINDOW_STEPS = (
 
 
 class Nests(Idioms):
+    has_nests = False
+
     def statement_forms(self) -> tuple[str, ...]:
+        if self.has_nests and self.scope.iterations < 8 and self.chance(0.5):
+            return ("$loop_nest",)
         return _NESTS if self.scope.iterations < 8 and self.chance(self.idiom_rate / 2) else super().statement_forms()
 
     def updating_loop(self, kind: Kind) -> str:
