@@ -311,7 +311,7 @@ def constructs(root: Node) -> list[Construct]:
     found, pending = list[Construct](), [] if isinstance(root, Op) else [root]
     while pending:
         found.append(node := pending.pop())
-        pending += [inner for region in node.regions for inner in region.nodes if type(inner) is not Op][::-1]
+        pending += [inner for region in node.regions for inner in region.nodes if not isinstance(inner, Op)][::-1]
     return found
 
 
