@@ -91,7 +91,7 @@ def _keywords_class(names: tuple[str, ...]) -> type:
 
 def _as_function(given: Any) -> FunctionType:
     given = given.function if isinstance(given, Vectorized) else unwrapped(given)
-    if isinstance(given, FunctionType) and not given.__module__.startswith(("numpy", "manycore.lang")):
+    if isinstance(given, FunctionType) and not str(given.__module__).startswith(("numpy", "manycore.lang")):
         return given
     if not callable(given) or isinstance(given, Kernel):
         hint = "Types are inferred, and core axes go in `signature=...`"

@@ -94,6 +94,7 @@ def test_the_layout_names_each_folder():
     ("row", "value"),
     [
         ("Size, with helpers", f"{limits.MAX_STEPS:,} "),
+        ("Those that are translated again", f"{limits.MAX_RETRACED_STEPS:,} "),
         ("Branches and loops", f"{limits.MAX_NESTING} "),
         ("Helpers inside", f"{limits.MAX_CALL_DEPTH} "),
         ("Depth of one expression", f"{limits.MAX_EXPRESSION_DEPTH}."),

@@ -413,3 +413,10 @@ def test_tensors_give_tensors(torch, in_python):
     assert not in_python
     with pytest.raises(mc.LaunchError, match="gradient"):
         ramp(torch.tensor(x).requires_grad_(), x)
+
+
+def test_a_function_without_a_module(tmp_path):
+    path, names = tmp_path / "loose.py", {}
+    path.write_text("def twice(x):\n    return 2 * x\n")
+    exec(compile(path.read_text(), str(path), "exec"), names)
+    assert mc.vectorize(names["twice"])(np.arange(3), device="cpu").tolist() == [0, 2, 4]

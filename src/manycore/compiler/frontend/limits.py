@@ -5,6 +5,7 @@ from __future__ import annotations
 from manycore.compiler.ir import Position
 
 MAX_STEPS = 300_000  # expressions and operations, counted after helpers are inlined and loops over tuples unrolled
+MAX_RETRACED_STEPS = 1_200_000  # those of the passes over loops that served only to find their types
 MAX_NESTING = 64  # branches and loops inside one another, through helpers too
 MAX_LEVELS = 99  # those, with the blocks that `break`, `continue` and `return` leave. WGSL allows little more
 MAX_CALL_DEPTH = 32

@@ -168,7 +168,7 @@ def test_long_flat_code_is_fine(tmp_path):
 
 @pytest.mark.parametrize("shape", ["one total", "a total for each level"])
 def test_retyping_nested_loops_is_not_exponential(tmp_path, monkeypatch, shape):
-    monkeypatch.setattr(limits, "MAX_STEPS", 150_000)  # 2**18 passes would take millions
+    monkeypatch.setattr(limits, "MAX_RETRACED_STEPS", 150_000)  # 2**18 passes would take millions
     lines = ["def kernel(a, n):"]
     names = ["t" if shape == "one total" else f"t{level}" for level in range(18)]
     for level, name in enumerate(names):
@@ -179,3 +179,36 @@ def test_retyping_nested_loops_is_not_exponential(tmp_path, monkeypatch, shape):
     program = translate(load(tmp_path, "\n".join(lines)).kernel, np.zeros(2, np.float32), 1).program
     loops = [node for node in ir.walk(program.body) if isinstance(node, ir.Loop)]
     assert [[value.type for value in loop.parameters] for loop in loops] == [[ir.F32]] * 18
+
+
+@pytest.mark.parametrize(
+    ("start", "step", "read"),
+    [
+        ("u = a[0].copy()", "u = np.concatenate((a[1, 1:], u[:1]))", "u"),
+        ("u = a[0].copy()", "u = np.concatenate((u[1:], u[:1]))", "u"),
+        ("u = a[0].copy()", "u = np.concatenate((u[-2:], u[:-2]))", "u"),
+        ("u = a[0]", "u = u[::-1]", "u"),
+        ("u, v = a[0], b[0]", "u, v = v, u", "u"),
+        ("u, v = a[0] + 1, a[0] + 2", "u, v = v, u; v[0] += 1", "u"),
+        ("u = v = a[0] + 1", "u[0] += 1; u = u * 2", "u + v"),
+        ("u = a[0].astype(np.int8), 0, None", "u = u[0] * 1.5, u[1] + a[0, 0], None", "u[0]"),
+        ("u = [a[0] + 1]", "u[0] = u[0] * 2", "u[0]"),
+    ],
+)
+def test_an_array_that_nested_loops_carry_costs_each_one_more_pass(tmp_path, monkeypatch, start, step, read):
+    monkeypatch.setattr(limits, "MAX_RETRACED_STEPS", 30_000)
+    loops = [f"for k{level} in range(n):" for level in range(10)]
+    lines = [" " * (level + 1) + line for level, line in enumerate([*loops, step])]
+    kernel = load(tmp_path, "\n".join(["def kernel(a, b, n, out):", f" {start}", *lines, f" out[:] = {read}"])).kernel
+    a = np.arange(10.0).reshape(2, 5)
+    agrees(kernel, a, -a, 1, np.zeros(5), grid=1)
+
+
+def test_only_the_last_pass_over_a_loop_counts_towards_the_size(tmp_path, monkeypatch):
+    text = "def kernel(a, n):\n x = y = z = 0\n for k in range(n):\n  x, y, z = y, z, a[k]\n" + "  a[0] += x\n" * 50
+    kernel = load(tmp_path, text).kernel
+    monkeypatch.setattr(limits, "MAX_STEPS", 1500)
+    translate(kernel, np.zeros(2), 1)
+    monkeypatch.setattr(limits, "MAX_RETRACED_STEPS", 1500)
+    with pytest.raises(mc.CompileError, match="types in these loops take over 1,500 steps"):
+        translate(kernel, np.zeros(2), 1)

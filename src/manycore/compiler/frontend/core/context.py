@@ -32,7 +32,7 @@ class LoopMemory:
     """What earlier attempts at tracing one loop have found. A helper's loop has one of these for each call."""
 
     def __init__(self) -> None:
-        self.heads: dict[object, dict[str, Symbolic]] = {}  # by the types with which it was entered
+        self.heads: dict[object, Any] = {}  # a `Precedent`, by the types with which it was entered
         self.inner: dict[tuple[object, int], LoopMemory] = {}
         self.met: dict[object, int] = {}  # how often this attempt has met each inner loop
         self.copied: set[Hashable] = set()  # where its head has needed a copy of an array

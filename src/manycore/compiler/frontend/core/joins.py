@@ -106,14 +106,7 @@ class Join:
         if isinstance(first, List):
             return self._lists([symbolic for symbolic in symbolics if isinstance(symbolic, List)])
         columns = zip(*(_children(symbolic) for symbolic in symbolics), strict=True)
-        children = [self._merge(column, widen) for column in columns]
-        if isinstance(first, Composite):
-            return replace(first, items=tuple(children))
-        if isinstance(first, Records):
-            return replace(first, fields=tuple(children))
-        if isinstance(first, Tuple):
-            return Tuple(tuple(children), first.cls)
-        return Range(*children) if isinstance(first, Range) else Slice(*children)
+        return _with_children(first, [self._merge(column, widen) for column in columns])
 
     def _one_of(self, equals: Sequence[Symbolic]) -> Symbolic:
         first = equals[0]
@@ -230,6 +223,25 @@ def leaves(symbolic: Symbolic | None) -> Iterator[Symbolic]:
             yield from leaves(child)
     elif symbolic is not None:
         yield symbolic
+
+
+def with_leaves(symbolic: Symbolic, given: Iterator[Symbolic]) -> Symbolic:
+    """`symbolic`, with the next of `given` in the place of each of its `leaves`."""
+    if isinstance(symbolic, Partial):
+        return replace(symbolic, symbolic=symbolic.symbolic and with_leaves(symbolic.symbolic, given))
+    if isinstance(symbolic, _COMPOUND):
+        return _with_children(symbolic, [with_leaves(child, given) for child in _children(symbolic)])
+    return next(given)
+
+
+def _with_children(symbolic: Symbolic, children: Sequence[Symbolic]) -> Symbolic:
+    if isinstance(symbolic, Composite):
+        return replace(symbolic, items=tuple(children))
+    if isinstance(symbolic, Records):
+        return replace(symbolic, fields=tuple(children))
+    if isinstance(symbolic, Tuple):
+        return Tuple(tuple(children), symbolic.cls)
+    return Range(*children) if isinstance(symbolic, Range) else Slice(*children)
 
 
 def _children(symbolic: Symbolic) -> Sequence[Symbolic]:

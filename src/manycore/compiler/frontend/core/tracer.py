@@ -46,7 +46,7 @@ class Tracer(ir.Builder):
         self.in_prelude = False
         self.ints_wrap = False  # as they do in most of the prelude
         self.nesting = 0
-        self.steps = 0
+        self.steps = self.retraced_steps = 0
 
         # The order in which values were made tells whether one is visible after a construct. Arguments aren't listed.
         self.births: dict[ir.Value, int] = {}
@@ -57,6 +57,16 @@ class Tracer(ir.Builder):
         self.steps += count
         if self.steps > limits.MAX_STEPS:
             raise limits.too_large()
+
+    def discard_steps(self, kept: int) -> None:
+        """Takes a trace that will be made again out of the kernel's size."""
+        self.retraced_steps += self.steps - kept
+        self.steps = kept
+        if self.retraced_steps > limits.MAX_RETRACED_STEPS:
+            raise Refusal(
+                f"the types in these loops take over {limits.MAX_RETRACED_STEPS:,} steps to find",
+                "Give variables their final types before the loops, or split the kernel",
+            )
 
     def fresh(self, type: ir.Type) -> ir.Value:
         value = ir.Value(type)

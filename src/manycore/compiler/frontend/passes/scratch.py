@@ -21,7 +21,6 @@ from manycore.compiler.signature import GRID_WORD
 Interval = tuple[int, int]
 
 _LEAST_RANGE = 8  # of a word, so that tiny launches share one program
-_ROUNDS_UNTIL_WIDENING = 2
 _MONOTONIC: dict[str, Callable[[int, int], int]] = {
     **{"add": operator.add, "sub": operator.sub, "sub_sat": operator.sub, "mul": operator.mul, "min": min, "max": max}
 }
@@ -84,7 +83,7 @@ class _Bounds:
             sizes = [math.prod(max(self.of(n)[1], 0) for n in shape) for shape in self.notes.shapes[buffer]]
             for value, (low, high) in list(self.carried.items()):
                 least, most = self.union([value, *self.inflows[value]])
-                if round >= _ROUNDS_UNTIL_WIDENING:
+                if round > 2 * len(self.carried):  # enough to find each loop, and then to pass a bound through each
                     least, most = value.type.lowest if least < low else low, value.type.highest if most > high else high
                 self.carried[value] = least, most
             if self.carried == before:
@@ -165,8 +164,10 @@ class _Bounds:
 
     def of_slice(self, length: ir.Value, start: ir.Value | None, stop: ir.Value | None) -> int:
         """The most elements of a rising slice. The distance between its ends is often far less than the axis."""
+        skipped, left = start.number if isinstance(start, ir.Const) else 0, self.of(length)[1]
+        left = min(left, -skipped) if skipped < 0 else left - skipped
         if stop is None or self.of(stop)[0] < 0:
-            return self.of(length)[1]
+            return max(left + min(self.of(stop)[1] if stop else 0, 0), 0)
         span = _polynomial(stop)
         for term, factor in _polynomial(start).items() if start else ():
             span[term] = span.get(term, 0) - factor
@@ -174,7 +175,7 @@ class _Bounds:
         for term, factor in span.items():
             corners = itertools.product(*map(self.of, term if factor else ()))
             most += max(factor * math.prod(corner) for corner in corners)
-        return min(max(most, 0), self.of(length)[1])
+        return max(min(most, left), 0)
 
 
 def _polynomial(value: ir.Value, depth: int = 3) -> dict[tuple[ir.Value, ...], int]:

@@ -1,7 +1,6 @@
 """Translates `for` and `while`.
 
-A loop's body is translated again until the types at its head stop changing. The types that were found are remembered,
-so that the passes over an inner loop don't multiply with those over the loops around it.
+A loop's body is translated again until the types at its head stop changing. See `precedents` too.
 """
 
 from __future__ import annotations
@@ -24,8 +23,9 @@ from manycore.compiler.frontend.source.liveness import LoopNames
 from manycore.compiler.frontend.syntax import assignment, narrow_sums
 from manycore.compiler.frontend.syntax.expressions import decide, evaluate
 from manycore.compiler.frontend.syntax.frame import Frame, LoopExits, know_set
+from manycore.compiler.frontend.syntax.precedents import EntryBuffers, Precedent
 from manycore.compiler.frontend.types import scalars
-from manycore.compiler.frontend.types.objects import List, Visit, cell_name
+from manycore.compiler.frontend.types.objects import Visit
 from manycore.compiler.frontend.types.symbolic import (
     UNSET,
     Changing,
@@ -35,7 +35,6 @@ from manycore.compiler.frontend.types.symbolic import (
     Static,
     Symbolic,
     Unusable,
-    is_number,
     unset,
 )
 from manycore.compiler.merge_types import MergeKey
@@ -206,23 +205,24 @@ class _Repetition:
 
     def emit(self) -> None:
         context = self.context
-        remembered = self.memory.heads
-        entry = tuple(self._types(context.variables.get(name)) for name in self.names.mentioned)
-        entry += tuple((name, self._types(symbolic)) for name, symbolic in self.cells.items())
-        hints = remembered.get(entry) or {}
-        if entry not in remembered and len(remembered) >= _REMEMBERED_ENTRIES:
-            hints = {name: head for name, head in next(reversed(remembered.values())).items() if name in self.entering}
-        join, heads = self._join(self._suitable(hints))
+        remembered: dict[object, Precedent] = self.memory.heads
+        mentioned = [context.variables.get(name) for name in self.names.mentioned]
+        entry = *map(self._types, mentioned), *((name, self._types(held)) for name, held in self.cells.items())
+        buffers, precedent = EntryBuffers(context, [*mentioned, *self.cells.values()]), remembered.get(entry)
+        if not precedent and len(remembered) >= _REMEMBERED_ENTRIES:
+            precedent = next(reversed(remembered.values())).numbers_of(self.entering)
+        join, heads = self._join(precedent.hints(context, self.entering, self.cells, buffers) if precedent else {})
         while True:
-            arrivals = [len(merge.arrivals) for merge in self.outline.exits]
+            arrivals, steps = [len(merge.arrivals) for merge in self.outline.exits], context.steps
             loop, ends = self._pass(join, heads)
             next_join, results = self._join(heads, ends or {})
             if all(name in heads and join.layout(heads[name]) == next_join.layout(results[name]) for name in results):
                 break
             for merge, count in zip(self.outline.exits, arrivals, strict=True):
                 del merge.arrivals[count:]
+            context.discard_steps(steps)
             join, heads = next_join, results
-        remembered[entry] = heads
+        remembered[entry] = Precedent(heads, join.slots, buffers)
 
         for name, head in heads.items():
             for arriving in (self.entering, ends or {}):
@@ -243,17 +243,6 @@ class _Repetition:
         context.variables = self.unchanged | results
         if self.surely_runs and ends is not None:
             know_set(context, {name for name in results if not isinstance(ends.get(name), Partial)})
-
-    def _suitable(self, hints: dict[str, Symbolic]) -> dict[str, Symbolic]:
-        """Those heads of an earlier attempt that hold only numbers, and lists whose cells will be there."""
-
-        def is_kept(leaf: Symbolic) -> bool:
-            if isinstance(leaf, List):
-                return all(name in self.cells or name in hints for name in map(cell_name, leaf.cells))
-            return is_number(leaf)
-
-        kept = {name: hint for name, hint in hints.items() if all(map(is_kept, leaves(hint)))}
-        return kept if len(kept) == len(hints) else self._suitable(kept)
 
     def _never_ends(self, loop: ir.Loop, results: Join) -> None:
         """Leaves the region, after a loop that only an exit can end."""
