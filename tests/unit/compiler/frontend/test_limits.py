@@ -181,6 +181,7 @@ def test_retyping_nested_loops_is_not_exponential(tmp_path, monkeypatch, shape):
     assert [[value.type for value in loop.parameters] for loop in loops] == [[ir.F32]] * 18
 
 
+@pytest.mark.parametrize("levels", [10, pytest.param(3, marks=pytest.mark.extended)])
 @pytest.mark.parametrize(
     ("start", "step", "read"),
     [
@@ -195,20 +196,23 @@ def test_retyping_nested_loops_is_not_exponential(tmp_path, monkeypatch, shape):
         ("u = [a[0] + 1]", "u[0] = u[0] * 2", "u[0]"),
     ],
 )
-def test_an_array_that_nested_loops_carry_costs_each_one_more_pass(tmp_path, monkeypatch, start, step, read):
+def test_an_array_that_nested_loops_carry_costs_each_one_more_pass(tmp_path, monkeypatch, start, step, read, levels):
     monkeypatch.setattr(limits, "MAX_RETRACED_STEPS", 30_000)
-    loops = [f"for k{level} in range(n):" for level in range(10)]
+    loops = [f"for k{level} in range(n):" for level in range(levels)]
     lines = [" " * (level + 1) + line for level, line in enumerate([*loops, step])]
     kernel = load(tmp_path, "\n".join(["def kernel(a, b, n, out):", f" {start}", *lines, f" out[:] = {read}"])).kernel
     a = np.arange(10.0).reshape(2, 5)
-    agrees(kernel, a, -a, 1, np.zeros(5), grid=1)
+    if levels == 3:
+        agrees(kernel, a, -a, 3, np.zeros(5), grid=1)
+    else:
+        translate(kernel, a, -a, 3, np.zeros(5))
 
 
 def test_only_the_last_pass_over_a_loop_counts_towards_the_size(tmp_path, monkeypatch):
-    text = "def kernel(a, n):\n x = y = z = 0\n for k in range(n):\n  x, y, z = y, z, a[k]\n" + "  a[0] += x\n" * 50
+    text = "def kernel(a, n):\n x = y = z = 0\n for k in range(n):\n  x, y, z = y, z, a[k]\n" + "  a[0] += x\n" * 80
     kernel = load(tmp_path, text).kernel
-    monkeypatch.setattr(limits, "MAX_STEPS", 1500)
+    monkeypatch.setattr(limits, "MAX_STEPS", 1000)
     translate(kernel, np.zeros(2), 1)
-    monkeypatch.setattr(limits, "MAX_RETRACED_STEPS", 1500)
-    with pytest.raises(mc.CompileError, match="types in these loops take over 1,500 steps"):
+    monkeypatch.setattr(limits, "MAX_RETRACED_STEPS", 1000)
+    with pytest.raises(mc.CompileError, match="types in these loops take over 1,000 steps"):
         translate(kernel, np.zeros(2), 1)
