@@ -88,7 +88,7 @@ class Plan(native.PlanBase, Premises):
         return memoryview(self.encode(values, tuple(max(size, 1) for size in grid))[0]).cast("q")
 
     def admits(self, values: tuple[Any, ...], grid: extents.Extent) -> bool:
-        """Whether the launch has the sizes that the scratch arrays have room for, and the overlap that is assumed."""
+        """Whether the launch has the sizes and the overlap that the program assumes."""
         words = self.words_of(values, grid) if self.ranges else ()
         return all(least <= words[word] <= most for word, least, most in self.ranges)
 

@@ -223,10 +223,11 @@ def _slice(context: Tracing, given: Slice, length: ir.Value) -> tuple[ir.Value, 
         count.limit = min(MAX_EXTENT, magnitude(length))
         context.captures.assume(count, shapes.of_slice(context, length, start, stop, step))
         _note_slice(context, first, count, length, start, stop, step_value)
-        if isinstance(start, Number) and isinstance(stop, Number) and shapes.is_width(context, count):
-            if shapes.is_few([width := int(context.captures.assumed_length(count) or 0)]):
+        if shapes.is_width(context, count):
+            width = int(context.captures.assumed_length(count) or 0)
+            if shapes.is_few([width]) and not shapes.is_width(context, length):  # w[-2:2] grows as w is cut
                 shapes.note_part(context, count, i64(width))  # so that its scratch arrays suit any launch
-            if (number_of(step_value) or 0) > 0:
+            if isinstance(start, Number) and isinstance(stop, Number) and (number_of(step_value) or 0) > 0:
                 context.window_ends[count] = start.value, stop.value, length
     return first, count, step_value
 

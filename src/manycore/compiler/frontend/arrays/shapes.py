@@ -249,25 +249,38 @@ def of_slice(
         if not isinstance(step, Static) or not step.value:
             return None
         if isinstance(start, Static) and isinstance(stop, Static):
-            if (whole := known(context, length)) is not None:
-                return len(range(whole)[start.value : stop.value : step.value])
+            if (whole := context.captures.assumed_length(length)) is not None:
+                return type(whole)(len(range(whole)[start.value : stop.value : step.value]))  # a window's part is one
             forwards = step.value > 0
             first = (0 if forwards else -1) if start.value is None else start.value
-            if stop.value is None:
-                return len(range(first, 0 if forwards else -1, step.value)) if (first < 0) == forwards else None
-            return len(range(first, stop.value, step.value)) if (first < 0) == (stop.value < 0) else None
+            last = (0 if forwards else -1) if stop.value is None else stop.value
+            if (first < 0) != (forwards if stop.value is None else last < 0):
+                return None
+            return _constant_width(context, length, range(first, last, step.value))
         if is_none(start) or is_none(stop):
             return None
         span: Counter[Hashable] = Counter()
         for symbolic, sign in ((stop, 1), (start, -1)):
             _gather(span, symbolic.value if isinstance(symbolic, Number) else i64(symbolic.value), sign)  # type: ignore[attr-defined]
         distance = span.pop(None, 0)
-        if any(span.values()) or abs(distance) > 2**47:
+        if any(span.values()) or abs(distance) > 2**47 or distance * step.value < 0:  # a[k + 3 : k] may be a[1:-2]
             return None
         width = len(range(0, distance, step.value))
         return width and Width(width)
 
     return find
+
+
+def _constant_width(context: Tracing, length: ir.Value, positions: range) -> int:
+    """A slice of an argument's axis is a window only in a program for launches that cut it short."""
+    if not positions or not is_few([len(positions)]) or length not in context.captures.axes:
+        return len(positions) and Width(len(positions))
+    assert length.op
+    needed = min(max(end + 1 if end >= 0 else -end for end in (positions[0], positions[-1])), MAX_EXTENT)
+    word, words = length.op.attribute.length_word, context.sweeps.words  # type: ignore[union-attr]
+    is_cut = words is not None and words[word] < needed
+    context.sweeps.assume_range(word, *((0, needed - 1) if is_cut else (needed, ir.I64.highest)))
+    return Width(len(positions)) if is_cut else len(positions)
 
 
 def _gather(total: Counter[Hashable], value: ir.Value, factor: int, depth: int = 6) -> None:

@@ -13,10 +13,12 @@ from functools import partial, reduce
 
 from manycore.compiler import ir
 from manycore.compiler.analysis.uses import regions_in
+from manycore.compiler.frontend.core import conversions, subclasses
 from manycore.compiler.frontend.core.context import Tracing
+from manycore.compiler.frontend.core.joins import leaves, same_constant, with_leaves
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.types.objects import is_cell
-from manycore.compiler.frontend.types.symbolic import Number, Symbolic, Tuple, i64
+from manycore.compiler.frontend.types.symbolic import Number, Static, Symbolic, i64, is_number
 
 _PLACE = "variables", "loop", "position", "nesting", "advice", "steps"  # what a refused trace may leave changed
 
@@ -36,42 +38,47 @@ class Expression:
     def clipped(self, result: Symbolic, trace: Callable[[], Symbolic]) -> Symbolic:
         """`result` where the windows fit, and else what `trace` gives."""
         context, pending = self.context, self.context.window_tests
-        if len(pending) == self.first_test or not (numbers := _numbers(result)):
+        if len(pending) == self.first_test or not (items := _numbers(result)):
             return result
         tests, nodes = set(pending[self.first_test :]), context.region.nodes
         usual = ir.Block(ir.Region(nodes[self.first_node :]))
         if not self._changes_nothing(usual):
             return result
         del pending[self.first_test :]  # what fails here would fail for the expressions around this one too
-        cut = self._trace_cut(trace, numbers)
+        cut = self._trace_cut(trace, items)
         if cut is None:
             return result
         context.has_cut_windows = True
 
+        pairs = {n: pair for n, pair in enumerate(zip(items, cut[1], strict=True)) if not _is_one_constant(*pair)}
+        with context.inside(usual.body, nests=False):
+            numbers = [conversions.materialize(context, item) for item, _ in pairs.values()]
+        with context.inside(cut[0], nests=False):
+            others = [conversions.materialize(context, item) for _, item in pairs.values()]
         fits, *values = usual.results = tuple(map(context.fresh, [ir.BOOL, *(n.value.type for n in numbers)]))
         usual.body.exit = ir.Exit(usual, (ir.Const(ir.BOOL, True), *(number.value for number in numbers)))
         _leave_unless(context, usual, tests)
         choice = ir.If(fits, otherwise=cut[0], position=context.position, rarely=False)
         choice.results = tuple(context.fresh(value.type) for value in values)
         choice.then.exit = ir.Exit(choice, tuple(values))
-        choice.otherwise.exit = ir.Exit(choice, tuple(number.value for number in cut[1]))
+        choice.otherwise.exit = ir.Exit(choice, tuple(number.value for number in others))
         nodes[self.first_node :] = usual, choice
         context.variables = self.variables  # without the lists that only the expression knew
-        merged = tuple(replace(number, value=value) for number, value in zip(numbers, choice.results, strict=True))
-        return Tuple(merged, result.cls) if isinstance(result, Tuple) else merged[0]
+        merged = {n: replace(old, value=new) for n, old, new in zip(pairs, numbers, choice.results, strict=True)}
+        return with_leaves(result, (merged.get(n, item) for n, item in enumerate(items)))
 
     def _trace_cut(
-        self, trace: Callable[[], Symbolic], wanted: Sequence[Number]
-    ) -> tuple[ir.Region, Sequence[Number]] | None:
+        self, trace: Callable[[], Symbolic], wanted: Sequence[Symbolic]
+    ) -> tuple[ir.Region, Sequence[Symbolic]] | None:
         """The second trace and its numbers, unless it needs a constant shape or gives other types."""
         context, block = self.context, ir.Block()
-        outer, found = {name: getattr(context, name) for name in _PLACE}, list[Number]()
+        outer, found = {name: getattr(context, name) for name in _PLACE}, list[Symbolic]()
         context.variables, context.loop = dict(self.variables), context.loop.enter(Expression)
         context.captures.trusts_widths = False
         try:
             with suppress(Refusal), context.inside(block.body, nests=False):
                 found = _numbers(trace())
-            is_alike = [(n.kind, n.classes) for n in found] == [(n.kind, n.classes) for n in wanted]
+            is_alike = [_type(context, n) for n in found] == [_type(context, n) for n in wanted]
             return (block.body, found) if is_alike and self._changes_nothing(block) else None
         finally:
             context.captures.trusts_widths = True
@@ -90,11 +97,18 @@ class Expression:
         return all(kept) and not any(map(is_seen, ir.operations(block)))
 
 
-def _numbers(symbolic: Symbolic) -> list[Number]:
-    """A number or a tuple's, if all are of run time."""
-    items = symbolic.items if isinstance(symbolic, Tuple) else [symbolic]
-    numbers = [item for item in items if type(item) is Number]
-    return numbers if len(numbers) == len(items) else []
+def _numbers(symbolic: Symbolic) -> list[Symbolic]:
+    """A number, or those of a tuple that holds nothing else at any depth."""
+    items = list(leaves(symbolic))
+    return items if all(type(item) in (Number, Static) and is_number(item) for item in items) else []
+
+
+def _type(context: Tracing, number: Symbolic) -> object:
+    return context.kind(number), number.classes if isinstance(number, Number) else subclasses.joined(context, [number])
+
+
+def _is_one_constant(a: Symbolic, b: Symbolic) -> bool:
+    return isinstance(a, Static) and same_constant(a, b)
 
 
 def _leave_unless(context: Tracing, block: ir.Block, tests: Container[ir.Value]) -> None:

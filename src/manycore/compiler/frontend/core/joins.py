@@ -11,6 +11,7 @@ import numpy as np
 
 from manycore.compiler import ir
 from manycore.compiler.frontend.core import changing, conversions, identity, merged_ints, subclasses
+from manycore.compiler.frontend.core.captures import Width
 from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.types.composites import Composite
@@ -89,7 +90,7 @@ class Join:
             ]
             is_set = self._value([symbolic.is_set if isinstance(symbolic, Partial) else _SET for symbolic in symbolics])
             return Partial(self._merge(held, widen) if held else None, is_set, any(p.strict for p in partials))
-        is_same = isinstance(first, Static) and all(_same_constant(first, symbolic) for symbolic in symbolics)
+        is_same = isinstance(first, Static) and all(same_constant(first, symbolic) for symbolic in symbolics)
         if is_same and not (widen and is_number(first)):
             return self._one_of(symbolics)
         if all(is_number(symbolic) for symbolic in symbolics):
@@ -211,8 +212,8 @@ class Join:
 
 
 def _common_length(context: Tracing, lengths: Sequence[ir.Value]) -> int | None:
-    found = set(map(context.captures.assumed_length, lengths))
-    return found.pop() if len(found) == 1 else None
+    found = list(map(context.captures.assumed_length, lengths))
+    return max(found, key=lambda length: isinstance(length, Width)) if len(set(found)) == 1 else None
 
 
 def leaves(symbolic: Symbolic | None) -> Iterator[Symbolic]:
@@ -271,10 +272,10 @@ def _are_one_changing_constant(context: Tracing, symbolics: Sequence[Symbolic]) 
 
 
 def _all_same(context: Tracing, first: Static, *others: Symbolic) -> Symbolic:
-    return Static(all(_same_constant(first, other) for other in others))
+    return Static(all(same_constant(first, other) for other in others))
 
 
-def _same_constant(a: Static, b: Symbolic) -> bool:
+def same_constant(a: Static, b: Symbolic) -> bool:
     if not isinstance(b, Static) or type(a.value) is not type(b.value):
         return False
     if isinstance(a.value, int | str | np.dtype):
@@ -293,7 +294,7 @@ def _alike(a: Symbolic, b: Symbolic) -> bool:
         return a.cls is b.cls and len(a.items) == len(b.items)
     if isinstance(a, List) and isinstance(b, List):
         return a.length == b.length
-    if isinstance(a, Static) and _same_constant(a, b):
+    if isinstance(a, Static) and same_constant(a, b):
         return True
     return (isinstance(a, Range | Slice) and type(a) is type(b)) or (is_number(a) and is_number(b))
 

@@ -53,6 +53,10 @@ class SweepNotes:
         """Whether an argument that the kernel writes may share memory with another, or with itself."""
         return self.words is not None and not self.words[DISJOINT_WORD]
 
+    def assume_range(self, word: int, low: int, high: int) -> None:
+        least, most = self.ranges.get(word, (low, high))
+        self.ranges[word] = max(low, least), min(high, most)
+
     def assume_overlap(self) -> None:
         """Notes that the program is only for launches that agree with `may_overlap`."""
         self.ranges[DISJOINT_WORD] = (int(not self.may_overlap),) * 2

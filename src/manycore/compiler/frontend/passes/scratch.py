@@ -38,8 +38,7 @@ def place_arrays(program: ir.Program, notes: SweepNotes) -> None:
                 raise _too_large(notes, op.position)
             buffer.length = length
             for word, (low, high) in words.items():
-                least, most = notes.ranges.get(word, (low, high))
-                notes.ranges[word] = max(low, least), min(high, most)
+                notes.assume_range(word, low, high)
     fusion.rewrite(program.body, fused, notes.shapes)
     for buffer in notes.shapes:
         buffer.length, buffer.ndim, buffer.is_complex, buffer.is_scratch = max(buffer.length, 1), 0, False, True

@@ -17,6 +17,10 @@ def spread(w):
     d = w - w.mean()
     return (d * d).sum(), d.max()
 
+def nested(w):
+    d = w * 2
+    return d.sum(), (len(d), 1.5)
+
 def doubled(w):
     own = w.copy()
     for _ in range(2):
@@ -57,6 +61,7 @@ def blank(grid=11):
 @pytest.mark.parametrize("options", [{}, {"checked": False}])
 def test_every_start(tmp_path, options):
     body = "k = i - 15\nout[i] = a[k : k + 3].sum(), (a[k : k + 9 : 2] > 0).sum(), a[k + 3 : k : -1].prod()"
+    body += "\nout[i, 0] += a[k + 3 : k].sum() + a[k : k + 3][1:].sum() + a[k : k + 3][-2:1].sum()"
     agrees(kernel_of(tmp_path, body), A, IMAGE, blank(30), grid=30, **options)
 
 
@@ -64,10 +69,12 @@ def test_every_start(tmp_path, options):
     "body",
     [
         "out[i] = w.max(), w.argmin(), image[i // 2 : i // 2 + 3, i % 5 : i % 5 + 3].copy().mean()",
-        "out[i, :2] = spread(w)\nout[i, 2] = doubled(w)",
+        "out[i, 0], out[i, 1] = spread(w)\nout[i, 2] = doubled(w) + isinstance(w * 2, float)",
         "out[i, 1:] = counted(w, out[i]), (w if i else np.ones(3, np.float32)).sum()",
         "out[i] = sum(a[i + 2 : i + 5]), min(w), (w * 2)[-1]",
         "out[i] = np.median(w), np.var(w), (w * a[i : i + 3]).sum()",
+        "out[i] = w[:2].sum(), w[-2:2].sum(), a[i:][:3].max()",
+        "s, (m, c) = nested(w)\nout[i] = s + len(w * 2), m, c",
         "for k in range(i, 13):\n    v = a[k : k + 2] if k % 2 else a[k + 1 : k + 3]\n    out[i, 0] += v.sum()",
     ],
 )
@@ -96,6 +103,19 @@ def test_what_needs_the_whole_window_faults(tmp_path, body):
     kernel = mc.kernel(kernel_of(tmp_path, body))
     with pytest.raises(mc.KernelError, match="needs an axis of length 3, and it has the length 2"):
         kernel(A, IMAGE, blank(), grid=10, device="cpu")
+
+
+@pytest.mark.parametrize("options", [{}, pytest.param({"checked": False}, marks=pytest.mark.extended)])
+def test_an_argument_may_be_too_short_for_a_constant_slice(options):
+    @mc.kernel(**options)
+    def kernel(x, out):
+        i = mc.global_id(0)
+        out[i] = x[i, :3].sum(), x[i, -4::2].sum(), x[i, 2::-1].prod()
+
+    for width in (4, 2, 5, 3, 0):
+        x, out = np.arange(1.0, 2 * width + 1).reshape(2, width), np.zeros((2, 3))
+        kernel(x, out, grid=2, device="cpu")
+        assert_same(out, np.stack((x[:, :3].sum(1), x[:, -4::2].sum(1), x[:, 2::-1].prod(1)), 1))
 
 
 def test_the_hint_names_a_slice_that_works(tmp_path):
