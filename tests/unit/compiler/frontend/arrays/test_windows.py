@@ -37,7 +37,8 @@ def counted_between(w, out):
     return d.sum()
 
 def noted(w, seen):
-    if len(w * 2) < 3:
+    d = w * 2
+    if len(d) < 3:
         seen[0] = 1
     return w.sum()
 
