@@ -106,8 +106,8 @@ class _Chooser:
             if node.code not in _WRITES and node.code != "load":
                 continue
             writes = self.writes[node.buffer]
-            if node.buffer.space == "local" and writes and self.starts[writes[0]] > start:
-                continue  # the definition's own
+            if node.buffer.space == "local" and writes and start < self.starts[writes[0]] < end:
+                continue  # the definition's own. A loop's home may be first written later, for the next iteration
             if node.code != "load":
                 return None
             view = self._aligned(node, sweep)

@@ -333,3 +333,15 @@ def test_refusals(tmp_path, body, says):
     with pytest.raises(mc.CompileError) as raised:
         mc.kernel(kernel_of(tmp_path, body))(X, 10**6, X.copy(), grid=1, device="cpu")
     assert says in str(raised.value)
+
+
+def test_an_array_is_not_fused_past_the_first_write_to_a_loops_home(tmp_path):
+    body = """
+        u = v = w = x[i]
+        for _ in range(n):
+            v = v * 0.5
+            w = v[::-1]
+        u[0] += 1
+        out[i] = w
+    """
+    agrees(kernel_of(tmp_path, body), X.copy(), 3, np.zeros_like(X), grid=5)
