@@ -31,7 +31,7 @@ def evaluate(code: str, operands: tuple[Value, ...], type: Type) -> Const | None
     if not numbers:
         return None
     source, fold = operands[0].type, opcodes.TABLE[code].fold
-    if fold and not source.is_float and not type.is_float and code not in opcodes.CONVERSIONS:
+    if fold and not source.part.is_float and not type.part.is_float and code not in opcodes.CONVERSIONS:
         return Const(type, fold(*numbers))  # most are of integers, which need nothing of NumPy's
     with np.errstate(all="ignore"):
         if code == "bitcast":

@@ -6,6 +6,7 @@ import pytest
 
 from manycore import conformance
 from manycore.compiler import ir
+from manycore.compiler.ir.constants import evaluate
 from manycore.compiler.ir.parser import ParseError, parse
 from manycore.compiler.passes.speculation.specialising import specialise
 from manycore.conformance.trial import Rehearsal
@@ -107,3 +108,8 @@ def test_the_high_level_has_rules_too(line, problem):
     parsed.is_high = True
     with pytest.raises(ir.InvalidProgram, match=problem):
         ir.verify(parsed)
+
+
+@pytest.mark.parametrize("type", [ir.Type.F32, ir.Type.C64])
+def test_no_constant_is_folded_to_a_nan(type):
+    assert evaluate("mul", (ir.Const(type, float("inf")), ir.Const(type, 0)), type) is None
