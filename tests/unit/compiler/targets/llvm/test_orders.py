@@ -56,6 +56,43 @@ def test_a_dependence_decides(down, right, is_legal):
     agrees(mc.kernel(spread), numbers(9, 21))
 
 
+@pytest.mark.parametrize(("right", "orders"), [(-1, set()), (1, {"interchange=21"})])
+def test_a_falling_loop_turns_a_dependence_round(right, orders):
+    def spread(x):
+        for j in range(x.shape[1] - 2, 0, -1):
+            for i in range(1, x.shape[0] - 1):
+                x[i, j] += x[i - 1, j + right]
+
+    assert orders_of(spread, numbers(9, 9)) == orders
+    agrees(mc.kernel(spread), numbers(9, 21))
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize(("pitch", "is_legal"), [(5, False), (18, False), (40, True)])
+def test_a_flat_index_whose_rows_may_overlap(pitch, is_legal):
+    def spread(x):
+        for j in range(1, 20):
+            for i in range(1, 20):
+                x[i * pitch + j] += 3 * x[(i - 1) * pitch + j - 1]
+
+    assert orders_of(spread, numbers(1000)) == ({"interchange=21"} if is_legal else set())
+    with mc.settings.override(schedule="width=1 loops=1" + " interchange=21" * is_legal):
+        agrees(mc.kernel(spread), numbers(1000))
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize("schedule", ["width=1 loops=1", "width=4"])
+def test_a_nest_in_each_work_item(schedule):
+    def spread(x):
+        item = mc.global_id(0)
+        for j in range(1, x.shape[2]):
+            for i in range(1, x.shape[1]):
+                x[item, i, j] += 3 * x[item, i - 1, j - 1] + x[item, i, j - 1]
+
+    with mc.settings.override(schedule=f"{schedule} interchange=21"):
+        agrees(mc.kernel(spread), numbers(19, 9, 21), grid=19)
+
+
 def test_the_terms_of_an_element_keep_their_order():
     def window(x, out):
         for i in range(len(out)):
