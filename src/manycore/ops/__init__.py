@@ -8,11 +8,11 @@ from manycore.ops.registry import Implementation, implementations, register, unr
 if TYPE_CHECKING:
     from manycore.ops.elementwise.comparisons import equal, greater, greater_equal, less, less_equal, not_equal
     from manycore.ops.elementwise.copies import rearrange
-    from manycore.ops.elementwise.pointwise import add, clip, mul, relu, softplus, sub, swiglu
+    from manycore.ops.elementwise.pointwise import add, clip, gelu, mul, relu, softplus, sub, swiglu
     from manycore.ops.linalg.attention import attention
     from manycore.ops.linalg.convolution import conv
     from manycore.ops.linalg.matrices import gemm
-    from manycore.ops.nn.normalization import causal_softmax, rms_norm
+    from manycore.ops.nn.normalization import causal_softmax, layer_norm, rms_norm, softmax
     from manycore.ops.nn.quantization import dequantize_awq
     from manycore.ops.nn.rotary import rope
     from manycore.ops.nn.routing import topk_router
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from manycore.ops.reduce.histograms import histogram
     from manycore.ops.reduce.reductions import argmax, argmin, max, min, sum
     from manycore.ops.reduce.scans import cumsum
+    from manycore.ops.sorting.selection import top_k
     from manycore.ops.sorting.sorts import argsort, sort
 else:
     del nn, random, reduce  # users may give these folders' names to operators of their own
@@ -51,11 +52,13 @@ __all__ = [
     "cumsum",
     "dequantize_awq",
     "equal",
+    "gelu",
     "gemm",
     "greater",
     "greater_equal",
     "histogram",
     "implementations",
+    "layer_norm",
     "less",
     "less_equal",
     "max",
@@ -68,11 +71,13 @@ __all__ = [
     "relu",
     "rms_norm",
     "rope",
+    "softmax",
     "softplus",
     "sort",
     "sub",
     "sum",
     "swiglu",
+    "top_k",
     "topk_router",
     "unregister",
 ]

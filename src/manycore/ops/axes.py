@@ -97,3 +97,8 @@ def lines(array: Buffer, axes: Sequence[int], split: int | None = None) -> Buffe
 def lie_across(lines: Buffer, lanes: int) -> bool:
     """Whether neighbours in memory belong to neighbouring lines, and enough of them do to fill `lanes`."""
     return bool(lines.shape[1] >= lanes and abs(lines.strides[1]) < abs(lines.strides[2]))
+
+
+def around(shape: Sequence[int], axis: int) -> tuple[int, int, int]:
+    """The shape with one axis for all those before `axis`, and one for all those after it."""
+    return math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])

@@ -5,8 +5,8 @@ _OPERATORS_OF = {
     "reduce.histograms": "histogram",
     "elementwise.comparisons": "equal greater greater_equal less less_equal not_equal",
     "elementwise.copies": "rearrange",
-    "nn.normalization": "causal_softmax rms_norm",
-    "elementwise.pointwise": "add clip mul relu softplus sub swiglu",
+    "nn.normalization": "causal_softmax layer_norm rms_norm softmax",
+    "elementwise.pointwise": "add clip gelu mul relu softplus sub swiglu",
     "nn.quantization": "dequantize_awq",
     "nn.rotary": "rope",
     "nn.routing": "topk_router",
@@ -16,6 +16,7 @@ _OPERATORS_OF = {
     "linalg.matrices": "gemm",
     "reduce.reductions": "argmax argmin max min sum",
     "reduce.scans": "cumsum",
+    "sorting.selection": "top_k",
     "sorting.sorts": "argsort sort",
 }
 

@@ -41,6 +41,12 @@ def need_room(job: Job, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
         raise refusal(job, f"room for a result of {dtype.name} {shape}", out=out)
 
 
+def pair_of_outs(operator: str, out: Any) -> Any:
+    if out is not None and not (isinstance(out, tuple | list) and len(out) == 2):
+        raise ArgumentError(f"`out` of mc.ops.{operator} must be a pair of arrays, not a {type(out).__name__}")
+    return out or (None, None)
+
+
 def broadcasts_to(shape: tuple[int, ...], goal: tuple[int, ...]) -> bool:
     pairs = zip(reversed(shape), reversed(goal), strict=False)
     return len(shape) <= len(goal) and all(length in (1, wanted) for length, wanted in pairs)

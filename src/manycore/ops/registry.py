@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib
 import inspect
@@ -87,9 +88,12 @@ class Operator(Traced):
 
     def _describe(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> jobs.Job:
         """A job that is never run, whose first array is the one that decides the dtype."""
-        if not self.built_in:
+        bound = None
+        if self.built_in:
+            with contextlib.suppress(TypeError):  # a user's operator of this name may take other arguments
+                bound = self.__signature__.bind(*args, **keywords).arguments
+        if bound is None:
             return jobs.Job(self.name, *filter(jobs.is_array, [*args, *keywords.values()]))
-        bound = self.__signature__.bind(*args, **keywords).arguments
         bound.pop("bins", None)  # they may be anywhere
         first = bound.get("a", next(iter(bound.values())))
         leading = [] if np.isscalar(first) and any(map(jobs.is_array, bound.values())) else [first]

@@ -17,6 +17,7 @@ class Tuning(NamedTuple):
     iterations: int  # the elements that each item of a group reduces
     tile_run: int  # each item's share of a tile in shared memory; odd, so that neighbours use different banks
     shared_bytes: int  # that a group should use at most
+    items: int = 2**10  # that it takes to fill the largest device of the kind
 
     def run_for(self, length: int) -> int:
         """A line of up to two runs is walked whole, which saves a pass."""
@@ -28,7 +29,7 @@ class Tuning(NamedTuple):
 
 
 _CPU = Tuning(walks=True, group=64, lanes=16, run=32, iterations=64, tile_run=7, shared_bytes=256 * 2**10)
-_GPU = Tuning(walks=False, group=256, lanes=32, run=32, iterations=16, tile_run=7, shared_bytes=32 * 2**10)
+_GPU = Tuning(walks=False, group=256, lanes=32, run=32, iterations=16, tile_run=7, shared_bytes=32 * 2**10, items=2**17)
 
 
 def of(device: runtime.Device) -> Tuning:

@@ -1,5 +1,7 @@
 """The operators that NumPy lacks, written in NumPy. test_torch.py holds these to PyTorch's results."""
 
+import math
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
@@ -8,9 +10,24 @@ def sigmoid(x):
     return 1 / (1 + np.exp(-x))
 
 
-def softmax(x):
-    weights = np.exp(x - x.max(-1, keepdims=True))
-    return weights / weights.sum(-1, keepdims=True)
+def softmax(x, axis=-1):
+    weights = np.exp(x - x.max(axis, keepdims=True))
+    return weights / weights.sum(axis, keepdims=True)
+
+
+def gelu(x):
+    return x * np.vectorize(math.erfc)(-x / math.sqrt(2)) / 2
+
+
+def layer_norm(x, weight=1, bias=0, eps=1e-5):
+    return (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + eps) * weight + bias
+
+
+def top_k(x, k, axis=-1, largest=True):
+    with np.errstate(invalid="ignore"):
+        ranks = np.unique(x if x.dtype.kind in "biu" else x.astype(float), return_inverse=True)[1]
+    indices = np.argsort(-ranks if largest else ranks, axis, stable=True).take(np.arange(k), axis)
+    return np.take_along_axis(x, indices, axis), indices
 
 
 def descending(x):
@@ -93,7 +110,15 @@ def conv(x, w, bias=None, stride=1, padding=0, dilation=1):
     return np.moveaxis(result + (0 if bias is None else bias), -1, 1)
 
 
-def attention(q, k, v, causal=True, scale=None):
+def attention(q, k, v, causal=True, scale=None, mask=None, lengths=None):
     k, v = (each.repeat(q.shape[-3] // k.shape[-3], -3) for each in (k, v))
     scores = q @ k.mT * (q.shape[-1] ** -0.5 if scale is None else scale)
-    return ((causal_softmax if causal else softmax)(scores) @ v).swapaxes(-2, -3)
+    if mask is not None:
+        scores = np.where(mask, scores, -np.inf) if mask.dtype == bool else scores + mask.astype(float)
+    queries, keys = scores.shape[-2:]
+    is_seen = np.tri(queries, keys, keys - queries if causal else keys, dtype=bool)
+    if lengths is not None:
+        is_seen = is_seen & (np.arange(keys) < np.asarray(lengths)[..., None, None, None])
+    scores = np.where(is_seen, scores, -np.inf)
+    is_blind = np.isneginf(scores).all(-1, keepdims=True)
+    return (softmax(np.where(is_blind, 0, scores)) * ~is_blind @ v).swapaxes(-2, -3)

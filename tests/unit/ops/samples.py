@@ -4,12 +4,15 @@ import warnings
 
 import ml_dtypes
 import numpy as np
+import pytest
 
 import manycore as mc
 
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 NAMES = "bool int8 uint8 int16 uint16 int32 uint32 int64 uint64 float16 float32 float64 complex64 complex128"
 DTYPES = [*map(np.dtype, NAMES.split()), BFLOAT16]
+# For tests that compile many kernels, which takes long on the drivers that run GPU code on the CPU.
+on_few_devices = pytest.mark.parametrize("device_spec", ["cpu", "opencl", "cuda", "hip"])
 
 
 def whole(shape, dtype=np.float32, seed=0):

@@ -134,13 +134,13 @@ assert set(mc.ops.catalogue.MODULES.values()) & set(sys.modules) == {"manycore.o
 def test_plug_ins_are_loaded_by_their_operators(tmp_path):
     (tmp_path / "extra-1.dist-info").mkdir()
     (tmp_path / "extra-1.dist-info/METADATA").write_text("Name: extra\nVersion: 1\n")
-    points = "[manycore.operators]\nrelu = extra\ngelu = extra\nmax = absent\n"
+    points = "[manycore.operators]\nrelu = extra\nmish = extra\nmax = absent\n"
     (tmp_path / "extra-1.dist-info/entry_points.txt").write_text(points)
-    (tmp_path / "extra.py").write_text("import manycore as mc\nmc.ops.register('relu')(mc.ops.register('gelu')(len))")
+    (tmp_path / "extra.py").write_text("import manycore as mc\nmc.ops.register('relu')(mc.ops.register('mish')(len))")
     program = """
 import sys, manycore as mc
-assert "gelu" in dir(mc.ops) and mc.ops.max is not None and "extra" not in sys.modules
-assert mc.ops.gelu([1, 2]) == mc.ops.relu([1, 2]) == 2
+assert "mish" in dir(mc.ops) and mc.ops.max is not None and "extra" not in sys.modules
+assert mc.ops.mish([1, 2]) == mc.ops.relu([1, 2]) == 2
 """
     done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True, capture_output=True, text=True)
     assert "the plug-in absent for mc.ops.max failed to load" in done.stderr

@@ -42,6 +42,15 @@ def test_rms_norm():
     agree(references.rms_norm, lambda x, w, eps: torch.rms_norm(x, w.shape, w, eps), normal(3, 9), normal(9), 0.1)
 
 
+def test_layer_norm_gelu_and_top_k():
+    x = normal(3, 9)
+    agree(references.layer_norm, lambda x, w, b: torch.layer_norm(x, w.shape, w, b), x, x[0], x[1])
+    agree(references.gelu, functional.gelu, x)
+    x[1, 4] = np.nan
+    for largest in (True, False):
+        agree(references.top_k, torch.topk, x, 2, 0, largest)
+
+
 def test_causal_softmax():
     x = normal(2, 3, 5)
     x[0, 0, 4], x[0, 1, 0], x[1, 2, 1] = np.nan, -np.inf, np.nan

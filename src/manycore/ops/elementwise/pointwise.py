@@ -41,6 +41,14 @@ def _softplus(x: Any, beta: Any, inverse: Any, threshold: Any) -> Any:
     return x if scaled > threshold else smooth
 
 
+def _gelu(x: Any) -> Any:
+    return 0.5 * x * math.erfc(x * -math.sqrt(0.5))  # `1 + erf` would lose the digits of the negative tail
+
+
+def _gelu_by_tanh(x: Any) -> Any:
+    return x / (1 + np.exp(-math.sqrt(8 / math.pi) * x * (1 + 0.044715 * x * x)))
+
+
 def _swiglu(up: Any, gate: Any) -> Any:
     return up * (gate / (1 + np.exp(-gate)))
 
@@ -94,6 +102,15 @@ def softplus(x: Any, beta: float = 1.0, threshold: float = 20.0, *, out: Any = N
         if not 0 < abs(beta) < math.inf:
             raise ArgumentError(f"`beta` of {job.name} must be finite and not zero, but it is {beta}")
         return job.compute(_softplus, beta, 1 / beta, threshold)
+
+
+@traceable
+def gelu(x: Any, approximate: str = "none", *, out: Any = None) -> Any:
+    """`x * (1 + erf(x / sqrt(2))) / 2`, or GPT-2's approximation of it if `approximate` is "tanh"."""
+    with Promoting("gelu", "f", out, x=x) as job:
+        if not isinstance(approximate, str) or approximate not in ("none", "tanh"):
+            raise ArgumentError(f'`approximate` of {job.name} must be "none" or "tanh", not {approximate!r}')
+        return job.compute(_gelu if approximate == "none" else _gelu_by_tanh)
 
 
 @traceable

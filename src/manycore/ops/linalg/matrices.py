@@ -11,30 +11,35 @@ from manycore.ops.registry import built_in, traceable
 
 
 @traceable
-def gemm(a: Any, b: Any, c: Any = None, *, alpha: Any = 1, beta: Any = None, out: Any = None) -> Any:
+def gemm(a: Any, b: Any, c: Any = None, *, alpha: Any = 1, beta: Any = None, dtype: Any = None, out: Any = None) -> Any:
     """`alpha * a @ b + beta * c`, with the meaning of `np.matmul`.
 
-    `c` is broadcast, and `beta` is 1 if `c` is given. With a `beta` and no `c`, `out` is updated.
+    `c` is broadcast, and `beta` is 1 if `c` is given. With a `beta` and no `c`, `out` is updated. `dtype` is a
+    wider type to add in and to return.
     """
     with Job("gemm", a, b, optional=c, out=out) as job:
-        return _run(job, requests.read(job, c, alpha, beta))
+        return _run(job, requests.read(job, c, alpha, beta, dtype))
 
 
 @built_in("gemm", backend="cpu", vendor=True, deterministic=False)
-def gemm_by_blas(a: Any, b: Any, c: Any = None, *, alpha: Any = 1, beta: Any = None, out: Any = None) -> Any:
+def gemm_by_blas(
+    a: Any, b: Any, c: Any = None, *, alpha: Any = 1, beta: Any = None, dtype: Any = None, out: Any = None
+) -> Any:
     from manycore.ops.linalg import blas
 
     with Job("gemm", a, b, optional=c, out=out) as job:
-        request = requests.read(job, c, alpha, beta)
+        request = requests.read(job, c, alpha, beta, dtype)
         return _run(job, request, blas.by_blas) if blas.suits(request) else NotImplemented
 
 
 @built_in("gemm", backend="cuda", vendor=True, deterministic=False)
-def gemm_by_cublas(a: Any, b: Any, c: Any = None, *, alpha: Any = 1, beta: Any = None, out: Any = None) -> Any:
+def gemm_by_cublas(
+    a: Any, b: Any, c: Any = None, *, alpha: Any = 1, beta: Any = None, dtype: Any = None, out: Any = None
+) -> Any:
     from manycore.ops.linalg import cublas
 
     with Job("gemm", a, b, optional=c, out=out) as job:
-        request = requests.read(job, c, alpha, beta)
+        request = requests.read(job, c, alpha, beta, dtype)
         return _run(job, request, cublas.by_cublas) if cublas.suits(request) else NotImplemented
 
 

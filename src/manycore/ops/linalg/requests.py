@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from manycore import dtypes
 from manycore.errors import ArgumentError, OutOfRangeError
 from manycore.ops import arithmetic, views
 from manycore.ops.checks import broadcast_shape, broadcasts_to, kind_of, refusal
 from manycore.ops.elementwise import mapping, promotion
-from manycore.ops.jobs import Buffer, Job
+from manycore.ops.jobs import Buffer, Job, element_type
 from manycore.ops.linalg import operands
 from manycore.ops.linalg.operands import DType
 from manycore.ops.linalg.product import Product
@@ -47,19 +48,24 @@ class Request(NamedTuple):
         return Product(*_restacked(a, b, c, result[lacked]), None if self.alpha == 1 else self.alpha, self.beta)
 
 
-def read(job: Job, given_c: Any, alpha: Any, beta: Any) -> Request:
+def read(job: Job, given_c: Any, alpha: Any, beta: Any, given_dtype: Any) -> Request:
     """Checks `gemm`'s arguments. It does no work on the device, so an implementation may still pass the call on."""
     (a, b), c = job.given, job.optional
+    wanted = None if given_dtype is None else element_type(given_dtype)
     if mapping.is_weak(given_c):
         runtime.tracing.forbid("a number is taken for an array")
-        c = np.asarray(_factor(job.name, "c", given_c, promotion.promoted([a, b, given_c])))
+        c = np.asarray(
+            _factor(job.name, "c", given_c, promotion.promoted([a, b, given_c]) if wanted is None else wanted)
+        )
     beta = int(c is not None) if beta is None else beta
     if c is None and not (np.isscalar(beta) and beta == 0):
         if job.out is None:
             raise ArgumentError(f"{job.name} has a `beta` of {beta!r}, but neither a `c` nor an `out` for it to scale")
         c = runtime.converted(job.out, None) if isinstance(job.out, np.ndarray) else job.out
     stack, shape = _shapes(job, a, b, c)
-    dtype = operands.common_type(a, b, c)
+    dtype = operands.common_type(a, b, c) if wanted is None else wanted
+    if wanted is not None and not all(each is None or _holds(wanted, each.dtype) for each in (a, b, c)):
+        raise refusal(job, f"operands that a `dtype` of {wanted.name} can hold", a=a, b=b, c=c)
     sums = _sum_type(dtype)
     factors = dtype if dtype.kind in "iu" else sums  # an int that the result can't hold would wrap
     alpha, beta = (
@@ -68,6 +74,10 @@ def read(job: Job, given_c: Any, alpha: Any, beta: Any) -> Request:
     )
     # As in BLAS, a `beta` of 0 lets `c` hold anything.
     return Request(a, b, None if beta == 0 else c, alpha, beta, stack, shape, dtype)
+
+
+def _holds(wide: DType, narrow: DType) -> bool:
+    return dtypes.promoted(wide, narrow) == wide
 
 
 def _shapes(job: Job, a: Buffer, b: Buffer, c: Buffer | None) -> tuple[tuple[int, ...], tuple[int, ...]]:

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from manycore import lang
-from manycore.errors import ArgumentError
 from manycore.ops import checks, views
 from manycore.ops.arithmetic import working_type
 from manycore.ops.elements import unchecked
@@ -93,9 +92,8 @@ def topk_router(
     best scores, and only those in the best `top_groups` compete. A weight is the sigmoid alone, divided by the sum over
     the chosen if `normalize`, times `scale`. `out` is a pair of arrays.
     """
-    if out is not None and not (isinstance(out, tuple | list) and len(out) == 2):
-        raise ArgumentError(f"`out` of mc.ops.topk_router must be a pair of arrays, not a {type(out).__name__}")
-    with Job("topk_router", logits, *(each for each in out or () if each is not None), optional=bias) as job:
+    out = checks.pair_of_outs("topk_router", out)
+    with Job("topk_router", logits, *(each for each in out if each is not None), optional=bias) as job:
         logits, bias = job.given[0], job.optional
         checks.need_floats(job, logits=logits, bias=bias)
         top_k, groups = checks.count(job.name, "top_k", top_k), checks.count(job.name, "groups", groups)
@@ -109,7 +107,7 @@ def topk_router(
             raise checks.refusal(job, "a bias that broadcasts to the logits", logits=logits, bias=bias)
         batch, working = logits.shape[:-1], working_type(logits.dtype)
         scale = runtime.compute(working.type, checks.real(job.name, "scale", scale))
-        for_weights, for_experts = (job.with_out(each) for each in out or (None, None))
+        for_weights, for_experts = (job.with_out(each) for each in out)
         weights = views.target(for_weights, (*batch, top_k), working)
         experts = for_experts.indices((*batch, top_k), logits.shape[-1], np.int32)
         if weights.size:

@@ -19,16 +19,26 @@ DIGITS = 256
 _PIECE = 2**15
 
 
+def landmarks(dtype: np.dtype[Any]) -> tuple[Any, Any]:
+    """The bits of a type's sign, and those of its infinity or None, for `rank_of`."""
+    word = np.dtype(f"u{dtype.itemsize}")
+    sign = word.type(0 if dtype.kind in "bu" else 1 << 8 * dtype.itemsize - 1)
+    return sign, None if dtype.kind in "biu" else np.array(np.inf, dtype).view(word)[()]
+
+
+def rank_of(bits: Any, sign: Any, infinity: Any) -> Any:
+    """An unsigned integer that sorts like the key with these bits. Both zeros get one rank, and every NaN the last."""
+    if infinity is None:
+        return bits ^ sign
+    size = bits & ~sign
+    return ~bits.dtype.type(0) if size > infinity else sign - size if bits & sign else sign + size
+
+
 @unchecked
 def find_digits(keys: Any, sign: Any, infinity: Any, shift: Any, digits: Any) -> None:
-    """A digit is a byte of a key's rank among all keys. Keys come as bits, like the `sign` and `infinity` they have."""
+    """A digit is a byte of a key's rank."""
     item = lang.global_id(0), lang.global_id(1)
-    bits = keys[item]
-    rank = bits ^ sign
-    if infinity is not None:  # both zeros get one rank, and every NaN the last
-        size = bits & ~sign
-        rank = ~bits.dtype.type(0) if size > infinity else sign - size if bits & sign else sign + size
-    digits[item] = rank >> shift
+    digits[item] = rank_of(keys[item], sign, infinity) >> shift
 
 
 @unchecked
@@ -62,8 +72,7 @@ def place_by_digit(rows: Rows, digits: Any, counts: Any, ends: Any, out: Rows, s
 def sort(job: Job, keys: Buffer, outputs: Iterator[Rows]) -> None:
     """Sorts each row. `outputs` are where the passes write, one for each byte of a key."""
     (count, length), word = keys.shape, np.dtype(f"u{keys.itemsize}")
-    sign = word.type(0 if keys.dtype.kind in "bu" else 1 << 8 * keys.itemsize - 1)
-    infinity = None if keys.dtype.kind in "biu" else np.array(np.inf, keys.dtype).view(word)[()]
+    sign, infinity = landmarks(keys.dtype)
     grid = (count, pieces(length, _PIECE))
     counts, ends = (job.scratch((count, DIGITS, grid[1]), dtype) for dtype in (np.int32, np.int64))
     rows, digits = Rows(keys.view(word), None), job.scratch(keys.shape, np.uint8)

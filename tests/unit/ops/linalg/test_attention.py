@@ -4,6 +4,7 @@ import pytest
 import manycore as mc
 from manycore.ops.jobs import Job
 from tests.unit.ops.linalg.references import BFLOAT16, assert_close, attention_of, check_attention, normal, on_host
+from tests.unit.ops.samples import on_few_devices
 
 
 def generate(dtype, place, steps, heads=(6, 2), dim=20):
@@ -100,6 +101,69 @@ def test_extra_memory_is_linear(cpu, monkeypatch):
     x = mc.asarray(normal(1, 4096, 20, dtype=BFLOAT16))
     mc.ops.attention(x, x, x)
     assert x.nbytes <= sum(sizes) <= 5 * x.nbytes
+
+
+def check_masks(queries, keys, dim):
+    q, k, v = normal(3, 2, queries, dim), normal(3, 1, keys, dim), normal(3, 1, keys, dim)
+    shown, lengths = normal(3, 2, queries, keys) > 0, np.int8([keys // 2, 0, 127])
+    shown[0, 1, 0], shown[..., 1], shown[2, 0, :, : keys - 2] = False, False, False
+    added = np.where(shown, normal(queries, keys), -np.inf).astype(np.float16)
+    bad_k, bad_v = k.copy(), v.copy()
+    bad_k[:, :, 1], bad_v[:, :, 1], bad_k[0, :, keys // 2 :], bad_v[0, :, keys // 2 :] = np.nan, np.inf, np.inf, np.nan
+    for options in [{"mask": shown}, {"mask": added, "causal": False}]:
+        found = mc.ops.attention(q, bad_k, bad_v, lengths=lengths, **options)
+        assert_close(found, attention_of(q, k, v, lengths=lengths, **options), np.float32)
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize("queries", [1, 70])
+def test_masks_and_lengths(compiled, queries):
+    check_masks(queries, 203, 20)
+
+
+@pytest.mark.extended
+def test_masks_stay_in_bounds_and_do_not_race(watched):
+    check_masks(1, 5, 2)
+
+
+@pytest.mark.parametrize("queries", [1, 20])
+def test_masks_match_pytorch(cpu, torch, queries):
+    q, k, v = (torch.from_numpy(normal(2, 2, length, 8)) for length in (queries, 30, 30))
+    lowest = torch.zeros(2, 1, 1, 30)
+    lowest[0, ..., 9:] = lowest[1] = torch.finfo(torch.float32).min
+    for mask in (lowest, lowest == 0):
+        expected = torch.nn.functional.scaled_dot_product_attention(q, k, v, mask).transpose(1, 2)
+        torch.testing.assert_close(mc.ops.attention(q, k, v, causal=False, mask=mask), expected)
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize("queries", [1, 9])
+@on_few_devices
+def test_a_position_for_each_sequence(compiled, queries):
+    q, k, v, pos = normal(3, 4, queries, 20), *normal(2, 3, 2, queries, 20), np.int32([0, 120 - queries, 7])
+    caches = normal(2, 3, 2, 120, 20)
+    alone, on_device = caches.copy(), mc.asarray(caches)
+    expected = [mc.ops.attention(q[n], k[n], v[n], *alone[:, n], int(pos[n])) for n in range(3)]
+    for each in (caches, on_device):
+        assert_close(mc.ops.attention(q, k, v, *each, pos), expected, np.float32)
+        np.testing.assert_array_equal(on_host(each), alone)
+    with pytest.raises(mc.KernelError, match=f"holds {121 - queries}, but the caches have room only from 0 to"):
+        mc.ops.attention(q, k, v, *on_device, pos + 1).numpy()
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"mask": np.ones((3, 4), bool)}, r"broadcast to \(4, 3, 3\)"),
+        ({"mask": np.ones((3, 3), int)}, "bools or floats"),
+        ({"lengths": [1, 2]}, r"broadcast to \(\)"),
+        ({"lengths": 1.5}, "`lengths` to hold integers"),
+        ({"pos": np.array(0)}, "caches"),
+    ],
+)
+def test_errors_of_masks_and_lengths(options, words):
+    with pytest.raises(mc.LaunchError, match=words):
+        mc.ops.attention(Q, K, K, **options)
 
 
 Q, K, CACHE = normal(4, 3, 8), normal(2, 3, 8), normal(2, 5, 8)

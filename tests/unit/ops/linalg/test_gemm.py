@@ -3,6 +3,7 @@ import pytest
 
 import manycore as mc
 from tests.unit.ops.linalg.references import BFLOAT16, assert_close, check_gemm, exact, normal
+from tests.unit.ops.samples import on_few_devices
 
 
 def there(*shape, dtype=np.float32):
@@ -178,3 +179,23 @@ def test_a_python_number_as_c_promotes_as_in_numpy(cpu, given, c, wanted):
     found = mc.ops.gemm(a, a, c)
     assert found.dtype == wanted
     np.testing.assert_array_equal(found, a.astype(wanted) + np.asarray(c, wanted))
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize("rows", [1, 40])
+@on_few_devices
+def test_a_wider_type(compiled, rows):
+    a, w = (np.clip(normal(count, 300) * 90, -128, 127).astype(np.int8) for count in (rows, 150))
+    for b in (w.T, w.T.copy().view(np.uint8)):
+        found = mc.ops.gemm(a, b, 70_000, alpha=300, dtype=np.int32)
+        np.testing.assert_array_equal(found, 300 * (a.astype(np.int32) @ b) + 70_000, strict=True)
+    a, b = a.astype(np.float16), w.T.astype(np.float16) * 4
+    assert_close(mc.ops.gemm(a, b, dtype=np.float32), exact(a) @ exact(b), np.float32)
+
+
+def test_a_type_must_hold_the_operands(cpu):
+    flags = np.ones((2, 300), bool)
+    np.testing.assert_array_equal(mc.ops.gemm(flags, flags[0], dtype="int16"), np.int16([300, 300]), strict=True)
+    for dtype in (np.float16, np.int64):
+        with pytest.raises(mc.LaunchError, match=f"a `dtype` of {dtype.__name__} can hold"):
+            mc.ops.gemm(normal(2, 2), normal(2, 2), dtype=dtype)
