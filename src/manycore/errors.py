@@ -63,3 +63,22 @@ class OutOfRangeError(ArgumentError, OverflowError):
 
 class BadIndexError(LaunchError, IndexError):
     """An index that an `Array` doesn't have."""
+
+
+class ArgumentTypeError(ArgumentError, TypeError):
+    """An operand of a type that a function doesn't take."""
+
+
+class IndexFault(KernelError, IndexError):
+    """An array of indices holds one that is out of range. manycore's own kernels raise it."""
+
+
+class ValueFault(KernelError, ValueError):
+    """An element for which a function has no result. manycore's own kernels raise it."""
+
+
+def kernel_error(message: str) -> KernelError:
+    """The error for a fault, whose message starts with the class that the kernel raised, if it raised one."""
+    name, _, rest = message.partition(": ")
+    kind = {"IndexFault": IndexFault, "ValueFault": ValueFault}.get(name.removeprefix(f"{__name__}."))
+    return KernelError(message) if kind is None else kind(rest)

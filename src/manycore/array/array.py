@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import importlib
 import operator
-from typing import TYPE_CHECKING, Any, Generic
+from typing import TYPE_CHECKING, Any, Generic, Self, overload
 
 import numpy as np
 
 from manycore._native import launch as native
 from manycore.array import operators
-from manycore.errors import ArgumentError, Error
+from manycore.array.operators import late, method
+from manycore.errors import ArgumentError, ArgumentTypeError, Error
 from manycore.lang import ArrayAnnotation
 from manycore.runtime import creation
 from manycore.runtime.copies import transfer
@@ -33,6 +35,12 @@ else:
 
 _MAX_SHOWN = 1000
 _EDGE = 3
+_BASIC = frozenset({int, slice, str, type(None), type(...)})
+
+
+def _is_basic(key: Any) -> bool:
+    """Whether the key surely gives a view."""
+    return _BASIC.issuperset(map(type, key)) if type(key) is tuple else type(key) in _BASIC
 
 
 class Array(View, Generic[_DType, _Shape]):
@@ -56,8 +64,24 @@ class Array(View, Generic[_DType, _Shape]):
         place = layout.reshaped(self._layout, wanted, self.itemsize)
         return self.copy().reshape(wanted) if place is None else self._with(place)
 
+    @overload
+    def __getitem__(self, key: slice) -> Self: ...
+    @overload
+    def __getitem__(self, key: Any) -> Any: ...  # in a kernel, an element is a number
+    def __getitem__(self, key: Any) -> Any:
+        if _is_basic(key):
+            return View.__getitem__(self, key)
+        return late("read", "manycore.numpy.indexing")(self, key)
+
     def __setitem__(self, key: Any, value: Any) -> None:
-        transfer.assign(self[key], value)
+        if not _is_basic(key):
+            late("write", "manycore.numpy.indexing")(self, key, value)
+            return
+        target = View.__getitem__(self, key)
+        if isinstance(value, View) and transfer.converts_on_device(value, target.dtype):
+            late("store", "manycore.numpy.functions")(target, creation.asarray(value, device=self.device))
+        else:
+            transfer.assign(target, value)
 
     def fill(self, value: Any, stream: Stream | None = None) -> None:
         """Queues setting every element to a number."""
@@ -74,9 +98,23 @@ class Array(View, Generic[_DType, _Shape]):
     def copy(self) -> Array:
         return creation.asarray(self, memory=self.memory, copy=True)
 
-    def astype(self, dtype: Any) -> Array:
-        """A copy, converted by NumPy on the host."""
-        return creation.asarray(self, dtype, copy=True)
+    def astype(self, dtype: Any, *, copy: bool = True) -> Array:
+        converted: Array = late("astype")(self, dtype, copy=copy)
+        return converted
+
+    def to_device(self, device: str | Device, /, *, stream: None = None) -> Array:
+        if stream is not None:
+            raise ArgumentError("`to_device` takes no stream. Use `with stream:`, or `mc.copy`")
+        return self.to(device)
+
+    def flatten(self, order: str = "C") -> Array:
+        flat: Array = late("reshape")(self, -1, order, copy=True)
+        return flat
+
+    # Python's values
+
+    def tolist(self) -> Any:
+        return self.numpy().tolist()
 
     def item(self) -> Any:
         if self.size != 1:
@@ -97,6 +135,21 @@ class Array(View, Generic[_DType, _Shape]):
     def __complex__(self) -> complex:
         return complex(self.item())
 
+    def __index__(self) -> int:
+        if self.ndim or self.dtype.kind not in "iu":
+            raise ArgumentTypeError(f"only a 0-d array of integers is an index, and this is {self.dtype} {self.shape}")
+        return int(self.item())
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self.item()) if digits is None else self.round(digits)
+
+    def __format__(self, spec: str) -> str:
+        return super().__format__(spec) if self.ndim else format(self.numpy()[()], spec)
+
+    def __str__(self) -> str:
+        """The number, for which it waits, if the array has no axes."""
+        return repr(self) if self.ndim else str(self.numpy())
+
     def __reduce__(self) -> tuple[Any, ...]:
         from manycore.pickling.loaders import load_array
 
@@ -108,25 +161,68 @@ class Array(View, Generic[_DType, _Shape]):
     def __deepcopy__(self, memo: object) -> Array:
         return self.copy()
 
-    # Arithmetic and comparisons
+    # Operators
 
-    __add__, __radd__, __iadd__ = operators.methods(np.add)
-    __sub__, __rsub__, __isub__ = operators.methods(np.subtract)
-    __mul__, __rmul__, __imul__ = operators.methods(np.multiply)
-    __matmul__, __rmatmul__, __imatmul__ = operators.methods(np.matmul)
-    __eq__ = operators.comparison(np.equal, operator.eq)  # type: ignore[assignment]
-    __ne__ = operators.comparison(np.not_equal, operator.ne)  # type: ignore[assignment]
-    __lt__ = operators.comparison(np.less, operator.lt)
-    __le__ = operators.comparison(np.less_equal, operator.le)
-    __gt__ = operators.comparison(np.greater, operator.gt)
-    __ge__ = operators.comparison(np.greater_equal, operator.ge)
-    __contains__ = operators.contains
+    __add__, __radd__, __iadd__ = operators.binary("add")
+    __sub__, __rsub__, __isub__ = operators.binary("subtract")
+    __mul__, __rmul__, __imul__ = operators.binary("multiply")
+    __truediv__, __rtruediv__, __itruediv__ = operators.binary("divide")
+    __floordiv__, __rfloordiv__, __ifloordiv__ = operators.binary("floor_divide")
+    __mod__, __rmod__, __imod__ = operators.binary("remainder")
+    __pow__, __rpow__, __ipow__ = operators.binary("pow")
+    __and__, __rand__, __iand__ = operators.binary("bitwise_and")
+    __or__, __ror__, __ior__ = operators.binary("bitwise_or")
+    __xor__, __rxor__, __ixor__ = operators.binary("bitwise_xor")
+    __lshift__, __rlshift__, __ilshift__ = operators.binary("left_shift")
+    __rshift__, __rrshift__, __irshift__ = operators.binary("right_shift")
+    __matmul__, __rmatmul__, __imatmul__ = operators.binary("gemm", "manycore.ops")
+    __neg__, __pos__, __abs__, __invert__ = map(operators.unary, ("negative", "positive", "abs", "invert"))
+    __eq__ = operators.comparison("equal", operator.eq)  # type: ignore[assignment]
+    __ne__ = operators.comparison("not_equal", operator.ne)  # type: ignore[assignment]
+    __lt__ = operators.comparison("less", operator.lt)
+    __le__ = operators.comparison("less_equal", operator.le)
+    __gt__ = operators.comparison("greater", operator.gt)
+    __ge__ = operators.comparison("greater_equal", operator.ge)
     __hash__ = None  # type: ignore[assignment]  # by identity, `a[0] in {1, 2}` would always be false
 
-    # Other libraries. `exports` is imported late, for the sake of the time to import manycore.
+    def __divmod__(self, other: Any) -> tuple[Array, Array]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> tuple[Array, Array]:
+        return other // self, other % self
+
+    def __contains__(self, value: Any) -> bool:
+        return bool(late("any")(self == value))
+
+    # NumPy's methods
+
+    all, any, nonzero = map(method, ("all", "any", "nonzero"))
+    sum, prod, cumsum, cumprod, trace = map(method, ("sum", "prod", "cumsum", "cumprod", "trace"))
+    min, max, argmin, argmax = map(method, ("min", "max", "argmin", "argmax"))
+    mean, var, std = map(method, ("mean", "var", "std"))
+    argsort, searchsorted, take, repeat = map(method, ("argsort", "searchsorted", "take", "repeat"))
+    clip, round, conj, conjugate = map(method, ("clip", "round", "conj", "conjugate"))
+    ravel, squeeze, swapaxes, diagonal = map(method, ("ravel", "squeeze", "swapaxes", "diagonal"))
+    mT = property(operators.unary("matrix_transpose"))
+    real = property(operators.unary("real"), lambda self, value: self.real.__setitem__(..., value))
+    imag = property(operators.unary("imag"), lambda self, value: self.imag.__setitem__(..., value))
+
+    def sort(self, axis: int = -1, kind: str | None = None, *, stable: bool | None = None) -> None:
+        """Sorts in place."""
+        late("sort", "manycore.ops")(self, operator.index(axis), kind, stable=stable, out=self)
+
+    # Other libraries. `exports` and `dispatch` are imported late, for the sake of the time to import manycore.
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> Any:
+        if api_version not in (None, "2021.12", "2022.12", "2023.12", "2024.12", late("__array_api_version__")):
+            raise ArgumentError(f"manycore.numpy has no version {api_version!r} of the array API standard")
+        return importlib.import_module("manycore.numpy")
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *inputs: Any, **keywords: Any) -> Any:
-        return operators.apply_ufunc(ufunc, method, inputs, keywords)
+        return late("apply_ufunc", "manycore.array.dispatch")(ufunc, method, inputs, keywords)
+
+    def __array_function__(self, function: Any, types: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        return late("apply_function", "manycore.array.dispatch")(self, function, types, args, keywords)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> HostArray:
         from manycore.array import exports

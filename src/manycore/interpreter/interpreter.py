@@ -17,7 +17,7 @@ import numpy as np
 
 from manycore.compiler.ir.sites import Position
 from manycore.compiler.signature import Options
-from manycore.errors import Error, KernelError
+from manycore.errors import Error, KernelError, kernel_error
 from manycore.interpreter import merges, source
 from manycore.interpreter.composites import LabelledView, ObjectView, object_view
 from manycore.interpreter.groups import Group, Point, WorkItem, format_point
@@ -150,7 +150,7 @@ class Interpreter:
             f"  in kernel {self.function.__name__}, work-item {format_point(item.position)}, on {self.device}",
         ]
         lines += [position.traceback()] if position else []
-        return KernelError("\n".join([*lines, *getattr(cause, "__notes__", ())]))
+        return kernel_error("\n".join([*lines, *getattr(cause, "__notes__", ())]))
 
     def _own_steps(self, trace: TracebackType | None) -> Iterator[TracebackType]:
         while trace:

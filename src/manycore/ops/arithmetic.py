@@ -22,12 +22,15 @@ def result_type(job: Job, element: DType) -> DType:
         raise ArgumentError(f"{job.name} has no type for both {element} and an `out` of {job.out.dtype}") from None
 
 
+def summed(dtype: DType) -> DType:
+    """The type of a sum or a product."""
+    return np.dtype(np.uint64 if dtype.kind == "u" else np.int64) if dtype.kind in "biu" else dtype
+
+
 def sum_type(job: Job, element: DType, dtype: Any) -> DType:
     if dtype is not None:
         return element_type(dtype)
-    if job.out is None and element.kind in "biu":
-        return np.dtype(np.uint64 if element.kind == "u" else np.int64)
-    return result_type(job, element)
+    return summed(element) if job.out is None else result_type(job, element)
 
 
 def working_type(dtype: DType) -> DType:

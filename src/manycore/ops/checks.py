@@ -32,12 +32,15 @@ def need_floats(job: Job, **arrays: Buffer) -> None:
         raise refusal(job, "float16, bfloat16, float32 or float64", **arrays)
 
 
+def is_same_kind(dtype: np.dtype[Any], goal: np.dtype[Any]) -> bool:
+    return goal == dtype or 0 <= _KINDS.find(kind_of(dtype)) <= _KINDS.find(kind_of(goal))
+
+
 def need_room(job: Job, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
     out = job.out
     if out is None:
         return
-    is_same_kind = out.dtype == dtype or 0 <= _KINDS.find(kind_of(dtype)) <= _KINDS.find(kind_of(out.dtype))
-    if out.shape != shape or not is_same_kind:
+    if out.shape != shape or not is_same_kind(dtype, out.dtype):
         raise refusal(job, f"room for a result of {dtype.name} {shape}", out=out)
 
 

@@ -104,11 +104,12 @@ class Operator(Traced):
 
 _operators: dict[str, Operator] = {}
 _loaded: set[str] = set()
+dependents: list[Traced] = []  # the other callables whose traces may hold an operator's steps
 
 
 def forget() -> None:
     """Drops every trace. One operator's may hold the steps of another."""
-    for operator in list(_operators.values()):
+    for operator in [*_operators.values(), *dependents]:
         operator.forget()
 
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import os
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING
 
@@ -159,6 +160,12 @@ def device(spec: str | Device) -> Device:
             return found
     except (KeyError, TypeError):
         pass
+    torch = sys.modules.get("torch")
+    if torch is not None and isinstance(spec, torch.device):
+        if spec.type != "cuda":
+            return device(spec.type)
+        number = torch.cuda.current_device() if spec.index is None else spec.index
+        return device(f"{'hip' if torch.version.hip else 'cuda'}:{number}")
     if not isinstance(spec, str):
         raise _no_device(spec, "it is neither a spec nor a Device")
     found = named_devices[spec] = _parse(spec)

@@ -167,7 +167,7 @@ def test_assignment_converts_and_broadcasts(device):
         (lambda a: a.__setitem__(0, [1, 2]), mc.LaunchError, "broadcast"),
         (lambda a: a[2], IndexError, "out of range"),
         (lambda a: a[0, 0, 0], IndexError, "too many"),
-        (lambda a: a[[0, 1]], mc.LaunchError, "indexed by"),
+        (lambda a: a[0.5], mc.LaunchError, "indexed by"),
         (lambda a: a[::0], mc.LaunchError, "zero"),
         (lambda a: a.reshape(4, -1), mc.LaunchError, "reshaped"),
         (lambda a: a.T.view(np.uint8), mc.LaunchError, "contiguous"),

@@ -152,7 +152,7 @@ def test_rearrange_into_strides(watched):
         (lambda: mc.ops.add(normal(3), 1, out=normal(2)), r"float32 \(3,\).*`out` is float32 \(2,\)"),
         (lambda: operator.imul(mc.asarray([1]), 0.5), "float64.*`out` is int64"),
         (lambda: mc.asarray(np.uint8([1])) + 256, "256 doesn't fit uint8"),
-        (lambda: mc.asarray([True]) - True, "other than bools"),
+        (lambda: mc.asarray([True]) - True, "subtract takes no bool"),
         (lambda: mc.ops.swiglu([1], [2]), "floats.*int64"),
         (lambda: mc.ops.relu([1j]), "real.*complex128"),
         (lambda: mc.ops.add(None, 1), "not None"),

@@ -25,7 +25,7 @@ def promoted(operands: Sequence[Any]) -> DType:
 
 
 @functools.cache
-def _converting(function: Callable[..., Any], count: int, working_dtype: DType | None, dtype: DType) -> Rule:
+def converting(function: Callable[..., Any], count: int, working_dtype: DType | None, dtype: DType) -> Rule:
     working, result = None if working_dtype is None else working_dtype.type, dtype.type
 
     def in_working_type(*operands: Any) -> Any:
@@ -43,23 +43,30 @@ class Promoting(Mapping):
     def __init__(self, name: str, kinds: str, out: Any, **operands: Any) -> None:
         for key, operand in operands.items():
             if operand is None and key not in ("min", "max"):
-                raise ArgumentError(f"`{key}` of mc.ops.{name} must be an array or a number, not None")
+                raise ArgumentError(f"`{key}` of {self.prefix}{name} must be an array or a number, not None")
         super().__init__(name, operands, [out])
         self.dtype = promoted([value for value in self.operands.values() if value is not None])
         if checks.kind_of(self.dtype) not in kinds:
             raise self.refusal(_KINDS[kinds])
 
     def compute(
-        self, function: Callable[..., Any], *settings: Any, gives: DType | None = None, promotes: bool = True
+        self,
+        function: Callable[..., Any],
+        *settings: Any,
+        gives: DType | None = None,
+        promotes: bool = True,
+        widens: bool = True,
     ) -> Any:
         """The function gets an element of each operand and then the `settings`, all in the type to compute in.
 
         Without `promotes` the operands keep their own types. The result has the promoted type, or else `gives`.
+        Without `widens`, 16-bit floats are computed in their own type.
         """
-        working, dtype = working_type(self.dtype).type, self.dtype if gives is None else gives
+        inner = working_type(self.dtype) if widens else self.dtype
+        working, dtype = inner.type, self.dtype if gives is None else gives
         operands = [self._rounded(x, working) if is_number(x) and promotes else x for x in self.operands.values()]
         operands += [runtime.compute(working, each) for each in settings]
-        rule = _converting(function, len(operands), working_type(self.dtype) if promotes else None, dtype)
+        rule = converting(function, len(operands), inner if promotes else None, dtype)
         return self.apply(rule, operands, [(dtype, ())])[0]
 
     def _rounded(self, number: Any, working: type[np.generic]) -> Any:

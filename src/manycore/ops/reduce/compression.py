@@ -39,6 +39,15 @@ def compress(condition: Any, a: Any, axis: Any = None, out: Any = None) -> Any:
         return job.finish(result)
 
 
+def flagged(job: Job, flags: Buffer, values: Buffer | None = None) -> Buffer:
+    """The values whose flags are set, or the flags' places if there are no values. All have one axis. It waits."""
+    census = _Census(job, flags)
+    result = job.scratch(census.total, np.int64 if values is None else values.dtype)
+    if census.total:
+        census.gather(values, result)
+    return result
+
+
 class _Census:
     """How many flags are set, up to the end of each piece."""
 

@@ -75,7 +75,7 @@ def _fold(rule: Rule, dtype: DType) -> Reduction:
     return Reduction(rule, neutral, neutral)
 
 
-def _shape_without(shape: tuple[int, ...], reduced: list[int], keepdims: bool) -> tuple[int, ...]:
+def shape_without(shape: tuple[int, ...], reduced: list[int], keepdims: bool) -> tuple[int, ...]:
     return tuple(1 if axis in reduced else size for axis, size in enumerate(shape) if keepdims or axis not in reduced)
 
 
@@ -118,7 +118,7 @@ def _reduce(job: Job, rule: Rule, axis: Any, dtype: DType, keepdims: bool, initi
         raise ArgumentError(f"{job.name} needs `initial` with `where`, which may leave it no element")
     else:
         _require_elements(job, reduced, ". Give it `initial`")
-    result = job.result(_shape_without(array.shape, reduced, keepdims), dtype)
+    result = job.result(shape_without(array.shape, reduced, keepdims), dtype)
     array = arithmetic.readable_as(job, job.reach(array), dtype)
     if mask is not None:
         array = _masked(job, array, mask, fold.neutral)
@@ -129,7 +129,7 @@ def _reduce(job: Job, rule: Rule, axis: Any, dtype: DType, keepdims: bool, initi
     # Axes that no view can join are reduced one after another, the longest first, so that nothing is copied.
     while len(runs := axes.runs(array, reduced)) > 1:
         run = builtins.max(runs, key=lambda run: math.prod(array.shape[axis] for axis in run))
-        partial = job.scratch(_shape_without(array.shape, run, keepdims=True), fold.neutral.dtype)
+        partial = job.scratch(shape_without(array.shape, run, keepdims=True), fold.neutral.dtype)
         folding.reduce(job, axes.lines(array, run), _fold(rule, dtype), partial)
         array = partial
     folding.reduce(job, axes.lines(array, runs[0] if runs else []), fold, result)
@@ -142,7 +142,7 @@ def _locate(job: Job, rule: Rule, axis: Any, keepdims: bool) -> Any:
         axes.read_axis(axis, array.ndim or 1)
     reduced = axes.read_axes(axis, array.ndim)
     _require_elements(job, reduced)
-    result = job.indices(_shape_without(array.shape, reduced, keepdims), math.prod(array.shape[n] for n in reduced))
+    result = job.indices(shape_without(array.shape, reduced, keepdims), math.prod(array.shape[n] for n in reduced))
     if array.size:
         folding.reduce(job, axes.lines(job.reach(array), reduced), _fold(rule, array.dtype), result, wants_place=True)
     return job.finish(result)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from manycore.dtypes import in_native_order
+from manycore.dtypes import in_native_order, is_element
 from manycore.errors import ArgumentError, Error, LaunchError, OutOfRangeError
 from manycore.runtime import callers, recording
 from manycore.runtime.dynamo import untraced
@@ -77,7 +77,7 @@ def _copy(target: Place, source: Place, named: StreamState | None) -> None:
             _copy(target, bounce, named)
         return
     is_read = isinstance(source, View)
-    recording.refuse("reading an array (`.numpy()`, `float(a)`, `.astype`)" if is_read else "a copy of a host array")
+    recording.refuse("reading an array (`.numpy()`, `float(a)`)" if is_read else "a copy of a host array")
     for place, writes in ((source, False), (target, True)):
         if not isinstance(place, View):
             wait_for_host(place, writes)
@@ -170,6 +170,11 @@ def converted(value: Any, dtype: np.dtype[Any] | None) -> HostArray:
     if isinstance(value, int) and elements.dtype.hasobject:
         raise OutOfRangeError(f"no integer type holds an int of {value.bit_length()} bits")
     return elements.astype(element_type(in_native_order(elements.dtype)), copy=False)
+
+
+def converts_on_device(array: View, dtype: np.dtype[Any]) -> bool:
+    """Whether a kernel can convert it. Times and records are converted by NumPy."""
+    return array.dtype != dtype and is_element(array.dtype) and is_element(dtype)
 
 
 def assigned(value: Any, dtype: np.dtype[Any]) -> HostArray:

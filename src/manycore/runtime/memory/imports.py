@@ -68,7 +68,7 @@ def _device_at(place: tuple[int, int]) -> Device:
 
 @functools.cache
 def _torch_dtype(dtype: object) -> np.dtype[Any]:
-    element = element_type(str(dtype).removeprefix("torch."))
+    element = element_type(dtype)
     native.tensor_dtypes[dlpack.code_of(element) << 8 | 8 * element.itemsize] = element
     return element
 

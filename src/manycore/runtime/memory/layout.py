@@ -58,7 +58,7 @@ def pick(part: Any, axis: int, shape: Axes) -> Axes:
         raise BadIndexError("a slice's step can't be zero") from None
     except TypeError:
         pass
-    raise BadIndexError(f"an Array is indexed by ints, slices, None and an ellipsis, not by {part!r}")
+    raise BadIndexError(f"an Array is indexed by ints, slices, None, an ellipsis and arrays, not by {part!r}")
 
 
 def indexed(layout: Layout, key: object, pick: Callable[[Any, int, Axes], Axes] = pick) -> Layout:

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 
 def element_type(given: Any) -> np.dtype[Any]:
+    if type(given).__module__ == "torch":  # one of its dtypes
+        given = str(given).removeprefix("torch.")
     try:
         dtype: np.dtype[Any] = dtypes.bfloat16() if isinstance(given, str) and given == "bfloat16" else np.dtype(given)
     except (TypeError, ValueError):

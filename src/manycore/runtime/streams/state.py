@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from manycore import hal
 from manycore._native import launch as native
-from manycore.errors import DeviceError, Error, KernelError
+from manycore.errors import DeviceError, Error, kernel_error
 from manycore.runtime import callers, recording
 from manycore.runtime.locks import exclusive, new_lock
 
@@ -233,7 +233,8 @@ class StreamState(native.StreamStateBase):
                 item = tuple(report.item[3 - program.rank :])
                 shown = item[0] if program.rank == 1 else item
                 where = f"  in kernel {program.name}, work-item {shown}, on {self.device}"
-                errors.append(PendingError(KernelError(f"{text}\n{where}\n{site.position.traceback()}"), report.thread))
+                error = kernel_error(f"{text}\n{where}\n{site.position.traceback()}")
+                errors.append(PendingError(error, report.thread))
             else:
                 prints.append(text)
         return errors, "".join(prints)

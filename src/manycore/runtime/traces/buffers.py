@@ -53,6 +53,9 @@ class SymbolicArray:
     def _with(self, place: Layout, dtype: np.dtype[Any] | None = None) -> SymbolicArray:
         return SymbolicArray(self.origin, place, self.dtype if dtype is None else dtype)
 
+    def __bool__(self) -> bool:
+        raise TypeError("a symbolic array has no elements")
+
     def __getitem__(self, key: Any) -> SymbolicArray:
         return self._with(layout.indexed(self._layout, key, _pick))
 

@@ -1,0 +1,101 @@
+"""Takes the calls of NumPy's own functions to `manycore.numpy`. What that lacks or refuses runs on the host."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import manycore.numpy as xp
+from manycore import ops
+from manycore.array.operators import is_plain, on_host
+from manycore.errors import CompileError, LaunchError
+from manycore.runtime.copies import transfer
+from manycore.runtime.memory import tensors
+from manycore.runtime.memory.views import View
+
+_Keywords = dict[str, Any]
+
+
+@functools.cache
+def _counterpart(function: Any, method: str, count: int, keywords: tuple[str, ...]) -> Any:
+    """Ours for NumPy's function, if it takes such arguments."""
+    found = _namesake(function)
+    found = found if method == "__call__" else getattr(found, method, None)
+    if found is None:
+        return None
+    try:
+        inspect.signature(found).bind(*[None] * count, **dict.fromkeys(keywords))
+    except TypeError:
+        return None
+    return found
+
+
+def _namesake(function: Any) -> Any:
+    name, extension = function.__name__, getattr(function, "__module__", "").removeprefix("numpy.")
+    if getattr(np, name, None) is function:
+        return getattr(xp, name) if name in xp.__all__ else ops.gemm if function is np.matmul else None
+    return getattr(getattr(xp, extension, None), name, None) if extension in ("linalg", "fft") else None
+
+
+def _attempt(ours: Any, args: Any, keywords: _Keywords, fallback: Callable[[], Any]) -> Any:
+    """Our result, or else NumPy's. If both refuse the call, the error is ours, which is of NumPy's class too."""
+    if ours is None:
+        return fallback()
+    try:
+        return ours(*args, **keywords)
+    except (LaunchError, CompileError) as error:
+        refusal = error
+    try:
+        return fallback()
+    except Exception as error:
+        if isinstance(refusal, type(error)) or isinstance(error, LaunchError):
+            raise refusal from None
+        raise
+
+
+def _call_on_host(function: Callable[..., Any], args: Any, keywords: _Keywords) -> Any:
+    out = keywords.get("out")
+    for array in out if isinstance(out, tuple) else [out]:
+        if isinstance(array, View):
+            tensors.begin_write(array)
+    return function(*on_host(args), **{key: on_host(value) for key, value in keywords.items()})
+
+
+def _update_on_host(ufunc: np.ufunc, array: Any, *rest: Any) -> None:
+    if isinstance(array, View):
+        tensors.begin_write(array)
+        if array._block.host_address is None:
+            # `at` ignores that an array is read-only, and would change only the copy that NumPy gets.
+            elements = transfer.download(array)
+            ufunc.at(elements, *on_host(rest))
+            return transfer.copy(array, elements)
+    ufunc.at(on_host(array), *on_host(rest))
+
+
+def apply_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], keywords: _Keywords) -> Any:
+    """NumPy's own operators come this way too, as in `host + array`."""
+    outputs, given = keywords.get("out", ()), keywords
+    operands = (inputs[0], *inputs[2:]) if method == "at" else inputs
+    ours = None
+    if all(is_plain(each) or type(each) in (list, tuple) for each in (*operands, *outputs)):
+        ours = _counterpart(ufunc, method, len(inputs), tuple(keywords))
+        given = keywords | {"out": outputs[0]} if outputs else keywords
+    if method == "at":
+        return _attempt(ours, inputs, given, lambda: _update_on_host(ufunc, *inputs))
+    return _attempt(ours, inputs, given, lambda: _call_on_host(getattr(ufunc, method), inputs, keywords))
+
+
+def apply_function(array: View, function: Any, types: Any, args: tuple[Any, ...], keywords: _Keywords) -> Any:
+    if not all(issubclass(each, View | np.ndarray) for each in types):
+        return NotImplemented
+    is_ours = all(each is np.ndarray or issubclass(each, View) for each in types)
+    ours = _counterpart(function, "__call__", len(args), tuple(keywords)) if is_ours else None
+    plain = getattr(function, "_implementation", None)
+    if plain is None:  # the array was given as `like=`
+        with array.device:
+            return _attempt(ours, args, keywords, lambda: _call_on_host(function, args, keywords))
+    return _attempt(ours, args, keywords, lambda: _call_on_host(plain, args, keywords))

@@ -1,0 +1,69 @@
+"""NumPy for every device: the Python array API standard, and NumPy's most used other names.
+
+docs/reference/numpy.md lists them, and `functions.py` tells how one is written.
+"""
+
+# ruff: noqa: F401, I001
+# mypy: implicit-reexport
+
+import importlib as _importlib
+from types import ModuleType as _ModuleType
+from typing import Any as _Any
+
+# fmt: off
+from numpy import (
+    bool, bool_, complex64, complex128, dtype, e, float16, float32, float64, inf, int8, int16, int32, int64, intp, nan,
+    newaxis, pi, uint8, uint16, uint32, uint64,
+)
+
+from manycore import dtypes as _dtypes
+from manycore.numpy.creation import (
+    arange, array, asarray, ascontiguousarray, astype, copy, empty, empty_like, eye, from_dlpack, full, full_like,
+    identity, linspace, meshgrid, ones, ones_like, tril, triu, zeros, zeros_like,
+)
+from manycore.numpy.datatypes import __array_namespace_info__, can_cast, finfo, iinfo, isdtype, result_type
+from manycore.numpy.elementwise import (
+    abs, absolute, acos, acosh, add, angle, arccos, arccosh, arcsin, arcsinh, arctan, arctan2, arctanh, asin, asinh,
+    atan, atan2, atanh, bitwise_and, bitwise_invert, bitwise_left_shift, bitwise_or, bitwise_right_shift, bitwise_xor,
+    cbrt, ceil, clip, conj, conjugate, copysign, cos, cosh, deg2rad, degrees, divide, equal, exp, exp2, expm1, fabs,
+    floor, floor_divide, fmax, fmin, fmod, greater, greater_equal, hypot, invert, isclose, isfinite, isinf, isnan,
+    left_shift, less, less_equal, log, log1p, log2, log10, logaddexp, logical_and, logical_not, logical_or, logical_xor,
+    maximum, minimum, mod, multiply, nan_to_num, negative, nextafter, not_equal, positive, pow, power, rad2deg, radians,
+    reciprocal, remainder, right_shift, rint, round, sign, signbit, sin, sinh, sqrt, square, subtract, tan, tanh,
+    true_divide, trunc,
+)
+from manycore.numpy.indexing import flatnonzero, nonzero, take, take_along_axis
+from manycore.numpy.joining import column_stack, concat, diag, hstack, pad, repeat, roll, stack, tile, vstack
+from manycore.numpy.reductions import (
+    all, allclose, any, argmax, argmin, array_equal, count_nonzero, cumprod, cumsum, cumulative_prod, cumulative_sum,
+    diff, max, mean, min, nanargmax, nanargmin, nancumprod, nancumsum, nanmax, nanmean, nanmin, nanprod, nanstd, nansum,
+    nanvar, prod, ptp, std, sum, trace, var,
+)
+from manycore.numpy.searching import interp, isin, searchsorted, where
+from manycore.numpy.shapes import (
+    atleast_1d, atleast_2d, broadcast_arrays, broadcast_shapes, broadcast_to, diagonal, expand_dims, flip, imag,
+    matrix_transpose, moveaxis, ndim, permute_dims, ravel, real, reshape, shape, size, split, squeeze, swapaxes,
+    unstack,
+)
+from manycore.numpy.sorting import (
+    argsort, bincount, median, nanmedian, nanpercentile, nanquantile, percentile, quantile, sort, unique, unique_all,
+    unique_counts, unique_inverse, unique_values,
+)
+from manycore.ops import compress, histogram
+# fmt: on
+
+__array_api_version__ = "2025.12"
+
+amax, amin, around, concatenate, transpose = max, min, round, concat, permute_dims
+
+__all__ = sorted(name for name, value in vars().items() if name[0] != "_" and not isinstance(value, _ModuleType))
+
+_EXTENSIONS: tuple[str, ...] = ()  # modules that are imported on first use
+
+
+def __getattr__(name: str) -> _Any:
+    if name in _EXTENSIONS:
+        return _importlib.import_module(f"{__name__}.{name}")
+    if name == "bfloat16":  # late, since ml_dtypes is slow to import
+        return _dtypes.bfloat16().type
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,328 @@
+"""Indexing by masks and by arrays of integers, for reading and for writing."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from manycore import lang
+from manycore.errors import ArgumentError, ArgumentTypeError, BadIndexError, IndexFault
+from manycore.numpy import shapes
+from manycore.numpy.functions import Call, as_type, composite, converted, mapped, new, store, traced
+from manycore.numpy.shapes import EVERY
+from manycore.ops import axes, checks, elements, views
+from manycore.ops.jobs import Buffer, is_array
+from manycore.ops.reduce import compression
+from manycore.ops.sorting import sorts
+from manycore.runtime import creation
+from manycore.runtime import internal as runtime
+from manycore.runtime.internal import BUFFERS, Axes
+from manycore.runtime.memory import imports
+from manycore.runtime.memory.views import View
+
+# Masks
+
+
+@composite("a", waits=True)
+def flatnonzero(a: Any) -> Any:
+    with Call("nonzero", a) as job:
+        return compression.flagged(job, as_type(a, bool).reshape(-1))
+
+
+def _coordinate(place: Any, step: Any, length: Any) -> Any:
+    return place // step % length
+
+
+@traced
+def _unravelled(places: Buffer, x: Buffer) -> tuple[Buffer, ...]:
+    steps = runtime.layout.dense_strides(x.shape, 1)
+    return tuple(mapped(_coordinate, np.int64, places, *pair) for pair in zip(steps, x.shape, strict=True))
+
+
+@composite(waits=True)
+def nonzero(x: Any, /) -> tuple[Any, ...]:
+    if not x.ndim:
+        raise ArgumentError("nonzero needs an array with an axis. Use `atleast_1d`")
+    return (flatnonzero(x),) if x.ndim == 1 else _unravelled(flatnonzero(x), x)
+
+
+# Keys
+
+
+class _Selection(NamedTuple):
+    """What a key means."""
+
+    array: Buffer  # a view, after the key's basic parts and with the indexed axes last
+    indices: list[Buffer]  # integers for one axis each, or masks
+    at: int  # where the indices' own axes stand in the result
+
+    def integers(self) -> list[Buffer]:
+        return [each for index in self.indices for each in (nonzero(index) if index.dtype == bool else [index])]
+
+    @property
+    def mask(self) -> Buffer | None:
+        """The only index, if it is a mask."""
+        return self.indices[0] if len(self.indices) == 1 and self.indices[0].dtype == bool else None
+
+
+def _read_part(x: View, part: Any) -> Any:
+    if part is None or part is ... or isinstance(part, slice):
+        return part
+    if not (is_array(part) or isinstance(part, list | tuple | range | bool | np.bool_)):
+        return operator.index(part) if hasattr(part, "__index__") else part  # which `layout` refuses
+    try:
+        index = creation.asarray(part, device=x.device)
+    except ArgumentError as error:
+        raise BadIndexError(f"this index is no array of integers or bools: {error}") from None
+    if not index.size and not is_array(part):
+        return creation.empty(index.shape, np.int64, device=x.device)
+    if index.dtype.kind not in "biu":
+        raise BadIndexError(f"an array that is an index must hold integers or bools, not {index.dtype}")
+    return index
+
+
+def _axes_used(part: Any) -> int:
+    if isinstance(part, View):
+        return part.ndim if part.dtype == bool else 1
+    return int(part is not None and part is not ...)
+
+
+def _select(x: View, key: Any) -> _Selection:
+    parts = [_read_part(x, part) for part in (key if isinstance(key, tuple) else [key])]
+    basic: list[Any] = []
+    indices, indexed, starts, axis = [], [], {}, 0
+    for n, part in enumerate(parts):
+        if isinstance(part, int | View):  # beside an array, an int counts as one
+            starts[n] = axis
+        if isinstance(part, View):
+            is_flag = not _axes_used(part)  # a mask of no axes selects from a new one
+            indices.append(part[None] if is_flag else part)
+            basic += [None] if is_flag else [EVERY] * _axes_used(part)
+            indexed += range(axis, axis := axis + _axes_used(indices[-1]))
+        else:
+            basic.append(part)
+            axis += x.ndim - sum(map(_axes_used, parts)) if part is ... else not isinstance(part, int)
+    view = View.__getitem__(x, tuple(basic))
+    if not indices:
+        return _Selection(view, [], 0)
+    view = view.transpose([*(axis for axis in range(view.ndim) if axis not in indexed), *indexed])
+    lengths = iter(view.shape[-len(indexed) :])
+    for index in indices:
+        wanted = tuple(next(lengths) for _ in range(_axes_used(index)))
+        if index.dtype == bool and any(n not in (0, m) for n, m in zip(index.shape, wanted, strict=True)):
+            raise BadIndexError(f"a mask of shape {index.shape} doesn't fit axes of the lengths {wanted}")
+    are_adjacent = max(starts) - min(starts) < len(starts)
+    return _Selection(view, indices, starts[min(starts)] if are_adjacent else 0)
+
+
+def _common_shape(indices: Any) -> Axes:
+    shape = checks.broadcast_shape(*(index.shape for index in indices))
+    if shape is None:
+        raise BadIndexError(f"indices of the shapes {[index.shape for index in indices]} don't broadcast together")
+    return shape
+
+
+def _checked(index: Any, length: Any, failed: Any = None) -> Any:
+    """In a kernel: the index, counted from the start."""
+    place = np.int64(index)
+    if place < -length or place >= length:
+        if failed is not None:
+            failed[0] = 1
+        raise IndexFault(f"index {index} is out of range for an axis of length {length}")
+    return place + length if place < 0 else place
+
+
+def _index(x: Any, *indices: Any) -> Any:
+    place: Any = ()
+    for index, length in zip(indices, x.shape, strict=True):
+        place = (*place, _checked(index, length))
+    return x[place]
+
+
+def _locate(failed: Any, *indices_and_lengths: Any) -> Any:
+    """The place in C order."""
+    place, count = np.int64(0), len(indices_and_lengths) // 2
+    for index, length in zip(indices_and_lengths[:count], indices_and_lengths[count:], strict=True):
+        place = place * length + _checked(index, length, failed)
+    return place
+
+
+def _places(x: Buffer, indices: Any) -> tuple[Buffer, Buffer]:
+    """The places in the last axes of `x`, and a flag that is set if any index is out of range."""
+    failed = store(new(x, (1,), np.int32), 0)
+    return mapped(_locate, np.int64, failed, *indices, *x.shape[-len(indices) :], cores=(1,)).reshape(-1), failed
+
+
+# Reading
+
+
+@traced
+def gather(x: Buffer, *indices: Buffer, at: int) -> Buffer:
+    """Indexes the last axes of `x`. The indices' axes stand at `at` in the result."""
+    spread = x[(*[EVERY] * at, *[None] * len(_common_shape(indices)), ...)]
+    after = (..., *[None] * (x.ndim - len(indices) - at))
+    result = mapped(_index, x.dtype, spread, *(index[after] for index in indices), cores=(len(indices),))
+    if not result.size:
+        _places(x, indices)  # for its checks
+    return result
+
+
+def read(x: View, key: Any) -> Any:
+    """`x[key]`."""
+    chosen = _select(x, key)
+    if not chosen.indices:
+        return chosen.array
+    if (mask := chosen.mask) is not None and mask.shape == chosen.array.shape:
+        with Call("indexing", chosen.array, mask) as job:
+            return compression.flagged(job, mask.reshape(-1), chosen.array.reshape(-1))
+    return gather(chosen.array, *chosen.integers(), at=chosen.at)
+
+
+def _need_integers(indices: Buffer, error: type[Exception]) -> None:
+    if indices.dtype.kind not in "iu":
+        raise error(f"indices must be integers, not {indices.dtype}")
+
+
+def _wrapped(index: Any, length: Any) -> Any:
+    return np.int64(index) % length
+
+
+def _clipped(index: Any, length: Any) -> Any:
+    return min(max(np.int64(index), 0), length - 1)
+
+
+@composite("x indices")
+def take(x: Any, /, indices: Any, axis: Any = None, out: Any = None, mode: str = "raise") -> Any:
+    x, axis = axes.along(x, axis)
+    indices = as_type(indices, np.int64) if indices.dtype == bool or not indices.size else indices
+    _need_integers(indices, ArgumentTypeError)
+    if mode not in ("raise", "wrap", "clip"):
+        raise ArgumentError(f'`mode` of take must be "raise", "wrap" or "clip", not {mode!r}')
+    if mode != "raise" and x.shape[axis]:
+        indices = mapped(_wrapped if mode == "wrap" else _clipped, np.int64, indices, x.shape[axis])
+    return gather(shapes.moveaxis(x, axis, -1), indices, at=axis)
+
+
+@composite("x indices")
+def take_along_axis(x: Any, /, indices: Any, axis: Any = -1) -> Any:
+    if axis is None:
+        x, axis = x.reshape(-1), 0
+    axis = axes.read_axis(axis, x.ndim)
+    _need_integers(indices, BadIndexError)
+    if indices.ndim != x.ndim:
+        raise ArgumentError(f"take_along_axis needs indices of {x.ndim} axes, not of the shape {indices.shape}")
+    lines = shapes.expand_dims(shapes.moveaxis(x, axis, -1), axis)
+    if checks.broadcast_shape(lines.shape[:-1], indices.shape) is None:
+        raise BadIndexError(f"indices of shape {indices.shape} don't fit the other axes of the shape {x.shape}")
+    return mapped(_index, x.dtype, lines, indices, cores=(1,))
+
+
+# Writing
+
+
+def _replace(old: Any, value: Any) -> Any:
+    return value
+
+
+def _update(x: Any, place: Any, values: Any, k: Any, combine: Any, count: Any) -> None:
+    rest = views.unravel(lang.global_id(0), x.shape[: x.ndim - count])
+    index = (*rest, *views.unravel(place, x.shape[x.ndim - count :]))
+    value = values[(*rest, k)] if isinstance(values, np.ndarray) else values
+    x[index] = elements.cast(combine(x[index], value), x.dtype)
+
+
+@elements.unchecked
+def scatter_at_once(
+    x: Any, places: Any, failed: Any, values: Any, combine: lang.Const[Any], count: lang.Const[int]
+) -> None:
+    if not failed[0]:
+        _update(x, places[lang.global_id(1)], values, lang.global_id(1), combine, count)
+
+
+@elements.unchecked
+def scatter_in_turn(
+    x: Any, places: Any, failed: Any, values: Any, combine: lang.Const[Any], count: lang.Const[int]
+) -> None:
+    if not failed[0]:
+        for k in range(len(places)):
+            _update(x, places[k], values, k, combine, count)
+
+
+@elements.unchecked
+def scatter_by_runs(
+    x: Any, places: Any, failed: Any, values: Any, combine: lang.Const[Any], count: lang.Const[int], order: Any
+) -> None:
+    """`order` sorts the places stably. The first item of each run of equal ones makes all of its updates."""
+    n = lang.global_id(1)
+    place = places[order[n]]
+    if not failed[0] and (n == 0 or places[order[n - 1]] != place):
+        while n < len(order) and places[order[n]] == place:
+            _update(x, place, values, order[n], combine, count)
+            n += 1
+
+
+def _scatter(x: Buffer, indices: Any, at: int, values: Any, combine: Any, are_distinct: bool = False) -> None:
+    """Updates of one element are made in the indices' order. If any index is out of range, nothing is written."""
+    shape, rest = _common_shape(indices), x.shape[: -len(indices)]
+    with Call("indexing", *indices, optional=values if isinstance(values, BUFFERS) else None, out=x) as job:
+        if isinstance(values, BUFFERS):
+            values = converted(values, values.dtype) if runtime.may_overlap(x, values) else values
+            values = views.stretched(values, (*rest[:at], *shape, *rest[at:]))
+            values = shapes.moveaxis(values, [*range(at, at + len(shape))], [*range(-len(shape), 0)])
+            values = values.reshape(*rest, math.prod(shape))
+        places, failed = _places(x, indices)
+        arguments, grid = (x, places, failed, values, combine, len(indices)), (math.prod(rest), places.size)
+        if not x.size or not places.size:
+            return
+        if are_distinct:
+            job.launch(scatter_at_once, *arguments, grid=grid)
+        elif job.tuning.walks:
+            job.launch(scatter_in_turn, *arguments, grid=grid[0])
+        else:
+            job.launch(scatter_by_runs, *arguments, sorts.argsort(places), grid=grid)
+
+
+@traced
+def assign(x: Buffer, values: Any, *indices: Buffer, at: int, are_distinct: bool) -> None:
+    _scatter(x, indices, at, values, _replace, are_distinct)
+
+
+def _blend(mask: Any, value: Any, old: Any) -> Any:
+    return elements.cast(value, old.dtype) if mask else old
+
+
+@traced
+def assign_where(x: Buffer, mask: Any, values: Any) -> Buffer:
+    return mapped(_blend, x.dtype, mask, values, x, out=x)
+
+
+def _as_values(x: View, value: Any, dtype: Any) -> Any:
+    """A scalar, or an array on the device of `x`."""
+    if not isinstance(array := imports.shared(value), View):
+        array = runtime.assigned(value if array is None else array, dtype)
+    return array[()] if isinstance(array, np.ndarray) and not array.ndim else creation.asarray(array, device=x.device)
+
+
+def write(x: View, key: Any, value: Any) -> None:
+    """`x[key] = value`."""
+    chosen = _select(x, key)
+    if not chosen.indices:
+        chosen.array[...] = value
+        return
+    values, mask = _as_values(x, value, x.dtype), chosen.mask
+    if mask is not None and mask.size and not values.ndim:  # no count is needed, so nothing waits
+        assign_where(chosen.array, mask, values)
+    else:
+        assign(chosen.array, values, *chosen.integers(), at=chosen.at, are_distinct=mask is not None)
+
+
+def update(x: View, key: Any, values: Any, combine: Callable[..., Any]) -> None:
+    """`x[key] = combine(x[key], values)`, in which an element that is named twice is updated twice."""
+    chosen = _select(x, key)
+    if not chosen.indices:
+        chosen = _select(chosen.array, True)
+    _scatter(chosen.array, chosen.integers(), chosen.at, _as_values(x, values, None), combine)

@@ -1,0 +1,162 @@
+"""The class of the elementwise functions. NumPy's own ufunc of each name decides the types."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from manycore import dtypes
+from manycore.errors import ArgumentError, ArgumentTypeError
+from manycore.numpy import folds, indexing, shapes
+from manycore.numpy.creation import asarray
+from manycore.numpy.datatypes import dtype_of, result_type, type_of_operand
+from manycore.numpy.functions import Call, DType, Function
+from manycore.ops import checks
+from manycore.ops.arithmetic import summed, working_type
+from manycore.ops.elementwise import promotion
+from manycore.ops.elementwise.mapping import is_number
+from manycore.ops.jobs import element_type
+from manycore.runtime import internal as runtime
+from manycore.runtime.memory.views import View
+
+
+class Elementwise(promotion.Promoting):
+    prefix = ""
+
+
+@functools.cache
+def _loop(ufunc: np.ufunc, given: tuple[Any, ...], wanted: DType | None) -> tuple[DType, DType]:
+    """The type in which the operands meet, and the result's. `given` has the names of weak numbers' classes."""
+    classes = {"bool": np.dtype(bool), "int": int, "float": float, "complex": complex}
+    types: list[Any] = [classes[each] if isinstance(each, str) else each for each in given]
+    present = [each for each in (*types, wanted) if isinstance(each, np.dtype)]
+    half = np.dtype(np.float16)
+    if any(map(dtypes.is_bfloat16, present)):  # which ranks with float16
+        half = dtypes.promoted(*(each for each in present if checks.kind_of(each) == "f" and each.itemsize == 2))
+        half = half if wanted is None or wanted.itemsize != 2 else wanted
+
+    def ranked(dtype: Any) -> Any:
+        return np.dtype(np.float16) if isinstance(dtype, np.dtype) and dtypes.is_bfloat16(dtype) else dtype
+
+    signature = {} if wanted is None else {"signature": (*[None] * ufunc.nin, ranked(wanted))}
+    try:
+        loop = ufunc.resolve_dtypes((*map(ranked, types), None), **signature)  # type: ignore[arg-type]
+    except TypeError:
+        result = "" if wanted is None else f" with a result of {wanted}"
+        raise ArgumentTypeError(f"{ufunc.__name__} takes no {' and '.join(map(str, given))}{result}") from None
+    operands, gives = (half if each == np.float16 else each for each in (loop[0], loop[-1]))
+    return operands, gives
+
+
+class Ufunc(Function):
+    """An elementwise function: `f(*operands, out=None, dtype=None, where=True)`."""
+
+    __module__ = "manycore.numpy"
+
+    def __init__(
+        self,
+        ufunc: np.ufunc,
+        element: Callable[..., Any] | None = None,
+        *,
+        operator: Callable[..., Any] | None = None,
+        reducer: Callable[..., Any] | None = None,
+        choose: Callable[[Elementwise], Any] | None = None,
+    ) -> None:
+        """`element` is a kernel's function for it, if not the ufunc itself, and `choose` may give a call another.
+
+        `operator` and `reducer` are those of `mc.ops` that do its work.
+        """
+        super().__init__(self._call)
+        self.__name__ = self.__qualname__ = ufunc.__name__
+        self.__module__, self.__doc__ = Ufunc.__module__, f"`np.{ufunc.__name__}`, on the operands' device."
+        self.nin, self.nout, self.identity = ufunc.nin, ufunc.nout, ufunc.identity
+        self._ufunc, self._element = ufunc, element or (None if operator else ufunc)
+        self._widens = ufunc is not np.nextafter  # whose steps are those of the narrow type
+        self._operator, self._reducer, self._choose = operator, reducer, choose
+        self._names = ("x",) if ufunc.nin == 1 else ("x1", "x2")
+        self.__signature__ = inspect.signature(_unary if ufunc.nin == 1 else _binary)
+
+    def _types(self, operands: Any, dtype: Any = None) -> tuple[DType, DType]:
+        # A dtype equals the class that names it, so the cache must not see the classes.
+        given = tuple(each.__name__ if isinstance(each, type) else each for each in map(type_of_operand, operands))
+        return _loop(self._ufunc, given, None if dtype is None else element_type(dtype))
+
+    def _call(self, /, *operands: Any, out: Any = None, dtype: Any = None, where: Any = True) -> Any:
+        if len(operands) == self.nin + 1 and out is None:
+            operands, out = operands[:-1], operands[-1]
+        if len(operands) != self.nin:
+            raise ArgumentTypeError(f"{self.__name__} takes {self.nin} operands, not {len(operands)}")
+        out = out[0] if isinstance(out, tuple) and len(out) == 1 else out
+        if where is not True:
+            return self._call_where(operands, out, dtype, where)
+        named = dict(zip(self._names, operands, strict=True))
+        with Elementwise(self.__name__, "biufc", out, **named) as job:
+            job.dtype, gives = self._types(job.operands.values(), dtype)
+            if job.out is not None:
+                self._need_room(gives, job.out.dtype)
+            if self._operator is None or (dtype is not None and self._element is not None):
+                element: Any = (self._choose and self._choose(job)) or self._element
+                return job.compute(element, gives=gives, widens=self._widens)
+        return self._operator(*operands, **({} if out is None else {"out": out}))
+
+    def _call_where(self, operands: Any, out: Any, dtype: Any, where: Any) -> Any:
+        if np.dtype(type_of_operand(where)) != bool:
+            raise ArgumentTypeError(f"`where` of {self.__name__} must hold bools")
+        if out is None or (self._choose is not None and self._types(operands, dtype)[0].kind in "iu"):
+            raise ArgumentError(f"`where` of {self.__name__} needs `out`, and operands for which it can't fail")
+        result = self(*operands, dtype=dtype)
+        self._need_room(dtype_of(result), dtype_of(out))
+        return indexing.assign_where(out, where, result)
+
+    def _need_room(self, gives: DType, out: DType) -> None:
+        if not checks.is_same_kind(gives, out):
+            raise ArgumentTypeError(f"{self.__name__} gives {gives}, but `out` is {out}")
+
+    def _combiner(self, *operands: Any, dtype: Any = None) -> tuple[Callable[..., Any], DType]:
+        """The kernel's function for elements of these operands, and the type of its result."""
+        if self.nin != 2 or self._element is None:
+            raise ArgumentError(f"{self.__name__} has no `at`, `reduce` or `accumulate`")
+        meeting, gives = self._types(operands, dtype)
+        working = working_type(meeting) if self._widens else meeting
+        return promotion.converting(self._element, 2, working, gives).function, gives
+
+    def at(self, a: Any, indices: Any, b: Any, /) -> None:
+        """`a[indices] = f(a[indices], b)`, in which an element that is named twice is updated twice, in order."""
+        if not isinstance(a, View):
+            with Call(f"{self.__name__}.at", out=a) as job:
+                self.at(staged := asarray(job.out, device=job.device), indices, b)
+                job.finish(staged)
+            return
+        values = runtime.converted(b, None)[()] if is_number(b) else asarray(b, device=a.device)
+        indexing.update(a, indices, values, self._combiner(a, values)[0])
+
+    def outer(self, a: Any, b: Any, /, **keywords: Any) -> Any:
+        first, second = (shapes.reshape(x, shapes.shape(x)) for x in (a, b))  # so that no number is weak
+        return self(first[(..., *[None] * second.ndim)], second, **keywords)
+
+    def _folder(self, array: Any, dtype: Any, out: Any) -> tuple[Callable[..., Any], DType]:
+        element = result_type(array, array if out is None else out) if dtype is None else element_type(dtype)
+        if dtype is None and out is None and self._ufunc in (np.add, np.multiply):
+            element = summed(element)
+        return self._combiner(element, element, dtype=dtype)
+
+    def reduce(self, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None, keepdims: bool = False) -> Any:
+        if self._reducer is not None and dtype is None:
+            return self._reducer(array, axis=axis, out=out, keepdims=keepdims)
+        if self.identity is None and shapes.ndim(array) > 1 and not isinstance(axis, int | np.integer):
+            raise ArgumentError(f"{self.__name__} reduces one axis at a time")
+        combine, gives = self._folder(array, dtype, out)
+        identity = self.identity
+        start = None if identity is None else np.array(identity).astype(gives)[()]
+        return folds.reduce(array, combine, gives, start, axis, keepdims, out)
+
+    def accumulate(self, array: Any, axis: int = 0, dtype: Any = None, out: Any = None) -> Any:
+        return folds.accumulate(array, *self._folder(array, dtype, out), axis, out)
+
+
+def _unary(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True) -> Any: ...
+def _binary(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True) -> Any: ...
