@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from manycore.ops import catalogue, nn, random, reduce, registry
+from manycore.ops import catalogue, fft, nn, random, reduce, registry
 from manycore.ops.registry import Implementation, implementations, register, unregister
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from manycore.ops.sorting.selection import top_k
     from manycore.ops.sorting.sorts import argsort, sort
 else:
-    del nn, random, reduce  # users may give these folders' names to operators of their own
+    del fft, nn, random, reduce  # users may give these folders' names to operators of their own
 
     def __getattr__(name):
         operator = None if name.startswith("_") else registry.find(name)

@@ -261,6 +261,12 @@ def call(function: Callable[..., Any], *args: Any) -> None:
         tracer.add(CALL, function, args)
 
 
+def result_of(function: Callable[..., Any], *args: Any) -> Any:
+    """Like `call`, for a function whose result is only ever passed on whole to other steps."""
+    tracer = _current.get()
+    return function(*args) if tracer is None else Symbol(tracer, None, tracer.add(CALL, function, args))
+
+
 def allocate(shape: layout.Axes, dtype: np.dtype[Any], device: Device | None) -> Buffer:
     """A C-ordered array on a device, or on the host."""
     return (_allocate if (tracer := _current.get()) is None else tracer.allocate)(shape, dtype, device)

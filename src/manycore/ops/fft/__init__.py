@@ -1,0 +1,1 @@
+"""Discrete Fourier transforms of any length, for `manycore.numpy.fft`."""
