@@ -1,5 +1,7 @@
 """Every error that manycore raises."""
 
+from numpy.linalg import LinAlgError
+
 
 class Error(Exception):
     """The base of all of manycore's errors."""
@@ -77,8 +79,17 @@ class ValueFault(KernelError, ValueError):
     """An element for which a function has no result. manycore's own kernels raise it."""
 
 
+class MatrixError(ArgumentError, LinAlgError):
+    """A matrix that a function of `linalg` can't take."""
+
+
+class MatrixFault(KernelError, LinAlgError):
+    """The same, found by a kernel."""
+
+
 def kernel_error(message: str) -> KernelError:
     """The error for a fault, whose message starts with the class that the kernel raised, if it raised one."""
     name, _, rest = message.partition(": ")
-    kind = {"IndexFault": IndexFault, "ValueFault": ValueFault}.get(name.removeprefix(f"{__name__}."))
+    kinds = {"IndexFault": IndexFault, "ValueFault": ValueFault, "MatrixFault": MatrixFault}
+    kind = kinds.get(name.removeprefix(f"{__name__}."))
     return KernelError(message) if kind is None else kind(rest)

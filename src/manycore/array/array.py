@@ -203,6 +203,7 @@ class Array(View, Generic[_DType, _Shape]):
     argsort, searchsorted, take, repeat = map(method, ("argsort", "searchsorted", "take", "repeat"))
     clip, round, conj, conjugate = map(method, ("clip", "round", "conj", "conjugate"))
     ravel, squeeze, swapaxes, diagonal = map(method, ("ravel", "squeeze", "swapaxes", "diagonal"))
+    dot = method("dot")
     mT = property(operators.unary("matrix_transpose"))
     real = property(operators.unary("real"), lambda self, value: self.real.__setitem__(..., value))
     imag = property(operators.unary("imag"), lambda self, value: self.imag.__setitem__(..., value))

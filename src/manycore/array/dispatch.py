@@ -10,14 +10,17 @@ from typing import Any
 import numpy as np
 
 import manycore.numpy as xp
-from manycore import ops
 from manycore.array.operators import is_plain, on_host
 from manycore.errors import CompileError, LaunchError
+from manycore.runtime import recording
 from manycore.runtime.copies import transfer
 from manycore.runtime.memory import tensors
 from manycore.runtime.memory.views import View
+from manycore.runtime.streams.stream import current_stream
 
 _Keywords = dict[str, Any]
+_UNLIKE_THE_STANDARDS = ("eig", "eigvals", "pinv")  # in the type of their results, or in a default
+_MAY_FAIL = ("cholesky", "inv", "matrix_power", "matrix_rank", "solve", "svd", "svdvals")
 
 
 @functools.cache
@@ -37,8 +40,26 @@ def _counterpart(function: Any, method: str, count: int, keywords: tuple[str, ..
 def _namesake(function: Any) -> Any:
     name, extension = function.__name__, getattr(function, "__module__", "").removeprefix("numpy.")
     if getattr(np, name, None) is function:
-        return getattr(xp, name) if name in xp.__all__ else ops.gemm if function is np.matmul else None
-    return getattr(getattr(xp, extension, None), name, None) if extension in ("linalg", "fft") else None
+        return getattr(xp, name) if name in xp.__all__ else None
+    if extension not in ("linalg", "fft") or name in _UNLIKE_THE_STANDARDS:
+        return None
+    found = getattr(getattr(xp, extension), name, None)
+    return _waiting(found) if found is not None and name in _MAY_FAIL else found
+
+
+def _waiting(function: Callable[..., Any]) -> Callable[..., Any]:
+    """NumPy's callers expect a `LinAlgError` from the call itself."""
+
+    @functools.wraps(function)
+    def call(*args: Any, **keywords: Any) -> Any:
+        result = function(*args, **keywords)
+        array = result[0] if isinstance(result, tuple) else result
+        if isinstance(array, View) and not recording.current():
+            with array.device:
+                current_stream().synchronize()
+        return result
+
+    return call
 
 
 def _attempt(ours: Any, args: Any, keywords: _Keywords, fallback: Callable[[], Any]) -> Any:

@@ -22,6 +22,7 @@ from manycore.numpy.creation import (
     identity, linspace, meshgrid, ones, ones_like, tril, triu, zeros, zeros_like,
 )
 from manycore.numpy.datatypes import __array_namespace_info__, can_cast, finfo, iinfo, isdtype, result_type
+from manycore.numpy.einstein import einsum
 from manycore.numpy.elementwise import (
     abs, absolute, acos, acosh, add, angle, arccos, arccosh, arcsin, arcsinh, arctan, arctan2, arctanh, asin, asinh,
     atan, atan2, atanh, bitwise_and, bitwise_invert, bitwise_left_shift, bitwise_or, bitwise_right_shift, bitwise_xor,
@@ -34,6 +35,7 @@ from manycore.numpy.elementwise import (
 )
 from manycore.numpy.indexing import flatnonzero, nonzero, take, take_along_axis
 from manycore.numpy.joining import column_stack, concat, diag, hstack, pad, repeat, roll, stack, tile, vstack
+from manycore.numpy.products import cross, dot, inner, matmul, outer, tensordot, vdot, vecdot
 from manycore.numpy.reductions import (
     all, allclose, any, argmax, argmin, array_equal, count_nonzero, cumprod, cumsum, cumulative_prod, cumulative_sum,
     diff, max, mean, min, nanargmax, nanargmin, nancumprod, nancumsum, nanmax, nanmean, nanmin, nanprod, nanstd, nansum,
@@ -58,7 +60,7 @@ amax, amin, around, concatenate, transpose = max, min, round, concat, permute_di
 
 __all__ = sorted(name for name, value in vars().items() if name[0] != "_" and not isinstance(value, _ModuleType))
 
-_EXTENSIONS: tuple[str, ...] = ()  # modules that are imported on first use
+_EXTENSIONS = ("fft", "linalg")  # modules that are imported on first use
 
 
 def __getattr__(name: str) -> _Any:

@@ -38,7 +38,7 @@ def radices(length: int) -> list[int] | None:
 def pass_unrolled(
     source: Any, target: Any, twiddles: Any, signs: Signs, along: lang.Const[int], radix: lang.Const[Any]
 ) -> None:
-    """An item makes a whole butterfly. The arrays have the radix's axis first, and the grid counts `along` the count's."""
+    """An item makes a whole butterfly. The arrays have the radix's axis first. `along` is the count's in the grid."""
     item, (height, roots) = (lang.global_id(0), lang.global_id(1), lang.global_id(2)), radix
     found = transformed((*[signs.read(source[j][item]) for j in range(len(roots))],), height, roots)
     for k, z in enumerate(found):

@@ -83,7 +83,10 @@ def _weighted(k: Any, line: Any, dtype: Any, weights: Any, signs: Signs) -> Any:
 def _by_convolution(job: Job, x: Buffer, out: Buffer, signs: Signs) -> Buffer:
     length, dtype, plain = int(out.shape[1]), out.dtype, _signs(out.dtype, 1, 1, 1)
     padded = min(odd << (-(-(2 * length - 1) // odd) - 1).bit_length() for odd in (1, 3, 5))
-    chirp, spectrum = tables.table(job, _chirp, dtype, length), tables.table(job, _chirp_spectrum, dtype, length, padded)
+    chirp, spectrum = (
+        tables.table(job, _chirp, dtype, length),
+        tables.table(job, _chirp_spectrum, dtype, length, padded),
+    )
     one, other = (_like(job, out, padded, dtype) for _ in range(2))
     _transform(job, _fill(job, one, _weighted, x, chirp, plain._replace(given=signs.given)), other, plain)
     complex_to_complex(job, _fill(job, one, _weighted, other, spectrum, plain), other, True, 1)
@@ -159,7 +162,9 @@ def complex_to_real(job: Job, x: Buffer, out: Buffer, dtype: DType, is_inverse: 
     half = length // 2
     if length % 2:
         whole = _fill(job, _like(job, out, length, dtype), _mirrored, x, length)
-        return _fill(job, out, _real_part, complex_to_complex(job, whole, _like(job, out, length, dtype), is_inverse, scale))
+        return _fill(
+            job, out, _real_part, complex_to_complex(job, whole, _like(job, out, length, dtype), is_inverse, scale)
+        )
     roots, signs = tables.table(job, _half_turn, dtype, half), _signs(dtype, 1 if is_inverse else -1, 1, 1)
     tangled, pairs = _fill(job, _like(job, out, half, dtype), _tangled, x, roots, signs), _as_pairs(out, dtype)
     found = complex_to_complex(job, tangled, _like(job, out, half, dtype) if pairs is None else pairs, True, scale)

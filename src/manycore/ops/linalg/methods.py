@@ -6,7 +6,7 @@ from typing import Any
 
 from manycore import lang, settings
 from manycore.ops.jobs import Job
-from manycore.ops.linalg import autotuning, cpu_products, gpu_products
+from manycore.ops.linalg import autotuning, cpu_products, gpu_products, long_sums
 from manycore.ops.linalg.product import Method, Product
 from manycore.ops.linalg.steps import LANES, add_product, fused, pick, store
 
@@ -32,6 +32,8 @@ def plainly(job: Job, product: Product) -> None:
 
 def candidates(job: Job, product: Product) -> list[Method]:
     """The likeliest to be fastest comes first."""
+    if product.rows == product.columns == 1 and product.unfolding is None:
+        return [long_sums.in_vectors]
     if job.tuning.walks:
         found = _for_cpus(product)
     else:
@@ -55,6 +57,8 @@ def _for_cpus(product: Product) -> list[Method]:
 
 def multiply(job: Job, product: Product, library: Method | None = None) -> None:
     """Chooses a method and computes the product. Without `autotune`, a library that is given is used."""
+    if library is None and long_sums.should_cut(job, product):
+        return long_sums.in_pieces(job, product, multiply)
     # Lanes run along the columns, so a product with few of those is turned.
     is_turned = product.unfolding is None and product.columns < min(product.rows, LANES // 2)
     turned = product.transposed() if is_turned else product

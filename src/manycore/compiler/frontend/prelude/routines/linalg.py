@@ -26,7 +26,7 @@ def _solutions(a: Any, columns: Any, dtype: Any, inverts: bool) -> Any:
     system = np.empty((len(a), len(a) + columns.shape[1]), dtype)
     system[:, : len(a)], system[:, len(a) :] = a, columns
     found, _, is_singular = elimination.eliminate(system, inverts, False)
-    require(not is_singular, "the matrix is singular")
+    require(not is_singular, "MatrixFault: the matrix is singular")
     return found
 
 
@@ -60,7 +60,7 @@ def solve(default: Any, a: Array, b: Array) -> Any:
 @routine(np.linalg.cholesky)
 def cholesky(default: Any, a: Array, /, *, upper: bool = False) -> Any:
     factor, is_definite = decompositions.cholesky(_square(default, a, "cholesky"), upper)
-    require(is_definite, "the matrix is not positive definite")
+    require(is_definite, "MatrixFault: the matrix is not positive definite")
     return factor
 
 
@@ -90,7 +90,7 @@ def eigvalsh(default: Any, a: Array, UPLO: str = "L") -> Any:
 def svd(default: Any, a: Array, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False) -> Any:
     a = decompositions.hermitian(_square(default, a, "svd"), False) if hermitian else _matrix(default, a, "svd")
     found, exists = decompositions.svd(a, full_matrices, compute_uv)
-    require(exists, "a matrix with a NaN has no singular value decomposition")
+    require(exists, "MatrixFault: a matrix with a NaN has no singular value decomposition")
     return found
 
 

@@ -1,0 +1,21 @@
+"""The standard's `linalg` extension, with NumPy's arguments, `norm` and `lstsq`."""
+
+# ruff: noqa: I001
+
+from numpy.linalg import LinAlgError
+
+# fmt: off
+from manycore.numpy.linalg.factorizations import (
+    cholesky, det, eig, eigh, eigvals, eigvalsh, inv, lstsq, qr, slogdet, solve, svd, svdvals,
+)
+from manycore.numpy.linalg.matrices import diagonal, matrix_power, matrix_rank, outer, pinv, trace
+from manycore.numpy.linalg.norms import matrix_norm, norm, vector_norm
+from manycore.numpy.products import cross, matmul, tensordot, vecdot
+from manycore.numpy.shapes import matrix_transpose
+
+__all__ = [
+    "LinAlgError", "cholesky", "cross", "det", "diagonal", "eig", "eigh", "eigvals", "eigvalsh", "inv", "lstsq",
+    "matmul", "matrix_norm", "matrix_power", "matrix_rank", "matrix_transpose", "norm", "outer", "pinv", "qr",
+    "slogdet", "solve", "svd", "svdvals", "tensordot", "trace", "vecdot", "vector_norm",
+]
+# fmt: on
