@@ -91,12 +91,12 @@ def _lengths_and_axes(x: Buffer, s: Any, axes: Any) -> list[tuple[Any, int]]:
 
 def _of_several_axes(name: str, kind: int, is_inverse: bool, default: tuple[int, int] | None = None) -> Any:
     def body(x: Any, /, s: Any = None, axes: Any = default, norm: str | None = "backward", out: Any = None) -> Any:
-        steps = [(n, axis, norm, _COMPLEX) for n, axis in _lengths_and_axes(x, s, axes)]
+        steps = [(n, axis, _COMPLEX) for n, axis in _lengths_and_axes(x, s, axes)]
         if not steps and kind != _COMPLEX:
             raise ArgumentError(f"{name} needs at least one axis")
-        steps[-1:] = [(*last[:3], kind) for last in steps[-1:]]
-        for step in steps if kind == _TO_REAL else reversed(steps):
-            x = _along(x, *step, is_inverse)
+        steps[-1:] = [(*last[:2], kind) for last in steps[-1:]]
+        for n, axis, own in steps if kind == _TO_REAL else reversed(steps):
+            x = _along(x, n, axis, norm, own, is_inverse)
         return x
 
     body.__name__ = body.__qualname__ = name
