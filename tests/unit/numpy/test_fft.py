@@ -32,10 +32,11 @@ def test_a_real_signal_and_back():
 
 @extended
 def test_every_radix_and_large_primes():
-    for length in (1, 2 * 61 * 11, 134, 16 * 9 * 7, 12 * 5, 30, 6, 8 * 4099):
-        check("ifft" if length % 3 else "fft", signal((length, 8), np.complex128), None, 0)
-        check("rfft", signal((length, 8), np.float64), None, 0)
-        check("irfft", signal((length // 2 + 1, 8), np.complex128), length, 0)
+    for length in (1, 2 * 61 * 11, 134, 16 * 9 * 7, 12 * 5, 30, 6, 8 * 1031):
+        check("ifft" if length % 3 else "fft", signal((length, 8 + 64 // length), np.complex128), None, 0)
+    for length in (*range(1, 20), 67, 134):
+        check("rfft", signal(length, np.float64))
+        check("irfft", signal(length // 2 + 1, np.complex128), length)
 
 
 @extended

@@ -22,6 +22,7 @@ from manycore.ops.linalg.steps import fused
 _HEIGHTS = {16: 4, 8: 4, 12: 4, 10: 5, 9: 3, 6: 3, 7: 7, 5: 5, 4: 4, 3: 3, 2: 2, 1: 1}
 _LARGE_PRIMES = (11, 13, 17, 19, 23, 29, 31, 37, 41, 43, 47, 53, 59, 61)
 _LEAST_LANES = 8
+_FEW = 64  # elements, up to which all passes loop: that is one kernel to compile, in place of one for each radix
 
 
 def radices(length: int) -> list[int] | None:
@@ -51,7 +52,10 @@ def pass_in_a_loop(source: Any, target: Any, twiddles: Any, signs: Signs, along:
     radix, outputs = len(roots), len(roots) // 2 + 1
     k, item = lang.global_id(0) % outputs, (lang.global_id(0) // outputs, lang.global_id(1), lang.global_id(2))
     even, odd, exponent = signs.read(source[0][item]), source.dtype.type(0), 0
-    for j in range(1, outputs):
+    if radix % 2 == 0:
+        middle = signs.read(source[radix // 2][item])
+        even += -middle if k % 2 else middle
+    for j in range(1, (radix + 1) // 2):
         exponent = exponent + k if exponent + k < radix else exponent + k - radix
         one, other, root = signs.read(source[j][item]), signs.read(source[radix - j][item]), roots[exponent]
         even += even.dtype.type((one.real + other.real) * root.real, (one.imag + other.imag) * root.real)
@@ -78,13 +82,14 @@ def _unrolled(radix: int) -> tuple[int, tuple[complex, ...]]:
 
 def _run_pass(job: Job, source: Buffer, target: Buffer, radix: int, count: int, signs: Signs) -> None:
     sizes = len(source), count, source.size // (len(source) * radix * count)
-    last = next((axis for axis in (2, 1, 0) if sizes[axis] >= _LEAST_LANES), 2)
+    is_small = source.size <= _FEW
+    last = 2 if is_small else next((axis for axis in (2, 1, 0) if sizes[axis] >= _LEAST_LANES), 2)
     order = (*(axis for axis in range(3) if axis != last), last)
     source = source.reshape(sizes[0], radix, *sizes[1:]).transpose(1, *((0, 2, 3)[axis] for axis in order))
     target = target.reshape(*sizes[:2], radix, sizes[2]).transpose(2, *((0, 1, 3)[axis] for axis in order))
     twiddles = None if count == 1 else tables.table(job, _twiddles, source.dtype, radix, count)
     arguments, (first, *rest) = (source, target, twiddles, signs, order.index(1)), source.shape[1:]
-    if radix in _HEIGHTS:
+    if radix in _HEIGHTS and not is_small:
         job.launch(pass_unrolled, *arguments, _unrolled(radix), grid=(first, *rest))
     else:
         roots = tables.table(job, _roots, source.dtype, radix)
