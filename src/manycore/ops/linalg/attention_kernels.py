@@ -21,6 +21,7 @@ _BLOCK = 16 * STRIP  # keys; a multiple of LANES too
 _QUERIES = 4 * LANES
 _LONGEST_IN_REGISTERS = 16 * LANES  # of keys and values
 _TILE_QUERIES = 8
+_LEAST_KEYS = 128  # of a piece, where several groups share a head's keys
 
 
 class Sight(NamedTuple):
@@ -186,8 +187,13 @@ def _element(vector: Any, run: Any, dim: Any, dtype: Any) -> Any:
 
 
 @fused
-def attend_by_tiles(q: Any, k: Any, v: Any, out: Any, scale: Any, sight: Sight, runs: lang.Const[int]) -> None:
-    """A row of the group has a query. Its items score a key each, and then add up `runs` of the result each."""
+def attend_by_tiles(
+    q: Any, k: Any, v: Any, out: Any, scale: Any, sight: Sight, parts: Any, runs: lang.Const[int]
+) -> None:
+    """A row of the group has a query. Its items score a key each, and then add up `runs` of the result each.
+
+    With `parts`, the group takes only a piece of the keys, and leaves its sums, its top score and its mass there.
+    """
     stack, number, dtype = q.shape[:2], lang.group_id(0), scale.dtype
     q, k, v, out = pick(q, stack, number), pick(k, stack, number), pick(v, stack, number), pick(out, stack, number)
     y, x, height, width = lang.local_id(1), lang.local_id(2), lang.group_size(1), lang.group_size(2)
@@ -195,11 +201,13 @@ def attend_by_tiles(q: Any, k: Any, v: Any, out: Any, scale: Any, sight: Sight, 
     row, last_row = min(lang.global_id(1), rows - 1), min((lang.group_id(1) + 1) * height, rows) - 1
     position, head = row // heads, row % heads
     (seen, keys), mask = sight.counts(stack, number, len(k)), sight.mask_of(stack, number, position, head)
+    span = pieces(keys, lang.num_groups(2) * width) * width
+    first, keys = lang.group_id(2) * span, min((lang.group_id(2) + 1) * span, keys)
     mine, longest = min(seen + position, keys), min(seen + last_row // heads, keys)
     add = add_product if mask is None else _add_if_seen
     tile, line = lang.shared((width, width + 1), dtype), lang.shared((height, width), dtype)
     top, mass, totals = _lowest(dtype), dtype.type(0), lang.local(runs, dtype)
-    for start in range(0, longest, width):
+    for start in range(first, longest, width):
         score, count = dtype.type(0), min(width, mine - start)
         for left in range(0, k.shape[1], width):
             _fill(tile, k, start, longest, left)
@@ -228,7 +236,24 @@ def attend_by_tiles(q: Any, k: Any, v: Any, out: Any, scale: Any, sight: Sight, 
             lang.barrier()
     for run in range(runs):
         if lang.global_id(1) < rows and run * width + x < v.shape[1]:
-            out[position, head, run * width + x] = out.dtype.type(totals[run] * sight.share(mass))
+            if parts is None:
+                out[position, head, run * width + x] = out.dtype.type(totals[run] * sight.share(mass))
+            else:
+                parts[number, row, lang.group_id(2), 2 + run * width + x] = totals[run]
+    if parts is not None and lang.global_id(1) < rows and x == 0:
+        parts[number, row, lang.group_id(2), 0], parts[number, row, lang.group_id(2), 1] = top, mass
+
+
+@fused
+def merge_parts(parts: Any, out: Any, sight: Sight) -> None:
+    number, row, d, heads = lang.global_id(0), lang.global_id(1), lang.global_id(2), out.shape[3]
+    top, total, mass = _lowest(parts.dtype), parts.dtype.type(0), parts.dtype.type(0)
+    for part in parts[number, row]:
+        top = part[0] if part[0] > top else top
+    for part in parts[number, row]:
+        shrink = np.exp(part[0] - top)
+        total, mass = total + part[2 + d] * shrink, mass + part[1] * shrink
+    pick(out, out.shape[:2], number)[row // heads, row % heads, d] = out.dtype.type(total * sight.share(mass))
 
 
 def _fill(tile: Any, matrix: Any, top: Any, bottom: Any, left: Any) -> None:
@@ -243,8 +268,13 @@ def attend(job: Job, q: Buffer, k: Buffer, v: Buffer, out: Buffer, scale: Any, s
     if not job.tuning.walks:
         width = min(job.tuning.lanes, max(job.tuning.group // 2, 1))
         height = min(_TILE_QUERIES, job.tuning.group // width)
-        grid, group = (count, pieces(rows, height) * height, width), (1, height, width)
-        job.launch(attend_by_tiles, q, k, v, out, scale, sight, pieces(dims[1], width), grid=grid, group=group)
+        tall, group = pieces(rows, height) * height, (1, height, width)
+        cuts = max(min(job.tuning.items // (count * tall * width), k.shape[2] // _LEAST_KEYS), 1)
+        parts = job.scratch((count, rows, cuts, 2 + dims[1]), scale.dtype) if cuts > 1 else None
+        arguments = q, k, v, out, scale, sight, parts, pieces(dims[1], width)
+        job.launch(attend_by_tiles, *arguments, grid=(count, tall, cuts * width), group=group)
+        if parts is not None:
+            job.launch(merge_parts, parts, out, sight, grid=(count, rows, dims[1]))
     elif rows < LANES and max(dims) <= _LONGEST_IN_REGISTERS:
         runs = tuple((dim, tuple(range(pieces(dim, LANES)))) for dim in dims)
         job.launch(attend_by_lanes, q, k, v, out, scale, sight, runs, grid=count * rows * LANES, group=LANES)

@@ -3,6 +3,7 @@ import pytest
 
 import manycore as mc
 from manycore.ops.jobs import Job
+from manycore.ops.linalg import attention_kernels
 from tests.unit.ops.linalg.references import BFLOAT16, assert_close, attention_of, check_attention, normal, on_host
 from tests.unit.ops.samples import on_few_devices
 
@@ -105,7 +106,7 @@ def test_extra_memory_is_linear(cpu, monkeypatch):
 
 def check_masks(queries, keys, dim):
     q, k, v = normal(3, 2, queries, dim), normal(3, 1, keys, dim), normal(3, 1, keys, dim)
-    shown, lengths = normal(3, 2, queries, keys) > 0, np.int8([keys // 2, 0, 127])
+    shown, lengths = normal(3, 2, queries, keys) > 0, np.int16([keys // 2, 0, 999])
     shown[0, 1, 0], shown[..., 1], shown[2, 0, :, : keys - 2] = False, False, False
     added = np.where(shown, normal(queries, keys), -np.inf).astype(np.float16)
     bad_k, bad_v = k.copy(), v.copy()
@@ -118,11 +119,12 @@ def check_masks(queries, keys, dim):
 @pytest.mark.extended
 @pytest.mark.parametrize("queries", [1, 70])
 def test_masks_and_lengths(compiled, queries):
-    check_masks(queries, 203, 20)
+    check_masks(queries, 203 if queries > 1 else 403, 20)
 
 
 @pytest.mark.extended
-def test_masks_stay_in_bounds_and_do_not_race(watched):
+def test_masks_stay_in_bounds_and_do_not_race(watched, monkeypatch):
+    monkeypatch.setattr(attention_kernels, "_LEAST_KEYS", 2)
     check_masks(1, 5, 2)
 
 
