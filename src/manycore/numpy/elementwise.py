@@ -40,16 +40,16 @@ fmod = Ufunc(np.fmod, scalars.fmod)
 pow = power = Ufunc(np.power, scalars.power, choose=_power_for)
 negative = Ufunc(np.negative)
 positive = Ufunc(np.positive)
-reciprocal = Ufunc(np.reciprocal)
+reciprocal = Ufunc(np.reciprocal, scalars.reciprocal)
 square = Ufunc(np.square)
 abs = absolute = Ufunc(np.absolute)
 fabs = Ufunc(np.fabs)
 sign = Ufunc(np.sign)
 conj = conjugate = Ufunc(np.conjugate)
-maximum = Ufunc(np.maximum, reducer=ops.max)
-minimum = Ufunc(np.minimum, reducer=ops.min)
-fmax = Ufunc(np.fmax)
-fmin = Ufunc(np.fmin)
+maximum = Ufunc(np.maximum, scalars.maximum, reducer=ops.max)
+minimum = Ufunc(np.minimum, scalars.minimum, reducer=ops.min)
+fmax = Ufunc(np.fmax, scalars.fmax)
+fmin = Ufunc(np.fmin, scalars.fmin)
 
 equal = Ufunc(np.equal, operator=ops.equal)
 not_equal = Ufunc(np.not_equal, operator=ops.not_equal)
@@ -117,6 +117,8 @@ def clip(x: Any, /, min: Any = None, max: Any = None, out: Any = None) -> Any:
 @functools.cache
 def _rounding(decimals: int) -> Any:
     def round(x: Any) -> Any:
+        if x.dtype.kind == "c":
+            return x.dtype.type(complex(np.round(x.real, decimals), np.round(x.imag, decimals)))
         return np.round(x, decimals)
 
     return round

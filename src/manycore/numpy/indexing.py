@@ -153,8 +153,12 @@ def _locate(failed: Any, *indices_and_lengths: Any) -> Any:
 
 def _places(x: Buffer, indices: Any) -> tuple[Buffer, Buffer]:
     """The places in the last axes of `x`, and a flag that is set if any index is out of range."""
-    failed = store(new(x, (1,), np.int32), 0)
-    return mapped(_locate, np.int64, failed, *indices, *x.shape[-len(indices) :], cores=(1,)).reshape(-1), failed
+    failed, lengths = store(new(x, (1,), np.int32), 0), x.shape[-len(indices) :]
+    places = mapped(_locate, np.int64, failed, *indices, *lengths, cores=(1,))
+    for index, length in zip(indices, lengths, strict=True):
+        if not places.size and not index.ndim:  # NumPy checks it all the same, as it does an int
+            mapped(_locate, np.int64, failed, index, length, cores=(1,))
+    return places.reshape(-1), failed
 
 
 # Reading

@@ -23,7 +23,7 @@ sum, cumsum, min, max, argmin, argmax = ops.sum, ops.cumsum, ops.min, ops.max, o
 
 
 def _count(x: Buffer, axis: Any) -> int:
-    return math.prod(x.shape[each] for each in axes.read_axes(axis, x.ndim))
+    return math.prod(x.shape[each] for each in shapes.chosen_axes(axis, x.ndim))
 
 
 def _total_type(x: Buffer, dtype: Any) -> DType:
@@ -217,7 +217,7 @@ def _is_present(x: Any) -> Any:
     return ~elements.is_nan(x)
 
 
-def count_present(x: Buffer, axis: Any, keepdims: bool) -> Buffer:
+def _count_present(x: Buffer, axis: Any, keepdims: bool) -> Buffer:
     return sum(mapped(_is_present, bool, x), axis, keepdims=keepdims)
 
 
@@ -243,9 +243,11 @@ def nancumprod(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> 
 
 @composite("a")
 def nanmean(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False) -> Any:
+    if _is_exact(a):
+        return mean(a, axis, dtype, None, keepdims)
     dtype = _mean_type(a, dtype)
     total = nansum(a, axis, working_type(dtype), None, keepdims)
-    return mapped(_share, dtype, total, count_present(a, axis, keepdims), 0, None, dtype)
+    return mapped(_share, dtype, total, _count_present(a, axis, keepdims), 0, None, dtype)
 
 
 def _nan_share(total: Any, count: Any, correction: Any, is_root: Any, dtype: Any) -> Any:
@@ -259,7 +261,7 @@ def _nan_spread(is_root: Any, x: Buffer, axis: Any, dtype: Any, ddof: Any, keepd
     working, gives = working_type(dtype), real_type(dtype)
     squares = mapped(_squared_distance, real_type(working), x, nanmean(x, axis, working, None, True), True)
     total = sum(squares, axis, keepdims=keepdims)
-    return mapped(_nan_share, gives, total, count_present(x, axis, keepdims), ddof, is_root, gives)
+    return mapped(_nan_share, gives, total, _count_present(x, axis, keepdims), ddof, is_root, gives)
 
 
 @composite("a")
@@ -280,7 +282,7 @@ def _nan_extreme(extreme: Any, x: Buffer, axis: Any, keepdims: bool) -> Buffer:
     if _is_exact(x):
         return extreme(x, axis, keepdims=keepdims)
     found = extreme(_replaced(x, extremes(x.dtype)[extreme is min]), axis, keepdims=keepdims)
-    return mapped(_nan_if_none, x.dtype, found, count_present(x, axis, keepdims))
+    return mapped(_nan_if_none, x.dtype, found, _count_present(x, axis, keepdims))
 
 
 @composite("a")
@@ -301,7 +303,7 @@ def _place_if_any(place: Any, count: Any) -> Any:
 
 def _nan_place(locate: Any, instead: float, x: Buffer, axis: Any, keepdims: bool) -> Buffer:
     places = locate(_replaced(x, instead), axis, keepdims=keepdims)
-    return places if _is_exact(x) else mapped(_place_if_any, np.int64, places, count_present(x, axis, keepdims))
+    return places if _is_exact(x) else mapped(_place_if_any, np.int64, places, _count_present(x, axis, keepdims))
 
 
 @composite("a")

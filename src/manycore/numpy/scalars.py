@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from manycore.errors import ValueFault
+from manycore.ops.reduce.folding import greatest, least
 
 NEGATIVE_POWER = "integers can't be raised to negative integer powers"
 
@@ -50,6 +51,35 @@ def rooted(a: Any, _: Any) -> Any:
 
 def inverted(a: Any, _: Any) -> Any:
     return 1 / a
+
+
+def reciprocal(x: Any) -> Any:
+    if _is_integer(x):
+        return x if x == 1 or x == -1 else x.dtype.type(0)
+    return 1 / x
+
+
+# Complex numbers are ordered by their real parts first.
+
+
+def maximum(a: Any, b: Any) -> Any:
+    return greatest(a, 0, b, 0)[0] if a.dtype.kind == "c" else np.maximum(a, b)
+
+
+def minimum(a: Any, b: Any) -> Any:
+    return least(a, 0, b, 0)[0] if a.dtype.kind == "c" else np.minimum(a, b)
+
+
+def _without_nan(choose: Any, a: Any, b: Any) -> Any:
+    return a if np.isnan(b) else b if np.isnan(a) else choose(a, b)
+
+
+def fmax(a: Any, b: Any) -> Any:
+    return _without_nan(maximum, a, b) if a.dtype.kind == "c" else np.fmax(a, b)
+
+
+def fmin(a: Any, b: Any) -> Any:
+    return _without_nan(minimum, a, b) if a.dtype.kind == "c" else np.fmin(a, b)
 
 
 # The inverse functions of complex numbers, by the formulas of Kahan's "Branch Cuts for Complex Elementary Functions".

@@ -27,6 +27,11 @@ def listed_axes(given: Any, ndim: int) -> list[int]:
     return numbers
 
 
+def chosen_axes(given: Any, ndim: int) -> list[int]:
+    """In rising order. None stands for all."""
+    return list(range(ndim)) if given is None else sorted(listed_axes(given, ndim))
+
+
 def part(x: Buffer, axis: int, start: Any, stop: Any = None) -> Buffer:
     """A slice along one axis."""
     return x[(*[EVERY] * axis, slice(start, stop))]
@@ -117,7 +122,7 @@ def atleast_2d(x: Any, /) -> Any:
 
 @viewing
 def flip(x: Any, /, axis: Any = None) -> Any:
-    flipped = range(x.ndim) if axis is None else listed_axes(axis, x.ndim)
+    flipped = chosen_axes(axis, x.ndim)
     return x[(*(slice(None, None, -1) if n in flipped else EVERY for n in range(x.ndim)), ...)]
 
 

@@ -133,7 +133,7 @@ def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Any:
 
 def _sorted_lines(x: Buffer, axis: Any, keepdims: bool) -> Buffer:
     """The elements of each result, sorted along a last axis."""
-    reduced = axes.read_axes(tuple(axis) if isinstance(axis, list) else axis, x.ndim)
+    reduced = shapes.chosen_axes(axis, x.ndim)
     lines = x.transpose([*(each for each in range(x.ndim) if each not in reduced), *reduced])
     length = math.prod(x.shape[each] for each in reduced)
     return ops.sort(lines.reshape(*shape_without(x.shape, reduced, keepdims), length))
@@ -222,7 +222,9 @@ def _quantiles(x: Buffer, q: Any, scale: int, axis: Any, method: str, keepdims: 
         raise ArgumentError(f"`method` of a quantile must be one of {tuple(_METHODS)}, not {method!r}")
     if is_number(q) and not 0 <= q <= scale:
         raise ArgumentError(f"a quantile must be between 0 and {scale}, not {q}")
-    lines, picks = _sorted_lines(x, axis, keepdims), method in ("lower", "higher", "nearest")
+    is_end = scale == 1 and result_type(q).kind in "biu"
+    picks = method in ("lower", "higher", "nearest") or (method == "linear" and is_end and x.size)
+    lines = _sorted_lines(x, axis, keepdims)
     if not lines.shape[-1] and picks:
         raise ArgumentError(f"an empty axis has no {method} quantile, and the array has the shape {x.shape}")
     dtype = x.dtype if picks else floating(x.dtype) if is_weak(q) else floating(result_type(x, floating(q.dtype)))
