@@ -35,7 +35,8 @@ else:
 
 _MAX_SHOWN = 1000
 _EDGE = 3
-_BASIC = frozenset({int, slice, str, type(None), type(...)})
+_BASIC = frozenset({int, slice, type(None), type(...)})
+_INDEXING = "manycore.numpy.indexing"
 
 
 def _is_basic(key: Any) -> bool:
@@ -70,14 +71,14 @@ class Array(View, Generic[_DType, _Shape]):
     def __getitem__(self, key: Any) -> Any: ...  # in a kernel, an element is a number
     def __getitem__(self, key: Any) -> Any:
         if _is_basic(key):
-            return View.__getitem__(self, key)
-        return late("read", "manycore.numpy.indexing")(self, key)
+            return self._sliced(key)
+        return View.__getitem__(self, key) if isinstance(key, str) else late("read", _INDEXING)(self, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        if not _is_basic(key):
-            late("write", "manycore.numpy.indexing")(self, key, value)
+        if not (_is_basic(key) or isinstance(key, str)):
+            late("write", _INDEXING)(self, key, value)
             return
-        target = View.__getitem__(self, key)
+        target = self if key is ... else self[key]
         if isinstance(value, View) and transfer.converts_on_device(value, target.dtype):
             late("store", "manycore.numpy.functions")(target, creation.asarray(value, device=self.device))
         else:
@@ -96,7 +97,9 @@ class Array(View, Generic[_DType, _Shape]):
         return creation.asarray(self, device=device)
 
     def copy(self) -> Array:
-        return creation.asarray(self, memory=self.memory, copy=True)
+        copy = creation.empty(self.shape, self.dtype, device=self.device, memory=self.memory)
+        transfer.assign(copy, self)
+        return copy
 
     def astype(self, dtype: Any, *, copy: bool = True) -> Array:
         converted: Array = late("astype")(self, dtype, copy=copy)

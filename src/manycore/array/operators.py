@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 _NUMBERS = (int, float, complex, np.generic)
 _OPERANDS = (View, *_NUMBERS, np.ndarray, list, tuple)
 
+_is_element = functools.lru_cache(64)(dtypes.is_element)
 _Method = Callable[[Any, Any], "Array"]
 
 
@@ -80,7 +81,7 @@ def _is_foreign(value: object) -> bool:
 
 def is_plain(value: object) -> bool:
     if isinstance(value, (View, np.generic)) or type(value) is np.ndarray:
-        return dtypes.is_element(value.dtype)
+        return _is_element(value.dtype)
     return isinstance(value, _NUMBERS)
 
 

@@ -26,7 +26,7 @@ from manycore.runtime.memory.views import View, element_type
 def asarray(obj: Any, /, dtype: Any = None, order: Any = None, *, device: Any = None, copy: bool | None = None) -> Any:
     """An `mc.Array`. With `copy=False`, host memory is shared with the CPU device."""
     if isinstance(obj, View):
-        if dtype is None and order is None and device is None and not copy:
+        if dtype is None and order is None and (device is None or device is obj.device) and not copy:
             return obj
         if dtype is not None and copy is not False and converts_on_device(obj, element_type(dtype)):
             obj, copy = converted(obj, element_type(dtype)), None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Callable
@@ -27,10 +28,30 @@ from manycore.runtime.memory.views import View
 # Masks
 
 
+@traced
+def _count(mask: Buffer) -> Buffer:
+    with Call("indexing", mask) as job:
+        return compression.count_flags(job, mask.reshape(-1))
+
+
+@traced
+def _keep(mask: Buffer, ends: Buffer, total: int, x: Buffer) -> Buffer:
+    with Call("indexing", mask, optional=x) as job:
+        result = job.scratch(total, np.int64 if x is None else x.dtype)
+        if total:
+            compression.keep_flagged(job, mask.reshape(-1), ends, None if x is None else x.reshape(-1), result)
+        return result
+
+
+def _masked(mask: View, x: View | None) -> Any:
+    """The elements that a mask of their shape keeps, or else its flat places. It waits for their number."""
+    ends = _count(mask)
+    return _keep(mask, ends, compression.total(ends), x)
+
+
 @composite("a", waits=True)
 def flatnonzero(a: Any) -> Any:
-    with Call("nonzero", a) as job:
-        return compression.flagged(job, as_type(a, bool).reshape(-1))
+    return _masked(as_type(a, bool), None)
 
 
 def _coordinate(place: Any, step: Any, length: Any) -> Any:
@@ -61,12 +82,12 @@ class _Selection(NamedTuple):
     at: int  # where the indices' own axes stand in the result
 
     def integers(self) -> list[Buffer]:
-        return [each for index in self.indices for each in (nonzero(index) if index.dtype == bool else [index])]
+        return [each for index in self.indices for each in (nonzero(index) if index.dtype.kind == "b" else [index])]
 
     @property
     def mask(self) -> Buffer | None:
         """The only index, if it is a mask."""
-        return self.indices[0] if len(self.indices) == 1 and self.indices[0].dtype == bool else None
+        return self.indices[0] if len(self.indices) == 1 and self.indices[0].dtype.kind == "b" else None
 
 
 def _read_part(x: View, part: Any) -> Any:
@@ -92,6 +113,11 @@ def _axes_used(part: Any) -> int:
 
 
 def _select(x: View, key: Any) -> _Selection:
+    if isinstance(key, View) and key.device is x.device and x.ndim:  # the commonest keys, made short work of
+        if key.dtype.kind == "b" and key.shape == x.shape:
+            return _Selection(x, [key], 0)
+        if key.dtype.kind in "iu":
+            return _Selection(x if x.ndim == 1 else x.transpose(*range(1, x.ndim), 0), [key], 0)
     parts = [_read_part(x, part) for part in (key if isinstance(key, tuple) else [key])]
     basic: list[Any] = []
     indices, indexed, starts, axis = [], [], {}, 0
@@ -113,7 +139,7 @@ def _select(x: View, key: Any) -> _Selection:
     lengths = iter(view.shape[-len(indexed) :])
     for index in indices:
         wanted = tuple(next(lengths) for _ in range(_axes_used(index)))
-        if index.dtype == bool and any(n not in (0, m) for n, m in zip(index.shape, wanted, strict=True)):
+        if index.dtype.kind == "b" and any(n not in (0, m) for n, m in zip(index.shape, wanted, strict=True)):
             raise BadIndexError(f"a mask of shape {index.shape} doesn't fit axes of the lengths {wanted}")
     are_adjacent = max(starts) - min(starts) < len(starts)
     return _Selection(view, indices, starts[min(starts)] if are_adjacent else 0)
@@ -181,8 +207,7 @@ def read(x: View, key: Any) -> Any:
     if not chosen.indices:
         return chosen.array
     if (mask := chosen.mask) is not None and mask.shape == chosen.array.shape:
-        with Call("indexing", chosen.array, mask) as job:
-            return compression.flagged(job, mask.reshape(-1), chosen.array.reshape(-1))
+        return _masked(mask, chosen.array)
     return gather(chosen.array, *chosen.integers(), at=chosen.at)
 
 
@@ -304,10 +329,12 @@ def assign_where(x: Buffer, mask: Any, values: Any) -> Buffer:
     return mapped(_blend, x.dtype, mask, values, x, out=x)
 
 
-def _as_values(x: View, value: Any, dtype: Any) -> Any:
+def _as_values(x: View, value: Any) -> Any:
     """A scalar, or an array on the device of `x`."""
+    if isinstance(value, View):
+        return value if value.device is x.device else creation.asarray(value, device=x.device)
     if not isinstance(array := imports.shared(value), View):
-        array = runtime.assigned(value if array is None else array, dtype)
+        array = runtime.assigned(value if array is None else array, x.dtype)
     return array[()] if isinstance(array, np.ndarray) and not array.ndim else creation.asarray(array, device=x.device)
 
 
@@ -317,11 +344,17 @@ def write(x: View, key: Any, value: Any) -> None:
     if not chosen.indices:
         chosen.array[...] = value
         return
-    values, mask = _as_values(x, value, x.dtype), chosen.mask
+    values, mask = _as_values(x, value), chosen.mask
     if mask is not None and mask.size and not values.ndim:  # no count is needed, so nothing waits
         assign_where(chosen.array, mask, values)
     else:
         assign(chosen.array, values, *chosen.integers(), at=chosen.at, are_distinct=mask is not None)
+
+
+@functools.cache
+def _updater(combine: Callable[..., Any]) -> Callable[..., None]:
+    """Each has its own traces, since no function can be part of a trace's key."""
+    return traced(lambda x, values, *indices, at: _scatter(x, indices, at, values, combine))
 
 
 def update(x: View, key: Any, values: Any, combine: Callable[..., Any]) -> None:
@@ -329,4 +362,4 @@ def update(x: View, key: Any, values: Any, combine: Callable[..., Any]) -> None:
     chosen = _select(x, key)
     if not chosen.indices:
         chosen = _select(chosen.array, True)
-    _scatter(chosen.array, chosen.integers(), chosen.at, _as_values(x, values, None), combine)
+    _updater(combine)(chosen.array, values, *chosen.integers(), at=chosen.at)

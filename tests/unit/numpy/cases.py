@@ -200,7 +200,7 @@ add(
 add("take_along_axis", call, arrays("f4", one_of((5, 5), (1, 5), (2, 5))), INDICES, one_of(0, -1, None))
 
 # Questions about types
-TYPE = one_of(*map(np.dtype, "? i1 u1 i8 u8 f2 f4 c8".split()))
+TYPE = one_of(*map(np.dtype, ["?", "i1", "u1", "i8", "u8", "f2", "f4", "c8"]))
 add("result_type", call, TYPE | BROAD, TYPE | NUMBER)
 add("can_cast", call, TYPE | BROAD, TYPE)
 add("isdtype", call, TYPE, TYPE | one_of("bool", "integral", "numeric", ("real floating", "signed integer"), "odd"))

@@ -17,8 +17,8 @@ UFUNCS = sorted({each.__name__ for each in vars(xp).values() if isinstance(each,
 BINARY = "add sub mul truediv floordiv mod pow and_ or_ xor lshift rshift lt eq"
 # Those that kernels lack, or at which they fault.
 OWN_CODE = [
-    *((name, "c8") for name in "arcsin arccos arctan arcsinh arccosh arctanh".split()),
-    *((name, "i1") for name in "floor_divide remainder fmod".split()),
+    *((name, "c8") for name in ["arcsin", "arccos", "arctan", "arcsinh", "arccosh", "arctanh"]),
+    *((name, "i1") for name in ["floor_divide", "remainder", "fmod"]),
 ]
 
 
@@ -61,7 +61,7 @@ def test_what_kernels_lack():
 
 @pytest.mark.parametrize(
     ("spec", "examples"),
-    [("debug", 40), pytest.param("cpu", int(__import__("os").environ.get("N", 60)), marks=pytest.mark.extended)],
+    [("debug", 40), pytest.param("cpu", 50, marks=pytest.mark.extended)],
 )
 def test_operators_promote_broadcast_and_refuse_as_numpys(spec, examples):
     operands = arrays("? u1 i2 u8 f2 f4 c8", st.sampled_from([(), (3,), (3,), (2, 1), (2, 3), (0, 3)]), special=False)

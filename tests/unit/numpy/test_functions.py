@@ -1,15 +1,30 @@
 """The namespace's functions against NumPy's, on drawn arguments."""
 
-import os
-
 import hypothesis.strategies as st
 import pytest
 from hypothesis import given
 
+import manycore.numpy as xp
+from manycore.numpy.ufuncs import Ufunc
 from tests.unit.numpy.cases import CASES
 from tests.unit.numpy.oracle import agree, seeded
 
-EXAMPLES = int(os.environ.get("NUMPY_EXAMPLES", 6))
+QUICK = ("arange", "concat", "reshape", "squeeze", "roll", "where", "mean", "unique", "take")
+ELSEWHERE = {
+    "empty",
+    "finfo",
+    "iinfo",
+    "from_dlpack",
+    "cross",
+    "dot",
+    "einsum",
+    "inner",
+    "matmul",
+    "outer",
+    "tensordot",
+    "vdot",
+    "vecdot",
+}
 
 
 def check(name, device, examples):
@@ -23,7 +38,19 @@ def check(name, device, examples):
     run()
 
 
+def test_each_function_has_a_case():
+    functions = {
+        name for name in xp.__all__ if callable(each := getattr(xp, name)) and not isinstance(each, type | Ufunc)
+    }
+    assert functions - set(CASES) == ELSEWHERE
+
+
+@pytest.mark.parametrize("name", QUICK)
+def test_a_few(name):
+    check(name, "cpu", 4)
+
+
 @pytest.mark.extended
 @pytest.mark.parametrize("name", CASES)
 def test_on_the_cpu(name):
-    check(name, "cpu", EXAMPLES)
+    check(name, "cpu", 7)

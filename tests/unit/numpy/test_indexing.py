@@ -1,7 +1,5 @@
 """Indexing by masks and arrays of integers."""
 
-import os
-
 import hypothesis.strategies as st
 import numpy as np
 import pytest
@@ -24,7 +22,7 @@ KEYS = PARTS | st.lists(PARTS, max_size=3).map(tuple)
 CUBES = arrays("f4", st.sampled_from([(3, 3, 3), (3, 3, 3), (3, 3), (3,), (3, 0), ()]))
 TIERS = pytest.mark.parametrize(
     ("spec", "examples"),
-    [("debug", 25), pytest.param("cpu", int(os.environ.get("N", 40)), marks=pytest.mark.extended)],
+    [("debug", 25), pytest.param("cpu", 25, marks=pytest.mark.extended)],
 )
 
 

@@ -26,47 +26,44 @@ def compress(condition: Any, a: Any, axis: Any = None, out: Any = None) -> Any:
         if job.given[1].ndim != 1:
             raise ArgumentError(f"the condition of {job.name} must have one axis, not the shape {job.given[1].shape}")
         flags, length = job.converted(job.reach(job.given[1]), np.dtype(np.bool_)), array.shape[axis]
-        if _Census(job, flags[length:]).total:
+        if total(count_flags(job, flags[length:])):
             raise BadIndexError(f"the condition of {job.name} keeps an element past the end of an axis of {length}")
-        census = _Census(job, flags[:length])
-        result = job.result((*array.shape[:axis], census.total, *array.shape[axis + 1 :]), array.dtype)
+        kept = total(ends := count_flags(job, flags := flags[:length]))
+        result = job.result((*array.shape[:axis], kept, *array.shape[axis + 1 :]), array.dtype)
         if result.size and array.size == length:
-            census.gather(array.reshape(-1), result.reshape(-1))
+            keep_flagged(job, flags, ends, array.reshape(-1), result.reshape(-1))
         elif result.size:
-            places = job.scratch(census.total, np.int64)
-            census.gather(None, places)
+            places = job.scratch(kept, np.int64)
+            keep_flagged(job, flags, ends, None, places)
             _take(job, array, axis, places, result)
         return job.finish(result)
 
 
-def flagged(job: Job, flags: Buffer, values: Buffer | None = None) -> Buffer:
-    """The values whose flags are set, or the flags' places if there are no values. All have one axis. It waits."""
-    census = _Census(job, flags)
-    result = job.scratch(census.total, np.int64 if values is None else values.dtype)
-    if census.total:
-        census.gather(values, result)
-    return result
+def _span(job: Job) -> int:
+    return job.tuning.group * job.tuning.iterations
 
 
-class _Census:
-    """How many flags are set, up to the end of each piece."""
+def count_flags(job: Job, flags: Buffer) -> Buffer | None:
+    """How many flags are set, up to the end of each piece. None if there are no pieces."""
+    if not flags.size:
+        return None
+    shape = (1, 1, pieces(flags.size, _span(job)))
+    counts, ends = job.scratch(shape, np.int32), job.scratch(shape, np.int64)
+    fold = Reduction(folding.add, np.int32(0), np.int32(0))
+    folding.launch_groups(job, flags.reshape(1, 1, -1), counts, fold, job.tuning.group, _span(job))
+    scans.scan(job, counts, ends)
+    return ends.reshape(-1)
 
-    def __init__(self, job: Job, flags: Buffer) -> None:
-        self.job, self.flags, self.total = job, flags, 0
-        self.size, self.span = job.tuning.group, job.tuning.group * job.tuning.iterations
-        if flags.size:
-            shape = (1, 1, pieces(flags.size, self.span))
-            counts, ends = job.scratch(shape, np.int32), job.scratch(shape, np.int64)
-            fold = Reduction(folding.add, np.int32(0), np.int32(0))
-            folding.launch_groups(job, flags.reshape(1, 1, -1), counts, fold, self.size, self.span)
-            scans.scan(job, counts, ends)
-            self.ends = ends.reshape(-1)
-            self.total = int(self.ends[-1])
 
-    def gather(self, values: Buffer | None, out: Buffer) -> None:
-        """Sets `out` to the flagged values, or to the flags' places if there are no values."""
-        kernel, size = (keep_in_turn, 1) if self.job.tuning.walks else (keep_by_groups, self.size)
-        self.job.launch(kernel, self.flags, values, self.ends, out, self.span, grid=self.ends.size * size, group=size)
+def total(ends: Buffer | None) -> int:
+    """Waits for the count."""
+    return 0 if ends is None else int(ends[-1])
+
+
+def keep_flagged(job: Job, flags: Buffer, ends: Buffer, values: Buffer | None, out: Buffer) -> None:
+    """Sets `out` to the flagged values, or to the flags' places if there are no values."""
+    kernel, size = (keep_in_turn, 1) if job.tuning.walks else (keep_by_groups, job.tuning.group)
+    job.launch(kernel, flags, values, ends, out, _span(job), grid=ends.size * size, group=size)
 
 
 @unchecked

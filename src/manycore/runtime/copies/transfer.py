@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from manycore._native import launch as native
 from manycore.dtypes import in_native_order, is_element
 from manycore.errors import ArgumentError, Error, LaunchError, OutOfRangeError
 from manycore.runtime import callers, recording
@@ -182,10 +183,19 @@ def assigned(value: Any, dtype: np.dtype[Any]) -> HostArray:
     return converted([value], dtype).reshape(()) if isinstance(value, np.number) else converted(value, dtype)
 
 
+def _needs_no_order(arrays: list[View], written: bytes) -> bool:
+    """Whether NumPy may work on them right now: nothing is pending, recorded or profiled, and no error is due."""
+    state = native.ready_state(None, None, arrays, written)
+    return state is not None and state.takes_host and not state.workspace.interprets
+
+
 @untraced
 def download(array: View) -> HostArray:
     elements = host.empty(array.shape, array.dtype)
-    _copy(elements, array, None)
+    if _needs_no_order([array], b"\0"):
+        elements[...] = array._on_host()
+    else:
+        _copy(elements, array, None)
     return elements
 
 
@@ -203,6 +213,9 @@ def fill(target: View, value: Any, stream: Stream | None = None) -> None:
 
 def fill_with(target: View, number: HostArray, named: StreamState | None) -> None:
     """Sets every element to `number`, which has no axes and the target's dtype."""
+    if named is None and _needs_no_order([target], b"\1"):
+        target._on_host()[...] = number
+        return
     state = _state_for(target, named)
     if not target.size:
         return
@@ -219,6 +232,10 @@ def fill_with(target: View, number: HostArray, named: StreamState | None) -> Non
 @untraced
 def assign(target: View, value: Any) -> None:
     """`target[...] = value`, which converts and broadcasts as NumPy does."""
+    is_alike = isinstance(value, View) and value.dtype == target.dtype and value.shape == target.shape
+    if is_alike and _needs_no_order([target, value], b"\1\0"):
+        np.copyto(target._on_host(), value._on_host())
+        return
     importer = imports.ArrayImporter(None)
     source = importer.array(value)
     tensors.begin_write(target)

@@ -96,6 +96,13 @@ class View(native.ViewBase):
             return self._field(key)
         return self._with(layout.indexed(self._layout, key))
 
+    def _sliced(self, key: Any) -> Any:
+        """`self[key]`, several times faster, for a key of only Python's ints, slices, None and an ellipsis."""
+        place = host.indexed(self._address, self.shape, self.strides, key)
+        if place is None:
+            return View.__getitem__(self, key)
+        return self._over(self._block, self.dtype, *place, self._writable, self._keeper)
+
     def _field(self, name: str) -> Self:
         fields = self.dtype.fields
         if not fields or name not in (self.dtype.names or ()):
