@@ -70,7 +70,7 @@ def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> A
 
 
 def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: Any = None) -> Any:
-    """A float that is NaN or out of an integer type's range saturates, where NumPy leaves the result undefined."""
+    """A float that is NaN or too large for the cast saturates, where NumPy leaves the result undefined."""
     dtype = element_type(dtype)
     if device is not None and getattr(x, "device", None) is not discovery.device(device):
         return asarray(x, dtype, device=device, copy=copy or None)

@@ -15,7 +15,13 @@ unchecked = runtime.kernel(checked=False)
 
 def cast(x: Any, dtype: Any) -> Any:
     if x.dtype.kind == "c" and dtype.kind != "c" and dtype.kind != "b":
-        return dtype.type(x.real)
+        x = x.real
+    if x.dtype.kind != "b" and x.dtype.kind != "i" and x.dtype.kind != "u":
+        # NumPy takes a float through a signed integer, so -1.0 and 256.0 wrap as a uint8.
+        if (dtype.kind == "i" or dtype.kind == "u") and dtype.itemsize < 4:
+            return dtype.type(np.int32(x))
+        if dtype.kind == "u" and (dtype.itemsize == 4 or x < 0):
+            return dtype.type(np.int64(x))
     return dtype.type(x)
 
 

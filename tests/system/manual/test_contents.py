@@ -5,6 +5,7 @@ import re
 import pytest
 
 import manycore as mc
+import manycore.numpy as xp
 from manycore.compiler import signature
 from manycore.compiler.frontend import limits
 from manycore.compiler.frontend.passes import pipeline
@@ -34,6 +35,10 @@ def test_each_public_name_is_in_the_reference():
 def test_each_operator_is_in_the_reference():
     text = quoted([PAGES[ROOT / "docs/reference/operators.md"]])
     assert [name for name in mc.ops.__all__ if not re.search(rf"^(mc\.ops\.)?{name}(\(|$)", text, re.MULTILINE)] == []
+
+
+def test_each_name_of_the_namespace_is_in_the_reference():
+    assert set(xp.__all__) - set(quoted([PAGES[ROOT / "docs/reference/numpy.md"]]).splitlines()) == set()
 
 
 @pytest.mark.parametrize("page", CURRENT, ids=str)

@@ -63,7 +63,12 @@ add(
 add("array asarray ascontiguousarray", call, arrays("i2 f8", special=False), DTYPE)
 add("array:nested", lambda f, x, y: f([[x, y], [y, x]]), BROAD, BROAD)
 add("astype", call, ANY, one_of(bool, np.float16, np.float64, np.complex64))
-add("astype:integers", call, arrays("? i8 u1 f4", special=False), one_of(np.int8, np.int64))
+add(
+    "astype:integers",
+    call,
+    arrays("i8 f4", special=False).map(lambda x: np.asarray(x * 99)),
+    one_of("i1", "u1", "u4", "i8", "u8"),
+)
 add("copy", call, ANY)
 
 # Shapes

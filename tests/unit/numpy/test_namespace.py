@@ -74,7 +74,8 @@ def test_what_it_lacks_runs_on_the_host(device):
     x, times = mc.asarray(X, device=device), np.array([3, 1], "M8[s]")
     calls = (np.fliplr, np.logaddexp2.reduce, lambda x: np.pad(x, 1, "mean"), lambda x: np.unique(x, axis=0))
     for call, ours, theirs in [*((call, x, X) for call in calls), (np.sort, mc.asarray(times, device=device), times)]:
-        assert type(found := call(ours)) is np.ndarray
+        found = call(ours)
+        assert type(found) is np.ndarray
         assert_array_equal(found, call(theirs), strict=True)
 
 
@@ -155,10 +156,8 @@ def test_warm_calls_run_no_python_and_serve_other_lengths(monkeypatch):
     step(xp, mc.asarray(X))
     calls, wider = [], np.float32([[3, -1, 4, 2], [1, 5, -9, 0]])
     step(xp, mc.asarray(wider))
-    for name in ("_run", "_run_and_trace"):
-        monkeypatch.setattr(
-            Traced, name, lambda self, *a, old=getattr(Traced, name), **k: calls.append(self) or old(self, *a, **k)
-        )
+    monkeypatch.setattr(Traced, "_run", lambda self, *args, **keywords: calls.append(self))
+    monkeypatch.setattr(Traced, "_run_and_trace", Traced._run)
     wider = np.tile(wider[:, :3], 2)
     step(xp, x := mc.asarray(wider))
     step(np, wider)
