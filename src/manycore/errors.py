@@ -67,6 +67,10 @@ class BadIndexError(LaunchError, IndexError):
     """An index that an `Array` doesn't have."""
 
 
+class BadSliceError(BadIndexError, TypeError, ValueError):
+    """A slice whose step is zero, or whose parts are no ints."""
+
+
 class ArgumentTypeError(ArgumentError, TypeError):
     """An operand of a type that a function doesn't take."""
 

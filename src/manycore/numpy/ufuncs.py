@@ -145,6 +145,8 @@ class Ufunc(Function):
         return self._combiner(element, element, dtype=dtype)
 
     def reduce(self, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None, keepdims: bool = False) -> Any:
+        if self._reducer is not None and self._ufunc is np.add:
+            return self._reducer(array, axis, dtype, out, keepdims)
         if self._reducer is not None and dtype is None:
             return self._reducer(array, axis=axis, out=out, keepdims=keepdims)
         if self.identity is None and shapes.ndim(array) > 1 and not isinstance(axis, int | np.integer):

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from manycore.errors import ArgumentError
+from manycore.errors import ArgumentError, ArgumentTypeError
 from manycore.ops.jobs import Buffer
 
 
@@ -20,7 +20,7 @@ class AxisError(ArgumentError, np.exceptions.AxisError):
 
 def read_axis(axis: Any, ndim: int) -> int:
     if isinstance(axis, bool | np.bool_) or not hasattr(axis, "__index__") or getattr(axis, "ndim", 0) != 0:
-        raise ArgumentError(f"an axis must be an int, not {axis!r}")
+        raise ArgumentTypeError(f"an axis must be an int, not {axis!r}")
     number = operator.index(axis)
     if not -ndim <= number < ndim:
         raise AxisError(f"axis {number} is out of range for an array of {ndim} axes")

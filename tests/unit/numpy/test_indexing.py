@@ -13,7 +13,22 @@ from tests.unit.numpy.oracle import agree, arrays, seeded
 MASK = np.array([True, False, True])
 PARTS = st.sampled_from(
     [
-        *(0, -1, 3, np.int8(1), None, ..., slice(None), slice(None), slice(None, None, -2), slice(1, 1), True, False),
+        *(
+            0,
+            -1,
+            3,
+            np.int8(1),
+            None,
+            ...,
+            slice(None),
+            slice(None),
+            slice(None, None, -2),
+            slice(1, 1),
+            slice(0, 2, 0),
+            slice(0.5),
+            True,
+            False,
+        ),
         *([0, 2, 0], [[1], [-3]], [], [1, 3], np.array(1), np.array([2, 2, 1], np.uint8), np.array([0.5])),
         *(MASK, MASK.tolist(), MASK[:2], np.zeros(3, bool), np.eye(3, dtype=bool)),
     ]
@@ -30,7 +45,7 @@ def values_for(x, key, form):
     """A number, or distinct values of the selection's shape or of one that broadcasts to it."""
     try:
         shape = x[key].shape
-    except IndexError:
+    except (IndexError, TypeError, ValueError):
         return 7
     values = np.arange(100, 100 + np.prod(shape, dtype=int)).reshape(shape)
     return [7, values, values.astype(x.dtype), values[(slice(1),) * values.ndim + (...,)]][form]

@@ -174,3 +174,18 @@ def test_a_registered_operator_serves_the_namespace():
     finally:
         mc.ops.unregister("add", mine)
     assert (x + x).tolist() == [2, 2]
+
+
+@pytest.mark.extended
+def test_scipy_runs_on_it(python):
+    pytest.importorskip("scipy", "1.17")
+    script = """
+        from scipy import cluster, integrate, special, stats
+
+        x = np.arange(1.0, 13).reshape(3, 4) ** 2
+        for function in (special.logsumexp, special.softmax, stats.zscore, cluster.vq.whiten, integrate.trapezoid):
+            found = function(mc.asarray(x, device="cpu"))
+            assert isinstance(found, mc.Array)
+            np.testing.assert_allclose(found.numpy(), function(x), rtol=1e-12)
+    """
+    python(script, SCIPY_ARRAY_API="1")

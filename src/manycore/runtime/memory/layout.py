@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from manycore._native import launch as native
-from manycore.errors import ArgumentError, BadIndexError
+from manycore.errors import ArgumentError, ArgumentTypeError, BadIndexError, BadSliceError
 
 Axes = tuple[int, ...]
 MAX_AXES = 64
@@ -27,7 +27,7 @@ def read_axes(given: Any, what: str) -> Axes:
             return tuple(map(operator.index, numbers))
     except TypeError:
         pass
-    raise ArgumentError(f"{what} must be an int or a tuple of at most {MAX_AXES} ints, not {given!r}")
+    raise ArgumentTypeError(f"{what} must be an int or a tuple of at most {MAX_AXES} ints, not {given!r}")
 
 
 def dense_strides(shape: Axes, itemsize: int) -> Axes:
@@ -55,10 +55,11 @@ def pick(part: Any, axis: int, shape: Axes) -> Axes:
     except IndexError:
         raise BadIndexError(f"index {part} is out of range for axis {axis} of an array of shape {shape}") from None
     except ValueError:
-        raise BadIndexError("a slice's step can't be zero") from None
+        raise BadSliceError("a slice's step can't be zero") from None
     except TypeError:
         pass
-    raise BadIndexError(f"an Array is indexed by ints, slices, None, an ellipsis and arrays, not by {part!r}")
+    error = BadSliceError if isinstance(part, slice) else BadIndexError
+    raise error(f"an Array is indexed by ints, slices, None, an ellipsis and arrays, not by {part!r}")
 
 
 def indexed(layout: Layout, key: object, pick: Callable[[Any, int, Axes], Axes] = pick) -> Layout:
