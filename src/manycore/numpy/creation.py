@@ -82,7 +82,7 @@ def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: Any = None) -> A
 
 
 def copy(a: Any) -> Any:
-    return a.copy() if isinstance(a, View) else converted(a, result_type(a))
+    return a.copy() if runtime.is_own(a) else converted(a, result_type(a))
 
 
 def empty(shape: Any, dtype: Any = None, order: str = "C", *, device: Any = None) -> Any:
@@ -167,8 +167,8 @@ def positions(beside: Buffer, length: int) -> Buffer:
 
 
 def arange(start: Any, /, stop: Any = None, step: Any = 1, dtype: Any = None, *, device: Any = None) -> Any:
-    given = (0, start, step) if stop is None else (start, stop, step)
-    given = tuple(each.numpy()[()] if isinstance(each, View) else 1 if each is None else each for each in given)
+    given: Any = (0, start, step) if stop is None else (start, stop, step)
+    given = tuple(each.numpy()[()] if runtime.is_own(each) else 1 if each is None else each for each in given)
     if not all(is_number(each) and not np.iscomplexobj(each) for each in given):
         raise ArgumentTypeError(f"arange needs real numbers, not {given}")
     dtype = result_type(np.int64, *given) if dtype is None else element_type(dtype)

@@ -111,7 +111,11 @@ def composite(arrays: str = "x", waits: bool = False) -> Callable[[_F], _F]:
     Its results are given back as the arguments' kind, or in `out`, which the body always sees as None. A body that
     `waits` reads elements, and is never traced.
     """
-    return lambda body: cast("_F", Composite(body, arrays.split(), waits))
+
+    def decorate(body: _F) -> _F:
+        return cast("_F", Composite(body, arrays.split(), waits))
+
+    return decorate
 
 
 def viewing(body: _F) -> _F:

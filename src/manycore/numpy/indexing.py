@@ -120,7 +120,8 @@ def _select(x: View, key: Any) -> _Selection:
             return _Selection(x if x.ndim == 1 else x.transpose(*range(1, x.ndim), 0), [key], 0)
     parts = [_read_part(x, part) for part in (key if isinstance(key, tuple) else [key])]
     basic: list[Any] = []
-    indices, indexed, starts, axis = [], [], {}, 0
+    indexed: list[int] = []
+    indices, starts, axis = [], {}, 0
     for n, part in enumerate(parts):
         if isinstance(part, int | View):  # beside an array, an int counts as one
             starts[n] = axis

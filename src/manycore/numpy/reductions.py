@@ -148,8 +148,8 @@ def _squared_distance(x: Any, centre: Any, skips_nan: Any) -> Any:
     return square if skips_nan is None or not elements.is_nan(x) else square.dtype.type(0)
 
 
-def _spread_type(x: Buffer, dtype: Any) -> DType:
-    dtype = _mean_type(x, dtype)
+def _spread_type(x: Buffer, given: Any) -> DType:
+    dtype = _mean_type(x, given)
     if dtype.kind in "biu" or (dtype.kind == "c") != (x.dtype.kind == "c"):
         raise ArgumentError(f"the variance of {x.dtype} can't be computed in {dtype}")
     return dtype

@@ -228,7 +228,7 @@ def _quantiles(x: Buffer, q: Any, scale: int, axis: Any, method: str, keepdims: 
     if not lines.shape[-1] and picks:
         raise ArgumentError(f"an empty axis has no {method} quantile, and the array has the shape {x.shape}")
     dtype = x.dtype if picks else floating(x.dtype) if is_weak(q) else floating(result_type(x, floating(q.dtype)))
-    exact = np.dtype(np.float64 if device_of(x).has("float64") else np.float32)
+    exact = np.dtype(np.float64 if (device := device_of(x)) and device.has("float64") else np.float32)
     q = q if is_number(q) else q[(..., *[None] * (lines.ndim - 1))]
     working = None if picks else working_type(dtype)
     return mapped(_quantile, dtype, lines, q, scale, skips_nan, _METHODS[method], exact, working, cores=(1,))

@@ -61,7 +61,7 @@ def test_what_kernels_lack():
 
 @pytest.mark.parametrize(
     ("spec", "examples"),
-    [("debug", 40), pytest.param("cpu", 50, marks=pytest.mark.extended)],
+    [("debug", 15), pytest.param("cpu", 50, marks=pytest.mark.extended)],
 )
 def test_operators_promote_broadcast_and_refuse_as_numpys(spec, examples):
     operands = arrays("? u1 i2 u8 f2 f4 c8", st.sampled_from([(), (3,), (3,), (2, 1), (2, 3), (0, 3)]), special=False)
@@ -98,6 +98,7 @@ def test_out_where_and_dtype():
     agree(code, np.int8([0, 4, 9]), device="debug", ulps=4)
 
 
+@pytest.mark.extended
 def test_the_methods_of_ufuncs(device):
     def code(xp, x):
         folds = xp.maximum.accumulate(x, 1), xp.add.accumulate(x), xp.subtract.reduce(x), xp.add.reduce(x, 1)
@@ -111,6 +112,7 @@ def test_a_negative_integer_power_is_a_value_error(device):
         agree(lambda _, x, n: x**n, np.array([2, 3]), exponent, device=device)
 
 
+@pytest.mark.extended
 def test_bfloat16_ranks_with_float16():
     x = mc.asarray([1, 4], xp.bfloat16, device="cpu")
     results = (

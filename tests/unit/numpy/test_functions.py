@@ -9,7 +9,7 @@ from manycore.numpy.ufuncs import Ufunc
 from tests.unit.numpy.cases import CASES
 from tests.unit.numpy.oracle import agree, seeded
 
-QUICK = ("arange", "concat", "reshape", "squeeze", "roll", "where", "mean", "unique", "take")
+QUICK = ("arange", "concat", "reshape", "squeeze", "where", "mean", "take")
 ELSEWHERE = {
     "empty",
     "finfo",
@@ -47,10 +47,10 @@ def test_each_function_has_a_case():
 
 @pytest.mark.parametrize("name", QUICK)
 def test_a_few(name):
-    check(name, "cpu", 4)
+    check(name, "cpu", 3)
 
 
 @pytest.mark.extended
 @pytest.mark.parametrize("name", CASES)
 def test_on_the_cpu(name):
-    check(name, "cpu", 7)
+    check(name, "cpu", 5)

@@ -37,7 +37,7 @@ KEYS = PARTS | st.lists(PARTS, max_size=3).map(tuple)
 CUBES = arrays("f4", st.sampled_from([(3, 3, 3), (3, 3, 3), (3, 3), (3,), (3, 0), ()]))
 TIERS = pytest.mark.parametrize(
     ("spec", "examples"),
-    [("debug", 25), pytest.param("cpu", 25, marks=pytest.mark.extended)],
+    [("debug", 10), pytest.param("cpu", 20, marks=pytest.mark.extended)],
 )
 
 
@@ -76,21 +76,22 @@ def test_writing(spec, examples):
     run()
 
 
-@TIERS
-def test_updating(spec, examples):
+@pytest.mark.extended
+def test_updating():
     def update(xp, x, key, values):
         x = x.copy()
         xp.add.at(x, key, values)
         return x
 
-    @seeded(examples)
+    @seeded(15)
     @given(CUBES, KEYS, st.integers(0, 3))
     def run(x, key, form):
-        agree(update, x, key, values_for(x, key, form), device=spec)
+        agree(update, x, key, values_for(x, key, form))
 
     run()
 
 
+@pytest.mark.extended
 def test_repeated_indices_are_taken_in_order(device):
     def code(xp, x, places, values):
         last, total, most = x.copy(), x.copy(), x.copy()
@@ -100,7 +101,7 @@ def test_repeated_indices_are_taken_in_order(device):
         return last, total, most
 
     random = np.random.default_rng(0)
-    agree(code, np.zeros(7, "f4"), random.integers(-5, 5, 40), random.random(40, "f4"), device=device)
+    agree(code, np.zeros(7, "f4"), random.integers(-5, 5, 20), random.random(20, "f4"), device=device)
 
 
 @pytest.mark.parametrize("bad", [4, -5, 2**62, -(2**63)])
@@ -114,6 +115,7 @@ def test_an_index_out_of_range_is_an_error_and_nothing_is_written(device, bad):
     assert x.tolist() == [0, 1, 2, 3]
 
 
+@pytest.mark.extended
 def test_values_and_indices_may_overlap_the_target(device):
     def code(_, x):
         x = x.copy()

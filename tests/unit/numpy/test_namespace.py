@@ -37,6 +37,7 @@ def test_inspection():
     assert [pickle.loads(pickle.dumps(each)) for each in (xp.pow, xp.mean, xp.flip)] == [xp.pow, xp.mean, xp.flip]
 
 
+@pytest.mark.extended
 def test_numpys_arrays_give_numpys(device):
     with device:
         for found, expected in zip(program(xp, X), program(np, X), strict=True):
@@ -61,6 +62,7 @@ def test_tensors_give_tensors(torch):
     assert (made.dtype, made.device) == (np.int16, mc.device("cpu"))
 
 
+@pytest.mark.extended
 def test_numpys_functions_reach_it(device):
     def code(_, x):
         total = np.zeros_like(x)
@@ -85,6 +87,7 @@ def test_an_error_through_numpy_is_of_both_classes():
     assert isinstance(caught.value, mc.Error)
 
 
+@pytest.mark.extended
 def test_methods():
     def code(_, x):
         names = "all any sum prod cumsum cumprod trace min max argmin argmax mean var std argsort round conj nonzero"
@@ -142,6 +145,7 @@ def step(xp, x):
     x[...] = y.astype(np.float16) / (1 + xp.max(y))
 
 
+@pytest.mark.extended
 def test_a_graph_records_array_code_so_none_of_it_needs_the_host(device):
     x, expected = mc.asarray(X, device=device), X.copy()
     with device, mc.capture() as graph:
@@ -152,6 +156,7 @@ def test_a_graph_records_array_code_so_none_of_it_needs_the_host(device):
     assert_allclose(x.numpy(), expected, atol=2e-3)
 
 
+@pytest.mark.extended
 def test_warm_calls_run_no_python_and_serve_other_lengths(monkeypatch):
     step(xp, mc.asarray(X))
     calls, wider = [], np.float32([[3, -1, 4, 2], [1, 5, -9, 0]])
