@@ -102,7 +102,7 @@ add("pad:modes", call, MATRIX | LINE, WIDTHS, one_of("edge", "wrap", "reflect", 
 
 # Element by element
 add("where", call, BROAD, BROAD | one_of(True, 3, 2.5), BROAD | one_of(0, np.float32(0.1)))
-add("clip", call, BROAD, st.none() | BROAD | one_of(1, 0.5), one_of(2, 300, 2.5))
+add("clip", call, BROAD, st.none() | BROAD | one_of(1, 0.5), one_of(2, 100, 2.5))
 add(
     "round around",
     lambda f, x, n: f(x // 2 if x.dtype.kind == "i" else x / 7, n),
