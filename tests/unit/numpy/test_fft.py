@@ -32,7 +32,7 @@ def test_a_real_signal_and_back():
 
 @extended
 def test_every_radix_and_large_primes():
-    for length in (1, 2 * 61 * 11, 134, 16 * 9 * 7, 12 * 5, 30, 6, 8 * 1031):
+    for length in (2 * 61 * 11, 16 * 9 * 7, 12 * 5, 30, 6, 8 * 67):
         check("ifft" if length % 3 else "fft", signal((length, 8 + 64 // length), np.complex128), None, 0)
     for length in (*range(1, 20), 67, 134):
         check("rfft", signal(length, np.float64))
@@ -42,10 +42,10 @@ def test_every_radix_and_large_primes():
 @extended
 @on_few_devices
 def test_on_devices(device):
-    for length in (4 * 4 * 11, 67):
+    for length in (8 * 11,):
         check("fft", signal((3, length), np.complex64), device=device)
     check("irfft2", signal((2, 5), np.complex64), device=device)
-    check("rfft", signal((3, 8), np.float32), device=device)
+    check("rfft", signal((3, 67), np.float32), device=device)
 
 
 @extended

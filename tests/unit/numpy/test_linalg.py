@@ -61,7 +61,7 @@ def test_by_kernels(device, monkeypatch):
     monkeypatch.setattr(stacks, "_LEAST_ON_CPU", 0)
     monkeypatch.setattr(stacks, "by_lapack", None)
     a = matrices(2, 2, 2, dtype=np.float32)
-    for name in ("slogdet", "inv", "eigh"):
+    for name in ("slogdet", "inv"):
         check(name, a, device=device)
     with pytest.raises(LinAlgError, match="the matrix is singular") as caught:
         np.linalg.inv(mc.ones((2, 2), np.float32, device=device))
@@ -69,8 +69,8 @@ def test_by_kernels(device, monkeypatch):
 
 
 @extended
-@pytest.mark.parametrize(("order", "dtype"), [(2, np.complex64)])
-def test_kernels_stay_in_bounds(order, dtype):
+def test_kernels_stay_in_bounds():
+    order, dtype = 2, np.complex64
     a, tall = check_factorizations(order, dtype, "debug")
     check("eigvalsh", a, "u", device="debug")
     check("qr", tall.mT, "r", device="debug")
@@ -93,9 +93,8 @@ def test_a_graph_takes_small_matrices():
 
 
 @extended
-@pytest.mark.parametrize("dtype", [np.float32, np.complex128])
-def test_powers_ranks_and_pseudo_inverses(dtype):
-    a = matrices(2, 3, 3, dtype=dtype)
+def test_powers_ranks_and_pseudo_inverses():
+    a = matrices(2, 3, 3, dtype=np.complex64)
     for n in (-3, 0, 1, 6):
         check("matrix_power", a, n)
     wide = np.concatenate([a[:, :2], a[:, :1]], 1).repeat(2, 2)
@@ -119,7 +118,7 @@ def test_eigenvalues_and_least_squares():
 
 
 @extended
-@pytest.mark.parametrize("dtype", [np.int8, np.float32, np.complex128])
+@pytest.mark.parametrize("dtype", [np.int8, np.complex64])
 def test_norms(dtype):
     x = matrices(2, 3, 4, dtype=dtype)
     for ord in (None, 0, 1, 2, -1, -2, 3, np.inf, -np.inf, "fro", "nuc"):

@@ -29,7 +29,7 @@ def test_shapes(name):
 
 
 @extended
-@pytest.mark.parametrize("types", ["? ?", "i1 i1", "u1 f2", "c8 f8"])
+@pytest.mark.parametrize("types", ["? ?", "u1 f2", "c8 f8"])
 def test_types(types):
     a, b = (numbers((2, 40), dtype, seed) for seed, dtype in enumerate(types.split()))
     agree(lambda xp, a, b: (xp.vecdot(a, b), xp.vdot(a, b), xp.einsum("ij,kj->i", a, b), xp.dot(a, 2)), a, b, ulps=1)

@@ -13,6 +13,7 @@ NAMES = "bool int8 uint8 int16 uint16 int32 uint32 int64 uint64 float16 float32 
 DTYPES = [*map(np.dtype, NAMES.split()), BFLOAT16]
 # For tests that compile many kernels, which takes long on the drivers that run GPU code on the CPU.
 on_few_devices = pytest.mark.parametrize("device_spec", ["cpu", "opencl", "cuda", "hip"])
+on_the_cpu = pytest.mark.parametrize("device_spec", ["cpu"])
 
 
 def whole(shape, dtype=np.float32, seed=0):

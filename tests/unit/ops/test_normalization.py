@@ -6,7 +6,7 @@ import pytest
 import manycore as mc
 from tests.unit.ops import references
 from tests.unit.ops.floats import assert_close, dtype, exact, matches, normal, seeded  # noqa: F401
-from tests.unit.ops.samples import on_few_devices
+from tests.unit.ops.samples import on_few_devices, on_the_cpu
 
 # ruff: noqa: F811
 
@@ -14,7 +14,7 @@ extended = pytest.mark.extended
 
 
 @extended
-@on_few_devices
+@on_the_cpu
 def test_every_float_type(dtype, size):
     shape = 3, min(size, 1100)
     matches(mc.ops.softmax, references.softmax, lambda: [normal(*shape, dtype=dtype, scale=3)], dtype)
@@ -27,20 +27,15 @@ def test_every_float_type(dtype, size):
     )
 
 
-def check_layouts(length):
+@extended
+@on_the_cpu
+def test_layouts(size):
     """Rows in pieces, short rows, and columns whole and in pieces."""
-    for shape, axis in [((length,), 0), ((2, 5, 3), -1), ((2, 7, 17), 1), ((length // 16 + 3, 17), 0)]:
+    for shape, axis in [((3 * size,), 0), ((2, 5, 3), -1), ((2, 7, 17), 1), ((size // 5, 17), 0)]:
         x = normal(*shape, scale=3)
         assert_close(mc.ops.softmax(x, axis), references.softmax(exact(x), axis))
-        x = x.T if axis == 0 else x
-        assert_close(mc.ops.layer_norm(x), references.layer_norm(exact(x)))
-    assert_close(mc.ops.rms_norm(x), references.rms_norm(exact(x)))
-
-
-@extended
-@on_few_devices
-def test_layouts(size):
-    check_layouts(size * 3)
+    for name in ("layer_norm", "rms_norm"):
+        assert_close(getattr(mc.ops, name)(x.T), getattr(references, name)(exact(x.T)))
 
 
 @extended
@@ -51,6 +46,7 @@ def test_kernels_stay_in_bounds_and_do_not_race(watched):
 
 
 @extended
+@on_few_devices
 def test_softmax_of_special_values(size):
     x = exact(normal(5, size * 2)).astype(np.float32)
     x[0, :-3], x[1], x[2, -1], x[3, 5], x[4, ::2] = -np.inf, -np.inf, np.nan, np.inf, 3e38

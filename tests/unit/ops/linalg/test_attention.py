@@ -118,6 +118,7 @@ def check_masks(queries, keys, dim):
 
 @pytest.mark.extended
 @pytest.mark.parametrize("queries", [1, 70])
+@on_few_devices
 def test_masks_and_lengths(compiled, queries):
     check_masks(queries, 203 if queries > 1 else 403, 20)
 
@@ -128,9 +129,8 @@ def test_masks_stay_in_bounds_and_do_not_race(watched, monkeypatch):
     check_masks(1, 5, 2)
 
 
-@pytest.mark.parametrize("queries", [1, 20])
-def test_masks_match_pytorch(cpu, torch, queries):
-    q, k, v = (torch.from_numpy(normal(2, 2, length, 8)) for length in (queries, 30, 30))
+def test_masks_match_pytorch(cpu, torch):
+    q, k, v = (torch.from_numpy(normal(2, 2, length, 8)) for length in (20, 30, 30))
     lowest = torch.zeros(2, 1, 1, 30)
     lowest[0, ..., 9:] = lowest[1] = torch.finfo(torch.float32).min
     for mask in (lowest, lowest == 0):
@@ -139,9 +139,9 @@ def test_masks_match_pytorch(cpu, torch, queries):
 
 
 @pytest.mark.extended
-@pytest.mark.parametrize("queries", [1, 9])
 @on_few_devices
-def test_a_position_for_each_sequence(compiled, queries):
+def test_a_position_for_each_sequence(compiled):
+    queries = 3
     q, k, v, pos = normal(3, 4, queries, 20), *normal(2, 3, 2, queries, 20), np.int32([0, 120 - queries, 7])
     caches = normal(2, 3, 2, 120, 20)
     alone, on_device = caches.copy(), mc.asarray(caches)

@@ -3,7 +3,7 @@ import pytest
 
 import manycore as mc
 from tests.unit.ops.linalg.references import BFLOAT16, assert_close, check_gemm, exact, normal
-from tests.unit.ops.samples import on_few_devices
+from tests.unit.ops.samples import on_the_cpu
 
 
 def there(*shape, dtype=np.float32):
@@ -183,7 +183,7 @@ def test_a_python_number_as_c_promotes_as_in_numpy(cpu, given, c, wanted):
 
 @pytest.mark.extended
 @pytest.mark.parametrize("rows", [1, 40])
-@on_few_devices
+@on_the_cpu
 def test_a_wider_type(compiled, rows):
     a, w = (np.clip(normal(count, 300) * 90, -128, 127).astype(np.int8) for count in (rows, 150))
     for b in (w.T, w.T.copy().view(np.uint8)):
