@@ -1,5 +1,7 @@
 """Every error that manycore raises."""
 
+from numpy.linalg import LinAlgError
+
 
 class Error(Exception):
     """The base of all of manycore's errors."""
@@ -63,3 +65,35 @@ class OutOfRangeError(ArgumentError, OverflowError):
 
 class BadIndexError(LaunchError, IndexError):
     """An index that an `Array` doesn't have."""
+
+
+class BadSliceError(BadIndexError, TypeError, ValueError):
+    """A slice whose step is zero, or whose parts are no ints."""
+
+
+class ArgumentTypeError(ArgumentError, TypeError):
+    """An operand of a type that a function doesn't take."""
+
+
+class IndexFault(KernelError, IndexError):
+    """An array of indices holds one that is out of range. manycore's own kernels raise it."""
+
+
+class ValueFault(KernelError, ValueError):
+    """An element for which a function has no result. manycore's own kernels raise it."""
+
+
+class MatrixError(ArgumentError, LinAlgError):
+    """A matrix that a function of `linalg` can't take."""
+
+
+class MatrixFault(KernelError, LinAlgError):
+    """The same, found by a kernel."""
+
+
+def kernel_error(message: str) -> KernelError:
+    """The error for a fault, whose message starts with the class that the kernel raised, if it raised one."""
+    name, _, rest = message.partition(": ")
+    kinds = {"IndexFault": IndexFault, "ValueFault": ValueFault, "MatrixFault": MatrixFault}
+    kind = kinds.get(name.removeprefix(f"{__name__}."))
+    return KernelError(message) if kind is None else kind(rest)

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from manycore.dtypes import in_native_order
+from manycore._native import launch as native
+from manycore.dtypes import in_native_order, is_element
 from manycore.errors import ArgumentError, Error, LaunchError, OutOfRangeError
 from manycore.runtime import callers, recording
 from manycore.runtime.dynamo import untraced
@@ -77,7 +78,7 @@ def _copy(target: Place, source: Place, named: StreamState | None) -> None:
             _copy(target, bounce, named)
         return
     is_read = isinstance(source, View)
-    recording.refuse("reading an array (`.numpy()`, `float(a)`, `.astype`)" if is_read else "a copy of a host array")
+    recording.refuse("reading an array (`.numpy()`, `float(a)`)" if is_read else "a copy of a host array")
     for place, writes in ((source, False), (target, True)):
         if not isinstance(place, View):
             wait_for_host(place, writes)
@@ -172,15 +173,31 @@ def converted(value: Any, dtype: np.dtype[Any] | None) -> HostArray:
     return elements.astype(element_type(in_native_order(elements.dtype)), copy=False)
 
 
+def converts_on_device(array: View, dtype: np.dtype[Any]) -> bool:
+    """Whether a kernel can convert it. Times and records are converted by NumPy."""
+    return array.dtype != dtype and is_element(array.dtype) and is_element(dtype)
+
+
 def assigned(value: Any, dtype: np.dtype[Any]) -> HostArray:
     """Like `converted`, by the rules of assignment, where NumPy checks the range of its own scalars too."""
     return converted([value], dtype).reshape(()) if isinstance(value, np.number) else converted(value, dtype)
 
 
+def _needs_no_order(arrays: list[View], written: bytes) -> bool:
+    """Whether NumPy may work on them right now: nothing is pending, recorded or profiled, and no error is due."""
+    state = native.ready_state(None, None, arrays, written)
+    if state is None or not state.takes_host or state.workspace.interprets:
+        return False
+    return not any(other.attention for array in arrays for other, _ in array._block.uses())
+
+
 @untraced
 def download(array: View) -> HostArray:
     elements = host.empty(array.shape, array.dtype)
-    _copy(elements, array, None)
+    if _needs_no_order([array], b"\0"):
+        elements[...] = array._on_host()
+    else:
+        _copy(elements, array, None)
     return elements
 
 
@@ -198,6 +215,9 @@ def fill(target: View, value: Any, stream: Stream | None = None) -> None:
 
 def fill_with(target: View, number: HostArray, named: StreamState | None) -> None:
     """Sets every element to `number`, which has no axes and the target's dtype."""
+    if named is None and _needs_no_order([target], b"\1"):
+        target._on_host()[...] = number
+        return
     state = _state_for(target, named)
     if not target.size:
         return
@@ -214,6 +234,10 @@ def fill_with(target: View, number: HostArray, named: StreamState | None) -> Non
 @untraced
 def assign(target: View, value: Any) -> None:
     """`target[...] = value`, which converts and broadcasts as NumPy does."""
+    is_alike = isinstance(value, View) and value.dtype == target.dtype and value.shape == target.shape
+    if is_alike and _needs_no_order([target, value], b"\1\0"):
+        np.copyto(target._on_host(), value._on_host())
+        return
     importer = imports.ArrayImporter(None)
     source = importer.array(value)
     tensors.begin_write(target)

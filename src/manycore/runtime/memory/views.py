@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 
 def element_type(given: Any) -> np.dtype[Any]:
+    if type(given).__module__ == "torch":  # one of its dtypes
+        given = str(given).removeprefix("torch.")
     try:
         dtype: np.dtype[Any] = dtypes.bfloat16() if isinstance(given, str) and given == "bfloat16" else np.dtype(given)
     except (TypeError, ValueError):
@@ -93,6 +95,13 @@ class View(native.ViewBase):
         if isinstance(key, str) and self.dtype.fields:
             return self._field(key)
         return self._with(layout.indexed(self._layout, key))
+
+    def _sliced(self, key: Any) -> Any:
+        """`self[key]`, several times faster, for a key of only Python's ints, slices, None and an ellipsis."""
+        place = host.indexed(self._address, self.shape, self.strides, key)
+        if place is None:
+            return View.__getitem__(self, key)
+        return self._over(self._block, self.dtype, *place, self._writable, self._keeper)
 
     def _field(self, name: str) -> Self:
         fields = self.dtype.fields
