@@ -107,7 +107,13 @@ class Arrays:
         arrays = {n: self.read(one) for n, one in enumerate(given) if is_array(one) or isinstance(one, tuple | list)}
         if not arrays:
             return function(*operands, **named)
-        found = elementwise.each(function, arrays, operands, named)
+        try:
+            found = elementwise.each(function, arrays, operands, named)
+        except numbers.Fault as fault:
+            if isinstance(fault, numbers.Misfit) or all(array.size for array in arrays.values()):
+                raise
+            # There is no element to fault. The step was only for the type, which ones give too.
+            found = elementwise.each(function, arrays, tuple(map(_one, operands)), {n: _one(named[n]) for n in named})
         if isinstance(found, tuple):
             return tuple.__new__(type(found), map(_settled, found))
         return _settled(np.asarray(found))
@@ -208,6 +214,10 @@ class Arrays:
         sums = [self._multiplied(matrices.products, part, part) for part in parts]
         found = np.sqrt(sum(sums[1:], sums[0]))
         return _settled(np.reshape(found, array.sum(axis, keepdims=bool(keepdims)).shape))
+
+
+def _one(operand: Any) -> Any:
+    return type(bare(operand))(1) if numbers.is_number(operand) else operand
 
 
 def _settled(array: Any) -> Any:

@@ -28,6 +28,10 @@ class Fault(Exception):
     """Ends the launch. Its text is the first line of the `KernelError`."""
 
 
+class Misfit(Fault):
+    """A Python int doesn't fit the type that it meets. To NumPy, that is an error even if there is no element."""
+
+
 def is_number(value: object) -> bool:
     return dtypes.is_element(value.dtype) if isinstance(value, np.generic) else isinstance(value, PYTHON_NUMBERS)
 
@@ -85,7 +89,7 @@ def converted(value: Any, kind: type) -> Any:
     if isinstance(value, int) and issubclass(kind, np.integer):
         limits = np.iinfo(kind)
         if not limits.min <= value <= limits.max:
-            raise Fault(f"the Python int {value} doesn't fit {kind.__name__}")
+            raise Misfit(f"the Python int {value} doesn't fit {kind.__name__}")
     if type(value) is float and issubclass(kind, np.integer) and not math.isfinite(value):
         raise Fault(f"the Python float {value} can't be stored in {kind.__name__}")
     return kind(value) if kind in PYTHON_NUMBERS else cast(value, np.dtype(kind))

@@ -193,9 +193,10 @@ def elementwise(context: Tracing, user: str, step: Callable[..., Symbolic | None
         return sweeps.elementwise(context, user, step, *given)
     arrays = {n: read(context, symbolic, user) for n, symbolic in enumerate(symbolics) if is_array_like(symbolic)}
     shape = broadcast(user, *(elements.items.shape for elements in arrays.values()))
+    if 0 in shape:  # one step is still needed for the type, in a loop that never runs it
+        given = (make(context, arrays[n]) if n in arrays else each for n, each in enumerate(symbolics))
+        return sweeps.elementwise(context, user, step, *given)
     columns = {n: stretched(elements.items, shape) for n, elements in arrays.items()}
-    if 0 in shape:  # one step is still needed, for the type
-        columns = {n: [conversions.cast(context, ONE, elements.kind)] for n, elements in arrays.items()}
     count = len(next(iter(columns.values())))
     rows = zip(*(columns.get(n) or [symbolic] * count for n, symbolic in enumerate(symbolics)), strict=True)
     return _collect(context, [step(*row) for row in rows], shape)
@@ -206,7 +207,7 @@ def _collect(context: Tracing, results: Sequence[Any], shape: Shape) -> Symbolic
         columns = zip(*(each.items for each in results), strict=True)
         return Tuple(tuple(_collect(context, column, shape) for column in columns))
     kind = context.kind(results[0]).strong
-    numbers = [] if 0 in shape else [conversions.cast(context, each, kind) for each in results]
+    numbers = [conversions.cast(context, each, kind) for each in results]
     return make(context, Elements(kind, arranged(numbers, shape)))
 
 

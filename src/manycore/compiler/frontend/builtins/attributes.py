@@ -13,7 +13,7 @@ from manycore.compiler import ir
 from manycore.compiler.bindings import MISSING, Binding
 from manycore.compiler.frontend.arrays import lists, records
 from manycore.compiler.frontend.builtins import arrays, comparisons, enums, methods
-from manycore.compiler.frontend.core import subclasses
+from manycore.compiler.frontend.core import getters, subclasses
 from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.types.composites import Composite
@@ -153,6 +153,8 @@ def _of_tuple(context: Tracing, symbolic: Tuple, name: str, owner: str) -> Symbo
 
 def _of_object(context: Tracing, symbolic: Static, name: str, owner: str) -> Symbolic | None:
     value = symbolic.value
+    if not context.in_prelude and getters.of(value, name):
+        getters.note_read(context, f"{owner}.{name}", (value, name))
     if isinstance(value, ModuleType):
         holder = vars(value) if name in vars(value) else value
         return _read(context, Binding(holder, name), f"{owner}.{name}")

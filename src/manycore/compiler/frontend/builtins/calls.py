@@ -107,12 +107,13 @@ def call(context: Tracing, callee: Symbolic, arguments: Sequence[Symbolic], keyw
             arguments, keywords = _without_classes(context, function, arguments, keywords)
         if id(function) in ELEMENTWISE and any(map(vectors.is_array_like, (*arguments, *keywords.values()))):
             return _elementwise(context, handler, f"{name}()", arguments, keywords)
+        start = len(context.births)
         found = _handle(context, handler, f"{name}()", arguments, keywords)
         if function is np.where and isinstance(found, Number) and not context.in_prelude:
             context.doubts.made.add(found.value)
         if function is not float and _package(function) in _PASS_OBJECTS_ON:
             return found
-        return identity.made(context, found, *arguments, *keywords.values())
+        return _made(context, start, found, *arguments, *keywords.values())
     if isinstance(function, type | BuiltinFunctionType) and function in _REPLACEMENTS:
         raise Refusal(f"{name}() can't be called in a kernel", _REPLACEMENTS[function])
     if name == "prange" and _package(function) == "numba":
@@ -151,6 +152,13 @@ def call(context: Tracing, callee: Symbolic, arguments: Sequence[Symbolic], keyw
     if isinstance(method := context.captures.watch(context, Binding(type(function), "__call__")), FunctionType):
         return context.inliner(context, method, [callee, *arguments], keywords)
     raise _unavailable(function, name)
+
+
+def _made(context: Tracing, start: int, result: Symbolic, *given: Symbolic) -> Symbolic:
+    """What a function that makes new numbers has given, since there were `start` values."""
+    if isinstance(result, Number) and context.births.get(result.value, -1) >= start:
+        context.doubts.new.add(result.value)
+    return identity.made(context, result, *given)
 
 
 def _doubt(context: Tracing, function: Any, arguments: Sequence[Symbolic]) -> None:
@@ -248,8 +256,9 @@ def _construct(context: Tracing, cls: Any, arguments: Sequence[Symbolic], keywor
         arguments, keywords = _frozen(context, arguments, keywords)
         if len(arguments) == 1 and not keywords and vectors.is_array_like(arguments[0]):
             return arrays.as_array(context, arguments[0], Static(cls))
+        start = len(context.births)
         found = _handle(context, python.caster(kind), f"{cls.__name__}()", arguments, keywords)
-        return identity.made(context, found, *arguments)
+        return _made(context, start, found, *arguments)
     if issubclass(cls, np.finfo):  # that of ml_dtypes
         return _handle(context, numpy_module.about_types(cls), "finfo()", arguments, keywords)
     if issubclass(cls, BaseException):

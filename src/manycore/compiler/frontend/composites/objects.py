@@ -6,21 +6,18 @@ import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from types import FunctionType, GetSetDescriptorType, MemberDescriptorType
+from types import FunctionType
 from typing import Any
 
-from manycore.compiler import ir, signature
+from manycore.compiler import signature
 from manycore.compiler.bindings import MISSING, Binding, NeedsAttributes
-from manycore.compiler.frontend.core import operands
+from manycore.compiler.frontend.core import getters, operands
 from manycore.compiler.frontend.core.context import Tracing
-from manycore.compiler.frontend.core.doubts import HostRead
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.types.composites import Composite
 from manycore.compiler.frontend.types.symbolic import Method, Static, Symbolic
 from manycore.lang import packed
 from manycore.lang.annotations import field_annotation
-
-_PLAIN_DESCRIPTORS = (FunctionType, staticmethod, classmethod, MemberDescriptorType, GetSetDescriptorType)
 
 
 class Marked(Composite):
@@ -65,7 +62,7 @@ class Object(Composite):
         item = self.items[self.form.index(name)] if name in self.form else self._fetched(context, name, owner)
         is_fallback = isinstance(item, Marked) and item.form is packed.Computed
         if is_fallback or self._is_computed(context, name, defined):
-            context.doubts.host_reads.append(HostRead(context.op("not", ir.Const(ir.BOOL, True)), f"{owner}.{name}"))
+            getters.note_read(context, f"{owner}.{name}")
         if isinstance(item, Marked) and is_fallback:
             (item,) = item.items
         if not isinstance(item, Marked):
@@ -81,8 +78,7 @@ class Object(Composite):
         """Whether the class runs code of its own to give an attribute."""
         context.captures.watch(context, Binding(self.cls, name, "__class__"))
         context.captures.watch(context, Binding(self.cls, "__getattr__"))
-        is_descriptor = hasattr(type(defined), "__get__") and not isinstance(defined, _PLAIN_DESCRIPTORS)
-        return is_descriptor or self._own(context, "__getattribute__") is not None
+        return getters.runs_code(defined) or self._own(context, "__getattribute__") is not None
 
     def _fetched(self, context: Tracing, name: str, owner: str) -> Symbolic:
         """Lets the translation go on, so that one attempt finds all the attributes."""

@@ -35,12 +35,14 @@ class Update(NamedTuple):
 class HostRead(NamedTuple):
     mark: ir.Value  # the result of an operation in its place
     name: str
+    constant: tuple[object, str] | None  # the object and its attribute. For an argument's, any store may matter
 
 
 @dataclass
 class Doubts:
     labelled: type | None = None  # DataArray, if the kernel takes an element of one. Any NumPy number may then be one
     made: set[ir.Value] = field(default_factory=set)  # the results of np.where
+    new: set[ir.Value] = field(default_factory=set)  # results that are new objects in Python, whatever they select
     # The elements that min or max may give as views, with the buffers that they lie in and the place of the call.
     chosen: dict[ir.Value, tuple[Collection[ir.Buffer], ir.Position | None]] = field(default_factory=dict)
     uses: list[Use] = field(default_factory=list)

@@ -3,30 +3,63 @@
 from __future__ import annotations
 
 import bisect
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property, partial
 
 import numpy as np
 
 from manycore.compiler import ir
+from manycore.compiler.bindings import Binding
+from manycore.compiler.frontend.core import getters
+from manycore.compiler.frontend.core.captures import is_array
+from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.core.doubts import Doubts, Update
 from manycore.compiler.frontend.core.joins import leaves
 from manycore.compiler.frontend.core.sweep_notes import SweepNotes
 from manycore.compiler.frontend.limits import Refusal
-from manycore.compiler.frontend.types.symbolic import Number
+from manycore.compiler.frontend.types.symbolic import ArrayView, Number
 
 _PASSING = ("select", "min", "max", "cast")  # the result may be the very object that an operand is
 
 
-def check(body: ir.Block, doubts: Doubts, notes: SweepNotes) -> None:
-    kernel = _Kernel(body)
-    for mark, name in doubts.host_reads:
-        if mark.op and mark.op in kernel.spans and kernel.writes_within(0, kernel.around(mark.op)[1], _is_global):
+def check_host_reads(body: ir.Block, context: Tracing) -> None:
+    """This may add hidden arguments, so that each launch finds out whether they overlap what the kernel writes."""
+    kernel, sources = _Kernel(body), dict[tuple[int, str], set[ir.Buffer] | None]()
+    for mark, name, constant in context.doubts.host_reads:
+        if not mark.op or mark.op not in kernel.spans:
+            continue
+        end = kernel.around(mark.op)[1]
+        if not kernel.writes_within(0, end, _is_global):
+            continue
+        buffers = None
+        if constant:
+            if (key := (id(constant[0]), constant[1])) not in sources:
+                sources[key] = _buffers(context, getters.sources(*constant))
+            buffers = sources[key]
+        if buffers is None or _may_write(kernel, 0, end, buffers, context.sweeps):
             raise Refusal(
                 f"`{name}` is computed before the launch, so it would miss what the kernel may have written by here",
-                "Read it into a variable before the kernel's first store, or make it a plain attribute or a property",
+                "Read it into a variable before the kernel's first store, or make it a method",
                 mark.op.position,
             )
+
+
+def _buffers(context: Tracing, sources: Sequence[Binding | None]) -> set[ir.Buffer] | None:
+    found = set[ir.Buffer]()
+    for binding in sources:
+        if binding is None or not is_array(binding.read()):
+            return None
+        with suppress(Refusal):  # no kernel can write an array that it can't take
+            array = context.captures.read(context, binding, binding.name)
+            if not isinstance(array, ArrayView):
+                return None
+            found.update(array.buffers)
+    return found
+
+
+def check(body: ir.Block, doubts: Doubts, notes: SweepNotes) -> None:
+    kernel = _Kernel(body, doubts.new)
     if doubts.labelled or doubts.made or doubts.chosen:
         _check_uses(kernel, doubts)
     for value, (buffers, position) in doubts.chosen.items():
@@ -76,6 +109,10 @@ def _may_change(kernel: _Kernel, value: ir.Value, buffers: Collection[ir.Buffer]
             start, end = min(start, kernel.spans[node][0]), max(end, kernel.spans[node][1] + 1)
         elif isinstance(node, ir.Op) and not values.isdisjoint(node.operands):
             end = max(end, kernel.around(node, after=kernel.spans[value.op][0])[1])
+    return _may_write(kernel, start, end, buffers, notes)
+
+
+def _may_write(kernel: _Kernel, start: int, end: int, buffers: Collection[ir.Buffer], notes: SweepNotes) -> bool:
     if kernel.writes_within(start, end, buffers.__contains__):
         return True
     if any(map(_is_global, buffers)) and kernel.writes_within(start, end, _is_global):
@@ -89,8 +126,8 @@ def _is_global(buffer: ir.Buffer) -> bool:
 
 
 class _Kernel:
-    def __init__(self, body: ir.Block) -> None:
-        self.body = body
+    def __init__(self, body: ir.Block, new: Collection[ir.Value] = ()) -> None:
+        self.body, self.new = body, new
         self._origins: dict[ir.Value, set[ir.Value]] = {}
 
     @cached_property
@@ -132,6 +169,8 @@ class _Kernel:
                 if (each := pending.pop()) in seen or isinstance(each, ir.Const):
                     continue
                 seen.add(each)
+                if each in self.new:
+                    continue
                 if each.op and each.op.code in _PASSING:
                     pending += each.op.operands[each.op.code == "select" :]
                 pending += self._inflows.get(each, ())

@@ -30,6 +30,7 @@ PASSES: dict[str, Callable[[ir.Program], None]] = {
 def finish(context: Tracing, name: str, body: ir.Block, has_group: bool) -> ir.Program:
     """The program of the high level that has this body. `has_group` is whether the launch gave a group."""
     captures = context.captures
+    doubts.check_host_reads(body, context)
     body.body.nodes[:0] = captures.prologue.nodes
     program = ir.Program(name, body, tuple(captures.buffers), (), captures.words, context.rank, context.group)
     program.is_high, program.is_checked, program.has_float64 = True, context.checked, captures.has("float64")

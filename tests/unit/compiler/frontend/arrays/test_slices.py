@@ -54,6 +54,7 @@ def test_an_array_is_stored_only_where_the_meaning_or_its_cost_asks(tmp_path, bo
         ("t = x * n", "300"),
         ("t = np.maximum(n, x[:, :3])", "300"),
         ("x[:] += n", "300"),
+        ("t = np.zeros(0, np.uint8) // n", "300"),
         ("t = out[[0, 0]]", "index 0 is out of (range|bounds)"),
         ("t = out[np.arange(n)]", "index 0 is out of (range|bounds)"),
         ("out[[0, 0]] = 1", "index 0 is out of (range|bounds)"),
@@ -67,6 +68,9 @@ def test_an_array_without_elements_has_numpys_errors(tmp_path, body, says, devic
 @pytest.mark.parametrize("device", ["cpu", "debug"])
 def test_an_array_without_elements_has_no_other_errors(tmp_path, device):
     body = "out[0] = (x / n).size + (x < n).size + len(x.T[[0, 4]]) + (x * (n - 45)).size"
+    body += (
+        "\nx //= 0\nout[0] += (x % (n - 300)).size + (np.zeros(0, int) // (n - 300)).size + (np.arange(0) ** -n).size"
+    )
     out = np.zeros(1)
     mc.kernel(kernel_of(tmp_path, body))(np.zeros((0, 5), np.uint8), 300, out, grid=1, device=device)
     assert out[0] == 2

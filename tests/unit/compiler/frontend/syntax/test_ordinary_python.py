@@ -133,6 +133,11 @@ PRINTED = {
         "False True True",
     ),
     "`+=` on what np.where gives": ("v = np.where(yes, f32, 0)\nw = v + 1\nv += 1\nw += 1\nprint(v, w)", "6.0 7.0"),
+    "`+=` on what NumPy makes of that": (
+        "v = np.where(yes, f32, 0)\na, b, c = np.maximum(v, 0), np.where(yes, v, 0), np.float64(v)\n"
+        "a += 1\nb += 2\nc += 3\nprint(v, a, b, c)",
+        "5.0 6.0 7.0 8.0",
+    ),
     "views with no axes": (
         "w = np.zeros(1)\nv = np.real(w[0, ...])\nv += 1\nv = np.flip(w[0, ...])\nv += 1\nprint(w[0], v)",
         "1.0 2.0",
