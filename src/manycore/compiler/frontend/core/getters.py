@@ -151,7 +151,9 @@ class _Search:
         is_whole |= _SELF in self.whole
         asked = (name.removeprefix(f"{_SELF}.") for name in self.named if name.startswith(f"{_SELF}."))
         falls_back = not is_root or any(inspect.getattr_static(value, name, MISSING) is MISSING for name in asked)
-        for name, defined in [pair for each in (value, *bases) for pair in getattr(each, "__dict__", {}).items()]:
+        inherited = [pair for base in bases for pair in vars(base).items()]
+        inherited = inherited if "super" in self.named else [*dict(reversed(inherited)).items()]
+        for name, defined in [*getattr(value, "__dict__", {}).items(), *inherited]:
             key = f".{name}"
             if name.startswith("__") and name.endswith("__"):
                 is_run = name in ("__get__", "__wrapped__") or (name == "__getattr__" and falls_back)
