@@ -37,7 +37,7 @@ BUGS = {
     "a collective has no barrier": ("passes/lowering/group_memory", 'build.effect("barrier")', "pass"),
 }
 # Where to start looking for those that take longest to find. After a change to the generator, any seed will do.
-FIRST_SEEDS = {"a <= b is learnt as a < b": 109, "a load leaves the loop that writes it": 160}
+FIRST_SEEDS = {"a <= b is learnt as a < b": 221, "a load leaves the loop that writes it": 225}
 KERNELS = 500
 
 
