@@ -236,7 +236,9 @@ def assign(target: View, value: Any) -> None:
     """`target[...] = value`, which converts and broadcasts as NumPy does."""
     is_alike = isinstance(value, View) and value.dtype == target.dtype and value.shape == target.shape
     if is_alike and _needs_no_order([target, value], b"\1\0"):
-        np.copyto(target._on_host(), value._on_host())
+        is_itself = target._address == value._address and target.strides == value.strides  # as in `a[1:] += b`
+        if not is_itself:
+            np.copyto(target._on_host(), value._on_host())
         return
     importer = imports.ArrayImporter(None)
     source = importer.array(value)
