@@ -16,6 +16,7 @@ from manycore.numpy import shapes
 from manycore.numpy.functions import Call, as_type, composite, converted, mapped, new, store, traced
 from manycore.numpy.shapes import EVERY
 from manycore.ops import axes, checks, elements, views
+from manycore.ops.elementwise import mapping
 from manycore.ops.jobs import Buffer, is_array
 from manycore.ops.reduce import compression
 from manycore.ops.sorting import sorts
@@ -254,15 +255,11 @@ def take_along_axis(x: Any, /, indices: Any, axis: Any = -1) -> Any:
 # Writing
 
 
-def _replace(old: Any, value: Any) -> Any:
-    return value
-
-
 def _update(x: Any, place: Any, values: Any, k: Any, combine: Any, count: Any) -> None:
     rest = views.unravel(lang.global_id(0), x.shape[: x.ndim - count])
     index = (*rest, *views.unravel(place, x.shape[x.ndim - count :]))
     value = values[(*rest, k)] if isinstance(values, np.ndarray) else values
-    x[index] = elements.cast(combine(x[index], value), x.dtype)
+    x[index] = elements.cast(value if combine is None else combine(x[index], value), x.dtype)
 
 
 @elements.unchecked
@@ -318,16 +315,26 @@ def _scatter(x: Buffer, indices: Any, at: int, values: Any, combine: Any, are_di
 
 @traced
 def assign(x: Buffer, values: Any, *indices: Buffer, at: int, are_distinct: bool) -> None:
-    _scatter(x, indices, at, values, _replace, are_distinct)
+    _scatter(x, indices, at, values, None, are_distinct)
 
 
-def _blend(mask: Any, value: Any, old: Any) -> Any:
-    return elements.cast(value, old.dtype) if mask else old
+@elements.unchecked
+def store_where(x: Any, mask: Any, values: Any) -> None:
+    index = (*views.unravel(lang.global_id(0), x.shape[:-1]), lang.global_id(1))
+    if mask[index]:
+        x[index] = elements.cast(values[index] if isinstance(values, np.ndarray) else values, x.dtype)
 
 
 @traced
-def assign_where(x: Buffer, mask: Any, values: Any) -> Buffer:
-    return mapped(_blend, x.dtype, mask, values, x, out=x)
+def assign_where(x: Buffer, mask: Buffer, values: Any) -> None:
+    """The mask and the values, which may be a scalar, broadcast to `x`. No element of `x` is read."""
+    arrays = [each for each in (mask, values) if isinstance(each, BUFFERS)]
+    with Call("indexing", *arrays, out=x) as job:
+        arrays = [x, *(converted(each, each.dtype) if runtime.may_overlap(x, each) else each for each in arrays)]
+        places = mapping.coalesced(*map(runtime.place_of, arrays))
+        x, mask, *rest = map(runtime.viewed, arrays, places)
+        if x.size:
+            job.launch(store_where, x, mask, *(rest or [values]), grid=(math.prod(x.shape[:-1]), x.shape[-1]))
 
 
 def _as_values(x: View, value: Any) -> Any:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -50,6 +51,17 @@ def _loop(ufunc: np.ufunc, given: tuple[Any, ...], wanted: DType | None) -> tupl
         raise ArgumentTypeError(f"{ufunc.__name__} takes no {' and '.join(map(str, given))}{result}") from None
     operands, gives = (half if each == np.float16 else each for each in (loop[0], loop[-1]))
     return operands, gives
+
+
+@contextlib.contextmanager
+def _on_device(name: str, array: Any) -> Iterator[Any]:
+    """An `mc.Array` to change in place of an array of any kind."""
+    if isinstance(array, View):
+        yield array
+        return
+    with Call(name, out=array) as job:
+        yield (staged := asarray(job.out, device=job.device))
+        job.finish(staged)
 
 
 class Ufunc(Function):
@@ -104,13 +116,16 @@ class Ufunc(Function):
         return self._operator(*operands, **({} if out is None else {"out": out}))
 
     def _call_where(self, operands: Any, out: Any, dtype: Any, where: Any) -> Any:
+        runtime.tracing.forbid("the mask and the result are brought to the device of `out`")
         if np.dtype(type_of_operand(where)) != bool:
             raise ArgumentTypeError(f"`where` of {self.__name__} must hold bools")
         if out is None or (self._choose is not None and self._types(operands, dtype)[0].kind in "iu"):
             raise ArgumentError(f"`where` of {self.__name__} needs `out`, and operands for which it can't fail")
         result = self(*operands, dtype=dtype)
         self._need_room(dtype_of(result), dtype_of(out))
-        return indexing.assign_where(out, where, result)
+        with _on_device(self.__name__, out) as target:
+            indexing.assign_where(target, *(asarray(each, device=target.device) for each in (where, result)))
+        return out
 
     def _need_room(self, gives: DType, out: DType) -> None:
         if not checks.is_same_kind(gives, out):
@@ -126,13 +141,9 @@ class Ufunc(Function):
 
     def at(self, a: Any, indices: Any, b: Any, /) -> None:
         """`a[indices] = f(a[indices], b)`, in which an element that is named twice is updated twice, in order."""
-        if not isinstance(a, View):
-            with Call(f"{self.__name__}.at", out=a) as job:
-                self.at(staged := asarray(job.out, device=job.device), indices, b)
-                job.finish(staged)
-            return
-        values = runtime.converted(b, None)[()] if is_number(b) else asarray(b, device=a.device)
-        indexing.update(a, indices, values, self._combiner(a, values)[0])
+        with _on_device(f"{self.__name__}.at", a) as target:
+            values = runtime.converted(b, None)[()] if is_number(b) else asarray(b, device=target.device)
+            indexing.update(target, indices, values, self._combiner(target, values)[0])
 
     def outer(self, a: Any, b: Any, /, **keywords: Any) -> Any:
         first, second = (shapes.reshape(x, shapes.shape(x)) for x in (a, b))  # so that no number is weak

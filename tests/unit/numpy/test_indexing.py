@@ -139,3 +139,10 @@ def test_a_read_only_array_refuses_every_write():
     for key in ([0], MASK, ...):
         with pytest.raises(ValueError, match="read-only"):
             x[key] = xp.ones((), np.int8, device="cpu")
+
+
+def test_writing_reads_no_unset_element():
+    x, mask = xp.empty(3, device="debug"), xp.asarray(MASK, device="debug")
+    x[mask] = 1
+    x[[1]] = 2
+    assert x.tolist() == [1, 2, 1]

@@ -45,6 +45,7 @@ def test_numpys_arrays_give_numpys(device):
             assert_array_equal(found, expected, strict=True)
         out, counts = np.zeros(3), np.zeros(2)
         assert xp.mean(X, 0, out=out) is out and out.tolist() == [2, 2, -2.5]
+        assert xp.abs(X[0], out=out, where=X[0] < 0) is out and out.tolist() == [2, 1, -2.5]
         xp.add.at(counts, [1, 1], 1)
         assert counts.tolist() == [0, 2]
 

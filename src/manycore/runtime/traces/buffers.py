@@ -56,6 +56,9 @@ class SymbolicArray:
     def __bool__(self) -> bool:
         raise TypeError("a symbolic array has no elements")
 
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
+        raise TypeError("a symbolic array has no elements")  # or NumPy would index it without end
+
     def __getitem__(self, key: Any) -> SymbolicArray:
         return self._with(layout.indexed(self._layout, key, _pick))
 
