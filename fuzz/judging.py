@@ -14,6 +14,7 @@ from manycore.conformance import comparison
 _FAIR_REFUSALS = re.compile(
     r"\A(the value has no single type: )?the Python int -?\d+ doesn't fit|\A`\S+` needs all of -?\d+,"
     r"|guard the access|also known by another name|whether two NaNs are one object|an array with no axes in Python"
+    r"|\Athe types in these loops take over"  # a stated limit, which a few of the deepest nests pass
 )
 _COOPERATION = re.compile(r"mc\.(barrier|shared|group_(sum|scan|min|max|any|all|broadcast))")
 _UNEVEN_BARRIER = re.compile(r"not every work-item of the group reaches|this work-item ended while others")

@@ -34,6 +34,7 @@ BUGS = {
         "carried = self.mapped(old.body.exit.values)",
         "pass",
     ),
+    "loops are interchanged against a dependence": ("analysis/nests", "(before < 0) == (after < 0)", "True"),
     "a collective has no barrier": ("passes/lowering/group_memory", 'build.effect("barrier")', "pass"),
 }
 # Where to start looking for those that take longest to find. After a change to the generator, any seed will do.
