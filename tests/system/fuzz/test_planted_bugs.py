@@ -38,7 +38,11 @@ BUGS = {
     "a collective has no barrier": ("passes/lowering/group_memory", 'build.effect("barrier")', "pass"),
 }
 # Where to start looking for those that take longest to find. After a change to the generator, any seed will do.
-FIRST_SEEDS = {"a <= b is learnt as a < b": 221, "a load leaves the loop that writes it": 225}
+FIRST_SEEDS = {
+    "a <= b is learnt as a < b": 221,
+    "a load leaves the loop that writes it": 225,
+    "loops are interchanged against a dependence": 1308,
+}
 KERNELS = 500
 
 

@@ -28,12 +28,12 @@ def stages(target="cpu"):
 
 
 def test_inspect_shows_the_pipeline_in_order():
-    only_when_tuned = ("small-integers", "unroll-far")
+    only_in_some_schedules = ("small-integers", "unroll-far", "interchange")
     passes = {
         "frontend": pipeline.PASSES,
         "high": pipelines.LOWERING,
         "shared": pipelines.CPU.shared,
-        "fast": [name for name in pipelines.CPU.fast if name not in only_when_tuned],
+        "fast": [name for name in pipelines.CPU.fast if name not in only_in_some_schedules],
         "general": pipelines.CPU.general,
     }
     names = ["frontend", *(f"{label}-{name}" for label in passes for name in passes[label])]
