@@ -82,7 +82,7 @@ OPENCL = Dialect(
     from_bits={F32: "as_float({0})", F64: "as_double({0})"},
     atomics=atomics_table(lambda kind, bits: f"{'atomic' if bits == 32 else 'atom'}_{_ATOMICS.get(kind, kind)}"),
 )
-# NVIDIA's driver shows no PTX in which to find a negation of its own making, so `min` and `max` hide their operands.
+# NVIDIA's driver compiles and assembles in one step, and may make negations. So `min` and `max` hide their operands.
 _ZERO = "(int)((u64)origin2 >> 63)"
 _EXTREMES = {
     (code, type): f"{code}({{0}} ^ {_ZERO}, {{1}} ^ {_ZERO})" for code in ("min", "max") for type in (I32, U32)
