@@ -1,4 +1,4 @@
-"""Inlines every call."""
+"""Inlines every call, and expands the operations that exist for the sake of derivatives."""
 
 from __future__ import annotations
 
@@ -6,11 +6,13 @@ from collections.abc import Sequence
 
 from manycore.compiler import ir
 from manycore.compiler.expansion.expander import Expander, Values
-from manycore.compiler.ir import Op, Value
+from manycore.compiler.ir import Const, Op, Value
+
+_EXPANDED = frozenset({"call", "surrogate", "scale"})
 
 
 def inline_calls(program: ir.Program) -> ir.Program:
-    has_calls = any(op.code == "call" for op in ir.operations(program.body))
+    has_calls = any(op.code in _EXPANDED for op in ir.operations(program.body))
     return CallInliner().rewrite(program) if has_calls else program
 
 
@@ -25,4 +27,9 @@ class CallInliner(Expander):
             return self.results[op.result][0]
         if op.code == "result":
             return self.results[op.operands[0]][op.axis]
+        if op.code == "surrogate":
+            return operands[0]
+        if op.code == "scale":
+            emit, ((a,), (b,)), zero = self.build.op, operands, Const(op.operands[0].type, 0)
+            return (emit("select", emit("eq", a, zero), zero, emit("mul", a, b)),)
         return super().expand(op, operands)

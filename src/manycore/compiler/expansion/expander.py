@@ -26,6 +26,14 @@ class Expander:
     def constant(self, constant: Const) -> Values:
         return (constant,)
 
+    def like(self, value: Value) -> Values:
+        """New values, to stand for one that a construct defines."""
+        return tuple(map(Value, self.types(value.type)))
+
+    def passed(self, values: Iterable[Value], receivers: Iterable[Value]) -> Values:
+        """What stands for values that become a construct's parameters or results."""
+        return self._flat(values)
+
     def expand(self, op: Op, operands: Sequence[Values]) -> Values:
         """Emits what stands for `op`, and gives what stands for its result."""
         return self.copy(op, [value for values in operands for value in values])
@@ -57,7 +65,7 @@ class Expander:
         return tuple([new for value in values for new in self._of(value)])
 
     def _define(self, values: Values) -> Values:
-        self.values.update((value, tuple(map(Value, self.types(value.type)))) for value in values)
+        self.values.update((value, self.like(value)) for value in values)
         return self._flat(values)
 
     def _nodes(self, region: ir.Region) -> None:
@@ -78,15 +86,16 @@ class Expander:
         if isinstance(old, ir.If):
             new = ir.If(self._of(old.condition)[0], position=self.build.position, rarely=old.rarely)
         elif isinstance(old, ir.Loop):
-            new = ir.Loop(self._flat(old.initial), self._define(old.parameters), position=self.build.position)
+            initial = self.passed(old.initial, old.parameters)
+            new = ir.Loop(initial, self._define(old.parameters), position=self.build.position)
             if old.count and old.counter:
                 (new.count,), (new.counter,) = self._of(old.count), self._define((old.counter,))
         self.targets[old], new.results = new, self._define(old.results)
         for source, region in zip(old.regions, new.regions, strict=True):
             with self.build.inside(region):
                 self._nodes(source)
-            if source.exit:
-                region.exit = ir.Exit(self.targets[source.exit.target], self._flat(source.exit.values))
+            if exit := source.exit:
+                region.exit = ir.Exit(self.targets[exit.target], self.passed(exit.values, exit.receivers))
         return new
 
 

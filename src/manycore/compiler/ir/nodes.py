@@ -106,11 +106,16 @@ class BufferCopy(NamedTuple):
 
 @dataclass(eq=False)
 class Callee:
-    """What a `call` runs. It has no effects and makes no calls, and its results are those of `body`."""
+    """What a `call` runs. It has no effects and makes no calls, and its results are those of `body`.
+
+    `backward` is the user's own derivative: from the operands and the results' cotangents, it gives the operands'
+    cotangents. A string in its place says why that can't be used.
+    """
 
     name: str
     parameters: tuple[Value, ...]
     body: Block
+    backward: Callee | str | None = None
 
     @cached_property
     def codes(self) -> frozenset[str]:

@@ -1,4 +1,4 @@
-"""The table of operations: the meaning, signature, effect, uniformity and folding of each.
+"""The table of operations: the meaning, signature, effect, uniformity, folding and derivative of each.
 
 Integers wrap. Floats follow IEEE 754 unless the operation is marked `relaxed`. No operation traps.
 
@@ -8,6 +8,10 @@ which the builder must be given. `element` is the type of the operation's buffer
 parts, and `...` is any further operands.
 
 An operation on 16-bit floats computes in float32, and rounds its result once.
+
+A derivative has a formula for each operand: what a change `d` in that operand adds to the result `r`. An empty or a
+missing one is zero. A formula may call operations and the functions of `mathlib`, and `d * x` is `scale(d, x)`. The
+same formula takes a cotangent `d` back to the operand, unless there is a `transpose`. See `autodiff.linearisation`.
 """
 
 from __future__ import annotations
@@ -78,6 +82,8 @@ class Opcode:
     effect: Effect = Effect.NONE
     uniformity: Uniformity = Uniformity.OPERANDS
     attribute: AttributeKind | None = None
+    derivative: tuple[str, ...] = ()
+    transpose: tuple[str, ...] = ()
 
     @cached_property
     def operands(self) -> tuple[str, ...]:
@@ -95,13 +101,14 @@ def _each(opcodes: dict[str, Opcode], **common: Any) -> dict[str, Opcode]:
 
 _OF_NUMBERS, _OF_INTEGERS = "number number -> number", "integer integer -> integer"
 _OF_BITS, _OF_A_FLOAT = "bits bits -> bits", "float -> float"
+_OF_A_MULTIPLY_ADD = ("d * b", "d * a", "d")
 
 ARITHMETIC = {
-    "add": Opcode(_OF_NUMBERS, "a + b", operator.add, is_commutative=True),
-    "sub": Opcode(_OF_NUMBERS, "a - b", operator.sub),
-    "mul": Opcode(_OF_NUMBERS, "a * b", operator.mul, is_commutative=True),
-    "neg": Opcode("number -> number", "-a", operator.neg),
-    "div": Opcode("float float -> float", "a / b", operator.truediv),
+    "add": Opcode(_OF_NUMBERS, "a + b", operator.add, is_commutative=True, derivative=("d", "d")),
+    "sub": Opcode(_OF_NUMBERS, "a - b", operator.sub, derivative=("d", "-d")),
+    "mul": Opcode(_OF_NUMBERS, "a * b", operator.mul, is_commutative=True, derivative=("d * b", "d * a")),
+    "neg": Opcode("number -> number", "-a", operator.neg, derivative=("-d",)),
+    "div": Opcode("float float -> float", "a / b", operator.truediv, derivative=("d * (1 / b)", "d * -(r * (1 / b))")),
     "quot": Opcode(
         _OF_INTEGERS,
         "a / b, rounded towards zero. Never reached with b == 0, or with the lowest value and -1",
@@ -119,16 +126,23 @@ ARITHMETIC = {
     "shl": Opcode(_OF_INTEGERS, "a << b. Any value if b is negative or at least the width", lambda a, b: a << b % 64),
     "shr": Opcode(_OF_INTEGERS, "a >> b, keeping the sign, and likewise", lambda a, b: a >> b % 64),
     "popcount": Opcode("integer -> integer", "the number of bits set"),
-    "abs": Opcode(_OF_A_FLOAT, "a without its sign", abs),
-    "copysign": Opcode("float float -> float", "a with the sign of b"),
-    "sqrt": Opcode(_OF_A_FLOAT, "the square root", np.sqrt),
+    # At zero these two take the side that the sign bit names, so that `copysign(f(abs(x)), x)` has the slope of f.
+    "abs": Opcode(_OF_A_FLOAT, "a without its sign", abs, derivative=("d * copysign(1, a)",)),
+    "copysign": Opcode(
+        "float float -> float", "a with the sign of b", derivative=("d * (copysign(1, a) * copysign(1, b))",)
+    ),
+    "sqrt": Opcode(_OF_A_FLOAT, "the square root", np.sqrt, derivative=("d * (0.5 / abs(r))",)),
     "floor": Opcode(_OF_A_FLOAT, "a rounded down"),
     "ceil": Opcode(_OF_A_FLOAT, "a rounded up"),
     "trunc": Opcode(_OF_A_FLOAT, "a rounded towards zero"),
     "rint": Opcode(_OF_A_FLOAT, "a rounded to the nearest whole number, ties to even"),
-    "fma": Opcode("float float float -> float", "a * b + c, rounded once"),
-    "muladd": Opcode("float float float -> float", "a * b + c, rounded once or twice, whichever is faster"),
-    "select": Opcode("bool any any -> any", "b if a, else c"),
+    "fma": Opcode("float float float -> float", "a * b + c, rounded once", derivative=_OF_A_MULTIPLY_ADD),
+    "muladd": Opcode(
+        "float float float -> float",
+        "a * b + c, rounded once or twice, whichever is faster",
+        derivative=_OF_A_MULTIPLY_ADD,
+    ),
+    "select": Opcode("bool any any -> any", "b if a, else c", derivative=("", "select(a, d, 0)", "select(a, 0, d)")),
 }
 
 COMPARISONS = {
@@ -139,7 +153,11 @@ COMPARISONS = {
 }
 
 CONVERSIONS = {
-    "cast": Opcode("any -> number?", "a bool gives 0 or 1. A float made an integer is cut; any value if out of range"),
+    "cast": Opcode(
+        "any -> number?",
+        "a bool gives 0 or 1. A float made an integer is cut; any value if out of range",
+        derivative=("d",),
+    ),
     "bitcast": Opcode("real -> real?", "the bits of a, in a type of the same size"),
     "unpack_half": Opcode("uint16 -> float32", "the number that a stands for as a float16", level=Level.COMPOSITE),
     "pack_half": Opcode("float32 -> uint16", "a rounded to a float16", level=Level.COMPOSITE),
@@ -176,7 +194,9 @@ COMPOSITE = _each(
         "usual": Opcode(
             "bool -> bool", "a, on which the fast version speculates where it would on a check", lambda a: a
         ),
-        "math": Opcode("float ... -> float", "a function of `mathlib`", attribute="function"),
+        "math": Opcode(
+            "float ... -> float", "a function of `mathlib`, which also has its derivative", attribute="function"
+        ),
     },
     level=Level.COMPOSITE,
 )
@@ -234,6 +254,10 @@ HIGH = _each(
         "imag": Opcode("complex -> part", "the imaginary part of a"),
         "call": Opcode("... -> any?", "the first result of a function of the operands", attribute="callee"),
         "result": Opcode("any -> any?", "a further result of the call that gave a, counted from 0", attribute="number"),
+        "surrogate": Opcode("any any -> any", "a, with the derivative of b", derivative=("", "d")),
+        "scale": Opcode(
+            "float float -> float", "a * b, or 0 if a is 0 whatever b is", derivative=("d * b", "scale(a, d)")
+        ),
         # The front end's own passes remove these two.
         "big_int": Opcode("-> int64", "a Python int beyond int64. It is always `unbounded`", attribute="number"),
         "sentinel": Opcode("float -> float", "a, a rounded integer: computing with it is a fault", attribute="site"),
@@ -275,15 +299,26 @@ REPORTS = _each(
     effect=Effect.REPORTS,
 )
 
+# Items that tie share it equally.
+_OF_AN_EXTREME: dict[str, Any] = {
+    "derivative": ("group_sum(select(eq(a, r), d, 0)) * (1 / group_sum(select(eq(a, r), 1, 0)))",),
+    "transpose": ("select(eq(a, r), group_sum(d) * (1 / group_sum(select(eq(a, r), 1, 0))), 0)",),
+}
+
 # They order no memory.
 COLLECTIVES = _each(
     {
-        "group_sum": Opcode("number -> number", "the sum of a over the group"),
-        "group_min": Opcode("real -> real", "the least a in the group; a NaN wins"),
-        "group_max": Opcode("real -> real", "the greatest a in the group; a NaN wins"),
+        "group_sum": Opcode("number -> number", "the sum of a over the group", derivative=("group_sum(d)",)),
+        "group_min": Opcode("real -> real", "the least a in the group; a NaN wins", **_OF_AN_EXTREME),
+        "group_max": Opcode("real -> real", "the greatest a in the group; a NaN wins", **_OF_AN_EXTREME),
         "group_any": Opcode("bool -> bool", "whether a holds for any item"),
         "group_all": Opcode("bool -> bool", "whether a holds for every item"),
-        "group_broadcast": Opcode("any offset -> any", "the a of the item at the uniform b, which counts in C order"),
+        "group_broadcast": Opcode(
+            "any offset -> any",
+            "the a of the item at the uniform b, which counts in C order",
+            derivative=("group_broadcast(d, b)",),
+            transpose=("select(eq(item(), b), group_sum(d), 0)",),
+        ),
     },
     level=Level.COMPOSITE,
     uniformity=Uniformity.ALWAYS,
@@ -293,6 +328,8 @@ COLLECTIVES = _each(
         "the sum of a over this item and those before it, in C order",
         level=Level.COMPOSITE,
         uniformity=Uniformity.NEVER,
+        derivative=("group_scan(d)",),
+        transpose=("scan_backwards(d)",),
     )
 }
 

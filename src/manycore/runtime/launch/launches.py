@@ -21,6 +21,7 @@ from manycore.runtime.launch.plans import Plan, load
 from manycore.runtime.memory.views import View
 
 if TYPE_CHECKING:
+    from manycore.compiler import ir
     from manycore.runtime.devices.workspace import Workspace
     from manycore.runtime.launch.kernels import Kernel
     from manycore.runtime.streams.state import StreamState
@@ -39,6 +40,14 @@ class CompiledLaunch(Command):
     ) -> None:
         super().__init__(kernel._category, kernel.__name__, arrays, plan.written)
         self._kernel, self._plan, self._values, self._grid = kernel, plan, values, grid
+
+    @property
+    def program(self) -> ir.Program:
+        return self._plan.program
+
+    @property
+    def grid(self) -> extents.Extent:
+        return self._grid
 
     def freeze(self) -> None:
         self._values = self._with(itertools.repeat(_ANY_ARRAY))  # so that only `arrays` keeps memory alive
@@ -68,6 +77,7 @@ class InterpretedLaunch(CompiledLaunch):
     """A launch on a device that interprets. `values` has one for each parameter."""
 
     _globals: Sequence[tuple[Any, str, Any]] = ()
+    for_cpu: CompiledLaunch | None = None  # without its arrays, once a derivative has needed it
 
     def freeze(self) -> None:
         super().freeze()

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from manycore.runtime.launch.parameters import Parameters
 
 CHANGES_UNTIL_HIDDEN = 2
-_NO_KEY = (b"", ())
+NO_KEY = (b"", ())
 
 
 def bare(signature: Signature) -> Signature:
@@ -54,15 +54,15 @@ class Plan(native.PlanBase, Premises):
         Premises.__init__(self, signature.arguments, translation, on_loss)
         self.cooperative = program.cooperative
         self.check_group(signature.group or (1,) * signature.rank)
-        _check_shared_memory(translation, workspace)
+        check_shared_memory(program, workspace)
         self.ranges = () if workspace.interprets else translation.ranges
         loaded = None if workspace.interprets or not loads else load(workspace, program, kernel, self)
         super().__init__(
             home=workspace,
             kernel=loaded,
             entry=loaded and loaded.entry,
-            key=_NO_KEY,
-            hidden_key=_NO_KEY,
+            key=NO_KEY,
+            hidden_key=NO_KEY,
             constants=tuple(
                 (binding.holder, binding.path, *([] if held is MISSING else [held]))
                 for binding, held, _ in self.constants
@@ -123,8 +123,8 @@ def changing_numbers(variants: Sequence[Plan]) -> frozenset[Binding]:
     return found.union(*(plan.changing for plan in variants))
 
 
-def _check_shared_memory(translation: Translation, workspace: Workspace) -> None:
-    program, device = translation.program, workspace.device
+def check_shared_memory(program: ir.Program, workspace: Workspace) -> None:
+    device = workspace.device
     size = sum(buffer.length * buffer.type.size for buffer in program.buffers if buffer.space == "shared")
     if size > device.limits.shared_memory:
         raise LaunchError(

@@ -11,7 +11,7 @@ from dataclasses import replace
 from manycore.compiler import ir
 from manycore.compiler.ir.constants import number_of
 
-_MOVES = frozenset({"select", "complex", "real", "imag"})
+_MOVES = frozenset({"select", "complex", "real", "imag", "surrogate"})
 _HARMLESS = _MOVES | {"store", "check", *ir.opcodes.COMPARISONS}
 
 

@@ -1,0 +1,153 @@
+"""The command that launches a program which a pass has derived from that of another launch."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Hashable, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+from weakref import WeakKeyDictionary
+
+from manycore import forks, hal
+from manycore._native import launch as native
+from manycore.compiler import ir
+from manycore.compiler.signature import Signature
+from manycore.errors import KernelError
+from manycore.runtime import discovery
+from manycore.runtime.launch import extents, operands, plans
+from manycore.runtime.launch.commands import Loaded
+from manycore.runtime.launch.launches import CompiledLaunch, InterpretedLaunch
+from manycore.runtime.memory import host_copies
+from manycore.runtime.memory.views import View
+
+if TYPE_CHECKING:
+    from manycore.runtime.devices.workspace import Workspace
+    from manycore.runtime.streams.state import StreamState
+
+_T = TypeVar("_T")
+
+# Nothing in an entry refers to its key, so all that is derived from a kernel's program goes with that.
+_caches: WeakKeyDictionary[ir.Program, dict[Hashable, Any]] = WeakKeyDictionary()
+
+
+def _cache_of(program: ir.Program) -> dict[Hashable, Any]:
+    return _caches.setdefault(program, {})
+
+
+def cached(launch: CompiledLaunch, key: Hashable, make: Callable[[ir.Program], _T]) -> _T:
+    """What `make` gives for the launch's program. It runs once for each program and key."""
+    cache = _cache_of(program := compiled(launch).program)
+    if key not in cache:
+        with forks.held_off():
+            cache.setdefault(key, make(program))
+    return cast("_T", cache[key])
+
+
+def compiled(launch: CompiledLaunch) -> CompiledLaunch:
+    """The launch itself, or its form for the CPU if it is interpreted. That has the globals of the first call."""
+    if not isinstance(launch, InterpretedLaunch):
+        return launch
+    if launch.for_cpu is None:
+        kernel, values = launch._kernel, launch._with(iter(launch.arrays))
+        parameters = kernel._parameters()
+        signature = Signature(parameters.describe(values), len(launch.grid), launch._plan.signature.group)
+        passed = parameters.passed(values)
+        plan, hidden, _ = kernel._plan(parameters, _host_state(), signature, passed, launch.grid)
+        launch.for_cpu = CompiledLaunch(kernel, plan, passed + hidden, (), launch.grid)
+        launch.for_cpu.freeze()
+    found = copy.copy(launch.for_cpu)
+    found.arrays = launch.arrays
+    return found
+
+
+def _host_state() -> StreamState:
+    return discovery.device("cpu")._default_state()
+
+
+class _DerivedPlan(native.PlanBase):
+    """A derived program's code on one workspace."""
+
+    def __init__(self, workspace: Workspace, launch: DerivedLaunch) -> None:
+        program, group = launch.program, launch._plan.signature.group
+        plans.check_shared_memory(program, workspace)
+        with forks.held_off():
+            kernel = plans.load(workspace, program, launch._kernel, self)
+        arrays = program.buffers[: len(launch.arrays)]
+        super().__init__(
+            home=workspace,
+            kernel=kernel,
+            entry=kernel.entry,
+            key=plans.NO_KEY,
+            hidden_key=plans.NO_KEY,
+            constants=(),
+            hidden=(),
+            lengths=(),
+            written=launch.written,
+            unaligned=bytes(buffer.unit != buffer.type.size for buffer in arrays),
+            rank=program.rank,
+            group=group,
+            words=program.words,
+            cooperative=program.cooperative,
+        )
+
+
+class DerivedLaunch(CompiledLaunch):
+    """Launches `program`, whose argument block is that of `launch` followed by `extra`. It compiles when it first runs.
+
+    `suffix` goes after the kernel's name in a profile. `arrays` replace those of `launch`, and `grid` its grid. On a
+    device that interprets, it runs as code for the CPU.
+    """
+
+    def __init__(
+        self,
+        launch: CompiledLaunch,
+        program: ir.Program,
+        extra: Sequence[Any],
+        suffix: str,
+        arrays: Sequence[Any] | None = None,
+        grid: extents.Extent | None = None,
+    ) -> None:
+        source = compiled(launch)
+        own = source.arrays if arrays is None else arrays
+        values = (*source._with(iter(own)), *extra)
+        own = [*own, *(array for _, array in operands.arrays_in("", tuple(extra)))]
+        super().__init__(source._kernel, source._plan, values, own, grid or source.grid)
+        self.name, self._program, self._cache = f"{source.name} {suffix}", program, _cache_of(source.program)
+        if (written := self._cache.get(program)) is None:
+            plans.check_count(self.name, values)
+            written = self._cache[program] = bytes(map(program.written.__contains__, program.buffers[: len(own)]))
+        self.written = written
+
+    @property
+    def program(self) -> ir.Program:
+        return self._program
+
+    def _loaded(self, workspace: Workspace) -> _DerivedPlan:
+        key = self._program, workspace, self._plan.signature.group
+        plan: _DerivedPlan | None = self._cache.get(key)
+        if plan is None or not plan.live:
+            workspace.admit()
+            plan = self._cache[key] = _DerivedPlan(workspace, self)
+        return plan
+
+    def run(self, state: StreamState) -> None:
+        if not state.workspace.interprets:
+            state.call(self._loaded(state.workspace).submit, state, self._with(iter(self.arrays)), self._grid)
+            return
+        host = _host_state()
+        views = [array._on_host() if isinstance(array, View) else array for array in self.arrays]
+        try:
+            host.call(self._loaded(host.workspace).submit, host, self._with(iter(views)), self._grid)
+        except KernelError as error:
+            state.fail(error)
+        finally:
+            for array, view, is_written in zip(self.arrays, views, self.written, strict=True):
+                if is_written and isinstance(array, View):
+                    host_copies.touch(array, view)
+            state.note(self.arrays, self.written)
+
+    def lower(self, workspace: Workspace, loaded: Loaded) -> hal.Command | None:
+        if workspace.interprets:
+            return None
+        plan = self._loaded(workspace)
+        loaded[plan] = plan
+        return hal.LaunchCommand(plan.kernel, *plan.encode(self._with(iter(self.arrays)), self._grid))
