@@ -59,6 +59,7 @@ bench: drivers
 	$(BIN)/python -m benchmarks.yardstick
 	$(BIN)/python -m benchmarks.cliffs
 	$(BIN)/python -m benchmarks.operators
+	$(BIN)/python -m benchmarks.namespace
 	$(BIN)/python -m benchmarks.llm
 	$(BIN)/python -m benchmarks.gemm
 	$(BIN)/python -m benchmarks.vectors

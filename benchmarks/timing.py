@@ -1,8 +1,18 @@
 """Wall-clock timing."""
 
+import ctypes
 import statistics
 import time
 from collections.abc import Callable
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def keep_freed_memory() -> None:
+    """manycore pools its memory. This spares the peers the page faults of fresh memory too."""
+    mallopt = ctypes.CDLL(None).mallopt
+    mallopt(_M_TRIM_THRESHOLD, 2**30)
+    mallopt(_M_MMAP_THRESHOLD, 2**30)
 
 
 def seconds(call: Callable[[], object]) -> float:

@@ -1,7 +1,6 @@
 """Races the operators against PyTorch eager on the CPU, with the same number of threads."""
 
 import argparse
-import ctypes
 import itertools
 import statistics
 import time
@@ -13,18 +12,11 @@ import torch
 
 import manycore as mc
 from benchmarks.operators.case import Case, cases, check
+from benchmarks.timing import keep_freed_memory
 
 _PAUSE = 0.03  # seconds, in which the last side's threads stop spinning
 _TURN = 0.02
 _BATCH = 0.001
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
-
-
-def keep_freed_memory() -> None:
-    """manycore pools its memory. This spares PyTorch the page faults of fresh memory too."""
-    mallopt = ctypes.CDLL(None).mallopt
-    mallopt(_M_TRIM_THRESHOLD, 2**30)
-    mallopt(_M_MMAP_THRESHOLD, 2**30)
 
 
 def turn(call: Callable[[], Any]) -> list[float]:

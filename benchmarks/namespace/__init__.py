@@ -1,0 +1,1 @@
+"""Times `manycore.numpy` against NumPy and PyTorch."""
