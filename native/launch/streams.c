@@ -333,6 +333,7 @@ PyTypeObject BlockType = {
         {"memory", T_OBJECT, offsetof(Block, memory)},
         {"bin", T_OBJECT, offsetof(Block, bin)},
         {"address", T_LONGLONG, offsetof(Block, address)},
+        {"arrays", T_PYSSIZET, offsetof(Block, arrays), READONLY},
         {"lent_low", T_LONGLONG, offsetof(Block, lent_low)},
         {"lent_high", T_LONGLONG, offsetof(Block, lent_high)},
         {"authors", T_ULONGLONG, offsetof(Block, authors), READONLY},

@@ -42,6 +42,7 @@ class BlockBase:
     memory: Any
     bin: list[Any] | None
     address: int
+    arrays: int
     lent_low: int
     lent_high: int
     exposed: int

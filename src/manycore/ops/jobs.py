@@ -108,7 +108,7 @@ class Job:
         if self._gives_host_arrays or any(
             isinstance(each, np.ndarray) for each in (*self.given, self.optional, self.out)
         ):
-            runtime.recording.refuse(f"a host array in {self.name}", "Make it an mc.Array before the capture")
+            runtime.recording.refuse_host_array(f"a host array in {self.name}")
         self._importer.__enter__()
         is_staged = self._gives_host_arrays and not self._reaches_host
         self._claim = self.device._current_state().claim() if is_staged else nullcontext()

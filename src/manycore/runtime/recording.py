@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 from manycore import forks
 from manycore._native.launch import recorders
-from manycore.errors import LaunchError
 
 if TYPE_CHECKING:
     from manycore.runtime.graphs.recorder import Recorder
@@ -21,8 +20,8 @@ def current() -> Recorder | None:
 
 def refuse(what: str, hint: str = "Do it before the capture, or after a replay") -> None:
     """Raises if this thread is capturing."""
-    if recorders and current() is not None:
-        raise LaunchError(f"{what} needs the host, but `mc.capture()` only records work for a device. {hint}")
+    if recorders and (recorder := current()) is not None:
+        recorder.refuse(what, hint)
 
 
 @contextmanager
@@ -35,6 +34,12 @@ def paused() -> Iterator[None]:
     finally:
         if recorder is not None:
             recorders[get_ident()] = recorder
+
+
+def refuse_host_array(what: str, hint: str = "Make it an mc.Array before the capture") -> None:
+    """Like `refuse`, for work that needs no result of earlier work."""
+    if recorders and (recorder := current()) is not None and not recorder.takes_host_arrays:
+        recorder.refuse(what, hint)
 
 
 def do_and_record(name: str, step: Callable[[], None]) -> None:

@@ -77,8 +77,9 @@ def _copy(target: Place, source: Place, named: StreamState | None) -> None:
             _copy(bounce, source, named)
             _copy(target, bounce, named)
         return
-    is_read = isinstance(source, View)
-    recording.refuse("reading an array (`.numpy()`, `float(a)`)" if is_read else "a copy of a host array")
+    if isinstance(source, View):
+        recording.refuse("reading an array (`.numpy()`, `float(a)`)")
+    recording.refuse_host_array("a copy of a host array")
     for place, writes in ((source, False), (target, True)):
         if not isinstance(place, View):
             wait_for_host(place, writes)
@@ -252,7 +253,7 @@ def assign(target: View, value: Any) -> None:
             _copy(target, source._with(stretched), None)
             return
         if isinstance(source, np.ndarray):
-            recording.refuse("a copy of a host array")
+            recording.refuse_host_array("a copy of a host array")
         elements = assigned(value if source is None else source, target.dtype)
         stretched = layout.broadcast(host.layout_of(elements), target.shape)
         if elements.size == 1:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
 import numpy as np
 
@@ -47,6 +47,8 @@ class Allocate(Command):
 class Recorder:
     """Takes the commands of a thread that is capturing, in place of its streams."""
 
+    takes_host_arrays = False
+
     def __init__(self, device: Device | None) -> None:
         self.device = device  # that of the first command, unless it was named
         self.commands: list[Command] = []
@@ -73,6 +75,9 @@ class Recorder:
             )
         self.commands += inner.commands * times
         self.owned += inner.owned
+
+    def refuse(self, what: str, hint: str) -> NoReturn:
+        raise LaunchError(f"{what} needs the host, but `mc.capture()` only records work for a device. {hint}")
 
     def _require(self, device: Device | None, work: str) -> None:
         if self.device not in (None, device):

@@ -110,7 +110,7 @@ def check_devices(kernel: str, operands: Iterable[Operand], state: StreamState) 
                     f'Move it with `.to("{state.device}")`'
                 )
         else:
-            recording.refuse(f"the host array `{name}` of kernel {kernel}", "Make it an mc.Array before the capture")
+            recording.refuse_host_array(f"the host array `{name}` of kernel {kernel}")
 
 
 def check_writable(kernel: str, operands: Sequence[Operand], written: Sequence[bool]) -> None:

@@ -40,7 +40,7 @@ def borrowed_block(device: Device, low: int, high: int, on_host: bool) -> Memory
     return next(filter(None, blocks), None)
 
 
-def _foreign_block(device: Device) -> MemoryBlock:
+def foreign_block(device: Device) -> MemoryBlock:
     return device._default_state().workspace.pool.foreign
 
 
@@ -52,13 +52,13 @@ def _adopt(
     Memory that we have lent out comes back as its own block, so that its work stays in order.
     """
     extent = layout.span(place, dtype.itemsize)
-    block = borrowed_block(device, *extent, on_host=False) or _foreign_block(device)
+    block = borrowed_block(device, *extent, on_host=False) or foreign_block(device)
     keeper = (owner, _CallOnDelete(block.hold, extent, owner)) if holds else owner
     return View._over(block, dtype, *place, writable, keeper)
 
 
 @functools.cache
-def _device_at(place: tuple[int, int]) -> Device:
+def device_at(place: tuple[int, int]) -> Device:
     for backend in discovery.every_backend():
         for device in backend._present():
             if device._adapter.dlpack == place:
@@ -162,8 +162,8 @@ class ArrayImporter:
             raise DeviceError(f"no back end reaches a tensor on {tensor.device}")
         number = tensor.get_device()
         kind = dlpack.ROCM if torch.version.hip else dlpack.CUDA
-        device = _device_at((kind, number))
-        native.guest_blocks[kind << 32 | number] = _foreign_block(device)
+        device = device_at((kind, number))
+        native.guest_blocks[kind << 32 | number] = foreign_block(device)
         array = _adopt(device, place, dtype, True, owner, holds=self.lasting)
         return self._admit(self._state(device), array, torch.cuda.current_stream(number).cuda_stream)
 
@@ -175,8 +175,8 @@ class ArrayImporter:
             chosen = discovery.current_device() if self.named is None else self.named.device
             at = chosen._adapter.dlpack
             at = at if at is not None and at[0] == dlpack.CUDA else (dlpack.CUDA, 0)
-            at = _device_at(at)._driver.locate(address) or at
-        device = _device_at(dlpack.device_of(at))
+            at = device_at(at)._driver.locate(address) or at
+        device = device_at(dlpack.device_of(at))
         is_bfloat16 = str(getattr(value, "dtype", "")) == "bfloat16"
         dtype = element_type("bfloat16" if is_bfloat16 else interface["typestr"])
         shape = layout.read_axes(interface["shape"], "a shape")
@@ -187,7 +187,7 @@ class ArrayImporter:
         return self._admit(self._state(device), array, stream)
 
     def _from_dlpack(self, value: Any, at: tuple[int, int]) -> View | HostArray:
-        state = None if at[0] in dlpack.HOST_TYPES else self._state(_device_at(dlpack.device_of(at)))
+        state = None if at[0] in dlpack.HOST_TYPES else self._state(device_at(dlpack.device_of(at)))
         request = {} if state is None else {"stream": int(state.queue.native)}
         try:
             capsule = value.__dlpack__(max_version=(1, 0), **request)
@@ -209,7 +209,7 @@ class ArrayImporter:
 
     def __enter__(self) -> ArrayImporter:
         if self.imported and not self.lasting:
-            recording.refuse("another library's array", "Wrap it with `mc.from_dlpack` before the capture")
+            recording.refuse_host_array("another library's array", "Wrap it with `mc.from_dlpack` before the capture")
         self._queues = self._foreign_queues() if self.imported else set()
         for state, queue in self._queues:
             state.queue.wait(queue.record())

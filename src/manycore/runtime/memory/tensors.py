@@ -22,6 +22,18 @@ from manycore.runtime.memory.views import View
 _CUSTOM_OP = "Wrap the call in a `torch.library.custom_op`"
 
 
+class Borrowed:
+    """The keeper of the read-only views of an argument of `mc.torch_op` or `mc.jax_op`, which holds its memory.
+
+    A refused write adds the argument's `number` to `written`, so that the function can be given a copy instead.
+    """
+
+    __slots__ = ("__weakref__", "number", "owner", "written")
+
+    def __init__(self, owner: object, written: set[int], number: int) -> None:
+        self.owner, self.written, self.number = owner, written, number
+
+
 @functools.cache
 def tell_native_path(torch: Any) -> None:
     """Gives the C launch path its tests of PyTorch's modes, none of which runs Python. An unusual mode is a miss."""
@@ -92,6 +104,8 @@ def over(array: View | HostArray) -> Any:
 def why_unwritable(array: View | HostArray) -> str | None:
     """Why the array can't be written, as the end of a sentence about it, or None if it can."""
     if not (array._writable if isinstance(array, View) else array.flags.writeable):
+        if isinstance(array, View) and isinstance(keeper := array._keeper, Borrowed):
+            keeper.written.add(keeper.number)
         rule = ", as every JAX array is" if "jax" in sys.modules else ""
         return f"is read-only{rule}. Pass a copy, such as `mc.asarray(array, copy=True)`"
     if native.tensor_behind(array) is None:
