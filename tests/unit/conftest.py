@@ -151,7 +151,7 @@ def lazy(monkeypatch):
             del native.named_devices[key]
             native.default_states.pop(named, None)
     native.in_flight.clear()
-    imports._device_at.cache_clear()
+    imports.device_at.cache_clear()
 
 
 @pytest.fixture
