@@ -64,18 +64,19 @@ def _host_state() -> StreamState:
 
 
 class _DerivedPlan(native.PlanBase):
-    """A derived program's code on one workspace."""
+    """A derived program's code on one workspace. Without a workspace, it serves only to lay out arguments."""
 
-    def __init__(self, workspace: Workspace, launch: DerivedLaunch) -> None:
-        program, group = launch.program, launch._plan.signature.group
-        plans.check_shared_memory(program, workspace)
-        with forks.held_off():
-            kernel = plans.load(workspace, program, launch._kernel, self)
+    def __init__(self, workspace: Workspace | None, launch: DerivedLaunch) -> None:
+        program, kernel = launch.program, None
+        if workspace:
+            plans.check_shared_memory(program, workspace)
+            with forks.held_off():
+                kernel = plans.load(workspace, program, launch._kernel, self)
         arrays = program.buffers[: len(launch.arrays)]
         super().__init__(
-            home=workspace,
+            home=workspace or launch._plan.home,
             kernel=kernel,
-            entry=kernel.entry,
+            entry=kernel and kernel.entry,
             key=plans.NO_KEY,
             hidden_key=plans.NO_KEY,
             constants=(),
@@ -84,7 +85,7 @@ class _DerivedPlan(native.PlanBase):
             written=launch.written,
             unaligned=bytes(buffer.unit != buffer.type.size for buffer in arrays),
             rank=program.rank,
-            group=group,
+            group=launch.group,
             words=program.words,
             cooperative=program.cooperative,
         )
@@ -93,8 +94,8 @@ class _DerivedPlan(native.PlanBase):
 class DerivedLaunch(CompiledLaunch):
     """Launches `program`, whose argument block is that of `launch` followed by `extra`. It compiles when it first runs.
 
-    `suffix` goes after the kernel's name in a profile. `arrays` replace those of `launch`, and `grid` its grid. On a
-    device that interprets, it runs as code for the CPU.
+    `suffix` goes after the kernel's name in a profile. `arrays` replace those of `launch`, and `grid` its grid and its
+    group. On a device that interprets, it runs as code for the CPU.
     """
 
     def __init__(
@@ -111,7 +112,9 @@ class DerivedLaunch(CompiledLaunch):
         values = (*source._with(iter(own)), *extra)
         own = [*own, *(array for _, array in operands.arrays_in("", tuple(extra)))]
         super().__init__(source._kernel, source._plan, values, own, grid or source.grid)
-        self.name, self._program, self._cache = f"{source.name} {suffix}", program, _cache_of(source.program)
+        self.name, self._program, self._cache = f"{source.name} {suffix}".rstrip(), program, _cache_of(source.program)
+        group = source.group if isinstance(source, DerivedLaunch) else source._plan.signature.group
+        self.group: extents.Extent | None = None if grid else group
         if (written := self._cache.get(program)) is None:
             plans.check_count(self.name, values)
             written = self._cache[program] = bytes(map(program.written.__contains__, program.buffers[: len(own)]))
@@ -121,8 +124,13 @@ class DerivedLaunch(CompiledLaunch):
     def program(self) -> ir.Program:
         return self._program
 
+    def words(self) -> Sequence[int]:
+        """The argument block. It compiles nothing."""
+        plan = cached(self, "layout", lambda _: _DerivedPlan(None, self))
+        return memoryview(plan.encode(self._with(iter(self.arrays)), self._grid)[0]).cast("q")
+
     def _loaded(self, workspace: Workspace) -> _DerivedPlan:
-        key = self._program, workspace, self._plan.signature.group
+        key = self._program, workspace, self.group
         plan: _DerivedPlan | None = self._cache.get(key)
         if plan is None or not plan.live:
             workspace.admit()

@@ -42,7 +42,7 @@ def _settle(launch: CompiledLaunch, tracked: Sequence[bool]) -> tuple[Activity, 
     pairs = [
         pair
         for pair in itertools.combinations(range(len(buffers)), 2)
-        if (floats[pair[0]] or floats[pair[1]]) and _overlap(launch.arrays[pair[0]], launch.arrays[pair[1]])
+        if (floats[pair[0]] or floats[pair[1]]) and overlap(launch.arrays[pair[0]], launch.arrays[pair[1]])
     ]
     while True:
         activity = cached(launch, ("activity", sources), lambda program: analyse(program, sources))  # noqa: B023
@@ -57,11 +57,11 @@ def _settle(launch: CompiledLaunch, tracked: Sequence[bool]) -> tuple[Activity, 
         sources = tuple(wider)
 
 
-def _overlap(one: Any, other: Any) -> bool:
+def overlap(one: Any, other: Any) -> bool:
     if isinstance(one, View) and isinstance(other, View):
         if one._block is not other._block or one._low >= other._high or other._low >= one._high:
             return False
-        one, other = _outline(one), _outline(other)
+        one, other = outline(one), outline(other)
     elif isinstance(one, View) or isinstance(other, View):
         return False
     try:
@@ -70,7 +70,7 @@ def _overlap(one: Any, other: Any) -> bool:
         return True
 
 
-def _outline(array: View) -> Any:
+def outline(array: View) -> Any:
     """A host array with the same layout, which is never read. An address may be 0, so all are moved."""
     return host.view_at(Layout(array._address + 4096, array.shape, array.strides), array.dtype, array)
 
