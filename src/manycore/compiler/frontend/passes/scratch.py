@@ -29,7 +29,7 @@ _MONOTONIC: dict[str, Callable[[int, int], int]] = {
 def place_arrays(program: ir.Program, notes: SweepNotes) -> None:
     if not notes.shapes:
         return
-    bounds = _Bounds(program, notes)
+    bounds = LengthBounds(program, notes)
     fused = fusion.choose(program.body, notes, lambda buffer: bounds.length(buffer)[0] is not None)
     for op in ir.operations(program.body):
         if op.code == "store" and (buffer := op.buffer) in notes.shapes and buffer not in fused and not buffer.length:
@@ -56,7 +56,7 @@ def _too_large(notes: SweepNotes, position: ir.Position | None) -> Refusal:
     )
 
 
-class _Bounds:
+class LengthBounds:
     """Interval arithmetic on the lengths of scratch arrays."""
 
     def __init__(self, program: ir.Program, notes: SweepNotes) -> None:

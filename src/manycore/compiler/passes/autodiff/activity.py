@@ -135,7 +135,7 @@ def _check(program: ir.Program, op: Op, active: set[Holder], tracked: Sequence[B
     elif op.code == "atomic_add" and is_active:
         problem = "what mc.atomic_add returns from a tracked array depends on the order of the work-items"
         problem, hint = f"{problem}, so it has no derivative", _STOP
-    elif op.code in opcodes.ATOMICS and op.code != "atomic_add":
+    elif op.code in opcodes.ATOMICS and op.code != "atomic_add" and not op.relaxed:  # an adjoint's exchange is
         problem = f"mc.{op.code} has no derivative, and `{op.buffer.name}` or the value is tracked"
         hint = f"Use mc.atomic_add, a group function or a reduction. {_STOP}"
     else:

@@ -1,0 +1,186 @@
+"""Derives from a kernel the programs that its gradient takes, as drafts whose tables are yet to be placed."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from manycore.compiler import ir
+from manycore.compiler.analysis.uses import regions_in, used_values
+from manycore.compiler.ir import Block, Buffer, Op, opcodes
+from manycore.compiler.passes.autodiff.activity import Activity, analyse, refusal
+from manycore.compiler.passes.autodiff.reverse.adjoints import transpose, widened
+from manycore.compiler.passes.autodiff.reverse.nesting import unnest
+from manycore.compiler.passes.autodiff.reverse.placing import Placement, place
+from manycore.compiler.passes.autodiff.reverse.pruning import prune, writers_in
+from manycore.compiler.passes.autodiff.reverse.replay import Mode, Replay, Scope
+from manycore.compiler.passes.autodiff.reverse.sizes import Bounds
+from manycore.compiler.passes.autodiff.reverse.survey import Journal, Survey
+from manycore.compiler.passes.autodiff.reverse.tables import Column, Extent, Table, Tally, tabulate
+from manycore.compiler.passes.autodiff.shadows import add_shadows
+from manycore.compiler.passes.loops.counting import count_loops
+from manycore.compiler.passes.rewriter import Rewriter
+from manycore.compiler.stack import deep_stack
+
+
+class Draft:
+    """A program with tables. `tallied` has the extents whose rows it counts."""
+
+    def __init__(self, program: ir.Program, tallied: Sequence[Extent] = ()) -> None:
+        self.program, self.tallied = program, tallied
+        self.operations = list(ir.operations(program.body))
+        self._placed: dict[Hashable, ir.Program] = {}
+
+    @property
+    def recalled(self) -> list[Column]:
+        return [op.attribute for op in self.operations if isinstance(op.attribute, Column) and op.result]
+
+    @property
+    def read(self) -> set[Buffer]:
+        """The buffers of which more than the shape matters."""
+        axes = [op.attribute for op in self.operations if op.code == "stride"]
+        loaded = {op.buffer for op in self.operations if op.code in opcodes.MEMORY}
+        return loaded | {axis.buffer for axis in axes if isinstance(axis, ir.ArrayAxis)}
+
+    @cached_property
+    def is_repeatable(self) -> bool:
+        """Whether it leaves the arrays as they were, and would count the same again."""
+        used, writes = used_values(self.program.body), [op for op in self.operations if op.code in opcodes.WRITES]
+        return all(op.buffer.space != "global" and op.result not in used and op.code in _ORDERLESS for op in writes)
+
+    def placed(self, *groups: tuple[Sequence[Table], Placement]) -> ir.Program:
+        key = tuple(placement for _, placement in groups)
+        if key not in self._placed:
+            self._placed.setdefault(key, place(self.program, groups, self.tallied))
+        return self._placed[key]
+
+
+_ORDERLESS = opcodes.WRITES - {"atomic_exchange", "atomic_cas"}
+
+
+class Reversal:
+    """The reverse mode of one kernel.
+
+    `overlaps` has the pairs of arrays that share memory, by their numbers. The shadows of those in `staged` are
+    aligned, and hold no 16-bit floats.
+
+    - `backward` takes the kernel's arguments, the shadows of those in `shadowed`, and then `journal` and `tables`.
+    - `recorder` runs in place of the kernel if `journal` is not empty, and takes those tables.
+    """
+
+    @deep_stack()
+    def __init__(
+        self, activity: Activity, overlaps: Collection[tuple[int, int]] = (), staged: Collection[int] = ()
+    ) -> None:
+        arrays = [buffer for buffer in activity.program.buffers if buffer.space == "global"]
+        tidy = count_loops(_Tidier().rewrite(activity.program))
+        self.activity = analyse(tidy, [buffer in activity.buffers for buffer in arrays])
+        aliases: dict[Buffer, list[Buffer]] = {}
+        for one, other in (*overlaps, *(pair[::-1] for pair in overlaps)):
+            aliases.setdefault(arrays[one], []).append(arrays[other])
+        self._survey, self._columns = Survey(self.activity, aliases), dict[Hashable, Column]()
+        self.backward = self._transposed([arrays[number] for number in staged])
+        has_float64, recalled = tidy.has_float64, dict.fromkeys(self.backward.recalled)
+        self.tables = tabulate((x for x in recalled if x.extent.journal is not Journal.LAUNCH), has_float64)
+        self.bounds = Bounds(self._survey)
+        is_open = not all(self.bounds.constant(table.extent) for table in self.tables)
+        # They take the kernel's arguments and the tables of `journal`. The first counts roughly, but quickly.
+        self.counters = self._counters(Mode.SWEEP, self.tables) if is_open else []
+        drafts = [self.backward, *self.counters]
+        recalled = dict.fromkeys(column for draft in drafts for column in draft.recalled)
+        self.journal = tabulate((x for x in recalled if x.extent.journal is Journal.LAUNCH), has_float64)
+        read = set().union(*(draft.read for draft in drafts))
+        self.shadowed = [number for number, buffer in enumerate(arrays) if buffer in self.activity.buffers]
+        self.needs = tuple(buffer in read for buffer in arrays)
+
+    def _transposed(self, staged: Collection[Buffer]) -> Draft:
+        program, shadows = add_shadows(self.activity)
+        for op in self._survey.operations:
+            if op.code == "atomic_exchange" and op.buffer in shadows:
+                problem = "several work-items may store to one element here, so reverse mode can't go over it twice"
+                raise refusal(program, op.position, problem, "Use mc.jvp over mc.grad")
+        for buffer, shadow in shadows.items():
+            if buffer.space != "global" or buffer in staged:
+                shadow.type, shadow.is_dense = widened(shadow.type), shadow.is_dense and buffer.type.is_half
+                shadow.unit = shadow.type.size
+        replay = Replay(self._survey, self._columns)
+        body = transpose(replay, shadows)
+        repeated = {op for op, _ in replay.barriers}
+
+        def is_root(op: Op) -> bool:
+            return (op.code == "barrier" and op not in repeated) or _writes_global(op)
+
+        return Draft(self._pruned(program, replay, body, is_root))
+
+    def _replayed(self, mode: Mode, is_root: Callable[[Op], bool], tallied: Sequence[Extent], is_rough: bool) -> Draft:
+        replay = Replay(self._survey, self._columns, is_rough)
+        (scope := Scope(replay, self._survey.body.body, mode)).run()
+
+        def is_kept(op: Op) -> bool:
+            return op.attribute.extent in tallied if isinstance(op.attribute, Tally) else is_root(op)
+
+        return Draft(self._pruned(self.activity.program, replay, replay.finish(scope.build.region), is_kept), tallied)
+
+    def _pruned(self, program: ir.Program, replay: Replay, body: Block, is_root: Callable[[Op], bool]) -> ir.Program:
+        writers = writers_in(body, self._survey.aliases)
+        own = [buffer for buffer in self.activity.program.buffers if buffer.space != "local" and buffer in writers]
+        for barrier, buffer in replay.barriers:
+            for each in [buffer] if buffer else own:
+                writers[each].append(barrier)
+        prune(body, filter(is_root, ir.operations(body)), writers)
+        for region in regions_in(body):
+            pairs = itertools.pairwise([None, *region.nodes])
+            region.nodes = [node for last, node in pairs if node and not (_is_barrier(last) and _is_barrier(node))]
+        for op in ir.operations(body):
+            if isinstance(op.attribute, Buffer):
+                op.attribute = replay.twins.get(op.attribute, op.attribute)
+        unnest(body)
+        return replace(program, body=body)
+
+    def _counters(self, mode: Mode, tables: Iterable[Table]) -> list[Draft]:
+        levels = [True, False] if self.bounds.has_early_ends else [False]
+        return [self._replayed(mode, lambda op: op.code == "check", _extents(tables), is_rough) for is_rough in levels]
+
+    @cached_property
+    @deep_stack()
+    def journal_counters(self) -> list[Draft]:
+        """Like `counters`, for `journal`. They take the kernel's arguments, and may write its arrays."""
+        return self._counters(Mode.RECORD, self.journal)
+
+    @cached_property
+    def recorder(self) -> Draft:
+        return self._recording(())
+
+    @cached_property
+    def counting_recorder(self) -> Draft:
+        return self._recording(_extents(self.journal))
+
+    @deep_stack()
+    def _recording(self, tallied: Sequence[Extent]) -> Draft:
+        kept = {column for table in self.journal for column in table.columns}
+
+        def is_root(op: Op) -> bool:
+            is_report = op.opcode.effect is opcodes.Effect.REPORTS and op.attribute is not None
+            return is_report or op.code == "barrier" or _writes_global(op) or op.attribute in kept
+
+        return self._replayed(Mode.RECORD, is_root, tallied, is_rough=False)
+
+
+class _Tidier(Rewriter):
+    """Merges equal operations, and loads with the stores before them. Branches stay, since only one arm is reversed."""
+
+    flatten_cost = 0
+
+
+def _extents(tables: Iterable[Table]) -> list[Extent]:
+    return list(dict.fromkeys(table.extent for table in tables if table.extent.loop))
+
+
+def _writes_global(op: Op) -> bool:
+    return op.code in opcodes.WRITES and op.buffer.space == "global"
+
+
+def _is_barrier(node: ir.Node | None) -> bool:
+    return isinstance(node, Op) and node.code == "barrier"
