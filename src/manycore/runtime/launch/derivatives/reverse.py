@@ -15,7 +15,7 @@ from manycore.runtime.copies import transfer
 from manycore.runtime.launch import commands
 from manycore.runtime.launch.derivatives import staging
 from manycore.runtime.launch.derivatives.accumulation import accumulating
-from manycore.runtime.launch.derivatives.derived import DerivedLaunch, cached, compiled
+from manycore.runtime.launch.derivatives.derived import DerivedLaunch, cached
 from manycore.runtime.launch.derivatives.flows import activity_of, overlap
 from manycore.runtime.launch.derivatives.scratch import Scratch, Sizer
 from manycore.runtime.launch.launches import CompiledLaunch
@@ -51,10 +51,10 @@ class Adjoint:
 
     def run_forward(self, state: StreamState) -> None:
         """Issues the launch, or one with the same effect that also writes down what can't be computed again."""
-        reversal, launch = self._reversal, compiled(self._launch)
+        reversal, launch = self._reversal, self._launch
         if not reversal.journal or not math.prod(launch.grid):
-            return commands.issue(self._launch, state)
-        sizer = Sizer(launch, state.device, reversal.journal, reversal.bounds, outlast=True)
+            return commands.issue(launch, state)
+        sizer = Sizer(self._bare(launch.arrays), state.device, reversal.journal, reversal.bounds, outlast=True)
         if (journal := sizer.by_bounds()) is None:
             return self._count_and_record(sizer, state)
         self._journal = journal
@@ -108,7 +108,7 @@ class Adjoint:
             return
         given = {number: shadow for number in reversal.shadowed if (shadow := adjoints[number]) is not None}
         assert len(given) == len(reversal.shadowed), "a tracked array has no adjoint"
-        launch = DerivedLaunch(self._launch, compiled(self._launch).program, (), "", self._completed(arrays, state))
+        launch = self._bare(self._completed(arrays, state))
         journal, scratch = (reversal.journal, self._journal.placement), self._scratch(launch, state)
         program = reversal.backward.placed(journal, (reversal.tables, scratch.placement))
         groups = [[number for number in group if number in given] for group in self._staged]
@@ -117,6 +117,10 @@ class Adjoint:
             adjoint = DerivedLaunch(self._launch, program, extra, "backward", launch.arrays)
             for command in accumulating(adjoint, range(len(arrays), len(arrays) + len(shadows))):
                 commands.issue(command, state)
+
+    def _bare(self, arrays: Sequence[Any]) -> DerivedLaunch:
+        """A launch that is never issued, and tells the argument block for these arrays."""
+        return DerivedLaunch(self._launch, self._reversal.activity.program, (), "", arrays)
 
     def _completed(self, arrays: Sequence[Any], state: StreamState) -> list[Any]:
         """With a stand-in of the same shape for each array that is not needed."""

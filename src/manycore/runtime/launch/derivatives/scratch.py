@@ -18,7 +18,6 @@ from manycore.runtime import creation, recording
 from manycore.runtime.copies import transfer
 from manycore.runtime.devices.device import Device
 from manycore.runtime.launch.derivatives.derived import DerivedLaunch
-from manycore.runtime.launch.launches import CompiledLaunch
 from manycore.runtime.memory.views import View
 
 _HOST_LOCAL_BYTES, _GPU_LOCAL_BYTES = 64 * 1024, 512  # of one work-item's tables in local memory
@@ -38,7 +37,7 @@ class Sizer:
     """Finds room for some tables. If they need not outlast the launch, small ones go to local memory."""
 
     def __init__(
-        self, launch: CompiledLaunch, device: Device, tables: Sequence[Table], bounds: Bounds, outlast: bool
+        self, launch: DerivedLaunch, device: Device, tables: Sequence[Table], bounds: Bounds, outlast: bool
     ) -> None:
         self.launch, self.device, self.tables, self.bounds = launch, device, tables, bounds
         self.items = math.prod(launch.grid)
@@ -50,7 +49,7 @@ class Sizer:
         extents = {table.extent: self.bounds.constant(table.extent) for table in self.tables}
         if None not in extents.values():
             return self.arranged(extents, None)
-        words = DerivedLaunch(self.launch, self.launch.program, (), "").words()
+        words = self.launch.words()
         rows = {extent: known or self.bounds.most(extent, words) for extent, known in extents.items()}
         return (
             self.arranged(rows, None)

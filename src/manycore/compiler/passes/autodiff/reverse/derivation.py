@@ -129,7 +129,7 @@ class Reversal:
         for barrier, buffer in replay.barriers:
             for each in [buffer] if buffer else own:
                 writers[each].append(barrier)
-        prune(body, filter(is_root, ir.operations(body)), writers)
+        prune(body, [op for op in ir.operations(body) if is_root(op)], writers)
         for region in regions_in(body):
             pairs = itertools.pairwise([None, *region.nodes])
             region.nodes = [node for last, node in pairs if node and not (_is_barrier(last) and _is_barrier(node))]

@@ -176,7 +176,7 @@ class _Nester:
         return self.either(outcome.flags[node], [rest, lambda: _Outcome(_sure(others), slots)])
 
     def either(self, condition: Value, arms: Sequence[Callable[[], _Outcome]], old: If | None = None) -> _Outcome:
-        branch = If(condition, position=old and old.position, rarely=old and old.rarely)
+        branch = If(condition, position=old.position, rarely=old.rarely) if old else If(condition)
         outcomes, pairs = list[_Outcome](), dict[tuple[Value, ...], Value]()
         for region, arm in zip(branch.regions, arms, strict=True):
             with self.build.inside(region):

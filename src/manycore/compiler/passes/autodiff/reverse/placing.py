@@ -36,7 +36,7 @@ class Placement(NamedTuple):
 
     capacities: tuple[int, ...] = ()  # for each table, the rows that it has in local memory, or 0 if it is global
     ragged: Type | None = None
-    on_overrun: Literal["fault", "skip"] | None = None  # what saving to a missing row does, if that can happen
+    on_overrun: Literal["fault", "skip"] | None = None  # what saving to a missing row does
 
 
 @deep_stack()

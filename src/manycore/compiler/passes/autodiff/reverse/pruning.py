@@ -33,8 +33,8 @@ def dependences(body: Block, roots: Iterable[Part], writers: Mapping[Buffer, Seq
     sources.update((value, list(values)) for value, values in ir.inflows(body).items())
     for node in ir.constructs(body):
         inner = [each for region in node.regions for each in region.nodes]
-        for part in (*inner, *node.results, *(node.parameters if isinstance(node, Loop) else ())):
-            sources[part].append(node)
+        for own in (*inner, *node.results, *(node.parameters if isinstance(node, Loop) else ())):
+            sources[own].append(node)
     found, pending = set[Part](), list(roots)
     while pending:
         if (part := pending.pop()) in found:

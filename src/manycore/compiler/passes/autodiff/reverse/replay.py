@@ -88,7 +88,7 @@ class Scope:
         self.parent, self.is_reversed = parent, is_reversed
         self.build = ControlBuilder(Region())
         self.values: dict[Value, Value] = {}
-        self.loop: Loop | None = parent and parent.loop
+        self.loop: Loop | None = parent.loop if parent else None
         # The number of this iteration among all that the work-item runs of `loop`, as each journal knows it.
         self.rows: dict[Journal, Value] = parent.rows if parent else dict.fromkeys(Journal, ZERO)
         self.twins: dict[Buffer, Buffer] = parent.twins if parent else {}
@@ -132,7 +132,7 @@ class Scope:
         return self.mapped(loop.parameters)
 
     def first_rows(self, loop: Loop) -> dict[Journal, Value]:
-        """The rows of the loop's first iteration, unless this scope must count them."""
+        """The rows of the loop's first iteration. Where they are irregular, whoever writes a journal counts them."""
         if self.loop is None:
             return self.rows
         if self.survey.is_regular(loop):
@@ -227,13 +227,12 @@ class Scope:
 
     def _loop(self, old: Loop, body: Scope) -> tuple[Value, ...]:
         build, cursor, counter = self.build, None, Value(I64)
-        if self.mode is Mode.PURE or self.loop is None or self.survey.is_regular(old):
-            first_rows = self.first_rows(old)
-        else:
+        first_rows, journal = self.first_rows(old), _WRITTEN_IN.get(self.mode)
+        if journal and self.loop and not self.survey.is_regular(old):
             cursor = Buffer("", I32, "local", I32.size, length=1)
             self.replay.prologue.effect("store", ZERO, Const(I32, 0), attribute=cursor)
-            first_rows = dict.fromkeys(Journal, build.op("cast", build.op("load", ZERO, attribute=cursor), type=I64))
-            self._save(old, first_rows[Journal.LAUNCH], _WRITTEN_IN[self.mode])
+            first_rows[journal] = build.op("cast", build.op("load", ZERO, attribute=cursor), type=I64)
+            self._save(old, first_rows[journal], journal)
         new = replace(old, initial=self.mapped(old.initial), count=old.count and self.value(old.count))
         new.parameters, new.counter = body.enter(old, counter, first_rows), counter
         new.body, new.results = body.build.region, values_like(old.results)
@@ -242,14 +241,14 @@ class Scope:
             save(body.build, self.replay.checkpoint(old, parameter), counter, body.value(parameter))
         new.body.exit = Exit(new, body.run())
         build.append(new)
-        if self.mode is not Mode.PURE:
+        if journal:
             is_counted = not isinstance(old, Until) or (self.replay.is_rough and old.count is not None)
             iterations = _held(build, self._iterations(old) if is_counted else new.results[-2])
-            rows = _held(build, build.add(first_rows[Journal.LAUNCH], build.op("cast", iterations, type=I64)))
+            rows = _held(build, build.add(first_rows[journal], build.op("cast", iterations, type=I64)))
             if cursor:
                 build.effect("store", ZERO, rows, attribute=cursor)
-            for journal, count in ((None, iterations), (_WRITTEN_IN[self.mode], rows)):
-                build.effect("store", count, attribute=Tally("", I32, "local", I32.size, extent=Extent(old, journal)))
+            for extent, count in ((Extent(old, None), iterations), (Extent(old, journal), rows)):
+                build.effect("store", count, attribute=Tally("", I32, "local", I32.size, extent=extent))
         return new.results
 
     def _iterations(self, loop: Loop) -> Value:
