@@ -63,6 +63,9 @@ typedef struct {
     Py_ssize_t arrays;
     Py_ssize_t exposed; /* the number of views that the host has of it */
     unsigned long long authors; /* a bit for each thread whose queued work went into its contents, however indirectly */
+    PyObject *watch;       /* what gradients know of its contents, until its last array is gone. NULL if nothing */
+    unsigned long tracker; /* with a watch: the only thread that may use it unseen, or 0 for any */
+    char is_kept;          /* with a watch: whether something must be saved before a write */
     char closed, has_pointers;
     Py_ssize_t use_count;
     Use *uses;
@@ -111,7 +114,7 @@ extern PyObject *exchange_apis; /* a class of tensors -> its __dlpack_c_exchange
 extern PyObject *tensor_dtypes; /* DLPack's code << 8 | bits -> dtype */
 extern PyObject *guest_blocks;  /* DLPack's device type << 32 | number -> that device's block of foreign memory */
 extern PyObject *profiles;      /* a list; launches are timed while it has any */
-extern PyObject *recorders;     /* for each thread that is capturing a graph, what records its commands */
+extern PyObject *recorders;     /* for each thread that is capturing or taking a gradient, what takes its commands */
 extern PyObject *in_flight;     /* a list of blocks that the host can see, and that may have pending work */
 extern PyObject *thread_bits;   /* for each thread that has queued work, its bit among authors */
 extern PyObject *submissions;   /* a set with a number for each launch that a queue is being handed */

@@ -37,7 +37,7 @@ StreamState *choose_state(PyObject *stream, PyObject *device) {
     return (StreamState *)state;
 }
 
-/* Whether the calling thread may be capturing a graph. */
+/* Whether the calling thread may be capturing a graph or taking a gradient. */
 bool is_recording(void) {
     if (!PyDict_GET_SIZE(recorders)) return false;
     PyObject *thread = PyLong_FromUnsignedLong(PyThread_get_thread_ident());
@@ -80,6 +80,8 @@ bool is_ready(const ArrayLeaf *array, const StreamState *state, bool writes) {
     if (writes && !array->writable) return false;
     if (!block) return state->takes_host && !PyList_GET_SIZE(in_flight);
     if (block->device != state->device || block->closed || (block->exposed && !state->immediate)) return false;
+    if (block->watch && ((writes && block->is_kept) || (block->tracker && block->tracker != PyThread_get_thread_ident())))
+        return false;
     for (Py_ssize_t n = 0; n < block->use_count; n++) {
         const Use *use = &block->uses[n];
         if (must_wait(state, use) && conflicts(use, array->low, array->high, writes)) return false;
@@ -312,6 +314,7 @@ static void block_dealloc(Block *self) {
     Py_XDECREF(self->device);
     Py_XDECREF(self->memory);
     Py_XDECREF(self->bin);
+    Py_XDECREF(self->watch);
     Py_TYPE(self)->tp_free(self);
 }
 
@@ -332,6 +335,9 @@ PyTypeObject BlockType = {
         {"device", T_OBJECT, offsetof(Block, device)},
         {"memory", T_OBJECT, offsetof(Block, memory)},
         {"bin", T_OBJECT, offsetof(Block, bin)},
+        {"watch", T_OBJECT, offsetof(Block, watch)},
+        {"tracker", T_ULONG, offsetof(Block, tracker)},
+        {"is_kept", T_BOOL, offsetof(Block, is_kept)},
         {"address", T_LONGLONG, offsetof(Block, address)},
         {"arrays", T_PYSSIZET, offsetof(Block, arrays), READONLY},
         {"lent_low", T_LONGLONG, offsetof(Block, lent_low)},

@@ -137,7 +137,8 @@ static PyObject *view_over(PyObject *unused, PyObject *args) {
 
 static void view_dealloc(View *self) {
     Block *block = self->block;
-    if (--block->arrays == 0 && block->bin && PyList_Check(block->bin)) {
+    if (--block->arrays == 0) Py_CLEAR(block->watch);
+    if (block->arrays == 0 && block->bin && PyList_Check(block->bin)) {
         block->authors = 0;
         if (PyList_Append(block->bin, (PyObject *)block) < 0) PyErr_WriteUnraisable(NULL);
     }

@@ -81,6 +81,13 @@ _LATE: dict[str, tuple[str, str | None]] = {
     "Generator": ("manycore.ops.random.generators", "Generator"),
     "default_generator": ("manycore.ops.random.generators", "default_generator"),
     "seed": ("manycore.ops.random.generators", "seed"),
+    "checkpoint": ("manycore.autodiff.checkpoints", "checkpoint"),
+    "custom_vjp": ("manycore.autodiff.custom", "custom_vjp"),
+    "grad": ("manycore.autodiff.transforms", "grad"),
+    "jvp": ("manycore.autodiff.transforms", "jvp"),
+    "stop_gradient": ("manycore.autodiff.custom", "stop_gradient"),
+    "value_and_grad": ("manycore.autodiff.transforms", "value_and_grad"),
+    "vjp": ("manycore.autodiff.transforms", "vjp"),
     "cache": ("manycore.runtime.cache", None),
     "ops": ("manycore.ops", None),
     "info": ("manycore.runtime.info", "info"),
@@ -88,6 +95,9 @@ _LATE: dict[str, tuple[str, str | None]] = {
 
 if TYPE_CHECKING:
     from manycore import ops
+    from manycore.autodiff.checkpoints import checkpoint
+    from manycore.autodiff.custom import custom_vjp, stop_gradient
+    from manycore.autodiff.transforms import grad, jvp, value_and_grad, vjp
     from manycore.ops.random.generators import Generator, default_generator, seed
     from manycore.runtime import cache
     from manycore.runtime.discovery import backends
@@ -157,9 +167,11 @@ __all__ = [
     "bitcast",
     "cache",
     "capture",
+    "checkpoint",
     "copy",
     "current_device",
     "current_stream",
+    "custom_vjp",
     "default_generator",
     "device",
     "device_count",
@@ -171,6 +183,7 @@ __all__ = [
     "from_dlpack",
     "full",
     "global_id",
+    "grad",
     "grid_size",
     "group_all",
     "group_any",
@@ -182,6 +195,7 @@ __all__ = [
     "group_size",
     "group_sum",
     "info",
+    "jvp",
     "kernel",
     "local",
     "local_id",
@@ -202,8 +216,11 @@ __all__ = [
     "set_device",
     "settings",
     "shared",
+    "stop_gradient",
     "synchronize",
+    "value_and_grad",
     "vectorize",
+    "vjp",
     "zeros",
     "zeros_like",
 ]

@@ -55,6 +55,10 @@ class OutOfMemoryError(Error, MemoryError):
     __module__ = "manycore"
 
 
+class GradientError(LaunchError):
+    """Something that would make a gradient wrong."""
+
+
 class ArgumentError(LaunchError, ValueError):
     """A shape, a dtype or another argument that no array can have."""
 

@@ -45,6 +45,9 @@ class BlockBase:
     arrays: int
     lent_low: int
     lent_high: int
+    watch: Any
+    tracker: int
+    is_kept: bool
     exposed: int
     authors: int
     closed: bool

@@ -13,7 +13,7 @@ from manycore.array import operators
 from manycore.array.operators import late, method
 from manycore.errors import ArgumentError, ArgumentTypeError, Error
 from manycore.lang import ArrayAnnotation
-from manycore.runtime import creation
+from manycore.runtime import creation, recording
 from manycore.runtime.copies import transfer
 from manycore.runtime.memory import layout
 from manycore.runtime.memory.host import HostArray
@@ -127,10 +127,12 @@ class Array(View, Generic[_DType, _Shape]):
     def __bool__(self) -> bool:
         if self.size != 1:
             raise ArgumentError(f"an array of shape {self.shape} is neither true nor false. Use `np.all` or `np.any`")
-        return bool(self.item())
+        with recording.unwatched():
+            return bool(self.item())
 
     def __int__(self) -> int:
-        return int(self.item())
+        with recording.unwatched():
+            return int(self.item())
 
     def __float__(self) -> float:
         return float(self.item())
@@ -147,11 +149,13 @@ class Array(View, Generic[_DType, _Shape]):
         return round(self.item()) if digits is None else self.round(digits)
 
     def __format__(self, spec: str) -> str:
-        return super().__format__(spec) if self.ndim else format(self.numpy()[()], spec)
+        with recording.unwatched():
+            return super().__format__(spec) if self.ndim else format(self.numpy()[()], spec)
 
     def __str__(self) -> str:
         """The number, for which it waits, if the array has no axes."""
-        return repr(self) if self.ndim else str(self.numpy())
+        with recording.unwatched():
+            return repr(self) if self.ndim else str(self.numpy())
 
     def __reduce__(self) -> tuple[Any, ...]:
         from manycore.pickling.loaders import load_array
@@ -265,7 +269,8 @@ class Array(View, Generic[_DType, _Shape]):
             state = self.device._current_state()
             if not all(each.poll(last) and not each.attention for each, last in [*states, (state, state.issued)]):
                 return f"Array(<work pending>, {about})"
-            elements = transfer.download(self) if self.size <= _MAX_SHOWN else _corners(self)
+            with recording.unwatched():
+                elements = transfer.download(self) if self.size <= _MAX_SHOWN else _corners(self)
         except Error:
             return f"Array(<unreadable>, {about})"
         threshold = _MAX_SHOWN if self.size <= _MAX_SHOWN else 0

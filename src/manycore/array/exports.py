@@ -73,6 +73,7 @@ def to_dlpack(
     array: Array, stream: Any, max_version: tuple[int, int] | None, wanted: tuple[int, int] | None, copy: bool | None
 ) -> object:
     recording.refuse("lending an array to another library")
+    recording.guard(array, True, "another library, by DLPack")
     array._block.check_open()
     if array.dtype.names:
         raise ExportError('DLPack has no structured types. Export a field, as in `a["mass"]`')

@@ -1,21 +1,79 @@
-"""Tells whether this thread is capturing a graph, in which case its commands go to a recorder and not to a stream."""
+"""Tells what takes this thread's commands in place of a stream: a capture's recorder, or a gradient's watcher.
+
+Watchers stack. Each passes its work on to the next, and the last to the capture, if any, or else to the stream.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from threading import get_ident
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Protocol
 
 from manycore import forks
 from manycore._native.launch import recorders
 
 if TYPE_CHECKING:
     from manycore.runtime.graphs.recorder import Recorder
+    from manycore.runtime.launch.commands import Command
+    from manycore.runtime.memory.host import HostArray
+    from manycore.runtime.memory.views import View
+    from manycore.runtime.streams.state import StreamState
+
+
+class Watcher(Protocol):
+    """Is handed each piece of work, and has it done. Copies and fills come whole, before they are cut into words."""
+
+    capture: Recorder | None
+
+    def issue(self, command: Command, state: StreamState, explicit: bool) -> None: ...
+    def copy(self, target: View, source: View | HostArray, named: StreamState | None) -> None: ...
+    def fill(self, target: View, number: HostArray, named: StreamState | None) -> None: ...
+    def call(self, function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any: ...
+    def allocated(self, array: View) -> None: ...
 
 
 def current() -> Recorder | None:
-    return recorders.get(get_ident())
+    """The recorder of this thread's capture."""
+    first = recorders.get(get_ident())
+    return None if first is None else first.capture
+
+
+def watcher() -> Watcher | None:
+    first = recorders.get(get_ident())
+    return None if first is None or first.capture is first else first
+
+
+def guard(view: View, writes: bool, what: str) -> None:
+    """Comes before a use of memory that no watcher is handed. Saves what a gradient needs, or refuses the use."""
+    if (watch := view._block.watch) is not None:
+        watch.guard(view, writes, what)
+
+
+class Redirection:
+    """Inside `with`, this thread's work goes to the given watcher or recorder, or with None to its streams."""
+
+    __slots__ = ("_before", "_taker")
+
+    def __init__(self, taker: object) -> None:
+        self._taker, self._before = taker, recorders.get(get_ident())
+
+    def __enter__(self) -> None:
+        _install(self._taker)
+
+    def __exit__(self, *_: object) -> None:
+        _install(self._before)
+
+
+def _install(taker: object) -> None:
+    if taker is None:
+        recorders.pop(get_ident(), None)
+    else:
+        recorders[get_ident()] = taker
+
+
+def unwatched() -> Redirection:
+    """For reads that no gradient depends on."""
+    return Redirection(current())
 
 
 def refuse(what: str, hint: str = "Do it before the capture, or after a replay") -> None:
@@ -24,16 +82,9 @@ def refuse(what: str, hint: str = "Do it before the capture, or after a replay")
         recorder.refuse(what, hint)
 
 
-@contextmanager
-def paused() -> Iterator[None]:
+def paused() -> Redirection:
     """Lets the runtime do work of its own at once, in the middle of a capture."""
-    recorder = current()
-    try:
-        recorders.pop(get_ident(), None)
-        yield
-    finally:
-        if recorder is not None:
-            recorders[get_ident()] = recorder
+    return Redirection(None)
 
 
 def refuse_host_array(what: str, hint: str = "Make it an mc.Array before the capture") -> None:

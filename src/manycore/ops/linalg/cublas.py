@@ -140,8 +140,8 @@ def _queue(state: StreamState, a: Buffer, b: Buffer, out: Buffer, alpha: Any, be
                 _invoke(
                     "cublasGemmStridedBatchedEx",
                     *(handle.pointer, left.is_turned, right.is_turned, columns, rows, a.shape[-1]),
-                    *(alpha.tobytes(), b.ptr + in_b, *left.description, a.ptr + in_a, *right.description),
-                    *(beta.tobytes(), out.ptr + in_out, *sums.description),
+                    *(alpha.tobytes(), b._address + in_b, *left.description, a._address + in_a, *right.description),
+                    *(beta.tobytes(), out._address + in_out, *sums.description),
                     *(max(stack), compute, _DEFAULT_ALGORITHM),
                 )
 

@@ -58,6 +58,8 @@ def _state_for(array: View, named: StreamState | None) -> StreamState:
 
 
 def _copy(target: Place, source: Place, named: StreamState | None) -> None:
+    if isinstance(target, View) and (watcher := recording.watcher()):
+        return watcher.copy(target, source, named)
     if isinstance(target, View) and isinstance(source, View):
         source._block.check_open()
         if target.device is source.device:
@@ -89,10 +91,12 @@ def _copy(target: Place, source: Place, named: StreamState | None) -> None:
         _write(target, source.astype(target.dtype, copy=False), state)
         state.synchronize()
     elif isinstance(source, View):
-        state = _state_for(source, named)
-        _read(target, source, state)
-        state.deliver()
-        wait_for(source, writes=False)  # raises the error of the work that wrote it
+        recording.guard(source, False, "a copy on the host (`.numpy()`, `float(a)`, a pickle)")
+        with recording.paused():
+            state = _state_for(source, named)
+            _read(target, source, state)
+            state.deliver()
+            wait_for(source, writes=False)  # raises the error of the work that wrote it
     else:
         if named is not None:
             named.synchronize()
@@ -219,6 +223,8 @@ def fill_with(target: View, number: HostArray, named: StreamState | None) -> Non
     if named is None and _needs_no_order([target], b"\1"):
         target._on_host()[...] = number
         return
+    if watcher := recording.watcher():
+        return watcher.fill(target, number, named)
     state = _state_for(target, named)
     if not target.size:
         return

@@ -12,7 +12,7 @@ import numpy as np
 
 from manycore import hal
 from manycore._native import launch as native
-from manycore.errors import LaunchError
+from manycore.errors import GradientError, LaunchError
 from manycore.runtime import discovery, recording
 from manycore.runtime.dynamo import untraced
 from manycore.runtime.graphs.recorder import Recorder
@@ -59,6 +59,8 @@ class Graph:
     def __enter__(self) -> Graph:
         if recording.current() is not None:
             raise LaunchError("this thread is capturing already. Capture the inner graph first, and replay it here")
+        if recording.watcher() is not None:
+            raise GradientError("a function that is being differentiated can't capture. Capture the gradient's call")
         if self._thread is not None:
             raise LaunchError("a graph is captured only once. `mc.capture()` makes another")
         if self._named is not None:
@@ -98,10 +100,13 @@ class Graph:
             raise LaunchError(f"the stream is on {named.device}, but the graph is on {device}")
         if device is None or not times or not self._recorder.commands:
             return
+        for arrays, writes in ((self._reads, False), (self._writes, True)):
+            for array in arrays:
+                recording.guard(array, writes, "a graph's replay")
         if (outer := recording.current()) is not None:
             outer.extend(self._recorder, int(times))
             return
-        with self._lock:
+        with self._lock, recording.paused():
             self._run(named or device._current_state(), int(times), explicit=named is not None)
 
     def _run(self, state: StreamState, times: int, explicit: bool) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections import defaultdict
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NoReturn
@@ -10,6 +11,7 @@ import numpy as np
 
 from manycore._native import launch as native
 from manycore.errors import LaunchError
+from manycore.runtime import recording
 from manycore.runtime.launch.commands import Command, HostCall
 from manycore.runtime.memory.views import View
 
@@ -55,8 +57,15 @@ class Recorder:
         self.owned: list[View] = []  # keeps the blocks of the capture out of their pools
         self._free: defaultdict[object, list[MemoryBlock]] = defaultdict(list)
 
+    @property
+    def capture(self) -> Recorder:
+        return self
+
     def add(self, command: Command, device: Device) -> None:
         self._require(device, f"`{command.name}`")
+        for array, is_written in zip(command.arrays, command.written, strict=True):
+            recording.guard(array, bool(is_written), "a capture")
+        command = copy.copy(command)  # a watcher may go on to change it
         command.freeze()
         command.arrays = [_without_lease(array) for array in command.arrays]
         self.commands.append(command)
@@ -93,6 +102,7 @@ class Recorder:
             self.owned.append(View._over(block, np.dtype(np.uint8), block.address, (0,), (1,)))
         else:
             free.remove(block)
+            block.watch = None
         if block.workspace.interprets:
             self.commands.append(Allocate(block))
         return block, _Lease(block, free)

@@ -129,6 +129,8 @@ def issue(command: Command, state: StreamState, explicit: bool = False) -> None:
 
     `explicit` tells whether the user named the stream.
     """
+    if recorders and (watcher := recording.watcher()):
+        return watcher.issue(command, state, explicit)
     if (recorder := recording.current()) is not None:
         recorder.add(command, state.device)
         return

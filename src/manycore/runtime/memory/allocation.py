@@ -46,7 +46,10 @@ def allocate(
     recorder = recording.current()
     block, keeper = recorder.allocate(pool, size, memory, state) if recorder else (pool.take(size, memory, state), None)
     address = block.address + -block.address % boundary
-    return View._over(block, dtype, address, shape, layout.dense_strides(shape, dtype.itemsize), True, keeper)
+    array = View._over(block, dtype, address, shape, layout.dense_strides(shape, dtype.itemsize), True, keeper)
+    if watcher := recording.watcher():
+        watcher.allocated(array)
+    return array
 
 
 def boundary_of(alignment: Any) -> int:

@@ -11,6 +11,7 @@ import numpy as np
 from manycore import dtypes
 from manycore._native import launch as native
 from manycore.errors import ArgumentError, DeviceError
+from manycore.runtime import recording
 from manycore.runtime.memory import host, layout
 from manycore.runtime.memory.host import HostArray
 from manycore.runtime.memory.layout import Layout
@@ -70,6 +71,7 @@ class View(native.ViewBase):
     def ptr(self) -> int:
         """The address of the first element on the device. Work that goes through it is yours to order."""
         self._block.check_open()
+        recording.guard(self, True, "`.ptr`")
         if not self._block.has_pointers:
             raise DeviceError(f"memory on {self.device} has no pointers. Copy it with `.numpy()` or `.to(device)`")
         return self._address

@@ -187,6 +187,7 @@ class StreamState(native.StreamStateBase):
         for views, is_write in ((reads, False), (writes, True)):
             for view in views:
                 view._block.check_open()
+                recording.guard(view, is_write, "another library, or the host")
                 for other, ticket in self.hazards(view, is_write):
                     self.follow(other, *other.fence(ticket))
                 if self.immediate and not is_write:
@@ -376,6 +377,7 @@ def _show(output: str) -> None:
 def wait_for(view: View, writes: bool) -> None:
     """Waits on the host until it may read, or write, a view. Raises the errors of the work that it waited for."""
     recording.refuse("a view of an array for NumPy or another library")
+    recording.guard(view, writes, "a view for NumPy or another library")
     view._block.check_open()
     _finish(view._block.uses(view._low, view._high, writes), view._block)
 

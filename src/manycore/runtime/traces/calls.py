@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from manycore._native.launch import OperatorBase
+from manycore.runtime import recording
 from manycore.runtime.dynamo import untraced
 from manycore.runtime.traces import tracing
 
@@ -31,6 +32,8 @@ class Traced(OperatorBase):
     @untraced
     def _run(self, /, *args: Any, **keywords: Any) -> Any:
         """A call that the native path has left to Python."""
+        if watcher := recording.watcher():
+            return watcher.call(self, args, keywords)
         return self._dispatch(*args, **keywords)
 
     @untraced

@@ -92,7 +92,13 @@ def _is_view(value: Any, again: Any) -> bool:
         return value is again or np.may_share_memory(value, again)
     if hasattr(value, "data_ptr"):
         return bool(value.data_ptr() == again.data_ptr())
-    return is_array(value) and (value is again or (hasattr(value, "ptr") and value.ptr == again.ptr))
+    return is_array(value) and (value is again or _is_at_one_place(value, again))
+
+
+def _is_at_one_place(value: Any, again: Any) -> bool:
+    if hasattr(value, "_block"):  # an `mc.Array`, whose `ptr` a gradient would take for an escape
+        return value._block is again._block and value._address == again._address
+    return hasattr(value, "ptr") and value.ptr == again.ptr
 
 
 def _is_library(module: object) -> bool:

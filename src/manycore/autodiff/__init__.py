@@ -1,0 +1,1 @@
+"""Gradients of functions of arrays. Nothing here is imported until one is asked for."""

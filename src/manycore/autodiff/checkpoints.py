@@ -1,0 +1,284 @@
+"""`mc.checkpoint`: the tape keeps a function's inputs and its list of work, and does that work again on the way back.
+
+The work is repeated, and not the Python that asked for it. So a closure that has changed since, a random draw or a side
+effect can't make the second run differ from the first.
+"""
+
+from __future__ import annotations
+
+import copy
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar, cast
+
+import numpy as np
+
+from manycore.autodiff import calls
+from manycore.autodiff.calls import frozen
+from manycore.autodiff.layers import Layer, stack
+from manycore.autodiff.places import Extent, Place, bounds_of, without_repeats
+from manycore.autodiff.saving import Keeper
+from manycore.autodiff.shadows import Sweep
+from manycore.autodiff.tape import Saved, Tape
+from manycore.autodiff.watches import is_private, watched
+from manycore.compiler import ir
+from manycore.errors import ArgumentTypeError
+from manycore.runtime.copies import transfer
+from manycore.runtime.devices.device import Device
+from manycore.runtime.launch import commands
+from manycore.runtime.launch.commands import Command
+from manycore.runtime.launch.derivatives.derived import cached
+from manycore.runtime.launch.launches import CompiledLaunch
+from manycore.runtime.memory.host import HostArray
+from manycore.runtime.memory.views import View
+from manycore.runtime.streams.state import StreamState
+
+import weakref
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+
+class Slot(Extent):
+    """A block that the function uses. The second run has other memory for it."""
+
+    __slots__ = ("imports", "is_new", "is_written", "watch")
+
+    def __init__(self, view: View, is_new: bool) -> None:
+        super().__init__(*bounds_of(view))
+        self.watch = weakref.ref(watched(view))
+        self.is_new = self.is_written = is_new
+        self.imports: set[tuple[Any, ...]] = set()  # if it is not new, the places whose elements the second run has
+
+
+class _Step(NamedTuple):
+    """`work` takes an array for each of `operands`, which is a `Place` or is `Saved`. It writes the first `writes`."""
+
+    work: Callable[..., Any] | None  # None for the tape's keeping of an array
+    operands: Sequence[Any]
+    writes: int
+
+
+def _copy(target: View, source: View) -> None:
+    transfer._copy(target, source, None)
+
+
+def _import(target: View, source: View) -> None:
+    transfer._copy(without_repeats(target), without_repeats(source), None)
+
+
+class Recipe:
+    """The work of one call. On the tape, it marks where the way back leaves the call."""
+
+    outputs = ()
+
+    def __init__(self) -> None:
+        self.steps: dict[int, _Step] = {}
+
+    def go_back(self, sweep: Sweep, number: int) -> None:
+        sweep.recomputed.pop(self, None)
+
+    def prune(self) -> None:
+        """Drops the steps that nothing kept depends on, and with them the inputs that only they need."""
+        needed: set[Slot] = set()
+        for number, step in reversed([*self.steps.items()]):
+            if step.work is None or any(place.extent in needed for place in step.operands[: step.writes]):
+                needed.update(each.extent for each in step.operands if isinstance(each, Place))
+            else:
+                del self.steps[number]
+
+    def run(self, sweep: Sweep) -> dict[int, Saved]:
+        """What the tape would have kept, by the number of its step."""
+        keeper, kept = Keeper(is_open=False), {}
+        steps = self.steps.items()
+        last = {each.extent: number for number, step in steps for each in step.operands if isinstance(each, Place)}
+        memory: dict[Slot, View] = {}
+        unchanged: dict[Place, Saved] = {}  # the inputs that the function only reads need no memory of their own
+
+        def array(operand: Any) -> Any:
+            if not isinstance(operand, Place):
+                return operand.get(sweep)
+            if not operand.extent.is_written:
+                return unchanged[operand].get(sweep)
+            if operand.extent not in memory:
+                memory[operand.extent] = operand.extent.new_memory()
+            return operand.within(memory[operand.extent])
+
+        for number, (work, operands, _) in steps:
+            if work is None:
+                kept[number] = keeper.keep(array(operands[0]), operands[0].extent.device)
+            elif work is _import and not operands[0].extent.is_written:
+                unchanged[operands[0]] = operands[1]
+            else:
+                work(*map(array, operands))
+            for each in operands:
+                if isinstance(each, Place) and last[each.extent] == number:
+                    memory.pop(each.extent, None)
+        return kept
+
+
+class _Recomputed(NamedTuple):
+    recipe: Recipe
+    number: int
+
+    def get(self, sweep: Sweep) -> Any:
+        if self.recipe not in sweep.recomputed:
+            sweep.recomputed[self.recipe] = self.recipe.run(sweep)
+        return sweep.recomputed[self.recipe][self.number].get(sweep)
+
+
+def _repeats(program: ir.Program) -> bool:
+    """Whether each run gives the same results. It doesn't if they depend on which item came first to an atomic."""
+    operations = [*ir.operations(program.body)]
+    used = {value for op in operations for value in op.operands}
+    used.update(value for values in ir.inflows(program.body).values() for value in values)
+    used.update(getattr(node, "condition", None) or getattr(node, "count", None) for node in ir.constructs(program.body))
+    ordered = ("atomic_exchange", "atomic_cas")
+    return not any(op.code in ordered or op.result in used - {None} for op in operations if op.code in ir.opcodes.ATOMICS)
+
+
+def _is_own(array: Any) -> bool:
+    return is_private(array) and array._block.memory is not None
+
+
+class _Scribe(Layer):
+    """Writes a recipe. It stands just below the tape, whose keeping it takes over.
+
+    What can't be done again is not written down. Its results then count as inputs, and are kept.
+    """
+
+    def __init__(self, tape: Tape) -> None:
+        super().__init__()
+        self.outer, self._keep_input = tape.outer, tape.keep
+        self.recipe = Recipe()
+
+    def _add(self, work: Callable[..., Any] | None, written: Sequence[Place], read: Sequence[Any]) -> int:
+        for place in written:
+            place.extent.is_written = True
+        steps = self.recipe.steps
+        steps[len(steps)] = _Step(work, (*written, *read), len(written))
+        return len(steps) - 1
+
+    def _slot(self, array: View, is_new: bool = False) -> Slot:
+        slot: Slot | None = None if is_new else self.extent_of(array)
+        if slot is None:
+            self.adopt(slot := Slot(array, is_new))
+        return slot
+
+    def _operand(self, array: Any, device: Device) -> Any:
+        """Makes sure that the second run has the array's present elements."""
+        if not _is_own(array):
+            return self._keep_input(array, device)
+        slot = self._slot(array)
+        place = slot.place(array)
+        if not slot.is_new and place[1:] not in slot.imports:
+            slot.imports.add(place[1:])
+            steps = self.recipe.steps
+            steps[len(steps)] = _Step(_import, (place, self._keep_input(array, device)), 1)
+        return place
+
+    def _target(self, array: View) -> Place:
+        """For an array that is overwritten whole."""
+        slot = self._slot(array)
+        place = slot.place(array)
+        slot.imports.add(place[1:])
+        return place
+
+    def _lose(self, array: Any) -> None:
+        if (slot := self.extent_of(array)) is not None:
+            self.forget(slot)
+
+    def keep(self, array: Any, device: Device) -> Saved:
+        if not _is_own(array) or self.extent_of(array) is None:
+            return self._keep_input(array, device)
+        return _Recomputed(self.recipe, self._add(None, (), [self._operand(array, device)]))
+
+    def bypassed(self, extent: Slot, view: View, writes: bool, what: str) -> None:
+        if writes:
+            self.forget(extent)
+
+    def allocated(self, array: View) -> None:
+        self._slot(array, is_new=True)
+        super().allocated(array)
+
+    def issue(self, command: Command, state: StreamState, explicit: bool) -> None:
+        arrays, device = command.arrays, state.device
+        order = sorted(range(len(arrays)), key=lambda n: not command.written[n])
+        written = [arrays[n] for n in order[: sum(command.written)]]
+        if isinstance(command, CompiledLaunch) and all(map(_is_own, written)) and cached(command, "repeats", _repeats):
+            again = copy.copy(command)
+            again.freeze()
+            again.arrays = []
+
+            def launch(*arrays: View) -> None:
+                launch = copy.copy(again)
+                launch.arrays = [arrays[order.index(n)] for n in range(len(order))]
+                commands.issue(launch, device._current_state())
+
+            operands = [self._operand(arrays[n], device) for n in order]
+            self._add(launch, operands[: len(written)], operands[len(written) :])
+        else:
+            for array in written:
+                self._lose(array)
+        with self.passing_on():
+            commands.issue(command, state, explicit)
+
+    def copy(self, target: View, source: View | HostArray, named: StreamState | None) -> None:
+        if _is_own(target):
+            operand = self._operand(source, source.device if isinstance(source, View) else target.device)
+            self._add(_copy, [self._target(target)], [operand])
+        with self.passing_on():
+            transfer._copy(target, source, named)
+
+    def fill(self, target: View, number: HostArray, named: StreamState | None) -> None:
+        if _is_own(target):
+            self._add(functools.partial(transfer.fill_with, number=number.copy(), named=None), [self._target(target)], ())
+        with self.passing_on():
+            transfer.fill_with(target, number, named)
+
+    def call(self, function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        call = calls.bind(function, args, keywords)
+        if call is None:
+            return function._dispatch(*args, **keywords)
+        with self.passing_on():
+            found = call.run()
+        arrays = {name: value for name, value in call.arguments.items() if isinstance(value, View | np.ndarray)}
+        results = calls.listed(found)
+        if all(map(_is_own, results)):
+            rest = call._replace(arguments={name: None if name in arrays else frozen(value) for name, value in call.arguments.items()}, out=None)
+            names, count = [*arrays], len(results)
+
+            def work(*given: Any) -> None:
+                again = rest.run(**dict(zip(names, given[count:], strict=True)))
+                for target, result in zip(given[:count], calls.listed(again), strict=True):
+                    _copy(target, result)
+
+            operands = [self._operand(array, results[0].device) for array in arrays.values()]
+            slots = {result._block: self._slot(result, is_new=True) for result in results}
+            self._add(work, [slots[result._block].place(result) for result in results], operands)
+        return found if call.out is None else call.store(found)
+
+
+def checkpoint(function: _F) -> _F:
+    """A function like `function` of which a gradient keeps only the inputs. Its work is done again on the way back.
+
+    If n steps are cut into about √n calls of it, memory grows as √n. It may use and write any arrays.
+    """
+    if not callable(function):
+        raise ArgumentTypeError(f"mc.checkpoint takes a function, not {function!r}")
+
+    @functools.wraps(function)
+    def checkpointed(*args: Any, **keywords: Any) -> Any:
+        tape = next((layer for layer in stack() if isinstance(layer, Tape)), None)
+        if tape is None:
+            return function(*args, **keywords)
+        scribe, before = _Scribe(tape), (tape.outer, tape.keep)
+        tape.entries.append(scribe.recipe)
+        try:
+            tape.outer, tape.keep = scribe, scribe.keep
+            return function(*args, **keywords)
+        finally:
+            tape.outer, tape.keep = before
+            scribe.forget_all()
+            scribe.recipe.prune()
+
+    return cast("_F", checkpointed)

@@ -1,0 +1,170 @@
+"""Reverse mode: a tape notes the work on tracked values while it runs, and goes back over it."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
+
+from manycore._native.launch import may_overlap_itself
+from manycore.autodiff.calls import Derivative
+from manycore.autodiff.layers import Differentiator, before_write
+from manycore.autodiff.places import Place, without_repeats
+from manycore.autodiff.saving import Keeper
+from manycore.autodiff.shadows import Sweep
+from manycore.autodiff.watches import Track
+from manycore.errors import GradientError
+from manycore.runtime import recording
+from manycore.runtime.devices.device import Device
+from manycore.runtime.launch.derivatives.reverse import Adjoint, reverse_launch
+from manycore.runtime.launch.launches import CompiledLaunch
+from manycore.runtime.memory.views import View
+from manycore.runtime.streams.state import StreamState
+
+
+class Saved(Protocol):
+    def get(self, sweep: Sweep) -> Any: ...
+
+
+class Entry(Protocol):
+    @property
+    def outputs(self) -> Sequence[Place]:
+        """What it wrote. If no adjoint has reached any of that, it is passed over."""
+
+    def go_back(self, sweep: Sweep, number: int) -> None: ...
+
+
+class _Launch(NamedTuple):
+    outputs: list[Place]
+    adjoint: Adjoint
+    device: Device
+    saved: list[Saved | None]
+    places: list[Place | None]
+
+    def go_back(self, sweep: Sweep, number: int) -> None:
+        arrays = [None if each is None else each.get(sweep) for each in self.saved]
+        adjoints = [None if place is None else sweep.adjoint(place) for place in self.places]
+        self.adjoint.run_backward(self.device._current_state(), arrays, adjoints)
+
+
+class _Copy(NamedTuple):
+    outputs: tuple[Place]
+    source: Place | None  # None for untracked values
+
+    def go_back(self, sweep: Sweep, number: int) -> None:
+        (target,), source = self.outputs, self.source
+        adjoint = sweep.adjoint(target)
+        if source is not None and source.extent is target.extent:
+            taken = adjoint.copy()
+            adjoint.fill(0)
+            sweep.add(source, taken)
+            return
+        if source is not None:
+            sweep.add(source, adjoint)
+        if target.extent.birth != number:
+            adjoint.fill(0)
+
+
+class _Call(NamedTuple):
+    outputs: list[Place]
+    inputs: list[Place]
+    saved: list[Saved]
+    pull: Callable[[list[Any], list[Any]], Sequence[Any]]
+
+    def go_back(self, sweep: Sweep, number: int) -> None:
+        found = self.pull([each.get(sweep) for each in self.saved], [*map(sweep.adjoint, self.outputs)])
+        for place, cotangent in zip(self.inputs, found, strict=True):
+            if cotangent is not None:
+                sweep.add(place, cotangent)
+
+
+class Tape(Differentiator):
+    def __init__(self) -> None:
+        super().__init__()
+        self.entries: list[Entry] = []
+        self.devices: set[Device] = set()  # of the launches
+        self._keeper = Keeper(is_open=True)
+        self.keep: Callable[[Any, Device], Saved] = self._keeper.keep  # which a checkpoint replaces
+
+    def __exit__(self, kind: object = None, *_: object) -> None:
+        self._keeper.close()
+        super().__exit__(kind)
+
+    def new_track(self, array: View) -> Track:
+        track = super().new_track(array)
+        track.birth = len(self.entries)
+        return track
+
+    def start_from(self, array: View) -> Place:
+        place = self.track(array)
+        place.extent.birth = -1
+        return place
+
+    def source(self, array: View) -> Place:
+        """The place of a tracked array whose adjoint is added to as a whole."""
+        place = self.place_of(array)
+        if not array._is_dense and may_overlap_itself(without_repeats(place.outline())):
+            raise GradientError("the elements of this tracked array overlap. Copy it with a kernel, or by indexing")
+        return place
+
+    def launched(self, launch: CompiledLaunch, tracked: list[bool], after: Sequence[bool], state: StreamState) -> None:
+        launch, arrays, written = copy.copy(launch), launch.arrays, launch.written
+        adjoint = reverse_launch(launch, tracked)
+        saved = [self.keep(array, state.device) if needs else None for array, needs in zip(arrays, adjoint.needs, strict=True)]
+        for array, is_written in zip(arrays, written, strict=True):
+            if is_written:
+                before_write(array)
+        adjoint.run_forward(state)
+        launch.freeze()
+        launch.arrays = []
+        places = self.places(written, arrays, after, state.device)
+        outputs = [place for place, is_written in zip(places, written, strict=True) if place and is_written]
+        self.entries.append(_Launch(outputs, adjoint, state.device, saved, places))
+        self.devices.add(state.device)
+
+    def copied(self, target: View, source: View) -> None:
+        origin = self.source(source)
+        self.entries.append(_Copy((self.track(target),), origin))
+
+    def overwritten(self, target: Place) -> None:
+        self.entries.append(_Copy((target,), None))
+
+    def derived(self, derivative: Derivative, inputs: Sequence[View], results: Sequence[View]) -> None:
+        sources, device = [*map(self.source, inputs)], inputs[0].device
+        saved = [self.keep(array, array.device if isinstance(array, View) else device) for array in derivative.residuals]
+        self.entries.append(_Call([*map(self.track, results)], sources, saved, derivative.pull))
+
+
+class Pullback:
+    """The way back from a function's outputs to its inputs. Complex adjoints are as in `calls`."""
+
+    def __init__(self, tape: Tape, inputs: list[Place], outputs: list[Place | None]) -> None:
+        self._entries, self._inputs, self._outputs = tape.entries, inputs, outputs
+        self._unchecked = tape.devices
+
+    def __call__(self, cotangents: Sequence[Any], is_last: bool = False) -> list[Any]:
+        """The last call frees each entry once it has gone back over it."""
+        if recording.current() is None:
+            for device in self._unchecked:  # the way back checks no index, so no launch may have faulted
+                device._current_state().synchronize()
+            self._unchecked = set()
+        sweep, entries = Sweep(), self._entries if is_last else self._entries[:]
+        for place, cotangent in zip(self._outputs, cotangents, strict=True):
+            if place is not None and cotangent is not None:
+                sweep.add(place, cotangent)
+        while entries:
+            entry = entries.pop()
+            if not entry.outputs or any(map(sweep.reaches, entry.outputs)):
+                entry.go_back(sweep, len(entries))
+            for place in entry.outputs:
+                if place.extent.birth == len(entries):
+                    sweep.shadows.pop(place.extent, None)
+        return [*map(sweep.adjoint, self._inputs)]
+
+
+def pull_back(function: Callable[[], list[Any]], inputs: Sequence[View]) -> tuple[list[Any], Pullback]:
+    """Runs a function that uses `inputs`, each of which has a block to itself, and gives a list of outputs."""
+    with Tape() as tape:
+        places = [*map(tape.start_from, inputs)]
+        outputs = function()
+        return outputs, Pullback(tape, places, [tape.source(each) if tape.tracks(each) else None for each in outputs])

@@ -1,0 +1,122 @@
+"""Nested tuples, lists and dicts of arrays and numbers, and the kinds of array that gradients take and give."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from manycore.autodiff.layers import Differentiator, stack
+from manycore.errors import ArgumentError
+from manycore.runtime import recording
+from manycore.runtime.memory import tensors
+from manycore.runtime.memory.views import View
+from manycore.runtime.traces.buffers import is_tensor
+
+
+def leaves(tree: Any) -> list[Any]:
+    """All that is in it but tuples, lists and dicts."""
+    if isinstance(tree, tuple | list | dict):
+        return [leaf for item in (tree.values() if isinstance(tree, dict) else tree) for leaf in leaves(item)]
+    return [tree]
+
+
+def mapped(function: Callable[[Any], Any], tree: Any) -> Any:
+    if isinstance(tree, dict):
+        like = copy.copy(tree)
+        like.update({key: mapped(function, item) for key, item in tree.items()})
+        return like
+    if isinstance(tree, tuple | list):
+        items = [mapped(function, item) for item in tree]
+        return items if isinstance(tree, list) else tuple.__new__(type(tree), items)
+    return function(tree)
+
+
+def outline(tree: Any) -> Any:
+    """The same nesting, with None for each leaf."""
+    return mapped(lambda _: None, tree)
+
+
+def rebuilt(tree: Any, new_leaves: Iterable[Any]) -> Any:
+    pending = iter(new_leaves)
+    return mapped(lambda _: next(pending), tree)
+
+
+def matched(model: Any, tree: Any, role: str) -> Iterator[Any]:
+    """The leaves of `tree`, in the order of those of `model`, whose nesting it must have. None stands for any part."""
+    if not isinstance(model, tuple | list | dict):
+        yield tree
+    elif tree is None:
+        yield from leaves(outline(model))
+    elif isinstance(model, dict) and isinstance(tree, dict) and model.keys() == tree.keys():
+        for key, item in model.items():
+            yield from matched(item, tree[key], role)
+    elif not isinstance(model, dict) and isinstance(tree, tuple | list) and len(tree) == len(model):
+        for item, other in zip(model, tree, strict=True):
+            yield from matched(item, other, role)
+    else:
+        raise ArgumentError(f"{role} must be nested as {_shown(model)}, but is {_shown(tree)}")
+
+
+def _shown(tree: Any) -> str:
+    return repr(mapped(lambda _: ..., tree)).replace("Ellipsis", "*")
+
+
+Kind = Callable[[Any], Any]  # makes an array or a number of some kind from an `mc.Array`
+
+
+def _as_it_is(array: Any) -> Any:
+    return array
+
+
+def _as_numpy(array: Any) -> Any:
+    return array.numpy()
+
+
+def _as_scalar(array: Any) -> Any:
+    return array.numpy()[()]
+
+
+def _as_number(array: Any) -> Any:
+    return array.item()
+
+
+def _as_host_tensor(array: Any) -> Any:
+    return tensors.over(array.numpy())
+
+
+def _as_tensor(array: Any) -> Any:
+    return tensors.over(array.copy() if min(array.strides, default=0) < 0 or not array._writable else array)
+
+
+def kind_of(value: Any) -> Kind:
+    if isinstance(value, View):
+        return _as_it_is
+    if is_tensor(value):
+        return _as_host_tensor if value.is_cpu else _as_tensor
+    if isinstance(value, np.generic):
+        return _as_scalar
+    if isinstance(value, int | float | complex):
+        return _as_number
+    if not isinstance(value, np.ndarray) and hasattr(value, "__array_namespace__"):
+        namespace = value.__array_namespace__()
+        return lambda array: namespace.asarray(array.numpy())
+    return _as_numpy
+
+
+def kind_of_results(arguments: Iterable[Any]) -> Kind:
+    """As for an operator: `mc.Array`s if an argument is one, else the first other library's, else NumPy's."""
+    kinds = [*map(kind_of, arguments)]
+    others = (kind for kind in kinds if kind not in (_as_numpy, _as_scalar, _as_number))
+    return _as_it_is if _as_it_is in kinds else next(others, _as_scalar)
+
+
+def given_back(kind: Kind, value: Any) -> Any:
+    """An array stays an `mc.Array` while the host can't have it: in a capture, or under an outer transformation."""
+    if not isinstance(value, View) or recording.current() is not None:
+        return value
+    if any(layer.tracks(value) for layer in stack() if isinstance(layer, Differentiator)):
+        return value
+    return kind(value)
