@@ -24,6 +24,8 @@ from manycore.runtime.memory.views import View
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 Arguments = dict[str, Any]
+# From the residuals, the results' cotangents and whether each may be other than zero. It gives None for zeros.
+Pull = Callable[[list[Any], list[Any], list[bool]], Sequence[Any]]
 
 _PLAIN = (int, float, complex, str, type(None), np.generic, np.dtype, type, range, slice, Device)
 
@@ -32,7 +34,7 @@ class Derivative(NamedTuple):
     """The derivative of one call, from its tracked operands to its results of floats."""
 
     residuals: list[Any]  # the arrays that `pull` needs
-    pull: Callable[[list[Any], list[Any]], Sequence[Any]]  # from those and the cotangents. None stands for zeros
+    pull: Pull
     push: Callable[[list[Any]], Sequence[Any]] | None = None  # from tangents, if that is quicker than transposing
 
 
@@ -40,7 +42,7 @@ class Partial(NamedTuple):
     """A function that gives the cotangents of `operands`. Its parameters' names say what it needs.
 
     They are those of the operator, `g` for the result's cotangent, `result`, `NAME_shape` for an operand whose elements
-    it doesn't need, and `wanted` for the names of the tracked operands.
+    it doesn't need, `wanted` for the names of the tracked operands, and `reached` as `Pull` has it.
     """
 
     function: Callable[..., Any]
@@ -52,7 +54,7 @@ class Rule:
     def __init__(self, function: Any) -> None:
         self.function, self.signature = function, inspect.signature(function)
         self.partials: dict[str, Partial] = {}
-        self.is_constant = False  # whether an operand with no partial has a derivative of zero, or else has none
+        self.constant: Sequence[str] = ()  # the operands whose derivative is zero
         # The result is linear in each of these operands, provided that all of `offsets` are None.
         self.linear: Sequence[str] = ()
         self.offsets: Sequence[str] = ()
@@ -77,9 +79,8 @@ def partial(function: Any, operands: str) -> Callable[[_F], _F]:
     return decorate
 
 
-def constant(*functions: Any) -> None:
-    for function in functions:
-        rule_of(function).is_constant = True
+def constant(function: Any, operands: str) -> None:
+    rule_of(function).constant = operands.split()
 
 
 def linear(function: Any, operands: str, offsets: str = "") -> None:
@@ -132,8 +133,8 @@ class Call(NamedTuple):
         return self.out
 
     def check(self, tracked: Sequence[str]) -> None:
-        for name in () if self.rule.is_constant else tracked:
-            if name not in self.rule.partials:
+        for name in tracked:
+            if name not in self.rule.partials and name not in self.rule.constant:
                 raise GradientError(f"{self.name} has no derivative with respect to `{name}`, which is tracked. {HINT}")
 
     def derivative(self, tracked: list[str], result: Any) -> Derivative:
@@ -142,7 +143,7 @@ class Call(NamedTuple):
         known: Arguments = {"wanted": tracked}
         slots: dict[str, int | slice] = {}
         residuals: list[Any] = []
-        for name in {name for each in partials for name in each.needs} - {"g", "wanted"}:
+        for name in {name for each in partials for name in each.needs} - {"g", "wanted", "reached"}:
             value = result if name == "result" else self.arguments[name.removesuffix("_shape")]
             if name.endswith("_shape"):
                 known[name] = None if value is None else np.shape(value) if is_plain(value) else value.shape
@@ -156,8 +157,8 @@ class Call(NamedTuple):
             else:
                 known[name] = frozen(value)
 
-        def pull(kept: list[Any], cotangents: list[Any]) -> list[Any]:
-            values = known | {name: kept[slot] for name, slot in slots.items()}
+        def pull(kept: list[Any], cotangents: list[Any], reached: list[bool]) -> list[Any]:
+            values = known | {"reached": reached} | {name: kept[slot] for name, slot in slots.items()}
             values["g"] = cotangents[0] if len(cotangents) == 1 else cotangents
             found: Arguments = {}
             for each in partials:

@@ -113,7 +113,7 @@ class custom_vjp(gradients.CustomDerivative):
         others = {n: frozen(leaf) for n, leaf in enumerate(parts) if not isinstance(leaf, View)}
         nesting, result_nesting, residual_nesting, count = *map(trees.outline, (args, result, residuals)), len(parts)
 
-        def pull(kept: list[Any], cotangents: list[Any]) -> list[Any]:
+        def pull(kept: list[Any], cotangents: list[Any], reached: list[bool]) -> list[Any]:
             assert backward is not None
             saved, given = map(_read_only, kept), map(conjugated, cotangents)
             with device:

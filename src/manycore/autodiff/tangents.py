@@ -54,7 +54,7 @@ def _transposed(derivative: Derivative, tangents: list[Any], results: Sequence[V
     cotangents = [*map(creation.zeros_like, results)]
 
     def pull() -> list[Any]:
-        pairs = zip(derivative.pull(derivative.residuals, cotangents), tangents, strict=True)
+        pairs = zip(derivative.pull(derivative.residuals, cotangents, [True] * len(results)), tangents, strict=True)
         return [None if found is None else fitted(found, like.shape, like.dtype) for found, like in pairs]
 
     return pull_back(pull, cotangents)[1](tangents, is_last=True)

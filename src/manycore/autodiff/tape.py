@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from manycore._native.launch import may_overlap_itself
-from manycore.autodiff.calls import Derivative
+from manycore.autodiff.calls import Derivative, Pull
 from manycore.autodiff.layers import Differentiator, before_write
 from manycore.autodiff.places import Place, without_repeats
 from manycore.autodiff.saving import Keeper
@@ -69,10 +69,11 @@ class _Call(NamedTuple):
     outputs: list[Place]
     inputs: list[Place]
     saved: list[Saved]
-    pull: Callable[[list[Any], list[Any]], Sequence[Any]]
+    pull: Pull
 
     def go_back(self, sweep: Sweep, number: int) -> None:
-        found = self.pull([each.get(sweep) for each in self.saved], [*map(sweep.adjoint, self.outputs)])
+        reached = [*map(sweep.reaches, self.outputs)]
+        found = self.pull([each.get(sweep) for each in self.saved], [*map(sweep.adjoint, self.outputs)], reached)
         for place, cotangent in zip(self.inputs, found, strict=True):
             if cotangent is not None:
                 sweep.add(place, cotangent)

@@ -164,7 +164,7 @@ class Interpreter:
 def _as_numpy(array: Any) -> Array:
     if isinstance(array, np.ndarray):
         return np.asarray(array)
-    if not hasattr(array, "ptr"):
+    if not hasattr(array, "_address"):
         return np.from_dlpack(array)
     # A global `mc.Array`. Exporting it would count as the host writing it, and would wait for this very launch.
     layout = {"shape": array.shape, "strides": array.strides, "typestr": f"|V{array.dtype.itemsize}"}

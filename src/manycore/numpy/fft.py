@@ -12,7 +12,7 @@ from manycore import dtypes
 from manycore.errors import ArgumentError, ArgumentTypeError
 from manycore.numpy import creation, joining, shapes
 from manycore.numpy.datatypes import floating, real_type
-from manycore.numpy.functions import Call, as_type, composite, mapped, new
+from manycore.numpy.functions import Call, as_type, composite, mapped, new, traced
 from manycore.ops.arithmetic import working_type
 from manycore.ops.axes import around, read_axis
 from manycore.ops.fft import transforms
@@ -25,7 +25,7 @@ __all__ = [
 ]
 # fmt: on
 
-_COMPLEX, _FROM_REAL, _TO_REAL = range(3)
+COMPLEX, FROM_REAL, TO_REAL = range(3)
 
 
 def _whole(name: str, value: Any) -> int:
@@ -46,31 +46,32 @@ def _scale(norm: Any, length: int, is_inverse: bool) -> float:
     return 1 / math.sqrt(length) if norm == "ortho" else 1 / length if is_inverse != (norm == "forward") else 1.0
 
 
-def _along(x: Buffer, n: Any, axis: Any, norm: Any, kind: int, is_inverse: bool) -> Buffer:
+@traced
+def along(x: Buffer, n: Any, axis: Any, norm: Any, kind: int, is_inverse: bool) -> Buffer:
     axis = read_axis(axis, x.ndim)
-    if kind == _FROM_REAL and x.dtype.kind == "c":
+    if kind == FROM_REAL and x.dtype.kind == "c":
         raise ArgumentTypeError(f"a transform of real numbers can't take {x.dtype}")
     given = x.shape[axis]
-    length = _length(n if n is not None else 2 * (given - 1) if kind == _TO_REAL else given)
+    length = _length(n if n is not None else 2 * (given - 1) if kind == TO_REAL else given)
     scale, real = _scale(norm, length, is_inverse), real_type(floating(x.dtype))
     dtype = dtypes.promoted(working_type(real), complex)
-    shape = (*x.shape[:axis], length // 2 + 1 if kind == _FROM_REAL else length, *x.shape[axis + 1 :])
-    result = new(x, shape, working_type(real) if kind == _TO_REAL else dtype)
+    shape = (*x.shape[:axis], length // 2 + 1 if kind == FROM_REAL else length, *x.shape[axis + 1 :])
+    result = new(x, shape, working_type(real) if kind == TO_REAL else dtype)
     if result.size:
         lines, out = x.reshape(around(x.shape, axis)), result.reshape(around(shape, axis))
         with Call("fft", x) as job:
-            if kind == _COMPLEX:
+            if kind == COMPLEX:
                 transforms.complex_to_complex(job, lines, out, is_inverse, scale)
-            elif kind == _FROM_REAL:
+            elif kind == FROM_REAL:
                 transforms.real_to_complex(job, lines, out, length, is_inverse, scale)
             else:
                 transforms.complex_to_real(job, lines, out, dtype, is_inverse, scale)
-    return as_type(result, real) if kind == _TO_REAL else result
+    return as_type(result, real) if kind == TO_REAL else result
 
 
 def _of_one_axis(name: str, kind: int, is_inverse: bool, summary: str) -> Any:
     def body(x: Any, /, n: int | None = None, axis: int = -1, norm: str | None = "backward", out: Any = None) -> Any:
-        return _along(x, n, axis, norm, kind, is_inverse)
+        return along(x, n, axis, norm, kind, is_inverse)
 
     body.__name__ = body.__qualname__ = name
     body.__doc__ = f"{summary} `n` is the number of points, to which the input is cut or padded with zeros."
@@ -91,12 +92,12 @@ def _lengths_and_axes(x: Buffer, s: Any, axes: Any) -> list[tuple[Any, int]]:
 
 def _of_several_axes(name: str, kind: int, is_inverse: bool, default: tuple[int, int] | None = None) -> Any:
     def body(x: Any, /, s: Any = None, axes: Any = default, norm: str | None = "backward", out: Any = None) -> Any:
-        steps = [(n, axis, _COMPLEX) for n, axis in _lengths_and_axes(x, s, axes)]
-        if not steps and kind != _COMPLEX:
+        steps = [(n, axis, COMPLEX) for n, axis in _lengths_and_axes(x, s, axes)]
+        if not steps and kind != COMPLEX:
             raise ArgumentError(f"{name} needs at least one axis")
         steps[-1:] = [(*last[:2], kind) for last in steps[-1:]]
-        for n, axis, own in steps if kind == _TO_REAL else reversed(steps):
-            x = _along(x, n, axis, norm, own, is_inverse)
+        for n, axis, own in steps if kind == TO_REAL else reversed(steps):
+            x = along(x, n, axis, norm, own, is_inverse)
         return x
 
     body.__name__ = body.__qualname__ = name
@@ -104,16 +105,16 @@ def _of_several_axes(name: str, kind: int, is_inverse: bool, default: tuple[int,
     return composite()(body)
 
 
-fft = _of_one_axis("fft", _COMPLEX, False, "The discrete Fourier transform.")
-ifft = _of_one_axis("ifft", _COMPLEX, True, "The inverse of `fft`.")
-rfft = _of_one_axis("rfft", _FROM_REAL, False, "The first half of the transform of real numbers.")
-irfft = _of_one_axis("irfft", _TO_REAL, True, "The inverse of `rfft`.")
-hfft = _of_one_axis("hfft", _TO_REAL, False, "The real transform of a Hermitian signal, given its first half.")
-ihfft = _of_one_axis("ihfft", _FROM_REAL, True, "The inverse of `hfft`.")
-fftn, fft2 = _of_several_axes("fftn", _COMPLEX, False), _of_several_axes("fft2", _COMPLEX, False, (-2, -1))
-ifftn, ifft2 = _of_several_axes("ifftn", _COMPLEX, True), _of_several_axes("ifft2", _COMPLEX, True, (-2, -1))
-rfftn, rfft2 = _of_several_axes("rfftn", _FROM_REAL, False), _of_several_axes("rfft2", _FROM_REAL, False, (-2, -1))
-irfftn, irfft2 = _of_several_axes("irfftn", _TO_REAL, True), _of_several_axes("irfft2", _TO_REAL, True, (-2, -1))
+fft = _of_one_axis("fft", COMPLEX, False, "The discrete Fourier transform.")
+ifft = _of_one_axis("ifft", COMPLEX, True, "The inverse of `fft`.")
+rfft = _of_one_axis("rfft", FROM_REAL, False, "The first half of the transform of real numbers.")
+irfft = _of_one_axis("irfft", TO_REAL, True, "The inverse of `rfft`.")
+hfft = _of_one_axis("hfft", TO_REAL, False, "The real transform of a Hermitian signal, given its first half.")
+ihfft = _of_one_axis("ihfft", FROM_REAL, True, "The inverse of `hfft`.")
+fftn, fft2 = _of_several_axes("fftn", COMPLEX, False), _of_several_axes("fft2", COMPLEX, False, (-2, -1))
+ifftn, ifft2 = _of_several_axes("ifftn", COMPLEX, True), _of_several_axes("ifft2", COMPLEX, True, (-2, -1))
+rfftn, rfft2 = _of_several_axes("rfftn", FROM_REAL, False), _of_several_axes("rfft2", FROM_REAL, False, (-2, -1))
+irfftn, irfft2 = _of_several_axes("irfftn", TO_REAL, True), _of_several_axes("irfft2", TO_REAL, True, (-2, -1))
 
 
 def _frequency(k: Any, first_negative: Any, n: Any, step: Any) -> Any:

@@ -36,7 +36,7 @@ def _count(mask: Buffer) -> Buffer:
 
 
 @traced
-def _keep(mask: Buffer, ends: Buffer, total: int, x: Buffer) -> Buffer:
+def keep_flagged(mask: Buffer, ends: Buffer, total: int, x: Buffer) -> Buffer:
     with Call("indexing", mask, optional=x) as job:
         result = job.scratch(total, np.int64 if x is None else x.dtype)
         if total:
@@ -47,7 +47,7 @@ def _keep(mask: Buffer, ends: Buffer, total: int, x: Buffer) -> Buffer:
 def _masked(mask: View, x: View | None) -> Any:
     """The elements that a mask of their shape keeps, or else its flat places. It waits for their number."""
     ends = _count(mask)
-    return _keep(mask, ends, compression.total(ends), x)
+    return keep_flagged(mask, ends, compression.total(ends), x)
 
 
 @composite("a", waits=True)

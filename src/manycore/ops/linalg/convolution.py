@@ -35,9 +35,7 @@ def conv(
         need_floats(job, x=x, w=w, bias=bias)
         groups = _count_groups(job, x, w, bias, groups)
         taps, lengths = w.shape[2:], x.shape[2:]
-        strides, dilations = _per_axis(job, "stride", stride, 1), _per_axis(job, "dilation", dilation, 1)
-        reaches = [(count - 1) * step + 1 for count, step in zip(taps, dilations, strict=True)]
-        pads = _pads(job, padding, reaches, strides)
+        strides, dilations, reaches, pads = geometry(job, taps, stride, padding, dilation)
         rooms = [length + sum(pad) - reach for length, pad, reach in zip(lengths, pads, reaches, strict=True)]
         if min(rooms) < 0:
             raise refusal(job, f"a padded input of {tuple(reaches)} at least, which is the filters' reach", x=x, w=w)
@@ -59,6 +57,13 @@ def conv(
                 axes,
             )
         return job.finish(result)
+
+
+def geometry(job: Job, taps: Any, stride: Any, padding: Any, dilation: Any) -> tuple[list[Any], ...]:
+    """For each axis: the stride, the dilation, the filters' reach, and the padding at both ends."""
+    strides, dilations = _per_axis(job, "stride", stride, 1), _per_axis(job, "dilation", dilation, 1)
+    reaches = [(count - 1) * step + 1 for count, step in zip(taps, dilations, strict=True)]
+    return strides, dilations, reaches, _pads(job, padding, reaches, strides)
 
 
 def _count_groups(job: Job, x: Buffer, w: Buffer, bias: Buffer | None, given: Any) -> int:
