@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import copy
 import functools
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -32,8 +33,6 @@ from manycore.runtime.launch.launches import CompiledLaunch
 from manycore.runtime.memory.host import HostArray
 from manycore.runtime.memory.views import View
 from manycore.runtime.streams.state import StreamState
-
-import weakref
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
@@ -131,9 +130,13 @@ def _repeats(program: ir.Program) -> bool:
     operations = [*ir.operations(program.body)]
     used = {value for op in operations for value in op.operands}
     used.update(value for values in ir.inflows(program.body).values() for value in values)
-    used.update(getattr(node, "condition", None) or getattr(node, "count", None) for node in ir.constructs(program.body))
+    used.update(
+        getattr(node, "condition", None) or getattr(node, "count", None) for node in ir.constructs(program.body)
+    )
     ordered = ("atomic_exchange", "atomic_cas")
-    return not any(op.code in ordered or op.result in used - {None} for op in operations if op.code in ir.opcodes.ATOMICS)
+    return not any(
+        op.code in ordered or op.result in used - {None} for op in operations if op.code in ir.opcodes.ATOMICS
+    )
 
 
 def _is_own(array: Any) -> bool:
@@ -231,7 +234,9 @@ class _Scribe(Layer):
 
     def fill(self, target: View, number: HostArray, named: StreamState | None) -> None:
         if _is_own(target):
-            self._add(functools.partial(transfer.fill_with, number=number.copy(), named=None), [self._target(target)], ())
+            self._add(
+                functools.partial(transfer.fill_with, number=number.copy(), named=None), [self._target(target)], ()
+            )
         with self.passing_on():
             transfer.fill_with(target, number, named)
 
@@ -244,7 +249,10 @@ class _Scribe(Layer):
         arrays = {name: value for name, value in call.arguments.items() if isinstance(value, View | np.ndarray)}
         results = calls.listed(found)
         if all(map(_is_own, results)):
-            rest = call._replace(arguments={name: None if name in arrays else frozen(value) for name, value in call.arguments.items()}, out=None)
+            rest = call._replace(
+                arguments={name: None if name in arrays else frozen(value) for name, value in call.arguments.items()},
+                out=None,
+            )
             names, count = [*arrays], len(results)
 
             def work(*given: Any) -> None:

@@ -11,15 +11,12 @@ from collections.abc import Iterator, Sequence
 from threading import get_ident
 from typing import Any, Self
 
-import numpy as np
-
 from manycore.autodiff import calls
-from manycore.autodiff.places import Place, fields, is_float
 from manycore.autodiff.calls import Call, Derivative
+from manycore.autodiff.places import Place, fields, is_float
 from manycore.autodiff.watches import HINT, Track, is_private, watch_of, watched
-from manycore.errors import ArgumentError, CompileError, GradientError
+from manycore.errors import CompileError, GradientError
 from manycore.numpy.functions import Function
-from manycore.ops.checks import is_same_kind
 from manycore.runtime import creation, recording
 from manycore.runtime.copies import transfer
 from manycore.runtime.devices.device import Device
@@ -157,7 +154,9 @@ class Differentiator(Layer):
             if not is_tracked:
                 found.append(None)
             elif not array.size:
-                found.append(self.track(creation.empty(array.shape, array.dtype, device=device))._replace(strides=array.strides))
+                found.append(
+                    self.track(creation.empty(array.shape, array.dtype, device=device))._replace(strides=array.strides)
+                )
             else:
                 found.append(self.track(array) if is_written or not self.extent_of(array) else self.place_of(array))
         return found

@@ -111,7 +111,10 @@ class Tape(Differentiator):
     def launched(self, launch: CompiledLaunch, tracked: list[bool], after: Sequence[bool], state: StreamState) -> None:
         launch, arrays, written = copy.copy(launch), launch.arrays, launch.written
         adjoint = reverse_launch(launch, tracked)
-        saved = [self.keep(array, state.device) if needs else None for array, needs in zip(arrays, adjoint.needs, strict=True)]
+        saved = [
+            self.keep(array, state.device) if needs else None
+            for array, needs in zip(arrays, adjoint.needs, strict=True)
+        ]
         for array, is_written in zip(arrays, written, strict=True):
             if is_written:
                 before_write(array)
@@ -132,7 +135,9 @@ class Tape(Differentiator):
 
     def derived(self, derivative: Derivative, inputs: Sequence[View], results: Sequence[View]) -> None:
         sources, device = [*map(self.source, inputs)], inputs[0].device
-        saved = [self.keep(array, array.device if isinstance(array, View) else device) for array in derivative.residuals]
+        saved = [
+            self.keep(array, array.device if isinstance(array, View) else device) for array in derivative.residuals
+        ]
         self.entries.append(_Call([*map(self.track, results)], sources, saved, derivative.pull))
 
 

@@ -19,7 +19,7 @@ from manycore.autodiff.tape import pull_back
 from manycore.errors import ArgumentError, ArgumentTypeError
 from manycore.numpy.datatypes import real_type
 from manycore.ops.jobs import is_array
-from manycore.runtime import creation, discovery, recording
+from manycore.runtime import creation, discovery
 from manycore.runtime.devices.device import Device
 from manycore.runtime.dynamo import untraced
 from manycore.runtime.memory import imports

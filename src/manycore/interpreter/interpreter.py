@@ -168,7 +168,9 @@ def _as_numpy(array: Any) -> Array:
         return np.from_dlpack(array)
     # A global `mc.Array`. Exporting it would count as the host writing it, and would wait for this very launch.
     layout = {"shape": array.shape, "strides": array.strides, "typestr": f"|V{array.dtype.itemsize}"}
-    exporter = SimpleNamespace(__array_interface__={"version": 3, "data": (array._address, False), **layout}, owner=array)
+    exporter = SimpleNamespace(
+        __array_interface__={"version": 3, "data": (array._address, False), **layout}, owner=array
+    )
     dtype: np.dtype[Any] = array.dtype
     return np.asarray(exporter).view(dtype)
 

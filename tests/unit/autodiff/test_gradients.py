@@ -243,4 +243,6 @@ def test_wrong_custom_rules():
 
 
 def test_no_gradient_loads_nothing(python):
-    python("import sys, manycore.numpy as xp\nxp.ones(3).sum()\nassert not any('autodiff' in name for name in sys.modules)")
+    python(
+        "import sys, manycore.numpy as xp\nxp.ones(3).sum()\nassert not any('autodiff' in name for name in sys.modules)"
+    )

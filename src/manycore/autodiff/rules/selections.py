@@ -26,7 +26,10 @@ def _put_along(values: Any, indices: Any, shape: Axes, axis: int) -> Any:
     """Zeros, with the values at distinct indices along an axis."""
     result = xp.zeros(shape, dtype=values.dtype, device=values.device)
     lines, values, indices = (xp.moveaxis(each, axis, -1) for each in (result, values, indices))
-    rows = [xp.arange(n, device=values.device)[(..., *[None] * (len(shape) - 1 - k))] for k, n in enumerate(lines.shape[:-1])]
+    rows = [
+        xp.arange(n, device=values.device)[(..., *[None] * (len(shape) - 1 - k))]
+        for k, n in enumerate(lines.shape[:-1])
+    ]
     indexing.assign(lines, values, *rows, indices, at=0, are_distinct=True)
     return result
 
@@ -78,7 +81,9 @@ def _histogram(g: Any, a: Any, result: Any) -> Any:
 def _has_fixed_bins(arguments: Arguments) -> bool:
     """Other edges depend on the data, and a density on the host's arithmetic."""
     bins = arguments["bins"]
-    is_given = isinstance(bins, View) or (not isinstance(bins, str) and (np.ndim(bins) or arguments["range"] is not None))
+    is_given = isinstance(bins, View) or (
+        not isinstance(bins, str) and (np.ndim(bins) or arguments["range"] is not None)
+    )
     return bool(is_given) and not arguments["density"] and arguments["out"] is None
 
 
