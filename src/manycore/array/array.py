@@ -86,7 +86,10 @@ class Array(View, Generic[_DType, _Shape]):
 
     def fill(self, value: Any, stream: Stream | None = None) -> None:
         """Queues setting every element to a number."""
-        transfer.fill(self, value, stream)
+        if isinstance(value, View) and not value.ndim and recording.watcher():  # on the host it would be lost
+            self[...] = value
+        else:
+            transfer.fill(self, value, stream)
 
     def numpy(self) -> HostArray:
         """A copy on the host. It waits for the work that writes the array, and raises that work's error."""

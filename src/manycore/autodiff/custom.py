@@ -58,7 +58,7 @@ class custom_vjp(gradients.CustomDerivative):
         self.function, self._name = function, getattr(function, "__name__", repr(function))
 
     def defvjp(self, forward: Callable[..., Any], backward: Callable[..., Any]) -> None:
-        """`forward(*args)` gives `(result, residuals)`. `backward(residuals, cotangent)` gives one for each argument."""
+        """`forward(*args)` gives `(result, residuals)`, and `backward(residuals, cotangent)` those of the arguments."""
         if not callable(forward) or not callable(backward):
             raise ArgumentTypeError(f"`defvjp` takes two functions, not {forward!r} and {backward!r}")
         self.forward, self.backward = forward, backward

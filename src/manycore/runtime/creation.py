@@ -73,9 +73,18 @@ def ones(shape: Any, dtype: Any = None, order: str = "C", **placement: Any) -> A
     return filled(empty(shape, dtype, order, **placement), 1)
 
 
+def _may_be_tracked(value: Any) -> bool:
+    """Whether it must not pass through the host, where a gradient would lose it."""
+    return isinstance(value, View) and recording.watcher() is not None
+
+
 def full(shape: Any, fill_value: Any, dtype: Any = None, order: str = "C", **placement: Any) -> Array:
     """An array of one value, which is broadcast. It takes the keywords of `empty`."""
-    value = transfer.converted(fill_value, None if dtype is None else element_type(dtype))
+    element = None if dtype is None else element_type(dtype)
+    if _may_be_tracked(fill_value):
+        (array := empty(shape, element or fill_value.dtype, order, **placement))[...] = fill_value
+        return array
+    value = transfer.converted(fill_value, element)
     array = empty(shape, value.dtype, order, **placement)
     transfer.assign(array, value[()])
     return array
@@ -135,6 +144,8 @@ def asarray(
     if copy is False:
         raise ArgumentError("`copy=False` can't be met. `mc.from_dlpack` shares host memory with the CPU device")
     with importer:
+        if _may_be_tracked(source) and element is not None and transfer.converts_on_device(source, element):
+            source = source.astype(element)
         if not isinstance(source, View) or (element is not None and element != source.dtype):
             source = transfer.converted(data if source is None else source, element)
         is_fortran = order == "F" or (order in ("A", "K") and _has_order(source, "F") and not _has_order(source, "C"))

@@ -79,7 +79,8 @@ add.at(v, i, w) or v; multiply.at(v, i, w) or v; x.__setitem__(mask, s) or x; v.
 x.__setitem__(mask, y[mask]) or x; x[i]; x[i, i]; take(x, i, 1); take_along_axis(x, i[None], 0); x[:, mask[0]]
 cumulative_sum(v, include_initial=True); cumulative_prod(v); prod(x * mask, 0); diff(x, 2, prepend=s); trace(x)
 quantile(x, 0.3, 1); percentile(v, 40); nanquantile(v, 0.3); nanpercentile(v, 40); quantile(v, u[0]); var(z)
-unique(x); unique_all(x); unique_counts(x); unique_inverse(x); unique_values(x); bincount(i, v); sort(x, descending=True)
+unique(x); unique_all(x); unique_counts(x); unique_inverse(x); unique_values(x); bincount(i, v)
+sort(x, descending=True)
 interp(x, cumsum(u[0]) - 1, v); x * argmax(x) * argmin(x) * argsort(x) * searchsorted(sort(v), x) * isin(x, x)
 x * isclose(x, y) + x * (x > y) * all(x) * any(x) * count_nonzero(x) * isfinite(x) * signbit(x) * nanargmax(x)
 astype(x, complex128); asarray(x, complex128); asarray(x, copy=True); array(x); copy(x); ascontiguousarray(x.T)
