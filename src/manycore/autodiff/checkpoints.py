@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import copy
 import functools
+import itertools
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar, cast
@@ -20,7 +21,7 @@ from manycore.autodiff.layers import Layer, stack
 from manycore.autodiff.places import Extent, Place, bounds_of, without_repeats
 from manycore.autodiff.saving import Keeper
 from manycore.autodiff.shadows import Sweep
-from manycore.autodiff.tape import Saved, Tape
+from manycore.autodiff.tape import Record, Saved, Tape
 from manycore.autodiff.watches import is_private, watched
 from manycore.compiler import ir
 from manycore.errors import ArgumentTypeError
@@ -55,10 +56,15 @@ class _Step(NamedTuple):
     work: Callable[..., Any] | None  # None for the tape's keeping of an array
     operands: Sequence[Any]
     writes: int
+    is_kept: bool = False  # whether the tape needs its result
 
 
 def _copy(target: View, source: View) -> None:
     transfer._copy(target, source, None)
+
+
+def _record(tracked: list[bool], launch: CompiledLaunch, state: StreamState) -> Record:
+    return Record(launch, tracked).run(state)
 
 
 def _import(target: View, source: View) -> None:
@@ -80,7 +86,7 @@ class Recipe:
         """Drops the steps that nothing kept depends on, and with them the inputs that only they need."""
         needed: set[Slot] = set()
         for number, step in reversed([*self.steps.items()]):
-            if step.work is None or any(place.extent in needed for place in step.operands[: step.writes]):
+            if step.is_kept or any(place.extent in needed for place in step.operands[: step.writes]):
                 needed.update(each.extent for each in step.operands if isinstance(each, Place))
             else:
                 del self.steps[number]
@@ -102,11 +108,13 @@ class Recipe:
                 memory[operand.extent] = operand.extent.new_memory()
             return operand.within(memory[operand.extent])
 
-        for number, (work, operands, _) in steps:
+        for number, (work, operands, _, is_kept) in steps:
             if work is None:
                 kept[number] = keeper.keep(array(operands[0]), operands[0].extent.device)
             elif work is _import and not operands[0].extent.is_written:
                 unchanged[operands[0]] = operands[1]
+            elif is_kept:
+                kept[number] = work(*map(array, operands))
             else:
                 work(*map(array, operands))
             for each in operands:
@@ -151,14 +159,16 @@ class _Scribe(Layer):
 
     def __init__(self, tape: Tape) -> None:
         super().__init__()
-        self.outer, self._keep_input = tape.outer, tape.keep
+        self.outer, self._store = tape.outer, tape.store
         self.recipe = Recipe()
 
-    def _add(self, work: Callable[..., Any] | None, written: Sequence[Place], read: Sequence[Any]) -> int:
+    def _add(
+        self, work: Callable[..., Any] | None, written: Sequence[Place], read: Sequence[Any], is_kept: bool = False
+    ) -> int:
         for place in written:
             place.extent.is_written = True
         steps = self.recipe.steps
-        steps[len(steps)] = _Step(work, (*written, *read), len(written))
+        steps[len(steps)] = _Step(work, (*written, *read), len(written), is_kept)
         return len(steps) - 1
 
     def _slot(self, array: View, is_new: bool = False) -> Slot:
@@ -170,13 +180,13 @@ class _Scribe(Layer):
     def _operand(self, array: Any, device: Device) -> Any:
         """Makes sure that the second run has the array's present elements."""
         if not _is_own(array):
-            return self._keep_input(array, device)
+            return self._store.keep(array, device)
         slot = self._slot(array)
         place = slot.place(array)
         if not slot.is_new and place[1:] not in slot.imports:
             slot.imports.add(place[1:])
             steps = self.recipe.steps
-            steps[len(steps)] = _Step(_import, (place, self._keep_input(array, device)), 1)
+            steps[len(steps)] = _Step(_import, (place, self._store.keep(array, device)), 1)
         return place
 
     def _target(self, array: View) -> Place:
@@ -192,8 +202,8 @@ class _Scribe(Layer):
 
     def keep(self, array: Any, device: Device) -> Saved:
         if not _is_own(array) or self.extent_of(array) is None:
-            return self._keep_input(array, device)
-        return _Recomputed(self.recipe, self._add(None, (), [self._operand(array, device)]))
+            return self._store.keep(array, device)
+        return _Recomputed(self.recipe, self._add(None, (), [self._operand(array, device)], is_kept=True))
 
     def bypassed(self, extent: Slot, view: View, writes: bool, what: str) -> None:
         if writes:
@@ -203,24 +213,39 @@ class _Scribe(Layer):
         self._slot(array, is_new=True)
         super().allocated(array)
 
-    def issue(self, command: Command, state: StreamState, explicit: bool) -> None:
-        arrays, device = command.arrays, state.device
+    def _add_launch(self, command: Command, device: Device, run: Callable[..., Any], is_kept: bool) -> int | None:
+        """The second run calls `run(launch, state)`. None if the command can't be done again."""
+        arrays, count = command.arrays, sum(command.written)
         order = sorted(range(len(arrays)), key=lambda n: not command.written[n])
-        written = [arrays[n] for n in order[: sum(command.written)]]
-        if isinstance(command, CompiledLaunch) and all(map(_is_own, written)) and cached(command, "repeats", _repeats):
-            again = copy.copy(command)
-            again.freeze()
-            again.arrays = []
+        if not isinstance(command, CompiledLaunch) or not all(_is_own(arrays[n]) for n in order[:count]):
+            return None
+        if not cached(command, "repeats", _repeats):
+            return None
+        again = copy.copy(command)
+        again.freeze()
+        again.arrays = []
 
-            def launch(*arrays: View) -> None:
-                launch = copy.copy(again)
-                launch.arrays = [arrays[order.index(n)] for n in range(len(order))]
-                commands.issue(launch, device._current_state())
+        def work(*given: View) -> Any:
+            launch = copy.copy(again)
+            launch.arrays = [given[order.index(n)] for n in range(len(order))]
+            return run(launch, device._current_state())
 
-            operands = [self._operand(arrays[n], device) for n in order]
-            self._add(launch, operands[: len(written)], operands[len(written) :])
-        else:
-            for array in written:
+        operands = [self._operand(arrays[n], device) for n in order]
+        return self._add(work, operands[:count], operands[count:], is_kept)
+
+    def run(self, record: Record, state: StreamState) -> Saved:
+        """A journal is as large as the arrays, so it is left to the second run."""
+        if record.adjoint.has_journal:
+            run = functools.partial(_record, record.tracked)
+            if (number := self._add_launch(record.launch, state.device, run, is_kept=True)) is not None:
+                with self.passing_on():
+                    commands.issue(record.launch, state)
+                return _Recomputed(self.recipe, number)
+        return record.run(state)
+
+    def issue(self, command: Command, state: StreamState, explicit: bool) -> None:
+        if self._add_launch(command, state.device, commands.issue, is_kept=False) is None:
+            for array in itertools.compress(command.arrays, command.written):
                 self._lose(array)
         with self.passing_on():
             commands.issue(command, state, explicit)
@@ -279,13 +304,13 @@ def checkpoint(function: _F) -> _F:
         tape = next((layer for layer in stack() if isinstance(layer, Tape)), None)
         if tape is None:
             return function(*args, **keywords)
-        scribe, before = _Scribe(tape), (tape.outer, tape.keep)
+        scribe, before = _Scribe(tape), (tape.outer, tape.store)
         tape.entries.append(scribe.recipe)
         try:
-            tape.outer, tape.keep = scribe, scribe.keep
+            tape.outer = tape.store = scribe
             return function(*args, **keywords)
         finally:
-            tape.outer, tape.keep = before
+            tape.outer, tape.store = before
             scribe.forget_all()
             scribe.recipe.prune()
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -26,6 +27,37 @@ class Saved(Protocol):
     def get(self, sweep: Sweep) -> Any: ...
 
 
+class Record:
+    """A launch with its adjoint. Once it has run it holds none of the launch's arrays."""
+
+    __slots__ = ("adjoint", "launch", "tracked")
+
+    def __init__(self, launch: CompiledLaunch, tracked: list[bool]) -> None:
+        self.launch, self.tracked = copy.copy(launch), tracked
+        self.adjoint = reverse_launch(self.launch, tracked)
+
+    def run(self, state: StreamState) -> Record:
+        self.adjoint.run_forward(state)
+        self.launch.freeze()
+        self.launch.arrays = []
+        return self
+
+    def get(self, sweep: Sweep) -> Adjoint:
+        return self.adjoint
+
+
+class Store(Protocol):
+    """Provides for the way back: by saving, or in a checkpoint by doing the work again."""
+
+    def keep(self, array: Any, device: Device) -> Saved: ...
+    def run(self, record: Record, state: StreamState) -> Saved: ...
+
+
+class _Saver(Keeper):
+    def run(self, record: Record, state: StreamState) -> Saved:
+        return record.run(state)
+
+
 class Entry(Protocol):
     @property
     def outputs(self) -> Sequence[Place]:
@@ -36,7 +68,7 @@ class Entry(Protocol):
 
 class _Launch(NamedTuple):
     outputs: list[Place]
-    adjoint: Adjoint
+    adjoint: Saved
     device: Device
     saved: list[Saved | None]
     places: list[Place | None]
@@ -44,7 +76,7 @@ class _Launch(NamedTuple):
     def go_back(self, sweep: Sweep, number: int) -> None:
         arrays = [None if each is None else each.get(sweep) for each in self.saved]
         adjoints = [None if place is None else sweep.adjoint(place) for place in self.places]
-        self.adjoint.run_backward(self.device._current_state(), arrays, adjoints)
+        self.adjoint.get(sweep).run_backward(self.device._current_state(), arrays, adjoints)
 
 
 class _Copy(NamedTuple):
@@ -84,11 +116,11 @@ class Tape(Differentiator):
         super().__init__()
         self.entries: list[Entry] = []
         self.devices: set[Device] = set()  # of the launches
-        self._keeper = Keeper(is_open=True)
-        self.keep: Callable[[Any, Device], Saved] = self._keeper.keep  # which a checkpoint replaces
+        self._saver = _Saver(is_open=True)
+        self.store: Store = self._saver
 
     def __exit__(self, kind: object = None, *_: object) -> None:
-        self._keeper.close()
+        self._saver.close()
         super().__exit__(kind)
 
     def new_track(self, array: View) -> Track:
@@ -109,22 +141,18 @@ class Tape(Differentiator):
         return place
 
     def launched(self, launch: CompiledLaunch, tracked: list[bool], after: Sequence[bool], state: StreamState) -> None:
-        launch, arrays, written = copy.copy(launch), launch.arrays, launch.written
-        adjoint = reverse_launch(launch, tracked)
-        saved = [
-            self.keep(array, state.device) if needs else None
-            for array, needs in zip(arrays, adjoint.needs, strict=True)
-        ]
-        for array, is_written in zip(arrays, written, strict=True):
-            if is_written:
+        arrays, written, device = launch.arrays, launch.written, state.device
+        record = Record(launch, tracked)
+        needs = record.adjoint.needs
+        saved = [self.store.keep(array, device) if needs[n] else None for n, array in enumerate(arrays)]
+        if any(needs):
+            for array in itertools.compress(arrays, written):
                 before_write(array)
-        adjoint.run_forward(state)
-        launch.freeze()
-        launch.arrays = []
-        places = self.places(written, arrays, after, state.device)
-        outputs = [place for place, is_written in zip(places, written, strict=True) if place and is_written]
-        self.entries.append(_Launch(outputs, adjoint, state.device, saved, places))
-        self.devices.add(state.device)
+        adjoint = self.store.run(record, state)
+        places = self.places(written, arrays, after, device)
+        outputs = [place for place in itertools.compress(places, written) if place]
+        self.entries.append(_Launch(outputs, adjoint, device, saved, places))
+        self.devices.add(device)
 
     def copied(self, target: View, source: View) -> None:
         origin = self.source(source)
@@ -136,7 +164,8 @@ class Tape(Differentiator):
     def derived(self, derivative: Derivative, inputs: Sequence[View], results: Sequence[View]) -> None:
         sources, device = [*map(self.source, inputs)], inputs[0].device
         saved = [
-            self.keep(array, array.device if isinstance(array, View) else device) for array in derivative.residuals
+            self.store.keep(array, array.device if isinstance(array, View) else device)
+            for array in derivative.residuals
         ]
         self.entries.append(_Call([*map(self.track, results)], sources, saved, derivative.pull))
 

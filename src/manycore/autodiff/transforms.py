@@ -15,7 +15,7 @@ from manycore import dtypes
 from manycore.autodiff import trees
 from manycore.autodiff.places import DType, fields, holds_floats, is_float
 from manycore.autodiff.tangents import push_forward
-from manycore.autodiff.tape import pull_back
+from manycore.autodiff.tape import Pullback, pull_back
 from manycore.errors import ArgumentError, ArgumentTypeError
 from manycore.numpy.datatypes import real_type
 from manycore.ops.jobs import is_array
@@ -161,6 +161,22 @@ def _seed(run: _Run, outputs: list[Any]) -> Any:
     )
 
 
+@untraced
+def _value_and_gradient(
+    function: Callable[..., Any], numbers: Any, has_aux: bool, args: Sequence[Any], keywords: Any
+) -> tuple[Any, Any]:
+    positions = _positions(numbers, len(args))
+    run = _Run(function, args, keywords, positions)
+    for leaf, like in zip(trees.leaves([args[n] for n in positions]), run.likes, strict=True):
+        if like is None and leaf is not None:
+            found = getattr(leaf, "dtype", type(leaf).__name__)
+            raise ArgumentTypeError(f"a gradient is with respect to floats, and `argnums` names {found}")
+    outputs, pullback = pull_back(lambda: run.call(has_aux), run.inputs)
+    gradients = run.as_gradients(pullback([_seed(run, outputs)], is_last=True))
+    value = run.as_results((outputs[0], run.aux) if has_aux else outputs[0])
+    return value, gradients if isinstance(numbers, tuple) else gradients[0]
+
+
 def value_and_grad(
     function: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
 ) -> Callable[..., tuple[Any, Any]]:
@@ -175,19 +191,9 @@ def value_and_grad(
     except TypeError:
         raise ArgumentTypeError(f"`argnums` must be an int or a tuple of ints, not {argnums!r}") from None
 
-    @untraced
     @functools.wraps(function, updated=())
     def differentiated(*args: Any, **keywords: Any) -> tuple[Any, Any]:
-        positions = _positions(numbers, len(args))
-        run = _Run(function, args, keywords, positions)
-        for leaf, like in zip(trees.leaves([args[n] for n in positions]), run.likes, strict=True):
-            if like is None and leaf is not None:
-                found = getattr(leaf, "dtype", type(leaf).__name__)
-                raise ArgumentTypeError(f"a gradient is with respect to floats, and `argnums` names {found}")
-        outputs, pullback = pull_back(lambda: run.call(has_aux), run.inputs)
-        gradients = run.as_gradients(pullback([_seed(run, outputs)], is_last=True))
-        value = run.as_results((outputs[0], run.aux) if has_aux else outputs[0])
-        return value, gradients if isinstance(numbers, tuple) else gradients[0]
+        return _value_and_gradient(function, numbers, has_aux, args, keywords)
 
     return differentiated
 
@@ -205,6 +211,12 @@ def grad(function: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux
 
 
 @untraced
+def _pull(run: _Run, likes: list[Like | None], back: Pullback, cotangent: Any) -> Any:
+    pairs = zip(likes, trees.matched(run.result_nesting, cotangent, "the cotangent"), strict=True)
+    return run.as_gradients(back([like and conjugated(like.take(each, "a cotangent")) for like, each in pairs]))
+
+
+@untraced
 def vjp(function: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
     """`(result, pullback)`. `pullback(cotangent)` gives a tuple with a gradient for each of `primals`.
 
@@ -214,12 +226,7 @@ def vjp(function: Callable[..., Any], *primals: Any, has_aux: bool = False) -> t
     run = _Run(function, primals, {}, range(len(primals)))
     outputs, back = pull_back(lambda: run.call(has_aux), run.inputs)
     likes, aux, run.aux = [*map(Like.of, outputs)], run.aux, None
-
-    @untraced
-    def pullback(cotangent: Any) -> Any:
-        pairs = zip(likes, trees.matched(run.result_nesting, cotangent, "the cotangent"), strict=True)
-        return run.as_gradients(back([like and conjugated(like.take(each, "a cotangent")) for like, each in pairs]))
-
+    pullback = functools.partial(_pull, run, likes, back)
     result = run.as_results(trees.rebuilt(run.result_nesting, outputs))
     return (result, pullback, run.as_results(aux)) if has_aux else (result, pullback)
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from manycore._native.launch import pooled_array
 from manycore.errors import ArgumentError
-from manycore.runtime import discovery
+from manycore.runtime import discovery, recording
 from manycore.runtime.copies import transfer
 from manycore.runtime.devices.contexts import Context
 from manycore.runtime.dynamo import untraced

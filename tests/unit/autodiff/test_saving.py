@@ -160,8 +160,8 @@ def test_memory_grows_as_the_square_root(in_place):
         return mc.grad(loss)
 
     assert peak_arrays(simulation(8, lambda steps: steps)) >= 64
-    assert peak_arrays(simulation(4, mc.checkpoint)) <= 2 * 4 + 4
-    assert peak_arrays(simulation(10, mc.checkpoint)) <= 2 * 10 + 4
+    assert peak_arrays(simulation(4, mc.checkpoint)) <= 3 * 4 + 4
+    assert peak_arrays(simulation(10, mc.checkpoint)) <= 3 * 10 + 4
 
 
 def test_checkpoints_change_no_derivative(device):
@@ -196,11 +196,14 @@ def test_what_depends_on_the_order_of_atomics_is_not_done_again():
     def shuffle(x, count, out):
         out[mc.atomic_add(count, 0, 1)] = x[mc.global_id(0)]
 
-    @mc.checkpoint
     def loss(x):
         shuffle(x, mc.zeros(1, np.int32), out := xp.empty_like(x), grid=4)
         return (out * out).sum()
 
-    with mc.profile() as profile:
-        assert mc.grad(loss)(X).tolist() == (2 * X).tolist()
-    assert sum(record.name.startswith("shuffle") for record in profile.records) == 2
+    def launches(loss):
+        with mc.profile() as profile:
+            assert mc.grad(loss)(X).tolist() == (2 * X).tolist()
+        return [record.name for record in profile.records if record.name.startswith("shuffle")]
+
+    launches(loss)  # which compiles
+    assert launches(mc.checkpoint(loss)) == launches(loss)

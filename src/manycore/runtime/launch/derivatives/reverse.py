@@ -48,6 +48,7 @@ class Adjoint:
         self._launch, self._outlines = launch, [(array.shape, array.dtype) for array in arrays]
         self._journal = Scratch()
         self.needs: tuple[bool, ...] = self._reversal.needs
+        self.has_journal = bool(self._reversal.journal)
 
     def run_forward(self, state: StreamState) -> None:
         """Issues the launch, or one with the same effect that also writes down what can't be computed again."""
