@@ -101,6 +101,12 @@ class Arrays:
         a = a.values if type(a) is LabelledView else a
         return a if is_array(a) and (dtype is None or self.dtype(dtype) == a.dtype) else made(self.read(a, dtype))
 
+    def copied(self, x: Any) -> Any:
+        """A number, an array or a tuple of such, with a new array for each. One with no axes gives its element."""
+        if isinstance(x, tuple):
+            return tuple.__new__(type(x), map(self.copied, x))
+        return (made(self.read(x)) if x.ndim else x[()]) if is_array(x) else x
+
     def each(self, function: Operator, *operands: Any, **named: Any) -> Any:
         """`function` of each element, where an operand is an array or a tuple."""
         given = [*operands, *named.values()]

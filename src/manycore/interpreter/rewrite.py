@@ -27,6 +27,7 @@ from manycore.interpreter.instrumenter import PLACEHOLDER, Instrumenter, Tables
 from manycore.interpreter.numbers import Arithmetic
 from manycore.interpreter.records import RecordView
 from manycore.interpreter.views import CheckedView, has_arrays
+from manycore.lang.gradients import CustomDerivative, is_stop_gradient
 from manycore.lang.vectorized import VectorizedHelper
 
 _OPERATORS = tuple(source.OPERATORS.values())
@@ -183,6 +184,11 @@ class Hooks:
         return self.captured(getattr(holder, name), text)
 
     def callee(self, call: int, function: Any) -> Any:
+        if is_stop_gradient(function):
+            return self._arrays.copied
+        if isinstance(function, CustomDerivative):
+            plain = self.callee(call, function.function)
+            return lambda *given, **named: self._arrays.copied(plain(*given, **named))
         if isinstance(function, FunctionType):
             if inner := source.inner(function):  # each work-item makes its own
                 if (call, inner) not in self._callees:

@@ -3,19 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any, TypeVar
 
 _T = TypeVar("_T")
 
 
 def stop_gradient(x: _T) -> _T:
-    """`x`, with no derivative. A kernel takes any function whose `__wrapped__` is this one for it."""
+    """`x`, with no derivative. In a kernel, an array is copied."""
     return x
+
+
+def is_stop_gradient(function: object) -> bool:
+    """The public function, which also takes device arrays, has the one above as its `__wrapped__`."""
+    return isinstance(function, FunctionType) and vars(function).get("__wrapped__", function) is stop_gradient
 
 
 def surrogate(value: Any, smooth: Any) -> Any:
     """`value`, with the derivative of `smooth`. It is for special cases and tricks with bits, and is not public."""
     return value
+
+
+def is_differentiated() -> bool:
+    """Whether this is the derivative of a kernel, which may take further steps that change no value. Not public."""
+    return False
 
 
 class CustomDerivative:

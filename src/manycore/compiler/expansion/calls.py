@@ -8,7 +8,7 @@ from manycore.compiler import ir
 from manycore.compiler.expansion.expander import Expander, Values
 from manycore.compiler.ir import Const, Op, Value
 
-_EXPANDED = frozenset({"call", "surrogate", "scale"})
+_EXPANDED = frozenset({"call", "surrogate", "scale", "differentiated"})
 
 
 def inline_calls(program: ir.Program) -> ir.Program:
@@ -29,6 +29,8 @@ class CallInliner(Expander):
             return self.results[op.operands[0]][op.axis]
         if op.code == "surrogate":
             return operands[0]
+        if op.code == "differentiated":
+            return (Const(ir.BOOL, False),)
         if op.code == "scale":
             emit, ((a,), (b,)), zero = self.build.op, operands, Const(op.operands[0].type, 0)
             return (emit("select", emit("eq", a, zero), zero, emit("mul", a, b)),)

@@ -17,6 +17,7 @@ from manycore.compiler.frontend.core.context import Tracing
 from manycore.compiler.frontend.limits import Refusal
 from manycore.compiler.frontend.passes.aliases import NeedsReferences
 from manycore.compiler.frontend.passes.pipeline import finish
+from manycore.compiler.frontend.passes.rules import translate_rules
 from manycore.compiler.frontend.source.lookup import first_line
 from manycore.compiler.frontend.syntax import inlining
 from manycore.compiler.frontend.types import scalars
@@ -109,6 +110,7 @@ def _translate(given: Callable[..., object], signature: Signature, context: Trac
     (function, body), captures = _trace(given, signature, context), context.captures
     with _reporting(context, function):
         program = finish(context, function.__name__, body, signature.group is not None)
+        translate_rules(context, program)
     hidden = tuple((binding, type) for binding, (type, _) in captures.hidden.items())
     constants, folds = tuple(captures.constants.items()), tuple(captures.folds.values())
     ranges = tuple((word, *range) for word, range in sorted(context.sweeps.ranges.items()))

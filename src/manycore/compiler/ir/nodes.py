@@ -109,7 +109,7 @@ class Callee:
     """What a `call` runs. It has no effects and makes no calls, and its results are those of `body`.
 
     `backward` is the user's own derivative: from the operands and the results' cotangents, it gives the operands'
-    cotangents. A string in its place says why that can't be used.
+    cotangents. It is only ever inlined, so it may have checks and local arrays. A string says why there is none.
     """
 
     name: str

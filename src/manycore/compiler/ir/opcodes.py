@@ -254,6 +254,7 @@ HIGH = _each(
         "imag": Opcode("complex -> part", "the imaginary part of a"),
         "call": Opcode("... -> any?", "the first result of a function of the operands", attribute="callee"),
         "result": Opcode("any -> any?", "a further result of the call that gave a, counted from 0", attribute="number"),
+        "differentiated": Opcode("-> bool", "false, but true in every program that is derived from this one"),
         "surrogate": Opcode("any any -> any", "a, with the derivative of b", derivative=("", "d")),
         "scale": Opcode(
             "float float -> float", "a * b, or 0 if a is 0 whatever b is", derivative=("d * b", "scale(a, d)")

@@ -37,7 +37,8 @@ def _rectified(x: Any) -> Any:
 
 def _softplus(x: Any, beta: Any, inverse: Any, threshold: Any) -> Any:
     scaled = x * beta
-    smooth = (np.maximum(scaled, 0) + np.log1p(np.exp(-abs(scaled)))) * inverse
+    size = scaled if scaled >= 0 else -scaled  # at zero it takes the same side as the maximum, for the derivative
+    smooth = (np.maximum(0, scaled) + np.log1p(np.exp(-size))) * inverse
     return x if scaled > threshold else smooth
 
 

@@ -16,6 +16,7 @@ from manycore.compiler.bindings import MISSING, Binding
 from manycore.compiler.frontend.arrays import vectors
 from manycore.compiler.frontend.builtins import (  # noqa: F401 (they register their handlers)
     arrays,
+    gradients,
     groups,
     iterables,
     linear_algebra,
@@ -46,6 +47,7 @@ from manycore.compiler.frontend.types.symbolic import (
     is_derived,
     storable,
 )
+from manycore.lang.gradients import CustomDerivative, is_stop_gradient, stop_gradient
 from manycore.lang.jitted import WITHOUT_TYPES, is_jitted, objection
 from manycore.lang.outputs import split as split_outputs
 from manycore.lang.vectorized import VectorizedHelper
@@ -85,7 +87,7 @@ def call(context: Tracing, callee: Symbolic, arguments: Sequence[Symbolic], keyw
         return callee.called(context, arguments, keywords)
     if not isinstance(callee, Static) or not callable(callee.value):
         raise Refusal(f"{callee.describe()} can't be called", "Call a function, or index an array with [...]")
-    function = callee.value
+    function = stop_gradient if is_stop_gradient(callee.value) else callee.value
     name = getattr(function, "__name__", type(function).__name__)
     if is_jitted(function):
         if problem := objection(function):
@@ -124,6 +126,8 @@ def call(context: Tracing, callee: Symbolic, arguments: Sequence[Symbolic], keyw
         if function.ranks is None:
             arguments, keywords = _frozen(context, arguments, keywords)
         return vectorized.call(context, function, arguments, keywords)
+    if isinstance(function, CustomDerivative):
+        return gradients.call(context, function, arguments, keywords)
     if isinstance(function, type):
         return _construct(context, function, arguments, keywords)
     if isinstance(function, MethodType) and not _is_from_library(function):

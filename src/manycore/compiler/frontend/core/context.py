@@ -56,6 +56,9 @@ class Tracing(Tracer):
         self.fitted: list[tuple[ir.Region, Number, NumberType]] | None = None  # see `sweeps.elementwise`
         self.advice = ""  # goes before the hint of a refusal that is about an array
 
+        # The calls with the user's own derivative, and what traces it. None while such a rule is traced.
+        self.rules: dict[ir.Callee, Callable[[Tracing, Sequence[ir.Value]], Sequence[ir.Value]]] | None = {}
+
         # What a temporary buffer holds and in which loop it was made, until it may have changed or paths have merged.
         self.untouched: dict[ir.Buffer, tuple[LoopMemory, NumberType, Sequence[Number]]] = {}
         self.by_reference: Collection[Hashable] = ()  # see `copies`

@@ -1,4 +1,7 @@
-"""Operations on complex numbers. Infinities and NaNs come out as in C99's Annex G, which NumPy follows."""
+"""Operations on complex numbers. Infinities and NaNs come out as in C99's Annex G, which NumPy follows.
+
+A special case that also takes ordinary numbers, such as real ones, names the general formula as its `surrogate`.
+"""
 
 import cmath
 import math
@@ -8,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from manycore.lang import fma
+from manycore.lang.gradients import stop_gradient, surrogate
 
 
 def _like(z: Any, real: Any, imag: Any) -> Any:
@@ -56,16 +60,23 @@ def constant_power(z: Any, exponent: int) -> Any:
                 result *= square
             if abs(exponent) >= 2 * bit:
                 square *= square
-    return _power_of_zero(z, exponent) if z == 0 else result if exponent > 0 else 1 / result
+    return surrogate(_power_of_zero(z, exponent), result) if z == 0 else result if exponent > 0 else 1 / result
 
 
 def power(z: Any, exponent: Any) -> Any:
-    if exponent == 0:
-        return _like(z, 1, 0)
     if z == 0:
-        return _power_of_zero(z, exponent)
+        smooth = z if exponent == 1 else z * z if exponent == 2 else _like(z, 0, 0)
+        return _like(z, 1, 0) if exponent == 0 else surrogate(_power_of_zero(z, exponent), smooth)
     if (exponent.imag != 0) | (np.floor(exponent.real) != exponent.real) | (abs(exponent.real) >= 100):
         return exp(exponent * log(z))
+    result = _whole_power(z, exponent)
+    change = (exponent - stop_gradient(exponent)) * _like(z, math.log(abs(z)), math.atan2(z.imag, z.real))
+    return surrogate(result, result * (1 + change * (1 + 0.5 * change)))
+
+
+def _whole_power(z: Any, exponent: Any) -> Any:
+    if exponent == 0:
+        return _like(z, 1, 0)
     if (exponent == 1) | (exponent == 2) | (exponent == 3):
         return z if exponent == 1 else z * z if exponent == 2 else z * (z * z)
     result, remaining = _like(z, 1, 0), np.int32(abs(exponent.real))
@@ -88,7 +99,8 @@ def sign(z: Any) -> Any:
 def rect(size: Any, angle: Any) -> Any:
     kind = np.complex64 if size.dtype == np.float32 else np.complex128
     if angle == 0:
-        return kind(size, 0.0 if math.isnan(size) else math.copysign(1.0, size) * angle)
+        smooth = kind(size * (1 - 0.5 * angle * angle), size * angle)
+        return surrogate(kind(size, 0.0 if math.isnan(size) else math.copysign(1.0, size) * angle), smooth)
     if not math.isfinite(angle):
         return kind(0, 0) if size == 0 else kind(math.inf if math.isinf(size) else math.nan, math.nan)
     return kind(size * math.cos(angle), size * math.sin(angle))
@@ -107,7 +119,7 @@ def exp(z: Any) -> Any:
     real, imag = _times_exp(x, math.cos(y), math.sin(y))
     if math.isinf(x) and not math.isfinite(y):
         return _like(z, x, math.nan) if x > 0 else _like(z, 0, math.copysign(0.0, y))
-    return _like(z, real, y if y == 0 else imag)
+    return _like(z, real, surrogate(y if y == 0 else imag, imag))
 
 
 def log(z: Any) -> Any:
@@ -116,7 +128,8 @@ def log(z: Any) -> Any:
     if 0.7 < large < 1.5:  # near the unit circle, where the logarithm of the size would cancel
         first, second = large * large, small * small
         lost = fma(large, large, -first) + fma(small, small, -second)
-        return _like(z, 0.5 * math.log1p(first - 1 + second + lost), angle)
+        excess = surrogate(first - 1 + second + lost, z.real * z.real + z.imag * z.imag)
+        return _like(z, 0.5 * math.log1p(excess), angle)
     tiny = np.finfo(large.dtype).smallest_normal
     twos = 64 if large < tiny else -2 if large > 1 / tiny else 0
     scale = 2.0**64 if twos > 0 else 0.25 if twos < 0 else large.dtype.type(1)
@@ -129,11 +142,11 @@ def sqrt(z: Any) -> Any:
     if math.isinf(y):
         return _like(z, math.inf, y)
     if z == 0:
-        return _like(z, 0, y)
+        return surrogate(_like(z, 0, y), _scaled(z, math.inf))
     large, tiny = max(abs(x), abs(y)), np.finfo(x.dtype).smallest_normal
     scale = 2.0**32 if large < 4 * tiny else 0.5 if large > 1 / tiny else x.dtype.type(1)
     size = math.hypot(x * (scale * scale), y * (scale * scale))
-    major = math.sqrt(0.5 * (abs(x) * (scale * scale) + size)) / scale
+    major = math.sqrt(0.5 * (surrogate(abs(x), x if x >= 0 else -x) * (scale * scale) + size)) / scale
     minor = abs(y) / (2 * major)
     return _like(z, major, math.copysign(minor, y)) if x >= 0 else _like(z, minor, math.copysign(major, y))
 
@@ -145,8 +158,8 @@ def _hyperbolic_products(x: Any, of_cosh: Any, of_sinh: Any) -> tuple[Any, Any]:
     else:
         first, second = math.cosh(x) * of_cosh, math.sinh(x) * of_sinh
     if (of_sinh == 0) | ((x == 0) & (of_sinh != of_sinh)):
-        second = x if of_sinh != of_sinh else math.copysign(1.0, x) * of_sinh
-    return of_cosh if of_cosh == 0 else first, second
+        second = surrogate(x if of_sinh != of_sinh else math.copysign(1.0, x) * of_sinh, second)
+    return surrogate(of_cosh if of_cosh == 0 else first, first), second
 
 
 def sinh(z: Any) -> Any:
@@ -171,7 +184,8 @@ def tanh(z: Any) -> Any:
         )
     grown = math.sinh(x)
     denominator = grown * grown + cosine * cosine
-    return _like(z, x if x == 0 else grown * math.cosh(x) / denominator, y if y == 0 else sine * cosine / denominator)
+    real, imag = grown * math.cosh(x) / denominator, sine * cosine / denominator
+    return _like(z, surrogate(x if x == 0 else real, real), surrogate(y if y == 0 else imag, imag))
 
 
 def _times_i(z: Any) -> Any:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from manycore.lang import bitcast, fma
+from manycore.lang.gradients import stop_gradient, surrogate
 
 _POWERS_OF_TEN = tuple(float(10**n) for n in range(23))
 
@@ -19,7 +20,7 @@ def modulo(a: Any, b: Any) -> Any:
     """`a % b`, which has the sign of `b`."""
     remainder = math.fmod(a, b)
     if remainder == 0:
-        return math.copysign(0.0, b)
+        return surrogate(math.copysign(0.0, b), remainder)
     return remainder + b if (remainder < 0) != (b < 0) else remainder
 
 
@@ -56,24 +57,34 @@ def radians(x: Any) -> Any:
 def sign(x: Any) -> Any:
     """Of an integer too."""
     one = x.dtype.type(1)
-    return one if x > 0 else -one if x < 0 else abs(x)
+    return one if x > 0 else -one if x < 0 else stop_gradient(abs(x))
 
 
 def heaviside(x: Any, at_zero: Any) -> Any:
     return at_zero if x == 0 else x if x != x else x.dtype.type(x > 0)
 
 
+def _near_tie(a: Any, b: Any, bend: float) -> Any:
+    """`a`, which equals `b`, with the first two derivatives that the logarithm of a sum has there."""
+    gap = a - b if math.isfinite(a) else a.dtype.type(0)
+    return surrogate(a, 0.5 * (a + b) + bend * gap * gap)
+
+
 def logaddexp(a: Any, b: Any) -> Any:
-    return a + math.log(2) if a == b else np.maximum(a, b) + math.log1p(math.exp(-abs(a - b)))
+    if a == b:
+        return _near_tie(a, b, 1 / 8) + math.log(2)
+    return np.maximum(a, b) + math.log1p(math.exp(-abs(a - b)))
 
 
 def logaddexp2(a: Any, b: Any) -> Any:
-    return a + 1 if a == b else np.maximum(a, b) + math.log1p(math.exp2(-abs(a - b))) * math.log2(math.e)
+    if a == b:
+        return _near_tie(a, b, math.log(2) / 8) + 1
+    return np.maximum(a, b) + math.log1p(math.exp2(-abs(a - b))) * math.log2(math.e)
 
 
 def sinc(x: Any) -> Any:
     angle = math.pi * x
-    return 1.0 if x == 0 else math.sin(angle) / angle
+    return surrogate(x.dtype.type(1), 1 - angle * angle / 6) if x == 0 else math.sin(angle) / angle
 
 
 def is_integer(x: Any) -> Any:
@@ -106,7 +117,7 @@ def numpy_isclose(a: Any, b: Any, relative: Any, absolute: Any, equal_nan: bool)
 
 def modf(x: Any) -> tuple[Any, Any]:
     whole = np.trunc(x)
-    return math.copysign(0.0 if math.isinf(x) else x - whole, x), whole
+    return surrogate(math.copysign(0.0 if math.isinf(x) else x - whole, x), x), whole
 
 
 def power_of_two(like: Any, exponent: int) -> Any:
@@ -117,7 +128,7 @@ def power_of_two(like: Any, exponent: int) -> Any:
 def scales(x: Any, exponent: int) -> tuple[Any, Any]:
     """The normal power of two that brings `x` nearest to `2**exponent`, and its reciprocal."""
     integer, fraction_bits, bias = _layout(x)
-    own = (bitcast(x, integer) >> fraction_bits) & (2 * bias + 1)
+    own = (bitcast(stop_gradient(x), integer) >> fraction_bits) & (2 * bias + 1)
     biased = np.minimum(np.maximum(exponent + 2 * bias - own, 1), 2 * bias - 1)
     return bitcast(biased << fraction_bits, x.dtype), bitcast((2 * bias - biased) << fraction_bits, x.dtype)
 
@@ -125,11 +136,13 @@ def scales(x: Any, exponent: int) -> tuple[Any, Any]:
 def frexp(x: Any) -> tuple[Any, int]:
     integer, fraction_bits, bias = _layout(x)
     is_denormal = abs(x) < power_of_two(x, 1 - bias)
-    bits = bitcast(x * 2.0**64 if is_denormal else x, integer)
+    normal = x * 2.0**64 if is_denormal else x
+    bits = bitcast(stop_gradient(normal), integer)
     excess = ((bits >> fraction_bits) & (2 * bias + 1)) - (bias - 1)
     if (x == 0) | ~np.isfinite(x):
         return x, 0
-    return bitcast(bits - (excess << fraction_bits), x.dtype), int(excess) - 64 * bool(is_denormal)
+    smooth = normal * 0.25 * power_of_two(x, 2 - excess)
+    return surrogate(bitcast(bits - (excess << fraction_bits), x.dtype), smooth), int(excess) - 64 * bool(is_denormal)
 
 
 def ldexp(x: Any, exponent: int) -> Any:
@@ -138,7 +151,10 @@ def ldexp(x: Any, exponent: int) -> Any:
     fraction, own = frexp(x)
     total = min(max(own + min(max(exponent, -4096), 4096), -bias - fraction_bits - 2), bias + 2)
     half = total >> 1
-    return fraction * power_of_two(x, half) * power_of_two(x, total - half)
+    third = min(max(exponent, -3 * bias + 6), 3 * bias - 6) // 3
+    last = min(max(exponent - 2 * third, 1 - bias), bias)
+    smooth = x * power_of_two(x, third) * power_of_two(x, third) * power_of_two(x, last)
+    return surrogate(fraction * power_of_two(x, half) * power_of_two(x, total - half), smooth)
 
 
 def next_half(a: Any, b: Any) -> Any:
@@ -147,7 +163,7 @@ def next_half(a: Any, b: Any) -> Any:
     bits = bits + 1 if (a < b) == (a > 0) else bits - 1
     if a == 0:
         bits = (bitcast(b, np.uint16) & 0x8000) | 1
-    return a + b if (a != a) | (b != b) else b if a == b else bitcast(bits, a.dtype)
+    return a + b if (a != a) | (b != b) else surrogate(b if a == b else bitcast(bits, a.dtype), a)
 
 
 def ulp(x: Any) -> Any:
@@ -171,7 +187,7 @@ def numpy_round(x: Any, digits: int) -> Any:
 
 def python_round(x: Any, digits: int) -> Any:
     """Rounds the exact value of a float64. What the scaling lost decides what looks like a tie."""
-    unit = _POWERS_OF_TEN[abs(digits)]
+    x, unit = stop_gradient(x), _POWERS_OF_TEN[abs(digits)]
     scaled = x * unit if digits >= 0 else x / unit
     lost = fma(x, unit, -scaled) if digits >= 0 else fma(-scaled, unit, x)
     whole = np.rint(scaled)

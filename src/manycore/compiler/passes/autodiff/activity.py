@@ -68,6 +68,8 @@ def analyse(program: ir.Program, tracked: Sequence[bool]) -> Activity:
 
 class _Reals(Scalariser):
     def expand(self, op: Op, operands: Sequence[Values]) -> Values:
+        if op.code == "differentiated":
+            return (Const(ir.BOOL, True),)
         call = op.operands[0].op if op.code == "result" else op
         if op.code in ("surrogate", "scale") or (call and call.code == "call" and call.callee.backward):
             parts = range(len(operands[0]))
@@ -101,7 +103,7 @@ def _edges(op: Op) -> Iterator[tuple[Holder, Holder]]:
 
 
 def _carries(op: Op, operand: Value, result: Value, has_formula: bool) -> bool:
-    if op.code in ("bitcast", "result") or (op.code == "call" and operand.type.is_float):
+    if op.code in ("bitcast", "result") or op.code == "call":
         return True
     if operand.type.is_float:
         return has_formula and result.type.is_float

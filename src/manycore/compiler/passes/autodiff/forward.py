@@ -44,7 +44,7 @@ class _Tangents(Expander):
         if op.result not in self.activity.values:
             return result
         if op.code == "call":
-            problem = f"{op.callee.name} has a rule of its own for reverse mode, so forward mode can't go through it"
+            problem = "mc.custom_vjp gives a rule for reverse mode, so forward mode can't go through this call"
             raise refusal(self.activity.program, op.position, problem, "Use mc.grad or mc.vjp, or the plain function")
         tangents = [values[1] if len(values) > 1 else None for values in operands]
         tangent = self.linearisation.tangent(op, primals, result[0], tangents)

@@ -10,6 +10,7 @@ from functools import cache, partial, reduce
 from typing import Any
 
 from manycore.compiler import ir, mathlib
+from manycore.compiler.expansion.expander import Expander
 from manycore.compiler.frontend.syntax.inlining import prelude_function
 from manycore.compiler.ir import F32, I32, I64, Const, Op, Type, Value
 from manycore.compiler.passes.autodiff.digamma import digamma
@@ -101,7 +102,11 @@ class Linearisation:
         given = [self._cast(d or Const(result.type, 0), result.type) for d, result in pairs]
         is_zero = reduce(partial(emit, "and"), [emit("eq", d, Const(d.type, 0)) for d in given])
         found: list[Value | None] = []
-        for d, is_wanted in zip(self.build.invoke(backward, *operands, *given), wanted, strict=True):
+        inliner, relaxed = Expander(), self.build.relaxed
+        inliner.build = self.build
+        results = inliner.inline(backward, *((value,) for value in (*operands, *given)))
+        self.build.relaxed = relaxed
+        for (d,), is_wanted in zip(results, wanted, strict=True):
             is_void = is_wanted and emit("and", is_zero, emit("ne", d, d))  # the NaN of a zero times an infinity
             found.append(self._fit(emit("select", is_void, Const(d.type, 0), d), d) if is_void else None)
         return found

@@ -11,6 +11,7 @@ import numpy as np
 from manycore.compiler.frontend.prelude import floats
 from manycore.compiler.frontend.prelude.routines.entries import ratio, size, swap_if, times
 from manycore.compiler.frontend.prelude.routines.protocol import rarely, span
+from manycore.lang.gradients import surrogate
 
 _EXPONENT_OF_ZERO = -(2**20)  # below that of any other number, however often it is multiplied here
 
@@ -49,8 +50,8 @@ def eliminate(system: Any, inverts: bool, has_determinant: bool) -> tuple[Any, A
             _subtract_row(x[i], m[i, k], x[k], 0)
     # An overflow anywhere in the substitution reaches the first row.
     is_moderate &= (total < limit) & np.isfinite(x[: min(order, 1)]).all() & np.isfinite(determinant)
-    determinant, is_singular = rarely(~is_moderate, (determinant, False), _eliminate_unbounded, system, x)
-    return x, determinant, is_singular
+    exact, is_singular = rarely(~is_moderate, (determinant, False), _eliminate_unbounded, system, x)
+    return x, surrogate(exact, determinant), is_singular
 
 
 def _subtract_row(row: Any, factor: Any, other: Any, start: int) -> None:
@@ -80,7 +81,10 @@ def _split(x: Any, exponent: int) -> tuple[Any, int]:
 
 
 def _eliminate_unbounded(system: Any, x: Any) -> tuple[Any, bool]:
-    """The same, with each number's exponent kept apart so that nothing overflows or underflows. It is seldom run."""
+    """The same, with each number's exponent kept apart so that nothing overflows or underflows. It is seldom run.
+
+    A zero has no exponent for its derivative, so the solutions keep the derivatives that they have.
+    """
     order, width = system.shape
     shape = max(order, 4), max(width, 5)  # large enough to stay in memory, which takes less code to index
     m, exponents = np.empty(shape, system.dtype), np.empty(shape, np.int32)
@@ -112,5 +116,5 @@ def _eliminate_unbounded(system: Any, x: Any) -> tuple[Any, bool]:
     for i in range(order):
         for j in range(order, width):
             m[i, j] = _scaled(m[i, j] / m[i, i], int(exponents[i, j] - exponents[i, i]))
-    x[:] = m[:order, order:width]
+    x[:] = surrogate(m[:order, order:width], x)
     return system.dtype.type(0) if is_singular else _scaled(determinant, twos), is_singular

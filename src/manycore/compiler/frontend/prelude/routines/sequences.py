@@ -26,6 +26,7 @@ from manycore.compiler.frontend.prelude.routines.protocol import (
     routine,
     span,
 )
+from manycore.lang.gradients import surrogate
 
 _MOST_IN_REGISTERS = 32  # elements of a vector whose loops are unrolled
 _MOST_DIFFERENCES = 32
@@ -209,7 +210,7 @@ def _interpolated(x: Any, xp: Any, fp: Any, left: Any, right: Any, real: Any) ->
     if y != y:  # an infinite end spoils the line from it, but not that from the other end
         y = slope * (x - x1) + y1
         y = y0 if (y != y) & (y0 == y1) else y
-    y = y0 if (j == last) | (x == x0) else y
+    y = y0 if j == last else surrogate(y0, y) if x == x0 else y
     y = (y0 if left is None else real(left[()])) if x < x0 else y
     y = (y0 if right is None else real(right[()])) if x > x1 else y
     return x if (x != x) & (last > 0) else y

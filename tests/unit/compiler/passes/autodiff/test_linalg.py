@@ -1,0 +1,74 @@
+"""Derivatives of `np.linalg` in a kernel, above all for matrices on which its routines have nothing to do."""
+
+import numpy as np
+import pytest
+
+import manycore as mc
+from tests.unit.compiler.passes.autodiff.support import Mapping, noise
+
+pytestmark = pytest.mark.extended
+
+MATRICES = np.array(
+    [
+        [[3, 0, 0], [0, 1, 0], [0, 0, -2]],
+        [[2, 0, 1], [0, 2, 1], [1, 1, 5]],
+        [[1, 2, 3], [0, 4, 5], [0, 0, 7]],
+        [[0, 2, -1], [3, 0.5, 1], [-1, 4, 2]],
+    ],
+    np.float64,
+)
+
+
+def mapping(function, shape, order=3):
+    def kernel(x, out):
+        i = mc.global_id(0)
+        out[i] = function(x[i, :order, :order])
+
+    return Mapping(mc.kernel(kernel), shape)
+
+
+def weighted(a):
+    """A function of the matrix that needs its eigenvectors, whatever their signs."""
+    values, vectors = np.linalg.eigh(a)
+    return (vectors * np.sin(values)) @ vectors.conj().T
+
+
+def stretched(a):
+    u, s, vh = np.linalg.svd(a)
+    return (u * np.sqrt(s)) @ vh
+
+
+def factors(a):
+    """The signs of a triangular matrix's factors differ from those of its neighbours."""
+    q, r = np.linalg.qr(a)
+    signs = np.sign(np.diag(r).real)
+    return q * signs + 2 * r * signs[:, None]
+
+
+@pytest.mark.parametrize("function", [weighted, stretched, factors])
+def test_decompositions_to_the_second_order(function):
+    mapping(function, (2, 2), 2).check(MATRICES[[0, 2, 3], :2, :2], order=2)
+
+
+@pytest.mark.parametrize("function", [weighted, stretched, factors])
+def test_larger_decompositions(function):
+    mapping(function, (3, 3)).check(MATRICES)
+
+
+def test_a_complex_decomposition():
+    x = MATRICES[[0, 3], :2, :2] * np.array([1, 0.6 + 0.8j])[:, None, None]
+    mapping(stretched, (2, 2), 2).check(x)
+
+
+def test_repeated_values_have_a_derivative_together_but_their_vectors_have_none():
+    x = np.eye(2)[None]
+    mapping(lambda a: (np.linalg.svd(a)[1] ** 3).sum(), (), 2).check(x)
+    vectors = mapping(stretched, (2, 2), 2)
+    assert np.isnan(vectors.forward(x, noise(x, 0))[1]).all()
+    assert np.isnan(vectors.reverse(x, noise(x, 0))).all()
+
+
+def test_a_singular_matrix_has_a_determinant_with_a_slope():
+    x = np.array([[[1.0, 2], [2, 4]], [[1e80, 0], [0, 1e-80]]])
+    cofactors = np.array([[[4.0, -2], [-2, 1]], [[1e-80, 0], [0, 1e80]]])
+    np.testing.assert_allclose(mapping(np.linalg.det, (), 2).reverse(x, np.ones(2)), cofactors)
