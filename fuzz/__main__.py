@@ -13,6 +13,7 @@ from pathlib import Path
 from fuzz import campaign, targets
 from fuzz.campaign import Record
 from fuzz.generator import generate
+from fuzz.gradients.judging import GradientJudge
 from fuzz.judging import Judge
 from fuzz.shrinking import shrink
 from fuzz.targets import Target
@@ -32,6 +33,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--rotate", action="store_true", help="give each kernel to one target, drawn by weight, and not to all")
     add("--small", action="store_true", help="write shorter kernels, of the same forms, for smaller grids")
     add("--large", action="store_true", help="write only long or deep kernels, and not one in 50")
+    add("--gradients", action="store_true", help="check derivatives against each other and against differences")
     add("--log", type=Path, help="note each seed in this file, skip those that it has, and report on all of them")
     add("--failures", type=Path, default=Path("build/fuzz"), help="the folder for the cases that differ")
     add("--shrink", type=int, default=400, metavar="ATTEMPTS", help="for each of those cases; 0 leaves them whole")
@@ -44,20 +46,24 @@ def _read(log: Path | None) -> list[Record]:
     return [Record(**json.loads(line)) for line in log.read_text().splitlines()] if log and log.exists() else []
 
 
+def _source(seed: int, options: argparse.Namespace) -> str:
+    return generate(seed, small=options.small, large=options.large, smooth=options.gradients)
+
+
 def _try_seed(seed: int, judge: Judge, chosen: list[Target], options: argparse.Namespace) -> Record:
     start = time.process_time()
-    source, record, differing = generate(seed, small=options.small, large=options.large), Record(seed), []
+    source, record, differing = _source(seed, options), Record(seed), []
     for target, verdict in campaign.verdicts(seed, source, judge, chosen, options.rotate):
         record.statuses[target.name], record.seconds[target.name] = verdict.status, round(verdict.seconds, 4)
         if verdict.status == "differed":
             print(f"\nSeed {seed} differs on {target.name}: {verdict.detail}", flush=True)
             differing.append(target)
-    record.seconds["oracle"] = round(judge.expected(source).seconds, 4)
+    record.seconds["oracle"] = round(judge.oracle_seconds(source), 4)
     record.seconds["generator"] = round(time.process_time() - start, 4)
     if differing:
         path = options.failures / f"seed_{seed}.py"
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(shrink(source, differing[0], options.shrink) if options.shrink else source)
+        path.write_text(shrink(source, differing[0], options.shrink, type(judge)) if options.shrink else source)
         print(f"The case is in {path}", flush=True)
     return record
 
@@ -89,7 +95,7 @@ def main(arguments: list[str] | None = None) -> int:
     parser = _parser()
     options = parser.parse_args(arguments)
     if options.show:
-        print(*(generate(seed, small=options.small, large=options.large) for seed in options.seeds), sep="\n")
+        print(*(_source(seed, options) for seed in options.seeds), sep="\n")
         return 0
     present = {target.name: target for target in targets.available()}
     if absent := [name for name in options.targets or () if name not in present]:
@@ -99,7 +105,7 @@ def main(arguments: list[str] | None = None) -> int:
     if not (options.seeds or options.replay or options.log):
         parser.error("give seeds, a case to replay, or a log to report on")
     with ExitStack() as stack:
-        judge = stack.enter_context(closing(Judge()))
+        judge = stack.enter_context(closing(GradientJudge() if options.gradients else Judge()))
         chosen = [stack.enter_context(closing(present[name])) for name in options.targets or present]
         if options.replay:
             return int(_replay(options.replay.read_text("utf-8-sig"), judge, chosen))

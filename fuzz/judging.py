@@ -11,7 +11,7 @@ from fuzz.targets import Target
 from manycore.conformance import comparison
 
 # The errors that the language asks for, and that the generator can't always foresee.
-_FAIR_REFUSALS = re.compile(
+FAIR_REFUSALS = re.compile(
     r"\A(the value has no single type: )?the Python int -?\d+ doesn't fit|\A`\S+` needs all of -?\d+,"
     r"|guard the access|also known by another name|whether two NaNs are one object|an array with no axes in Python"
     r"|\Athe types in these loops take over"  # a stated limit, which a few of the deepest nests pass
@@ -43,11 +43,14 @@ class Judge:
             self._latest = source, self.oracle.run(Request(source))
         return self._latest[1]
 
+    def oracle_seconds(self, source: str) -> float:
+        return self.expected(source).seconds
+
     def verdict(self, source: str, target: Target) -> Verdict:
         expected = self.expected(source)
         if expected.failure:
             return Verdict("differed", "the oracle failed", expected.failure)
-        if expected.refusal and not _FAIR_REFUSALS.search(expected.refusal):  # it asks the front end for types
+        if expected.refusal and not FAIR_REFUSALS.search(expected.refusal):  # it asks the front end for types
             return Verdict("differed", re.sub(r"\d+", "N", expected.refusal.splitlines()[0]), expected.refusal)
         # Without checks, a launch that faults means nothing.
         is_checked = not has_setting(source, "UNCHECKED")
@@ -66,7 +69,7 @@ class Judge:
         seconds += actual.seconds
         if actual.is_unsuited:
             return Verdict("unsuited", seconds=seconds)
-        if not launches or _FAIR_REFUSALS.search(actual.refusal):
+        if not launches or FAIR_REFUSALS.search(actual.refusal):
             return Verdict("refused", detail=actual.refusal, seconds=seconds)
         if error := actual.failure or actual.refusal:
             return Verdict("differed", re.sub(r"\d+", "N", error.splitlines()[0]), error, seconds)

@@ -33,6 +33,7 @@ class Request:
     source: str
     launches: tuple[int, ...] | None = None  # by default, all but the big one
     item: Point | None = None  # asks the oracle to run this work-item alone
+    gradients: bool = False  # asks for its derivatives to be checked instead
 
 
 @dataclass
@@ -60,6 +61,23 @@ def has_setting(source: str, name: str) -> bool:
     return f"\n{name} = " in source
 
 
+def load(source: str, file: str = _FILE) -> dict[str, Any]:
+    linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
+    case: dict[str, Any] = {"__name__": "case"}
+    exec(compile(source, file, "exec", dont_inherit=True), case)
+    return case
+
+
+def kernel_of(source: str, case: dict[str, Any], is_checked: bool) -> mc.Kernel:
+    """`is_checked` overrides the case's own setting."""
+    fastmath, float32, unchecked = (has_setting(source, name) for name in ("FASTMATH", "FLOAT32", "UNCHECKED"))
+    return mc.kernel(case["kernel"], fastmath=fastmath, float32=float32, checked=is_checked or not unchecked)
+
+
+def refused(error: mc.CompileError) -> Outcome:
+    return Outcome(refusal=str(error), is_unsuited=bool(re.match(r".* lacks\b", str(error))))
+
+
 def run(request: Request, device: str) -> Outcome:
     source, outcome = request.source, Outcome()
     if (
@@ -68,12 +86,8 @@ def run(request: Request, device: str) -> Outcome:
         and not mc.device(device).has("ieee")
     ):
         return Outcome(is_unsuited=True)
-    linecache.cache[_FILE] = len(source), None, source.splitlines(keepends=True), _FILE
-    case: dict[str, Any] = {"__name__": "case"}
-    exec(compile(source, _FILE, "exec", dont_inherit=True), case)
-    fastmath, float32, unchecked = (has_setting(source, name) for name in ("FASTMATH", "FLOAT32", "UNCHECKED"))
-    checked = not unchecked or device == "reference"
-    kernel = mc.kernel(case["kernel"], fastmath=fastmath, float32=float32, checked=checked)
+    case = load(source)
+    kernel = kernel_of(source, case, is_checked=device == "reference")
     with contextlib.ExitStack() as stack:
         if device == "reference":
             stack.enter_context(_plainly())
@@ -89,7 +103,7 @@ def run(request: Request, device: str) -> Outcome:
             try:
                 outcome.results[number] = _launch(kernel, case, number, device, request.item)
             except mc.CompileError as error:
-                return Outcome(refusal=str(error), is_unsuited=bool(re.match(r".* lacks\b", str(error))))
+                return refused(error)
     return outcome
 
 

@@ -20,8 +20,8 @@ _SETTINGS = ("GROUP", "FASTMATH", "FLOAT32", "UNCHECKED", "SCHEDULE", "TUNED", "
 _PATIENCE = 3  # an edit may make a loop endless
 
 
-def shrink(source: str, target: Target, attempts: int = 400) -> str:
-    judge, debug, target = Judge(), Target("debug", "debug"), replace(target)
+def shrink(source: str, target: Target, attempts: int = 400, kind: type[Judge] = Judge) -> str:
+    judge, debug, target = kind(), Target("debug", "debug"), replace(target)
     try:
         symptom = judge.verdict(source, target).symptom
         judge.oracle.patience = judge.reference.patience = debug.patience = _PATIENCE

@@ -13,6 +13,7 @@ import traceback
 from contextlib import suppress
 
 from fuzz import running
+from fuzz.gradients import checking
 
 _DEADLOCK_SECONDS = 600
 
@@ -34,7 +35,7 @@ def serve(device: str) -> None:
         faulthandler.dump_traceback_later(_DEADLOCK_SECONDS, exit=True)
         start = _processor_seconds()
         try:
-            outcome = running.run(request, device)
+            outcome = checking.run(request.source, device) if request.gradients else running.run(request, device)
         except Exception as error:
             outcome = running.Outcome(failure=f"{error!r:.200}\n{traceback.format_exc()}")
         outcome.seconds = _processor_seconds() - start

@@ -7,6 +7,7 @@ import math
 from fuzz.generator.big_launches import big_launch
 from fuzz.generator.draft import names_in
 from fuzz.generator.ordinary import Ordinary
+from fuzz.generator.smooth import Smooth
 from fuzz.generator.statements import indent
 
 _IMPORTS = {
@@ -40,9 +41,13 @@ _NEST_PERIOD = 13  # and one in so many has loops that may be interchanged
 _EXTREMES = (0, -1, -70, 2**31 - 20, -(2**31), 2**32, 2**47, 2**63 - 3, -(2**63))
 
 
-def generate(seed: int, strays: bool = False, small: bool = False, large: bool = False) -> str:
-    """`strays` asks for a kernel with collectives in places that only some of a group may reach."""
-    writer = _Writer(seed, strays, large or (not strays and seed % _LARGE_PERIOD == _LARGE_PERIOD - 1))
+def generate(seed: int, strays: bool = False, small: bool = False, large: bool = False, smooth: bool = False) -> str:
+    """`strays` asks for a kernel with collectives in places that only some of a group may reach.
+
+    `smooth` asks for one to differentiate.
+    """
+    is_large = large or (not strays and seed % _LARGE_PERIOD == _LARGE_PERIOD - 1)
+    writer = (_SmoothWriter if smooth else _Writer)(seed, strays, is_large)
     writer.has_python = not strays and seed % _PYTHON_PERIOD == 3
     writer.has_nests = not strays and seed % _NEST_PERIOD == 8
     if small:
@@ -147,6 +152,15 @@ class _Writer(Ordinary):
             and big_launch(text, self.dimensions, self.group, self.random),
         }
         return "\n".join(lines + [f"{name} = {value}" for name, value in chosen.items() if value])
+
+
+class _SmoothWriter(Smooth, _Writer):
+    def settings(self, work: int, text: str) -> str:
+        """One launch, which has a whole gang and a border, and few enough results for an error in one to show."""
+        launch = (self.grid(40, 19), self.pick([1, 3, 4, 5, 9]), self.pick([-3, 0, 1, 20]), 0)
+        kept = ("GROUP", "FASTMATH", "FLOAT32", "UNCHECKED", "NEEDS_IEEE")
+        others = [line for line in super().settings(work, text).splitlines() if line.startswith(kept)]
+        return "\n".join([f"LAUNCHES = {[launch]}  # grid, n, m, short", *others])
 
 
 def _with_definitions(text: str, definitions: dict[str, str], gap: str = "\n") -> str:
