@@ -109,13 +109,14 @@ class Callee:
     """What a `call` runs. It has no effects and makes no calls, and its results are those of `body`.
 
     `backward` is the user's own derivative: from the operands and the results' cotangents, it gives the operands'
-    cotangents. It is only ever inlined, so it may have checks and local arrays. A string says why there is none.
+    cotangents. A string in its place says why there is none.
     """
 
     name: str
     parameters: tuple[Value, ...]
     body: Block
     backward: Callee | str | None = None
+    is_rule: bool = False  # it is a `backward`. The reverse pass inlines it, so it may have checks and local arrays
 
     @cached_property
     def codes(self) -> frozenset[str]:

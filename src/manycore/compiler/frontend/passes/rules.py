@@ -42,7 +42,6 @@ def _translate(
         return "the rule of this call reads a global array, works with its group, or always fails, which a rule can't"
     given = {op.word: op for op in ir.operations(body) if op.code == "argument" and op.word in words}
     body.body.nodes = [node for node in body.body.nodes if node not in given.values()]
-    parameters = (given[word].result if word in given else None for word in words)
-    return ir.Callee(
-        "rule", tuple(value or ir.Value(type) for value, type in zip(parameters, types, strict=True)), body
-    )
+    used = (given[word].result if word in given else None for word in words)
+    parameters = tuple(value or ir.Value(type) for value, type in zip(used, types, strict=True))
+    return ir.Callee("rule", parameters, body, is_rule=True)

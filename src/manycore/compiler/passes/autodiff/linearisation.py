@@ -10,7 +10,8 @@ from functools import cache, partial, reduce
 from typing import Any
 
 from manycore.compiler import ir, mathlib
-from manycore.compiler.expansion.expander import Expander
+from manycore.compiler.expansion.calls import CallInliner
+from manycore.compiler.expansion.expander import Expander, Values
 from manycore.compiler.frontend.syntax.inlining import prelude_function
 from manycore.compiler.ir import F32, I32, I64, Const, Op, Type, Value
 from manycore.compiler.passes.autodiff.digamma import digamma
@@ -81,7 +82,7 @@ class Linearisation:
     ) -> list[Value | None]:
         """For each operand. There is a cotangent for each result, of which only a call has several.
 
-        The values that `reads` leaves out may be None.
+        The values that `reads` leaves out may be None. The user's own rule is left as a call, for `inline_rules`.
         """
         if not any(cotangents):
             return [None] * len(operands)
@@ -102,11 +103,7 @@ class Linearisation:
         given = [self._cast(d or Const(result.type, 0), result.type) for d, result in pairs]
         is_zero = reduce(partial(emit, "and"), [emit("eq", d, Const(d.type, 0)) for d in given])
         found: list[Value | None] = []
-        inliner, relaxed = Expander(), self.build.relaxed
-        inliner.build = self.build
-        results = inliner.inline(backward, *((value,) for value in (*operands, *given)))
-        self.build.relaxed = relaxed
-        for (d,), is_wanted in zip(results, wanted, strict=True):
+        for d, is_wanted in zip(self.build.invoke(backward, *operands, *given), wanted, strict=True):
             is_void = is_wanted and emit("and", is_zero, emit("ne", d, d))  # the NaN of a zero times an infinity
             found.append(self._fit(emit("select", is_void, Const(d.type, 0), d), d) if is_void else None)
         return found
@@ -180,6 +177,21 @@ class Linearisation:
         build.effect("store", opposite, total, attribute=mirror)
         build.effect("barrier")
         return build.op("load", own, attribute=mirror)
+
+
+def inline_rules(program: ir.Program) -> ir.Program:
+    """Inlines the user's rules, which may hold what no `call` may."""
+    return _RuleInliner().rewrite(program) if any(map(_is_of_rule, ir.operations(program.body))) else program
+
+
+def _is_of_rule(op: Op) -> bool:
+    call = op.operands[0].op if op.code == "result" else op
+    return call is not None and call.code == "call" and call.callee.is_rule
+
+
+class _RuleInliner(CallInliner):
+    def expand(self, op: Op, operands: Sequence[Values]) -> Values:
+        return super().expand(op, operands) if _is_of_rule(op) else Expander.expand(self, op, operands)
 
 
 def _is_plain_factor(value: Value) -> bool:

@@ -11,6 +11,7 @@ from manycore.compiler import ir
 from manycore.compiler.analysis.uses import regions_in, used_values
 from manycore.compiler.ir import Block, Buffer, Op, opcodes
 from manycore.compiler.passes.autodiff.activity import Activity, analyse, refusal
+from manycore.compiler.passes.autodiff.linearisation import inline_rules
 from manycore.compiler.passes.autodiff.reverse.adjoints import transpose, widened
 from manycore.compiler.passes.autodiff.reverse.nesting import unnest
 from manycore.compiler.passes.autodiff.reverse.placing import Placement, place
@@ -112,7 +113,8 @@ class Reversal:
         def is_root(op: Op) -> bool:
             return (op.code == "barrier" and op not in repeated) or _writes_global(op)
 
-        return Draft(self._pruned(program, replay, body, is_root))
+        program = self._pruned(program, replay, body, is_root)
+        return Draft(inline_rules(program))
 
     def _replayed(self, mode: Mode, is_root: Callable[[Op], bool], tallied: Sequence[Extent], is_rough: bool) -> Draft:
         replay = Replay(self._survey, self._columns, is_rough)
