@@ -137,7 +137,7 @@ class _Trial:
         pullback = mc.vjp(self.function, *tracked)[1]
         with contextlib.redirect_stdout(io.StringIO()) as output:
             gradients: tuple[Any, ...] = pullback(self.on_device(w, range(len(self.parts))))
-            self.case.device.synchronize()
+            mc.synchronize(self.case.device)
         if output.getvalue():
             raise Difference("the way back prints", output.getvalue())
         return gradients
