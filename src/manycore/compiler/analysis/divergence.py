@@ -181,6 +181,8 @@ class _Solver:
             pattern = self.scope.inputs.get((op.code, op.attribute), UNIFORM)
         elif op.code == "lane":
             pattern = Pattern(1) if self.scope is TEAM else UNIFORM
+        elif op.code == "gang_max" and self.scope is GANG and self.result.varies(op.operands[0]):
+            pattern = UNIFORM
         elif op.code not in ir.opcodes.PURE:
             pattern = self.effect(op, splits)
         if op.result:

@@ -190,6 +190,12 @@ COMPOSITE = _each(
             lambda a, lowest, highest: a,
             effect=Effect.PINNED,
         ),
+        "gang_max": Opcode(
+            "int64 -> int64",
+            "the greatest a of the work-items that run in step with this one, which may be none but itself",
+            lambda a: a,
+            effect=Effect.PINNED,
+        ),
         "likely": Opcode("bool -> bool", "a, which the fast version had best assume to hold", lambda a: a),
         "usual": Opcode(
             "bool -> bool", "a, on which the fast version speculates where it would on a check", lambda a: a

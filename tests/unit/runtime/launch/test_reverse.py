@@ -195,9 +195,9 @@ def test_a_loop_too_long_to_reverse_is_refused():
         out[0, 0] = a
 
     step = Step(endless, others=lambda: [2**40], grid=1)
-    launch = step.launch(memory := step.array(noise((2, 16, 6), 0)))
+    launch = step.launch(step.array(noise((2, 16, 6), 0)))
     with pytest.raises(mc.LaunchError, match=r"2\*\*31 or more(.|\n)*for _ in range\(n\)"):
-        reverse_launch(launch, [True, True]).run_backward(step.state, list(memory), list(memory.copy()))
+        reverse_launch(launch, [True, True]).run_forward(step.state)
 
 
 def compacts(x, out, counter):

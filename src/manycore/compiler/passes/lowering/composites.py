@@ -105,7 +105,7 @@ class _Lowerer(Rewriter):
             "sub_sat": self._saturating_difference,
             **dict.fromkeys(ir.opcodes.OVERFLOW_TESTS, self._fits),
             "saturate": self._saturate,
-            **dict.fromkeys(("bounded", "likely", "usual"), lambda op, operands: operands[0]),
+            **dict.fromkeys(("bounded", "gang_max", "likely", "usual"), lambda op, operands: operands[0]),
             "math": self._math,
             "index": self._index,
         }

@@ -11,6 +11,7 @@ from manycore.compiler.passes.folding import TRUE
 from manycore.compiler.passes.rewriter import is_movable
 from manycore.compiler.passes.vectorize.approximations import add_pair_products, divide_by_root
 from manycore.compiler.passes.vectorize.builder import ZERO, VectorBuilder
+from manycore.compiler.passes.vectorize.collectives import total
 from manycore.compiler.passes.vectorize.state import GangState, Part, Parts, varying
 
 _EXACT_QUOTIENTS = 2**47  # the dividends below it are safe in float64
@@ -28,6 +29,14 @@ def compute(state: GangState, op: Op) -> Parts:
     if not op.operands:
         return _position(state, op.code, op.axis, pattern.stride or 0)
     operands = [state[value] for value in op.operands]
+    if op.code == "gang_max":
+        if not state.divergence.varies(op.operands[0]):
+            return operands[0]
+        return (
+            state.uniform(total(state, "max", operands[0]))
+            if pattern.is_uniform
+            else [*map(varying, state.vectors(operands[0]))]
+        )
     if pattern.stride is None:
         if op.relaxed and (shortcut := add_pair_products(state, op) or divide_by_root(state, op)):
             return shortcut

@@ -50,7 +50,10 @@ class Common:
         self.machine, self.is_cooperative = machine, program.cooperative
         program = specialise(program, *words) if words else program
         self.target = replace(
-            target_info(machine), keeps=frozenset({"index"}), deoptimises=not self.is_cooperative, calls=True
+            target_info(machine),
+            keeps=frozenset({"index", "gang_max"}),
+            deoptimises=not self.is_cooperative,
+            calls=True,
         )
         self.pipeline, self.runner = (pipelines.CPU, pipelines.CPU_GROUPS)[self.is_cooperative], PassRunner(self.target)
         self.program = self.runner.run("shared", self.pipeline.shared, program)

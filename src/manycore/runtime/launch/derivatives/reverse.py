@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from manycore.compiler.passes.autodiff.reverse.derivation import Draft, Reversal
+from manycore.compiler.passes.autodiff.reverse.derivation import Reversal
 from manycore.runtime import creation
 from manycore.runtime.copies import transfer
 from manycore.runtime.launch import commands
@@ -17,7 +17,7 @@ from manycore.runtime.launch.derivatives import staging
 from manycore.runtime.launch.derivatives.accumulation import accumulating
 from manycore.runtime.launch.derivatives.derived import DerivedLaunch, cached
 from manycore.runtime.launch.derivatives.flows import activity_of, overlap
-from manycore.runtime.launch.derivatives.scratch import Scratch, Sizer
+from manycore.runtime.launch.derivatives.scratch import Counts, Rows, Scratch, Sizer
 from manycore.runtime.launch.launches import CompiledLaunch
 from manycore.runtime.memory.layout import Layout
 from manycore.runtime.memory.views import View
@@ -47,56 +47,72 @@ class Adjoint:
         self._reversal = cached(launch, key, lambda _: Reversal(activity, overlaps, staged))
         self._launch, self._outlines = launch, [(array.shape, array.dtype) for array in arrays]
         self._journal = Scratch()
+        self._rows: Rows | None = None  # of the way back's own tables, if the launch's arguments bound them
+        self._counts: Counts | None = None
         self.needs: tuple[bool, ...] = self._reversal.needs
         self.has_journal = bool(self._reversal.journal)
 
     def run_forward(self, state: StreamState) -> None:
-        """Issues the launch, or one with the same effect that also writes down what can't be computed again."""
+        """Issues the launch, or one with the same effect that also notes what the way back can't find out again."""
         reversal, launch = self._reversal, self._launch
-        if not reversal.journal or not math.prod(launch.grid):
+        if not (reversal.journal or reversal.tables) or not math.prod(launch.grid):
             return commands.issue(launch, state)
-        sizer = Sizer(self._bare(launch.arrays), state.device, reversal.journal, reversal.bounds, outlast=True)
-        if (journal := sizer.by_bounds()) is None:
-            return self._count_and_record(sizer, state)
-        self._journal = journal
-        return self._record(reversal.recorder, state)
 
-    def _record(self, draft: Draft, state: StreamState, *counts: View) -> None:
-        program = draft.placed((self._reversal.journal, self._journal.placement))
-        commands.issue(DerivedLaunch(self._launch, program, (*self._journal.arguments, *counts), "recorded"), state)
+        def words() -> Sequence[int]:
+            return DerivedLaunch(launch, reversal.activity.program, (), "").words()
+
+        self._rows = self._sizer(state).bounded(words)
+        sizer = Sizer(launch, state.device, reversal.journal, reversal.bounds, outlast=True)
+        if (rows := sizer.bounded(words)) is None:
+            return self._count_and_record(sizer, state)
+        self._journal = sizer.arranged(rows, None)
+        return self._record(sizer, state)
+
+    def _sizer(self, state: StreamState) -> Sizer:
+        return Sizer(self._launch, state.device, self._reversal.tables, self._reversal.bounds, outlast=False)
+
+    def _record(self, sizer: Sizer, state: StreamState) -> None:
+        reversal, launch, extra = self._reversal, self._launch, self._journal.arguments
+        if self._rows is None or self._journal.placement.on_overrun == "skip":
+            self._counts = sizer.new_counts(draft := reversal.counting_recorder)
+            extra += (self._counts.array,)
+        elif reversal.journal:
+            draft = reversal.recorder
+        else:
+            return commands.issue(launch, state)
+        program = draft.placed((reversal.journal, self._journal.placement))
+        return commands.issue(DerivedLaunch(launch, program, extra, "recorded"), state)
 
     def _count_and_record(self, sizer: Sizer, state: StreamState) -> None:
         """If the counts depend on what the kernel writes, it runs on trial, each time from the same arrays."""
-        reversal, launch, originals = self._reversal, self._launch, list[tuple[Any, View]]()
+        launch, originals = self._launch, list[tuple[Any, View]]()
 
-        def start(draft: Draft) -> None:
+        def start_again() -> None:
             for array, original in originals:
                 transfer.copy(array, original)
-            if not (draft.is_repeatable or originals):
-                for array in itertools.compress(launch.arrays, launch.written):
-                    originals.append((array, creation.empty(array.shape, array.dtype, device=state.device)))
-                    transfer.copy(originals[-1][1], array)
 
-        def count(draft: Draft, counts: View) -> None:
-            start(draft)
-            commands.issue(DerivedLaunch(launch, draft.placed(), (counts,), "counted"), state)
-
-        def record(draft: Draft, counts: View) -> None:
-            start(draft)
-            self._record(draft, state, counts)
-
-        counter, rows = sizer.count(reversal.journal_counters, count)
+        for counter in self._reversal.counters:
+            counts = sizer.new_counts(counter)
+            for array in itertools.compress(
+                launch.arrays, () if counter.is_repeatable or originals else launch.written
+            ):
+                originals.append((array, creation.empty(array.shape, array.dtype, device=state.device)))
+                transfer.copy(originals[-1][1], array)
+            commands.issue(DerivedLaunch(launch, counter.placed(), (counts.array,), "counted"), state)
+            start_again()
+            if sizer.is_small(rows := sizer.rows_in(counts)):
+                break
         self._journal = sizer.arranged(rows, "fault" if counter.is_repeatable else "skip")
-        if counter.is_repeatable:
-            start(counter)
-            return self._record(reversal.recorder, state)
-        while True:
-            rows = sizer.tally(reversal.counting_recorder, record)
-            if all(np.all(counts <= self._journal.rows[extent]) for extent, counts in rows.items()):
-                return None
+        self._record(sizer, state)
+        while not counter.is_repeatable and self._counts:
+            rows, room = sizer.rows_in(self._counts), self._journal.rows
+            if all(np.all(rows[extent] <= room[extent]) for extent in rows):
+                break
             # The work-items share out the work differently in each run, so any may take the most next time.
-            most = {extent: max(np.max(counts), np.max(self._journal.rows[extent])) for extent, counts in rows.items()}
-            self._journal = sizer.arranged({x: 2 * int(n) if x.loop else 1 for x, n in most.items()}, "skip")
+            most = {extent: int(max(np.max(rows[extent]), np.max(room[extent]))) for extent in rows}
+            self._journal = sizer.arranged({x: 2 * count if x.loop else 1 for x, count in most.items()}, "skip")
+            start_again()
+            self._record(sizer, state)
 
     def run_backward(self, state: StreamState, arrays: Sequence[Any], adjoints: Sequence[View | None]) -> None:
         """Issues the launches that turn the adjoints from after the launch into those from before it, in place.
@@ -109,19 +125,14 @@ class Adjoint:
             return
         given = {number: shadow for number in reversal.shadowed if (shadow := adjoints[number]) is not None}
         assert len(given) == len(reversal.shadowed), "a tracked array has no adjoint"
-        launch = self._bare(self._completed(arrays, state))
-        journal, scratch = (reversal.journal, self._journal.placement), self._scratch(launch, state)
+        journal, scratch = (reversal.journal, self._journal.placement), self._scratch(state)
         program = reversal.backward.placed(journal, (reversal.tables, scratch.placement))
         groups = [[number for number in group if number in given] for group in self._staged]
         with staging.staged(given, list(filter(None, groups))) as shadows:
             extra = (*shadows.values(), *self._journal.arguments, *scratch.arguments)
-            adjoint = DerivedLaunch(self._launch, program, extra, "backward", launch.arrays)
+            adjoint = DerivedLaunch(self._launch, program, extra, "backward", self._completed(arrays, state))
             for command in accumulating(adjoint, range(len(arrays), len(arrays) + len(shadows))):
                 commands.issue(command, state)
-
-    def _bare(self, arrays: Sequence[Any]) -> DerivedLaunch:
-        """A launch that is never issued, and tells the argument block for these arrays."""
-        return DerivedLaunch(self._launch, self._reversal.activity.program, (), "", arrays)
 
     def _completed(self, arrays: Sequence[Any], state: StreamState) -> list[Any]:
         """With a stand-in of the same shape for each array that is not needed."""
@@ -133,17 +144,14 @@ class Adjoint:
             for array, is_needed, (shape, dtype) in zip(arrays, self.needs, self._outlines, strict=True)
         ]
 
-    def _scratch(self, launch: DerivedLaunch, state: StreamState) -> Scratch:
-        reversal, journal = self._reversal, self._journal
-        if not reversal.tables:
+    def _scratch(self, state: StreamState) -> Scratch:
+        if not self._reversal.tables:
             return Scratch()
-
-        def count(draft: Draft, counts: View) -> None:
-            program, extra = draft.placed((reversal.journal, journal.placement)), (*journal.arguments, counts)
-            commands.issue(DerivedLaunch(self._launch, program, extra, "counted", launch.arrays), state)
-
-        sizer = Sizer(launch, state.device, reversal.tables, reversal.bounds, outlast=False)
-        return sizer.by_bounds() or sizer.arranged(sizer.count(reversal.counters, count)[1], "fault")
+        sizer = self._sizer(state)
+        if self._rows is not None:
+            return sizer.arranged(self._rows, None)
+        assert self._counts, "the launch has not run"
+        return sizer.arranged(sizer.rows_in(self._counts), "fault")
 
 
 def reverse_launch(launch: CompiledLaunch, tracked: Sequence[bool]) -> Adjoint:

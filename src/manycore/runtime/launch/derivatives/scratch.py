@@ -17,7 +17,7 @@ from manycore.errors import LaunchError
 from manycore.runtime import creation, recording
 from manycore.runtime.copies import transfer
 from manycore.runtime.devices.device import Device
-from manycore.runtime.launch.derivatives.derived import DerivedLaunch
+from manycore.runtime.launch.launches import CompiledLaunch
 from manycore.runtime.memory.views import View
 
 _HOST_LOCAL_BYTES, _GPU_LOCAL_BYTES = 64 * 1024, 512  # of one work-item's tables in local memory
@@ -33,56 +33,61 @@ class Scratch(NamedTuple):
     rows: Rows = {}  # noqa: RUF012 (those that there is room for)
 
 
+class Counts(NamedTuple):
+    tallied: Sequence[Extent]
+    array: View  # with a row for each of those, and a column for each work-item
+
+
 class Sizer:
     """Finds room for some tables. If they need not outlast the launch, small ones go to local memory."""
 
     def __init__(
-        self, launch: DerivedLaunch, device: Device, tables: Sequence[Table], bounds: Bounds, outlast: bool
+        self, launch: CompiledLaunch, device: Device, tables: Sequence[Table], bounds: Bounds, outlast: bool
     ) -> None:
         self.launch, self.device, self.tables, self.bounds = launch, device, tables, bounds
         self.items = math.prod(launch.grid)
         is_host = device.backend in ("cpu", "debug")
         self.local_bytes = 0 if outlast else _HOST_LOCAL_BYTES if is_host else _GPU_LOCAL_BYTES
 
-    def by_bounds(self) -> Scratch | None:
-        """None if the iterations should be counted."""
-        extents = {table.extent: self.bounds.constant(table.extent) for table in self.tables}
-        if None not in extents.values():
-            return self.arranged(extents, None)
-        words = self.launch.words()
-        rows = {extent: known or self.bounds.most(extent, words) for extent, known in extents.items()}
-        return (
-            self.arranged(rows, None)
-            if None not in rows.values() and (self.is_small(rows) or recording.current())
-            else None
-        )
+    def bounded(self, get_words: Callable[[], Sequence[int]]) -> Rows | None:
+        """The rows, unless the launch's arguments give no bound, or a large one that may be far too large."""
+        rows = {table.extent: self.bounds.constant(table.extent) for table in self.tables}
+        if None not in rows.values():
+            return rows
+        words, is_tight = get_words(), True
+        for extent in [extent for extent, count in rows.items() if not count]:
+            least, rows[extent] = self.bounds.range_of(extent, words)
+            self._check_limit(extent, least)
+            is_tight &= least == rows[extent]
+        if any(count is None or count >= ir.I32.highest for count in rows.values()):
+            return None
+        return rows if is_tight or self.is_small(rows) or recording.current() else None
 
-    def count(self, counters: Sequence[Draft], run: Callable[[Draft, View], None]) -> tuple[Draft, Rows]:
-        """Has `run` launch counters until one is precise enough. Gives that one, and its counts."""
-        recording.refuse(f"counting the iterations of kernel {self.launch.name} for its gradient", "Bound its loops")
-        for counter in counters:
-            if self.is_small(rows := self.tally(counter, run)):
-                break
-        return counter, rows
-
-    def tally(self, counter: Draft, run: Callable[[Draft, View], None]) -> Rows:
-        counts = creation.zeros((len(counter.tallied), self.items), np.int32, device=self.device)
-        run(counter, counts)
-        found = dict(zip(counter.tallied, transfer.download(counts), strict=True))
-        return {table.extent: found.get(table.extent, 1) for table in self.tables}
-
-    def is_small(self, rows: Rows) -> bool:
-        size = sum(int(np.max(rows[table.extent])) * _row_bytes(table) for table in self.tables)
-        return size <= self.local_bytes or size * self.items <= _SMALL_BYTES
-
-    def arranged(self, rows: Rows, on_overrun: Literal["fault", "skip"] | None) -> Scratch:
-        most = {extent: max(int(np.max(counts)), 1) for extent, counts in rows.items()}
-        for extent in (extent for extent, count in most.items() if count >= ir.I32.highest):
-            where = (extent.loop and extent.loop.position) or ir.NOWHERE
+    def _check_limit(self, extent: Extent, rows: int) -> None:
+        if rows >= ir.I32.highest:
+            where = (extent.loop.position if extent.loop else None) or ir.NOWHERE
             raise LaunchError(
                 f"the gradient of kernel {self.launch.name} must keep values of each iteration of this loop, and one "
                 f"work-item runs 2**31 or more. Split the loop among launches, with mc.checkpoint\n{where.traceback()}"
             )
+
+    def new_counts(self, draft: Draft) -> Counts:
+        recording.refuse(f"counting the iterations of kernel {self.launch.name} for its gradient", "Bound its loops")
+        return Counts(draft.tallied, creation.empty((len(draft.tallied), self.items), np.int32, device=self.device))
+
+    def rows_in(self, counts: Counts) -> Rows:
+        """It waits for the launch that counts."""
+        found = dict(zip(counts.tallied, transfer.download(counts.array), strict=True))
+        return {table.extent: found.get(table.extent, 1) for table in self.tables}
+
+    def is_small(self, rows: Rows) -> bool:
+        size = sum(_most(rows[table.extent]) * _row_bytes(table) for table in self.tables)
+        return size <= self.local_bytes or size * self.items <= _SMALL_BYTES
+
+    def arranged(self, rows: Rows, on_overrun: Literal["fault", "skip"] | None) -> Scratch:
+        most = {extent: max(_most(counts), 1) for extent, counts in rows.items()}
+        for extent, count in most.items():
+            self._check_limit(extent, count)
         capacities = self._capacities(most)
         outside = [table for table, capacity in zip(self.tables, capacities, strict=True) if not capacity]
         even = sum(most[table.extent] * _row_bytes(table) for table in outside) * self.items
@@ -93,9 +98,9 @@ class Sizer:
             own: Any = (
                 np.broadcast_to(rows[table.extent], self.items).astype(np.int64) if is_ragged else most[table.extent]
             )
-            stops = start + np.cumsum(own * table.width)
-            bounds += [stops - own * table.width if is_ragged else start, own]
-            ends[table.type] = int(stops[-1])
+            stops = start + (np.cumsum(own) if is_ragged else own) * table.width
+            bounds += [stops - own * table.width, own]
+            ends[table.type] = _most(stops)
         columns = 1 if is_ragged else self.items
         arrays = [creation.empty((max(end, 1), columns), type.dtype, device=self.device) for type, end in ends.items()]
         if not is_ragged:
@@ -124,3 +129,7 @@ class Sizer:
 
 def _row_bytes(table: Table) -> int:
     return table.width * table.type.size
+
+
+def _most(rows: Any) -> int:
+    return rows if isinstance(rows, int) else int(rows.max())

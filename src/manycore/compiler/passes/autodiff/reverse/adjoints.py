@@ -17,6 +17,7 @@ from manycore.compiler.passes.autodiff.linearisation import Linearisation, reads
 from manycore.compiler.passes.autodiff.reverse.nesting import Until, carried_by, yielded_by
 from manycore.compiler.passes.autodiff.reverse.replay import Mode, Replay, Scope
 from manycore.compiler.passes.autodiff.reverse.tables import recall
+from manycore.compiler.passes.autodiff.reverse.zeros import sink_zeros
 from manycore.compiler.passes.lowering.building import ControlBuilder
 from manycore.compiler.passes.rewriter import values_like
 
@@ -37,7 +38,9 @@ def transpose(replay: Replay, shadows: Mapping[Buffer, Buffer]) -> Block:
     scope = Scope(replay, survey.body.body, Mode.SWEEP, is_reversed=True)
     if survey.has_private_memory:
         scope.run()
-    backwards, _ = _Transposer(replay, shadows).region(scope, [])
+    transposer = _Transposer(replay, shadows)
+    backwards, _ = transposer.region(scope, [])
+    sink_zeros(backwards, transposer.merged)
     return replay.finish(scope.build.region, backwards)
 
 
@@ -54,6 +57,7 @@ class _Transposer:
     def __init__(self, replay: Replay, shadows: Mapping[Buffer, Buffer]) -> None:
         self.replay, self.survey, self.shadows = replay, replay.survey, shadows
         self.build = ControlBuilder(Region())
+        self.merged: set[Value] = set()  # the results of the adjoints of branches
         self.build.relaxed = is_relaxed(self.survey.program)
         self.linearisation = Linearisation(self.build, self.survey.program.group, is_wide=True)
 
@@ -143,6 +147,7 @@ class _Transposer:
         for region, terms in zip(new.regions, sides, strict=True):
             region.exit = Exit(new, tuple(terms.get(value) or _zero(value) for value in differing))
         self.build.append(new)
+        self.merged.update(new.results)
         self.add(adjoints, [*merged, *differing], [*merged.values(), *new.results])
 
     def loop(self, old: Loop, place: int, scope: Scope, after: Sequence[Value | None], adjoints: Adjoints) -> None:
@@ -161,16 +166,17 @@ class _Transposer:
             values += [build.op("add", total, term) for total, term in zip(sums, terms.values(), strict=True)]
         initial = (*(after[n] or _zero(parameter) for n, parameter in carried.items()), *map(_zero, sums))
         is_steady = all(outgoing[n] is incoming[n] or not (outgoing[n] or after[n]) for n in carried)
-        if is_steady and self.commutes(old):
+        if runs_forwards := is_steady and self.commutes(old):
             new = type(old)(initial + scope.mapped(old.initial), (*incoming.values(), *sums, *parameters))
             new.count, new.counter = old.count and scope.value(old.count), counter
             values += body.run()
         else:
             scope.advance(place)
             new = Loop(initial, (*incoming.values(), *sums))
-            self.count_down(old, new, scope, body)
         new.position, new.results = old.position, values_like(new.parameters)
         new.body = Region(body.build.region.nodes + backwards.nodes, Exit(new, tuple(values)))
+        if not runs_forwards:
+            self.count_down(old, new, scope, body)
         build.append(new)
         # The adjoint of a sum passes through unchanged, which keeps the loop around this one steady too.
         before = [after[n] if outgoing[n] is incoming[n] else x for n, x in zip(carried, new.results, strict=False)]
@@ -188,19 +194,34 @@ class _Transposer:
         )
 
     def count_down(self, old: Loop, new: Loop, scope: Scope, body: Scope) -> None:
-        """Makes `new` take the iterations from the last to the first, and begins each by finding its parameters."""
-        count = old.results[-2] if isinstance(old, Until) else old.count
-        assert count and old.counter
-        new.count, new.counter = scope.value(count), Value(I64)
-        head, counter, inside = ControlBuilder(Region()), body.value(old.counter), defined_in(old)
-        head.position = old.position
-        head.append(Op("sub", (head.add(new.count, Const(I64, -1)), new.counter), counter))
-        for number, parameter in enumerate(carried_by(old)):
-            step, is_subtracted = step_of(old, number) or (None, False)
+        """Makes `new` take the iterations from the last to the first, and begins each by finding its parameters.
+
+        Where neighbours differ in their counts, all start from the greatest and wait for their turn. Then they stay at
+        one iteration, so that vector code has no need to gather.
+        """
+        last = old.results[-2] if isinstance(old, Until) else old.count
+        assert last and old.counter
+        count, is_uneven = scope.value(last), self.survey.is_uneven(old)
+        new.count, new.counter = self.build.op("gang_max", count) if is_uneven else count, Value(I64)
+        outer, head, counter = ControlBuilder(Region()), ControlBuilder(Region()), body.value(old.counter)
+        outer.position = head.position = old.position
+        number = outer.op("sub", outer.add(new.count, Const(I64, -1)), new.counter)
+        highest = head.add(scope.value(old.count) if old.count else count, Const(I64, -1))
+        head.append(Op("bounded", (number, Const(I64, 0), highest), counter))
+        inside = defined_in(old)
+        for place, parameter in enumerate(carried_by(old)):
+            step, is_subtracted = step_of(old, place) or (None, False)
             if step and step not in inside:
                 moved = head.op("mul", head.op("cast", counter, type=step.type), scope.value(step))
-                start = scope.value(old.initial[number])
+                start = scope.value(old.initial[place])
                 head.append(Op("sub" if is_subtracted else "add", (start, moved), body.value(parameter)))
             else:
                 recall(head, self.replay.checkpoint(old, parameter), counter, result=body.value(parameter))
-        body.build.region.nodes[:0] = head.region.nodes
+        new.body.nodes[:0] = head.region.nodes
+        if is_uneven:
+            turn = If(
+                outer.op("lt", number, count), new.body, results=values_like(new.parameters), position=old.position
+            )
+            turn.then.exit, turn.otherwise.exit = Exit(turn, yielded_by(new.body)), Exit(turn, new.parameters)
+            new.body = Region([turn], Exit(new, turn.results))
+        new.body.nodes[:0] = outer.region.nodes

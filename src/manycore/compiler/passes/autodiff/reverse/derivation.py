@@ -86,13 +86,8 @@ class Reversal:
         has_float64, recalled = tidy.has_float64, dict.fromkeys(self.backward.recalled)
         self.tables = tabulate((x for x in recalled if x.extent.journal is not Journal.LAUNCH), has_float64)
         self.bounds = Bounds(self._survey)
-        is_open = not all(self.bounds.constant(table.extent) for table in self.tables)
-        # They take the kernel's arguments and the tables of `journal`. The first counts roughly, but quickly.
-        self.counters = self._counters(Mode.SWEEP, self.tables) if is_open else []
-        drafts = [self.backward, *self.counters]
-        recalled = dict.fromkeys(column for draft in drafts for column in draft.recalled)
         self.journal = tabulate((x for x in recalled if x.extent.journal is Journal.LAUNCH), has_float64)
-        read = set().union(*(draft.read for draft in drafts))
+        read = self.backward.read
         self.shadowed = [number for number, buffer in enumerate(arrays) if buffer in self.activity.buffers]
         self.needs = tuple(buffer in read for buffer in arrays)
 
@@ -116,9 +111,12 @@ class Reversal:
         program = self._pruned(program, replay, body, is_root)
         return Draft(inline_rules(program))
 
-    def _replayed(self, mode: Mode, is_root: Callable[[Op], bool], tallied: Sequence[Extent], is_rough: bool) -> Draft:
+    @deep_stack()
+    def _replayed(self, is_root: Callable[[Op], bool], tables: Iterable[Table], is_rough: bool = False) -> Draft:
+        """The kernel itself, as far as the roots need it, which also counts the rows of the tables."""
         replay = Replay(self._survey, self._columns, is_rough)
-        (scope := Scope(replay, self._survey.body.body, mode)).run()
+        (scope := Scope(replay, self._survey.body.body, Mode.RECORD)).run()
+        tallied = list(dict.fromkeys(table.extent for table in tables if table.extent.loop))
 
         def is_kept(op: Op) -> bool:
             return op.attribute.extent in tallied if isinstance(op.attribute, Tally) else is_root(op)
@@ -141,43 +139,32 @@ class Reversal:
         unnest(body)
         return replace(program, body=body)
 
-    def _counters(self, mode: Mode, tables: Iterable[Table]) -> list[Draft]:
-        levels = [True, False] if self.bounds.has_early_ends else [False]
-        return [self._replayed(mode, lambda op: op.code == "check", _extents(tables), is_rough) for is_rough in levels]
-
     @cached_property
-    @deep_stack()
-    def journal_counters(self) -> list[Draft]:
-        """Like `counters`, for `journal`. They take the kernel's arguments, and may write its arrays."""
-        return self._counters(Mode.RECORD, self.journal)
+    def counters(self) -> list[Draft]:
+        """They count the rows of `journal`, the first roughly but quickly, and may write the kernel's arrays."""
+        levels = [True, False] if self.bounds.has_early_ends else [False]
+        return [self._replayed(lambda op: op.code == "check", self.journal, is_rough) for is_rough in levels]
 
     @cached_property
     def recorder(self) -> Draft:
-        return self._recording(())
+        return self._replayed(self._is_recorded, ())
 
     @cached_property
     def counting_recorder(self) -> Draft:
-        return self._recording(_extents(self.journal))
+        """It also counts the rows of all tables."""
+        return self._replayed(self._is_recorded, [*self.journal, *self.tables])
 
-    @deep_stack()
-    def _recording(self, tallied: Sequence[Extent]) -> Draft:
-        kept = {column for table in self.journal for column in table.columns}
-
-        def is_root(op: Op) -> bool:
-            is_report = op.opcode.effect is opcodes.Effect.REPORTS and op.attribute is not None
-            return is_report or op.code == "barrier" or _writes_global(op) or op.attribute in kept
-
-        return self._replayed(Mode.RECORD, is_root, tallied, is_rough=False)
+    def _is_recorded(self, op: Op) -> bool:
+        if isinstance(op.attribute, Column):
+            return any(op.attribute in table.columns for table in self.journal)
+        is_report = op.opcode.effect is opcodes.Effect.REPORTS and op.attribute is not None
+        return is_report or op.code == "barrier" or _writes_global(op)
 
 
 class _Tidier(Rewriter):
     """Merges equal operations, and loads with the stores before them. Branches stay, since only one arm is reversed."""
 
     flatten_cost = 0
-
-
-def _extents(tables: Iterable[Table]) -> list[Extent]:
-    return list(dict.fromkeys(table.extent for table in tables if table.extent.loop))
 
 
 def _writes_global(op: Op) -> bool:

@@ -172,7 +172,8 @@ class _Nester:
         self.bind(node, outcome)
         if not (others := {target: flag for target, flag in outcome.flags.items() if target is not node}):
             return rest()
-        slots = {name: outcome.slots[name] for target in others for name in self.variables[target]}
+        names = {name for target in others for name in self.variables[target]}
+        slots = {name: value for name, value in outcome.slots.items() if name in names or name in self.current}
         return self.either(outcome.flags[node], [rest, lambda: _Outcome(_sure(others), slots)])
 
     def either(self, condition: Value, arms: Sequence[Callable[[], _Outcome]], old: If | None = None) -> _Outcome:

@@ -47,11 +47,9 @@ def place(
     placer = _Placer(program := replace(draft))
     for tables, placement in groups:
         placer.add(tables, placement)
-    if tallied:
-        counts = placer.array(I32)
-        placer.tallies = {extent: (counts, Const(I64, number)) for number, extent in enumerate(tallied)}
+    epilogue = placer.count(tallied) if tallied else []
     program = placer.rewrite(program)
-    program.body.body.nodes[:0] = placer.prologue.region.nodes
+    program.body.body.nodes = [*placer.prologue.region.nodes, *program.body.body.nodes, *epilogue]
     program = declare(remove_dead_code(simplify(program)))
     if program.cooperative:
         _keep_group_together(program)
@@ -77,7 +75,7 @@ class _Placer(Expander):
         super().__init__()
         self.program, self.build, self.prologue = program, ControlBuilder(ir.Region()), ir.Builder(ir.Region())
         self.homes: dict[Buffer, _Home] = {}
-        self.tallies: dict[Extent, tuple[Buffer, Value]] = {}
+        self.tallies: dict[Extent, Buffer] = {}
         self.sites: dict[Extent, ir.Site] = {}
         self.item, emit = Value(I64), self.prologue.op
         for axis in range(3 - program.rank, 3):
@@ -103,6 +101,16 @@ class _Placer(Expander):
                 own, item = build.add(start, Const(I64, first)), _ZERO if bounds else self.item
                 self.homes[column] = _Home(arrays[table.type], own, table.width, rows, item, placement.on_overrun)
 
+    def count(self, tallied: Sequence[Extent]) -> list[ir.Node]:
+        """Gives each tally a cell, and returns the nodes that hand those to the host."""
+        counts, build = self.array(I32), ir.Builder(ir.Region())
+        for number, extent in enumerate(tallied):
+            cell = self.tallies[extent] = Buffer("", I32, "local", I32.size, length=1)
+            self.prologue.effect("store", _ZERO, Const(I32, 0), attribute=cell)
+            at = build.op("element", Const(I64, number), self.item, attribute=counts)
+            build.effect("store", at, build.op("load", _ZERO, attribute=cell), attribute=counts)
+        return build.region.nodes
+
     def _bound(self, bounds: Buffer | None, number: int) -> Value:
         emit = self.prologue.op
         if bounds is None:
@@ -114,9 +122,10 @@ class _Placer(Expander):
     def expand(self, op: Op, operands: Sequence[Values]) -> Values:
         build, given = self.build, [values[0] for values in operands]
         if isinstance(op.attribute, Tally):
-            counts, row = self.tallies[op.attribute.extent]
-            at = build.op("element", row, self.item, attribute=counts)
-            build.effect("store", at, build.op("max", build.op("load", at, attribute=counts), *given), attribute=counts)
+            cell = self.tallies[op.attribute.extent]
+            build.effect(
+                "store", _ZERO, build.op("max", build.op("load", _ZERO, attribute=cell), *given), attribute=cell
+            )
             return ()
         if not isinstance(column := op.attribute, Column):
             return super().expand(op, operands)

@@ -241,14 +241,15 @@ class Scope:
             save(body.build, self.replay.checkpoint(old, parameter), counter, body.value(parameter))
         new.body.exit = Exit(new, body.run())
         build.append(new)
-        if journal:
+        if journal and (cursor or self.mode is Mode.RECORD):
             is_counted = not isinstance(old, Until) or (self.replay.is_rough and old.count is not None)
             iterations = _held(build, self._iterations(old) if is_counted else new.results[-2])
             rows = _held(build, build.add(first_rows[journal], build.op("cast", iterations, type=I64)))
             if cursor:
                 build.effect("store", ZERO, rows, attribute=cursor)
-            for extent, count in ((Extent(old, None), iterations), (Extent(old, journal), rows)):
-                build.effect("store", count, attribute=Tally("", I32, "local", I32.size, extent=extent))
+            for each in (None, *Journal):
+                tally = Tally("", I32, "local", I32.size, extent=Extent(old, each))
+                build.effect("store", rows if each else iterations, attribute=tally)
         return new.results
 
     def _iterations(self, loop: Loop) -> Value:

@@ -38,15 +38,21 @@ class Bounds:
         return rows if rows <= _FEW else None
 
     @deep_stack()
-    def most(self, extent: Extent, words: Sequence[int]) -> int | None:
-        """None if there is no bound, or only a huge one. It is at least 1."""
+    def range_of(self, extent: Extent, words: Sequence[int]) -> tuple[int, int | None]:
+        """The fewest rows that any work-item needs, and the most, which is at least 1, or None if it is unknown."""
         counts = self._counts(extent)
         if None in counts:
-            return None
-        intervals = copy.copy(self._intervals)
-        intervals.notes = SweepNotes(words, shapes={_ROWS: [tuple(filter(None, counts))]})
-        rows, _ = intervals.length(_ROWS)
-        return None if rows is None else max(rows, 1)
+            return 0, None
+        known, intervals = tuple(filter(None, counts)), copy.copy(self._intervals)
+        intervals.notes = SweepNotes(words, shapes={_ROWS: [known]})
+        intervals.length(_ROWS)
+        least, most = (math.prod(max(intervals.of(count)[side], side) for count in known) for side in range(2))
+        return least * self._always_ends(extent.loop), most
+
+    def _always_ends(self, node: ir.Construct | None) -> bool:
+        while type(node) is ir.Loop:
+            node = self._survey.parents[node]
+        return node is None or node is self._survey.body
 
 
 class _OfOneLaunch(LengthBounds):

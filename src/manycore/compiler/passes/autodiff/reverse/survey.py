@@ -44,6 +44,9 @@ class Survey:
         self.has_private_memory = any(op.buffer.space != "global" for op in writes)
         # The constructs whose adjoints have work even if their results have no adjoints.
         self.effectful = self.around([*barriers, *(op for op in writes if op.buffer in self.buffers)])
+        self.joint = self.around(op for op in operations if op.code in opcodes.GROUP)  # a group runs these together
+        positions = [op.result for op in operations if op.result and op.code in ("global_id", "local_id")]
+        self._varying = ir.reached(self.body, positions, lambda op: True)
         self.is_exact = self._make_decisions_exact()
         self.journals: dict[ir.Node, Journal] = {}  # of the operations and loops whose results are written down
         self.snapshots: dict[ir.Node, list[Buffer]] = {}  # the buffers that are copied whole before a construct
@@ -93,6 +96,10 @@ class Survey:
         op = value.op
         return bool(op and depth and is_movable(op) and all(self._is_fixed(x, depth - 1) for x in op.operands))
 
+    def is_uneven(self, loop: Loop) -> bool:
+        """Whether neighbouring work-items are likely to differ in its number of iterations."""
+        return loop not in self.joint and (isinstance(loop, Until) or loop.count in self._varying)
+
     def share_of(self, buffer: Buffer) -> int:
         """The elements of a local or shared buffer that fall to one work-item."""
         return -(-buffer.length // math.prod(self.program.group)) if buffer.space == "shared" else buffer.length
@@ -139,7 +146,6 @@ class Survey:
 
     def _find_snapshots(self) -> None:
         """Where a construct reads a buffer over and over, as it does a tile, a copy of that is the smaller journal."""
-        uniform = self.around(op for op in self.operations if op.code in opcodes.GROUP)
         covered: set[Op] = set()
         for node in ir.constructs(self.body)[1:] if Journal.PRIVATE in self.journals.values() else ():
             accesses = [op for op in ir.operations(node) if op.code in opcodes.MEMORY and op not in covered]
@@ -148,7 +154,7 @@ class Survey:
                 if self.journals.get(op) is Journal.PRIVATE and op.buffer not in written:
                     loads[op.buffer] += self._likely_runs(op, node)
             for buffer, count in loads.items():
-                if count > 2 * self.share_of(buffer) and (buffer.space == "local" or self.parents[node] in uniform):
+                if count > 2 * self.share_of(buffer) and (buffer.space == "local" or self.parents[node] in self.joint):
                     self.snapshots.setdefault(node, []).append(buffer)
                     covered.update(op for op in accesses if op.buffer is buffer)
         restored = {buffer for buffers in self.snapshots.values() for buffer in buffers}
