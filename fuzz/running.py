@@ -90,7 +90,7 @@ def run(request: Request, device: str) -> Outcome:
     kernel = kernel_of(source, case, is_checked=device == "reference")
     with contextlib.ExitStack() as stack:
         if device == "reference":
-            stack.enter_context(_plainly())
+            stack.enter_context(plainly())
             device = "cpu"
         elif device == "cpu":
             if case.get("TUNED"):
@@ -107,7 +107,7 @@ def run(request: Request, device: str) -> Outcome:
     return outcome
 
 
-def _plainly() -> contextlib.AbstractContextManager[None]:
+def plainly() -> contextlib.AbstractContextManager[None]:
     """One work-item at a time, on one thread, with every check and no optimisation."""
     skipped = {name for name, each in PASSES.items() if not each.is_required} - {"simplify", "dce"}
     return mc.settings.override(schedule="width=1", skip_passes=skipped, num_threads=1)

@@ -16,7 +16,7 @@ from fuzz.targets import Target
 Edit = tuple[Any, Any, Any]
 
 _PYTHON_ERROR = re.compile(r"(Type|Name|UnboundLocal|Attribute)Error")  # an edit may make nonsense
-_SETTINGS = ("GROUP", "FASTMATH", "FLOAT32", "UNCHECKED", "SCHEDULE", "TUNED", "SPLIT", "BIG_LAUNCH")
+_SETTINGS = ("GROUP", "FASTMATH", "FLOAT32", "UNCHECKED", "SCHEDULE", "TUNED", "SPLIT", "BIG_LAUNCH", "PLAIN")
 _PATIENCE = 3  # an edit may make a loop endless
 
 

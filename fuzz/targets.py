@@ -46,7 +46,7 @@ class Target:
         backend = self.device.partition(":")[0]
         environment = {
             **os.environ,
-            "MANYCORE_BACKENDS": "cpu" if backend in ("oracle", "reference") else backend,
+            "MANYCORE_BACKENDS": "cpu" if backend in ("oracle", "reference") else f"cpu,{backend}",
             "MANYCORE_CACHE_SIZE": "0",
             "MANYCORE_VERIFY_IR": "1",
             "POCL_KERNEL_CACHE": "0",

@@ -155,11 +155,16 @@ class _Writer(Ordinary):
 
 
 class _SmoothWriter(Smooth, _Writer):
+    def kernel_body(self) -> str:
+        """It starts with a float from memory, which its statements may use and which it stores at its end."""
+        return self.fill("$assignee = $load * $leaf\n", self.palette[-1]) + super().kernel_body()
+
     def settings(self, work: int, text: str) -> str:
         """One launch, which has a whole gang and a border, and few enough results for an error in one to show."""
         launch = (self.grid(40, 19), self.pick([1, 3, 4, 5, 9]), self.pick([-3, 0, 1, 20]), 0)
         kept = ("GROUP", "FASTMATH", "FLOAT32", "UNCHECKED", "NEEDS_IEEE")
         others = [line for line in super().settings(work, text).splitlines() if line.startswith(kept)]
+        others += ["PLAIN = True"] * self.chance(0.6)  # without optimisation, a case takes a fraction of the time
         return "\n".join([f"LAUNCHES = {[launch]}  # grid, n, m, short", *others])
 
 

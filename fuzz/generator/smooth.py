@@ -67,6 +67,7 @@ class Smooth(Ordinary):
         floats = [self.pick(_WIDE if is_wide else _NARROW) for _ in range(self.pick([1, 1, 2]))]
         others = [kind for kind in self.palette if kind in (np.bool_, *kinds.INTEGERS)][:1]
         self.palette = [int, *others, *floats * 2, *[np.float64 if is_wide else np.float32] * 2]
+        self.idiom_rate = min(self.idiom_rate, 0.25)
         self.float32 &= not is_wide
         self.fastmath, self.risk, self.has_strays = self.chance(0.15), self.pick([0] * 9 + [0.4]), False
         self.needs_ieee = self.chance(0.2)

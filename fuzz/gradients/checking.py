@@ -29,7 +29,9 @@ class Difference(Exception):
 def run(source: str, device: str) -> Outcome:
     if running.has_setting(source, "NEEDS_IEEE") and not mc.device(device).has("ieee"):
         return Outcome(is_unsuited=True)
-    with contextlib.redirect_stdout(io.StringIO()), np.errstate(all="ignore"):
+    is_plain = running.has_setting(source, "PLAIN") and device == "cpu"
+    settings = running.plainly() if is_plain else contextlib.nullcontext()
+    with settings, contextlib.redirect_stdout(io.StringIO()), np.errstate(all="ignore"):
         try:
             return _Trial(source, device).run()
         except Difference as difference:
@@ -85,10 +87,11 @@ class _Trial:
         if not self.tracked:
             return Outcome(is_unsuited=True)
         v = self.noise(self.is_tracked)
-        is_plain = self.is_wide or "bitcast" in self.source  # which needs its sizes
-        reference = Case(self.source if is_plain else widened(self.source), "cpu", is_reference=True)
+        can_widen = "bitcast" not in self.source  # which needs its sizes
+        reference = Case(widened(self.source) if can_widen else self.source, "cpu", is_reference=True)
         try:
-            expected = _differences(lambda x: _flat(reference(_shaped(x, reference.parts))), self.x, v)
+            with running.plainly():
+                expected = _differences(lambda x: _flat(reference(_shaped(x, reference.parts))), self.x, v)
         except mc.KernelError as error:
             return self.faulted(v, error)
         try:
@@ -97,14 +100,16 @@ class _Trial:
             if self.is_wide:
                 raise
             return Outcome(results={0: running.Result(fault=str(error))})  # a narrow float has overflowed
-        if self.is_wide or not is_plain:
+        if self.is_wide or can_widen:
             self.compare("forward mode", y, tangent, *expected)
+        if not ((y != self.x) & (tangent != 0)).any():  # no result depends on a tracked float
+            return Outcome(is_unsuited=True)
         w = self.check_reverse(y, v, tangent)
         if self.is_wide and self.random.random() < _SECOND_ORDER_SHARE:
             self.compare(
                 "forward over reverse", *self.second(v, w), *_differences(lambda x: self.reverse(w, x), self.x, v)
             )
-        return Outcome(is_unsuited=not ((y != self.x) & (abs(tangent) > 0)).any())  # nothing depended on a float
+        return Outcome()
 
     def faulted(self, v: Array, error: mc.KernelError) -> Outcome:
         """The derivative must fault too. Without checks, or in narrow floats, it need not."""

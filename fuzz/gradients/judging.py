@@ -11,7 +11,7 @@ from fuzz.targets import Target
 
 class GradientJudge(Judge):
     def verdict(self, source: str, target: Target) -> Verdict:
-        """A case whose results depend on no tracked float is checked too, but counts as unsuited."""
+        """A case whose results depend on no tracked float counts as unsuited."""
         found = target.run(Request(source, gradients=True))
         if found.is_unsuited:
             return Verdict("unsuited", seconds=found.seconds)
