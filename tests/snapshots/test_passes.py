@@ -2,7 +2,8 @@
 
 A case is PASS/NAME.ir: a program, the line `AFTER`, and what the pass makes of it. A line such as
 `# target: calls sub_group=4` sets fields of `TargetInfo`. `# gang: 4 2` gives the vectoriser a width and
-columns. MANYCORE_UPDATE_SNAPSHOTS=1 rewrites the second halves.
+columns. `# tracked: 0 2` names the arrays that a derivative starts from.
+MANYCORE_UPDATE_SNAPSHOTS=1 rewrites the second halves.
 """
 
 import os
@@ -15,6 +16,8 @@ from manycore.compiler import ir, pipelines
 from manycore.compiler.frontend.passes import pipeline
 from manycore.compiler.ir.parser import parse
 from manycore.compiler.passes import registry
+from manycore.compiler.passes.autodiff.activity import analyse
+from manycore.compiler.passes.autodiff.forward import differentiate_forward
 from manycore.compiler.passes.registry import Pass, PassContext
 from manycore.compiler.passes.steps import CODES
 from manycore.compiler.passes.target_info import TargetInfo
@@ -26,6 +29,15 @@ PASSES = registry.PASSES | {
     name: Pass(lambda program, context, run=run: run(program) or pipeline.declare(program), is_in_place=True)
     for name, run in pipeline.PASSES.items()
 }
+DERIVATIVES = {"differentiate-forward": differentiate_forward}
+
+
+def derivative(name, tracked):
+    def run(program, context):
+        arrays = [buffer for buffer in program.buffers if buffer.space == "global"]
+        return DERIVATIVES[name](analyse(program, [number in tracked for number in range(len(arrays))]))
+
+    return Pass(run)
 
 
 @pytest.mark.parametrize("path", CASES, ids=lambda path: f"{path.parent.name}/{path.stem}")
@@ -36,7 +48,8 @@ def test_snapshot(path):
     numbers = {name: int(number) for name, _, number in (flag.partition("=") for flag in flags) if number}
     switches = {flag.removeprefix("no-"): not flag.startswith("no-") for flag in flags if "=" not in flag}
     target = TargetInfo(**switches, **numbers)
-    program, tested = parse(source), PASSES[path.parent.name]
+    tracked = [int(word) for line in source.splitlines() if line.startswith("# tracked:") for word in line.split()[2:]]
+    program, tested = parse(source), PASSES.get(path.parent.name) or derivative(path.parent.name, tracked)
     ir.verify(program)
     before = ir.to_text(program)
     context = PassContext(target, plan=GangPlan(Gang(*gang or [1])))
@@ -55,4 +68,4 @@ def test_each_pass_has_a_case_and_a_pipeline():
     lists = [value for name, value in vars(pipelines).items() if name.isupper()]
     lists += [part for value in lists if isinstance(value, pipelines.Pipeline) for part in value]
     assert {name for names in lists for name in names if isinstance(name, str)} == registry.PASSES.keys()
-    assert {path.parent.name for path in CASES} == PASSES.keys()
+    assert {path.parent.name for path in CASES} == PASSES.keys() | DERIVATIVES.keys()

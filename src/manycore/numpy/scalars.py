@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from manycore.errors import ValueFault
+from manycore.lang.gradients import surrogate
 from manycore.ops.reduce.folding import greatest, least
 
 NEGATIVE_POWER = "integers can't be raised to negative integer powers"
@@ -110,11 +111,11 @@ def asinh(z: Any) -> Any:
     x, y = z.real, z.imag
     if _is_huge(z):
         return _complex(z, np.copysign(_log_of_twice(z), x), np.arctan2(y, abs(x)))
-    if y == 0:
-        return _complex(z, np.arcsinh(x), y)
     a, b = np.sqrt(_complex(z, 1 + y, -x)), np.sqrt(_complex(z, 1 - y, x))
     size = np.arcsinh(a.real * b.imag - b.real * a.imag)
-    return _complex(z, np.copysign(size, x), np.arctan2(y, a.real * b.real - a.imag * b.imag))
+    angle = np.arctan2(y, a.real * b.real - a.imag * b.imag)
+    found = _complex(z, np.arcsinh(x), y) if y == 0 else _complex(z, np.copysign(size, x), angle)
+    return surrogate(found, _complex(z, size, angle))
 
 
 def asin(z: Any) -> Any:
@@ -131,7 +132,7 @@ def acos(z: Any) -> Any:
         return _complex(z, np.arccos(x), y)
     a, b = np.sqrt(_complex(z, 1 - x, -y)), np.sqrt(_complex(z, 1 + x, y))
     size = np.arcsinh(b.real * a.imag - b.imag * a.real)
-    return _complex(z, 2 * np.arctan2(a.real, b.real), np.copysign(size, -y))
+    return _complex(z, 2 * np.arctan2(a.real, b.real), surrogate(np.copysign(size, -y), size))
 
 
 def acosh(z: Any) -> Any:
@@ -150,7 +151,8 @@ def atanh(z: Any) -> Any:
         real, imag = (x.dtype.type(0) if np.isinf(half) else x / 4 / half / half), x.dtype.type(math.pi / 2)
         imag = y if np.isnan(y) else imag if np.isinf(half) or not np.isnan(x) else x
     elif x == 0:
-        real, imag = x, np.arctan(y)
+        slope = x / (1 + y * y)
+        real, imag = surrogate(x, slope), surrogate(np.arctan(y), np.arctan(y) + slope * slope * y)
     elif x == 1 and y < 2.0**-30:
         real, imag = (math.log(2) - np.log(y)) / 2, np.arctan2(y, y)
     else:

@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 import manycore as mc
+import manycore.numpy as xp
 from manycore.compiler import ir, mathlib
-from tests.unit.compiler.passes.autodiff.support import Mapping, of_rows
+from tests.unit.compiler.passes.autodiff.support import Mapping, differences, noise, of_rows
 
 OWN = {"rsqrt": mc.rsqrt}
 ANY, POSITIVE, SMALL = (-2.3, -0.6, 0.0, 0.4, 1.7), (0.2, 1.0, 3.7), (-0.8, 0.0, 0.3)
@@ -136,3 +137,17 @@ def test_a_slope_of_16_bit_floats_is_rounded_once(dtype):
     mapping = Mapping(of_rows(lambda x: 1 / x))
     x, v = np.array([2.0**-10], dtype), np.array([2.0**-12], dtype)
     assert mapping.forward(x, v)[1].tolist() == mapping.reverse(x, v).tolist() == [-256]
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize("function", [xp.asinh, xp.acos, xp.atanh])
+def test_inverse_functions_of_complex_numbers_on_the_axes(function):
+    z = np.array([0, 0.5, -0.5, 0.5j, complex(-0.0, -0.5), 0.3 + 0.2j])
+    v = noise(z, 0)
+    np.testing.assert_allclose(
+        mc.jvp(function, (z,), (v,))[1], differences(lambda z: np.asarray(function(z)), z, v), rtol=1e-6
+    )
+
+
+def test_softplus_has_its_slope_at_both_zeros():
+    assert mc.jvp(mc.ops.softplus, (np.array([0.0, -0.0]),), (np.ones(2),))[1].tolist() == [0.5, 0.5]
