@@ -39,6 +39,7 @@ typedef struct {
     long long issued, completed;
     long long stream; /* its handle as DLPack gives it, or 0 */
     char immediate, takes_host;
+    char runs_on_host; /* it takes host arrays and is no interpreter, so NumPy may do its work */
     char attention; /* it has reports or errors, which Python must see before the next launch */
     unsigned long long authors; /* a bit for each thread that has queued work since its last wait */
     uint64_t thread;
@@ -67,6 +68,7 @@ typedef struct {
     unsigned long tracker; /* with a watch: the only thread that may use it unseen, or 0 for any */
     char is_kept;          /* with a watch: whether something must be saved before a write */
     char closed, has_pointers;
+    char is_plain; /* it is neither pinned nor unified */
     Py_ssize_t use_count;
     Use *uses;
 } Block;
@@ -80,6 +82,7 @@ typedef struct {
     char writable;
     int ndim;
     npy_intp *axes; /* the shape, then the strides */
+    PyObject *twin; /* NULL until `twin_of` makes it */
 } View;
 
 typedef struct {
@@ -103,7 +106,16 @@ typedef struct {
     ArrayLeaf arrays[MAX_LEAVES];
 } Arguments;
 
-extern PyTypeObject StreamStateType, BlockType, ViewType, PlanType, LauncherType, OperatorType;
+typedef struct {
+    PyObject_HEAD
+    vectorcallfunc call;
+    PyObject *function; /* for the calls that take no route */
+    PyObject *choose;   /* gives the route for a call's signature, or None */
+    PyObject *routes;   /* a list of (signature, route, the objects whose addresses the signature holds) */
+    PyObject *dict, *weak_references;
+} Shortcut;
+
+extern PyTypeObject StreamStateType, BlockType, ViewType, PlanType, LauncherType, OperatorType, ShortcutType;
 
 /* Shared with Python, which fills them. */
 extern PyTypeObject *view_class; /* of every new view */
@@ -118,6 +130,7 @@ extern PyObject *recorders;     /* for each thread that is capturing or taking a
 extern PyObject *in_flight;     /* a list of blocks that the host can see, and that may have pending work */
 extern PyObject *thread_bits;   /* for each thread that has queued work, its bit among authors */
 extern PyObject *submissions;   /* a set with a number for each launch that a queue is being handed */
+extern PyObject *named_classes; /* a set of those whose objects stand for themselves in a shortcut's signature */
 
 /* streams.c */
 StreamState *find_state(PyObject *device, PyObject *fallback);
@@ -127,6 +140,15 @@ bool is_ready(const ArrayLeaf *array, const StreamState *state, bool writes);
 PyObject *ready_state(PyObject *module, PyObject *const *args, Py_ssize_t count);
 int note_work(StreamState *state, const ArrayLeaf *arrays, Py_ssize_t count, const char *written);
 bool is_recording(void);
+
+/* Whether work may go ahead on the stream unseen by Python: no error is due, and nothing times or records it. */
+static inline bool is_undisturbed(const StreamState *state) {
+    return !state->attention && !PyList_GET_SIZE(profiles) && !(PyDict_GET_SIZE(recorders) && is_recording());
+}
+
+/* shortcuts.c */
+PyObject *take_shortcut(Shortcut *self, PyObject *const *args, Py_ssize_t count, PyObject *names);
+PyObject *forget_routes(PyObject *module, PyObject *unused);
 
 /* traces.c */
 PyObject *describe_call(PyObject *module, PyObject *values);
@@ -139,7 +161,11 @@ PyObject *repeat(PyObject *module, PyObject *args);
 void find_span(int64_t address, int ndim, const npy_intp *shape, const npy_intp *strides, int64_t itemsize,
                int64_t *low, int64_t *high);
 PyObject *span(PyObject *module, PyObject *args);
+bool dense(int ndim, const npy_intp *shape, const npy_intp *strides, uint64_t step);
 PyObject *is_dense(PyObject *module, PyObject *args);
+bool is_plain_number(const PyArray_Descr *dtype);
+PyObject *twin_of(View *view);
+PyObject *view_like(const View *view, PyArrayObject *part);
 PyObject *set_view_class(PyObject *module, PyObject *type);
 PyObject *make_view(Block *block, PyArray_Descr *dtype, int64_t address, int ndim, const npy_intp *shape,
                     const npy_intp *strides, bool writable, PyObject *keeper);

@@ -2,7 +2,7 @@
 #include "launch.h"
 
 PyObject *selection, *named_devices, *default_states, *profiles, *in_flight, *thread_bits, *submissions;
-PyObject *recorders, *exchange_apis, *tensor_dtypes, *guest_blocks;
+PyObject *recorders, *exchange_apis, *tensor_dtypes, *guest_blocks, *named_classes;
 
 static struct PyModuleDef definition = {
     PyModuleDef_HEAD_INIT,
@@ -29,6 +29,7 @@ static struct PyModuleDef definition = {
         {"export_tensor", export_tensor, METH_VARARGS, NULL},
         {"set_pytorch", set_pytorch, METH_VARARGS, NULL},
         {"tensor_behind", find_tensor, METH_O, NULL},
+        {"forget_routes", forget_routes, METH_NOARGS, NULL},
         {"stacks", stacks, METH_VARARGS, NULL},
         {NULL},
     },
@@ -41,6 +42,8 @@ PyMODINIT_FUNC PyInit_launch(void) {
     if (PyModule_AddType(module, &StreamStateType) < 0 || PyModule_AddType(module, &BlockType) < 0 ||
         PyModule_AddType(module, &ViewType) < 0 || PyModule_AddType(module, &PlanType) < 0 ||
         PyModule_AddType(module, &LauncherType) < 0 || PyModule_AddType(module, &OperatorType) < 0 ||
+        PyModule_AddType(module, &ShortcutType) < 0 ||
+        PyModule_AddObjectRef(module, "named_classes", named_classes = PySet_New(NULL)) < 0 ||
         PyModule_AddIntMacro(module, MAX_LEAVES) < 0 || PyModule_AddIntMacro(module, MAX_WORDS) < 0 ||
         PyModule_AddObjectRef(module, "selection", selection = PyContextVar_New("manycore.selection", NULL)) < 0 ||
         PyModule_AddObjectRef(module, "named_devices", named_devices = PyDict_New()) < 0 ||

@@ -110,7 +110,7 @@ static PyObject *read_hidden(const Plan *plan, Arguments *arguments) {
 
 /* Whether there is nothing to refuse, to stage or to wait for. */
 static bool is_routine(const Plan *plan, const StreamState *state, const Arguments *arguments, const Extent *grid) {
-    if (!plan->live || state->attention || PyList_GET_SIZE(profiles) || is_recording()) return false;
+    if (!plan->live || !is_undisturbed(state)) return false;
     if (arguments->guest_stream && arguments->guest_stream != state->stream) return false;
     for (int axis = 0; plan->cooperative && axis < 3; axis++)
         if (grid->sizes[axis] % plan->group.sizes[axis]) return false;

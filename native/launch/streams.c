@@ -99,7 +99,7 @@ PyObject *ready_state(PyObject *module, PyObject *const *args, Py_ssize_t count)
         if (!device) device = ((View *)PyList_GET_ITEM(args[2], n))->block->device;
     }
     StreamState *state = choose_state(args[0] == Py_None ? NULL : args[0], device);
-    bool ready = state && state->home != Py_None && !state->attention && !PyList_GET_SIZE(profiles) && !is_recording();
+    bool ready = state && state->home != Py_None && is_undisturbed(state);
     for (Py_ssize_t n = 0; ready && n < PyList_GET_SIZE(args[2]); n++) {
         const View *view = (View *)PyList_GET_ITEM(args[2], n);
         ArrayLeaf array = {view->block, view->low, view->high, view->writable && !tensor_behind((PyObject *)view)};
@@ -279,6 +279,7 @@ PyTypeObject StreamStateType = {
         {"authors", T_ULONGLONG, offsetof(StreamState, authors)},
         {"immediate", T_BOOL, offsetof(StreamState, immediate)},
         {"takes_host", T_BOOL, offsetof(StreamState, takes_host)},
+        {"runs_on_host", T_BOOL, offsetof(StreamState, runs_on_host)},
         {"attention", T_BOOL, offsetof(StreamState, attention)},
         {NULL},
     },
@@ -345,6 +346,7 @@ PyTypeObject BlockType = {
         {"authors", T_ULONGLONG, offsetof(Block, authors), READONLY},
         {"exposed", T_PYSSIZET, offsetof(Block, exposed)},
         {"closed", T_BOOL, offsetof(Block, closed)},
+        {"is_plain", T_BOOL, offsetof(Block, is_plain)},
         {"has_pointers", T_BOOL, offsetof(Block, has_pointers)},
         {NULL},
     },

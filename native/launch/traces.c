@@ -302,7 +302,8 @@ static PyObject *run_steps(Frame *frame, PyObject *trace, StreamState *state, Ar
 typedef struct {
     PyObject_HEAD
     vectorcallfunc call;
-    PyObject *traces; /* a list */
+    PyObject *traces;   /* a list */
+    PyObject *shortcut; /* tried before them, if it is one */
 } Operator;
 
 /* Like `run_steps`, with the first trace that fits. `is_new` tells whether one more trace would serve such a call. */
@@ -346,7 +347,11 @@ static PyObject *run_traced(Operator *self, PyObject *const *args, Py_ssize_t co
 static PyObject *operator_call(PyObject *self, PyObject *const *args, size_t flagged_count, PyObject *names) {
     Py_ssize_t count = PyVectorcall_NARGS(flagged_count), total = count + (names ? PyTuple_GET_SIZE(names) : 0);
     bool is_new = false;
-    PyObject *result = run_traced((Operator *)self, args, total, names, &is_new);
+    PyObject *shortcut = Py_XNewRef(((Operator *)self)->shortcut), *result = NULL;
+    if (shortcut && Py_IS_TYPE(shortcut, &ShortcutType))
+        result = take_shortcut((Shortcut *)shortcut, args, count, names);
+    Py_XDECREF(shortcut);
+    if (!result && !PyErr_Occurred()) result = run_traced((Operator *)self, args, total, names, &is_new);
     if (result || PyErr_Occurred()) return result;
     PyObject *method = PyObject_GetAttrString(self, is_new ? "_run_and_trace" : "_run");
     result = method ? PyObject_Vectorcall(method, args, flagged_count, names) : NULL;
@@ -365,12 +370,14 @@ static PyObject *operator_new(PyTypeObject *type, PyObject *args, PyObject *keyw
 
 static int operator_traverse(Operator *self, visitproc visit, void *arg) {
     Py_VISIT(self->traces);
+    Py_VISIT(self->shortcut);
     return 0;
 }
 
 static void operator_dealloc(Operator *self) {
     PyObject_GC_UnTrack(self);
     Py_XDECREF(self->traces);
+    Py_XDECREF(self->shortcut);
     Py_TYPE(self)->tp_free(self);
 }
 
@@ -384,5 +391,9 @@ PyTypeObject OperatorType = {
     .tp_new = operator_new,
     .tp_traverse = (traverseproc)operator_traverse,
     .tp_dealloc = (destructor)operator_dealloc,
-    .tp_members = (PyMemberDef[]){{"_traces", T_OBJECT, offsetof(Operator, traces), READONLY}, {NULL}},
+    .tp_members = (PyMemberDef[]){
+        {"_traces", T_OBJECT, offsetof(Operator, traces), READONLY},
+        {"_shortcut", T_OBJECT, offsetof(Operator, shortcut)},
+        {NULL},
+    },
 };

@@ -20,7 +20,7 @@ void find_span(int64_t address, int ndim, const npy_intp *shape, const npy_intp 
     *high = (int64_t)last;
 }
 
-static bool dense(int ndim, const npy_intp *shape, const npy_intp *strides, uint64_t step) {
+bool dense(int ndim, const npy_intp *shape, const npy_intp *strides, uint64_t step) {
     bool adjacent = true;
     for (int axis = ndim - 1; axis >= 0; axis--) {
         if (shape[axis] == 0) return true;
@@ -143,10 +143,74 @@ static void view_dealloc(View *self) {
         if (PyList_Append(block->bin, (PyObject *)block) < 0) PyErr_WriteUnraisable(NULL);
     }
     PyMem_Free(self->axes);
+    Py_XDECREF(self->twin);
     Py_DECREF(self->keeper);
     Py_DECREF(self->dtype);
     Py_DECREF(block);
     Py_TYPE(self)->tp_free(self);
+}
+
+/* NumPy's array of a view's layout and dtype: a borrowed reference, or NULL. It must never reach the user, and its
+   elements are there only if the device's addresses are the host's. */
+PyObject *twin_of(View *view) {
+    int64_t address = view->address + (view->block->has_pointers && view->address ? 0 : (int64_t)1 << 56);
+    if (!view->twin)
+        view->twin = make_host_view(view->dtype, address, view->ndim, view->axes, view->axes + view->ndim,
+                                    view->writable, (PyObject *)view->block);
+    return view->twin;
+}
+
+/* The view for one that NumPy has made of the twin. NULL, and no exception, if it is empty or unusual. */
+PyObject *view_like(const View *view, PyArrayObject *part) {
+    const npy_intp *shape = PyArray_DIMS(part), *strides = PyArray_STRIDES(part);
+    for (int axis = 0; axis < PyArray_NDIM(part); axis++) /* a step may make the stride of a single element huge */
+        if (!shape[axis] || strides[axis] > MAX_EXTENT || strides[axis] < -MAX_EXTENT) return NULL;
+    int64_t offset = (intptr_t)PyArray_DATA(part) - (intptr_t)PyArray_DATA((PyArrayObject *)view->twin);
+    return make_view(view->block, PyArray_DESCR(part), view->address + offset, PyArray_NDIM(part), shape, strides,
+                     PyArray_ISWRITEABLE(part), view->keeper);
+}
+
+/* The key, in a form for which NumPy gives a view and reads no element. NULL, and no exception, if it has none. */
+static PyObject *viewing_key(const View *view, PyObject *key) {
+    bool is_tuple = PyTuple_CheckExact(key);
+    PyObject **parts = is_tuple ? PySequence_Fast_ITEMS(key) : &key;
+    Py_ssize_t count = is_tuple ? PyTuple_GET_SIZE(key) : 1, ints = 0;
+    for (Py_ssize_t n = 0; n < count; n++) {
+        if (PyLong_CheckExact(parts[n]) || (!PySlice_Check(parts[n]) && PyArray_IsScalar(parts[n], Integer))) ints++;
+        else if (!PySlice_Check(parts[n]) && parts[n] != Py_None && parts[n] != Py_Ellipsis) return NULL;
+    }
+    if (ints < count || ints != view->ndim) return Py_NewRef(key);
+    PyObject *longer = PyTuple_New(count + 1);
+    for (Py_ssize_t n = 0; longer && n <= count; n++)
+        PyTuple_SET_ITEM(longer, n, Py_NewRef(n < count ? parts[n] : Py_Ellipsis));
+    return longer;
+}
+
+/* NumPy works out basic indexing. Other keys, and errors, are for the method `_indexed`. */
+static PyObject *view_subscript(View *self, PyObject *key) {
+    static PyObject *method;
+    PyObject *basic = viewing_key(self, key);
+    PyObject *part = basic && twin_of(self) ? PyObject_GetItem(self->twin, basic) : NULL;
+    PyObject *result = part ? view_like(self, (PyArrayObject *)part) : NULL;
+    Py_XDECREF(part);
+    Py_XDECREF(basic);
+    if (result || (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_Exception))) return result;
+    PyErr_Clear();
+    if (!method && !(method = PyUnicode_InternFromString("_indexed"))) return NULL;
+    return PyObject_CallMethodOneArg((PyObject *)self, method, key);
+}
+
+static PyObject *view_transposed(View *self, void *unused) {
+    npy_intp shape[NPY_MAXDIMS], strides[NPY_MAXDIMS];
+    for (int axis = 0; axis < self->ndim; axis++) {
+        shape[axis] = self->axes[self->ndim - 1 - axis];
+        strides[axis] = self->axes[2 * self->ndim - 1 - axis];
+    }
+    return make_view(self->block, self->dtype, self->address, self->ndim, shape, strides, self->writable, self->keeper);
+}
+
+static PyObject *view_size(View *self, void *unused) {
+    return PyLong_FromSsize_t(PyArray_MultiplyList(self->axes, self->ndim));
 }
 
 static PyObject *view_shape(View *self, void *unused) { return PyArray_IntTupleFromIntp(self->ndim, self->axes); }
@@ -165,10 +229,13 @@ PyTypeObject ViewType = {
     .tp_basicsize = sizeof(View),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
     .tp_dealloc = (destructor)view_dealloc,
+    .tp_as_mapping = &(PyMappingMethods){.mp_subscript = (binaryfunc)view_subscript},
     .tp_methods = (PyMethodDef[]){{"_over", (PyCFunction)view_over, METH_VARARGS | METH_STATIC, NULL}, {NULL}},
     .tp_getset = (PyGetSetDef[]){
         {"shape", (getter)view_shape, NULL, "The length of each axis."},
         {"strides", (getter)view_strides, NULL, "The bytes between neighbours on each axis."},
+        {"size", (getter)view_size, NULL, "The number of elements."},
+        {"T", (getter)view_transposed, NULL, "A view with the axes in reverse order."},
         {"_is_dense", (getter)view_is_dense, NULL, "Whether the elements are adjacent, in C order."},
         {NULL},
     },
@@ -232,7 +299,7 @@ PyObject *size_class(PyObject *module, PyObject *size) {
     return PyLong_FromLongLong(round_size(bytes));
 }
 
-static bool is_plain_number(const PyArray_Descr *dtype) {
+bool is_plain_number(const PyArray_Descr *dtype) {
     int number = dtype->type_num;
     if (!PyArray_ISNBO(dtype->byteorder)) return false;
     if (PyTypeNum_ISUSERDEF(number)) return !strcmp(dtype->typeobj->tp_name, "ml_dtypes.bfloat16");

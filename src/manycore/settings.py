@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 num_threads: int  # that run a kernel on the CPU
 flush_denormal: bool  # inside kernels on the CPU
 vendor_libraries: bool  # operators may call BLAS and the like
+delegate: bool  # small calls on the CPU go to NumPy, where its result is the same
 tune: bool  # kernels that have run for long on the CPU try other schedules, and keep the fastest
 autotune: bool  # operators time their candidates, once for each class of shapes
 deterministic: bool  # operators use only what repeats bit for bit
@@ -59,9 +60,9 @@ def _switch(source: str, value: Any) -> bool:
     return bool(value)
 
 
-def _default_tune() -> bool:
-    text = os.environ.get("MANYCORE_TUNE") or "1"
-    return _switch("MANYCORE_TUNE", _TRUTHS.get(text.lower(), text))
+def _default_switch(variable: str) -> bool:
+    text = os.environ.get(variable) or "1"
+    return _switch(variable, _TRUTHS.get(text.lower(), text))
 
 
 def _folder(source: str, value: Any) -> Path | None:
@@ -155,7 +156,8 @@ _KNOWN: dict[str, tuple[Callable[[str, Any], Any], Callable[[], Any]]] = {
     "num_threads": (_threads, _default_threads),
     "flush_denormal": (_switch, lambda: False),
     "vendor_libraries": (_switch, lambda: True),
-    "tune": (_switch, _default_tune),
+    "delegate": (_switch, lambda: _default_switch("MANYCORE_DELEGATE")),
+    "tune": (_switch, lambda: _default_switch("MANYCORE_TUNE")),
     "autotune": (_switch, lambda: False),
     "deterministic": (_switch, lambda: False),
     "cache_dir": (_folder, _default_cache_dir),

@@ -1,7 +1,7 @@
 from collections import deque
 from contextvars import ContextVar
 from types import CodeType, FrameType, FunctionType
-from typing import Any, Self
+from typing import Any, Self, overload
 
 import numpy as np
 
@@ -18,6 +18,7 @@ recorders: dict[int | None, Any]
 thread_bits: dict[int, int]
 submissions: set[int]
 in_flight: list[Any]
+named_classes: set[type]
 
 class StreamStateBase:
     queue: Any
@@ -31,6 +32,7 @@ class StreamStateBase:
     handle: int
     immediate: bool
     takes_host: bool
+    runs_on_host: bool
     attention: bool
     authors: int
     def note(self, arrays: list[Any], written: bytes, /) -> None: ...
@@ -52,6 +54,7 @@ class BlockBase:
     authors: int
     closed: bool
     has_pointers: bool
+    is_plain: bool
     def uses(self, low: int = ..., high: int = ..., writes: bool = ..., /) -> list[tuple[Any, int]]: ...
     def hold(self, extent: tuple[int, int], thing: object, /) -> None: ...
     def forget(self) -> None: ...
@@ -72,6 +75,14 @@ class ViewBase:
     def shape(self) -> tuple[int, ...]: ...
     @property
     def strides(self) -> tuple[int, ...]: ...
+    @property
+    def size(self) -> int: ...
+    @property
+    def T(self) -> Self: ...
+    @overload
+    def __getitem__(self, key: slice, /) -> Self: ...
+    @overload
+    def __getitem__(self, key: Any, /) -> Any: ...  # in a kernel, an element is a number
     @classmethod
     def _over(
         cls,
@@ -111,8 +122,13 @@ class PlanBase:
     def submit(self, state: StreamStateBase, values: tuple[object, ...], grid: tuple[int, ...], /) -> None: ...
     def encode(self, values: tuple[object, ...], grid: tuple[int, ...], /) -> tuple[bytes, tuple[Any, ...], Any]: ...
 
+class Shortcut:
+    def __init__(self, function: object, choose: object, /) -> None: ...
+    def __call__(self, *args: Any, **keywords: Any) -> Any: ...
+
 class OperatorBase:
     _traces: list[Any]
+    _shortcut: Shortcut | None
     def __call__(self, *args: Any, **keywords: Any) -> Any: ...
 
 class KernelBase:
@@ -131,6 +147,7 @@ class KernelBase:
     ) -> None: ...
 
 def pooled_array(shape: object, dtype: object, device: object, /) -> Any: ...
+def forget_routes() -> None: ...
 def set_view_class(cls: type[ViewBase], /) -> None: ...
 def set_packed_classes(packed: type, constant: type, own_method: type, /) -> None: ...
 def span(address: int, shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int, /) -> tuple[int, int]: ...

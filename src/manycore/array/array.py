@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import operator
-from typing import TYPE_CHECKING, Any, Generic, Self, overload
+from typing import TYPE_CHECKING, Any, Generic
 
 import numpy as np
 
 from manycore._native import launch as native
-from manycore.array import operators
+from manycore.array import delegation, operators
 from manycore.array.operators import late, method
 from manycore.errors import ArgumentError, ArgumentTypeError, Error
 from manycore.lang import ArrayAnnotation
@@ -19,6 +20,7 @@ from manycore.runtime.memory import layout
 from manycore.runtime.memory.host import HostArray
 from manycore.runtime.memory.layout import Layout
 from manycore.runtime.memory.views import View
+from manycore.runtime.traces.shortcuts import shortcut
 
 if TYPE_CHECKING:
     from typing_extensions import TypeVar
@@ -36,12 +38,12 @@ else:
 _MAX_SHOWN = 1000
 _EDGE = 3
 _BASIC = frozenset({int, slice, type(None), type(...)})
-_INDEXING = "manycore.numpy.indexing"
+_INDEXING, _DISPATCH = "manycore.numpy.indexing", "manycore.array.dispatch"
 
 
 def _is_basic(key: Any) -> bool:
     """Whether the key surely gives a view."""
-    return _BASIC.issuperset(map(type, key)) if type(key) is tuple else type(key) in _BASIC
+    return _BASIC.issuperset(map(type, key)) if type(key) is tuple else type(key) in _BASIC or isinstance(key, str)
 
 
 class Array(View, Generic[_DType, _Shape]):
@@ -59,31 +61,31 @@ class Array(View, Generic[_DType, _Shape]):
 
     # Copies
 
+    @delegation.by(delegation.view(np.ndarray.reshape, needs_density=True))
     def reshape(self, *shape: Any) -> Array:
         """A view where strides allow it, and else a copy, as in NumPy."""
         wanted = layout.completed_shape(layout.read_axes(shape[0] if len(shape) == 1 else shape, "a shape"), self.shape)
         place = layout.reshaped(self._layout, wanted, self.itemsize)
         return self.copy().reshape(wanted) if place is None else self._with(place)
 
-    @overload
-    def __getitem__(self, key: slice) -> Self: ...
-    @overload
-    def __getitem__(self, key: Any) -> Any: ...  # in a kernel, an element is a number
-    def __getitem__(self, key: Any) -> Any:
-        if _is_basic(key):
-            return self._sliced(key)
-        return View.__getitem__(self, key) if isinstance(key, str) else late("read", _INDEXING)(self, key)
+    transpose = delegation.by(delegation.view(np.ndarray.transpose))(View.transpose)
 
+    @delegation.by(delegation.read)
+    def _indexed(self, key: Any) -> Any:
+        return View._indexed(self, key) if _is_basic(key) else late("read", _INDEXING)(self, key)
+
+    @delegation.by(delegation.write)
     def __setitem__(self, key: Any, value: Any) -> None:
-        if not (_is_basic(key) or isinstance(key, str)):
+        if not _is_basic(key):
             late("write", _INDEXING)(self, key, value)
-            return
-        target = self if key is ... else self[key]
-        if isinstance(value, View) and transfer.converts_on_device(value, target.dtype):
-            late("store", "manycore.numpy.functions")(target, creation.asarray(value, device=self.device))
+        elif key is not ...:
+            self[key][...] = value
+        elif isinstance(value, View) and transfer.converts_on_device(value, self.dtype):
+            late("store", "manycore.numpy.functions")(self, creation.asarray(value, device=self.device))
         else:
-            transfer.assign(target, value)
+            transfer.assign(self, value)
 
+    @delegation.by(delegation.fill)
     def fill(self, value: Any, stream: Stream | None = None) -> None:
         """Queues setting every element to a number."""
         if isinstance(value, View) and not value.ndim and recording.watcher():  # on the host it would be lost
@@ -91,6 +93,7 @@ class Array(View, Generic[_DType, _Shape]):
         else:
             transfer.fill(self, value, stream)
 
+    @delegation.by(delegation.value(np.ndarray.copy, any_rank=True))
     def numpy(self) -> HostArray:
         """A copy on the host. It waits for the work that writes the array, and raises that work's error."""
         return transfer.download(self)
@@ -99,11 +102,13 @@ class Array(View, Generic[_DType, _Shape]):
         """A copy on another device, or the array itself if it is there already."""
         return creation.asarray(self, device=device)
 
+    @delegation.by(delegation.copy)
     def copy(self) -> Array:
         copy = creation.empty(self.shape, self.dtype, device=self.device, memory=self.memory)
         transfer.assign(copy, self)
         return copy
 
+    @operators.forwarding("astype")
     def astype(self, dtype: Any, *, copy: bool = True) -> Array:
         converted: Array = late("astype")(self, dtype, copy=copy)
         return converted
@@ -119,30 +124,36 @@ class Array(View, Generic[_DType, _Shape]):
 
     # Python's values
 
+    @delegation.by(delegation.value(np.ndarray.tolist, any_rank=True))
     def tolist(self) -> Any:
         return self.numpy().tolist()
 
+    @delegation.by(delegation.value(np.ndarray.item, any_rank=True))
     def item(self) -> Any:
         if self.size != 1:
             raise ArgumentError(f"only an array of one element is a number, and this one has the shape {self.shape}")
         return self.numpy().item()
 
+    @delegation.by(delegation.value(bool))
     def __bool__(self) -> bool:
         if self.size != 1:
             raise ArgumentError(f"an array of shape {self.shape} is neither true nor false. Use `np.all` or `np.any`")
         with recording.unwatched():
             return bool(self.item())
 
+    @delegation.by(delegation.value(int, "biuf"))
     def __int__(self) -> int:
         with recording.unwatched():
             return int(self.item())
 
+    @delegation.by(delegation.value(float, "biuf"))
     def __float__(self) -> float:
         return float(self.item())
 
     def __complex__(self) -> complex:
         return complex(self.item())
 
+    @delegation.by(delegation.value(int, "iu"))
     def __index__(self) -> int:
         if self.ndim or self.dtype.kind not in "iu":
             raise ArgumentTypeError(f"only a 0-d array of integers is an index, and this is {self.dtype} {self.shape}")
@@ -229,11 +240,12 @@ class Array(View, Generic[_DType, _Shape]):
             raise ArgumentError(f"manycore.numpy has no version {api_version!r} of the array API standard")
         return importlib.import_module("manycore.numpy")
 
+    @functools.partial(shortcut, choose=lambda *args, **keywords: late("route", _DISPATCH)(*args, **keywords))
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *inputs: Any, **keywords: Any) -> Any:
-        return late("apply_ufunc", "manycore.array.dispatch")(ufunc, method, inputs, keywords)
+        return late("apply_ufunc", _DISPATCH)(ufunc, method, inputs, keywords)
 
     def __array_function__(self, function: Any, types: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-        return late("apply_function", "manycore.array.dispatch")(self, function, types, args, keywords)
+        return late("apply_function", _DISPATCH)(self, function, types, args, keywords)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> HostArray:
         from manycore.array import exports

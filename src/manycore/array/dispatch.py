@@ -17,9 +17,11 @@ from manycore.runtime.copies import transfer
 from manycore.runtime.memory import tensors
 from manycore.runtime.memory.views import View
 from manycore.runtime.streams.stream import current_stream
+from manycore.runtime.traces import shortcuts
 
 _Keywords = dict[str, Any]
 _UNLIKE_THE_STANDARDS = ("eig", "eigvals", "pinv")  # in the type of their results, or in a default
+_REFUSALS = (LaunchError, CompileError)
 _MAY_FAIL = ("cholesky", "inv", "matrix_power", "matrix_rank", "solve", "svd", "svdvals")
 
 
@@ -68,7 +70,7 @@ def _attempt(ours: Any, args: Any, keywords: _Keywords, fallback: Callable[[], A
         return fallback()
     try:
         return ours(*args, **keywords)
-    except (LaunchError, CompileError) as error:
+    except _REFUSALS as error:
         refusal = error
     try:
         return fallback()
@@ -95,6 +97,13 @@ def _update_on_host(ufunc: np.ufunc, array: Any, *rest: Any) -> None:
             ufunc.at(elements, *on_host(rest))
             return transfer.copy(array, elements)
     ufunc.at(on_host(array), *on_host(rest))
+
+
+def route(array: View, ufunc: np.ufunc, method: str, /, *inputs: Any, **keywords: Any) -> shortcuts.Route | None:
+    """Takes a plain call of a ufunc to ours with no Python. One that we refuse comes to `apply_ufunc` after all."""
+    is_simple = method == "__call__" and not keywords and all(map(is_plain, inputs))
+    ours = _counterpart(ufunc, method, len(inputs), ()) if is_simple else None
+    return None if ours is None else shortcuts.forward(ours, range(3, 3 + len(inputs)), retry=_REFUSALS)
 
 
 def apply_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], keywords: _Keywords) -> Any:

@@ -5,13 +5,15 @@ from __future__ import annotations
 import functools
 import importlib
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from manycore import dtypes
 from manycore.runtime import creation
 from manycore.runtime.memory.views import View
+from manycore.runtime.traces import shortcuts
+from manycore.runtime.traces.shortcuts import Route
 
 if TYPE_CHECKING:
     from manycore.array.array import Array
@@ -20,6 +22,7 @@ _NUMBERS = (int, float, complex, np.generic)
 _OPERANDS = (View, *_NUMBERS, np.ndarray, list, tuple)
 
 _is_element = functools.lru_cache(64)(dtypes.is_element)
+_F = TypeVar("_F", bound=Callable[..., Any])
 _Method = Callable[[Any, Any], "Array"]
 
 
@@ -29,44 +32,69 @@ def late(name: str, module: str = "manycore.numpy") -> Any:
     return getattr(importlib.import_module(module), name)
 
 
+def forwarding(
+    *name: str, picks: tuple[int, ...] | None = None, takes: Callable[..., bool] | None = None
+) -> Callable[[_F], _F]:
+    """A decorator for a method that only calls the function that `late` finds, so that the native path can do that.
+
+    The function gets the call's arguments, or else the `picks` among them, of which a third is `out`. `takes` says
+    which calls.
+    """
+
+    def choose(*args: Any, **keywords: Any) -> Route | None:
+        if picks is None:
+            return shortcuts.forward(late(*name), range(len(args) + len(keywords)), list(keywords))
+        if keywords or len(args) != 2 or (takes is not None and not takes(*args)):
+            return None
+        return shortcuts.forward(late(*name), picks, ["out"] * (len(picks) == 3))
+
+    return lambda function: shortcuts.shortcut(function, choose)
+
+
 def method(name: str) -> Callable[..., Any]:
     def call(self: Any, /, *args: Any, **keywords: Any) -> Any:
         return late(name)(self, *args, **keywords)
 
-    call.__name__, call.__doc__ = name, f"`manycore.numpy.{name}` of the array."
-    return call
+    call.__name__, call.__qualname__, call.__doc__ = name, f"Array.{name}", f"`manycore.numpy.{name}` of the array."
+    return forwarding(name)(call)
 
 
 def unary(name: str) -> Callable[[Any], Array]:
-    return lambda self: late(name)(self)
+    return forwarding(name)(lambda self: late(name)(self))
+
+
+def _is_operand(self: Any, other: Any) -> bool:
+    return isinstance(other, _OPERANDS) or hasattr(other, "__dlpack__")
 
 
 def binary(*name: str) -> tuple[_Method, _Method, _Method]:
     """The forward, the reflected and the in-place method for the function that `late` finds."""
 
+    @forwarding(*name, picks=(0, 1), takes=_is_operand)
     def forward(self: Any, other: Any) -> Any:
-        if isinstance(other, _OPERANDS) or hasattr(other, "__dlpack__"):
-            return late(*name)(self, other)
-        return NotImplemented
+        return late(*name)(self, other) if _is_operand(self, other) else NotImplemented
 
+    @forwarding(*name, picks=(1, 0), takes=_is_operand)
     def reflected(self: Any, other: Any) -> Any:
-        if isinstance(other, _OPERANDS) or hasattr(other, "__dlpack__"):
-            return late(*name)(other, self)
-        return NotImplemented
+        return late(*name)(other, self) if _is_operand(self, other) else NotImplemented
 
+    @forwarding(*name, picks=(0, 1, 0), takes=_is_operand)
     def in_place(self: Any, other: Any) -> Any:
-        if isinstance(other, _OPERANDS) or hasattr(other, "__dlpack__"):
-            return late(*name)(self, other, out=self)
-        return NotImplemented
+        return late(*name)(self, other, out=self) if _is_operand(self, other) else NotImplemented
 
     return forward, reflected, in_place
+
+
+def _are_compared_here(self: Any, other: Any) -> bool:
+    return is_plain(self) and (is_plain(other) or _is_foreign(other) or isinstance(other, list | tuple))
 
 
 def comparison(name: str, in_python: Callable[[Any, Any], Any]) -> _Method:
     """The method for a comparison. It never gives `NotImplemented`, on which Python would compare identities."""
 
+    @forwarding(name, picks=(0, 1), takes=_are_compared_here)
     def compare(self: Any, other: Any) -> Any:
-        if is_plain(self) and (is_plain(other) or _is_foreign(other) or isinstance(other, list | tuple)):
+        if _are_compared_here(self, other):
             return late(name)(self, other)
         # Records and other objects, such as None or a Fraction, mean what they mean to NumPy.
         result = in_python(self.numpy(), on_host(other))

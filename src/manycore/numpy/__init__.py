@@ -17,6 +17,7 @@ from numpy import (
 )
 
 from manycore import dtypes as _dtypes
+from manycore.numpy import delegation as _delegation
 from manycore.numpy.creation import (
     arange, array, asarray, ascontiguousarray, astype, copy, empty, empty_like, eye, from_dlpack, full, full_like,
     identity, linspace, meshgrid, ones, ones_like, tril, triu, zeros, zeros_like,
@@ -56,6 +57,7 @@ from manycore.ops import compress, histogram
 
 __array_api_version__ = "2025.12"
 
+_delegation.install(globals(), _delegation.RULES)
 amax, amin, around, concatenate, transpose = max, min, round, concat, permute_dims
 
 __all__ = sorted(name for name, value in vars().items() if name[0] != "_" and not isinstance(value, _ModuleType))

@@ -10,7 +10,7 @@ import numpy as np
 
 from manycore import dtypes
 from manycore.errors import ArgumentError, ArgumentTypeError
-from manycore.numpy import creation, joining, shapes
+from manycore.numpy import creation, delegation, joining, shapes
 from manycore.numpy.datatypes import floating, real_type
 from manycore.numpy.functions import Call, as_type, composite, mapped, new, traced
 from manycore.ops.arithmetic import working_type
@@ -158,3 +158,10 @@ def fftshift(x: Any, /, axes: Any = None) -> Any:
 def ifftshift(x: Any, /, axes: Any = None) -> Any:
     """The inverse of `fftshift`."""
     return _shifted(x, axes, -1)
+
+
+def _by_numpy(function: Any) -> delegation.Rule:
+    return delegation.Maker(lambda n, d: function(_length(n), d), "n d", counted="n", computes=True)
+
+
+delegation.install(globals(), {"fftfreq": _by_numpy(np.fft.fftfreq), "rfftfreq": _by_numpy(np.fft.rfftfreq)})

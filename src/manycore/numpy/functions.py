@@ -88,9 +88,9 @@ class Composite(Function):
 def _brought(job: Job, array: Buffer) -> Buffer:
     if device_of(array):
         return array
-    tracing.forbid("a host array becomes an mc.Array")
-    if job.device is discovery.host_device() and array.flags.aligned:
-        return imports.on_cpu(array)
+    if job.device is discovery.host_device() and runtime.is_aligned(array):
+        return tracing.on_cpu(array)
+    tracing.forbid("a host array is copied to the device")
     return creation.asarray(array, device=job.device)
 
 

@@ -134,7 +134,7 @@ def _select(x: View, key: Any) -> _Selection:
         else:
             basic.append(part)
             axis += x.ndim - sum(map(_axes_used, parts)) if part is ... else not isinstance(part, int)
-    view = View.__getitem__(x, tuple(basic))
+    view = View._indexed(x, tuple(basic))
     if not indices:
         return _Selection(view, [], 0)
     view = view.transpose([*(axis for axis in range(view.ndim) if axis not in indexed), *indexed])

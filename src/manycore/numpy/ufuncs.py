@@ -155,7 +155,7 @@ class Ufunc(Function):
             element = summed(element)
         return self._combiner(element, element, dtype=dtype)
 
-    def reduce(self, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None, keepdims: bool = False) -> Any:
+    def _reduce(self, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None, keepdims: bool = False) -> Any:
         if self._reducer is not None and self._ufunc is np.add:
             return self._reducer(array, axis, dtype, out, keepdims)
         if self._reducer is not None and dtype is None:
@@ -167,8 +167,12 @@ class Ufunc(Function):
         start = None if identity is None else np.array(identity).astype(gives)[()]
         return folds.reduce(array, combine, gives, start, axis, keepdims, out)
 
-    def accumulate(self, array: Any, axis: int = 0, dtype: Any = None, out: Any = None) -> Any:
+    def _accumulate(self, array: Any, axis: int = 0, dtype: Any = None, out: Any = None) -> Any:
         return folds.accumulate(array, *self._folder(array, dtype, out), axis, out)
+
+    # Each has traces of its own, since no function can be part of a trace's key.
+    reduce = functools.cached_property(lambda self: Function(self._reduce))
+    accumulate = functools.cached_property(lambda self: Function(self._accumulate))
 
 
 def _unary(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True) -> Any: ...

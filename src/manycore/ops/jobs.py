@@ -136,7 +136,7 @@ class Job:
 
     def zeros(self, shape: Any, dtype: Any) -> Buffer:
         array = self.scratch(shape, dtype)
-        tracing.call(runtime.filled, array, 0)
+        self.assign(array, 0)
         return array
 
     def launch(self, kernel: runtime.Kernel, *args: Any, grid: Any, group: Any = None, is_users: bool = False) -> None:
@@ -181,7 +181,7 @@ class Job:
         """What the operator returns."""
         if self.out is None:
             if self._gives_host_arrays and device_of(result):
-                result = result.numpy()
+                result = tracing.download(result)
             if self._gives_tensors:
                 return tracing.tensor_of(result)
             return tracing.scalar_of(result) if self._gives_host_arrays and not result.ndim else result

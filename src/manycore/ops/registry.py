@@ -17,7 +17,7 @@ import numpy as np
 from manycore import settings
 from manycore.errors import ArgumentError, DeviceError
 from manycore.ops import catalogue, jobs
-from manycore.runtime.internal import Traced, exclusive, find_backend, logger, tracing
+from manycore.runtime.internal import Traced, exclusive, find_backend, forget_routes, logger, tracing
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
@@ -111,6 +111,11 @@ def forget() -> None:
     """Drops every trace. One operator's may hold the steps of another."""
     for operator in [*_operators.values(), *dependents]:
         operator.forget()
+    forget_routes()
+
+
+def has_registrations() -> bool:
+    return any(each.registered and each.built_in for each in list(_operators.values()))
 
 
 settings.watch(forget)

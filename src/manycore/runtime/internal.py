@@ -5,6 +5,7 @@
 
 from typing import TYPE_CHECKING
 
+from manycore._native.launch import forget_routes
 from manycore.runtime import recording
 from manycore.runtime.copies.transfer import assigned, converted, copy
 from manycore.runtime.creation import asarray, empty, filled

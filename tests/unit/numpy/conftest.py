@@ -1,7 +1,7 @@
 import pytest
 
 from manycore.ops import registry, tuning
-from tests.unit.ops.conftest import TINY
+from tests.unit.ops.conftest import TINY, kernels_for_small_calls_too  # noqa: F401
 
 
 @pytest.fixture(autouse=True, scope="module")

@@ -8,6 +8,12 @@ from manycore.ops.sorting import radix, sorts
 TINY = tuning.Tuning(walks=False, group=4, lanes=4, run=3, iterations=2, tile_run=3, shared_bytes=2**12)
 
 
+@pytest.fixture(autouse=True, scope="module")
+def kernels_for_small_calls_too():
+    with mc.settings.override(delegate=False):
+        yield
+
+
 def shrink(monkeypatch, walks):
     registry.forget()
     monkeypatch.setattr(tuning, "of", lambda _: TINY._replace(walks=walks))

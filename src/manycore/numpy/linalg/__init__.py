@@ -5,6 +5,8 @@
 from numpy.linalg import LinAlgError
 
 # fmt: off
+from manycore.numpy.delegation import install as _install
+from manycore.numpy.linalg.delegation import RULES as _RULES
 from manycore.numpy.linalg.factorizations import (
     cholesky, det, eig, eigh, eigvals, eigvalsh, inv, lstsq, qr, slogdet, solve, svd, svdvals,
 )
@@ -19,3 +21,5 @@ __all__ = [
     "slogdet", "solve", "svd", "svdvals", "tensordot", "trace", "vecdot", "vector_norm",
 ]
 # fmt: on
+
+_install(globals(), _RULES)

@@ -15,6 +15,8 @@ from manycore.numpy.linalg import stacks
 from manycore.ops import checks, views
 from manycore.runtime.creation import asarray
 
+QR_MODES = ("reduced", "complete", "r")
+
 
 class EigResult(NamedTuple):
     eigenvalues: Any
@@ -112,7 +114,7 @@ def solve(x1: Any, x2: Any, /) -> Any:
 def qr(x: Any, /, mode: str = "reduced") -> Any:
     """The mode "r" gives only R."""
     dtype = stacks.check("qr", x)
-    if not isinstance(mode, str) or mode not in ("reduced", "complete", "r"):
+    if not isinstance(mode, str) or mode not in QR_MODES:
         raise ArgumentError(f'`mode` of linalg.qr must be "reduced", "complete" or "r", not {mode!r}')
     height, width = x.shape[-2:]
     rank = height if mode == "complete" else min(height, width)

@@ -20,9 +20,7 @@ from manycore.runtime.internal import Axes
 
 MAX_ORDER = 16  # of the matrices that kernels take
 _IN_REGISTERS = 4
-_LEAST_ON_CPU = (
-    1024  # matrices. LAPACK reads the CPU's arrays in place, and is done with fewer before a kernel compiles
-)
+LEAST_ON_CPU = 1024  # matrices. LAPACK reads the CPU's arrays in place, and is done with fewer before a kernel compiles
 
 Results = Sequence[tuple[Axes, DType]]  # their shapes and types for one matrix
 
@@ -48,7 +46,7 @@ def suits_kernels(x: Buffer, count: int | None = None) -> bool:
     if device is None or device.backend != "cpu" or runtime.recording.current():
         return bool(order <= MAX_ORDER and 0 not in x.shape[-2:])
     count = math.prod(x.shape[:-2]) if count is None else count
-    return bool(x.size and order <= _IN_REGISTERS and count >= _LEAST_ON_CPU)
+    return bool(x.size and order <= _IN_REGISTERS and count >= LEAST_ON_CPU)
 
 
 @runtime.kernel  # the checks are what finds a singular matrix

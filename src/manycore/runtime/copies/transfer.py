@@ -191,7 +191,7 @@ def assigned(value: Any, dtype: np.dtype[Any]) -> HostArray:
 def _needs_no_order(arrays: list[View], written: bytes) -> bool:
     """Whether NumPy may work on them right now: nothing is pending, recorded or profiled, and no error is due."""
     state = native.ready_state(None, None, arrays, written)
-    if state is None or not state.takes_host or state.workspace.interprets:
+    if state is None or not state.runs_on_host:
         return False
     return not any(other.attention for array in arrays for other, _ in array._block.uses())
 

@@ -11,7 +11,6 @@ from manycore.errors import OutOfMemoryError
 from manycore.runtime.memory.layout import Axes, Layout, span
 
 HostArray = np.ndarray[Any, np.dtype[Any]]
-_NOWHERE, _BYTE = 1 << 56, np.dtype(np.uint8)
 
 
 def layout_of(array: HostArray) -> Layout:
@@ -25,18 +24,6 @@ def span_of(array: HostArray) -> tuple[int, int]:
 def view_at(layout: Layout, dtype: np.dtype[Any], owner: object, writable: bool = True) -> HostArray:
     """The view keeps `owner` alive."""
     return np.empty(layout.shape, dtype) if 0 in layout.shape else host_array(*layout, dtype, owner, writable)
-
-
-def indexed(address: int, shape: Axes, strides: Axes, key: Any) -> tuple[int, Axes, Axes] | None:
-    """Has NumPy work out `layout.indexed`, on an array that has no memory. None for an error or an unusual result."""
-    parts = key if type(key) is tuple else (key,)
-    try:
-        # With an ellipsis, NumPy reads no element.
-        part = host_array(_NOWHERE, shape, strides, _BYTE, None, False)[parts if ... in parts else (*parts, ...)]
-    except (IndexError, OverflowError, TypeError, ValueError):
-        return None
-    found = address + host_address(part) - _NOWHERE, part.shape, part.strides
-    return None if 0 in found[1] or 1 in found[1] else found  # a step may make the stride of such an axis huge
 
 
 def empty(shape: Axes, dtype: np.dtype[Any]) -> HostArray:

@@ -47,6 +47,7 @@ class MemoryBlock(native.BlockBase):
         self.address = storage.pointer or 0
         self.host_address = storage.host_pointer
         self.has_pointers = storage.pointer is not None
+        self.is_plain = storage.kind == "device"
         self.borrowers = 0  # the views that other libraries have of it
         self.own_bin: list[MemoryBlock] = []  # its bin whenever it is not lent
         self.remains: object = None  # host memory that must outlast its context

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, Self, overload
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -56,10 +55,6 @@ class View(native.ViewBase):
         return self._block.storage.kind
 
     @property
-    def size(self) -> int:
-        return math.prod(self.shape)
-
-    @property
     def itemsize(self) -> int:
         return self.dtype.itemsize
 
@@ -89,21 +84,11 @@ class View(native.ViewBase):
         place = Layout(self._address - self._block.address + self._block.host_address, self.shape, self.strides)
         return host.view_at(place, self.dtype, self if owner is None else owner, self._writable)
 
-    @overload
-    def __getitem__(self, key: slice) -> Self: ...
-    @overload
-    def __getitem__(self, key: Any) -> Any: ...  # in a kernel, an element is a number
-    def __getitem__(self, key: Any) -> Any:
+    def _indexed(self, key: Any) -> Any:
+        """`self[key]`, for the keys that the native path leaves to Python."""
         if isinstance(key, str) and self.dtype.fields:
             return self._field(key)
         return self._with(layout.indexed(self._layout, key))
-
-    def _sliced(self, key: Any) -> Any:
-        """`self[key]`, several times faster, for a key of only Python's ints, slices, None and an ellipsis."""
-        place = host.indexed(self._address, self.shape, self.strides, key)
-        if place is None:
-            return View.__getitem__(self, key)
-        return self._over(self._block, self.dtype, *place, self._writable, self._keeper)
 
     def _field(self, name: str) -> Self:
         fields = self.dtype.fields
@@ -120,10 +105,6 @@ class View(native.ViewBase):
         return self._with(
             layout.transposed(self._layout, layout.read_axes(axes[0] if len(axes) == 1 else axes, "axes"))
         )
-
-    @property
-    def T(self) -> Self:
-        return self._with(Layout(self._address, self.shape[::-1], self.strides[::-1]))
 
     def view(self, dtype: Any) -> Self:
         """The same bytes as elements of another type."""

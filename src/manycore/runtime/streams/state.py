@@ -54,6 +54,7 @@ class StreamState(native.StreamStateBase):
         self.immediate = queue.immediate
         self._is_on_host = self.device.has("host_memory")
         self.takes_host = queue.immediate and self._is_on_host
+        self.runs_on_host = self.takes_host and not workspace.interprets
         self.bins = {} if workspace.interprets else workspace.pool.bins
         self.waited = {}
         if self.device._adapter.dlpack is not None and not self.device.has("host_memory"):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -41,7 +42,6 @@ class Origin(NamedTuple):
 class SymbolicArray:
     """Stands for an array while a call is traced. Its address, shape and strides may be symbols."""
 
-    size, T = View.size, View.T
     transpose, view, __len__ = View.transpose, View.view, View.__len__
 
     def __init__(self, origin: Origin, place: Layout, dtype: np.dtype[Any], is_whole: bool = False) -> None:
@@ -52,6 +52,14 @@ class SymbolicArray:
 
     def _with(self, place: Layout, dtype: np.dtype[Any] | None = None) -> SymbolicArray:
         return SymbolicArray(self.origin, place, self.dtype if dtype is None else dtype)
+
+    @property
+    def size(self) -> Any:
+        return math.prod(self.shape)
+
+    @property
+    def T(self) -> SymbolicArray:
+        return self._with(Layout(self._address, self.shape[::-1], self.strides[::-1]))
 
     def __bool__(self) -> bool:
         raise TypeError("a symbolic array has no elements")

@@ -8,6 +8,7 @@ values. An operator can be traced if its steps depend on no element of an array,
 from __future__ import annotations
 
 import itertools
+import math
 import operator
 import sys
 from collections.abc import Callable
@@ -23,7 +24,7 @@ from manycore.runtime import creation, discovery
 from manycore.runtime.copies import transfer
 from manycore.runtime.devices.device import Device
 from manycore.runtime.logs import logger
-from manycore.runtime.memory import layout, tensors
+from manycore.runtime.memory import imports, layout, tensors
 from manycore.runtime.memory.imports import ArrayImporter
 from manycore.runtime.memory.layout import Layout
 from manycore.runtime.traces import buffers
@@ -97,6 +98,21 @@ class TraceBuilder:
 
     def packed(self, array: SymbolicArray) -> SymbolicArray:
         copy = self.allocate(array.shape, array.dtype, array.origin.device)
+        self.add(CALL, transfer.copy, (copy, array))
+        return copy
+
+    def download(self, array: SymbolicArray) -> SymbolicArray:
+        """A result on the host. If it is all of an allocation on the CPU, that is made on the host to begin with."""
+        origin = array.origin
+        if origin.device is not discovery.host_device():
+            raise Untraceable("a result is copied from the device")
+        if origin.facts is None and buffers.is_dense(array):
+            step = origin.slot - self._arguments
+            shape, dtype, device = self._steps[step][3]
+            if device is not None and array.size * array.itemsize == math.prod(shape) * dtype.itemsize:
+                self._steps[step] = (ALLOCATE, _allocate, (), (shape, dtype, None))
+                return SymbolicArray(origin._replace(device=None), array._layout, array.dtype, array.is_whole)
+        copy = self.allocate(array.shape, array.dtype, None)
         self.add(CALL, transfer.copy, (copy, array))
         return copy
 
@@ -300,6 +316,18 @@ def launch(
     )
     values = tuple(_pinned(value) if is_constant else value for value, is_constant in pairs)
     tracer.add(LAUNCH_IF_PLANNED if is_users else LAUNCH, kernel, values, grid=grid, group=group, device=device)
+
+
+def on_cpu(array: Buffer) -> Buffer:
+    """A host array's memory as an array of the CPU device. A trace's steps still get it as a host array."""
+    if not is_tracing():
+        return imports.on_cpu(array)
+    return SymbolicArray(array.origin._replace(device=discovery.host_device()), array._layout, array.dtype)
+
+
+def download(array: Buffer) -> Buffer:
+    """A call's result, which nothing else will use, as a host array."""
+    return array.numpy() if (tracer := _current.get()) is None else tracer.download(array)
 
 
 def scalar_of(array: Buffer) -> Any:
