@@ -25,6 +25,7 @@ EXAMPLES = {
         "examples/gallery/fluid.py --width 96 --frames 2": "fluid.webp",
         "examples/gallery/particles.py --width 96 --frames 2": "particles.webp",
         "examples/gallery/path_tracer.py --width 96 --frames 1": "path_tracer.png",
+        "examples/gallery/turbulence.py --width 64 --frames 2": "turbulence.webp",
     },
     "llm": {
         "-m examples.llm --tokens 12 'What is the capital of France?'": "Paris",

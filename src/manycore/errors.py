@@ -87,6 +87,10 @@ class ValueFault(KernelError, ValueError):
     """An element for which a function has no result. manycore's own kernels raise it."""
 
 
+class DivisionFault(KernelError, ZeroDivisionError):
+    """A divisor that NumPy refuses. manycore's own kernels raise it."""
+
+
 class MatrixError(ArgumentError, LinAlgError):
     """A matrix that a function of `linalg` can't take."""
 
@@ -98,6 +102,6 @@ class MatrixFault(KernelError, LinAlgError):
 def kernel_error(message: str) -> KernelError:
     """The error for a fault, whose message starts with the class that the kernel raised, if it raised one."""
     name, _, rest = message.partition(": ")
-    kinds = {"IndexFault": IndexFault, "ValueFault": ValueFault, "MatrixFault": MatrixFault}
+    kinds = {kind.__name__: kind for kind in (IndexFault, ValueFault, DivisionFault, MatrixFault)}
     kind = kinds.get(name.removeprefix(f"{__name__}."))
     return KernelError(message) if kind is None else kind(rest)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import importlib
 import operator
-from typing import TYPE_CHECKING, Any, Generic
+from typing import TYPE_CHECKING, Any, Generic, cast
 
 import numpy as np
 
@@ -62,8 +62,10 @@ class Array(View, Generic[_DType, _Shape]):
     # Copies
 
     @delegation.by(delegation.view(np.ndarray.reshape, needs_density=True))
-    def reshape(self, *shape: Any) -> Array:
+    def reshape(self, *shape: Any, order: str = "C") -> Array:
         """A view where strides allow it, and else a copy, as in NumPy."""
+        if order != "C":
+            return cast("Array", late("reshape")(self, shape[0] if len(shape) == 1 else shape, order))
         wanted = layout.completed_shape(layout.read_axes(shape[0] if len(shape) == 1 else shape, "a shape"), self.shape)
         place = layout.reshaped(self._layout, wanted, self.itemsize)
         return self.copy().reshape(wanted) if place is None else self._with(place)
@@ -98,12 +100,16 @@ class Array(View, Generic[_DType, _Shape]):
         """A copy on the host. It waits for the work that writes the array, and raises that work's error."""
         return transfer.download(self)
 
+    get = numpy  # CuPy's name
+
     def to(self, device: str | Device) -> Array:
         """A copy on another device, or the array itself if it is there already."""
         return creation.asarray(self, device=device)
 
     @delegation.by(delegation.copy)
-    def copy(self) -> Array:
+    def copy(self, order: str = "C") -> Array:
+        if order != "C":
+            return creation.asarray(self, order=order, memory=self.memory, copy=True)
         copy = creation.empty(self.shape, self.dtype, device=self.device, memory=self.memory)
         transfer.assign(copy, self)
         return copy
@@ -167,9 +173,12 @@ class Array(View, Generic[_DType, _Shape]):
             return super().__format__(spec) if self.ndim else format(self.numpy()[()], spec)
 
     def __str__(self) -> str:
-        """The number, for which it waits, if the array has no axes."""
+        """As NumPy prints it. Unlike `repr`, it waits for the elements."""
+        options = np.get_printoptions()
         with recording.unwatched():
-            return repr(self) if self.ndim else str(self.numpy())
+            if self.size <= options["threshold"] or options["edgeitems"] > _EDGE or not self.ndim:
+                return str(self.numpy())
+            return np.array2string(_corners(self), threshold=0)
 
     def __reduce__(self) -> tuple[Any, ...]:
         from manycore.pickling.loaders import load_array

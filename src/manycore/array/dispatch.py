@@ -22,7 +22,7 @@ from manycore.runtime.traces import shortcuts
 _Keywords = dict[str, Any]
 _UNLIKE_THE_STANDARDS = ("eig", "eigvals", "pinv")  # in the type of their results, or in a default
 _REFUSALS = (LaunchError, CompileError)
-_MAY_FAIL = ("cholesky", "inv", "matrix_power", "matrix_rank", "solve", "svd", "svdvals")
+_MAY_FAIL = ("cholesky", "cond", "inv", "matrix_power", "matrix_rank", "solve", "svd", "svdvals")
 
 
 @functools.cache

@@ -28,6 +28,7 @@ from manycore.interpreter.numbers import Arithmetic
 from manycore.interpreter.records import RecordView
 from manycore.interpreter.views import CheckedView, has_arrays
 from manycore.lang.gradients import CustomDerivative, is_stop_gradient
+from manycore.lang.namespaces import holder_in_kernel
 from manycore.lang.vectorized import VectorizedHelper
 
 _OPERATORS = tuple(source.OPERATORS.values())
@@ -181,7 +182,7 @@ class Hooks:
             return self.callee(call, getter)(holder)
         if isinstance(holder, CheckedView | RecordView):
             return (isinstance(holder, CheckedView) and self._arrays.method(holder, name)) or getattr(holder, name)
-        return self.captured(getattr(holder, name), text)
+        return self.captured(getattr(holder_in_kernel(holder, name), name), text)
 
     def callee(self, call: int, function: Any) -> Any:
         if is_stop_gradient(function):

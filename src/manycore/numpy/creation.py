@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from manycore import dtypes, lang
+from manycore import lang
 from manycore.errors import ArgumentError, ArgumentTypeError
 from manycore.numpy.datatypes import dtype_of, floating, result_type
-from manycore.numpy.functions import Call, composite, converted, mapped, new, number, store, traced
+from manycore.numpy.functions import Call, composite, converted, mapped, new, number, traced
 from manycore.ops import elements, views
 from manycore.ops.arithmetic import working_type
 from manycore.ops.elementwise.mapping import is_number
@@ -28,30 +28,9 @@ def asarray(obj: Any, /, dtype: Any = None, order: Any = None, *, device: Any = 
     if isinstance(obj, View):
         if dtype is None and order is None and (device is None or device is obj.device) and not copy:
             return obj
-        if dtype is not None and copy is not False and converts_on_device(obj, element_type(dtype)):
-            obj, copy = converted(obj, element_type(dtype)), None
     elif copy is False and (shared := imports.shared(obj)) is not None:
         obj = creation.from_dlpack(shared)
-    elif isinstance(obj, list | tuple) and copy is not False and (inner := _first_array(obj)) is not None:
-        rows = [asarray(each, dtype, device=inner.device if device is None else device) for each in obj]
-        obj, copy = _stacked(*rows), None
     return creation.asarray(obj, dtype, order, device=device, copy=copy)
-
-
-def _first_array(items: Any, depth: int = runtime.layout.MAX_AXES) -> View | None:
-    """The `mc.Array` that nested lists start with, if any. Looking at all of their items would be slow."""
-    if isinstance(items, list | tuple) and items and depth:
-        return _first_array(items[0], depth - 1)
-    return items if isinstance(items, View) and dtypes.is_element(items.dtype) else None
-
-
-def _stacked(*rows: Buffer) -> Buffer:
-    if any(row.shape != rows[0].shape for row in rows):
-        raise ArgumentError(f"the items of an array must have one shape, not {sorted({row.shape for row in rows})}")
-    result = new(rows[0], (len(rows), *rows[0].shape), result_type(*{row.dtype for row in rows}))
-    for n, row in enumerate(rows):
-        store(result[n], row)
-    return result
 
 
 def array(
@@ -63,6 +42,11 @@ def array(
 
 def ascontiguousarray(a: Any, dtype: Any = None) -> Any:
     return array(a, dtype, copy=None, order="C", ndmin=1)
+
+
+def asnumpy(a: Any) -> Any:
+    """CuPy's name for a NumPy array of the elements. That of an `mc.Array` is a copy."""
+    return a.numpy() if runtime.is_own(a) else np.asarray(a)
 
 
 def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> Any:
@@ -109,7 +93,7 @@ def full(shape: Any, fill_value: Any, dtype: Any = None, order: str = "C", *, de
 def _like(x: Any, value: Any, dtype: Any, shape: Any, device: Any) -> Any:
     if device is None and not isinstance(x, View):
         return _like_in_kind(x, value, dtype, shape)
-    model = x if hasattr(x, "shape") else runtime.converted(x, None)
+    model = x if hasattr(x, "shape") else runtime.as_operand(x)
     shape, dtype = model.shape if shape is None else shape, dtype_of(model) if dtype is None else dtype
     device = x.device if device is None else device
     if value is None:
@@ -166,8 +150,10 @@ def positions(beside: Buffer, length: int) -> Buffer:
     return _counted(new(beside, (length,), np.int64), np.int64(0), np.int64(1))
 
 
-def arange(start: Any, /, stop: Any = None, step: Any = 1, dtype: Any = None, *, device: Any = None) -> Any:
-    given: Any = (0, start, step) if stop is None else (start, stop, step)
+def arange(start: Any = None, stop: Any = None, step: Any = 1, dtype: Any = None, *, device: Any = None) -> Any:
+    if start is None and stop is None:
+        raise ArgumentTypeError("arange needs a `stop`")
+    given: Any = (0, start, step) if stop is None else (0 if start is None else start, stop, step)
     given = tuple(each.numpy()[()] if runtime.is_own(each) else 1 if each is None else each for each in given)
     if not all(is_number(each) and not np.iscomplexobj(each) for each in given):
         raise ArgumentTypeError(f"arange needs real numbers, not {given}")
@@ -199,7 +185,14 @@ def _linspace(i: Any, start: Any, stop: Any, steps: Any, work: Any, dtype: Any) 
 
 
 def linspace(
-    start: Any, stop: Any, /, num: int = 50, endpoint: bool = True, *, dtype: Any = None, device: Any = None
+    start: Any,
+    stop: Any,
+    num: int = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: Any = None,
+    *,
+    device: Any = None,
 ) -> Any:
     if operator.index(num) < 0:
         raise ArgumentError(f"linspace can't give {num} numbers")
@@ -212,7 +205,11 @@ def linspace(
         work = np.dtype(np.complex64 if work.kind == "c" else np.float32)
     places = arange(num, device=device)[(..., *[None] * max(getattr(end, "ndim", 0) for end in ends))]
     start, stop = (number(end, work) for end in ends)
-    return mapped(_linspace, dtype, places, start, stop, int(num) - bool(endpoint), work, dtype)
+    steps = int(num) - bool(endpoint)
+    points = mapped(_linspace, dtype, places, start, stop, steps, work, dtype)
+    if not retstep:
+        return points
+    return points, (stop - start) / steps if steps > 0 else math.nan
 
 
 # Matrices and grids
@@ -222,8 +219,8 @@ def _eye(row: Any, column: Any, k: Any, dtype: Any) -> Any:
     return dtype.type(column - row == k)
 
 
-def eye(n_rows: int, n_cols: int | None = None, /, k: int = 0, dtype: Any = None, *, device: Any = None) -> Any:
-    out = empty((n_rows, n_rows if n_cols is None else n_cols), dtype, device=device)
+def eye(N: int, M: int | None = None, k: int = 0, dtype: Any = None, *, device: Any = None) -> Any:
+    out = empty((N, N if M is None else M), dtype, device=device)
     rows, columns = (positions(out, length) for length in out.shape)
     return mapped(_eye, out.dtype, rows[:, None], columns, operator.index(k), out.dtype, out=out)
 

@@ -12,6 +12,7 @@ from manycore.numpy.functions import DType
 from manycore.ops.checks import kind_of
 from manycore.ops.elementwise.mapping import is_weak
 from manycore.runtime import discovery
+from manycore.runtime.creation import as_operand
 from manycore.runtime.devices.device import Device
 from manycore.runtime.memory import layout
 from manycore.runtime.memory.views import element_type
@@ -46,7 +47,7 @@ def type_of_operand(value: Any) -> Any:
     """A dtype, or for a weak number its class."""
     if is_weak(value):
         return next(kind for kind in (bool, int, float, complex) if isinstance(value, kind))
-    return dtype_of(np.asarray(value) if isinstance(value, list | tuple | range) else value)
+    return dtype_of(as_operand(value) if isinstance(value, list | tuple | range) else value)
 
 
 def result_type(*arrays_and_dtypes: Any) -> DType:
@@ -67,6 +68,10 @@ def isdtype(dtype: Any, kind: Any) -> bool:
     if kind not in _KINDS:
         raise ArgumentError(f"{kind!r} is no kind of dtype. The kinds are {', '.join(map(repr, _KINDS))}")
     return kind_of(element_type(dtype)) in _KINDS[kind]
+
+
+def iscomplexobj(x: Any) -> bool:
+    return result_type(x).kind == "c"
 
 
 class FloatInfo(NamedTuple):

@@ -69,7 +69,7 @@ class Rule(NamedTuple):
     fixed: tuple[tuple[str, Any], ...] = ()  # further keywords
 
 
-_INTS = "axis axis1 axis2 axes source destination offset k n num shape n_rows n_cols minlength"
+_INTS = "axis axis1 axis2 axes source destination offset k n num shape N M minlength"
 _FLAGS = "keepdims return_index return_inverse return_counts equal_nan endpoint upper full_matrices compute_uv"
 _WORDS = ("side", "mode", "UPLO")
 _NUMBERS = ("obj", "fill_value", "x1", "x2", "repeats", "indices")  # which may be no arrays
@@ -86,8 +86,8 @@ def _is_taken(rule: Rule, name: str, value: Any) -> bool:
         return True
     if name in _NUMBERS:
         return all(kind_of(each) in rule.kinds for each in leaves(value))
-    items = value if name in ("arrays", "tup", "choices") and isinstance(value, tuple | list) else [value]
-    return name == "choices" or all(is_array(each) and each.ndim and kind_of(each) in rule.kinds for each in items)
+    items = value if name in ("arrays", "tup") and isinstance(value, tuple | list) else [value]
+    return all(is_array(each) and each.ndim and kind_of(each) in rule.kinds for each in items)
 
 
 def _route(signature: inspect.Signature, rule: Rule, /, *args: Any, **keywords: Any) -> Route | None:
@@ -118,7 +118,7 @@ def _route(signature: inspect.Signature, rule: Rule, /, *args: Any, **keywords: 
         return None
     if rule.allows is not None and not rule.allows(*(given[name] for name in wanted)):
         return None
-    chosen: list[Pick] = [each for name in wanted for each in (picks[name] if name == "choices" else [picks[name]])]
+    chosen: list[Pick] = [picks[name] for name in wanted]
     names = [name[:-1] for name in rule.parameters.split() if name[-1] == "="]
     return to_numpy(
         rule.function,
@@ -147,10 +147,8 @@ def _is_host_data(obj: Any, dtype: Any) -> bool:
     return type(obj) is np.ndarray or not any(map(is_array, leaves(obj)))
 
 
-def _has_no_weak_int(condition: Any, choices: Any) -> bool:
+def _has_no_weak_int(condition: Any, *choices: Any) -> bool:
     """NumPy would wrap one that is too large."""
-    if len(choices) != 2 or "V" in map(kind_of, choices):
-        return False
     return int not in map(type, choices) or result_type(*choices) in (np.int64, np.float32, np.float64)
 
 
@@ -205,7 +203,7 @@ RULES = {
     "zeros": Maker(np.zeros, "shape dtype", counted="shape"),
     "ones": Maker(np.ones, "shape dtype", counted="shape"),
     "full": Maker(_full, "shape fill_value dtype", allows=_fills_with_a_number, counted="shape"),
-    "eye": Maker(np.eye, "n_rows n_cols k dtype", counted="n_rows n_cols", limit=64),
+    "eye": Maker(np.eye, "N M k dtype", counted="N M", limit=64),
     "arange": Maker(np.arange, "start stop step dtype", "iuf", _counts_exactly, "start stop"),
     "linspace": Maker(np.linspace, "start stop num endpoint", "if", counted="num", computes=True),
     "identity": Maker(np.identity, "n dtype", counted="n", limit=64),
@@ -224,7 +222,7 @@ RULES = {
     "vstack": Rule(np.vstack, "tup"),
     "column_stack": Rule(np.column_stack, "tup"),
     "repeat": Rule(_array.repeat, "x repeats axis", counted="repeats"),
-    "where": Rule(np.where, "condition choices", allows=_has_no_weak_int, computes=True),
+    "where": Rule(np.where, "condition x1 x2", allows=_has_no_weak_int, computes=True),
     "nonzero": Rule(_array.nonzero, "x"),
     "flatnonzero": Rule(np.flatnonzero, "a"),
     "take": Rule(_array.take, "x indices axis", allows=lambda x, i, axis: {*map(kind_of, leaves(i))} <= {"i"}),

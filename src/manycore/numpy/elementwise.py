@@ -17,6 +17,7 @@ from manycore.numpy.ufuncs import Elementwise, Ufunc
 from manycore.ops.arithmetic import working_type
 from manycore.ops.checks import kind_of
 from manycore.ops.elementwise.mapping import is_number
+from manycore.ops.jobs import is_array
 
 
 def _power_for(job: Elementwise) -> Any:
@@ -85,7 +86,7 @@ cbrt = Ufunc(np.cbrt)
 hypot = Ufunc(np.hypot)
 exp = Ufunc(np.exp)
 exp2 = Ufunc(np.exp2)
-expm1 = Ufunc(np.expm1)
+expm1 = Ufunc(np.expm1, scalars.expm1)
 log = Ufunc(np.log)
 log2 = Ufunc(np.log2)
 log10 = Ufunc(np.log10)
@@ -110,8 +111,15 @@ rad2deg = degrees = Ufunc(np.rad2deg)
 
 
 @traced
-def clip(x: Any, /, min: Any = None, max: Any = None, out: Any = None) -> Any:
-    return ops.clip(x, min, max, out)
+def clip(x: Any, /, min: Any = None, max: Any = None, out: Any = None, *, a_min: Any = None, a_max: Any = None) -> Any:
+    if (min is not None and a_min is not None) or (max is not None and a_max is not None):
+        raise ArgumentError("clip got one bound under both of its names")
+    low, high = a_min if min is None else min, a_max if max is None else max
+    dtype = result_type(x, *(each for each in (low, high) if each is not None))
+    if dtype.kind != "c":
+        return ops.clip(x, low, high, out)
+    x = x if low is None else maximum(x, low, dtype=dtype)
+    return positive(x, out) if high is None else minimum(x, high, out)
 
 
 @functools.cache
@@ -139,10 +147,11 @@ def _angle(z: Any, dtype: Any) -> Any:
 
 
 @traced
-def angle(z: Any) -> Any:
+def angle(z: Any, deg: bool = False) -> Any:
     dtype = result_type(z)
     gives = floating(dtype) if dtype.kind == "b" else atan2._types([real_type(dtype)] * 2)[1]
-    return mapped(_angle, gives, number(z, dtype), working_type(gives))
+    found = mapped(_angle, gives, number(z, dtype), working_type(gives))
+    return degrees(found) if deg else found
 
 
 def _isclose(a: Any, b: Any, rtol: Any, atol: Any, equal_nan: Any, dtype: Any) -> Any:
@@ -168,10 +177,10 @@ def _nan_to_num(x: Any, nan: Any, high: Any, low: Any) -> Any:
 
 
 @traced
-def nan_to_num(x: Any, *, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None) -> Any:
-    dtype = result_type(x)
+def nan_to_num(x: Any, copy: bool = True, nan: float = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+    dtype, out = result_type(x), x if not copy and is_array(x) else None
     if dtype.kind in "biu":
-        return converted(x, dtype)
+        return converted(x, dtype) if out is None else out
     most = finfo(dtype).max
     values = nan, most if posinf is None else posinf, -most if neginf is None else neginf
-    return mapped(_nan_to_num, dtype, number(x, dtype), *(number(each, real_type(dtype)) for each in values))
+    return mapped(_nan_to_num, dtype, number(x, dtype), *(number(each, real_type(dtype)) for each in values), out=out)

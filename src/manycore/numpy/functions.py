@@ -14,7 +14,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from manycore.errors import ArgumentError, OutOfRangeError
-from manycore.ops import checks, elements, registry
+from manycore.ops import arithmetic, checks, elements, registry
 from manycore.ops.elementwise.kernels import Form
 from manycore.ops.elementwise.mapping import Mapping, Rule, is_number
 from manycore.ops.jobs import Buffer, Job
@@ -52,11 +52,12 @@ class Function(Traced):
 
 
 class Composite(Function):
-    def __init__(self, body: Callable[..., Any], arrays: list[str], waits: bool) -> None:
+    def __init__(self, body: Callable[..., Any], arrays: list[str], waits: bool, totals: bool) -> None:
         super().__init__(body)
         self._waits, code = waits, body.__code__
         positions = {name: n for n, name in enumerate(code.co_varnames[: code.co_argcount])}
         self._keys = {*arrays, *(positions[name] for name in arrays if name in positions)}
+        self._dtype_key = positions.get("dtype", code.co_argcount) if totals else None
         self._first_variadic = code.co_argcount if code.co_flags & inspect.CO_VARARGS else None
         self._out_keys = {"out", positions.get("out")} if "out" in inspect.signature(body).parameters else set()
 
@@ -78,6 +79,10 @@ class Composite(Function):
         with Call(self.__name__.lstrip("_"), *arrays.values(), out=next(iter(outs.values()), None)) as job:
             values |= {key: _brought(job, array) for key, array in zip(arrays, job.given, strict=True)}
             values |= dict.fromkeys(outs)
+            if outs and self._dtype_key is not None and checks.kind_of(job.out.dtype) in "fc":
+                key = self._dtype_key if self._dtype_key < len(args) else "dtype"
+                if values.get(key) is None:
+                    values[key] = arithmetic.result_type(job, job.given[0].dtype)
             positional = [values.pop(n) for n in range(len(args))]
             result = self._body(*positional, **values)
             if outs:
@@ -105,15 +110,16 @@ def traced(body: _F) -> _F:
     return cast("_F", Function(body))
 
 
-def composite(arrays: str = "x", waits: bool = False) -> Callable[[_F], _F]:
+def composite(arrays: str = "x", waits: bool = False, totals: bool = False) -> Callable[[_F], _F]:
     """For a body of several steps. It gets the parameters named in `arrays`, and any `*args`, as `mc.Array`s.
 
     Its results are given back as the arguments' kind, or in `out`, which the body always sees as None. A body that
-    `waits` reads elements, and is never traced.
+    `waits` reads elements, and is never traced. One that `totals` gets a `dtype` that holds its elements and a float
+    `out`, as NumPy's reductions do, unless it is given one.
     """
 
     def decorate(body: _F) -> _F:
-        return cast("_F", Composite(body, arrays.split(), waits))
+        return cast("_F", Composite(body, arrays.split(), waits, totals))
 
     return decorate
 
@@ -126,7 +132,7 @@ def viewing(body: _F) -> _F:
         if isinstance(x, BUFFERS):
             return body(x, *args, **keywords)
         array = imports.shared(x)
-        result = body(runtime.converted(x, None) if array is None else array, *args, **keywords)
+        result = body(runtime.as_operand(x) if array is None else array, *args, **keywords)
         return each_array(_as_tensor, result) if runtime.is_tensor(x) else result
 
     return cast("_F", call)

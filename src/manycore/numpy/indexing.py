@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from manycore import lang
+from manycore import dtypes, lang
 from manycore.errors import ArgumentError, ArgumentTypeError, BadIndexError, IndexFault
 from manycore.numpy import shapes
 from manycore.numpy.functions import Call, as_type, composite, converted, mapped, new, store, traced
@@ -59,10 +59,14 @@ def _coordinate(place: Any, step: Any, length: Any) -> Any:
     return place // step % length
 
 
+def coordinates(places: Buffer, shape: Axes) -> tuple[Buffer, ...]:
+    steps = runtime.layout.dense_strides(shape, 1)
+    return tuple(mapped(_coordinate, np.int64, places, *pair) for pair in zip(steps, shape, strict=True))
+
+
 @traced
 def _unravelled(places: Buffer, x: Buffer) -> tuple[Buffer, ...]:
-    steps = runtime.layout.dense_strides(x.shape, 1)
-    return tuple(mapped(_coordinate, np.int64, places, *pair) for pair in zip(steps, x.shape, strict=True))
+    return coordinates(places, x.shape)
 
 
 @composite(waits=True)
@@ -203,8 +207,24 @@ def gather(x: Buffer, *indices: Buffer, at: int) -> Buffer:
     return result
 
 
+def _words(x: View, size: int) -> Any:
+    """Records or times as integers of their bytes, along a new last axis."""
+    return x[..., None].view(f"u{size}")
+
+
+def _word_size(*arrays: View) -> int:
+    return math.gcd(8, *(n for x in arrays for n in (x.itemsize, x._address, *x.strides)))
+
+
+def _with_words(key: Any) -> tuple[Any, ...]:
+    parts = key if isinstance(key, tuple) else (key,)
+    return (*parts, EVERY) if any(part is ... for part in parts) else (*parts, ..., EVERY)
+
+
 def read(x: View, key: Any) -> Any:
     """`x[key]`."""
+    if x.dtype.kind in "VMm" and not dtypes.is_element(x.dtype):
+        return read(_words(x, _word_size(x)), _with_words(key)).view(x.dtype)[..., 0]
     chosen = _select(x, key)
     if not chosen.indices:
         return chosen.array
@@ -348,6 +368,10 @@ def _as_values(x: View, value: Any) -> Any:
 
 def write(x: View, key: Any, value: Any) -> None:
     """`x[key] = value`."""
+    if x.dtype.kind in "VMm" and not dtypes.is_element(x.dtype):
+        value = creation.asarray(value, x.dtype, device=x.device)
+        size = _word_size(x, value)
+        return write(_words(x, size), _with_words(key), _words(value, size))
     chosen = _select(x, key)
     if not chosen.indices:
         chosen.array[...] = value

@@ -16,7 +16,7 @@ from manycore.numpy.shapes import part
 from manycore.ops import axes, checks, views
 from manycore.ops.jobs import Buffer, element_type
 from manycore.ops.reduce import reductions, scans
-from manycore.runtime.internal import Layout, layout, place_of, viewed
+from manycore.runtime.internal import layout
 
 
 @composite()
@@ -65,6 +65,14 @@ def hstack(tup: Any, *, dtype: Any = None) -> Any:
 
 def column_stack(tup: Any) -> Any:
     return concat([x if shapes.ndim(x) > 1 else shapes.reshape(x, (-1, 1)) for x in tup], 1)
+
+
+def dstack(tup: Any) -> Any:
+    return concat([x if shapes.ndim(x) > 2 else shapes.atleast_2d(x)[..., None] for x in tup], 2)
+
+
+def append(arr: Any, values: Any, axis: Any = None) -> Any:
+    return concat((arr, values), axis)
 
 
 def _counts(name: str, given: Any) -> tuple[int, ...]:
@@ -192,8 +200,7 @@ def pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: 
 @composite("v")
 def _diagonal_matrix(v: Buffer, k: int) -> Buffer:
     result = store(new(v, (len(v) + abs(k),) * 2), 0)
-    address, _, (down, right) = place_of(result[max(-k, 0) :, max(k, 0) :])
-    store(viewed(result, Layout(address, v.shape, (down + right,))), v)
+    store(shapes.open_diagonal(result, k), v)
     return result
 
 

@@ -78,6 +78,15 @@ def outer(a: Any, b: Any, out: Any = None) -> Any:
     return elementwise.multiply(a.reshape(-1)[:, None], b.reshape(-1))
 
 
+@composite("a b")
+def kron(a: Any, b: Any) -> Any:
+    """A copy of `b` for each element of `a`, times that element."""
+    count = max(a.ndim, b.ndim)
+    a, b = (x[(*[None] * (count - x.ndim), ...)] for x in (a, b))
+    blocks = elementwise.multiply(a[(*[shapes.EVERY, None] * count, ...)], b[(*[None, shapes.EVERY] * count, ...)])
+    return blocks.reshape([outer * inner for outer, inner in zip(a.shape, b.shape, strict=True)])
+
+
 def conjugated(x: Buffer) -> Buffer:
     return elementwise.conj(x) if x.dtype.kind == "c" else x
 

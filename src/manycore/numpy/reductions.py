@@ -34,14 +34,14 @@ def _times(total: Any, x: Any) -> Any:
     return total * x
 
 
-@composite()
+@composite(totals=True)
 def prod(x: Any, /, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False) -> Any:
     dtype = _total_type(x, dtype)
     working = working_type(dtype)
     return as_type(folds.reduce(as_type(x, dtype), _times, working, working.type(1), axis, keepdims), dtype)
 
 
-@composite("a")
+@composite("a", totals=True)
 def cumprod(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
     a, axis = axes.along(a, axis)
     return folds.accumulate(a, _times, _total_type(a, dtype), axis)
@@ -59,14 +59,14 @@ def _cumulative(scan: Any, first: int, x: Buffer, axis: Any, dtype: Any, include
     return result
 
 
-@composite()
+@composite(totals=True)
 def cumulative_sum(
     x: Any, /, *, axis: Any = None, dtype: Any = None, out: Any = None, include_initial: bool = False
 ) -> Any:
     return _cumulative(cumsum, 0, x, axis, dtype, include_initial)
 
 
-@composite()
+@composite(totals=True)
 def cumulative_prod(
     x: Any, /, *, axis: Any = None, dtype: Any = None, out: Any = None, include_initial: bool = False
 ) -> Any:
@@ -93,7 +93,7 @@ def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> An
     return elementwise.subtract(max(a, axis, None, keepdims), min(a, axis, None, keepdims))
 
 
-@composite("a")
+@composite("a", totals=True)
 def trace(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None, out: Any = None) -> Any:
     return sum(shapes.diagonal(a, offset, axis1, axis2), -1, dtype)
 
@@ -102,8 +102,17 @@ def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool
     return bool(all(elementwise.isclose(a, b, rtol, atol, equal_nan)))
 
 
-def array_equal(a1: Any, a2: Any) -> bool:
-    return shapes.shape(a1) == shapes.shape(a2) and bool(all(elementwise.equal(a1, a2)))
+def _both_nan(a: Any, b: Any) -> Any:
+    return elements.is_nan(a) & elements.is_nan(b)
+
+
+def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> bool:
+    if shapes.shape(a1) != shapes.shape(a2):
+        return False
+    same = elementwise.equal(a1, a2)
+    if equal_nan:
+        same = elementwise.logical_or(same, mapped(_both_nan, bool, *(shapes.reshape(x, same.shape) for x in (a1, a2))))
+    return bool(all(same))
 
 
 @composite("x prepend append")
@@ -136,7 +145,7 @@ def _mean_type(x: Buffer, dtype: Any) -> DType:
     return floating(x.dtype) if dtype is None else element_type(dtype)
 
 
-@composite()
+@composite(totals=True)
 def mean(x: Any, /, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False) -> Any:
     dtype = _mean_type(x, dtype)
     return mapped(_share, dtype, sum(x, axis, working_type(dtype), None, keepdims), _count(x, axis), 0, None, dtype)
@@ -221,27 +230,27 @@ def _count_present(x: Buffer, axis: Any, keepdims: bool) -> Buffer:
     return sum(mapped(_is_present, bool, x), axis, keepdims=keepdims)
 
 
-@composite("a")
+@composite("a", totals=True)
 def nansum(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False) -> Any:
     return sum(_replaced(a, 0), axis, dtype, None, keepdims)
 
 
-@composite("a")
+@composite("a", totals=True)
 def nanprod(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False) -> Any:
     return prod(_replaced(a, 1), axis, dtype, None, keepdims)
 
 
-@composite("a")
+@composite("a", totals=True)
 def nancumsum(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
     return cumsum(_replaced(a, 0), axis, dtype)
 
 
-@composite("a")
+@composite("a", totals=True)
 def nancumprod(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
     return cumprod(_replaced(a, 1), axis, dtype)
 
 
-@composite("a")
+@composite("a", totals=True)
 def nanmean(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False) -> Any:
     if _is_exact(a):
         return mean(a, axis, dtype, None, keepdims)

@@ -83,11 +83,23 @@ def fmin(a: Any, b: Any) -> Any:
     return _without_nan(minimum, a, b) if a.dtype.kind == "c" else np.fmin(a, b)
 
 
-# The inverse functions of complex numbers, by the formulas of Kahan's "Branch Cuts for Complex Elementary Functions".
-
-
 def _complex(like: Any, real: Any, imag: Any) -> Any:
     return like.dtype.type(complex(real, imag))
+
+
+def expm1(z: Any) -> Any:
+    """With the standard's special cases, which NumPy's lacks."""
+    if z.dtype.kind != "c":
+        return np.expm1(z)
+    x, y = z.real, z.imag
+    if y == 0:
+        return _complex(z, np.expm1(x) + 0, y)
+    if np.isinf(x) and not np.isfinite(y):
+        return _complex(z, -1, 0) if x < 0 else _complex(z, x, np.nan)
+    return np.expm1(z)
+
+
+# The inverse functions of complex numbers, by the formulas of Kahan's "Branch Cuts for Complex Elementary Functions".
 
 
 def _is_huge(z: Any) -> Any:

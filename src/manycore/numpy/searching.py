@@ -20,13 +20,12 @@ def _where(condition: Any, x1: Any, x2: Any, dtype: Any) -> Any:
 
 
 @traced
-def where(condition: Any, /, *choices: Any) -> Any:
-    """`where(condition, x1, x2)`. Without the two, it is `nonzero`."""
-    if not choices:
+def where(condition: Any, x1: Any = ..., x2: Any = ..., /) -> Any:
+    """Without `x1` and `x2`, it is `nonzero`."""
+    if x1 is ... and x2 is ...:
         return indexing.nonzero(condition)
-    if len(choices) != 2 or any(each is None for each in (condition, *choices)):
+    if any(each is None or each is ... for each in (condition, x1, x2)):
         raise ArgumentError("where needs two arrays or numbers to choose between, or none")
-    x1, x2 = choices
     dtype = result_type(x1, x2)
     return mapped(_where, dtype, condition, number(x1, dtype), number(x2, dtype), dtype)
 

@@ -38,7 +38,9 @@ def part(x: Buffer, axis: int, start: Any, stop: Any = None) -> Buffer:
 
 
 def shape(a: Any) -> Axes:
-    return tuple(a.shape if hasattr(a, "shape") else np.shape(a))
+    if hasattr(a, "shape"):
+        return tuple(a.shape)
+    return np.shape(a) if creation.first_array(a) is None else (len(a), *shape(a[0]))
 
 
 def ndim(a: Any) -> int:
@@ -126,6 +128,23 @@ def flip(x: Any, /, axis: Any = None) -> Any:
     return x[(*(slice(None, None, -1) if n in flipped else EVERY for n in range(x.ndim)), ...)]
 
 
+def flipud(m: Any) -> Any:
+    return flip(m, 0)
+
+
+def fliplr(m: Any) -> Any:
+    return flip(m, 1)
+
+
+@viewing
+def rot90(m: Any, k: int = 1, axes: Any = (0, 1)) -> Any:
+    if len(axes) != 2:
+        raise ArgumentError(f"rot90 turns in the plane of two axes, not of {axes}")
+    (first, second), turns = listed_axes(axes, m.ndim), operator.index(k) % 4
+    flipped = flip(m, [(), (second,), (first, second), (first,)][turns])
+    return swapaxes(flipped, first, second) if turns % 2 else flipped
+
+
 @viewing
 def unstack(x: Any, /, *, axis: int = 0) -> tuple[Any, ...]:
     rows = moveaxis(x, axis, 0)
@@ -133,19 +152,23 @@ def unstack(x: Any, /, *, axis: int = 0) -> tuple[Any, ...]:
 
 
 @viewing
-def _pieces(x: Any, sections: Any, axis: int) -> tuple[Any, ...]:
+def _pieces(x: Any, sections: Any, axis: int, are_equal: bool) -> tuple[Any, ...]:
     length = x.shape[axis := axes.read_axis(axis, x.ndim)]
     if ndim(sections):
         cuts = [0, *map(operator.index, sections), length]
-    elif (count := operator.index(sections)) > 0 and length % count == 0:
-        cuts = [n * (length // count) for n in range(count + 1)]
+    elif (count := operator.index(sections)) > 0 and not (are_equal and length % count):
+        cuts = [n * (length // count) + min(n, length % count) for n in range(count + 1)]
     else:
         raise ArgumentError(f"an axis of {length} can't be split into {count} equal parts")
     return tuple(part(x, axis, *ends) for ends in itertools.pairwise(cuts))
 
 
 def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Any]:
-    return list(_pieces(ary, indices_or_sections, axis))
+    return list(_pieces(ary, indices_or_sections, axis, True))
+
+
+def array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Any]:
+    return list(_pieces(ary, indices_or_sections, axis, False))
 
 
 def broadcast_shapes(*shapes: Any) -> Axes:
@@ -182,11 +205,15 @@ def broadcast_arrays(*arrays: Any) -> tuple[Any, ...]:
 @viewing
 def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
     """A read-only view."""
-    matrices = moveaxis(a, (axis1, axis2), (-2, -1))
+    return _read_only(a, place_of(open_diagonal(moveaxis(a, (axis1, axis2), (-2, -1)), offset)))
+
+
+def open_diagonal(matrices: Buffer, offset: int = 0) -> Buffer:
+    """That of the last two axes, as a view that can be written."""
     address, (*outer, height, width), (*steps, down, right) = place_of(
         matrices[..., max(-offset, 0) :, max(offset, 0) :]
     )
-    return _read_only(a, Layout(address, (*outer, min(height, width)), (*steps, down + right)))
+    return viewed(matrices, Layout(address, (*outer, min(height, width)), (*steps, down + right)))
 
 
 def _half(x: Buffer, which: int) -> Buffer:

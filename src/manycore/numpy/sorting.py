@@ -144,7 +144,8 @@ def _length(line: Any, skips_nan: Any) -> Any:
     if line.dtype.kind == "b" or line.dtype.kind == "i" or line.dtype.kind == "u":
         return len(line)
     if skips_nan:
-        return searching.count_before(line, line.dtype.type(np.nan))
+        first_nan = complex(-np.inf, np.nan) if line.dtype.kind == "c" else np.nan
+        return searching.count_before(line, line.dtype.type(first_nan))
     return 0 if len(line) == 0 or np.isnan(line[len(line) - 1]) else len(line)
 
 
@@ -156,13 +157,7 @@ def _median(line: Any, skips_nan: Any, dtype: Any) -> Any:
     return low if length % 2 else (low + high) / 2
 
 
-def _need_real(name: str, x: Buffer) -> None:
-    if x.dtype.kind == "c":
-        raise ArgumentTypeError(f"{name} needs real numbers, not {x.dtype}")
-
-
 def _middle(x: Buffer, axis: Any, keepdims: bool, skips_nan: bool) -> Buffer:
-    _need_real("median", x)
     dtype = floating(x.dtype)
     return mapped(_median, dtype, _sorted_lines(x, axis, keepdims), skips_nan, working_type(dtype), cores=(1,))
 
@@ -217,7 +212,8 @@ def _quantile(line: Any, q: Any, scale: Any, skips_nan: Any, method: Any, exact:
 
 
 def _quantiles(x: Buffer, q: Any, scale: int, axis: Any, method: str, keepdims: bool, skips_nan: bool) -> Buffer:
-    _need_real("a quantile", x)
+    if x.dtype.kind == "c":
+        raise ArgumentTypeError(f"a quantile needs real numbers, not {x.dtype}")
     if method not in _METHODS:
         raise ArgumentError(f"`method` of a quantile must be one of {tuple(_METHODS)}, not {method!r}")
     if is_number(q) and not 0 <= q <= scale:

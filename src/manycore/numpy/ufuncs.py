@@ -19,7 +19,7 @@ from manycore.numpy.functions import Call, DType, Function
 from manycore.ops import checks
 from manycore.ops.arithmetic import summed, working_type
 from manycore.ops.elementwise import promotion
-from manycore.ops.elementwise.mapping import is_number
+from manycore.ops.elementwise.mapping import is_number, is_weak
 from manycore.ops.jobs import element_type
 from manycore.runtime import internal as runtime
 from manycore.runtime.memory.views import View
@@ -173,6 +173,27 @@ class Ufunc(Function):
     # Each has traces of its own, since no function can be part of a trace's key.
     reduce = functools.cached_property(lambda self: Function(self._reduce))
     accumulate = functools.cached_property(lambda self: Function(self._accumulate))
+
+
+def copyto(dst: Any, src: Any, *, where: Any = True) -> None:
+    """`dst[...] = src` wherever the mask is true. It converts only within a kind of type, or to a higher kind."""
+    gives = result_type(dst, src) if is_weak(src) else result_type(src)
+    if not checks.is_same_kind(gives, dtype_of(dst)) or np.dtype(type_of_operand(where)) != bool:
+        raise ArgumentTypeError(f"copyto can't store {gives} in {dtype_of(dst)}, or its `where` doesn't hold bools")
+    with _on_device("copyto", dst) as target:
+        if where is True:
+            target[...] = src
+            return
+        values = asarray(src, target.dtype if is_number(src) else None, device=target.device)
+        indexing.assign_where(target, asarray(where, device=target.device), values)
+
+
+def fill_diagonal(a: Any, val: Any) -> None:
+    """`val` is a number, or has one for each element of the matrix's diagonal."""
+    if shapes.ndim(a) != 2 or shapes.shape(val) not in ((), (1,), (min(shapes.shape(a)),)):
+        raise ArgumentError(f"fill_diagonal can't take the shapes {shapes.shape(a)} and {shapes.shape(val)}")
+    with _on_device("fill_diagonal", a) as target:
+        shapes.open_diagonal(target)[...] = val
 
 
 def _unary(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True) -> Any: ...

@@ -79,7 +79,7 @@ class Job:
         if isinstance(array, BUFFERS) and not isinstance(array, np.ndarray):
             return array
         tracing.forbid("a number is taken for an array")
-        return runtime.converted(value if array is None else array, None)
+        return runtime.as_operand(value if array is None else array)
 
     def _output(self, out: Any) -> Any:
         array = self.find(out)

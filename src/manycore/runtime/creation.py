@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
+from manycore import dtypes
 from manycore._native.launch import pooled_array
 from manycore.errors import ArgumentError
 from manycore.runtime import discovery, recording
@@ -130,8 +131,11 @@ def asarray(
     if order not in (None, "C", "F", "A", "K"):
         raise ArgumentError(f'`order` must be "C", "F", "A" or "K", not {order!r}')
     element = None if dtype is None else element_type(dtype)
+    if copy is not False and (inner := first_array(data)) is not None:
+        home = inner.device if device is None else device
+        data, copy = _stacked([asarray(each, element, device=home) for each in data]), None
     importer = imports.ArrayImporter(None, lasting=True)
-    source = importer.array(data)
+    source, is_placed = importer.array(data), False
     if isinstance(source, View):
         if context is None:
             device = source.device if device is None else discovery.device(device)
@@ -144,15 +148,42 @@ def asarray(
     if copy is False:
         raise ArgumentError("`copy=False` can't be met. `mc.from_dlpack` shares host memory with the CPU device")
     with importer:
-        if _may_be_tracked(source) and element is not None and transfer.converts_on_device(source, element):
-            source = source.astype(element)
-        if not isinstance(source, View) or (element is not None and element != source.dtype):
+        by_kernel = isinstance(source, View) and element is not None and transfer.converts_on_device(source, element)
+        if by_kernel and not is_placed:
+            source, by_kernel = cast("Array", source).astype(element), False
+        if not isinstance(source, View) or (element is not None and element != source.dtype and not by_kernel):
             source = transfer.converted(data if source is None else source, element)
         is_fortran = order == "F" or (order in ("A", "K") and _has_order(source, "F") and not _has_order(source, "C"))
         placement: dict[str, Any] = {"device": device, "memory": memory or "device", "alignment": alignment}
-        array = empty(source.shape, source.dtype, "F" if is_fortran else "C", context=context, **placement)
-        transfer.copy(array, source)
+        element = element if by_kernel else source.dtype
+        array = empty(source.shape, element, "F" if is_fortran else "C", context=context, **placement)
+        if by_kernel:
+            array[...] = source
+        else:
+            transfer.copy(array, source)
     return array
+
+
+def first_array(items: Any, depth: int = layout.MAX_AXES) -> View | None:
+    """The `Array` that nested lists start with, if any. Looking at all of their items would be slow."""
+    if not (isinstance(items, list | tuple) and items and depth):
+        return None
+    first = items[0]
+    return first if isinstance(first, View) and dtypes.is_element(first.dtype) else first_array(first, depth - 1)
+
+
+def _stacked(rows: list[Array]) -> Array:
+    if any(row.shape != rows[0].shape for row in rows):
+        raise ArgumentError(f"the items of an array must have one shape, not {sorted({row.shape for row in rows})}")
+    result = empty((len(rows), *rows[0].shape), dtypes.promoted(*{row.dtype for row in rows}), device=rows[0].device)
+    for n, row in enumerate(rows):
+        result[n] = row
+    return result
+
+
+def as_operand(value: Any) -> Any:
+    """An array for a number or for nested lists. Lists of `Array`s stay on their device."""
+    return transfer.converted(value, None) if first_array(value) is None else asarray(value)
 
 
 def _has_order(array: Any, order: str) -> bool:

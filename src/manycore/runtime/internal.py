@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from manycore._native.launch import forget_routes
 from manycore.runtime import recording
 from manycore.runtime.copies.transfer import assigned, converted, copy
-from manycore.runtime.creation import asarray, empty, filled
+from manycore.runtime.creation import as_operand, asarray, empty, filled
 from manycore.runtime.devices.device import Device
 from manycore.runtime.discovery import device, device_for_host_arrays, find_backend, resolve
 from manycore.runtime.dynamo import untraced

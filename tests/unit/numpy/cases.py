@@ -70,8 +70,21 @@ add(
     one_of("i1", "u1", "u4", "i8", "u8"),
 )
 add("copy", call, ANY)
+add("linspace:step", lambda f, a, n: float(f(a, stop=2, num=n, retstep=True)[1]), SMALL, one_of(2, 5))
+add("logspace", call, SMALL, one_of(2, 0.5), one_of(0, 1, 4), FLAG, one_of(10.0, 2), ulps=8)
+add("indices", call, one_of((), (3,), (2, 0), [2, 1, 3]), one_of(int, np.float32), FLAG)
+add("fromfunction", lambda f, t: f(lambda i, j, by: i * by + j, (2, 3), dtype=t, by=10), one_of(float, np.int8))
+RANGE = st.builds(slice, one_of(None, -1, 0.5), one_of(2, 3.5), one_of(None, 2, 0.3, 1j, 4j))
+add("mgrid ogrid", lambda grid, key: grid[key], RANGE | st.tuples(RANGE) | st.tuples(RANGE, RANGE), ulps=2)
+add("triu_indices tril_indices", call, st.integers(0, 4), SMALL, one_of(None, 0, 2))
+add("ix_", call, arrays("? i1", shapes(1)), arrays("? i8", shapes(1, 1, 2)))
+PLACES = arrays("i1 u4 f4", shapes(0, 2, least=1, most=2), special=False).map(lambda x: np.asarray(abs(x)))
+add("unravel_index", call, PLACES, one_of(3, (2, 3), (5, 1, 2)))
 
 # Shapes
+add("iscomplexobj", call, ANY | NUMBER)
+add("rot90", call, SOLID, SMALL, one_of((0, 1), (-1, 0), (0, 0), (0,)))
+add("fliplr flipud", call, SOLID)
 add("shape ndim size real imag matrix_transpose atleast_1d atleast_2d", call, ANY)
 add("reshape", call, PLAIN, one_of(-1, (1, -1), (2, -1), (-1, 2, 1), (), (0, 3), (-1, -1)), one_of("C", "F"))
 add("ravel", call, PLAIN, one_of("C", "F"))
@@ -81,7 +94,7 @@ add("moveaxis:several", call, SOLID, one_of((0, 1), (-1, 0)), one_of((-1, -2), (
 add("squeeze flip", call, arrays("f4", shapes(0, 3, most=2)), AXES)
 add("expand_dims", call, PLAIN, AXIS | one_of((0, -1), (1, 2), (0, 0)))
 add("unstack", lambda f, x, axis: f(x, axis=axis), SOLID, AXIS)
-add("split", call, SOLID, one_of(1, 2, [1], [3, 1, 9], []), one_of(0, -1))
+add("split array_split", call, SOLID, one_of(1, 2, 3, [1], [3, 1, 9], []), one_of(0, -1))
 add("broadcast_to", call, BROAD, one_of((), 3, (2, 3), (4, 2, 3), (0, 3), (-1,)))
 add("broadcast_arrays", call, BROAD, BROAD)
 add("broadcast_shapes", call, shapes(0, 2, most=2), shapes(0, 2, most=2))
@@ -92,7 +105,9 @@ add("diag", call, PLAIN, SMALL)
 PARTS = st.lists(arrays("u1 f4", one_of((2, 3), (2, 3), (2, 3), (0, 3), (2, 1), (2,), ())), max_size=3)
 add("concat concatenate", call, PARTS, AXIS_OR_NONE)
 add("stack", call, PARTS, AXIS)
-add("vstack hstack column_stack", call, PARTS)
+add("vstack hstack dstack column_stack", call, PARTS)
+add("append", call, BROAD, BROAD | NUMBER, one_of(None, None, 0))
+add("kron", call, BROAD, BROAD)
 add("tile", call, PLAIN.filter(np.size), one_of(0, 1, 2, (2, 1), (1, 2, 2), (), -1))
 add("repeat", call, SOLID, SMALL | one_of([2], [1, 0], [0, 3, 1], [1, -1]), AXIS_OR_NONE)
 add("roll", call, SOLID | LINE, st.integers(-9, 9) | one_of((1, -2)), one_of(None, 0, -1, (0, 1), (0, 0), 3))
@@ -110,9 +125,24 @@ add(
     one_of(0, 2, -1),
     ulps=1,
 )
-add("angle nan_to_num", call, ANY, ulps=8)
+add("angle", call, ANY, FLAG, ulps=8)
+add("nan_to_num", call, ANY)
+COMPLEX = arrays("c8", one_of((3,), (2, 3)), special=False)
+add("clip:complex", call, COMPLEX | BROAD, one_of(None, -1 + 1j), COMPLEX)
+
+
+def changed(function, x, *args, **keywords):
+    function(x := x.copy(), *args, **keywords)
+    return x
+
+
+add("nan_to_num:in_place", changed, FLOATS, st.just(False), SMALL)
+MASK = one_of(True, np.array([True, False, True]))
+add("copyto", lambda f, x, y, mask: changed(f, x, y, where=mask), arrays("u1 f4", one_of((2, 3))), BROAD | NUMBER, MASK)
+NEARLY_SQUARE = arrays("i2 f8", one_of((3, 3), (4, 3), (3, 4), (3,)))
+add("fill_diagonal", changed, NEARLY_SQUARE, NUMBER | arrays("i2", one_of((3,))))
 add("isclose allclose", lambda f, a, b, n: f(a, b, 0.3, 0.5, n), BROAD, BROAD | NUMBER, FLAG)
-add("array_equal", lambda f, a, b: (f(a, b), f(a, a)), BROAD, BROAD)
+add("array_equal", lambda f, a, b: (f(a, b), f(a, a), f(a, a, True)), BROAD, BROAD)
 
 # Along axes
 add("all any count_nonzero", lambda f, x, axis, keep: f(x, axis, keepdims=keep), ANY, AXES, FLAG)
@@ -133,6 +163,7 @@ add(
     FLAG,
     ulps=1,
 )
+add("median:complex nanmedian:complex", call, COMPLEX, one_of(None, 0), ulps=1)
 METHOD = one_of("linear", "linear", "lower", "higher", "nearest", "midpoint")
 FINITE = arrays("i2 f4 f8", shapes(1, 2, least=1, most=7), special=False)
 HOLED = FINITE | FINITE.map(lambda x: np.where(x == 1, np.nan, x))
@@ -155,8 +186,20 @@ add(
     ulps=16,
 )
 
+# Samples
+TABLE = arrays("i2 f4 c16", one_of((3,), (2, 3), (3, 3), (3, 1)), special=False)
+add("average", call, TABLE, one_of(None, 0, -1, (1, 0)), st.none() | TABLE, ulps=16)
+# A number is added so that a result near 0 has some tolerance.
+add("cov", lambda f, *args: f(*args) + 99, TABLE, st.none() | TABLE, FLAG, FLAG, one_of(None, 0), ulps=16)
+add("corrcoef", lambda f, *args: f(*args) + 9, TABLE, st.none() | TABLE, FLAG, ulps=16)
+add("gradient", lambda f, x, h, a: f(x, *h, axis=a), TABLE, one_of((), (0.3,), (2, 0.5)), one_of(None, 0, -1), ulps=4)
+add("trapezoid", call, TABLE, st.none() | TABLE, one_of(1.0, 2), one_of(0, -1), ulps=4)
+add("polyval", call, LINE.filter(np.size), BROAD | NUMBER, ulps=4)
+SIGNAL = arrays("? i1 f2 f4 c16", shapes(1, most=7), special=False)
+add("convolve correlate", call, SIGNAL, SIGNAL, one_of("full", "same", "same", "valid", "odd"))
+
 # Searching, sorting and sets
-add("nonzero flatnonzero", call, ANY)
+add("nonzero flatnonzero argwhere", call, ANY)
 add("where:alone", call, SOLID)
 add("sort argsort", lambda f, x, axis: f(x, axis, stable=True), PLAIN, AXIS_OR_NONE)
 add(

@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, Phase, settings
 import manycore as mc
 import manycore.numpy as xp
 
-ERRORS = (np.exceptions.AxisError, IndexError, OverflowError, TypeError, ValueError)
+ERRORS = (np.exceptions.AxisError, IndexError, OverflowError, TypeError, ValueError, ZeroDivisionError)
 
 
 def seeded(examples):

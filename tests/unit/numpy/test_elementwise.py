@@ -85,6 +85,14 @@ def test_operators_promote_broadcast_and_refuse_as_numpys(spec, examples):
     run()
 
 
+def test_expm1_has_the_special_cases_of_the_standard():
+    z = np.array([complex(np.inf, 0), complex(-np.inf, np.nan), complex(np.inf, np.inf), complex(np.nan, 0), 1e-9j])
+    found = xp.expm1(mc.asarray(z, device="debug")).numpy()
+    np.testing.assert_allclose(
+        [found.real, found.imag], [[np.inf, -1, np.inf, np.nan, -5e-19], [0, 0, np.nan, 0, 1e-9]]
+    )
+
+
 def test_unary_operators_and_divmod():
     agree(lambda _, x: (-x, +x, abs(x), ~x, divmod(x, 3), divmod(7, x)), telling("i1"), device="debug")
 

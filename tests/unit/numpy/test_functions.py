@@ -1,6 +1,7 @@
 """The namespace's functions against NumPy's, on drawn arguments."""
 
 import hypothesis.strategies as st
+import numpy as np
 import pytest
 from hypothesis import given
 
@@ -11,6 +12,7 @@ from tests.unit.numpy.oracle import agree, seeded
 
 QUICK = ("arange", "concat", "reshape", "squeeze", "where", "mean", "take")
 ELSEWHERE = {
+    "asnumpy",
     "empty",
     "finfo",
     "iinfo",
@@ -39,9 +41,8 @@ def check(name, device, examples):
 
 
 def test_each_function_has_a_case():
-    functions = {
-        name for name in xp.__all__ if callable(each := getattr(xp, name)) and not isinstance(each, type | Ufunc)
-    }
+    own = {name: each for name in xp.__all__ if (each := getattr(xp, name)) is not getattr(np, name, None)}
+    functions = {name for name, each in own.items() if callable(each) and not isinstance(each, Ufunc)}
     assert functions - set(CASES) == ELSEWHERE
 
 

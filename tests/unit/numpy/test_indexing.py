@@ -146,3 +146,14 @@ def test_writing_reads_no_unset_element():
     x[mask] = 1
     x[[1]] = 2
     assert x.tolist() == [1, 2, 1]
+
+
+@pytest.mark.parametrize("dtype", ["M8[s]", "i2,f4", pytest.param("u1,f8", marks=pytest.mark.extended)])
+def test_records_and_times(dtype):
+    def code(_, x, mask):
+        y = x.copy()
+        y[mask, 0] = x[1, 1]
+        y[..., [2, 0]] = x[0, :2]
+        return x[mask], x[[2, 0], ..., [1, 1]], x[x.shape[0] - 1, mask], y
+
+    agree(code, np.arange(9).reshape(3, 3).astype(dtype)[:, ::-1], MASK, device="debug")

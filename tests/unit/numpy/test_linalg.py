@@ -139,3 +139,14 @@ def test_errors():
     agree(lambda xp, a: xp.linalg.outer(a, a), np.eye(2))
     with pytest.raises(xp.linalg.LinAlgError, match="Singular"):
         xp.linalg.solve(xp.ones((20, 20)), xp.ones(20))
+
+
+@extended
+def test_cond_and_multi_dot():
+    a = matrices(2, 3, 3)
+    for p in (None, -2, 1, "fro"):
+        check("cond", a, p)
+    assert xp.linalg.cond(xp.zeros((2, 2))) == xp.linalg.cond(xp.ones((2, 2)), 1) == np.inf
+    chain = [np.arange(m * n).reshape(m, n) for m, n in ((3, 9), (9, 2), (2, 7), (7, 1), (1, 4))]
+    for arrays in (chain, chain[:2], [chain[0][0], *chain[1:4], chain[4][:, 0]], chain[:1], chain[::2]):
+        agree(lambda xp, arrays: xp.linalg.multi_dot(arrays), arrays)

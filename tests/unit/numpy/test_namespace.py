@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import manycore as mc
 import manycore.numpy as xp
 from manycore.runtime.traces.calls import Traced
-from tests.unit.numpy.oracle import agree
+from tests.unit.numpy.oracle import agree, assert_alike
 
 X = np.float32([[3, -1, 4], [1, 5, -9]])
 
@@ -75,7 +75,7 @@ def test_numpys_functions_reach_it(device):
 
 def test_what_it_lacks_runs_on_the_host(device):
     x, times = mc.asarray(X, device=device), np.array([3, 1], "M8[s]")
-    calls = (np.fliplr, np.logaddexp2.reduce, lambda x: np.pad(x, 1, "mean"), lambda x: np.unique(x, axis=0))
+    calls = (np.sinc, np.logaddexp2.reduce, lambda x: np.pad(x, 1, "mean"), lambda x: np.unique(x, axis=0))
     for call, ours, theirs in [*((call, x, X) for call in calls), (np.sort, mc.asarray(times, device=device), times)]:
         found = call(ours)
         assert type(found) is np.ndarray
@@ -108,6 +108,75 @@ def test_an_array_with_no_axes_serves_as_a_number():
     for bad in (x, n[None]):
         with pytest.raises(TypeError, match="only a 0-d array of integers"):
             range(bad)
+
+
+def test_it_prints_as_numpys_array_does(device):
+    for host in (X, np.arange(3000).reshape(2, 1500)):
+        x = mc.asarray(host, device=device)
+        assert str(x) == f"{x}" == str(host)
+
+
+def test_orders_and_cupys_names():
+    agree(lambda _, x: (x.reshape(3, 2, order="F"), x.copy("F").strides, x.T.copy("K").strides), X)
+    assert xp.asnumpy(xp.asarray(X)).tolist() == xp.asarray(X).get().tolist() == xp.asnumpy(X).tolist() == X.tolist()
+    assert isinstance(xp.ones(1), xp.ndarray)
+
+
+@pytest.mark.extended
+def test_totals_are_computed_in_the_type_of_a_wider_out():
+    def code(xp, x):
+        return xp.prod(x, out=xp.zeros(())), xp.cumprod(x, 0, None, xp.zeros(3)), xp.mean(x, out=xp.zeros(()))
+
+    for x in (np.array([2**40, 2**41, 2]), np.float32([1e30, 1e20, 2])):
+        agree(code, x, ulps=1)
+
+
+def test_lists_of_arrays_and_conversions_need_no_host():
+    x = mc.asarray(X, device="debug")
+    with mc.capture("debug") as graph:
+        found = xp.maximum([x[0], x[1]], 0), xp.transpose([x[0], x[1]]), mc.asarray(x, np.int8, "F")
+    x *= 2
+    graph.replay()
+    for ours, expected in zip(found, (np.maximum(2 * X, 0), 2 * X.T, (2 * X).astype(np.int8)), strict=True):
+        assert_array_equal(ours.numpy(), expected, strict=True)
+
+
+def test_a_device_without_doubles_converts_them_on_the_host(monkeypatch):
+    monkeypatch.setattr(
+        mc.Device, "has", lambda self, feature, has=mc.Device.has: feature != "float64" and has(self, feature)
+    )
+    monkeypatch.setattr(Traced, "_run_and_trace", None)
+    x = mc.asarray(X)
+    x[...] = x.astype(np.float64)[::-1]
+    assert x.tolist() == X[::-1].tolist()
+
+
+@pytest.mark.parametrize("spec", ["cpu", "debug"])
+def test_in_a_kernel_it_stands_for_numpy(spec):
+    @mc.kernel
+    def use(x):
+        i = mc.global_id(0)
+        x[0, i] = xp.where(x[0, i] > 0, xp.sqrt(xp.float32(16)), xp.linalg.norm(xp.ones(4)))
+
+    use(x := mc.asarray(X, device=spec), grid=3)
+    assert x[0].tolist() == [4, 2, 4]
+    with pytest.raises(mc.CompileError, match="Call it through its module"):
+        mc.kernel(lambda x, root=xp.sqrt: root(x[0, 0]))(x, grid=1)
+
+
+def test_random_numbers_are_numpys(device):
+    def code(xp, x):
+        generator, out = xp.random.default_rng(1), xp.zeros(2)
+        generator.shuffle(y := x.copy(), axis=1)
+        assert generator.random(out=out) is out
+        legacy = xp.random.RandomState(2).randint(9, size=3)
+        return y, out, generator.normal(x), generator.spawn(1)[0].integers(9, size=2), generator.random(), legacy
+
+    expected = code(np, X)
+    with device:
+        assert_alike(code(xp, xp.asarray(X)), expected, 0, device)
+        with pytest.raises(mc.LaunchError, match=r"mc\.Generator"), mc.capture():
+            xp.random.rand()
 
 
 def test_descending_sorts_are_stable():
@@ -193,5 +262,30 @@ def test_scipy_runs_on_it(python):
             found = function(mc.asarray(x, device="cpu"))
             assert isinstance(found, mc.Array)
             np.testing.assert_allclose(found.numpy(), function(x), rtol=1e-12)
+    """
+    python(script, SCIPY_ARRAY_API="1")
+
+
+@pytest.mark.extended
+def test_scikit_learn_runs_on_it(python):
+    pytest.importorskip("sklearn", "1.8")
+    script = """
+        import sklearn
+        from sklearn import decomposition, discriminant_analysis, linear_model, naive_bayes, preprocessing
+
+        x = np.random.default_rng(0).normal(size=(40, 3)) * [1, 2, 3]
+        y = (x.sum(axis=1) > 0).astype(int)
+        for estimator, method in [
+            (preprocessing.StandardScaler(), "transform"),
+            (decomposition.PCA(2, svd_solver="full"), "transform"),
+            (linear_model.Ridge(solver="svd"), "predict"),
+            (discriminant_analysis.LinearDiscriminantAnalysis(), "predict_proba"),
+            (naive_bayes.GaussianNB(), "predict_proba"),
+        ]:
+            expected = getattr(sklearn.clone(estimator).fit(x, y), method)(x)
+            with sklearn.config_context(array_api_dispatch=True), mc.device("cpu"):
+                found = getattr(estimator.fit(mc.asarray(x), mc.asarray(y)), method)(mc.asarray(x))
+            assert isinstance(found, mc.Array)
+            np.testing.assert_allclose(found.numpy(), expected, atol=1e-12)
     """
     python(script, SCIPY_ARRAY_API="1")

@@ -11,6 +11,7 @@ from manycore import ops
 from manycore.errors import ArgumentError, ArgumentTypeError, MatrixError
 from manycore.numpy import elementwise, products, reductions, shapes
 from manycore.numpy.creation import positions
+from manycore.numpy.datatypes import real_type
 from manycore.numpy.functions import as_type, composite, converted, mapped, new, store
 from manycore.numpy.linalg import factorizations, stacks
 from manycore.ops.jobs import Buffer
@@ -83,3 +84,47 @@ def pinv(x: Any, /, rcond: Any = None, hermitian: bool = False, *, rtol: Any = N
     counts = _counts(x, values, rtol if rcond is None else rcond)
     scaled = mapped(_divided, u.dtype, u, values[..., None, :], counts[..., None, :])
     return ops.gemm(shapes.matrix_transpose(products.conjugated(vh)), shapes.matrix_transpose(scaled))
+
+
+def _ratio(above: Any, below: Any) -> Any:
+    return above.dtype.type(np.inf) if above == 0 and below == 0 else above / below
+
+
+@composite()
+def cond(x: Any, p: Any = None) -> Any:
+    """The condition number, in the norm that `p` names."""
+    if p not in (None, 2, -2, "fro", "nuc", 1, -1, np.inf, -np.inf):
+        raise ArgumentError(f"`p` of linalg.cond must be the `ord` of a matrix norm, not {p!r}")
+    dtype = real_type(stacks.check("cond", x, is_square=p not in (None, 2, -2)))
+    if 0 in x.shape[-2:]:
+        raise MatrixError(f"matrices of the shape {x.shape} have no condition number")
+    if p not in (None, 2, -2):
+        return stacks.by_lapack(np.linalg.cond, [x], [new(x, x.shape[:-2], dtype)], p)[0]
+    values = factorizations.svdvals(x)
+    return mapped(_ratio, dtype, *(values[..., 0], values[..., -1])[:: -1 if p == -2 else 1])
+
+
+def multi_dot(arrays: Any, *, out: Any = None) -> Any:
+    """The product of a chain of matrices, in the order with the fewest multiplications. The ends may be vectors."""
+    forms = [shapes.shape(x) for x in arrays]
+    if len(forms) < 2:
+        raise ArgumentError("linalg.multi_dot needs at least two arrays")
+    if len(forms) == 2:
+        return products.dot(arrays[0], arrays[1], out)
+    if any(len(form) != 2 for form in forms[1:-1]) or {len(forms[0]), len(forms[-1])} - {1, 2}:
+        raise MatrixError(f"linalg.multi_dot needs matrices, not the shapes {forms}")
+    sides = [(1, *forms[0])[-2], *(form[0] for form in forms[1:]), (*forms[-1], 1)[1]]
+    # For the arrays from `low` to before `high`: the least cost, and where the last product splits them.
+    best = {(n, n + 1): (0, n) for n in range(len(forms))}
+    for count in range(2, len(forms) + 1):
+        for low, high in enumerate(range(count, len(forms) + 1)):
+            best[low, high] = min(
+                (best[low, cut][0] + best[cut, high][0] + sides[low] * sides[cut] * sides[high], cut)
+                for cut in range(low + 1, high)
+            )
+
+    def product(low: int, high: int, out: Any = None) -> Any:
+        cut = best[low, high][1]
+        return arrays[low] if cut == low else products.matmul(product(low, cut), product(cut, high), out)
+
+    return product(0, len(forms), out)

@@ -179,8 +179,10 @@ def converted(value: Any, dtype: np.dtype[Any] | None) -> HostArray:
 
 
 def converts_on_device(array: View, dtype: np.dtype[Any]) -> bool:
-    """Whether a kernel can convert it. Times and records are converted by NumPy."""
-    return array.dtype != dtype and is_element(array.dtype) and is_element(dtype)
+    """Whether a kernel can convert it. NumPy converts times, records, and doubles on a device that has none."""
+    if array.dtype == dtype or not (is_element(array.dtype) and is_element(dtype)):
+        return False
+    return array.device.has("float64") or not (array.dtype.char in "dD" or dtype.char in "dD")
 
 
 def assigned(value: Any, dtype: np.dtype[Any]) -> HostArray:

@@ -55,7 +55,9 @@ def test_device_arrays_hold_times(device):
     with mc.capture() as graph:
         delay(when, np.timedelta64(1, "W"), grid=2)
     graph.replay(times=2)
-    np.testing.assert_array_equal(pickle.loads(pickle.dumps(when[::-1])).numpy(), HOLIDAYS[::-1] + 14)
+    np.testing.assert_array_equal(
+        pickle.loads(pickle.dumps(when[::-1])).numpy(), HOLIDAYS[::-1] + np.timedelta64(14, "D")
+    )
     when.fill(START)
     assert (when == START).numpy().all()
     with pytest.raises(mc.LaunchError, match="is annotated"):

@@ -34,6 +34,7 @@ from manycore.compiler.frontend.types.symbolic import (
     is_number,
 )
 from manycore.lang.annotations import field_annotation
+from manycore.lang.namespaces import holder_in_kernel
 
 
 def attribute(context: Tracing, symbolic: Symbolic, name: str, owner: str) -> Symbolic:
@@ -152,7 +153,7 @@ def _of_tuple(context: Tracing, symbolic: Tuple, name: str, owner: str) -> Symbo
 
 
 def _of_object(context: Tracing, symbolic: Static, name: str, owner: str) -> Symbolic | None:
-    value = symbolic.value
+    value = holder_in_kernel(symbolic.value, name)
     if not context.in_prelude and getters.of(value, name):
         getters.note_read(context, f"{owner}.{name}", (value, name))
     if isinstance(value, ModuleType):

@@ -246,6 +246,8 @@ def _is_from_library(function: object) -> bool:
 def _unavailable(function: object, name: str) -> Refusal:
     if "random" in str(getattr(function, "__module__", "")) or "Random" in str(getattr(function, "__qualname__", "")):
         return no_random_numbers()
+    if str(getattr(function, "__module__", "")).startswith("manycore.numpy"):
+        return Refusal(f"{name}() of manycore.numpy takes whole arrays", f"Call it through its module, as in xp.{name}")
     if isinstance(getattr(function, "function", None), FunctionType):
         return Refusal("a kernel can't launch a kernel", "Move the shared code to a plain function, and call that")
     return Refusal(
