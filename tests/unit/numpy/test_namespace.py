@@ -168,7 +168,7 @@ def test_random_numbers_are_numpys(device):
     def code(xp, x):
         generator, out = xp.random.default_rng(1), xp.zeros(2)
         generator.shuffle(y := x.copy(), axis=1)
-        assert generator.random(out=out) is out
+        assert generator.random(out=out) is out and isinstance(generator, xp.random.Generator)
         legacy = xp.random.RandomState(2).randint(9, size=3)
         return y, out, generator.normal(x), generator.spawn(1)[0].integers(9, size=2), generator.random(), legacy
 

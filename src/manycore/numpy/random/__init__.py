@@ -19,7 +19,9 @@ from manycore.runtime.memory.views import View
 def _sourced(found: Any, device: Any = None) -> Any:
     """What NumPy gave, with our kinds of arrays and of generators."""
     if isinstance(found, np.random.Generator | np.random.RandomState):
-        return Source(found)
+        source = object.__new__(Generator if isinstance(found, np.random.Generator) else RandomState)
+        source._numpys = found
+        return source
     if type(found) is np.ndarray and dtypes.is_element(found.dtype):
         return creation.asarray(found, device=device)
     return [_sourced(each) for each in found] if type(found) is list else found
@@ -27,7 +29,7 @@ def _sourced(found: Any, device: Any = None) -> Any:
 
 def _on_host(value: Any, is_written: bool) -> Any:
     if not isinstance(value, View):
-        return value._numpys if isinstance(value, Source) else value
+        return value._numpys if isinstance(value, _Source) else value
     elements = value.numpy()  # type: ignore[attr-defined]
     elements.flags.writeable = is_written  # so that no write is lost unseen
     return elements
@@ -55,21 +57,30 @@ def _attribute(holder: Any, name: str) -> Any:
     if name.startswith("_"):
         raise AttributeError(name)
     found = getattr(holder, name)
-    is_kept = name == "get_state" or (isinstance(found, type) and name not in ("Generator", "RandomState"))
+    is_kept = name == "get_state" or isinstance(found, type)
     return found if is_kept or not callable(found) else _drawing(found)
 
 
-class Source:
+class _Source:
     """One of NumPy's generators, whose methods take and give `mc.Array`s."""
 
-    def __init__(self, numpys: np.random.Generator | np.random.RandomState) -> None:
-        self._numpys = numpys
+    _numpys: Any
 
     def __getattr__(self, name: str) -> Any:
         return _attribute(None if name.startswith("_") else self._numpys, name)
 
     def __repr__(self) -> str:
         return f"<manycore.numpy's {self._numpys!r}>"
+
+
+class Generator(_Source):
+    def __init__(self, bit_generator: np.random.BitGenerator) -> None:
+        self._numpys = np.random.Generator(bit_generator)
+
+
+class RandomState(_Source):
+    def __init__(self, seed: Any = None) -> None:
+        self._numpys = np.random.RandomState(seed)
 
 
 def __getattr__(name: str) -> Any:
