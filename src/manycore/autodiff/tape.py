@@ -16,8 +16,8 @@ from manycore.autodiff.shadows import Sweep
 from manycore.autodiff.watches import Track
 from manycore.errors import GradientError
 from manycore.runtime import recording
+from manycore.runtime.adjoints.reverse import Adjoint, reverse_launch
 from manycore.runtime.devices.device import Device
-from manycore.runtime.launch.derivatives.reverse import Adjoint, reverse_launch
 from manycore.runtime.launch.launches import CompiledLaunch
 from manycore.runtime.memory.views import View
 from manycore.runtime.streams.state import StreamState

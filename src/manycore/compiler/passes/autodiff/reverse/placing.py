@@ -43,7 +43,7 @@ class Placement(NamedTuple):
 def place(
     draft: ir.Program, groups: Sequence[tuple[Sequence[Table], Placement]], tallied: Sequence[Extent]
 ) -> ir.Program:
-    """After the arguments for the tables comes one of int32s, with a row for each of `tallied`, unless that is empty."""
+    """If any extents are `tallied`, the last argument is an array of int32s with a row for each."""
     placer = _Placer(program := replace(draft))
     for tables, placement in groups:
         placer.add(tables, placement)

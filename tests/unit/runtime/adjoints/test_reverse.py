@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 import manycore as mc
+from manycore.runtime.adjoints import scratch
+from manycore.runtime.adjoints.reverse import reverse_launch
 from manycore.runtime.launch import commands
-from manycore.runtime.launch.derivatives import scratch
 from manycore.runtime.launch.derivatives.forward import forward_launch
-from manycore.runtime.launch.derivatives.reverse import reverse_launch
-from tests.unit.runtime.launch import reverse_cases as cases
+from tests.unit.runtime.adjoints import reverse_cases as cases
 
 
 def noise(shape, seed, dtype=np.float64):

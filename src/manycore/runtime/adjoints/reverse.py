@@ -11,13 +11,14 @@ import numpy as np
 
 from manycore.compiler.passes.autodiff.reverse.derivation import Reversal
 from manycore.runtime import creation
+from manycore.runtime.adjoints import staging
+from manycore.runtime.adjoints.scratch import Counts, Rows, Scratch, Sizer
 from manycore.runtime.copies import transfer
+from manycore.runtime.devices.device import Device
 from manycore.runtime.launch import commands
-from manycore.runtime.launch.derivatives import staging
 from manycore.runtime.launch.derivatives.accumulation import accumulating
 from manycore.runtime.launch.derivatives.derived import DerivedLaunch, cached
 from manycore.runtime.launch.derivatives.flows import activity_of, overlap
-from manycore.runtime.launch.derivatives.scratch import Counts, Rows, Scratch, Sizer
 from manycore.runtime.launch.launches import CompiledLaunch
 from manycore.runtime.memory.layout import Layout
 from manycore.runtime.memory.views import View
@@ -47,41 +48,38 @@ class Adjoint:
         self._reversal = cached(launch, key, lambda _: Reversal(activity, overlaps, staged))
         self._launch, self._outlines = launch, [(array.shape, array.dtype) for array in arrays]
         self._journal = Scratch()
-        self._rows: Rows | None = None  # of the way back's own tables, if the launch's arguments bound them
+        self._rows: Rows | None = {}  # of the way back's own tables, or None if the launch must count them
+        if self._reversal.tables and math.prod(launch.grid):
+            self._rows = self._sizer(launch._plan.home.device).bounded(self._words)
         self._counts: Counts | None = None
         self.needs: tuple[bool, ...] = self._reversal.needs
-        self.has_journal = bool(self._reversal.journal)
+        self.has_journal = bool(self._reversal.journal) or self._rows is None  # or else `run_forward` notes nothing
 
     def run_forward(self, state: StreamState) -> None:
         """Issues the launch, or one with the same effect that also notes what the way back can't find out again."""
         reversal, launch = self._reversal, self._launch
-        if not (reversal.journal or reversal.tables) or not math.prod(launch.grid):
+        if not self.has_journal or not math.prod(launch.grid):
             return commands.issue(launch, state)
-
-        def words() -> Sequence[int]:
-            return DerivedLaunch(launch, reversal.activity.program, (), "").words()
-
-        self._rows = self._sizer(state).bounded(words)
         sizer = Sizer(launch, state.device, reversal.journal, reversal.bounds, outlast=True)
-        if (rows := sizer.bounded(words)) is None:
+        if (rows := sizer.bounded(self._words)) is None:
             return self._count_and_record(sizer, state)
         self._journal = sizer.arranged(rows, None)
         return self._record(sizer, state)
 
-    def _sizer(self, state: StreamState) -> Sizer:
-        return Sizer(self._launch, state.device, self._reversal.tables, self._reversal.bounds, outlast=False)
+    def _words(self) -> Sequence[int]:
+        return DerivedLaunch(self._launch, self._reversal.activity.program, (), "").words()
+
+    def _sizer(self, device: Device) -> Sizer:
+        return Sizer(self._launch, device, self._reversal.tables, self._reversal.bounds, outlast=False)
 
     def _record(self, sizer: Sizer, state: StreamState) -> None:
         reversal, launch, extra = self._reversal, self._launch, self._journal.arguments
+        draft = None
         if self._rows is None or self._journal.placement.on_overrun == "skip":
             self._counts = sizer.new_counts(draft := reversal.counting_recorder)
             extra += (self._counts.array,)
-        elif reversal.journal:
-            draft = reversal.recorder
-        else:
-            return commands.issue(launch, state)
-        program = draft.placed((reversal.journal, self._journal.placement))
-        return commands.issue(DerivedLaunch(launch, program, extra, "recorded"), state)
+        program = (draft or reversal.recorder).placed((reversal.journal, self._journal.placement))
+        commands.issue(DerivedLaunch(launch, program, extra, "recorded"), state)
 
     def _count_and_record(self, sizer: Sizer, state: StreamState) -> None:
         """If the counts depend on what the kernel writes, it runs on trial, each time from the same arrays."""
@@ -147,7 +145,7 @@ class Adjoint:
     def _scratch(self, state: StreamState) -> Scratch:
         if not self._reversal.tables:
             return Scratch()
-        sizer = self._sizer(state)
+        sizer = self._sizer(state.device)
         if self._rows is not None:
             return sizer.arranged(self._rows, None)
         assert self._counts, "the launch has not run"
