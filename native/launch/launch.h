@@ -139,6 +139,7 @@ StreamState *choose_state(PyObject *stream, PyObject *device);
 bool is_ready(const ArrayLeaf *array, const StreamState *state, bool writes);
 PyObject *ready_state(PyObject *module, PyObject *const *args, Py_ssize_t count);
 int note_work(StreamState *state, const ArrayLeaf *arrays, Py_ssize_t count, const char *written);
+PyObject *thread_recorder(void);
 bool is_recording(void);
 
 /* Whether work may go ahead on the stream unseen by Python: no error is due, and nothing times or records it. */

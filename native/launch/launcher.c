@@ -54,8 +54,18 @@ PyObject *device_of(const Arguments *arguments) {
     return NULL;
 }
 
-static int launch_warm(PyObject *function, PyObject *warm, PyObject *const *args, Py_ssize_t count,
-                       PyObject *keywords) {
+/* The values that are no mc.Const. */
+static PyObject *passed_of(PyObject *const *values, Py_ssize_t count, const char *is_constant) {
+    Py_ssize_t length = 0;
+    for (Py_ssize_t n = 0; n < count; n++) length += !is_constant[n];
+    PyObject *passed = PyTuple_New(length);
+    while (passed && count--)
+        if (!is_constant[count]) PyTuple_SET_ITEM(passed, --length, Py_NewRef(values[count]));
+    return passed;
+}
+
+static int launch_warm(Launcher *self, PyObject *warm, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
+    PyObject *function = self->function;
     PyObject *plans = PyTuple_GET_ITEM(warm, 0), *names = PyTuple_GET_ITEM(warm, 1), *options[OPTIONS] = {NULL};
     Py_ssize_t wanted = PyTuple_GET_SIZE(names);
     bool must_bind = count != wanted;
@@ -78,10 +88,18 @@ static int launch_warm(PyObject *function, PyObject *warm, PyObject *const *args
     Arguments arguments;
     start_arguments(&arguments);
     StreamState *state = NULL;
-    if (read_arguments(&arguments, bound ? PySequence_Fast_ITEMS(bound) : args, wanted,
-                       PyBytes_AS_STRING(PyTuple_GET_ITEM(warm, 2))))
+    PyObject *const *values = bound ? PySequence_Fast_ITEMS(bound) : args;
+    const char *is_constant = PyBytes_AS_STRING(PyTuple_GET_ITEM(warm, 2));
+    if (read_arguments(&arguments, values, wanted, is_constant))
         state = choose_state(options[STREAM], options[DEVICE] ? options[DEVICE] : device_of(&arguments));
-    int outcome = state ? launch_if_planned(plans, state, &arguments, &grid, &group) : MISSED;
+    int outcome = MISSED;
+    if (state && !is_recording()) {
+        outcome = launch_if_planned(plans, state, &arguments, &grid, &group);
+    } else if (state && !options[STREAM]) {
+        PyObject *passed = passed_of(values, wanted, is_constant);
+        outcome = passed ? issue_if_planned((PyObject *)self, passed, plans, state, &arguments, &grid, &group) : FAILED;
+        Py_XDECREF(passed);
+    }
     Py_XDECREF(state);
     Py_XDECREF(bound);
     return outcome;
@@ -92,7 +110,7 @@ static PyObject *launcher_call(PyObject *callable, PyObject *const *args, size_t
     if (keywords && self->warm && self->warm != Py_None) {
         /* Another thread may replace it while the GIL is released. */
         PyObject *warm = Py_NewRef(self->warm);
-        int outcome = launch_warm(self->function, warm, args, PyVectorcall_NARGS(flagged_count), keywords);
+        int outcome = launch_warm(self, warm, args, PyVectorcall_NARGS(flagged_count), keywords);
         Py_DECREF(warm);
         if (outcome == LAUNCHED || outcome == FAILED) return outcome == LAUNCHED ? Py_NewRef(Py_None) : NULL;
     }

@@ -108,10 +108,8 @@ static PyObject *read_hidden(const Plan *plan, Arguments *arguments) {
     return values;
 }
 
-/* Whether there is nothing to refuse, to stage or to wait for. */
-static bool is_routine(const Plan *plan, const StreamState *state, const Arguments *arguments, const Extent *grid) {
-    if (!plan->live || !is_undisturbed(state)) return false;
-    if (arguments->guest_stream && arguments->guest_stream != state->stream) return false;
+/* Whether the grid and the sizes are among those that the plan is for. */
+static bool admits(const Plan *plan, const Arguments *arguments, const Extent *grid) {
     for (int axis = 0; plan->cooperative && axis < 3; axis++)
         if (grid->sizes[axis] % plan->group.sizes[axis]) return false;
     for (Py_ssize_t n = 0; n < PyTuple_GET_SIZE(plan->lengths); n++) {
@@ -119,6 +117,14 @@ static bool is_routine(const Plan *plan, const StreamState *state, const Argumen
         int64_t word = arguments->words[PyLong_AsSsize_t(range[0])];
         if (word < PyLong_AsLongLong(range[1]) || word > PyLong_AsLongLong(range[2])) return false;
     }
+    return true;
+}
+
+/* Whether there is nothing to refuse, to stage or to wait for. */
+static bool is_routine(const Plan *plan, const StreamState *state, const Arguments *arguments, const Extent *grid) {
+    if (!plan->live || !is_undisturbed(state)) return false;
+    if (arguments->guest_stream && arguments->guest_stream != state->stream) return false;
+    if (!admits(plan, arguments, grid)) return false;
     for (int n = 0; n < arguments->array_count; n++)
         if (!is_ready(&arguments->arrays[n], state, PyBytes_AS_STRING(plan->written)[n])) return false;
     return true;
@@ -230,6 +236,55 @@ int launch_if_planned(PyObject *plans, StreamState *state, Arguments *arguments,
     return outcome;
 }
 
+/* What launches of a plan share if only their addresses differ: the words, with each address counted from the first
+   array of its block, and the numbers of those first arrays. None if other libraries' memory is written. */
+static PyObject *outline_of(const Plan *plan, const Arguments *arguments) {
+    PyObject *outline = PyBytes_FromStringAndSize(NULL, 8 * (Py_ssize_t)(arguments->word_count + arguments->array_count));
+    if (!outline) return NULL;
+    char *bytes = PyBytes_AS_STRING(outline);
+    memcpy(bytes, arguments->words, 8 * (size_t)arguments->word_count);
+    for (int64_t n = 0; n < arguments->array_count; n++) {
+        const View *view = (View *)arguments->arrays[n].value, *other;
+        if (PyBytes_AS_STRING(plan->written)[n] && view->block->memory == Py_None) {
+            Py_DECREF(outline);
+            Py_RETURN_NONE;
+        }
+        int64_t first = 0;
+        while ((other = (View *)arguments->arrays[first].value)->block != view->block || other->keeper != view->keeper)
+            first++;
+        int64_t offset = first < n ? view->address - other->address : view->address & 15;
+        memcpy(bytes + 8 * (arguments->arrays[n].axes - 1 - arguments->words), &offset, 8);
+        memcpy(bytes + 8 * (arguments->word_count + n), &first, 8);
+    }
+    return outline;
+}
+
+/* Like `launch_if_planned`, while the thread's commands go to a recorder: calls the kernel's method `_issue`. */
+int issue_if_planned(PyObject *kernel, PyObject *passed, PyObject *plans, StreamState *state, Arguments *arguments,
+                     const Extent *grid, const Extent *group) {
+    const Plan *plan = find_plan(plans, state, arguments, grid, group);
+    PyObject *hidden = plan && plan->live ? read_hidden(plan, arguments) : NULL;
+    if (!hidden) return UNPLANNED;
+    write_header(plan, arguments, grid);
+    bool is_plain = admits(plan, arguments, grid);
+    for (int n = 0; is_plain && n < arguments->array_count; n++) {
+        const ArrayLeaf *leaf = &arguments->arrays[n];
+        is_plain = PyObject_TypeCheck(leaf->value, &ViewType) && leaf->block->device == state->device &&
+                   !leaf->block->closed &&
+                   (!PyBytes_AS_STRING(plan->written)[n] || (leaf->writable && !tensor_behind(leaf->value)));
+    }
+    PyObject *arrays = is_plain ? PyList_New(arguments->array_count) : NULL, *result = NULL;
+    for (int n = 0; arrays && n < arguments->array_count; n++)
+        PyList_SET_ITEM(arrays, n, Py_NewRef(arguments->arrays[n].value));
+    if (arrays)
+        result = PyObject_CallMethod(kernel, "_issue", "OONNNN", plan, state, PySequence_Concat(passed, hidden), arrays,
+                                     PyArray_IntTupleFromIntp(grid->rank, (npy_intp *)grid->sizes + 3 - grid->rank),
+                                     outline_of(plan, arguments));
+    Py_DECREF(hidden);
+    Py_XDECREF(result);
+    return !is_plain ? MISSED : result ? LAUNCHED : FAILED;
+}
+
 /* Reads a launch that Python has checked and staged. `values` has no mc.Const. */
 static bool read_checked(const Plan *plan, PyObject *values, PyObject *grid_given, Arguments *arguments, Extent *grid) {
     start_arguments(arguments);
@@ -254,6 +309,19 @@ static PyObject *plan_submit(Plan *self, PyObject *args) {
     write_header(self, &arguments, &grid);
     if (run(self, state, &arguments, &grid) == FAILED) return NULL;
     Py_RETURN_NONE;
+}
+
+/* submit_if_routine(state, values, grid): the same for a launch that Python has not ordered. Tells whether it ran. */
+static PyObject *plan_submit_if_routine(Plan *self, PyObject *args) {
+    StreamState *state;
+    PyObject *values, *grid_given;
+    Extent grid;
+    Arguments arguments;
+    if (!PyArg_ParseTuple(args, "O!O!O", &StreamStateType, &state, &PyTuple_Type, &values, &grid_given) ||
+        !read_checked(self, values, grid_given, &arguments, &grid))
+        return NULL;
+    int outcome = self->home == state->home ? launch_if_routine(self, state, &arguments, &grid) : MISSED;
+    return outcome == FAILED ? NULL : PyBool_FromLong(outcome == LAUNCHED);
 }
 
 /* encode(values, grid): such a launch as (words, memories, group), for a graph. */
@@ -325,6 +393,7 @@ PyTypeObject PlanType = {
     .tp_dealloc = (destructor)plan_dealloc,
     .tp_methods = (PyMethodDef[]){
         {"submit", (PyCFunction)plan_submit, METH_VARARGS, NULL},
+        {"submit_if_routine", (PyCFunction)plan_submit_if_routine, METH_VARARGS, NULL},
         {"encode", (PyCFunction)plan_encode, METH_VARARGS, NULL},
         {NULL},
     },

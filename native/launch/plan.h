@@ -47,5 +47,7 @@ bool make_extent(int rank, const int64_t *sizes, Extent *extent);
 bool read_extent(PyObject *given, Extent *extent);
 int launch_if_planned(PyObject *plans, StreamState *state, Arguments *arguments, const Extent *grid,
                       const Extent *group);
+int issue_if_planned(PyObject *kernel, PyObject *passed, PyObject *plans, StreamState *state, Arguments *arguments,
+                     const Extent *grid, const Extent *group);
 
 #endif

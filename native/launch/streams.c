@@ -37,15 +37,18 @@ StreamState *choose_state(PyObject *stream, PyObject *device) {
     return (StreamState *)state;
 }
 
-/* Whether the calling thread may be capturing a graph or taking a gradient. */
-bool is_recording(void) {
-    if (!PyDict_GET_SIZE(recorders)) return false;
+/* What takes the calling thread's commands: a borrowed reference, or NULL. None if there is no memory to look. */
+PyObject *thread_recorder(void) {
+    if (!PyDict_GET_SIZE(recorders)) return NULL;
     PyObject *thread = PyLong_FromUnsignedLong(PyThread_get_thread_ident());
-    bool found = !thread || PyDict_GetItem(recorders, thread);
+    PyObject *found = thread ? PyDict_GetItem(recorders, thread) : Py_None;
     if (!thread) PyErr_Clear();
     Py_XDECREF(thread);
     return found;
 }
+
+/* Whether the calling thread may be capturing a graph or taking a gradient. */
+bool is_recording(void) { return thread_recorder() != NULL; }
 
 static bool conflicts(const Use *use, int64_t low, int64_t high, bool writes) {
     return (writes || use->writes) && use->low < high && low < use->high;

@@ -256,6 +256,15 @@ static PyObject *call_step(Frame *frame, const Step *step, PyObject **memo) {
     return result;
 }
 
+/* Tells the thread's watcher, if it has one, of a new array. On failure it releases the array. */
+static bool tell_watcher(PyObject *array) {
+    PyObject *watcher = PyArray_Check(array) ? NULL : thread_recorder();
+    PyObject *result = watcher ? PyObject_CallMethod(watcher, "allocated", "O", array) : NULL;
+    if (watcher && !result) Py_DECREF(array);
+    Py_XDECREF(result);
+    return !watcher || result;
+}
+
 static Slot slot_of_new_array(PyObject *array) {
     if (PyArray_Check(array)) return (Slot){array, NULL, (intptr_t)PyArray_DATA((PyArrayObject *)array), true};
     return (Slot){array, ((View *)array)->block, ((View *)array)->address, true};
@@ -291,7 +300,9 @@ static PyObject *run_steps(Frame *frame, PyObject *trace, StreamState *state, Ar
             if (outcome == FAILED || (outcome == UNPLANNED && step->kind == LAUNCH_IF_PLANNED)) return NULL;
             if (outcome == LAUNCHED) result = Py_NewRef(Py_None);
             break;
-        case ALLOCATE: result = allocate_step(frame, state); break;
+        case ALLOCATE:
+            if ((result = allocate_step(frame, state)) && !tell_watcher(result)) return NULL;
+            break;
         }
         frame->code = recipes;
         if (!result && !(result = call_step(frame, step, NULL))) return NULL;
@@ -310,7 +321,7 @@ typedef struct {
 static PyObject *run_traced(Operator *self, PyObject *const *args, Py_ssize_t count, PyObject *names, bool *is_new) {
     Arguments arguments;
     Frame frame;
-    if (is_recording() || !read_call(&arguments, args, count, NULL)) return NULL;
+    if (!read_call(&arguments, args, count, NULL)) return NULL;
     StreamState *state = choose_state(NULL, device_of(&arguments));
     *is_new = true;
     if (!state) return NULL;
@@ -344,6 +355,13 @@ static PyObject *run_traced(Operator *self, PyObject *const *args, Py_ssize_t co
     return result;
 }
 
+static PyObject *call_method(PyObject *self, const char *name, PyObject *const *args, size_t count, PyObject *names) {
+    PyObject *method = PyObject_GetAttrString(self, name);
+    PyObject *result = method ? PyObject_Vectorcall(method, args, count, names) : NULL;
+    Py_XDECREF(method);
+    return result;
+}
+
 static PyObject *operator_call(PyObject *self, PyObject *const *args, size_t flagged_count, PyObject *names) {
     Py_ssize_t count = PyVectorcall_NARGS(flagged_count), total = count + (names ? PyTuple_GET_SIZE(names) : 0);
     bool is_new = false;
@@ -351,12 +369,18 @@ static PyObject *operator_call(PyObject *self, PyObject *const *args, size_t fla
     if (shortcut && Py_IS_TYPE(shortcut, &ShortcutType))
         result = take_shortcut((Shortcut *)shortcut, args, count, names);
     Py_XDECREF(shortcut);
-    if (!result && !PyErr_Occurred()) result = run_traced((Operator *)self, args, total, names, &is_new);
+    if (!result && !PyErr_Occurred() && !is_recording())
+        result = run_traced((Operator *)self, args, total, names, &is_new);
     if (result || PyErr_Occurred()) return result;
-    PyObject *method = PyObject_GetAttrString(self, is_new ? "_run_and_trace" : "_run");
-    result = method ? PyObject_Vectorcall(method, args, flagged_count, names) : NULL;
-    Py_XDECREF(method);
-    return result;
+    return call_method(self, is_new ? "_run_and_trace" : "_run", args, flagged_count, names);
+}
+
+/* The call, for a watcher that needs to see only the steps: by a trace, or else by `_run_and_trace` or `_dispatch`. */
+static PyObject *operator_in_steps(PyObject *self, PyObject *const *args, Py_ssize_t count, PyObject *names) {
+    bool is_new = false;
+    PyObject *result = run_traced((Operator *)self, args, count + (names ? PyTuple_GET_SIZE(names) : 0), names, &is_new);
+    if (result || PyErr_Occurred()) return result;
+    return call_method(self, is_new ? "_run_and_trace" : "_dispatch", args, (size_t)count, names);
 }
 
 static PyObject *operator_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
@@ -391,6 +415,10 @@ PyTypeObject OperatorType = {
     .tp_new = operator_new,
     .tp_traverse = (traverseproc)operator_traverse,
     .tp_dealloc = (destructor)operator_dealloc,
+    .tp_methods = (PyMethodDef[]){
+        {"_run_in_steps", (PyCFunction)(void (*)(void))operator_in_steps, METH_FASTCALL | METH_KEYWORDS, NULL},
+        {NULL},
+    },
     .tp_members = (PyMemberDef[]){
         {"_traces", T_OBJECT, offsetof(Operator, traces), READONLY},
         {"_shortcut", T_OBJECT, offsetof(Operator, shortcut)},

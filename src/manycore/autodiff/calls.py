@@ -13,20 +13,30 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+import manycore.numpy as xp
+from manycore import ops
 from manycore.autodiff.watches import HINT
 from manycore.errors import ArgumentError, GradientError
+from manycore.numpy import functions, indexing
+from manycore.numpy.ufuncs import Ufunc
 from manycore.ops.checks import is_same_kind
 from manycore.ops.jobs import is_array
 from manycore.runtime import creation
 from manycore.runtime.devices.device import Device
 from manycore.runtime.memory import imports
 from manycore.runtime.memory.views import View
+from manycore.ufuncs.vectorized import Vectorized
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 Arguments = dict[str, Any]
 # From the residuals, the results' cotangents and whether each may be other than zero. It gives None for zeros.
 Pull = Callable[[list[Any], list[Any], list[bool]], Sequence[Any]]
 
+_ELEMENTWISE = (Ufunc, Vectorized)
+_SINGLE_KERNELS = {
+    *(xp.where, xp.clip, functions.store, functions.converted, indexing.gather),
+    *(ops.add, ops.sub, ops.mul, ops.clip, ops.relu, ops.softplus, ops.gelu, ops.swiglu),
+}
 _PLAIN = (int, float, complex, str, type(None), np.generic, np.dtype, type, range, slice, Device)
 
 
@@ -86,6 +96,11 @@ def constant(function: Any, operands: str) -> None:
 def linear(function: Any, operands: str, offsets: str = "") -> None:
     rule = rule_of(function)
     rule.linear, rule.offsets = operands.split(), offsets.split()
+
+
+def is_elementwise(function: Any) -> bool:
+    """Whether its traces hold the steps of no function that has a rule, so that a watcher may run them."""
+    return isinstance(function, _ELEMENTWISE) or function in _SINGLE_KERNELS
 
 
 def is_plain(value: Any) -> bool:

@@ -6,7 +6,6 @@ effect can't make the second run differ from the first.
 
 from __future__ import annotations
 
-import copy
 import functools
 import itertools
 import weakref
@@ -221,27 +220,22 @@ class _Scribe(Layer):
             return None
         if not cached(command, "repeats", _repeats):
             return None
-        again = copy.copy(command)
-        again.freeze()
-        again.arrays = []
+        model, positions = command.without_arrays(), [*map(order.index, range(len(order)))]
 
         def work(*given: View) -> Any:
-            launch = copy.copy(again)
-            launch.arrays = [given[order.index(n)] for n in range(len(order))]
-            return run(launch, device._current_state())
+            return run(model.on([given[n] for n in positions]), device._current_state())
 
         operands = [self._operand(arrays[n], device) for n in order]
         return self._add(work, operands[:count], operands[count:], is_kept)
 
     def run(self, record: Record, state: StreamState) -> Saved:
         """A journal is as large as the arrays, so it is left to the second run."""
-        if record.adjoint.has_journal:
-            run = functools.partial(_record, record.tracked)
-            if (number := self._add_launch(record.launch, state.device, run, is_kept=True)) is not None:
-                with self.passing_on():
-                    commands.issue(record.launch, state)
-                return _Recomputed(self.recipe, number)
-        return record.run(state)
+        number = self._add_launch(record.launch, state.device, functools.partial(_record, record.tracked), is_kept=True)
+        if number is None:
+            return record.run(state)
+        with self.passing_on():
+            commands.issue(record.launch, state)
+        return _Recomputed(self.recipe, number)
 
     def issue(self, command: Command, state: StreamState, explicit: bool) -> None:
         if self._add_launch(command, state.device, commands.issue, is_kept=False) is None:
@@ -268,7 +262,7 @@ class _Scribe(Layer):
     def call(self, function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         call = calls.bind(function, args, keywords)
         if call is None:
-            return function._dispatch(*args, **keywords)
+            return self.in_steps(function, args, keywords)
         with self.passing_on():
             found = call.run()
         arrays = {name: value for name, value in call.arguments.items() if isinstance(value, View | np.ndarray)}

@@ -9,7 +9,7 @@ from __future__ import annotations
 import weakref
 from collections.abc import Iterator, Sequence
 from threading import get_ident
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 from manycore.autodiff import calls
 from manycore.autodiff.calls import Call, Derivative
@@ -27,6 +27,8 @@ from manycore.runtime.launch.launches import CompiledLaunch
 from manycore.runtime.memory.host import HostArray
 from manycore.runtime.memory.views import View
 from manycore.runtime.streams.state import StreamState
+
+_MOST_DERIVATIONS = 4096  # for each plan. A number that changes at each step makes a new one
 
 
 class Layer:
@@ -55,7 +57,7 @@ class Layer:
 
     def extent_of(self, array: Any) -> Any:
         watch = watch_of(array)
-        return watch and watch.extents.get(self)
+        return None if watch is None else watch.extents.get(self)
 
     def adopt(self, extent: Any) -> None:
         watch = extent.watch()
@@ -76,6 +78,11 @@ class Layer:
         """Called before a use of the extent's memory that the layer is not handed."""
         raise NotImplementedError
 
+    def in_steps(self, function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        """Makes a call that has no rule, so that the layer is handed the work that it is made of."""
+        by_trace = self.capture is None and calls.is_elementwise(function)
+        return (function._run_in_steps if by_trace else function._dispatch)(*args, **keywords)
+
     def allocated(self, array: View) -> None:
         if self.outer is not self.capture:
             self.outer.allocated(array)
@@ -94,6 +101,28 @@ def before_write(array: Any) -> None:
         watch.save(array)
 
 
+class Derivation:
+    """What is derived from a launch for one choice of tracked arrays. Launches with the same `outline` share it."""
+
+    __slots__ = ("after", "forward", "record", "tracked")
+
+    def __init__(self, launch: CompiledLaunch, tracked: list[bool]) -> None:
+        self.tracked, self.after = tracked, flow(launch, tracked).tracked_after
+        self.record: Any = None  # for reverse mode
+        self.forward: Any = None
+
+    @classmethod
+    def of(cls, launch: CompiledLaunch, tracked: list[bool]) -> Derivation:
+        if launch.outline is None:
+            return cls(launch, tracked)
+        known, key = launch._plan.derivations, (launch.outline, *tracked)
+        if (found := known.get(key)) is None:
+            if len(known) >= _MOST_DERIVATIONS:
+                known.clear()
+            found = known[key] = cls(launch, tracked)
+        return found
+
+
 class Differentiator(Layer):
     """Follows tracked values through memory, and refuses what would lose them. Its subclasses take the derivatives."""
 
@@ -109,8 +138,8 @@ class Differentiator(Layer):
 
     # What a subclass does with work that involves tracked values. It is called while the layer is passing on.
 
-    def launched(self, launch: CompiledLaunch, tracked: list[bool], after: Sequence[bool], state: StreamState) -> None:
-        """Runs a launch. `tracked` and `after` tell which arrays may hold tracked values before it and after it."""
+    def launched(self, launch: CompiledLaunch, derivation: Derivation, state: StreamState) -> None:
+        """Runs a launch that writes tracked values."""
         raise NotImplementedError
 
     def copied(self, target: View, source: View) -> None:
@@ -171,32 +200,29 @@ class Differentiator(Layer):
             raise GradientError(f"a value that is tracked for a gradient is used by another thread. {HINT}")
         raise GradientError(f"a value that is tracked for a gradient would escape to {what}. {HINT}")
 
-    def _check_target(self, array: Any, writer: str) -> None:
-        if not is_private(array):
-            place = "memory that another library can see" if isinstance(array, View) else "a host array"
-            raise GradientError(f"{writer} writes a tracked value to {place}. Use an array that only manycore has")
-
     # The thread's work
 
     def issue(self, command: Command, state: StreamState, explicit: bool) -> None:
         arrays = command.arrays
         tracked = [*map(self.tracks, arrays)]
-        written = [n for n, is_written in enumerate(command.written) if is_written]
-        after: Sequence[bool] = tracked
-        if any(tracked):
+        derivation, writes_tracked = None, False
+        if True in tracked:
             if not isinstance(command, CompiledLaunch):
                 raise GradientError(f"`{command.name}` is no Python kernel, so it has no derivative. {HINT}")
-            after = flow(command, tracked).tracked_after
-        for n in written:
-            if after[n] and arrays[n].size:
-                self._check_target(arrays[n], f"kernel {command.name}")
-            before_write(arrays[n])
+            derivation = Derivation.of(command, tracked)
+        for n, is_written in enumerate(command.written):
+            if is_written:
+                if derivation and derivation.after[n]:
+                    writes_tracked = True
+                    if not is_private(arrays[n]) and arrays[n].size:
+                        _refuse_target(arrays[n], f"kernel {command.name}")
+                before_write(arrays[n])
         with self.passing_on():
-            if not any(after[n] for n in written):
+            if not writes_tracked:
                 return commands.issue(command, state, explicit)
-            assert isinstance(command, CompiledLaunch)
+            assert derivation and isinstance(command, CompiledLaunch)
             try:
-                self.launched(command, tracked, after, state)
+                self.launched(command, derivation, state)
             except BaseException as error:
                 self._failure = None if isinstance(error, CompileError) else error
                 raise
@@ -205,8 +231,8 @@ class Differentiator(Layer):
         if isinstance(source, View) and source._block is target._block and source._layout == target._layout:
             return  # as in `a[1:] += b`
         is_tracked, was_tracked = self.tracks(source), self.tracks(target)
-        if is_tracked:
-            self._check_target(target, "a copy")
+        if is_tracked and not is_private(target):
+            _refuse_target(target, "a copy")
         before_write(target)
         with self.passing_on():
             transfer._copy(target, source, named)
@@ -243,7 +269,7 @@ class Differentiator(Layer):
                 return function(*args, **keywords)
         call = calls.bind(function, args, keywords)
         if call is None:
-            return function._dispatch(*args, **keywords)
+            return self.in_steps(function, args, keywords)
         results = self._apply(call)
         return results if call.out is None else call.store(results)
 
@@ -261,6 +287,11 @@ class Differentiator(Layer):
             if results and (names := [name for name in names if name in call.rule.partials]):
                 self.derived(call.derivative(names, found), [call.arguments[name] for name in names], results)
         return found
+
+
+def _refuse_target(array: Any, writer: str) -> NoReturn:
+    place = "memory that another library can see" if isinstance(array, View) else "a host array"
+    raise GradientError(f"{writer} writes a tracked value to {place}. Use an array that only manycore has")
 
 
 def _uses_only_its_arguments(function: Any) -> bool:

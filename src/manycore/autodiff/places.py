@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from manycore import dtypes
+from manycore.runtime import creation
 from manycore.runtime.copies import transfer
 from manycore.runtime.memory import host, layout
-from manycore.runtime.memory.allocation import allocate
 from manycore.runtime.memory.layout import Axes, Layout
 from manycore.runtime.memory.tensors import Borrowed
 from manycore.runtime.memory.views import View
@@ -22,7 +22,7 @@ DType = np.dtype[Any]
 
 _BYTE = np.dtype(np.uint8)
 _ZERO = np.zeros((), _BYTE)
-_ALIGNMENT = 16  # the most that a compiled kernel assumes of an array
+ALIGNMENT = 16  # the most that a compiled kernel assumes of an array
 _MOST_WORK = 10_000  # for NumPy's exact test of overlap. Past it, two arrays count as overlapping
 
 
@@ -32,11 +32,11 @@ class Extent:
     __slots__ = ("__weakref__", "device", "size", "start")
 
     def __init__(self, device: Device, low: int, high: int) -> None:
-        self.device, self.start = device, low - low % _ALIGNMENT
+        self.device, self.start = device, low - low % ALIGNMENT
         self.size = high - self.start
 
     def new_memory(self) -> View:
-        return allocate(self.device._current_state(), (self.size,), _BYTE)
+        return creation.empty(self.size, _BYTE, device=self.device)
 
     def new_zeros(self) -> View:
         transfer.fill_with(memory := self.new_memory(), _ZERO, None)

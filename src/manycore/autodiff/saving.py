@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from manycore.autodiff.places import Extent, Place, without_repeats
+from manycore.autodiff.places import ALIGNMENT, Extent, Place, without_repeats
 from manycore.autodiff.watches import is_private, watched
 from manycore.runtime import recording
 from manycore.runtime.copies import transfer
@@ -95,6 +95,12 @@ class Kept:
 
     def saved(self) -> Kept:
         array = self._array
+        if isinstance(array, View) and array._is_dense and not array._address % ALIGNMENT:
+            with self._keeper.redirection():
+                copy = array.copy()  # type: ignore[attr-defined]
+            self._leave_watch()
+            self._array = copy
+            return self
         where = host.layout_of(array) if isinstance(array, np.ndarray) else array._layout
         extent = Extent(self._device, *layout.span(where, array.itemsize))
         place = Place(extent, array.dtype, where.address - extent.start, where.shape, where.strides)

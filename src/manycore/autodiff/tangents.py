@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from manycore.autodiff.calls import Derivative
-from manycore.autodiff.layers import Differentiator
+from manycore.autodiff.layers import Derivation, Differentiator
 from manycore.autodiff.places import Place
+from manycore.autodiff.routines import Repeater
 from manycore.autodiff.shadows import fitted
 from manycore.autodiff.tape import pull_back
 from manycore.runtime import creation
@@ -32,9 +33,13 @@ class Tangents(Differentiator):
     def assign(self, array: View, tangent: Any) -> None:
         _tangent_at(self.track(array))[...] = tangent
 
-    def launched(self, launch: CompiledLaunch, tracked: list[bool], after: Sequence[bool], state: StreamState) -> None:
-        places = self.places(launch.written, launch.arrays, after, state.device)
-        commands.issue(forward_launch(launch, [place and _tangent_at(place) for place in places]), state)
+    def launched(self, launch: CompiledLaunch, derivation: Derivation, state: StreamState) -> None:
+        places = self.places(launch.written, launch.arrays, derivation.after, state.device)
+        tangents = [place and _tangent_at(place) for place in places]
+        derivation.forward = derivation.forward or Repeater()
+        derivation.forward.run(
+            lambda: commands.issue(forward_launch(launch, tangents), state), state, launch.arrays, tangents
+        )
 
     def copied(self, target: View, source: View) -> None:
         self.assign(target, self.tangent(source))

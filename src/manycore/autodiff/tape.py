@@ -9,15 +9,17 @@ from typing import Any, NamedTuple, Protocol
 
 from manycore._native.launch import may_overlap_itself
 from manycore.autodiff.calls import Derivative, Pull
-from manycore.autodiff.layers import Differentiator, before_write
+from manycore.autodiff.layers import Derivation, Differentiator, before_write
 from manycore.autodiff.places import Place, without_repeats
+from manycore.autodiff.routines import Repeater
 from manycore.autodiff.saving import Keeper
 from manycore.autodiff.shadows import Sweep
 from manycore.autodiff.watches import Track
 from manycore.errors import GradientError
 from manycore.runtime import recording
-from manycore.runtime.adjoints.reverse import Adjoint, reverse_launch
+from manycore.runtime.adjoints.reverse import reverse_launch
 from manycore.runtime.devices.device import Device
+from manycore.runtime.launch import commands
 from manycore.runtime.launch.launches import CompiledLaunch
 from manycore.runtime.memory.views import View
 from manycore.runtime.streams.state import StreamState
@@ -30,27 +32,33 @@ class Saved(Protocol):
 class Record:
     """A launch with its adjoint. Once it has run it holds none of the launch's arrays."""
 
-    __slots__ = ("adjoint", "launch", "tracked")
+    __slots__ = ("adjoint", "launch", "repeater", "tracked")
 
     def __init__(self, launch: CompiledLaunch, tracked: list[bool]) -> None:
         self.launch, self.tracked = copy.copy(launch), tracked
         self.adjoint = reverse_launch(self.launch, tracked)
+        self.repeater = Repeater()
 
     def run(self, state: StreamState) -> Record:
         self.adjoint.run_forward(state)
+        return self.emptied()
+
+    def emptied(self) -> Record:
         self.launch.freeze()
         self.launch.arrays = []
         return self
 
-    def get(self, sweep: Sweep) -> Adjoint:
-        return self.adjoint
+    def get(self, sweep: Sweep) -> Record:
+        return self
 
 
 class Store(Protocol):
     """Provides for the way back: by saving, or in a checkpoint by doing the work again."""
 
     def keep(self, array: Any, device: Device) -> Saved: ...
-    def run(self, record: Record, state: StreamState) -> Saved: ...
+
+    def run(self, record: Record, state: StreamState) -> Saved:
+        """Runs a launch that writes a journal."""
 
 
 class _Saver(Keeper):
@@ -68,7 +76,7 @@ class Entry(Protocol):
 
 class _Launch(NamedTuple):
     outputs: list[Place]
-    adjoint: Saved
+    record: Saved
     device: Device
     saved: list[Saved | None]
     places: list[Place | None]
@@ -76,7 +84,8 @@ class _Launch(NamedTuple):
     def go_back(self, sweep: Sweep, number: int) -> None:
         arrays = [None if each is None else each.get(sweep) for each in self.saved]
         adjoints = [None if place is None else sweep.adjoint(place) for place in self.places]
-        self.adjoint.get(sweep).run_backward(self.device._current_state(), arrays, adjoints)
+        record, state = self.record.get(sweep), self.device._current_state()
+        record.repeater.run(lambda: record.adjoint.run_backward(state, arrays, adjoints), state, arrays, adjoints)
 
 
 class _Copy(NamedTuple):
@@ -140,18 +149,22 @@ class Tape(Differentiator):
             raise GradientError("the elements of this tracked array overlap. Copy it with a kernel, or by indexing")
         return place
 
-    def launched(self, launch: CompiledLaunch, tracked: list[bool], after: Sequence[bool], state: StreamState) -> None:
-        arrays, written, device = launch.arrays, launch.written, state.device
-        record = Record(launch, tracked)
+    def launched(self, launch: CompiledLaunch, derivation: Derivation, state: StreamState) -> None:
+        arrays, written, device, store = launch.arrays, launch.written, state.device, self.store
+        record: Record = derivation.record or Record(launch, derivation.tracked)
         needs = record.adjoint.needs
-        saved = [self.store.keep(array, device) if needs[n] else None for n, array in enumerate(arrays)]
-        if any(needs):
+        saved = [store.keep(array, device) if needs[n] else None for n, array in enumerate(arrays)]
+        if True in needs:
             for array in itertools.compress(arrays, written):
                 before_write(array)
-        adjoint = self.store.run(record, state)
-        places = self.places(written, arrays, after, device)
+        if record.adjoint.has_journal:
+            found = store.run(record, state)
+        else:  # it holds nothing of this launch's own, so it serves all that are alike
+            commands.issue(launch, state)
+            found = derivation.record = derivation.record or record.emptied()
+        places = self.places(written, arrays, derivation.after, device)
         outputs = [place for place in itertools.compress(places, written) if place]
-        self.entries.append(_Launch(outputs, adjoint, device, saved, places))
+        self.entries.append(_Launch(outputs, found, device, saved, places))
         self.devices.add(device)
 
     def copied(self, target: View, source: View) -> None:

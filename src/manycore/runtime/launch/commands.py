@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from threading import get_ident
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -34,6 +35,8 @@ class Command(ABC):
     `written` has a byte for each of `arrays`. `kind`, `name` and `size` describe it in a profile.
     """
 
+    is_warm = False  # whether `run_if_routine` is worth trying
+
     def __init__(self, kind: str, name: str, arrays: Sequence[Any], written: Sequence[bool], size: int = 0) -> None:
         self.kind, self.name, self.size = kind, name, size
         self.arrays, self.written = list(arrays), bytes(written)
@@ -41,6 +44,10 @@ class Command(ABC):
     @abstractmethod
     def run(self, state: StreamState) -> None:
         """Does or queues the work, and notes its uses. The stream already comes after all that it must wait for."""
+
+    def run_if_routine(self, state: StreamState) -> bool:
+        """Runs it by the native path, if there is nothing to order, to stage or to refuse."""
+        return False
 
     def run_timed(self, state: StreamState) -> None:
         if not profiles:
@@ -129,10 +136,9 @@ def issue(command: Command, state: StreamState, explicit: bool = False) -> None:
 
     `explicit` tells whether the user named the stream.
     """
-    if recorders and (watcher := recording.watcher()):
-        return watcher.issue(command, state, explicit)
-    if (recorder := recording.current()) is not None:
-        recorder.add(command, state.device)
+    if recorders and (taker := recorders.get(get_ident())) is not None:
+        return taker.add(command, state.device) if taker.capture is taker else taker.issue(command, state, explicit)
+    if command.is_warm and command.run_if_routine(state):
         return
     arrays = command.arrays
     has_host_arrays = not all(isinstance(array, View) for array in arrays)

@@ -161,6 +161,21 @@ class Kernel(native.KernelBase):
         if math.prod(grid):
             commands.issue(launch, state, explicit=named is not None)
 
+    def _issue(
+        self,
+        plan: Plan,
+        state: StreamState,
+        values: tuple[Any, ...],
+        arrays: list[Any],
+        grid: extents.Extent,
+        outline: Any,
+    ) -> None:
+        """A launch that the native path knows, and has checked, while this thread's commands go to a recorder."""
+        if 0 not in grid:
+            launch = CompiledLaunch(self, plan, values, arrays, grid)
+            launch.is_warm, launch.outline = True, outline
+            commands.issue(launch, state)
+
     def _plan(
         self,
         parameters: Parameters,

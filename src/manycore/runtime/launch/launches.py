@@ -7,13 +7,14 @@ import operator
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from types import FunctionType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from manycore import hal
 from manycore.compiler.bindings import MISSING, Binding
 from manycore.errors import KernelError
+from manycore.lang.packed import Constant
 from manycore.runtime import callers
 from manycore.runtime.launch import extents, operands
 from manycore.runtime.launch.commands import Command, Loaded
@@ -35,6 +36,9 @@ class CompiledLaunch(Command):
     `values` are those of the argument block. `arrays`, which may be staged copies, replace their arrays.
     """
 
+    outline: bytes | None = None  # the same for launches of its plan that differ only in where their arrays are
+    _is_flat = False
+
     def __init__(
         self, kernel: Kernel, plan: Plan, values: tuple[Any, ...], arrays: Sequence[Any], grid: extents.Extent
     ) -> None:
@@ -50,10 +54,28 @@ class CompiledLaunch(Command):
         return self._grid
 
     def freeze(self) -> None:
-        self._values = self._with(itertools.repeat(_ANY_ARRAY))  # so that only `arrays` keeps memory alive
+        if not self._is_flat:  # without its arrays, so that only `arrays` keeps memory alive
+            self._values, self._is_flat = (*_leaves(self._values),), True
+
+    def without_arrays(self) -> Self:
+        """A frozen copy that keeps no memory alive, for `on`."""
+        (model := self.on([])).freeze()
+        return model
+
+    def on(self, arrays: list[Any]) -> Self:
+        """The same launch for other arrays of the same layouts."""
+        launch = object.__new__(type(self))
+        launch.__dict__ = self.__dict__ | {"arrays": arrays, "is_warm": self._is_flat, "outline": None}
+        return launch
 
     def _with(self, arrays: Iterator[Any]) -> Any:
+        if self._is_flat:
+            return (*[next(arrays) if value is _ANY_ARRAY else value for value in self._values],)
         return operands.with_arrays(self._values, arrays)
+
+    def run_if_routine(self, state: StreamState) -> bool:
+        values = self._with(iter(self.arrays)) if self._is_flat else self._values
+        return self._plan.submit_if_routine(state, values, self._grid)
 
     def run(self, state: StreamState) -> None:
         state.call(self._plan.submit, state, self._with(iter(self.arrays)), self._grid)
@@ -63,6 +85,17 @@ class CompiledLaunch(Command):
         if plan not in loaded:
             loaded[plan] = plan if plan.live and plan.home is workspace else _Reloaded(workspace, plan, self._kernel)
         return hal.LaunchCommand(loaded[plan].kernel, *plan.encode(self._with(iter(self.arrays)), self._grid))
+
+
+def _leaves(values: tuple[Any, ...]) -> Iterator[Any]:
+    """What makes the same argument block, with no tuple and no particular array."""
+    for value in values:
+        if isinstance(value, View | np.ndarray):
+            yield _ANY_ARRAY
+        elif not isinstance(value, tuple):
+            yield value
+        elif not isinstance(value, Constant):
+            yield from _leaves(value)
 
 
 class _Reloaded:
@@ -80,9 +113,12 @@ class InterpretedLaunch(CompiledLaunch):
     for_cpu: CompiledLaunch | None = None  # without its arrays, once a derivative has needed it
 
     def freeze(self) -> None:
-        super().freeze()
+        self._values = self._with(itertools.repeat(_ANY_ARRAY))
         bindings = [*(each[0] for each in self._plan.constants), *(each[0] for each in self._plan.hidden)]
         self._globals = [place for binding in bindings for place in _places(binding)]
+
+    def run_if_routine(self, state: StreamState) -> bool:
+        return False
 
     def _with(self, arrays: Iterator[Any]) -> Any:
         pairs = zip(self._values, self._kernel._parameters().is_constant, strict=True)

@@ -51,6 +51,7 @@ class Plan(native.PlanBase, Premises):
         self.program = program = translation.program
         self.signature = bare(signature)
         self.changing = translation.changing
+        self.derivations: dict[object, Any] = {}  # what gradients remember of its launches
         Premises.__init__(self, signature.arguments, translation, on_loss)
         self.cooperative = program.cooperative
         self.check_group(signature.group or (1,) * signature.rank)

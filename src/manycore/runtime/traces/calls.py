@@ -42,7 +42,8 @@ class Traced(OperatorBase):
         result, changes = self._dispatch(*args, **keywords), self._changes
         self._misses += 1
         if self._is_traceable() and (len(self._traces) < MAX_TRACES or self._misses % _MISSES_PER_TRACE == 0):
-            trace = tracing.trace(self._dispatch, args, keywords)
+            with recording.paused():
+                trace = tracing.trace(self._dispatch, args, keywords)
             if trace is not None and changes == self._changes:
                 self._traces[:] = [trace, *self._traces[: MAX_TRACES - 1]]
         return result

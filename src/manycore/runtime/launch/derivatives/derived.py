@@ -137,6 +137,10 @@ class DerivedLaunch(CompiledLaunch):
             plan = self._cache[key] = _DerivedPlan(workspace, self)
         return plan
 
+    def run_if_routine(self, state: StreamState) -> bool:
+        workspace, values = state.workspace, self._with(iter(self.arrays))
+        return not workspace.interprets and self._loaded(workspace).submit_if_routine(state, values, self._grid)
+
     def run(self, state: StreamState) -> None:
         if not state.workspace.interprets:
             state.call(self._loaded(state.workspace).submit, state, self._with(iter(self.arrays)), self._grid)
