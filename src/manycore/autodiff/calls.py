@@ -132,7 +132,7 @@ class Call(NamedTuple):
 
     def run(self, **changes: Any) -> Any:
         """The results, none of which shares memory with an operand."""
-        bound = inspect.BoundArguments(self.rule.signature, self.arguments | changes)  # type: ignore[arg-type]
+        bound = inspect.BoundArguments(self.rule.signature, self.arguments | changes)
         found = self.rule.function(*bound.args, **bound.kwargs)
         given = {value._block for value in self.arguments.values() if isinstance(value, View)}
         return found.copy() if isinstance(found, View) and found._block in given else found  # type: ignore[attr-defined]

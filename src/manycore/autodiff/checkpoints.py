@@ -23,6 +23,8 @@ from manycore.autodiff.shadows import Sweep
 from manycore.autodiff.tape import Record, Saved, Tape
 from manycore.autodiff.watches import is_private, watched
 from manycore.compiler import ir
+from manycore.compiler.analysis.uses import used_values
+from manycore.compiler.ir import opcodes
 from manycore.errors import ArgumentTypeError
 from manycore.runtime.copies import transfer
 from manycore.runtime.devices.device import Device
@@ -92,7 +94,7 @@ class Recipe:
 
     def run(self, sweep: Sweep) -> dict[int, Saved]:
         """What the tape would have kept, by the number of its step."""
-        keeper, kept = Keeper(is_open=False), {}
+        keeper, kept = Keeper(is_open=False), dict[int, Saved]()
         steps = self.steps.items()
         last = {each.extent: number for number, step in steps for each in step.operands if isinstance(each, Place)}
         memory: dict[Slot, View] = {}
@@ -134,16 +136,8 @@ class _Recomputed(NamedTuple):
 
 def _repeats(program: ir.Program) -> bool:
     """Whether each run gives the same results. It doesn't if they depend on which item came first to an atomic."""
-    operations = [*ir.operations(program.body)]
-    used = {value for op in operations for value in op.operands}
-    used.update(value for values in ir.inflows(program.body).values() for value in values)
-    used.update(
-        getattr(node, "condition", None) or getattr(node, "count", None) for node in ir.constructs(program.body)
-    )
-    ordered = ("atomic_exchange", "atomic_cas")
-    return not any(
-        op.code in ordered or op.result in used - {None} for op in operations if op.code in ir.opcodes.ATOMICS
-    )
+    used, atomics = used_values(program.body), (op for op in ir.operations(program.body) if op.code in opcodes.ATOMICS)
+    return not any(op.code in ("atomic_exchange", "atomic_cas") or op.result in used for op in atomics)
 
 
 def _is_own(array: Any) -> bool:

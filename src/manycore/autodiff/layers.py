@@ -224,7 +224,8 @@ class Differentiator(Layer):
             try:
                 self.launched(command, derivation, state)
             except BaseException as error:
-                self._failure = None if isinstance(error, CompileError) else error
+                if not isinstance(error, CompileError):  # after which nothing has run
+                    self._failure = error
                 raise
 
     def copy(self, target: View, source: View | HostArray, named: StreamState | None) -> None:

@@ -38,6 +38,10 @@ class Routine(NamedTuple):
 class _Scratch(Extent):
     __slots__ = ("number", "watch")
 
+    def __init__(self, array: View, number: int) -> None:
+        super().__init__(*bounds_of(array))
+        self.watch, self.number = weakref.ref(watched(array)), number
+
 
 class _Noter(Layer):
     """Makes a routine of what passes, unless that is more than launches or shows the host a result."""
@@ -49,9 +53,7 @@ class _Noter(Layer):
 
     def allocated(self, array: View) -> None:
         if self.routine is not None:
-            extent = _Scratch(*bounds_of(array))
-            extent.watch, extent.number = weakref.ref(watched(array)), len(self._given) + len(self.routine.scratch)
-            self.adopt(extent)
+            self.adopt(extent := _Scratch(array, len(self._given) + len(self.routine.scratch)))
             self.routine.scratch.append(extent)
         super().allocated(array)
 

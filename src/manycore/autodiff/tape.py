@@ -124,7 +124,7 @@ class Tape(Differentiator):
     def __init__(self) -> None:
         super().__init__()
         self.entries: list[Entry] = []
-        self.devices: set[Device] = set()  # of the launches
+        self.states: set[StreamState] = set()  # of the launches
         self._saver = _Saver(is_open=True)
         self.store: Store = self._saver
 
@@ -165,7 +165,7 @@ class Tape(Differentiator):
         places = self.places(written, arrays, derivation.after, device)
         outputs = [place for place in itertools.compress(places, written) if place]
         self.entries.append(_Launch(outputs, found, device, saved, places))
-        self.devices.add(device)
+        self.states.add(state)
 
     def copied(self, target: View, source: View) -> None:
         origin = self.source(source)
@@ -188,13 +188,13 @@ class Pullback:
 
     def __init__(self, tape: Tape, inputs: list[Place], outputs: list[Place | None]) -> None:
         self._entries, self._inputs, self._outputs = tape.entries, inputs, outputs
-        self._unchecked = tape.devices
+        self._unchecked = tape.states
 
     def __call__(self, cotangents: Sequence[Any], is_last: bool = False) -> list[Any]:
         """The last call frees each entry once it has gone back over it."""
         if recording.current() is None:
-            for device in self._unchecked:  # the way back checks no index, so no launch may have faulted
-                device._current_state().synchronize()
+            for state in self._unchecked:  # the way back checks no index, so no launch may have faulted
+                state.synchronize()
             self._unchecked = set()
         sweep, entries = Sweep(), self._entries if is_last else self._entries[:]
         for place, cotangent in zip(self._outputs, cotangents, strict=True):

@@ -8,7 +8,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, TypeGuard, cast
 
 import numpy as np
 
@@ -74,7 +74,7 @@ def ones(shape: Any, dtype: Any = None, order: str = "C", **placement: Any) -> A
     return filled(empty(shape, dtype, order, **placement), 1)
 
 
-def _may_be_tracked(value: Any) -> bool:
+def _may_be_tracked(value: Any) -> TypeGuard[Array]:
     """Whether it must not pass through the host, where a gradient would lose it."""
     return isinstance(value, View) and recording.watcher() is not None
 

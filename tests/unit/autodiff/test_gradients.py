@@ -137,6 +137,35 @@ def test_complex_gradients_follow_jax():
     assert mc.vjp(lambda z: z * z, 3 + 4j)[1](1j) == (1j * (6 + 8j),)
 
 
+def test_a_complex_number_that_is_broadcast_gets_both_parts():
+    with mc.device("cpu"):
+        assert mc.vjp(lambda z: z * np.array([1 + 2j, 4 + 8j]), 1j)[1]([1, 1]) == (5 + 10j,)
+
+
+def test_launches_that_repeat_stay_on_the_native_path(compiling_device, slow_launches):
+    def loss(x):
+        table = xp.concat((x, x))
+        for step in range(8):  # in two ways by turns, of which each has its own offsets and number
+            first, second = (table[:4], table[4:])[:: (-1) ** step]
+            accelerate(0.5 + step % 2, first * first, second, grid=4)
+            multiply_into(first, second, grid=4)
+        return table.sum()
+
+    def by_hand(first):
+        second = first
+        for step in range(8):
+            second = second - 0.1 * (0.5 + step % 2) * first * first
+            first, second = second, first * second
+        return first + second
+
+    x, expected = mc.asarray(X / 4, device=compiling_device), by_hand(X.astype(float) / 4 + 1e-20j).imag * 1e20
+    for _ in range(3):
+        slow_launches.clear()
+        close(mc.grad(loss)(x), expected)
+        close(mc.jvp(loss, (x,), (X,))[1], expected @ X)
+    assert not slow_launches
+
+
 def test_records(device):
     @mc.kernel
     def energy(bodies, out):

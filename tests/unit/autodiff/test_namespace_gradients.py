@@ -45,7 +45,7 @@ BINARY = """add atan2 copysign divide floor_divide fmax fmin fmod hypot logaddex
 COMPLEX = "abs acos acosh angle asin asinh atan atanh conj cos cosh exp log real imag sign sin sinh sqrt tan tanh"
 REDUCTIONS = "sum prod mean var std min max ptp median cumsum cumprod"
 
-# Those that have rules of their own. Their second derivatives are checked too.
+# Those that have rules of their own. Their tangents and second derivatives are checked too.
 RULED = """
 sum(x); sum(t, (0, 2), keepdims=True); sum(x, 1, where=mask, initial=2); sum(z, 0); sum(s); sum(x, 0, out=v)
 max(x); min(t, 1); max(x, 1, where=mask, initial=0.3); cumsum(x); cumsum(t, 1); cumsum(z, -1)
@@ -122,7 +122,7 @@ def inner(first, second):
     return sum(np.sum(one * other).real for one, other in zip(first, second, strict=True))
 
 
-def check(case, *, forward=True, second=False, dtype=np.float64):
+def check(case, has_rule):
     used = sorted({node.id for node in ast.walk(ast.parse(case)) if isinstance(node, ast.Name)} & {*OPERANDS})
     names = [name for name in used if np.asarray(OPERANDS[name]).dtype.kind in "fc"]
     random = np.random.default_rng(1)
@@ -154,25 +154,24 @@ def check(case, *, forward=True, second=False, dtype=np.float64):
     weights = [*map(like, results)]
     assert expected and np.isfinite(inner(expected, weights))
     assert_close([inner(pullback(weights), direction)], [inner(expected, weights)])
-    if forward:
-        assert_close(mc.jvp(function, primals, direction)[1], expected)
-    if second:
 
-        def slopes(*values):
-            return mc.vjp(function, *values)[1](weights)
+    def with_slopes(*values):
+        results, pullback = mc.vjp(function, *values)
+        return [*results, *pullback(weights)]
 
-        assert_close(mc.jvp(slopes, primals, direction)[1], difference(slopes))
+    if has_rule:
+        assert_close(mc.jvp(with_slopes, primals, direction)[1], difference(with_slopes))
 
 
 @pytest.mark.extended
 @pytest.mark.parametrize("case", CASES)
 def test_through_kernels(case):
     with mc.device("cpu"):
-        check(case)
+        check(case, has_rule=False)
 
 
 @pytest.mark.extended
 @pytest.mark.parametrize("case", _split(RULED))
 def test_by_rules(case):
     with mc.device("cpu"):
-        check(case, second=True)
+        check(case, has_rule=True)

@@ -137,7 +137,11 @@ def issue(command: Command, state: StreamState, explicit: bool = False) -> None:
     `explicit` tells whether the user named the stream.
     """
     if recorders and (taker := recorders.get(get_ident())) is not None:
-        return taker.add(command, state.device) if taker.capture is taker else taker.issue(command, state, explicit)
+        if taker.capture is taker:
+            taker.add(command, state.device)
+        else:
+            taker.issue(command, state, explicit)
+        return
     if command.is_warm and command.run_if_routine(state):
         return
     arrays = command.arrays

@@ -163,5 +163,6 @@ def summed_arrays(program: ir.Program) -> dict[ir.Buffer, int]:
             additions[op.buffer] += max(1, weight)
         elif op.code in opcodes.MEMORY:
             others.add(op.buffer)
+    others.update(buffer for buffer in additions if buffer.is_complex)  # a copy's span counts one number an element
     summed = [pair for pair in additions.most_common() if pair[0].space == "global" and pair[0] not in others]
     return dict(summed[: abi.MAX_SUMMED])
