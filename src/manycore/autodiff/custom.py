@@ -13,7 +13,7 @@ import numpy as np
 from manycore.autodiff import trees
 from manycore.autodiff.calls import Derivative, frozen
 from manycore.autodiff.layers import Differentiator, stack
-from manycore.autodiff.places import holds_floats
+from manycore.autodiff.places import holds_floats, read_only
 from manycore.autodiff.transforms import Like, conjugated
 from manycore.errors import ArgumentTypeError, GradientError
 from manycore.lang import gradients
@@ -38,12 +38,6 @@ def stop_gradient(x: _T) -> _T:
 
 
 stop_gradient.__wrapped__ = gradients.stop_gradient  # type: ignore[attr-defined]
-
-
-def _read_only(array: Any) -> Any:
-    if not isinstance(array, View):
-        return array
-    return array._over(array._block, array.dtype, *array._layout, False, array._keeper)
 
 
 class custom_vjp(gradients.CustomDerivative):
@@ -89,7 +83,7 @@ class custom_vjp(gradients.CustomDerivative):
         given = trees.leaves(args)
         tracked = [n for n, leaf in enumerate(given) if layer.tracks(leaf)]
         with layer.passing_on():
-            copies = [_read_only(leaf.copy()) if n in tracked else leaf for n, leaf in enumerate(given)]
+            copies = [read_only(leaf.copy()) if n in tracked else leaf for n, leaf in enumerate(given)]
         found = self.forward(*trees.rebuilt(args, copies))
         if not isinstance(found, tuple | list) or len(found) != 2:
             raise ArgumentTypeError(f"the forward rule of {self._name} must return a pair: (result, residuals)")
@@ -115,7 +109,7 @@ class custom_vjp(gradients.CustomDerivative):
 
         def pull(kept: list[Any], cotangents: list[Any], reached: list[bool]) -> list[Any]:
             assert backward is not None
-            saved, given = map(_read_only, kept), map(conjugated, cotangents)
+            saved, given = map(read_only, kept), map(conjugated, cotangents)
             with device:
                 found = backward(
                     trees.rebuilt(residual_nesting, [others[n] if n in others else next(saved) for n in range(count)]),

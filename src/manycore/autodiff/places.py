@@ -100,6 +100,10 @@ def fields(view: Any) -> Iterator[Any]:
         yield view
 
 
+def read_only(view: View) -> View:
+    return view._over(view._block, view.dtype, *view._layout, False, view._keeper)
+
+
 def without_repeats(view: Any) -> Any:
     """One element of each axis that is broadcast."""
     if 0 not in view.strides:

@@ -124,7 +124,9 @@ class Tape(Differentiator):
     def __init__(self) -> None:
         super().__init__()
         self.entries: list[Entry] = []
-        self.states: set[StreamState] = set()  # of the launches
+        self.queued: dict[
+            StreamState, int
+        ] = {}  # the streams with launches that may yet fault, and their errors before
         self._saver = _Saver(is_open=True)
         self.store: Store = self._saver
 
@@ -165,7 +167,8 @@ class Tape(Differentiator):
         places = self.places(written, arrays, derivation.after, device)
         outputs = [place for place in itertools.compress(places, written) if place]
         self.entries.append(_Launch(outputs, found, device, saved, places))
-        self.states.add(state)
+        if not state.immediate:
+            self.queued.setdefault(state, state.delivered)
 
     def copied(self, target: View, source: View) -> None:
         origin = self.source(source)
@@ -188,14 +191,16 @@ class Pullback:
 
     def __init__(self, tape: Tape, inputs: list[Place], outputs: list[Place | None]) -> None:
         self._entries, self._inputs, self._outputs = tape.entries, inputs, outputs
-        self._unchecked = tape.states
+        self._unchecked = tape.queued
 
     def __call__(self, cotangents: Sequence[Any], is_last: bool = False) -> list[Any]:
         """The last call frees each entry once it has gone back over it."""
         if recording.current() is None:
-            for state in self._unchecked:  # the way back checks no index, so no launch may have faulted
+            for state, before in self._unchecked.items():  # the way back checks no index, so no launch may have faulted
                 state.synchronize()
-            self._unchecked = set()
+                if state.delivered != before:
+                    raise GradientError("there is no gradient, since a launch on the function's stream has failed")
+            self._unchecked = {}
         sweep, entries = Sweep(), self._entries if is_last else self._entries[:]
         for place, cotangent in zip(self._outputs, cotangents, strict=True):
             if place is not None and cotangent is not None:

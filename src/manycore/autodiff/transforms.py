@@ -12,8 +12,9 @@ import numpy as np
 import manycore.autodiff.rules  # noqa: F401
 import manycore.numpy as xp
 from manycore import dtypes
+from manycore.array.array import Array
 from manycore.autodiff import trees
-from manycore.autodiff.places import DType, fields, holds_floats, is_float
+from manycore.autodiff.places import DType, fields, holds_floats, is_float, read_only
 from manycore.autodiff.tangents import push_forward
 from manycore.autodiff.tape import Pullback, pull_back
 from manycore.errors import ArgumentError, ArgumentTypeError
@@ -67,6 +68,22 @@ def conjugated(array: Any) -> Any:
     return array
 
 
+class _Number(Array):
+    """Stands for a number, which nothing can change: `x += 1` gives a new array, and a kernel can't write it."""
+
+    __slots__ = ()
+
+    @classmethod
+    def of(cls, array: View) -> View:
+        (number := read_only(array)).__class__ = cls
+        return number
+
+    def _rebind(self, other: Any) -> Any:
+        return NotImplemented
+
+    __iadd__ = __isub__ = __imul__ = __itruediv__ = __ifloordiv__ = __imod__ = __ipow__ = _rebind
+
+
 class _Run:
     """One call of the user's function, on copies of its arguments."""
 
@@ -90,7 +107,7 @@ class _Run:
                 return leaf
             weak = dtypes.promoted(real, complex) if isinstance(leaf, complex) else real
             dtype = leaf.dtype if isinstance(leaf, np.generic) else weak
-            return creation.full((), leaf, dtype, device=self.device) if is_float(dtype) else leaf
+            return _Number.of(creation.full((), leaf, dtype, device=self.device)) if is_float(dtype) else leaf
 
         self._args = [trees.mapped(functools.partial(copy_of, is_chosen=n in chosen), x) for n, x in enumerate(args)]
         self._keywords = trees.mapped(copy_of, keywords)

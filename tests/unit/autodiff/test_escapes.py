@@ -98,6 +98,18 @@ def test_a_fault_that_is_swallowed_ends_the_gradient():
         mc.grad(loss)(X)
 
 
+def test_a_queued_fault_is_raised_before_the_way_back(lazy):
+    def faulty(x):
+        double(x, out := xp.empty_like(x[:2]), grid=4)
+        return out
+
+    pullback = mc.vjp(faulty, mc.asarray(X, device=lazy))[1]
+    with pytest.raises(mc.KernelError, match="out of range"):
+        pullback(None)
+    with pytest.raises(mc.LaunchError, match="has failed"):
+        pullback(None)
+
+
 def test_threads_take_gradients_side_by_side():
     weights = mc.asarray(X)
     gradient = mc.grad(lambda x: (x * x * weights).sum())

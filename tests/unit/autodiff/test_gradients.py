@@ -109,6 +109,15 @@ def test_nested_arguments_keep_their_kinds():
     close(found["w"][1], 0 * X)
 
 
+def test_a_float_stays_a_value():
+    def loss(rate):
+        first = rate
+        rate *= 3
+        return first * rate
+
+    assert mc.value_and_grad(loss)(2.0) == (12, 12)
+
+
 def test_tensors_give_tensors(torch):
     value, slope = mc.value_and_grad(cubes)(torch.from_numpy(X))
     assert isinstance(value, torch.Tensor) and torch.equal(slope, torch.from_numpy(3 * X * X))

@@ -65,6 +65,7 @@ class StreamState(native.StreamStateBase):
         self._last_mark: tuple[int, hal.Fence] | None = None
         self.given_up: int | None = None  # the last ticket when Ctrl-C ended a wait
         self.errors: list[PendingError] = []
+        self.delivered = 0  # the number of errors so far
         self._claimants: list[int] = []  # threads whose errors go to no other
         self._fences: deque[tuple[int, hal.Fence]] = deque(maxlen=_MAX_FENCES)
         self.held = deque()
@@ -292,6 +293,7 @@ class StreamState(native.StreamStateBase):
             due = {thread for thread in {pending.thread for pending in self.errors} if self._is_due(thread, authors)}
             taken = [pending.error for pending in self.errors if pending.thread in due][:count]
             gone = set(map(id, taken))
+            self.delivered += len(taken)
             self.errors = [pending for pending in self.errors if id(pending.error) not in gone]
             if taken and not self.errors:
                 self.attention = False
