@@ -14,7 +14,7 @@ from typing import Any, NoReturn, Self
 from manycore.autodiff import calls
 from manycore.autodiff.calls import Call, Derivative
 from manycore.autodiff.places import Place, fields, is_float
-from manycore.autodiff.watches import HINT, Track, is_private, watch_of, watched
+from manycore.autodiff.watches import HINT, Track, Watch, is_private, watch_of, watched
 from manycore.errors import CompileError, GradientError
 from manycore.numpy.functions import Function
 from manycore.runtime import creation, recording
@@ -38,6 +38,7 @@ class Layer:
         self.thread, self.capture = get_ident(), recording.current()
         self.outer: Any = recording.watcher() or self.capture
         self._extents: weakref.WeakSet[Any] = weakref.WeakSet()
+        self._wholes: set[Watch] = set()  # of other libraries' memory
 
     def __enter__(self) -> Self:
         self._redirection = recording.Redirection(self)
@@ -62,7 +63,10 @@ class Layer:
     def adopt(self, extent: Any) -> None:
         watch = extent.watch()
         watch.extents[self] = extent
-        watch.publish()
+        if (whole := watch.block.watch) is not watch:
+            whole.extents[self] = None
+            self._wholes.add(whole)
+        whole.publish()
         self._extents.add(extent)
 
     def forget(self, extent: Any) -> None:
@@ -73,6 +77,9 @@ class Layer:
     def forget_all(self) -> None:
         for extent in [*self._extents]:
             self.forget(extent)
+        while self._wholes:
+            del (whole := self._wholes.pop()).extents[self]
+            whole.publish()
 
     def bypassed(self, extent: Any, view: View, writes: bool, what: str) -> None:
         """Called before a use of the extent's memory that the layer is not handed."""

@@ -80,9 +80,9 @@ class Watch:
         self.extents: dict[Layer, Any] = {}  # a `Track` for a layer that differentiates, a `Slot` for a checkpoint
         self.kept: dict[Hashable, weakref.ref[Kept]] = {}
         self._kept_low, self._kept_high = 2**64, 0
-        # Other libraries' memory is all one block. Of that, only what a framework lends is watched, array by array.
+        # Other libraries' memory is all one block. Of that, only what a framework lends is watched, array by array,
+        # and `extents` has None for each layer that tracks a part.
         self.parts: weakref.WeakKeyDictionary[Borrowed, Watch] | None = None
-        self.whole: weakref.ref[Watch] | None = None
 
     def guard(self, view: View, writes: bool, what: str) -> None:
         """See `recording.guard`."""
@@ -107,15 +107,10 @@ class Watch:
                     kept.save_before(written)
 
     def publish(self) -> None:
-        """Tells the native paths what they must leave to Python."""
-        block, watches = self.block, [self] if self.parts is None else [*self.parts.values()]
-        if self.whole is not None and (whole := self.whole()) is not None:
-            return whole.publish()
-        if block.watch is not self:
-            return
-        threads = {layer.thread for watch in watches for layer in [*watch.extents]}
-        block.tracker = _SEVERAL_THREADS if len(threads) > 1 else max(threads, default=0)
-        block.is_kept = bool(self.kept)
+        """Tells the native paths which thread may use the block."""
+        if self.block.watch is self:
+            threads = {layer.thread for layer in [*self.extents]}
+            self.block.tracker = _SEVERAL_THREADS if len(threads) > 1 else threads.pop() if threads else 0
 
 
 def watch_of(view: Any) -> Watch | None:
@@ -136,9 +131,7 @@ def watched(view: View) -> Watch:
     if watch.parts is None:
         return watch
     assert isinstance(view._keeper, Borrowed)
-    part = watch.parts.setdefault(view._keeper, Watch(block))
-    part.whole = weakref.ref(watch)
-    return part
+    return watch.parts.setdefault(view._keeper, Watch(block))
 
 
 def is_private(array: Any) -> bool:

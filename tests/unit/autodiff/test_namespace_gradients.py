@@ -96,7 +96,11 @@ fft.fft2(z); fft.ifft2(z); fft.fftn(t); fft.ifftn(z); fft.rfft2(x); fft.irfft2(z
 fft.fftshift(x); fft.ifftshift(x); linalg.eigvalsh(c); linalg.svdvals(z); linalg.eigvals(m); linalg.eigvals(c)
 linalg.matrix_power(m, 3); linalg.matrix_power(m, -2); linalg.norm(x); linalg.norm(z, 1, 0); linalg.norm(v, 3)
 linalg.vector_norm(x, ord=inf); linalg.matrix_norm(x, ord="nuc"); linalg.matrix_norm(x, ord=2); linalg.trace(m)
-linalg.diagonal(m); linalg.outer(v, w); x * linalg.matrix_rank(x)
+append(x, v); array_split(v, 3); average(x, 1, u); convolve(v, w); correlate(v, w, "full"); copyto(x, v) or x
+corrcoef(x); cov(x, y); dstack((x, y)); fill_diagonal(x, s) or x; fliplr(x); flipud(x); gradient(x); kron(x, v)
+logspace(s, v[0], 3); polyval(v, x); rot90(x); trapezoid(x, v); fromfunction(lambda row: row * s, (3,))
+linalg.cond(m); linalg.multi_dot([x, m[0], v]); linalg.diagonal(m); linalg.outer(v, w)
+x * linalg.matrix_rank(x)
 ops.add(x, v); ops.sub(x, v); ops.mul(x, v); ops.clip(x, -0.5, v); ops.relu(x); ops.softplus(x, 2); ops.gelu(x)
 ops.gelu(x, "tanh"); ops.swiglu(x, y); x * ops.random_sample(x, u[:, 0])[:, None]
 """
@@ -175,3 +179,45 @@ def test_through_kernels(case):
 def test_by_rules(case):
     with mc.device("cpu"):
         check(case, has_rule=True)
+
+
+def test_each_function_of_floats_has_a_case():
+    exact = """allclose arange argwhere array_equal asnumpy bitwise_and bitwise_invert bitwise_left_shift bitwise_or
+        bitwise_right_shift bitwise_xor broadcast_shapes can_cast empty empty_like equal fftfreq finfo flatnonzero
+        from_dlpack greater greater_equal identity iinfo implementations indices iscomplexobj isdtype isinf isnan
+        isscalar issubdtype ix_ less less_equal logical_and logical_not logical_or logical_xor nanargmin ndim nonzero
+        not_equal ones ones_like promote_types register result_type rfftfreq shape size tril_indices triu_indices
+        unravel_index unregister zeros zeros_like"""
+    words = {*re.findall(r"\w+", " ".join([*CASES, RULED, exact, "eig"]))}
+    for module in (xp, xp.linalg, xp.fft, mc.ops):
+        functions = {name: getattr(module, name) for name in module.__all__}
+        covered = [function for name, function in functions.items() if name in words]
+        is_missing = {
+            name: callable(f) and not isinstance(f, type) and f not in covered for name, f in functions.items()
+        }
+        assert [name for name in functions if is_missing[name]] == []
+
+
+def test_what_a_matrix_does_not_decide_is_refused():
+    x, c = OPERANDS["x"], OPERANDS["c"]
+    for loss, matrix in [
+        (lambda a: xp.linalg.eig(a)[1].real.sum(), c),
+        (lambda a: xp.linalg.eigh(a)[1].real.sum(), c),
+        (lambda a: xp.linalg.svd(a)[2].sum(), x),
+        (lambda a: xp.linalg.qr(a, "complete")[0].sum(), x.T),
+    ]:
+        with pytest.raises(mc.LaunchError, match="arbitrary"):
+            mc.grad(loss)(matrix)
+    np.testing.assert_allclose(mc.grad(lambda a: xp.linalg.eig(a)[0].real.sum())(c), np.eye(4), atol=1e-12)
+
+
+@pytest.mark.extended
+def test_rules_on_each_device(device):
+    def loss(x, y):
+        weights = mc.ops.softmax(xp.sort(x) @ y.T)
+        return xp.max(xp.cumsum(weights, 0), 1)[1:].sum() + xp.fft.rfft(x).real[0, 1] + y[y > 0][0]
+
+    def slopes(device):
+        return mc.grad(loss, (0, 1))(*(mc.asarray(OPERANDS[name], np.float32, device=device) for name in "xy"))
+
+    np.testing.assert_allclose([*map(np.asarray, slopes(device))], [*map(np.asarray, slopes("cpu"))], atol=1e-5)
