@@ -50,7 +50,7 @@ ESCAPES = {
     "pickle": (pickle.dumps, "a copy on the host"),
     "asarray": (np.asarray, "a view for NumPy"),
     "fallback": (np.i0, "a view for NumPy"),
-    "list": (lambda x: mc.ops.sum([x[0], x[1]]), "a view for NumPy"),
+    "list": (lambda x: np.sum([x[0], x[1]]), "a view for NumPy"),
     "assignment": (lambda x: X.copy().__setitem__(..., x), "a view for NumPy"),
     "DLPack": (np.from_dlpack, "by DLPack"),
     "pointer": (lambda x: x.ptr, "`.ptr`"),
