@@ -53,7 +53,7 @@ class Adjoint:
             self._rows = self._sizer(launch._plan.home.device).bounded(self._words)
         self._counts: Counts | None = None
         self.needs: tuple[bool, ...] = self._reversal.needs
-        self.has_journal = bool(self._reversal.journal) or self._rows is None  # or else `run_forward` notes nothing
+        self.has_journal = self._reversal.needs_recorder or self._rows is None  # or else the launch runs as it is
 
     def run_forward(self, state: StreamState) -> None:
         """Issues the launch, or one with the same effect that also notes what the way back can't find out again."""

@@ -105,7 +105,7 @@ class _Stage:
     def _copy(targets: Sequence[View], sources: Sequence[View]) -> None:
         for target, source in zip(targets, sources, strict=True):
             once = tuple(slice(None) if stride else slice(1) for stride in target.strides)
-            transfer.copy(target._sliced((*once, ...)), source._sliced((*once, ...)))
+            transfer.copy(target[(*once, ...)], source[(*once, ...)])
 
     @staticmethod
     def _convert(target: View, source: View) -> None:

@@ -6,6 +6,8 @@ import numpy as np
 
 import manycore as mc
 
+_MANY = tuple(range(40))
+
 
 def branches(x, out):
     i = mc.global_id(0)
@@ -113,6 +115,28 @@ def local_memory(x, out):
         out[i, k] = state[k] ** 2
 
 
+def sum_over_temporaries(x, out):
+    i = mc.global_id(0)
+    total = x.dtype.type(0)
+    for j in range(len(x)):
+        powers = mc.local(6, x.dtype)
+        for k in range(int(3 + 3 * x[j, 0])):
+            for n in range(k + 1):
+                powers[n] = powers[n] * x[i, k] + x[j, n]
+        total += powers[j % 3] ** 2
+    out[i, 0] = total
+
+
+def many_exits(x, out):
+    i = mc.global_id(0)
+    a = x[i, 0]
+    for k in _MANY:
+        a = a * x[i, k % 6] + x[i, 0]
+        if a > 2.5 - k / 16:
+            break
+    out[i, 0] = a
+
+
 def sorts_locally(x, out):
     i = mc.global_id(0)
     row = mc.local(6, x.dtype)
@@ -197,5 +221,5 @@ def complex_numbers(x, out):
 
 
 PLAIN = [branches, nested_recurrences, early_exits, sum_with_break, unknown_length, in_place, ends_by_its_own_writes]
-PLAIN += [local_memory, sorts_locally, slices, linear_algebra, complex_numbers]
+PLAIN += [local_memory, sum_over_temporaries, many_exits, sorts_locally, slices, linear_algebra, complex_numbers]
 COOPERATIVE = [tiles, tree_product, collectives, atomic_sums]

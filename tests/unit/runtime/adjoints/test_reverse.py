@@ -139,6 +139,7 @@ def summed_into_its_input(x, out):
         (summed_into_its_input, (False, True), [], []),
         (cases.sum_with_break, (True, False), [], []),
         (cases.nested_recurrences, (True, False), [], [1, 1, 1]),
+        (cases.sum_over_temporaries, (True, False), [], [1, 2]),
         (cases.tiles, (True, False), [], [1, 1, 2]),
     ],
     ids=lambda each: getattr(each, "__name__", ""),

@@ -130,7 +130,7 @@ def steps_in_c_order(context: Tracing, shape: Lengths, unit: int) -> list[ir.Val
 def new_buffer(context: Tracing, kind: NumberType, ndim: int) -> ir.Buffer:
     """Scratch memory. Only one with axes can be fused."""
     buffer = ir.Buffer("an array", kind.stored, "local", kind.stored.size, ndim=ndim, is_temporary=True)
-    buffer.is_complex = kind.is_complex
+    buffer.is_complex, buffer.born_in = kind.is_complex, context.loop.position
     context.captures.number_buffer(buffer)
     context.sweeps.shapes[buffer] = []
     return buffer

@@ -146,6 +146,7 @@ def allocate(context: Tracing, kind: NumberType, shape: Shape) -> ArrayView:
     """A new array, whose elements are yet to be given."""
     length = max(1, (1 + kind.is_complex) * math.prod(shape))
     buffer = ir.Buffer("an array", kind.stored, "local", kind.stored.size, length=length, is_temporary=True)
+    buffer.born_in = context.loop.position
     return context.captures.own_view(buffer, kind, shape)
 
 

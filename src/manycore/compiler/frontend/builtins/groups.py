@@ -87,6 +87,7 @@ def _new_array(context: Tracing, space: Literal["local", "shared"], shape: Symbo
 @handles(lang.local)
 def _local(context: Tracing, shape: Symbolic, dtype: Symbolic) -> Symbolic:
     view = _new_array(context, "local", shape, dtype)
+    view.buffers[0].born_in = context.loop.position
     context.effect("clear", attribute=view.buffers[0])
     return view
 

@@ -37,6 +37,7 @@ class LoopMemory:
         self.met: dict[object, int] = {}  # how often this attempt has met each inner loop
         self.copied: set[Hashable] = set()  # where its head has needed a copy of an array
         self.changed: set[str] = set()  # the cells that it carries
+        self.position: ir.Position | None = None
 
     def enter(self, statement: object) -> LoopMemory:
         self.met[statement] = self.met.get(statement, 0) + 1

@@ -183,6 +183,7 @@ class _Repetition:
         self.count = None if count is None else conversions.materialize(context, count).value
         self.position = context.position
         self.memory = context.loop.enter(outline.node)
+        self.memory.position = self.position
         self.start = len(context.births)
         self.copies = Copies(context, len(context.captures.buffers), self.memory.copied)
 

@@ -8,14 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from manycore.compiler import ir
 from manycore.compiler.analysis.induction import step_of
 from manycore.compiler.analysis.repeatability import is_relaxed
 from manycore.compiler.analysis.uses import defined_in
 from manycore.compiler.ir import F32, I64, Block, Buffer, Const, Exit, If, Loop, Op, Region, Type, Value, opcodes
 from manycore.compiler.passes.autodiff.linearisation import Linearisation, reads
 from manycore.compiler.passes.autodiff.reverse.nesting import Until, carried_by, yielded_by
-from manycore.compiler.passes.autodiff.reverse.replay import Mode, Replay, Scope
+from manycore.compiler.passes.autodiff.reverse.replay import Replay, Scope
 from manycore.compiler.passes.autodiff.reverse.tables import recall
 from manycore.compiler.passes.autodiff.reverse.zeros import sink_zeros
 from manycore.compiler.passes.lowering.building import ControlBuilder
@@ -26,7 +25,7 @@ Adjoints = dict[Value, Value]  # by the kernel's own values. One that is missing
 
 def transpose(replay: Replay, shadows: Mapping[Buffer, Buffer]) -> Block:
     """The body of the backward launch, in the nested form and not yet pruned."""
-    survey, build = replay.survey, replay.prologue
+    survey, build = replay.survey, ControlBuilder(Region())
     for shadow in shadows.values():
         if shadow.space == "local":
             build.effect("clear", attribute=shadow)
@@ -35,13 +34,13 @@ def transpose(replay: Replay, shadows: Mapping[Buffer, Buffer]) -> Block:
                 build.effect("store", offset, Const(shadow.type, 0), attribute=shadow)
     if any(shadow.space == "shared" for shadow in shadows.values()):
         build.effect("barrier")
-    scope = Scope(replay, survey.body.body, Mode.SWEEP, is_reversed=True)
-    if survey.has_private_memory:
+    scope = Scope(replay, survey.body.body, is_reversed=True)
+    if survey.body in survey.owned:
         scope.run()
     transposer = _Transposer(replay, shadows)
     backwards, _ = transposer.region(scope, [])
     sink_zeros(backwards, transposer.merged)
-    return replay.finish(scope.build.region, backwards)
+    return replay.finish(build.region, scope.build.region, backwards)
 
 
 def widened(type: Type) -> Type:
@@ -155,6 +154,8 @@ class _Transposer:
         build, counter = self.build, Value(I64)
         body = scope.inner(old.body, scope.restore(old, build), is_reversed=True)
         parameters = body.enter(old, counter, scope.first_rows(old))
+        if old in self.survey.owned:
+            body.run()
         carried = {n: p for n, p in enumerate(carried_by(old)) if p in self.survey.active}
         incoming = {n: Value(widened(parameter.type)) for n, parameter in carried.items()}
         # An output of an `Until` is a constant but in the last iteration, so each may be given its adjoint.
@@ -185,7 +186,7 @@ class _Transposer:
 
     def commutes(self, loop: Loop) -> bool:
         """Whether what the iterations' adjoints do to the shadows may come in any order."""
-        accesses = [op for op in ir.operations(loop) if op.code in opcodes.MEMORY and op.buffer in self.shadows]
+        accesses = [op for op in self.survey.outlasting(loop) if op.buffer in self.shadows]
         loaded = {op.buffer for op in accesses if op.code == "load" and op.result in self.survey.active}
         return all(
             op.code == "atomic_add" and loaded.isdisjoint([op.buffer, *self.survey.aliases.get(op.buffer, ())])

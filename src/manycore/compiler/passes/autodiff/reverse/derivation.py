@@ -16,9 +16,9 @@ from manycore.compiler.passes.autodiff.reverse.adjoints import transpose, widene
 from manycore.compiler.passes.autodiff.reverse.nesting import unnest
 from manycore.compiler.passes.autodiff.reverse.placing import Placement, place
 from manycore.compiler.passes.autodiff.reverse.pruning import prune, writers_in
-from manycore.compiler.passes.autodiff.reverse.replay import Mode, Replay, Scope
+from manycore.compiler.passes.autodiff.reverse.replay import Replay, Scope
 from manycore.compiler.passes.autodiff.reverse.sizes import Bounds
-from manycore.compiler.passes.autodiff.reverse.survey import Journal, Survey
+from manycore.compiler.passes.autodiff.reverse.survey import LAUNCH, Survey
 from manycore.compiler.passes.autodiff.reverse.tables import Column, Extent, Table, Tally, tabulate
 from manycore.compiler.passes.autodiff.shadows import add_shadows
 from manycore.compiler.passes.loops.counting import count_loops
@@ -68,7 +68,7 @@ class Reversal:
     aligned, and hold no 16-bit floats.
 
     - `backward` takes the kernel's arguments, the shadows of those in `shadowed`, and then `journal` and `tables`.
-    - `recorder` runs in place of the kernel if `journal` is not empty, and takes those tables.
+    - `recorder` runs in place of the kernel if `needs_recorder`, and takes the kernel's arguments and `journal`.
     """
 
     @deep_stack()
@@ -84,9 +84,10 @@ class Reversal:
         self._survey, self._columns = Survey(self.activity, aliases), dict[Hashable, Column]()
         self.backward = self._transposed([arrays[number] for number in staged])
         has_float64, recalled = tidy.has_float64, dict.fromkeys(self.backward.recalled)
-        self.tables = tabulate((x for x in recalled if x.extent.journal is not Journal.LAUNCH), has_float64)
+        self.tables = tabulate((x for x in recalled if x.extent.journal != LAUNCH), has_float64)
         self.bounds = Bounds(self._survey)
-        self.journal = tabulate((x for x in recalled if x.extent.journal is Journal.LAUNCH), has_float64)
+        self.journal = tabulate((x for x in recalled if x.extent.journal == LAUNCH), has_float64)
+        self.needs_recorder = bool(self.journal) or self._survey.is_changed
         read = self.backward.read
         self.shadowed = [number for number, buffer in enumerate(arrays) if buffer in self.activity.buffers]
         self.needs = tuple(buffer in read for buffer in arrays)
@@ -115,7 +116,7 @@ class Reversal:
     def _replayed(self, is_root: Callable[[Op], bool], tables: Iterable[Table], is_rough: bool = False) -> Draft:
         """The kernel itself, as far as the roots need it, which also counts the rows of the tables."""
         replay = Replay(self._survey, self._columns, is_rough)
-        (scope := Scope(replay, self._survey.body.body, Mode.RECORD)).run()
+        (scope := Scope(replay, self._survey.body.body)).run()
         tallied = list(dict.fromkeys(table.extent for table in tables if table.extent.loop))
 
         def is_kept(op: Op) -> bool:

@@ -12,11 +12,13 @@ from typing import NamedTuple
 
 from manycore.compiler import ir
 from manycore.compiler.analysis.induction import constant_sequences
-from manycore.compiler.analysis.uses import outer_targets, regions_in
+from manycore.compiler.analysis.uses import outer_targets, regions_in, used_values
 from manycore.compiler.ir import BOOL, I64, Block, Const, Exit, If, Loop, Op, Region, Value
 from manycore.compiler.passes.folding import FALSE, TRUE
 from manycore.compiler.passes.lowering.building import ControlBuilder
 from manycore.compiler.passes.rewriter import values_like
+
+_MAX_EXITS = 6  # of one region, that are nested in one another
 
 
 @dataclass(eq=False, slots=True)
@@ -34,18 +36,22 @@ def carried_by(loop: Loop) -> tuple[Value, ...]:
     return loop.parameters[: loop.carried] if isinstance(loop, Until) else loop.parameters
 
 
+def results_of(node: ir.Node) -> tuple[Value, ...]:
+    return tuple(filter(None, [node.result])) if isinstance(node, Op) else node.results
+
+
 def yielded_by(region: Region) -> tuple[Value, ...]:
     assert region.exit
     return region.exit.values
 
 
-def nest(body: Block) -> tuple[Block, dict[Value, Value]]:
-    """The nested form, and what stands there for each value."""
+def nest(body: Block) -> tuple[Block, list[tuple[Value, Value]]]:
+    """The nested form, and the result of each of its operations with the one that it stands for."""
     nester, nested = _Nester(body), Block()
     with nester.build.inside(nested.body):
         nester.sequence(body.body)
     nested.body.exit = Exit(nested)
-    return nested, nester.values
+    return nested, nester.origins
 
 
 def unnest(body: Block) -> None:
@@ -122,19 +128,21 @@ class _Nester:
     def __init__(self, body: Block) -> None:
         self.build, self.variables = ir.Builder(Region()), _Variables(body).of
         self.values: dict[Value, Value] = {}
+        self.origins: list[tuple[Value, Value]] = []
         self.current: dict[Value, Value] = {}  # the innermost loop's parameters, by their variables
 
     def mapped(self, values: Sequence[Value]) -> tuple[Value, ...]:
         return tuple([self.values.get(value, value) for value in values])
 
-    def sequence(self, region: Region, start: int = 0) -> _Outcome:
-        for place in range(start, len(region.nodes)):
-            node, rest = region.nodes[place], partial(self.sequence, region, place + 1)
+    def sequence(self, region: Region) -> _Outcome:
+        region = self.balanced(region)
+        for place, node in enumerate(region.nodes, 1):
             if isinstance(node, Op):
                 self.copy(node)
                 if ir.never_ends(node):
                     return _Outcome({}, {})
                 continue
+            rest = partial(self.sequence_from, region, place)
             if isinstance(node, If) and any(_only_leaves(arm, node) for arm in node.regions):
                 arms = [partial(self.arm_with, arm, node, rest) for arm in node.regions]
                 return self.either(self.mapped([node.condition])[0], arms, node)
@@ -147,11 +155,31 @@ class _Nester:
         slots = zip(self.variables[exit.target], self.mapped(exit.values), strict=True)
         return _Outcome({exit.target: TRUE}, dict(slots))
 
+    def sequence_from(self, region: Region, start: int) -> _Outcome:
+        return self.sequence(Region(region.nodes[start:], region.exit))
+
+    def balanced(self, region: Region) -> Region:
+        """Each early exit nests what follows it, so a long run of them is halved into blocks."""
+        places = [n for n, node in enumerate(region.nodes, 1) if not isinstance(node, Op) and outer_targets(node)]
+        if len(places) <= _MAX_EXITS:
+            return region
+        cut = places[len(places) // 2]
+        first, rest = region.nodes[:cut], Region(region.nodes[cut:], region.exit)
+        defined = {result for node in first for result in results_of(node)}
+        wanted = [value for value in used_values(Block(rest)) if value in defined]
+        # No merge may hand on an element's place or a call, so those are made again from their operands.
+        again = [value.op for value in wanted if value.op and value.op.code in ("element", "call")]
+        wanted += [operand for op in again for operand in op.operands if operand in defined]
+        block = Block(Region(first), tuple(dict.fromkeys(x for x in wanted if x.op not in again)))
+        block.body.exit, self.variables[block] = Exit(block, block.results), block.results
+        return Region([block, *again, *rest.nodes], region.exit)
+
     def copy(self, op: Op) -> None:
         result = op.result and Value(op.result.type)
         self.build.append(Op(op.code, self.mapped(op.operands), result, op.attribute, op.relaxed, op.position))
         if op.result and result:
             self.values[op.result] = result
+            self.origins.append((result, op.result))
 
     def construct(self, node: ir.Construct) -> _Outcome:
         if isinstance(node, If):

@@ -3,29 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from enum import Enum, auto
 
 from manycore.compiler import ir
 from manycore.compiler.ir import I32, I64, Block, Buffer, Const, Exit, If, Loop, Op, Region, Value, opcodes
-from manycore.compiler.passes.autodiff.reverse.nesting import Until, carried_by, yielded_by
-from manycore.compiler.passes.autodiff.reverse.survey import Journal, Survey, results_of
+from manycore.compiler.passes.autodiff.reverse.nesting import Until, carried_by, results_of, yielded_by
+from manycore.compiler.passes.autodiff.reverse.survey import LAUNCH, Journal, Survey
 from manycore.compiler.passes.autodiff.reverse.tables import Column, Extent, Tally, recall, save
 from manycore.compiler.passes.lowering.building import ControlBuilder
 from manycore.compiler.passes.rewriter import values_like
 
 ZERO = Const(I64, 0)
-
-
-class Mode(Enum):
-    RECORD = auto()  # it has all the kernel's effects, and writes the launch's journal
-    SWEEP = auto()  # it has those on local and shared memory, and writes the private journal
-    PURE = auto()
-
-
-_WRITTEN_IN = {Mode.RECORD: Journal.LAUNCH, Mode.SWEEP: Journal.PRIVATE}
 
 
 class Replay:
@@ -36,9 +26,8 @@ class Replay:
 
     def __init__(self, survey: Survey, columns: dict[Hashable, Column], is_rough: bool = False) -> None:
         self.survey, self.columns, self.is_rough = survey, columns, is_rough
-        self.prologue = ControlBuilder(Region())
         self.barriers: list[tuple[Op, Buffer | None]] = []  # each with the one buffer that it orders, if there is one
-        # A buffer has a twin for each time that a snapshot is put back, so that `pruning` can tell those times apart.
+        # A buffer has a twin for each place where it is made or put back, so that `pruning` can tell those apart.
         self.twins: dict[Buffer, Buffer] = {}
 
     def column(self, key: Hashable, type: ir.Type, extent: Extent, width: int = 1) -> Column:
@@ -69,8 +58,14 @@ class Replay:
                     yield counter, offset
         build.append(loop)
 
-    def finish(self, *regions: Region) -> Block:
-        body = Block(Region([node for region in (self.prologue.region, *regions) for node in region.nodes]))
+    def new_twins(self, buffers: Iterable[Buffer]) -> dict[Buffer, Buffer]:
+        twins = {buffer: replace(buffer) for buffer in buffers}
+        self.twins.update((twin, buffer) for buffer, twin in twins.items())
+        return twins
+
+    @staticmethod
+    def finish(*regions: Region) -> Block:
+        body = Block(Region([node for region in regions for node in region.nodes]))
         body.body.exit = Exit(body)
         return body
 
@@ -78,21 +73,29 @@ class Replay:
 class Scope:
     """One emission of a region. It emits the region's nodes in order, but only as far as its values are asked for.
 
-    If `is_reversed`, an adjoint follows it, so its loops keep checkpoints.
+    If `is_reversed`, an adjoint follows it, so its loops keep checkpoints. An outermost scope that is not reversed is
+    the kernel itself, with all its effects. Any other has only those on the memory that it owns.
     """
 
-    def __init__(
-        self, replay: Replay, region: Region, mode: Mode, parent: Scope | None = None, is_reversed: bool = False
-    ) -> None:
-        self.replay, self.survey, self.region, self.mode = replay, replay.survey, region, mode
+    def __init__(self, replay: Replay, region: Region, parent: Scope | None = None, is_reversed: bool = False) -> None:
+        self.replay, self.survey, self.region = replay, replay.survey, region
         self.parent, self.is_reversed = parent, is_reversed
         self.build = ControlBuilder(Region())
         self.values: dict[Value, Value] = {}
         self.loop: Loop | None = parent.loop if parent else None
-        # The number of this iteration among all that the work-item runs of `loop`, as each journal knows it.
-        self.rows: dict[Journal, Value] = parent.rows if parent else dict.fromkeys(Journal, ZERO)
+        # For each journal, the number of this iteration among all those of `loop` since the journal began.
+        self.rows: dict[Journal, Value] = parent.rows if parent else {LAUNCH: ZERO}
         self.twins: dict[Buffer, Buffer] = parent.twins if parent else {}
+        # The journals whose values it computes itself, each with the scope where it began, and the one that it writes.
+        self.runs: dict[Journal, Scope] = {} if is_reversed else parent.runs if parent else {LAUNCH: self}
+        self.writes: Journal | None = None if is_reversed else parent.writes if parent else LAUNCH
         self._emitted = 0
+        if parent is None:
+            self._own(self.survey.body)
+
+    def _own(self, owner: ir.Construct) -> None:
+        self.rows, self.runs = {**self.rows, owner: ZERO}, {**self.runs, owner: self}
+        self.writes = owner if self.is_reversed else self.writes
 
     def value(self, old: Value) -> Value:
         if isinstance(old, Const):
@@ -120,7 +123,7 @@ class Scope:
         return self.mapped(yielded_by(self.region))
 
     def inner(self, region: Region, twins: dict[Buffer, Buffer], is_reversed: bool = False) -> Scope:
-        scope = Scope(self.replay, region, Mode.PURE if is_reversed else self.mode, self, is_reversed)
+        scope = Scope(self.replay, region, self, is_reversed)
         scope.twins = twins
         return scope
 
@@ -129,35 +132,47 @@ class Scope:
         assert loop.counter
         self.loop, self.rows = loop, {journal: self.build.add(row, counter) for journal, row in first_rows.items()}
         self.values = {loop.counter: counter, **{old: Value(old.type) for old in loop.parameters}}
+        if loop in self.survey.owned:
+            self._own(loop)
+            self.twins = self.twins | self.replay.new_twins(self.survey.owned[loop])
         return self.mapped(loop.parameters)
 
     def first_rows(self, loop: Loop) -> dict[Journal, Value]:
         """The rows of the loop's first iteration. Where they are irregular, whoever writes a journal counts them."""
-        if self.loop is None:
-            return self.rows
-        if self.survey.is_regular(loop):
-            count = self._iterations(loop)
-            return {journal: self.build.multiply(row, count) for journal, row in self.rows.items()}
-        return {journal: self._recall(loop, I64, journal) for journal in Journal}
+        rows, is_regular = dict(self.rows), self.survey.is_regular(loop)
+        for journal in filter(self._is_within, rows):
+            if is_regular:
+                rows[journal] = self.build.multiply(rows[journal], self._iterations(loop))
+            else:
+                rows[journal] = self._recall(loop, I64, journal)
+        return rows
 
-    def restore(self, node: ir.Construct, build: ControlBuilder) -> dict[Buffer, Buffer]:
+    def _is_within(self, journal: Journal) -> bool:
+        """Whether a loop lies between here and where the journal began."""
+        return self.loop is not None and self.loop is not journal
+
+    def _extent(self, journal: Journal) -> Extent:
+        return Extent(self.loop if self._is_within(journal) else None, journal)
+
+    def restore(self, node: ir.Construct, build: ControlBuilder, is_adjoint: bool = True) -> dict[Buffer, Buffer]:
         """Puts back the snapshots that a construct reads, and gives the twins that hold within it."""
-        twins = {buffer: replace(buffer) for buffer in self.survey.snapshots.get(node, ())}
-        self.replay.twins.update((twin, buffer) for buffer, twin in twins.items())
+        buffers, owners = self.survey.snapshots.get(node, ()), self.survey.owners
+        twins = self.replay.new_twins(buffer for buffer in buffers if is_adjoint or owners[buffer] not in self.runs)
         with self._between_barriers(build, [*twins.values()]):
             for buffer, twin in twins.items():
                 with self.replay.each_own(build, buffer) as (number, offset):
-                    value = recall(build, self._snapshot(node, buffer), self.rows[Journal.PRIVATE], number)
+                    value = recall(build, self._snapshot(node, buffer), self.rows[owners[buffer]], number)
                     build.effect("store", offset, value, attribute=twin)
         return self.twins | twins
 
     def _take_snapshots(self, node: ir.Construct) -> None:
-        build, buffers = self.build, self.survey.snapshots.get(node, [])
+        build, owners = self.build, self.survey.owners
+        buffers = [buffer for buffer in self.survey.snapshots.get(node, ()) if owners[buffer] is self.writes]
         with self._between_barriers(build, buffers):
             for buffer in buffers:
                 with self.replay.each_own(build, buffer) as (number, offset):
-                    value = build.op("load", offset, attribute=buffer)
-                    save(build, self._snapshot(node, buffer), self.rows[Journal.PRIVATE], value, number)
+                    value = build.op("load", offset, attribute=self.twins.get(buffer, buffer))
+                    save(build, self._snapshot(node, buffer), self.rows[owners[buffer]], value, number)
 
     @contextmanager
     def _between_barriers(self, build: ir.Builder, buffers: Sequence[Buffer]) -> Iterator[None]:
@@ -169,31 +184,33 @@ class Scope:
             self.replay.barrier(build, buffer)
 
     def _snapshot(self, node: ir.Construct, buffer: Buffer) -> Column:
-        extent = Extent(self.loop, Journal.PRIVATE)
+        extent = self._extent(self.survey.owners[buffer])
         return self.replay.column((node, buffer), buffer.type, extent, self.survey.share_of(buffer))
 
     def _recall(self, key: Hashable, type: ir.Type, journal: Journal) -> Value:
-        return recall(self.build, self.replay.column(key, type, Extent(self.loop, journal)), self.rows[journal])
+        return recall(self.build, self.replay.column(key, type, self._extent(journal)), self.rows[journal])
 
     def _save(self, key: Hashable, value: Value, journal: Journal) -> None:
-        save(self.build, self.replay.column(key, value.type, Extent(self.loop, journal)), self.rows[journal], value)
+        if journal == self.writes:
+            save(self.build, self.replay.column(key, value.type, self._extent(journal)), self.rows[journal], value)
 
     def _node(self, node: ir.Node) -> tuple[Value, ...]:
         journal, olds = self.survey.journals.get(node), results_of(node)
         self.build.position = getattr(node, "position", None) or self.build.position
-        if journal and self.mode is not Mode.RECORD and journal is not _WRITTEN_IN.get(self.mode):
+        if journal and journal not in self.runs:
             if isinstance(node, Op) and node.code in opcodes.WRITES and self._has_effect(node):
                 self._op(node)
             return tuple([self._recall(old, old.type, journal) for old in olds])
         results = self._op(node) if isinstance(node, Op) else self._construct(node)
-        if journal and journal is _WRITTEN_IN.get(self.mode):
-            for old, result in zip(olds, results, strict=True):
+        for old, result in zip(olds, results, strict=True):
+            if journal:
                 self._save(old, result, journal)
         return results
 
     def _has_effect(self, op: Op) -> bool:
-        is_private = op.code == "barrier" or (op.code in opcodes.WRITES and op.buffer.space != "global")
-        return self.mode is Mode.RECORD or (self.mode is Mode.SWEEP and is_private)
+        if op.code in opcodes.WRITES:
+            return self.survey.owners.get(op.buffer, LAUNCH) in self.runs
+        return (self.survey.body if op.code == "barrier" else LAUNCH) in self.runs
 
     def _op(self, op: Op) -> tuple[Value, ...]:
         if op.result is None and not self._has_effect(op):
@@ -202,18 +219,17 @@ class Scope:
             self.replay.barrier(self.build)
             return ()
         operands, attribute = op.operands, op.attribute
-        if op.code == "index" and self.mode is not Mode.RECORD and self.survey.is_exact:
+        if op.code == "index" and LAUNCH not in self.runs:
             operands, attribute = operands[:2], None  # the forward launch has checked it
-        elif op.code == "load":
+        elif op.code in opcodes.MEMORY:
             attribute = self.twins.get(op.buffer, op.buffer)
         result = op.result and Value(op.result.type)
         self.build.append(Op(op.code, self.mapped(operands), result, attribute, op.relaxed, op.position))
         return (result,) if result else ()
 
     def _construct(self, old: ir.Construct) -> tuple[Value, ...]:
-        twins = self.restore(old, self.build) if self.mode is Mode.PURE else self.twins
-        if self.mode is Mode.SWEEP:
-            self._take_snapshots(old)
+        twins = self.restore(old, self.build, is_adjoint=False)
+        self._take_snapshots(old)
         if isinstance(old, Loop):
             return self._loop(old, self.inner(old.body, twins))
         assert isinstance(old, If)
@@ -226,11 +242,11 @@ class Scope:
         return new.results
 
     def _loop(self, old: Loop, body: Scope) -> tuple[Value, ...]:
-        build, cursor, counter = self.build, None, Value(I64)
-        first_rows, journal = self.first_rows(old), _WRITTEN_IN.get(self.mode)
-        if journal and self.loop and not self.survey.is_regular(old):
-            cursor = Buffer("", I32, "local", I32.size, length=1)
-            self.replay.prologue.effect("store", ZERO, Const(I32, 0), attribute=cursor)
+        build, counter, first_rows = self.build, Value(I64), self.first_rows(old)
+        cursors = dict[Journal, Buffer]()
+        for journal in () if self.survey.is_regular(old) else filter(self._is_within, self.runs):
+            cursor = cursors[journal] = Buffer("", I32, "local", I32.size, length=1)
+            self.runs[journal].build.effect("store", ZERO, Const(I32, 0), attribute=cursor)
             first_rows[journal] = build.op("cast", build.op("load", ZERO, attribute=cursor), type=I64)
             self._save(old, first_rows[journal], journal)
         new = replace(old, initial=self.mapped(old.initial), count=old.count and self.value(old.count))
@@ -241,15 +257,14 @@ class Scope:
             save(body.build, self.replay.checkpoint(old, parameter), counter, body.value(parameter))
         new.body.exit = Exit(new, body.run())
         build.append(new)
-        if journal and (cursor or self.mode is Mode.RECORD):
-            is_counted = not isinstance(old, Until) or (self.replay.is_rough and old.count is not None)
-            iterations = _held(build, self._iterations(old) if is_counted else new.results[-2])
+        is_counted = not isinstance(old, Until) or (self.replay.is_rough and old.count is not None)
+        iterations = _held(build, self._iterations(old) if is_counted else new.results[-2])
+        build.effect("store", iterations, attribute=Tally("", I32, "local", I32.size, extent=Extent(old, None)))
+        for journal in self.runs:
             rows = _held(build, build.add(first_rows[journal], build.op("cast", iterations, type=I64)))
-            if cursor:
-                build.effect("store", ZERO, rows, attribute=cursor)
-            for each in (None, *Journal):
-                tally = Tally("", I32, "local", I32.size, extent=Extent(old, each))
-                build.effect("store", rows if each else iterations, attribute=tally)
+            build.effect("store", rows, attribute=Tally("", I32, "local", I32.size, extent=Extent(old, journal)))
+            if journal in cursors:
+                build.effect("store", ZERO, rows, attribute=cursors[journal])
         return new.results
 
     def _iterations(self, loop: Loop) -> Value:

@@ -27,9 +27,9 @@ class Bounds:
 
     def _counts(self, extent: Extent) -> list[Value | None]:
         counts, loop = [], extent.loop
-        while loop:
+        while loop and loop is not extent.journal:
             counts.append(loop.count)
-            loop = extent.journal and self._survey.loop_around(loop)
+            loop = self._survey.loop_around(loop) if extent.journal else None
         return counts
 
     def constant(self, extent: Extent) -> int | None:

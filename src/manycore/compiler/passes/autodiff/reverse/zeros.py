@@ -8,8 +8,7 @@ from __future__ import annotations
 from manycore.compiler import ir
 from manycore.compiler.analysis.uses import is_movable
 from manycore.compiler.ir import Const, Exit, If, Op, Region, Value, opcodes
-from manycore.compiler.passes.autodiff.reverse.nesting import yielded_by
-from manycore.compiler.passes.autodiff.reverse.survey import results_of
+from manycore.compiler.passes.autodiff.reverse.nesting import results_of, yielded_by
 
 _MAX_DISTANCE = 1000  # of the nodes after a branch that are looked at, which keeps the time in proportion
 _LINEAR = frozenset({"add", "sub", "neg", "cast"})
