@@ -159,7 +159,9 @@ def summed_arrays(program: ir.Program) -> dict[ir.Buffer, int]:
     """The arrays that it only adds to, never asking what they held, with a cautious guess at an item's additions."""
     used, additions, others = used_values(program.body), Counter[ir.Buffer](), set()
     for op, weight in weighted_operations(program.body, guessed_iterations=_FEW_ITERATIONS):
-        if op.code == "atomic_add" and op.result not in used and op.buffer.unit == op.buffer.type.size >= 4:
+        is_sum = op.code == "atomic_add" and op.result not in used
+        # A thread's copy spans the array's positions, which would leave out the last one's imaginary part.
+        if is_sum and op.buffer.unit == op.buffer.type.size >= 4 and not op.buffer.is_complex:
             additions[op.buffer] += max(1, weight)
         elif op.code in opcodes.MEMORY:
             others.add(op.buffer)
