@@ -59,9 +59,10 @@ _TABLE = {
         abs angle exp (z)
     """,
     "creation": """
-        arange ones zeros (size)
-        full ((size,), 2.0)
-        eye identity (side)
+        arange (size)
+        ones zeros (size, dtype=xp.float32)
+        full ((size,), 2.0, dtype=xp.float32)
+        eye identity (side, dtype=xp.float32)
         linspace (0, 1, size) | xp.linspace(0, 1, size, dtype=xp.float64)
         ones_like zeros_like (x)
         full_like (x, 2)

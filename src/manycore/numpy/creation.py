@@ -62,7 +62,7 @@ def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: Any = None) -> A
         return x
     if isinstance(x, View) and not converts_on_device(x, dtype):
         return creation.asarray(x, dtype, copy=True)
-    return converted(x, dtype)
+    return converted(x, dtype, "K")
 
 
 def copy(a: Any) -> Any:
@@ -175,6 +175,11 @@ def arange(start: Any = None, stop: Any = None, step: Any = 1, dtype: Any = None
     return _counted(empty(max(length, 0), dtype, device=device), first, second)
 
 
+def counters(length: int, device: Any) -> Any:
+    """`arange(length)` in 32 bits where that suffices, since most processors convert those to floats far sooner."""
+    return arange(length, dtype=np.int32 if length < 2**30 else np.int64, device=device)
+
+
 def _linspace(i: Any, start: Any, stop: Any, steps: Any, work: Any, dtype: Any) -> Any:
     first, last, place = work.type(start), work.type(stop), work.type(i).real
     span = last - first
@@ -203,7 +208,7 @@ def linspace(
     dtype = work if dtype is None else element_type(dtype)
     if not device.has("float64"):
         work = np.dtype(np.complex64 if work.kind == "c" else np.float32)
-    places = arange(num, device=device)[(..., *[None] * max(getattr(end, "ndim", 0) for end in ends))]
+    places = counters(num, device)[(..., *[None] * max(getattr(end, "ndim", 0) for end in ends))]
     start, stop = (number(end, work) for end in ends)
     steps = int(num) - bool(endpoint)
     points = mapped(_linspace, dtype, places, start, stop, steps, work, dtype)
@@ -215,14 +220,16 @@ def linspace(
 # Matrices and grids
 
 
-def _eye(row: Any, column: Any, k: Any, dtype: Any) -> Any:
-    return dtype.type(column - row == k)
+@traced
+def _with_ones(out: Buffer, k: int) -> Buffer:
+    corner = out[max(-k, 0) :, max(k, 0) :]
+    address, shape, (down, right) = runtime.place_of(corner)
+    store(runtime.viewed(out, runtime.Layout(address, (min(shape),), (down + right,))), 1)
+    return out
 
 
 def eye(N: int, M: int | None = None, k: int = 0, dtype: Any = None, *, device: Any = None) -> Any:
-    out = empty((N, N if M is None else M), dtype, device=device)
-    rows, columns = (positions(out, length) for length in out.shape)
-    return mapped(_eye, out.dtype, rows[:, None], columns, operator.index(k), out.dtype, out=out)
+    return _with_ones(zeros((N, N if M is None else M), dtype, device=device), operator.index(k))
 
 
 def identity(n: int, dtype: Any = None, *, device: Any = None) -> Any:

@@ -163,7 +163,7 @@ def _isclose(a: Any, b: Any, rtol: Any, atol: Any, equal_nan: Any, dtype: Any) -
 @traced
 def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
     dtype = result_type(a, b, 1.0) if isinstance(b, int | float | complex) else result_type(b, 1.0)
-    return mapped(_isclose, bool, a, b, rtol, atol, np.bool_(bool(equal_nan)), dtype)
+    return mapped(_isclose, bool, a, b, rtol, atol, np.bool_(bool(equal_nan)), dtype, order="K")
 
 
 def _finite(x: Any, nan: Any, high: Any, low: Any) -> Any:
@@ -183,4 +183,5 @@ def nan_to_num(x: Any, copy: bool = True, nan: float = 0.0, posinf: Any = None, 
         return converted(x, dtype) if out is None else out
     most = finfo(dtype).max
     values = nan, most if posinf is None else posinf, -most if neginf is None else neginf
-    return mapped(_nan_to_num, dtype, number(x, dtype), *(number(each, real_type(dtype)) for each in values), out=out)
+    numbers = (number(each, real_type(dtype)) for each in values)
+    return mapped(_nan_to_num, dtype, number(x, dtype), *numbers, out=out, order="K")

@@ -127,7 +127,7 @@ def _frequencies(n: int, count: int, first_negative: int, d: Any, dtype: Any, de
         raise ArgumentTypeError(f"frequencies need a real float type, not {dtype}")
     with np.errstate(divide="ignore"):
         step = working_type(dtype).type(np.divide(1.0, n * float(d)))
-    return mapped(_frequency, dtype, creation.arange(count, device=device), first_negative, n, step)
+    return mapped(_frequency, dtype, creation.counters(count, device), first_negative, n, step)
 
 
 def fftfreq(n: int, d: float = 1.0, device: Any = None, *, dtype: Any = None) -> Any:

@@ -152,15 +152,19 @@ class _Map(Mapping):
         return value is None or isinstance(value, np.dtype) or inspect.isfunction(value)
 
 
-def mapped(function: Callable[..., Any], dtype: Any, *operands: Any, cores: Axes = (), out: Any = None) -> Any:
+def mapped(
+    function: Callable[..., Any], dtype: Any, *operands: Any, cores: Axes = (), out: Any = None, order: str = "C"
+) -> Any:
     """One launch of a kernel function over operands that broadcast. None, a dtype and a function pass as they are.
 
     The function gets the last `cores[n]` axes of operand `n` whole. Errors use its name and its parameters'.
+    With the `order` "K", a new result is laid out like the operands.
     """
     names = function.__code__.co_varnames[: function.__code__.co_argcount]
     named = {names[n] if n < len(names) else f"operand {n}": each for n, each in enumerate(operands)}
     form = Form(tuple((None,) * count for count in (*cores, *[0] * (len(operands) - len(cores)))), ((),))
     with _Map(function.__name__.lstrip("_"), named, [out]) as job:
+        job.keeps_order = order == "K"
         return job.apply(Rule(function, form), [*job.operands.values()], [(np.dtype(dtype), ())], not cores)[0]
 
 
@@ -192,9 +196,9 @@ def store(target: Buffer, value: Any) -> Buffer:
 
 
 @traced
-def converted(x: Any, dtype: DType) -> Any:
-    """A C-ordered copy of another type, or of the same."""
-    return mapped(_convert, dtype, x, dtype)
+def converted(x: Any, dtype: DType, order: str = "C") -> Any:
+    """A copy of another type, or of the same."""
+    return mapped(_convert, dtype, x, dtype, order=order)
 
 
 def as_type(x: Buffer, dtype: Any) -> Buffer:

@@ -15,10 +15,10 @@ from manycore.errors import ArgumentError, ArgumentTypeError, BadIndexError, Ind
 from manycore.numpy import shapes
 from manycore.numpy.functions import Call, as_type, composite, converted, mapped, new, store, traced
 from manycore.numpy.shapes import EVERY
-from manycore.ops import axes, checks, elements, views
+from manycore.ops import axes, checks, elements, tuning, views
 from manycore.ops.elementwise import mapping
 from manycore.ops.jobs import Buffer, is_array
-from manycore.ops.reduce import compression
+from manycore.ops.reduce import compression, counting
 from manycore.ops.sorting import sorts
 from manycore.runtime import creation
 from manycore.runtime import internal as runtime
@@ -74,6 +74,14 @@ def nonzero(x: Any, /) -> tuple[Any, ...]:
     if not x.ndim:
         raise ArgumentError("nonzero needs an array with an axis. Use `atleast_1d`")
     return (flatnonzero(x),) if x.ndim == 1 else _unravelled(flatnonzero(x), x)
+
+
+@traced
+def tallied(places: Buffer, weights: Buffer | None, length: int, dtype: Any = None) -> Buffer:
+    """How often each of `range(length)` is among the places, or the sum of its weights, added in any order."""
+    with Call("bincount", places, optional=weights) as job:
+        totals = counting.count_numbers(job, places, weights, length)
+        return totals if dtype is None else as_type(totals, dtype)
 
 
 # Keys
@@ -196,9 +204,25 @@ def _places(x: Buffer, indices: Any) -> tuple[Buffer, Buffer]:
 # Reading
 
 
+@elements.unchecked
+def take_rows(x: Any, indices: Any, out: Any) -> None:
+    outer, k, j = lang.global_id(0), lang.global_id(1), lang.global_id(2)
+    out[outer, k, j] = x[outer, _checked(indices[k], x.shape[1]), j]
+
+
 @traced
 def gather(x: Buffer, *indices: Buffer, at: int) -> Buffer:
     """Indexes the last axes of `x`. The indices' axes stand at `at` in the result."""
+    first, outer, inner = indices[0], range(at), range(at, x.ndim - 1)
+    is_wide = math.prod(x.shape[at:-1]) > mapping.THIN
+    if len(indices) == 1 and is_wide and x.size and first.size and axes.is_run(x, outer) and axes.is_run(x, inner):
+        # Whole rows move. They are the kernel's last axis, so that it knows if they are dense.
+        result = new(x, (*x.shape[:at], *first.shape, *x.shape[at:-1]))
+        rows = axes.lines(x, [x.ndim - 1], split=at).transpose(0, 2, 1)
+        grid = rows.shape[0], first.size, rows.shape[2]
+        with Call("indexing", x, first) as job:
+            job.launch(take_rows, rows, first.reshape(-1), result.reshape(grid), grid=grid)
+        return result
     spread = x[(*[EVERY] * at, *[None] * len(_common_shape(indices)), ...)]
     after = (..., *[None] * (x.ndim - len(indices) - at))
     result = mapped(_index, x.dtype, spread, *(index[after] for index in indices), cores=(len(indices),))
@@ -279,7 +303,10 @@ def _update(x: Any, place: Any, values: Any, k: Any, combine: Any, count: Any) -
     rest = views.unravel(lang.global_id(0), x.shape[: x.ndim - count])
     index = (*rest, *views.unravel(place, x.shape[x.ndim - count :]))
     value = values[(*rest, k)] if isinstance(values, np.ndarray) else values
-    x[index] = elements.cast(value if combine is None else combine(x[index], value), x.dtype)
+    if combine is lang.atomic_add:
+        lang.atomic_add(x, index, x.dtype.type(value))
+    else:
+        x[index] = elements.cast(value if combine is None else combine(x[index], value), x.dtype)
 
 
 @elements.unchecked
@@ -325,7 +352,7 @@ def _scatter(x: Buffer, indices: Any, at: int, values: Any, combine: Any, are_di
         arguments, grid = (x, places, failed, values, combine, len(indices)), (math.prod(rest), places.size)
         if not x.size or not places.size:
             return
-        if are_distinct:
+        if are_distinct or combine is lang.atomic_add:
             job.launch(scatter_at_once, *arguments, grid=grid)
         elif job.tuning.walks:
             job.launch(scatter_in_turn, *arguments, grid=grid[0])
@@ -379,6 +406,8 @@ def write(x: View, key: Any, value: Any) -> None:
     values, mask = _as_values(x, value), chosen.mask
     if mask is not None and mask.size and not values.ndim:  # no count is needed, so nothing waits
         assign_where(chosen.array, mask, values)
+    elif mask is not None and mask.shape == chosen.array.shape and runtime.is_dense(chosen.array):
+        assign(chosen.array.reshape(-1), values, flatnonzero(mask), at=0, are_distinct=True)
     else:
         assign(chosen.array, values, *chosen.integers(), at=chosen.at, are_distinct=mask is not None)
 
@@ -387,6 +416,12 @@ def write(x: View, key: Any, value: Any) -> None:
 def _updater(combine: Callable[..., Any]) -> Callable[..., None]:
     """Each has its own traces, since no function can be part of a trace's key."""
     return traced(lambda x, values, *indices, at: _scatter(x, indices, at, values, combine))
+
+
+def adds_atomically(x: View) -> bool:
+    """Whether atomics are the way to add integers to `x`. The order can't matter, and a GPU is spared a sort."""
+    has_atomics = x.itemsize == 4 or (x.itemsize == 8 and x.device.has("atomics64"))
+    return x.dtype.kind in "iu" and has_atomics and not tuning.of(x.device).walks
 
 
 def update(x: View, key: Any, values: Any, combine: Callable[..., Any]) -> None:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from typing import Any
 
 import numpy as np
 
 from manycore.errors import ArgumentError, ArgumentTypeError
-from manycore.numpy import creation, indexing, searching, shapes
+from manycore.numpy import creation, indexing, shapes
 from manycore.numpy.datatypes import result_type
 from manycore.numpy.functions import as_type, composite, converted, mapped, new, store
 from manycore.numpy.shapes import part
@@ -117,8 +116,9 @@ def _repeat_each(x: Buffer, counts: Buffer, axis: Any) -> Buffer:
     if float(reductions.max(counts, initial=0)) * counts.size >= 2**63:
         raise ArgumentError("the counts of repeat are too large")
     ends = scans.cumsum(counts)
-    places = creation.positions(x, int(ends[-1]) if ends.size else 0)
-    return indexing.take(x, searching.searchsorted(ends, places, "right"), axis)
+    total = int(ends[-1]) if ends.size else 0
+    passed = indexing.tallied(ends, None, total + 1)[:total]  # how many elements' copies end just before each place
+    return indexing.take(x, scans.cumsum(passed, dtype=passed.dtype), axis)
 
 
 def repeat(x: Any, /, repeats: Any, axis: Any = None) -> Any:
@@ -177,9 +177,9 @@ _SOURCES = {"edge": _edge, "wrap": _wrap, "reflect": _reflect, "symmetric": _sym
 def pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Any:
     widths = [_counts("pad", pair) for pair in _pairs("pad_width", pad_width, array.ndim)]
     shape = [length + sum(pair) for length, pair in zip(array.shape, widths, strict=True)]
+    result, inside = new(array, shape), [slice(low, n - high) for (low, high), n in zip(widths, shape, strict=True)]
+    store(result[(*inside, ...)], array)
     if mode == "constant":
-        result = new(array, shape)
-        store(result[(*(slice(low, n - high) for (low, high), n in zip(widths, shape, strict=True)), ...)], array)
         for axis, values in enumerate(_pairs("constant_values", constant_values, array.ndim)):
             store(part(result, axis, 0, widths[axis][0]), values[0])
             store(part(result, axis, shape[axis] - widths[axis][1]), values[1])
@@ -188,13 +188,13 @@ def pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: 
         raise ArgumentError(f"`mode` of pad must be one of {('constant', *_SOURCES)}, not {mode!r}")
     if any(wanted and not length for length, wanted in zip(array.shape, shape, strict=True)):
         raise ArgumentError(f"only a constant can pad an empty axis, and the array has the shape {array.shape}")
-    if not array.ndim or not math.prod(shape):
-        return converted(array, array.dtype) if not array.ndim else new(array, shape)
-    indices = [
-        mapped(_SOURCES[mode], np.int64, creation.positions(array, shape[axis]), widths[axis][0], array.shape[axis])
-        for axis in range(array.ndim)
-    ]
-    return indexing.gather(array, *(x[(..., *[None] * (array.ndim - 1 - n))] for n, x in enumerate(indices)), at=0)
+    for axis in range(array.ndim if result.size else 0):
+        grown, (low, high) = result[(..., *inside[axis + 1 :])], widths[axis]
+        places = mapped(_SOURCES[mode], np.int64, creation.positions(array, shape[axis]), low, array.shape[axis])
+        for start, stop in ((0, low), (shape[axis] - high, shape[axis])):
+            border = indexing.take(part(grown, axis, low, shape[axis] - high), places[start:stop], axis)
+            store(part(grown, axis, start, stop), border)
+    return result
 
 
 @composite("v")

@@ -13,11 +13,12 @@ from manycore import ops
 from manycore.errors import ArgumentError, ValueFault
 from manycore.numpy import elementwise, folds, joining, shapes
 from manycore.numpy.datatypes import floating, real_type
-from manycore.numpy.functions import DType, as_type, composite, mapped, new, number, store
+from manycore.numpy.functions import Call, DType, as_type, composite, mapped, new, number, store
 from manycore.numpy.shapes import part
 from manycore.ops import axes, elements, views
-from manycore.ops.arithmetic import extremes, summed, working_type
+from manycore.ops.arithmetic import summed, working_type
 from manycore.ops.jobs import Buffer, element_type
+from manycore.ops.reduce import folding, reductions, truth
 
 sum, cumsum, min, max, argmin, argmax = ops.sum, ops.cumsum, ops.min, ops.max, ops.argmin, ops.argmax
 
@@ -30,6 +31,13 @@ def _total_type(x: Buffer, dtype: Any) -> DType:
     return summed(x.dtype) if dtype is None else element_type(dtype)
 
 
+def _reduced(name: str, x: Buffer, read: Any, rule: Any, axis: Any, dtype: Any, keepdims: bool, initial: Any) -> Any:
+    """Reduces what `read` gives for each element, with no array between."""
+    with Call(name, x) as job:
+        dtype = np.dtype(dtype)
+        return reductions.reduce(job, reductions.fold_for(rule, dtype, read), axis, dtype, keepdims, initial)
+
+
 def _times(total: Any, x: Any) -> Any:
     return total * x
 
@@ -38,13 +46,15 @@ def _times(total: Any, x: Any) -> Any:
 def prod(x: Any, /, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False) -> Any:
     dtype = _total_type(x, dtype)
     working = working_type(dtype)
-    return as_type(folds.reduce(as_type(x, dtype), _times, working, working.type(1), axis, keepdims), dtype)
+    grouping = folds.grouping_of(np.multiply, working)
+    return as_type(folds.reduce(as_type(x, dtype), _times, working, grouping, working.type(1), axis, keepdims), dtype)
 
 
 @composite("a", totals=True)
 def cumprod(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
     a, axis = axes.along(a, axis)
-    return folds.accumulate(a, _times, _total_type(a, dtype), axis)
+    dtype = _total_type(a, dtype)
+    return folds.accumulate(a, _times, dtype, folds.grouping_of(np.multiply, dtype), axis)
 
 
 def _cumulative(scan: Any, first: int, x: Buffer, axis: Any, dtype: Any, include_initial: bool) -> Buffer:
@@ -73,19 +83,34 @@ def cumulative_prod(
     return _cumulative(cumprod, 1, x, axis, dtype, include_initial)
 
 
+def _is_true(x: Any) -> Any:
+    return x != 0
+
+
+def _truth(name: str, x: Buffer, axis: Any, keepdims: bool, wanted: bool) -> Any:
+    """`any` looks for a true element, and `all` for a false one."""
+    reduced = axes.read_axes(axis, x.ndim)
+    with Call(name, x) as job:
+        if truth.suits(job, x) and len(reduced) == x.ndim and len(axes.runs(x, reduced)) == 1:
+            result = new(x, reductions.shape_without(x.shape, reduced, keepdims), bool)
+            truth.search(job, axes.flat_in_any_order(x), wanted, result.reshape(1))
+            return result
+    return _reduced(name, x, _is_true, folding.greatest if wanted else folding.least, axis, bool, keepdims, not wanted)
+
+
 @composite()
 def all(x: Any, /, axis: Any = None, out: Any = None, keepdims: bool = False) -> Any:
-    return min(as_type(x, bool), axis, None, keepdims, True)
+    return _truth("all", x, axis, keepdims, False)
 
 
 @composite()
 def any(x: Any, /, axis: Any = None, out: Any = None, keepdims: bool = False) -> Any:
-    return max(as_type(x, bool), axis, None, keepdims, False)
+    return _truth("any", x, axis, keepdims, True)
 
 
 @composite()
 def count_nonzero(x: Any, /, axis: Any = None, *, keepdims: bool = False) -> Any:
-    return sum(as_type(x, bool), axis, keepdims=keepdims)
+    return _reduced("count_nonzero", x, _is_true, folding.add, axis, np.int64, keepdims, 0)
 
 
 @composite("a")
@@ -173,7 +198,7 @@ def _correction(ddof: Any, correction: Any) -> Any:
 def _spread(is_root: Any, x: Buffer, axis: Any, dtype: Any, correction: Any, keepdims: bool) -> Buffer:
     dtype = _spread_type(x, dtype)
     working, gives = working_type(dtype), real_type(dtype)
-    squares = mapped(_squared_distance, real_type(working), x, mean(x, axis, working, None, True), None)
+    squares = mapped(_squared_distance, real_type(working), x, mean(x, axis, working, None, True), None, order="K")
     return mapped(_share, gives, sum(squares, axis, keepdims=keepdims), _count(x, axis), correction, is_root, gives)
 
 
@@ -222,17 +247,24 @@ def _replaced(x: Buffer, value: Any) -> Buffer:
     return x if _is_exact(x) else mapped(_instead_of_nan, x.dtype, x, number(value, x.dtype))
 
 
+def _zero_for_nan(x: Any) -> Any:
+    return _instead_of_nan(x, x.dtype.type(0))
+
+
 def _is_present(x: Any) -> Any:
     return ~elements.is_nan(x)
 
 
 def _count_present(x: Buffer, axis: Any, keepdims: bool) -> Buffer:
-    return sum(mapped(_is_present, bool, x), axis, keepdims=keepdims)
+    return _reduced("count", x, _is_present, folding.add, axis, np.int64, keepdims, 0)
 
 
 @composite("a", totals=True)
 def nansum(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False) -> Any:
-    return sum(_replaced(a, 0), axis, dtype, None, keepdims)
+    dtype = _total_type(a, dtype)
+    if _is_exact(a) or not np.can_cast(a.dtype, dtype):
+        return sum(_replaced(a, 0), axis, dtype, None, keepdims)
+    return _reduced("nansum", a, _zero_for_nan, folding.add, axis, dtype, keepdims, 0)
 
 
 @composite("a", totals=True)
@@ -268,7 +300,7 @@ def _nan_spread(is_root: Any, x: Buffer, axis: Any, dtype: Any, ddof: Any, keepd
         return _spread(is_root, x, axis, dtype, ddof, keepdims)
     dtype = _spread_type(x, dtype)
     working, gives = working_type(dtype), real_type(dtype)
-    squares = mapped(_squared_distance, real_type(working), x, nanmean(x, axis, working, None, True), True)
+    squares = mapped(_squared_distance, real_type(working), x, nanmean(x, axis, working, None, True), True, order="K")
     total = sum(squares, axis, keepdims=keepdims)
     return mapped(_nan_share, gives, total, _count_present(x, axis, keepdims), ddof, is_root, gives)
 
@@ -283,15 +315,11 @@ def nanstd(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, ddof: A
     return _nan_spread(True, a, axis, dtype, ddof, keepdims)
 
 
-def _nan_if_none(extreme: Any, count: Any) -> Any:
-    return extreme if count else extreme.dtype.type(np.nan)
-
-
 def _nan_extreme(extreme: Any, x: Buffer, axis: Any, keepdims: bool) -> Buffer:
     if _is_exact(x):
         return extreme(x, axis, keepdims=keepdims)
-    found = extreme(_replaced(x, extremes(x.dtype)[extreme is min]), axis, keepdims=keepdims)
-    return mapped(_nan_if_none, x.dtype, found, _count_present(x, axis, keepdims))
+    name, rule = ("nanmin", folding.least_number) if extreme is min else ("nanmax", folding.greatest_number)
+    return _reduced(name, x, None, rule, axis, x.dtype, keepdims, None)
 
 
 @composite("a")

@@ -13,6 +13,8 @@ from manycore.numpy.functions import as_type, composite, mapped, number, traced
 from manycore.ops import elements
 from manycore.ops.sorting import sorts
 
+_FEW = 64  # elements, which are sooner all compared than searched
+
 
 def _where(condition: Any, x1: Any, x2: Any, dtype: Any) -> Any:
     first, second = dtype.type(x1), dtype.type(x2)
@@ -27,7 +29,7 @@ def where(condition: Any, x1: Any = ..., x2: Any = ..., /) -> Any:
     if any(each is None or each is ... for each in (condition, x1, x2)):
         raise ArgumentError("where needs two arrays or numbers to choose between, or none")
     dtype = result_type(x1, x2)
-    return mapped(_where, dtype, condition, number(x1, dtype), number(x2, dtype), dtype)
+    return mapped(_where, dtype, condition, number(x1, dtype), number(x2, dtype), dtype, order="K")
 
 
 def count_before(line: Any, value: Any) -> Any:
@@ -58,12 +60,23 @@ def searchsorted(x1: Any, x2: Any, /, side: str = "left", sorter: Any = None) ->
     return mapped(search, np.int64, as_type(line, dtype), as_type(x2, dtype), cores=(1,))
 
 
-def _isin(line: Any, x: Any, invert: Any) -> Any:
+def _is_among_few(line: Any, value: Any) -> Any:
+    is_found = np.False_
+    for each in line:
+        is_found |= each == value
+    return is_found
+
+
+def _is_among_sorted(line: Any, value: Any) -> Any:
+    place = count_before(line, value)
+    return place < len(line) and line[place] == value
+
+
+def _isin(line: Any, x: Any, invert: Any, is_among: Any) -> Any:
     if line.dtype.kind == "u" and x.dtype.kind == "i" and x < 0:
         return invert
     value = line.dtype.type(x)
-    place = count_before(line, value)
-    is_found = place < len(line) and line[place] == value
+    is_found = is_among(line, value)
     if line.dtype.kind == "i" and x.dtype.kind == "u":
         is_found = is_found and value >= 0
     return bool(is_found) != invert
@@ -75,7 +88,9 @@ def isin(x1: Any, x2: Any, /, assume_unique: bool = False, invert: bool = False)
     dtype = result_type(x1, x2)
     if dtype.kind == "f" and x1.dtype.kind in "iu" and x2.dtype.kind in "iu":
         dtype = np.dtype(f"{x2.dtype.kind}8")
-    return mapped(_isin, bool, sorts.sort(as_type(x2, dtype), None), x1, bool(invert), cores=(1,))
+    line, is_short = as_type(x2, dtype).reshape(-1), x2.size <= _FEW
+    line, is_among = (line, _is_among_few) if is_short else (sorts.sort(line), _is_among_sorted)
+    return mapped(_isin, bool, line, x1, bool(invert), is_among, cores=(1,))
 
 
 def _on_line(x: Any, x0: Any, x1: Any, y0: Any, y1: Any) -> Any:

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from manycore import ops
+from manycore import ops, settings
 from manycore.errors import ArgumentError, ArgumentTypeError, ValueFault
 from manycore.numpy import elementwise, indexing, joining, reductions, searching, shapes
 from manycore.numpy.datatypes import floating, result_type
 from manycore.numpy.functions import as_type, composite, converted, mapped, new, store, traced
-from manycore.ops import axes, elements
+from manycore.ops import axes, elements, tuning
 from manycore.ops.arithmetic import working_type
 from manycore.ops.elementwise.mapping import is_number, is_weak
 from manycore.ops.jobs import Buffer
@@ -119,13 +119,17 @@ def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Any:
         raise ArgumentError(f"bincount needs one axis, and weights of its length. The shape is {x.shape}")
     if (x.size and x.dtype.kind not in "biu") or (weights is not None and weights.dtype.kind == "c"):
         raise ArgumentTypeError(f"bincount counts integers, with real weights, and the array holds {x.dtype}")
-    x = as_type(x, np.int64)
-    if minlength < 0 or int(ops.min(x, initial=0)) < 0:
+    x = x if x.dtype.kind in "iu" else as_type(x, np.int64)
+    most = int(ops.max(x.view(f"u{x.itemsize}"))) if x.size else -1  # a negative number reads as a large one
+    if minlength < 0 or most > min(np.iinfo(x.dtype).max, 2**63 - 1):
         raise ArgumentError("bincount takes no negative number")
-    length = max(int(ops.max(x, initial=-1)) + 1, minlength)
-    counts = store(new(x, (length,), np.int64 if weights is None or not x.size else np.float64), 0)
-    elementwise.add.at(counts, x, 1 if weights is None else weights)
-    return counts
+    length = max(most + 1, minlength)
+    if weights is None or not x.size:
+        return indexing.tallied(x, None, length, np.dtype(np.int64))
+    if tuning.of(x.device).walks or settings.deterministic:
+        elementwise.add.at(sums := store(new(x, (length,), np.float64), 0), x, weights)
+        return sums
+    return indexing.tallied(x, as_type(weights, np.float64), length, np.dtype(np.float64))
 
 
 # Quantiles

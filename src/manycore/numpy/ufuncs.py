@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from manycore import dtypes
+from manycore import dtypes, lang
 from manycore.errors import ArgumentError, ArgumentTypeError
 from manycore.numpy import folds, indexing, shapes
 from manycore.numpy.creation import asarray
@@ -143,7 +143,9 @@ class Ufunc(Function):
         """`a[indices] = f(a[indices], b)`, in which an element that is named twice is updated twice, in order."""
         with _on_device(f"{self.__name__}.at", a) as target:
             values = runtime.converted(b, None)[()] if is_number(b) else asarray(b, device=target.device)
-            indexing.update(target, indices, values, self._combiner(target, values)[0])
+            combine, gives = self._combiner(target, values)
+            is_atomic = self._ufunc is np.add and gives.kind in "iu" and indexing.adds_atomically(target)
+            indexing.update(target, indices, values, lang.atomic_add if is_atomic else combine)
 
     def outer(self, a: Any, b: Any, /, **keywords: Any) -> Any:
         first, second = (shapes.reshape(x, shapes.shape(x)) for x in (a, b))  # so that no number is weak
@@ -165,10 +167,11 @@ class Ufunc(Function):
         combine, gives = self._folder(array, dtype, out)
         identity = self.identity
         start = None if identity is None else np.array(identity).astype(gives)[()]
-        return folds.reduce(array, combine, gives, start, axis, keepdims, out)
+        return folds.reduce(array, combine, gives, folds.grouping_of(self._ufunc, gives), start, axis, keepdims, out)
 
     def _accumulate(self, array: Any, axis: int = 0, dtype: Any = None, out: Any = None) -> Any:
-        return folds.accumulate(array, *self._folder(array, dtype, out), axis, out)
+        combine, gives = self._folder(array, dtype, out)
+        return folds.accumulate(array, combine, gives, folds.grouping_of(self._ufunc, gives), axis, out)
 
     # Each has traces of its own, since no function can be part of a trace's key.
     reduce = functools.cached_property(lambda self: Function(self._reduce))

@@ -64,7 +64,7 @@ def _continues(array: Buffer, outer: int, inner: int) -> bool:
     return bool(array.strides[outer] == array.strides[inner] * array.shape[inner])
 
 
-def _is_run(array: Buffer, axes: Sequence[int]) -> bool:
+def is_run(array: Buffer, axes: Sequence[int]) -> bool:
     """Whether a view can have one axis in place of these."""
     long = [axis for axis in axes if array.shape[axis] > 1]
     return all(_continues(array, *pair) for pair in itertools.pairwise(long))
@@ -88,7 +88,7 @@ def lines(array: Buffer, axes: Sequence[int], split: int | None = None) -> Buffe
     """
     kept = [axis for axis in range(array.ndim) if axis not in axes]
     if split is None:
-        splits = (split for split in range(len(kept)) if _is_run(array, kept[:split]) and _is_run(array, kept[split:]))
+        splits = (split for split in range(len(kept)) if is_run(array, kept[:split]) and is_run(array, kept[split:]))
         split = next(splits, 0)
     shape = [math.prod(array.shape[axis] for axis in part) for part in (kept[:split], kept[split:], axes)]
     return array.transpose((*kept, *axes)).reshape(shape)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -18,8 +19,11 @@ from manycore.ops.elementwise.kernels import Form
 from manycore.ops.jobs import Buffer, Job
 from manycore.runtime import internal as runtime
 from manycore.runtime.internal import Axes, Layout, layout
+from manycore.runtime.traces.shortcuts import SMALL
 
 _OWN_KERNEL = unchecked(kernels.map_elements)
+THIN = 4  # elements, up to which a row leaves most lanes idle
+_TALL = 2**10
 
 
 class Rule(NamedTuple):
@@ -45,6 +49,8 @@ def is_number(value: object) -> bool:
 
 class Mapping(Job):
     """An elementwise job. Its operands are named, for errors. Those that are no array or number pass whole."""
+
+    keeps_order = False  # whether a new result is laid out like the operands, as NumPy's is, and not in C order
 
     def __init__(self, name: str, operands: dict[str, Any], outs: Sequence[Any], device: Any = None) -> None:
         for key, value in operands.items():
@@ -96,7 +102,29 @@ class Mapping(Job):
         return [part.finish(target) for part, target in zip(parts, targets, strict=True)]
 
     def target(self, part: Job, shape: Axes, dtype: DType, in_place: int) -> Buffer:
-        return views.target(part, shape, dtype, in_place)
+        order = _shared_order(self.given, shape) if self.keeps_order and part.out is None else None
+        if order is None:
+            return views.target(part, shape, dtype, in_place)
+        return part.result(tuple(shape[axis] for axis in order), dtype).transpose(*map(order.index, range(len(shape))))
+
+
+def _shared_order(arrays: Sequence[Buffer], shape: Axes) -> list[int] | None:
+    """The axes in the order of memory, if that isn't C order and is the same in all arrays that aren't broadcast.
+
+    A small result is always in C order, like those that the shortcuts give.
+    """
+    if len(shape) < 2 or math.prod(shape) <= SMALL:
+        return None
+    orders = []
+    for array in arrays:
+        long = [axis for axis in range(len(shape)) if shape[axis] > 1]
+        if array.ndim == len(shape) and all(array.shape[axis] > 1 and array.strides[axis] for axis in long):
+            steps = [abs(stride) for stride in array.strides]
+            if all(steps[outer] >= steps[inner] for outer, inner in itertools.pairwise(long)):
+                return None
+            moved = iter(sorted(long, key=lambda axis: -steps[axis]))
+            orders.append([next(moved) if axis in long else axis for axis in range(len(shape))])
+    return orders[0] if orders and all(order == orders[0] for order in orders) else None
 
 
 def _outer(array: Buffer, core: Sequence[Any]) -> Axes:
@@ -116,6 +144,8 @@ def launch(job: Job, rule: Rule, results: Sequence[Buffer], operands: Sequence[A
     whole = {n: runtime.place_of(value) for n, value in enumerate(values) if isinstance(value, runtime.BUFFERS)}
     cuts = {n: len(place.shape) - len(cores[n]) for n, place in whole.items()}
     outer = coalesced(*(Layout(at, shape[: cuts[n]], steps[: cuts[n]]) for n, (at, shape, steps) in whole.items()))
+    if job.tuning.walks and len(shape := outer[0].shape) == 2 and shape[1] <= THIN and shape[0] >= _TALL:
+        outer = [layout.transposed(place, (1, 0)) for place in outer]
     for (n, old), (address, shape, strides) in zip(whole.items(), outer, strict=True):
         if n >= len(results) and shape[-1] > 1 and not strides[-1]:
             shape, strides = shape[:-1], strides[:-1]

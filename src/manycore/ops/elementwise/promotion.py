@@ -40,6 +40,8 @@ def converting(function: Callable[..., Any], count: int, working_dtype: DType | 
 class Promoting(Mapping):
     """It refuses types whose NumPy letter is not among `kinds`."""
 
+    keeps_order = True
+
     def __init__(self, name: str, kinds: str, out: Any, **operands: Any) -> None:
         for key, operand in operands.items():
             if operand is None and key not in ("min", "max"):

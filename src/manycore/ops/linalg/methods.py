@@ -5,12 +5,15 @@ from __future__ import annotations
 from typing import Any
 
 from manycore import lang, settings
+from manycore.ops import views
 from manycore.ops.jobs import Job
-from manycore.ops.linalg import autotuning, cpu_products, gpu_products, long_sums
+from manycore.ops.linalg import autotuning, cpu_products, gpu_products, long_sums, operands
 from manycore.ops.linalg.product import Method, Product
 from manycore.ops.linalg.steps import LANES, add_product, fused, pick, store
+from manycore.ops.tuning import pieces
 
 _SHALLOW = 8
+_LEAST_MIRRORED_DEPTH = 128
 _MOST_SLICED_ROWS = 32
 
 
@@ -55,10 +58,29 @@ def _for_cpus(product: Product) -> list[Method]:
     return found
 
 
+def _is_worth_mirroring(product: Product) -> bool:
+    """Whether it is a large product of a matrix and its own transpose."""
+    is_large = product.rows >= 4 * cpu_products.GANG and product.depth >= _LEAST_MIRRORED_DEPTH
+    is_plain = product.unfolding is None and product.c is None
+    return is_large and is_plain and views.are_same_elements(product.a, operands.transposed(product.b))
+
+
+def _by_halves(job: Job, product: Product) -> None:
+    """The result is symmetric, so its lower left quarter is a copy."""
+    a, b, _, out = product[:4]
+    half = pieces(product.rows, 2 * cpu_products.GANG) * cpu_products.GANG
+    first, second = slice(None, half), slice(half, None)
+    for rows, columns in ((first, first), (first, second), (second, second)):
+        multiply(job, product._replace(a=a[..., rows, :], b=b[..., columns], out=out[..., rows, columns]))
+    operands.copy_into(job, out[..., second, first], operands.transposed(out[..., first, second]))
+
+
 def multiply(job: Job, product: Product, library: Method | None = None) -> None:
     """Chooses a method and computes the product. Without `autotune`, a library that is given is used."""
     if library is None and long_sums.should_cut(job, product):
         return long_sums.in_pieces(job, product, multiply)
+    if library is None and job.tuning.walks and _is_worth_mirroring(product):
+        return _by_halves(job, product)
     # Lanes run along the columns, so a product with few of those is turned.
     is_turned = product.unfolding is None and product.columns < min(product.rows, LANES // 2)
     turned = product.transposed() if is_turned else product

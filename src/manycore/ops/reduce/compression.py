@@ -9,13 +9,17 @@ import numpy as np
 
 from manycore import lang
 from manycore.errors import ArgumentError, BadIndexError
-from manycore.ops import axes
+from manycore.lang.intrinsics import never_negative
+from manycore.ops import axes, views
 from manycore.ops.elements import unchecked
 from manycore.ops.jobs import Buffer, Job
 from manycore.ops.reduce import folding, scans
 from manycore.ops.reduce.folding import Reduction
 from manycore.ops.registry import portable
 from manycore.ops.tuning import pieces
+
+_BLOCK = 64  # flags that make one word of bits
+_FEW_FLAGS = 2**12
 
 
 @portable
@@ -62,22 +66,61 @@ def total(ends: Buffer | None) -> int:
 
 def keep_flagged(job: Job, flags: Buffer, ends: Buffer, values: Buffer | None, out: Buffer) -> None:
     """Sets `out` to the flagged values, or to the flags' places if there are no values."""
-    kernel, size = (keep_in_turn, 1) if job.tuning.walks else (keep_by_groups, job.tuning.group)
-    job.launch(kernel, flags, values, ends, out, _span(job), grid=ends.size * size, group=size)
+    if job.tuning.walks:
+        job.launch(keep_in_turn, flags, _words_of(flags), values, ends, out, _span(job), grid=ends.size, group=1)
+    else:
+        size = job.tuning.group
+        job.launch(keep_by_groups, flags, values, ends, out, _span(job), grid=ends.size * size, group=size)
+
+
+def _words_of(flags: Buffer) -> Buffer | None:
+    """A row of eight words for each whole block of flags, if they are dense and aligned."""
+    blocks = flags.size // _BLOCK
+    words = views.as_words([flags[: blocks * _BLOCK]], 8) if flags.size >= _FEW_FLAGS else None
+    return None if words is None else words[0].reshape(blocks, 8)
+
+
+def _bits_of(block: Any) -> Any:
+    """A bit for each of the 64 bytes that isn't zero."""
+    words = block[0], block[1], block[2], block[3], block[4], block[5], block[6], block[7]
+    bits, low = np.uint64(0), np.uint64(0x7F7F_7F7F_7F7F_7F7F)
+    if words[0] | words[1] | words[2] | words[3] | words[4] | words[5] | words[6] | words[7]:
+        for n, word in enumerate(words):
+            tops = ((word & low) + low | word) & ~low
+            bits |= tops * np.uint64(0x0002_0408_1020_4081) >> np.uint64(56) << np.uint64(8 * n)
+    return bits
 
 
 @unchecked
-def keep_in_turn(flags: Any, values: Any, ends: Any, out: Any, span: lang.Const[int]) -> None:
-    """Every place is noted, and then overwritten unless it is flagged, so no branch depends on the flags."""
+def keep_in_turn(flags: Any, words: Any, values: Any, ends: Any, out: Any, span: lang.Const[int]) -> None:
+    """No branch depends on a single flag."""
     piece = lang.group_id(0)
-    first, filled = piece * span, ends[piece - 1] if piece else np.int64(0)
-    places, count = lang.shared(span, np.uint16), np.uint32(0)
-    for k, flag in enumerate(flags[first : first + span]):
-        places[count] = k
-        count += np.uint32(flag)
-    share, rest = out[filled:], None if values is None else values[first:]
-    for k in range(count):
-        share[k] = first + int(places[k]) if rest is None else rest[places[k]]
+    at, filled = piece * span, ends[piece - 1] if piece else np.int64(0)
+
+    def keep(to: Any, place: Any) -> None:
+        out[never_negative(np.int64(to))] = place if values is None else values[never_negative(np.int64(place))]
+
+    if ends[piece] == filled:
+        return
+    if words is not None:
+        for block in words[at // _BLOCK : (at + span) // _BLOCK]:
+            bits = _bits_of(block)
+            count = int(bits.bit_count())
+            if count == _BLOCK:
+                for k in range(_BLOCK):
+                    keep(filled + k, at + k)
+            else:
+                for k in range(count):
+                    keep(filled + k, at + int((~bits & bits - np.uint64(1)).bit_count()))
+                    bits &= bits - np.uint64(1)
+            at, filled = at + _BLOCK, filled + count
+    # Every other place is noted, and then overwritten unless it is flagged.
+    places, noted = lang.shared(span, np.uint16), np.uint32(0)
+    for k, flag in enumerate(flags[at : (piece + 1) * span]):
+        places[noted] = k
+        noted += np.uint32(flag)
+    for k in range(noted):
+        keep(filled + k, at + int(places[k]))
 
 
 @unchecked

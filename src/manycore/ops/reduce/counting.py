@@ -34,6 +34,13 @@ class Ruler(NamedTuple):
     doubt: Any
 
 
+class Numbered(NamedTuple):
+    """Bins for integers that are known to be the numbers of bins."""
+
+    def find(self, element: Any) -> Any:
+        return never_negative(np.int64(element))
+
+
 class Bins(NamedTuple):
     edges: Any
     first: Any  # these two, like the edges, have the type in which elements are compared
@@ -94,7 +101,7 @@ def _weight(weights: Any, part: str, i: int, dtype: Any) -> Any:
 
 
 @unchecked
-def count_directly(values: Any, weights: Any, part: str, bins: Bins, totals: Any) -> None:
+def count_directly(values: Any, weights: Any, part: str, bins: Any, totals: Any) -> None:
     i = lang.global_id(0)
     found = bins.find(values[i])
     if found < len(totals):
@@ -106,7 +113,7 @@ def count_by_groups(
     values: Any,
     weights: Any,
     part: str,
-    bins: Bins,
+    bins: Any,
     totals: Any,
     span: int,
     capacity: lang.Const[int],
@@ -135,7 +142,7 @@ def count_by_groups(
 
 
 @unchecked
-def count_by_items(values: Any, weights: Any, part: str, bins: Bins, tallies: Any, excesses: Any, first: int) -> None:
+def count_by_items(values: Any, weights: Any, part: str, bins: Any, tallies: Any, excesses: Any, first: int) -> None:
     """Each item has a column of tallies. `excesses`, unless None, makes the sums Kahan's."""
     me, items = lang.global_id(0), lang.grid_size(0)
     for i in range(first + me, min(first + items * _ITERATIONS_PER_LAUNCH, len(values)), items):
@@ -169,14 +176,26 @@ def count(job: Job, values: Buffer, weights: Buffer | None, edges: Any, limits: 
         edges = np.ascontiguousarray(edges, common)
         reached = job.constant(edges) if runtime.recording.current() else job.reach(edges)
         bins = Bins(reached, edges[0], edges[-1], _ruler(edges), limits)
-        has_atomics = dtype == np.int32 or (dtype.itemsize == 8 and job.device.has("atomics64"))
         for number, part in enumerate(parts):
-            (_launch if has_atomics else _launch_without_atomics)(job, values, weights, part, bins, totals[:, number])
+            _add_up(job, values, weights, part, bins, totals[:, number])
     return (totals.view(np.promote_types(dtype, np.complex64)) if len(parts) == 2 else totals)[:, 0]
 
 
+def count_numbers(job: Job, numbers: Buffer, weights: Buffer | None, slots: int) -> Buffer:
+    """Like `count`, for integers in `range(slots)` and real weights."""
+    totals = job.zeros(slots, _total_type(job, numbers.size, weights))
+    if numbers.size:
+        _add_up(job, numbers, weights, "real", Numbered(), totals)
+    return totals
+
+
+def _add_up(job: Job, values: Buffer, weights: Buffer | None, part: str, bins: Any, totals: Buffer) -> None:
+    has_atomics = totals.dtype == np.int32 or (totals.itemsize == 8 and job.device.has("atomics64"))
+    (_launch if has_atomics else _launch_without_atomics)(job, values, weights, part, bins, totals)
+
+
 def _launch_without_atomics(
-    job: Job, values: Buffer, weights: Buffer | None, part: str, bins: Bins, totals: Buffer
+    job: Job, values: Buffer, weights: Buffer | None, part: str, bins: Any, totals: Buffer
 ) -> None:
     """Counts in a tally for each item, on a device without 64-bit atomics. Those in float32 would stop at 2**24."""
     worthwhile = max(job.tuning.group, values.size // totals.size)  # more would have more tallies than elements
@@ -188,7 +207,7 @@ def _launch_without_atomics(
     unwrap(reductions.sum)(tallies, axis=1, out=totals)
 
 
-def _launch(job: Job, values: Buffer, weights: Buffer | None, part: str, bins: Bins, totals: Buffer) -> None:
+def _launch(job: Job, values: Buffer, weights: Buffer | None, part: str, bins: Any, totals: Buffer) -> None:
     tuning = job.tuning
     capacity = max(_FEWEST_SHARED_BINS, 1 << (totals.size - 1).bit_length())
     if (capacity + 1) * (4 if weights is None else totals.itemsize) > tuning.shared_bytes:

@@ -31,13 +31,24 @@ def least(best: Any, where: Any, x: Any, place: Any) -> Any:
     return (x, place) if (is_less(x, best) | is_nan(x)) & ~is_nan(best) else (best, where)
 
 
+def greatest_number(best: Any, where: Any, x: Any, place: Any) -> Any:
+    """Passes over NaN."""
+    return (x, place) if (is_less(best, x) & ~is_nan(x)) | is_nan(best) else (best, where)
+
+
+def least_number(best: Any, where: Any, x: Any, place: Any) -> Any:
+    return (x, place) if (is_less(x, best) & ~is_nan(x)) | is_nan(best) else (best, where)
+
+
 class Reduction(NamedTuple):
     rule: Callable[..., Any]
     neutral: Any  # a NumPy scalar that changes no total, of the type to compute in
     initial: Any  # of the same type; it comes before each piece
+    read: Callable[..., Any] | None = None  # what counts in place of an element
 
     def take(self, total: Any, where: Any, line: Any, place: Any) -> Any:
-        return self.rule(total, where, self.neutral.dtype.type(line[place]), np.int32(place))
+        element = line[place] if self.read is None else self.read(line[place])
+        return self.rule(total, where, self.neutral.dtype.type(element), np.int32(place))
 
     def finish(self, total: Any) -> Any:
         return self.rule(self.initial, 0, total, 0)[0]
@@ -129,4 +140,4 @@ def reduce(job: Job, lines: Buffer, fold: Reduction, out: Buffer, wants_place: b
             job.launch(fold_by_groups, *arrays, level, spacing, span, grid=grid, group=(1, 1, size))
         if is_last:
             return
-        lines, places, spacing = totals, winners, spacing * span
+        lines, places, spacing, fold = totals, winners, spacing * span, fold._replace(read=None)

@@ -34,7 +34,7 @@ def sum(
     """`np.sum`. Floats are added in a tree, in an order that the device, the shape and the strides decide."""
     with Job("sum", a, optional=None if where is True else where, out=out) as job:
         dtype = arithmetic.sum_type(job, job.given[0].dtype, dtype)
-        return _reduce(job, folding.add, axis, dtype, keepdims, 0 if initial is None else initial)
+        return reduce(job, fold_for(folding.add, dtype), axis, dtype, keepdims, 0 if initial is None else initial)
 
 
 @traceable
@@ -43,7 +43,8 @@ def min(
 ) -> Any:
     """`np.min`. A NaN wins."""
     with Job("min", a, optional=None if where is True else where, out=out) as job:
-        return _reduce(job, folding.least, axis, arithmetic.result_type(job, job.given[0].dtype), keepdims, initial)
+        dtype = arithmetic.result_type(job, job.given[0].dtype)
+        return reduce(job, fold_for(folding.least, dtype), axis, dtype, keepdims, initial)
 
 
 @traceable
@@ -52,7 +53,8 @@ def max(
 ) -> Any:
     """`np.max`. A NaN wins."""
     with Job("max", a, optional=None if where is True else where, out=out) as job:
-        return _reduce(job, folding.greatest, axis, arithmetic.result_type(job, job.given[0].dtype), keepdims, initial)
+        dtype = arithmetic.result_type(job, job.given[0].dtype)
+        return reduce(job, fold_for(folding.greatest, dtype), axis, dtype, keepdims, initial)
 
 
 @traceable
@@ -69,10 +71,16 @@ def argmax(a: Any, axis: Any = None, out: Any = None, *, keepdims: bool = False)
         return _locate(job, folding.greatest, axis, keepdims)
 
 
-def _fold(rule: Rule, dtype: DType) -> Reduction:
+def fold_for(rule: Rule, dtype: DType, read: Any = None) -> Reduction:
     working = arithmetic.working_type(dtype)
-    neutral = arithmetic.zero(working) if rule is folding.add else arithmetic.extremes(working)[rule is folding.least]
-    return Reduction(rule, neutral, neutral)
+    if rule is folding.add:
+        neutral = arithmetic.zero(working)
+    elif rule in (folding.least, folding.greatest):
+        neutral = arithmetic.extremes(working)[rule is folding.least]
+        neutral = np.uint8(neutral) if dtype.kind == "b" else neutral  # vectors of bools are masks, which are slower
+    else:
+        neutral = working.type(np.nan)
+    return Reduction(rule, neutral, neutral, read)
 
 
 def shape_without(shape: tuple[int, ...], reduced: list[int], keepdims: bool) -> tuple[int, ...]:
@@ -85,7 +93,7 @@ def _require_elements(job: Job, reduced: list[int], hint: str = "") -> None:
         raise ArgumentError(f"{job.name} has no result for an empty axis, and the array has the shape {shape}{hint}")
 
 
-def _read_initial(name: str, initial: Any, dtype: DType) -> Any:
+def _read_initial(name: str, initial: Any, dtype: DType, working: DType) -> Any:
     """Reads `initial` as a number of the type to compute in."""
     need = f"`initial` of {name} must be one number that {dtype} can hold"
     try:
@@ -94,7 +102,7 @@ def _read_initial(name: str, initial: Any, dtype: DType) -> Any:
         raise type(error)(f"{need}: {error}") from None
     if number.ndim:
         raise ArgumentError(f"{need}, but has the shape {number.shape}")
-    return arithmetic.working_type(dtype).type(number[()])
+    return working.type(number[()])
 
 
 def _masked(job: Job, array: Buffer, mask: Any, neutral: Any) -> Buffer:
@@ -105,21 +113,22 @@ def _masked(job: Job, array: Buffer, mask: Any, neutral: Any) -> Buffer:
     return copy
 
 
-def _reduce(job: Job, rule: Rule, axis: Any, dtype: DType, keepdims: bool, initial: Any) -> Any:
+def reduce(job: Job, fold: Reduction, axis: Any, dtype: DType, keepdims: bool, initial: Any) -> Any:
+    """Reduces the job's array in a tree, in any order. A fold that has a `read` takes no mask."""
     (array,), mask = job.given, job.optional
-    reduced, fold = axes.read_axes(axis, array.ndim), _fold(rule, dtype)
+    reduced = axes.read_axes(axis, array.ndim)
     if mask is not None and (mask.dtype != np.bool_ or mask.ndim > array.ndim):
         raise ArgumentError(
             f"`where` must be bools that broadcast to the shape {array.shape}, not {mask.dtype} of shape {mask.shape}"
         )
     if initial is not None:
-        fold = fold._replace(initial=runtime.compute(_read_initial, job.name, initial, dtype))
+        fold = fold._replace(initial=runtime.compute(_read_initial, job.name, initial, dtype, fold.neutral.dtype))
     elif mask is not None:
         raise ArgumentError(f"{job.name} needs `initial` with `where`, which may leave it no element")
     else:
         _require_elements(job, reduced, ". Give it `initial`")
     result = job.result(shape_without(array.shape, reduced, keepdims), dtype)
-    array = arithmetic.readable_as(job, job.reach(array), dtype)
+    array = job.reach(array) if fold.read else arithmetic.readable_as(job, job.reach(array), dtype)
     if mask is not None:
         array = _masked(job, array, mask, fold.neutral)
     if not array.size:
@@ -130,8 +139,8 @@ def _reduce(job: Job, rule: Rule, axis: Any, dtype: DType, keepdims: bool, initi
     while len(runs := axes.runs(array, reduced)) > 1:
         run = builtins.max(runs, key=lambda run: math.prod(array.shape[axis] for axis in run))
         partial = job.scratch(shape_without(array.shape, run, keepdims=True), fold.neutral.dtype)
-        folding.reduce(job, axes.lines(array, run), _fold(rule, dtype), partial)
-        array = partial
+        folding.reduce(job, axes.lines(array, run), fold._replace(initial=fold.neutral), partial)
+        array, fold = partial, fold._replace(read=None)
     folding.reduce(job, axes.lines(array, runs[0] if runs else []), fold, result)
     return job.finish(result)
 
@@ -144,5 +153,6 @@ def _locate(job: Job, rule: Rule, axis: Any, keepdims: bool) -> Any:
     _require_elements(job, reduced)
     result = job.indices(shape_without(array.shape, reduced, keepdims), math.prod(array.shape[n] for n in reduced))
     if array.size:
-        folding.reduce(job, axes.lines(job.reach(array), reduced), _fold(rule, array.dtype), result, wants_place=True)
+        lines = axes.lines(job.reach(array), reduced)
+        folding.reduce(job, lines, fold_for(rule, array.dtype), result, wants_place=True)
     return job.finish(result)
