@@ -17,6 +17,10 @@ class Call(NamedTuple):
         found = re.search(r"xp\.([\w.]+)\(", self.text)
         return found[1] if found else "indexing"
 
+    @property
+    def is_cubic(self) -> bool:
+        return self.name in ("cov", "corrcoef") or self.text == "xp.matmul(m, m)"
+
     def suits(self, layout: Layout) -> bool:
         """Whether a layout means anything to this call that the plain sizes don't."""
         if layout.dtype == "float32" and len(layout.shape) == 1 and not layout.view:
@@ -26,6 +30,8 @@ class Call(NamedTuple):
             return False
         if layout.dtype[0] == "i":
             return self.family != "maths" and bool(names & {"x", "i"})
+        if layout.dtype == "float16" and self.is_cubic:
+            return False  # NumPy takes seconds
         if layout.dtype != "float32":
             return bool(names & {"x", "gaps", "near_one", "over_one", "z", "m", "zm"})
         if layout.view:
@@ -71,12 +77,17 @@ _TABLE = {
         astype (x, xp.float64) | x.to(xp.float64, copy=True)
         astype (x, xp.float16) | x.to(xp.float16, copy=True)
         tril triu (m)
+        logspace (0, 1, size) | xp.logspace(0, 1, size, dtype=xp.float64)
+        indices ((side, side))
+        fromfunction (xp.add, (side, side))
+        tril_indices triu_indices (side) | tuple(xp.@(side, side))
         diag (v)
         meshgrid (v, v) | [each.contiguous() for each in xp.meshgrid(v, v, indexing="xy")]
     """,
     "joining": """
         concat stack ((x, y), axis)
-        column_stack hstack vstack ((x, y))
+        column_stack dstack hstack vstack ((x, y))
+        append (x, y) | xp.cat((x, y))
         roll (x, 3, axis)
         tile (x, (2,))
         repeat (x, 2, axis) | xp.repeat_interleave(x, 2, axis)
@@ -102,9 +113,14 @@ _TABLE = {
         allclose (x, x)
         array_equal (x, x)
         trace (m)
+        average (x, axis, y)
+        gradient (x, axis=axis) | xp.gradient(x, dim=axis)[0]
+        trapezoid (x, axis=axis)
     """,
     "searching": """
         nonzero (b) | xp.nonzero(b, as_tuple=True)
+        argwhere (b)
+        unravel_index (places, (side, side))
         flatnonzero (b) | xp.nonzero(b.ravel())[:, 0]
         compress (keep, x, axis) | x[(slice(None),) * axis + (keep,)]
         take (x, places, axis) | xp.index_select(x, axis, places)
@@ -119,6 +135,8 @@ _TABLE = {
     """,
     "indexing": """
         = x[b]
+        = (t := y + 0, xp.copyto(t, x, where=b))[0]
+        = (t := m + 0, xp.fill_diagonal(t, 1))[0] | (m + 0).fill_diagonal_(1)
         = x[places]
         = assigned(y, b, 1)
         = assigned(y, places, x)
@@ -150,7 +168,10 @@ _TABLE = {
         vdot (x, y)
         vdot (z, z)
         vecdot (x, y, axis=axis) | xp.linalg.vecdot(x, y, dim=axis)
-        outer (v, v)
+        outer kron (v, v)
+        cov corrcoef (m)
+        convolve correlate (x, v[:32])
+        polyval (v[:4], x)
         cross (xyz, uvw) | xp.linalg.cross(xyz, uvw)
         tensordot (m, m)
         einsum ("ij,ij->i", m, m)
@@ -187,14 +208,17 @@ _TABLE = {
         broadcast_shapes ((side, 1), (side,))
         expand_dims (x, 0) | x.unsqueeze(0)
         flip (x)
+        fliplr flipud rot90 (m)
+        ix_ (bins, bins)
         reshape (x, (side, side))
-        split (x, 2) | xp.chunk(x, 2)
+        split array_split (x, 2) | xp.chunk(x, 2)
         unstack (m[:4]) | m[:4].unbind()
     """,
 }
 
-# They take no array's elements, or only ask about types.
-UNTIMED = {"can_cast", "finfo", "iinfo", "isdtype", "result_type"}
+# They only ask about types, or leave the device.
+UNTIMED = {"asnumpy", "can_cast", "finfo", "iinfo", "iscomplexobj", "isdtype", "isscalar", "issubdtype"}
+UNTIMED |= {"promote_types", "result_type"}
 
 
 def _read(family: str, line: str) -> Iterator[Call]:

@@ -13,7 +13,7 @@ _NOTICEABLE = 2**20  # bytes
 
 
 def _is_linear(call: Call) -> bool:
-    return call.family not in ("views", "linalg") and call.text != "xp.matmul(m, m)"
+    return call.family not in ("views", "linalg") and not call.is_cubic
 
 
 def _held() -> int:

@@ -12,6 +12,7 @@ from manycore import lang
 from manycore.errors import ArgumentError, ArgumentTypeError
 from manycore.numpy.datatypes import dtype_of, floating, result_type
 from manycore.numpy.functions import Call, composite, converted, mapped, new, number, traced
+from manycore.numpy.shapes import open_diagonal
 from manycore.ops import elements, views
 from manycore.ops.arithmetic import working_type
 from manycore.ops.elementwise.mapping import is_number
@@ -222,9 +223,7 @@ def linspace(
 
 @traced
 def _with_ones(out: Buffer, k: int) -> Buffer:
-    corner = out[max(-k, 0) :, max(k, 0) :]
-    address, shape, (down, right) = runtime.place_of(corner)
-    store(runtime.viewed(out, runtime.Layout(address, (min(shape),), (down + right,))), 1)
+    store(open_diagonal(out, k), 1)
     return out
 
 

@@ -19,11 +19,11 @@ from manycore.ops.elementwise.kernels import Form
 from manycore.ops.jobs import Buffer, Job
 from manycore.runtime import internal as runtime
 from manycore.runtime.internal import Axes, Layout, layout
-from manycore.runtime.traces.shortcuts import SMALL
 
 _OWN_KERNEL = unchecked(kernels.map_elements)
 THIN = 4  # elements, up to which a row leaves most lanes idle
 _TALL = 2**10
+_SMALL = 2**12  # elements of a result
 
 
 class Rule(NamedTuple):
@@ -113,7 +113,7 @@ def _shared_order(arrays: Sequence[Buffer], shape: Axes) -> list[int] | None:
 
     A small result is always in C order, like those that the shortcuts give.
     """
-    if len(shape) < 2 or math.prod(shape) <= SMALL:
+    if len(shape) < 2:
         return None
     orders = []
     for array in arrays:
@@ -124,7 +124,7 @@ def _shared_order(arrays: Sequence[Buffer], shape: Axes) -> list[int] | None:
                 return None
             moved = iter(sorted(long, key=lambda axis: -steps[axis]))
             orders.append([next(moved) if axis in long else axis for axis in range(len(shape))])
-    return orders[0] if orders and all(order == orders[0] for order in orders) else None
+    return orders[0] if orders and math.prod(shape) > _SMALL and all(order == orders[0] for order in orders) else None
 
 
 def _outer(array: Buffer, core: Sequence[Any]) -> Axes:
