@@ -184,6 +184,8 @@ _TABLE = {
         linalg.solve linalg.lstsq (spd, v)
         linalg.solve (stack, stack)
         linalg.matrix_power (spd, 3)
+        linalg.cond (spd)
+        linalg.multi_dot ((m, m, v))
         linalg.matrix_norm linalg.trace (m)
         linalg.outer (v, v)
     """,

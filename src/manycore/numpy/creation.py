@@ -11,7 +11,7 @@ import numpy as np
 from manycore import lang
 from manycore.errors import ArgumentError, ArgumentTypeError
 from manycore.numpy.datatypes import dtype_of, floating, result_type
-from manycore.numpy.functions import Call, composite, converted, mapped, new, number, traced
+from manycore.numpy.functions import Call, composite, converted, mapped, new, number, store, traced
 from manycore.numpy.shapes import open_diagonal
 from manycore.ops import elements, views
 from manycore.ops.arithmetic import working_type
