@@ -202,7 +202,7 @@ _TABLE = {
         empty (size)
         real imag (z)
         diagonal linalg.diagonal (m)
-        matrix_transpose (m) | m.mT
+        matrix_transpose linalg.matrix_transpose (m) | m.mT
         permute_dims (m, (1, 0)) | m.permute(1, 0)
         moveaxis swapaxes (m, 0, 1)
         broadcast_arrays (m, v) | xp.broadcast_tensors(m, v)
