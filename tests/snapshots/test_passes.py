@@ -18,6 +18,8 @@ from manycore.compiler.ir.parser import parse
 from manycore.compiler.passes import registry
 from manycore.compiler.passes.autodiff.activity import analyse
 from manycore.compiler.passes.autodiff.forward import differentiate_forward
+from manycore.compiler.passes.autodiff.reverse.derivation import Reversal
+from manycore.compiler.passes.autodiff.reverse.placing import Placement
 from manycore.compiler.passes.registry import Pass, PassContext
 from manycore.compiler.passes.steps import CODES
 from manycore.compiler.passes.target_info import TargetInfo
@@ -29,7 +31,19 @@ PASSES = registry.PASSES | {
     name: Pass(lambda program, context, run=run: run(program) or pipeline.declare(program), is_in_place=True)
     for name, run in pipeline.PASSES.items()
 }
-DERIVATIVES = {"differentiate-forward": differentiate_forward}
+
+
+def with_tables(draft, reversal):
+    """The journal is in global memory, and the other tables have eight rows in local memory."""
+    journal, tables = Placement((0,) * len(reversal.journal)), Placement((8,) * len(reversal.tables))
+    return draft.placed((reversal.journal, journal), (reversal.tables, tables))
+
+
+DERIVATIVES = {
+    "differentiate-forward": differentiate_forward,
+    "differentiate-backward": lambda activity: with_tables((reversal := Reversal(activity)).backward, reversal),
+    "record": lambda activity: with_tables((reversal := Reversal(activity)).counting_recorder, reversal),
+}
 
 
 def derivative(name, tracked):
