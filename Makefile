@@ -65,3 +65,4 @@ bench: drivers
 	$(BIN)/python -m benchmarks.vectors
 	$(BIN)/python -m benchmarks.slices
 	$(BIN)/python -m benchmarks.vectorize
+	$(BIN)/python -m benchmarks.gradients

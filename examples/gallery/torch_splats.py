@@ -1,6 +1,6 @@
 """PyTorch learns a picture as a sum of soft ellipses. Saves an animation of the training.
 
-The sum is one fused operation, with a kernel each way. In plain PyTorch it would keep several tensors with an element
+The sum is one kernel, and `mc.torch_op` derives its gradient. Plain PyTorch would keep several tensors with an element
 for each pair of a pixel and an ellipse.
 """
 
@@ -11,81 +11,49 @@ from pathlib import Path
 import numpy as np
 import torch
 from PIL import Image, ImageOps
-from torch import Tensor
 from tqdm import trange
 
 import manycore as mc
 
 SAMPLE = Path(__file__).resolve().parents[2] / "docs" / "gallery" / "path_tracer.jpg"
-GROUP = 16
+LANES = 16  # the work-items that share an ellipse
 
 # Of any float type. An ellipse is where `shape @ (pixel - centre)` is shorter than 1.
 Centres, Shapes = mc.Array[None, (None, 2)], mc.Array[None, (None, 2, 2)]
 Colours, Picture = mc.Array[None, (None, 3)], mc.Array[None, (None, None, 3)]
 
 
-@mc.kernel(fastmath=True)
-def forward(centres: Centres, shapes: Shapes, colours: Colours, picture: Picture):
-    y, x = mc.global_id(0), mc.global_id(1)
-    pixel, total = np.array((y, x), picture.dtype), np.zeros(3, picture.dtype)
-    for centre, shape, colour in zip(centres, shapes, colours, strict=True):
-        place = shape @ (pixel - centre)
-        total += max(1 - place @ place, 0) ** 3 * colour
-    picture[y, x] = total
-
-
-@mc.kernel(fastmath=True)
-def backward(
-    centres: Centres,
-    shapes: Shapes,
-    colours: Colours,
-    d_picture: Picture,
-    d_centres: Centres,
-    d_shapes: Shapes,
-    d_colours: Colours,
-):
-    """A group sums over the box around one ellipse."""
-    i, real = mc.global_id(0), d_picture.dtype
-    centre, shape, colour = centres[i].copy(), shapes[i].copy(), colours[i].copy()
-    size = np.array(d_picture.shape[:2], real)
+def box(centre, shape, picture):
+    """The top, left, bottom and right of the pixels around an ellipse."""
+    size = np.array(picture.shape[:2], picture.dtype)
     is_band = abs(np.linalg.det(shape)) < 1e-12  # and so has no end
     reach = size + abs(centre) if is_band else np.linalg.norm(np.linalg.inv(shape), axis=1)
     top, left = np.clip(centre - reach, 0, size).astype(np.int32)
     bottom, right = np.clip(centre + reach + 1, 0, size).astype(np.int32)
-    d_centre, d_shape, d_colour = np.zeros(2, real), np.zeros((2, 2), real), np.zeros(3, real)
+    return top, left, bottom, right
+
+
+@mc.kernel(fastmath=True)
+def paint(centres: Centres, shapes: Shapes, colours: Colours, picture: Picture):
+    i, lane = mc.global_id(0), mc.global_id(1)
+    centre, shape, colour = centres[i].copy(), shapes[i].copy(), colours[i].copy()
+    top, left, bottom, right = box(centre, shape, picture)
     for y in range(top, bottom):
-        for x in range(left + mc.local_id(1), right, GROUP):
-            offset, d_pixel = np.array((y, x), real) - centre, d_picture[y, x]
-            place = shape @ offset
-            inside = max(1 - place @ place, 0)
-            d_place = -6 * inside**2 * (d_pixel @ colour) * place
-            d_centre -= shape.T @ d_place
-            d_shape += np.outer(d_place, offset)
-            d_colour += inside**3 * d_pixel
-    d_centres[i], d_shapes[i], d_colours[i] = mc.group_sum(d_centre), mc.group_sum(d_shape), mc.group_sum(d_colour)
+        for x in range(left + lane, right, LANES):
+            place = shape @ (np.array((y, x), picture.dtype) - centre)
+            inside = 1 - place @ place
+            if inside > 0:
+                for channel in range(3):
+                    mc.atomic_add(picture, (y, x, channel), inside**3 * colour[channel])
 
 
-@torch.library.custom_op("gallery::splat", mutates_args=())
-def splat(centres: Tensor, shapes: Tensor, colours: Tensor, height: int, width: int) -> Tensor:
-    picture = colours.new_empty(height, width, 3)
-    forward(centres, shapes, colours, picture, grid=(height, width))
+def draw(centres, shapes, colours, height, width):
+    picture = mc.zeros((height, width, 3), colours.dtype)
+    paint(centres, shapes, colours, picture, grid=(len(centres), LANES))
     return picture
 
 
-@torch.library.custom_op("gallery::splat_backward", mutates_args=())
-def splat_backward(centres: Tensor, shapes: Tensor, colours: Tensor, d_picture: Tensor) -> list[Tensor]:
-    gradients = [torch.empty_like(tensor) for tensor in (centres, shapes, colours)]
-    backward(centres, shapes, colours, d_picture, *gradients, grid=(len(centres), GROUP), group=(1, GROUP))
-    return gradients
-
-
-# The shapes of the results, for torch.compile.
-splat.register_fake(lambda centres, shapes, colours, height, width: colours.new_empty(height, width, 3))
-splat_backward.register_fake(lambda *tensors: [torch.empty_like(tensor) for tensor in tensors[:3]])
-splat.register_autograd(
-    lambda ctx, d_picture: (*splat_backward(*ctx.saved_tensors, d_picture), None, None),
-    setup_context=lambda ctx, inputs, output: ctx.save_for_backward(*inputs[:3]),
-)
+splat = mc.torch_op(draw)
 
 
 def learn(target, count, steps):

@@ -23,6 +23,8 @@ from manycore.conformance.values import Array
 Function = Callable[..., Any]
 Shape = int | tuple[int, ...]
 
+_GRADIENT_TOLERANCE = 1e-4  # of the largest element. Sums are in no fixed order
+
 
 class Unsuited(Exception):
     """The case is beyond the device's limits."""
@@ -110,6 +112,25 @@ class Trial:
             self.agrees(function, *arguments, **how)
         except mc.KernelError:
             self.faults(function, *arguments, says=says, **how)
+
+    def differentiates(
+        self, function: Function, *arguments: Any, cotangent: Array, gradients: Mapping[str, Any], **how: Any
+    ) -> None:
+        """Reverse mode carries a cotangent of the last argument back to these gradients, by parameter."""
+        launch = Launch.of(function, arguments, **how)
+        arrays = {name: mc.asarray(array, device=self.device) for name, array in launch.arrays.items()}
+
+        def last_argument(*tracked: Any) -> Any:
+            given = {**launch._bound(), **arrays, **dict(zip(gradients, tracked, strict=True))}
+            self._run(dataclasses.replace(launch, arguments=tuple(given.values())))
+            return given.popitem()[1]
+
+        _, pullback = mc.vjp(last_argument, *(arrays[name] for name in gradients))
+        for name, found in zip(gradients, pullback(mc.asarray(cotangent, device=self.device)), strict=True):
+            actual = found.numpy()
+            right = np.broadcast_to(np.asarray(gradients[name], actual.dtype), actual.shape)
+            wrong = ~(abs(actual - right) <= _GRADIENT_TOLERANCE * abs(right).max())
+            self.holds(not wrong.any(), comparison.describe(f"the gradient of {name}", actual, right, wrong))
 
     def same(self, actual: Array, expected: Any, ulps: float = 0) -> None:
         right = np.broadcast_to(np.asarray(expected, actual.dtype), actual.shape)
@@ -205,6 +226,9 @@ class Rehearsal(Trial):
         self.launch(function, *arguments, **how)
 
     agrees_or_faults = faults
+
+    def differentiates(self, function: Function, *arguments: Any, cotangent: Any, gradients: Any, **how: Any) -> None:
+        self.launch(function, *arguments, **how)
 
     def prints(self, function: Function, *arguments: Any, **how: Any) -> None:
         self.launch(function, *arguments, **how)

@@ -173,3 +173,21 @@ def test_a_native_program_uses_the_toolkits_half_type(gpu, torch):
     x = torch.arange(4, device="cuda", dtype=torch.float16)
     mc.Program(source, gpu.backend).kernel("halve")(x, grid=4, group=4)
     assert x.tolist() == [0, 0.5, 1, 1.5]
+
+
+def slow_square(x):
+    out = mc.empty_like(x)
+    slow_double(ROUNDS, x, out, grid=len(x))
+    return out * x
+
+
+def test_a_torch_op_runs_on_pytorchs_stream(torch):
+    operation = mc.torch_op(slow_square)
+    for stream in (torch.cuda.default_stream(), torch.cuda.Stream()):
+        for function in (operation, torch.compile(operation, fullgraph=True, backend="aot_eager")):
+            with torch.cuda.stream(stream):
+                x = torch.ones(N, device="cuda", requires_grad=True)
+                torch.cuda._sleep(CYCLES)
+                result = function(3 * x)
+                result.sum().backward()
+                assert (result == 18).all() and (x.grad == 36).all()

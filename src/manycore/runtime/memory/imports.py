@@ -117,7 +117,7 @@ class ArrayImporter:
         if jax is not None and isinstance(value, jax.core.Tracer):
             raise ArgumentError(
                 "this is a JAX tracer, as inside `jit`, `grad` or `vmap`, and the trace can't record manycore's work. "
-                "Call it outside, or through `jax.pure_callback`"
+                "Call it outside, or through `mc.jax_op` or `jax.pure_callback`"
             )
         place = value.__dlpack_device__() if hasattr(value, "__dlpack_device__") else None
         if place is None or place[0] not in dlpack.HOST_TYPES:

@@ -19,7 +19,7 @@ from manycore.runtime.memory import host, layout
 from manycore.runtime.memory.host import HostArray
 from manycore.runtime.memory.views import View
 
-_CUSTOM_OP = "Wrap the call in a `torch.library.custom_op`"
+_CUSTOM_OP = "Wrap the call in `mc.torch_op`, or in a `torch.library.custom_op`"
 
 
 class Borrowed:
@@ -52,9 +52,10 @@ def check_use(torch: Any, tensor: Any) -> None:
         raise ArgumentError(why)
     if tensor.requires_grad and torch.is_grad_enabled():
         raise ArgumentError(
-            "this tensor requires a gradient, and none would flow through manycore. Pass `tensor.detach()`, call "
-            "under `torch.no_grad()`, or supply the gradient with a `torch.autograd.Function` or a "
-            "`torch.library.custom_op`. A Function's `backward` needs `@once_differentiable` under `create_graph`"
+            "this tensor requires a gradient, and none would flow through manycore. Make it an argument of an "
+            "`mc.torch_op`, pass `tensor.detach()`, call under `torch.no_grad()`, or supply the gradient with a "
+            "`torch.autograd.Function` or a `torch.library.custom_op`. A Function's `backward` needs "
+            "`@once_differentiable` under `create_graph`"
         )
     if torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None:
         raise ArgumentError(

@@ -1,0 +1,53 @@
+"""Lets a function read a framework's arrays where they lie, and hands its results over."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from manycore.array.array import Array
+from manycore.frameworks.calls import Arrays
+from manycore.runtime.memory.host import HostArray
+from manycore.runtime.streams.state import wait_for
+
+_T = TypeVar("_T")
+
+
+def run_borrowed(work: Callable[[Arrays], _T], arrays: Arrays, written: set[int]) -> _T:
+    """Gives `work` the borrowed arrays, but copies of those in `written`.
+
+    A write to a borrowed array fails, and its `Borrowed` adds its number to `written`. Then the work starts again.
+    """
+    while True:
+        known = len(written)
+        given = arrays
+        if known:
+            given = [each.copy() if n in written and not each._writable else each for n, each in enumerate(arrays)]
+        try:
+            result = work(given)
+        except Exception:
+            if len(written) == known or arrays[0]._writable:
+                raise
+        else:
+            if len(written) == known or arrays[0]._writable:
+                return result
+
+
+def taken(results: Arrays) -> Arrays:
+    """Empties the list. Gives dense arrays that nothing else can reach, and copies only where it must."""
+    views = [each._over(each._block, each.dtype, each._address, each.shape, each.strides) for each in results]
+    results.clear()
+    return [each if _is_alone(each) else each.copy() for each in views]
+
+
+def _is_alone(array: Array) -> bool:
+    block = array._block
+    return block.arrays == 1 and array._address == block.address and array._is_dense and not block.borrowers
+
+
+def on_host(array: Array) -> HostArray:
+    """The elements of an array that `taken` gave, without a copy if it is on the CPU."""
+    if array.device.backend != "cpu":
+        return array.numpy()
+    wait_for(array, writes=True)
+    return array._on_host()
