@@ -88,6 +88,8 @@ _LATE: dict[str, tuple[str, str | None]] = {
     "stop_gradient": ("manycore.autodiff.custom", "stop_gradient"),
     "value_and_grad": ("manycore.autodiff.transforms", "value_and_grad"),
     "vjp": ("manycore.autodiff.transforms", "vjp"),
+    "jax_op": ("manycore.frameworks", "jax_op"),
+    "torch_op": ("manycore.frameworks", "torch_op"),
     "cache": ("manycore.runtime.cache", None),
     "ops": ("manycore.ops", None),
     "info": ("manycore.runtime.info", "info"),
@@ -98,6 +100,7 @@ if TYPE_CHECKING:
     from manycore.autodiff.checkpoints import checkpoint
     from manycore.autodiff.custom import custom_vjp, stop_gradient
     from manycore.autodiff.transforms import grad, jvp, value_and_grad, vjp
+    from manycore.frameworks import jax_op, torch_op
     from manycore.ops.random.generators import Generator, default_generator, seed
     from manycore.runtime import cache
     from manycore.runtime.discovery import backends
@@ -195,6 +198,7 @@ __all__ = [
     "group_size",
     "group_sum",
     "info",
+    "jax_op",
     "jvp",
     "kernel",
     "local",
@@ -218,6 +222,7 @@ __all__ = [
     "shared",
     "stop_gradient",
     "synchronize",
+    "torch_op",
     "value_and_grad",
     "vectorize",
     "vjp",

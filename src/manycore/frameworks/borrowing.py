@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TypeVar
 
+from manycore._native import launch as native
 from manycore.array.array import Array
 from manycore.frameworks.calls import Arrays
 from manycore.runtime.memory.host import HostArray
@@ -47,7 +48,9 @@ def _is_alone(array: Array) -> bool:
 
 def on_host(array: Array) -> HostArray:
     """The elements of an array that `taken` gave, without a copy if it is on the CPU."""
-    if array.device.backend != "cpu":
+    block = array._block
+    if block.device.backend != "cpu":
         return array.numpy()
-    wait_for(array, writes=True)
-    return array._on_host()
+    if native.recorders or block.uses():
+        wait_for(array, writes=True)
+    return native.host_array(array._address, array.shape, array.strides, array.dtype, array, True)

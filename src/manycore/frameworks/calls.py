@@ -13,6 +13,7 @@ from manycore.autodiff import transforms
 from manycore.autodiff.places import is_float
 from manycore.errors import ArgumentTypeError
 from manycore.runtime.launch.kernels import Kernel
+from manycore.runtime.memory.tensors import repeats_elements
 
 Arrays = list[Array]
 Numbers = tuple[int, ...]
@@ -48,7 +49,7 @@ class Call:
     likewise nests the results of the latest run, and is None for a single array.
     """
 
-    __slots__ = ("leaves", "places", "recorded", "result_tree", "tree", "user")
+    __slots__ = ("__weakref__", "leaves", "places", "recorded", "result_tree", "tree", "user")
 
     def __init__(self, user: UserFunction, leaves: Sequence[Any], places: Sequence[int], tree: Any) -> None:
         self.user, self.leaves, self.places, self.tree = user, leaves, places, tree
@@ -88,7 +89,7 @@ class Forward:
 
     def __call__(self, arrays: Arrays) -> Arrays:
         count = len(arrays) - len(self.inputs)
-        primals = tuple(arrays[n] for n in self.inputs)
+        primals = _to_track(arrays, self.inputs)
 
         def partial(*tracked: Array) -> tuple[Array, ...]:
             results = self.inner(_replaced(arrays[:count], self.inputs, tracked))
@@ -139,7 +140,7 @@ def with_pullback(call: Call, arrays: Arrays, inputs: Numbers) -> tuple[Arrays, 
         results[:] = call(_replaced(arrays, inputs, tracked))
         return tuple(results[n] for n in inexact_among(results))
 
-    values, pullback = transforms.vjp(partial, *(arrays[n] for n in inputs))
+    values, pullback = transforms.vjp(partial, *_to_track(arrays, inputs))
     outputs = inexact_among(results)
     results[:] = _replaced(results, outputs, values)
     return results, lambda cotangents: list(pullback(tuple(map(cotangents.get, outputs))))
@@ -164,6 +165,11 @@ def _over_derivative(first: Forward | Reverse, arrays: Arrays, inputs: Numbers, 
         transposed = Reverse(inner, straight, ends) if is_forward else Forward(inner, ends, straight)
         found += transposed([*primals, *outer.values()])
     return found
+
+
+def _to_track(arrays: Arrays, inputs: Numbers) -> Arrays:
+    """Gradients belong to memory, so the elements of an expanded tensor each need their own."""
+    return [arrays[n].copy() if repeats_elements(arrays[n]) else arrays[n] for n in inputs]
 
 
 def _private(arrays: Arrays) -> Arrays:

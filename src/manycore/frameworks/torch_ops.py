@@ -26,7 +26,7 @@ from manycore.runtime.dynamo import untraced
 
 _state = torch._C
 _Tensor = torch.Tensor
-_NUMBERS = frozenset({int, float, bool, str, type(None)})
+_FLAT = frozenset({_Tensor, torch.nn.Parameter, int, float, bool, str, type(None)})
 _SYMBOLS = {torch.SymInt: int, torch.SymFloat: float, torch.SymBool: bool}
 _plain_keys: dict[int, bool] = {}
 Gradients = Sequence[torch.Tensor | None]
@@ -78,13 +78,8 @@ class _Checked(torch._ops.OpOverload):
 
 @untraced
 def _call(user: UserFunction, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-    leaves, tree = list(args), None
-    for value in args:
-        if not isinstance(value, _Tensor) and type(value) not in _NUMBERS:
-            break
-    else:
-        value = None
-    if keywords or value is not None:
+    leaves, tree = [*args], None
+    if keywords or not _FLAT.issuperset(map(type, args)):
         leaves, tree = pytree.tree_flatten((args, keywords))
         leaves = [_SYMBOLS[type(leaf)](leaf) if type(leaf) in _SYMBOLS else leaf for leaf in leaves]
     tensors, places = [], []

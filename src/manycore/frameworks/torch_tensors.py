@@ -22,6 +22,7 @@ from manycore.runtime.streams.stream import Stream
 
 if TYPE_CHECKING:
     from manycore.runtime.devices.device import Device
+    from manycore.runtime.memory.pool import MemoryBlock
 
 _T = TypeVar("_T")
 Tensors = Sequence[torch.Tensor]
@@ -71,7 +72,9 @@ class Site:
         """Calls `work` on the tensors as arrays. `written` is that of `run_borrowed`."""
         self._enter()
         try:
-            arrays = [self._view(each, Borrowed(each.untyped_storage(), written, n)) for n, each in enumerate(given)]
+            block, arrays = imports.foreign_block(self.home), []
+            for number, tensor in enumerate(given):
+                arrays.append(_view(block, tensor, Borrowed(tensor.untyped_storage(), written, number)))
             if self.device is not self.home:
                 return work([array.to(self.device) for array in arrays])
             return borrowing.run_borrowed(work, arrays, written)
@@ -87,7 +90,7 @@ class Site:
         self._enter()
         try:
             for tensor, array in zip(made, results, strict=True):
-                self._view(tensor, None)[...] = array
+                _view(imports.foreign_block(self.home), tensor, None)[...] = array
         finally:
             selection.pop()
         return made
@@ -96,8 +99,8 @@ class Site:
         stream = None if self.gpu is None else _stream(torch.cuda.current_stream(self.gpu).cuda_stream, self.device)
         selection.push(self.device, stream)
 
-    def _view(self, tensor: torch.Tensor, keeper: Borrowed | None) -> Array:
-        dtype = numpy_dtype(tensor.dtype)
-        size, block = dtype.itemsize, imports.foreign_block(self.home)
-        strides = tuple([stride * size for stride in tensor.stride()])
-        return Array._over(block, dtype, tensor.data_ptr(), tensor.shape, strides, keeper is None, keeper)
+
+def _view(block: MemoryBlock, tensor: torch.Tensor, keeper: Borrowed | None) -> Array:
+    dtype = numpy_dtype(tensor.dtype)
+    strides = tuple(map(dtype.itemsize.__mul__, tensor.stride()))
+    return Array._over(block, dtype, tensor.data_ptr(), tensor.shape, strides, keeper is None, keeper)

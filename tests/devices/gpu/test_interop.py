@@ -181,6 +181,13 @@ def slow_square(x):
     return out * x
 
 
+def test_a_jax_op_runs_on_xlas_stream(jax):
+    both = jax.value_and_grad(lambda x: mc.jax_op(slow_square)(3 * x).mean())
+    for function in (both, jax.jit(both)):
+        value, gradient = function(jax.numpy.ones(N))
+        assert value == 18 and (gradient == 36 / N).all()
+
+
 def test_a_torch_op_runs_on_pytorchs_stream(torch):
     operation = mc.torch_op(slow_square)
     for stream in (torch.cuda.default_stream(), torch.cuda.Stream()):

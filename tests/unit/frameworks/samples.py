@@ -29,7 +29,7 @@ def in_place(x, w):
 
 
 def nested(pair, *, power):
-    return {"best": xp.argmax(pair["x"], axis=1), "rest": (pair["x"] ** power, pair["w"], pair["w"].sum())}
+    return xp.argmax(pair["x"], axis=1), [pair["x"] ** power, pair["w"], pair["w"].sum()]
 
 
 def noisy(x):

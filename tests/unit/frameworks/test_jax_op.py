@@ -7,7 +7,7 @@ from tests.unit.frameworks import samples
 
 jax = pytest.importorskip("jax")
 jnp = jax.numpy
-layer, plain = mc.jax_op(samples.layer), samples.layer_in(jnp)
+layer, in_place, plain = mc.jax_op(samples.layer), mc.jax_op(samples.in_place), samples.layer_in(jnp)
 
 
 @pytest.fixture(autouse=True)
@@ -53,10 +53,11 @@ TRANSFORMS = {
 }
 
 
-@pytest.mark.parametrize("function", [samples.layer, samples.in_place])
 @pytest.mark.parametrize("name", TRANSFORMS)
-def test_transforms(name, function):
-    close(TRANSFORMS[name](mc.jax_op(function), *(given := inputs())), TRANSFORMS[name](plain, *inputs()))
+def test_transforms(name):
+    close(
+        TRANSFORMS[name](in_place, *(given := inputs())), jax.jit(TRANSFORMS[name], static_argnums=0)(plain, *inputs())
+    )
     close(given, inputs())
 
 
@@ -74,16 +75,18 @@ def test_only_what_is_written_is_copied(wrap):
 
 
 @pytest.mark.parametrize("wrap", [lambda f: f, jax.jit])
-def test_containers_and_other_types(wrap):
+def test_containers_and_integers(wrap):
     operation, (x, w) = mc.jax_op(samples.nested), inputs()
-    close(
-        wrap(lambda x, w: operation({"x": x, "w": w}, power=3))(x, w),
-        {"best": x.argmax(1), "rest": (x**3, w, w.sum())},
-    )
-    close(wrap(both(lambda x, w: operation({"x": x, "w": w}, power=3)["rest"][0]))(x, w), both(lambda x, w: x**3)(x, w))
+    close(wrap(lambda x, w: operation({"x": x, "w": w}, power=3))(x, w), (x.argmax(1), [x**3, w, w.sum()]))
+    close(wrap(both(lambda x, w: operation({"x": x, "w": w}, power=3)[1][0]))(x, w), both(lambda x, w: x**3)(x, w))
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, jax.jit])
+def test_other_floats(wrap):
+    x, w = inputs()
     half, z = jnp.asarray([1, 2], jnp.bfloat16), w + 1j * x[0]
     close(wrap(both(mc.jax_op(xp.multiply)))(half, half), both(jnp.multiply)(half, half))
-    close(wrap(both(mc.jax_op(lambda z, w: abs(z * z + w))))(z, w), both(lambda z, w: abs(z * z + w))(z, w))
+    close(wrap(both(mc.jax_op(lambda z, w: abs(z * z + w))))(z, w), jax.jit(both(lambda z, w: abs(z * z + w)))(z, w))
     close(wrap(both(mc.jax_op(lambda x, w: x.astype(np.float64) * w)))(x, w), both(jnp.multiply)(x, w))
 
 

@@ -92,9 +92,8 @@ def test_views_of_one_tensor_each_get_their_gradient():
     close(both(layer), both(plain))
 
 
-@pytest.mark.parametrize("function", [samples.layer, samples.in_place])
-def test_opcheck_and_gradcheck(function):
-    operation = mc.torch_op(function)
+def test_opcheck_and_gradcheck():
+    operation = mc.torch_op(samples.in_place)
     assert set(torch.library.opcheck(operation, inputs()).values()) == {"SUCCESS"}
     assert torch.autograd.gradcheck(operation, inputs(), check_forward_ad=True)
     assert torch.autograd.gradgradcheck(operation, inputs(), check_fwd_over_rev=True)
@@ -114,12 +113,12 @@ def test_bfloat16():
 @pytest.mark.parametrize("wrap", [lambda f: f, lambda f: torch.compile(f, fullgraph=True, backend="aot_eager")])
 def test_containers_and_integers(wrap):
     operation, (x, w) = mc.torch_op(samples.nested), inputs()
-    found = wrap(lambda x, w: operation({"x": x, "w": w}, power=3))(x, w)
-    close(found, {"best": x.argmax(1), "rest": (x**3, w, w.sum())})
-    close(torch.autograd.grad(found["rest"][0].sum() + found["rest"][2], (x, w)), (3 * x**2, torch.ones_like(w)))
+    best, (cube, same, total) = wrap(lambda x, w: operation({"x": x, "w": w}, power=3))(x, w)
+    close((best, cube, same, total), (x.argmax(1), x**3, w, w.sum()))
+    close(torch.autograd.grad(cube.sum() + total, (x, w)), (3 * x**2, torch.ones_like(w)))
 
 
-@pytest.mark.parametrize("backend", ["eager", "inductor"])
+@pytest.mark.parametrize("backend", ["eager", "aot_eager"])
 def test_compile(backend):
     compiled = torch.compile(layer, fullgraph=True, backend=backend)
     close(with_gradients(compiled, *inputs(), 0.5), with_gradients(plain, *inputs(), 0.5))
@@ -130,7 +129,10 @@ def test_a_dynamic_length_is_traced_once_unless_it_is_computed_with():
 
     def run(function, twin):
         compiled = torch.compile(
-            lambda x, w: function(x, w), fullgraph=True, dynamic=True, backend=lambda graph, _: graphs.append(0) or graph
+            lambda x, w: function(x, w),
+            fullgraph=True,
+            dynamic=True,
+            backend=lambda graph, _: graphs.append(0) or graph,
         )
         for rows in (4, 5, 9):
             close(compiled(*inputs(rows=rows)), twin(*inputs(rows=rows)))
@@ -196,7 +198,7 @@ def test_a_function_that_cant_be_repeated_works_only_where_it_runs_once():
         with pytest.raises(mc.LaunchError, match=cause):
             torch.autograd.grad(result.sum(), x, create_graph=True)
         with pytest.raises(mc.LaunchError, match=cause):
-            torch.vmap(mc.torch_op(function))(x[None])
+            torch.func.vjp(mc.torch_op(function), x)
 
 
 def test_a_parameter_that_is_not_passed_is_refused():

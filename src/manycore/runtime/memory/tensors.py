@@ -97,7 +97,7 @@ def over(array: View | HostArray) -> Any:
     torch = sys.modules["torch"]
     if isinstance(array, View):
         return torch.from_dlpack(array)
-    if dtypes.is_bfloat16(array.dtype):  # which PyTorch takes from NumPy only as bits
+    if array.dtype.kind == "V" and dtypes.is_bfloat16(array.dtype):  # which PyTorch takes from NumPy only as bits
         return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
     return torch.from_numpy(array)
 
@@ -111,13 +111,13 @@ def why_unwritable(array: View | HostArray) -> str | None:
         return f"is read-only{rule}. Pass a copy, such as `mc.asarray(array, copy=True)`"
     if native.tensor_behind(array) is None:
         return None
-    if _repeats_elements(array):
+    if repeats_elements(array):
         return "is an expanded tensor, or one whose elements overlap in memory. Pass its `.clone()`"
     why = _why_lost(sys.modules["torch"])
     return why and f"is a tensor, and {why}"
 
 
-def _repeats_elements(array: View | HostArray) -> bool:
+def repeats_elements(array: View | HostArray) -> bool:
     """Whether two elements overlap, exactly. NumPy only compares addresses here, so a made-up one will do."""
     if layout.is_dense(array.shape, array.strides, array.dtype.itemsize):
         return False
