@@ -95,7 +95,7 @@ def lettering(text, size):
 def stripes(size, share):
     """Their mean is about `share`."""
     waves = np.cos(np.linspace(0, 12 * np.pi, size, endpoint=False)) - np.cos(np.pi * share)
-    return np.tile(np.clip(0.5 + 2 * waves, 0, 1).astype(np.float32), (size, 1))
+    return np.tile(np.clip(0.5 + 6 * waves, 0, 1).astype(np.float32), (size, 1))
 
 
 def picture(smoke):
@@ -108,7 +108,7 @@ def main(arguments=None):
     parser.add_argument("words", nargs="*", default=["many", "core"], help="one for each line")
     parser.add_argument("--device", help="such as cpu, cuda or vulkan:0; the best one if left out")
     parser.add_argument("--size", type=int, default=128, help="in cells")
-    parser.add_argument("--iterations", type=int, default=200, help="of gradient descent")
+    parser.add_argument("--iterations", type=int, default=120, help="of gradient descent")
     parser.add_argument("--output", default="smoke.webp", help="a .webp, .gif or .png file")
     options = parser.parse_args(arguments)
     if options.size < 16 or options.iterations < 1:

@@ -118,8 +118,8 @@ def _kept(value: object) -> list[int]:
 
 def _function_of(parts: list[Any]) -> Function:
     name, *rest = parts
-    if kind := {"Forward": Forward, "Reverse": Reverse}.get(name):
-        return kind(_function_of(rest[0]), tuple(rest[1]), tuple(rest[2]))  # type: ignore[no-any-return]
+    if name in ("Forward", "Reverse"):
+        return (Forward if name == "Forward" else Reverse)(_function_of(rest[0]), tuple(rest[1]), tuple(rest[2]))
     user = next((user for user, own in _names.items() if own == name), None)
     if user is None:
         raise LaunchError(

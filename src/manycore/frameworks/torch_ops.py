@@ -70,7 +70,7 @@ class _Checked(torch._ops.OpOverload):
     """What `opcheck` tests: `torch.ops.manycore.call`, as the operation calls it."""
 
     def __init__(self, operation: TorchOp) -> None:
-        vars(self).update(vars(torch.ops.manycore.call.default), _operation=operation)
+        self.__dict__.update(vars(torch.ops.manycore.call.default), _operation=operation)
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
         return self._operation(*args, **keywords)

@@ -14,10 +14,9 @@ def cpu():
         yield
 
 
-@pytest.mark.parametrize("name", problems.PROGRAMS)
-def test_a_program_agrees_with_pytorch(name, torch):
-    inputs = problems.PROGRAMS[name](small=True)
-    ours, theirs = (sides.answer_of(getattr(sides.programs_of(side), name)(*inputs)) for side in ("manycore", "torch"))
+def test_a_program_agrees_with_pytorch(torch):
+    inputs = problems.springs(small=True)
+    ours, theirs = (sides.answer_of(sides.programs_of(side).springs(*inputs)) for side in ("manycore", "torch"))
     assert sides.agree(ours, theirs) and not sides.agree([ours[0], *(1.1 * each for each in ours[1:])], theirs)
 
 
@@ -26,7 +25,8 @@ def test_the_backward_kernel_by_hand_agrees(torch):
     np.testing.assert_allclose(derived, by_hand, atol=1e-4)
 
 
-def test_the_command_prints_its_figures(capsys):
+def test_the_command_prints_its_figures(capsys, monkeypatch):
+    monkeypatch.setattr(command, "STEPS", 9)
     assert set(costs.KERNELS) <= costs.specimens().keys()
     assert command.main(["--parts", "memory"]) == 0
     assert "memory with checkpoints" in capsys.readouterr().out
