@@ -94,8 +94,9 @@ def lettering(text, size):
 
 def stripes(size, share):
     """Their mean is about `share`."""
-    waves = np.cos(np.linspace(0, 12 * np.pi, size, endpoint=False)) - np.cos(np.pi * share)
-    return np.tile(np.clip(0.5 + 6 * waves, 0, 1).astype(np.float32), (size, 1))
+    period = size / 6
+    inside = share * period / 2 - abs(np.arange(size) % period - period / 2)
+    return np.tile(np.clip(inside + 0.5, 0, 1).astype(np.float32), (size, 1))
 
 
 def picture(smoke):
