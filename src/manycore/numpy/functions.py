@@ -18,7 +18,7 @@ from manycore.ops import arithmetic, checks, elements, registry
 from manycore.ops.elementwise.kernels import Form
 from manycore.ops.elementwise.mapping import Mapping, Rule, is_number
 from manycore.ops.jobs import Buffer, Job
-from manycore.runtime import creation, discovery
+from manycore.runtime import creation, discovery, recording
 from manycore.runtime import internal as runtime
 from manycore.runtime.internal import BUFFERS, Axes, Traced, device_of, tracing
 from manycore.runtime.memory import imports
@@ -76,6 +76,9 @@ class Composite(Function):
         outs = {key: value for key, value in values.items() if value is not None and key in self._out_keys}
         if not outs and all(map(runtime.is_own, arrays.values())):
             return self._body(*args, **keywords)
+        if recording.current():  # a number is filled in, since a graph can't hold a copy from the host
+            home = next(filter(None, map(device_of, filter(runtime.is_own, arrays.values()))), None)
+            arrays |= {key: creation.full((), x, device=home) for key, x in arrays.items() if home and is_number(x)}
         with Call(self.__name__.lstrip("_"), *arrays.values(), out=next(iter(outs.values()), None)) as job:
             values |= {key: _brought(job, array) for key, array in zip(arrays, job.given, strict=True)}
             values |= dict.fromkeys(outs)

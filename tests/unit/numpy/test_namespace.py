@@ -131,12 +131,14 @@ def test_totals_are_computed_in_the_type_of_a_wider_out():
         agree(code, x, ulps=1)
 
 
-def test_lists_of_arrays_and_conversions_need_no_host():
+def test_lists_of_arrays_numbers_and_conversions_need_no_host():
     x = mc.asarray(X, device="debug")
     with mc.capture("debug") as graph:
         found = xp.maximum([x[0], x[1]], 0), xp.transpose([x[0], x[1]]), mc.asarray(x, np.int8, "F")
+        longer = xp.append(x[0], 7)
     x *= 2
     graph.replay()
+    assert longer.tolist() == [6, -2, 8, 7]
     for ours, expected in zip(found, (np.maximum(2 * X, 0), 2 * X.T, (2 * X).astype(np.int8)), strict=True):
         assert_array_equal(ours.numpy(), expected, strict=True)
 
