@@ -264,9 +264,7 @@ static PyObject *view_in_kind(Call *call, PyObject *route, const Words *words, P
     if (address < call->arrays[0].low || address >= call->arrays[0].high) return NULL;
     if (words->gives == HOST_ARRAYS) return Py_NewRef(result);
     if (words->gives == DEVICE_ARRAYS) return view_like((View *)call->arrays[0].value, array);
-    for (int axis = 0; axis < PyArray_NDIM(array); axis++)
-        if (PyArray_STRIDE(array, axis) < 0) return NULL;
-    return PyArray_ISWRITEABLE(array) ? PyObject_CallOneArg(PyTuple_GET_ITEM(route, MAKER), result) : NULL;
+    return PyObject_CallOneArg(PyTuple_GET_ITEM(route, MAKER), result);
 }
 
 /* A result, which is in C order, as a new array of the route's kind. */

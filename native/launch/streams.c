@@ -4,19 +4,26 @@
 /* Beyond this many ranges of one block on one stream, ranges are merged. That can only add waits. */
 #define MAX_RANGES 16
 
+/* Like PyDict_GetItem, which is slower since it saves any exception first. */
+static PyObject *item_of(PyObject *dict, PyObject *key) {
+    PyObject *item = PyDict_GetItemWithError(dict, key);
+    if (!item) PyErr_Clear();
+    return item;
+}
+
 /* The current stream of `device`; if that is NULL, of the current device, or else of the one that `fallback` names.
    A borrowed reference, or NULL without an exception. */
 StreamState *find_state(PyObject *device, PyObject *fallback) {
     PyObject *chosen = NULL, *state = NULL;
-    if (device && !(device = PyDict_GetItem(named_devices, device))) return NULL;
+    if (device && !(device = item_of(named_devices, device))) return NULL;
     if (PyContextVar_Get(selection, NULL, &chosen) < 0) {
         PyErr_Clear();
         return NULL;
     }
     if (!device && chosen && PyTuple_GET_ITEM(chosen, 0) != Py_None) device = PyTuple_GET_ITEM(chosen, 0);
-    if (!device) device = PyDict_GetItem(named_devices, fallback);
-    if (device && chosen) state = PyDict_GetItem(PyTuple_GET_ITEM(chosen, 1), device);
-    if (device && !state) state = PyDict_GetItem(default_states, device);
+    if (!device) device = item_of(named_devices, fallback);
+    if (device && chosen) state = item_of(PyTuple_GET_ITEM(chosen, 1), device);
+    if (device && !state) state = item_of(default_states, device);
     Py_XDECREF(chosen);
     return (StreamState *)state;
 }

@@ -200,6 +200,11 @@ static PyObject *view_subscript(View *self, PyObject *key) {
     return PyObject_CallMethodOneArg((PyObject *)self, method, key);
 }
 
+static Py_ssize_t view_length(View *self) {
+    if (!self->ndim) PyErr_SetString(PyExc_TypeError, "a 0-d array has no len()");
+    return self->ndim ? self->axes[0] : -1;
+}
+
 static PyObject *view_transposed(View *self, void *unused) {
     npy_intp shape[NPY_MAXDIMS], strides[NPY_MAXDIMS];
     for (int axis = 0; axis < self->ndim; axis++) {
@@ -229,7 +234,7 @@ PyTypeObject ViewType = {
     .tp_basicsize = sizeof(View),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
     .tp_dealloc = (destructor)view_dealloc,
-    .tp_as_mapping = &(PyMappingMethods){.mp_subscript = (binaryfunc)view_subscript},
+    .tp_as_mapping = &(PyMappingMethods){.mp_length = (lenfunc)view_length, .mp_subscript = (binaryfunc)view_subscript},
     .tp_methods = (PyMethodDef[]){{"_over", (PyCFunction)view_over, METH_VARARGS | METH_STATIC, NULL}, {NULL}},
     .tp_getset = (PyGetSetDef[]){
         {"shape", (getter)view_shape, NULL, "The length of each axis."},

@@ -83,10 +83,15 @@ static int find_inner(mc_box *inner, const mc_box *box, const mc_box *part, cons
     return 1;
 }
 
-/* Runs all of `box` but `inner`, which may be NULL. */
-static void call_around(mc_launch *launch, mc_function function, mc_box box, const mc_box *inner, own mine) {
-    if (!inner) call(launch, function, &box, mine);
-    for (int axis = 0; inner && axis < 3; axis++) {
+/* Runs all of `outer` but `inner`, which may be NULL. */
+static void call_around(mc_launch *launch, mc_function function, const mc_box *outer, const mc_box *inner, own mine) {
+    if (!inner) call(launch, function, outer, mine);
+    int64_t margin = 0;
+    for (int axis = 0; inner && axis < 3; axis++)
+        margin |= (inner->start[axis] - outer->start[axis]) | (outer->stop[axis] - inner->stop[axis]);
+    if (!margin) return;
+    mc_box box = *outer;
+    for (int axis = 0; axis < 3; axis++) {
         mc_box before = box, after = box;
         before.stop[axis] = box.start[axis] = inner->start[axis];
         after.start[axis] = box.stop[axis] = inner->stop[axis];
@@ -116,9 +121,9 @@ static void run_task(mc_job *job, int64_t task, int thread, void *scratch) {
     if (has_interior) {
         int has_core = find_inner(&core, &interior, &launch->core, step);
         if (has_core) call(launch, code->fast, &core, mine);
-        call_around(launch, code->edge, interior, has_core ? &core : NULL, mine);
+        call_around(launch, code->edge, &interior, has_core ? &core : NULL, mine);
     }
-    call_around(launch, code->general, box, has_interior ? &interior : NULL, mine);
+    call_around(launch, code->general, &box, has_interior ? &interior : NULL, mine);
 }
 
 /* Chooses tiles of about `items`, in whole steps, with a corner at the core's. */
@@ -155,8 +160,16 @@ int mc_plan(mc_launch *launch, const mc_code *code, const int64_t *words, const 
     const int64_t *step = schedule->fast_step;
     double items = (double)grid[0] * (double)grid[1] * (double)grid[2], cost = (double)schedule->cost;
     int threads = mc_threads_count();
-    *launch = (mc_launch){.code = code, .words = words, .box.stop = {grid[0], grid[1], grid[2]},
-                          .tile = {grid[0], grid[1], grid[2]}, .tiles = {1, 1, 1}};
+    /* Field by field, since compilers clear so large a struct with an instruction that is slow to start. */
+    launch->context = (mc_context){0};
+    launch->code = code;
+    launch->words = words;
+    launch->copies = NULL;
+    for (int axis = 0; axis < 3; axis++) {
+        launch->box.start[axis] = launch->shift[axis] = 0;
+        launch->box.stop[axis] = launch->tile[axis] = grid[axis];
+        launch->tiles[axis] = 1;
+    }
     launch->job = (mc_job){.run = run_task, .threads = threads, .tasks = 1, .most_per_claim = 1,
                            .scratch_size = schedule->scratch_size, .flags = &launch->context.flags};
     launch->is_brief = schedule->is_bounded && items * cost < BRIEF_WORK;

@@ -54,10 +54,10 @@ static int run_claim(work *work, int thread, int *emptied, void *scratch) {
     int64_t left;
     for (;; ++*emptied) {
         if (*emptied == work->count || mc_has_flag(job, MC_STOP)) return 0;
-        share = &work->shares[(thread + *emptied) % work->count];
+        share = &work->shares[work->count > 1 ? (thread + *emptied) % work->count : 0];
         if ((left = share->stop - atomic_load_explicit(&share->next, memory_order_relaxed)) > 0) break;
     }
-    int64_t count = left / (*emptied ? 4 * job->threads : 4);
+    int64_t count = *emptied ? left / (4 * job->threads) : left / 4;
     count = count < 1 ? 1 : count > job->most_per_claim ? job->most_per_claim : count;
     int64_t first = atomic_fetch_add_explicit(&share->next, count, memory_order_relaxed);
 

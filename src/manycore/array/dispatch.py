@@ -119,11 +119,18 @@ def apply_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], keywords:
     return _attempt(ours, inputs, given, lambda: _call_on_host(getattr(ufunc, method), inputs, keywords))
 
 
-def apply_function(array: View, function: Any, types: Any, args: tuple[Any, ...], keywords: _Keywords) -> Any:
+@functools.cache
+def _counterpart_for(function: Any, types: tuple[type, ...], count: int, *keywords: str) -> Any:
     if not all(issubclass(each, View | np.ndarray) for each in types):
         return NotImplemented
     is_ours = all(each is np.ndarray or issubclass(each, View) for each in types)
-    ours = _counterpart(function, "__call__", len(args), tuple(keywords)) if is_ours else None
+    return _counterpart(function, "__call__", count, keywords) if is_ours else None
+
+
+def apply_function(array: View, function: Any, types: Any, args: tuple[Any, ...], keywords: _Keywords) -> Any:
+    ours = _counterpart_for(function, tuple(types), len(args), *keywords)
+    if ours is NotImplemented:
+        return NotImplemented
     plain = getattr(function, "_implementation", None)
     if plain is None:  # the array was given as `like=`
         with array.device:

@@ -51,6 +51,8 @@ def asnumpy(a: Any) -> Any:
 
 
 def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> Any:
+    if isinstance(x, View) and device is None and not copy:
+        return x
     return creation.asarray(creation.from_dlpack(x), device=device, copy=copy)
 
 

@@ -14,12 +14,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from manycore import settings
-from manycore._native.launch import Shortcut
+from manycore._native.launch import Shortcut, named_classes
 from manycore.errors import Error
 from manycore.numpy.datatypes import result_type
 from manycore.numpy.ufuncs import Ufunc
 from manycore.ops import registry
-from manycore.runtime.internal import Traced, element_type, untraced
+from manycore.runtime.internal import Traced, element_type, is_tensor, may_overlap, untraced
 from manycore.runtime.traces import shortcuts
 from manycore.runtime.traces.shortcuts import Constant, Pick, Route, is_array, kind_of, leaves, to_numpy
 
@@ -54,6 +54,18 @@ def _ufunc_route(ours: Ufunc, /, *args: Any, **keywords: Any) -> Route | None:
     return to_numpy(ours._ufunc, values, written=count) if is_array(values[count]) else None
 
 
+def _at_route(ours: Ufunc, /, *args: Any, **keywords: Any) -> Route | None:
+    if keywords or len(args) != 3 or not _may_delegate() or not all(is_array(each) and each.ndim == 1 for each in args):
+        return None
+    target, indices, values = args
+    is_exact = kind_of(target) in _EXACT.get(ours.__name__, "") and ours.nin == 2 and ours._element is not None
+    if not is_exact or kind_of(indices) not in "iu" or values.dtype != target.dtype or any(map(is_tensor, args)):
+        return None
+    if may_overlap(target, indices) or may_overlap(target, values):
+        return None
+    return to_numpy(ours._ufunc.at, (ours, *args), (1, 2, 3), written=1)
+
+
 class Rule(NamedTuple):
     """NumPy's function, and which of our parameters it gets. One that it doesn't get must have its default."""
 
@@ -69,7 +81,7 @@ class Rule(NamedTuple):
     fixed: tuple[tuple[str, Any], ...] = ()  # further keywords
 
 
-_INTS = "axis axis1 axis2 axes source destination offset k n num shape N M minlength"
+_INTS = "axis axis1 axis2 axes source destination offset k n num shape N M minlength bins"
 _FLAGS = "keepdims return_index return_inverse return_counts equal_nan endpoint upper full_matrices compute_uv"
 _WORDS = ("side", "mode", "UPLO")
 _NUMBERS = ("obj", "fill_value", "x1", "x2", "repeats", "indices")  # which may be no arrays
@@ -144,7 +156,7 @@ def _is_complex(x: Any) -> bool:
 
 def _is_host_data(obj: Any, dtype: Any) -> bool:
     """An array on the device may be the result itself."""
-    return type(obj) is np.ndarray or not any(map(is_array, leaves(obj)))
+    return type(obj) is np.ndarray or is_tensor(obj) or not any(map(is_array, leaves(obj)))
 
 
 def _has_no_weak_int(condition: Any, *choices: Any) -> bool:
@@ -232,9 +244,20 @@ RULES = {
     "argsort": Rule(_array.argsort, "x axis", "biuf", fixed=_STABLE),
     "unique": Rule(_unique, "ar return_index return_inverse return_counts equal_nan", "biuf"),
     "bincount": Rule(np.bincount, "x weights minlength", "if", counted="minlength"),
+    "histogram": Rule(np.histogram, "a bins", "iuf", counted="bins", limit=2**13, computes=True),
+    "argmin": Rule(_array.argmin, "a axis", "biuf"),
+    "argmax": Rule(_array.argmax, "a axis", "biuf"),
+    "min": Rule(_array.min, "a axis", "biu"),
+    "max": Rule(_array.max, "a axis", "biu"),
+    "sum": Rule(_array.sum, "a axis", "biu"),
+    "cumsum": Rule(_array.cumsum, "a axis", "biu"),
     "all": Rule(_array.all, "x axis keepdims="),
     "any": Rule(_array.any, "x axis keepdims="),
 }
+
+
+named_classes.add(Ufunc)
+Ufunc.at = shortcuts.shortcut(Ufunc.at, _at_route)  # type: ignore[method-assign]
 
 
 def install(namespace: dict[str, Any], rules: dict[str, Rule]) -> None:

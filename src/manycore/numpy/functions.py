@@ -21,7 +21,7 @@ from manycore.ops.jobs import Buffer, Job
 from manycore.runtime import creation, discovery, recording
 from manycore.runtime import internal as runtime
 from manycore.runtime.internal import BUFFERS, Axes, Traced, device_of, tracing
-from manycore.runtime.memory import imports
+from manycore.runtime.memory import imports, tensors
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 DType = np.dtype[Any]
@@ -136,16 +136,9 @@ def viewing(body: _F) -> _F:
             return body(x, *args, **keywords)
         array = imports.shared(x)
         result = body(runtime.as_operand(x) if array is None else array, *args, **keywords)
-        return each_array(_as_tensor, result) if runtime.is_tensor(x) else result
+        return each_array(tensors.like_view, result) if runtime.is_tensor(x) else result
 
     return cast("_F", call)
-
-
-def _as_tensor(array: Buffer) -> Any:
-    """PyTorch has neither negative strides nor read-only tensors."""
-    if isinstance(array, np.ndarray) and not array.flags.writeable:
-        array = runtime.host.view_at(runtime.place_of(array), array.dtype, array)
-    return tracing.tensor_of(array.copy() if min(array.strides, default=0) < 0 else array)
 
 
 class _Map(Mapping):

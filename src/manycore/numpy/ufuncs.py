@@ -64,6 +64,17 @@ def _on_device(name: str, array: Any) -> Iterator[Any]:
         job.finish(staged)
 
 
+class _Method(Function):
+    """A ufunc's method with traces of its own, since no function can be part of a trace's key."""
+
+    def __init__(self, owner: Ufunc, name: str) -> None:
+        super().__init__(getattr(owner, f"_{name}"))
+        self._place, self.__name__ = (owner, name), f"{owner.__name__}.{name}"
+
+    def __reduce__(self) -> Any:
+        return getattr, self._place
+
+
 class Ufunc(Function):
     """An elementwise function: `f(*operands, out=None, dtype=None, where=True)`."""
 
@@ -173,9 +184,8 @@ class Ufunc(Function):
         combine, gives = self._folder(array, dtype, out)
         return folds.accumulate(array, combine, gives, folds.grouping_of(self._ufunc, gives), axis, out)
 
-    # Each has traces of its own, since no function can be part of a trace's key.
-    reduce = functools.cached_property(lambda self: Function(self._reduce))
-    accumulate = functools.cached_property(lambda self: Function(self._accumulate))
+    reduce = functools.cached_property(lambda self: _Method(self, "reduce"))
+    accumulate = functools.cached_property(lambda self: _Method(self, "accumulate"))
 
 
 def copyto(dst: Any, src: Any, *, where: Any = True) -> None:

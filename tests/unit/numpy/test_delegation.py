@@ -128,6 +128,12 @@ def test_frequencies_are_the_same_either_way():
         assert_same(xp.fft.rfftfreq, *arguments)
 
 
+@pytest.mark.extended
+def test_updates_at_indices_are_the_same_either_way():
+    for indices in np.array([0, 0, -1]), np.array([0, 3, 1]):
+        assert_same(xp.add.at, np.full(3, 0.1, np.float32), indices, np.array([1e8, -1e8, 2], np.float32))
+
+
 def test_tensors_give_the_same_either_way(torch):
     def as_tensors(arguments):
         return tuple(torch.tensor(each) for each in arguments)
@@ -199,5 +205,6 @@ def test_a_registered_implementation_serves_small_calls():
 
 
 def test_a_function_with_a_shortcut_is_still_pickled_by_name():
-    assert pickle.loads(pickle.dumps(xp.reshape)) is xp.reshape
+    for function in xp.reshape, xp.fft.fftfreq, xp.maximum.reduce:
+        assert pickle.loads(pickle.dumps(function)) is function
     assert pickle.loads(pickle.dumps(xp.ones(2).sum))().item() == 2

@@ -291,3 +291,12 @@ def test_scikit_learn_runs_on_it(python):
             np.testing.assert_allclose(found.numpy(), expected, atol=1e-12)
     """
     python(script, SCIPY_ARRAY_API="1")
+
+
+def test_a_function_of_several_steps_is_traced_on_numpys_arrays(monkeypatch):
+    with mc.device("cpu"):
+        xp.outer(np.ones(3), np.ones(2))
+        monkeypatch.setattr(xp.outer, "_body", None)
+        first, second = (xp.outer(np.arange(4.0), np.full(5, value)) for value in (2.0, 3.0))
+    assert type(first) is np.ndarray and first.flags.c_contiguous
+    assert (first[3].tolist(), second[3].tolist()) == ([6] * 5, [9] * 5)

@@ -102,6 +102,15 @@ def over(array: View | HostArray) -> Any:
     return torch.from_numpy(array)
 
 
+def like_view(array: View | HostArray) -> Any:
+    """A view of a tensor, as a tensor. PyTorch has neither negative strides nor read-only tensors."""
+    if array.ndim and min(array.strides) < 0:
+        return over(array.copy())  # type: ignore[union-attr]
+    if isinstance(array, np.ndarray) and not array.flags.writeable:
+        array = host.view_at(host.layout_of(array), array.dtype, array)
+    return over(array)
+
+
 def why_unwritable(array: View | HostArray) -> str | None:
     """Why the array can't be written, as the end of a sentence about it, or None if it can."""
     if not (array._writable if isinstance(array, View) else array.flags.writeable):

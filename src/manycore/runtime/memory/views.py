@@ -111,10 +111,5 @@ class View(native.ViewBase):
         dtype = element_type(dtype)
         return self._with(layout.retyped(self._layout, self.itemsize, dtype.itemsize), dtype)
 
-    def __len__(self) -> int:
-        if not self.ndim:
-            raise TypeError("a 0-d array has no len()")
-        return self.shape[0]
-
     def __iter__(self) -> Iterator[Self]:
         return (self[index] for index in range(len(self)))

@@ -42,7 +42,7 @@ class Origin(NamedTuple):
 class SymbolicArray:
     """Stands for an array while a call is traced. Its address, shape and strides may be symbols."""
 
-    transpose, view, __len__ = View.transpose, View.view, View.__len__
+    transpose, view = View.transpose, View.view
 
     def __init__(self, origin: Origin, place: Layout, dtype: np.dtype[Any], is_whole: bool = False) -> None:
         self.origin, self._layout, self.dtype = origin, place, dtype
@@ -60,6 +60,9 @@ class SymbolicArray:
     @property
     def T(self) -> SymbolicArray:
         return self._with(Layout(self._address, self.shape[::-1], self.strides[::-1]))
+
+    def __len__(self) -> Any:
+        return self.shape[0]
 
     def __bool__(self) -> bool:
         raise TypeError("a symbolic array has no elements")

@@ -22,6 +22,7 @@ from manycore.errors import Error
 from manycore.runtime import creation, discovery
 from manycore.runtime.devices.device import Device
 from manycore.runtime.dynamo import untraced
+from manycore.runtime.memory import tensors
 from manycore.runtime.memory.views import View, element_type
 from manycore.runtime.traces.buffers import is_tensor
 
@@ -164,7 +165,7 @@ def to_numpy(
     except Error:
         return None
     home = next(iter(homes), ... if gives == DEVICE_ARRAYS else None)
-    maker = sys.modules["torch"].from_numpy if gives == TENSORS else _on_device
+    maker = _on_device if gives != TENSORS else tensors.like_view if mode == VIEWS else sys.modules["torch"].from_numpy
     head = (mode, gives, limit, written, sum(1 << place for place in set(counted)))
     context = _quiet() if computes and mode == WORKS else None
     picks = range(len(values)) if picks is None else picks
