@@ -23,7 +23,8 @@ static int64_t epoch; /* the first word of a signature */
 
 typedef struct {
     int length, numbers;
-    int64_t size; /* of the largest array */
+    int ndim;
+    int64_t lengths[NPY_MAXDIMS]; /* the arrays' greatest, from the last axis on. As in a broadcast, 0 wins */
     PyObject *named; /* NULL, or a list that takes the objects whose addresses are among the words */
     int64_t words[MAX_SIGNATURE];
     Arguments tensors;
@@ -53,10 +54,11 @@ static bool add_object(Call *call, PyObject *object, int tag) {
    with the first array. */
 static bool add_array(Call *call, int tag, ArrayLeaf leaf, int type_number, const npy_intp *shape, bool is_dense) {
     if (call->count == MAX_ARRAYS) return false;
-    int64_t size = 1;
-    for (int axis = 0; axis < leaf.ndim; axis++)
-        if (mc_mul_overflows(size, shape[axis], &size)) return false;
-    call->size = size && call->size >= 0 ? Py_MAX(call->size, size) : -1;
+    while (call->ndim < leaf.ndim) call->lengths[call->ndim++] = 1;
+    for (int n = 0; n < leaf.ndim; n++) {
+        int64_t length = shape[leaf.ndim - 1 - n];
+        call->lengths[n] = length && call->lengths[n] ? Py_MAX(length, call->lengths[n]) : 0;
+    }
     bool overlaps = call->count && leaf.low < call->arrays[0].high && call->arrays[0].low < leaf.high;
     call->arrays[call->count++] = leaf;
     int flags = is_dense | (leaf.block && leaf.block->is_plain) << 1 | overlaps << 2;
@@ -134,8 +136,7 @@ static bool describe_all(Call *call, PyObject *const *args, Py_ssize_t count, Py
     call->words[0] = epoch;
     call->words[1] = count * 8;
     call->length = 2;
-    call->numbers = call->count = call->converted = 0;
-    call->size = 1;
+    call->numbers = call->count = call->converted = call->ndim = 0;
     call->named = named;
     start_arguments(&call->tensors);
     bool fits = count + keywords <= MAX_ARGUMENTS;
@@ -191,14 +192,13 @@ static int64_t times_counts(int64_t size, PyObject *value) {
 }
 
 /* Whether the host may do the work now: it is small, nothing is pending, recorded or timed, and no error is due. */
-static bool may_work(Call *call, PyObject *device, const Words *words, PyObject *const *args) {
-    int64_t size = call->size;
+static bool may_work(Call *call, int64_t size, PyObject *device, const Words *words, PyObject *const *args) {
     for (int n = 0; words->counted >> n; n++)
         if (words->counted >> n & 1) size = times_counts(size, args[n]);
     if (size > words->limit) return false;
     bool is_implied = device == Py_None || device == Py_Ellipsis;
     StreamState *state = find_state(is_implied ? NULL : device, device);
-    if (!state || !state->runs_on_host || !is_undisturbed(state)) return false;
+    if (!state || !state->runs_on_host || state->home == Py_None || !is_undisturbed(state)) return false;
     for (int n = 0; n < call->count; n++) {
         const ArrayLeaf *leaf = &call->arrays[n];
         bool writes = words->written >= 0 && leaf->value == args[words->written];
@@ -328,9 +328,12 @@ static PyObject *call_route(PyObject *route, const Words *words, PyObject *const
 static PyObject *delegate(Call *call, PyObject *route, const Words *words, PyObject *const *args, Py_ssize_t count) {
     static const char none_written[MAX_ARRAYS];
     call->state = NULL;
-    if (call->size < 0 || (words->mode == VIEWS && is_recording())) return NULL;
+    int64_t size = 1;
+    for (int n = 0; n < call->ndim; n++)
+        if (mc_mul_overflows(size, call->lengths[n], &size)) return NULL;
+    if (!size || (words->mode == VIEWS && is_recording())) return NULL;
     if (call->tensors.array_count && !tensors_allow(&call->tensors, none_written)) return NULL;
-    if (words->mode == WORKS && !may_work(call, PyTuple_GET_ITEM(route, DEVICE), words, args)) return NULL;
+    if (words->mode == WORKS && !may_work(call, size, PyTuple_GET_ITEM(route, DEVICE), words, args)) return NULL;
     PyObject *values[MAX_ARGUMENTS] = {NULL}, *result = NULL;
     Py_ssize_t made = 0;
     while (made < count && (values[made] = with_twins(call, args[made], words->mode == VIEWS))) made++;

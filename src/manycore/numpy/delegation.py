@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from manycore import settings
 from manycore._native.launch import Shortcut, named_classes
 from manycore.errors import Error
 from manycore.numpy.datatypes import result_type
@@ -39,13 +38,9 @@ _UFUNCS = {
 _EXACT = {name: kinds for kinds, names in _UFUNCS.items() for name in names.split()}
 
 
-def _may_delegate() -> bool:
-    return not settings.flush_denormal and not registry.has_registrations()
-
-
 def _ufunc_route(ours: Ufunc, /, *args: Any, **keywords: Any) -> Route | None:
     values, count = (*args, *keywords.values()), ours.nin
-    if not _may_delegate() or len(args) < count or len(values) > count + 1 or keywords.keys() - {"out"}:
+    if registry.has_registrations() or len(args) < count or len(values) > count + 1 or keywords.keys() - {"out"}:
         return None
     if not all(kind_of(each) in _EXACT[ours.__name__] + "i" * (type(each) is int) for each in values[:count]):
         return None
@@ -55,7 +50,12 @@ def _ufunc_route(ours: Ufunc, /, *args: Any, **keywords: Any) -> Route | None:
 
 
 def _at_route(ours: Ufunc, /, *args: Any, **keywords: Any) -> Route | None:
-    if keywords or len(args) != 3 or not _may_delegate() or not all(is_array(each) and each.ndim == 1 for each in args):
+    if (
+        keywords
+        or len(args) != 3
+        or registry.has_registrations()
+        or not all(is_array(each) and each.ndim == 1 for each in args)
+    ):
         return None
     target, indices, values = args
     is_exact = kind_of(target) in _EXACT.get(ours.__name__, "") and ours.nin == 2 and ours._element is not None
@@ -89,7 +89,7 @@ _NUMBERS = ("obj", "fill_value", "x1", "x2", "repeats", "indices")  # which may 
 
 def _is_taken(rule: Rule, name: str, value: Any) -> bool:
     if name in _INTS.split():
-        return value is None or all(type(each) is int for each in leaves(value))
+        return name in ("axis", "axes", "M") if value is None else all(type(each) is int for each in leaves(value))
     if name in (*_FLAGS.split(), *_WORDS):
         return type(value) is (str if name in _WORDS else bool)
     if name in ("start", "stop", "step", "d"):
@@ -110,8 +110,8 @@ def _route(signature: inspect.Signature, rule: Rule, /, *args: Any, **keywords: 
         return None
     wanted = [name.rstrip("=") for name in rule.parameters.split()]
     given = {name: each.default for name, each in signature.parameters.items()}
-    picks: dict[str, Any] = {name: Constant(given[name]) for name in wanted} | places
-    given |= {name: values[at] if isinstance(at, int) else tuple(values[n] for n in at) for name, at in places.items()}
+    picks: dict[str, Pick] = {name: Constant(given[name]) for name in wanted} | places
+    given |= {name: values[at] for name, at in places.items()}
     unused = places.keys() - {*wanted, *(["device"] if rule.gives == shortcuts.DEVICE_ARRAYS else [])}
     if any(given[name] is not signature.parameters[name].default or type(given[name]) is int for name in unused):
         return None
@@ -126,16 +126,17 @@ def _route(signature: inspect.Signature, rule: Rule, /, *args: Any, **keywords: 
         if kind_of(dtype) not in rule.kinds or not all(shortcuts.converts_alike(each, dtype) for each in sources):
             return None
         picks["dtype"] = Constant(dtype)
-    if not _may_delegate() or not all(_is_taken(rule, name, given[name]) for name in wanted if name != "dtype"):
+    if registry.has_registrations() or not all(
+        _is_taken(rule, name, given[name]) for name in wanted if name != "dtype"
+    ):
         return None
     if rule.allows is not None and not rule.allows(*(given[name] for name in wanted)):
         return None
-    chosen: list[Pick] = [picks[name] for name in wanted]
     names = [name[:-1] for name in rule.parameters.split() if name[-1] == "="]
     return to_numpy(
         rule.function,
         values,
-        [*chosen, *(Constant(value) for _, value in rule.fixed)],
+        [*(picks[name] for name in wanted), *(Constant(value) for _, value in rule.fixed)],
         [*names, *(name for name, _ in rule.fixed)],
         mode=rule.mode,
         gives=rule.gives,
@@ -226,7 +227,7 @@ RULES = {
     "zeros_like": Rule(np.zeros_like, "x dtype"),
     "ones_like": Rule(np.ones_like, "x dtype"),
     "full_like": Rule(_full_like, "x fill_value dtype", allows=_fills_with_a_number, computes=True),
-    "astype": Rule(_array.astype, "x dtype"),
+    "astype": Rule(_array.astype, "x dtype", allows=lambda x, dtype: dtype is not None),
     "copy": Rule(_array.copy, "a", allows=lambda a: getattr(a, "memory", "device") == "device"),
     "concat": Rule(np.concatenate, "arrays axis"),
     "stack": Rule(np.stack, "arrays axis"),

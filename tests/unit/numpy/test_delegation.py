@@ -157,6 +157,12 @@ def test_small_calls_need_no_kernel(no_kernels):
     assert type(xp.sort(np.array([2, 1], np.uint16))) is np.ndarray
 
 
+def test_a_large_broadcast_of_small_arrays_takes_a_kernel(no_kernels):
+    x = xp.zeros(200, xp.uint16)
+    with pytest.raises(pytest.fail.Exception, match="a kernel was launched"):
+        x[:, None] ^ x
+
+
 def test_numpy_warns_of_nothing_and_keeps_its_error_state():
     x = xp.asarray([0.0, 1e308])
     with np.errstate(all="raise"):

@@ -141,9 +141,9 @@ def to_numpy(
     The function gets NumPy's views of the arrays among `values`, none of which is empty.
 
     - In the mode `VIEWS` it gives views of the first array, and touches no element.
-    - In the mode `WORKS` it is called only while the stream has nothing to wait for, to record or to time, and if no
-      array has over `limit` elements, when multiplied by the ints among the values that are `counted`. It may write the
-      value at the place `written`, but not before an error. Any other result is new.
+    - In the mode `WORKS` it is called only while the stream has nothing to wait for, to record or to time, and up to a
+      `limit` on the elements of the arrays, as if broadcast, times the ints among the values that are `counted`. It may
+      write the value at the place `written`, but not before an error. Any other result is new.
 
     Its results become the arguments' kind of array, or else what `gives` says. With `DEVICE_ARRAYS` and no `mc.Array`
     among the values, they are made on `device` or the current one. One that never `computes` can't warn.
@@ -152,15 +152,17 @@ def to_numpy(
     homes = {each.device for each in arrays if isinstance(each, View)}
     if not settings.delegate or not (arrays or gives == DEVICE_ARRAYS) or "V" in map(kind_of, arrays):
         return None
+    if mode == WORKS and settings.flush_denormal:
+        return None
     if gives is None:
         gives = DEVICE_ARRAYS if homes else TENSORS if any(map(is_tensor, arrays)) else HOST_ARRAYS
     try:
         homes |= set() if device is None else {discovery.device(device)}
-        if homes - {discovery.host_device()} or (written >= 0 and is_tensor(values[written])):
+        if any(each.backend != discovery.HOST for each in homes) or (written >= 0 and is_tensor(values[written])):
             return None
         # This also tells the native path which device is meant.
         implied = discovery.current_device if gives == DEVICE_ARRAYS else discovery.device_for_host_arrays
-        if mode == WORKS and (homes or implied() is discovery.host_device()):
+        if mode == WORKS and (homes or implied().backend == discovery.HOST):
             discovery.host_device()._current_state()
     except Error:
         return None
