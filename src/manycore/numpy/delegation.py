@@ -165,7 +165,7 @@ def _has_no_weak_int(condition: Any, *choices: Any) -> bool:
     return int not in map(type, choices) or result_type(*choices) in (np.int64, np.float32, np.float64)
 
 
-def _unique(x: Any, index: bool, inverse: bool, counts: bool, equal_nan: bool) -> Any:
+def _unique(x: Any, index: Any, inverse: Any, counts: Any, equal_nan: bool) -> Any:
     """Only if it is asked for indices does NumPy keep the first of 0.0 and -0.0."""
     if index or x.dtype.kind != "f":
         return np.unique(x, index, inverse, counts, equal_nan=equal_nan)

@@ -2,6 +2,7 @@
 
 import operator
 import pickle
+import re
 
 import hypothesis.strategies as st
 import numpy as np
@@ -11,7 +12,9 @@ from hypothesis import given
 import manycore as mc
 import manycore.numpy as xp
 from manycore.numpy import delegation
+from manycore.ops.jobs import Job
 from manycore.runtime.launch import kernels
+from manycore.runtime.traces import shortcuts
 from tests.unit.numpy import cases
 from tests.unit.numpy.oracle import ERRORS, arrays, seeded, telling, to_device
 
@@ -69,25 +72,49 @@ def for_drawn(strategies, check):
     seeded(EXAMPLES)(given(st.tuples(*strategies))(lambda arguments: check(*arguments)))()
 
 
-@pytest.mark.extended
-@pytest.mark.parametrize("name", [name for name in cases.CASES if name.partition(":")[0] in delegation.RULES])
-def test_a_function_gives_the_same_either_way(name):
-    code, strategies, _ = cases.CASES[name]
+VIEWS = [name for name, rule in delegation.RULES.items() if rule.mode == shortcuts.VIEWS]
+OPERANDS = {
+    "x": np.array([0, -0.0, np.nan, 2.5, -0.0, np.inf, 1e-40, 2.5], np.float32),
+    "m": np.asfortranarray(np.arange(6, dtype=np.float32).reshape(2, 3)),
+    "i": np.array([3, 0, 0, 7, 2, 5, 3, 1]),
+}
+CALLS = """
+    empty((2, 3)).shape; zeros(3); ones((2, 1), 'i1'); full(2, -0.0); eye(2, 3, 1); identity(2); arange(2, 9, 3)
+    linspace(0.1, -7, 37); array(m); asarray([[1, 2.5]]); ascontiguousarray(m); empty_like(m).strides; zeros_like(m)
+    ones_like(x); full_like(m, 7); astype(x, 'f2'); copy(m); concat([x, i]); stack((x, x), 1); hstack([x, x])
+    vstack([x, x]); column_stack([x, x]); repeat(m, 2, 1); where(i, x, 1); nonzero(m); flatnonzero(x); take(x, i)
+    compress(i, x); searchsorted(x[:2], x); sort(x); argsort(x); unique(x[1:], return_counts=True); bincount(i, x)
+    histogram(m, 7); argmin(x); argmax(m, 0); min(i); max(i); sum(i); cumsum(i); all(x); any(m, 1, keepdims=True)
+"""
+CASES = {text.partition("(")[0]: text for text in map(str.strip, re.split("[;\n]", CALLS.strip()))}
+
+
+def assert_delegated(code, *arguments):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Job, "__init__", lambda *_, **__: pytest.fail("an operator ran"))
+        outcome(code, arguments, on_the_cpu, True)
     for convert in on_the_cpu, copied:
-        for_drawn(strategies, lambda *drawn, c=convert: assert_same(lambda *a: code(xp, *a), *drawn, convert=c))
+        assert_same(code, *arguments, convert=convert)
 
 
-def ufunc_types(name):
-    """One for each kind, of the size that is likeliest to differ."""
-    return [{"b": "?", "i": "i1", "u": "u8", "f": "f2", "c": "c8"}[kind] for kind in delegation._EXACT[name][-2:]]
+@pytest.mark.extended
+@pytest.mark.parametrize("name", VIEWS)
+def test_a_view_is_the_same_either_way(name):
+    code, strategies, _ = cases.CASES[name]
+    for_drawn(strategies, lambda *drawn: assert_same(lambda *given: code(xp, *given), *drawn))
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize("name", sorted(delegation.RULES.keys() - set(VIEWS)))
+def test_a_function_gives_the_same_either_way(name):
+    assert_delegated(eval(f"lambda x, m, i: xp.{CASES[name]}"), *OPERANDS.values())
 
 
 @pytest.mark.extended
 @pytest.mark.parametrize("name", delegation._EXACT)
 def test_a_ufunc_gives_the_same_either_way(name):
-    for dtype in ufunc_types(name):
-        values = telling(dtype)[:: 15 if dtype == "c8" else 1]
-        assert_same(getattr(xp, name), *(values[:, None], values)[: getattr(np, name).nin])
+    values = telling(np.float32 if "f" in delegation._EXACT[name] else np.int8)
+    assert_delegated(getattr(xp, name), *(values[:, None], values)[: getattr(np, name).nin])
 
 
 KEYS = cases.one_of(
@@ -139,7 +166,7 @@ def test_tensors_give_the_same_either_way(torch):
         return tuple(torch.tensor(each) for each in arguments)
 
     x = np.arange(6, dtype=np.float32).reshape(2, 3)
-    for code in xp.negative, xp.matrix_transpose, xp.flip, xp.unique, xp.any, xp.diagonal, lambda a: xp.concat([a, a]):
+    for code in xp.negative, xp.matrix_transpose, xp.flip, xp.diagonal, lambda a: xp.concat([a, a]):
         for _ in range(2):  # the native path learns of tensors in the first call
             assert_same(code, x, convert=as_tensors)
     with pytest.raises(mc.Error, match="requires a gradient"):

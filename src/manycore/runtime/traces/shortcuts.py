@@ -158,11 +158,11 @@ def to_numpy(
         gives = DEVICE_ARRAYS if homes else TENSORS if any(map(is_tensor, arrays)) else HOST_ARRAYS
     try:
         homes |= set() if device is None else {discovery.device(device)}
-        if any(each.backend != discovery.HOST for each in homes) or (written >= 0 and is_tensor(values[written])):
+        if any(each.backend != "cpu" for each in homes) or (written >= 0 and is_tensor(values[written])):
             return None
         # This also tells the native path which device is meant.
         implied = discovery.current_device if gives == DEVICE_ARRAYS else discovery.device_for_host_arrays
-        if mode == WORKS and (homes or implied().backend == discovery.HOST):
+        if mode == WORKS and (homes or implied().backend == "cpu"):
             discovery.host_device()._current_state()
     except Error:
         return None
