@@ -295,7 +295,7 @@ def test_scikit_learn_runs_on_it(python):
 
 def test_a_function_of_several_steps_is_traced_on_numpys_arrays(monkeypatch):
     with mc.device("cpu"):
-        xp.outer(np.ones(3), np.ones(2))
+        xp.outer(np.ones(4), np.ones(5))
         monkeypatch.setattr(xp.outer, "_body", None)
         first, second = (xp.outer(np.arange(4.0), np.full(5, value)) for value in (2.0, 3.0))
     assert type(first) is np.ndarray and first.flags.c_contiguous
