@@ -223,3 +223,12 @@ def test_items_that_claim_places_in_a_list(dtype):
     expected = np.repeat(np.arange(len(sizes)), np.where(sizes == 3, 0, sizes).astype(int))
     assert end[0] == 2 + len(expected)
     np.testing.assert_array_equal(np.sort(owners[2 : end[0]]), expected)
+
+
+def test_many_additions_reach_the_last_part_of_a_complex_array():
+    @mc.kernel
+    def add(z):
+        mc.atomic_add(z.imag, 1, 1.0)
+
+    add(z := np.zeros(2, np.complex64), grid=1000, device="cpu")
+    assert z.tolist() == [0, 1000j]
