@@ -10,7 +10,7 @@ WAYS ?= wheel sdist git
 WITH_DRIVERS := if [ -f .drivers/env.sh ]; then . .drivers/env.sh; fi;
 PYTEST := $(BIN)/python -m pytest --numprocesses auto --dist worksteal
 
-.PHONY: install packages demo test test-all fuzz sanitize bindings lint drivers bench
+.PHONY: install packages demo test test-all test-arm fuzz sanitize bindings lint drivers bench
 
 install: $(VENV)/.installed
 
@@ -29,6 +29,10 @@ test: install
 # All that `make test` leaves out. What needs a driver or a framework is skipped until `make drivers` has run.
 test-all: install
 	$(WITH_DRIVERS) $(PYTEST) --tier=extended
+
+# CASES takes the options of `manycore check`, such as -k atomics.
+test-arm: install
+	PYTHON=$(abspath $(BIN))/python tools/check_arm.sh $(CASES)
 
 fuzz: install
 	$(WITH_DRIVERS) $(BIN)/python -m fuzz $(SEEDS) --rotate --log build/fuzz/log.jsonl

@@ -16,17 +16,8 @@ lavapipe_package="mesa-lavapipe=26.2"
 rocm_package="hip-runtime-amd=6.3"
 intel_packages="intel-opencl-rt==2026.2.* intel-cmplr-lib-rt==2026.2.*"
 
-as_root() {
-    if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
-}
-
-for package in $debian_packages; do
-    if [ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null)" != installed ]; then
-        as_root apt-get update -qq
-        as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $debian_packages
-        break
-    fi
-done
+. "$root/tools/debian.sh"
+install_debian $debian_packages
 
 # The stamp is written last, so an install that was cut short starts again.
 if [ "$(cat "$drivers/intel/installed" 2>/dev/null)" != "$intel_packages" ]; then
