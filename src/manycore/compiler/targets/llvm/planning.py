@@ -162,9 +162,8 @@ def summed_arrays(program: ir.Program) -> dict[ir.Buffer, int]:
         is_sum = op.code == "atomic_add" and op.result not in used
         # A thread's copy spans the array's positions, which would leave out the last one's imaginary part.
         if is_sum and op.buffer.unit == op.buffer.type.size >= 4 and not op.buffer.is_complex:
-            additions[op.buffer] += max(1, weight)
+            additions[op.buffer] += weight  # copies would cost more than rare additions do
         elif op.code in opcodes.MEMORY:
             others.add(op.buffer)
-    others.update(buffer for buffer in additions if buffer.is_complex)  # a copy's span counts one number an element
-    summed = [pair for pair in additions.most_common() if pair[0].space == "global" and pair[0] not in others]
+    summed = [pair for pair in (+additions).most_common() if pair[0].space == "global" and pair[0] not in others]
     return dict(summed[: abi.MAX_SUMMED])
