@@ -1,5 +1,6 @@
 """Times many calls in turns."""
 
+import gc
 import statistics
 import time
 from collections.abc import Callable, Hashable
@@ -18,11 +19,15 @@ class Clock(NamedTuple):
 
     def seconds(self, call: Callable[[], Any], count: int = 1) -> float:
         """For each of `count` calls, queued work included."""
-        start = self.now()
-        for _ in range(count):
-            call()
-        mc.synchronize()
-        return (self.now() - start) / count
+        gc.disable()  # with PyTorch loaded, a collection outlasts most calls
+        try:
+            start = self.now()
+            for _ in range(count):
+                call()
+            mc.synchronize()
+            return (self.now() - start) / count
+        finally:
+            gc.enable()
 
     def _turn(self, call: Callable[[], Any]) -> float:
         if (first := self.seconds(call)) > _SLOW:

@@ -55,13 +55,16 @@ def flatnonzero(a: Any) -> Any:
     return _masked(as_type(a, bool), None)
 
 
-def _coordinate(place: Any, step: Any, length: Any) -> Any:
-    return place // step % length
+def _coordinate(place: Any, step: Any, length: Any, dtype: Any) -> Any:
+    found = dtype.type(place) if step is None else dtype.type(place) // dtype.type(step)
+    return found if length is None else found % dtype.type(length)
 
 
 def coordinates(places: Buffer, shape: Axes) -> tuple[Buffer, ...]:
-    steps = runtime.layout.dense_strides(shape, 1)
-    return tuple(mapped(_coordinate, np.int64, places, *pair) for pair in zip(steps, shape, strict=True))
+    """Of places that are in range. Division is slow, and slower in 64 bits."""
+    dtype = np.dtype(np.int32 if math.prod(shape) < 2**31 else np.int64)
+    steps, lengths = (*runtime.layout.dense_strides(shape, 1)[:-1], None), (None, *shape[1:])
+    return tuple(mapped(_coordinate, np.int64, places, steps[n], lengths[n], dtype) for n in range(len(shape)))
 
 
 @traced

@@ -7,15 +7,18 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-from manycore import ops
+from manycore import lang, ops
 from manycore.errors import ArgumentError, ArgumentTypeError
 from manycore.numpy import elementwise, shapes
 from manycore.numpy.datatypes import result_type
-from manycore.numpy.functions import DType, composite, mapped, new, traced
+from manycore.numpy.functions import Call, DType, composite, mapped, new, traced
 from manycore.ops import checks
 from manycore.ops.axes import read_axis
 from manycore.ops.jobs import Buffer
+from manycore.ops.linalg.steps import fused
 from manycore.runtime.internal import Axes
+
+_SIDE = 32
 
 
 @traced
@@ -100,12 +103,30 @@ def vecdot(x1: Any, x2: Any, /, out: Any = None, *, axis: int = -1) -> Any:
     return ops.gemm(conjugated(a)[..., None, :], b[..., None])[..., 0, 0]
 
 
+@fused
+def multiply_conjugated(a: Any, b: Any, sums: Any) -> None:
+    """An item takes a column of a square, which spares a long vector its conjugated copy."""
+    square, column, total = lang.global_id(0), lang.global_id(1), sums.dtype.type(0)
+    for row in range(_SIDE):
+        total += a[square, row, column].conjugate() * b[square, row, column]
+    sums[square, column] = total
+
+
 @composite("a b")
 def vdot(a: Any, b: Any, /) -> Any:
     """The dot product of all the elements, those of `a` being conjugated."""
     if a.size != b.size:
         raise ArgumentError(f"vdot needs as many elements in each array, not the shapes {a.shape} and {b.shape}")
-    return ops.gemm(conjugated(a.reshape(-1)), b.reshape(-1))
+    a, b = a.reshape(-1), b.reshape(-1)
+    if a.dtype.kind != "c" or a.dtype != b.dtype or a.size < 16 * _SIDE**2:
+        return ops.gemm(conjugated(a), b)
+    cut = a.size // _SIDE**2 * _SIDE**2
+    parts = new(a, (cut // _SIDE + 1,))
+    with Call("vdot", a, b) as job:
+        squares, sums = (x[:cut].reshape(-1, _SIDE, _SIDE) for x in (a, b)), parts[:-1].reshape(-1, _SIDE)
+        job.launch(multiply_conjugated, *squares, sums, grid=sums.shape)
+    ops.gemm(conjugated(a[cut:]), b[cut:], out=parts[-1, ...])
+    return ops.sum(parts)
 
 
 def _minor(a: Any, b: Any, c: Any, d: Any, dtype: Any) -> Any:

@@ -131,6 +131,12 @@ def test_thin_arrays_and_symmetric_products(random):
     agree(lambda xp, x: (x.mT @ x, x[0].T @ x[1]), random.integers(-9, 9, (2, 130, 515)).astype("f4"))
 
 
+def test_long_complex_vectors_are_conjugated(random):
+    for length in (2**14, 2**14 + 1001):
+        a, b = random.integers(-9, 9, (2, 2 * length)).astype("f4").view("c8")
+        agree(lambda xp, a, b: (xp.vdot(a, b), xp.vdot(a[::-1], a)), a, b)
+
+
 @pytest.mark.parametrize("kind", [np.asarray, mc.asarray])
 def test_results_are_laid_out_like_their_operands(kind):
     def sums(xp, kind):

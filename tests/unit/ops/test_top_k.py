@@ -33,6 +33,12 @@ def test_kernels_stay_in_bounds_and_do_not_race(watched, monkeypatch):
     check(whole((2, 37)), 2)
 
 
+@pytest.mark.extended
+def test_many_winners_are_sorted(cpu):
+    check(whole((2, 9001)), 300)
+    check(awkward(9001, np.float64), 300, largest=False)
+
+
 def test_axes_and_outs(cpu):
     x = whole((5, 6, 7))
     for axis in range(3):

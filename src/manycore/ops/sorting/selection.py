@@ -19,7 +19,7 @@ from manycore.ops.jobs import Buffer, Job
 from manycore.ops.registry import traceable
 from manycore.ops.sorting import radix, sorts
 
-_MOST_SELECTED = 256  # for more, a sort costs less than the counting that ends a tournament
+_MOST_COUNTED = 512  # entries; for more, a sort costs less
 _COUNTED = 64  # entries, up to which a line is never dealt out
 _LARGEST_BLOCK = 64
 
@@ -81,9 +81,16 @@ def gather_blocks(entries: Entries, winners: Any, finalists: Entries, size: lang
 
 
 @unchecked
-def write_keys(entries: Entries, keys: Any) -> None:
+def write_keys(entries: Entries, order: Any, keys: Any) -> None:
     line, j = lang.global_id(0), lang.global_id(1)
-    keys[line, j] = entries.at(line, j, np.dtype(np.int32))[0]
+    keys[line, j] = entries.at(line, j if order is None else never_negative(order[line, j]), np.dtype(np.int32))[0]
+
+
+@unchecked
+def write_labels(entries: Entries, order: Any, ranking: Any, chosen: Any) -> None:
+    line, rank = lang.global_id(0), lang.global_id(1)
+    j = never_negative(ranking[line, rank])
+    chosen[line, rank] = entries.label(line, j if order is None else never_negative(order[line, j]))
 
 
 @unchecked
@@ -94,9 +101,21 @@ def take_chosen(lines: Any, chosen: Any, values: Any, indices: Any) -> None:
     values[outer, rank, inner], indices[outer, rank, inner] = lines[line, never_negative(j)], j
 
 
+def _select_by_sorting(job: Job, entries: Entries, k: int, index: Any) -> Buffer:
+    """The sort is stable, so the entries are first put in the order of their places."""
+    argsort, shape = unwrap(sorts.argsort), entries.keys.shape
+    order = None if entries.places is None else argsort(entries.places)
+    keys, chosen = job.scratch(shape, entries.keys.dtype), job.scratch((shape[0], k), index)
+    job.launch(write_keys, entries, order, keys, grid=shape)
+    job.launch(write_labels, entries, order, argsort(keys), chosen, grid=chosen.shape)
+    return chosen
+
+
 def _select(job: Job, entries: Entries, k: int, index: Any) -> Buffer:
     """The labels of the best `k` entries of each line, the best first."""
     (count, length), word = entries.keys.shape, entries.keys.dtype
+    if _MOST_COUNTED < length < 12 * k:
+        return _select_by_sorting(job, entries, k, index)
     if length <= _COUNTED or length < 4 * k:
         chosen = job.scratch((count, k), index)
         job.launch(select_by_counting, entries, chosen, grid=(count, length))
@@ -117,11 +136,7 @@ def _choose(job: Job, lines: Buffer, k: int, largest: bool) -> Buffer:
     entries = Entries(
         lines.view(sign.dtype), order=(sign, infinity, sign.dtype.type(np.iinfo(sign.dtype).max * largest))
     )
-    if k <= _MOST_SELECTED:
-        return _select(job, entries, k, np.int32 if lines.shape[1] < 2**31 else np.int64)
-    keys = job.scratch(lines.shape, sign.dtype)
-    job.launch(write_keys, entries, keys, grid=keys.shape)
-    return unwrap(sorts.argsort)(keys)
+    return _select(job, entries, k, np.int32 if lines.shape[1] < 2**31 else np.int64)
 
 
 @traceable

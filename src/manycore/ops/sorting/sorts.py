@@ -62,7 +62,7 @@ def _sort(job: Job, array: Buffer, axis: int, result: Buffer, wants_places: bool
     is_direct = array.size == keys.shape[1] or axis == array.ndim - 1
     dense = result.reshape(keys.shape) if is_direct else job.scratch(keys.shape, result.dtype)
     final = Rows(job.scratch(keys.shape, keys.dtype), dense) if wants_places else Rows(dense, None)
-    if job.tuning.walks and keys.dtype.kind != "c" and keys.shape[1] >= radix.DIGITS * keys.itemsize:
+    if job.tuning.walks and keys.dtype.kind != "c" and keys.shape[1] >= max(radix.DIGITS, 64 * keys.itemsize):
         radix.sort(job, keys, _outputs(job, final, keys.itemsize - 1))
     elif job.tuning.walks or keys.shape[1] <= _RANKED:
         _sort_by_items(job, keys, final)
