@@ -90,12 +90,16 @@ def chain_runs(runs: Any, totals: Any, sizes: Any, carried: Any, combine: lang.C
         carried[line][n + 1] = total
 
 
+def _transposed(array: Buffer, order: tuple[int, ...]) -> Buffer:
+    return array.transpose((*order, 3)[: array.ndim])
+
+
 def _launch(job: Job, kernel: Any, arrays: list[Any], *rest: Any) -> None:
     """The arrays' first three axes are the grid's, of which one that fills the lanes comes last."""
     counts = arrays[0].shape[:3]
     if counts[2] < job.tuning.lanes <= max(counts):
         order = (0, 2, 1) if counts[1] >= job.tuning.lanes else (2, 1, 0)
-        arrays = [x.transpose((*order, 3)[: x.ndim]) if isinstance(x, BUFFERS) else x for x in arrays]
+        arrays = [_transposed(x, order) if isinstance(x, BUFFERS) else x for x in arrays]
     job.launch(kernel, *arrays, *rest, grid=arrays[0].shape[:3])
 
 

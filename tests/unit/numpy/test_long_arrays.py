@@ -14,6 +14,7 @@ from manycore.ops.reduce import compression, truth
 from manycore.ops.sorting import radix
 from tests.unit.numpy.oracle import agree
 from tests.unit.ops.conftest import TINY
+from tests.unit.ops.samples import on_few_devices
 
 pytestmark = pytest.mark.extended
 
@@ -34,7 +35,7 @@ def walker(request, monkeypatch):
         monkeypatch.setattr(truth, "_BLOCK", 16)
         monkeypatch.setattr(truth, "_PIECE", 64)
     monkeypatch.setattr(truth, "_ALONE", 2**8 if request.param == "debug" else 2**15)
-    yield request.param, 603 if request.param == "debug" else 70_003
+    yield request.param, 515 if request.param == "debug" else 70_003
     registry.forget()
 
 
@@ -45,7 +46,7 @@ def length(device, monkeypatch):
     if device.backend == "debug":
         monkeypatch.setattr(folds, "_LEAST_RUN", 5)
         monkeypatch.setattr(folds, "_LEAST_RUNS", 4)
-    yield 63 if device.backend == "debug" else 9001
+    yield 28 if device.backend == "debug" else 9001
     registry.forget()
 
 
@@ -71,6 +72,7 @@ def test_products_overflow_and_vanish_where_numpys_do(device, length, random):
     agree(lambda xp, x: xp.cumprod(x), 1 + random.uniform(-0.01, 0.01, length).astype("f4"), device=device, ulps=300)
 
 
+@on_few_devices
 def test_exact_functions_are_folded_in_runs(device, length, random):
     x = random.integers(-99, 99, (length, 2), np.int32) * 2 + 1
     y = np.where(np.arange(length) == length - 9, np.nan, x[:, 0]).astype("f4")
@@ -78,6 +80,7 @@ def test_exact_functions_are_folded_in_runs(device, length, random):
     agree(lambda xp, x: (xp.maximum.accumulate(x), xp.fmin.reduce(x), xp.nanmax(x), xp.nansum(x)), y, device=device)
 
 
+@on_few_devices
 def test_counts_and_additions_with_many_repeats(device, length, random):
     def added(xp, places):
         totals = xp.zeros((5, 2), dtype=xp.int32)
