@@ -59,7 +59,7 @@ def stencil(x, out):
         return
     v = x[i, j]
     mc.atomic_add(out, (i - 1, j), v)
-    mc.atomic_add(out, (min(i + 1, len(x) - 1), j), 2 * v)
+    mc.atomic_add(out, (min(i + 1, len(x) - 1), (j + len(x) - 1) % len(x)), 2 * v)
     if v > 2:
         mc.atomic_add(out, (i, (j + 1) % x.shape[1]), v * v)
     else:

@@ -18,6 +18,7 @@ POSITIONS = frozenset({"global_id", "local_id", "group_id"})
 # These give one of their operands, or mostly do: an index is clamped or wraps only at the borders.
 _MOSTLY_AN_OPERAND = {"index": (0,), "bounded": (0,), "mod": (0,), "min": (0, 1), "max": (0, 1), "select": (1, 2)}
 _MAX_DEPTH = 16
+_MIN_PERIOD = 32
 
 
 @dataclass(eq=False)
@@ -85,6 +86,8 @@ class Indices:
         if len(varying) != 1:
             return None
         form = self._form(varying[0], guesses, depth)
+        if op.code == "mod":
+            return _near_zero(form, op.operands[1]) if guesses and self.is_uniform(op.operands[1]) else None
         return form if guesses or op.code == "bounded" or (op.code == "index" and self.is_natural(form)) else None
 
     def is_natural(self, form: AffineForm) -> bool:
@@ -104,6 +107,17 @@ class Indices:
         if factors := made_by(value, "mul"):
             return all(map(self._is_count, factors))
         return value.op.code in (*POSITIONS, "length", "index") or grid_axis(value) is not None
+
+
+def _near_zero(form: AffineForm, modulus: Value) -> AffineForm | None:
+    """Without its multiples of the modulus, as in `(i + n - 1) % n`. None for a short period, which wraps often."""
+    if (period := number_of(modulus)) is None:
+        return AffineForm(
+            {value: factor for value, factor in form.terms.items() if value is not modulus}, form.constant
+        )
+    if period < _MIN_PERIOD:
+        return None
+    return AffineForm(form.terms, (form.constant + period // 2) % period - period // 2)
 
 
 def grid_axis(value: Value) -> int | None:
