@@ -205,6 +205,13 @@ static Py_ssize_t view_length(View *self) {
     return self->ndim ? self->axes[0] : -1;
 }
 
+/* With this a view is a sequence, as `reversed` needs. */
+static PyObject *view_item(View *self, Py_ssize_t index) {
+    PyObject *key = PyLong_FromSsize_t(index), *item = key ? view_subscript(self, key) : NULL;
+    Py_XDECREF(key);
+    return item;
+}
+
 static PyObject *view_transposed(View *self, void *unused) {
     npy_intp shape[NPY_MAXDIMS], strides[NPY_MAXDIMS];
     for (int axis = 0; axis < self->ndim; axis++) {
@@ -234,6 +241,7 @@ PyTypeObject ViewType = {
     .tp_basicsize = sizeof(View),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
     .tp_dealloc = (destructor)view_dealloc,
+    .tp_as_sequence = &(PySequenceMethods){.sq_length = (lenfunc)view_length, .sq_item = (ssizeargfunc)view_item},
     .tp_as_mapping = &(PyMappingMethods){.mp_length = (lenfunc)view_length, .mp_subscript = (binaryfunc)view_subscript},
     .tp_methods = (PyMethodDef[]){{"_over", (PyCFunction)view_over, METH_VARARGS | METH_STATIC, NULL}, {NULL}},
     .tp_getset = (PyGetSetDef[]){

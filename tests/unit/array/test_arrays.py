@@ -238,3 +238,10 @@ def test_the_pool_does_not_hoard_as_sizes_grow(lazy, monkeypatch):
     for size in range(1000, 50_000, 1000):
         mc.empty(size, np.uint8, device=lazy)
     assert lazy.memory_info().cached <= 3 * 53_248
+
+
+def test_an_array_is_a_sequence():
+    array = mc.asarray([1, 2, 3], device="cpu")
+    assert [int(each) for each in reversed(array)] == [3, 2, 1]
+    with pytest.raises(TypeError, match="no len"):
+        len(array[0])
