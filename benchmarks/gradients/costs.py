@@ -12,22 +12,22 @@ from benchmarks.gradients import problems
 from benchmarks.gradients.sides import agree, least_seconds
 from benchmarks.processes import Failure
 from benchmarks.yardstick import loading
-from benchmarks.yardstick.inputs import Specimen
+from benchmarks.yardstick.inputs import Specimen, uniform
 from benchmarks.yardstick.launches import settle, wait_until_idle
 
 # Of the yardstick, from as many of its fields.
 KERNELS = (
-    "bilateral_filter",
     "cloud_in_cell",
     "cross_entropy_rows",
-    "filmic_tone_map",
     "garch_likelihood",
     "graph_convolution",
+    "lucas_kanade",
     "neo_hookean_stress",
     "roi_align",
     "selective_scan",
     "sph_momentum",
     "syr2k",
+    "volume_render",
     "weno_advection",
 )
 TURNS, TURN_SECONDS, SETTLING_SECONDS = 3, 0.1, 0.5
@@ -47,7 +47,7 @@ def specimens() -> dict[str, Specimen]:
 
 
 def forward_and_both(specimen: Specimen) -> tuple[Callable[[], object], Callable[[], object]]:
-    """The sum of the floats that a kernel writes, alone and with its gradient for each float array that it is given."""
+    """A launch alone, and with the pullback from the floats that it writes to each float array that it is given."""
     start, geometry = specimen.inputs()
     kernel = partial(mc.kernel(fastmath=True)(specimen.kernel), **geometry)
     arguments, after = ([mc.asarray(each) if isinstance(each, np.ndarray) else each for each in start] for _ in "12")
@@ -56,21 +56,31 @@ def forward_and_both(specimen: Specimen) -> tuple[Callable[[], object], Callable
     inputs = [n for n in floats if start[n].any()]
     outputs = [n for n in floats if not np.array_equal(after[n].numpy(), start[n])]
 
-    def loss(*tracked):
+    def launch(*tracked):
         given = [xp.zeros_like(each) if n in outputs and n not in inputs else each for n, each in enumerate(arguments)]
         for n, array in zip(inputs, tracked, strict=True):
             given[n] = array
         kernel(*given)
-        return sum(given[n].sum() for n in outputs)
+        return [given[n] for n in outputs]
 
-    primals = tuple(arguments[n] for n in inputs)
-    both = partial(mc.value_and_grad(loss, argnums=tuple(range(len(inputs)))), *primals)
+    if not (inputs and outputs):
+        raise Failure("it has no floats to read and to write")
+    primals = [arguments[n] for n in inputs]
+    cotangents = [mc.asarray(uniform(n, start[n].shape, dtype=start[n].dtype)) for n in outputs]
+
+    def both():
+        return mc.vjp(launch, *primals)[1](cotangents)
+
     # Along the gradient, forward mode must find the square of its length.
-    gradients = both()[1]
-    slope, square = float(mc.jvp(loss, primals, gradients)[1]), sum(float((each**2).sum()) for each in gradients)
-    if not abs(slope - square) <= 0.01 * square:
+    gradients = both()
+    slope, square = _dot(mc.jvp(launch, primals, gradients)[1], cotangents), _dot(gradients, gradients)
+    if not abs(slope - square) < 0.01 * square:
         raise Failure(f"forward mode gives {slope}, and reverse mode {square}")
-    return partial(loss, *(after[n] for n in inputs)), both
+    return partial(launch, *(after[n] for n in inputs)), both
+
+
+def _dot(first, second) -> float:
+    return sum(float(np.vdot(a.numpy().astype(float), b.numpy())) for a, b in zip(first, second, strict=True))
 
 
 def derived_and_by_hand(small: bool = False) -> tuple[Callable[[], object], Callable[[], object]]:

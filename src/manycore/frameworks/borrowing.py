@@ -23,14 +23,14 @@ def run_borrowed(work: Callable[[Arrays], _T], arrays: Arrays, written: set[int]
         known = len(written)
         given = arrays
         if known:
-            given = [each.copy() if n in written and not each._writable else each for n, each in enumerate(arrays)]
+            given = [each.copy() if n in written else each for n, each in enumerate(arrays)]
         try:
             result = work(given)
         except Exception:
-            if len(written) == known or arrays[0]._writable:
+            if len(written) == known:
                 raise
         else:
-            if len(written) == known or arrays[0]._writable:
+            if len(written) == known:
                 return result
 
 

@@ -50,7 +50,7 @@ def wrap(function: Callable[..., Any]) -> Callable[..., Any]:
         places = [n for n, leaf in enumerate(leaves) if isinstance(leaf, jax.Array | np.ndarray)]
         if not places:
             raise ArgumentTypeError(f"{user.name} is a JAX function, so at least one argument must be an array")
-        arrays = [leaves[n] if isinstance(leaves[n], jax.Array) else jax.numpy.asarray(leaves[n]) for n in places]
+        arrays = [leaves[n] for n in places]
         call = Call(user, [None if n in places else leaf for n, leaf in enumerate(leaves)], places, tree)
         is_traced = any(isinstance(array, jax.core.Tracer) for array in arrays)
         run = _primitive.bind if is_traced else _run_now
@@ -74,7 +74,13 @@ def _run(function: Function, buffers: Sequence[Any], chosen: Device) -> Arrays:
         return borrowing.run_borrowed(function, arrays, written)
 
 
-def _run_now(*arrays: Any, function: Function, chosen: Device) -> list[Any]:
+def _made_now(value: Any) -> Any:
+    with jax.ensure_compile_time_eval():  # or it would be a tracer under `jit`
+        return jax.numpy.asarray(value)
+
+
+def _run_now(*given: Any, function: Function, chosen: Device) -> list[Any]:
+    arrays = [each if isinstance(each, jax.Array) else _made_now(each) for each in given]
     results = borrowing.taken(_run(function, arrays, chosen))
     if arrays[0].device.platform == "cpu":
         place = next((array.device for array in arrays if array.committed), None)

@@ -9,6 +9,7 @@ import collections
 import functools
 import itertools
 import json
+import uuid
 import weakref
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -28,7 +29,8 @@ _PLAIN = (type(None), bool, int, float, str)
 _namesakes: collections.Counter[str] = collections.Counter()
 _names: weakref.WeakKeyDictionary[UserFunction, str] = weakref.WeakKeyDictionary()
 _traced: dict[str, UserFunction] = {}  # a graph has only their names, and may be run at any time
-_objects: dict[int, Any] = {}  # likewise the arguments that have no text, by id
+_objects: dict[str, Any] = {}  # likewise the arguments that have no text
+_PROCESS = uuid.uuid4().hex
 
 
 def register(user: UserFunction) -> None:
@@ -111,9 +113,9 @@ def _encoded(function: Function) -> list[Any]:
     return [name, [leaf if type(leaf) in _PLAIN else _kept(leaf) for leaf in function.leaves], function.places, tree]
 
 
-def _kept(value: object) -> list[int]:
-    _objects[id(value)] = value
-    return [id(value)]
+def _kept(value: object) -> list[str]:
+    _objects[key := f"{_PROCESS}:{id(value)}"] = value
+    return [key]
 
 
 def _function_of(parts: list[Any]) -> Function:

@@ -90,6 +90,13 @@ def test_other_floats(wrap):
     close(wrap(both(mc.jax_op(lambda x, w: x.astype(np.float64) * w)))(x, w), both(jnp.multiply)(x, w))
 
 
+def test_numpys_arrays_are_taken_as_jax_takes_them():
+    x, w = samples.inputs(np.float64)
+    close(jax.jit(lambda: layer(x, w))(), plain(*inputs()))
+    close(both(layer)(x, w), both(plain)(*inputs()))
+    close(jax.jit(jax.grad(lambda w: layer(x, w).sum()))(w), jax.grad(lambda w: plain(x, w).sum())(w))
+
+
 def test_a_number_that_jit_traces_arrives_as_an_array():
     close(jax.jit(layer)(*inputs(), 0.5), plain(*inputs(), 0.5))
 

@@ -160,6 +160,11 @@ def test_export(strict):
     close(with_gradients(loaded, x), with_gradients(lambda x: plain(x, w, 0.5) + 1, x))
 
 
+def test_an_object_reaches_the_function_from_a_trace():
+    operation, (x, _) = mc.torch_op(lambda x, dtype: x.astype(dtype)), inputs()
+    close(torch.func.vjp(lambda x: operation(x, np.dtype(np.float32)), x)[0], x.float())
+
+
 def test_a_model_can_be_copied_and_pickled():
     x, _ = inputs()
     for other in (copy.deepcopy(Model()), pickle.loads(pickle.dumps(Model()))):
