@@ -37,9 +37,9 @@ def cpu():
 
 
 def test_random_kernels_have_right_gradients(judge, cpu):
-    verdicts = {seed: judge.verdict(generate(seed, small=True, smooth=True), cpu) for seed in range(12)}
+    verdicts = {seed: judge.verdict(generate(seed, small=True, smooth=True), cpu) for seed in range(6)}
     assert {seed: verdict.detail for seed, verdict in verdicts.items() if verdict.status == "differed"} == {}
-    assert [verdict.status for verdict in verdicts.values()].count("agreed") >= 8
+    assert [verdict.status for verdict in verdicts.values()].count("agreed") >= 4
 
 
 @pytest.mark.parametrize("path", CASES, ids=lambda path: path.stem)

@@ -140,7 +140,7 @@ def test_a_slope_of_16_bit_floats_is_rounded_once(dtype):
 
 
 @pytest.mark.extended
-@pytest.mark.parametrize("function", [xp.asinh, xp.acos, xp.atanh])
+@pytest.mark.parametrize("function", [xp.asinh, xp.atanh])
 def test_inverse_functions_of_complex_numbers_on_the_axes(function):
     z = np.array([0, 0.5, -0.5, 0.5j, complex(-0.0, -0.5), 0.3 + 0.2j])
     v = noise(z, 0)

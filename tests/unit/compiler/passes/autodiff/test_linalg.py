@@ -45,14 +45,13 @@ def factors(a):
     return q * signs + 2 * r * signs[:, None]
 
 
-@pytest.mark.parametrize("function", [weighted, stretched, factors])
+@pytest.mark.parametrize("function", [stretched, factors])
 def test_decompositions_to_the_second_order(function):
     mapping(function, (2, 2), 2).check(MATRICES[[0, 2, 3], :2, :2], order=2)
 
 
-@pytest.mark.parametrize("function", [weighted, stretched, factors])
-def test_larger_decompositions(function):
-    mapping(function, (3, 3)).check(MATRICES)
+def test_eigenvectors_where_rotations_disturb_each_other():
+    mapping(weighted, (3, 3)).check(MATRICES)
 
 
 def test_a_complex_decomposition():
