@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 from manycore.compiler import ir
+from manycore.compiler.passes.autodiff.accumulation.batching import batch_writes
 from manycore.compiler.passes.autodiff.accumulation.gathers import Gather, Gathers
 from manycore.compiler.passes.autodiff.accumulation.indices import Indices
 from manycore.compiler.passes.autodiff.accumulation.ownership import Ownership, use_plain_updates
@@ -46,6 +47,7 @@ class Accumulation:
         # Launches that decide alike get the same programs, and so share their code.
         self._indices, self._plain = cache(Indices), cache(lambda *key: use_plain_updates(simplify(key[0]), key[1]))
         self._gathers, self._remainder = cache(lambda each: Gathers(each, shadows)), cache(Gathers.remainder)
+        self._batched = cache(partial(batch_writes, shadows=shadows, apart=self.apart))
 
     def plan(self, words: Sequence[int]) -> Plan:
         """`words` is the launch's argument block."""
@@ -69,7 +71,7 @@ class Accumulation:
         gathers = self._gathers(program := without_atomics(self.adjoint))
         chosen = {gather: launch for gather in gathers.offered if (launch := _launch(gather, words))}
         remainder = without_atomics(self._remainder(gathers, tuple(chosen))) if chosen else program
-        return Plan(list(chosen.values()), remainder)
+        return Plan(list(chosen.values()), self._batched(remainder))
 
 
 def _launch(gather: Gather, words: Sequence[int]) -> tuple[ir.Program, tuple[int, ...]] | None:
