@@ -206,8 +206,8 @@ def slices(x, out):
 
 def linear_algebra(x, out):
     i = mc.global_id(0)
-    matrix = np.outer(x[i, :3], x[i - 1, 3:6]) + 3 * np.eye(3, dtype=x.dtype)
-    out[i, :3] = matrix @ matrix @ np.cross(x[i, 3:6], x[i, :3])
+    matrix = np.outer(x[i, :3], x[i - 1, :3]) + 3 * np.eye(3, dtype=x.dtype)
+    out[i, :3] = np.linalg.solve(matrix, x[i, 3:6])
 
 
 def complex_numbers(x, out):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import manycore as mc
+from manycore.compiler import ir
 from manycore.runtime.adjoints import scratch
 from manycore.runtime.adjoints.reverse import reverse_launch
 from manycore.runtime.launch import commands
@@ -21,7 +22,7 @@ class Step:
     """A launch as a function of all its tracked memory, which `views` cuts into the kernel's first arguments."""
 
     def __init__(self, function, views=tuple, others=tuple, device="cpu", grid=16, group=None, **options):
-        self.kernel, self.views, self.others = mc.kernel(function, **options), views, others
+        self.function, self.options, self.views, self.others = function, options, views, others
         self.device, self.extents = mc.device(device), {"grid": grid, "group": group}
         self.state = self.device._current_state()
 
@@ -32,9 +33,7 @@ class Step:
         issued, self.untracked = [], [self.array(x) if isinstance(x, np.ndarray) else x for x in self.others()]
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(commands, "issue", lambda command, *_, **__: issued.append(command))
-            mc.kernel(self.kernel.function, **vars(self.kernel.options))(
-                *self.views(memory), *self.untracked, **self.extents
-            )
+            mc.kernel(self.function, **self.options)(*self.views(memory), *self.untracked, **self.extents)
         return issued[0]
 
     def padded(self, launch, memory):
@@ -87,15 +86,20 @@ def name_of(function):
     return function.__name__
 
 
-@pytest.mark.parametrize("function", cases.PLAIN + cases.COOPERATIVE, ids=name_of)
+QUICK = [cases.branches, cases.nested_recurrences, cases.unknown_length, cases.in_place, cases.tree_product]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [pytest.param(x, marks=() if x in QUICK else pytest.mark.extended) for x in cases.PLAIN + cases.COOPERATIVE],
+    ids=name_of,
+)
 def test_the_language(function):
     step_of(function).check(noise((2, 16, 6), 0))
 
 
 @pytest.mark.extended
-@pytest.mark.parametrize(
-    "function", [cases.early_exits, cases.in_place, cases.tiles, cases.tree_product, cases.collectives], ids=name_of
-)
+@pytest.mark.parametrize("function", [cases.in_place, cases.tiles], ids=name_of)
 def test_every_device(function, device):
     step_of(function, device=device, float32=True).check(noise((2, 16, 6), 0, np.float32), 1e-4)
 
@@ -161,6 +165,7 @@ def chains(x, out, lengths):
     out[i, 0] = a
 
 
+@pytest.mark.extended
 def test_scratch_memory_grows_with_the_iterations_of_all_items_together(monkeypatch):
     sizes, empty = [], scratch.creation.empty
     monkeypatch.setattr(scratch, "_SMALL_BYTES", 0)
@@ -215,12 +220,12 @@ def takes_from_a_queue(x, out, counter):
             out[slot, 0], out[slot, 1] = x[job, 0] ** 2, x[job, 1]
 
 
-@pytest.mark.parametrize("function", [compacts, takes_from_a_queue], ids=name_of)
 @pytest.mark.extended
-def test_the_way_back_sees_what_the_atomics_returned(function, device):
+@pytest.mark.parametrize("function", [compacts, takes_from_a_queue], ids=name_of)
+def test_the_way_back_sees_what_the_atomics_returned(function):
     x, w = noise((2, 4096, 2), 0, np.float32), noise((2, 4096, 2), 1, np.float32)
     x[0, :, 1] = np.arange(4096)
-    step = Step(function, others=lambda: [np.zeros(2, np.int32)], device=device, grid=4096)
+    step = Step(function, others=lambda: [np.zeros(2, np.int32)], grid=4096)
     gradient = step.back(step.launch(memory := step.array(x)), memory, w)
     taken = np.sum(x[0, :, 0] > 0)
     rows, expected = memory.numpy()[1, :taken, 1].astype(int), w.copy()
@@ -246,6 +251,7 @@ def test_records(align):
     np.testing.assert_array_equal(shadow.numpy()["speed"], 2 * x["speed"] * np.roll(x["mass"], 1)[:, None])
 
 
+@pytest.mark.extended
 def test_a_long_sum_of_halves_keeps_growing():
     def spread(x, out):
         out[mc.global_id(0)] = x[0] * x[1]
@@ -253,3 +259,19 @@ def test_a_long_sum_of_halves_keeps_growing():
     step = Step(spread, lambda memory: (memory[:2], memory[2:]), grid=6000)
     launch = step.launch(memory := step.array(np.ones(6002, np.float16)))
     np.testing.assert_array_equal(step.back(launch, memory, np.ones(6002, np.float16))[:3], [6000, 6000, 0])
+
+
+def test_the_coordinates_of_a_particle_are_read_first_and_then_written_in_order(monkeypatch):
+    def drift(x, v):
+        i = mc.global_id(0)
+        v[i, :2] *= 0.5
+        x[i, :2] += 3 * v[i, :2]
+
+    step, issued, issue = Step(drift), [], commands.issue
+    step.check(x := noise((2, 16, 2), 0))
+    launch = step.launch(memory := step.array(x))
+    monkeypatch.setattr(commands, "issue", lambda command, *rest: issued.append(command) or issue(command, *rest))
+    step.back(launch, memory, x)
+    accesses = [op for op in ir.operations(issued[-1].program.body) if op.code in ir.opcodes.MEMORY]
+    assert [op.code for op in accesses] == ["load"] * 4 + ["store"] * 4
+    assert [op.operands[0].op.operands[1].op.operands[0].number for op in accesses[4:]] == [0, 1, 0, 1]

@@ -88,10 +88,10 @@ class _Placer(Expander):
     def add(self, tables: Sequence[Table], placement: Placement) -> None:
         pairs, build = list(zip(tables, placement.capacities, strict=True)), self.prologue
         for table, capacity in (pair for pair in pairs if pair[1]):
-            for column in table.columns:
-                width = column.length * stored_as(column.type, self.program.has_float64)[1]
-                buffer = Buffer("scratch", table.type, "local", table.type.size, length=capacity * width)
-                self.homes[column] = _Home(buffer, _ZERO, width, Const(I64, capacity), _ZERO, placement.on_overrun)
+            buffer = Buffer("scratch", table.type, "local", table.type.size, length=capacity * table.width)
+            for column, first in table.columns.items():
+                start, rows = Const(I64, first), Const(I64, capacity)
+                self.homes[column] = _Home(buffer, start, table.width, rows, _ZERO, placement.on_overrun)
         outside = [table for table, capacity in pairs if not capacity]
         arrays = {type: self.array(type) for type in dict.fromkeys(table.type for table in outside)}
         bounds = self.array(placement.ragged) if placement.ragged else None
