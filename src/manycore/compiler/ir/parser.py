@@ -121,6 +121,7 @@ class _Parser:
             Type(found["type"]),
             found["space"],  # type: ignore[arg-type]
             likely_shape=shape,
+            born_in=None,
             **{f"is_{flag}": flag in found["flags"] for flag in BUFFER_FLAGS},
             **numbers,
         )

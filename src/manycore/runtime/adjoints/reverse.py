@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import itertools
-import math
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -23,6 +22,9 @@ from manycore.runtime.launch.launches import CompiledLaunch
 from manycore.runtime.memory.layout import Layout
 from manycore.runtime.memory.views import View
 from manycore.runtime.streams.state import StreamState
+
+if TYPE_CHECKING:
+    from manycore.runtime.devices.workspace import Workspace
 
 
 class Adjoint:
@@ -49,8 +51,8 @@ class Adjoint:
         self._launch, self._outlines = launch, [(array.shape, array.dtype) for array in arrays]
         self._journal = Scratch()
         self._rows: Rows | None = {}  # of the way back's own tables, or None if the launch must count them
-        if self._reversal.tables and math.prod(launch.grid):
-            self._rows = self._sizer(launch._plan.home.device).bounded(self._words)
+        if self._reversal.tables and all(launch.grid):
+            self._rows = self._sizer(cast("Workspace", launch._plan.home).device).bounded(self._words)
         self._counts: Counts | None = None
         self.needs: tuple[bool, ...] = self._reversal.needs
         self.has_journal = self._reversal.needs_recorder or self._rows is None  # or else the launch runs as it is
@@ -58,7 +60,7 @@ class Adjoint:
     def run_forward(self, state: StreamState) -> None:
         """Issues the launch, or one with the same effect that also notes what the way back can't find out again."""
         reversal, launch = self._reversal, self._launch
-        if not self.has_journal or not math.prod(launch.grid):
+        if not self.has_journal or not all(launch.grid):
             return commands.issue(launch, state)
         sizer = Sizer(launch, state.device, reversal.journal, reversal.bounds, outlast=True)
         if (rows := sizer.bounded(self._words)) is None:
@@ -119,7 +121,7 @@ class Adjoint:
         `flow` finds tracked needs an adjoint with its own layout, and they overlap as the arrays did.
         """
         reversal = self._reversal
-        if not math.prod(self._launch.grid) or not reversal.shadowed:
+        if not all(self._launch.grid) or not reversal.shadowed:
             return
         given = {number: shadow for number in reversal.shadowed if (shadow := adjoints[number]) is not None}
         assert len(given) == len(reversal.shadowed), "a tracked array has no adjoint"

@@ -274,4 +274,4 @@ def test_the_coordinates_of_a_particle_are_read_first_and_then_written_in_order(
     step.back(launch, memory, x)
     accesses = [op for op in ir.operations(issued[-1].program.body) if op.code in ir.opcodes.MEMORY]
     assert [op.code for op in accesses] == ["load"] * 4 + ["store"] * 4
-    assert [op.operands[0].op.operands[1].op.operands[0].number for op in accesses[4:]] == [0, 1, 0, 1]
+    assert [op.operands[0].op.operands[1].number for op in accesses[4:]] == [0, 1, 0, 1]

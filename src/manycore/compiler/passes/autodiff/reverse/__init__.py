@@ -1,1 +1,1 @@
-"""Reverse mode. `derivation` puts the steps together, and docs/internals/gradients.md explains them."""
+"""Reverse mode. `derivation` puts the steps together, and docs/internals/passes.md explains them."""

@@ -90,8 +90,8 @@ class _Placer(Expander):
         for table, capacity in (pair for pair in pairs if pair[1]):
             buffer = Buffer("scratch", table.type, "local", table.type.size, length=capacity * table.width)
             for column, first in table.columns.items():
-                start, rows = Const(I64, first), Const(I64, capacity)
-                self.homes[column] = _Home(buffer, start, table.width, rows, _ZERO, placement.on_overrun)
+                at, room = Const(I64, first), Const(I64, capacity)
+                self.homes[column] = _Home(buffer, at, table.width, room, _ZERO, placement.on_overrun)
         outside = [table for table, capacity in pairs if not capacity]
         arrays = {type: self.array(type) for type in dict.fromkeys(table.type for table in outside)}
         bounds = self.array(placement.ragged) if placement.ragged else None

@@ -112,7 +112,8 @@ class Survey:
 
     def _find_owners(self, accesses: list[Op]) -> None:
         for op in accesses:
-            owner, loop = self.body, self.loop_around(op) if op.buffer.born_in else None
+            owner: ir.Construct = self.body
+            loop = self.loop_around(op) if op.buffer.born_in else None
             while loop:
                 owner, loop = loop if loop.position is op.buffer.born_in else owner, self.loop_around(loop)
             if self.owners.setdefault(op.buffer, owner) is not owner:
