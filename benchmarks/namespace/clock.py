@@ -10,7 +10,8 @@ import manycore as mc
 
 _PAUSE = 0.03  # seconds, in which the last side's threads stop spinning
 _BATCH = 2e-4  # seconds, beside which the wait that ends a batch is small
-_SLOW = 0.05  # seconds, from which a call is timed once
+_SLOW = 0.05  # seconds, from which a call gets one turn
+_LONGER_THAN_A_COMPILE = 0.3  # seconds. A second call, which builds a trace, may compile too
 
 
 class Clock(NamedTuple):
@@ -30,11 +31,15 @@ class Clock(NamedTuple):
             gc.enable()
 
     def _turn(self, call: Callable[[], Any]) -> float:
-        if (first := self.seconds(call)) > _SLOW:
+        if (first := self.seconds(call)) > _LONGER_THAN_A_COMPILE:
             return first
-        count = 1 + int(_BATCH / self.seconds(call)) if first < _BATCH else 1
-        count += int(_BATCH / self.seconds(call, count)) if count > 1 else 0
-        return statistics.median(self.seconds(call, count) for _ in range(3 if first < _SLOW / 10 else 1))
+        if (each := self.seconds(call)) > _SLOW / 10:
+            return min(first, each)
+        count = 1
+        while count * each < _BATCH:
+            count *= 4
+            each = self.seconds(call, count)
+        return statistics.median([each, self.seconds(call, count), self.seconds(call, count)])
 
     def race(self, sides: dict[str, dict[Any, Callable[[], Any]]]) -> dict[str, dict[Any, float]]:
         """Each call's best turn. A side makes all its calls before the next starts, since their threads compete."""
