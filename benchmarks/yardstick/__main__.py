@@ -18,8 +18,7 @@ SLOW = 0.8
 
 def parse_options(arguments: list[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m benchmarks.yardstick", description=__doc__)
-    parser.add_argument("names", nargs="*", help="kernels, or the names of their files or folders (all)")
-    parser.add_argument("--folder", type=Path, default=loading.CORPUS, help="where the kernels are (the corpus)")
+    loading.add_choice(parser)
     parser.add_argument("--warm", type=float, default=3, metavar="SECONDS", help="manycore's time to settle (3)")
     parser.add_argument("--no-default", action="store_true", help="leave out the default mode, which halves the run")
     parser.add_argument("--avx2", action="store_true", help="keep manycore and every peer to AVX2")
@@ -30,14 +29,7 @@ def parse_options(arguments: list[str] | None) -> argparse.Namespace:
     parser.add_argument("--worst", type=float, default=0, help="fail if any speed-up is less")
     options = parser.parse_args(arguments)
 
-    folder = options.folder.resolve()
-    files = {name: loading.file_of(each) for name, each in loading.load(sorted(folder.rglob("*.py"))).items()}
-    known = {name: {name, *file.relative_to(folder).with_suffix("").parts} for name, file in files.items()}
-    if unknown := set(options.names).difference(*known.values()):
-        parser.error(f"{folder} has no kernel, file or folder called {', '.join(sorted(unknown))}")
-    options.files = {name: files[name] for name in files if not options.names or known[name] & set(options.names)}
-    if not options.files:
-        parser.error(f"{folder} has no kernels")
+    options.files = {name: loading.file_of(each) for name, each in loading.chosen(parser, options).items()}
     return options
 
 

@@ -42,7 +42,10 @@ class Setup:
     def gives(self, run: Run, wanted: list[np.ndarray]) -> bool:
         self.reset()
         run()
-        return all(self._agrees(mine, theirs) for mine, theirs in zip(self.arrays, wanted, strict=True))
+        return self.agree(self.arrays, wanted)
+
+    def agree(self, arrays: list[np.ndarray], wanted: list[np.ndarray]) -> bool:
+        return all(self._agrees(mine, theirs) for mine, theirs in zip(arrays, wanted, strict=True))
 
     def _agrees(self, mine: np.ndarray, theirs: np.ndarray) -> bool:
         same = mine == theirs

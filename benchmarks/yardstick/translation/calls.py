@@ -3,6 +3,7 @@
 import ast
 import functools
 import inspect
+import math
 
 import numpy as np
 
@@ -28,6 +29,7 @@ _MATHS = {
     "sinh", "sqrt", "tan", "tanh", "trunc",
 }  # fmt: skip
 _IDS = {"local_id": "get_local_id", "group_id": "get_group_id", "num_groups": "get_num_groups"}
+_CUDA_IDS = {"local_id": "threadIdx", "group_id": "blockIdx", "num_groups": "gridDim"}
 _COLLECTIVES = {
     "group_sum": "reduce_add", "group_min": "reduce_min", "group_max": "reduce_max", "group_any": "any",
     "group_all": "all", "group_scan": "scan_inclusive_add", "group_broadcast": "broadcast",
@@ -195,17 +197,23 @@ class CallTranslator(ExpressionTranslator):
             return self.library(name, arguments, {})
         if not self.unit.group:
             raise Untranslatable(f"mc.{name} needs a launch with a group")
+        cuda = self.unit.language == "cuda"
         if name == "barrier":
-            return CValue("barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)", "void")
+            return CValue("__syncthreads()" if cuda else "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)", "void")
         if name in _COLLECTIVES:
             return self.collective(name, *map(self.value, arguments))
         axis = self.constant(arguments[0])
         if name == "group_size":
             return whole(self.unit.group[axis])
-        return CValue(f"((INDEX){_IDS[name]}({len(self.unit.grid) - 1 - axis}))", "int", True)
+        native = len(self.unit.grid) - 1 - axis
+        text = f"{_CUDA_IDS[name]}.{'xyz'[native]}" if cuda else f"{_IDS[name]}({native})"
+        return CValue(f"((INDEX){text})", "int", True)
 
     def collective(self, name, operand, source=()):
-        ids = [f", (size_t){each.text}" for each in (source[::-1] if isinstance(source, tuple) else [source])]
+        if self.unit.language == "cuda":
+            items = math.prod(self.unit.group)
+            self.unit.definitions["collectives"] = f"#define ITEMS {items}\n{preludes.CUDA_COLLECTIVES}"
+        ids = [f", (unsigned long){each.text}" for each in (source[::-1] if isinstance(source, tuple) else [source])]
 
         def call(value):
             type = "int32" if name in ("group_any", "group_all") else promote(value.type, "int")
@@ -237,6 +245,8 @@ class CallTranslator(ExpressionTranslator):
             held = f"{pointer} varying p = &{place.text}; {spell(place.type, True)} u = {operand};"
             one = f"{pointer} uniform q = ({pointer} uniform)extract((int64)p, k); {update('*q', 'extract(u, k)')};"
             return f"{{ {held} foreach_active (k) {{ {one} }} }}"
+        if self.unit.language == "cuda":
+            return self.cuda_update(kind, place, operand, update("next.number", "v"))
         name = {("float32", "add"): "add_float"}.get((place.type, kind), f"{kind}_{place.type}")
         if place.type in ("int32", "uint32"):
             name = f"atomic_{kind}"
@@ -246,3 +256,12 @@ class CallTranslator(ExpressionTranslator):
                 name=name, type=spell(place.type), bits=bits, update=step
             )
         return f"{name}(&{place.text}, {operand});"
+
+    def cuda_update(self, kind, place, operand, step):
+        name, type = f"atomic{kind.title()}", self.unit.spell(place.type)
+        if is_float(place.type) and kind != "add":
+            name, bits = f"{kind}_{place.type}", "long long" if place.type == "float64" else "int"
+            self.unit.definitions[name] = preludes.CUDA_ATOMIC.format(name=name, type=type, bits=bits, update=step)
+        elif place.type.endswith("int64"):
+            type = f"{type} long" if kind in ("min", "max") else "unsigned long long"
+        return f"{name}(({type} *)&{place.text}, ({type}){operand});"

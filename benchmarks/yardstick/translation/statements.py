@@ -29,6 +29,7 @@ class FunctionTranslator(CallTranslator):
         super().__init__(unit, function)
         self.is_kernel, self.name = is_kernel, function.__name__
         self.tree = ast.parse(textwrap.dedent(inspect.getsource(function))).body[0]
+        ast.increment_lineno(self.tree, function.__code__.co_firstlineno - 1)
         self.parameters = [renamed(value, f"a{n}") for n, value in enumerate(values)]
         annotations, names = inspect.get_annotations(function, eval_str=True), inspect.signature(function).parameters
         self.arguments = {
@@ -56,7 +57,7 @@ class FunctionTranslator(CallTranslator):
         spell, declared = self.unit.spell, []
         for view in self.arrays.values():
             memory, size = view.memory, math.prod(extent.fixed for extent in view.shape)
-            shared = "local " * (memory.space == "local")
+            shared = ("__shared__ " if self.unit.language == "cuda" else "local ") * (memory.space == "local")
             declared.append(f"{shared}{spell(memory.type, memory.varying)} {memory.text}[{size}];")
         for name, variable in self.variables.items():
             initial = f" = {numbers[name].text}" if name in numbers else ""
@@ -70,12 +71,13 @@ class FunctionTranslator(CallTranslator):
         result = spell(self.result.type, self.result.varying) if isinstance(self.result, CValue) else "void"
         if self.result is not None and result == "void":
             parameters += [f"{spell(v.type, v.varying)} * {'uniform ' * ispc}{v.text}" for v in leaves(self.result)]
-        always = "" if ispc else "__attribute__((always_inline))"
+        always = {"ispc": "", "cuda": "__device__"}.get(self.unit.language, "__attribute__((always_inline))")
         return f"static inline {always} {result} {name}({', '.join(parameters)}) {{\n{self.text}}}\n"
 
     def block(self, statements):
         with self.captured() as lines:
             for statement in statements:
+                lines += self.mark(statement)
                 try:
                     lines.append(self.translate(statement))
                 except Exception as error:
@@ -85,6 +87,10 @@ class FunctionTranslator(CallTranslator):
                     failure.add_note(f"in {self.name}: {ast.unparse(statement).splitlines()[0]}")
                     raise failure from error
         return "\n".join(lines)
+
+    def mark(self, node):
+        """A comment like those of manycore's own CUDA, by which the two kernels' machine code is matched."""
+        return [f"// line {node.lineno}"] if self.unit.language == "cuda" else []
 
     # Stores
 

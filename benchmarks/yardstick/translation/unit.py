@@ -1,6 +1,7 @@
 """A translated file: the kernel, its helpers for each combination of argument types, and the loops over the grid."""
 
 import inspect
+import math
 
 import numpy as np
 
@@ -87,7 +88,7 @@ class Unit:
         type, contents = promote(*(value.type for value in values)), ", ".join(value.text for value in values)
         key = (type, contents)
         name = f"table{[*self.definitions, key].index(key)}"
-        storage = "constant" if self.language == "opencl" else "static const"
+        storage = {"opencl": "constant", "cuda": "static __device__ const"}.get(self.language, "static const")
         self.definitions[key] = f"{storage} {self.spell(type, False)} {name}[{len(values)}] = {{{contents}}};\n"
         return CView(CMemory(name, type, "constant"), tuple(map(whole, numbers.shape)))
 
@@ -103,6 +104,9 @@ class Unit:
             return f"{self.spell('int32' if given else leaf.type, leaf.varying)} {leaf.text}"
         if self.language == "ispc":
             return f"{'const ' * (leaf.space == 'constant')}{self.spell(leaf.type, leaf.varying)} * uniform {leaf.text}"
+        if self.language == "cuda":  # a restricted pointer's accesses may move across a barrier
+            restrict = "" if self.group and (leaf.written or leaf.space == "local") else "__restrict__ "
+            return f"{'const ' * (leaf.space == 'constant')}{self.spell(leaf.type)} *{restrict}{leaf.text}"
         return f"{leaf.space if self.language == 'opencl' else ''} {self.spell(leaf.type)} *restrict {leaf.text}"
 
     def helper(self, function, values):
@@ -116,9 +120,9 @@ class Unit:
 
     # Entry points
 
-    def _signature(self):
+    def _signature(self, values=None):
         extents = [f"{self.spell('int32', False)} {extent.text}" for extent in self.extents]
-        return ", ".join([*extents, *map(self.parameter, leaves(self.values))])
+        return ", ".join([*extents, *map(self.parameter, leaves(values or self.values))])
 
     def _loops(self, innermost):
         counter = self.spell("int", False)
@@ -141,6 +145,14 @@ class Unit:
         rank = len(self.grid)
         start = "".join(f"INDEX id{axis} = get_global_id({rank - 1 - axis});\n" for axis in range(rank))
         return f"kernel WIDTH {required} void run({self._signature()}) {{\n{start}{body.text}}}\n"
+
+    def _cuda(self, body):
+        bounds = f"__launch_bounds__({math.prod(self.group)})" if self.group else ""
+        start = ""
+        for axis, letter in enumerate("zyx"[-len(self.grid) :]):
+            start += f"INDEX id{axis} = blockIdx.{letter} * blockDim.{letter} + threadIdx.{letter};\n"
+            start += "" if self.group else f"if (id{axis} >= n{axis}) return;\n"
+        return f'extern "C" __global__ void {bounds} run({self._signature(body.parameters)}) {{\n{start}{body.text}}}\n'
 
 
 def _kind(thing):

@@ -142,12 +142,15 @@ MOCK_OPERATOR(__dmul_rn, double, *)
 #define MOCK_TWO(name) \
     extern "C" double name(double, double) noexcept; extern "C" float name##f(float, float) noexcept;
 MOCK_ONE(fabs) MOCK_ONE(sqrt) MOCK_ONE(floor) MOCK_ONE(ceil) MOCK_ONE(trunc) MOCK_ONE(rint)
-MOCK_ONE(exp) MOCK_ONE(exp2) MOCK_ONE(expm1) MOCK_ONE(cbrt) MOCK_ONE(tgamma)
+MOCK_ONE(exp) MOCK_ONE(exp2) MOCK_ONE(expm1) MOCK_ONE(cbrt) MOCK_ONE(tgamma) MOCK_ONE(lgamma)
 MOCK_ONE(log) MOCK_ONE(log2) MOCK_ONE(log10) MOCK_ONE(log1p) MOCK_ONE(erf) MOCK_ONE(erfc)
 MOCK_ONE(sin) MOCK_ONE(cos) MOCK_ONE(tan) MOCK_ONE(asin) MOCK_ONE(acos) MOCK_ONE(atan)
 MOCK_ONE(sinh) MOCK_ONE(cosh) MOCK_ONE(tanh) MOCK_ONE(asinh) MOCK_ONE(acosh) MOCK_ONE(atanh)
 MOCK_TWO(copysign) MOCK_TWO(pow) MOCK_TWO(hypot) MOCK_TWO(atan2) MOCK_TWO(fmod)
 MOCK_TWO(remainder) MOCK_TWO(nextafter) MOCK_TWO(fmin) MOCK_TWO(fmax)
+template <class T> static inline T min(T a, T b) { return b < a ? b : a; }
+template <class T> static inline T max(T a, T b) { return b > a ? b : a; }
+template <class T> static inline T abs(T a) { return a < 0 ? -a : a; }
 #define fma __builtin_fma
 #define fmaf __builtin_fmaf
 static inline double rsqrt(double value) { return 1 / __builtin_sqrtl(value); }

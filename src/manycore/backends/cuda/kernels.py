@@ -10,6 +10,11 @@ from manycore.compiler.targets.c.nvidia import may_lose_a_negation
 
 def build(program: ir.Program, architecture: int, device_name: str) -> tuple[str, c.CPlan, bytes]:
     """Makes the CUDA source, its plan and its cubin."""
+    source, plan = emit(program, device_name)
+    return source, plan, assemble(source, architecture).cubin
+
+
+def emit(program: ir.Program, device_name: str) -> tuple[str, c.CPlan]:
     # The limits are the same on every device that CUDA supports. Only dynamic shared memory can be larger.
     target = c.CTarget(
         *(device_name, 48 * 1024, 1024, (64, 1024, 1024)),
@@ -19,9 +24,12 @@ def build(program: ir.Program, architecture: int, device_name: str) -> tuple[str
         computes_on_host=True,
         distrusted=frozenset({("hypot", ir.F64)}),  # which overflows if an operand is near the largest float
     )
-    source, plan = c.emit(program, target)
-    options = [*c.CUDA.options, "--minimal", f"--gpu-architecture=sm_{architecture}"]
+    return c.emit(program, target)
+
+
+def assemble(source: str, architecture: int, *more_options: str) -> nvrtc.NvrtcOutput:
+    options = [*c.CUDA.options, "--minimal", f"--gpu-architecture=sm_{architecture}", *more_options]
     output = nvrtc.run(source, options, {})
     if nvrtc.release() < (13, 5) and may_lose_a_negation(output.ptx):
         output = nvrtc.run(source, [*options, "--ptxas-options=-O0"], {})
-    return source, plan, output.cubin
+    return output

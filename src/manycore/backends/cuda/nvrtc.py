@@ -19,6 +19,7 @@ class NvrtcOutput:
     cubin: bytes  # empty for a virtual architecture
     ptx: str
     lowered: tuple[str, ...]  # the mangled name of each expression
+    log: str
 
 
 @functools.cache
@@ -62,13 +63,14 @@ def run(
         # NVRTC's own cache would repeat ours, and would start the driver, which a later fork could not use.
         flags = _encoded(["--no-cache", *options])
         (status,) = nvrtc.nvrtcCompileProgram(program, len(flags), flags)
+        log = _text(fetch(nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog, program))
         if status:
-            log = _text(fetch(nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog, program))
             raise CompileError(f"NVRTC could not build the program ({status.name}):\n{log.rstrip()}")
         return NvrtcOutput(
             cubin=fetch(nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN, program),
             ptx=_text(fetch(nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX, program)),
             lowered=tuple(_text(call(nvrtc.nvrtcGetLoweredName, program, name)) for name in _encoded(expressions)),
+            log=log,
         )
     finally:
         nvrtc.nvrtcDestroyProgram(program)

@@ -1,0 +1,113 @@
+"""Compiles one workload both ways, and compares the two kernels' hottest loops."""
+
+import math
+import statistics
+from typing import NamedTuple
+
+import numpy as np
+
+from benchmarks.machine_code import sass
+from benchmarks.machine_code.loops import HotPath, hot_paths
+from benchmarks.yardstick.devices import CUDA_OPTIONS
+from benchmarks.yardstick.inputs import Specimen
+from benchmarks.yardstick.launches import Setup
+from benchmarks.yardstick.translation.unit import Unit
+from manycore.backends.common.cudalike.modules import SHARED_ROW
+from manycore.backends.cuda import kernels, nvrtc
+from manycore.compiler import frontend, runner, signature
+
+ARCHITECTURE = 90
+_REPORTING = ("--generate-line-info", "--ptxas-options=-v")
+
+
+class MachineCode(NamedTuple):
+    source: str
+    entry: str
+    listing: str
+    log: str
+
+    def paths(self) -> list[HotPath]:
+        return hot_paths(sass.basic_blocks(self.listing, self.entry, self.source))
+
+
+class Figures(NamedTuple):
+    instructions: float  # for the work of one iteration of the translation's loop
+    registers: int
+    spills: int  # bytes
+
+
+class Comparison(NamedTuple):
+    ours: Figures
+    theirs: Figures
+    entry: str
+    depth: int  # of the loop, or 0 if neither kernel has one
+
+    @property
+    def ratio(self) -> float:
+        return self.ours.instructions / self.theirs.instructions
+
+
+def ours(setup: Setup) -> MachineCode:
+    """With `fastmath` and checks, in the version that a large launch of such arguments takes."""
+    described = signature.Signature(tuple(map(signature.describe, setup.args)), len(setup.grid), setup.group or None)
+    translation = frontend.translate(setup.workload.kernel, described, signature.Options(fastmath=True))
+    source, plan = kernels.emit(runner.lower(translation.program), "cuda")
+    words = [*(1, 1, *setup.grid)[-3:], 1]
+    for value in (*setup.args, *(binding.read() for binding, _ in translation.hidden)):
+        if isinstance(value, np.ndarray):
+            words += [0, *value.shape, *(stride // value.itemsize for stride in value.strides)]
+        else:
+            words.append(int.from_bytes(np.array(value).tobytes(), "little", signed=True))
+    entry = plan.choose(np.array(words + [0] * (plan.words - len(words))).tobytes()).name
+    if entry == plan.fast.name and not setup.group:
+        is_long = plan.rows and all(words[word] >= SHARED_ROW for word in plan.row_words)
+        entry = plan.rows if is_long else plan.jammed or entry
+    output = kernels.assemble(source, ARCHITECTURE, *_REPORTING)
+    return MachineCode(source, entry, sass.disassemble(output.cubin), output.log)
+
+
+def theirs(setup: Setup) -> MachineCode:
+    source = Unit("cuda", setup.workload.kernel, setup.args, setup.grid, setup.group).source
+    options = [*CUDA_OPTIONS, *_REPORTING, "--minimal", f"--gpu-architecture=sm_{ARCHITECTURE}"]
+    output = nvrtc.run(source, options, {})
+    return MachineCode(source, "run", sass.disassemble(output.cubin), output.log)
+
+
+def hottest(first: list[HotPath], second: list[HotPath]) -> tuple[HotPath, HotPath]:
+    """The deepest and then longest loop of the first kernel, or else of the second, and the same code in the other."""
+    if len(first) == 1 and len(second) > 1:
+        return hottest(second, first)[::-1]
+    chosen = max(first, key=lambda path: (path.depth, len(path.instructions)))
+
+    def overlap(path: HotPath) -> float:
+        return len(path.lines & chosen.lines) / max(1, len(path.lines | chosen.lines))
+
+    # An unrolled loop leaves a shorter one for the last iterations, with much the same lines.
+    best = max(map(overlap, second))
+    alike = [path for path in second if overlap(path) >= 0.6 * best]
+    return chosen, max(alike, key=lambda path: (path.depth > 0, path.work.total(), len(path.instructions)))
+
+
+def copies(path: HotPath, other: HotPath) -> float:
+    """How many times `path` does the work of `other`, since either may be unrolled or jammed."""
+    ratios = [math.log2(path.work[kind] / other.work[kind]) for kind in path.work & other.work]
+    exponent = statistics.median(ratios or [0])
+    # Compilers unroll by powers of two, unless they unroll a short loop whole.
+    if abs(exponent - round(exponent)) < 0.35 or abs(exponent) < 1:
+        return 2.0 ** round(exponent)
+    return round(2 ** abs(exponent)) ** math.copysign(1, exponent)
+
+
+def compare(mine: MachineCode, other: MachineCode) -> Comparison:
+    reference, path = hottest(other.paths(), mine.paths())
+    return Comparison(
+        Figures(len(path.instructions) / copies(path, reference), *sass.resources(mine.log, mine.entry)),
+        Figures(len(reference.instructions), *sass.resources(other.log, other.entry)),
+        mine.entry.removeprefix("mc_"),
+        reference.depth or path.depth,
+    )
+
+
+def measure(workload: Specimen) -> Comparison:
+    setup = Setup(workload)
+    return compare(ours(setup), theirs(setup))
