@@ -80,12 +80,24 @@ def hottest(first: list[HotPath], second: list[HotPath]) -> tuple[HotPath, HotPa
     chosen = max(first, key=lambda path: (path.depth, len(path.instructions)))
 
     def overlap(path: HotPath) -> float:
-        return len(path.lines & chosen.lines) / max(1, len(path.lines | chosen.lines))
+        return _share_within(path, chosen) * _share_within(chosen, path)
 
     # An unrolled loop leaves a shorter one for the last iterations, with much the same lines.
     best = max(map(overlap, second))
-    alike = [path for path in second if overlap(path) >= 0.6 * best]
-    return chosen, max(alike, key=lambda path: (path.depth > 0, path.work.total(), len(path.instructions)))
+    alike = [path for path in second if overlap(path) >= 0.5 * best]
+    alike = [path for path in alike if path.depth] or alike
+    # A later copy in the source runs only after an earlier one's speculation has failed.
+    earliest = min(alike, key=lambda path: statistics.median(path.c_lines or [0]))
+    alike = [path for path in alike if 2 * len(path.c_lines & earliest.c_lines) >= len(path.c_lines)]
+    other = max(alike, key=lambda path: (path.work.total(), len(path.instructions)))
+    if chosen.depth and not other.depth:  # it has unrolled the loop whole
+        other = HotPath([each for each in other.instructions if each.line in chosen.lines] or other.instructions, 0)
+    return chosen, other
+
+
+def _share_within(path: HotPath, other: HotPath) -> float:
+    lines = [each.line for each in path.instructions if each.line]
+    return sum(line in other.lines for line in lines) / max(1, len(lines))
 
 
 def copies(path: HotPath, other: HotPath) -> float:

@@ -47,6 +47,10 @@ class HotPath:
     def lines(self) -> set[int]:
         return {instruction.line for instruction in self.instructions} - {0}
 
+    @cached_property
+    def c_lines(self) -> set[int]:
+        return {instruction.c_line for instruction in self.instructions if instruction.line}
+
 
 def hot_paths(blocks: list[BasicBlock]) -> list[HotPath]:
     """The whole kernel's, and then those of its innermost loops."""

@@ -51,7 +51,7 @@ CUDA_ATOMIC = """static __device__ void {name}({type} *p, {type} v) {{
 """
 
 # OpenCL's collectives, by shuffles within a warp where the group is whole warps. ITEMS is the group's size.
-CUDA_COLLECTIVES = """#define RANK(x, y, z) (((z) * blockDim.y + (y)) * blockDim.x + (x))
+CUDA_COLLECTIVES = """#define RANK(i, j, k) (((k) * blockDim.y + (j)) * blockDim.x + (i))
 #define OWN RANK(threadIdx.x, threadIdx.y, threadIdx.z)
 #define WARP (ITEMS % 32 ? 1 : 32)
 #define REDUCTION(name, of_both) template <class T> static __device__ T work_group_##name(T a) { \\

@@ -47,8 +47,15 @@ FAST_PHASES = ("lockstep", *GENERAL_PHASES)
 ACROSS_GROUPS = ("groups-as-items", "simplify", "dce", "hoist", "tighten-loops", "dce")
 
 # For the C and WGSL emitters.
-_GPU_LOWERING = ("lower", *_CLEAN_UP, "poll-faults", "barrier-safe-faults", "lower-collectives")
-GPU = Pipeline((*_SHARED, "host-arithmetic"), ("prove", *_GPU_LOWERING), ("speculate", "dce", *_GPU_LOWERING))
+_GPU_FAULTS = ("poll-faults", "barrier-safe-faults", "lower-collectives")
+GPU = Pipeline(
+    (*_SHARED, "host-arithmetic"),
+    ("prove", "lower", *_CLEAN_UP, *_GPU_FAULTS),
+    (
+        *("add-attempts", "speculate", "dce", "lower", *_CLEAN_UP, "check-ahead-of-loops", "strip-loops"),
+        *("lower-attempts", "dce", "narrow", "dce", *_GPU_FAULTS),
+    ),
+)
 # Each makes a third version from the fast one, where that pays.
 JAMMED = ("jam", "narrow", "dce")
 SHARED_ROWS = ("share-rows", "dce", "lower-collectives")

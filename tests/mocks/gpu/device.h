@@ -126,6 +126,8 @@ MOCK_ATOMIC(atomicAdd, double, old + value)
 #define __uint_as_float mock::bits<float, unsigned>
 #define __double_as_longlong mock::bits<long long, double>
 #define __longlong_as_double mock::bits<double, long long>
+// A GPU faults on a wide access that is not aligned.
+#define __builtin_assume_aligned(place, size) ((unsigned long)(place) % (size) ? __trap() : (void)0, place)
 #define __ldg(place) (*(place))
 #define __popc __builtin_popcount
 #define __popcll __builtin_popcountll

@@ -16,6 +16,7 @@ from manycore.compiler.signature import GRID_WORD, MAX_EXTENT
 # How many operations back a range is worked out afresh, to profit from conditions met since its definition.
 _REFRESH_DEPTH = 4
 _MAX_SIZE = 40
+GUARD_SLACK = 2**48  # keeps the constants of a claim about all of I64 small enough for a guard's steps
 _MIDDLING_LAUNCH = len(LAUNCHES) - 1
 
 Sources = frozenset[tuple[object, int]]
@@ -190,7 +191,7 @@ class Ranges:
         doubtful = [margin for margin in margins if not margin.is_never_negative()]
         if doubtful and not (self.speculative and all(margin.sample(_MIDDLING_LAUNCH) >= 0 for margin in doubtful)):
             return None
-        return range.needs.union(doubtful)
+        return range.needs.union(need - GUARD_SLACK if need.constant > I64.highest else need for need in doubtful)
 
     def limited(self, range: ValueRange | None, type: Type) -> ValueRange:
         """What is left of the range of an exact result, once it may have wrapped."""

@@ -184,6 +184,7 @@ COMPOSITE = _each(
             lambda a, b: max(I64.lowest, min(I64.highest, a - b)),
         ),
         "saturate": Opcode("float -> integer?", "a cut to an integer, held at the type's limits; 0 for NaN"),
+        "round_bfloat": Opcode("float32 -> float32", "the bfloat16 nearest to a, ties to even; some NaN for a NaN"),
         "bounded": Opcode(
             "integer integer integer -> integer",
             "a, with the promise that b <= a <= c",
@@ -247,6 +248,16 @@ MEMORY = _each(
 )
 ATOMICS = {name: MEMORY[name] for name in ATOMICS}
 
+# A run is `RUN` neighbouring elements, which a GPU loads or stores at once if it starts at a multiple of its size.
+RUN, WIDEST_ACCESS = 4, 16
+RUNS = _each(
+    {
+        "starts_run": Opcode("offset -> bool", "whether a run at a is aligned to its size, or to `WIDEST_ACCESS` bytes"),
+        "run_start": Opcode("offset -> offset", "a, with the promise that it `starts_run`", effect=Effect.PINNED),
+    },
+    attribute="buffer",
+)
+
 HIGH = _each(
     {
         "element": Opcode(
@@ -296,7 +307,8 @@ REPORTS = _each(
             level=Level.COMPOSITE,
         ),
         "print": Opcode("...", "reports its operands", attribute="site"),
-        # Only passes make these three.
+        # Only passes make these.
+        "attempt": Opcode("-> bool", "false. A `speculate` in the block that a branch on it leaves, leaves that too"),
         "poll": Opcode("bool", "ends the work-item, with no report, if a holds and any item of the launch has faulted"),
         "fault": Opcode(
             "...", "reports a fault with its operands. Unlike after `check`, the item goes on", attribute="site"
@@ -417,6 +429,7 @@ TABLE = (
     | COMPOSITE
     | OVERFLOW_TESTS
     | MEMORY
+    | RUNS
     | HIGH
     | SMALL_ARRAYS
     | REPORTS

@@ -17,6 +17,7 @@ from manycore.compiler.passes.loops.counting import count_loops
 from manycore.compiler.passes.loops.interchange import CHEAPEST, interchange, other_orders
 from manycore.compiler.passes.loops.row_sharing import share_rows
 from manycore.compiler.passes.loops.selection import vectorize_loops
+from manycore.compiler.passes.loops.strips import cut_into_strips
 from manycore.compiler.passes.loops.tightening import tighten_loops
 from manycore.compiler.passes.loops.unroll_and_jam import jam
 from manycore.compiler.passes.loops.versioning import version_loops
@@ -37,6 +38,7 @@ from manycore.compiler.passes.scalar.sinking import delay_stores, sink_stores
 from manycore.compiler.passes.scalar.structure import nest_early_exits
 from manycore.compiler.passes.scalar.unrolling import FAR, SHORT, unrolls_further
 from manycore.compiler.passes.speculation import versions
+from manycore.compiler.passes.speculation.attempts import after_attempts, lower_attempts
 from manycore.compiler.passes.speculation.deoptimisation import deoptimise_rare_branches
 from manycore.compiler.passes.speculation.guard import Guard
 from manycore.compiler.passes.speculation.loop_checks import check_ahead_of_loops
@@ -126,6 +128,9 @@ PASSES: dict[str, Pass] = {
     "share-memory": _plain(share_memory, is_required=True),
     "barrier-fission": _plain(split_at_barriers, is_required=True),
     "host-arithmetic": Pass(lambda program, context: move_to_host(program, context.target, context.host_steps)),
+    "add-attempts": _for_target(versions.attempt, is_in_place=True),
+    "lower-attempts": _in_place(lower_attempts, is_required=True),
+    "strip-loops": _in_place(lambda program: cut_into_strips(program, after_attempts(program))),
     "poll-faults": _in_place(poll_for_faults, is_required=True),
     "barrier-safe-faults": _for_target(deactivate_at_faults, is_in_place=True, is_required=True),
     "lower-collectives": _for_target(lower_collectives, is_in_place=True, is_required=True),

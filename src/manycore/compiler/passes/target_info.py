@@ -31,6 +31,7 @@ class TargetInfo:
     returns_early: bool = True  # whether a work-item can end in the middle of the kernel
     traps: bool = True  # whether a load out of range, or a division by zero, does harm
     predicates: bool = False  # whether logic on bools is cheaper than setting them in a branch that is rarely taken
+    attempts: bool = False  # whether its fast version runs a speculative copy of a loop ahead of the checked one
     votes: bool = False  # whether it has `barrier_all`
     sub_group: int = 0  # the work-items that a shuffle spans, or 0 if it has none
     serial_groups: bool = False  # whether one thread runs a group's items in turn, from each barrier to the next

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from manycore.compiler import ir
-from manycore.compiler.analysis.magnitudes import magnitude
+from manycore.compiler.analysis.magnitudes import UNKNOWN, magnitude
 from manycore.compiler.frontend.arrays import indexing, records, shapes
 from manycore.compiler.frontend.core import changing, conversions, heap, operands
 from manycore.compiler.frontend.core.context import Tracing
@@ -27,6 +27,8 @@ from manycore.compiler.frontend.types.symbolic import (
     i64,
     integer,
 )
+from manycore.compiler.ir.constants import made_by, number_of
+from manycore.compiler.signature import GRID_WORD
 
 
 def iterate(context: Tracing, symbolic: Symbolic) -> Iteration:
@@ -115,6 +117,10 @@ def _trip_count(context: Tracing, walked: Range) -> Symbolic:
             if size > 1:
                 span = context.op("add", context.op("floordiv", context.op("sub_sat", span, i64(1)), i64(size)), i64(1))
             return Number(scalars.INT, span)
+    is_id = start.op is not None and start.op.code in ("global_id", "group_id")
+    if _is_launch_size(step) and (is_id or magnitude(start) + magnitude(stop) <= ir.I64.highest):
+        span = context.op("sub_sat", context.op("sub_sat", stop, start), i64(1))
+        return Number(scalars.INT, context.op("add", context.op("floordiv", span, step), i64(1)))
     return context.expand(integers.trip_count, walked.start, walked.stop, walked.step)
 
 
@@ -124,7 +130,21 @@ def _range_item(context: Tracing, walked: Range, number: Symbolic) -> Symbolic:
     value = context.add(start, context.multiply(conversions.materialize(context, number).value, step))
     if isinstance(value, ir.Const) or (isinstance(start, ir.Const) and step == i64(1)):
         return integer(value)
-    if isinstance(step, ir.Const):
-        last = context.add(stop, i64(-1 if step.number > 0 else 1))
-        value = context.op("bounded", value, *((start, last) if step.number > 0 else (last, start)))
+    if isinstance(step, ir.Const) or _is_launch_size(step):
+        rises = not isinstance(step, ir.Const) or step.number > 0
+        last = context.add(stop, i64(-1 if rises else 1))
+        value = context.op("bounded", value, *((start, last) if rises else (last, start)))
     return integer(value)
+
+
+def _is_launch_size(step: ir.Value) -> bool:
+    """Whether it is a product of the grid's extents and numbers of groups, as in a grid-stride loop, and so positive."""
+    if isinstance(step, ir.Const) or step.op is None:
+        return False
+    code, parts = step.op.code, step.op.operands
+    if code == "floordiv" and (terms := made_by(parts[0], "add")):  # a quotient that is rounded up
+        size, added = number_of(parts[1]), number_of(terms[1])
+        return size is not None and size > 0 and added == size - 1 and _is_launch_size(terms[0])
+    if code == "mul" and magnitude(step) < UNKNOWN:
+        return all(_is_launch_size(part) or (number_of(part) or 0) > 0 for part in parts)
+    return code == "argument" and GRID_WORD <= step.op.word < GRID_WORD + 3

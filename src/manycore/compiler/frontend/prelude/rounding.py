@@ -11,13 +11,6 @@ import numpy as np
 from manycore.lang import bitcast
 
 
-def to_bfloat16(x: Any) -> Any:
-    """The float32 that holds the bfloat16 nearest to `x`."""
-    bits = bitcast(x, np.uint32)
-    nearest = bits + (0x7FFF + ((bits >> 16) & 1))
-    return bitcast((bits | 0x400000 if x != x else nearest) & 0xFFFF0000, np.float32)
-
-
 def _make_odd(near: Any, is_short: Any, is_beyond: Any) -> Any:
     bits = bitcast(near, np.uint32) - np.uint32(is_beyond)
     return bitcast(bits | np.uint32(is_short | is_beyond), np.float32)

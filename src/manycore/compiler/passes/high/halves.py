@@ -97,7 +97,7 @@ class _Halves(Expander):
             return number, self._bits(number, type)
         if type is ir.F16:
             return self._from_bits(self._bits(number, type), type)
-        (number,) = self.inline(prelude_function(rounding.to_bfloat16, F32), (number,))[0]
+        number = emit("round_bfloat", number)
         return number, self._bits(number, type)
 
     def _from_bits(self, bits: Value, type: Type) -> Values:

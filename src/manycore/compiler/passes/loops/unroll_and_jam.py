@@ -5,6 +5,9 @@ flight to fill the memory bus. Work-items are independent, so any interleaving o
 
 The last axis is cut into tiles of `ITEMS * SPACING` work-items. Each tile takes `SPACING` threads, a warp, whose
 accesses stay contiguous. The work-items after the last whole tile take a thread each.
+
+Where each access of a tile is to an aligned run of elements, a thread takes neighbouring work-items instead, and so
+loads and stores up to 128 bits at once. The tile itself tests that, since each row may start elsewhere.
 """
 
 from __future__ import annotations
@@ -14,12 +17,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from manycore.compiler import ir
+from manycore.compiler.analysis.affine import affine_form
 from manycore.compiler.analysis.divergence import Divergence, analyse_divergence
-from manycore.compiler.analysis.uses import loops_in, outer_targets
+from manycore.compiler.analysis.uses import backward_slice, is_movable, loops_in, outer_targets
 from manycore.compiler.ir import I64, Block, Const, Exit, If, Loop, Op, Region, Value, opcodes
 from manycore.compiler.signature import GRID_WORD
 
-ITEMS = 4
+ITEMS = opcodes.RUN
 SPACING = 32
 _TILE_BITS = (ITEMS * SPACING).bit_length() - 1
 
@@ -54,6 +58,26 @@ def _can_jam_loop(loop: Loop, divergence: Divergence) -> bool:
     return is_plain and all(divergence[op.operands[0]].stride in (0, 1) for op in accesses)
 
 
+def _runs(body: Block, divergence: Divergence) -> list[Op]:
+    """The accesses that differ between work-items, if they are runs that might all be aligned, and sure to be made."""
+    accesses = [op for op in ir.operations(body) if op.code in opcodes.MEMORY]
+    runs = [op for op in accesses if not divergence[op.operands[0]].is_uniform]
+    opening = [node for node in body.body.nodes if isinstance(node, Op)]
+    known = {op.result for op in opening if is_movable(op)}
+    phases: dict[object, int] = {}
+    for op in runs:
+        offset = op.operands[0]
+        is_run = divergence[offset].stride == 1 and not divergence[offset].guess_age
+        if op.code in opcodes.ATOMICS or op not in opening or not is_run or op.buffer.unit != op.buffer.type.size:
+            return []
+        inputs = [offset, *(x for step in backward_slice(offset, opening) for x in step.operands)]
+        form = affine_form(offset)
+        is_in_phase = phases.setdefault((op.buffer, form.base), form.constant % ITEMS) == form.constant % ITEMS
+        if not is_in_phase or not all(isinstance(x, Const) or x in known for x in inputs):
+            return []
+    return runs
+
+
 def _loads(region: Region) -> int:
     return sum(op.code == "load" for node in region.nodes for op in ir.operations(node))
 
@@ -84,6 +108,7 @@ class _Jammer:
     def __init__(self, divergence: Divergence) -> None:
         self.divergence = divergence
         self.build = ir.Builder(Region())
+        self.runs: list[Op] = []  # the accesses that are known to be aligned runs, in what is being built
 
     def kernel(self, body: Block) -> Block:
         op = self.build.op
@@ -96,8 +121,7 @@ class _Jammer:
         tiled = op("mul", op("shr", extent, Const(I64, _TILE_BITS)), Const(I64, SPACING))
         in_tile = If(op("lt", thread, tiled))
         with self.build.inside(in_tile.then):
-            first = after_tiles(op("and", thread, Const(I64, -SPACING)))
-            self.together(body, [_Item(op("add", first, Const(I64, n * SPACING))) for n in range(ITEMS)])
+            self.tile(body, thread, after_tiles(op("and", thread, Const(I64, -SPACING))))
         with self.build.inside(in_tile.otherwise):
             position = after_tiles(tiled)
             in_grid = If(op("lt", position, extent))
@@ -109,6 +133,31 @@ class _Jammer:
             for region in construct.regions:
                 region.exit = Exit(construct)
         return root
+
+    def tile(self, body: Block, thread: Value, first: Value) -> None:
+        """`first` is the thread's first work-item where they are spaced out."""
+        op = self.build.op
+
+        def run_items(start: Value, spacing: int) -> None:
+            self.together(body, [_Item(op("add", start, Const(I64, n * spacing))) for n in range(ITEMS)])
+
+        if not (runs := _runs(body, self.divergence)):
+            run_items(first, SPACING)
+            return
+        probe, opening = _Item(op("mul", thread, Const(I64, ITEMS))), [n for n in body.body.nodes if isinstance(n, Op)]
+        needed = {step for access in runs for step in backward_slice(access.operands[0], opening)}
+        for step in (step for step in opening if step in needed):
+            self.op(step, [probe])
+        tests = [op("starts_run", probe[access.operands[0]], attribute=access.buffer) for access in runs]
+        branch = If(functools.reduce(functools.partial(op, "and"), tests))
+        with self.build.inside(branch.then):
+            self.runs = runs
+            run_items(probe.position, 1)
+        with self.build.inside(branch.otherwise):
+            self.runs = []
+            run_items(first, SPACING)
+        branch.then.exit, branch.otherwise.exit = Exit(branch), Exit(branch)
+        self.build.append(branch)
 
     def region(self, old: Region, new: Region, items: Sequence[_Item]) -> None:
         with self.build.inside(new):
@@ -130,9 +179,12 @@ class _Jammer:
                 item.values[op.result] = item.position
             return
         is_shared = op.result is not None and self.divergence[op.result].is_uniform
-        for sharers in [items] if is_shared else [[item] for item in items]:
-            result = op.result and Value(op.result.type)
-            self.build.append(replace(op, operands=_gather(sharers[:1], op.operands), result=result))
+        start = self.build.op("run_start", items[0][op.operands[0]], attribute=op.buffer) if op in self.runs else None
+        for number, sharers in enumerate([items] if is_shared else [[item] for item in items]):
+            result, operands = op.result and Value(op.result.type), _gather(sharers[:1], op.operands)
+            if start:
+                operands = (self.build.op("add", start, Const(start.type, number)), *operands[1:])
+            self.build.append(replace(op, operands=operands, result=result))
             for item in sharers:
                 if op.result and result:
                     item.values[op.result] = result

@@ -106,6 +106,7 @@ class _Lowerer(Rewriter):
             **dict.fromkeys(ir.opcodes.OVERFLOW_TESTS, self._fits),
             "saturate": self._saturate,
             **dict.fromkeys(("bounded", "gang_max", "likely", "usual"), lambda op, operands: operands[0]),
+            "round_bfloat": lambda op, operands: halves.round_to_bfloat16(self.build, operands[0]),
             "math": self._math,
             "index": self._index,
         }
@@ -166,10 +167,14 @@ class _Lowerer(Rewriter):
 
     def _index(self, op: Op, operands: tuple[Value, ...]) -> Value:
         emit, (position, length, *shown) = self.build.op, operands
-        negative = emit("lt", position, Const(position.type, 0))
-        wrapped = emit("select", negative, emit("add", position, length), position)
+        unsigned = Type.integer(position.type.bits, signed=False)
+        if self.target.attempts and position.type is ir.I32:  # one instruction on recent GPUs
+            sides = (emit("cast", side, type=unsigned) for side in (position, emit("add", position, length)))
+            wrapped = emit("cast", emit("min", *sides), type=position.type)
+        else:
+            negative = emit("lt", position, Const(position.type, 0))
+            wrapped = emit("select", negative, emit("add", position, length), position)
         if op.attribute is not None:
-            unsigned = Type.integer(position.type.bits, signed=False)
             inside = emit("lt", emit("cast", wrapped, type=unsigned), emit("cast", length, type=unsigned))
             self.build.effect("check", inside, emit("cast", position, type=I64), *shown, attribute=op.attribute)
         return wrapped

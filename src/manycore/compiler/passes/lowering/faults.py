@@ -7,14 +7,16 @@ from typing import NamedTuple
 
 from manycore.compiler import ir
 from manycore.compiler.analysis.inactive_items import InactiveItems, exit_target, relies_on_checks
+from manycore.compiler.analysis.uses import loops_in
 from manycore.compiler.ir import I32, U32, Block, Const, Exit, If, Loop, Op, Region, Value, opcodes
 from manycore.compiler.passes.folding import FALSE, TRUE
+from manycore.compiler.passes.loops.strips import SHORT_RUN, is_short
 from manycore.compiler.passes.lowering.building import ControlBuilder
 from manycore.compiler.passes.scalar.dead_code import remove_dead_code
 from manycore.compiler.passes.target_info import TargetInfo
 
-# A loop looks for another item's fault once in so many iterations.
-_INNERMOST_PERIOD, _OUTER_PERIOD = 1024, 16
+# A loop around others looks for another item's fault once in so many iterations.
+_OUTER_PERIOD = 16
 
 
 def poll_for_faults(program: ir.Program) -> ir.Program:
@@ -23,10 +25,9 @@ def poll_for_faults(program: ir.Program) -> ir.Program:
     if not any(isinstance(node, Op) and node.code == "check" for node in nodes):
         return program
     for loop in (node for node in nodes if isinstance(node, Loop)):
-        is_outer = any(isinstance(node, Loop) and node is not loop for node in ir.walk(loop))
-        period = _OUTER_PERIOD if is_outer else _INNERMOST_PERIOD
-        if isinstance(loop.count, Const) and loop.count.number <= period:
+        if is_short(loop):
             continue
+        period = _OUTER_PERIOD if len(loops_in(loop)) > 1 else SHORT_RUN
         build, counter = ir.Builder(Region()), loop.counter or Value(U32)
         if loop.counter is None:
             loop.initial, loop.parameters = (*loop.initial, Const(U32, 0)), (*loop.parameters, counter)

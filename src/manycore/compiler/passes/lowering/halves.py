@@ -1,4 +1,4 @@
-"""Conversions between float16 and float32 in integer steps, for targets that have no instruction for them."""
+"""Conversions between 16-bit floats and float32 in integer steps, for targets that have no instruction for them."""
 
 from __future__ import annotations
 
@@ -39,3 +39,12 @@ def pack(build: Builder, value: Value) -> Value:
     nan = emit("or", emit("and", emit("shr", magnitude, _bits(13)), _bits(0x1FF)), _bits(0x7E00))
     unsigned = emit("select", emit("le", magnitude, _bits(_INFINITY)), number, nan)
     return emit("cast", emit("or", unsigned, emit("shr", emit("xor", bits, magnitude), _bits(16))), type=U16)
+
+
+def round_to_bfloat16(build: Builder, value: Value) -> Value:
+    emit, build.relaxed = build.op, False
+    bits = emit("bitcast", value, type=U32)
+    odd = emit("and", emit("shr", bits, _bits(16)), _bits(1))
+    nearest = emit("add", bits, emit("add", odd, _bits(0x7FFF)))
+    chosen = emit("select", emit("ne", value, value), emit("or", bits, _bits(0x40_0000)), nearest)
+    return emit("bitcast", emit("and", chosen, _bits(0xFFFF_0000)), type=F32)

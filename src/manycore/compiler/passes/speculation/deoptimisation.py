@@ -5,28 +5,30 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from manycore.compiler import ir
 from manycore.compiler.analysis.uses import regions_in
 from manycore.compiler.ir import BOOL, Block, If, Loop, Op, Value, opcodes
-
-
-def before_any_effect(program: ir.Program) -> set[ir.Node]:
-    """The nodes ahead of the first effect. A gang may run both arms of a branch, so the first's effects count."""
-    nodes: set[ir.Node] = set()
-    for node in ir.walk(program.body):
-        if isinstance(node, Op | Loop) and any(map(_has_effect, ir.operations(node))):
-            break
-        nodes.add(node)
-    return nodes
 
 
 def _has_effect(op: Op) -> bool:
     return op.code == "print" or (op.code in opcodes.WRITES and op.buffer.space != "local")
 
 
+def before_any_effect(root: ir.Node, has_effect: Callable[[Op], bool] = _has_effect) -> set[ir.Node]:
+    """The nodes ahead of the first effect. A gang may run both arms of a branch, so the first's effects count."""
+    nodes: set[ir.Node] = set()
+    for node in ir.walk(root):
+        if isinstance(node, Op | Loop) and any(map(has_effect, ir.operations(node))):
+            break
+        nodes.add(node)
+    return nodes
+
+
 def deoptimise_rare_branches(program: ir.Program) -> ir.Program:
     """Replaces a rare branch that calls the maths library by `speculate`. It works in place."""
-    early = before_any_effect(program)
+    early = before_any_effect(program.body)
     for region in regions_in(program.body):
         pieces = (_without_rare_branch(node) if node in early else [node] for node in region.nodes)
         region.nodes = [node for piece in pieces for node in piece]

@@ -37,6 +37,8 @@ def _check_all_iterations(build: Folder, loop: Loop, condition: Value, changing:
     if not sides or sides[1] in changing or sides[0].type not in (ir.U32, U64):
         return False
     (terms, constant), type = affine_form(sides[0]), sides[0].type
+    for value in [value for value in terms if made_by(value, "cast") == (loop.counter,) and value.type.size == 8]:
+        terms[loop.counter] = terms.get(loop.counter, 0) + terms.pop(value)  # it is never negative
     fixed = [(value, factor) for value, factor in terms.items() if value not in changing]
     if len(fixed) + 1 != len(terms) or terms.get(loop.counter) not in (1, -1):
         return False

@@ -13,17 +13,19 @@ from manycore.compiler import ir
 from manycore.compiler.analysis import induction
 from manycore.compiler.analysis.accumulators import Accumulators
 from manycore.compiler.analysis.bounds import Bound
-from manycore.compiler.analysis.ranges import DATA, Ranges, ValueRange
+from manycore.compiler.analysis.ranges import DATA, GUARD_SLACK, Ranges, ValueRange
 from manycore.compiler.ir import BOOL, I32, I64, Const, Loop, Op, Region, Type, Value, opcodes
 from manycore.compiler.ir.constants import made_by, number_of
 from manycore.compiler.passes.folding import FALSE, TRUE
 from manycore.compiler.passes.rewriter import Rewriter
 from manycore.compiler.passes.speculation.guard import Guard
 
+# An offset that is cut to 32 bits stays this far within their limits.
+OFFSET_MARGIN = 2**20
+
 # Indices into `bounds.LAUNCHES`: the same grid, with small and with large integer arguments.
 _SMALL_GRIDS, _HUGE_GRIDS = (0, 1), (2, 3)
 _SMALL_WHOLE_NUMBER = 2**29
-_GUARD_SLACK = 2**48  # keeps the constants of a claim about all of I64 small enough for a guard's steps
 _NARROWABLE = frozenset({"min", "max", "floordiv", "mod", "index", *opcodes.COMPARISONS})
 
 
@@ -213,13 +215,14 @@ class _Prover(Rewriter):
         if range is None:
             return False
         margins = [range.low - I64.lowest, -range.high + I64.highest]
-        claims = [margin - _GUARD_SLACK for margin in margins if not margin.is_never_negative()]
+        claims = [margin - GUARD_SLACK for margin in margins if not margin.is_never_negative()]
         return self.assume(claims, range, likely=all(claim.sample(_SMALL_GRIDS[1]) >= 0 for claim in claims))
 
     def _plain_index(self, op: Op, position: Value, length: Value) -> Value | None:
         """An index that comes from data is seldom negative, so one comparison does for it."""
         range = self.ranges.of(position)
-        if DATA.isdisjoint(range.sources):
+        # Another is left to a guard that can tell the borders apart. Without one, only its largest value is a clue.
+        if DATA.isdisjoint(range.sources) and (self.ranges.boxed or all(range.high.sample(n) < 0 for n in _SMALL_GRIDS)):
             return None
         emit = self.build.op
         at, size = (self.narrows(op) and self._cut([position, length])) or (position, length)
@@ -374,4 +377,4 @@ class _Prover(Rewriter):
         for axis in buffer.axes:
             stride = self.ranges.word(axis.stride_word)
             extent += algebra.product(self.ranges.word(axis.length_word), algebra.maximum(stride, -stride))
-        return self.assume([-extent + (I32.highest - 16)], likely=True)
+        return self.assume([-extent + (I32.highest - OFFSET_MARGIN)], likely=True)

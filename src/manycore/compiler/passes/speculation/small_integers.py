@@ -17,10 +17,13 @@ _LIMIT = 2**27  # which leaves room in 32 bits for a few sums and small factors
 
 def carried_integers(program: ir.Program) -> dict[Loop, list[int]]:
     """The numbers of the parameters to guess about, in the loops that may still deoptimise."""
-    early = before_any_effect(program)
-    loops = (loop for loop in loops_in(program.body) if loop in early and loop.body.exit)
-    found = {loop: [n for n in range(len(loop.parameters)) if _is_unbounded(loop, n)] for loop in loops}
+    early = before_any_effect(program.body)
+    found = {loop: unbounded_parameters(loop) for loop in loops_in(program.body) if loop in early}
     return {loop: numbers for loop, numbers in found.items() if numbers}
+
+
+def unbounded_parameters(loop: Loop) -> list[int]:
+    return [number for number in range(len(loop.parameters)) if loop.body.exit and _is_unbounded(loop, number)]
 
 
 def _is_unbounded(loop: Loop, number: int) -> bool:
@@ -30,13 +33,16 @@ def _is_unbounded(loop: Loop, number: int) -> bool:
 
 
 def assume_small_integers(program: ir.Program) -> ir.Program:
-    carried = carried_integers(program)
-    for region in regions_in(program.body):
+    assume_small(program.body, carried_integers(program))
+    return program
+
+
+def assume_small(root: ir.Node, carried: dict[Loop, list[int]]) -> None:
+    for region in regions_in(root):
         nodes: list[ir.Node] = []
         for node in region.nodes:
-            nodes += _bounded(node, carried[node]) if isinstance(node, Loop) and node in carried else [node]
+            nodes += _bounded(node, carried[node]) if isinstance(node, Loop) and carried.get(node) else [node]
         region.nodes = nodes
-    return program
 
 
 def _bounded(loop: Loop, numbers: list[int]) -> list[ir.Node]:

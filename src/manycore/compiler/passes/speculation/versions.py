@@ -10,6 +10,7 @@ from manycore.compiler.analysis.assumptions import likely_conditions, packed_str
 from manycore.compiler.analysis.divergence import GROUPS, Divergence, analyse_divergence, iteration_scope
 from manycore.compiler.analysis.uses import loops_in, outer_targets
 from manycore.compiler.passes.scalar.unrolling import Limits, unroll_short_loops
+from manycore.compiler.passes.speculation.attempts import add_attempts, within_attempts
 from manycore.compiler.passes.speculation.deoptimisation import before_any_effect
 from manycore.compiler.passes.speculation.guard import Guard
 from manycore.compiler.passes.speculation.proving import Assumptions, remove_checks
@@ -27,9 +28,13 @@ def speculate(program: ir.Program, target: TargetInfo, guard: Guard) -> ir.Progr
     accesses = () if target.narrow_offsets else ir.operations(program.body)
     gathers = {op for op in accesses if op.code in ("load", "store") and narrows(op)}
     conditions = likely_conditions(program, of_branches=target.splits_grid)
-    early = before_any_effect(program) if target.deoptimises else set()
+    early = before_any_effect(program.body) if target.deoptimises else within_attempts(program)
     assumptions = Assumptions(guard, target.splits_grid, conditions, packed_strides(program, gathers), early)
     return remove_checks(program, narrows, assumptions)
+
+
+def attempt(program: ir.Program, target: TargetInfo) -> ir.Program:
+    return add_attempts(program, partial(speculate, target=target, guard=Guard())) if target.attempts else program
 
 
 def unroll(program: ir.Program, target: TargetInfo, guard: Guard, limits: Limits) -> ir.Program:

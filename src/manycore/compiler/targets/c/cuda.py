@@ -9,10 +9,10 @@ typedef signed char i8; typedef short i16; typedef int i32; typedef long long i6
 typedef unsigned char u8; typedef unsigned short u16; typedef unsigned int u32; typedef unsigned long long u64;
 typedef float f32; typedef double f64;"""
 
-_QUICK_ROOT = """\
+_APPROXIMATION = """\
 static __device__ __forceinline__ f32 mc_quick_{name}(f32 value) {{
 #ifdef __CUDA_ARCH__
-    asm("{name}.approx.ftz.f32 %0, %0;" : "+f"(value));
+    asm("{instruction}.approx.ftz.f32 %0, %0;" : "+f"(value));
     return value;
 #else
     return {name}f(value);
@@ -44,6 +44,31 @@ static __device__ __forceinline__ u16 mc_pack_half(f32 value) {
 #endif
     return bits;
 }""",
+    # The pair's lower half is 0, which leaves the float32 of the upper one.
+    "mc_round_bfloat": """\
+static __device__ __forceinline__ f32 mc_round_bfloat(f32 value) {
+    u32 bits = __float_as_uint(value);
+#if __CUDA_ARCH__ >= 800
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(value), "f"(0.0f));
+#else
+    bits = (value != value ? bits | 0x400000 : bits + 0x7fff + (bits >> 16 & 1)) & 0xffff0000;
+#endif
+    return __uint_as_float(bits);
+}""",
+    # NVIDIA bounds `__logf` by 3 ULP, but between 0.5 and 2 by 2**-21.41, which is 12.1 ULP of a result of 0.25.
+    # Nearer to 1, a polynomial takes over.
+    "mc_quick_log": """\
+static __device__ __forceinline__ f32 mc_quick_log(f32 value) {
+    f32 x = value - 1.0f, sum = fmaf(-0.148170754f, x, 0.162670314f);
+    sum = fmaf(fmaf(fmaf(sum, x, -0.165006667f), x, 0.199001715f), x, -0.250043035f);
+    sum = fmaf(fmaf(sum, x, 0.33334741f), x, -0.499999732f);
+#ifdef __CUDA_ARCH__
+    f32 far = __logf(value);
+#else
+    f32 far = logf(value);
+#endif
+    return fabsf(x) < 0.29f ? fmaf(sum * x, x, x) : far;
+}""",
     "mc_quick_div": """\
 static __device__ __forceinline__ f32 mc_quick_div(f32 value, f32 divisor) {
 #ifdef __CUDA_ARCH__
@@ -53,7 +78,10 @@ static __device__ __forceinline__ f32 mc_quick_div(f32 value, f32 divisor) {
     return value / divisor;
 #endif
 }""",
-    **{f"mc_quick_{name}": _QUICK_ROOT.format(name=name) for name in ("sqrt", "rsqrt")},
+    **{
+        f"mc_quick_{name}": _APPROXIMATION.format(name=name, instruction=instruction)
+        for name, instruction in {"sqrt": "sqrt", "rsqrt": "rsqrt", "exp2": "ex2"}.items()
+    },
     "mc_atomic_add_f32": """\
 // The hardware's add flushes denormals. That can change the sum only if the value itself is tiny.
 static __device__ __forceinline__ f32 mc_atomic_add_f32(f32 *place, f32 value) {
@@ -108,12 +136,12 @@ _PLAIN = Dialect(
         ("popcount", U64): "__popcll({0})",
         ("unpack_half", U16): "mc_unpack_half({0})",
         ("pack_half", F32): "mc_pack_half({0})",
+        ("round_bfloat", F32): "mc_round_bfloat({0})",
     },
     relaxed={
         **{(code, type): f"{{0}} {sign} {{1}}" for code, sign in _OPERATORS.items() for type in (F32, F64)},
         ("div", F32): "mc_quick_div({0}, {1})",
-        ("sqrt", F32): "mc_quick_sqrt({0})",
-        ("rsqrt", F32): "mc_quick_rsqrt({0})",
+        **{(name, F32): f"mc_quick_{name}({{0}})" for name in ("sqrt", "rsqrt", "exp2", "log")},
     },
     fuses=True,
     relax_kernel="",

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 from manycore.compiler import ir
 from manycore.compiler.signature import GRID_WORD
-from manycore.compiler.targets.c import reporting
+from manycore.compiler.targets.c import addresses, reporting
 from manycore.compiler.targets.c.arithmetic import CArithmetic
 from manycore.compiler.targets.c.dialect import TYPE_NAMES
 from manycore.compiler.targets.c.memory import CMemory
@@ -49,6 +49,7 @@ class CKernelEmitter:
         self.depth = 1
         self.position: tuple[str, int] | None = None
         self.breaks: Targets = frozenset()  # the constructs whose end a `break` would reach
+        self.innermost: ir.Loop | None = None
 
     def text(self) -> str:
         self.region(self.program.body.body, frozenset({self.program.body}))
@@ -219,10 +220,10 @@ class CKernelEmitter:
             self.define(node.counter, "0")
             head = f"for (; {self.use(node.counter)} < {self.use(node.count)}; {self.use(node.counter)}++)"
         self.enter_loop(node)
-        outer, self.breaks = self.breaks, ends
+        outer, self.breaks, self.innermost = (self.breaks, self.innermost), ends, node
         with self.braces(head):
             self.region(node.body, frozenset({node}))
-        self.breaks = outer
+        self.breaks, self.innermost = outer
         self.names.update(zip(node.results, (self.names[value] for value in node.parameters), strict=False))
 
     def enter_loop(self, node: ir.Loop) -> None:
@@ -258,7 +259,15 @@ class CKernelEmitter:
 
     def emit(self, op: ir.Op) -> str:
         if op.code in ir.opcodes.MEMORY:
-            return self.memory.emit(op, [self.use(value) for value in op.operands])
+            operands = [self.use(value) for value in op.operands]
+            if op.code in ("load", "store") and (run := addresses.place_in_run(op)):
+                return self.memory.emit_in_run(op, self.use(run[0]), run[1], operands[1:])
+            if operands and not self.unit.target.is_cpu:
+                operands[0] = addresses.widened(op, self.innermost, self.use, self.dialect)
+            return self.memory.emit(op, operands)
+        if op.code in ir.opcodes.RUNS:
+            offset = self.use(op.operands[0])
+            return offset if op.code == "run_start" else self.memory.starts_run(op.buffer, offset)
         if op.code in ir.opcodes.GROUP:
             return self.dialect.group_instructions[op.code].format(*map(self.use, op.operands))
         if op.code == "launch_faulted":

@@ -31,6 +31,20 @@ $inline $T $name(${space}$U *place, $T b) {
     return $expected;
 }"""
 
+# The bits of positive floats are ordered as signed integers, and those of negative ones in reverse as unsigned integers.
+# A NaN is given the sign that makes it win in both orders, and one that was there before is found by looking first.
+# Only the zeros, which tie, take the loop. Nothing but this function may change the element meanwhile.
+_BY_INTEGER_ORDER = """\
+$inline $T $name(${space}$U *place, $T b) {
+    $U seen = $peek, bits = $bits, sign = ($U)1 << $sign;
+    $T a = $seen;
+    if ($keeps_a || a != a) return a;
+    if (b == 0) return $loop(place, b);
+    if (b != b) bits $as_winner;
+    seen = bits & sign ? $unsigned(place, bits) : ($U)$signed((${space}$S *)place, ($S)bits);
+    return $seen;
+}"""
+
 # It swaps the aligned word around the element, and tries again only if the other half of that has changed.
 _SWAP_HALF_WORD = """\
 $inline u16 $name(${space}u16 *place, u32 expected, u32 value) {
@@ -44,13 +58,14 @@ $inline u16 $name(${space}u16 *place, u32 expected, u32 value) {
     return (u16)(seen >> shift);
 }"""
 
+_KEEPS_A = {"min": "a <= b", "max": "a >= b"}
+
 
 def _combine(kind: str, type: ir.Type) -> str:
     """The "add", "min" or "max" of `a` and `b`. A NaN wins, and integers wrap."""
     if kind == "add":
         return "a + b" if type.is_float else f"({TYPE_NAMES[type]})(({TYPE_NAMES[unsigned(type)]})a + b)"
-    keeps_a = "a <= b" if kind == "min" else "a >= b"
-    return f"{keeps_a} || a != a ? a : b" if type.is_float else f"{keeps_a} ? a : b"
+    return f"{_KEEPS_A[kind]} || a != a ? a : b" if type.is_float else f"{_KEEPS_A[kind]} ? a : b"
 
 
 class CMemory:
@@ -66,6 +81,7 @@ class CMemory:
         self.written = {op.buffer.word for op in accesses if op.code in ir.opcodes.WRITES} - {-1}
         # `restrict` would let the compiler move accesses to these across a barrier or an atomic.
         self.exchanged = {op.buffer.word for op in accesses if op.code in ir.opcodes.ATOMICS}
+        self.atomics = {(self._overlap(op.buffer), op.code, op.buffer.type) for op in accesses if op.code in ir.opcodes.ATOMICS}
         self.in_words = {op.buffer for op in accesses if op.code == "atomic_cas" and op.buffer.type is ir.U16}
         if program.cooperative:
             self.exchanged |= self.written
@@ -74,6 +90,10 @@ class CMemory:
         self.marked = loaded - self.written if is_mixed else set()  # these take `read_only_load`
         views = {(buffer.word if disjoint else 0, buffer.type) for buffer in self.used if buffer.space == "global"}
         self.punned = bool(self.written) and len(views) > len({word for word, _ in views})
+
+    def _overlap(self, buffer: ir.Buffer) -> object:
+        """Equal for buffers that may share memory."""
+        return buffer if buffer.space != "global" else buffer.word if self.disjoint else "global"
 
     def parameter(self, word: int) -> str:
         """The kernel's parameter for the array whose address is in `word`."""
@@ -127,7 +147,7 @@ class CMemory:
         if op.code == "clear":
             return f"for (int n = 0; n < {buffer.length}; n++) {name}[n] = 0"
         if op.code in ir.opcodes.ATOMICS:
-            return self._atomic(op, f"({name} + {operands[0]})", operands[1:])
+            return self._atomic(op, f"({name} + ({operands[0]}))", operands[1:])
         if not _is_unaligned(buffer):
             element = f"{name}[{operands[0]}]"
             if op.code == "store":
@@ -143,7 +163,17 @@ class CMemory:
             value=self.unit.bitcast("bits", bits, type),
             bits=self.unit.bitcast("value", type, bits),
         )
-        return f"{function}({name} + {', '.join(operands)})"
+        return f"{function}({', '.join([f'{name} + ({operands[0]})', *operands[1:]])})"
+
+    def starts_run(self, buffer: ir.Buffer, offset: str) -> str:
+        return f"((u32)(u64){self.names[buffer]} + (u32){offset} * {buffer.type.size}) % {_alignment(buffer)} == 0"
+
+    def emit_in_run(self, op: ir.Op, start: str, number: int, values: list[str]) -> str:
+        """Emits a load or a store of one element of an aligned run. The compiler joins those of a run."""
+        buffer = op.buffer
+        pointer = f"{self._qualifiers(buffer.word)}{self._element(buffer)} *"
+        run = f"({pointer})__builtin_assume_aligned({self.names[buffer]} + {start}, {_alignment(buffer)})"
+        return " = ".join([f"({run})[{number}]", *values])
 
     def _atomic(self, op: ir.Op, place: str, values: list[str]) -> str:
         buffer = op.buffer
@@ -159,7 +189,10 @@ class CMemory:
             function = self.unit.helper(f"mc_cas_{buffer.space}_u16", _SWAP_HALF_WORD, space=space, peek=peek, cas=cas)
             return f"{function}(({space}u16 *){place}, {', '.join(values)})"
         if (op.code, type) not in self.dialect.atomics:
-            function = self._by_compare_and_swap(op.code.removeprefix("atomic_"), buffer)
+            kind, overlap = op.code.removeprefix("atomic_"), self._overlap(buffer)
+            function = self._by_compare_and_swap(kind, buffer)
+            if kind in _KEEPS_A and sum(where == overlap for where, _, _ in self.atomics) == 1:
+                function = self._by_integer_order(kind, buffer, function)
             return f"{function}(({space}{TYPE_NAMES[unsigned(type)]} *){place}, {values[0]})"
         function, native = self.dialect.atomics[op.code, type]
         arguments = ", ".join(self.unit.bitcast(value, type, native) for value in values)
@@ -179,6 +212,30 @@ class CMemory:
             wanted=self.unit.bitcast("wanted", type, bits),
             cas=self.unit.atomic("cas", bits),
         )
+
+    def _by_integer_order(self, kind: str, buffer: ir.Buffer, loop: str) -> str:
+        type, bits, signed = buffer.type, unsigned(buffer.type), ir.Type.integer(buffer.type.bits, signed=True)
+        return self.unit.helper(
+            f"{loop}_alone",
+            _BY_INTEGER_ORDER,
+            T=TYPE_NAMES[type],
+            U=TYPE_NAMES[bits],
+            S=TYPE_NAMES[signed],
+            space=self.dialect.pointers[buffer.space],
+            peek=self.unit.peek("place", bits, buffer.space),
+            bits=self.unit.bitcast("b", type, bits),
+            seen=self.unit.bitcast("seen", bits, type),
+            sign=type.bits - 1,
+            keeps_a=_KEEPS_A[kind],
+            loop=loop,
+            as_winner="|= sign" if kind == "min" else "&= ~sign",
+            signed=self.unit.atomic(kind, signed),
+            unsigned=self.unit.atomic("max" if kind == "min" else "min", bits),
+        )
+
+
+def _alignment(buffer: ir.Buffer) -> int:
+    return min(ir.opcodes.RUN * buffer.type.size, ir.opcodes.WIDEST_ACCESS)
 
 
 def _is_unaligned(buffer: ir.Buffer) -> bool:

@@ -96,10 +96,12 @@ def _gains_from_width(kernel: CKernelEmitter) -> bool:
 def _target_info(target: CTarget, added_words: int) -> TargetInfo:
     functions = {(name, type) for name in LIBRARY_FUNCTIONS for type in (ir.F32, ir.F64)}
     return TargetInfo(
+        keeps=frozenset({"round_bfloat"} if ("round_bfloat", ir.F32) in target.dialect.operations else ()),
         functions=frozenset(functions - target.distrusted),
         fused=target.fused,
         narrow_offsets=target.narrow_offsets,
         predicates=not target.is_cpu,
+        attempts=not target.is_cpu,
         votes="barrier_all" in target.dialect.group_instructions,
         sub_group=target.dialect.warp,
         serial_groups=target.serial_groups,

@@ -11,7 +11,7 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from manycore.compiler.ir import I16, U16, U32
+from manycore.compiler.ir import I16, I32, U16, U32
 from manycore.compiler.targets.c.dialect import Dialect
 
 _HELPERS = {
@@ -19,6 +19,11 @@ _HELPERS = {
 {inline} u32 mc_low_half(u32 value) {{
     asm("" : "+r"(value));
     return value & 0xffff;
+}}""",
+    "mc_chosen": """\
+{inline} i32 mc_chosen(i32 offset) {{
+    asm("" : "+r"(offset));
+    return offset;
 }}""",
     "mc_negate": """\
 {inline} u32 mc_negate(u32 value) {{
@@ -34,6 +39,7 @@ _OPERATIONS = {
     ("wrap", I16): "(i16)mc_low_half({0})",
     ("wrap", U16): "(u16)mc_low_half({0})",
     ("neg", U32): "mc_negate({0})",
+    ("chosen_offset", I32): "mc_chosen({0})",  # or NVVM widens both sides of the `select`, at three instructions more
 }
 
 
