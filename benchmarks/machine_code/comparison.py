@@ -2,6 +2,7 @@
 
 import math
 import statistics
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
@@ -83,6 +84,7 @@ def hottest(first: list[HotPath], second: list[HotPath]) -> tuple[HotPath, HotPa
         return _share_within(path, chosen) * _share_within(chosen, path)
 
     # An unrolled loop leaves a shorter one for the last iterations, with much the same lines.
+    second = [path for path in second if path.work or not chosen.work] or second
     best = max(map(overlap, second))
     alike = [path for path in second if overlap(path) >= 0.5 * best]
     alike = [path for path in alike if path.depth] or alike
@@ -102,7 +104,10 @@ def _share_within(path: HotPath, other: HotPath) -> float:
 
 def copies(path: HotPath, other: HotPath) -> float:
     """How many times `path` does the work of `other`, since either may be unrolled or jammed."""
-    ratios = [math.log2(path.work[kind] / other.work[kind]) for kind in path.work & other.work]
+    mine, its = path.work, other.work
+    if not mine & its:  # then all its kinds of instruction must tell
+        mine, its = (Counter(each.opcode.partition(".")[0] for each in side.instructions) for side in (path, other))
+    ratios = [math.log2(mine[kind] / its[kind]) for kind in mine & its]
     exponent = statistics.median(ratios or [0])
     # Compilers unroll by powers of two, unless they unroll a short loop whole.
     if abs(exponent - round(exponent)) < 0.35 or abs(exponent) < 1:

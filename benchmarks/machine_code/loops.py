@@ -113,7 +113,7 @@ class _Route(NamedTuple):
         )
 
     def merit(self) -> tuple[int, ...]:
-        return -self.cold, self.traffic, len(self.lines), -len(self.instructions)
+        return self.traffic > 0, -self.cold, self.traffic, len(self.lines), -len(self.instructions)
 
 
 def _best_path(order: list[BasicBlock], ends: list[BasicBlock]) -> list[Instruction]:

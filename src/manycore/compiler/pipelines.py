@@ -18,15 +18,14 @@ class Pipeline(NamedTuple):
 # From the high level, which the front end emits, to the form that every back end is given.
 LOWERING = ("inline-calls", "lower-complex", "lower-halves", "lower-float64", "lower-indices")
 
-_SHARED = ("lower-group-ids", "nest-exits", "simplify", "dce")
-_CPU_SHARED = (*_SHARED, "count-loops", "dce")
+_SHARED = ("lower-group-ids", "nest-exits", "simplify", "dce", "count-loops", "dce")
 _CLEAN_UP = ("dce", "hoist", "narrow", "dce")
 _CPU_GENERAL = ("prove", "lower-cold", *_CLEAN_UP)
 _CPU_FAST = ("speculate", "dce", "sink-stores", "unroll-far", "unroll")
 _CPU_LOWERING = ("delay-stores", "lower")
 
 CPU = Pipeline(
-    _CPU_SHARED,
+    _SHARED,
     _CPU_GENERAL,
     (
         *("small-integers", *_CPU_FAST, "interchange", *_CPU_LOWERING, "deoptimise-rare-branches"),
@@ -41,7 +40,7 @@ TEAMS = ("vectorize-loops", "simplify", "dce")
 VECTORS = ("vectorize", "dce", "hoist-vectors")
 
 # For a cooperative kernel. Both versions are then split into phases.
-CPU_GROUPS = Pipeline(_CPU_SHARED, _CPU_GENERAL, (*_CPU_FAST, *_CPU_LOWERING, *_CLEAN_UP))
+CPU_GROUPS = Pipeline(_SHARED, _CPU_GENERAL, (*_CPU_FAST, *_CPU_LOWERING, *_CLEAN_UP))
 GENERAL_PHASES = ("share-memory", "barrier-fission", "hoist-in-phases")
 FAST_PHASES = ("lockstep", *GENERAL_PHASES)
 ACROSS_GROUPS = ("groups-as-items", "simplify", "dce", "hoist", "tighten-loops", "dce")

@@ -140,6 +140,12 @@ MOCK_OPERATOR(__dadd_rn, double, +)
 MOCK_OPERATOR(__dsub_rn, double, -)
 MOCK_OPERATOR(__dmul_rn, double, *)
 
+static inline float __fmul_rz(float a, float b) {
+    double exact = (double)a * b;
+    float near = exact;
+    return mock::bits<float>(mock::bits<unsigned>(near) - (__builtin_fabs(near) > __builtin_fabs(exact)));
+}
+
 #define MOCK_ONE(name) extern "C" double name(double) noexcept; extern "C" float name##f(float) noexcept;
 #define MOCK_TWO(name) \
     extern "C" double name(double, double) noexcept; extern "C" float name##f(float, float) noexcept;

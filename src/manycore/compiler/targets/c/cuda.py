@@ -69,6 +69,18 @@ static __device__ __forceinline__ f32 mc_quick_log(f32 value) {
 #endif
     return fabsf(x) < 0.29f ? fmaf(sum * x, x, x) : far;
 }""",
+    # `__expf` loses a ULP for each unit of its operand. Putting back what the product rounds off leaves under 8.
+    # Rounding towards zero keeps that product finite, and `fmaxf` drops the NaN that an infinity makes.
+    "mc_quick_exp": """\
+static __device__ __forceinline__ f32 mc_quick_exp(f32 value) {
+    f32 power = __fmul_rz(value, 1.44269502f), rest = fmaf(power, -0.693147182f, value);
+#ifdef __CUDA_ARCH__
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(power));
+#else
+    power = exp2f(power);
+#endif
+    return power * fmaxf(1.0f + rest, 0.5f);
+}""",
     "mc_quick_div": """\
 static __device__ __forceinline__ f32 mc_quick_div(f32 value, f32 divisor) {
 #ifdef __CUDA_ARCH__
@@ -141,7 +153,7 @@ _PLAIN = Dialect(
     relaxed={
         **{(code, type): f"{{0}} {sign} {{1}}" for code, sign in _OPERATORS.items() for type in (F32, F64)},
         ("div", F32): "mc_quick_div({0}, {1})",
-        **{(name, F32): f"mc_quick_{name}({{0}})" for name in ("sqrt", "rsqrt", "exp2", "log")},
+        **{(name, F32): f"mc_quick_{name}({{0}})" for name in ("sqrt", "rsqrt", "exp", "exp2", "log")},
     },
     fuses=True,
     relax_kernel="",
