@@ -110,6 +110,7 @@ def _repeatable(root: ir.Construct, is_whole: bool) -> set[ir.Node]:
     steering = [loop.count for loop in loops_in(root) if loop.count]
     steering += [node.condition for node in ir.constructs(root) if isinstance(node, If)]
     steering += [op.operands[0] for op in ops if op.code in ("load", "store")]
+    steering += [op.operands[1] for op in ops if op.code == "store" and _memory(op) in read]
     takes_one_path = rounded.isdisjoint(steering)
 
     def is_final(op: Op) -> bool:
@@ -175,7 +176,7 @@ def _deferred(loop: ir.Node) -> list[ir.Node]:
         if op in tainted:  # after a failure, it reads the first element or divides by 1
             *kept, risky = op.operands
             op.operands = (*kept, build.op("select", holds, risky, Const(risky.type, op.code != "load")))
-            arrays |= {op.buffer: None} if op.code == "load" else {}
+            arrays |= {op.buffer: None} if op.code == "load" and op.buffer.space == "global" else {}
         build.append(op)
     for axis in (axis for array in arrays for axis in array.axes):
         ahead.effect("speculate", ahead.op("lt", Const(ir.I64, 0), ahead.op("length", attribute=axis)))

@@ -57,6 +57,8 @@ class CArithmetic:
             return shortcut or self._float(op.function if op.code == "math" else op.code, type, operands, op.relaxed)
         if type is ir.BOOL and op.code == "not":
             return f"!{operands[0]}"
+        if type is ir.BOOL and op.code == "and" and not self.unit.target.is_cpu:
+            return " && ".join(operands)  # the second may come of a `cast` that C defines only where the first holds
         return self._integer(op, type, operands)
 
     def _integer(self, op: ir.Op, type: ir.Type, operands: list[str]) -> str:
