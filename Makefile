@@ -61,6 +61,8 @@ bench: drivers
 	benchmarks/install_peers.sh
 	$(WITH_DRIVERS) $(BIN)/python -m benchmarks
 	$(BIN)/python -m benchmarks.yardstick
+	$(WITH_DRIVERS) $(BIN)/python -m benchmarks.yardstick.devices intel
+	$(BIN)/python -m benchmarks.machine_code
 	$(BIN)/python -m benchmarks.cliffs
 	$(BIN)/python -m benchmarks.operators
 	$(BIN)/python -m benchmarks.namespace

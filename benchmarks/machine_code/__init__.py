@@ -1,1 +1,1 @@
-"""Compares the sm_90 machine code of the yardstick's kernels with that of their unchecked translation. It needs no GPU."""
+"""Compares the sm_90 machine code of the yardstick's kernels with that of their unchecked translation."""

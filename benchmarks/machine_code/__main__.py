@@ -19,10 +19,11 @@ def row(name: str, each: Comparison) -> str:
 def summary(table: dict[str, Comparison]) -> str:
     ratios = [each.ratio for each in table.values()]
     registers = geometric_mean(each.ours.registers / each.theirs.registers for each in table.values())
+    spilling = sum(each.ours.spills > each.theirs.spills for each in table.values())
     return (
         f"Of {len(table)} kernels: {geometric_mean(ratios):.2f} times the instructions, "
         f"{sum(ratio > TOO_LONG for ratio in ratios)} over {TOO_LONG}, at worst {max(ratios):.2f}. "
-        f"{registers:.2f} times the registers, and {sum(e.ours.spills > e.theirs.spills for e in table.values())} spill more"
+        f"{registers:.2f} times the registers, and {spilling} spill more"
     )
 
 
@@ -34,7 +35,9 @@ def main(arguments: list[str] | None = None) -> int:
     if not sass.disassembler():
         sys.exit("NVIDIA's disassembler is missing: install it with `pip install nvidia-cuda-nvdisasm`")
     if not options.summary:
-        print(f"{'manycore, then CUDA C':26}{'ratio':>6}{'instructions':>15}{'registers':>15}{'spilt bytes':>15}  depth")
+        print(
+            f"{'manycore, then CUDA C':26}{'ratio':>6}{'instructions':>15}{'registers':>15}{'spilt bytes':>15}  depth"
+        )
     table = {}
     for name, workload in loading.chosen(parser, options).items():
         table[name] = measure(workload)

@@ -4,6 +4,7 @@ import re
 import subprocess
 import tempfile
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -65,6 +66,6 @@ def basic_blocks(listing: str, entry: str, source: str) -> list[BasicBlock]:
                 block.labels, block.exits = re.findall(r"\.L_\w+", operands), name == "EXIT"
                 block.falls_through = bool(predicate or re.search(r"\bU?P\d|\bUR\d", operands)) and name != "BRX"
                 blocks.append(BasicBlock())
-    for block, following in zip(blocks, blocks[1:], strict=False):
+    for block, following in pairwise(blocks):
         block.successors = [following] * block.falls_through + [labelled[label] for label in block.labels]
     return blocks

@@ -47,7 +47,8 @@ ATOMIC = """static void {name}(volatile generic {type} *p, {type} v) {{ {bits} w
 CUDA_ATOMIC = """static __device__ void {name}({type} *p, {type} v) {{
   union {{ {type} number; unsigned {bits} bits; }} next;
   unsigned {bits} old, was = *(unsigned {bits} *)p;
-  do {{ next.bits = old = was; {update}; was = atomicCAS((unsigned {bits} *)p, old, next.bits); }} while (was != old); }}
+  do {{ next.bits = old = was; {update}; was = atomicCAS((unsigned {bits} *)p, old, next.bits); }}
+  while (was != old); }}
 """
 
 # OpenCL's collectives, by shuffles within a warp where the group is whole warps. ITEMS is the group's size.

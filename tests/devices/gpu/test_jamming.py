@@ -68,3 +68,25 @@ def test_each_item_gives_what_it_gives_alone(gpu, function):
         assert alone.numpy().any()
         assert np.array_equal(jammed.numpy(), alone.numpy())
     assert "mc_jammed" in kernel.inspect(x, x.copy(), grid=x.shape, target=gpu.backend).source
+
+
+def scales(x, y, out):
+    i, j = mc.global_id(0), mc.global_id(1)
+    out[i, j] += x[i, j] * y[j] + x[i, 0]
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.float16, np.float32, np.float64])
+def test_only_aligned_rows_take_wide_accesses(gpu, dtype):
+    from manycore.backends.common.cudalike import modules
+
+    kernel, width = mc.kernel(scales), modules.JAM_WIDTH + 37
+    rows = modules.JAM_ITEMS_PER_MULTIPROCESSOR * gpu.limits.compute_units // width + 3
+    x = np.random.default_rng(0).integers(0, 9, (rows, width + 2)).astype(dtype)
+    for first in (0, 1):
+        on_device, out = mc.asarray(x), mc.ones(x.shape, dtype)
+        views = on_device[:, first:], on_device[0], out[:, first:]
+        kernel(*views, grid=(rows, width))
+        expected = np.ones_like(x)
+        expected[:, first : first + width] += x[:, first : first + width] * x[0, :width] + x[:, first, None]
+        assert np.array_equal(out.numpy(), expected)
+    assert "assume_aligned" in kernel.inspect(*views, grid=(rows, width), target=gpu.backend).source

@@ -252,7 +252,9 @@ ATOMICS = {name: MEMORY[name] for name in ATOMICS}
 RUN, WIDEST_ACCESS = 4, 16
 RUNS = _each(
     {
-        "starts_run": Opcode("offset -> bool", "whether a run at a is aligned to its size, or to `WIDEST_ACCESS` bytes"),
+        "starts_run": Opcode(
+            "offset -> bool", "whether a run at a is aligned to its size, or to `WIDEST_ACCESS` bytes"
+        ),
         "run_start": Opcode("offset -> offset", "a, with the promise that it `starts_run`", effect=Effect.PINNED),
     },
     attribute="buffer",

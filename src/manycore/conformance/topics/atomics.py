@@ -159,6 +159,23 @@ def keep_extremes(x, slots, low, high, total):
     mc.atomic_add(total, slots[i], x[i])
 
 
+def meet_once(x, low, high, old):
+    i = mc.global_id(0)
+    old[0, i] = mc.atomic_min(low, i, x[i])
+    old[1, i] = mc.atomic_max(high, i, x[i])
+
+
+@case("ieee")
+def extremes_of_every_sign(trial):
+    values = np.array([-np.nan, -np.inf, -2, -1, -0.0, 0, 1, 2, np.inf, np.nan], np.float32)
+    x, cells = np.repeat(values, len(values)), np.tile(values, len(values))
+    low, high, old = cells.copy(), cells.copy(), np.zeros((2, x.size), np.float32)
+    trial.launch(meet_once, x, low, high, old, grid=x.size)
+    trial.same(old, [cells, cells])
+    trial.same(low, np.where((cells <= x) | np.isnan(cells), cells, x))
+    trial.same(high, np.where((cells >= x) | np.isnan(cells), cells, x))
+
+
 @case("ieee", each=(np.dtype(np.float32), *HALVES))
 def nan_and_infinity(trial, dtype):
     x, slots = between(1, 4, LINE, dtype), np.arange(LINE, dtype=np.int32) % 5

@@ -9,7 +9,7 @@ from benchmarks.yardstick import loading
 from benchmarks.yardstick.launches import Setup
 from benchmarks.yardstick.rivals import Lineup
 
-SUBSET = Path(__file__).parent / "subset.py"
+SUBSET = Path(__file__).parent / "subset" / "kernels.py"
 
 
 @pytest.fixture(autouse=True)

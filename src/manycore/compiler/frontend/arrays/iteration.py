@@ -138,7 +138,7 @@ def _range_item(context: Tracing, walked: Range, number: Symbolic) -> Symbolic:
 
 
 def _is_launch_size(step: ir.Value) -> bool:
-    """Whether it is a product of the grid's extents and numbers of groups, as in a grid-stride loop, and so positive."""
+    """Whether it is a product of the grid's extents and numbers of groups, and so positive."""
     if isinstance(step, ir.Const) or step.op is None:
         return False
     code, parts = step.op.code, step.op.operands

@@ -1,4 +1,4 @@
-"""Strip mining: cuts long inner loops into strips, so that a GPU looks for faults between strips and unrolls within them.
+"""Strip mining: cuts long inner loops into strips, so that a GPU polls between strips and unrolls within them.
 
 It works in place.
 """
@@ -44,7 +44,9 @@ def cut_into_strips(program: ir.Program, cold: Container[ir.Node]) -> ir.Program
         loops = (loop for loop in loops_in(program.body) if loop not in cold)
         lengths = {loop: length for loop in loops if (length := _strip_length(loop))}
         for region in regions_in(program.body):
-            region.nodes = [_in_strips(n, lengths[n]) if isinstance(n, Loop) and n in lengths else n for n in region.nodes]
+            region.nodes = [
+                _in_strips(n, lengths[n]) if isinstance(n, Loop) and n in lengths else n for n in region.nodes
+            ]
     return program
 
 

@@ -1,7 +1,7 @@
-"""Deoptimisation within one kernel, for a GPU, where no runtime can start a work-item afresh. Both passes work in place.
+"""Deoptimisation within one kernel, for a GPU, where no runtime can start a work-item afresh. It works in place.
 
 An *attempt* is a copy of a loop, or of the whole kernel, that runs ahead of the original. It is a block that opens with
-`if attempt: exit`, which is never taken, and which tells the other passes that the original can be reached. In the copy,
+`if attempt: exit`, which is never taken, but tells the other passes that the original can be reached. In the copy,
 checks become `speculate`, whose failure leaves the block. So it needs no code for a message or a negative index.
 """
 
@@ -137,7 +137,9 @@ def _attempt(copy: Region, is_whole: bool) -> Block:
     block, build = Block(copy), ControlBuilder(Region())
     early, positions = _repeatable(block, is_whole), _positions(block)
     loops = [loop for loop in loops_in(block) if loop in early]
-    assume_small(block, {loop: [n for n in unbounded_parameters(loop) if loop.parameters[n] in positions] for loop in loops})
+    assume_small(
+        block, {loop: [n for n in unbounded_parameters(loop) if loop.parameters[n] in positions] for loop in loops}
+    )
     with build.when(build.op("attempt")) as opening:
         opening.then.exit = Exit(block)
     copy.nodes[:0] = build.region.nodes

@@ -219,10 +219,12 @@ class _Prover(Rewriter):
         return self.assume(claims, range, likely=all(claim.sample(_SMALL_GRIDS[1]) >= 0 for claim in claims))
 
     def _plain_index(self, op: Op, position: Value, length: Value) -> Value | None:
-        """An index that comes from data is seldom negative, so one comparison does for it."""
+        """An index is seldom negative, so one comparison does for it."""
         range = self.ranges.of(position)
-        # Another is left to a guard that can tell the borders apart. Without one, only its largest value is a clue.
-        if DATA.isdisjoint(range.sources) and (self.ranges.boxed or all(range.high.sample(n) < 0 for n in _SMALL_GRIDS)):
+        # Any other is left to the guard, if that tells the borders apart or the index seems always to be negative.
+        if DATA.isdisjoint(range.sources) and (
+            self.ranges.boxed or all(range.high.sample(n) < 0 for n in _SMALL_GRIDS)
+        ):
             return None
         emit = self.build.op
         at, size = (self.narrows(op) and self._cut([position, length])) or (position, length)

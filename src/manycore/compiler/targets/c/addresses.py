@@ -41,7 +41,9 @@ def place_in_run(access: ir.Op) -> tuple[ir.Value, int] | None:
     """The start of the aligned run that holds the element, if it has one, and the element's number there."""
     start, step = made_by(access.operands[0], "add") or (access.operands[0], ir.Const(ir.I32, 0))
     is_start = start.op is not None and start.op.code == "run_start" and start.op.buffer is access.buffer
-    return (start, step.number) if is_start and isinstance(step, ir.Const) and 0 <= step.number < ir.opcodes.RUN else None
+    return (
+        (start, step.number) if is_start and isinstance(step, ir.Const) and 0 <= step.number < ir.opcodes.RUN else None
+    )
 
 
 def _steps_exactly(access: ir.Op, loop: ir.Loop, terms: dict[ir.Value, int], room: int) -> bool:

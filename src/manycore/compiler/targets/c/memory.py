@@ -31,7 +31,7 @@ $inline $T $name(${space}$U *place, $T b) {
     return $expected;
 }"""
 
-# The bits of positive floats are ordered as signed integers, and those of negative ones in reverse as unsigned integers.
+# The bits of positive floats are ordered as signed integers, and those of negative ones in reverse as unsigned.
 # A NaN is given the sign that makes it win in both orders, and one that was there before is found by looking first.
 # Only the zeros, which tie, take the loop. Nothing but this function may change the element meanwhile.
 _BY_INTEGER_ORDER = """\
@@ -81,7 +81,9 @@ class CMemory:
         self.written = {op.buffer.word for op in accesses if op.code in ir.opcodes.WRITES} - {-1}
         # `restrict` would let the compiler move accesses to these across a barrier or an atomic.
         self.exchanged = {op.buffer.word for op in accesses if op.code in ir.opcodes.ATOMICS}
-        self.atomics = {(self._overlap(op.buffer), op.code, op.buffer.type) for op in accesses if op.code in ir.opcodes.ATOMICS}
+        self.atomics = {
+            (self._overlap(op.buffer), op.code, op.buffer.type) for op in accesses if op.code in ir.opcodes.ATOMICS
+        }
         self.in_words = {op.buffer for op in accesses if op.code == "atomic_cas" and op.buffer.type is ir.U16}
         if program.cooperative:
             self.exchanged |= self.written
