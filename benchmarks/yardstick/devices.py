@@ -4,6 +4,7 @@ import argparse
 import math
 import sys
 import time
+from contextlib import suppress
 from functools import partial
 from statistics import geometric_mean
 from typing import NamedTuple
@@ -75,7 +76,8 @@ def race_on_cuda(resident: Resident, rounds: int) -> list[float]:
     for block in [setup.group] if setup.group else _BLOCKS[len(setup.grid)]:
         grid = tuple(-(-extent // size) * size for extent, size in zip(setup.grid, block, strict=True))
         rivals.append(partial(kernel, *values, grid=grid, group=block))
-    if not setup.agree(resident.result(rivals[0]), resident.result(resident.ours)):
+    wanted = resident.result(resident.ours)  # first, since only this one notices an array that is too short
+    if not setup.agree(resident.result(rivals[0]), wanted):
         raise Mismatch
     runs = resident.ours, *rivals
     ours, *theirs = np.min([[*map(resident.queued_milliseconds, runs)] for _ in range(rounds)], axis=0)
@@ -92,7 +94,10 @@ def race_on_intel(resident: Resident, rounds: int) -> list[float]:
     return [*np.min([[milliseconds(run, 0.01) for run in runs] for _ in range(rounds)], axis=0)]
 
 
-def race(workload: Specimen, device: mc.Device, rounds: int) -> RaceResult:
+def race(workload: Specimen, device: mc.Device, rounds: int, items: int = 0) -> RaceResult:
+    if items:
+        with suppress(mc.KernelError):  # another size should have grown too
+            return race(sizes.enlarged(workload, items), device, rounds)
     resident = Resident(Setup(workload), device)
     times = (race_on_cuda if _is_cuda(device) else race_on_intel)(resident, rounds)
     return RaceResult(math.prod(resident.setup.grid), *times)
@@ -130,8 +135,9 @@ def main(arguments: list[str] | None = None) -> int:
     print(f"{device.name}\n{'ms':26}{'items':>10}{'manycore':>10}{'unchecked':>10}{'ratio':>8}")
     for name, workload in workloads.items():
         try:
-            sized = sizes.enlarged(workload, options.items) if _is_cuda(device) else workload
-            items, ours, theirs = results[name] = race(sized, device, options.rounds)
+            items, ours, theirs = results[name] = race(
+                workload, device, options.rounds, options.items * _is_cuda(device)
+            )
             print(f"{name:26}{items:10}{ours:10.3f}{theirs:10.3f}{ours / theirs:8.2f}", flush=True)
         except (Mismatch, Rejected, Untranslatable, mc.Error) as error:
             print(f"{name:26} {type(error).__name__} {str(error)[:300]}", flush=True)
