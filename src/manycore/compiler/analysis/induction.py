@@ -6,8 +6,10 @@ from collections.abc import Iterator
 
 from manycore.compiler import ir
 from manycore.compiler.ir import I64, Const, If, Loop, Op, Value
-from manycore.compiler.ir.constants import evaluate
+from manycore.compiler.ir.constants import evaluate, made_by, number_of
 
+# A loop is short if it has `FEW` iterations, or `SHORT_RUN` with those of the loops inside it.
+FEW, SHORT_RUN = 16, 1024
 _MAX_SIMULATED_ITERATIONS = 64
 # A Python int that moves by no more than this in an iteration would take years to wrap.
 _MAX_CREEP = 16
@@ -88,3 +90,29 @@ def only_shrinks(loop: Loop, number: int) -> bool:
     if op is None or op.code not in ("floordiv", "shr") or op.operands[0] is not loop.parameters[number]:
         return False
     return isinstance(op.operands[1], Const) and 0 < op.operands[1].number < op.operands[1].type.bits
+
+
+def most_iterations(loop: Loop) -> int | None:
+    """A bound on its count, if that is a constant or has been cut to one."""
+    if loop.count is None:
+        return None
+    sides = made_by(loop.count, "min")
+    number = number_of(sides[1] if sides else loop.count)
+    return None if number is None else max(0, int(number))
+
+
+def inner_iterations(loop: Loop) -> int:
+    """At most how often the body of a loop inside it runs in one iteration, held at just over `SHORT_RUN`."""
+    counts = [(most_iterations(inner), inner) for inner in _outermost(loop)]
+    runs = (SHORT_RUN + 1 if most is None else most * inner_iterations(inner) for most, inner in counts)
+    return min(max([1, *runs]), SHORT_RUN + 1)
+
+
+def is_short(loop: Loop) -> bool:
+    most = most_iterations(loop)
+    return most is not None and (most <= FEW or most * inner_iterations(loop) <= SHORT_RUN)
+
+
+def _outermost(root: ir.Construct) -> list[Loop]:
+    inside = (node for region in root.regions for node in region.nodes if not isinstance(node, ir.Op))
+    return [loop for node in inside for loop in ([node] if isinstance(node, Loop) else _outermost(node))]

@@ -8,35 +8,13 @@ from __future__ import annotations
 from collections.abc import Container
 
 from manycore.compiler import ir
+from manycore.compiler.analysis.induction import FEW, SHORT_RUN, inner_iterations, is_short
 from manycore.compiler.analysis.uses import loops_in, regions_in
 from manycore.compiler.ir import I32, Block, Const, Exit, Loop, Region, Value, opcodes
-from manycore.compiler.ir.constants import made_by, number_of
 from manycore.compiler.passes.lowering.building import ControlBuilder
 from manycore.compiler.passes.rewriter import values_like
 
-SHORT_RUN = 1024  # iterations, of a loop and those inside it, that may pass without a look
-_STRIP, _LEAST_STRIP = 256, 16
-
-
-def most_iterations(loop: Loop) -> int | None:
-    """A bound on its count, if that is a constant or has been cut to one."""
-    if loop.count is None:
-        return None
-    sides = made_by(loop.count, "min")
-    number = number_of(sides[1] if sides else loop.count)
-    return None if number is None else max(0, int(number))
-
-
-def inner_iterations(loop: Loop) -> int:
-    """At most how often the body of a loop inside it runs in one iteration, held at just over `SHORT_RUN`."""
-    counts = [(most_iterations(inner), inner) for inner in _outermost(loop)]
-    runs = (SHORT_RUN + 1 if most is None else most * inner_iterations(inner) for most, inner in counts)
-    return min(max([1, *runs]), SHORT_RUN + 1)
-
-
-def is_short(loop: Loop) -> bool:
-    most = most_iterations(loop)
-    return most is not None and (most <= _LEAST_STRIP or most * inner_iterations(loop) <= SHORT_RUN)
+_STRIP = 256
 
 
 def cut_into_strips(program: ir.Program, cold: Container[ir.Node]) -> ir.Program:
@@ -50,18 +28,13 @@ def cut_into_strips(program: ir.Program, cold: Container[ir.Node]) -> ir.Program
     return program
 
 
-def _outermost(root: ir.Construct) -> list[Loop]:
-    inside = (node for region in root.regions for node in region.nodes if not isinstance(node, ir.Op))
-    return [loop for node in inside for loop in ([node] if isinstance(node, Loop) else _outermost(node))]
-
-
 def _strip_length(loop: Loop) -> int:
     """0 if the loop is to stay whole."""
     repeats = loop.body.exit is not None and loop.body.exit.target is loop
     if not repeats or is_short(loop) or any(op.code in opcodes.GROUP for op in ir.operations(loop)):
         return 0
     length = min(_STRIP, SHORT_RUN // inner_iterations(loop))
-    return length if length >= _LEAST_STRIP else 0
+    return length if length >= FEW else 0
 
 
 def _in_strips(loop: Loop, length: int) -> ir.Node:

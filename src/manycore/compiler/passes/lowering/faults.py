@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from manycore.compiler import ir
 from manycore.compiler.analysis.inactive_items import InactiveItems, exit_target, relies_on_checks
+from manycore.compiler.analysis.induction import SHORT_RUN, is_short
 from manycore.compiler.analysis.uses import loops_in
 from manycore.compiler.ir import I32, U32, Block, Const, Exit, If, Loop, Op, Region, Value, opcodes
 from manycore.compiler.passes.folding import FALSE, TRUE
-from manycore.compiler.passes.loops.strips import SHORT_RUN, is_short
 from manycore.compiler.passes.lowering.building import ControlBuilder
 from manycore.compiler.passes.scalar.dead_code import remove_dead_code
 from manycore.compiler.passes.target_info import TargetInfo

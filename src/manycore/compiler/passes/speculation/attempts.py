@@ -13,11 +13,11 @@ from itertools import dropwhile
 
 from manycore.compiler import ir
 from manycore.compiler.analysis.inactive_items import relies_on_checks
+from manycore.compiler.analysis.induction import most_iterations
 from manycore.compiler.analysis.uses import backward_slice, inputs_of, is_movable, loops_in, outer_targets, regions_in
 from manycore.compiler.ir import Block, Const, Exit, If, Loop, Op, Region, Value, opcodes
 from manycore.compiler.passes.copying import Copier
 from manycore.compiler.passes.folding import TRUE
-from manycore.compiler.passes.loops.strips import most_iterations
 from manycore.compiler.passes.lowering.building import ControlBuilder
 from manycore.compiler.passes.rewriter import values_like
 from manycore.compiler.passes.speculation.deoptimisation import before_any_effect

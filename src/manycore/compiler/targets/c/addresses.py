@@ -10,9 +10,9 @@ from collections.abc import Callable
 
 from manycore.compiler import ir
 from manycore.compiler.analysis.affine import affine_form
+from manycore.compiler.analysis.induction import most_iterations
 from manycore.compiler.analysis.uses import defined_in
 from manycore.compiler.ir.constants import made_by
-from manycore.compiler.passes.loops.strips import most_iterations
 from manycore.compiler.passes.speculation.proving import OFFSET_MARGIN
 from manycore.compiler.targets.c.dialect import Dialect
 
