@@ -85,6 +85,7 @@ CALLS = """
     vstack([x, x]); column_stack([x, x]); repeat(m, 2, 1); where(i, x, 1); nonzero(m); flatnonzero(x); take(x, i)
     compress(i, x); searchsorted(x[:2], x); sort(x); argsort(x); unique(x[1:], return_counts=True); bincount(i, x)
     histogram(m, 7); argmin(x); argmax(m, 0); min(i); max(i); sum(i); cumsum(i); all(x); any(m, 1, keepdims=True)
+    dstack([m, m]); argwhere(m)
 """
 CASES = {text.partition("(")[0]: text for text in map(str.strip, re.split("[;\n]", CALLS.strip()))}
 
