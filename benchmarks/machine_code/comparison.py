@@ -41,7 +41,7 @@ class Comparison(NamedTuple):
     ours: Figures
     theirs: Figures
     entry: str
-    depth: int  # of the loop, or 0 if neither kernel has one
+    depth: int  # of the loop, or 0 if the translation has none
 
     @property
     def ratio(self) -> float:
@@ -75,9 +75,9 @@ def theirs(setup: Setup) -> MachineCode:
 
 
 def hottest(first: list[HotPath], second: list[HotPath]) -> tuple[HotPath, HotPath]:
-    """The deepest and then longest loop of the first kernel, or else of the second, and the same code in the other."""
-    if len(first) == 1 and len(second) > 1:
-        return hottest(second, first)[::-1]
+    """The deepest and then longest loop of the first kernel, and the same code in the second."""
+    if len(first) == 1:
+        return first[0], second[0]
     chosen = max(first, key=lambda path: (path.depth, len(path.instructions)))
 
     def overlap(path: HotPath) -> float:
@@ -92,7 +92,7 @@ def hottest(first: list[HotPath], second: list[HotPath]) -> tuple[HotPath, HotPa
     earliest = min(alike, key=lambda path: statistics.median(path.c_lines or [0]))
     alike = [path for path in alike if 2 * len(path.c_lines & earliest.c_lines) >= len(path.c_lines)]
     other = max(alike, key=lambda path: (path.work.total(), len(path.instructions)))
-    if chosen.depth and not other.depth:  # it has unrolled the loop whole
+    if not other.depth:  # it has unrolled the loop whole
         other = HotPath([each for each in other.instructions if each.line in chosen.lines] or other.instructions, 0)
     return chosen, other
 
@@ -121,7 +121,7 @@ def compare(mine: MachineCode, other: MachineCode) -> Comparison:
         Figures(len(path.instructions) / copies(path, reference), *sass.resources(mine.log, mine.entry)),
         Figures(len(reference.instructions), *sass.resources(other.log, other.entry)),
         mine.entry.removeprefix("mc_"),
-        reference.depth or path.depth,
+        reference.depth,
     )
 
 

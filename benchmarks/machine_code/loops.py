@@ -24,7 +24,7 @@ def _work(instructions: list[Instruction]) -> Counter[str]:
     work = Counter[str]()
     for instruction in instructions:
         name, *modifiers = instruction.opcode.split(".")
-        if name in _ACCESSES:
+        if name in _ACCESSES and not _COLD.match(instruction.opcode):
             widths = [int(each.lstrip("US")) for each in modifiers if re.fullmatch(r"[US]?\d+", each)]
             work[name] += max(widths, default=32) // 8
         elif name in _KINDS:

@@ -15,7 +15,7 @@ from benchmarks.yardstick.inputs import Specimen
 
 H100_THREADS = 132 * 2048
 MOST_BYTES = 2**30  # which also keeps the translation's 32-bit indices in range
-_LEAST_SIZE = 16  # smaller numbers are seeds, axes and the lengths of vectors
+_SIZES = range(16, 2**26)  # smaller numbers are seeds, axes and the lengths of vectors, and larger ones hash
 
 
 class Bulk(NamedTuple):
@@ -50,7 +50,7 @@ def _bulk(workload: Specimen) -> Bulk | None:
     """None if the sizes don't go together."""
     try:
         arguments, geometry = workload.inputs()
-    except (ValueError, IndexError):
+    except (ValueError, LookupError, ArithmeticError, AssertionError):
         return None
     if np.any(np.mod(geometry["grid"], geometry.get("group", 1))):
         return None
@@ -58,7 +58,7 @@ def _bulk(workload: Specimen) -> Bulk | None:
 
 
 def _sizes(thing: Any) -> Iterator[int]:
-    if type(thing) is int and thing >= _LEAST_SIZE:
+    if type(thing) is int and thing in _SIZES:
         yield thing
     elif isinstance(thing, CodeType | tuple):
         for part in getattr(thing, "co_consts", thing):
