@@ -131,6 +131,7 @@ def test_results_that_depend_on_nothing():
     assert of_ones.tolist() == [0, 0] and of_order is None
 
 
+@pytest.mark.extended
 def test_python_may_branch_on_values_and_print_them():
     def loss(x):
         while x.sum() > 1 and x[0] and int(x[3]) >= 0:
@@ -280,6 +281,7 @@ def test_wrong_custom_rules():
             mc.grad(loss)(1.0)
 
 
+@pytest.mark.extended
 def test_no_gradient_loads_nothing(python):
     python(
         "import sys, manycore.numpy as xp\nxp.ones(3).sum()\nassert not any('autodiff' in name for name in sys.modules)"

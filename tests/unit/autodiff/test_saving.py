@@ -164,7 +164,8 @@ def test_memory_grows_as_the_square_root(in_place):
     assert peak_arrays(simulation(10, mc.checkpoint)) <= 3 * 10 + 4
 
 
-def test_checkpoints_change_no_derivative(device):
+@pytest.mark.extended
+def test_checkpoints_change_no_derivative(lazy):
     def derivatives(wrap):
         def loss(x):
             generator, state = mc.Generator(1), x.copy()
@@ -185,7 +186,7 @@ def test_checkpoints_change_no_derivative(device):
                 total += two_steps()
             return total
 
-        with device:
+        with lazy:
             return mc.jvp(mc.grad(loss), (X,), (X,))
 
     np.testing.assert_allclose(derivatives(mc.checkpoint), derivatives(lambda function: function), rtol=1e-6)
