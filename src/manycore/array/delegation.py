@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from manycore.runtime.memory import host_copies
 from manycore.runtime.memory.views import View
 from manycore.runtime.traces import shortcuts
 from manycore.runtime.traces.buffers import may_overlap
@@ -79,6 +80,10 @@ def _computes(array: View, value: Any) -> bool:
     return not (is_array(value) and value.dtype == array.dtype) and kind_of(array) in "fc"
 
 
+def _assign_overlapping(array: Any, key: Any, value: Any) -> None:
+    host_copies.copy_at_once(array[key], value)
+
+
 def write(array: View, key: Any, value: Any) -> Route | None:
     indices = _indices(key)
     if indices is None or not _is_stored_alike(array, value):
@@ -86,7 +91,8 @@ def write(array: View, key: Any, value: Any) -> Route | None:
     parts = key if type(key) is tuple else (key,)
     is_element = len(parts) == array.ndim and all(isinstance(part, int | np.integer) for part in parts)
     others = [each for each in leaves((indices, value)) if is_array(each)]
-    if any(may_overlap(array, each) for each in others) and (indices or value.dtype != array.dtype):
+    overlaps = any(may_overlap(array, each) for each in others)
+    if overlaps and (indices or value.dtype != array.dtype):
         return None
     # NumPy may go through indices of several axes in their memory's order, so that another repeat would win.
     if any(is_array(each) and each.ndim > 1 and kind_of(each) != "b" for each in indices):
@@ -94,7 +100,8 @@ def write(array: View, key: Any, value: Any) -> Route | None:
     if getattr(value, "ndim", 0) > (0 if is_element else 1 if indices else np.inf):
         return None
     limit = sys.maxsize if is_element else shortcuts.SMALL if indices else _MOVED
-    return to_numpy(operator.setitem, (array, key, value), written=0, limit=limit, computes=_computes(array, value))
+    assign = _assign_overlapping if overlaps and value.ndim else operator.setitem
+    return to_numpy(assign, (array, key, value), written=0, limit=limit, computes=_computes(array, value))
 
 
 def fill(*args: Any) -> Route | None:

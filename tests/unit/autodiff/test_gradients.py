@@ -74,6 +74,17 @@ def test_overlapping_copies_fills_and_broadcasts(device):
     close(middle, [0, 1.5])
 
 
+def test_an_overlapping_copy_reads_before_it_writes(device):
+    def spread(x):
+        x[::2] = x[:4]
+        return x
+
+    x = mc.asarray(np.arange(8, dtype=np.float32), device=device)
+    result, pullback = mc.vjp(spread, x)
+    assert pullback(x)[0].tolist() == [0, 3, 4, 9, 0, 5, 0, 7]
+    assert result.tolist() == spread(x).tolist() == [0, 1, 1, 3, 2, 5, 3, 7]
+
+
 def test_second_derivatives(device):
     def loss(x):
         multiply_into(x, x.copy(), grid=4)

@@ -1,5 +1,6 @@
 """What a tape saves, when it saves it, and when it lets go."""
 
+import random
 import threading
 
 import numpy as np
@@ -208,3 +209,55 @@ def test_what_depends_on_the_order_of_atomics_is_not_done_again():
 
     launches(loss)  # which compiles
     assert launches(mc.checkpoint(loss)) == launches(loss)
+
+
+def random_program(seed, wrap):
+    """Copies, fills, launches and operators, on views of three arrays that overlap in many ways."""
+
+    def loss(x):
+        choices, arrays = random.Random(seed), [x, xp.full_like(x, 0.7), xp.zeros_like(x)]
+
+        def part(number=None):
+            array, start = arrays[choices.randrange(3) if number is None else number], choices.randrange(5)
+            return choices.choice([array[start : start + 4], array[start : start + 4][::-1], array[start % 2 :: 2]])
+
+        @wrap
+        def steps(depth):
+            for _ in range(4):
+                n = choices.randrange(3)
+                match choices.randrange(9):
+                    case 0:
+                        part(n)[...] = part(choices.choice([n, None]))
+                    case 1:
+                        part().fill(0.3)
+                    case 2:
+                        product(part((n + 1) % 3), part((n + 2) % 3), part(n), grid=4)
+                    case 3:
+                        arrays[n] = choices.choice(arrays) * choices.choice(arrays)
+                    case 4:
+                        xp.cumsum(part(), out=part())
+                    case 5:
+                        part()[...] = part() @ part()
+                    case 6:
+                        arrays[n][...] = np.arange(8) / 8
+                    case 7:
+                        part().__iadd__(part()[1])
+                    case _ if depth < 2:
+                        steps(depth + 1)
+
+        for _ in range(3):
+            steps(0)
+        return arrays[0] @ arrays[1] + arrays[2] @ arrays[0]
+
+    return loss
+
+
+@pytest.mark.extended
+def test_random_programs_agree_with_differences():
+    x, direction = np.linspace(0.2, 0.9, 8), np.cos(np.arange(8))
+    for seed in range(100):
+        plain, frugal = random_program(seed, lambda steps: steps), random_program(seed, mc.checkpoint)
+        with mc.device("cpu"):
+            ahead, behind = (float(plain(mc.asarray(x + step * direction))) for step in (1e-6, -1e-6))
+            found = mc.grad(plain)(x) @ direction, mc.grad(frugal)(x) @ direction, mc.jvp(plain, [x], [direction])[1]
+        np.testing.assert_allclose(found, (ahead - behind) / 2e-6, rtol=1e-5, atol=1e-6, err_msg=f"seed {seed}")

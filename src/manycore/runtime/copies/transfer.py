@@ -24,7 +24,7 @@ Place = View | HostArray
 
 @untraced
 def copy(dst: Any, src: Any, stream: Stream | None = None) -> None:
-    """Copies between two arrays of one shape and dtype, wherever they are. Overlaps give NumPy's result.
+    """Copies between two arrays of one shape and dtype, wherever they are. An overlapping source is read first.
 
     Between `Array`s of one device it is queued. Any other copy is complete on return.
     """
@@ -100,7 +100,7 @@ def _copy(target: Place, source: Place, named: StreamState | None) -> None:
     else:
         if named is not None:
             named.synchronize()
-        np.copyto(target, source)
+        host_copies.copy_at_once(target, source)
 
 
 def _reach(array: View, state: StreamState, writes: bool) -> HostArray:
@@ -247,7 +247,7 @@ def assign(target: View, value: Any) -> None:
     if is_alike and _needs_no_order([target, value], b"\1\0"):
         is_itself = target._address == value._address and target.strides == value.strides  # as in `a[1:] += b`
         if not is_itself:
-            np.copyto(target._on_host(), value._on_host())
+            host_copies.copy_at_once(target._on_host(), value._on_host())
         return
     importer = imports.ArrayImporter(None)
     source = importer.array(value)

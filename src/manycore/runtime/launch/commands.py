@@ -11,8 +11,6 @@ from collections.abc import Callable, Sequence
 from threading import get_ident
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from manycore import hal
 from manycore._native.launch import profiles, recorders
 from manycore.runtime import recording
@@ -73,7 +71,7 @@ class ArrayCopy(Command):
     def run(self, state: StreamState) -> None:
         target, source = self.arrays
         if works_at_once(state):
-            np.copyto(view := target._on_host(), source._on_host())
+            host_copies.copy_at_once(view := target._on_host(), source._on_host())
             host_copies.touch(target, view)
             return
         try:

@@ -26,6 +26,12 @@ def touch(array: View, view: HostArray) -> None:
         array._block.workspace.driver.touch(view)
 
 
+def copy_at_once(target: HostArray, source: HostArray) -> None:
+    """As if the source were read first, which NumPy misses for overlapping lines whose steps differ."""
+    is_uneven = target.ndim == 1 and target.strides != source.strides
+    np.copyto(target, source.copy() if is_uneven and np.may_share_memory(target, source) else source)
+
+
 def located(array: View) -> tuple[Memory, int]:
     return array._block.storage, array._address - array._block.address
 
