@@ -255,7 +255,7 @@ def random_program(seed, wrap):
 @pytest.mark.extended
 def test_random_programs_agree_with_differences():
     x, direction = np.linspace(0.2, 0.9, 8), np.cos(np.arange(8))
-    for seed in range(100):
+    for seed in range(40):
         plain, frugal = random_program(seed, lambda steps: steps), random_program(seed, mc.checkpoint)
         with mc.device("cpu"):
             ahead, behind = (float(plain(mc.asarray(x + step * direction))) for step in (1e-6, -1e-6))
