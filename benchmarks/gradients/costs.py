@@ -137,4 +137,4 @@ def tiny_calls() -> list[float]:
         return x.clone()
 
     timers = [timeit.Timer(partial(each, torch.ones(16))) for each in (ours, bare)]
-    return np.min([[timer.timeit(200) / 200 for timer in timers] for _ in range(100)], axis=0).tolist()
+    return np.min([[timer.timeit(20) / 20 for timer in timers] for _ in range(500)], axis=0).tolist()

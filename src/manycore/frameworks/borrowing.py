@@ -36,14 +36,14 @@ def run_borrowed(work: Callable[[Arrays], _T], arrays: Arrays, written: set[int]
 
 def taken(results: Arrays) -> Arrays:
     """Empties the list. Gives dense arrays that nothing else can reach, and copies only where it must."""
-    views = [each._over(each._block, each.dtype, each._address, each.shape, each.strides) for each in results]
-    results.clear()
-    return [each if _is_alone(each) else each.copy() for each in views]
-
-
-def _is_alone(array: Array) -> bool:
-    block = array._block
-    return block.arrays == 1 and array._address == block.address and array._is_dense and not block.borrowers
+    found: Arrays = []
+    while results:
+        array = results.pop(0)
+        block = array._block
+        array = array._over(block, array.dtype, array._address, array.shape, array.strides)  # lets the given one go
+        is_alone = block.arrays == 1 and array._address == block.address and array._is_dense and not block.borrowers
+        found.append(array if is_alone else array.copy())
+    return found
 
 
 def on_host(array: Array) -> HostArray:

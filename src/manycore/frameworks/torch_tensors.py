@@ -84,7 +84,7 @@ class Site:
     def tensors(self, results: Arrays) -> list[torch.Tensor]:
         """New, contiguous tensors with the elements of the results. It may empty the list."""
         if self.gpu is None:
-            return [tensors.over(borrowing.on_host(array)) for array in borrowing.taken(results)]
+            return [*map(tensors.over, map(borrowing.on_host, borrowing.taken(results)))]
         # On a GPU, PyTorch's allocator knows when its own memory is free, and lent memory would need a wait.
         made = [torch.empty(array.shape, dtype=torch_dtype(array.dtype), device=self.gpu) for array in results]
         self._enter()
