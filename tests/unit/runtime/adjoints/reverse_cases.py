@@ -27,7 +27,7 @@ def nested_recurrences(x, out):
     for j in range(x.shape[1]):
         b, at = a, 0
         for k in range(j):
-            for _ in range(2):
+            for _ in range(x.shape[1] // 3):
                 b = math.sin(b + x[i, at // 2]) * x[i, k]
             at += 2
         a = a * 0.5 + b

@@ -23,7 +23,7 @@ FAR = Limits(33, 1400, regroups=True)
 
 
 def unroll_short_loops(program: ir.Program, limits: Limits = SHORT) -> ir.Program:
-    return _Unroller(limits).rewrite(program)
+    return Unroller(limits).rewrite(program)
 
 
 def unrolls_further(program: ir.Program) -> bool:
@@ -44,7 +44,7 @@ def _regrouped_as(loop: Loop, number: int) -> str | None:
     return "add" if found.kind == "sum" else found.kind
 
 
-class _Unroller(Rewriter):
+class Unroller(Rewriter):
     def __init__(self, limits: Limits) -> None:
         super().__init__()
         self.limits = limits

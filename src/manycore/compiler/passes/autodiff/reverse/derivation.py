@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from manycore.compiler import ir
-from manycore.compiler.analysis.uses import regions_in, used_values
+from manycore.compiler.analysis.uses import loops_in, regions_in, used_values
 from manycore.compiler.ir import Block, Buffer, Op, opcodes
 from manycore.compiler.passes.autodiff.activity import Activity, analyse, refusal
 from manycore.compiler.passes.autodiff.linearisation import inline_rules
@@ -23,7 +23,11 @@ from manycore.compiler.passes.autodiff.reverse.tables import Column, Extent, Tab
 from manycore.compiler.passes.autodiff.shadows import add_shadows
 from manycore.compiler.passes.loops.counting import count_loops
 from manycore.compiler.passes.rewriter import Rewriter
+from manycore.compiler.passes.scalar.unrolling import Limits, Unroller
 from manycore.compiler.stack import deep_stack
+
+_UNROLLED = Limits(iterations=4, operations=260, regroups=False)
+_ORDERLESS = opcodes.WRITES - {"atomic_exchange", "atomic_cas"}
 
 
 class Draft:
@@ -58,9 +62,6 @@ class Draft:
         return self._placed[key]
 
 
-_ORDERLESS = opcodes.WRITES - {"atomic_exchange", "atomic_cas"}
-
-
 class Reversal:
     """The reverse mode of one kernel.
 
@@ -76,7 +77,7 @@ class Reversal:
         self, activity: Activity, overlaps: Collection[tuple[int, int]] = (), staged: Collection[int] = ()
     ) -> None:
         arrays = [buffer for buffer in activity.program.buffers if buffer.space == "global"]
-        tidy = count_loops(_Tidier().rewrite(activity.program))
+        tidy = count_loops(_Tidier(_UNROLLED).rewrite(activity.program))
         self.activity = analyse(tidy, [buffer in activity.buffers for buffer in arrays])
         aliases: dict[Buffer, list[Buffer]] = {}
         for one, other in (*overlaps, *(pair[::-1] for pair in overlaps)):
@@ -162,10 +163,17 @@ class Reversal:
         return is_report or op.code == "barrier" or _writes_global(op)
 
 
-class _Tidier(Rewriter):
-    """Merges equal operations, and loads with the stores before them. Branches stay, since only one arm is reversed."""
+class _Tidier(Unroller):
+    """Merges equal operations, and loads with the stores before them. It unrolls loops such as those over coordinates,
+    which then need no tables. Branches stay, since only one arm is reversed.
+    """
 
     flatten_cost = 0
+
+    def loop(self, old: ir.Loop) -> bool:
+        births = {op.buffer.born_in for op in ir.operations(old) if op.code in opcodes.MEMORY}
+        owns_arrays = any(loop.position in births for loop in loops_in(old) if loop.position)
+        return Rewriter.loop(self, old) if owns_arrays else super().loop(old)
 
 
 def _writes_global(op: Op) -> bool:
