@@ -74,7 +74,15 @@ class Array(View, Generic[_DType, _Shape]):
 
     @delegation.by(delegation.read)
     def _indexed(self, key: Any) -> Any:
-        return View._indexed(self, key) if _is_basic(key) else late("read", _INDEXING)(self, key)
+        if _is_basic(key):
+            return View._indexed(self, key)
+        if not delegation.picks_line(self, key):
+            return late("read", _INDEXING)(self, key)
+        if not recording.current():
+            parts = key if type(key) is tuple else (key,)
+            return self[tuple(operator.index(part) if isinstance(part, View) else part for part in parts)]
+        copy = late("read", _INDEXING)(self, key)  # a graph can't move a view, and a write to a copy would be lost
+        return self._over(copy._block, copy.dtype, *copy._layout, False, copy._keeper)
 
     @delegation.by(delegation.write)
     def __setitem__(self, key: Any, value: Any) -> None:

@@ -62,8 +62,17 @@ def _indices(key: Any) -> list[Any] | None:
     return indices if is_plain else None
 
 
+def picks_line(array: View, key: Any) -> bool:
+    """Whether the key's only arrays stand for scalars, with which NumPy would give a view of several elements."""
+    parts, indices = key if type(key) is tuple else (key,), _indices(key)
+    if not indices or not all(isinstance(each, View) and not each.ndim and each.dtype.kind in "iu" for each in indices):
+        return False
+    return len(parts) != array.ndim or any(type(part) is slice or part is None or part is ... for part in parts)
+
+
 def read(array: View, key: Any) -> Route | None:
-    return to_numpy(operator.getitem, (array, key), computes=False) if _indices(key) else None
+    is_copy = _indices(key) and not picks_line(array, key)
+    return to_numpy(operator.getitem, (array, key), computes=False) if is_copy else None
 
 
 def _is_stored_alike(array: View, value: Any) -> bool:

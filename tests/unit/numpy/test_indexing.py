@@ -129,7 +129,7 @@ def test_values_and_indices_may_overlap_the_target(device):
 
 def test_an_array_as_an_index_gives_a_copy_and_numpys_integer_a_view():
     x = xp.zeros((2, 2), device="cpu")
-    x[xp.asarray(0, device="cpu")][...] = 1
+    x[xp.asarray([0], device="cpu")][...] = 1
     x[np.int64(1)][...] = 2
     assert_array_equal(x.numpy(), [[0, 0], [2, 2]])
 
@@ -157,3 +157,23 @@ def test_records_and_times(dtype):
         return x[mask], x[[2, 0], ..., [1, 1]], x[x.shape[0] - 1, mask], y
 
     agree(code, np.arange(9).reshape(3, 3).astype(dtype)[:, ::-1], MASK, device="debug")
+
+
+@pytest.mark.parametrize("delegate", [False, True])
+def test_a_row_that_a_reduction_picks_is_a_view(delegate):
+    mc.settings.delegate = delegate
+    a, expected = xp.arange(6).reshape(3, 2), np.arange(6).reshape(3, 2)
+    for array in (a, expected):
+        pivot = array[:, 0].argmax()
+        row, column = array[pivot], array[:, pivot - 1]
+        row *= 2
+        column += array[pivot, 0]
+    assert_array_equal(a.numpy(), expected)
+    pivot = a[:, 0].argmax()
+    with mc.capture() as graph:
+        row = a[pivot]
+        with pytest.raises(mc.Error, match="read-only"):
+            row *= 2
+    pivot[...] = 1
+    graph.replay()
+    assert_array_equal(row.numpy(), expected[1])
