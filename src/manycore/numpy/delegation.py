@@ -165,6 +165,11 @@ def _has_no_weak_int(condition: Any, *choices: Any) -> bool:
     return int not in map(type, choices) or result_type(*choices) in (np.int64, np.float32, np.float64)
 
 
+def _is_given_ints(x: Any, numbers: Any, axis: Any) -> bool:
+    """NumPy would truncate Python's floats."""
+    return {*map(kind_of, leaves(numbers))} <= {"i"}
+
+
 def _unique(x: Any, index: Any, inverse: Any, counts: Any, equal_nan: bool) -> Any:
     """Only if it is asked for indices does NumPy keep the first of 0.0 and -0.0."""
     if index or x.dtype.kind != "f":
@@ -237,12 +242,12 @@ RULES = {
     "vstack": Rule(np.vstack, "tup"),
     "dstack": Rule(np.dstack, "tup"),
     "column_stack": Rule(np.column_stack, "tup"),
-    "repeat": Rule(_array.repeat, "x repeats axis", counted="repeats"),
+    "repeat": Rule(_array.repeat, "x repeats axis", allows=_is_given_ints, counted="repeats"),
     "where": Rule(np.where, "condition x1 x2", allows=_has_no_weak_int, computes=True),
     "nonzero": Rule(_array.nonzero, "x"),
     "argwhere": Rule(np.argwhere, "a"),
     "flatnonzero": Rule(np.flatnonzero, "a"),
-    "take": Rule(_array.take, "x indices axis", allows=lambda x, i, axis: {*map(kind_of, leaves(i))} <= {"i"}),
+    "take": Rule(_array.take, "x indices axis", allows=_is_given_ints),
     "compress": Rule(lambda condition, a, axis: a.compress(condition, axis), "condition a axis"),
     "searchsorted": Rule(_array.searchsorted, "x1 x2 side", "biuf", lambda x1, *rest: is_array(x1)),
     "sort": Rule(np.sort, "x axis", "biuf", fixed=_STABLE),

@@ -242,3 +242,25 @@ def test_a_function_with_a_shortcut_is_still_pickled_by_name():
     for function in xp.reshape, xp.fft.fftfreq, xp.maximum.reduce:
         assert pickle.loads(pickle.dumps(function)) is function
     assert pickle.loads(pickle.dumps(xp.ones(2).sum))().item() == 2
+
+
+@pytest.mark.parametrize("delegate", [True, False])
+@pytest.mark.parametrize("length", [16, 2**16])
+@pytest.mark.parametrize("kind", [lambda x: x, np.asarray], ids=["array", "host"])
+def test_a_line_is_read_before_an_overlapping_one_is_written(delegate, length, kind):
+    copies = operator.setitem, lambda x, to, source: mc.copy(x[to], source), lambda x, to, y: mc.copy(kind(x)[to], y)
+    spread, start, middle = slice(None, None, 2), slice(length // 2), slice(length // 4, -length // 4)
+    for to, origin in (spread, start), (spread, middle), (middle, spread):
+        expected = np.arange(length)
+        expected[to] = expected[origin].copy()
+        for copy in copies:
+            with mc.settings.override(delegate=delegate):
+                x = mc.asarray(np.arange(length))
+                copy(x, to, kind(x)[origin])
+                np.testing.assert_array_equal(x.numpy(), expected)
+
+
+@pytest.mark.parametrize("counts", [2.5, [1.5, 1]])
+def test_counts_that_are_floats_are_refused_at_any_size(counts):
+    with pytest.raises(TypeError, match="must be integers"):
+        xp.repeat(xp.ones(2), counts)

@@ -53,7 +53,7 @@ def write(target: View, source: HostArray, state: StreamState) -> None:
         state.drain()
         view = target._on_host()
         with profiling.timed(state, "copy", "host to device", target.nbytes):
-            np.copyto(view, source)
+            copy_at_once(view, source)
         touch(target, view)
         return
     source = np.ascontiguousarray(source)
@@ -77,7 +77,7 @@ def read(target: HostArray, source: View, state: StreamState) -> None:
     if source._block.host_address is not None:
         state.drain()
         with profiling.timed(state, "copy", "device to host", source.nbytes):
-            np.copyto(target, source._on_host())
+            copy_at_once(target, source._on_host())
         return
     is_alike = target.flags.c_contiguous and target.dtype == source.dtype
     landing = target if is_alike else host.empty(source.shape, source.dtype)
