@@ -80,8 +80,9 @@ class Array(View, Generic[_DType, _Shape]):
             return late("read", _INDEXING)(self, key)
         if not recording.current():
             parts = key if type(key) is tuple else (key,)
-            return self[tuple(operator.index(part) if isinstance(part, View) else part for part in parts)]
-        copy = late("read", _INDEXING)(self, key)  # a graph can't move a view, and a write to a copy would be lost
+            return self[tuple(operator.index(part) if isinstance(part, Array) else part for part in parts)]
+        # A graph can't move a view, and a write to a copy would be lost.
+        copy: Array = late("read", _INDEXING)(self, key)
         return self._over(copy._block, copy.dtype, *copy._layout, False, copy._keeper)
 
     @delegation.by(delegation.write)

@@ -82,10 +82,11 @@ def test_one_key_means_one_binary(function, target):
 def test_every_field_of_the_ir_is_in_the_key_or_only_in_messages():
     """A new field belongs in `ir.to_text` if any generated code depends on it."""
     in_messages = {"name", "position", "serial", "stage_numbers"}
+    before_the_key = {"born_in"}  # only the reverse pass reads it, and the key is the text of what that makes
     printed = inspect.getsource(ir.printer) + "".join(f".is_{flag}" for flag in ir.printer.BUFFER_FLAGS)
     for cls in (ir.Program, ir.Buffer, ir.Op, ir.If, ir.Loop, ir.Region, ir.Exit):
-        reached_by_regions = {"then", "otherwise"}
-        for field in {field.name for field in dataclasses.fields(cls)} - in_messages - reached_by_regions:
+        exempt = in_messages | before_the_key | {"then", "otherwise"}  # the last two are reached as regions
+        for field in {field.name for field in dataclasses.fields(cls)} - exempt:
             assert f".{field}" in printed, (cls, field)
 
 
