@@ -33,6 +33,7 @@ def _stopped(leaf: Any) -> Any:
 
 def stop_gradient(x: _T) -> _T:
     """The value of `x`, through which no gradient flows. An `mc.Array` is copied, in tuples, lists and dicts too."""
+    trees.refuse_hidden(x, "mc.stop_gradient")
     stopped: _T = trees.mapped(_stopped, x)
     return stopped
 
@@ -61,6 +62,7 @@ class custom_vjp(gradients.CustomDerivative):
         return self if instance is None else MethodType(self, instance)
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
+        trees.refuse_hidden((args, keywords), f"the rule of {self._name}")
         for layer in stack():
             if isinstance(layer, Differentiator) and any(map(layer.tracks, trees.leaves((args, keywords)))):
                 return self._apply(layer, self._positional(args, keywords))

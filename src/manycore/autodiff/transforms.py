@@ -84,6 +84,15 @@ class _Number(Array):
     __iadd__ = __isub__ = __imul__ = __itruediv__ = __ifloordiv__ = __imod__ = __ipow__ = _rebind
 
 
+class Borrowing(NamedTuple):
+    """A function whose borrowed arguments are tracked where they lie, since it reaches their memory in no other way."""
+
+    function: Callable[..., Any]
+
+    def __call__(self, *args: Any) -> Any:
+        return self.function(*args)
+
+
 class _Run:
     """One call of the user's function, on copies of its arguments."""
 
@@ -102,7 +111,8 @@ class _Run:
             if (array := arrays.get(id(leaf))) is not None:
                 if not isinstance(array, View):
                     return creation.asarray(array, device=self.device)
-                return array if isinstance(array._keeper, Borrowed) else array.copy()  # type: ignore[attr-defined]
+                is_lent = isinstance(array._keeper, Borrowed) and (not is_chosen or isinstance(function, Borrowing))
+                return array if is_lent else array.copy()  # type: ignore[attr-defined]
             if not is_chosen or not isinstance(leaf, float | complex | np.generic):
                 return leaf
             weak = dtypes.promoted(real, complex) if isinstance(leaf, complex) else real
@@ -248,6 +258,11 @@ def vjp(function: Callable[..., Any], *primals: Any, has_aux: bool = False) -> t
     return (result, pullback, run.as_results(aux)) if has_aux else (result, pullback)
 
 
+def _is_zero(tangent: Any) -> bool:
+    array = imports.shared(tangent) if is_array(tangent) else tangent
+    return not (xp.any(array) if isinstance(array, View) else np.count_nonzero(array))
+
+
 @untraced
 def jvp(
     function: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False
@@ -257,7 +272,11 @@ def jvp(
     if not isinstance(primals, tuple | list) or not isinstance(tangents, tuple | list):
         raise ArgumentTypeError("`primals` and `tangents` must be tuples or lists, with an item for each argument")
     run = _Run(function, primals, {}, range(len(primals)))
-    pairs = zip(run.likes, trees.matched(run.nesting, tangents, "`tangents`"), strict=True)
+    pairs = [*zip(run.likes, trees.matched(run.nesting, tangents, "`tangents`"), strict=True)]
+    for primal, (like, tangent) in zip(trees.leaves(primals), pairs, strict=True):
+        if like is None and not _is_zero(tangent):
+            kind = getattr(primal, "dtype", type(primal).__name__)
+            raise ArgumentTypeError(f"a derivative is with respect to floats, so the tangent of {kind} must be None")
     seeds = [like.take(each, "a tangent") for like, each in pairs if like]
     run.inputs = [array for array, seed in zip(run.inputs, seeds, strict=True) if seed is not None]
     outputs, found = push_forward(lambda: run.call(has_aux), run.inputs, [each for each in seeds if each is not None])

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import copy
+import gc
+import inspect
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 from manycore.autodiff.layers import Differentiator, stack
-from manycore.errors import ArgumentError
+from manycore.errors import ArgumentError, GradientError
 from manycore.runtime import recording
 from manycore.runtime.memory import tensors
 from manycore.runtime.memory.views import View
@@ -62,6 +64,31 @@ def matched(model: Any, tree: Any, role: str) -> Iterator[Any]:
 
 def _shown(tree: Any) -> str:
     return repr(mapped(lambda _: ..., tree)).replace("Ellipsis", "*")
+
+
+def refuse_hidden(tree: Any, taker: str) -> None:
+    """Refuses a leaf, such as a dataclass, that has a tracked array inside, where `taker` would overlook it."""
+    if layers := [layer for layer in stack() if isinstance(layer, Differentiator)]:
+        for leaf in leaves(tree):
+            if any(layer.tracks(array) for array in _arrays_inside(leaf) for layer in layers):
+                raise GradientError(
+                    f"{taker} can't reach the tracked array inside this {type(leaf).__name__}. "
+                    "Pass the array itself, or a tuple, a NamedTuple, a list or a dict"
+                )
+
+
+def _arrays_inside(holder: Any) -> Iterator[View]:
+    """It follows data only: code leads to everything, and a device to every array."""
+    seen, pending = {id(holder)}, [holder]
+    while pending:
+        each = pending.pop()
+        is_code = inspect.isroutine(each) or inspect.isclass(each) or inspect.ismodule(each) or inspect.isframe(each)
+        if isinstance(each, View):
+            yield from () if each is holder else (each,)
+        elif not is_code and type(each).__module__.partition(".")[0] != "manycore":
+            parts = {id(part): part for part in gc.get_referents(each) if id(part) not in seen}
+            seen.update(parts)
+            pending += parts.values()
 
 
 Kind = Callable[[Any], Any]  # makes an array or a number of some kind from an `mc.Array`

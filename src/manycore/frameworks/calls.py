@@ -95,7 +95,7 @@ class Forward:
             results = self.inner(_replaced(arrays[:count], self.inputs, tracked))
             return tuple(results[n] for n in self.outputs)
 
-        return list(transforms.jvp(partial, primals, arrays[count:])[1])
+        return list(transforms.jvp(transforms.Borrowing(partial), primals, arrays[count:])[1])
 
 
 @dataclass(frozen=True)
@@ -140,7 +140,7 @@ def with_pullback(call: Call, arrays: Arrays, inputs: Numbers) -> tuple[Arrays, 
         results[:] = call(_replaced(arrays, inputs, tracked))
         return tuple(results[n] for n in inexact_among(results))
 
-    values, pullback = transforms.vjp(partial, *_to_track(arrays, inputs))
+    values, pullback = transforms.vjp(transforms.Borrowing(partial), *_to_track(arrays, inputs))
     outputs = inexact_among(results)
     results[:] = _replaced(results, outputs, values)
     return results, lambda cotangents: list(pullback(tuple(map(cotangents.get, outputs))))

@@ -2,6 +2,7 @@
 
 import collections
 import math
+import types
 
 import numpy as np
 import pytest
@@ -234,6 +235,9 @@ def test_a_gradient_can_be_captured(device):
         (lambda: mc.vjp(lambda x: x, X)[1](X[:2]), r"must be float32 \(4,\)"),
         (lambda: mc.vjp(lambda x: (x, x), X)[1]([X]), r"nested as \(\*, \*\)"),
         (lambda: mc.jvp(cubes, X, X), "must be tuples or lists"),
+        (lambda: mc.jvp(xp.multiply, (2, X), (1, X)), "tangent of int must be None"),
+        (lambda: mc.jvp(cubes, (mc.zeros(4, np.int32),), (mc.asarray(X),)), "tangent of int32 must be None"),
+        (lambda: mc.jvp(lambda p: p.x, *[(types.SimpleNamespace(x=X),)] * 2), "tangent of SimpleNamespace"),
     ],
 )
 def test_wrong_calls(call, message):
@@ -241,7 +245,43 @@ def test_wrong_calls(call, message):
         call()
 
 
+def test_an_integer_may_have_a_tangent_of_zeros():
+    places = np.array([1, 2])
+    close(mc.jvp(lambda n, at, x: n * x[at], (2, places, X), (0, 0 * places, X))[1], 2 * X[places])
+
+
+def test_second_derivatives_of_a_large_launch_where_the_gradient_is_zero(device):
+    @mc.kernel
+    def line(w, x, y):
+        i = mc.global_id(0)
+        y[i] = w[0] * x[i] + w[-1]
+        if x[i] < 0:
+            y[i] += w[-(10**9) // (len(w) - 2)]
+
+    def loss(w):
+        line(w, xp.ones(4096, np.float32), y := xp.zeros(4096, np.float32), grid=4096)
+        return (y * y).sum()
+
+    with device:
+        close(mc.jvp(mc.grad(loss), (0 * X[:2],), (X[:2],))[1], [-8192] * 2)
+
+
 # The user's own rules
+
+
+def test_tracked_arrays_inside_objects_are_not_overlooked():
+    rounded = mc.custom_vjp(lambda state: xp.round(state.parts[0]))
+    rounded.defvjp(lambda state: (rounded(state), None), lambda _, g: (g,))
+
+    def loss(x, use, is_tracked=True):
+        state = types.SimpleNamespace(parts=[x if is_tracked else xp.asarray(X)], device=x.device, code=lambda: x)
+        state.itself = state
+        return (use(state) * x).sum()
+
+    for use, constant in [(rounded, X.round()), (lambda state: mc.stop_gradient(state).parts[0], X)]:
+        close(mc.grad(loss)(X, use, False), constant)
+        with pytest.raises(mc.LaunchError, match="inside this SimpleNamespace"):
+            mc.grad(loss)(X, use)
 
 
 def test_a_custom_rule_may_use_the_host(device):

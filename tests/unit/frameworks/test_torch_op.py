@@ -55,6 +55,16 @@ def test_only_what_is_written_is_copied(tracked):
         assert seen[0] != x.data_ptr() and seen[1] == w.data_ptr()
 
 
+def test_a_gradient_inside_tells_apart_what_shares_memory():
+    @mc.torch_op
+    def slopes(x):
+        both = mc.grad(lambda a, b: (a * b).sum(), (0, 1))(x[:2], x[1:])
+        return *both, mc.grad(lambda y: (y * x).sum())(x), mc.jvp(lambda y: y * x, (x,), (xp.ones_like(x),))[1]
+
+    for x in torch.tensor([1.0, 2.0, 3.0]), torch.tensor(2.0).expand(3):
+        close(slopes(x), (x[1:], x[:2], x, x))
+
+
 def test_a_write_that_the_function_hushes_up_is_still_made():
     def hushed(x):
         try:

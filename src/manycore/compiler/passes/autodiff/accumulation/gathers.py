@@ -76,20 +76,29 @@ class Gather:
                 fixed = tuple(index for axis, index in enumerate(access.indices or ()) if axis not in self.axes)
                 totals[fixed] = slicer, build.op("add", totals[fixed][1], total) if fixed in totals else total
         for fixed, (slicer, total) in totals.items():
-            # An index that doesn't vary may be out of range, if no work-item came to use it.
-            branch = If(build.op("ne", total, Const(total.type, 0)) if fixed or is_split else Const(BOOL, True))
-            branch.then.exit, branch.otherwise.exit = Exit(branch), Exit(branch)
             slicer.build = build
+            indices = [slicer.uniform(index) for index in fixed]
+            for axis, index in zip(self.axes, element, strict=True):
+                indices.insert(axis, index)
+            # A total of 0 is added too, since its own derivative may be anything.
+            branch = If(self._is_in_range(build, indices))
+            branch.then.exit, branch.otherwise.exit = Exit(branch), Exit(branch)
             with build.inside(branch.then):
-                indices = [slicer.uniform(index) for index in fixed]
-                for axis, index in zip(self.axes, element, strict=True):
-                    indices.insert(axis, index)
                 self._update(build, build.op("element", *indices, attribute=self.buffer), total, is_split)
             build.append(branch)
         body.body.exit = Exit(body)
         buffers = tuple(buffer for buffer in adjoint.buffers if buffer.space == "global")
         program = replace(adjoint, body=body, buffers=buffers, sites=(), words=adjoint.words + 3, rank=rank)
         return remove_dead_code(simplify(replace(program, group=_GROUPS[rank])))
+
+    def _is_in_range(self, build: ir.Builder, indices: Sequence[Value]) -> Value:
+        """An index that doesn't vary may be out of range, if no work-item came to use it."""
+        found: Value = Const(BOOL, True)
+        for axis, index in zip(self.buffer.axes, indices, strict=False):
+            if axis.number not in self.axes:
+                is_below = build.op("lt", index, build.op("length", attribute=axis))
+                found = build.op("and", found, build.op("and", build.op("le", Const(I64, 0), index), is_below))
+        return found
 
     def _update(self, build: ir.Builder, offset: Value, total: Value, is_atomic: bool) -> None:
         buffer = self.buffer
