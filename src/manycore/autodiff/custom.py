@@ -33,7 +33,7 @@ def _stopped(leaf: Any) -> Any:
 
 def stop_gradient(x: _T) -> _T:
     """The value of `x`, through which no gradient flows. An `mc.Array` is copied, in tuples, lists and dicts too."""
-    trees.refuse_hidden(x, "mc.stop_gradient")
+    trees.refuse_hidden(x, "mc.stop_gradient can't reach the tracked array")
     stopped: _T = trees.mapped(_stopped, x)
     return stopped
 
@@ -62,7 +62,7 @@ class custom_vjp(gradients.CustomDerivative):
         return self if instance is None else MethodType(self, instance)
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
-        trees.refuse_hidden((args, keywords), f"the rule of {self._name}")
+        trees.refuse_hidden((args, keywords), f"the rule of {self._name} can't reach the tracked array")
         for layer in stack():
             if isinstance(layer, Differentiator) and any(map(layer.tracks, trees.leaves((args, keywords)))):
                 return self._apply(layer, self._positional(args, keywords))
@@ -85,12 +85,13 @@ class custom_vjp(gradients.CustomDerivative):
         given = trees.leaves(args)
         tracked = [n for n, leaf in enumerate(given) if layer.tracks(leaf)]
         with layer.passing_on():
-            copies = [read_only(leaf.copy()) if n in tracked else leaf for n, leaf in enumerate(given)]
+            copies = [_guarded(leaf.copy() if n in tracked else leaf) for n, leaf in enumerate(given)]
         found = self.forward(*trees.rebuilt(args, copies))
         if not isinstance(found, tuple | list) or len(found) != 2:
             raise ArgumentTypeError(f"the forward rule of {self._name} must return a pair: (result, residuals)")
         if any(map(layer.tracks, trees.leaves(found))):
             raise GradientError(f"{self._name} uses a tracked array that is not among its arguments. Pass it as one")
+        trees.refuse_hidden(found[1], f"the residuals of {self._name} can't keep the array", only_tracked=False)
         device = given[tracked[0]].device
         result = trees.mapped(lambda leaf: _new_array(leaf, device), found[0])
         results = [leaf for leaf in trees.leaves(result) if isinstance(leaf, View) and holds_floats(leaf.dtype)]
@@ -127,6 +128,15 @@ class custom_vjp(gradients.CustomDerivative):
 
     def __repr__(self) -> str:
         return f"<custom_vjp {self._name}>"
+
+
+def _guarded(leaf: Any) -> Any:
+    """A rule gives only its result a derivative, so floats that it wrote to an argument would have none."""
+    if isinstance(leaf, View) and leaf._writable and holds_floats(leaf.dtype):
+        return read_only(leaf)
+    if isinstance(leaf, np.ndarray) and holds_floats(leaf.dtype):
+        (leaf := leaf.view()).flags.writeable = False
+    return leaf
 
 
 def _new_array(leaf: Any, device: Any) -> Any:

@@ -66,15 +66,15 @@ def _shown(tree: Any) -> str:
     return repr(mapped(lambda _: ..., tree)).replace("Ellipsis", "*")
 
 
-def refuse_hidden(tree: Any, taker: str) -> None:
-    """Refuses a leaf, such as a dataclass, that has a tracked array inside, where `taker` would overlook it."""
-    if layers := [layer for layer in stack() if isinstance(layer, Differentiator)]:
-        for leaf in leaves(tree):
-            if any(layer.tracks(array) for array in _arrays_inside(leaf) for layer in layers):
-                raise GradientError(
-                    f"{taker} can't reach the tracked array inside this {type(leaf).__name__}. "
-                    "Pass the array itself, or a tuple, a NamedTuple, a list or a dict"
-                )
+def refuse_hidden(tree: Any, problem: str, only_tracked: bool = True) -> None:
+    """While a derivative is taken, refuses a leaf such as a dataclass that has an array inside."""
+    layers = [layer for layer in stack() if isinstance(layer, Differentiator)]
+    for leaf in leaves(tree) if layers else ():
+        if any(not only_tracked or layer.tracks(array) for array in _arrays_inside(leaf) for layer in layers):
+            raise GradientError(
+                f"{problem} inside this {type(leaf).__name__}. "
+                "Give the array itself, or a tuple, a NamedTuple, a list or a dict"
+            )
 
 
 def _arrays_inside(holder: Any) -> Iterator[View]:

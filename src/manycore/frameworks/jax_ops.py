@@ -115,9 +115,10 @@ def _in_xla(*arrays: Any, function: Function, chosen: Device) -> list[Any]:
 
 
 def _jvp(primals: Sequence[Any], tangents: Sequence[Any], *, function: Function, chosen: Device) -> tuple[Any, Any]:
-    types = _types(*primals, function=function, chosen=chosen)  # refuses what can't be run again
+    given_types = [*map(jax.typeof, primals)]  # a primal may be a Python number
+    types = _types(*given_types, function=function, chosen=chosen)  # refuses what can't be run again
     results = _primitive.bind(*primals, function=function, chosen=chosen)
-    inputs = tuple(n for n in inexact_among(primals) if type(tangents[n]) is not ad.Zero)
+    inputs = tuple(n for n in inexact_among(given_types) if type(tangents[n]) is not ad.Zero)
     outputs, found = inexact_among(types), {}
     if inputs and outputs:
         derivative, given = Forward(function, inputs, outputs), [tangents[n] for n in inputs]

@@ -320,10 +320,16 @@ def test_wrong_custom_rules():
         x[...] = 0
         return x, None
 
+    into = mc.custom_vjp(lambda x, out: xp.square(x, out=out))
+    into.defvjp(lambda x, out: (into(x, out), x), lambda x, g: (2 * x * g, None))
+
     for loss, message in [
         (mc.custom_vjp(cubes), "has no rule"),
         (with_rule(lambda x: x), "must return a pair"),
         (with_rule(overwrite), "read-only"),
+        (lambda x: into(x, xp.zeros(())), "read-only"),
+        (lambda x: into(x, np.zeros(())), "read-only"),
+        (with_rule(lambda x: (x, types.SimpleNamespace(x=x))), "can't keep the array inside"),
         (lambda y: with_rule(lambda x: (x * y, None))(y), "not among its arguments"),
         (with_rule(lambda x: (x, None), lambda _, g: g), "must be a tuple"),
         (with_rule(lambda x: (x, None), lambda _, g: (X,)), r"must be float64 \(\)"),

@@ -38,6 +38,11 @@ def test_values_and_gradients_on_each_device(device):
         close(jax.jit(both(layer))(*inputs()), both(plain)(*inputs()))
 
 
+def test_derivatives_by_a_python_number():
+    square = mc.jax_op(xp.square)
+    assert (jax.grad(square)(3.0), *jax.jvp(square, (3.0,), (2.0,)), jax.hessian(square)(3.0)) == (6, 9, 12, 2)
+
+
 TRANSFORMS = {
     "nothing": lambda f, x, w: f(x, w),
     "jit": lambda f, x, w: jax.jit(f)(x, w),
