@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -84,7 +85,8 @@ class _Number(Array):
     __iadd__ = __isub__ = __imul__ = __itruediv__ = __ifloordiv__ = __imod__ = __ipow__ = _rebind
 
 
-class Borrowing(NamedTuple):
+@dataclass(frozen=True)
+class Borrowing:
     """A function whose borrowed arguments are tracked where they lie, since it reaches their memory in no other way."""
 
     function: Callable[..., Any]
@@ -259,7 +261,7 @@ def vjp(function: Callable[..., Any], *primals: Any, has_aux: bool = False) -> t
 
 
 def _is_zero(tangent: Any) -> bool:
-    array = imports.shared(tangent) if is_array(tangent) else tangent
+    array: Any = imports.shared(tangent) if is_array(tangent) else tangent
     return not (xp.any(array) if isinstance(array, View) else np.count_nonzero(array))
 
 
