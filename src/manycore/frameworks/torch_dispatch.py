@@ -15,6 +15,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import torch
+from torch._subclasses.fake_tensor import is_fake
+from torch.utils import _python_dispatch
 from torch.utils import _pytree as pytree
 
 from manycore.errors import LaunchError
@@ -30,7 +32,6 @@ _namesakes: collections.Counter[str] = collections.Counter()
 _names: weakref.WeakKeyDictionary[UserFunction, str] = weakref.WeakKeyDictionary()
 _traced: dict[str, UserFunction] = {}  # a graph has only their names, and may be run at any time
 _objects: dict[str, Any] = {}  # likewise the arguments that have no text
-_PROCESS = uuid.uuid4().hex
 
 
 def register(user: UserFunction) -> None:
@@ -43,8 +44,14 @@ def register(user: UserFunction) -> None:
 def dispatch(function: Function, tensors: Tensors) -> list[torch.Tensor]:
     """Runs the function through PyTorch's dispatcher."""
     types = types_of_results(function, tensors)
-    text = json.dumps([_encoded(function), [(each.dtype.name, len(each.shape)) for each in types]])
-    return call(list(tensors), text, [length for each in types for length in each.shape])  # type: ignore[no-any-return]
+    keys: list[str] = []
+    text = json.dumps([_encoded(function, keys), [(each.dtype.name, len(each.shape)) for each in types]])
+    try:
+        return call(list(tensors), text, [length for each in types for length in each.shape])  # type: ignore[no-any-return]
+    finally:
+        is_traced = _python_dispatch._is_in_torch_dispatch_mode or torch._C._is_tracing() or any(map(is_fake, tensors))
+        for key in () if is_traced else keys:
+            del _objects[key]
 
 
 def types_of_results(function: Function, tensors: Tensors) -> list[ArrayType]:
@@ -102,19 +109,25 @@ def _hint(length: Any) -> int:
     return int(length.node.hint if is_known else length)
 
 
-def _encoded(function: Function) -> list[Any]:
+def _encoded(function: Function, keys: list[str]) -> list[Any]:
     if not isinstance(function, Call):
-        return [type(function).__name__, _encoded(function.inner), function.inputs, function.outputs]
+        return [type(function).__name__, _encoded(function.inner, keys), function.inputs, function.outputs]
     _traced[name := _names[function.user]] = function.user
     try:
         tree = function.tree and pytree.treespec_dumps(function.tree)
     except (NotImplementedError, TypeError):  # a container that PyTorch has no name for
-        tree = _kept(function.tree)
-    return [name, [leaf if type(leaf) in _PLAIN else _kept(leaf) for leaf in function.leaves], function.places, tree]
+        tree = _kept(function.tree, keys)
+    return [
+        name,
+        [leaf if type(leaf) in _PLAIN else _kept(leaf, keys) for leaf in function.leaves],
+        function.places,
+        tree,
+    ]
 
 
-def _kept(value: object) -> list[str]:
-    _objects[key := f"{_PROCESS}:{id(value)}"] = value
+def _kept(value: object, keys: list[str]) -> list[str]:
+    _objects[key := uuid.uuid4().hex] = value
+    keys.append(key)
     return [key]
 
 

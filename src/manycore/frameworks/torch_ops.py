@@ -12,12 +12,14 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 import torch._dynamo
 from torch.autograd import forward_ad
 from torch.utils import _python_dispatch
 from torch.utils import _pytree as pytree
 
+from manycore.array.array import Array
 from manycore.errors import ArgumentTypeError
 from manycore.frameworks import torch_dispatch
 from manycore.frameworks.calls import Call, Forward, Function, Reverse, UserFunction, call_of, with_pullback
@@ -81,7 +83,7 @@ def _call(user: UserFunction, args: tuple[Any, ...], keywords: dict[str, Any]) -
     leaves, tree = [*args], None
     if keywords or not _FLAT.issuperset(map(type, args)):
         leaves, tree = pytree.tree_flatten((args, keywords))
-        leaves = [_SYMBOLS[type(leaf)](leaf) if type(leaf) in _SYMBOLS else leaf for leaf in leaves]
+        leaves = [*map(_frozen, leaves)]
     tensors, places = [], []
     for place, leaf in enumerate(leaves):
         if isinstance(leaf, _Tensor):
@@ -92,6 +94,13 @@ def _call(user: UserFunction, args: tuple[Any, ...], keywords: dict[str, Any]) -
         raise ArgumentTypeError(f"{user.name} is a PyTorch operation, so at least one argument must be a tensor")
     call = Call(user, leaves, places, tree)
     return call.nested(_apply(call, tensors))
+
+
+def _frozen(leaf: Any) -> Any:
+    """The backward pass may run the function again, and PyTorch notices changes only to tensors."""
+    if isinstance(leaf, np.ndarray | Array):
+        return leaf.copy()
+    return _SYMBOLS[type(leaf)](leaf) if type(leaf) in _SYMBOLS else leaf
 
 
 def _apply(function: Function, tensors: Tensors) -> Sequence[torch.Tensor]:
@@ -217,7 +226,8 @@ def _mapped(function: Function, tensors: Tensors, axes: Sequence[int | None], co
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensors) -> None:
-    tensors, ctx.text, _ = inputs
+    tensors, text, _ = inputs
+    ctx.function = torch_dispatch.decoded(text)
     ctx.save_for_backward(*tensors)
     ctx.set_materialize_grads(False)
 
@@ -225,7 +235,7 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensors) -> None:
 @untraced
 def _backward(ctx: Any, gradients: Gradients) -> tuple[Any, ...]:
     needed, _, lengths = ctx.needs_input_grad
-    found = _pulled(needed, gradients, _run_again(torch_dispatch.decoded(ctx.text), ctx.saved_tensors))
+    found = _pulled(needed, gradients, _run_again(ctx.function, ctx.saved_tensors))
     return found, None, None if isinstance(lengths, bool) else []
 
 

@@ -241,3 +241,23 @@ def test_wrong_uses_are_named():
         mc.torch_op(lambda x: 1.0)(torch.ones(1))
     with pytest.raises(mc.LaunchError, match="on one device"):
         layer(torch.ones(1, 1), torch.ones(1, device="meta"))
+
+
+@pytest.mark.parametrize("kind", [np.array, mc.asarray])
+def test_another_librarys_array_may_change_before_the_function_runs_again(kind):
+    scaled = mc.torch_op(lambda x, weights: x * x * weights)
+    x, weights = torch.ones(2, dtype=torch.float64, requires_grad=True), kind(np.array([1.0, 2.0]))
+    total = scaled(x, weights).sum()
+    weights[...] = 0
+    assert torch.autograd.grad(total, x, create_graph=True)[0].tolist() == [2, 4]
+
+
+def test_an_object_is_kept_only_for_a_trace():
+    from manycore.frameworks import torch_dispatch
+
+    scaled, kept = mc.torch_op(lambda x, weights: x * weights), len(torch_dispatch._objects)
+    x = torch.ones(2, dtype=torch.float64, requires_grad=True)
+    total = checkpoint(scaled, x, np.array([1.0, 2.0]), use_reentrant=False).sum()
+    assert len(torch_dispatch._objects) == kept
+    torch_dispatch.decoded.cache_clear()
+    assert torch.autograd.grad(total, x)[0].tolist() == [1, 2]
