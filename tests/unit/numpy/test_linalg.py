@@ -58,7 +58,7 @@ def test_by_lapack(order, dtype):
 @extended
 @on_few_devices
 def test_by_kernels(device, monkeypatch):
-    monkeypatch.setattr(stacks, "_LEAST_ON_CPU", 0)
+    monkeypatch.setattr(stacks, "LEAST_ON_CPU", 0)
     monkeypatch.setattr(stacks, "by_lapack", None)
     a = matrices(2, 2, 2, dtype=np.float32)
     for name in ("slogdet", "inv"):

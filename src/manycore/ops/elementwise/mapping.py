@@ -144,7 +144,7 @@ def launch(job: Job, rule: Rule, results: Sequence[Buffer], operands: Sequence[A
     whole = {n: runtime.place_of(value) for n, value in enumerate(values) if isinstance(value, runtime.BUFFERS)}
     cuts = {n: len(place.shape) - len(cores[n]) for n, place in whole.items()}
     outer = coalesced(*(Layout(at, shape[: cuts[n]], steps[: cuts[n]]) for n, (at, shape, steps) in whole.items()))
-    if job.tuning.walks and len(shape := outer[0].shape) == 2 and shape[1] <= THIN and shape[0] >= _TALL:
+    if job.tuning.walks and len(shape := outer[0].shape) == 2 and shape[0] >= _TALL and shape[1] <= THIN:
         outer = [layout.transposed(place, (1, 0)) for place in outer]
     for (n, old), (address, shape, strides) in zip(whole.items(), outer, strict=True):
         if n >= len(results) and shape[-1] > 1 and not strides[-1]:
