@@ -82,8 +82,7 @@ class Array(View, Generic[_DType, _Shape]):
             parts = key if type(key) is tuple else (key,)
             return self[tuple(operator.index(part) if isinstance(part, Array) else part for part in parts)]
         # A graph can't move a view, and a write to a copy would be lost.
-        copy: Array = late("read", _INDEXING)(self, key)
-        return self._over(copy._block, copy.dtype, *copy._layout, False, copy._keeper)
+        return late("read", _INDEXING)(self, key)._read_only()
 
     @delegation.by(delegation.write)
     def __setitem__(self, key: Any, value: Any) -> None:

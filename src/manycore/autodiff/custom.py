@@ -13,7 +13,7 @@ import numpy as np
 from manycore.autodiff import trees
 from manycore.autodiff.calls import Derivative, frozen
 from manycore.autodiff.layers import Differentiator, stack
-from manycore.autodiff.places import holds_floats, read_only
+from manycore.autodiff.places import holds_floats
 from manycore.autodiff.transforms import Like, conjugated
 from manycore.errors import ArgumentTypeError, GradientError
 from manycore.lang import gradients
@@ -112,7 +112,7 @@ class custom_vjp(gradients.CustomDerivative):
 
         def pull(kept: list[Any], cotangents: list[Any], reached: list[bool]) -> list[Any]:
             assert backward is not None
-            saved, given = map(read_only, kept), map(conjugated, cotangents)
+            saved, given = map(View._read_only, kept), map(conjugated, cotangents)
             with device:
                 found = backward(
                     trees.rebuilt(residual_nesting, [others[n] if n in others else next(saved) for n in range(count)]),
@@ -133,7 +133,7 @@ class custom_vjp(gradients.CustomDerivative):
 def _guarded(leaf: Any) -> Any:
     """A rule gives only its result a derivative, so floats that it wrote to an argument would have none."""
     if isinstance(leaf, View) and leaf._writable and holds_floats(leaf.dtype):
-        return read_only(leaf)
+        return leaf._read_only()
     if isinstance(leaf, np.ndarray) and holds_floats(leaf.dtype):
         (leaf := leaf.view()).flags.writeable = False
     return leaf

@@ -23,7 +23,6 @@ DType = np.dtype[Any]
 _BYTE = np.dtype(np.uint8)
 _ZERO = np.zeros((), _BYTE)
 ALIGNMENT = 16  # the most that a compiled kernel assumes of an array
-_MOST_WORK = 10_000  # for NumPy's exact test of overlap. Past it, two arrays count as overlapping
 
 
 class Extent:
@@ -69,10 +68,7 @@ class Place(NamedTuple):
 
     def overlaps(self, other: Place) -> bool:
         """Whether two places in one extent share a byte. It is exact, so that columns and fields pass."""
-        try:
-            return bool(np.shares_memory(self.outline(), other.outline(), max_work=_MOST_WORK))  # type: ignore[arg-type]
-        except np.exceptions.TooHardError:
-            return True
+        return host.share_bytes(self.outline(), other.outline())
 
 
 def bounds_of(view: View) -> tuple[Device, int, int]:
@@ -98,10 +94,6 @@ def fields(view: Any) -> Iterator[Any]:
         yield from fields(view[name])
     if not view.dtype.names:
         yield view
-
-
-def read_only(view: View) -> View:
-    return view._over(view._block, view.dtype, *view._layout, False, view._keeper)
 
 
 def without_repeats(view: Any) -> Any:

@@ -15,7 +15,7 @@ import manycore.numpy as xp
 from manycore import dtypes
 from manycore.array.array import Array
 from manycore.autodiff import trees
-from manycore.autodiff.places import DType, fields, holds_floats, is_float, read_only
+from manycore.autodiff.places import DType, fields, holds_floats, is_float
 from manycore.autodiff.tangents import push_forward
 from manycore.autodiff.tape import Pullback, pull_back
 from manycore.errors import ArgumentError, ArgumentTypeError
@@ -76,7 +76,7 @@ class _Number(Array):
 
     @classmethod
     def of(cls, array: View) -> View:
-        (number := read_only(array)).__class__ = cls
+        (number := array._read_only()).__class__ = cls
         return number
 
     def _rebind(self, other: Any) -> Any:

@@ -21,6 +21,14 @@ def span_of(array: HostArray) -> tuple[int, int]:
     return span(layout_of(array), array.itemsize)
 
 
+def share_bytes(one: HostArray, other: HostArray) -> bool:
+    """Whether two arrays overlap. It is exact, unless NumPy finds that too hard, and then they count as overlapping."""
+    try:
+        return bool(np.shares_memory(one, other, max_work=10_000))  # type: ignore[arg-type]
+    except np.exceptions.TooHardError:
+        return True
+
+
 def view_at(layout: Layout, dtype: np.dtype[Any], owner: object, writable: bool = True) -> HostArray:
     """The view keeps `owner` alive."""
     return np.empty(layout.shape, dtype) if 0 in layout.shape else host_array(*layout, dtype, owner, writable)

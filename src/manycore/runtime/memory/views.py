@@ -78,6 +78,9 @@ class View(native.ViewBase):
     def _with(self, place: Layout, dtype: np.dtype[Any] | None = None) -> Self:
         return self._over(self._block, self.dtype if dtype is None else dtype, *place, self._writable, self._keeper)
 
+    def _read_only(self) -> Self:
+        return self._over(self._block, self.dtype, *self._layout, False, self._keeper)
+
     def _on_host(self, owner: object = None) -> HostArray:
         """A NumPy view of memory that the host can reach. It waits for nothing."""
         assert self._block.host_address is not None

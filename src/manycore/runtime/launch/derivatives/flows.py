@@ -6,8 +6,6 @@ import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from manycore.compiler import ir
 from manycore.compiler.passes.autodiff.activity import Activity, analyse
 from manycore.errors import LaunchError
@@ -16,8 +14,6 @@ from manycore.runtime.launch.launches import CompiledLaunch
 from manycore.runtime.memory import host
 from manycore.runtime.memory.layout import Layout
 from manycore.runtime.memory.views import View
-
-_MOST_WORK = 10_000  # for NumPy's exact test of overlap. Past it, two arrays count as overlapping
 
 
 class Flow(NamedTuple):
@@ -64,10 +60,7 @@ def overlap(one: Any, other: Any) -> bool:
         one, other = outline(one), outline(other)
     elif isinstance(one, View) or isinstance(other, View):
         return False
-    try:
-        return bool(np.shares_memory(one, other, max_work=_MOST_WORK))  # type: ignore[arg-type]
-    except np.exceptions.TooHardError:
-        return True
+    return host.share_bytes(one, other)
 
 
 def outline(array: View) -> Any:

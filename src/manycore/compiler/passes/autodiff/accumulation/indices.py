@@ -9,12 +9,12 @@ from functools import cached_property
 
 from manycore.compiler import ir
 from manycore.compiler.analysis.affine import AffineForm, affine_form
+from manycore.compiler.analysis.divergence import POSITIONS
 from manycore.compiler.analysis.uses import is_movable
 from manycore.compiler.ir import I64, Const, Loop, Op, Value, opcodes
 from manycore.compiler.ir.constants import made_by, number_of
 from manycore.compiler.signature import GRID_WORD
 
-POSITIONS = frozenset({"global_id", "local_id", "group_id"})
 # These give one of their operands, or mostly do: an index is clamped or wraps only at the borders.
 _MOSTLY_AN_OPERAND = {"index": (0,), "bounded": (0,), "mod": (0,), "min": (0, 1), "max": (0, 1), "select": (1, 2)}
 _MAX_DEPTH = 16

@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 from manycore.compiler import ir
 from manycore.compiler.analysis.affine import linear_operands
+from manycore.compiler.analysis.divergence import POSITIONS
 from manycore.compiler.analysis.uses import regions_in
 from manycore.compiler.ir import Const, Op, Value, opcodes
 from manycore.compiler.ir.constants import evaluate
-from manycore.compiler.passes.autodiff.accumulation.indices import POSITIONS, Indices
+from manycore.compiler.passes.autodiff.accumulation.indices import Indices
 from manycore.compiler.passes.lowering.updates import combine
 from manycore.compiler.signature import GRID_WORD, MAX_EXTENT
 

@@ -8,11 +8,13 @@ from dataclasses import replace
 from typing import TypeVar
 
 from manycore.compiler import ir
+from manycore.compiler.analysis.divergence import POSITIONS
 from manycore.compiler.analysis.uses import free_values, used_values
 from manycore.compiler.expansion.expander import Expander, Values
 from manycore.compiler.ir import BOOL, F32, I64, Const, Exit, If, Loop, Op, Value, opcodes
-from manycore.compiler.passes.autodiff.accumulation.indices import POSITIONS, Access, Indices, grid_axis
+from manycore.compiler.passes.autodiff.accumulation.indices import Access, Indices, grid_axis
 from manycore.compiler.passes.autodiff.accumulation.transposition import Equation, Variable
+from manycore.compiler.passes.rewriter import values_like
 from manycore.compiler.passes.scalar.dead_code import remove_dead_code
 
 ZERO = Const(I64, 0)
@@ -136,7 +138,7 @@ class Slicer(Expander):
         return copy(value)
 
     def _fresh_sums(self) -> Values:
-        return tuple(Value(each.type) for each in self.sums)
+        return values_like(self.sums)
 
     @contextmanager
     def _loop(self, count: Value) -> Iterator[Value]:
@@ -168,7 +170,7 @@ class Slicer(Expander):
             return (build.op("argument", type=op.result.type, attribute=self.program.words + axis),)
         elif op.code == "index":  # the launch has passed its checks
             return (build.op("index", operands[0][0], operands[1][0]),)
-        elif op.code in opcodes.PURE - POSITIONS or (
+        elif op.code in opcodes.PURE.difference(POSITIONS) or (
             op.code == "load" and op.buffer.space == "global" and op not in self.stale
         ):
             return super().expand(op, operands)
