@@ -1,4 +1,4 @@
-/* The few driver calls that a launch makes. Their addresses come from Python, so building needs no vendor's headers. */
+/* The few driver calls of launches and waits. Their addresses come from Python, so no vendor's headers are needed. */
 #ifndef MANYCORE_CUDALIKE_DRIVER_H
 #define MANYCORE_CUDALIKE_DRIVER_H
 
@@ -36,32 +36,35 @@ static inline int call_launch(const gpu_driver *driver, gpu_launch launch, uintp
                           (unsigned)launch.block[0], 0, launch.stream, NULL, launch.size ? extra : NULL);
 }
 
-static inline int launch_in_context(const gpu_driver *driver, gpu_launch launch) {
-    void *current;
-    int status = driver->get_context(&current);
-    int switches = status == 0 && current != (void *)driver->home;
-    if (switches) status = driver->push_context((void *)driver->home);
-    if (status != 0) return status;
-    status = call_launch(driver, launch, CUDA_END);
-    if (switches) driver->pop_context(&current);
-    return status;
+/* What a thread had current before `enter_device`. */
+typedef struct {
+    int switched, device;
+} gpu_visit;
+
+static inline int enter_device(const gpu_driver *driver, gpu_visit *visit) {
+    void *context = NULL;
+    int status = driver->get_context ? driver->get_context(&context) : driver->get_device(&visit->device);
+    uintptr_t current = driver->get_context ? (uintptr_t)context : (uintptr_t)visit->device;
+    visit->switched = status == 0 && current != driver->home;
+    if (!visit->switched) return status;
+    return driver->get_context ? driver->push_context((void *)driver->home) : driver->set_device((int)driver->home);
 }
 
-static inline int launch_on_device(const gpu_driver *driver, gpu_launch launch) {
-    int current;
-    int status = driver->get_device(&current);
-    int switches = status == 0 && current != (int)driver->home;
-    if (switches) status = driver->set_device((int)driver->home);
-    if (status != 0) return status;
-    status = call_launch(driver, launch, HIP_END);
-    if (switches) driver->set_device(current);
-    return status;
+static inline void leave_device(const gpu_driver *driver, const gpu_visit *visit) {
+    void *context;
+    if (visit->switched && driver->get_context) driver->pop_context(&context);
+    else if (visit->switched) driver->set_device(visit->device);
 }
 
 /* Leaves the thread's current context or device as it was. A launch that is queued counts as made, whatever the
    switch back answers. */
 static inline int queue_launch(const gpu_driver *driver, gpu_launch launch) {
-    return driver->get_context ? launch_in_context(driver, launch) : launch_on_device(driver, launch);
+    gpu_visit visit = {0};
+    int status = enter_device(driver, &visit);
+    if (status != 0) return status;
+    status = call_launch(driver, launch, driver->get_context ? CUDA_END : HIP_END);
+    leave_device(driver, &visit);
+    return status;
 }
 
 #endif

@@ -2,9 +2,12 @@
    of the parameters, and backends/common/cudalike/transport.py that of the fault pages. */
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
+#include <stdatomic.h>
 #include <string.h>
 #ifndef _WIN32
 #include <pthread.h>
+#include <sched.h>
+#include <time.h>
 #endif
 
 #include "driver.h"
@@ -18,7 +21,7 @@ enum { ORIGIN_WORD = 0, TAG_WORD = 3, REPORT_WORD = 4, COMPLETED_WORD = 5, TRAIL
 enum { MOST_PARAMETER_WORDS = 32764 / 8 };
 enum { PAGES = 8 };
 enum { KNOWN_LAUNCHES = 4096 }; /* more than the pages have slots */
-enum { NOT_INITIALIZED = 3 }; /* in both drivers */
+enum { NOT_INITIALIZED = 3, NOT_READY = 600 }; /* in both drivers */
 enum { USUAL_ITEMS = 256 }; /* of a block that the kernel leaves open */
 
 /* Within what every device of both vendors allows. HIP counts the work-items of an axis in 32 bits. */
@@ -357,7 +360,55 @@ static PyObject *launch_function(PyObject *module, PyObject *args) {
     return NULL;
 }
 
+/* Without acquire order, an Arm host may read a record before the count that announces it. */
+static PyObject *completed_faults(PyObject *module, PyObject *address) {
+    const page_head *head = PyLong_AsVoidPtr(address);
+    if (PyErr_Occurred()) return NULL;
+    uint32_t completed = head->completed;
+    atomic_thread_fence(memory_order_acquire);
+    return PyLong_FromUnsignedLong(completed);
+}
+
+/* Asks until the event is reached or the time is up, and counts the times that it was not. */
+static int poll_event(int (*query)(void *), void *event, double seconds, long *refusals) {
+    int status = query(event);
+#ifndef _WIN32
+    enum { EAGER_QUERIES = 128 }; /* after these, other threads get a turn */
+    struct timespec start = {0}, now;
+    while (status == NOT_READY) {
+        clock_gettime(CLOCK_MONOTONIC, &now);
+        if (++*refusals == 1) start = now;
+        if ((double)(now.tv_sec - start.tv_sec) + 1e-9 * (double)(now.tv_nsec - start.tv_nsec) >= seconds) break;
+        if (*refusals > EAGER_QUERIES) sched_yield();
+        status = query(event);
+    }
+#endif
+    return status;
+}
+
+static PyObject *await_event(PyObject *module, PyObject *args) {
+    gpu_driver driver;
+    unsigned long long query, synchronize, handle;
+    double seconds;
+    if (!PyArg_ParseTuple(args, "O&(KK)Kd", read_driver, &driver, &query, &synchronize, &handle, &seconds)) return NULL;
+    void *event = (void *)(uintptr_t)handle;
+    gpu_visit visit = {0};
+    long refusals = 0;
+    int status;
+    Py_BEGIN_ALLOW_THREADS
+    if ((status = enter_device(&driver, &visit)) == 0) {
+        status = poll_event((int (*)(void *))(uintptr_t)query, event, seconds, &refusals);
+        /* This returns at once. Unlike a query, it also shows what native kernels have printed. */
+        if (status == 0) status = ((int (*)(void *))(uintptr_t)synchronize)(event);
+        leave_device(&driver, &visit);
+    }
+    Py_END_ALLOW_THREADS
+    return Py_BuildValue("il", status, refusals);
+}
+
 static PyMethodDef methods[] = {
+    {"await_event", await_event, METH_VARARGS, NULL},
+    {"completed_faults", completed_faults, METH_O, NULL},
     {"make_stream", make_stream, METH_VARARGS, NULL},
     {"has_reports", stream_has_reports, METH_O, NULL},
     {"forget_pages", forget_pages, METH_O, NULL},
@@ -380,6 +431,7 @@ PyMODINIT_FUNC PyInit_cudalike(void) {
 #endif
     PyObject *module = PyModule_Create(&definition);
     if (module && (PyModule_AddIntConstant(module, "PAGES", PAGES) < 0 ||
+                   PyModule_AddIntConstant(module, "NOT_READY", NOT_READY) < 0 ||
                    PyModule_AddIntConstant(module, "TRAILER_WORDS", TRAILER_WORDS) < 0))
         Py_CLEAR(module);
     return module;

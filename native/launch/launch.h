@@ -37,7 +37,7 @@ typedef struct {
     PyObject *waited; /* another stream -> the last of its tickets that this stream comes after */
     PyObject *held;   /* a deque of (ticket, what must outlive it) */
     long long issued, completed;
-    long long stream; /* its handle as DLPack gives it, or 0 */
+    long long stream; /* its handle for DLPack, with 1 for the null stream; or 0 */
     char immediate, takes_host;
     char runs_on_host; /* it takes host arrays and is no interpreter, so NumPy may do its work */
     char attention; /* it has reports or errors, which Python must see before the next launch */

@@ -3,6 +3,7 @@ from collections.abc import Callable
 _Triple = tuple[int, int, int]
 _Version = tuple[int, bool, int]  # the function, whether it can fault, and the most work-items in its group
 
+NOT_READY: int  # both drivers' status
 PAGES: int  # of faults, for each stream
 TRAILER_WORDS: int  # after the argument block
 
@@ -13,6 +14,15 @@ def make_stream(
     next_page: Callable[[], tuple[int, int, int, int, int]],
 ) -> tuple[object, int]:
     """A stream's state, and its address for `mc_entry`. `driver` is a `Launcher` of `cudalike.context`."""
+
+def await_event(driver: tuple[int, ...], functions: tuple[int, int], event: int, seconds: float, /) -> tuple[int, int]:
+    """Polls for at most so long, without the GIL. Gives the status, and how often the event was not ready.
+
+    `functions` are the addresses of the driver's query and wait for an event.
+    """
+
+def completed_faults(page: int, /) -> int:
+    """A page's count. The records that it covers can be read after this."""
 
 def has_reports(stream: object) -> bool: ...
 def forget_pages(stream: object) -> None: ...

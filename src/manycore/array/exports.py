@@ -81,7 +81,9 @@ def to_dlpack(
         raise ExportError("DLPack has no times. Export their counts, which are `a.view(np.int64)`")
     is_visible = array._block.host_address is not None
     place = dlpack.HOST if wanted == dlpack.HOST else dlpack_device(array)
-    if wanted is not None and tuple(wanted) not in (place, array.device._adapter.dlpack):
+    home = array.device._adapter.dlpack or dlpack.HOST
+    exact = dlpack.exact_place_of(home, array.memory)
+    if wanted is not None and tuple(wanted) not in (place, home, exact):
         raise ExportError(f"an array on {array.device} can't be exported to the DLPack device {wanted}")
     is_whole = not any(stride % array.itemsize for stride in array.strides)
     copied = bool(copy) or not is_whole or (place == dlpack.HOST and not is_visible)
@@ -99,8 +101,10 @@ def to_dlpack(
     else:
         _order_borrower(array, stream)
         owner, address = Loan(array, to_host=False), array._address
-    if place != dlpack.HOST:
+    if wanted != dlpack.HOST and home != dlpack.HOST:
         array._block.workspace.pool.lend(array._block)
+    if exact[0] == dlpack.CUDA_MANAGED and stream is None:  # as from NumPy, which takes no plain CUDA memory
+        place = exact
     return native.export_tensor(array, owner, address, wanted or place, dlpack.code_of(array.dtype), versioned, copied)
 
 

@@ -77,7 +77,7 @@ def test_each_call_fails_in_turn(gpu, mock_driver, capsys):
         assert not error_of_job(device)
     assert set(ESSENTIAL[gpu.backend].split()) <= calls.keys()
     for name, count in calls.items():
-        for after in range(count):
+        for after in range(min(count, 8) if "EventQuery" in name else count):  # a wait repeats its query
             capsys.readouterr()
             with mock_driver.counting() as made, mock_driver.failing(name, UNKNOWN, after):
                 error = error_of_job(device)

@@ -120,10 +120,3 @@ def test_dlpack_names_a_rocm_device_and_its_streams():
         double(guest, grid=2, stream=stream)
         assert guest.streams == [0, stream.native]  # 1 and 2 mean nothing to ROCm
         assert shared.numpy().tolist() == [2, 4]
-
-
-def test_pinned_memory_is_lent_as_the_hosts():
-    x = mc.asarray([1, 2], memory="pinned")
-    double(x, grid=2)
-    assert x.__dlpack_device__() == (11, 0)
-    assert np.from_dlpack(x).tolist() == [2, 4]

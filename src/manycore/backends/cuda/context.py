@@ -18,6 +18,11 @@ from manycore.errors import DeviceError
 _LAUNCH_ABI = 12000
 
 
+def _address(name: bytes) -> int:
+    flags = cu.CUdriverProcAddress_flags.CU_GET_PROC_ADDRESS_LEGACY_STREAM
+    return int(call(cu.cuGetProcAddress, name, _LAUNCH_ABI, flags)[0])
+
+
 class CudaContext(context.CudalikeContext):
     # The legacy stream, by DLPack's number. It is ordered with each thread's own default stream (2) too.
     default_stream = 1
@@ -26,9 +31,9 @@ class CudaContext(context.CudalikeContext):
 
     def __init__(self, ordinal: int) -> None:
         super().__init__(f"cuda:{ordinal}")
-        flags = cu.CUdriverProcAddress_flags.CU_GET_PROC_ADDRESS_LEGACY_STREAM
         names = (b"cuLaunchKernel", b"cuCtxGetCurrent", b"cuCtxPushCurrent", b"cuCtxPopCurrent")
-        functions = [int(call(cu.cuGetProcAddress, name, _LAUNCH_ABI, flags)[0]) for name in names]
+        functions = [_address(name) for name in names]
+        self.event_waits = _address(b"cuEventQuery"), _address(b"cuEventSynchronize")
         self._ordinal = ordinal
         self._handle = call(cu.cuDevicePrimaryCtxRetain, ordinal)
         self.launcher = context.DriverFunctions(int(self._handle), *functions)
@@ -50,6 +55,9 @@ class CudaContext(context.CudalikeContext):
 
     def raise_launch_error(self, status: int) -> None:
         check(status, "cuLaunchKernel")
+
+    def check_wait(self, status: int) -> None:
+        check(status, "cuEventSynchronize")
 
     def synchronize(self) -> None:
         self.call(cu.cuCtxSynchronize)

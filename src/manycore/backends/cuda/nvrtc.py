@@ -46,9 +46,9 @@ def version() -> str:
 
 @functools.cache
 def toolkit_options() -> tuple[str, ...]:
-    """Gives the options that let a program include cuda_fp16.h and its like."""
-    folder = pathfinder.find_nvidia_header_directory("cudart")
-    return (f"--include-path={folder}",) if folder else ()
+    """Gives the options that let a program include the headers of CUDA's runtime and C++ libraries."""
+    folders = map(pathfinder.find_nvidia_header_directory, ("cudart", "cccl"))
+    return tuple(f"--include-path={folder}" for folder in folders if folder)
 
 
 def run(

@@ -32,6 +32,7 @@ class HipContext(context.CudalikeContext):
         super().__init__(f"hip:{ordinal}")
         self._ordinal = ordinal
         self._images: dict[int, bytes] = {}  # by module: the runtime goes on pointing into them
+        self.event_waits = _address("hipEventQuery"), _address("hipEventSynchronize")
         self.launcher = context.DriverFunctions(
             ordinal,
             _address("hipModuleLaunchKernel"),
@@ -54,6 +55,12 @@ class HipContext(context.CudalikeContext):
 
     def raise_launch_error(self, status: int) -> None:
         check(status, "hipModuleLaunchKernel")
+
+    def check_wait(self, status: int) -> None:
+        check(status, "hipEventSynchronize")
+
+    def forget_error(self) -> None:
+        calls.forget_error()
 
     def synchronize(self) -> None:
         self.call(hip.hipDeviceSynchronize)

@@ -20,6 +20,11 @@ _BFLOAT = 4
 
 
 def place_of(device: tuple[int, int], memory: str) -> tuple[int, int]:
+    """Where an array is said to be. PyTorch refuses DLPack's own types for pinned and unified memory."""
+    return HOST if memory == "pinned" or device[0] == CPU else device
+
+
+def exact_place_of(device: tuple[int, int], memory: str) -> tuple[int, int]:
     kind = _MEMORY_TYPES.get((device[0], memory), device[0])
     return kind, 0 if kind in HOST_TYPES else device[1]
 

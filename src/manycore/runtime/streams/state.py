@@ -58,7 +58,7 @@ class StreamState(native.StreamStateBase):
         self.bins = {} if workspace.interprets else workspace.pool.bins
         self.waited = {}
         if self.device._adapter.dlpack is not None and not self.device.has("host_memory"):
-            self.handle = int(queue.native)
+            self.handle = int(queue.native) or 1  # the native path's number for a null stream, which is HIP's default
         self._lock, self._closing = new_lock(), new_lock()
         self.closed = False
         self.lender: object = None  # the handle that a borrowed queue was made from

@@ -3,16 +3,26 @@
 from __future__ import annotations
 
 import logging
+import threading
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 from manycore import forks, hal
+from manycore._native import cudalike as native
 from manycore.backends.common.cudalike.signatures import KernelSignature
 from manycore.errors import DeviceError, Error
 
 _log = logging.getLogger("manycore")
+
+# A wait that outlasts the spin sleeps between its queries, for a small share of the time that it has taken.
+_SPIN_SECONDS, _LATENESS, _LONGEST_SLEEP = 0.02, 0.005, 0.001
+
+
+def can_be_interrupted() -> bool:
+    return threading.get_ident() == threading.main_thread().ident
 
 
 class ForkGuard:
@@ -66,16 +76,20 @@ class CudalikeContext(ABC):
     widest_grid: int  # the most work-items on one axis of a native launch
     fork_guard: ForkGuard
     launcher: DriverFunctions
+    event_waits: tuple[int, int]  # the addresses of the functions that query an event and wait for one
 
     def __init__(self, name: str) -> None:
         self.name = name
         self.closed = False
         self._owed: list[tuple[Callable[..., Any], int]] = []
 
-    @contextmanager
-    def current(self) -> Iterator[None]:
+    def _check_open(self) -> None:
         if self.closed:
             raise DeviceError(f"the context of {self.name} is closed")
+
+    @contextmanager
+    def current(self) -> Iterator[None]:
+        self._check_open()
         previous = self.enter()
         try:
             yield
@@ -104,10 +118,28 @@ class CudalikeContext(ABC):
                 except Error as error:  # the device is broken, and nothing can be done
                     _log.debug("%s", error)
 
-    def transfer(self, stream: int, target: int, source: int, size: int) -> None:
-        """Copies in the stream's order, and waits: the host's side may be pinned, and then the driver would not."""
-        self.copy(stream, target, source, size)
-        self.synchronize_stream(stream)
+    def await_event(self, event: int) -> None:
+        """The main thread polls, so that signals' handlers get their turn. The driver's own wait spins too."""
+        if not can_be_interrupted():
+            return self.synchronize_event(event)
+        start, spin = time.monotonic(), _SPIN_SECONDS
+        while True:
+            self._check_open()
+            self.fork_guard.check()
+            status, refusals = native.await_event(self.launcher, self.event_waits, event, spin)
+            if refusals:
+                self.forget_error()
+            if status != native.NOT_READY:
+                return self.check_wait(status) if status else None
+            spin = 0
+            time.sleep(min((time.monotonic() - start) * _LATENESS, _LONGEST_SLEEP))
+
+    def forget_error(self) -> None:
+        """Clears the thread's last error, if the driver keeps one."""
+        return
+
+    @abstractmethod
+    def check_wait(self, status: int) -> None: ...
 
     @abstractmethod
     def enter(self) -> Any:

@@ -13,6 +13,7 @@ from manycore.backends.common.cudalike.context import CudalikeContext
 from manycore.backends.common.cudalike.events import EventPool
 from manycore.backends.common.cudalike.modules import CompiledModule, NativeModule
 from manycore.backends.common.cudalike.queue import CudalikeQueue
+from manycore.backends.common.cudalike.staging import BufferPool
 from manycore.errors import DeviceError
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ class CudalikeDevice(hal.Device):
         self._multiprocessors = adapter.limits.compute_units
         self._context = context
         self._events = EventPool(context)
+        self._buffers = BufferPool(context)
         self._queues: list[weakref.ref[CudalikeQueue]] = []
         # A report names its kernel by one of these numbers.
         self._kernels: dict[int, hal.Kernel] = {}
@@ -54,12 +56,13 @@ class CudalikeDevice(hal.Device):
     def queue(self, default: bool = False, native: Any = None) -> hal.Queue:
         context = self._context
         handle = context.borrow_stream(native) if native is not None else context.default_stream if default else None
-        queue = CudalikeQueue(context, self._events, self._kernels, handle)
+        queue = CudalikeQueue(context, self._events, self._buffers, self._kernels, handle)
         self._queues.append(weakref.ref(queue, self._queues.remove))
         return queue
 
     def close(self) -> None:
         self._events.close()
+        self._buffers.close()
         self._context.close()
 
     def _forget_kernel(self, number: int) -> None:

@@ -38,7 +38,7 @@ class CudalikeFence(hal.Fence):
 
     def wait(self) -> None:
         if not self.is_known_done:
-            self._context.synchronize_event(self.event)
+            self._context.await_event(self.event)
             self._done = True
 
     def seconds_since(self, earlier: hal.Fence) -> float:

@@ -11,6 +11,7 @@ from manycore._native import cudalike as native
 from manycore.backends.common.cudalike.context import CudalikeContext
 from manycore.backends.common.cudalike.events import CudalikeFence, DriverStream, EventPool
 from manycore.backends.common.cudalike.modules import CompiledKernel, CudalikeNativeKernel
+from manycore.backends.common.cudalike.staging import BufferPool, HostCopier
 from manycore.backends.common.cudalike.transport import MappedChannel
 from manycore.backends.common.functions import NativeArguments
 from manycore.backends.common.reports import ReportingQueue, Sender
@@ -22,7 +23,12 @@ class CudalikeQueue(ReportingQueue):
     _channel: MappedChannel
 
     def __init__(
-        self, context: CudalikeContext, events: EventPool, kernels: Mapping[int, hal.Kernel], handle: int | None
+        self,
+        context: CudalikeContext,
+        events: EventPool,
+        buffers: BufferPool,
+        kernels: Mapping[int, hal.Kernel],
+        handle: int | None,
     ) -> None:
         """Borrows the stream `handle`, or makes one."""
         self._context = context
@@ -31,16 +37,17 @@ class CudalikeQueue(ReportingQueue):
         self._stream = DriverStream(context.create_stream() if handle is None else handle)
         self.native = self._stream.handle
         self._kernels = kernels
-        super().__init__(MappedChannel(context, self._stream, events, self._sender_of))
+        self._copier = HostCopier(context, self._stream, events, buffers)
+        super().__init__(MappedChannel(context, self._stream, events, buffers, self._sender_of))
         self._launcher, self.entry_handle = native.make_stream(
             context.launcher, self.native, context.raise_launch_error, self._channel.next_page
         )
 
     def write(self, target: hal.Memory, offset: int, host_address: int, size: int) -> None:
-        self._context.transfer(self.native, _address(target, offset), host_address, size)
+        self._copier.copy(_address(target, offset), host_address, size, to_host=False)
 
     def read(self, host_address: int, source: hal.Memory, offset: int, size: int) -> None:
-        self._context.transfer(self.native, host_address, _address(source, offset), size)
+        self._copier.copy(host_address, _address(source, offset), size, to_host=True)
 
     def copy(self, target: hal.Memory, target_offset: int, source: hal.Memory, source_offset: int, size: int) -> None:
         self._context.copy(self.native, _address(target, target_offset), _address(source, source_offset), size)

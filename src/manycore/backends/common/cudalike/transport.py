@@ -1,7 +1,7 @@
 """Moves a stream's reports to the host.
 
 Launches that can fault take turns on a ring of pages in mapped host memory. Kernels write their records there, and
-count the finished ones in the page's completion counter, so the host needs only plain loads. It could not read them
+count the finished ones in the page's completion counter, so the host needs only loads. It could not read them
 from the device's memory: HIP promises nothing of that until a kernel has ended, and a copy may queue behind another
 stream's work. Only the counters that kernels poll are kept on the device.
 
@@ -17,9 +17,11 @@ import threading
 from collections.abc import Callable
 from contextlib import ExitStack
 
-from manycore._native.cudalike import PAGES
+from manycore import hal
+from manycore._native.cudalike import PAGES, completed_faults
 from manycore.backends.common.cudalike.context import CudalikeContext
 from manycore.backends.common.cudalike.events import CudalikeFence, DriverStream, EventPool
+from manycore.backends.common.cudalike.staging import BufferPool, HostCopier
 from manycore.backends.common.reports import ReportChannel, Sender
 from manycore.compiler.targets.gpu import reports
 
@@ -38,10 +40,12 @@ class MappedChannel(ReportChannel):
         context: CudalikeContext,
         stream: DriverStream,
         events: EventPool,
+        buffers: BufferPool,
         sender_of: Callable[[reports.ReportRecord], Sender],
     ) -> None:
         super().__init__()
         self._context, self._stream, self._events, self._sender_of = context, stream, events, sender_of
+        self._buffers, self._copier = buffers, HostCopier(context, stream, events, buffers)
         self._owned = ExitStack()
         self._heads: list[_PageHead] = []  # in mapped memory, from the first launch that can fault
         self._counters = self._current = self._print_buffer = 0
@@ -67,16 +71,17 @@ class MappedChannel(ReportChannel):
         return ring, _PAGE_BYTES, current, self._counters_of(self._current), reports.FAULT_SLOTS
 
     def _open(self) -> None:
-        context = self._context
-        with self.lock, ExitStack() as owned:
-            self._counters = context.allocate(PAGES * reports.HEADER_BYTES, "device")
-            owned.callback(context.release, self._counters, "device")
-            ring = context.allocate(PAGES * _PAGE_BYTES, "pinned")
-            owned.callback(context.release, ring, "pinned")
-            context.clear(self._stream.handle, self._counters, PAGES * reports.HEADER_BYTES)
+        with self.lock:
+            self._counters = self._take(PAGES * reports.HEADER_BYTES, "device")
+            ring = self._take(PAGES * _PAGE_BYTES, "pinned")
+            self._context.clear(self._stream.handle, self._counters, PAGES * reports.HEADER_BYTES)
             ctypes.memset(ring, 0, PAGES * _PAGE_BYTES)
             self._heads = [_PageHead.from_address(ring + page * _PAGE_BYTES) for page in range(PAGES)]
-            self._owned.push(owned.pop_all())
+
+    def _take(self, size: int, kind: hal.MemoryKind) -> int:
+        address = self._buffers.take(size, kind)
+        self._owned.callback(self._buffers.give, address, size)
+        return address
 
     def _counters_of(self, page: int) -> int:
         return self._counters + page * reports.HEADER_BYTES
@@ -85,7 +90,7 @@ class MappedChannel(ReportChannel):
         self._context.fork_guard.check()  # a child does not inherit the pages
         # Counting from the newest page: once a page has a record, those before it have all they ever will.
         heads = [self._heads[(self._current - age) % PAGES] for age in range(len(self._heads))]
-        for head, completed in reversed([(head, head.completed) for head in heads]):
+        for head, completed in reversed([(head, completed_faults(ctypes.addressof(head))) for head in heads]):
             if completed > head.read:
                 self._read_page(head, completed)
 
@@ -99,8 +104,7 @@ class MappedChannel(ReportChannel):
         """Calls `launch` with the address of the buffer for prints, and waits for the work."""
         with self._printing:
             if not self._print_buffer:
-                self._print_buffer = self._context.allocate(reports.PRINTING_BYTES, "device")
-                self._owned.callback(self._context.release, self._print_buffer, "device")
+                self._print_buffer = self._take(reports.PRINTING_BYTES, "device")
             self._context.clear(self._stream.handle, self._print_buffer, reports.HEADER_BYTES)
             launch(self._print_buffer)
             header = self._read_printed(0, reports.HEADER_BYTES)
@@ -112,7 +116,7 @@ class MappedChannel(ReportChannel):
 
     def _read_printed(self, offset: int, size: int) -> bytes:
         data = ctypes.create_string_buffer(size)
-        self._context.transfer(self._stream.handle, ctypes.addressof(data), self._print_buffer + offset, size)
+        self._copier.copy(ctypes.addressof(data), self._print_buffer + offset, size, to_host=True)
         return data.raw
 
     def close(self) -> None:
