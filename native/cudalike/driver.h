@@ -10,6 +10,8 @@ typedef struct {
     int (*launch)(void *function, unsigned blocks_x, unsigned blocks_y, unsigned blocks_z, unsigned block_x,
                   unsigned block_y, unsigned block_z, unsigned shared_bytes, void *stream, void **parameters,
                   void **extra);
+    int (*is_capturing)(void *stream, int *status);
+    int (*exchange_mode)(int *mode); /* the thread's mode of capture */
     /* A thread has a stack of contexts in CUDA, and a current device in HIP. The other's functions are null. */
     int (*get_context)(void **context);
     int (*push_context)(void *context);
@@ -54,6 +56,16 @@ static inline void leave_device(const gpu_driver *driver, const gpu_visit *visit
     void *context;
     if (visit->switched && driver->get_context) driver->pop_context(&context);
     else if (visit->switched) driver->set_device(visit->device);
+}
+
+/* Whether the stream's work goes into a graph. If the driver can't say, the launch that follows will fail too. */
+static inline int is_capturing(const gpu_driver *driver, void *stream) {
+    gpu_visit visit = {0};
+    int status = 0;
+    if (enter_device(driver, &visit) != 0) return 0;
+    if (driver->is_capturing(stream, &status) != 0) status = 0;
+    leave_device(driver, &visit);
+    return status != 0;
 }
 
 /* Leaves the thread's current context or device as it was. A launch that is queued counts as made, whatever the

@@ -20,8 +20,12 @@
 enum { ORIGIN_WORD = 0, TAG_WORD = 3, REPORT_WORD = 4, COMPLETED_WORD = 5, TRAILER_WORDS = 6 };
 enum { MOST_PARAMETER_WORDS = 32764 / 8 };
 enum { PAGES = 8 };
+enum { PAGE_SLOTS = 256 };
+enum { GRAPH_SERIALS = PAGES * PAGE_SLOTS }; /* the first ones, page by page, are for the launches in graphs */
+enum { MOST_PIECES = 1024 };                 /* of a launch in a graph */
 enum { KNOWN_LAUNCHES = 4096 }; /* more than the pages have slots */
 enum { NOT_INITIALIZED = 3, NOT_READY = 600 }; /* in both drivers */
+enum { RELAXED = 2 }; /* in both, the mode in which a thread's calls spoil no capture */
 enum { USUAL_ITEMS = 256 }; /* of a block that the kernel leaves open */
 
 /* Within what every device of both vendors allows. HIP counts the work-items of an axis in 32 bits. */
@@ -36,6 +40,7 @@ typedef struct {
 } page_head;
 
 typedef struct {
+    mc_probe probe;
     gpu_driver driver;
     void *handle;
     PyObject *raise_status, *next_page;
@@ -44,8 +49,9 @@ typedef struct {
     size_t page_bytes;
     uint64_t counters, page;
     long room; /* the launches that may still use this page */
-    uint32_t serial; /* of the latest launch that used a page; never 0 */
+    uint32_t serial; /* of the latest launch that used a page; above those of graphs */
     unsigned long threads[KNOWN_LAUNCHES]; /* that made the latest of those, by their serials */
+    unsigned long replayers[PAGES];        /* the one thread whose graphs use each page, or 0 */
     unsigned forks; /* as of its making */
 } gpu_stream;
 
@@ -125,6 +131,10 @@ static int queue_pieces(const gpu_stream *stream, void *function, const int64_t 
     return status;
 }
 
+static size_t page_number(const gpu_stream *stream) {
+    return (size_t)(stream->page - (uintptr_t)stream->pages) / stream->page_bytes;
+}
+
 static int turn_page(gpu_stream *stream) {
     PyObject *answer = PyObject_CallNoArgs(stream->next_page);
     if (!answer) return 0;
@@ -136,6 +146,7 @@ static int turn_page(gpu_stream *stream) {
     stream->page_bytes = (size_t)page_bytes;
     stream->page = page;
     stream->counters = counters;
+    stream->replayers[page_number(stream)] = 0;
     return 1;
 }
 
@@ -146,25 +157,31 @@ static void lock_stream(gpu_stream *stream) {
     Py_END_ALLOW_THREADS
 }
 
-/* A launch reports to `own_buffer` if there is one, else to the stream's current page. */
-static int launch_reporting_to(const gpu_kernel *kernel, gpu_stream *stream, const int64_t *words,
-                               const int64_t *hint, uint64_t own_buffer) {
-    if (is_inherited(stream)) return fail(stream, NOT_INITIALIZED);
-    int64_t parameters[MOST_PARAMETER_WORDS], *trailer = parameters + kernel->words;
+/* Chooses the version, and works out its parameters but for the trailer, its grid of threads and its block. */
+static inline const kernel_version *lay_out(const gpu_kernel *kernel, const int64_t *words, const int64_t *hint,
+                                            int64_t *parameters, int64_t threads[3], int64_t block[3]) {
     memcpy(parameters, words, (size_t)kernel->given_words * sizeof *words);
     mc_evaluate(kernel->host_steps, kernel->host_step_count, parameters, CORNER, words + MC_GRID_WORD, parameters);
     const kernel_version *version = choose(kernel, parameters, hint);
 
-    int64_t threads[3], block[3], largest[3], items = mc_min(USUAL_ITEMS, version->most_items);
-    memcpy(threads, parameters + MC_GRID_WORD, sizeof threads);
+    int64_t largest[3], items = mc_min(USUAL_ITEMS, version->most_items);
+    memcpy(threads, parameters + MC_GRID_WORD, sizeof(int64_t[3]));
     if (version == &kernel->jammed) threads[2] -= threads[2] / JAMMED_TILE * (JAMMED_TILE - JAMMED_THREADS);
     if (version == &kernel->rows) threads[2] *= kernel->warp;
     for (int axis = 0; axis < 3; axis++) largest[axis] = mc_min(threads[axis], LARGEST_BLOCK[axis]);
-    if (kernel->block[0]) memcpy(block, kernel->block, sizeof block);
-    else if (version == &kernel->rows) memcpy(block, (int64_t[3]){1, 1, kernel->warp}, sizeof block);
-    else if (hint && block_fits(hint, version->most_items)) memcpy(block, hint, sizeof block);
+    if (kernel->block[0]) memcpy(block, kernel->block, sizeof(int64_t[3]));
+    else if (version == &kernel->rows) memcpy(block, (int64_t[3]){1, 1, kernel->warp}, sizeof(int64_t[3]));
+    else if (hint && block_fits(hint, version->most_items)) memcpy(block, hint, sizeof(int64_t[3]));
     else mc_pick_group(threads, items, largest, kernel->warp, kernel->multiprocessors, block);
+    return version;
+}
 
+/* A launch reports to `own_buffer` if there is one, else to the stream's current page. */
+static int launch_reporting_to(const gpu_kernel *kernel, gpu_stream *stream, const int64_t *words,
+                               const int64_t *hint, uint64_t own_buffer) {
+    if (is_inherited(stream)) return fail(stream, NOT_INITIALIZED);
+    int64_t parameters[MOST_PARAMETER_WORDS], *trailer = parameters + kernel->words, threads[3], block[3];
+    const kernel_version *version = lay_out(kernel, words, hint, parameters, threads, block);
     trailer[REPORT_WORD] = (int64_t)own_buffer;
     trailer[COMPLETED_WORD] = 0;
     int uses_page = version->faults && !own_buffer;
@@ -177,7 +194,7 @@ static int launch_reporting_to(const gpu_kernel *kernel, gpu_stream *stream, con
         stream->room--;
         trailer[REPORT_WORD] = (int64_t)stream->counters;
         trailer[COMPLETED_WORD] = (int64_t)stream->page;
-        stream->serial = stream->serial % UINT32_MAX + 1;
+        stream->serial = (stream->serial == UINT32_MAX ? GRAPH_SERIALS : stream->serial) + 1;
         stream->threads[stream->serial % KNOWN_LAUNCHES] = PyThread_get_thread_ident();
     }
     trailer[TAG_WORD] = (int64_t)(kernel->number << 32 | stream->serial);
@@ -196,6 +213,11 @@ static int launch_entry(mc_entry *self, void *queue, const int64_t *words, const
     return launch_reporting_to((const gpu_kernel *)self, queue, words, group, 0);
 }
 
+static int probe_stream(mc_probe *self) {
+    const gpu_stream *stream = (const gpu_stream *)self;
+    return !is_inherited(stream) && is_capturing(&stream->driver, stream->handle);
+}
+
 static void free_stream(gpu_stream *stream) {
     Py_DECREF(stream->raise_status);
     Py_DECREF(stream->next_page);
@@ -207,12 +229,14 @@ static void drop_stream(PyObject *capsule) { free_stream(PyCapsule_GetPointer(ca
 
 static int read_driver(PyObject *tuple, void *out) {
     gpu_driver *driver = out;
-    unsigned long long home, launch, get_context, push_context, pop_context, get_device, set_device;
-    if (!PyArg_ParseTuple(tuple, "KKKKKKK", &home, &launch, &get_context, &push_context, &pop_context, &get_device,
-                          &set_device))
+    unsigned long long home, launch, is_capturing, exchange_mode, get_context, push_context, pop_context, get_device, set_device;
+    if (!PyArg_ParseTuple(tuple, "KKKKKKKKK", &home, &launch, &is_capturing, &exchange_mode, &get_context,
+                          &push_context, &pop_context, &get_device, &set_device))
         return 0;
     driver->home = (uintptr_t)home;
     driver->launch = (void *)(uintptr_t)launch;
+    driver->is_capturing = (void *)(uintptr_t)is_capturing;
+    driver->exchange_mode = (void *)(uintptr_t)exchange_mode;
     driver->get_context = (void *)(uintptr_t)get_context;
     driver->push_context = (void *)(uintptr_t)push_context;
     driver->pop_context = (void *)(uintptr_t)pop_context;
@@ -230,7 +254,8 @@ static PyObject *make_stream(PyObject *module, PyObject *args) {
     if (!stream) return PyErr_NoMemory();
     stream->driver = driver;
     stream->handle = (void *)(uintptr_t)handle;
-    stream->serial = 1;
+    stream->probe.is_captured = probe_stream;
+    stream->serial = GRAPH_SERIALS + 1;
     stream->forks = forks;
     stream->raise_status = Py_NewRef(raise_status);
     stream->next_page = Py_NewRef(next_page);
@@ -254,7 +279,35 @@ static PyObject *thread_of(PyObject *module, PyObject *args) {
     unsigned int serial;
     if (!PyArg_ParseTuple(args, "OI", &capsule, &serial)) return NULL;
     const gpu_stream *stream = PyCapsule_GetPointer(capsule, STREAM_CAPSULE);
-    return stream ? PyLong_FromUnsignedLong(stream->threads[serial % KNOWN_LAUNCHES]) : NULL;
+    if (!stream) return NULL;
+    if (serial - 1 < GRAPH_SERIALS) return PyLong_FromUnsignedLong(stream->replayers[(serial - 1) / PAGE_SLOTS]);
+    return PyLong_FromUnsignedLong(stream->threads[serial % KNOWN_LAUNCHES]);
+}
+
+static PyObject *stream_is_captured(PyObject *module, PyObject *capsule) {
+    gpu_stream *stream = PyCapsule_GetPointer(capsule, STREAM_CAPSULE);
+    return stream ? PyBool_FromLong(probe_stream(&stream->probe)) : NULL;
+}
+
+static PyObject *with_slots(PyObject *module, PyObject *args) {
+    PyObject *capsule, *launch, *result = NULL;
+    long slots;
+    if (!PyArg_ParseTuple(args, "OlO", &capsule, &slots, &launch)) return NULL;
+    gpu_stream *stream = PyCapsule_GetPointer(capsule, STREAM_CAPSULE);
+    if (!stream) return NULL;
+    if (slots < 1 || slots > PAGE_SLOTS) return PyErr_Format(PyExc_ValueError, "no page has %ld slots", slots);
+    unsigned long thread = PyThread_get_thread_ident();
+    lock_stream(stream);
+    unsigned long replayer = stream->pages ? stream->replayers[page_number(stream)] : 0;
+    if ((stream->room >= slots && (!replayer || replayer == thread)) || turn_page(stream)) {
+        size_t page = page_number(stream);
+        stream->room -= slots;
+        stream->replayers[page] = thread;
+        result = PyObject_CallFunction(launch, "((KKk))", (unsigned long long)stream->counters,
+                                       (unsigned long long)stream->page, (unsigned long)(page * PAGE_SLOTS + 1));
+    }
+    PyThread_release_lock(stream->lock);
+    return result;
 }
 
 static PyObject *forget_pages(PyObject *module, PyObject *capsule) {
@@ -337,6 +390,43 @@ static PyObject *launch(PyObject *module, PyObject *args) {
     Py_RETURN_NONE;
 }
 
+static PyObject *describe(PyObject *module, PyObject *args) {
+    PyObject *capsule, *group;
+    const char *words;
+    Py_ssize_t size;
+    if (!PyArg_ParseTuple(args, "Oy#O", &capsule, &words, &size, &group)) return NULL;
+    const gpu_kernel *kernel = PyCapsule_GetPointer(capsule, MC_ENTRY_CAPSULE);
+    int64_t hint[3], parameters[MOST_PARAMETER_WORDS], threads[3], block[3], blocks[3];
+    if (!kernel || (group != Py_None && !read_triple(group, hint))) return NULL;
+    if (size < kernel->given_words * 8) return PyErr_Format(PyExc_ValueError, "the argument block is too short");
+    const kernel_version *version =
+        lay_out(kernel, (const int64_t *)words, group == Py_None ? NULL : hint, parameters, threads, block);
+    int64_t *origin = memcpy(parameters + kernel->words + ORIGIN_WORD, CORNER, sizeof CORNER);
+    PyObject *pieces = PyList_New(0);
+    for (int is_left = 1; pieces && is_left; is_left = mc_next_origin(threads, block, blocks, origin)) {
+        if (PyList_GET_SIZE(pieces) == MOST_PIECES) {
+            Py_DECREF(pieces);
+            Py_RETURN_NONE;
+        }
+        mc_count_groups(threads, block, MOST_BLOCKS, origin, blocks);
+        PyObject *piece = Py_BuildValue("(LLL)y#", (long long)blocks[0], (long long)blocks[1], (long long)blocks[2],
+                                        (const char *)parameters, (Py_ssize_t)(kernel->words + TAG_WORD) * 8);
+        if (!piece || PyList_Append(pieces, piece) < 0) Py_CLEAR(pieces);
+        Py_XDECREF(piece);
+    }
+    return Py_BuildValue("KN(LLL)N", (unsigned long long)(uintptr_t)version->function, PyBool_FromLong(version->faults),
+                         (long long)block[0], (long long)block[1], (long long)block[2], pieces);
+}
+
+/* A driver's own thread calls this, and may not enter Python. */
+static void raise_flag(void *flag) { *(volatile int *)flag = 1; }
+
+/* It may do so even after Python has ended, so a flag is never freed. */
+static PyObject *new_flag(PyObject *module, PyObject *unused) {
+    void *flag = calloc(1, sizeof(int));
+    return flag ? Py_BuildValue("NN", PyLong_FromVoidPtr(flag), PyLong_FromVoidPtr((void *)raise_flag)) : PyErr_NoMemory();
+}
+
 static PyObject *launch_function(PyObject *module, PyObject *args) {
     unsigned long long function;
     PyObject *capsule;
@@ -386,6 +476,14 @@ static int poll_event(int (*query)(void *), void *event, double seconds, long *r
     return status;
 }
 
+static PyObject *exchange_mode(PyObject *module, PyObject *args) {
+    gpu_driver driver;
+    int mode;
+    if (!PyArg_ParseTuple(args, "O&i", read_driver, &driver, &mode)) return NULL;
+    driver.exchange_mode(&mode);
+    return PyLong_FromLong(mode);
+}
+
 static PyObject *await_event(PyObject *module, PyObject *args) {
     gpu_driver driver;
     unsigned long long query, synchronize, handle;
@@ -397,9 +495,12 @@ static PyObject *await_event(PyObject *module, PyObject *args) {
     int status;
     Py_BEGIN_ALLOW_THREADS
     if ((status = enter_device(&driver, &visit)) == 0) {
+        int mode = RELAXED;
+        driver.exchange_mode(&mode);
         status = poll_event((int (*)(void *))(uintptr_t)query, event, seconds, &refusals);
         /* This returns at once. Unlike a query, it also shows what native kernels have printed. */
         if (status == 0) status = ((int (*)(void *))(uintptr_t)synchronize)(event);
+        driver.exchange_mode(&mode);
         leave_device(&driver, &visit);
     }
     Py_END_ALLOW_THREADS
@@ -407,12 +508,17 @@ static PyObject *await_event(PyObject *module, PyObject *args) {
 }
 
 static PyMethodDef methods[] = {
+    {"exchange_mode", exchange_mode, METH_VARARGS, NULL},
     {"await_event", await_event, METH_VARARGS, NULL},
     {"completed_faults", completed_faults, METH_O, NULL},
     {"make_stream", make_stream, METH_VARARGS, NULL},
     {"has_reports", stream_has_reports, METH_O, NULL},
     {"forget_pages", forget_pages, METH_O, NULL},
     {"thread_of", thread_of, METH_VARARGS, NULL},
+    {"is_captured", stream_is_captured, METH_O, NULL},
+    {"with_slots", with_slots, METH_VARARGS, NULL},
+    {"describe", describe, METH_VARARGS, NULL},
+    {"new_flag", new_flag, METH_NOARGS, NULL},
     {"make_kernel", make_kernel, METH_VARARGS, NULL},
     {"launch", launch, METH_VARARGS, NULL},
     {"launch_function", launch_function, METH_VARARGS, NULL},
@@ -431,6 +537,7 @@ PyMODINIT_FUNC PyInit_cudalike(void) {
 #endif
     PyObject *module = PyModule_Create(&definition);
     if (module && (PyModule_AddIntConstant(module, "PAGES", PAGES) < 0 ||
+                   PyModule_AddIntConstant(module, "RELAXED", RELAXED) < 0 ||
                    PyModule_AddIntConstant(module, "NOT_READY", NOT_READY) < 0 ||
                    PyModule_AddIntConstant(module, "TRAILER_WORDS", TRAILER_WORDS) < 0))
         Py_CLEAR(module);

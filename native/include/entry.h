@@ -22,4 +22,10 @@ struct mc_entry {
     int (*launch)(mc_entry *self, void *queue, const int64_t *words, const int64_t *group);
 };
 
+/* What hal.Queue.probe points to. */
+typedef struct mc_probe mc_probe;
+struct mc_probe {
+    int (*is_captured)(mc_probe *self); /* whether another library is capturing the queue's work in a graph */
+};
+
 #endif

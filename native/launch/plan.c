@@ -297,15 +297,20 @@ static bool read_checked(const Plan *plan, PyObject *values, PyObject *grid_give
     return false;
 }
 
-/* submit(state, values, grid): makes such a launch, which Python has ordered too. */
-static PyObject *plan_submit(Plan *self, PyObject *args) {
+/* Reads such a launch from (state, values, grid). Gives the state, or NULL. */
+static StreamState *read_submitted(const Plan *plan, PyObject *args, Arguments *arguments, Extent *grid) {
     StreamState *state;
     PyObject *values, *grid_given;
+    if (!PyArg_ParseTuple(args, "O!O!O", &StreamStateType, &state, &PyTuple_Type, &values, &grid_given)) return NULL;
+    return read_checked(plan, values, grid_given, arguments, grid) ? state : NULL;
+}
+
+/* submit(state, values, grid): makes such a launch, which Python has ordered too. */
+static PyObject *plan_submit(Plan *self, PyObject *args) {
     Extent grid;
     Arguments arguments;
-    if (!PyArg_ParseTuple(args, "O!O!O", &StreamStateType, &state, &PyTuple_Type, &values, &grid_given) ||
-        !read_checked(self, values, grid_given, &arguments, &grid))
-        return NULL;
+    StreamState *state = read_submitted(self, args, &arguments, &grid);
+    if (!state) return NULL;
     write_header(self, &arguments, &grid);
     if (run(self, state, &arguments, &grid) == FAILED) return NULL;
     Py_RETURN_NONE;
@@ -313,13 +318,10 @@ static PyObject *plan_submit(Plan *self, PyObject *args) {
 
 /* submit_if_routine(state, values, grid): the same for a launch that Python has not ordered. Tells whether it ran. */
 static PyObject *plan_submit_if_routine(Plan *self, PyObject *args) {
-    StreamState *state;
-    PyObject *values, *grid_given;
     Extent grid;
     Arguments arguments;
-    if (!PyArg_ParseTuple(args, "O!O!O", &StreamStateType, &state, &PyTuple_Type, &values, &grid_given) ||
-        !read_checked(self, values, grid_given, &arguments, &grid))
-        return NULL;
+    StreamState *state = read_submitted(self, args, &arguments, &grid);
+    if (!state) return NULL;
     int outcome = self->home == state->home ? launch_if_routine(self, state, &arguments, &grid) : MISSED;
     return outcome == FAILED ? NULL : PyBool_FromLong(outcome == LAUNCHED);
 }

@@ -57,6 +57,17 @@ PyObject *thread_recorder(void) {
 /* Whether the calling thread may be capturing a graph or taking a gradient. */
 bool is_recording(void) { return thread_recorder() != NULL; }
 
+/* A current stream that another library is capturing, or None. */
+PyObject *captured_state(PyObject *module, PyObject *unused) {
+    PyObject *chosen, *state, *found = Py_None;
+    if (PyContextVar_Get(selection, NULL, &chosen) < 0) return NULL;
+    for (Py_ssize_t n = 0; chosen && PyDict_Next(PyTuple_GET_ITEM(chosen, 1), &n, NULL, &state);)
+        if (is_captured((StreamState *)state)) found = state;
+    Py_INCREF(found);
+    Py_XDECREF(chosen);
+    return found;
+}
+
 static bool conflicts(const Use *use, int64_t low, int64_t high, bool writes) {
     return (writes || use->writes) && use->low < high && low < use->high;
 }
@@ -241,6 +252,8 @@ static PyObject *state_hazards(StreamState *self, PyObject *args) {
     return list_uses(view->block, view->low, view->high, writes, self);
 }
 
+static PyObject *state_is_captured(StreamState *self, PyObject *unused) { return PyBool_FromLong(is_captured(self)); }
+
 static int state_traverse(StreamState *self, visitproc visit, void *arg) {
     Py_VISIT(self->queue);
     Py_VISIT(self->device);
@@ -274,6 +287,7 @@ PyTypeObject StreamStateType = {
         {"note", (PyCFunction)state_note, METH_VARARGS, NULL},
         {"hazards", (PyCFunction)state_hazards, METH_VARARGS, NULL},
         {"hold", (PyCFunction)state_hold, METH_O, NULL},
+        {"is_captured", (PyCFunction)state_is_captured, METH_NOARGS, NULL},
         {NULL},
     },
     .tp_members = (PyMemberDef[]){
@@ -287,6 +301,7 @@ PyTypeObject StreamStateType = {
         {"completed", T_LONGLONG, offsetof(StreamState, completed)},
         {"handle", T_LONGLONG, offsetof(StreamState, stream)},
         {"authors", T_ULONGLONG, offsetof(StreamState, authors)},
+        {"probe", T_ULONGLONG, offsetof(StreamState, probe)},
         {"immediate", T_BOOL, offsetof(StreamState, immediate)},
         {"takes_host", T_BOOL, offsetof(StreamState, takes_host)},
         {"runs_on_host", T_BOOL, offsetof(StreamState, runs_on_host)},

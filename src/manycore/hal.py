@@ -212,6 +212,28 @@ class Fence(ABC):
         """By the device's clock. Both fences are timed and done."""
 
 
+class Capture(ABC):
+    """A graph that another library is capturing from its streams, or has captured."""
+
+    @abstractmethod
+    def is_open(self) -> bool:
+        """Whether it is still being captured."""
+
+    @abstractmethod
+    def add(self, command: Command, queues: Sequence[Queue]) -> None:
+        """Adds a command after the earlier ones, and in the order of each of these queues, which are in the capture.
+
+        Its faults are among the `reports` of whichever queue of the device is asked first.
+        """
+
+    @abstractmethod
+    def is_needed(self) -> bool:
+        """Whether it may yet run, or has faults to report. Its memory and code stay valid for so long."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+
 class Queue(ABC):
     """Runs work in order, beside the caller. The runtime keeps memory and code alive until their work is done."""
 
@@ -270,6 +292,14 @@ class Queue(ABC):
         if handle is None or command.kernel.entry is None:
             return functools.partial(self.launch, *command)
         return command.kernel.entry, command.words, command.group and struct.pack("3q", *command.group)
+
+    def share(self) -> int:
+        """Called once another library has `native`. If that could capture it, gives the address of an `mc_probe`."""
+        return 0
+
+    def capture(self) -> Capture | None:
+        """The capture that a shared queue is in, as the same object for as long as that lasts."""
+        return None
 
     def interpret(self, call: Call) -> None:
         """Runs a kernel as Python, at once, if the adapter interprets. A fault is raised as a `KernelError`."""

@@ -72,7 +72,8 @@ def dlpack_device(array: Array) -> tuple[int, int]:
 def to_dlpack(
     array: Array, stream: Any, max_version: tuple[int, int] | None, wanted: tuple[int, int] | None, copy: bool | None
 ) -> object:
-    recording.refuse("lending an array to another library")
+    if not recording.is_foreign():
+        recording.refuse("lending an array to another library")
     recording.guard(array, True, "another library, by DLPack")
     array._block.check_open()
     if array.dtype.names:

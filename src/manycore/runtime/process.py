@@ -13,12 +13,14 @@ from manycore import forks
 from manycore._native import launch as native
 from manycore._native import pool
 from manycore.errors import DeviceError, Error
-from manycore.runtime import callers, discovery
+from manycore.runtime import callers, discovery, recording
 from manycore.runtime.devices.device import Device
 from manycore.runtime.streams import profiling
 
 if TYPE_CHECKING:
+    from manycore import hal
     from manycore.runtime.devices.workspace import Workspace
+    from manycore.runtime.graphs.foreign import ForeignRecorder
     from manycore.runtime.streams.state import StreamState
 
 
@@ -136,7 +138,14 @@ def _print_profile(profile: profiling.Profile) -> None:
         print(profile.table(), file=sys.stderr)
 
 
+def _join_capture(workspace: Workspace, queue: hal.Queue) -> ForeignRecorder | None:
+    from manycore.runtime.graphs import foreign  # late, for the sake of the time to import manycore
+
+    return foreign.join(workspace, queue)
+
+
 def install() -> None:
+    recording.join = _join_capture
     forks.register(after_in_child=_after_fork)
     wanted = os.environ.get("MANYCORE_PROFILE", "").strip()
     if wanted not in ("", "0", "1"):

@@ -32,6 +32,14 @@ def hardware(gpu):
 
 
 @pytest.fixture
+def torch(gpu, hardware):
+    torch = pytest.importorskip("torch")
+    if not (torch.cuda.is_available() and getattr(torch.version, gpu.backend)):
+        pytest.skip(f"needs PyTorch with {gpu.backend}")
+    return torch
+
+
+@pytest.fixture
 def mock_driver(gpu):
     return drivers.MockDriver(gpu.backend)
 

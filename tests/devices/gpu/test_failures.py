@@ -77,6 +77,8 @@ def test_each_call_fails_in_turn(gpu, mock_driver, capsys):
         assert not error_of_job(device)
     assert set(ESSENTIAL[gpu.backend].split()) <= calls.keys()
     for name, count in calls.items():
+        if "CaptureMode" in name:  # which only swaps a value of the thread's
+            continue
         for after in range(min(count, 8) if "EventQuery" in name else count):  # a wait repeats its query
             capsys.readouterr()
             with mock_driver.counting() as made, mock_driver.failing(name, UNKNOWN, after):

@@ -28,14 +28,6 @@ def slow_double(rounds, x, out):
 
 
 @pytest.fixture
-def torch(gpu):
-    torch = pytest.importorskip("torch")
-    if not (torch.cuda.is_available() and getattr(torch.version, gpu.backend)):
-        pytest.skip(f"needs PyTorch with {gpu.backend}")
-    return torch
-
-
-@pytest.fixture
 def cupy():
     return pytest.importorskip("cupy")
 

@@ -29,6 +29,12 @@ static const struct { const char *name; int version, next; void *function; } off
     OFFER(cuEventSynchronize, 2000), OFFER(cuEventElapsedTime, 12080),
     OFFER(cuModuleLoadData, 2000), OFFER(cuModuleUnload, 2000), OFFER(cuModuleGetFunction, 2000),
     OFFER(cuFuncGetAttribute, 2020), OFFER(cuFuncGetParamInfo, 12040), OFFER(cuLaunchKernel, 4000),
+    OFFER(cuThreadExchangeStreamCaptureMode, 10010), OFFER(cuStreamBeginCapture, 10010),
+    OFFER(cuStreamEndCapture, 10000), OFFER(cuStreamIsCapturing, 10000), OFFER(cuStreamGetCaptureInfo, 12030),
+    OFFER(cuGraphCreate, 10000), OFFER(cuGraphAddKernelNode, 12000), OFFER(cuGraphAddMemcpyNode, 10000),
+    OFFER(cuGraphAddMemsetNode, 10000), OFFER(cuGraphInstantiateWithFlags, 11040), OFFER(cuGraphLaunch, 10000),
+    OFFER(cuGraphDestroy, 10000), OFFER(cuGraphExecDestroy, 10000), OFFER(cuUserObjectCreate, 11030),
+    OFFER(cuGraphRetainUserObject, 11030),
     OFFER(cuLinkCreate, 6050), OFFER(cuLinkAddData, 6050), OFFER(cuLinkComplete, 5050), OFFER(cuLinkDestroy, 5050),
 };
 

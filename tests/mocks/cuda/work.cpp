@@ -79,15 +79,19 @@ CUresult cuFuncGetParamInfo(CUfunction function, size_t index, size_t *offset, s
           REQUIRE(index < kernel->count); *offset = kernel->offsets[index]; *size = kernel->sizes[index]);
 }
 
+Result checked_launch(Call &call, void *function, mock::Triple grid, mock::Triple block, unsigned shared_bytes,
+                      void **pointers, void **extra, Task &task) {
+    REQUIRE(block.z <= 64 && shared_bytes == 0 && !pointers);
+    REQUIRE(!extra || (extra[0] == CU_LAUNCH_PARAM_BUFFER_POINTER && extra[2] == CU_LAUNCH_PARAM_BUFFER_SIZE));
+    REQUIRE(!extra || extra[4] == CU_LAUNCH_PARAM_END);
+    return launch_task(call, function, grid, block, extra, task);
+}
+
 CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
                         unsigned block_y, unsigned block_z, unsigned shared_bytes, CUstream stream, void **pointers,
                         void **extra) {
-    SERVE(context, {
-        REQUIRE(block_z <= 64 && shared_bytes == 0 && !pointers);
-        REQUIRE(!extra || (extra[0] == CU_LAUNCH_PARAM_BUFFER_POINTER && extra[2] == CU_LAUNCH_PARAM_BUFFER_SIZE));
-        REQUIRE(!extra || extra[4] == CU_LAUNCH_PARAM_END);
-        return launch_kernel(call, function, {grid_x, grid_y, grid_z}, {block_x, block_y, block_z}, stream, extra);
-    });
+    SERVE(context, return launch_kernel(call, function, {grid_x, grid_y, grid_z}, {block_x, block_y, block_z},
+                                        shared_bytes, stream, pointers, extra));
 }
 
 struct CUlinkState_st {

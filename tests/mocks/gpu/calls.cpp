@@ -57,6 +57,7 @@ Result serve(std::string name, Needs needs, bool gives_back, const std::function
     Result failure = planned_failure(name);
     if (failure && !gives_back) return answer(failure);
     Result result = refusal(call, needs);
+    if (!result) result = check_captures(call);
     if (!result) result = body(call);
     return answer(result ? result : failure);
 }
@@ -83,5 +84,5 @@ extern "C" long mock_live() {
     Lock lock(state.mutex);
     long live = state.allocations.size() + state.streams.size() + state.events.size() + state.modules.size();
     for (const Context &context : state.contexts) live += context.retains;
-    return live + state.others.size();
+    return live + state.graphs.size() + state.executables.size() + state.others.size();
 }

@@ -48,25 +48,39 @@ static Place locate(uintptr_t address, size_t size) {
     return address + size <= start + allocation.size ? Place::ours : Place::overrun;
 }
 
-Result copy(Call &call, uintptr_t target, uintptr_t source, size_t size, void *handle) {
-    Stream *stream = find_stream(call, handle);
-    REQUIRE_HANDLE(stream);
-    Place to = locate(target, size), from = locate(source, size);
-    REQUIRE(target && source && to != Place::overrun && from != Place::overrun);
+Result copy_task(Call &call, uintptr_t target, uintptr_t source, size_t size, Task &task) {
+    REQUIRE(target && source && locate(target, size) != Place::overrun && locate(source, size) != Place::overrun);
     REQUIRE(target + size <= source || source + size <= target);
-    submit(stream, [=](Lock &held) {
+    task.work = [=](Lock &held) {
         held.unlock();
         memcpy((void *)target, (void *)source, size);
         held.lock();
-    });
+    };
+    task.is_valid = [=] { return locate(target, size) == Place::ours && locate(source, size) == Place::ours; };
+    return SUCCESS;
+}
+
+Result copy(Call &call, uintptr_t target, uintptr_t source, size_t size, void *handle) {
+    Stream *stream = find_stream(call, handle);
+    REQUIRE_HANDLE(stream);
+    Task task;
+    TRY(copy_task(call, target, source, size, task));
+    TRY(enqueue(call, stream, task));
     // Only pageable memory is sure to have been dealt with on return.
-    return to == Place::pageable || from == Place::pageable ? synchronize_stream(call, handle) : SUCCESS;
+    return task.is_valid() ? SUCCESS : synchronize_stream(call, handle);
+}
+
+Result fill_task(Call &call, uintptr_t target, int value, size_t size, Task &task) {
+    task.work = [=](Lock &) { memset((void *)target, value, size); };
+    task.is_valid = [=] { return locate(target, size) == Place::ours; };
+    REQUIRE(task.is_valid());
+    return SUCCESS;
 }
 
 Result fill(Call &call, uintptr_t target, int value, size_t size, void *handle) {
     Stream *stream = find_stream(call, handle);
     REQUIRE_HANDLE(stream);
-    REQUIRE(locate(target, size) == Place::ours);
-    submit(stream, [=](Lock &) { memset((void *)target, value, size); });
-    return SUCCESS;
+    Task task;
+    TRY(fill_task(call, target, value, size, task));
+    return enqueue(call, stream, task);
 }

@@ -69,12 +69,10 @@ Result most_threads(Call &call, int *value, void *handle) {
     return SUCCESS;
 }
 
-Result launch_kernel(Call &call, void *handle, mock::Triple grid, mock::Triple block, void *stream,
-                     void **extra) {
+Result launch_task(Call &call, void *handle, mock::Triple grid, mock::Triple block, void **extra, Task &task) {
     Function *function = static_cast<Function *>(handle);
     Context *context = call.context;
     REQUIRE_HANDLE(state.functions.count(function) && function->module->context == context);
-    REQUIRE_HANDLE(find_stream(call, stream));
     const mock::Kernel *kernel = function->kernel;
     REQUIRE(grid.x && grid.y && grid.z && grid.x <= 2147483647 && grid.y <= 65535 && grid.z <= 65535);
     REQUIRE(block.x && block.y && block.z && block.x <= 1024 && block.y <= 1024 && block.z <= 1024);
@@ -83,8 +81,9 @@ Result launch_kernel(Call &call, void *handle, mock::Triple grid, mock::Triple b
     if (extra) parameters.assign(static_cast<char *>(extra[1]), *static_cast<size_t *>(extra[3]));
     REQUIRE(parameters.size() == kernel->offsets[kernel->count]);
     Module *module = function->module;
-    module->pending++;
-    submit(find_stream(call, stream), [=](Lock &held) {
+    task.is_valid = [=, life = std::weak_ptr(module->life)] { return !life.expired(); };
+    task.begin = [=] { module->pending++; };
+    task.work = [=](Lock &held) {
         if (!context->broken) {
             held.unlock();
             Result result = run_grid(*kernel, parameters.data(), grid, block);
@@ -92,6 +91,14 @@ Result launch_kernel(Call &call, void *handle, mock::Triple grid, mock::Triple b
             if (result) context->broken = result;
         }
         module->pending--;
-    });
+    };
     return SUCCESS;
+}
+
+Result launch_kernel(Call &call, void *function, mock::Triple grid, mock::Triple block, unsigned shared_bytes,
+                     void *stream, void **pointers, void **extra) {
+    REQUIRE_HANDLE(find_stream(call, stream));
+    Task task;
+    TRY(checked_launch(call, function, grid, block, shared_bytes, pointers, extra, task));
+    return enqueue(call, find_stream(call, stream), task);
 }

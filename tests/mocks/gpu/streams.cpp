@@ -60,7 +60,7 @@ Result create_stream(Call &call, void *stream_out) {
 
 Result destroy_stream(Call &call, void *handle) {
     Stream *stream = find_stream(call, handle);
-    REQUIRE_HANDLE(stream && state.streams.erase(stream));
+    REQUIRE_HANDLE(stream && !stream->capture && state.streams.erase(stream));
     *stream->destroyed = true;
     stream->wake.notify_one();
     return SUCCESS;
@@ -68,6 +68,7 @@ Result destroy_stream(Call &call, void *handle) {
 
 Result synchronize_stream(Call &call, void *stream) {
     REQUIRE_HANDLE(find_stream(call, stream));
+    UNCAPTURED(find_stream(call, stream));
     await(place_mark(find_stream(call, stream)), call.lock);
     return call.context->broken;
 }
@@ -84,6 +85,16 @@ static std::shared_ptr<Mark> mark_of(Call &call, void *event) {
 
 Result wait_in_stream(Call &call, void *stream, void *event) {
     REQUIRE_HANDLE(find_stream(call, stream) && mark_of(call, event));
+    Stream *waiter = find_stream(call, stream);
+    if (Event *awaited = find_event(call, event); awaited->capture) {
+        REQUIRE(!awaited->capture->is_over);
+        if (is_default_stream(stream) || (waiter->capture && waiter->capture != awaited->capture))
+            return spoil(call, *awaited->capture, "a stream that can join the event's capture");
+        waiter->capture = awaited->capture;
+        waiter->tail.insert(awaited->tail.begin(), awaited->tail.end());
+        return SUCCESS;
+    }
+    UNCAPTURED(waiter);
     submit(find_stream(call, stream), [mark = mark_of(call, event)](Lock &held) { await(mark, held); });
     return SUCCESS;
 }
@@ -104,18 +115,22 @@ Result record_event(Call &call, void *event_handle, void *stream_handle) {
     Event *event = find_event(call, event_handle);
     Stream *stream = find_stream(call, stream_handle);
     REQUIRE_HANDLE(event && stream);
-    event->mark = place_mark(stream);
+    event->mark = stream->capture ? std::make_shared<Mark>() : place_mark(stream);
+    event->capture = stream->capture;
+    event->tail = stream->tail;
     event->stream_destroyed = stream->destroyed;
     return SUCCESS;
 }
 
 Result query_event(Call &call, void *event) {
     REQUIRE_HANDLE(mark_of(call, event));
+    UNCAPTURED(find_event(call, event));
     return mark_of(call, event)->reached ? SUCCESS : NOT_READY;
 }
 
 Result synchronize_event(Call &call, void *event) {
     REQUIRE_HANDLE(mark_of(call, event));
+    UNCAPTURED(find_event(call, event));
     await(mark_of(call, event), call.lock);
     return call.context->broken;
 }

@@ -7,4 +7,5 @@ constexpr Result SUCCESS = hipSuccess, INVALID_VALUE = hipErrorInvalidValue, INV
                  INVALID_CONTEXT = hipErrorInvalidContext, INVALID_IMAGE = hipErrorInvalidImage,
                  NO_BINARY = hipErrorNoBinaryForGpu, NOT_INITIALIZED = hipErrorNotInitialized,
                  NO_DEVICE = hipErrorNoDevice, NOT_READY = hipErrorNotReady, OUT_OF_MEMORY = hipErrorOutOfMemory,
-                 LAUNCH_FAILED = hipErrorLaunchFailure;
+                 LAUNCH_FAILED = hipErrorLaunchFailure, CAPTURE_UNSUPPORTED = hipErrorStreamCaptureUnsupported,
+                 CAPTURE_INVALIDATED = hipErrorStreamCaptureInvalidated;

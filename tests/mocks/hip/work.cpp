@@ -81,13 +81,17 @@ hipError_t hipFuncGetAttribute(int *value, hipFunction_attribute attribute, hipF
           return most_threads(call, value, function));
 }
 
+Result checked_launch(Call &call, void *function, mock::Triple grid, mock::Triple block, unsigned shared_bytes,
+                      void **pointers, void **extra, Task &task) {
+    REQUIRE(uint64_t(grid.x) * block.x <= UINT32_MAX && shared_bytes == 0 && !pointers);
+    REQUIRE(!extra || (extra[0] == HIP_LAUNCH_PARAM_BUFFER_POINTER && extra[2] == HIP_LAUNCH_PARAM_BUFFER_SIZE));
+    REQUIRE(!extra || (extra[4] == HIP_LAUNCH_PARAM_END && *static_cast<size_t *>(extra[3]) <= 4096));
+    return launch_task(call, function, grid, block, extra, task);
+}
+
 hipError_t hipModuleLaunchKernel(hipFunction_t function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                                  unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
                                  hipStream_t stream, void **pointers, void **extra) {
-    SERVE(context, {
-        REQUIRE(uint64_t(grid_x) * block_x <= UINT32_MAX && shared_bytes == 0 && !pointers);
-        REQUIRE(!extra || (extra[0] == HIP_LAUNCH_PARAM_BUFFER_POINTER && extra[2] == HIP_LAUNCH_PARAM_BUFFER_SIZE));
-        REQUIRE(!extra || (extra[4] == HIP_LAUNCH_PARAM_END && *static_cast<size_t *>(extra[3]) <= 4096));
-        return launch_kernel(call, function, {grid_x, grid_y, grid_z}, {block_x, block_y, block_z}, stream, extra);
-    });
+    SERVE(context, return launch_kernel(call, function, {grid_x, grid_y, grid_z}, {block_x, block_y, block_z},
+                                        shared_bytes, stream, pointers, extra));
 }

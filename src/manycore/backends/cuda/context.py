@@ -8,6 +8,7 @@ from typing import Any
 from cuda.bindings import driver as cu
 
 from manycore import hal
+from manycore._native import cudalike as native
 from manycore.backends.common.cudalike import context
 from manycore.backends.common.cudalike.signatures import KernelSignature
 from manycore.backends.cuda import calls
@@ -31,8 +32,9 @@ class CudaContext(context.CudalikeContext):
 
     def __init__(self, ordinal: int) -> None:
         super().__init__(f"cuda:{ordinal}")
-        names = (b"cuLaunchKernel", b"cuCtxGetCurrent", b"cuCtxPushCurrent", b"cuCtxPopCurrent")
-        functions = [_address(name) for name in names]
+        names = (b"cuLaunchKernel", b"cuStreamIsCapturing", b"cuThreadExchangeStreamCaptureMode")
+        stack = (b"cuCtxGetCurrent", b"cuCtxPushCurrent", b"cuCtxPopCurrent")
+        functions = [_address(name) for name in (*names, *stack)]
         self.event_waits = _address(b"cuEventQuery"), _address(b"cuEventSynchronize")
         self._ordinal = ordinal
         self._handle = call(cu.cuDevicePrimaryCtxRetain, ordinal)
@@ -138,3 +140,55 @@ class CudaContext(context.CudalikeContext):
 
     def parameter_offsets(self, function: int, signature: KernelSignature) -> list[int]:
         return [self.call(cu.cuFuncGetParamInfo, function, index)[0] for index in range(len(signature.declared))]
+
+    def create_graph(self) -> int:
+        return int(call(cu.cuGraphCreate, 0))
+
+    def add_clear(self, graph: int, address: int, size: int) -> int:
+        fields = cu.CUDA_MEMSET_NODE_PARAMS()
+        fields.dst, fields.value, fields.elementSize, fields.width, fields.height = address, 0, 1, size, 1
+        return int(call(cu.cuGraphAddMemsetNode, graph, *_after(None), fields, self._handle))
+
+    def add_copy(self, graph: int, after: int | None, target: int, source: int, size: int) -> int:
+        fields = cu.CUDA_MEMCPY3D()
+        fields.srcMemoryType = fields.dstMemoryType = cu.CUmemorytype.CU_MEMORYTYPE_UNIFIED
+        fields.dstDevice, fields.srcDevice = target, source
+        fields.WidthInBytes, fields.Height, fields.Depth = size, 1, 1
+        return int(call(cu.cuGraphAddMemcpyNode, graph, *_after(after), fields, self._handle))
+
+    def add_launch(self, graph: int, after: int | None, node: context.KernelNode) -> int:
+        fields = cu.CUDA_KERNEL_NODE_PARAMS()
+        fields.func = node.function
+        fields.gridDimZ, fields.gridDimY, fields.gridDimX = node.blocks
+        fields.blockDimZ, fields.blockDimY, fields.blockDimX = node.block
+        with node.extra(end=0) as fields.extra:
+            return int(call(cu.cuGraphAddKernelNode, graph, *_after(after), fields))
+
+    def instantiate(self, graph: int) -> int:
+        return int(call(cu.cuGraphInstantiate, graph, 0))
+
+    def destroy_graph(self, graph: int) -> None:
+        self.free(cu.cuGraphDestroy, graph)
+
+    def launch_graph(self, executable: int, stream: int) -> None:
+        self.call(cu.cuGraphLaunch, executable, stream)
+
+    def destroy_executable(self, executable: int) -> None:
+        self.free(cu.cuGraphExecDestroy, executable)
+
+    def capture_of(self, stream: int) -> tuple[bool, int | None]:
+        status, number, *_ = self.call(cu.cuStreamGetCaptureInfo, stream)
+        is_active = status == cu.CUstreamCaptureStatus.CU_STREAM_CAPTURE_STATUS_ACTIVE
+        return bool(status), int(number) if is_active else None
+
+    def watch_graph(self, stream: int) -> int:
+        graph = self.call(cu.cuStreamGetCaptureInfo, stream)[2]
+        flag, raise_flag = native.new_flag()
+        no_sync = cu.CUuserObject_flags.CU_USER_OBJECT_NO_DESTRUCTOR_SYNC
+        token = self.call(cu.cuUserObjectCreate, flag, raise_flag, 1, no_sync)
+        self.call(cu.cuGraphRetainUserObject, graph, token, 1, cu.CUuserObjectRetain_flags.CU_GRAPH_USER_OBJECT_MOVE)
+        return flag
+
+
+def _after(node: int | None) -> tuple[list[Any] | None, int]:
+    return (None, 0) if node is None else ([cu.CUgraphNode(node)], 1)

@@ -36,6 +36,8 @@ class HipContext(context.CudalikeContext):
         self.launcher = context.DriverFunctions(
             ordinal,
             _address("hipModuleLaunchKernel"),
+            _address("hipStreamIsCapturing"),
+            _address("hipThreadExchangeStreamCaptureMode"),
             get_device=_address("hipGetDevice"),
             set_device=_address("hipSetDevice"),
         )
@@ -154,3 +156,42 @@ class HipContext(context.CudalikeContext):
 
     def parameter_offsets(self, function: int, signature: KernelSignature) -> list[int]:
         return [each.offset for each in signature.declared]
+
+    def create_graph(self) -> int:
+        return int(call(hip.hipGraphCreate, 0))
+
+    def add_clear(self, graph: int, address: int, size: int) -> int:
+        fields = hip.hipMemsetParams(dst=address, elementSize=1, height=1, pitch=size, value=0, width=size)
+        return int(call(hip.hipGraphAddMemsetNode, graph, *_after(None), fields))
+
+    def add_copy(self, graph: int, after: int | None, target: int, source: int, size: int) -> int:
+        kind = hip.hipMemcpyKind.hipMemcpyDefault
+        return int(call(hip.hipGraphAddMemcpyNode1D, graph, *_after(after), target, source, size, kind))
+
+    def add_launch(self, graph: int, after: int | None, node: context.KernelNode) -> int:
+        with node.extra(end=3) as extra:
+            fields = hip.hipKernelNodeParams(func=node.function, extra=extra)
+            fields.gridDim.z, fields.gridDim.y, fields.gridDim.x = node.blocks
+            fields.blockDim.z, fields.blockDim.y, fields.blockDim.x = node.block
+            return int(call(hip.hipGraphAddKernelNode, graph, *_after(after), fields))
+
+    def instantiate(self, graph: int) -> int:
+        return int(call(hip.hipGraphInstantiateWithFlags, graph, 0))
+
+    def destroy_graph(self, graph: int) -> None:
+        self.free(hip.hipGraphDestroy, graph)
+
+    def launch_graph(self, executable: int, stream: int) -> None:
+        self.call(hip.hipGraphLaunch, executable, stream)
+
+    def destroy_executable(self, executable: int) -> None:
+        self.free(hip.hipGraphExecDestroy, executable)
+
+    def capture_of(self, stream: int) -> tuple[bool, int | None]:
+        status, number = self.call(hip.hipStreamGetCaptureInfo, stream)
+        is_active = status == hip.hipStreamCaptureStatus.hipStreamCaptureStatusActive
+        return status != hip.hipStreamCaptureStatus.hipStreamCaptureStatusNone, number if is_active else None
+
+
+def _after(node: int | None) -> tuple[Any, int]:
+    return (None, 0) if node is None else ((ctypes.c_void_p * 1)(node), 1)

@@ -82,7 +82,8 @@ def suits(request: Request) -> bool:
     elements = math.prod(request.shape)
     is_worth_it = settings.autotune or elements * request.sizes[1] >= _LEAST_WORK
     fits = all(0 < size <= libraries.MAX_SIZE for size in (*request.sizes, elements // max(request.sizes[2], 1)))
-    return is_worth_it and fits and _library() is not None
+    # A call into the library is made on the host, which another library's graph can't hold.
+    return is_worth_it and fits and not runtime.recording.is_foreign() and _library() is not None
 
 
 def by_cublas(job: Job, product: Product) -> None:

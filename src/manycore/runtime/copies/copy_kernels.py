@@ -102,7 +102,7 @@ def fill(target: View, element: bytes, state: StreamState) -> None:
 
 
 def _broadcast(target: View, element: bytes, state: StreamState) -> None:
-    with recording.paused():  # a graph keeps the element
-        one = allocation.allocate(state, (), target.dtype)
-        host_copies.write(one, np.frombuffer(element, target.dtype).reshape(()), state)
+    with recording.paused() as aside:  # a graph keeps the element
+        one = allocation.allocate(aside or state, (), target.dtype)
+        host_copies.write(one, np.frombuffer(element, target.dtype).reshape(()), aside or state)
     copy(target, one._with(layout.broadcast(one._layout, target.shape)), state)

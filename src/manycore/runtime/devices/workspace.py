@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import weakref
+from contextlib import suppress
 from threading import get_ident
 from typing import TYPE_CHECKING, Any
 
@@ -50,6 +51,9 @@ class Workspace:
             self.retired: set[LoadedCode] = set()
             self.builds: dict[str, Any] = {}  # of native programs, by their digest
             self.borrowed_queues: dict[int, hal.Queue] = {}  # other libraries' streams, by their handle
+            self.captures: dict[
+                hal.Capture, Any
+            ] = {}  # other libraries' graphs, and the recorders that hold their needs
             self.closed = False
             self.users: set[int] = set()  # the threads whose calls `close` waits for
             device._workspaces = [*device._workspaces, self]
@@ -86,9 +90,18 @@ class Workspace:
         code.user = weakref.ref(user, lambda _: self.retired.add(code))
         self.codes.add(code)
 
+    def is_captured(self) -> bool:
+        """Whether another library is known to be capturing on the device, which forbids a wait for all of it."""
+        return any(capture.is_open() for each in self.device._workspaces for capture in tuple(each.captures))
+
     def sweep(self) -> None:
-        """Frees the streams and the code that have been dropped, as far as their work is done. It doesn't wait."""
+        """Frees the graphs, streams and code that have been dropped, as far as their work is done. It doesn't wait."""
+        if self.is_captured():
+            return
         with exclusive(self):
+            for capture in tuple(self.captures):
+                if not capture.is_needed():
+                    self.captures.pop(capture).release()
             # Each leaves its list only once it is freed, so that an error on the way loses none.
             for state in tuple(self.abandoned):
                 if state.poll(state.issued):
@@ -111,8 +124,12 @@ class Workspace:
             code.module.unload()
 
     def release_programs(self, origin: object) -> None:
-        """Unloads the code of one Kernel or Program, or all if that is None."""
+        """Unloads the code of one Kernel or Program, or all if that is None, but for other libraries' graphs."""
         codes = [code for code in tuple(self.codes) if origin is None or origin == code.origin()]
+        if captured := [recorder for each in self.device._workspaces for recorder in tuple(each.captures.values())]:
+            codes = [
+                code for code in codes if not any(code.user and id(code.user()) in each.users for each in captured)
+            ]
         for code in codes:
             if code.user is not None and (user := code.user()) is not None:
                 user.live = False
@@ -143,6 +160,11 @@ class Workspace:
             self._await_users()
             for state in self.states:
                 state.close()
+            if self.captures:
+                with suppress(DeviceError):  # replays may be running on any stream
+                    self.driver.synchronize()
+            while self.captures:
+                self.captures.popitem()[1].release()
             self.release_programs(None)
             self.pool.close()
             for queue in self.borrowed_queues.values():

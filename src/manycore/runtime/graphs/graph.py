@@ -57,6 +57,8 @@ class Graph:
         return self._recorder.device
 
     def __enter__(self) -> Graph:
+        if recording.is_foreign():
+            raise LaunchError("another library is capturing this thread's work. Capture first, and replay here")
         if recording.current() is not None:
             raise LaunchError("this thread is capturing already. Capture the inner graph first, and replay it here")
         if recording.watcher() is not None:

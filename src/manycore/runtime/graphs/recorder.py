@@ -50,6 +50,7 @@ class Recorder:
     """Takes the commands of a thread that is capturing, in place of its streams."""
 
     takes_host_arrays = False
+    is_foreign = False  # whether the graph is another library's
 
     def __init__(self, device: Device | None) -> None:
         self.device = device  # that of the first command, unless it was named
@@ -76,14 +77,17 @@ class Recorder:
 
     def extend(self, inner: Recorder, times: int) -> None:
         """Records the replay of another graph."""
+        self.check_room(inner, times)
+        self.commands += inner.commands * times
+        self.owned += inner.owned
+
+    def check_room(self, inner: Recorder, times: int) -> None:
         self._require(inner.device, "a graph")
         if (count := len(self.commands) + len(inner.commands) * times) > MAX_COMMANDS:
             raise LaunchError(
                 f"replaying a graph {times:,} times here would record {count:,} commands, and the limit is "
                 f"{MAX_COMMANDS:,}. Pass `times` to the outer graph's replay"
             )
-        self.commands += inner.commands * times
-        self.owned += inner.owned
 
     def refuse(self, what: str, hint: str) -> NoReturn:
         raise LaunchError(f"{what} needs the host, but `mc.capture()` only records work for a device. {hint}")

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from threading import get_ident
 from typing import TYPE_CHECKING, Any
 
 from manycore import hal
@@ -123,7 +122,7 @@ def works_at_once(state: StreamState) -> bool:
 
 def enqueue(command: Command, state: StreamState) -> None:
     """Like `issue`, for a command on device arrays that the caller has ordered."""
-    if recorders and (recorder := recording.current()):
+    if recorder := recording.current():
         recorder.add(command, state.device)
     else:
         command.run_timed(state)
@@ -134,7 +133,7 @@ def issue(command: Command, state: StreamState, explicit: bool = False) -> None:
 
     `explicit` tells whether the user named the stream.
     """
-    if recorders and (taker := recorders.get(get_ident())) is not None:
+    if (taker := recording.taker()) is not None:
         if taker.capture is taker:
             taker.add(command, state.device)
         else:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from manycore._native import launch as native
-from manycore.errors import ArgumentError, DeviceError, Error
+from manycore.errors import ArgumentError, DeviceError, Error, LaunchError
 from manycore.runtime import discovery, recording
 from manycore.runtime.memory import dlpack, host, layout, tensors
 from manycore.runtime.memory.host import HostArray
@@ -205,12 +205,22 @@ class ArrayImporter:
     def _foreign_queues(self) -> set[tuple[StreamState, Any]]:
         pairs = {(each.state, each.stream) for each in self.imported if each.stream is not None}
         queues = {(state, state.device._default_state().workspace.borrow_queue(stream)) for state, stream in pairs}
-        return {(state, queue) for state, queue in queues if queue.native != state.queue.native}
+        for state, queue in queues:
+            if queue.capture():
+                recording.meet(state.workspace, queue)
+        if not recording.is_foreign():
+            return {(state, queue) for state, queue in queues if queue.native != state.queue.native}
+        if any(each.stream is None for each in self.imported) or not all(queue.capture() for _, queue in queues):
+            raise LaunchError(
+                "this thread's work is being captured in another library's graph, but an array's library is not on a "
+                "stream of that capture. Wrap it with `mc.from_dlpack` before the capture"
+            )
+        return set()
 
     def __enter__(self) -> ArrayImporter:
-        if self.imported and not self.lasting:
-            recording.refuse_host_array("another library's array", "Wrap it with `mc.from_dlpack` before the capture")
         self._queues = self._foreign_queues() if self.imported else set()
+        if self.imported and not self.lasting and not recording.is_foreign():
+            recording.refuse_host_array("another library's array", "Wrap it with `mc.from_dlpack` before the capture")
         for state, queue in self._queues:
             state.queue.wait(queue.record())
         return self
@@ -225,7 +235,7 @@ class ArrayImporter:
     def hand_over(self) -> None:
         """Orders work on the arrays after their library's work so far. It replaces `with`, for arrays that are kept."""
         self.__enter__()
-        for each in self.imported:
+        for each in () if recording.is_foreign() else self.imported:
             each.state.order((), (each.array,))
             each.state.note([each.array], bytes([True]))  # so other streams wait for this one
 

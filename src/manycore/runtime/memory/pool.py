@@ -133,7 +133,7 @@ class Pool:
                 busy.append(block)
                 if all(other is state or other.poll(ticket) for other, ticket in block.uses()):
                     return busy.pop()
-            return busy.pop(0)
+            return None if self.workspace.is_captured() else busy.pop(0)
         finally:
             bin[:0] = busy
 
@@ -183,6 +183,8 @@ class Pool:
                 foreign.lent_high = max(foreign.lent_high, block.address + block.storage.size)
 
     def _end_quarantine(self) -> None:
+        if self.workspace.is_captured():
+            return
         with self._lock:
             returned = self.quarantine[:]
             if returned:

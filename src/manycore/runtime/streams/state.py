@@ -86,7 +86,9 @@ class StreamState(native.StreamStateBase):
         """Marks it for closing, once its `Stream` is gone. The work goes on, and `Workspace.sweep` closes it later."""
         if self.lender is not None:
             with suppress(Error):  # the handle may be destroyed from now on, so this is the last use of it
+                self.issued += self.is_captured()  # so that no sweep closes it during the capture
                 self._last_mark = self.record()
+            self.probe = self.probe if self.is_captured() else 0
         self.workspace.abandoned.add(self)
 
     def call(self, function: Callable[..., object], *args: object) -> None:
@@ -191,7 +193,8 @@ class StreamState(native.StreamStateBase):
                 view._block.check_open()
                 recording.guard(view, is_write, "another library, or the host")
                 for other, ticket in self.hazards(view, is_write):
-                    self.follow(other, *other.fence(ticket))
+                    if not recording.is_foreign():  # whose recorder orders the work
+                        self.follow(other, *other.fence(ticket))
                 if self.immediate and not is_write:
                     for other, _ in view._block.uses(view._low, view._high, False):
                         other.deliver(view._block)
@@ -364,7 +367,7 @@ class StreamState(native.StreamStateBase):
 
     def disable(self) -> None:
         """Keeps the native paths away from the stream."""
-        self.home, self.bins, self.waited = None, {}, {}
+        self.home, self.bins, self.waited, self.probe = None, {}, {}, 0
 
 
 def check_handler(on_error: object) -> None:

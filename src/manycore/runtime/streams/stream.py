@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from manycore import hal
 from manycore.errors import DeviceError
-from manycore.runtime import discovery, selection
+from manycore.runtime import discovery, recording, selection
 from manycore.runtime.streams.state import Handler, StreamState, check_handler
 
 if TYPE_CHECKING:
@@ -72,11 +72,14 @@ class Stream:
     ) -> None:
         check_handler(on_error)
         workspace = discovery.workspace_in(context, device)
-        workspace.sweep()
         state = workspace.add_state(workspace.driver.queue(native=handle), on_error)
         state.attach(self)
         state.lender = handle
+        if handle is not None:
+            state.probe = state.queue.share()
         weakref.finalize(self, state.abandon).atexit = False
+        if not state.is_captured():
+            workspace.sweep()
 
     @classmethod
     def from_native(cls, handle: Any, device: str | Device | None = None) -> Stream:
@@ -115,6 +118,7 @@ class Stream:
     @property
     def native(self) -> Any:
         self._state.check_open()
+        self._state.probe = self._state.queue.share()
         return _handle_of(self._state)
 
     def synchronize(self) -> None:
@@ -157,6 +161,8 @@ def stream_of(state: StreamState) -> Stream:
 def state_of(stream: object) -> StreamState:
     if not isinstance(stream, Stream):
         raise DeviceError(f"`stream` must be an mc.Stream, not {stream!r}. `mc.Stream.from_native` wraps a handle")
+    if stream._state.is_captured():
+        recording.meet(stream._state.workspace, stream._state.queue)
     return stream._state
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import logging
 import threading
 import time
@@ -58,11 +59,30 @@ class DriverFunctions(NamedTuple):
 
     home: int
     launch: int
+    is_capturing: int
+    exchange_mode: int
     get_context: int = 0
     push_context: int = 0
     pop_context: int = 0
     get_device: int = 0
     set_device: int = 0
+
+
+class KernelNode(NamedTuple):
+    """One call of the driver's launch. The last axis of `blocks` and `block` is x."""
+
+    function: int
+    parameters: bytes
+    blocks: hal.Triple
+    block: hal.Triple
+
+    @contextmanager
+    def extra(self, end: int) -> Iterator[int]:
+        """The address of the list that passes the parameters as one buffer. `end` is the driver's mark for its end."""
+        data = ctypes.create_string_buffer(self.parameters, len(self.parameters))
+        size = ctypes.c_size_t(len(self.parameters))
+        marks = (ctypes.c_void_p * 5)(1, ctypes.addressof(data), 2, ctypes.addressof(size), end)
+        yield ctypes.addressof(marks) if self.parameters else 0
 
 
 class CudalikeContext(ABC):
@@ -91,9 +111,14 @@ class CudalikeContext(ABC):
     def current(self) -> Iterator[None]:
         self._check_open()
         previous = self.enter()
+        # In the usual mode, allocating or asking about an event would spoil another library's capture of any stream.
+        mode = native.RELAXED
         try:
+            mode = native.exchange_mode(self.launcher, mode)
             yield
         finally:
+            if mode != native.RELAXED:
+                native.exchange_mode(self.launcher, mode)
             self.leave(previous)
 
     def call(self, function: Callable[..., Any], *arguments: object) -> Any:
@@ -223,6 +248,46 @@ class CudalikeContext(ABC):
     @abstractmethod
     def parameter_offsets(self, function: int, signature: KernelSignature) -> list[int]:
         """Finds each parameter's offset in the buffer that a launch passes."""
+
+    @abstractmethod
+    def create_graph(self) -> int:
+        """The device must be current for this, and for the methods that add to the graph and instantiate it."""
+
+    @abstractmethod
+    def add_clear(self, graph: int, address: int, size: int) -> int:
+        """Gives the new node, which is the graph's first."""
+
+    @abstractmethod
+    def add_copy(self, graph: int, after: int | None, target: int, source: int, size: int) -> int: ...
+
+    @abstractmethod
+    def add_launch(self, graph: int, after: int | None, node: KernelNode) -> int: ...
+
+    @abstractmethod
+    def instantiate(self, graph: int) -> int:
+        """Gives the executable graph, which needs nothing more of `graph`."""
+
+    @abstractmethod
+    def destroy_graph(self, graph: int) -> None: ...
+
+    @abstractmethod
+    def launch_graph(self, executable: int, stream: int) -> None: ...
+
+    @abstractmethod
+    def destroy_executable(self, executable: int) -> None:
+        """Its launches still run to their end."""
+
+    @abstractmethod
+    def capture_of(self, stream: int) -> tuple[bool, int | None]:
+        """Whether the stream is being captured, and the capture's number unless an error has spoilt it."""
+
+    def watch_graph(self, stream: int) -> int | None:
+        """The address of an int that is set once the stream's capture can never run again, if the driver can tell."""
+        return None
+
+
+def address_of(place: hal.Memory, offset: int) -> int:
+    return (place.pointer or 0) + offset
 
 
 def stream_handle(stream: Any, vendor: str) -> int:

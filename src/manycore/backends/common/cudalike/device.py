@@ -9,6 +9,7 @@ import weakref
 from typing import TYPE_CHECKING, Any
 
 from manycore import hal
+from manycore.backends.common.cudalike.captures import Captures
 from manycore.backends.common.cudalike.context import CudalikeContext
 from manycore.backends.common.cudalike.events import EventPool
 from manycore.backends.common.cudalike.modules import CompiledModule, NativeModule
@@ -26,6 +27,7 @@ class CudalikeDevice(hal.Device):
         self._context = context
         self._events = EventPool(context)
         self._buffers = BufferPool(context)
+        self._captures = Captures(context)
         self._queues: list[weakref.ref[CudalikeQueue]] = []
         # A report names its kernel by one of these numbers.
         self._kernels: dict[int, hal.Kernel] = {}
@@ -56,7 +58,7 @@ class CudalikeDevice(hal.Device):
     def queue(self, default: bool = False, native: Any = None) -> hal.Queue:
         context = self._context
         handle = context.borrow_stream(native) if native is not None else context.default_stream if default else None
-        queue = CudalikeQueue(context, self._events, self._buffers, self._kernels, handle)
+        queue = CudalikeQueue(context, self._events, self._buffers, self._captures, self._kernels, handle)
         self._queues.append(weakref.ref(queue, self._queues.remove))
         return queue
 
@@ -70,5 +72,6 @@ class CudalikeDevice(hal.Device):
             # A forked child has nothing more to tell.
             with contextlib.suppress(DeviceError):
                 if queue := reference():
+                    queue.forget_graphs(self._kernels.get(number))
                     queue.gather()
         self._kernels.pop(number, None)

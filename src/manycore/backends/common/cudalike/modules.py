@@ -9,8 +9,9 @@ from itertools import cycle, islice
 from manycore import hal
 from manycore._native import cudalike as native
 from manycore.backends.common.cudalike import signatures
-from manycore.backends.common.cudalike.context import CudalikeContext
+from manycore.backends.common.cudalike.context import CudalikeContext, KernelNode, address_of
 from manycore.backends.common.cudalike.signatures import KernelSignature
+from manycore.backends.common.functions import NativeArguments
 from manycore.compiler.targets.c.plan import CPlan
 from manycore.errors import CompileError, LaunchError
 
@@ -41,6 +42,7 @@ class CompiledKernel(hal.Kernel):
             multiprocessors,
             plan.warp,
         )
+        self.number = number
         self.prints = plan.general.prints or plan.fast.prints
         self.entry = None if self.prints else self.launcher
 
@@ -75,12 +77,19 @@ class CudalikeNativeKernel(hal.Kernel):
         offsets = context.parameter_offsets(self.function, signature)
         self._layout = [(offset, each.size) for offset, each in zip(offsets, signature.declared, strict=True)]
 
-    def check_group(self, group: hal.Triple) -> None:
+    def node(
+        self, context: CudalikeContext, arguments: NativeArguments, grid: hal.Triple, group: hal.Triple
+    ) -> KernelNode:
         if math.prod(group) > self._most_items:
             raise LaunchError(
                 f"a group of {math.prod(group)} work-items is too large for kernel {self.name}: "
                 f"its registers or launch bounds allow {self._most_items}"
             )
+        if max(grid) > (most := context.widest_grid):
+            raise LaunchError(f"an axis of the grid has {max(grid):,} work-items, and {context.name} allows {most:,}")
+        values = [part if isinstance(part, bytes) else address_of(*part).to_bytes(8, "little") for part in arguments]
+        blocks = grid[0] // group[0], grid[1] // group[1], grid[2] // group[2]
+        return KernelNode(self.function, self.pack(values), blocks, group)
 
     def pack(self, values: Sequence[bytes]) -> bytes:
         """The driver's parameter buffer."""

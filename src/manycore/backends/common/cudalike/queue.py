@@ -4,29 +4,33 @@ from __future__ import annotations
 
 import functools
 import threading
+import weakref
 from collections.abc import Mapping, Sequence
 
 from manycore import hal
 from manycore._native import cudalike as native
-from manycore.backends.common.cudalike.context import CudalikeContext
+from manycore.backends.common.cudalike.captures import Captures, LateFence, refuse
+from manycore.backends.common.cudalike.context import CudalikeContext, KernelNode, address_of
 from manycore.backends.common.cudalike.events import CudalikeFence, DriverStream, EventPool
+from manycore.backends.common.cudalike.graphs import GraphedList
 from manycore.backends.common.cudalike.modules import CompiledKernel, CudalikeNativeKernel
 from manycore.backends.common.cudalike.staging import BufferPool, HostCopier
 from manycore.backends.common.cudalike.transport import MappedChannel
 from manycore.backends.common.functions import NativeArguments
 from manycore.backends.common.reports import ReportingQueue, Sender
 from manycore.compiler.targets.gpu.reports import ReportRecord
-from manycore.errors import LaunchError
 
 
 class CudalikeQueue(ReportingQueue):
     _channel: MappedChannel
+    entry_handle: int
 
     def __init__(
         self,
         context: CudalikeContext,
         events: EventPool,
         buffers: BufferPool,
+        captures: Captures,
         kernels: Mapping[int, hal.Kernel],
         handle: int | None,
     ) -> None:
@@ -42,15 +46,26 @@ class CudalikeQueue(ReportingQueue):
         self._launcher, self.entry_handle = native.make_stream(
             context.launcher, self.native, context.raise_launch_error, self._channel.next_page
         )
+        self._captures, self._is_shared = captures, False
+        self._graphed: weakref.WeakKeyDictionary[hal.CommandList, GraphedList] = weakref.WeakKeyDictionary()
+        if handle is not None:
+            self.share()
 
     def write(self, target: hal.Memory, offset: int, host_address: int, size: int) -> None:
-        self._copier.copy(_address(target, offset), host_address, size, to_host=False)
+        self._transfer(address_of(target, offset), host_address, size, to_host=False)
 
     def read(self, host_address: int, source: hal.Memory, offset: int, size: int) -> None:
-        self._copier.copy(host_address, _address(source, offset), size, to_host=True)
+        self._transfer(host_address, address_of(source, offset), size, to_host=True)
+        if self.notify and self._captures.has_faults():
+            self.notify()
+
+    def _transfer(self, target: int, source: int, size: int, to_host: bool) -> None:
+        if self._is_captured():
+            raise refuse("a copy to or from the host")
+        self._copier.copy(target, source, size, to_host)
 
     def copy(self, target: hal.Memory, target_offset: int, source: hal.Memory, source_offset: int, size: int) -> None:
-        self._context.copy(self.native, _address(target, target_offset), _address(source, source_offset), size)
+        self._context.copy(self.native, address_of(target, target_offset), address_of(source, source_offset), size)
 
     def launch(
         self, kernel: hal.Kernel, words: bytes, memories: Sequence[hal.Memory | None], group: hal.Triple | None
@@ -67,26 +82,63 @@ class CudalikeQueue(ReportingQueue):
         self, kernel: hal.Kernel, arguments: NativeArguments, grid: hal.Triple, group: hal.Triple
     ) -> None:
         assert isinstance(kernel, CudalikeNativeKernel)
-        values = [part if isinstance(part, bytes) else _address(*part).to_bytes(8, "little") for part in arguments]
-        kernel.check_group(group)
-        if max(grid) > (most := self._context.widest_grid):
-            raise LaunchError(
-                f"an axis of the grid has {max(grid):,} work-items, and {self._context.name} allows {most:,}"
-            )
-        blocks = grid[0] // group[0], grid[1] // group[1], grid[2] // group[2]
-        native.launch_function(kernel.function, self._launcher, kernel.pack(values), blocks, group)
+        self.launch_node(kernel.node(self._context, arguments, grid, group))
         self._tell_of_reports()
 
+    def launch_node(self, node: KernelNode) -> None:
+        native.launch_function(node.function, self._launcher, node.parameters, node.blocks, node.block)
+
+    def submit(self, commands: hal.CommandList, times: int, check: hal.Check) -> None:
+        graphed = self._graphed.get(commands)
+        if graphed is None:
+            plainly = functools.partial(self._step, handle=None)
+            graphed = GraphedList(self._context, self.native, self._launcher, commands.commands, plainly)
+            self._graphed[commands] = graphed
+        if not graphed.takes(times):
+            return super().submit(commands, times, check)
+
+        def look() -> None:
+            self._tell_of_reports()
+            check(False)
+
+        graphed.run(times, look)
+        self._tell_of_reports()
+
+    def forget_graphs(self, kernel: hal.Kernel | None = None) -> None:
+        """Destroys those that launch the kernel, or all."""
+        for reference in self._graphed.keyrefs():
+            graphed = self._graphed.get(commands) if (commands := reference()) else None
+            if graphed and (kernel is None or graphed.uses(kernel)):
+                graphed.forget()
+
+    def share(self) -> int:
+        self._is_shared = self.native != self._context.default_stream  # which can't be captured
+        return self.entry_handle if self._is_shared else 0
+
+    def capture(self) -> hal.Capture | None:
+        return self._captures.of(self.native) if self._is_captured() else None
+
+    def _is_captured(self) -> bool:
+        return self._is_shared and native.is_captured(self._launcher)
+
     def record(self, timed: bool = False) -> hal.Fence:
-        return self._events.record(self._stream, timed)
+        if not self._is_captured():
+            return self._events.record(self._stream, timed)
+        if timed:
+            raise refuse("recording an event")
+        return LateFence(self._is_captured, self.record)
 
     def wait(self, fence: hal.Fence) -> None:
+        fence = fence.placed() if isinstance(fence, LateFence) else fence
         assert isinstance(fence, CudalikeFence)
-        if not fence.is_known_done:
+        if self._is_captured():  # a graph can't wait for work outside it
+            fence.wait()
+        elif not fence.is_known_done:
             self._context.wait_in_stream(self.native, fence.event)
 
     def reports(self) -> list[hal.Report]:
-        return super().reports() if self.known or native.has_reports(self._launcher) else []
+        own = super().reports() if self.known or native.has_reports(self._launcher) else []
+        return own + self._captures.take_faults()
 
     def gather(self) -> None:
         """Reads the faults that are known, while their kernels can still be named."""
@@ -95,6 +147,7 @@ class CudalikeQueue(ReportingQueue):
                 self._channel.collect()
 
     def close(self) -> None:
+        self.forget_graphs()
         native.forget_pages(self._launcher)
         self._channel.close()
         if self._owns_stream:
@@ -108,7 +161,3 @@ class CudalikeQueue(ReportingQueue):
     def _tell_of_reports(self) -> None:
         if self.notify and native.has_reports(self._launcher):
             self.notify()
-
-
-def _address(place: hal.Memory, offset: int) -> int:
-    return (place.pointer or 0) + offset

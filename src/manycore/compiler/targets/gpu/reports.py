@@ -89,9 +89,15 @@ def decode(header: bytes, read: Callable[[int, int], bytes]) -> list[ReportRecor
     if faults:
         words = next(parts)
         records += [_record(words[slot * SLOT_WORDS :], is_fault=True) for slot in range(faults)]
+    if not claimed:  # the slots are in order
+        return records
     # Counting from half a cycle before any one of them keeps the order where serials wrap.
     base = records[0].serial - 2**31 if records else 0
     return sorted(records, key=lambda record: (record.serial - base) % 2**32)
+
+
+def fault_in(slot: bytes) -> ReportRecord:
+    return _record(memoryview(slot).cast("Q"), is_fault=True)
 
 
 def _record(words: memoryview, is_fault: bool) -> ReportRecord:
