@@ -13,10 +13,14 @@
 /* The origin and the tag, which follow the argument block. */
 enum { TRAILER_BYTES = 32, TAG_WORD = 3, SMALL_BLOCK_WORDS = 256, FIRST_BUFFER = 2 };
 
-/* clSetKernelArg and clEnqueueNDRangeKernel, from the loader that pyopencl uses. */
+/* A driver may hold launches back until a flush. One with many items gets its own, and small ones share one. */
+enum { URGENT_ITEMS = 1 << 16, MOST_UNFLUSHED = 64 };
+
+/* clSetKernelArg, clEnqueueNDRangeKernel and clFlush, from the loader that pyopencl uses. */
 static int32_t (*set_argument)(void *kernel, uint32_t index, size_t size, const void *value);
 static int32_t (*enqueue_range)(void *queue, void *kernel, uint32_t axes, const size_t *offset, const size_t *items,
                                 const size_t *group, uint32_t wait_count, const void *waits, void *event);
+static int32_t (*flush)(void *queue);
 static PyObject *address_name;
 
 typedef struct { size_t items[3], group[3]; } Range;
@@ -29,6 +33,14 @@ static int to_pointer(PyObject *number, void *out) {
 static int to_sizes(PyObject *tuple, void *out) {
     Py_ssize_t *sizes = out;
     return PyArg_Parse(tuple, "(nnn)", &sizes[0], &sizes[1], &sizes[2]);
+}
+
+/* The launch has been made whatever the flush answers, and the next wait meets the same failure. */
+static void start_soon(void *queue, const Range *range) {
+    static int unflushed; /* of all queues */
+    if (range->items[0] * range->items[1] * range->items[2] < URGENT_ITEMS && ++unflushed < MOST_UNFLUSHED) return;
+    unflushed = 0;
+    flush(queue);
 }
 
 /* Gives OpenCL's status, or 1 with a Python exception set. */
@@ -47,7 +59,9 @@ static int32_t enqueue(void *queue, void *kernel, const void *block, size_t size
         }
         status = set_argument(kernel, (uint32_t)(FIRST_BUFFER + n), sizeof buffer, buffer ? &buffer : NULL);
     }
-    return status ? status : enqueue_range(queue, kernel, 3, NULL, range->items, range->group, 0, NULL, NULL);
+    if (!status) status = enqueue_range(queue, kernel, 3, NULL, range->items, range->group, 0, NULL, NULL);
+    if (!status) start_soon(queue, range);
+    return status;
 }
 
 static PyObject *module_enqueue(PyObject *module, PyObject *args) {
@@ -64,7 +78,8 @@ static PyObject *module_enqueue(PyObject *module, PyObject *args) {
 }
 
 static PyObject *module_bind(PyObject *module, PyObject *args) {
-    if (!PyArg_ParseTuple(args, "O&O&", to_pointer, &set_argument, to_pointer, &enqueue_range)) return NULL;
+    if (!PyArg_ParseTuple(args, "O&O&O&", to_pointer, &set_argument, to_pointer, &enqueue_range, to_pointer, &flush))
+        return NULL;
     Py_RETURN_NONE;
 }
 

@@ -58,6 +58,7 @@ class Adapter:
     # Of a GPU. The runtime reaches each vendor's GPUs through the first back end that has any, and prefers a card.
     vendor: int | None = None  # the PCI vendor ID
     integrated: bool = False  # it is part of the processor, and uses the host's memory
+    knows_memory: bool = True  # else `limits.memory` is a stand-in, and the device may have far more
 
 
 @dataclass(eq=False)

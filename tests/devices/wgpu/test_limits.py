@@ -229,3 +229,15 @@ def test_narrow_shared_arrays_count_at_their_real_size(vulkan):
 
     with pytest.raises(mc.CompileError, match="at least 4 bytes"):
         stash(np.zeros(1, np.uint8), grid=4, group=4)
+
+
+def test_the_pool_does_not_take_the_largest_buffer_for_the_devices_memory(vulkan, monkeypatch):
+    from manycore.runtime.memory import pool
+
+    monkeypatch.setattr(pool, "SPARE_BYTES", 0)
+    with mc.Context([vulkan]) as context, mc.Stream(context=context):
+        own = context._workspace(vulkan).pool
+        mc.empty(2**20, np.uint8)
+        monkeypatch.setattr(own, "reserved", own.reserved + vulkan.limits.memory)  # as if so much were in use
+        mc.empty(2**21, np.uint8)
+        assert own.cached() == 3 * 2**20

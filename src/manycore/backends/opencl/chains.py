@@ -65,5 +65,6 @@ class ClChainBuilder:
                 function.set_arg(0, rows)  # which also keeps it alive
                 function.set_arg(2, np.int32(count))
                 cl.enqueue_nd_range_kernel(queue, function, group, group)
+                queue.flush()
 
         return run

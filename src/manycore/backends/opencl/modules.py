@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +21,7 @@ from manycore.compiler.targets.c import CPlan
 from manycore.compiler.targets.c.dialect import STACK_BYTES
 
 _SPACE = cl.kernel_arg_address_qualifier
+_NVIDIA, _NVIDIAS_ANSWER = 0x10DE, 256
 
 
 class ClFunction(functions.Function):
@@ -33,6 +35,10 @@ class ClFunction(functions.Function):
         required = tuple(ask(info.COMPILE_WORK_GROUP_SIZE))[::-1]
         super().__init__(kernel.int_ptr, ask(info.WORK_GROUP_SIZE), ask(info.LOCAL_MEM_SIZE), required)
         self.kernel = kernel
+        # NVIDIA's driver may give that limit for a kernel that takes more. It refuses a launch that is too large.
+        self.is_understated = device.vendor_id == _NVIDIA and self.group_items == _NVIDIAS_ANSWER
+        if self.is_understated and any(required):
+            self.group_items = max(self.group_items, math.prod(required))
 
 
 def _functions(program: Program, device: cl.Device) -> dict[str, ClFunction]:
@@ -72,6 +78,9 @@ class ClNativeModule(hal.Module):
     def __init__(self, program: Program, device: cl.Device, signatures: Signatures | Kernels) -> None:
         self._parameters = signatures.parameters
         self._functions = _functions(program, device) if signatures.names else {}
+        for function in self._functions.values():
+            if function.is_understated:  # the user chooses the group
+                function.group_items = device.max_work_group_size
         self._kernels: dict[str, ClNativeKernel] = {}
 
     def kernel(self, name: str | None = None) -> hal.Kernel:

@@ -122,6 +122,7 @@ class ClQueue(ChainingQueue):
             for index, value in enumerate(values):
                 function.kernel.set_arg(index, value)
             cl.enqueue_nd_range_kernel(self.native, function.kernel, grid[::-1], group[::-1])
+            self.native.flush()
 
     def _version(self, launch: hal.LaunchCommand) -> Any:
         assert isinstance(launch.kernel, ClKernel)
@@ -151,11 +152,12 @@ class ClQueue(ChainingQueue):
         self.native = None
 
 
-def _bind() -> None:
+def _entry_points() -> tuple[int, ...]:
     # A search that starts at pyopencl's own library finds the loader that its objects came from.
     library = ctypes.CDLL("OpenCL.dll" if sys.platform == "win32" else _cl.__file__)
-    functions = (library.clSetKernelArg, library.clEnqueueNDRangeKernel)
-    opencl.bind(*(ctypes.cast(function, ctypes.c_void_p).value or 0 for function in functions))
+    functions = (library.clSetKernelArg, library.clEnqueueNDRangeKernel, library.clFlush)
+    return tuple(ctypes.cast(function, ctypes.c_void_p).value or 0 for function in functions)
 
 
-_bind()
+ENTRY_POINTS = _entry_points()
+opencl.bind(*ENTRY_POINTS)

@@ -58,8 +58,7 @@ class Clock:
             buffer = self._device.create_buffer(size=8, usage="QUERY_RESOLVE|COPY_SRC")
             with self._batch.lock:
                 self._batch.commands().resolve_query_set(stamp.queries, stamp.index, 1, buffer, 0)
-                self._batch.submit()
-            ticks = int.from_bytes(self._device.queue.read_buffer(buffer), "little")
+            ticks = int.from_bytes(self._batch.read(buffer, 0, 8), "little")
         if ticks in (0, 2**64 - 1):  # what a query holds if the driver took no time
             raise DeviceError("the device has no clock that wgpu can read")
         return ticks

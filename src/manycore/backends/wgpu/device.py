@@ -45,7 +45,7 @@ class WgpuDevice(hal.Device):
         self._target = discovery.target(adapter)
         with attempt(f"open {adapter.name}"):
             self.native = adapter.native.request_device_sync(required_features=discovery.wanted_features(adapter))
-            self.batch = CommandBatch(self.native)
+            self.batch = CommandBatch(self.native, discovery.has_watchdog(adapter))
             self.channel = WgpuChannel(self.batch)
             self.transfers = WgpuTransfers(self.batch)
             bindings = discovery.storage_bindings(adapter)
@@ -60,8 +60,7 @@ class WgpuDevice(hal.Device):
         pipeline = ComputePipeline(self.native, _LONG_LOOP, {0: storage(True)})
         cells = self.native.create_buffer_with_data(data=_ITERATIONS.to_bytes(8, "little"), usage=USAGE)
         self.batch.dispatch(pipeline.native, pipeline.bind({0: whole(cells)}), None, (1, 1, 1))
-        self.batch.submit()
-        iterations = int.from_bytes(self.native.queue.read_buffer(cells, 0, 4), "little")
+        iterations = int.from_bytes(self.batch.read(cells, 0, 4), "little")
         if iterations != _ITERATIONS:
             raise DeviceError(
                 f"the driver of {self._adapter.name}, {self._adapter.native.info['description']}, ends loops after "

@@ -13,6 +13,7 @@ from manycore.backends.wgpu.batch import LARGEST_BLOCK
 from manycore.compiler.targets.wgsl.unit import WgslTarget
 
 _OPTIONAL = frozenset({"shader-int64", "shader-f64"})
+_FLOAT_ATOMICS = "shader-float32-atomic"
 _NVIDIA = 0x10DE
 _FEWEST_BINDINGS = 8  # that WebGPU allows
 # Metal's 31 buffers include the argument block and wgpu's table of sizes, which wgpu's limit may not allow for.
@@ -66,12 +67,18 @@ def _describe(native: Any, api: str) -> hal.Adapter:
         native=native,
         vendor=native.info["vendor_id"] or None,
         integrated=native.info["adapter_type"] != "DiscreteGPU",
+        knows_memory=False,
     )
 
 
 def wanted_features(adapter: hal.Adapter) -> list[str]:
-    wanted = {"timestamp-query"} | (set() if _is_baseline() else _OPTIONAL | {"shader-f16", "subgroup"})
+    wanted = {"timestamp-query"} | (set() if _is_baseline() else _OPTIONAL | {"shader-f16", "subgroup", _FLOAT_ATOMICS})
     return sorted(wanted & set(adapter.native.features))
+
+
+def has_watchdog(adapter: hal.Adapter) -> bool:
+    """Whether the driver may end long work early, and tell nobody."""
+    return adapter.platform == "Metal" or _is_baseline()
 
 
 def storage_bindings(adapter: hal.Adapter) -> int:
@@ -91,6 +98,7 @@ def target(adapter: hal.Adapter) -> WgslTarget:
         limits.group_shape,
         argument_bytes=LARGEST_BLOCK,
         int64=int64,
+        adds_floats=_FLOAT_ATOMICS in wanted_features(adapter),
         loses_negations=adapter.vendor == _NVIDIA,
     )
 

@@ -191,6 +191,7 @@ class WgpuLauncher:
     def _pieces(self, entry: WgslEntry, grid: hal.Triple, group: hal.Triple) -> Iterator[_PieceDispatch]:
         """Cuts the grid into dispatches, of which none is larger than the first."""
         items = _SCRATCH_BYTES // entry.scratch_bytes if entry.scratch_bytes else _PIECE_ITEMS
+        items = min(items, self._batch.most_groups * math.prod(group))
         for origin, counts in split_grid(grid, group, largest_piece(grid, group, self._limits.group_counts, items)):
             extents = (min(grid[axis] - origin[axis], counts[axis] * group[axis]) for axis in range(3))
             yield _PieceDispatch((*origin, *extents), counts[::-1])
@@ -224,5 +225,6 @@ class WgpuLauncher:
             kinds = {0: "block"} | ({1: storage(True)} if entry.reports else {})
             kinds |= {2: storage(True)} if entry.scratch_bytes else {}
             kinds |= {FIRST_SLOT + slot: storage(slot in written) for slot in slots}
-            kernel.pipelines[key] = ComputePipeline(self._batch.device, entry.link(slots, group, chained), kinds)
+            text = entry.link(slots, group, chained)
+            kernel.pipelines[key] = ComputePipeline(self._batch.device, text, kinds, bounds_loops=False)
         return kernel.pipelines[key]

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from threading import get_ident
 from typing import TYPE_CHECKING, Any
 
 from manycore import hal
 from manycore.backends.common.chains import Chain, ChainingQueue, Link
 from manycore.backends.common.functions import NativeArguments
-from manycore.backends.wgpu.batch import is_settled, settle
 from manycore.backends.wgpu.failures import attempt
 from manycore.backends.wgpu.native import WgpuNativeKernel
+from manycore.backends.wgpu.promises import is_settled, settle
 
 if TYPE_CHECKING:
     from manycore.backends.wgpu.clock import Clock, Stamp
@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 
 
 class WgpuFence(hal.Fence):
-    def __init__(self, clock: Clock, promises: list[Any], stamp: Stamp | None) -> None:
-        self._clock, self._promises, self._stamp = clock, promises, stamp
+    def __init__(self, clock: Clock, promises: list[Any], confirm: Callable[[], None], stamp: Stamp | None) -> None:
+        self._clock, self._promises, self._confirm, self._stamp = clock, promises, confirm, stamp
 
     def done(self) -> bool:
         if not all(map(is_settled, self._promises)):
@@ -34,6 +34,7 @@ class WgpuFence(hal.Fence):
             for promise in self._promises:
                 settle(promise)
             self._promises[-1].sync_wait()  # it raises if the work failed
+            self._confirm()
 
     @functools.cached_property
     def ticks(self) -> int:
@@ -93,7 +94,8 @@ class WgpuQueue(ChainingQueue):
             stamp = device.clock.stamp() if timed else None
             device.batch.submit()
             promises = [device.channel.latest(), device.native.queue.on_submitted_work_done_async()]
-        return WgpuFence(device.clock, [promise for promise in promises if promise is not None], stamp)
+            confirm = device.batch.confirmation()
+        return WgpuFence(device.clock, [promise for promise in promises if promise is not None], confirm, stamp)
 
     def wait(self, fence: hal.Fence) -> None:
         """Does nothing, since all of a device's work runs in the order of its calls."""

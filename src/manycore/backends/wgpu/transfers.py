@@ -70,10 +70,9 @@ class WgpuTransfers:
                 self._batch.submit()
 
     def read(self, address: int, source: Any, offset: int, size: int) -> None:
-        """The batch has been submitted."""
         for start, length in _parts(size):
-            words = self._device.queue.read_buffer(source, *_cover(offset + start, length))
-            host_bytes(address + start, length)[:] = memoryview(words).cast("B")[offset % 4 : offset % 4 + length]
+            words = self._batch.read(source, *_cover(offset + start, length))
+            host_bytes(address + start, length)[:] = words[offset % 4 : offset % 4 + length]
 
     def copy(self, target: Any, to: int, source: Any, origin: int, size: int) -> None:
         with self._batch.lock:

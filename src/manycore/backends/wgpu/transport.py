@@ -9,8 +9,9 @@ from __future__ import annotations
 from typing import Any
 
 from manycore.backends.common.reports import BatchedChannel, ReportBuffer, Sender
-from manycore.backends.wgpu.batch import USAGE, CommandBatch, is_settled, settle
+from manycore.backends.wgpu.batch import USAGE, CommandBatch
 from manycore.backends.wgpu.failures import attempt
+from manycore.backends.wgpu.promises import is_settled, settle
 from manycore.compiler.targets.gpu import reports
 
 _WATCHED_TAG = reports.tag(0, 0)
@@ -19,8 +20,9 @@ _WATCHED_TAG = reports.tag(0, 0)
 class _MappedCopy(ReportBuffer):
     """A copy of the report buffer as one submission left it. It is also its own `PendingCopy`."""
 
-    def __init__(self, device: Any, size: int) -> None:
-        self.copy = device.create_buffer(size=size, usage="MAP_READ|COPY_DST")
+    def __init__(self, batch: CommandBatch, size: int) -> None:
+        self._batch = batch
+        self.copy = batch.device.create_buffer(size=size, usage="MAP_READ|COPY_DST")
         self.mapping: Any = None
 
     def clear(self) -> None:
@@ -28,6 +30,7 @@ class _MappedCopy(ReportBuffer):
 
     def send_header(self) -> _MappedCopy:
         self.mapping = self.copy.map_async("READ_NOSYNC")
+        self._confirm = self._batch.confirmation()
         return self
 
     def done(self) -> bool:
@@ -39,6 +42,7 @@ class _MappedCopy(ReportBuffer):
     def header(self) -> bytes:
         with attempt("read a kernel's reports"):
             self.mapping.sync_wait()
+            self._confirm()  # or the copy may hold an earlier batch's reports
         return self.read(0, reports.HEADER_BYTES)
 
     def read(self, offset: int, size: int) -> bytes:
@@ -48,7 +52,7 @@ class _MappedCopy(ReportBuffer):
 
 class WgpuChannel(BatchedChannel):
     def __init__(self, batch: CommandBatch) -> None:
-        super().__init__(lambda size: _MappedCopy(batch.device, size))
+        super().__init__(lambda size: _MappedCopy(batch, size))
         self._batch, self.lock = batch, batch.lock
         self._submitted: ReportBuffer | None = None
         self._buffers: dict[bool, Any] = {}
@@ -74,7 +78,6 @@ class WgpuChannel(BatchedChannel):
         return _WATCHED_TAG
 
     def watched_has_faulted(self) -> bool:
-        self._batch.submit()
         return reports.has_faulted(self._read_watched(0, reports.HEADER_BYTES), _WATCHED_TAG)
 
     def finish_watched(self, sender: Sender) -> None:
@@ -86,7 +89,7 @@ class WgpuChannel(BatchedChannel):
         self.deliver(header, self._read_watched, lambda record: sender)
 
     def _read_watched(self, offset: int, size: int) -> bytes:
-        return bytes(self._batch.device.queue.read_buffer(self.buffer(True), offset, size))
+        return bytes(self._batch.read(self.buffer(True), offset, size))
 
     def _copy_out(self) -> None:
         # If the submission fails, its launches must not take the next batch's slots.

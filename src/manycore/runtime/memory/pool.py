@@ -141,7 +141,7 @@ class Pool:
         device, driver = self.workspace.device, self.workspace.driver
         cached = self.cached()
         self._peak = max(self._peak, self.reserved - cached + rounded)
-        is_tight = self.reserved + rounded > device.limits.memory * 3 // 4
+        is_tight = device._adapter.knows_memory and self.reserved + rounded > device.limits.memory * 3 // 4
         if cached > (SPARE_BYTES if is_tight else max(SPARE_BYTES, SPARE_TIMES_PEAK * self._peak)):
             self.empty(wait=False)
         try:

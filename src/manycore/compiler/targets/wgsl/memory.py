@@ -1,8 +1,8 @@
 """Emits loads, stores and atomics.
 
-Global memory is arrays of 32-bit words, whatever it holds. `$slot4`, `$load4` and `$store4` stand for the binding of
-the array whose address is in word 4, until `WgslEntry.link` knows it. Shared arrays, and local ones that aren't in
-`scratch`, hold values as registers do.
+Global memory is arrays of 32-bit words, whatever it holds. `$slot4`, `$load4`, `$store4` and `$add4` stand for the
+binding of the array whose address is in word 4, until `WgslEntry.link` knows it. Shared arrays, and local ones that
+aren't in `scratch`, hold values as registers do.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ from collections import Counter
 
 from manycore.compiler import ir
 from manycore.compiler.targets.wgsl.arithmetic import WgslArithmetic
-from manycore.compiler.targets.wgsl.plan import BoundArray
+from manycore.compiler.targets.wgsl.plan import BY_COMPARE_AND_SWAP, BoundArray
 from manycore.compiler.targets.wgsl.scratch import Scratch
 from manycore.compiler.targets.wgsl.unit import WgslUnit
 
@@ -23,18 +23,6 @@ fn $name(at: u32, bits: u32) {
     let shift = 8u * (at & 3u);
     atomicAnd(&$$slot$word[at >> 2u], ~((~bits & ${mask}u) << shift));
     atomicOr(&$$slot$word[at >> 2u], (bits & ${mask}u) << shift);
-}"""
-
-_BY_COMPARE_AND_SWAP = """\
-fn $name(at: u32, b: $T) -> u32 {
-    var seen = atomicLoad(&$memory[at]);
-    loop {
-        let a = bitcast<$T>(seen);
-        let attempt = atomicCompareExchangeWeak(&$memory[at], seen, bitcast<u32>($combined));
-        if attempt.exchanged { break; }
-        seen = attempt.old_value;
-    }
-    return seen;
 }"""
 
 _COMPARE_AND_SWAP = """\
@@ -76,6 +64,9 @@ class WgslMemory:
         used = {op.buffer for op in self.accesses}
         self.names = {buffer: f"{buffer.space}{n}" for n, buffer in enumerate(program.buffers) if buffer in used}
         self.atomic = {op.buffer for op in self.accesses if op.code in ir.opcodes.ATOMICS}
+        mixed = {op.buffer for op in self.accesses if op.code != "atomic_add"}
+        sums = {buffer for buffer in self.atomic - mixed if buffer.space == "global" and buffer.type is ir.F32}
+        self.sums = sums if unit.target.adds_floats else set()
         self.scratch = Scratch(unit, (buffer for buffer in self.names if buffer.space == "local"))
 
     def arrays(self) -> tuple[BoundArray, ...]:
@@ -90,6 +81,7 @@ class WgslMemory:
                 written=buffer in written,
                 atomic=buffer in self.atomic or (buffer in written and buffer.unit < 4),
                 accesses=counts[buffer],
+                is_sum=buffer in self.sums,
             )
             for number, buffer in enumerate(self.program.buffers)
             if buffer.space == "global" and buffer in self.names
@@ -162,11 +154,13 @@ class WgslMemory:
         assert type.size == buffer.unit == 4 or (kind, type) == ("cas", ir.U16), "the front end refuses any other"
         memory = f"$slot{buffer.word}" if buffer.space == "global" else self.names[buffer]
         name, words = f"mc_{kind}_{self.names[buffer]}", ", ".join(unit.word(value, type) for value in values)
+        if buffer in self.sums:
+            return f"$add{buffer.word}({at}, {values[0]})"
         if kind == "cas":
             template = _SWAP_HALF_WORD if buffer.space == "global" and type is ir.U16 else _COMPARE_AND_SWAP
             return f"{unit.helper(name, template, memory=memory)}({at}, {words})"
         if kind == "exchange" or type is ir.U32 or (type is ir.I32 and kind not in ("min", "max")):
             return f"atomic{kind.capitalize()}(&{memory}[{at}], {words})"
         combined = self.arithmetic.combine(kind, type, "a", "b")
-        unit.helper(name, _BY_COMPARE_AND_SWAP, memory=memory, T=unit.type(type), combined=combined)
+        unit.helper(name, BY_COMPARE_AND_SWAP, memory=memory, T=unit.type(type), combined=combined)
         return f"{name}({at}, {values[0]})"

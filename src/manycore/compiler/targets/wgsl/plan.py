@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import string
 import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -46,6 +47,23 @@ fn main(
 """
 
 
+BY_COMPARE_AND_SWAP = """\
+fn $name(at: u32, b: $T) -> u32 {
+    var seen = atomicLoad(&$memory[at]);
+    loop {
+        let a = bitcast<$T>(seen);
+        let attempt = atomicCompareExchangeWeak(&$memory[at], seen, bitcast<u32>($combined));
+        if attempt.exchanged { break; }
+        seen = attempt.old_value;
+    }
+    return seen;
+}"""
+
+_FLOAT_SLOT = """\
+@group(0) @binding({binding}) var<storage, read_write> slot{slot}: array<atomic<f32>>;
+fn add{slot}(at: u32, b: f32) -> u32 {{ return bitcast<u32>(atomicAdd(&slot{slot}[at], b)); }}"""
+
+
 @dataclass(frozen=True)
 class BoundArray:
     """An argument that the kernel touches."""
@@ -55,6 +73,7 @@ class BoundArray:
     written: bool
     atomic: bool  # it takes atomics, or stores of less than a word
     accesses: int  # the operations on it. One in a loop counts twice
+    is_sum: bool  # they are all atomic additions of float32, which the device has
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,6 +119,12 @@ class WgslEntry(EntryPoint):
 
 
 def declare(slot: int, arrays: Sequence[BoundArray]) -> list[str]:
+    """A binding has one type, so floats are added by the hardware only where nothing else is done with it."""
+    if all(array.is_sum for array in arrays):
+        return [_FLOAT_SLOT.format(binding=FIRST_SLOT + slot, slot=slot)]
+    add = string.Template(BY_COMPARE_AND_SWAP).substitute(
+        name=f"add{slot}", memory=f"slot{slot}", T="f32", combined="a + b"
+    )
     written, atomic = any(array.written for array in arrays), any(array.atomic for array in arrays)
     access, element = "read_write" if written else "read", "atomic<u32>" if atomic else "u32"
     place = f"slot{slot}[at]"
@@ -108,6 +133,7 @@ def declare(slot: int, arrays: Sequence[BoundArray]) -> list[str]:
         f"@group(0) @binding({FIRST_SLOT + slot}) var<storage, {access}> slot{slot}: array<{element}>;",
         f"fn load{slot}(at: u32) -> u32 {{ return {load}; }}",
         *[f"fn store{slot}(at: u32, bits: u32) {{ {store}; }}"] * written,
+        *[add] * any(array.is_sum for array in arrays),
     ]
 
 

@@ -21,6 +21,7 @@ from manycore.compiler.targets.wgsl.library import LIBRARY
 class WgslTarget(GpuTarget):
     int64: bool  # whether WGSL has `i64` and `u64` there. A device with float64 has
     private_memory: int = 64 * 1024  # so that the local arrays of the largest group fit in one binding
+    adds_floats: bool = False  # whether it has `atomicAdd` on `atomic<f32>` in global memory
     loses_negations: bool = False  # whether its driver drops one when it fuses two integer minima or maxima
 
 
