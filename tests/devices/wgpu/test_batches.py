@@ -103,3 +103,21 @@ def test_timed_events_keep_their_own_times():
     stream.synchronize()
     spans = [event.elapsed(events[0]) for event in events[::-1]]
     assert spans[0] > spans[1] > spans[2] > spans[3] == 0
+
+
+def test_a_replay_is_one_submission_that_starts_at_once(monkeypatch):
+    from wgpu.backends.wgpu_native import GPUQueue
+
+    width, submitted, real = 2**16, [], GPUQueue.submit
+    a, b, expected = mc.zeros(width, np.uint32), mc.zeros(width, np.uint32), np.zeros(width, np.uint32)
+    with mc.capture() as graph:
+        mirror(a, b, 1, grid=width)
+        mc.copy(a, b)
+    graph.replay()
+    mc.synchronize()
+    monkeypatch.setattr(GPUQueue, "submit", lambda self, buffers: submitted.append(real(self, buffers)))
+    graph.replay(5)
+    assert len(submitted) == 1
+    for _ in range(6):
+        expected = expected[::-1] * 3 + 1 + np.arange(width, dtype=np.uint32)
+    assert np.array_equal(a.numpy(), expected)

@@ -25,6 +25,7 @@ LARGEST_BLOCK = 65536  # the least that WebGPU allows a uniform binding
 _MOST_LAUNCHES = 256
 # Of a dispatch, and of the dispatches before it in a submission, where a watchdog ends long ones.
 _WATCHDOG_GROUPS = 2**16
+_MOST_HELD_ITEMS = 2**24
 _BLOCK_BYTES = 4 * LARGEST_BLOCK
 
 
@@ -45,6 +46,7 @@ class CommandBatch:
         self._receipts = Receipts(device, self.lock) if has_watchdog else None
         if has_watchdog:
             poll_without_blocking(device)
+        self.held_items = 0  # of the work that `start` has not submitted
         self._reset()
 
     def _reset(self) -> None:
@@ -112,7 +114,14 @@ class CommandBatch:
         if is_long or self._used > _BLOCK_BYTES - LARGEST_BLOCK:
             self.submit()
 
+    def start(self, items: int, holds: bool) -> None:
+        """Submits work that is worth starting. A replay `holds` it until there is much, and submits the rest itself."""
+        self.held_items += items
+        if not holds or self.held_items >= _MOST_HELD_ITEMS:
+            self.submit()
+
     def submit(self, invalid: type[Error] = DeviceError) -> None:
+        self.held_items = 0
         if self._encoder is None:
             return
         with attempt("submit its work", invalid):

@@ -60,7 +60,7 @@ class _Ready:
     pipeline: Any
     bindings: Any
     piece: _PieceDispatch
-    urgent: bool
+    items: int
     chained: bool
     repeats: int = 0
 
@@ -90,7 +90,15 @@ class WgpuLauncher:
         """Stands for an empty array."""
         return self._batch.device.create_buffer(size=16, usage=USAGE)
 
-    def launch(self, sender: Sender, kernel: WgpuKernel, words: bytes, memories: Sequence[hal.Memory | None]) -> None:
+    def launch(
+        self,
+        sender: Sender,
+        kernel: WgpuKernel,
+        words: bytes,
+        memories: Sequence[hal.Memory | None],
+        holds: bool = False,
+    ) -> None:
+        """`holds` is that of `CommandBatch.start`."""
         entry, batch = kernel.plan.choose(words), self._batch
         key = (entry, words[:24], *memories)
         with batch.lock:
@@ -116,8 +124,8 @@ class WgpuLauncher:
                 batch.chain(ready.pipeline, ready.bindings, block.ljust(entry.block_bytes, b"\0"))
                 return
             batch.dispatch(ready.pipeline, ready.bindings, block, counts)
-            if ready.urgent:
-                batch.submit()
+            if ready.items >= _URGENT_ITEMS:
+                batch.start(ready.items, holds)
 
     def _launch_anew(
         self,
@@ -148,7 +156,7 @@ class WgpuLauncher:
         bindings = pipeline.bind(places)
         guests = {buffer: home for buffer, home in homes.items() if home[0] is not buffer}
         if not (watched or second or guests):
-            return _Ready(pipeline.native, bindings, first, math.prod(grid) >= _URGENT_ITEMS, chained)
+            return _Ready(pipeline.native, bindings, first, math.prod(grid), chained)
 
         block = bytearray(words)
         for array, buffer in zip(entry.arrays, buffers, strict=True):

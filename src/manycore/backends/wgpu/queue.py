@@ -67,9 +67,17 @@ class WgpuQueue(ChainingQueue):
             if earlier_reports is not None:
                 settle(earlier_reports)
 
-    def copy(self, target: hal.Memory, target_offset: int, source: hal.Memory, source_offset: int, size: int) -> None:
+    def copy(
+        self,
+        target: hal.Memory,
+        target_offset: int,
+        source: hal.Memory,
+        source_offset: int,
+        size: int,
+        holds: bool = False,
+    ) -> None:
         with attempt("copy within the device"):
-            self._device.transfers.copy(target.handle, target_offset, source.handle, source_offset, size)
+            self._device.transfers.copy(target.handle, target_offset, source.handle, source_offset, size, holds)
 
     def launch(
         self, kernel: hal.Kernel, words: bytes, memories: Sequence[hal.Memory | None], group: hal.Triple | None
@@ -81,6 +89,24 @@ class WgpuQueue(ChainingQueue):
     ) -> None:
         assert isinstance(kernel, WgpuNativeKernel)
         kernel.module.launch(kernel, arguments, grid, group)
+
+    def submit(self, commands: hal.CommandList, times: int, check: hal.Check) -> None:
+        """A command buffer can be submitted only once, so each replay encodes its own."""
+        batch = self._device.batch
+        try:
+            super().submit(commands, times, check)
+        finally:
+            with batch.lock:
+                if batch.held_items:
+                    batch.submit()
+
+    def _step(self, command: hal.Command, handle: int | None) -> object:
+        if isinstance(command, hal.CopyCommand):
+            return functools.partial(self.copy, *command, holds=True)
+        if isinstance(command, hal.NativeLaunchCommand):
+            return super()._step(command, handle)
+        kernel: Any = command.kernel
+        return lambda: self._launch((self, kernel, get_ident()), kernel, command.words, command.memories, True)
 
     def _version(self, launch: hal.LaunchCommand) -> Any:
         return self._device.chains.version(launch.kernel, launch)

@@ -35,6 +35,7 @@ fn main(@builtin(global_invocation_id) item: vec3<u32>) {
     sink[word] = bits;
 }
 """
+_LEAST_ITEMS = 2**16  # that a copy counts for, so that a submission has a bounded number
 
 
 def _parts(size: int) -> list[tuple[int, int]]:
@@ -74,7 +75,7 @@ class WgpuTransfers:
             words = self._batch.read(source, *_cover(offset + start, length))
             host_bytes(address + start, length)[:] = words[offset % 4 : offset % 4 + length]
 
-    def copy(self, target: Any, to: int, source: Any, origin: int, size: int) -> None:
+    def copy(self, target: Any, to: int, source: Any, origin: int, size: int, holds: bool = False) -> None:
         with self._batch.lock:
             for start, length in _parts(size):
                 if target is source:
@@ -84,7 +85,7 @@ class WgpuTransfers:
                     self._move(target, to + start, staged, origin % 4, length)
                 else:
                     self._move(target, to + start, source, origin + start, length)
-                self._batch.submit()
+                self._batch.start(max(length // 4, _LEAST_ITEMS), holds)
 
     def _move(self, target: Any, to: int, source: Any, origin: int, size: int) -> None:
         if (to | origin) % 4 == 0 and size >= 4:
