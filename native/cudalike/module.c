@@ -213,9 +213,9 @@ static int launch_entry(mc_entry *self, void *queue, const int64_t *words, const
     return launch_reporting_to((const gpu_kernel *)self, queue, words, group, 0);
 }
 
-static int probe_stream(mc_probe *self) {
+static int probe_stream(mc_probe *self, void *handle) {
     const gpu_stream *stream = (const gpu_stream *)self;
-    return !is_inherited(stream) && is_capturing(&stream->driver, stream->handle);
+    return !is_inherited(stream) && is_capturing(&stream->driver, handle);
 }
 
 static void free_stream(gpu_stream *stream) {
@@ -286,7 +286,7 @@ static PyObject *thread_of(PyObject *module, PyObject *args) {
 
 static PyObject *stream_is_captured(PyObject *module, PyObject *capsule) {
     gpu_stream *stream = PyCapsule_GetPointer(capsule, STREAM_CAPSULE);
-    return stream ? PyBool_FromLong(probe_stream(&stream->probe)) : NULL;
+    return stream ? PyBool_FromLong(probe_stream(&stream->probe, stream->handle)) : NULL;
 }
 
 static PyObject *with_slots(PyObject *module, PyObject *args) {

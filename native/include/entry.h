@@ -25,7 +25,8 @@ struct mc_entry {
 /* What hal.Queue.probe points to. */
 typedef struct mc_probe mc_probe;
 struct mc_probe {
-    int (*is_captured)(mc_probe *self); /* whether another library is capturing the queue's work in a graph */
+    /* Whether another library is capturing a stream of the queue's device in a graph. */
+    int (*is_captured)(mc_probe *self, void *stream);
 };
 
 #endif

@@ -44,7 +44,9 @@ typedef struct {
     unsigned long long authors; /* a bit for each thread that has queued work since its last wait */
     uint64_t thread;
     void *handle; /* the queue's entry_handle for that thread */
-    unsigned long long probe; /* the queue's mc_probe while another library has its handle, and else 0 */
+    unsigned long long probe; /* the queue's mc_probe, or 0 */
+    char is_shared;           /* another library has its handle, and could capture it */
+    PyObject *guest;          /* NULL, or a function that gives the current stream of a library that shares memory */
 } StreamState;
 
 /* Work on the addresses from `low` up to `high`. */
@@ -142,17 +144,18 @@ PyObject *ready_state(PyObject *module, PyObject *const *args, Py_ssize_t count)
 int note_work(StreamState *state, const ArrayLeaf *arrays, Py_ssize_t count, const char *written);
 PyObject *thread_recorder(void);
 bool is_recording(void);
-PyObject *captured_state(PyObject *module, PyObject *unused);
+PyObject *captured_stream(PyObject *module, PyObject *unused);
+void *captured_guest(const StreamState *state);
 
 static inline bool is_captured(const StreamState *state) {
     mc_probe *probe = (mc_probe *)(uintptr_t)state->probe;
-    return probe && probe->is_captured(probe);
+    return state->is_shared && probe && probe->is_captured(probe, (void *)(intptr_t)state->stream);
 }
 
 /* Whether work may go ahead on the stream unseen by Python: no error is due, and nothing times or records it. */
 static inline bool is_undisturbed(const StreamState *state) {
     return !state->attention && !PyList_GET_SIZE(profiles) && !(PyDict_GET_SIZE(recorders) && is_recording()) &&
-           !is_captured(state);
+           !is_captured(state) && !(state->guest && captured_guest(state));
 }
 
 /* shortcuts.c */

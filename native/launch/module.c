@@ -18,7 +18,7 @@ static struct PyModuleDef definition = {
         {"host_array", host_array, METH_VARARGS, NULL},
         {"host_address", host_address, METH_O, NULL},
         {"may_overlap_itself", may_overlap_itself, METH_O, NULL},
-        {"captured_state", captured_state, METH_NOARGS, NULL},
+        {"captured_stream", captured_stream, METH_NOARGS, NULL},
     {"current_state", current_state, METH_O, NULL},
         {"follow_path", follow_path, METH_VARARGS, NULL},
         {"size_class", size_class, METH_O, NULL},

@@ -57,13 +57,26 @@ PyObject *thread_recorder(void) {
 /* Whether the calling thread may be capturing a graph or taking a gradient. */
 bool is_recording(void) { return thread_recorder() != NULL; }
 
-/* A current stream that another library is capturing, or None. */
-PyObject *captured_state(PyObject *module, PyObject *unused) {
-    PyObject *chosen, *state, *found = Py_None;
+/* The guest's current stream if that is being captured, or else NULL. Its default stream can't be. */
+void *captured_guest(const StreamState *state) {
+    mc_probe *probe = (mc_probe *)(uintptr_t)state->probe;
+    PyObject *answer = probe && state->guest ? PyObject_CallNoArgs(state->guest) : NULL;
+    void *stream = answer ? PyLong_AsVoidPtr(answer) : NULL;
+    Py_XDECREF(answer);
+    if (!stream && PyErr_Occurred()) forget_error();
+    return stream && probe->is_captured(probe, stream) ? stream : NULL;
+}
+
+/* (a state of its device, its handle) for a current stream, ours or a guest's, that is being captured. Or None. */
+PyObject *captured_stream(PyObject *module, PyObject *unused) {
+    PyObject *chosen, *state, *found = NULL;
+    void *stream = NULL;
     if (PyContextVar_Get(selection, NULL, &chosen) < 0) return NULL;
-    for (Py_ssize_t n = 0; chosen && PyDict_Next(PyTuple_GET_ITEM(chosen, 1), &n, NULL, &state);)
-        if (is_captured((StreamState *)state)) found = state;
-    Py_INCREF(found);
+    for (Py_ssize_t n = 0; !found && chosen && PyDict_Next(PyTuple_GET_ITEM(chosen, 1), &n, NULL, &state);)
+        if (is_captured((StreamState *)state)) found = state, stream = (void *)(intptr_t)((StreamState *)state)->stream;
+    for (Py_ssize_t n = 0; !found && PyDict_Next(default_states, &n, NULL, &state);)
+        if (((StreamState *)state)->guest && (stream = captured_guest((StreamState *)state))) found = state;
+    found = found ? Py_BuildValue("ON", found, PyLong_FromVoidPtr(stream)) : Py_NewRef(Py_None);
     Py_XDECREF(chosen);
     return found;
 }
@@ -261,6 +274,7 @@ static int state_traverse(StreamState *self, visitproc visit, void *arg) {
     Py_VISIT(self->bins);
     Py_VISIT(self->waited);
     Py_VISIT(self->held);
+    Py_VISIT(self->guest);
     return 0;
 }
 
@@ -272,6 +286,7 @@ static void state_dealloc(StreamState *self) {
     Py_XDECREF(self->bins);
     Py_XDECREF(self->waited);
     Py_XDECREF(self->held);
+    Py_XDECREF(self->guest);
     Py_TYPE(self)->tp_free(self);
 }
 
@@ -302,6 +317,8 @@ PyTypeObject StreamStateType = {
         {"handle", T_LONGLONG, offsetof(StreamState, stream)},
         {"authors", T_ULONGLONG, offsetof(StreamState, authors)},
         {"probe", T_ULONGLONG, offsetof(StreamState, probe)},
+        {"is_shared", T_BOOL, offsetof(StreamState, is_shared)},
+        {"guest", T_OBJECT, offsetof(StreamState, guest)},
         {"immediate", T_BOOL, offsetof(StreamState, immediate)},
         {"takes_host", T_BOOL, offsetof(StreamState, takes_host)},
         {"runs_on_host", T_BOOL, offsetof(StreamState, runs_on_host)},

@@ -242,6 +242,7 @@ class Queue(ABC):
     # What `Kernel.entry` takes to name this queue, as an address. None if launches must go through `launch`.
     # It may differ from thread to thread.
     entry_handle: int | None = None
+    probe: int = 0  # the address of an `mc_probe`, if other libraries can capture the device's streams in graphs
     immediate: bool = False  # all work is done, in the caller, by the time its method returns
     # Set by the runtime. A queue that learns of reports may call it, from any thread, so that the next launch asks.
     notify: Callable[[], None] | None = None
@@ -294,9 +295,9 @@ class Queue(ABC):
             return functools.partial(self.launch, *command)
         return command.kernel.entry, command.words, command.group and struct.pack("3q", *command.group)
 
-    def share(self) -> int:
-        """Called once another library has `native`. If that could capture it, gives the address of an `mc_probe`."""
-        return 0
+    def share(self) -> bool:
+        """Called once another library has `native`. Tells whether that could capture it."""
+        return False
 
     def capture(self) -> Capture | None:
         """The capture that a shared queue is in, as the same object for as long as that lasts."""

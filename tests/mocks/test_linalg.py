@@ -26,4 +26,4 @@ def test_cublas(tmp_path):
         subprocess.run(["g++", *options, "-xc++", sources, "-ldl", "-o", target], check=True)
     # Libraries that are loaded already win over any that are installed.
     variables = {"LD_PRELOAD": f"{library} {dependency}", "MOCK_CUBLAS": library, "MOCK_DEVICES": 2}
-    assert Python("cuda").passed("tests/devices/cublas", **variables) == 12
+    assert Python("cuda").passed("tests/devices/cublas", **variables) == 13

@@ -11,7 +11,7 @@ from manycore import dtypes
 from manycore._native import launch as native
 from manycore.errors import ArgumentError, DeviceError
 from manycore.runtime import recording
-from manycore.runtime.memory import dlpack
+from manycore.runtime.memory import dlpack, tensors
 from manycore.runtime.memory.host import HostArray
 from manycore.runtime.streams.state import wait_for
 from manycore.runtime.streams.stream import stream_of
@@ -72,6 +72,7 @@ def dlpack_device(array: Array) -> tuple[int, int]:
 def to_dlpack(
     array: Array, stream: Any, max_version: tuple[int, int] | None, wanted: tuple[int, int] | None, copy: bool | None
 ) -> object:
+    tensors.watch_captures(array.device)
     if not recording.is_foreign():
         recording.refuse("lending an array to another library")
     recording.guard(array, True, "another library, by DLPack")

@@ -65,6 +65,7 @@ class Site:
             if not tensor.is_cpu:
                 self.gpu = common_device(given)
                 self.home = self.device = working_device(self.gpu)
+                tensors.watch_captures(self.device)
                 return
         self.home, self.device = discovery.host_device(), discovery.device_for_host_arrays()
 

@@ -18,7 +18,6 @@ from manycore.runtime.devices.device import Device
 from manycore.runtime.streams import profiling
 
 if TYPE_CHECKING:
-    from manycore import hal
     from manycore.runtime.devices.workspace import Workspace
     from manycore.runtime.graphs.foreign import ForeignRecorder
     from manycore.runtime.streams.state import StreamState
@@ -138,10 +137,10 @@ def _print_profile(profile: profiling.Profile) -> None:
         print(profile.table(), file=sys.stderr)
 
 
-def _join_capture(workspace: Workspace, queue: hal.Queue) -> ForeignRecorder | None:
+def _join_capture(workspace: Workspace, stream: int) -> ForeignRecorder | None:
     from manycore.runtime.graphs import foreign  # late, for the sake of the time to import manycore
 
-    return foreign.join(workspace, queue)
+    return foreign.join(workspace, stream)
 
 
 def install() -> None:

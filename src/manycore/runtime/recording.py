@@ -13,11 +13,10 @@ from threading import get_ident
 from typing import TYPE_CHECKING, Any, Protocol
 
 from manycore import forks
-from manycore._native.launch import captured_state, recorders
+from manycore._native.launch import captured_stream, recorders
 from manycore.errors import LaunchError
 
 if TYPE_CHECKING:
-    from manycore import hal
     from manycore.runtime.devices.workspace import Workspace
     from manycore.runtime.graphs.foreign import ForeignRecorder
     from manycore.runtime.graphs.recorder import Recorder
@@ -39,8 +38,8 @@ class Watcher(Protocol):
     def allocated(self, array: View) -> None: ...
 
 
-# Gives the recorder of the capture that a queue is in. A higher layer sets it.
-join: Callable[[Workspace, hal.Queue], ForeignRecorder | None] = lambda workspace, queue: None  # noqa: E731
+# Gives the recorder of the capture that a stream is in. A higher layer sets it.
+join: Callable[[Workspace, int], ForeignRecorder | None] = lambda workspace, stream: None  # noqa: E731
 _foreign: dict[int, ForeignRecorder] = {}  # the other library's capture that each thread is in
 _aside: set[int] = set()  # those threads, while they are paused
 
@@ -50,15 +49,15 @@ def taker() -> Any:
     for recorder in tuple(_foreign.values()) if _foreign else ():
         if recorder.is_over():
             _leave(recorder)
-    if state := captured_state():
-        meet(state.workspace, state.queue)
+    if found := captured_stream():
+        meet(found[0].workspace, found[1])
     return recorders.get(get_ident())
 
 
-def meet(workspace: Workspace, queue: hal.Queue) -> None:
-    """Sends this thread's work to the other library's capture that the queue is in, unless manycore is recording it."""
+def meet(workspace: Workspace, stream: int) -> None:
+    """Sends this thread's work to the other library's capture that a stream is in, unless manycore is recording it."""
     me = get_ident()
-    if me in _aside or (recorder := join(workspace, queue)) is None:
+    if me in _aside or (recorder := join(workspace, stream)) is None:
         return
     if (earlier := _foreign.get(me, recorder)) is not recorder:
         if not earlier.is_over():

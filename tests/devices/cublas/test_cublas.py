@@ -9,6 +9,7 @@ import pytest
 
 import manycore as mc
 from manycore.ops import registry
+from tests.devices.gpu.test_capture import Library
 from tests.unit.ops.linalg.references import BFLOAT16, check_gemm, normal
 
 
@@ -119,3 +120,16 @@ def test_failures(mock_driver):
         mc.ops.gemm(a, b)
     mock_driver.mock_fail(15)  # not supported, so our own kernels take over
     assert not uses_cublas(a, b)
+
+
+def test_a_warm_product_in_another_librarys_graph_uses_our_kernels():
+    library, a, b = Library(mc.device("cuda:0")), there(5, 6), there(6, 7)
+    stream = mc.Stream.from_native(library.handle)
+    with stream:
+        for _ in range(3):
+            a @ b
+        with library.capturing():
+            product = a @ b
+    library.replay()
+    library.drop()
+    np.testing.assert_allclose(product.numpy(), a.numpy() @ b.numpy(), atol=1e-5)

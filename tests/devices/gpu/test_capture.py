@@ -1,6 +1,7 @@
 """Work in a graph that another library captures: through the driver's own calls, and through the real PyTorch."""
 
 import contextlib
+import functools
 import gc
 import sys
 import threading
@@ -88,6 +89,12 @@ def fold(cells, n):
 def gather(indices, x, out):
     i = mc.global_id(0)
     out[i] = x[indices[i]]
+
+
+@functools.cache
+def increment(backend):
+    source = 'extern "C" __global__ void increment(long long *x) { x[threadIdx.x] += 1; }'
+    return mc.Program(source, backend).kernel("increment")
 
 
 @mc.kernel
@@ -230,21 +237,65 @@ def test_branches_and_threads_make_one_sequence(library, stream):
     assert cells.numpy()[0] == 38
 
 
-def test_work_follows_pytorchs_current_stream_back_from_a_branch(gpu, library, monkeypatch):
-    branch, cells, now = mc.Stream(), mc.zeros(1, np.int64), SimpleNamespace()
-    fold(cells, 0, grid=1)
-    cuda = SimpleNamespace(is_initialized=lambda: True, current_stream=lambda device: now)
-    torch = SimpleNamespace(cuda=cuda, version=SimpleNamespace(hip=gpu.backend == "hip"), Tensor=Foreign)
-    with monkeypatch.context() as patch, library.capturing():
+@pytest.fixture
+def current(gpu, monkeypatch):
+    """Lends an array to a stand-in for PyTorch, whose current stream is `current.stream`."""
+    current = SimpleNamespace(stream=0)
+    torch = SimpleNamespace(
+        cuda=SimpleNamespace(is_initialized=lambda: True),
+        version=SimpleNamespace(**{gpu.backend: "1"}),
+        _C=SimpleNamespace(_cuda_getCurrentRawStream=lambda device: current.stream),
+    )
+    array, state = mc.zeros(1), gpu._default_state()
+    del state.guest
+    with monkeypatch.context() as patch:
         patch.setitem(sys.modules, "torch", torch)
+        array.__dlpack__()
+    yield current
+    del state.guest
+
+
+def test_work_on_our_own_arrays_follows_pytorchs_current_stream(library, current):
+    branch, cells = mc.Stream(), mc.zeros(1, np.int64)
+    for _ in range(2):
+        fold(cells, 0, grid=1)
+        cells *= 2
+    with library.capturing():
         library.order(library.handle, branch.native)
-        now.cuda_stream = branch.native
-        fold(cells, 1, grid=1, stream=branch)
+        current.stream = branch.native
+        fold(cells, 1, grid=1)
         library.order(branch.native, library.handle)
-        now.cuda_stream = library.handle
+        current.stream = library.handle
         fold(cells, 2, grid=1)  # on the branch, it would never be joined
+    assert cells.numpy()[0] == 0
     library.replay()
     assert cells.numpy()[0] == 7
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        lambda a, b: fold(a, 1, grid=4),
+        lambda a, b: mc.copy(a, b),
+        lambda a, b: a.fill(3),
+        lambda a, b: a.__setitem__(..., b),
+        lambda a, b: a.__iadd__(b),
+        lambda a, b: mc.ops.cumsum(b, out=a),
+        lambda a, b: mc.copy(a, b + b),
+        lambda a, b: increment(a.device.backend)(a, grid=4, group=4),
+    ],
+)
+def test_no_warm_path_slips_past_the_capture(library, current, work):
+    a, b, expected = (mc.full(4, 2, np.int64) for _ in range(3))
+    for _ in range(4):
+        work(a, b)
+    a.fill(-1), expected.fill(-1), work(expected, b)
+    current.stream = library.handle
+    with library.capturing():
+        work(a, b)
+    assert a.numpy().tolist() == [-1] * 4
+    library.replay()
+    assert a.numpy().tolist() == expected.numpy().tolist()
 
 
 def test_a_result_is_lent_in_the_capture(library, stream):

@@ -82,8 +82,7 @@ def suits(request: Request) -> bool:
     elements = math.prod(request.shape)
     is_worth_it = settings.autotune or elements * request.sizes[1] >= _LEAST_WORK
     fits = all(0 < size <= libraries.MAX_SIZE for size in (*request.sizes, elements // max(request.sizes[2], 1)))
-    # A call into the library is made on the host, which another library's graph can't hold.
-    return is_worth_it and fits and not runtime.recording.is_foreign() and _library() is not None
+    return is_worth_it and fits and _library() is not None
 
 
 def by_cublas(job: Job, product: Product) -> None:
@@ -119,14 +118,21 @@ def _matrices(shape: tuple[int, ...], strides: tuple[int, ...], dtype: np.dtype[
 
 
 def _multiply(device: runtime.Device, a: Buffer, b: Buffer, out: Buffer, alpha: Any, beta: Any) -> None:
+    def by_kernels(a: Buffer, b: Buffer, out: Buffer) -> None:
+        with Job("gemm", a, b) as job:
+            methods.multiply(job, Product(a, b, out if beta else None, out, alpha, beta))
+
     def work(state: StreamState, a: Buffer, b: Buffer, out: Buffer) -> None:
         try:
             _queue(state, a, b, out, alpha, beta)
         except _Unsupported:
-            with runtime.stream_of(state), Job("gemm", a, b) as job:
-                methods.multiply(job, Product(a, b, out if beta else None, out, alpha, beta))
+            with runtime.stream_of(state):
+                by_kernels(a, b, out)
 
-    libraries.run(device, "cuBLAS gemm", work, a, b, out)
+    if runtime.recording.is_foreign():  # whose graph can hold no call on the host
+        by_kernels(a, b, out)
+    else:
+        libraries.run(device, "cuBLAS gemm", work, a, b, out)
 
 
 def _queue(state: StreamState, a: Buffer, b: Buffer, out: Buffer, alpha: Any, beta: Any) -> None:

@@ -6,7 +6,6 @@ whether it is still open. In between it is the thread's recorder, so the rules a
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NoReturn
 
@@ -74,7 +73,7 @@ class ForeignRecorder(Recorder):
                 self.refuse(f"`{command.name}`", _INSTEAD)
             for array, is_written in zip(command.arrays, command.written, strict=True):
                 self._take(array, bool(is_written))
-            if queue := self._torch_queue():
+            if queue := self._guest_queue():
                 self.meet(queue)
             self._latest, self._met = [*self._met] or self._latest[-1:], {}
             self._capture.add(lowered, self._latest)
@@ -92,17 +91,11 @@ class ForeignRecorder(Recorder):
         if writes:
             tensors.note_write(array)
 
-    def _torch_queue(self) -> hal.Queue | None:
+    def _guest_queue(self) -> hal.Queue | None:
         """PyTorch's current stream, if that is in this capture."""
-        torch = sys.modules.get("torch")
-        if (
-            torch is None
-            or not torch.cuda.is_initialized()
-            or bool(torch.version.hip) != (self.device.backend == "hip")
-        ):
-            return None
-        queue = self._workspace.borrow_queue(torch.cuda.current_stream(self.device.native).cuda_stream)
-        return queue if queue.capture() is self._capture else None
+        guest = self.device._default_state().guest
+        queue = guest and self._workspace.borrow_queue(guest())
+        return queue if queue and queue.capture() is self._capture else None
 
     def add_host_step(self, name: str, step: Callable[[], None]) -> None:
         self.refuse(f"`{name}`", _INSTEAD)
@@ -116,10 +109,10 @@ class ForeignRecorder(Recorder):
         raise LaunchError(f"{what} needs the host, but another library is capturing this work in a graph. {hint}")
 
 
-def join(workspace: Workspace, queue: hal.Queue) -> ForeignRecorder | None:
-    """The recorder of the capture that the queue is in, if any."""
+def join(workspace: Workspace, stream: int) -> ForeignRecorder | None:
+    """The recorder of the capture that the stream is in, if any."""
     workspace = workspace.device._workspace()
-    queue = workspace.borrow_queue(queue.native)  # it outlasts a `Stream`
+    queue = workspace.borrow_queue(stream)
     if (capture := queue.capture()) is None:
         return None
     workspace.device._default_state()  # which gets the faults of replays, if no other stream does

@@ -163,6 +163,7 @@ class ArrayImporter:
         number = tensor.get_device()
         kind = dlpack.ROCM if torch.version.hip else dlpack.CUDA
         device = device_at((kind, number))
+        tensors.watch_captures(device)
         native.guest_blocks[kind << 32 | number] = foreign_block(device)
         array = _adopt(device, place, dtype, True, owner, holds=self.lasting)
         return self._admit(self._state(device), array, torch.cuda.current_stream(number).cuda_stream)
@@ -207,7 +208,7 @@ class ArrayImporter:
         queues = {(state, state.device._default_state().workspace.borrow_queue(stream)) for state, stream in pairs}
         for state, queue in queues:
             if queue.capture():
-                recording.meet(state.workspace, queue)
+                recording.meet(state.workspace, queue.native)
         if not recording.is_foreign():
             return {(state, queue) for state, queue in queues if queue.native != state.queue.native}
         if any(each.stream is None for each in self.imported) or not all(queue.capture() for _, queue in queues):

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,6 +18,9 @@ from manycore.errors import ArgumentError
 from manycore.runtime.memory import host, layout
 from manycore.runtime.memory.host import HostArray
 from manycore.runtime.memory.views import View
+
+if TYPE_CHECKING:
+    from manycore.runtime.devices.device import Device
 
 _CUSTOM_OP = "Wrap the call in `mc.torch_op`, or in a `torch.library.custom_op`"
 
@@ -44,6 +47,15 @@ def tell_native_path(torch: Any) -> None:
         (torch._C._is_tracing, False),
     )
     native.set_pytorch(torch.Tensor, torch.is_grad_enabled, torch._C._increment_version, questions)
+
+
+def watch_captures(device: Device) -> None:
+    """Once a GPU shares memory with PyTorch, the work of its default stream joins the graphs that PyTorch captures."""
+    torch = sys.modules.get("torch")
+    if torch is None or device.backend not in ("cuda", "hip") or (state := device._default_state()).guest is not None:
+        return
+    if torch.cuda.is_initialized() and getattr(torch.version, device.backend):
+        state.guest = functools.partial(torch._C._cuda_getCurrentRawStream, device.native)
 
 
 def check_use(torch: Any, tensor: Any) -> None:

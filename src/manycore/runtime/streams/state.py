@@ -51,7 +51,7 @@ class StreamState(native.StreamStateBase):
         self.device = workspace.device
         self.queue = queue
         self.on_error = on_error
-        self.immediate = queue.immediate
+        self.immediate, self.probe = queue.immediate, queue.probe
         self._is_on_host = self.device.has("host_memory")
         self.takes_host = queue.immediate and self._is_on_host
         self.runs_on_host = self.takes_host and not workspace.interprets
@@ -88,7 +88,7 @@ class StreamState(native.StreamStateBase):
             with suppress(Error):  # the handle may be destroyed from now on, so this is the last use of it
                 self.issued += self.is_captured()  # so that no sweep closes it during the capture
                 self._last_mark = self.record()
-            self.probe = self.probe if self.is_captured() else 0
+            self.is_shared = self.is_captured()
         self.workspace.abandoned.add(self)
 
     def call(self, function: Callable[..., object], *args: object) -> None:

@@ -76,7 +76,7 @@ class Stream:
         state.attach(self)
         state.lender = handle
         if handle is not None:
-            state.probe = state.queue.share()
+            state.is_shared = state.queue.share()
         weakref.finalize(self, state.abandon).atexit = False
         if not state.is_captured():
             workspace.sweep()
@@ -118,7 +118,7 @@ class Stream:
     @property
     def native(self) -> Any:
         self._state.check_open()
-        self._state.probe = self._state.queue.share()
+        self._state.is_shared = self._state.queue.share()
         return _handle_of(self._state)
 
     def synchronize(self) -> None:
@@ -162,7 +162,7 @@ def state_of(stream: object) -> StreamState:
     if not isinstance(stream, Stream):
         raise DeviceError(f"`stream` must be an mc.Stream, not {stream!r}. `mc.Stream.from_native` wraps a handle")
     if stream._state.is_captured():
-        recording.meet(stream._state.workspace, stream._state.queue)
+        recording.meet(stream._state.workspace, stream._state.handle)
     return stream._state
 
 

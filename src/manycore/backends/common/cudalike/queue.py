@@ -24,6 +24,7 @@ from manycore.compiler.targets.gpu.reports import ReportRecord
 class CudalikeQueue(ReportingQueue):
     _channel: MappedChannel
     entry_handle: int
+    _is_shared = False
 
     def __init__(
         self,
@@ -46,7 +47,7 @@ class CudalikeQueue(ReportingQueue):
         self._launcher, self.entry_handle = native.make_stream(
             context.launcher, self.native, context.raise_launch_error, self._channel.next_page
         )
-        self._captures, self._is_shared = captures, False
+        self._captures, self.probe = captures, self.entry_handle
         self._graphed: weakref.WeakKeyDictionary[hal.CommandList, GraphedList] = weakref.WeakKeyDictionary()
         if handle is not None:
             self.share()
@@ -111,9 +112,9 @@ class CudalikeQueue(ReportingQueue):
             if graphed and (kernel is None or graphed.uses(kernel)):
                 graphed.forget()
 
-    def share(self) -> int:
-        self._is_shared = self.native != self._context.default_stream  # which can't be captured
-        return self.entry_handle if self._is_shared else 0
+    def share(self) -> bool:
+        self._is_shared = self._stream.handle != self._context.default_stream  # which can't be captured
+        return self._is_shared
 
     def capture(self) -> hal.Capture | None:
         return self._captures.of(self.native) if self._is_captured() else None
