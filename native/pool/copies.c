@@ -7,35 +7,38 @@
 
 #define MOST_BYTES 64e6 /* of all copies together */
 enum { LINE_BYTES = 64, TASK_ELEMENTS = 8192, RUN_ELEMENTS = 256 };
+enum { PLAIN_ELEMENTS = 8 }; /* so many are cleared and added without atomics in the time of one atomic */
 
 static int64_t whole_lines(int64_t bytes) { return (bytes + LINE_BYTES - 1) / LINE_BYTES * LINE_BYTES; }
 static char *block_of(const mc_copies *copies, int thread) { return copies->blocks + thread * copies->block_size; }
 
 int mc_copies_make(mc_copies *copies, const mc_summed *summed, const int64_t *words, int64_t word_count, double items,
                    int threads) {
-    if (!words[MC_DISJOINT_WORD]) return 0;
     *copies = (mc_copies){.summed = summed, .words = words, .word_count = word_count, .threads = threads};
     int64_t size = LINE_BYTES + whole_lines(word_count * 8);
-    int chosen = 0;
+    int chosen = 0, in_place = 0;
     for (int n = 0; n < MC_MAX_SUMMED && summed[n].additions; n++) {
+        if (summed[n].is_exclusive && threads == 1) in_place |= 1 << n;
+        if (in_place >> n || !words[MC_DISJOINT_WORD]) continue;
         const int64_t *shape = words + summed[n].word + 1, *strides = shape + summed[n].ndim;
-        int64_t lowest = 0, length = 1;
+        int64_t lowest = 0, length = 1 + summed[n].is_complex;
         for (int64_t axis = 0; axis < summed[n].ndim && length; axis++) {
             int64_t reach = (shape[axis] - 1) * strides[axis];
             lowest += reach < 0 ? reach : 0;
             length = shape[axis] ? length + llabs(reach) : 0;
         }
         double all = (double)length * threads;
-        if (!length || all > items * (double)summed[n].additions) continue;
+        double cost = summed[n].is_exclusive ? (all - (double)length) / PLAIN_ELEMENTS : all;
+        if (!length || cost > items * (double)summed[n].additions) continue;
         if (all * (double)summed[n].size + (double)size * threads > MOST_BYTES) continue;
         copies->arrays[n].lowest = lowest, copies->arrays[n].length = length, copies->arrays[n].place = size;
         size += whole_lines(length * summed[n].size) + LINE_BYTES;
         chosen |= 1 << n;
     }
     copies->block_size = size;
-    if (!chosen || !(copies->blocks = malloc((size_t)(size * threads)))) return 0;
+    if (!chosen || !(copies->blocks = malloc((size_t)(size * threads)))) return in_place;
     for (int thread = 0; thread < threads; thread++) *block_of(copies, thread) = 0;
-    return chosen;
+    return chosen | in_place;
 }
 
 /* Of floats it is -0.0 that changes nothing when added. Other launches may be adding to the array meanwhile, so
@@ -48,10 +51,15 @@ int mc_copies_make(mc_copies *copies, const mc_summed *summed, const int64_t *wo
         union { number value; bits word; } none = {nothing}, sum, old, new;                                            \
         number sums[RUN_ELEMENTS];                                                                                     \
         clear_##name(sums, length);                                                                                    \
-        for (int thread = 0; thread < copies->threads; thread++) {                                                     \
+        const int is_exclusive = (int)copies->summed[array].is_exclusive;                                              \
+        for (int thread = is_exclusive; thread < copies->threads; thread++) {                                          \
             const char *block = block_of(copies, thread);                                                              \
             const number *copy = (const number *)(block + copies->arrays[array].place) + first;                        \
             if (*block) for (int64_t n = 0; n < length; n++) sums[n] += copy[n];                                       \
+        }                                                                                                              \
+        if (is_exclusive) {                                                                                            \
+            for (int64_t n = 0; n < length; n++) ((number *)target)[first + n] += sums[n];                             \
+            return;                                                                                                    \
         }                                                                                                              \
         for (int64_t n = 0; n < length; n++) {                                                                         \
             number *first_of_pair = (number *)target + first + n;                                                      \
@@ -94,6 +102,7 @@ static const struct {
 static int kind_of(const mc_summed *array) { return 2 * (int)array->is_float + (array->size == 8); }
 
 const int64_t *mc_copies_words(mc_copies *copies, int thread) {
+    if (!copies->blocks) return copies->words;
     char *block = block_of(copies, thread);
     int64_t *words = (int64_t *)(block + LINE_BYTES);
     if (*block) return words;
@@ -101,7 +110,7 @@ const int64_t *mc_copies_words(mc_copies *copies, int thread) {
     memcpy(words, copies->words, (size_t)copies->word_count * 8);
     for (int n = 0; n < MC_MAX_SUMMED; n++) {
         const mc_summed *array = &copies->summed[n];
-        if (!copies->arrays[n].length) continue;
+        if (!copies->arrays[n].length || (array->is_exclusive && !thread)) continue;
         kinds[kind_of(array)].clear(block + copies->arrays[n].place, copies->arrays[n].length);
         words[array->word] = (intptr_t)(block + copies->arrays[n].place - copies->arrays[n].lowest * array->size);
     }
@@ -121,6 +130,7 @@ static void add_stretch(mc_job *job, int64_t task, int thread, void *scratch) {
 }
 
 void mc_copies_finish(mc_copies *copies) {
+    if (!copies->blocks) return;
     copies->job = (mc_job){.run = add_stretch, .threads = copies->threads, .most_per_claim = 4, .flags = &copies->never_stops};
     for (int n = 0; n < MC_MAX_SUMMED; n++) {
         int64_t tasks = (copies->arrays[n].length + TASK_ELEMENTS - 1) / TASK_ELEMENTS;

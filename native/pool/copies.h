@@ -1,5 +1,6 @@
 /* An array that a kernel only adds to gets a copy for each thread, so that no addition needs an atomic instruction or
-   another core's cache line. The copies are added to the array when the launch ends, however it ends. */
+   another core's cache line. The copies are added to the array when the launch ends, however it ends.
+   If no other launch uses the array meanwhile, the first thread adds to the array itself. */
 #ifndef MANYCORE_COPIES_H
 #define MANYCORE_COPIES_H
 
@@ -7,10 +8,10 @@
 
 #include "threads.h"
 
-enum { MC_MAX_SUMMED = 4 };
+enum { MC_MAX_SUMMED = 8 };
 
 /* The fields of `Summed` in compiler/targets/llvm/abi.py. All are zero in an entry that is not used. */
-typedef struct { int64_t word, ndim, size, is_float, additions; } mc_summed;
+typedef struct { int64_t word, ndim, size, is_float, additions, is_complex, is_exclusive; } mc_summed;
 
 typedef struct {
     mc_job job;

@@ -33,5 +33,7 @@ class CallInliner(Expander):
             return (Const(ir.BOOL, False),)
         if op.code == "scale":
             emit, ((a,), (b,)), zero = self.build.op, operands, Const(op.operands[0].type, 0)
+            if op.relaxed:  # this product can be fused with a sum
+                return (emit("mul", a, emit("select", emit("eq", a, zero), zero, b)),)
             return (emit("select", emit("eq", a, zero), zero, emit("mul", a, b)),)
         return super().expand(op, operands)

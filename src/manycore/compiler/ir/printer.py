@@ -20,7 +20,7 @@ from manycore.compiler.ir.nodes import (
 )
 from manycore.compiler.ir.sites import Site
 
-BUFFER_FLAGS = ("cell", "dense", "complex", "temporary", "scratch")
+BUFFER_FLAGS = ("cell", "dense", "complex", "exclusive", "temporary", "scratch")
 
 
 def to_text(program: Program) -> str:

@@ -15,7 +15,7 @@ SHARED_GENERAL = "manycore_shared_general"  # a module without a general version
 # The bytes into `mc_context` of its fields.
 FLAGS_FIELD, STREAMS_FIELD, REPORT_FIELD, COPIED_FIELD, HEED_FIELD = 0, 4, 8, 16, 24
 STOP_FLAG = 1
-MAX_SUMMED = 4
+MAX_SUMMED = 8
 _LENGTHS = struct.Struct("=2q")
 
 
@@ -27,6 +27,8 @@ class Summed(NamedTuple):
     size: int = 0  # of an element
     is_float: bool = False
     additions: int = 0  # of one work-item, roughly
+    is_complex: bool = False
+    is_exclusive: bool = False
 
 
 class GridPlan(NamedTuple):

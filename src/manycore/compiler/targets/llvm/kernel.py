@@ -58,7 +58,10 @@ def emit_as(kernel: Prepared, schedule: Schedule, has_general: bool = True) -> L
         scratch_size=emitted.scratch_size,
         output=(outputs[0].word, outputs[0].ndim, outputs[0].type.size) if outputs else (0, 0, 0),
         word_count=kernel.fast.words,
-        summed=tuple(abi.Summed(a.word, a.ndim, a.type.size, a.type.is_float, n) for a, n in common.summed.items()),
+        summed=tuple(
+            abi.Summed(a.word, a.ndim, a.type.size, a.type.is_float, additions, a.is_complex, a.is_exclusive)
+            for a, additions in common.summed.items()
+        ),
     )
     guard = kernel.guard.encode()
     return LlvmModule(emitted.source, schedule, plan, also_disjoint(guard) if emitted.needs_disjoint else guard, kernel)

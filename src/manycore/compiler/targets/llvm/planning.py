@@ -160,8 +160,7 @@ def summed_arrays(program: ir.Program) -> dict[ir.Buffer, int]:
     used, additions, others = used_values(program.body), Counter[ir.Buffer](), set()
     for op, weight in weighted_operations(program.body, guessed_iterations=_FEW_ITERATIONS):
         is_sum = op.code == "atomic_add" and op.result not in used
-        # A thread's copy spans the array's positions, which would leave out the last one's imaginary part.
-        if is_sum and op.buffer.unit == op.buffer.type.size >= 4 and not op.buffer.is_complex:
+        if is_sum and op.buffer.unit == op.buffer.type.size >= 4:
             additions[op.buffer] += weight  # copies would cost more than rare additions do
         elif op.code in opcodes.MEMORY:
             others.add(op.buffer)

@@ -184,7 +184,7 @@ class Slicer(Expander):
         for axis, index in self.element.items():
             if self.indices.exact(indices[axis]) != self.indices.usual(indices[axis]):
                 is_here = build.op("and", is_here, build.op("eq", self._of(indices[axis])[0], index))
-        build.relaxed = False
+        build.relaxed = self.accesses[number].op.relaxed
         added = build.op("add", total, term if term.type is total.type else build.op("cast", term, type=total.type))
         self.sums = (*self.sums[:number], build.op("select", is_here, added, total), *self.sums[number + 1 :])
 

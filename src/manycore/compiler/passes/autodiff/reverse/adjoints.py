@@ -117,7 +117,7 @@ class _Transposer:
                 total = build.op("add", build.op("load", at, attribute=shadow), term)
                 build.effect("store", at, total, attribute=shadow)
             else:
-                build.append(Op("atomic_add", (at, term), Value(shadow.type), shadow, position=build.position))
+                build.append(Op("atomic_add", (at, term), Value(shadow.type), shadow, build.relaxed, build.position))
             return
         is_wanted = given[0] in self.survey.active
         if op.code == "store" and is_wanted and shadow.space != "local":

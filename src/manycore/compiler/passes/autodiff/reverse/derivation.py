@@ -13,6 +13,7 @@ from manycore.compiler.ir import Block, Buffer, Op, opcodes
 from manycore.compiler.passes.autodiff.activity import Activity, analyse, refusal
 from manycore.compiler.passes.autodiff.linearisation import inline_rules
 from manycore.compiler.passes.autodiff.reverse.adjoints import transpose, widened
+from manycore.compiler.passes.autodiff.reverse.invariants import hoist_loads
 from manycore.compiler.passes.autodiff.reverse.nesting import unnest
 from manycore.compiler.passes.autodiff.reverse.placing import Placement, place
 from manycore.compiler.passes.autodiff.reverse.pruning import prune, writers_in
@@ -77,11 +78,12 @@ class Reversal:
         self, activity: Activity, overlaps: Collection[tuple[int, int]] = (), staged: Collection[int] = ()
     ) -> None:
         arrays = [buffer for buffer in activity.program.buffers if buffer.space == "global"]
-        tidy = count_loops(_Tidier(_UNROLLED).rewrite(activity.program))
-        self.activity = analyse(tidy, [buffer in activity.buffers for buffer in arrays])
         aliases: dict[Buffer, list[Buffer]] = {}
         for one, other in (*overlaps, *(pair[::-1] for pair in overlaps)):
             aliases.setdefault(arrays[one], []).append(arrays[other])
+        steady = {buffer for buffer in arrays if buffer in activity.buffers} - activity.program.written - aliases.keys()
+        tidy = hoist_loads(count_loops(_Tidier(_UNROLLED).rewrite(activity.program)), steady)
+        self.activity = analyse(tidy, [buffer in activity.buffers for buffer in arrays])
         self._survey, self._columns = Survey(self.activity, aliases), dict[Hashable, Column]()
         self.backward = self._transposed([arrays[number] for number in staged])
         has_float64, recalled = tidy.has_float64, dict.fromkeys(self.backward.recalled)
@@ -100,6 +102,7 @@ class Reversal:
                 problem = "several work-items may store to one element here, so reverse mode can't go over it twice"
                 raise refusal(program, op.position, problem, "Use mc.jvp over mc.grad")
         for buffer, shadow in shadows.items():
+            shadow.is_exclusive = buffer.space == "global"
             if buffer.space != "global" or buffer in staged:
                 shadow.type, shadow.is_dense = widened(shadow.type), shadow.is_dense and buffer.type.is_half
                 shadow.unit = shadow.type.size
