@@ -20,7 +20,7 @@ from manycore.autodiff.layers import Layer, stack
 from manycore.autodiff.places import Extent, Place, bounds_of, without_repeats
 from manycore.autodiff.saving import Keeper
 from manycore.autodiff.shadows import Sweep
-from manycore.autodiff.tape import Record, Saved, Tape
+from manycore.autodiff.tape import Record, Run, Saved, Tape
 from manycore.autodiff.watches import is_private, watched
 from manycore.compiler import ir
 from manycore.compiler.analysis.uses import used_values
@@ -64,8 +64,8 @@ def _copy(target: View, source: View) -> None:
     transfer._copy(target, source, None)
 
 
-def _record(tracked: list[bool], launch: CompiledLaunch, state: StreamState) -> Record:
-    return Record(launch, tracked).run(state)
+def _record(tracked: list[bool], launch: CompiledLaunch, state: StreamState) -> Run:
+    return Record(launch, tracked).run(launch, state)
 
 
 def _import(target: View, source: View) -> None:
@@ -222,13 +222,13 @@ class _Scribe(Layer):
         operands = [self._operand(arrays[n], device) for n in order]
         return self._add(work, operands[:count], operands[count:], is_kept)
 
-    def run(self, record: Record, state: StreamState) -> Saved:
+    def run(self, record: Record, launch: CompiledLaunch, state: StreamState) -> Saved:
         """A journal is as large as the arrays, so it is left to the second run."""
-        number = self._add_launch(record.launch, state.device, functools.partial(_record, record.tracked), is_kept=True)
+        number = self._add_launch(launch, state.device, functools.partial(_record, record.tracked), is_kept=True)
         if number is None:
-            return record.run(state)
+            return record.run(launch, state)
         with self.passing_on():
-            commands.issue(record.launch, state)
+            commands.issue(launch, state)
         return _Recomputed(self.recipe, number)
 
     def issue(self, command: Command, state: StreamState, explicit: bool) -> None:

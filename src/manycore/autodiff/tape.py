@@ -30,25 +30,29 @@ class Saved(Protocol):
 
 
 class Record:
-    """A launch with its adjoint. Once it has run it holds none of the launch's arrays."""
+    """A launch's adjoint, which later launches may share. Once it has run it holds none of the launch's arrays."""
 
     __slots__ = ("adjoint", "launch", "repeater", "tracked")
 
     def __init__(self, launch: CompiledLaunch, tracked: list[bool]) -> None:
-        self.launch, self.tracked = copy.copy(launch), tracked
-        self.adjoint = reverse_launch(self.launch, tracked)
-        self.repeater = Repeater()
+        own = copy.copy(launch)
+        self.launch: CompiledLaunch | None = own  # until it has run
+        self.adjoint, self.repeater, self.tracked = reverse_launch(own, tracked), Repeater(), tracked
 
-    def run(self, state: StreamState) -> Record:
-        self.adjoint.run_forward(state)
-        return self.emptied()
+    def run(self, launch: CompiledLaunch, state: StreamState) -> Run:
+        if (own := self.launch) is None:
+            return Run(self, self.adjoint.run_alike(launch, state))
+        journal = self.adjoint.run_forward(state)
+        own.freeze()
+        own.arrays, self.launch = [], None
+        return Run(self, journal)
 
-    def emptied(self) -> Record:
-        self.launch.freeze()
-        self.launch.arrays = []
-        return self
 
-    def get(self, sweep: Sweep) -> Record:
+class Run(NamedTuple):
+    record: Record
+    journal: Sequence[View]
+
+    def get(self, sweep: Sweep) -> Run:
         return self
 
 
@@ -57,13 +61,13 @@ class Store(Protocol):
 
     def keep(self, array: Any, device: Device) -> Saved: ...
 
-    def run(self, record: Record, state: StreamState) -> Saved:
+    def run(self, record: Record, launch: CompiledLaunch, state: StreamState) -> Saved:
         """Runs a launch that writes a journal."""
 
 
 class _Saver(Keeper):
-    def run(self, record: Record, state: StreamState) -> Saved:
-        return record.run(state)
+    def run(self, record: Record, launch: CompiledLaunch, state: StreamState) -> Saved:
+        return record.run(launch, state)
 
 
 class Entry(Protocol):
@@ -76,7 +80,7 @@ class Entry(Protocol):
 
 class _Launch(NamedTuple):
     outputs: list[Place]
-    record: Saved
+    run: Saved
     device: Device
     saved: list[Saved | None]
     places: list[Place | None]
@@ -84,8 +88,13 @@ class _Launch(NamedTuple):
     def go_back(self, sweep: Sweep, number: int) -> None:
         arrays = [None if each is None else each.get(sweep) for each in self.saved]
         adjoints = [None if place is None else sweep.adjoint(place) for place in self.places]
-        record, state = self.record.get(sweep), self.device._current_state()
-        record.repeater.run(lambda: record.adjoint.run_backward(state, arrays, adjoints), state, arrays, adjoints)
+        (record, journal), state, count = self.run.get(sweep), self.device._current_state(), len(arrays)
+        arrays += journal
+
+        def work() -> None:
+            record.adjoint.run_backward(state, arrays[:count], adjoints, arrays[count:])
+
+        record.repeater.run(work, state, arrays, adjoints)
 
 
 class _Copy(NamedTuple):
@@ -159,11 +168,9 @@ class Tape(Differentiator):
         if True in needs:
             for array in itertools.compress(arrays, written):
                 before_write(array)
-        if record.adjoint.has_journal:
-            found = store.run(record, state)
-        else:  # it holds nothing of this launch's own, so it serves all that are alike
-            commands.issue(launch, state)
-            found = derivation.record = derivation.record or record.emptied()
+        found = store.run(record, launch, state) if record.adjoint.has_journal else record.run(launch, state)
+        if record.launch is None and record.adjoint.is_reusable:
+            derivation.record = record
         places = self.places(written, arrays, derivation.after, device)
         outputs = [place for place in itertools.compress(places, written) if place]
         self.entries.append(_Launch(outputs, found, device, saved, places))

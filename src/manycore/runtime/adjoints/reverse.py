@@ -46,27 +46,54 @@ class Adjoint:
             active = [n for n in range(len(arrays)) if activity.program.buffers[n] in activity.buffers]
             self._staged = staging.clusters(arrays, active, seeds)
         staged = tuple(sorted(itertools.chain(*self._staged)))
-        key = "reverse", activity, overlaps, staged
-        self._reversal = cached(launch, key, lambda _: Reversal(activity, overlaps, staged))
+        fixed = (buffer.likely_shape.items() for buffer in activity.program.buffers[: len(arrays)])
+        misfits = tuple(n for n, own in enumerate(fixed) if any(arrays[n].shape[axis] != size for axis, size in own))
+        key = "reverse", activity, overlaps, staged, misfits
+        self._reversal = cached(launch, key, lambda _: Reversal(activity, overlaps, staged, misfits))
         self._launch, self._outlines = launch, [(array.shape, array.dtype) for array in arrays]
         self._journal = Scratch()
         self._rows: Rows | None = {}  # of the way back's own tables, or None if the launch must count them
         if self._reversal.tables and all(launch.grid):
             self._rows = self._sizer(cast("Workspace", launch._plan.home).device).bounded(self._words)
         self._counts: Counts | None = None
+        self._recorder: tuple[DerivedLaunch, list[tuple[Any, Any]]] | None = None  # and its journal's shapes and dtypes
         self.needs: tuple[bool, ...] = self._reversal.needs
         self.has_journal = self._reversal.needs_recorder or self._rows is None  # or else the launch runs as it is
 
-    def run_forward(self, state: StreamState) -> None:
-        """Issues the launch, or one with the same effect that also notes what the way back can't find out again."""
+    def run_forward(self, state: StreamState) -> Sequence[View]:
+        """Issues the launch, or one with the same effect that also notes what the way back can't find out again.
+
+        It gives the arrays of that journal.
+        """
         reversal, launch = self._reversal, self._launch
         if not self.has_journal or not all(launch.grid):
-            return commands.issue(launch, state)
+            commands.issue(launch, state)
+            return ()
         sizer = Sizer(launch, state.device, reversal.journal, reversal.bounds, outlast=True)
         if (rows := sizer.bounded(self._words)) is None:
-            return self._count_and_record(sizer, state)
-        self._journal = sizer.arranged(rows, None)
-        return self._record(sizer, state)
+            self._count_and_record(sizer, state)
+        else:
+            self._journal = sizer.arranged(rows, None)
+            recorder = self._record(sizer, state)
+            if self._counts is None and not self._journal.placement.ragged:
+                self._recorder = recorder.without_arrays(), [(x.shape, x.dtype) for x in self._journal.arrays]
+        journal, self._journal = self._journal.arrays, self._journal._replace(arrays=())
+        return journal
+
+    @property
+    def is_reusable(self) -> bool:
+        """Whether it has found out nothing of this launch's own, so that it serves all that are alike."""
+        return not self.has_journal or self._recorder is not None
+
+    def run_alike(self, launch: CompiledLaunch, state: StreamState) -> Sequence[View]:
+        """Like `run_forward`, for a launch that differs only in where its arrays are."""
+        if self._recorder is None:
+            commands.issue(launch, state)
+            return ()
+        model, outlines = self._recorder
+        journal = [creation.empty(*outline, device=state.device) for outline in outlines]
+        commands.issue(model.on(launch.arrays + journal), state)
+        return journal
 
     def _words(self) -> Sequence[int]:
         return DerivedLaunch(self._launch, self._reversal.activity.program, (), "").words()
@@ -74,14 +101,15 @@ class Adjoint:
     def _sizer(self, device: Device) -> Sizer:
         return Sizer(self._launch, device, self._reversal.tables, self._reversal.bounds, outlast=False)
 
-    def _record(self, sizer: Sizer, state: StreamState) -> None:
-        reversal, launch, extra = self._reversal, self._launch, self._journal.arguments
+    def _record(self, sizer: Sizer, state: StreamState) -> DerivedLaunch:
+        reversal, launch, extra = self._reversal, self._launch, (*self._journal.arrays, *self._journal.bounds)
         draft = None
         if self._rows is None or self._journal.placement.on_overrun == "skip":
             self._counts = sizer.new_counts(draft := reversal.counting_recorder)
             extra += (self._counts.array,)
         program = (draft or reversal.recorder).placed((reversal.journal, self._journal.placement))
-        commands.issue(DerivedLaunch(launch, program, extra, "recorded"), state)
+        commands.issue(recorder := DerivedLaunch(launch, program, extra, "recorded"), state)
+        return recorder
 
     def _count_and_record(self, sizer: Sizer, state: StreamState) -> None:
         """If the counts depend on what the kernel writes, it runs on trial, each time from the same arrays."""
@@ -114,7 +142,9 @@ class Adjoint:
             start_again()
             self._record(sizer, state)
 
-    def run_backward(self, state: StreamState, arrays: Sequence[Any], adjoints: Sequence[View | None]) -> None:
+    def run_backward(
+        self, state: StreamState, arrays: Sequence[Any], adjoints: Sequence[View | None], journal: Sequence[View]
+    ) -> None:
         """Issues the launches that turn the adjoints from after the launch into those from before it, in place.
 
         They trust that the launch did not fault. An array that is not in `needs` may be None. Each float array that
@@ -125,11 +155,11 @@ class Adjoint:
             return
         given = {number: shadow for number in reversal.shadowed if (shadow := adjoints[number]) is not None}
         assert len(given) == len(reversal.shadowed), "a tracked array has no adjoint"
-        journal, scratch = (reversal.journal, self._journal.placement), self._scratch(state)
-        program = reversal.backward.placed(journal, (reversal.tables, scratch.placement))
+        written, scratch = (reversal.journal, self._journal.placement), self._scratch(state)
+        program = reversal.backward.placed(written, (reversal.tables, scratch.placement))
         groups = [[number for number in group if number in given] for group in self._staged]
         with staging.staged(given, list(filter(None, groups))) as shadows:
-            extra = (*shadows.values(), *self._journal.arguments, *scratch.arguments)
+            extra = (*shadows.values(), *journal, *self._journal.bounds, *scratch.arrays, *scratch.bounds)
             adjoint = DerivedLaunch(self._launch, program, extra, "backward", self._completed(arrays, state))
             for command in accumulating(adjoint, range(len(arrays), len(arrays) + len(shadows))):
                 commands.issue(command, state)

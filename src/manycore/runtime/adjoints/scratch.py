@@ -29,7 +29,8 @@ Rows = Mapping[Extent, Any]  # for each, an int, or an array with a count for ea
 
 class Scratch(NamedTuple):
     placement: Placement = Placement()
-    arguments: tuple[Any, ...] = ()
+    arrays: tuple[View, ...] = ()
+    bounds: tuple[int, ...] = ()  # the arguments after those
     rows: Rows = {}  # noqa: RUF012 (those that there is room for)
 
 
@@ -104,10 +105,10 @@ class Sizer:
         columns = 1 if is_ragged else self.items
         arrays = [creation.empty((max(end, 1), columns), type.dtype, device=self.device) for type, end in ends.items()]
         if not is_ragged:
-            return Scratch(Placement(capacities, None, on_overrun), (*arrays, *bounds), most)
+            return Scratch(Placement(capacities, None, on_overrun), tuple(arrays), tuple(bounds), most)
         index = ir.I32 if max(ends.values()) <= ir.I32.highest else ir.I64
         arrays.append(creation.asarray(np.array(bounds, index.dtype), device=self.device))
-        return Scratch(Placement(capacities, index, on_overrun), tuple(arrays), rows)
+        return Scratch(Placement(capacities, index, on_overrun), tuple(arrays), (), rows)
 
     def _total(self, rows: Any) -> int:
         return int(np.broadcast_to(rows, self.items).sum(dtype=np.int64))

@@ -71,9 +71,9 @@ class Step:
         shadows = self.padded(launch, shadow)
         self.adjoint = adjoint = reverse_launch(launch, [each is not None for each in shadows])
         before = [*self.views(memory.copy()), *(array.copy() for array in launch.arrays[len(self.views(memory)) :])]
-        adjoint.run_forward(self.state)
+        journal = adjoint.run_forward(self.state)
         adjoint.run_backward(
-            self.state, [x if n else None for x, n in zip(before, adjoint.needs, strict=True)], shadows
+            self.state, [x if n else None for x, n in zip(before, adjoint.needs, strict=True)], shadows, journal
         )
         return shadow.numpy()
 
@@ -245,8 +245,8 @@ def test_records(align):
     step = Step(pull, lambda memory: [memory], grid=4)
     launch = step.launch(memory := step.array(x))
     adjoint, before, shadow = reverse_launch(launch, [False, True, True]), memory.copy(), step.array(x)
-    adjoint.run_forward(step.state)
-    adjoint.run_backward(step.state, [before[name] for name in dtype.names], [None, shadow["mass"], shadow["speed"]])
+    journal, arrays = adjoint.run_forward(step.state), [before[name] for name in dtype.names]
+    adjoint.run_backward(step.state, arrays, [None, shadow["mass"], shadow["speed"]], journal)
     np.testing.assert_array_equal(shadow.numpy()["mass"], x["mass"] + np.roll(2 * (x["speed"] ** 2).sum(1), -1))
     np.testing.assert_array_equal(shadow.numpy()["speed"], 2 * x["speed"] * np.roll(x["mass"], 1)[:, None])
 

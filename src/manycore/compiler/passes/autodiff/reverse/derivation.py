@@ -67,7 +67,7 @@ class Reversal:
     """The reverse mode of one kernel.
 
     `overlaps` has the pairs of arrays that share memory, by their numbers. The shadows of those in `staged` are
-    aligned, and hold no 16-bit floats.
+    aligned, and hold no 16-bit floats. The arrays in `misfits` lack their `likely_shape`.
 
     - `backward` takes the kernel's arguments, the shadows of those in `shadowed`, and then `journal` and `tables`.
     - `recorder` runs in place of the kernel if `needs_recorder`, and takes the kernel's arguments and `journal`.
@@ -75,13 +75,18 @@ class Reversal:
 
     @deep_stack()
     def __init__(
-        self, activity: Activity, overlaps: Collection[tuple[int, int]] = (), staged: Collection[int] = ()
+        self,
+        activity: Activity,
+        overlaps: Collection[tuple[int, int]] = (),
+        staged: Collection[int] = (),
+        misfits: Collection[int] = (),
     ) -> None:
         arrays = [buffer for buffer in activity.program.buffers if buffer.space == "global"]
         aliases: dict[Buffer, list[Buffer]] = {}
         for one, other in (*overlaps, *(pair[::-1] for pair in overlaps)):
             aliases.setdefault(arrays[one], []).append(arrays[other])
-        steady = {buffer for buffer in arrays if buffer in activity.buffers} - activity.program.written - aliases.keys()
+        steady = {buffer for n, buffer in enumerate(arrays) if buffer in activity.buffers and n not in misfits}
+        steady -= {*activity.program.written, *aliases}
         tidy = hoist_loads(count_loops(_Tidier(_UNROLLED).rewrite(activity.program)), steady)
         self.activity = analyse(tidy, [buffer in activity.buffers for buffer in arrays])
         self._survey, self._columns = Survey(self.activity, aliases), dict[Hashable, Column]()

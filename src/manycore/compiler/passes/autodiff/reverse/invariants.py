@@ -11,7 +11,7 @@ from manycore.compiler.ir.constants import made_by
 
 
 def hoist_loads(program: ir.Program, steady: Container[Buffer]) -> ir.Program:
-    """Nothing writes the global buffers in `steady`. It works in place."""
+    """The global buffers in `steady` have their `likely_shape`, and nothing writes them. It works in place."""
     for region in reversed(regions_in(program.body)) if loops_in(program.body) else ():
         region.nodes = [new for node in region.nodes for new in (*_taken_from(node, steady), node)]
     return program
