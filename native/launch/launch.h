@@ -144,6 +144,8 @@ PyObject *ready_state(PyObject *module, PyObject *const *args, Py_ssize_t count)
 int note_work(StreamState *state, const ArrayLeaf *arrays, Py_ssize_t count, const char *written);
 PyObject *thread_recorder(void);
 bool is_recording(void);
+/* Whether what takes the commands must be told of new arrays. Only a watcher may say no. */
+bool are_allocations_seen(void);
 PyObject *captured_stream(PyObject *module, PyObject *unused);
 void *captured_guest(const StreamState *state);
 

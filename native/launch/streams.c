@@ -57,6 +57,17 @@ PyObject *thread_recorder(void) {
 /* Whether the calling thread may be capturing a graph or taking a gradient. */
 bool is_recording(void) { return thread_recorder() != NULL; }
 
+bool are_allocations_seen(void) {
+    static PyObject *name;
+    PyObject *recorder = thread_recorder();
+    if (!recorder) return false;
+    if (!name) name = PyUnicode_InternFromString("sees_allocations");
+    PyObject *answer = name ? PyObject_GetAttr(recorder, name) : NULL;
+    if (!answer) PyErr_Clear();
+    Py_XDECREF(answer);
+    return answer != Py_False;
+}
+
 /* The guest's current stream if that is being captured, or else NULL. Its default stream can't be. */
 void *captured_guest(const StreamState *state) {
     mc_probe *probe = (mc_probe *)(uintptr_t)state->probe;

@@ -360,7 +360,7 @@ PyObject *pooled_array(PyObject *module, PyObject *const *args, Py_ssize_t count
         Py_RETURN_NONE;
     }
     int ndim = read_axes(args[0], shape);
-    bool usual = ndim >= 0 && is_plain_number(dtype) && !is_recording();
+    bool usual = ndim >= 0 && is_plain_number(dtype) && !are_allocations_seen();
     StreamState *state = usual ? find_state(args[2] == Py_None ? NULL : args[2], Py_Ellipsis) : NULL;
     PyObject *array = state ? take_array(state, dtype, ndim, shape) : NULL;
     Py_DECREF(dtype);

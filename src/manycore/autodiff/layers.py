@@ -37,6 +37,7 @@ class Layer:
     def __init__(self) -> None:
         self.thread, self.capture = get_ident(), recording.current()
         self.outer: Any = recording.watcher() or self.capture
+        self.sees_allocations = True
         self._extents: weakref.WeakSet[Any] = weakref.WeakSet()
         self._wholes: set[Watch] = set()  # of other libraries' memory
 
@@ -57,7 +58,9 @@ class Layer:
         return self.thread == get_ident() and self not in stack()
 
     def extent_of(self, array: Any) -> Any:
-        watch = watch_of(array)
+        watch = array._block.watch if isinstance(array, View) else None
+        if watch is not None and watch.parts is not None:
+            watch = watch_of(array)
         return None if watch is None else watch.extents.get(self)
 
     def adopt(self, extent: Any) -> None:
@@ -135,6 +138,7 @@ class Differentiator(Layer):
 
     def __init__(self) -> None:
         super().__init__()
+        self.sees_allocations = self.capture is not None or (self.outer is not None and self.outer.sees_allocations)
         self._failure: BaseException | None = None
 
     def __exit__(self, kind: object = None, *_: object) -> None:
@@ -165,8 +169,8 @@ class Differentiator(Layer):
 
     def tracks(self, array: Any) -> bool:
         track: Track | None = self.extent_of(array)
-        if track is None:
-            return False
+        if track is None or track.holds(array):
+            return track is not None
         return any([*map(track.covers, fields(array))]) if array.dtype.names else track.covers(array)
 
     def place_of(self, array: View) -> Place:
@@ -178,7 +182,7 @@ class Differentiator(Layer):
         track: Track | None = self.extent_of(array)
         if track is None:
             self.adopt(track := self.new_track(array))
-        for field in fields(array):
+        for field in () if track.holds(array) else fields(array):
             if is_float(field.dtype):
                 track.include(field)
         return track.place(array)
@@ -194,7 +198,8 @@ class Differentiator(Layer):
                     self.track(creation.empty(array.shape, array.dtype, device=device))._replace(strides=array.strides)
                 )
             else:
-                found.append(self.track(array) if is_written or not self.extent_of(array) else self.place_of(array))
+                track = None if is_written else self.extent_of(array)
+                found.append(self.track(array) if track is None else track.place(array))
         return found
 
     def new_track(self, array: View) -> Track:

@@ -22,6 +22,7 @@ DType = np.dtype[Any]
 
 _BYTE = np.dtype(np.uint8)
 _ZERO = np.zeros((), _BYTE)
+_new = tuple.__new__  # twice as quick as a named tuple's own
 ALIGNMENT = 16  # the most that a compiled kernel assumes of an array
 
 
@@ -42,7 +43,7 @@ class Extent:
         return memory
 
     def place(self, view: View) -> Place:
-        return Place(self, view.dtype, view._address - self.start, view.shape, view.strides)
+        return _new(Place, (self, view.dtype, view._address - self.start, view.shape, view.strides))
 
 
 class Place(NamedTuple):
@@ -56,8 +57,8 @@ class Place(NamedTuple):
 
     def within(self, memory: View) -> Any:
         """The array at this place in one of the extent's `new_memory`."""
-        address = memory._address + self.offset
-        return View._over(memory._block, self.dtype, address, self.shape, self.strides, True, memory._keeper)
+        _, dtype, offset, shape, strides = self
+        return View._over(memory._block, dtype, memory._address + offset, shape, strides, True, memory._keeper)
 
     def span(self) -> tuple[int, int]:
         return layout.span(Layout(self.offset, self.shape, self.strides), self.dtype.itemsize)

@@ -33,13 +33,14 @@ def _scalar_type(view: View) -> Hashable:
 class Track(Extent):
     """A block for as long as it holds values that one layer tracks. Its shadow is an extent's new memory."""
 
-    __slots__ = ("birth", "high", "low", "tangents", "typed", "watch")
+    __slots__ = ("birth", "high", "low", "solid", "tangents", "typed", "watch")
 
     def __init__(self, view: View, watch: Watch) -> None:
         super().__init__(*bounds_of(view))
         self.watch = weakref.ref(watch)
         self.low, self.high = view._low, view._high  # all that is tracked lies between these
         self.typed: dict[Hashable, set[tuple[Any, ...]]] = {}  # where it lies, by its `_scalar_type`
+        self.solid: tuple[Any, int, int] = None, 0, 0  # a dtype, and a range that it fills, if `typed` has no other
         self.birth = -1  # on a tape, the number of the entry that first writes it
         self.tangents: View | None = None  # in forward mode
 
@@ -47,6 +48,16 @@ class Track(Extent):
         """Notes that an array of floats may hold tracked values."""
         self.low, self.high = min(self.low, view._low), max(self.high, view._high)
         self.typed.setdefault(_scalar_type(view), set()).add(self.place(view)[1:])
+        if len(self.typed) > 1:
+            self.solid = None, 0, 0
+        elif view._is_dense and view._high - view._low > self.solid[2] - self.solid[1]:
+            self.solid = view.dtype, view._low, view._high
+
+    def holds(self, view: View) -> bool:
+        """A quick way to tell that `covers` is true, and that `include` would add nothing."""
+        dtype, low, high = self.solid
+        is_inside = view.dtype is dtype and low <= view._low < view._high <= high
+        return is_inside and not (view._address - low) % dtype.itemsize
 
     def is_all(self, place: Place) -> bool:
         """Whether the place has no gaps, and holds all that is tracked."""

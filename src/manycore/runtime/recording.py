@@ -30,6 +30,7 @@ class Watcher(Protocol):
     """Is handed each piece of work, and has it done. Copies and fills come whole, before they are cut into words."""
 
     capture: Recorder | None
+    sees_allocations: bool  # if not, `allocated` may be left out
 
     def issue(self, command: Command, state: StreamState, explicit: bool) -> None: ...
     def copy(self, target: View, source: View | HostArray, named: StreamState | None) -> None: ...
