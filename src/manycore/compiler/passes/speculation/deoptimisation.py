@@ -27,7 +27,10 @@ def before_any_effect(root: ir.Node, has_effect: Callable[[Op], bool] = _has_eff
 
 
 def deoptimise_rare_branches(program: ir.Program) -> ir.Program:
-    """Replaces a rare branch that calls the maths library by `speculate`. It works in place."""
+    """Replaces a rare branch that calls the maths library, or fills a temporary array, by `speculate`.
+
+    What comes from such an array would count as differing from lane to lane. It works in place.
+    """
     early = before_any_effect(program.body)
     for region in regions_in(program.body):
         pieces = (_without_rare_branch(node) if node in early else [node] for node in region.nodes)
@@ -39,7 +42,8 @@ def _without_rare_branch(node: ir.Node) -> list[ir.Node]:
     if not isinstance(node, If) or node.rarely is None:
         return [node]
     rare, usual = node.regions if node.rarely else node.regions[::-1]
-    if not any(isinstance(inner, Op) and inner.code == "math" for inner in rare.nodes):
+    ops = (inner for inner in rare.nodes if isinstance(inner, Op))
+    if not any(op.code == "math" or (op.code == "store" and op.buffer.is_temporary) for op in ops):
         return [node]
     block = Block(usual, node.results)
     for exit in ir.exits(block):

@@ -10,6 +10,7 @@ from manycore.compiler import ir
 from manycore.compiler.analysis.uses import loops_in, used_values
 from manycore.compiler.expansion.expander import Expander, Values
 from manycore.compiler.ir import BOOL, I64, Const, Exit, If, Loop, Op, Value, opcodes
+from manycore.compiler.passes.autodiff.accumulation.bounding import bound_loops
 from manycore.compiler.passes.autodiff.accumulation.indices import Access, Indices
 from manycore.compiler.passes.autodiff.accumulation.sharing import Shadow
 from manycore.compiler.passes.autodiff.accumulation.slicing import Slicer
@@ -89,7 +90,8 @@ class Gather:
         body.body.exit = Exit(body)
         buffers = tuple(buffer for buffer in adjoint.buffers if buffer.space == "global")
         program = replace(adjoint, body=body, buffers=buffers, sites=(), words=adjoint.words + 3, rank=rank)
-        return remove_dead_code(simplify(replace(program, group=_GROUPS[rank])))
+        program = remove_dead_code(simplify(replace(program, group=_GROUPS[rank])))
+        return remove_dead_code(simplify(bound_loops(program)))
 
     def _is_in_range(self, build: ir.Builder, indices: Sequence[Value]) -> Value:
         """An index that doesn't vary may be out of range, if no work-item came to use it."""
