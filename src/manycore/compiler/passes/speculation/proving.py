@@ -344,6 +344,10 @@ class _Prover(Rewriter):
         if code == "cast" and type.is_float:
             cut = self._cut(operands)
             return self.build.op("cast", cut[0], type=type) if cut else None
+        if code == "index" and op.attribute is None and (length := self._cut(operands[1:2])):  # so it is in range
+            return self.build.op(
+                "cast", self.build.op(code, self.build.op("cast", operands[0], type=I32), *length), type=I64
+            )
         shifts = code == "shr" and number_of(operands[1]) in range(32)
         if not (code in _NARROWABLE or shifts) or not (cut := self._cut(operands[:2])):
             return None

@@ -19,6 +19,7 @@ from manycore.compiler.passes.vectorize.memory.accesses import GangMemory
 from manycore.compiler.passes.vectorize.memory.atomics import atomic
 from manycore.compiler.passes.vectorize.memory.interleaved import access_interleaved, find_interleave_groups
 from manycore.compiler.passes.vectorize.memory.tiles import Tiles
+from manycore.compiler.passes.vectorize.memory.windows import add_window, find_windows
 from manycore.compiler.passes.vectorize.phases import run_phase
 from manycore.compiler.passes.vectorize.reports import GangReports
 from manycore.compiler.passes.vectorize.state import GangState, Masks
@@ -120,6 +121,7 @@ class Control:
     def nodes(self, nodes: Sequence[ir.Node], idle: Block) -> None:
         nodes = [node for node in nodes if node not in self.done]
         state, groups = self.state, find_interleave_groups(self.state, nodes)
+        windows = find_windows(state, nodes)
         for node in nodes:
             if self.may_be_idle and not is_movable(node):
                 self._leave_if_idle(idle)
@@ -128,6 +130,8 @@ class Control:
             if isinstance(node, Op):
                 if node in groups and not any(map(self.tiles.serves, groups[node].places)):
                     access_interleaved(state, self.memory, node, groups[node])
+                elif node in windows:
+                    add_window(state, self.memory, node, windows[node])
                 else:
                     self.op(node)
             elif isinstance(node, Loop) and node in state.plan.teams:

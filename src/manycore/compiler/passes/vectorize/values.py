@@ -6,7 +6,7 @@ from functools import partial
 
 from manycore.compiler import ir
 from manycore.compiler.analysis.affine import period_of
-from manycore.compiler.ir import F32, F64, I64, U64, Const, Op, Type, Value
+from manycore.compiler.ir import F32, F64, I32, I64, U64, Const, Op, Type, Value
 from manycore.compiler.passes.folding import TRUE
 from manycore.compiler.passes.rewriter import is_movable
 from manycore.compiler.passes.vectorize.approximations import add_pair_products, divide_by_root
@@ -42,6 +42,8 @@ def compute(state: GangState, op: Op) -> Parts:
             return shortcut
         if op.code in ("quot", "rem"):
             return state.per_part(partial(_divide, state, op), state.masks, *operands)
+        if op.code == "cast" and _is_slow_conversion(state, op.operands[0].type, op.result.type):
+            return state.per_part(partial(_convert, state, op), state.masks, *operands)
         return state.per_part(lambda *parts: varying(_all_lanes(state, op, *parts)), *operands)
     if pattern.guess_age:
         return state.per_part(partial(_guessed, state, op, pattern.stride), *operands)
@@ -89,6 +91,25 @@ def _all_lanes(state: GangState, op: Op, *parts: Part) -> Value:
     if op.code in ("quot", "rem"):
         return state.vector(_divide(state, op, TRUE, *parts))
     return _apply(state.build, op, [state.vector(part) for part in parts])
+
+
+def _is_slow_conversion(state: GangState, *types: Type) -> bool:
+    """AVX2 converts between floats and int64 one lane at a time."""
+    is_avx2 = state.target.gathers and not state.target.mask_registers
+    return bool(is_avx2 and state.lanes and I64 in types and any(type.is_float for type in types))
+
+
+def _convert(state: GangState, op: Op, mask: Value, part: Part) -> Part:
+    """By way of 32 bits, if all lanes are small."""
+    assert op.result
+    build, type, lanes = state.build, op.result.type, state.vector(part)
+    if part.type.is_float:
+        fits = build.by("lt", build.op("abs", lanes), 2.0**31)
+    else:
+        fits = build.op("eq", build.cast(build.cast(lanes, I32), I64), lanes)
+    is_small = build.op("not", build.any(build.op("and", mask, build.op("not", fits))))
+    arms = (lambda: [build.cast(build.cast(lanes, I32), type)]), (lambda: [build.cast(lanes, type)])
+    return varying(build.choose(is_small, *arms)[0])
 
 
 def _divide(state: GangState, op: Op, mask: Value, dividend: Part, divisor: Part) -> Part:

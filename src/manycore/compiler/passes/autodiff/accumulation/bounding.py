@@ -43,7 +43,10 @@ def _bound(loop: ir.Node, varying: set[Value]) -> list[ir.Node]:
     else:
         last = build.op("add", loop.count, Const(I64, -1))
         loop.count, loop.counter, moved = build.op("sub", loop.count, edge), Value(I64), Value(I64)
-        loop.body.nodes[:0] = Op("add", (edge, loop.counter), moved), Op("bounded", (moved, Const(I64, 0), last), counter)
+        loop.body.nodes[:0] = (
+            Op("add", (edge, loop.counter), moved),
+            Op("bounded", (moved, Const(I64, 0), last), counter),
+        )
     branch.condition = Const(BOOL, holds)
     return build.region.nodes
 
