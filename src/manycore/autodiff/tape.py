@@ -19,7 +19,6 @@ from manycore.errors import GradientError
 from manycore.runtime import recording
 from manycore.runtime.adjoints.reverse import reverse_launch
 from manycore.runtime.devices.device import Device
-from manycore.runtime.launch import commands
 from manycore.runtime.launch.launches import CompiledLaunch
 from manycore.runtime.memory.views import View
 from manycore.runtime.streams.state import StreamState
