@@ -17,7 +17,7 @@ import numpy as np
 from manycore.autodiff import calls
 from manycore.autodiff.calls import frozen
 from manycore.autodiff.layers import Layer, stack
-from manycore.autodiff.places import Extent, Place, bounds_of, without_repeats
+from manycore.autodiff.places import Extent, Place, bounds_of
 from manycore.autodiff.saving import Keeper
 from manycore.autodiff.shadows import Sweep
 from manycore.autodiff.tape import Record, Run, Saved, Tape
@@ -33,7 +33,7 @@ from manycore.runtime.launch.commands import Command
 from manycore.runtime.launch.derivatives.derived import cached
 from manycore.runtime.launch.launches import CompiledLaunch
 from manycore.runtime.memory.host import HostArray
-from manycore.runtime.memory.views import View
+from manycore.runtime.memory.views import View, without_repeats
 from manycore.runtime.streams.state import StreamState
 
 _F = TypeVar("_F", bound=Callable[..., Any])

@@ -95,10 +95,3 @@ def fields(view: Any) -> Iterator[Any]:
         yield from fields(view[name])
     if not view.dtype.names:
         yield view
-
-
-def without_repeats(view: Any) -> Any:
-    """One element of each axis that is broadcast."""
-    if 0 not in view.strides:
-        return view
-    return view[(*(slice(None) if stride else slice(1) for stride in view.strides), ...)]

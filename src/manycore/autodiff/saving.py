@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from manycore.autodiff.places import ALIGNMENT, Extent, Place, without_repeats
+from manycore.autodiff.places import ALIGNMENT, Extent, Place
 from manycore.autodiff.watches import is_private, watched
 from manycore.runtime import recording
 from manycore.runtime.copies import transfer
@@ -17,7 +17,7 @@ from manycore.runtime.memory import host, layout
 from manycore.runtime.memory.allocation import allocate
 from manycore.runtime.memory.host import HostArray
 from manycore.runtime.memory.tensors import Borrowed
-from manycore.runtime.memory.views import View
+from manycore.runtime.memory.views import View, without_repeats
 
 
 class Keeper:

@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 import manycore.numpy as xp
-from manycore.autodiff.places import DType, Place, fields, is_float, without_repeats
+from manycore.autodiff.places import DType, Place, fields, is_float
 from manycore.autodiff.watches import Track
 from manycore.ops.arithmetic import working_type
 from manycore.runtime.memory.layout import Axes
-from manycore.runtime.memory.views import View
+from manycore.runtime.memory.views import View, without_repeats
 
 
 def fitted(cotangent: Any, shape: Axes, dtype: DType) -> Any:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol
 from manycore._native.launch import may_overlap_itself
 from manycore.autodiff.calls import Derivative, Pull
 from manycore.autodiff.layers import Derivation, Differentiator, before_write
-from manycore.autodiff.places import Place, without_repeats
+from manycore.autodiff.places import Place
 from manycore.autodiff.routines import Repeater
 from manycore.autodiff.saving import Keeper
 from manycore.autodiff.shadows import Sweep
@@ -20,7 +20,7 @@ from manycore.runtime import recording
 from manycore.runtime.adjoints.reverse import reverse_launch
 from manycore.runtime.devices.device import Device
 from manycore.runtime.launch.launches import CompiledLaunch
-from manycore.runtime.memory.views import View
+from manycore.runtime.memory.views import View, without_repeats
 from manycore.runtime.streams.state import StreamState
 
 

@@ -24,7 +24,7 @@ from manycore.runtime.copies import transfer
 from manycore.runtime.launch.derivatives.flows import overlap
 from manycore.runtime.launch.kernels import Kernel
 from manycore.runtime.memory.layout import Layout
-from manycore.runtime.memory.views import View
+from manycore.runtime.memory.views import View, without_repeats
 
 
 def awkward_buffers(activity: Activity) -> tuple[list[int], list[int]]:
@@ -104,8 +104,7 @@ class _Stage:
     @staticmethod
     def _copy(targets: Sequence[View], sources: Sequence[View]) -> None:
         for target, source in zip(targets, sources, strict=True):
-            once = tuple(slice(None) if stride else slice(1) for stride in target.strides)
-            transfer.copy(target[(*once, ...)], source[(*once, ...)])
+            transfer.copy(without_repeats(target), without_repeats(source))
 
     @staticmethod
     def _convert(target: View, source: View) -> None:

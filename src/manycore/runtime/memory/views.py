@@ -116,3 +116,10 @@ class View(native.ViewBase):
 
     def __iter__(self) -> Iterator[Self]:
         return (self[index] for index in range(len(self)))
+
+
+def without_repeats(view: Any) -> Any:
+    """One element of each axis that is broadcast."""
+    if 0 not in view.strides:
+        return view
+    return view[(*(slice(None) if stride else slice(1) for stride in view.strides), ...)]

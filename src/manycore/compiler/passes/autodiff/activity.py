@@ -57,13 +57,19 @@ def analyse(program: ir.Program, tracked: Sequence[bool]) -> Activity:
         if isinstance(loop, ir.Loop):  # a parameter may be useful in the loop alone, and it is one with its result
             active.update(result for result, own in zip(loop.results, loop.parameters, strict=False) if own in active)
     accessed = {op.buffer for op in operations if op.code in opcodes.MEMORY}
-    further: defaultdict[Value | None, dict[int, Value]] = defaultdict(dict)
     for op in operations:
         _check(program, op, active, sources)
-        if op.code == "result" and op.result:
-            further[op.operands[0]][op.axis] = op.result
     values = frozenset(holder for holder in active if isinstance(holder, Value))
-    return Activity(program, values, frozenset(accessed & active), further)
+    return Activity(program, values, frozenset(accessed & active), further_results(operations))
+
+
+def further_results(operations: Iterable[Op]) -> dict[Value | None, dict[int, Value]]:
+    """For the first result of each call, the others that are used, by their number."""
+    further: dict[Value | None, dict[int, Value]] = {}
+    for op in operations:
+        if op.code == "result" and op.result:
+            further.setdefault(op.operands[0], {})[op.axis] = op.result
+    return further
 
 
 class _Reals(Scalariser):

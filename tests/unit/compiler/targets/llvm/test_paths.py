@@ -228,3 +228,38 @@ def test_gathering_and_scattering_complex_numbers():
     out = np.zeros_like(z)
     permute(order, z, out, grid=203)
     np.testing.assert_array_equal(out[order], z[order[::-1]])
+
+
+@mc.kernel
+def spread(x, y):
+    i = mc.global_id(0)
+    mc.atomic_add(y, i + 3, x[i])
+    mc.atomic_add(y, i, 2 * x[i])
+    mc.atomic_add(y, i + 1, 3 * x[i])
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.float64])
+def test_additions_to_a_window_in_the_threads_copies(dtype):
+    x = numbers(50_003, dtype=dtype)
+    for threads in (1, 2):
+        y = np.ones(len(x) + 3, dtype)
+        with mc.settings.override(num_threads=threads):
+            spread(x, y, grid=len(x))
+        np.testing.assert_array_equal(y, 1 + np.convolve(x, [2, 3, 0, 1]))
+
+
+@mc.kernel
+def convert_after_an_effect(x, whole, real):
+    i = mc.global_id(0)
+    whole[i] = 0
+    whole[i] = int(x[i])
+    real[i] = whole[i] + i
+
+
+def test_conversions_of_small_and_large_int64():
+    x = numbers(300, dtype=np.float64) - 50.5
+    x[[7, 100, 101, 299]] = 2.0**31, -(2.0**31) - 1, 2.0**31 - 0.5, 3e18
+    whole, real = np.empty(300, np.int64), np.empty(300)
+    convert_after_an_effect(x, whole, real, grid=300)
+    np.testing.assert_array_equal(whole, x.astype(np.int64))
+    np.testing.assert_array_equal(real, (whole + np.arange(300)).astype(np.float64))

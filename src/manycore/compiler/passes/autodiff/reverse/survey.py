@@ -11,7 +11,7 @@ from manycore.compiler import ir
 from manycore.compiler.analysis.divergence import deciding_value
 from manycore.compiler.analysis.uses import is_movable
 from manycore.compiler.ir import Buffer, Const, Loop, Op, Region, Value, opcodes
-from manycore.compiler.passes.autodiff.activity import Activity
+from manycore.compiler.passes.autodiff.activity import Activity, further_results
 from manycore.compiler.passes.autodiff.reverse.nesting import Until, nest, results_of
 from manycore.compiler.passes.autodiff.reverse.pruning import Aliases, Part, dependences, writers_in
 
@@ -35,9 +35,9 @@ class Survey:
         self.active = ir.reached(self.body, [new for new, old in origins if old in activity.values], lambda op: False)
         self.parents: dict[ir.Node, ir.Construct] = {}
         self.homes: dict[Value, tuple[Region, int]] = {}  # with the number of nodes up to its definition
-        self.further: dict[Value | None, dict[int, Value]] = {}  # the further results of each call
         self._index()
         self.operations = operations = list(ir.operations(self.body))
+        self.further = further_results(operations)
         accesses = [op for op in operations if op.code in opcodes.MEMORY]
         writes = [op for op in accesses if op.code != "load"]
         barriers = [op for op in operations if op.code == "barrier"]
@@ -68,8 +68,6 @@ class Survey:
                 for count, inner in enumerate(region.nodes, 1):
                     self.parents[inner] = node
                     self.homes.update(dict.fromkeys(results_of(inner), (region, count)))
-                    if isinstance(inner, Op) and inner.code == "result" and inner.result:
-                        self.further.setdefault(inner.operands[0], {})[inner.axis] = inner.result
 
     def around(self, nodes: Iterable[ir.Node]) -> set[ir.Node]:
         """The constructs that hold any of the nodes."""
