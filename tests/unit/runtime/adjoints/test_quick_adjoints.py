@@ -37,9 +37,7 @@ def test_scattered_adjoints_go_to_the_shadow_and_to_copies(threads, dtype):
     np.testing.assert_array_equal(found, expected)
 
 
-@pytest.mark.parametrize(
-    ("compare", "shift"), [(operator.lt, -3), (operator.ge, 50)]
-)
+@pytest.mark.parametrize(("compare", "shift"), [(operator.lt, -3), (operator.ge, 50)])
 def test_a_gather_over_a_triangle(compare, shift):
     @mc.kernel
     def triangle(x, y):
