@@ -51,4 +51,7 @@ END
 chmod +x "$arm/python"
 # Without this, Python would compile its modules under emulation.
 "$python" -m compileall -q "$arm/src"
+# llvmlite doesn't test its linker, which once read memory that it had not set on AArch64. So fresh and freed memory is
+# filled with junk.
+export MALLOC_PERTURB_=165 GLIBC_TUNABLES=glibc.malloc.tcache_count=0
 exec "$arm/python" -m manycore check cpu "$@"

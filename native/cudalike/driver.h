@@ -26,6 +26,7 @@ typedef struct {
     const int64_t *blocks, *block;
     const void *parameters;
     size_t size;
+    unsigned shared_bytes;
 } gpu_launch;
 
 /* The marks in a launch's `extra`. */
@@ -35,7 +36,8 @@ static inline int call_launch(const gpu_driver *driver, gpu_launch launch, uintp
     void *extra[] = {(void *)BUFFER_POINTER, (void *)launch.parameters, (void *)BUFFER_SIZE, &launch.size, (void *)end};
     return driver->launch(launch.function, (unsigned)launch.blocks[2], (unsigned)launch.blocks[1],
                           (unsigned)launch.blocks[0], (unsigned)launch.block[2], (unsigned)launch.block[1],
-                          (unsigned)launch.block[0], 0, launch.stream, NULL, launch.size ? extra : NULL);
+                          (unsigned)launch.block[0], launch.shared_bytes, launch.stream, NULL,
+                          launch.size ? extra : NULL);
 }
 
 /* What a thread had current before `enter_device`. */

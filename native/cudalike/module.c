@@ -433,14 +433,16 @@ static PyObject *launch_function(PyObject *module, PyObject *args) {
     const char *parameters;
     Py_ssize_t size;
     int64_t blocks[3], block[3];
-    if (!PyArg_ParseTuple(args, "KOy#O&O&", &function, &capsule, &parameters, &size, read_triple, blocks, read_triple,
-                          block))
+    unsigned shared;
+    if (!PyArg_ParseTuple(args, "KOy#O&O&I", &function, &capsule, &parameters, &size, read_triple, blocks, read_triple,
+                          block, &shared))
         return NULL;
     const gpu_stream *stream = PyCapsule_GetPointer(capsule, STREAM_CAPSULE);
     if (!stream) return NULL;
     int status = NOT_INITIALIZED;
     if (!is_inherited(stream)) {
-        gpu_launch launch = {stream->handle, (void *)(uintptr_t)function, blocks, block, parameters, (size_t)size};
+        gpu_launch launch = {stream->handle, (void *)(uintptr_t)function, blocks, block, parameters, (size_t)size,
+                             shared};
         Py_BEGIN_ALLOW_THREADS
         status = queue_launch(&stream->driver, launch);
         Py_END_ALLOW_THREADS

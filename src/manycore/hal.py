@@ -190,6 +190,10 @@ class Module(ABC):
     def kernel(self, name: str | None = None) -> Kernel:
         """A native program's kernel by name, or the one kernel of a module that was compiled from IR."""
 
+    def kernel_with_shared_memory(self, name: str, size: int) -> Kernel:
+        """A native program's kernel, whose launches give each group so many bytes of dynamic shared memory."""
+        raise DeviceError("`shared_memory` is only for CUDA, HIP and PTX programs. Declare the array's size instead")
+
     def tune(self, program: Program, shelf: Shelf) -> None:
         """Allows the kernel to replace its code by faster code for the same program, which is at the high level."""
         return None

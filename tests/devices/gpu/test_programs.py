@@ -63,9 +63,51 @@ def test_a_program_that_cannot_run_says_why(gpu, source, name, message):
         mc.Program(source, gpu.backend).kernel(name)(grid=1, group=1)
 
 
-def test_dynamic_shared_memory_is_refused_rather_than_overrun(gpu):
-    source = "extern __shared__ int room[]; __global__ void f(int *out) { *out = ((volatile int *)room)[0]; }"
-    # On the host, an `extern` array must be defined somewhere.
-    source = f"#if __CUDA_ARCH__ || __HIP__\n{source}\n#else\nvoid f(int *) {{}}\n#endif"
-    with pytest.raises(mc.CompileError, match="extern __shared__"):
-        mc.Program(source, gpu.backend).kernel("f")(mc.zeros(1, np.int32), grid=1, group=1)
+# On the host, which runs the mock driver's kernels, an `extern` array must be defined somewhere.
+DYNAMIC = """
+#if __CUDA_ARCH__ || __HIP__
+extern __shared__ int room[];
+#else
+static int room[1 << 16];
+#endif
+__global__ void f(int *out, int last) {
+    ((volatile int *)room)[last] = *out + 1;
+    *out = ((volatile int *)room)[last];
+}
+"""
+
+
+@pytest.mark.parametrize(
+    ("size", "error", "message"),
+    [
+        (0, mc.CompileError, "extern __shared__.*shared_memory="),
+        (-1, mc.CompileError, "number of bytes"),
+        (2**32 + 4, mc.LaunchError, "bytes of dynamic shared memory"),
+    ],
+)
+def test_dynamic_shared_memory_needs_a_size_that_fits(gpu, size, error, message):
+    with pytest.raises(error, match=message):
+        mc.Program(DYNAMIC, gpu.backend).kernel("f", shared_memory=size)(mc.zeros(1, np.int32), 0, grid=1, group=1)
+
+
+def test_dynamic_shared_memory_goes_past_48_kib(gpu):
+    program, out = mc.Program(DYNAMIC, gpu.backend), mc.zeros(1, np.int32)
+    for size in (4, 2**16, 50_000):
+        program.kernel("f", shared_memory=size)(out, size // 4 - 1, grid=1, group=1)
+    assert out.numpy() == 3
+
+
+def test_launches_and_graphs_pass_the_size_of_shared_memory(gpu, mock_driver):
+    f, out = mc.Program(DYNAMIC, gpu.backend).kernel("f", shared_memory=2**16), mc.zeros(1, np.int32)
+    with mock_driver.counting() as calls:
+        f(out, 0, grid=1, group=1)
+    assert calls["bytes of shared memory"] == 2**16
+    with mc.capture() as graph:
+        for _ in range(8):
+            f(out, 0, grid=1, group=1)
+    with mock_driver.counting() as calls:
+        for _ in range(4):
+            graph.replay()
+    launches = sum(count for name, count in calls.items() if name.endswith(("LaunchKernel", "AddKernelNode")))
+    assert calls["bytes of shared memory"] == launches * 2**16
+    assert any(name.endswith("AddKernelNode") for name in calls)

@@ -35,6 +35,7 @@ static const struct { const char *name; int version, next; void *function; } off
     OFFER(cuGraphAddMemsetNode, 10000), OFFER(cuGraphInstantiateWithFlags, 11040), OFFER(cuGraphLaunch, 10000),
     OFFER(cuGraphDestroy, 10000), OFFER(cuGraphExecDestroy, 10000), OFFER(cuUserObjectCreate, 11030),
     OFFER(cuGraphRetainUserObject, 11030),
+    OFFER(cuFuncSetAttribute, 9000),
     OFFER(cuLinkCreate, 6050), OFFER(cuLinkAddData, 6050), OFFER(cuLinkComplete, 5050), OFFER(cuLinkDestroy, 5050),
 };
 

@@ -71,8 +71,18 @@ CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *
     SERVE(context, return find_function(call, function, module, symbol));
 }
 CUresult cuFuncGetAttribute(int *value, CUfunction_attribute attribute, CUfunction function) {
-    SERVE(context, REQUIRE(attribute == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
-          return most_threads(call, value, function));
+    SERVE(context, {
+        if (attribute == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK) return most_threads(call, value, function);
+        REQUIRE_HANDLE(state.functions.count(function));
+        bool is_static = attribute == CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES;
+        REQUIRE(is_static || attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
+        *value = is_static ? 0 : ((Function *)function)->most_shared;
+    });
+}
+CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
+    SERVE(context, REQUIRE_HANDLE(state.functions.count(function));
+          REQUIRE(attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES && value <= 227 * 1024);
+          ((Function *)function)->most_shared = value);
 }
 CUresult cuFuncGetParamInfo(CUfunction function, size_t index, size_t *offset, size_t *size) {
     SERVE(context, REQUIRE_HANDLE(state.functions.count(function)); auto kernel = ((Function *)function)->kernel;
@@ -81,7 +91,9 @@ CUresult cuFuncGetParamInfo(CUfunction function, size_t index, size_t *offset, s
 
 Result checked_launch(Call &call, void *function, mock::Triple grid, mock::Triple block, unsigned shared_bytes,
                       void **pointers, void **extra, Task &task) {
-    REQUIRE(block.z <= 64 && shared_bytes == 0 && !pointers);
+    REQUIRE_HANDLE(state.functions.count(function));
+    REQUIRE(block.z <= 64 && shared_bytes <= unsigned(((Function *)function)->most_shared) && !pointers);
+    if (shared_bytes) state.calls["bytes of shared memory"] += shared_bytes;
     REQUIRE(!extra || (extra[0] == CU_LAUNCH_PARAM_BUFFER_POINTER && extra[2] == CU_LAUNCH_PARAM_BUFFER_SIZE));
     REQUIRE(!extra || extra[4] == CU_LAUNCH_PARAM_END);
     return launch_task(call, function, grid, block, extra, task);

@@ -85,6 +85,7 @@ struct Module;
 struct Function {
     Module *module;
     const mock::Kernel *kernel;
+    int most_shared = 48 * 1024;  // dynamic, under CUDA's rules
 };
 
 struct Module {

@@ -77,13 +77,17 @@ hipError_t hipModuleGetFunction(hipFunction_t *function, hipModule_t module, con
     SERVE(context, REQUIRE(!has_lost_its_image(module)); return find_function(call, function, module, symbol));
 }
 hipError_t hipFuncGetAttribute(int *value, hipFunction_attribute attribute, hipFunction_t function) {
-    SERVE(context, REQUIRE(attribute == HIP_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
-          return most_threads(call, value, function));
+    SERVE(context, {
+        if (attribute == HIP_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK) return most_threads(call, value, function);
+        REQUIRE(attribute == HIP_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES && state.functions.count(function));
+        *value = 0;
+    });
 }
 
 Result checked_launch(Call &call, void *function, mock::Triple grid, mock::Triple block, unsigned shared_bytes,
                       void **pointers, void **extra, Task &task) {
-    REQUIRE(uint64_t(grid.x) * block.x <= UINT32_MAX && shared_bytes == 0 && !pointers);
+    REQUIRE(uint64_t(grid.x) * block.x <= UINT32_MAX && shared_bytes <= 64 * 1024 && !pointers);
+    if (shared_bytes) state.calls["bytes of shared memory"] += shared_bytes;
     REQUIRE(!extra || (extra[0] == HIP_LAUNCH_PARAM_BUFFER_POINTER && extra[2] == HIP_LAUNCH_PARAM_BUFFER_SIZE));
     REQUIRE(!extra || (extra[4] == HIP_LAUNCH_PARAM_END && *static_cast<size_t *>(extra[3]) <= 4096));
     return launch_task(call, function, grid, block, extra, task);

@@ -138,6 +138,14 @@ class CudaContext(context.CudalikeContext):
         limit = cu.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK
         return int(function), self.call(cu.cuFuncGetAttribute, limit, function)
 
+    def allow_shared_memory(self, function: int, size: int) -> int:
+        allowed = cu.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+        static = self.call(cu.cuFuncGetAttribute, cu.CUfunction_attribute.CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, function)
+        most = calls.attribute(self._ordinal, "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN") - int(static)
+        if self.call(cu.cuFuncGetAttribute, allowed, function) < size <= most:
+            self.call(cu.cuFuncSetAttribute, function, allowed, most)  # not `size`: another thread may ask for more
+        return most
+
     def parameter_offsets(self, function: int, signature: KernelSignature) -> list[int]:
         return [self.call(cu.cuFuncGetParamInfo, function, index)[0] for index in range(len(signature.declared))]
 
@@ -161,6 +169,7 @@ class CudaContext(context.CudalikeContext):
         fields.func = node.function
         fields.gridDimZ, fields.gridDimY, fields.gridDimX = node.blocks
         fields.blockDimZ, fields.blockDimY, fields.blockDimX = node.block
+        fields.sharedMemBytes = node.shared
         with node.extra(end=0) as fields.extra:
             return int(call(cu.cuGraphAddKernelNode, graph, *_after(after), fields))
 

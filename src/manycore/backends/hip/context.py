@@ -154,6 +154,13 @@ class HipContext(context.CudalikeContext):
         limit = hip.hipFunction_attribute.HIP_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK
         return int(function), self.call(hip.hipFuncGetAttribute, limit, function)
 
+    def allow_shared_memory(self, function: int, size: int) -> int:
+        static = self.call(
+            hip.hipFuncGetAttribute, hip.hipFunction_attribute.HIP_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, function
+        )
+        limit = hip.hipDeviceAttribute_t.hipDeviceAttributeMaxSharedMemoryPerBlock
+        return int(call(hip.hipDeviceGetAttribute, limit, self._ordinal) - static)
+
     def parameter_offsets(self, function: int, signature: KernelSignature) -> list[int]:
         return [each.offset for each in signature.declared]
 
@@ -170,7 +177,7 @@ class HipContext(context.CudalikeContext):
 
     def add_launch(self, graph: int, after: int | None, node: context.KernelNode) -> int:
         with node.extra(end=3) as extra:
-            fields = hip.hipKernelNodeParams(func=node.function, extra=extra)
+            fields = hip.hipKernelNodeParams(func=node.function, extra=extra, sharedMemBytes=node.shared)
             fields.gridDim.z, fields.gridDim.y, fields.gridDim.x = node.blocks
             fields.blockDim.z, fields.blockDim.y, fields.blockDim.x = node.block
             return int(call(hip.hipGraphAddKernelNode, graph, *_after(after), fields))

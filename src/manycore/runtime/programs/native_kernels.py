@@ -45,9 +45,10 @@ class NativeKernel:
 
     __module__ = "manycore"
 
-    def __init__(self, program: Program, name: str) -> None:
+    def __init__(self, program: Program, name: str, shared_memory: int = 0) -> None:
         self.program = program
         self.name = name
+        self.shared_memory = shared_memory
         self._shortcuts: dict[object, _Shortcut] = {}
 
     def __call__(
@@ -90,7 +91,7 @@ class NativeKernel:
         state.check_open()
         _check_limits(items, shape, state.device)
         build = self.program._built(state.workspace)
-        kernel, language = build.kernel(self.name), self.program.language
+        kernel, language = build.kernel(self.name, self.shared_memory), self.program.language
         scalars, arrays, written = native_arguments.check(self.name, language, kernel.parameters, values)
         operands.check_devices(self.name, arrays, state)
         operands.check_writable(self.name, arrays, written)
@@ -128,6 +129,7 @@ class NativeLaunch(commands.Command):
     ) -> None:
         super().__init__("kernel", kernel.name, arrays, written)
         self._program, self._scalars, self._sizes = kernel.program, scalars, sizes
+        self._shared_memory = kernel.shared_memory
 
     def run(self, state: StreamState) -> None:
         try:
@@ -137,7 +139,7 @@ class NativeLaunch(commands.Command):
 
     def lower(self, workspace: Workspace, loaded: commands.Loaded) -> hal.NativeLaunchCommand:
         build = loaded[self._program] = self._program._built(workspace)
-        kernel = build.kernel(self.name)
+        kernel = build.kernel(self.name, self._shared_memory)
         locate: Callable[[Any], Any] = native_arguments.span if kernel.takes_spans else native_arguments.locate
         places = map(locate, self.arrays)
         arguments = [next(places) if scalar is None else scalar for scalar in self._scalars]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numbers
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path, PurePath
@@ -26,13 +27,14 @@ class Build:
     def __init__(self, program: Program, module: hal.Module) -> None:
         self.program = program
         self.module = module
-        self.kernels: dict[str, hal.Kernel] = {}
+        self.kernels: dict[tuple[str, int], hal.Kernel] = {}
         self.live = True
 
-    def kernel(self, name: str) -> hal.Kernel:
-        if name not in self.kernels:
-            self.kernels[name] = self.module.kernel(name)
-        return self.kernels[name]
+    def kernel(self, name: str, shared: int) -> hal.Kernel:
+        if (name, shared) not in self.kernels:
+            found = self.module.kernel_with_shared_memory(name, shared) if shared else self.module.kernel(name)
+            self.kernels[name, shared] = found
+        return self.kernels[name, shared]
 
 
 class Program:
@@ -84,11 +86,16 @@ class Program:
         program._name = file.name
         return program
 
-    def kernel(self, name: str) -> NativeKernel:
-        """A kernel to launch. Whether the program has it is known once the program is built."""
+    def kernel(self, name: str, *, shared_memory: int = 0) -> NativeKernel:
+        """A kernel to launch. Whether the program has it is known once the program is built.
+
+        On CUDA and HIP, `shared_memory` is the size in bytes of each group's `extern __shared__` array.
+        """
         if not isinstance(name, str):
             raise CompileError(f"a kernel's name is a string, not {name!r}")
-        return NativeKernel(self, name)
+        if not isinstance(shared_memory, numbers.Integral) or shared_memory < 0:
+            raise CompileError(f"`shared_memory` is a number of bytes, not {shared_memory!r}")
+        return NativeKernel(self, name, int(shared_memory))
 
     def build(self, device: str | Device | None = None, context: Context | None = None) -> Program:
         """Builds it now, for a device or the current one. A `CompileError` carries the compiler's log."""

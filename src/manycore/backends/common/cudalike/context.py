@@ -75,6 +75,7 @@ class KernelNode(NamedTuple):
     parameters: bytes
     blocks: hal.Triple
     block: hal.Triple
+    shared: int = 0  # bytes of dynamic shared memory
 
     @contextmanager
     def extra(self, end: int) -> Iterator[int]:
@@ -244,6 +245,10 @@ class CudalikeContext(ABC):
     @abstractmethod
     def function(self, module: int, symbol: str) -> tuple[int, int]:
         """A kernel's handle, and the most work-items that its registers and launch bounds allow in a group."""
+
+    @abstractmethod
+    def allow_shared_memory(self, function: int, size: int) -> int:
+        """Gives the most dynamic shared memory that a kernel can have, and lets it take `size` if that is within."""
 
     @abstractmethod
     def parameter_offsets(self, function: int, signature: KernelSignature) -> list[int]:

@@ -70,10 +70,15 @@ class CompiledModule(hal.Module):
 
 
 class CudalikeNativeKernel(hal.Kernel):
-    def __init__(self, context: CudalikeContext, module: int, signature: KernelSignature) -> None:
+    def __init__(self, context: CudalikeContext, module: int, signature: KernelSignature, shared: int) -> None:
         self.name = signature.name
         self.parameters = signature.parameters()
         self.function, self._most_items = context.function(module, signature.symbol)
+        self._shared = shared
+        if shared and shared > (most := context.allow_shared_memory(self.function, shared)):
+            raise LaunchError(
+                f"kernel {self.name} can have {most:,} bytes of dynamic shared memory on {context.name}, not {shared:,}"
+            )
         offsets = context.parameter_offsets(self.function, signature)
         self._layout = [(offset, each.size) for offset, each in zip(offsets, signature.declared, strict=True)]
 
@@ -89,7 +94,7 @@ class CudalikeNativeKernel(hal.Kernel):
             raise LaunchError(f"an axis of the grid has {max(grid):,} work-items, and {context.name} allows {most:,}")
         values = [part if isinstance(part, bytes) else address_of(*part).to_bytes(8, "little") for part in arguments]
         blocks = grid[0] // group[0], grid[1] // group[1], grid[2] // group[2]
-        return KernelNode(self.function, self.pack(values), blocks, group)
+        return KernelNode(self.function, self.pack(values), blocks, group, self._shared)
 
     def pack(self, values: Sequence[bytes]) -> bytes:
         """The driver's parameter buffer."""
@@ -110,6 +115,9 @@ class NativeModule(hal.Module):
         self._handle = context.load_module(image)
 
     def kernel(self, name: str | None = None) -> hal.Kernel:
+        return self.kernel_with_shared_memory(name, 0)
+
+    def kernel_with_shared_memory(self, name: str | None, size: int) -> hal.Kernel:
         matches = [signature for signature in self._signatures if name in (signature.name, signature.symbol)]
         if not matches:
             names = ", ".join(sorted({signature.name for signature in self._signatures})) or "none"
@@ -118,11 +126,12 @@ class NativeModule(hal.Module):
         if len(matches) > 1:
             symbols = ", ".join(signature.symbol for signature in matches)
             raise CompileError(f"the program has several kernels named {name!r}. Ask for one of {symbols}")
-        if matches[0].dynamic_shared:
+        if matches[0].dynamic_shared and not size:
             raise CompileError(
-                f"kernel {name} has an `extern __shared__` array, and a launch gives it no memory. Declare its size"
+                f"kernel {name} has an `extern __shared__` array. Give its size in bytes, "
+                f"as in `program.kernel({name!r}, shared_memory=1024)`"
             )
-        return CudalikeNativeKernel(self._context, self._handle, matches[0])
+        return CudalikeNativeKernel(self._context, self._handle, matches[0], size)
 
     def unload(self) -> None:
         self._context.unload_module(self._handle)

@@ -87,7 +87,7 @@ class CudalikeQueue(ReportingQueue):
         self._tell_of_reports()
 
     def launch_node(self, node: KernelNode) -> None:
-        native.launch_function(node.function, self._launcher, node.parameters, node.blocks, node.block)
+        native.launch_function(node.function, self._launcher, node.parameters, node.blocks, node.block, node.shared)
 
     def submit(self, commands: hal.CommandList, times: int, check: hal.Check) -> None:
         graphed = self._graphed.get(commands)
