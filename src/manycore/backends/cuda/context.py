@@ -77,8 +77,11 @@ class CudaContext(context.CudalikeContext):
     def release(self, address: int, kind: hal.MemoryKind) -> None:
         self.free(cu.cuMemFreeHost if kind == "pinned" else cu.cuMemFree, address)
 
-    def copy(self, stream: int, target: int, source: int, size: int) -> None:
-        self.call(cu.cuMemcpyAsync, target, source, size, stream)
+    def copy(self, stream: int, target: int, source: int, size: int, event: int = 0) -> None:
+        with self.current():
+            call(cu.cuMemcpyAsync, target, source, size, stream)
+            if event:
+                call(cu.cuEventRecord, event, stream)
 
     def clear(self, stream: int, address: int, size: int) -> None:
         self.call(cu.cuMemsetD8Async, address, 0, size, stream)

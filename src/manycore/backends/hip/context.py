@@ -80,8 +80,11 @@ class HipContext(context.CudalikeContext):
     def release(self, address: int, kind: hal.MemoryKind) -> None:
         self.free(hip.hipHostFree if kind == "pinned" else hip.hipFree, address)
 
-    def copy(self, stream: int, target: int, source: int, size: int) -> None:
-        self.call(hip.hipMemcpyAsync, target, source, size, hip.hipMemcpyKind.hipMemcpyDefault, stream)
+    def copy(self, stream: int, target: int, source: int, size: int, event: int = 0) -> None:
+        with self.current():
+            call(hip.hipMemcpyAsync, target, source, size, hip.hipMemcpyKind.hipMemcpyDefault, stream)
+            if event:
+                call(hip.hipEventRecord, event, stream)
 
     def clear(self, stream: int, address: int, size: int) -> None:
         self.call(hip.hipMemsetAsync, address, 0, size, stream)

@@ -195,8 +195,8 @@ class CudalikeContext(ABC):
     def release(self, address: int, kind: hal.MemoryKind) -> None: ...
 
     @abstractmethod
-    def copy(self, stream: int, target: int, source: int, size: int) -> None:
-        """Copies in the stream's order. It may return before the copy is done."""
+    def copy(self, stream: int, target: int, source: int, size: int, event: int = 0) -> None:
+        """Copies in the stream's order, and then records the event, if any. It may return before the copy is done."""
 
     @abstractmethod
     def clear(self, stream: int, address: int, size: int) -> None: ...

@@ -55,15 +55,18 @@ class EventPool:
         self._spares: dict[bool, list[int]] = {False: [], True: []}
 
     def record(self, stream: DriverStream, timed: bool = False) -> CudalikeFence:
+        fence = self.unrecorded(stream, timed)
+        self._context.record_event(fence.event, stream.handle)
+        return fence
+
+    def unrecorded(self, stream: DriverStream, timed: bool = False) -> CudalikeFence:
         spares = self._spares[timed]
         try:
             event = spares.pop()
         except IndexError:
             event = self._context.create_event(timed)
             self._made.append(event)
-        fence = CudalikeFence(self._context, stream, event, spares)
-        self._context.record_event(event, stream.handle)
-        return fence
+        return CudalikeFence(self._context, stream, event, spares)
 
     def close(self) -> None:
         while self._made:

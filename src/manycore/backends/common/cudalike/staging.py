@@ -67,11 +67,10 @@ class HostCopier:
         """After an interrupt the copy may still be to come, so the buffer is not used again."""
         self._context.fork_guard.check()  # a child does not inherit the buffer
         staged = self._buffers.take(STAGED_BYTES, "pinned")
-        if to_host:
-            self._context.copy(self._stream.handle, staged, source, size)
-        else:
-            self._context.copy(self._stream.handle, target, ctypes.memmove(staged, source, size), size)
-        self._events.record(self._stream).wait()
+        fence = self._events.unrecorded(self._stream)
+        ends = (staged, source) if to_host else (target, ctypes.memmove(staged, source, size))
+        self._context.copy(self._stream.handle, *ends, size, fence.event)
+        fence.wait()
         if to_host:
             ctypes.memmove(target, staged, size)
         self._buffers.give(staged, STAGED_BYTES)
