@@ -9,7 +9,7 @@ from __future__ import annotations
 import copy
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -30,7 +30,8 @@ from manycore.ufuncs.vectorized import Vectorized
 _F = TypeVar("_F", bound=Callable[..., Any])
 Arguments = dict[str, Any]
 # From the residuals, the results' cotangents and whether each may be other than zero. It gives None for zeros.
-Pull = Callable[[list[Any], list[Any], list[bool]], Sequence[Any]]
+# For a derivative that `is_selective`, an array of bools may say that for each element.
+Pull = Callable[[list[Any], list[Any], list[Any]], Sequence[Any]]
 
 _ELEMENTWISE = (Ufunc, Vectorized)
 _SINGLE_KERNELS = {
@@ -40,19 +41,31 @@ _SINGLE_KERNELS = {
 _PLAIN = (int, float, complex, str, type(None), np.generic, np.dtype, type, range, slice, Device)
 
 
+class Check(Protocol):
+    """Of what a way back takes for granted."""
+
+    def verify(self) -> None:
+        """Comes before each way back."""
+
+    def note(self) -> None:
+        """Comes after one that others may follow."""
+
+
 class Derivative(NamedTuple):
     """The derivative of one call, from its tracked operands to its results of floats."""
 
     residuals: list[Any]  # the arrays that `pull` needs
     pull: Pull
     push: Callable[[list[Any]], Sequence[Any]] | None = None  # from tangents, if that is quicker than transposing
+    is_selective: bool = False
+    check: Check | None = None
 
 
 class Partial(NamedTuple):
     """A function that gives the cotangents of `operands`. Its parameters' names say what it needs.
 
     They are those of the operator, `g` for the result's cotangent, `result`, `NAME_shape` for an operand whose elements
-    it doesn't need, `wanted` for the names of the tracked operands, and `reached` as `Pull` has it.
+    it doesn't need, `wanted` for the names of the tracked operands, and `used` for the last argument of `Pull`.
     """
 
     function: Callable[..., Any]
@@ -158,7 +171,7 @@ class Call(NamedTuple):
         known: Arguments = {"wanted": tracked}
         slots: dict[str, int | slice] = {}
         residuals: list[Any] = []
-        for name in {name for each in partials for name in each.needs} - {"g", "wanted", "reached"}:
+        for name in {name for each in partials for name in each.needs} - {"g", "wanted", "used"}:
             value = result if name == "result" else self.arguments[name.removesuffix("_shape")]
             if name.endswith("_shape"):
                 known[name] = None if value is None else np.shape(value) if is_plain(value) else value.shape
@@ -172,8 +185,8 @@ class Call(NamedTuple):
             else:
                 known[name] = frozen(value)
 
-        def pull(kept: list[Any], cotangents: list[Any], reached: list[bool]) -> list[Any]:
-            values = known | {"reached": reached} | {name: kept[slot] for name, slot in slots.items()}
+        def pull(kept: list[Any], cotangents: list[Any], used: list[Any]) -> list[Any]:
+            values = known | {"used": used} | {name: kept[slot] for name, slot in slots.items()}
             values["g"] = cotangents[0] if len(cotangents) == 1 else cotangents
             found: Arguments = {}
             for each in partials:
@@ -186,7 +199,7 @@ class Call(NamedTuple):
             return [sum(others, first)]
 
         is_linear = {*tracked} <= {*rule.linear} and all(self.arguments[name] is None for name in rule.offsets)
-        return Derivative(residuals, pull, push if is_linear else None)
+        return Derivative(residuals, pull, push if is_linear else None, any("used" in each.needs for each in partials))
 
 
 def bind(function: Any, args: tuple[Any, ...], keywords: Arguments) -> Call | None:

@@ -14,6 +14,8 @@ from manycore.autodiff import trees
 from manycore.autodiff.calls import Derivative, frozen
 from manycore.autodiff.layers import Differentiator, stack
 from manycore.autodiff.places import holds_floats
+from manycore.autodiff.surroundings import Surroundings
+from manycore.autodiff.tape import Tape
 from manycore.autodiff.transforms import Like, conjugated
 from manycore.errors import ArgumentTypeError, GradientError
 from manycore.lang import gradients
@@ -32,7 +34,7 @@ def _stopped(leaf: Any) -> Any:
 
 
 def stop_gradient(x: _T) -> _T:
-    """The value of `x`, through which no gradient flows. An `mc.Array` is copied, in tuples, lists and dicts too."""
+    """The value of `x`, through which no gradient flows. An `mc.Array` is copied, in nested containers too."""
     trees.refuse_hidden(x, "mc.stop_gradient can't reach the tracked array")
     stopped: _T = trees.mapped(_stopped, x)
     return stopped
@@ -97,7 +99,10 @@ class custom_vjp(gradients.CustomDerivative):
         results = [leaf for leaf in trees.leaves(result) if isinstance(leaf, View) and holds_floats(leaf.dtype)]
         if results:
             with layer.passing_on():
-                layer.derived(self._derivative(args, tracked, result, found[1]), [given[n] for n in tracked], results)
+                derivative = self._derivative(args, tracked, result, found[1])
+                if isinstance(layer, Tape) and self.backward:  # forward mode calls the rule at once
+                    derivative = derivative._replace(check=_Unchanged(self.backward, self._name))
+                layer.derived(derivative, [given[n] for n in tracked], results)
         return result
 
     def _derivative(self, args: tuple[Any, ...], tracked: list[int], result: Any, residuals: Any) -> Derivative:
@@ -128,6 +133,21 @@ class custom_vjp(gradients.CustomDerivative):
 
     def __repr__(self) -> str:
         return f"<custom_vjp {self._name}>"
+
+
+class _Unchanged(Surroundings):
+    """Only residuals are kept for a backward rule. What the rules themselves change on a way back is their affair."""
+
+    def __init__(self, backward: Callable[..., Any], name: str) -> None:
+        super().__init__(backward)
+        self._name = name
+
+    def verify(self) -> None:
+        if (changed := self.changed()) is not None:
+            raise GradientError(
+                f"the backward rule of {self._name} reads `{changed}`, which has changed since the way forward. "
+                "Have the forward rule return it among the residuals"
+            )
 
 
 def _guarded(leaf: Any) -> Any:

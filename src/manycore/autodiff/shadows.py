@@ -31,11 +31,23 @@ class Sweep:
     def __init__(self) -> None:
         self.shadows: dict[Track, View] = {}
         self.recomputed: dict[object, Any] = {}  # what each checkpoint's second run has kept
+        self.uses: dict[Track, list[Place]] = {}  # for the tracks that are asked about, where adjoints have gone
 
     def reaches(self, place: Place) -> bool:
         return place.extent in self.shadows
 
+    def used(self, place: Place) -> Any:
+        """Which of a place's elements any result was computed from: a bool for all, or an array of them."""
+        if not self.reaches(place) or any(map(place.extent.is_all, self.uses[place.extent])):
+            return self.reaches(place)
+        marks = place.extent.new_zeros()
+        for each in dict.fromkeys(self.uses[place.extent]):
+            without_repeats(each.within(marks)).fill(1)
+        return place.within(marks) != 0
+
     def adjoint(self, place: Place) -> Any:
+        if place.extent in self.uses:
+            self.uses[place.extent].append(place)
         shadow = self.shadows.get(place.extent)
         if shadow is None:
             shadow = self.shadows[place.extent] = place.extent.new_zeros()

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from manycore._native.launch import may_overlap_itself
-from manycore.autodiff.calls import Derivative, Pull
+from manycore.autodiff.calls import Check, Derivative, Pull
 from manycore.autodiff.layers import Derivation, Differentiator, before_write
 from manycore.autodiff.places import Place
 from manycore.autodiff.routines import Repeater
@@ -119,9 +119,10 @@ class _Call(NamedTuple):
     inputs: list[Place]
     saved: list[Saved]
     pull: Pull
+    is_selective: bool
 
     def go_back(self, sweep: Sweep, number: int) -> None:
-        reached = [*map(sweep.reaches, self.outputs)]
+        reached = [*map(sweep.used if self.is_selective else sweep.reaches, self.outputs)]
         found = self.pull([each.get(sweep) for each in self.saved], [*map(sweep.adjoint, self.outputs)], reached)
         for place, cotangent in zip(self.inputs, found, strict=True):
             if cotangent is not None:
@@ -135,6 +136,8 @@ class Tape(Differentiator):
         self.queued: dict[
             StreamState, int
         ] = {}  # the streams with launches that may yet fault, and their errors before
+        self.selective: list[Track] = []  # of the results whose rules ask which elements were used
+        self.checks: list[Check] = []
         self._saver = _Saver(is_open=True)
         self.store: Store = self._saver
 
@@ -189,7 +192,10 @@ class Tape(Differentiator):
             self.store.keep(array, array.device if isinstance(array, View) else device)
             for array in derivative.residuals
         ]
-        self.entries.append(_Call([*map(self.track, results)], sources, saved, derivative.pull))
+        outputs = [*map(self.track, results)]
+        self.entries.append(_Call(outputs, sources, saved, derivative.pull, derivative.is_selective))
+        self.selective += [place.extent for place in outputs if derivative.is_selective]
+        self.checks += filter(None, [derivative.check])
 
 
 class Pullback:
@@ -197,7 +203,7 @@ class Pullback:
 
     def __init__(self, tape: Tape, inputs: list[Place], outputs: list[Place | None]) -> None:
         self._entries, self._inputs, self._outputs = tape.entries, inputs, outputs
-        self._unchecked = tape.queued
+        self._unchecked, self._selective, self._checks = tape.queued, tape.selective, tape.checks
 
     def __call__(self, cotangents: Sequence[Any], is_last: bool = False) -> list[Any]:
         """The last call frees each entry once it has gone back over it."""
@@ -207,7 +213,17 @@ class Pullback:
                 if state.delivered != before:
                     raise GradientError("there is no gradient, since a launch on the function's stream has failed")
             self._unchecked = {}
-        sweep, entries = Sweep(), self._entries if is_last else self._entries[:]
+        for check in self._checks:
+            check.verify()
+        try:
+            return self._go_back(cotangents, self._entries if is_last else self._entries[:])
+        finally:
+            for check in () if is_last else self._checks:
+                check.note()
+
+    def _go_back(self, cotangents: Sequence[Any], entries: list[Entry]) -> list[Any]:
+        sweep = Sweep()
+        sweep.uses = {track: [] for track in self._selective}
         for place, cotangent in zip(self._outputs, cotangents, strict=True):
             if place is not None and cotangent is not None:
                 sweep.add(place, cotangent)

@@ -145,7 +145,7 @@ class _Run:
         for leaf in (outputs := trees.leaves(result)):
             if not (leaf is None or is_array(leaf) or isinstance(leaf, _NUMBERS)):
                 raise ArgumentTypeError(
-                    f"a function that is differentiated returns arrays, or tuples, lists and dicts of them, and not a "
+                    f"a function that is differentiated returns arrays, or containers of them, and not a "
                     f"{type(leaf).__name__}. `has_aux=True` lets it return anything beside them"
                 )
         return outputs
@@ -253,6 +253,11 @@ def vjp(function: Callable[..., Any], *primals: Any, has_aux: bool = False) -> t
     """
     _check_function("vjp", function)
     run = _Run(function, primals, {}, range(len(primals)))
+    for leaf in filter(trees.hides_floats, trees.leaves(primals)):
+        raise ArgumentTypeError(
+            f"the arrays inside this {type(leaf).__name__} can have no gradient. Put them in a tuple, a list, a dict "
+            "or a dataclass, or if they need none, let the function close over it"
+        )
     outputs, back = pull_back(lambda: run.call(has_aux), run.inputs)
     likes, aux, run.aux = [*map(Like.of, outputs)], run.aux, None
     pullback = functools.partial(_pull, run, likes, back)

@@ -1,8 +1,9 @@
-"""Nested tuples, lists and dicts of arrays and numbers, and the kinds of array that gradients take and give."""
+"""Nested tuples, lists, dicts and dataclasses, and the kinds of array that gradients take and give."""
 
 from __future__ import annotations
 
 import copy
+import dataclasses
 import gc
 import inspect
 from collections.abc import Callable, Iterable, Iterator
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from manycore.autodiff.layers import Differentiator, stack
+from manycore.autodiff.places import holds_floats
 from manycore.errors import ArgumentError, GradientError
 from manycore.runtime import recording
 from manycore.runtime.memory import tensors
@@ -18,11 +20,21 @@ from manycore.runtime.memory.views import View
 from manycore.runtime.traces.buffers import is_tensor
 
 
+def _is_dataclass(value: Any) -> bool:
+    return hasattr(type(value), "__dataclass_fields__") and not type(value).__module__.startswith("manycore.")
+
+
+def _attributes(instance: Any) -> dict[str, Any]:
+    """Those of a dataclass, with any that are no fields."""
+    names = [*(field.name for field in dataclasses.fields(instance)), *getattr(instance, "__dict__", ())]
+    return {name: getattr(instance, name) for name in names if hasattr(instance, name)}
+
+
 def leaves(tree: Any) -> list[Any]:
-    """All that is in it but tuples, lists and dicts."""
+    """All that is in it but the containers."""
     if isinstance(tree, tuple | list | dict):
         return [leaf for item in (tree.values() if isinstance(tree, dict) else tree) for leaf in leaves(item)]
-    return [tree]
+    return leaves(_attributes(tree)) if _is_dataclass(tree) else [tree]
 
 
 def mapped(function: Callable[[Any], Any], tree: Any) -> Any:
@@ -33,6 +45,11 @@ def mapped(function: Callable[[Any], Any], tree: Any) -> Any:
     if isinstance(tree, tuple | list):
         items = [mapped(function, item) for item in tree]
         return items if isinstance(tree, list) else tuple.__new__(type(tree), items)
+    if _is_dataclass(tree):
+        like = object.__new__(type(tree))  # `__post_init__` may not take what its fields become
+        for name, item in _attributes(tree).items():
+            object.__setattr__(like, name, mapped(function, item))
+        return like
     return function(tree)
 
 
@@ -48,14 +65,16 @@ def rebuilt(tree: Any, new_leaves: Iterable[Any]) -> Any:
 
 def matched(model: Any, tree: Any, role: str) -> Iterator[Any]:
     """The leaves of `tree`, in the order of those of `model`, whose nesting it must have. None stands for any part."""
-    if not isinstance(model, tuple | list | dict):
+    if not isinstance(model, tuple | list | dict) and not _is_dataclass(model):
         yield tree
     elif tree is None:
         yield from leaves(outline(model))
     elif isinstance(model, dict) and isinstance(tree, dict) and model.keys() == tree.keys():
         for key, item in model.items():
             yield from matched(item, tree[key], role)
-    elif not isinstance(model, dict) and isinstance(tree, tuple | list) and len(tree) == len(model):
+    elif _is_dataclass(model) and type(tree) is type(model):
+        yield from matched(_attributes(model), _attributes(tree), role)
+    elif isinstance(model, tuple | list) and isinstance(tree, tuple | list) and len(tree) == len(model):
         for item, other in zip(model, tree, strict=True):
             yield from matched(item, other, role)
     else:
@@ -67,23 +86,29 @@ def _shown(tree: Any) -> str:
 
 
 def refuse_hidden(tree: Any, problem: str, only_tracked: bool = True) -> None:
-    """While a derivative is taken, refuses a leaf such as a dataclass that has an array inside."""
+    """While a derivative is taken, refuses a leaf that has an array inside."""
     layers = [layer for layer in stack() if isinstance(layer, Differentiator)]
     for leaf in leaves(tree) if layers else ():
         if any(not only_tracked or layer.tracks(array) for array in _arrays_inside(leaf) for layer in layers):
             raise GradientError(
                 f"{problem} inside this {type(leaf).__name__}. "
-                "Give the array itself, or a tuple, a NamedTuple, a list or a dict"
+                "Give the array itself, or a tuple, a list, a dict or a dataclass"
             )
 
 
-def _arrays_inside(holder: Any) -> Iterator[View]:
+def hides_floats(leaf: Any) -> bool:
+    """Whether it is an object with an array of floats inside."""
+    arrays = _arrays_inside(leaf, lambda each: isinstance(each, View | np.ndarray) or is_tensor(each))
+    return any(each.is_floating_point() if is_tensor(each) else holds_floats(each.dtype) for each in arrays)
+
+
+def _arrays_inside(holder: Any, is_wanted: Callable[[Any], bool] = lambda x: isinstance(x, View)) -> Iterator[Any]:
     """It follows data only: code leads to everything, and a device to every array."""
     seen, pending = {id(holder)}, [holder]
     while pending:
         each = pending.pop()
         is_code = inspect.isroutine(each) or inspect.isclass(each) or inspect.ismodule(each) or inspect.isframe(each)
-        if isinstance(each, View):
+        if is_wanted(each):
             yield from () if each is holder else (each,)
         elif not is_code and type(each).__module__.partition(".")[0] != "manycore":
             parts = {id(part): part for part in gc.get_referents(each) if id(part) not in seen}

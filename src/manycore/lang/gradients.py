@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any, TypeVar
@@ -24,8 +25,18 @@ def surrogate(value: Any, smooth: Any) -> Any:
     return value
 
 
+def unsigned(x: Any) -> Any:
+    """`abs`, in a formula that is smooth at zero. There its slope is that of the side which the sign names."""
+    return surrogate(abs(x), math.copysign(x, 1.0))
+
+
 def is_differentiated() -> bool:
     """Whether this is the derivative of a kernel, which may take further steps that change no value. Not public."""
+    return False
+
+
+def is_active(x: Any) -> bool:
+    """Whether this is the derivative of a kernel, and a result depends on that of the real `x`. Not public."""
     return False
 
 

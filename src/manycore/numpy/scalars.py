@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from manycore.errors import ValueFault
-from manycore.lang.gradients import surrogate
+from manycore.lang.gradients import surrogate, unsigned
 from manycore.ops.reduce.folding import greatest, least
 
 NEGATIVE_POWER = "integers can't be raised to negative integer powers"
@@ -122,7 +122,7 @@ def asinh(z: Any) -> Any:
         return np.arcsinh(z)
     x, y = z.real, z.imag
     if _is_huge(z):
-        return _complex(z, np.copysign(_log_of_twice(z), x), np.arctan2(y, abs(x)))
+        return _complex(z, np.copysign(_log_of_twice(z), x), np.arctan2(y, unsigned(x)))
     a, b = np.sqrt(_complex(z, 1 + y, -x)), np.sqrt(_complex(z, 1 - y, x))
     size = np.arcsinh(a.real * b.imag - b.real * a.imag)
     angle = np.arctan2(y, a.real * b.real - a.imag * b.imag)
@@ -139,7 +139,7 @@ def acos(z: Any) -> Any:
         return np.arccos(z)
     x, y = z.real, z.imag
     if _is_huge(z):
-        return _complex(z, np.arctan2(abs(y), x), -np.copysign(_log_of_twice(z), y))
+        return _complex(z, np.arctan2(unsigned(y), x), -np.copysign(_log_of_twice(z), y))
     if x == 0 and np.isnan(y):
         return _complex(z, np.arccos(x), y)
     a, b = np.sqrt(_complex(z, 1 - x, -y)), np.sqrt(_complex(z, 1 + x, y))
@@ -151,13 +151,13 @@ def acosh(z: Any) -> Any:
     if z.dtype.kind != "c":
         return np.arccosh(z)
     w = acos(z)
-    return _complex(z, abs(w.imag), np.copysign(w.real, z.imag))
+    return _complex(z, unsigned(w.imag), np.copysign(w.real, z.imag))
 
 
 def atanh(z: Any) -> Any:
     if z.dtype.kind != "c":
         return np.arctanh(z)
-    x, y = abs(z.real), abs(z.imag)
+    x, y = unsigned(z.real), unsigned(z.imag)
     if np.isinf(x) or np.isinf(y) or _is_huge(z):
         half = np.hypot(x / 2, y / 2)
         real, imag = (x.dtype.type(0) if np.isinf(half) else x / 4 / half / half), x.dtype.type(math.pi / 2)

@@ -1,6 +1,7 @@
 """`mc.grad` and its like: their arguments and results, and what the tape follows."""
 
 import collections
+import dataclasses
 import math
 import types
 
@@ -121,6 +122,24 @@ def test_nested_arguments_keep_their_kinds():
     close(found["w"][1], 0 * X)
 
 
+@dataclasses.dataclass(frozen=True, slots=True)
+class Layer:
+    weights: object
+    shift: object
+
+
+def test_a_dataclass_is_a_container():
+    def loss(layers):
+        (layer,) = layers
+        return (layer.weights * mc.stop_gradient(layer).weights).sum() + layer.shift**2
+
+    (found,) = mc.grad(loss)([Layer(X, 3.0)])
+    assert (type(found), found.weights.tolist(), found.shift) == (Layer, X.tolist(), 6)
+    close(mc.jvp(loss, ([Layer(X, 3.0)],), ([Layer(None, 2.0)],))[1], 12)
+    result, pullback = mc.vjp(lambda layer: Layer(layer.shift, layer.weights**2), Layer(2.0, 3.0))
+    assert (result, pullback(Layer(5.0, 1.0))) == (Layer(3, 4), (Layer(4, 5),))
+
+
 def test_a_float_stays_a_value():
     def loss(rate):
         first = rate
@@ -238,6 +257,8 @@ def test_a_gradient_can_be_captured(device):
         (lambda: mc.jvp(xp.multiply, (2, X), (1, X)), "tangent of int must be None"),
         (lambda: mc.jvp(cubes, (mc.zeros(4, np.int32),), (mc.asarray(X),)), "tangent of int32 must be None"),
         (lambda: mc.jvp(lambda p: p.x, *[(types.SimpleNamespace(x=X),)] * 2), "tangent of SimpleNamespace"),
+        (lambda: mc.vjp(lambda p: p.x, types.SimpleNamespace(x=X)), "inside this SimpleNamespace"),
+        (lambda: mc.jvp(lambda p: p.shift, (Layer(X, X),), ((X, X),)), r"nested as Layer\(weights=\*"),
     ],
 )
 def test_wrong_calls(call, message):
@@ -308,6 +329,78 @@ def test_forward_mode_goes_through_a_custom_rule_under_a_gradient():
     sine = mc.custom_vjp(lambda x: xp.sin(x))
     sine.defvjp(lambda x: (sine(x), x), lambda x, g: (3 * g * xp.cos(x),))
     assert mc.jvp(mc.grad(sine), (1.0,), (1.0,)) == pytest.approx((3 * math.cos(1), -3 * math.sin(1)))
+
+
+TABLE = X.copy()
+
+
+@mc.kernel
+def multiply_by_table(x):
+    x[mc.global_id(0)] *= TABLE[mc.global_id(0)]
+
+
+class Scaler:
+    def __init__(self):
+        self.factors, self.unread = {"first": mc.asarray(X)}, X.copy()
+
+    @property
+    def factor(self):
+        return self.factors["first"]
+
+    def backward(self, _, g):
+        return (g * self.factor,)
+
+
+def with_backward(backward):
+    function = mc.custom_vjp(lambda x: x * X)
+    function.defvjp(lambda x: (function(x), None), backward)
+    return function
+
+
+def test_a_backward_rule_may_not_read_what_has_changed(device):
+    def by_kernel(_, g):
+        multiply_by_table(g := g.copy(), grid=4)
+        return (g,)
+
+    def count():
+        nonlocal step
+        step += 1
+
+    def check(backward, change, name):
+        pullback = mc.vjp(with_backward(backward), X)[1]
+        scaler.unread += 1
+        close(pullback(X)[0], X * X)
+        change()
+        with pytest.raises(mc.LaunchError, match=f"reads `{name}.*`, which has changed"):
+            pullback(X)
+
+    with device:
+        own, host, step, scaler = mc.asarray(X), X.copy(), 1, Scaler()
+        check(lambda _, g: (g * own,), lambda: multiply_into(own, own, grid=4), "own")
+        check(lambda _, g, held=host: (g * held,), lambda: host.fill(0), "held")
+        check(lambda _, g: (g * X * step,), count, "step")
+        check(scaler.backward, lambda: scaler.factors.update(first=own), "self.factors")
+        try:
+            check(by_kernel, lambda: TABLE.fill(0), "TABLE")
+        finally:
+            TABLE[...] = X
+
+
+def test_a_backward_rule_may_keep_notes():
+    total, calls = mc.zeros(4, np.float32), 0
+
+    def backward(_, g):
+        nonlocal total, calls
+        total += g
+        calls += 1
+        return (g * X,)
+
+    scale = with_backward(backward)
+    pullback = mc.vjp(lambda x: scale(scale(x)), X)[1]
+    for _ in range(2):
+        close(pullback(X)[0], X**3)
+    close(total, 2 * (X + X * X))
+    assert calls == 4
 
 
 def test_wrong_custom_rules():

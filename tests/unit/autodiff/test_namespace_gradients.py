@@ -217,6 +217,53 @@ def test_what_a_matrix_does_not_decide_is_refused():
     np.testing.assert_allclose(mc.grad(lambda a: xp.linalg.eig(a)[0].real.sum())(c), np.eye(4), atol=1e-12)
 
 
+def with_values(values, height=None):
+    """A matrix whose repeated values differ by rounding."""
+    turn = np.linalg.qr(OPERANDS["m"][0])[0]
+    return ((turn * values) @ turn.T)[:, :height]
+
+
+DEGENERATE = {
+    "one eigenvector": (lambda a: xp.linalg.eigh(a)[1][:, 0] ** 2, with_values([1, 3, 3, 3])),
+    "exactly equal": (lambda a: xp.linalg.eigh(a)[1][:2, -1].sum() ** 2, np.diag([3.0, 1, 1, 1])),
+    "one of a stack": (lambda a: xp.linalg.eigh(a)[1][1, 0] ** 2, np.array([np.eye(2), [[1, 2], [2, 4]]])),
+    "left vector": (lambda a: xp.linalg.svd(a, False)[0][:, 0] ** 2, with_values([3, 0, 0, 0], 3)),
+    "right vector": (lambda a: xp.linalg.svd(a, False)[2][0] ** 2, with_values([3, 1, 1, 0], 3).T),
+    "first column of Q": (lambda a: xp.linalg.qr(a)[0][:, 0], np.outer(OPERANDS["v"], [1, 0, 2])),
+    "first row of R": (lambda a: xp.linalg.qr(a, "r")[0], np.outer([1, 2, 3], [1.0, 0, 0, 2])),
+    "determinants": (xp.linalg.det, np.array([OPERANDS["m"][0] * k for k in ([1, 0, 1, 1], [0, 0, 1, 1], 1)])),
+    "complex determinant": (lambda a: xp.linalg.det(a).imag, OPERANDS["c"] * [1, 1, 0, 1]),
+}
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize("name", DEGENERATE)
+def test_a_degenerate_matrix_has_the_derivatives_that_exist(name):
+    function, matrix = DEGENERATE[name]
+    way = np.random.default_rng(2).normal(size=matrix.shape) * (1 + 2j if matrix.dtype.kind == "c" else 1)
+    ahead, behind = (np.asarray(function(mc.asarray(matrix + step * way))) for step in (1e-6, -1e-6))
+    expected = (ahead - behind) / 2e-6
+    weights = np.arange(1.0, 1 + expected.size).reshape(expected.shape)
+    (found,) = mc.vjp(function, matrix)[1](weights)
+    np.testing.assert_allclose(inner([found], [way]), inner([expected], [weights]), rtol=1e-6)
+    if "of Q" not in name and "of R" not in name:
+        np.testing.assert_allclose(mc.jvp(function, (matrix,), (way,))[1], expected, atol=1e-6)
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize("matrix", [np.eye(4), with_values([1, 3, 3, 4])], ids=["equal", "equal but for rounding"])
+def test_a_result_of_the_vectors_of_repeated_values_gets_no_finite_gradient(matrix):
+    def by_eigh(a):
+        values, vectors = xp.linalg.eigh(a)
+        return ((vectors * xp.log(values)) @ vectors.T).sum()
+
+    def by_svd(a):
+        u, values, vh = xp.linalg.svd(a)
+        return ((u * xp.log(values)) @ vh).sum()
+
+    assert np.isnan([mc.grad(loss)(matrix)[1, 0] for loss in (by_eigh, by_svd)]).all()
+
+
 @pytest.mark.extended
 def test_rules_on_each_device(device):
     def loss(x, y):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, NoReturn
 
 import manycore.numpy as xp
@@ -10,8 +11,10 @@ from manycore.autodiff.rules.references import through
 from manycore.errors import GradientError
 from manycore.numpy import linalg
 from manycore.numpy.products import conjugated
+from manycore.runtime import recording
 from manycore.runtime.memory.layout import Axes
 
+_ROUNDING = 32  # units in the last place of the largest value, as in kernels
 _NO_PHASE = "the vectors that {} gives for complex numbers, whose phases are arbitrary"
 
 
@@ -39,10 +42,27 @@ def _to_lower(g: Any) -> Any:
     return xp.tril(g + _h(g), k=-1) + xp.where(_eye(g), g.real, 0)
 
 
-def _over_gaps(matrices: Any, values: Any) -> Any:
-    """Element (i, j) over `values[j] - values[i]`, and a diagonal of zeros. Equal values give no finite derivative."""
-    eye = _eye(matrices)
-    return xp.where(eye, 0, matrices / xp.where(eye, 1, values[..., None, :] - values[..., None]))
+def _along(used: Any, axis: int) -> Any:
+    """For each column or each row, whether any element is used. A bool stands for all."""
+    return used if isinstance(used, bool) else xp.any(used, axis)
+
+
+def _rounding(values: Any) -> Any:
+    """Within this, two of a matrix's values count as equal."""
+    return _ROUNDING * float(xp.finfo(values.dtype).eps) * xp.max(abs(values), -1, keepdims=True, initial=0)
+
+
+def _inverse(divisors: Any, is_zero: Any, is_used: Any) -> Any:
+    """Where a divisor is zero, a vector has no derivative. That is no matter if nothing was computed from it."""
+    found = xp.where(is_zero, math.nan, 1 / xp.where(is_zero, 1, divisors))
+    return found if is_used is True else xp.where(is_used, found, 0)
+
+
+def _inverse_gaps(values: Any, used: Any) -> Any:
+    """Element (i, j) is 1 over `values[j] - values[i]`, as vector j needs it. The diagonal has zeros."""
+    gaps = values[..., None, :] - values[..., None]
+    is_used = ~_eye(gaps) & (used if isinstance(used, bool) else used[..., None, :])
+    return _inverse(gaps, abs(gaps) <= _rounding(values)[..., None], is_used)
 
 
 @partial(linalg.solve, "x1 x2")
@@ -73,7 +93,20 @@ def _det(g: Any, x: Any, result: Any) -> Any:
         return g[..., None, None] * conjugated(xp.flip(x, (-2, -1))) * signs
     if x.shape[-1] == 3:
         return g[..., None, None] * conjugated(xp.cross(xp.roll(x, -1, -2), xp.roll(x, 1, -2)))
-    return (g * conjugated(result))[..., None, None] * _h(linalg.inv(x))
+    if recording.current() or not xp.any(result == 0):
+        return (g * conjugated(result))[..., None, None] * _h(linalg.inv(x))
+    is_singular = (result == 0)[..., None, None]
+    inverses = linalg.inv(xp.where(is_singular, _eye(x), x))
+    distinct = _eye(x) * xp.arange(1, x.shape[-1] + 1, dtype=x.real.dtype, device=x.device)
+    cofactors = _cofactors(xp.where(is_singular & xp.all(xp.isfinite(x), (-2, -1), keepdims=True), x, distinct))
+    return g[..., None, None] * xp.where(is_singular, cofactors, conjugated(result)[..., None, None] * _h(inverses))
+
+
+def _cofactors(x: Any) -> Any:
+    """Their conjugates, with no division."""
+    u, values, vh = linalg.svd(x)
+    others = xp.prod(xp.where(_eye(x), 1, values[..., None, :]), -1)
+    return conjugated(linalg.det(u @ vh))[..., None, None] * (u * others[..., None, :]) @ vh
 
 
 @partial(linalg.slogdet, "x")
@@ -95,13 +128,13 @@ def _in_triangle(g: Any, triangle: str) -> Any:
 
 
 @partial(linalg.eigh, "x")
-def _eigh(g: Any, result: Any, UPLO: str, reached: list[bool]) -> Any:
+def _eigh(g: Any, result: Any, UPLO: str, used: list[Any]) -> Any:
     values, vectors = result
     found = vectors * g[0][..., None, :]
-    if reached[1]:
+    if used[1] is not False:
         if vectors.dtype.kind == "c":
             _refuse(_NO_PHASE.format("linalg.eigh"))
-        found = found + vectors @ _over_gaps(vectors.mT @ g[1], values)
+        found = found + vectors @ ((vectors.mT @ g[1]) * _inverse_gaps(values, _along(used[1], -2)))
     return _in_triangle(found @ _h(vectors), UPLO)
 
 
@@ -111,8 +144,8 @@ def _eigvalsh(g: Any, x: Any, UPLO: str) -> Any:
 
 
 @partial(linalg.eig, "x")
-def _eig(g: Any, result: Any, reached: list[bool]) -> Any:
-    if reached[1]:
+def _eig(g: Any, result: Any, used: list[Any]) -> Any:
+    if used[1] is not False:
         _refuse("the vectors that linalg.eig gives, whose phases are arbitrary. Use `eigvals` or `eigh`")
     turned = _h(result[1])
     return linalg.solve(turned, g[0][..., None] * turned)
@@ -128,37 +161,43 @@ def _eigvals(g: Any, x: Any, result: Any) -> Any:
 
 
 @partial(linalg.qr, "x")
-def _qr(g: Any, x: Any, result: Any, mode: str) -> Any:
+def _qr(g: Any, x: Any, result: Any, mode: str, used: list[Any]) -> Any:
     height, width = x.shape[-2:]
     if mode == "complete" and height > width:
         _refuse('linalg.qr of a tall matrix in the mode "complete", whose last columns are arbitrary')
     q, r = linalg.qr(x) if mode == "r" else result
     of_q, of_r = (xp.zeros_like(q), xp.triu(g)) if mode == "r" else (g[0], xp.triu(g[1]))
-    rest = of_r[..., height:]  # of the columns past the square
-    of_q = of_q + x[..., height:] @ _h(rest) if width > height else of_q
-    r, of_r = r[..., :height], of_r[..., :height]
-    square = _h(linalg.solve(r, _h(of_q + q @ _from_lower(r @ _h(of_r) - _h(of_q) @ q))))
-    return xp.concat((square, q @ rest), axis=-1) if width > height else square
+    # The columns past the last vector that is used decide none of those, so they need not be independent.
+    rank, columns = r.shape[-2], xp.arange(width, device=x.device)
+    is_used = _along(used[-1], -1) | (mode != "r" and _along(used[0], -2))
+    decides = columns < xp.max(xp.where(is_used, columns[:rank] + 1, 0), -1, keepdims=True, initial=0)[..., None]
+    rest, of_r = xp.where(decides, 0, of_r), xp.where(decides, of_r, 0)[..., :rank]
+    r, of_q = xp.where(decides[..., :rank], r[..., :rank], _eye(q)), of_q + x @ _h(rest)
+    found = q @ rest
+    found[..., :rank] += _h(linalg.solve(r, _h(of_q + q @ _from_lower(r @ _h(of_r) - _h(of_q) @ q))))
+    return found
 
 
 @partial(linalg.svd, "x")
-def _svd(g: Any, x: Any, result: Any, full_matrices: Any, compute_uv: Any, reached: list[bool]) -> Any:
+def _svd(g: Any, x: Any, result: Any, full_matrices: Any, compute_uv: Any, used: list[Any]) -> Any:
     (height, width), rank = x.shape[-2:], min(x.shape[-2:])
     u, values, vh = result if compute_uv else linalg.svd(x, full_matrices=False)
     found = (u[..., :rank] * (g[1] if compute_uv else g)[..., None, :]) @ vh[..., :rank, :]
-    if not compute_uv or not (reached[0] or reached[2]):
+    if not compute_uv or (used[0] is False and used[2] is False):
         return found
     if x.dtype.kind == "c":
         _refuse(_NO_PHASE.format("linalg.svd"))
     if full_matrices and height != width:
         _refuse("the full vectors of linalg.svd, of which the last are arbitrary. Pass `full_matrices=False`")
-    rows, columns = values[..., None], values[..., None, :]
-    left, right = u.mT @ g[0], vh @ g[2].mT
-    found = found + u @ _over_gaps((left - left.mT) * columns + rows * (right - right.mT), values * values) @ vh
+    rows, columns, is_zero = values[..., None], values[..., None, :], values <= _rounding(values)
+    left, right, of_u, of_v = u.mT @ g[0], vh @ g[2].mT, _along(used[0], -2), _along(used[2], -1)
+    sums = xp.where(rows + columns == 0, 1, rows + columns)
+    turns = [each * (_inverse_gaps(values, is_used) / sums) for each, is_used in ((left, of_u), (right, of_v))]
+    found = found + u @ ((turns[0] + turns[0].mT) * columns + rows * (turns[1] + turns[1].mT)) @ vh
     if height > rank:
-        found = found + (g[0] - u @ left) / columns @ vh
+        found = found + (g[0] - u @ left) * _inverse(values, is_zero, of_u)[..., None, :] @ vh
     if width > rank:
-        found = found + u / columns @ (g[2] - right.mT @ vh)
+        found = found + u @ (_inverse(values, is_zero, of_v)[..., None] * (g[2] - right.mT @ vh))
     return found
 
 

@@ -8,7 +8,7 @@ from manycore.compiler import ir
 from manycore.compiler.expansion.expander import Expander, Values
 from manycore.compiler.ir import Const, Op, Value
 
-_EXPANDED = frozenset({"call", "surrogate", "scale", "differentiated"})
+_EXPANDED = frozenset({"call", "surrogate", "scale", "differentiated", "active"})
 
 
 def inline_calls(program: ir.Program) -> ir.Program:
@@ -29,7 +29,7 @@ class CallInliner(Expander):
             return self.results[op.operands[0]][op.axis]
         if op.code == "surrogate":
             return operands[0]
-        if op.code == "differentiated":
+        if op.code in ("differentiated", "active"):
             return (Const(ir.BOOL, False),)
         if op.code == "scale":
             emit, ((a,), (b,)), zero = self.build.op, operands, Const(op.operands[0].type, 0)

@@ -41,8 +41,11 @@ TYPE_CLASSES: dict[str, frozenset[Type]] = {
 
 
 AttributeKind = Literal[
-    "buffer", "array axis", "site", "optional site", "axis", "word", "number", "numbers", "function", "callee", "copies"
-]
+    "buffer", "array axis", "site", "optional site", "axis", "word", "number", "numbers", "function", "callee",
+    "copies", "optional mark",
+]  # fmt: skip
+
+EXTREME = "extreme"  # marks a `select` that is the least or the greatest of two floats
 
 
 class Level(IntEnum):
@@ -126,8 +129,7 @@ ARITHMETIC = {
     "shl": Opcode(_OF_INTEGERS, "a << b. Any value if b is negative or at least the width", lambda a, b: a << b % 64),
     "shr": Opcode(_OF_INTEGERS, "a >> b, keeping the sign, and likewise", lambda a, b: a >> b % 64),
     "popcount": Opcode("integer -> integer", "the number of bits set"),
-    # At zero these two take the side that the sign bit names, so that `copysign(f(abs(x)), x)` has the slope of f.
-    "abs": Opcode(_OF_A_FLOAT, "a without its sign", abs, derivative=("d * copysign(1, a)",)),
+    "abs": Opcode(_OF_A_FLOAT, "a without its sign", abs, derivative=("select(eq(a, 0), 0, d * copysign(1, a))",)),
     "copysign": Opcode(
         "float float -> float", "a with the sign of b", derivative=("d * (copysign(1, a) * copysign(1, b))",)
     ),
@@ -142,7 +144,12 @@ ARITHMETIC = {
         "a * b + c, rounded once or twice, whichever is faster",
         derivative=_OF_A_MULTIPLY_ADD,
     ),
-    "select": Opcode("bool any any -> any", "b if a, else c", derivative=("", "select(a, d, 0)", "select(a, 0, d)")),
+    "select": Opcode(
+        "bool any any -> any",
+        "b if a, else c. Under the mark `EXTREME`, b and c share the derivative where they are equal",
+        attribute="optional mark",
+        derivative=("", "select(a, d, 0)", "select(a, 0, d)"),
+    ),
 }
 
 COMPARISONS = {
@@ -274,6 +281,7 @@ HIGH = _each(
         "call": Opcode("... -> any?", "the first result of a function of the operands", attribute="callee"),
         "result": Opcode("any -> any?", "a further result of the call that gave a, counted from 0", attribute="number"),
         "differentiated": Opcode("-> bool", "false, but true in every program that is derived from this one"),
+        "active": Opcode("float -> bool", "false, but in a derived program whether a result's derivative needs a's"),
         "surrogate": Opcode("any any -> any", "a, with the derivative of b", derivative=("", "d")),
         "scale": Opcode(
             "float float -> float", "a * b, or 0 if a is 0 whatever b is", derivative=("d * b", "scale(a, d)")

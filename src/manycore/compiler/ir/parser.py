@@ -174,7 +174,7 @@ class _Parser:
         return Op(code, values, defined, self.attribute(kind, attribute), bool(relaxed), NOWHERE, bool(unbounded))
 
     def attribute(self, kind: str | None, text: str | None) -> Attribute:
-        if text is None or kind in (None, "function"):
+        if text is None or kind in (None, "function", "optional mark"):
             return text
         if kind in ("axis", "word", "number"):
             return int(text, 0)

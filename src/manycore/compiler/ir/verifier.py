@@ -36,6 +36,7 @@ _ATTRIBUTES: dict[str | None, type | UnionType] = {
     "array axis": ArrayAxis,
     "callee": Callee,
     "function": str,
+    "optional mark": str | None,
     "copies": tuple,
     "numbers": tuple,
 }

@@ -37,8 +37,8 @@ def _rectified(x: Any) -> Any:
 
 def _softplus(x: Any, beta: Any, inverse: Any, threshold: Any) -> Any:
     scaled = x * beta
-    size = scaled if scaled >= 0 else -scaled  # at zero it takes the same side as the maximum, for the derivative
-    smooth = (np.maximum(0, scaled) + np.log1p(np.exp(-size))) * inverse
+    size = scaled if scaled >= 0 else -scaled  # at zero both take one side, for the second derivative
+    smooth = ((scaled if scaled >= 0 else 0) + np.log1p(np.exp(-size))) * inverse
     return x if scaled > threshold else smooth
 
 

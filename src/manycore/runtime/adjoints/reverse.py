@@ -16,7 +16,7 @@ from manycore.runtime.copies import transfer
 from manycore.runtime.devices.device import Device
 from manycore.runtime.launch import commands
 from manycore.runtime.launch.derivatives.accumulation import accumulating
-from manycore.runtime.launch.derivatives.derived import DerivedLaunch, cached
+from manycore.runtime.launch.derivatives.derived import DerivedLaunch, cached, running_state
 from manycore.runtime.launch.derivatives.flows import activity_of, overlap
 from manycore.runtime.launch.launches import CompiledLaunch
 from manycore.runtime.memory.layout import Layout
@@ -131,16 +131,20 @@ class Adjoint:
             if sizer.is_small(rows := sizer.rows_in(counts)):
                 break
         self._journal = sizer.arranged(rows, "fault" if counter.is_repeatable else "skip")
-        self._record(sizer, state)
-        while not counter.is_repeatable and self._counts:
-            rows, room = sizer.rows_in(self._counts), self._journal.rows
-            if all(np.all(rows[extent] <= room[extent]) for extent in rows):
-                break
-            # The work-items share out the work differently in each run, so any may take the most next time.
-            most = {extent: int(max(np.max(rows[extent]), np.max(room[extent]))) for extent in rows}
-            self._journal = sizer.arranged({x: 2 * count if x.loop else 1 for x, count in most.items()}, "skip")
-            start_again()
+        if counter.is_repeatable:
+            return self._record(sizer, state)
+        with running_state(state).holding_prints() as prints:
             self._record(sizer, state)
+            while self._counts:
+                rows, room = sizer.rows_in(self._counts), self._journal.rows
+                if all(np.all(rows[extent] <= room[extent]) for extent in rows):
+                    break
+                # The work-items share out the work differently in each run, so any may take the most next time.
+                most = {extent: int(max(np.max(rows[extent]), np.max(room[extent]))) for extent in rows}
+                self._journal = sizer.arranged({x: 2 * count if x.loop else 1 for x, count in most.items()}, "skip")
+                prints.clear()
+                start_again()
+                self._record(sizer, state)
 
     def run_backward(
         self, state: StreamState, arrays: Sequence[Any], adjoints: Sequence[View | None], journal: Sequence[View]

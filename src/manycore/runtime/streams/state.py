@@ -67,6 +67,7 @@ class StreamState(native.StreamStateBase):
         self.errors: list[PendingError] = []
         self.delivered = 0  # the number of errors so far
         self._claimants: list[int] = []  # threads whose errors go to no other
+        self._held_prints: dict[int, list[str]] = {}  # by the thread that queued the work
         self._fences: deque[tuple[int, hal.Fence]] = deque(maxlen=_MAX_FENCES)
         self.held = deque()
         self._stream: Callable[[], Stream | None] = lambda: None
@@ -242,8 +243,17 @@ class StreamState(native.StreamStateBase):
                 error = kernel_error(f"{text}\n{where}\n{site.position.traceback()}")
                 errors.append(PendingError(error, report.thread))
             else:
-                prints.append(text)
+                self._held_prints.get(report.thread or get_ident(), prints).append(text)
         return errors, "".join(prints)
+
+    @contextmanager
+    def holding_prints(self) -> Iterator[list[str]]:
+        """Gathers the prints of this thread's work that is waited for inside, and shows those that are left then."""
+        held = self._held_prints[get_ident()] = []
+        try:
+            yield held
+        finally:
+            _show("".join(self._held_prints.pop(get_ident())))
 
     def reported(self) -> None:
         """Shows or raises the queue's reports, now if it runs work at once, and else before the next launch."""

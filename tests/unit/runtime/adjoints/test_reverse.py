@@ -9,6 +9,7 @@ import manycore as mc
 from manycore.compiler import ir
 from manycore.runtime.adjoints import scratch
 from manycore.runtime.adjoints.reverse import reverse_launch
+from manycore.runtime.adjoints.scratch import Sizer
 from manycore.runtime.launch import commands
 from manycore.runtime.launch.derivatives.forward import forward_launch
 from tests.unit.runtime.adjoints import reverse_cases as cases
@@ -232,6 +233,31 @@ def test_the_way_back_sees_what_the_atomics_returned(function):
     expected[0, rows] += w[1, :taken] * np.stack([2 * x[0, rows, 0], np.ones(taken)], 1)
     expected[1, :taken] = 0
     np.testing.assert_allclose(gradient, expected, atol=1e-5)
+
+
+@pytest.mark.extended
+def test_a_queue_that_runs_again_for_lack_of_room_prints_once(device, monkeypatch, capsys):
+    @mc.kernel
+    def work(x, out, counter):
+        while (job := mc.atomic_add(counter, 0, 1)) < len(x):
+            print(job)
+            out[job] = x[job] ** 2
+
+    def squares(x):
+        work(x, out := mc.empty_like(x), mc.zeros(1, np.int32), grid=2)
+        return out.sum()
+
+    # As if the trial had shared out the work more evenly than the run.
+    arranged, sizes = Sizer.arranged, []
+
+    def too_small_at_first(self, rows, on_overrun):
+        sizes.append(rows)
+        return arranged(self, rows if len(sizes) > 1 else dict.fromkeys(rows, 1), on_overrun)
+
+    monkeypatch.setattr(Sizer, "arranged", too_small_at_first)
+    with device:
+        assert mc.grad(squares)(np.arange(6, dtype=np.float32)).tolist() == [0, 2, 4, 6, 8, 10]
+    assert len(sizes) > 1 and sorted(capsys.readouterr().out.split()) == [*"012345"]
 
 
 @pytest.mark.parametrize("align", [False, pytest.param(True, marks=pytest.mark.extended)])

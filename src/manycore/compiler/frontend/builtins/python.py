@@ -126,7 +126,7 @@ def extreme(context: Tracing, which: str, a: Symbolic, b: Symbolic, kind: Number
     if kind.is_integer:
         return Number(kind, context.int_op(kind, which, x.value, y.value))
     is_beyond = conversions.materialize(context, comparisons.compare(context, symbol, y, x))
-    result = operands.select(context, is_beyond.value, y, x)
+    result = operands.extreme(context, is_beyond.value, y, x)
     for symbolic, number, is_exact in ((a, x, is_x_exact), (b, y, is_y_exact)):
         if is_exact is not None:  # an integer that loses may be rounded
             loses = context.op("ne", number.value, result.value)

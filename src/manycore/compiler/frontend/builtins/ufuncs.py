@@ -138,7 +138,7 @@ def extreme(context: Tracing, name: str, a: Symbolic, b: Symbolic) -> Symbolic:
     tested = y if name.startswith("f") else x
     if not isinstance(tested.value, ir.Const) or tested.value.number != tested.value.number:
         is_first = context.op("or", is_first, reals.classify(context, "isnan", tested).value)
-    return operands.select(context, is_first, x, y)
+    return operands.extreme(context, is_first, x, y)
 
 
 def _sign(context: Tracing, x: Symbolic) -> Symbolic:

@@ -166,6 +166,11 @@ def select(context: Tracing, condition: ir.Value, a: Number, b: Number) -> Numbe
     return Number(a.kind, context.op("select", condition, a.value, b.value))
 
 
+def extreme(context: Tracing, condition: ir.Value, a: Number, b: Number) -> Number:
+    """`select`, where that gives the least or the greatest of two floats."""
+    return Number(a.kind, context.op("select", condition, a.value, b.value, attribute=ir.opcodes.EXTREME))
+
+
 def working(context: Tracing, symbolic: Symbolic, kind: NumberType) -> Number:
     """`symbolic` rounded to `kind`, in the NumPy type that computes for that."""
     return conversions.cast(context, conversions.coerce(context, symbolic, kind), kind.working)

@@ -13,7 +13,7 @@ from manycore.compiler.frontend.prelude import doubles
 # What "lower-float64" can do, once complex numbers are pairs.
 _ON_BITS = frozenset(
     {*doubles.OPERATIONS, "cast", "saturate", "argument", "select", "bitcast", "check", "print"}
-    | {"complex", "real", "imag", "result", "surrogate"}
+    | {"complex", "real", "imag", "result", "surrogate", "active"}
 )
 _OF_ITEMS = frozenset({"global_id", "local_id", "group_id", *ir.opcodes.MEMORY, *ir.opcodes.GROUP})
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from manycore.lang import fma
-from manycore.lang.gradients import stop_gradient, surrogate
+from manycore.lang.gradients import stop_gradient, surrogate, unsigned
 
 
 def _like(z: Any, real: Any, imag: Any) -> Any:
@@ -147,7 +147,7 @@ def sqrt(z: Any) -> Any:
     scale = 2.0**32 if large < 4 * tiny else 0.5 if large > 1 / tiny else x.dtype.type(1)
     size = math.hypot(x * (scale * scale), y * (scale * scale))
     major = math.sqrt(0.5 * (surrogate(abs(x), x if x >= 0 else -x) * (scale * scale) + size)) / scale
-    minor = abs(y) / (2 * major)
+    minor = unsigned(y) / (2 * major)
     return _like(z, major, math.copysign(minor, y)) if x >= 0 else _like(z, minor, math.copysign(major, y))
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from manycore.lang import bitcast, fma
-from manycore.lang.gradients import stop_gradient, surrogate
+from manycore.lang.gradients import stop_gradient, surrogate, unsigned
 
 _POWERS_OF_TEN = tuple(float(10**n) for n in range(23))
 
@@ -39,7 +39,7 @@ def floor_divide(a: Any, b: Any) -> Any:
 
 def power_half(x: Any) -> Any:
     """`x ** 0.5`, which differs from the square root at -0 and -inf."""
-    return abs(x) if x == -math.inf else abs(math.sqrt(x))
+    return abs(x) if x == -math.inf else unsigned(math.sqrt(x))
 
 
 def log_in_base(x: Any, base: Any) -> Any:

@@ -59,6 +59,8 @@ def analyse(program: ir.Program, tracked: Sequence[bool]) -> Activity:
     accessed = {op.buffer for op in operations if op.code in opcodes.MEMORY}
     for op in operations:
         _check(program, op, active, sources)
+        if op.code == "active":
+            op.code, op.operands = "not", (Const(ir.BOOL, op.operands[0] not in active),)
     values = frozenset(holder for holder in active if isinstance(holder, Value))
     return Activity(program, values, frozenset(accessed & active), further_results(operations))
 
@@ -76,11 +78,23 @@ class _Reals(Scalariser):
     def expand(self, op: Op, operands: Sequence[Values]) -> Values:
         if op.code == "differentiated":
             return (Const(ir.BOOL, True),)
+        if op.code == "active":
+            return self.copy(op, operands[0])
+        if op.attribute == opcodes.EXTREME:
+            return (self._sharing_ties(*(value for (value,) in operands), op.relaxed),)
         call = op.operands[0].op if op.code == "result" else op
         if op.code in ("surrogate", "scale") or (call and call.code == "call" and call.callee.backward):
             parts = range(len(operands[0]))
             return tuple(self.copy(op, [values[part] for values in operands])[0] for part in parts)
         return super().expand(op, operands)
+
+    def _sharing_ties(self, is_first: Value, a: Value, b: Value, relaxed: bool) -> Value:
+        """At a tie its slope is the mean of those on both sides, as that of `abs` is. So kinks that cancel still do."""
+        emit, outer, self.build.relaxed = self.build.op, self.build.relaxed, relaxed
+        found, mean = emit("select", is_first, a, b), emit("mul", emit("add", a, b), Const(a.type, 0.5))
+        found = emit("surrogate", found, emit("select", emit("eq", a, b), mean, found))
+        self.build.relaxed = outer
+        return found
 
 
 class _Dependences:

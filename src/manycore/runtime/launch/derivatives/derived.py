@@ -63,6 +63,11 @@ def _host_state() -> StreamState:
     return discovery.device("cpu")._default_state()
 
 
+def running_state(state: StreamState) -> StreamState:
+    """The stream on which a derived launch really runs."""
+    return _host_state() if state.workspace.interprets else state
+
+
 class _DerivedPlan(native.PlanBase):
     """A derived program's code on one workspace. Without a workspace, it serves only to lay out arguments."""
 

@@ -23,7 +23,7 @@ POINTS = {
 PAIRS = ((0.7, 2.0), (2.6, -1.1), (5.0, 0.0001 + 1 / 3))
 
 
-def together(functions):
+def together(functions, device="cpu"):
     """One kernel for all, which takes a fraction of the time to compile. Each has a column of its own."""
 
     def kernel(x, out):
@@ -31,7 +31,7 @@ def together(functions):
         for k, function in enumerate(functions):
             out[i, k] = function(x[i, k])
 
-    return Mapping(mc.kernel(kernel), (len(functions),))
+    return Mapping(mc.kernel(kernel, float32=device != "cpu"), (len(functions),), device)
 
 
 def check_together(cases, dtype=np.float64, order=1):
@@ -74,7 +74,7 @@ def test_special_cases_of_real_functions():
         lambda x: np.logaddexp(x, 0.0): (0.0, 0.5),
         lambda x: np.logaddexp2(1.0, x): (1.0, -3.0),
         lambda x: np.sinc(x): (0.0, 0.4),
-        lambda x: math.copysign(math.tanh(abs(x)), x): (0.0, -0.0, -1.0),
+        lambda x: math.copysign(math.tanh(math.copysign(x, 1)), x): (0.0, -0.0, -1.0),
         lambda x: math.frexp(x)[0]: (0.3, -77.0),
         lambda x: math.ldexp(x, 3): (0.0, 1.5),
         lambda x: math.modf(x)[0]: (0.0, -2.5),
@@ -149,5 +149,30 @@ def test_inverse_functions_of_complex_numbers_on_the_axes(function):
     )
 
 
-def test_softplus_has_its_slope_at_both_zeros():
-    assert mc.jvp(mc.ops.softplus, (np.array([0.0, -0.0]),), (np.ones(2),))[1].tolist() == [0.5, 0.5]
+def test_softplus_has_its_slopes_at_both_zeros():
+    slope = mc.grad(lambda x: mc.ops.softplus(x).sum())
+    assert np.array_equal(mc.jvp(slope, (np.array([0.0, -0.0]),), (np.ones(2),)), [[0.5, 0.5], [0.25, 0.25]])
+
+
+# Each has a kink at 0 and its slope there: the true one, or the mean of those on both sides.
+KINKS = {
+    lambda x: np.maximum(x, 0) + np.log1p(np.exp(-abs(x))): 0.5,
+    lambda x: np.maximum(0, x) - np.maximum(-x, 0): 1,
+    lambda x: np.minimum(x, 3 * x) + np.fmax(x, 3 * x): 4,
+    lambda x: np.maximum(1 - abs(x + 1), 0) + np.maximum(1 - abs(x), 0) + np.maximum(1 - abs(x - 1), 0): 0,
+    lambda x: np.where(x > 0, x, 0) + np.where(x > 0, 0, np.expm1(x)): 1,
+    lambda x: np.clip(x + 1, -1, 1): 0.5,
+}
+
+
+def test_kinks_that_cancel_in_a_kernel(device):
+    cases = KINKS | {lambda x: max(x, 0.0) + min(0.0, math.expm1(x)) + math.fabs(x): 1}
+    mapping, x = together(tuple(cases), device), np.array([[0.0], [-0.0]], np.float32).repeat(len(cases), 1)
+    for found in (mapping.forward(x, np.ones_like(x))[1], mapping.reverse(x, np.ones_like(x))):
+        np.testing.assert_allclose(found, [[*cases.values()]] * 2, atol=1e-6)
+
+
+@pytest.mark.extended
+def test_the_namespace_takes_kinks_as_kernels_do():
+    for function, slope in (KINKS | {mc.ops.relu: 0.5, lambda x: xp.linalg.norm(x, 1): 0}).items():
+        assert mc.grad(lambda x, f=function: f(x).sum())(np.array([0.0, -0.0])).tolist() == [slope] * 2

@@ -71,3 +71,27 @@ def test_a_singular_matrix_has_a_determinant_with_a_slope():
     x = np.array([[[1.0, 2], [2, 4]], [[1e80, 0], [0, 1e-80]]])
     cofactors = np.array([[[4.0, -2], [-2, 1]], [[1e-80, 0], [0, 1e80]]])
     np.testing.assert_allclose(mapping(np.linalg.det, (), 2).reverse(x, np.ones(2)), cofactors)
+
+
+def test_the_determinant_at_every_rank_to_the_second_order():
+    x = np.array(
+        [np.ones((3, 3)), [[0, 1, 2], [0, 3, 5], [0, 4, 1]], [[1, 2, 3], [2, 4, 7], [1, 2, 0]], np.zeros((3, 3))]
+    )
+    mapping(np.linalg.det, ()).check(x, order=2)
+
+
+def test_a_vector_has_a_derivative_though_other_values_repeat():
+    def normal(a):
+        values, vectors = np.linalg.eigh(a)
+        return (vectors[0, 0] + 2 * vectors[1, 0]) ** 2 + (values**2).sum()
+
+    mapping(normal, ()).check(np.array([np.diag([1.0, 3, 3]), 4 * np.eye(3) - 1]))
+
+
+def test_repeated_values_at_a_root_of_their_function_lose_no_term_unseen():
+    def logarithm(a):
+        values, vectors = np.linalg.eigh(a)
+        return ((vectors * np.log(values)) @ vectors.T).sum() if a[0, 0] < 2 else a[1, 0]
+
+    found = mapping(logarithm, (), 2).reverse(np.array([np.eye(2), 3 * np.eye(2)]), np.ones(2))
+    assert np.isnan(found[0]).all() and found[1].tolist() == [[0, 0], [1, 0]]

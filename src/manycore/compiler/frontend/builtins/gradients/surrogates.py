@@ -48,3 +48,8 @@ def surrogate(context: Tracing, value: Symbolic, smooth: Symbolic) -> Symbolic:
 @handles(gradients.is_differentiated)
 def _is_differentiated(context: Tracing) -> Symbolic:
     return Number(scalars.BOOL, context.op("differentiated", type=ir.BOOL))
+
+
+@handles(gradients.is_active)
+def _is_active(context: Tracing, x: Symbolic) -> Symbolic:
+    return Number(scalars.BOOL, context.op("active", conversions.materialize(context, x).value))

@@ -15,7 +15,7 @@ import numpy as np
 from manycore.compiler.frontend.prelude import floats
 from manycore.compiler.frontend.prelude.routines.entries import inner, over, ratio, real_type, size, swap_if, times
 from manycore.compiler.frontend.prelude.routines.protocol import span
-from manycore.lang.gradients import is_differentiated, stop_gradient, surrogate
+from manycore.lang.gradients import is_active, is_differentiated, stop_gradient, surrogate
 
 _MAX_SWEEPS = 60  # convergence is quadratic, and takes about 4 for a 3 by 3 matrix and 10 for 100 by 100
 _HEADROOM = 16  # bits below the root of the largest float, for sums of squares to grow into
@@ -116,22 +116,29 @@ def _mixture(a: Any) -> Any:
     return total - stop_gradient(total)
 
 
-def _spoil(holds: Any, x: Any, mixture: Any) -> None:
-    """Makes the derivatives of a vector's entries NaN, where `holds`."""
+def _spoil(holds: Any, x: Any, mixture: Any) -> bool:
+    """Makes the derivatives of a vector's entries NaN, where `holds`. Tells whether the kernel has a use for them."""
     change = mixture * (mixture.dtype.type(math.nan) if holds else 0)
     for k in span(0, len(x)):
         x[k] = surrogate(x[k], x[k] + (x.dtype.type(complex(change, change)) if x.dtype.kind == "c" else change))
+    return is_active(change)
 
 
 def _spoil_repeated(values: Any, matrices: tuple[Any, ...], tolerance: Any, mixture: Any) -> None:
-    """A repeated value has no second derivative, and its vector has none at all."""
+    """A repeated value has no second derivative, and its vector has none at all.
+
+    If the vector is used, the value loses its first too. In `V f(L) V.T` at a root of f, the vector's cotangent is
+    zero, and yet a term is missing.
+    """
     for p in span(0, len(values)):
         before, after = values[max(p - 1, 0)], values[min(p + 1, len(values) - 1)]
         is_repeated = (p > 0) & (abs(values[p] - before) <= 2 * tolerance)
         is_repeated |= (p + 1 < len(values)) & (abs(values[p] - after) <= 2 * tolerance)
         values[p] = surrogate(values[p], values[p] + (abs(mixture) ** 1.5 if is_repeated else 0))
+        is_used = False
         for m in matrices:
-            _spoil(is_repeated, m[:, p], mixture)
+            is_used |= _spoil(is_repeated, m[:, p], mixture)
+        _spoil(is_repeated & is_used, values[p : p + 1], mixture)
 
 
 def _tolerance(largest: Any) -> Any:

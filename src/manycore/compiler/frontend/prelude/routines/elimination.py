@@ -11,7 +11,7 @@ import numpy as np
 from manycore.compiler.frontend.prelude import floats
 from manycore.compiler.frontend.prelude.routines.entries import ratio, size, swap_if, times
 from manycore.compiler.frontend.prelude.routines.protocol import rarely, span
-from manycore.lang.gradients import surrogate
+from manycore.lang.gradients import is_differentiated, surrogate
 
 _EXPONENT_OF_ZERO = -(2**20)  # below that of any other number, however often it is multiplied here
 
@@ -50,8 +50,8 @@ def eliminate(system: Any, inverts: bool, has_determinant: bool) -> tuple[Any, A
             _subtract_row(x[i], m[i, k], x[k], 0)
     # An overflow anywhere in the substitution reaches the first row.
     is_moderate &= (total < limit) & np.isfinite(x[: min(order, 1)]).all() & np.isfinite(determinant)
-    exact, is_singular = rarely(~is_moderate, (determinant, False), _eliminate_unbounded, system, x)
-    return x, surrogate(exact, determinant), is_singular
+    determinant, is_singular = rarely(~is_moderate, (determinant, False), _eliminate_unbounded, system, x)
+    return x, determinant, is_singular
 
 
 def _subtract_row(row: Any, factor: Any, other: Any, start: int) -> None:
@@ -117,4 +117,31 @@ def _eliminate_unbounded(system: Any, x: Any) -> tuple[Any, bool]:
         for j in range(order, width):
             m[i, j] = _scaled(m[i, j] / m[i, i], int(exponents[i, j] - exponents[i, i]))
     x[:] = surrogate(m[:order, order:width], x)
-    return system.dtype.type(0) if is_singular else _scaled(determinant, twos), is_singular
+    determinant = smooth = system.dtype.type(0) if is_singular else _scaled(determinant, twos)
+    if width == order and is_differentiated():
+        smooth = _smooth_determinant(system)
+    return surrogate(determinant, smooth), is_singular
+
+
+def _smooth_determinant(a: Any) -> Any:
+    """With the first two derivatives of a singular matrix too. Complete pivoting leaves the zero pivots to the end."""
+    order, determinant = len(a), a.dtype.type(1)
+    m = np.empty((max(order, 4), max(order, 5)), a.dtype)
+    m[:order, :order] = a
+    for k in range(order - 2):
+        row = column = k
+        for i in range(k, order):
+            for j in range(k, order):
+                if size(m[i, j]) > size(m[row, column]):
+                    row, column = i, j
+        for j in range(order):
+            m[k, j], m[row, j] = m[row, j], m[k, j]
+        for i in range(order):
+            m[i, k], m[i, column] = m[i, column], m[i, k]
+        determinant *= m[k, k] if (row == k) == (column == k) else -m[k, k]
+        for i in range(k + 1, order):
+            factor = m[i, k] if m[k, k] == 0 else ratio(m[i, k], m[k, k])
+            for j in range(k + 1, order):
+                m[i, j] -= factor * m[k, j]
+    k = max(order - 2, 0)
+    return determinant * (m[k, k] * m[k + 1, k + 1] - m[k, k + 1] * m[k + 1, k]) if order > 1 else m[0, 0]
