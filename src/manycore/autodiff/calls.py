@@ -9,12 +9,13 @@ from __future__ import annotations
 import copy
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 import manycore.numpy as xp
 from manycore import ops
+from manycore.autodiff.surroundings import Surroundings
 from manycore.autodiff.watches import HINT
 from manycore.errors import ArgumentError, GradientError
 from manycore.numpy import functions, indexing
@@ -41,16 +42,6 @@ _SINGLE_KERNELS = {
 _PLAIN = (int, float, complex, str, type(None), np.generic, np.dtype, type, range, slice, Device)
 
 
-class Check(Protocol):
-    """Of what a way back takes for granted."""
-
-    def verify(self) -> None:
-        """Comes before each way back."""
-
-    def note(self) -> None:
-        """Comes after one that others may follow."""
-
-
 class Derivative(NamedTuple):
     """The derivative of one call, from its tracked operands to its results of floats."""
 
@@ -58,7 +49,7 @@ class Derivative(NamedTuple):
     pull: Pull
     push: Callable[[list[Any]], Sequence[Any]] | None = None  # from tangents, if that is quicker than transposing
     is_selective: bool = False
-    check: Check | None = None
+    surroundings: Surroundings | None = None  # what else `pull` may read
 
 
 class Partial(NamedTuple):

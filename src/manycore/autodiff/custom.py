@@ -100,8 +100,10 @@ class custom_vjp(gradients.CustomDerivative):
         if results:
             with layer.passing_on():
                 derivative = self._derivative(args, tracked, result, found[1])
-                if isinstance(layer, Tape) and self.backward:  # forward mode calls the rule at once
-                    derivative = derivative._replace(check=_Unchanged(self.backward, self._name))
+                if isinstance(layer, Tape):  # forward mode calls the rule at once
+                    reader = f"the backward rule of {self._name}"
+                    around = Surroundings([self.backward], reader, "Have the forward rule return it as a residual")
+                    derivative = derivative._replace(surroundings=around)
                 layer.derived(derivative, [given[n] for n in tracked], results)
         return result
 
@@ -133,21 +135,6 @@ class custom_vjp(gradients.CustomDerivative):
 
     def __repr__(self) -> str:
         return f"<custom_vjp {self._name}>"
-
-
-class _Unchanged(Surroundings):
-    """Only residuals are kept for a backward rule. What the rules themselves change on a way back is their affair."""
-
-    def __init__(self, backward: Callable[..., Any], name: str) -> None:
-        super().__init__(backward)
-        self._name = name
-
-    def verify(self) -> None:
-        if (changed := self.changed()) is not None:
-            raise GradientError(
-                f"the backward rule of {self._name} reads `{changed}`, which has changed since the way forward. "
-                "Have the forward rule return it among the residuals"
-            )
 
 
 def _guarded(leaf: Any) -> Any:

@@ -7,18 +7,19 @@ import functools
 import sys
 import zlib
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from manycore.autodiff.places import without_repeats
 from manycore.autodiff.saving import Kept
 from manycore.autodiff.watches import is_private, watched
+from manycore.errors import GradientError
 from manycore.ops.jobs import is_array
 from manycore.runtime import recording
-from manycore.runtime.memory.views import View
+from manycore.runtime.memory.views import View, without_repeats
+from manycore.runtime.traces.buffers import is_tensor
 
 _LIBRARIES = sys.stdlib_module_names | {"manycore", "numpy", "scipy", "torch", "jax", "jaxlib"}
 _IMPLICIT = ("__wrapped__", "__call__", "__getitem__")  # attributes that are read though no code names them
@@ -50,13 +51,16 @@ def _digest(value: Any) -> Any:
             value = value.numpy()  # type: ignore[attr-defined]
     if isinstance(value, np.ndarray) and not value.dtype.hasobject:
         return zlib.crc32(without_repeats(value).tobytes())
-    return getattr(value, "_version", None)  # a tensor's
+    return value._version if is_tensor(value) and not value.is_inference() else None
 
 
 def _comparer(value: Any) -> Callable[[Any], bool]:
     """Tells whether what has taken the value's place is as the value is now."""
     if isinstance(value, _NUMBERS):
         return lambda now: now is value or (isinstance(now, _NUMBERS) and bool(now == value))
+    if isinstance(value, tuple | list):  # what is appended to it changes nothing that was there
+        items = value[:]
+        return lambda now: type(now) is type(value) and now[: len(items)] == items[: len(now)]
     if is_private(value) and value._block.memory is not None:
         mark = _Mark(value)
         return lambda now: now is value and not mark.is_written
@@ -83,6 +87,11 @@ def _is_of_library(module: Any) -> bool:
     return str(module).partition(".")[0] in _LIBRARIES
 
 
+def _is_table(value: Any) -> bool:
+    """Whether it is a long run of plain numbers, which is quicker to compare as a whole."""
+    return type(value) in (tuple, list) and len(value) > 16 and {*map(type, value)} <= {int, float}
+
+
 def _variables(function: FunctionType) -> Iterator[tuple[str, Any]]:
     code, scope = function.__code__, function.__globals__
     yield from ((name, scope[name]) for name in _names_in(code)[0] if name in scope)
@@ -106,15 +115,15 @@ def _attributes(holder: Any, names: set[str]) -> Iterator[tuple[str, Any]]:
             yield name, getattr(holder, name, None) if is_slot else found[0]
 
 
-def _reach(function: Any) -> dict[tuple[Any, ...], tuple[str, Any]]:
+def _reach(roots: Sequence[Any]) -> dict[tuple[Any, ...], tuple[str, Any]]:
     """The arrays and numbers with their names, each under a key for the way that leads to it."""
     found: dict[tuple[Any, ...], tuple[str, Any]] = {}
-    pending: deque[tuple[tuple[Any, ...], str, Any]] = deque([((), "self", function)])
+    pending = deque[tuple[tuple[Any, ...], str, Any]](((n,), type(x).__name__, x) for n, x in enumerate(roots))
     seen: dict[int, Any] = {}
     names, holders = {*_IMPLICIT}, list[tuple[tuple[Any, ...], str, Any, set[str]]]()
     while pending:
         way, name, value = pending.popleft()
-        if isinstance(value, _NUMBERS) or (not isinstance(value, type | ModuleType) and is_array(value)):
+        if isinstance(value, _NUMBERS) or is_array(value) or _is_table(value):
             found[way] = name, value
         elif id(value) not in seen and not isinstance(value, str | None):
             seen[id(value)] = value
@@ -141,18 +150,22 @@ def _reach(function: Any) -> dict[tuple[Any, ...], tuple[str, Any]]:
 
 
 class Surroundings:
-    """What a function reaches by globals, closures, defaults, items and the attributes that its code names."""
+    """What a function that a way back runs can reach: by globals, closures, defaults, items and named attributes.
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
+    `roots` has the function, and any arguments that aren't kept. `reader` and `advice` are for the error.
+    """
+
+    def __init__(self, roots: Sequence[Any], reader: str, advice: str) -> None:
+        self._roots, self._reader, self._advice = roots, reader, advice
         self.note()
 
     def note(self) -> None:
-        self._noted = {way: _comparer(value) for way, (_, value) in _reach(self._function).items()}
+        self._noted = {way: _comparer(value) for way, (_, value) in _reach(self._roots).items()}
 
-    def changed(self) -> str | None:
-        """The name of something that has been written or replaced since it was noted."""
-        for way, (name, value) in _reach(self._function).items() if self._noted else ():
+    def verify(self) -> None:
+        """Raises if something has been written or replaced since it was noted."""
+        for way, (name, value) in _reach(self._roots).items() if self._noted else ():
             if way in self._noted and not self._noted[way](value):
-                return name
-        return None
+                raise GradientError(
+                    f"{self._reader} reads `{name}`, which has changed since the way forward. {self._advice}"
+                )

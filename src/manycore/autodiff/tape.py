@@ -8,12 +8,13 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from manycore._native.launch import may_overlap_itself
-from manycore.autodiff.calls import Check, Derivative, Pull
+from manycore.autodiff.calls import Derivative, Pull
 from manycore.autodiff.layers import Derivation, Differentiator, before_write
 from manycore.autodiff.places import Place
 from manycore.autodiff.routines import Repeater
 from manycore.autodiff.saving import Keeper
 from manycore.autodiff.shadows import Sweep
+from manycore.autodiff.surroundings import Surroundings
 from manycore.autodiff.watches import Track
 from manycore.errors import GradientError
 from manycore.runtime import recording
@@ -137,7 +138,7 @@ class Tape(Differentiator):
             StreamState, int
         ] = {}  # the streams with launches that may yet fault, and their errors before
         self.selective: list[Track] = []  # of the results whose rules ask which elements were used
-        self.checks: list[Check] = []
+        self.surroundings: list[Surroundings] = []
         self._saver = _Saver(is_open=True)
         self.store: Store = self._saver
 
@@ -195,7 +196,7 @@ class Tape(Differentiator):
         outputs = [*map(self.track, results)]
         self.entries.append(_Call(outputs, sources, saved, derivative.pull, derivative.is_selective))
         self.selective += [place.extent for place in outputs if derivative.is_selective]
-        self.checks += filter(None, [derivative.check])
+        self.surroundings += filter(None, [derivative.surroundings])
 
 
 class Pullback:
@@ -203,7 +204,7 @@ class Pullback:
 
     def __init__(self, tape: Tape, inputs: list[Place], outputs: list[Place | None]) -> None:
         self._entries, self._inputs, self._outputs = tape.entries, inputs, outputs
-        self._unchecked, self._selective, self._checks = tape.queued, tape.selective, tape.checks
+        self._unchecked, self._selective, self._surroundings = tape.queued, tape.selective, tape.surroundings
 
     def __call__(self, cotangents: Sequence[Any], is_last: bool = False) -> list[Any]:
         """The last call frees each entry once it has gone back over it."""
@@ -213,13 +214,13 @@ class Pullback:
                 if state.delivered != before:
                     raise GradientError("there is no gradient, since a launch on the function's stream has failed")
             self._unchecked = {}
-        for check in self._checks:
-            check.verify()
+        for each in self._surroundings:
+            each.verify()
         try:
             return self._go_back(cotangents, self._entries if is_last else self._entries[:])
         finally:
-            for check in () if is_last else self._checks:
-                check.note()
+            for each in () if is_last else self._surroundings:  # what the rules themselves change is their affair
+                each.note()
 
     def _go_back(self, cotangents: Sequence[Any], entries: list[Entry]) -> list[Any]:
         sweep = Sweep()

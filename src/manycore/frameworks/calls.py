@@ -11,6 +11,7 @@ import numpy as np
 from manycore.array.array import Array
 from manycore.autodiff import transforms
 from manycore.autodiff.places import is_float
+from manycore.autodiff.surroundings import Surroundings
 from manycore.errors import ArgumentTypeError
 from manycore.runtime.launch.kernels import Kernel
 from manycore.runtime.memory.tensors import repeats_elements
@@ -49,12 +50,13 @@ class Call:
     likewise nests the results of the latest run, and is None for a single array.
     """
 
-    __slots__ = ("__weakref__", "leaves", "places", "recorded", "result_tree", "tree", "user")
+    __slots__ = ("__weakref__", "leaves", "noted", "places", "recorded", "result_tree", "tree", "user")
 
     def __init__(self, user: UserFunction, leaves: Sequence[Any], places: Sequence[int], tree: Any) -> None:
         self.user, self.leaves, self.places, self.tree = user, leaves, places, tree
         self.result_tree: Any = None
         self.recorded: dict[object, list[ArrayType]] = {}
+        self.noted: Surroundings | None = None  # for a framework that has no other place to keep them
 
     def __call__(self, arrays: Arrays) -> Arrays:
         leaves = arrays if len(arrays) == len(self.leaves) else _replaced(self.leaves, self.places, arrays)
@@ -120,6 +122,18 @@ Pullback = Callable[[dict[int, Array]], Arrays]  # takes cotangents by the numbe
 
 def call_of(function: Function) -> Call:
     return function if isinstance(function, Call) else call_of(function.inner)
+
+
+def surroundings_of(function: Function) -> Surroundings:
+    """What must stay as it is now, if a backward pass is to run the function again."""
+    call = call_of(function)
+    reader = f"the backward pass runs {call.user.name} again, and that"
+    return Surroundings([call.user.function, *call.leaves], reader, "Pass it to the operation as an array")
+
+
+def frozen(leaf: Any) -> Any:
+    """An argument as it is now. The backward pass may run the function again, and a framework keeps only its arrays."""
+    return leaf.copy() if isinstance(leaf, np.ndarray | Array) else leaf
 
 
 def result_types(

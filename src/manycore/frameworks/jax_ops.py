@@ -24,8 +24,10 @@ from manycore.frameworks.calls import (
     Reverse,
     UserFunction,
     call_of,
+    frozen,
     inexact_among,
     result_types,
+    surroundings_of,
 )
 from manycore.runtime import creation, discovery
 from manycore.runtime.memory import dlpack, imports
@@ -50,9 +52,10 @@ def wrap(function: Callable[..., Any]) -> Callable[..., Any]:
         places = [n for n, leaf in enumerate(leaves) if isinstance(leaf, jax.Array | np.ndarray)]
         if not places:
             raise ArgumentTypeError(f"{user.name} is a JAX function, so at least one argument must be an array")
+        is_traced = any(isinstance(leaves[n], jax.core.Tracer) for n in places)
+        leaves = [*map(frozen, leaves)] if is_traced else leaves
         arrays = [leaves[n] for n in places]
         call = Call(user, [None if n in places else leaf for n, leaf in enumerate(leaves)], places, tree)
-        is_traced = any(isinstance(array, jax.core.Tracer) for array in arrays)
         run = _primitive.bind if is_traced else _run_now
         return call.nested(run(*arrays, function=call, chosen=discovery.device_for_host_arrays()))
 
@@ -118,6 +121,8 @@ def _jvp(primals: Sequence[Any], tangents: Sequence[Any], *, function: Function,
     given_types = [*map(jax.typeof, primals)]  # a primal may be a Python number
     types = _types(*given_types, function=function, chosen=chosen)  # refuses what can't be run again
     results = _primitive.bind(*primals, function=function, chosen=chosen)
+    if isinstance(function, Call):
+        function.noted = surroundings_of(function)
     inputs = tuple(n for n in inexact_among(given_types) if type(tangents[n]) is not ad.Zero)
     outputs, found = inexact_among(types), {}
     if inputs and outputs:
@@ -131,6 +136,8 @@ def _transpose(cotangents: Sequence[Any], *arrays: Any, function: Function, chos
     unknown = [n for n, array in enumerate(arrays) if ad.is_undefined_primal(array)]
     if isinstance(function, Call):
         raise ArgumentTypeError(f"{function.user.name} isn't known to be linear, so it has no transpose. Use `jax.vjp`")
+    if noted := call_of(function).noted:
+        noted.verify()
     is_forward = isinstance(function, Forward)
     taken, given = (function.inputs, function.outputs) if is_forward else (function.outputs, function.inputs)
     count = len(arrays) - len(taken)

@@ -12,17 +12,25 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
 import torch
 import torch._dynamo
 from torch.autograd import forward_ad
 from torch.utils import _python_dispatch
 from torch.utils import _pytree as pytree
 
-from manycore.array.array import Array
 from manycore.errors import ArgumentTypeError
 from manycore.frameworks import torch_dispatch
-from manycore.frameworks.calls import Call, Forward, Function, Reverse, UserFunction, call_of, with_pullback
+from manycore.frameworks.calls import (
+    Call,
+    Forward,
+    Function,
+    Reverse,
+    UserFunction,
+    call_of,
+    frozen,
+    surroundings_of,
+    with_pullback,
+)
 from manycore.frameworks.torch_tensors import Site, Tensors, torch_dtype
 from manycore.runtime.dynamo import untraced
 
@@ -97,10 +105,7 @@ def _call(user: UserFunction, args: tuple[Any, ...], keywords: dict[str, Any]) -
 
 
 def _frozen(leaf: Any) -> Any:
-    """The backward pass may run the function again, and PyTorch notices changes only to tensors."""
-    if isinstance(leaf, np.ndarray | Array):
-        return leaf.copy()
-    return _SYMBOLS[type(leaf)](leaf) if type(leaf) in _SYMBOLS else leaf
+    return _SYMBOLS[type(leaf)](leaf) if type(leaf) in _SYMBOLS else frozen(leaf)
 
 
 def _apply(function: Function, tensors: Tensors) -> Sequence[torch.Tensor]:
@@ -150,20 +155,26 @@ def _conjugate(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.conj().resolve_conj() if tensor.is_complex() else tensor
 
 
-def _run_again(function: Function, tensors: Tensors) -> Callable[..., Tensors]:
-    return lambda inputs, outputs, cotangents: _apply(Reverse(function, inputs, outputs), [*tensors, *cotangents])
+def _keep(ctx: Any, function: Function, tensors: Tensors) -> None:
+    ctx.function, ctx.surroundings = function, surroundings_of(function)
+    ctx.save_for_backward(*tensors)
+    ctx.set_materialize_grads(False)
+
+
+def _run_again(ctx: Any, tensors: Tensors) -> Callable[..., Tensors]:
+    ctx.surroundings.verify()
+    return lambda inputs, outputs, cotangents: _apply(Reverse(ctx.function, inputs, outputs), [*tensors, *cotangents])
 
 
 class _Taped(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, call: Call, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
         inputs = tuple(n for n, is_needed in enumerate(ctx.needs_input_grad[1:]) if is_needed)
-        ctx.call, ctx.site, ctx.addresses = call, Site(tensors), [tensor.data_ptr() for tensor in tensors]
+        ctx.site, ctx.addresses = Site(tensors), [tensor.data_ptr() for tensor in tensors]
         work = functools.partial(with_pullback, call, inputs=inputs)
         with torch.enable_grad():  # so that a parameter that the function reads from elsewhere is still refused
             results, ctx.pullback = ctx.site.run(work, tensors, call.user.written)
-        ctx.save_for_backward(*tensors)
-        ctx.set_materialize_grads(False)
+        _keep(ctx, call, tensors)
         return tuple(ctx.site.tensors(results))
 
     @staticmethod
@@ -178,7 +189,7 @@ class _Taped(torch.autograd.Function):
             if is_first_order and _are_plain(cotangents) and ctx.addresses == [each.data_ptr() for each in tensors]:
                 work = lambda arrays: pullback(dict(zip(outputs, arrays, strict=True)))  # noqa: E731
                 return site.tensors(site.run(work, cotangents, set()))  # type: ignore[no-any-return]
-            return _run_again(ctx.call, tensors)(inputs, outputs, cotangents)
+            return _run_again(ctx, tensors)(inputs, outputs, cotangents)
 
         return None, *_pulled(ctx.needs_input_grad[1:], gradients, pull)
 
@@ -190,16 +201,15 @@ class _Transformed(torch.autograd.Function):
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensors) -> None:
-        ctx.function, *tensors = inputs
+        function, *tensors = inputs
         ctx.is_inexact = [result.is_floating_point() or result.is_complex() for result in output]
-        ctx.save_for_backward(*tensors)
+        _keep(ctx, function, tensors)
         ctx.save_for_forward(*tensors)
-        ctx.set_materialize_grads(False)
 
     @staticmethod
     @untraced
     def backward(ctx: Any, *gradients: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:
-        return None, *_pulled(ctx.needs_input_grad[1:], gradients, _run_again(ctx.function, ctx.saved_tensors))
+        return None, *_pulled(ctx.needs_input_grad[1:], gradients, _run_again(ctx, ctx.saved_tensors))
 
     @staticmethod
     def jvp(ctx: Any, _: None, *tangents: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:
@@ -227,15 +237,13 @@ def _mapped(function: Function, tensors: Tensors, axes: Sequence[int | None], co
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensors) -> None:
     tensors, text, _ = inputs
-    ctx.function = torch_dispatch.decoded(text)
-    ctx.save_for_backward(*tensors)
-    ctx.set_materialize_grads(False)
+    _keep(ctx, torch_dispatch.decoded(text), tensors)
 
 
 @untraced
 def _backward(ctx: Any, gradients: Gradients) -> tuple[Any, ...]:
     needed, _, lengths = ctx.needs_input_grad
-    found = _pulled(needed, gradients, _run_again(ctx.function, ctx.saved_tensors))
+    found = _pulled(needed, gradients, _run_again(ctx, ctx.saved_tensors))
     return found, None, None if isinstance(lengths, bool) else []
 
 

@@ -375,10 +375,11 @@ def test_a_backward_rule_may_not_read_what_has_changed(device):
             pullback(X)
 
     with device:
-        own, host, step, scaler = mc.asarray(X), X.copy(), 1, Scaler()
+        own, host, step, steps, scaler = mc.asarray(X), X.copy(), 1, [*range(20)], Scaler()
         check(lambda _, g: (g * own,), lambda: multiply_into(own, own, grid=4), "own")
         check(lambda _, g, held=host: (g * held,), lambda: host.fill(0), "held")
         check(lambda _, g: (g * X * step,), count, "step")
+        check(lambda _, g: (g * X * steps[1],), steps.reverse, "steps")
         check(scaler.backward, lambda: scaler.factors.update(first=own), "self.factors")
         try:
             check(by_kernel, lambda: TABLE.fill(0), "TABLE")

@@ -119,3 +119,15 @@ def test_a_fault_is_reported_with_its_line():
     x, w = inputs()
     with pytest.raises(Exception, match=r"(?s)out of range.*samples\.py"):
         jax.jit(layer)(x, w[:2]).block_until_ready()
+
+
+def test_a_pullback_keeps_the_arguments_and_refuses_a_changed_global():
+    ones, table = np.ones(2, np.float32), np.array([1, 2], np.float32)
+    host, own = 3 * ones, mc.asarray(5 * ones)
+    operation = mc.jax_op(lambda x, host, own: x * host * own * table)
+    pullback = jax.vjp(lambda x: operation(x, host, own), ones)[1]
+    host[...] = own[...] = 0
+    assert pullback(ones)[0].tolist() == [15, 30]
+    table[0] = 7
+    with pytest.raises(mc.LaunchError, match="`table`, which has changed"):
+        pullback(ones)

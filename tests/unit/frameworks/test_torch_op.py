@@ -1,6 +1,7 @@
 import copy
 import io
 import pickle
+import types
 
 import numpy as np
 import pytest
@@ -261,3 +262,19 @@ def test_an_object_is_kept_only_for_a_trace():
     assert len(torch_dispatch._objects) == kept
     torch_dispatch.decoded.cache_clear()
     assert torch.autograd.grad(total, x)[0].tolist() == [1, 2]
+
+
+def test_a_backward_pass_that_runs_the_function_again_refuses_what_has_changed():
+    table, options = np.array([3.0, 4.0]), types.SimpleNamespace(scale=2.0)
+    operation = mc.torch_op(lambda x, options: x * x * table * options.scale)
+    x = torch.ones(2, dtype=torch.float64, requires_grad=True)
+    for change, name in [(lambda: vars(options).update(scale=5.0), "SimpleNamespace.scale"), (table.sort, "table")]:
+        table[:], options.scale = [4, 3], 2.0
+        y, pullback = operation(x, options).sum(), torch.func.vjp(lambda x: operation(x, options), x)[1]
+        assert pullback(x)[0].tolist() == [16, 12]
+        change()
+        assert torch.autograd.grad(y, x, retain_graph=True)[0].tolist() == [16, 12]
+        with pytest.raises(mc.LaunchError, match=f"`{name}`, which has changed"):
+            torch.autograd.grad(y, x, create_graph=True)
+        with pytest.raises(mc.LaunchError, match=f"`{name}`, which has changed"):
+            pullback(x)
