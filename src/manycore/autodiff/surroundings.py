@@ -144,8 +144,8 @@ def _reach(roots: Sequence[Any]) -> dict[tuple[Any, ...], tuple[str, Any]]:
             is_own = type(holder).__module__.partition(".")[0] == "manycore"  # a kernel, but also a device
             fresh = ({"__wrapped__"} if is_own else names) - done
             done |= fresh
-            parts = sorted(_attributes(holder, fresh), key=lambda x: x[0]) if fresh else ()
-            pending += [((*way, own), f"{name}.{own}", item) for own, item in parts]
+            items = sorted(_attributes(holder, fresh), key=lambda x: x[0]) if fresh else []
+            pending += [((*way, own), f"{name}.{own}", item) for own, item in items]
     return found
 
 

@@ -231,7 +231,7 @@ class StreamState(native.StreamStateBase):
 
     def _read_reports(self) -> tuple[list[PendingError], str]:
         errors = []
-        prints = []
+        prints: list[str] = []
         for report in self.queue.reports():
             program = report.kernel.owner.program
             site = program.sites[report.site]

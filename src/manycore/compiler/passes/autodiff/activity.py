@@ -81,7 +81,8 @@ class _Reals(Scalariser):
         if op.code == "active":
             return self.copy(op, operands[0])
         if op.attribute == opcodes.EXTREME:
-            return (self._sharing_ties(*(value for (value,) in operands), op.relaxed),)
+            (is_first,), (a,), (b,) = operands
+            return (self._sharing_ties(is_first, a, b, op.relaxed),)
         call = op.operands[0].op if op.code == "result" else op
         if op.code in ("surrogate", "scale") or (call and call.code == "call" and call.callee.backward):
             parts = range(len(operands[0]))
