@@ -154,12 +154,11 @@ static void keep_to_slice(mc_launch *launch, const mc_box *slice, const int64_t 
     }
 }
 
-int mc_plan(mc_launch *launch, const mc_code *code, const int64_t *words, const mc_box *slice) {
+int mc_plan(mc_launch *launch, const mc_code *code, const int64_t *words, const mc_box *slice, int threads) {
     const int64_t *grid = words + MC_GRID_WORD;
     const mc_schedule *schedule = &code->schedule;
     const int64_t *step = schedule->fast_step;
     double items = (double)grid[0] * (double)grid[1] * (double)grid[2], cost = (double)schedule->cost;
-    int threads = mc_threads_count();
     /* Field by field, since compilers clear so large a struct with an instruction that is slow to start. */
     launch->context = (mc_context){0};
     launch->code = code;

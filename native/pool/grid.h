@@ -23,7 +23,7 @@ typedef void (*mc_function)(const int64_t *words, const int64_t start[3], const 
 typedef struct {
     int64_t fast_step[3], general_step[3];
     int64_t has_groups, cost, is_bounded, tile_columns, scratch_size, output_word, output_ndim, output_size;
-    int64_t word_count;
+    int64_t word_count, adds_adjoints;
     mc_summed summed[MC_MAX_SUMMED];
 } mc_schedule;
 
@@ -51,7 +51,7 @@ typedef struct {
 
 /* Fills in all but `job.attend` and the context's functions. Returns -1 if the grid has too many tiles to count.
    `slice` is NULL for the whole grid, or else a box of whole groups, which is cut as the whole grid would be. */
-int mc_plan(mc_launch *launch, const mc_code *code, const int64_t *words, const mc_box *slice);
+int mc_plan(mc_launch *launch, const mc_code *code, const int64_t *words, const mc_box *slice, int threads);
 /* Returns -1 if there is no memory. */
 int mc_run(mc_launch *launch);
 

@@ -45,6 +45,8 @@ typedef struct {
 } CpuLauncher;
 
 /* A shorter launch is mostly the call, which no schedule makes quicker. */
+static int is_deterministic;
+
 #define LEAST_TUNED_SECONDS 1e-5
 
 static PyTypeObject CpuLauncherType;
@@ -112,7 +114,8 @@ static int deliver(record *latest, PyObject *source, PyObject *list) {
 static int execute(const mc_code *code, const int64_t *words, const mc_box *slice, PyObject *source, PyObject *list,
                    double *seconds) {
     run self;
-    if (mc_plan(&self.launch, code, words, slice) < 0) {
+    int threads = is_deterministic && code->schedule.adds_adjoints ? 1 : mc_threads_count();
+    if (mc_plan(&self.launch, code, words, slice, threads) < 0) {
         PyErr_SetString(PyExc_OverflowError, "the grid has too many work-items");
         return MC_FAILED;
     }
@@ -331,7 +334,7 @@ static PyObject *run_native(PyObject *module, PyObject *args) {
 
 static PyObject *configure(PyObject *module, PyObject *args) {
     int threads, flush_denormal;
-    if (!PyArg_ParseTuple(args, "ipi", &threads, &flush_denormal, &tuning)) return NULL;
+    if (!PyArg_ParseTuple(args, "ipip", &threads, &flush_denormal, &tuning, &is_deterministic)) return NULL;
     mc_threads_configure(threads < 1 ? 1 : threads, flush_denormal);
     Py_RETURN_NONE;
 }

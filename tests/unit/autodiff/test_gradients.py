@@ -287,6 +287,31 @@ def test_second_derivatives_of_a_large_launch_where_the_gradient_is_zero(device)
         close(mc.jvp(mc.grad(loss), (0 * X[:2],), (X[:2],))[1], [-8192] * 2)
 
 
+def test_a_deterministic_gradient_repeats_or_is_refused(compiling_device):
+    @mc.kernel
+    def look_up(table, places, out):
+        out[mc.global_id(0)] = table[places[mc.global_id(0)]]
+
+    def looked_up(table):
+        look_up(table, places, out := xp.empty(len(places), np.float32), grid=len(places))
+        return out
+
+    random, count = np.random.default_rng(0), 2**20 if compiling_device.backend == "cpu" else 256
+    places, weights = random.integers(0, 4, count, np.int32), random.random(count, np.float32)
+    with compiling_device:
+        pullback = mc.vjp(looked_up, X)[1]
+        for _ in range(3):
+            np.testing.assert_allclose(pullback(weights)[0], np.bincount(places, weights), rtol=1e-3)
+        found = set()
+        for threads in (1, 3, 4) if compiling_device.backend == "cpu" else ():
+            with mc.settings.override(deterministic=True, num_threads=threads):
+                found.add(pullback(weights)[0].tobytes())
+        assert len(found) <= 1
+        if not found:
+            with mc.settings.override(deterministic=True), pytest.raises(mc.DeviceError, match="no fixed order"):
+                pullback(weights)
+
+
 # The user's own rules
 
 

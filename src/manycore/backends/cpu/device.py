@@ -50,12 +50,13 @@ class CpuDriver(hal.Driver):
         return CpuDevice()
 
 
-_applied: tuple[int, bool, int] | None = None
+_applied: tuple[int, bool, int, bool] | None = None
 
 
 def _apply_settings() -> None:
     global _applied
-    wanted = (settings.num_threads, settings.flush_denormal, settings.tune * (2 - settings.deterministic))
+    tuning = settings.tune * (2 - settings.deterministic)
+    wanted = (settings.num_threads, settings.flush_denormal, tuning, settings.deterministic)
     if wanted != _applied:
         drain_workers()  # queued work runs under the settings that it was launched with
         executable.configure(*wanted)

@@ -24,6 +24,15 @@ def depends_on_order(program: ir.Program) -> bool:
     return False
 
 
+def adds_adjoints(program: ir.Program) -> bool:
+    """Whether it is a way back whose work-items update adjoints with atomics, and so in any order."""
+    return any(buffer.is_exclusive for buffer in program.buffers) and any(
+        op.buffer.is_exclusive or (op.buffer.space == "shared" and op.buffer.type.is_float)
+        for op in ir.operations(program.body)
+        if op.code in opcodes.ATOMICS
+    )
+
+
 def integer_words(program: ir.Program) -> list[int]:
     """The words of the argument block that hold the grid, shapes, strides, integers and bools."""
     axes = [axis for buffer in program.buffers for axis in buffer.axes]

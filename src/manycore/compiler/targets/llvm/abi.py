@@ -44,11 +44,13 @@ class GridPlan(NamedTuple):
     # The array that the fast version may write past the cache: its word, its rank and the size of an element, or zeros.
     output: tuple[int, int, int]
     word_count: int = 0
+    adds_adjoints: bool = False  # with atomics, so that only one thread gives the same bits each time
     summed: tuple[Summed, ...] = ()
 
     def encode(self) -> bytes:
         summed = [field for array in (*self.summed, *[Summed()] * MAX_SUMMED)[:MAX_SUMMED] for field in array]
-        fields = [*self.fast_step, *self.general_step, *self[2:7], *self.output, self.word_count, *summed]
+        fields = [*self.fast_step, *self.general_step, *self[2:7], *self.output, self.word_count]
+        fields += [self.adds_adjoints, *summed]
         return struct.pack(f"={len(fields)}q", *fields)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from manycore import settings
 from manycore.compiler import ir
 from manycore.compiler.analysis.cost import cost_of
+from manycore.compiler.analysis.repeatability import adds_adjoints
 from manycore.compiler.passes.speculation.guard import also_disjoint
 from manycore.compiler.schedules.schedule import Schedule, parse_choices
 from manycore.compiler.targets.llvm import abi
@@ -58,6 +59,7 @@ def emit_as(kernel: Prepared, schedule: Schedule, has_general: bool = True) -> L
         scratch_size=emitted.scratch_size,
         output=(outputs[0].word, outputs[0].ndim, outputs[0].type.size) if outputs else (0, 0, 0),
         word_count=kernel.fast.words,
+        adds_adjoints=adds_adjoints(common.program),
         summed=tuple(
             abi.Summed(a.word, a.ndim, a.type.size, a.type.is_float, additions, a.is_complex, a.is_exclusive)
             for a, additions in common.summed.items()

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import copy
+import math
 from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 from weakref import WeakKeyDictionary
 
-from manycore import forks, hal
+from manycore import forks, hal, settings
 from manycore._native import launch as native
 from manycore.compiler import ir
+from manycore.compiler.analysis.repeatability import adds_adjoints
 from manycore.compiler.signature import Signature
-from manycore.errors import KernelError
+from manycore.errors import DeviceError, KernelError
 from manycore.runtime import discovery
 from manycore.runtime.launch import extents, operands, plans
 from manycore.runtime.launch.commands import Loaded
@@ -135,6 +137,13 @@ class DerivedLaunch(CompiledLaunch):
         return memoryview(plan.encode(self._with(iter(self.arrays)), self._grid)[0]).cast("q")
 
     def _loaded(self, workspace: Workspace) -> _DerivedPlan:
+        # The CPU takes such a launch on one thread.
+        is_strict = settings.deterministic and workspace.device.backend != "cpu" and math.prod(self.grid) > 1
+        if is_strict and cached(self, "adds adjoints", adds_adjoints):
+            raise DeviceError(
+                f"kernel {self.name} adds up a gradient in no fixed order on {workspace.device}, which "
+                "`mc.settings.deterministic` forbids. Turn that off for this gradient, or take it on the CPU"
+            )
         key = self._program, workspace, self.group
         plan: _DerivedPlan | None = self._cache.get(key)
         if plan is None or not plan.live:
