@@ -106,10 +106,16 @@ def _launch(job: Job, kernel: Any, arrays: list[Any], *rest: Any) -> None:
 def _fold(job: Job, lines: Buffer, out: Buffer, start: Any, combine: Any, grouping: int) -> None:
     """`out` has the shape of the lines for a scan, and lacks their last axis for a reduction."""
     (outer, inner, length), is_scan = lines.shape, out.ndim == 3
-    if grouping == IN_ORDER or length < _LEAST_RUNS * _LEAST_RUN or 16 * outer * inner >= job.tuning.items:
+    # One item of a GPU is too slow to chain many totals, so where they may be grouped they are folded like a line.
+    recurs = grouping == FREELY and not job.tuning.walks
+    if (
+        grouping == IN_ORDER
+        or length < (1 if recurs else _LEAST_RUNS) * _LEAST_RUN
+        or 16 * outer * inner >= job.tuning.items
+    ):
         _launch(job, fold_in_order, [lines[None], out[None], start], combine)
         return
-    run = _LEAST_RUN << max(length.bit_length() // 2 - 10, 0)
+    run = job.tuning.run // 2 + 1 if recurs else _LEAST_RUN << max(length.bit_length() // 2 - 10, 0)
     count = (length - 1) // run
     head = length - count * run
     runs = lines[..., head:].reshape(outer, inner, count, run)
@@ -122,7 +128,10 @@ def _fold(job: Job, lines: Buffer, out: Buffer, start: Any, combine: Any, groupi
         least, most = (job.scratch(totals.shape, lines.dtype) for _ in range(2))
         sizes = least, most, np.finfo(lines.dtype).tiny * _MARGIN, np.finfo(lines.dtype).max / _MARGIN
         _launch(job, multiply_runs, [runs, totals, least, most])
-    job.launch(chain_runs, runs, totals, sizes, carried, combine, grid=(outer, inner))
+    if recurs:
+        _fold(job, totals, carried[..., 1:] if is_scan else carried[..., -1], carried[None, ..., 0], combine, grouping)
+    else:
+        job.launch(chain_runs, runs, totals, sizes, carried, combine, grid=(outer, inner))
     if is_scan:
         _launch(job, fold_in_order, [lines[None, ..., :head], out[None, ..., :head], start], combine)
         _launch(job, fold_in_order, [runs, out[..., head:].reshape(runs.shape), carried[..., :-1]], combine)

@@ -38,7 +38,7 @@ def are_same_elements(first: Buffer, second: Buffer) -> bool:
     if device_of(first) is not device_of(second) or first.dtype != second.dtype or first.shape != second.shape:
         return False
     one, other = layout.merged(place_of(first), place_of(second))
-    return one == other
+    return one == other and may_overlap(first, second)  # where buffers are bound, an address is only an offset
 
 
 def share_elements(first: Buffer, second: Buffer) -> bool:

@@ -21,7 +21,7 @@ _BLOCK = 16 * STRIP  # keys; a multiple of LANES too
 _QUERIES = 4 * LANES
 _LONGEST_IN_REGISTERS = 16 * LANES  # of keys and values
 _TILE_QUERIES = 8
-_LEAST_KEYS = 128  # of a piece, where several groups share a head's keys
+_MOST_UNCUT = 128  # keys; for more, several groups may share a head's
 
 
 class Sight(NamedTuple):
@@ -269,7 +269,9 @@ def attend(job: Job, q: Buffer, k: Buffer, v: Buffer, out: Buffer, scale: Any, s
         width = min(job.tuning.lanes, max(job.tuning.group // 2, 1))
         height = min(_TILE_QUERIES, job.tuning.group // width)
         tall, group = pieces(rows, height) * height, (1, height, width)
-        cuts = max(min(job.tuning.items // (count * tall * width), k.shape[2] // _LEAST_KEYS), 1)
+        keys, cuts = k.shape[2], 1
+        if keys > _MOST_UNCUT:
+            cuts = pieces(keys, job.tuning.span_for(count * tall // height, keys, width, keys))
         parts = job.scratch((count, rows, cuts, 2 + dims[1]), scale.dtype) if cuts > 1 else None
         arguments = q, k, v, out, scale, sight, parts, pieces(dims[1], width)
         job.launch(attend_by_tiles, *arguments, grid=(count, tall, cuts * width), group=group)

@@ -58,8 +58,17 @@ def _place_in_tile(slot: Any, depth: Any, edge: Any, runs_along_depth: Any) -> A
     return (slot % depth, slot // depth) if runs_along_depth else (slot // edge, slot % edge)
 
 
+def _side(job: Job) -> int:
+    return 1 << (job.tuning.group.bit_length() - 1) // 2
+
+
+def count_tiles(job: Job, product: Product) -> int:
+    edge = _side(job) * _SPAN
+    return product.matrices * pieces(product.rows, edge) * pieces(product.columns, edge)
+
+
 def in_tiles(job: Job, product: Product) -> None:
-    side = 1 << (job.tuning.group.bit_length() - 1) // 2
+    side = _side(job)
     edge, depth = side * _SPAN, min(side, _TILE_DEPTH)
     while 2 * depth * (edge + 1) * max(product.sum_type.itemsize, 4) > job.tuning.shared_bytes:
         depth //= 2
@@ -92,9 +101,16 @@ def multiply_slices(
         store(out, c, alpha, beta, i, left + me, total)
 
 
+def _slices(job: Job, product: Product) -> int:
+    lanes = min(job.tuning.lanes, max(job.tuning.group // 2, 1))
+    return lanes if product.has_dense_columns else job.tuning.group // lanes
+
+
+def count_sliced_groups(job: Job, product: Product) -> int:
+    return product.matrices * product.rows * pieces(product.columns, job.tuning.group // _slices(job, product))
+
+
 def in_slices(job: Job, product: Product) -> None:
-    group, runs_along_depth = job.tuning.group, product.has_dense_columns
-    lanes = min(job.tuning.lanes, max(group // 2, 1))
-    slices = lanes if runs_along_depth else group // lanes
+    group, runs_along_depth, slices = job.tuning.group, product.has_dense_columns, _slices(job, product)
     grid = product.matrices, product.rows, pieces(product.columns, group // slices) * group
     job.launch(multiply_slices, *product.arguments(), slices, runs_along_depth, grid=grid, group=(1, 1, group))

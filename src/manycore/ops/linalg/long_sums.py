@@ -8,7 +8,7 @@ from typing import Any
 from manycore import lang
 from manycore.ops import views
 from manycore.ops.jobs import Buffer, Job
-from manycore.ops.linalg import libraries, operands
+from manycore.ops.linalg import gpu_products, libraries, operands
 from manycore.ops.linalg.product import Method, Product
 from manycore.ops.linalg.steps import add_product, fused, pick, store
 from manycore.ops.reduce import reductions
@@ -55,24 +55,40 @@ def in_vectors(job: Job, product: Product) -> None:
         views.launch_on_rows(job, multiply_vectors, (product.matrices, product.depth), a, w, *product[2:6])
 
 
-def should_cut(job: Job, product: Product) -> bool:
-    results = product.matrices * product.rows * product.columns
-    return product.unfolding is None and product.depth >= _LEAST_PIECES * _SPAN and 4 * results <= job.tuning.items
+def span_for(job: Job, product: Product, method: Method) -> int | None:
+    """The terms in each piece of a sum, or None if `method` should take the sums whole."""
+    tuning, results = job.tuning, product.matrices * product.rows * product.columns
+    is_deep = product.unfolding is None and product.depth >= _LEAST_PIECES * _SPAN and 4 * results <= tuning.items
+    if method is gpu_products.in_tiles:
+        groups, least = gpu_products.count_tiles(job, product), tuning.lanes
+    elif method is gpu_products.in_slices:
+        groups, least = gpu_products.count_sliced_groups(job, product), 4 * tuning.lanes
+    else:
+        groups, least = results, 2 * tuning.group
+    if is_deep or (groups < tuning.groups and product.depth > _LEAST_PIECES * least):
+        return tuning.span_for(groups, product.depth, least, _SPAN if is_deep else product.depth)
+    return None
 
 
-def _cut(matrices: Buffer, count: int) -> Buffer:
-    """The first `count` spans of the last axis, along a new first axis."""
-    address, shape, strides = place_of(matrices)
-    return viewed(matrices, Layout(address, (count, *shape[:-1], _SPAN), (_SPAN * strides[-1], *strides)))
+def _along(array: Buffer, axis: int, start: int, count: int, span: int) -> Buffer:
+    """`count` spans of an axis from `start` on, along a new first axis."""
+    address, shape, strides = place_of(array)
+    step, shape = strides[axis], (count, *shape[:axis], span, *shape[axis + 1 :])
+    return viewed(array, Layout(address + start * step, shape, (span * step, *strides)))
 
 
-def in_pieces(job: Job, product: Product, multiply: Method) -> None:
+def in_pieces(job: Job, product: Product, span: int, multiply: Method) -> None:
     """Has `multiply` take the pieces of the sums as a stack of products, and adds those up."""
-    a, w, whole = product.a, operands.transposed(product.b), product.depth // _SPAN
-    parts = job.scratch((pieces(product.depth, _SPAN), *product.out.shape), product.sum_type)
-    cuts = [(_cut(a, whole), _cut(w, whole), parts[:whole])]
-    if product.depth % _SPAN:
-        cuts.append((a[..., whole * _SPAN :], w[..., whole * _SPAN :], parts[whole]))
-    for rows, columns, out in cuts:
-        multiply(job, Product(rows, operands.transposed(columns), None, out, None, product.beta))
+    axis, unfolding = product.out.ndim - 2, product.unfolding
+    length = product.b.shape[axis]
+    terms = 1 if unfolding is None else product.depth // length  # a convolution is cut between its channels
+    span = max(span // terms, 1)
+    whole, left = divmod(length, span)
+    parts = job.scratch((pieces(length, span), *product.out.shape), product.sum_type)
+    for first, count, size in ((0, whole, span), (whole, 1, left)):
+        if count * size:
+            a = _along(product.a, axis + 1, first * span * terms, count, size * terms)
+            b = _along(product.b, axis, first * span, count, size)
+            reader = None if unfolding is None else unfolding._replace(b=b)
+            multiply(job, Product(a, b, None, parts[first : first + count], None, product.beta, reader))
     libraries.finish(job, product, unwrap(reductions.sum)(parts, 0, product.sum_type))

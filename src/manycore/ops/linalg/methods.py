@@ -77,13 +77,22 @@ def _by_halves(job: Job, product: Product) -> None:
 
 def multiply(job: Job, product: Product, library: Method | None = None) -> None:
     """Chooses a method and computes the product. Without `autotune`, a library that is given is used."""
-    if library is None and long_sums.should_cut(job, product):
-        return long_sums.in_pieces(job, product, multiply)
+    turned = _turned(product)
+    if library is None and (span := long_sums.span_for(job, turned, candidates(job, turned)[0])):
+        return long_sums.in_pieces(job, product, span, _multiply_whole)
+    return _multiply_whole(job, product, library)
+
+
+def _turned(product: Product) -> Product:
+    """Lanes run along the columns, so a product with few of those is turned."""
+    is_turned = product.unfolding is None and product.columns < min(product.rows, LANES // 2)
+    return product.transposed() if is_turned else product
+
+
+def _multiply_whole(job: Job, product: Product, library: Method | None = None) -> None:
     if library is None and job.tuning.walks and _is_worth_mirroring(product):
         return _by_halves(job, product)
-    # Lanes run along the columns, so a product with few of those is turned.
-    is_turned = product.unfolding is None and product.columns < min(product.rows, LANES // 2)
-    turned = product.transposed() if is_turned else product
+    turned = _turned(product)
     options = [(method, turned) for method in candidates(job, turned)]
     if library is not None:
         options.append((library, product))  # it is timed last, since its threads may spin afterwards

@@ -13,7 +13,7 @@ from manycore import lang
 from manycore.ops import views
 from manycore.ops.elements import unchecked
 from manycore.ops.jobs import Buffer, Job
-from manycore.ops.tuning import pieces
+from manycore.ops.tuning import Tuning, pieces
 from manycore.runtime import internal as runtime
 from manycore.runtime.internal import layout
 
@@ -119,6 +119,15 @@ def _permuted(arrays: list[Buffer], order: tuple[int, ...]) -> list[Buffer]:
     ]
 
 
+def _span(tuning: Tuning, size: int) -> int:
+    return size * tuning.iterations * (4 if tuning.walks else 1)
+
+
+def are_cut(tuning: Tuning, count: int, length: int, size: int) -> bool:
+    """Whether so many lines, each for a team of `size`, repay two more launches."""
+    return length > 4 * _span(tuning, size) and count * size < tuning.items
+
+
 def run(job: Job, rule: Rule, arrays: list[Buffer], axis: int, setting: Any) -> None:
     """The arrays have one shape, or are None. `setting` is a number of the type to compute in."""
     tuning, length = job.tuning, arrays[0].shape[axis]
@@ -131,8 +140,10 @@ def run(job: Job, rule: Rule, arrays: list[Buffer], axis: int, setting: Any) -> 
     if lies_across:
         arrays = _permuted(arrays, (*range(len(stack) - 1), len(stack), len(stack) - 1))
     size = tuning.group_for(length // 4) if team.is_group else 1
-    span = size * tuning.iterations * (4 if tuning.walks else 1)
-    cuts = pieces(length, span) if length > 4 * span and count * size < tuning.items else 1
+    span = _span(tuning, size)
+    if team.is_group:
+        span = tuning.span_for(count, length, 2 * size, span)
+    cuts = pieces(length, span) if are_cut(tuning, count, length, size) else 1
     if team.is_group:
         place: dict[str, Any] = {"grid": (count, cuts * size), "group": (1, size)}
     else:

@@ -10,7 +10,8 @@ from manycore import lang
 from manycore.ops import axes, checks, views
 from manycore.ops.arithmetic import working_type
 from manycore.ops.elements import unchecked
-from manycore.ops.jobs import Job
+from manycore.ops.elementwise import mapping
+from manycore.ops.jobs import Buffer, Job
 from manycore.ops.nn import lines
 from manycore.ops.nn.lines import GROUP, Rule
 from manycore.ops.registry import traceable
@@ -146,6 +147,28 @@ def softmax_of_the_past(out: Any, x: Any, queries: int, working: lang.Const[Any]
     GROUP.sweep(len(x) - seen, _set, out.dtype.type(0), out[seen:])
 
 
+@unchecked
+def set_future(out: Any, value: Any) -> None:
+    """`out` has only the last keys, as many as there are queries."""
+    query, key = lang.global_id(1), lang.global_id(2)
+    if key > query:
+        views.own_row(out, 2)[query, key] = out.dtype.type(value)
+
+
+def _causal_softmax_in_pieces(job: Job, x: Buffer, result: Buffer) -> None:
+    """A plain softmax of masked scores. The zeros are written afterwards, since a NaN would reach them."""
+    queries, number = x.shape[-2], working_type(x.dtype).type
+    (corner,) = views.rows(x.shape[:-2], result[..., x.shape[-1] - queries :], kept=2)
+    grid = corner.size // (queries * queries), queries, queries
+    if queries > 1:
+        if not views.are_same_elements(x, result):
+            mapping.copy(job, result, x)
+        job.launch(set_future, corner, number(-np.inf), grid=grid)
+    lines.run(job, _SOFTMAX, [result, result if queries > 1 else x], x.ndim - 1, number(0))
+    if queries > 1:
+        job.launch(set_future, corner, number(0), grid=grid)
+
+
 _LAYER_NORM = Rule(_measure_spread, _merge_spreads, _standardize, 4)
 _RMS_NORM = Rule(_measure_squares, _merge_squares, _divide_by_root_mean_square, 2)
 _SOFTMAX = Rule(_measure_powers, _merge_powers, _divide_powers, 2)
@@ -207,7 +230,9 @@ def causal_softmax(x: Any, *, out: Any = None) -> Any:
         if x.ndim < 2 or x.shape[-2] > x.shape[-1]:
             raise checks.refusal(job, "the shape (..., queries, keys), with no more queries than keys", x=x)
         result = views.target(job, x.shape, x.dtype, in_place=1)
-        if result.size:
+        if result.size and lines.are_cut(job.tuning, x.size // x.shape[-1], x.shape[-1], job.tuning.group):
+            _causal_softmax_in_pieces(job, job.reach(x), result)
+        elif result.size:
             arrays = views.rows(x.shape[:-1], result, job.reach(x))
             views.launch_on_rows(job, softmax_of_the_past, x.shape, *arrays, x.shape[-2], working_type(x.dtype).type)
         return job.finish(result)

@@ -1,4 +1,8 @@
-"""Draws a token from logits, with no sort: a group finds the token's rank by bisecting on the logits' values."""
+"""Draws a token from logits: a group finds the token's rank by bisecting on the logits' values.
+
+Each step tallies the whole row. Where the rows are too few for a GPU, many groups first sort a tile each, and a step
+then only searches the tiles.
+"""
 
 from __future__ import annotations
 
@@ -9,13 +13,17 @@ import numpy as np
 
 from manycore import lang
 from manycore.lang.intrinsics import never_negative
-from manycore.ops import checks, views
+from manycore.ops import axes, checks, views
 from manycore.ops.arithmetic import working_type
-from manycore.ops.elements import unchecked
-from manycore.ops.jobs import Job
+from manycore.ops.elements import sorts_before, unchecked
+from manycore.ops.jobs import Buffer, Job
 from manycore.ops.random import fills
 from manycore.ops.random.generators import default_generator
+from manycore.ops.reduce import folding
+from manycore.ops.reduce.reductions import fold_for
 from manycore.ops.registry import traceable
+from manycore.ops.sorting import merging, sorts
+from manycore.ops.sorting.merging import Rows
 from manycore.ops.tuning import pieces
 from manycore.ops.views import own_row, sweep
 from manycore.runtime import internal as runtime
@@ -91,7 +99,18 @@ def _tally_values(tally: Any, j: Any, values: Any, weights: Any, middle: Any) ->
     return count, weight, next_above, max(next_below, x)
 
 
-def _search(values: Any, weights: Any, low: Any, high: Any, goal: Any, by_weight: bool) -> Cutoff:
+class Shortlist(NamedTuple):
+    """Logits in any order, and their weights."""
+
+    values: Any
+    weights: Any
+
+    def tally(self, empty: Any, middle: Any) -> Any:
+        """For the item's share: the count and the weight from `middle` up, and the nearest logit on each side."""
+        return sweep(len(self.values), _tally_values, empty, self.values, self.weights, middle)
+
+
+def _search(ranked: Any, low: Any, high: Any, goal: Any, by_weight: bool) -> Cutoff:
     """The highest level from `low` to `high` at which the count or the weight, its own included, reaches `goal`."""
     working = high.dtype.type
     found = Cutoff(high, np.int32(0), working(0))
@@ -99,7 +118,7 @@ def _search(values: Any, weights: Any, low: Any, high: Any, goal: Any, by_weight
         middle = max(low, np.finfo(working).min) / 2 + found.value / 2
         middle = middle if low < middle <= found.value else found.value
         empty = np.int32(0), working(0), found.value, low
-        count, weight, next_above, next_below = sweep(len(values), _tally_values, empty, values, weights, middle)
+        count, weight, next_above, next_below = ranked.tally(empty, middle)
         count, weight = lang.group_sum(count), lang.group_sum(weight)
         if (weight if by_weight else count) >= goal:
             low = lang.group_min(next_above)
@@ -127,12 +146,20 @@ def _place_among_equals(row: Any, value: Any, rank: Any) -> Any:
     return np.int32(start) + _first_place_of(row[start:stop], value)
 
 
-@unchecked
-def pick_greatest(out: Any, logits: Any, working: lang.Const[Any]) -> None:
-    row = own_row(logits)
-    place = _first_place_of(row, lang.group_max(sweep(len(row), _raise_top, working(-math.inf), row)))
-    if lang.local_id(1) == 0:
-        own_row(out)[0] = place
+def _choose(
+    ranked: Any, total: Any, bottom: Any, top: Any, length: Any, uniform: Any, top_p: Any, top_k: Any, temperature: Any
+) -> Any:
+    """The token's logit, and its rank among the equal ones. `total` and `bottom` are each item's share."""
+    working = top.dtype.type
+    kept, bottom = lang.group_sum(total) * top_p, lang.group_min(bottom)
+    if top_k < length:
+        last = _search(ranked, bottom, top, top_k, False)
+        bottom = last.value
+        kept = min(kept, last.weight + working(top_k - last.count) * _weight_of(bottom, top, temperature))
+    fraction: Any = uniform if isinstance(uniform, np.generic) else working(own_row(uniform)[0])
+    goal = kept * (min(fraction, working(1)) if fraction > 0 else working(0))
+    value, ahead, weight = _search(ranked, bottom, top, goal, True)
+    return value, min(np.int32(np.ceil((goal - weight) / _weight_of(value, top, temperature))), top_k - ahead)
 
 
 @unchecked
@@ -151,18 +178,112 @@ def draw(out: Any, logits: Any, room: Any, uniform: Any, top_p: Any, top_k: Any,
         total, bottom = sweep(len(values), _weigh, (working(0), top), values, weights, top, temperature)
         if top_p < 1 and top_k <= lang.group_size(1):  # its gaps may make a shortlist as long as the row
             total = sweep(len(row), _add_weight, working(0), row, top, temperature)
-        kept, bottom = lang.group_sum(total) * top_p, lang.group_min(bottom)
-        if top_k < len(row):
-            last = _search(values, weights, bottom, top, top_k, False)
-            bottom = last.value
-            kept = min(kept, last.weight + working(top_k - last.count) * _weight_of(bottom, top, temperature))
-        fraction: Any = uniform if isinstance(uniform, np.generic) else working(own_row(uniform)[0])
-        goal = kept * (min(fraction, working(1)) if fraction > 0 else working(0))
-        value, ahead, weight = _search(values, weights, bottom, top, goal, True)
-        rank = min(np.int32(np.ceil((goal - weight) / _weight_of(value, top, temperature))), top_k - ahead)
+        value, rank = _choose(
+            Shortlist(values, weights), total, bottom, top, len(row), uniform, top_p, top_k, temperature
+        )
     place = _place_among_equals(row, value, rank)
     if lang.local_id(1) == 0:
         own_row(out)[0] = place
+
+
+def _is_below(x: Any, value: Any) -> Any:
+    return sorts_before(value.dtype.type(x), value)
+
+
+def _is_at_most(x: Any, value: Any) -> Any:
+    return ~sorts_before(value, value.dtype.type(x))
+
+
+def _count_while(keys: Any, holds: Any, value: Any) -> Any:
+    """How many of the sorted keys satisfy `holds(key, value)`."""
+    least, most = 0, len(keys)
+    while least < most:
+        middle = (least + most) // 2
+        least, most = (middle + 1, most) if holds(keys[middle], value) else (least, middle)
+    return least
+
+
+class SortedTiles(NamedTuple):
+    """A row whose tiles are each sorted, the least logit first."""
+
+    keys: Any
+    sums: Any  # the weight of each key and of those after it in its tile
+    span: Any
+
+    def tile(self, number: Any) -> Any:
+        return self.keys[number * self.span : (number + 1) * self.span]
+
+    def tally(self, empty: Any, middle: Any) -> Any:
+        count, weight, next_above, next_below = empty
+        for number in range(lang.local_id(1), pieces(len(self.keys), self.span), lang.group_size(1)):
+            keys = self.tile(number)
+            below = _count_while(keys, _is_below, middle)
+            if below < len(keys):
+                count, weight = count + np.int32(len(keys) - below), weight + self.sums[number * self.span + below]
+                next_above = min(next_above, middle.dtype.type(keys[below]))
+            if below:
+                next_below = max(next_below, middle.dtype.type(keys[below - 1]))
+        return count, weight, next_above, next_below
+
+
+@unchecked
+def weigh_tiles(keys: Any, tops: Any, sums: Any, bottoms: Any, span: int, temperature: Any) -> None:
+    """Fills `sums` for `SortedTiles`, and notes each tile's least logit that has any weight."""
+    row, number, top = lang.global_id(0), lang.group_id(1), tops[lang.global_id(0)]
+    first = number * span
+    after, bottom = top.dtype.type(0), top
+    for stop in range(min(first + span, keys.shape[1]), first, -lang.group_size(1)):
+        j, weight = stop - 1 - lang.local_id(1), top.dtype.type(0)
+        if j >= first:
+            weight = _weight_of(keys[row, j], top, temperature)
+            bottom = top.dtype.type(keys[row, j]) if weight > 0 else bottom
+        running = after + lang.group_scan(weight)
+        if j >= first:
+            sums[row, j] = running
+        after += lang.group_sum(weight)
+    bottom = lang.group_min(bottom)
+    if lang.local_id(1) == 0:
+        bottoms[row, number] = bottom
+
+
+@unchecked
+def draw_from_tiles(out: Any, rows: Rows, tops: Any, sums: Any, bottoms: Any, span: int, options: Any) -> None:
+    """Like `draw`. An item searches whole tiles, so the group reads few of the logits."""
+    row, me, size = lang.global_id(0), lang.local_id(1), lang.group_size(1)
+    tiles, count = SortedTiles(rows.keys[row], sums[row], span), bottoms.shape[1]
+    value, rank = tops[row], np.int32(1)
+    if np.isfinite(top := value):
+        total, bottom = top.dtype.type(0), top
+        for number in range(me, count, size):
+            total, bottom = total + tiles.sums[number * span], min(bottom, bottoms[row, number])
+        value, rank = _choose(tiles, total, bottom, top, len(tiles.keys), *options)
+    # The sort is stable, so equal logits are in the order of their places. Rounding may have left `rank` too great.
+    rank, before, place = max(rank, np.int32(1)), np.int32(0), np.int32(0)
+    for first in range(0, count, size):
+        keys = tiles.tile(min(first + me, count))
+        below = _count_while(keys, _is_below, value)
+        equals = np.int32(_count_while(keys, _is_at_most, value) - below)
+        taken = min(rank - (before + lang.group_scan(equals) - equals), equals)
+        if taken > 0:
+            place = rows.places[row, (first + me) * span + below + taken - 1]
+        before += lang.group_sum(equals)
+    place = lang.group_max(place)
+    if me == 0:
+        own_row(out)[0] = place
+
+
+def _draw_in_tiles(job: Job, out: Buffer, logits: Buffer, working: Any, options: tuple[Any, ...]) -> None:
+    """Shares each row among many groups. `options` are the last arguments of `draw`."""
+    lines = axes.lines(logits, [logits.ndim - 1], split=0)
+    (count, length), size, run = lines.shape[1:], sorts.tile_group(job, lines[0]), job.tuning.tile_run
+    span, tiles = size * run, pieces(length, size * run)
+    rows = Rows(job.scratch((count, length), logits.dtype), job.scratch((count, length), np.int32))
+    tops, sums, bottoms = (job.scratch((count, *shape), working) for shape in ((), (length,), (tiles,)))
+    folding.reduce(job, lines, fold_for(folding.greatest, logits.dtype), tops)
+    place: dict[str, Any] = {"grid": (count, tiles * size), "group": (1, size)}
+    job.launch(merging.sort_tiles, lines[0], rows, run, **place)
+    job.launch(weigh_tiles, rows.keys, tops, sums, bottoms, span, options[-1], **place)
+    views.launch_on_rows(job, draw_from_tiles, (count, 4 * tiles), out, rows, tops, sums, bottoms, span, options)
 
 
 @traceable
@@ -199,16 +320,20 @@ def random_sample(
         if not result.size:
             return job.finish(result)
         if top_k == 1 or not top_p or temperature < limits.tiny:
-            arrays = views.rows(batch, result[..., None], job.reach(logits))
-            views.launch_on_rows(job, pick_greatest, logits.shape, *arrays, working)
+            lines = axes.lines(job.reach(logits), [logits.ndim - 1])
+            folding.reduce(job, lines, fold_for(folding.greatest, logits.dtype), result, wants_place=True)
             return job.finish(result)
         if uniform is None:
             runtime.tracing.call(_draw_uniform, numbers := job.scratch(batch, working))
         numbers = None if numbers is None else job.reach(numbers)[..., None]
-        *arrays, numbers = views.rows(batch, result[..., None], job.reach(logits), numbers)
-        room = job.scratch((result.size, 2, pieces(length, job.tuning.group) * job.tuning.group), working)
-        options = map(runtime.compute, (working, np.int32, working), (top_p, top_k, temperature))
-        views.launch_on_rows(job, draw, logits.shape, *arrays, room, uniform if numbers is None else numbers, *options)
+        tokens, rows, numbers = views.rows(batch, result[..., None], job.reach(logits), numbers)
+        settings = map(runtime.compute, (working, np.int32, working), (top_p, top_k, temperature))
+        options, tuning = (uniform if numbers is None else numbers, *settings), job.tuning
+        if result.size < tuning.groups and length > tuning.group * tuning.iterations:
+            _draw_in_tiles(job, tokens, rows, working, options)
+        else:
+            room = job.scratch((result.size, 2, pieces(length, tuning.group) * tuning.group), working)
+            views.launch_on_rows(job, draw, logits.shape, tokens, rows, room, *options)
         return job.finish(result)
 
 

@@ -43,18 +43,18 @@ def compress(condition: Any, a: Any, axis: Any = None, out: Any = None) -> Any:
         return job.finish(result)
 
 
-def _span(job: Job) -> int:
-    return job.tuning.group * job.tuning.iterations
+def _span(job: Job, flags: Buffer) -> int:
+    return job.tuning.piece_for(1, flags.size, job.tuning.group)
 
 
 def count_flags(job: Job, flags: Buffer) -> Buffer | None:
     """How many flags are set, up to the end of each piece. None if there are no pieces."""
     if not flags.size:
         return None
-    shape = (1, 1, pieces(flags.size, _span(job)))
+    shape = (1, 1, pieces(flags.size, span := _span(job, flags)))
     counts, ends = job.scratch(shape, np.int32), job.scratch(shape, np.int64)
     fold = Reduction(folding.add, np.int32(0), np.int32(0))
-    folding.launch_groups(job, flags.reshape(1, 1, -1), counts, fold, job.tuning.group, _span(job))
+    folding.launch_groups(job, flags.reshape(1, 1, -1), counts, fold, job.tuning.group, span)
     scans.scan(job, counts, ends)
     return ends.reshape(-1)
 
@@ -66,11 +66,12 @@ def total(ends: Buffer | None) -> int:
 
 def keep_flagged(job: Job, flags: Buffer, ends: Buffer, values: Buffer | None, out: Buffer) -> None:
     """Sets `out` to the flagged values, or to the flags' places if there are no values."""
+    span = _span(job, flags)
     if job.tuning.walks:
-        job.launch(keep_in_turn, flags, _words_of(flags), values, ends, out, _span(job), grid=ends.size, group=1)
+        job.launch(keep_in_turn, flags, _words_of(flags), values, ends, out, span, grid=ends.size, group=1)
     else:
         size = job.tuning.group
-        job.launch(keep_by_groups, flags, values, ends, out, _span(job), grid=ends.size * size, group=size)
+        job.launch(keep_by_groups, flags, values, ends, out, span, grid=ends.size * size, group=size)
 
 
 def _words_of(flags: Buffer) -> Buffer | None:

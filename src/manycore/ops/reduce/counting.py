@@ -214,10 +214,9 @@ def _launch(job: Job, values: Buffer, weights: Buffer | None, part: str, bins: A
         job.launch(count_directly, values, weights, part, bins, totals, grid=values.size)
         return
     # A group's work must outweigh merging its bins, and its tallies must fit in 32 bits.
-    share = pieces(values.size, job.device.limits.compute_units * _GROUPS_PER_UNIT)
-    span = tuning.group * pieces(
-        min(max(share, tuning.group * tuning.iterations, 4 * totals.size), 2**30), tuning.group
-    )
+    share = pieces(values.size, max(job.device.limits.compute_units * _GROUPS_PER_UNIT, 2 * tuning.groups))
+    least = max(tuning.piece_for(1, values.size, tuning.group), 4 * totals.size)
+    span = tuning.group * pieces(min(max(share, least), 2**30), tuning.group)
     grid = pieces(values.size, span) * tuning.group
     # Where one thread runs a group, a barrier in each iteration makes it read memory in order, and costs nothing.
     arguments = values, weights, part, bins, totals, span, capacity, tuning.walks

@@ -126,7 +126,7 @@ def reduce(job: Job, lines: Buffer, fold: Reduction, out: Buffer, wants_place: b
         length = lines.shape[2]
         walking = tuning.run_for(length) == length or axes.lie_across(lines, tuning.lanes)
         size = tuning.group if tuning.walks else tuning.group_for(length // 4)
-        span = tuning.run_for(length) if walking else size * tuning.iterations
+        span = tuning.run_for(length) if walking else tuning.piece_for(outer * inner, length, size)
         count = pieces(length, span)
         is_last = count == 1
         totals = out if is_last and not wants_place else walks.per_run(job, lines, count, fold.neutral.dtype)

@@ -67,7 +67,9 @@ def scan(job: Job, lines: Buffer, out: Buffer) -> None:
     zero = arithmetic.zero(arithmetic.working_type(out.dtype))
     walking = tuning.walks or length <= tuning.tile_run * 2 or axes.lie_across(lines, tuning.lanes)
     run = tuning.tile_run
-    size = tuning.group_for(pieces(length, run))
+    items = pieces(length, run)
+    # One large tile is better than two small ones, which would take three more launches.
+    size = tuning.group if tuning.lanes < items <= tuning.group else tuning.group_for_tiles(outer * inner, items)
     while size * (run + 2) * zero.itemsize > tuning.shared_bytes:
         size //= 2
     span = tuning.run_for(length) if walking else size * run

@@ -22,6 +22,7 @@ from manycore.ops.sorting import radix, sorts
 _MOST_COUNTED = 512  # entries; for more, a sort costs less
 _COUNTED = 64  # entries, up to which a line is never dealt out
 _LARGEST_BLOCK = 64
+_SMALL_GROUP = 64  # items, which a launch picks for a small grid
 
 
 class Entries(NamedTuple):
@@ -120,8 +121,8 @@ def _select(job: Job, entries: Entries, k: int, index: Any) -> Buffer:
         chosen = job.scratch((count, k), index)
         job.launch(select_by_counting, entries, chosen, grid=(count, length))
         return chosen
-    size = 2
-    while size < _LARGEST_BLOCK and 2 * size * size * k < length:  # the two selections should be about as long
+    size, most = 2, job.tuning.span_for(count, length // _SMALL_GROUP, _LARGEST_BLOCK // 4, _LARGEST_BLOCK)
+    while 2 * size <= most and 2 * size * size * k < length:  # the two selections should be about as long
         size *= 2
     bests = Entries(*(job.scratch((count, length // size), dtype) for dtype in (word, index)))
     job.launch(find_best_of_blocks, entries, bests, size, grid=bests.keys.shape)

@@ -107,11 +107,17 @@ def _sort_by_items(job: Job, keys: Buffer, final: Rows) -> None:
         rows, width = out, 2 * width
 
 
-def _sort_by_groups(job: Job, keys: Buffer, final: Rows) -> None:
+def tile_group(job: Job, keys: Buffer) -> int:
+    """The size of the groups that sort tiles of these rows."""
     (count, length), run = keys.shape, job.tuning.tile_run
-    size = job.tuning.group_for(pieces(length, run))
+    size = job.tuning.group_for_tiles(count, pieces(length, run))
     while 2 * size * run * (keys.itemsize + 2) > job.tuning.shared_bytes:
         size //= 2
+    return size
+
+
+def _sort_by_groups(job: Job, keys: Buffer, final: Rows) -> None:
+    (count, length), run, size = keys.shape, job.tuning.tile_run, tile_group(job, keys)
     tiles = pieces(length, size * run)
     outputs = _outputs(job, final, (tiles - 1).bit_length())
     rows, grid, group = next(outputs), (count, tiles * size), (1, size)

@@ -4,7 +4,7 @@ import manycore as mc
 from manycore.ops import tuning
 
 # Groups so small that a dozen rows take several tiles.
-_TINY = tuning.Tuning(walks=False, group=4, lanes=2, run=3, iterations=2, tile_run=3, shared_bytes=2**12)
+_TINY = tuning.Tuning(walks=False, group=4, lanes=2, run=3, iterations=2, tile_run=3, shared_bytes=2**12, groups=64)
 
 
 @pytest.fixture

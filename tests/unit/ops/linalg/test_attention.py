@@ -125,7 +125,7 @@ def test_masks_and_lengths(compiled, queries):
 
 @pytest.mark.extended
 def test_masks_stay_in_bounds_and_do_not_race(watched, monkeypatch):
-    monkeypatch.setattr(attention_kernels, "_LEAST_KEYS", 2)
+    monkeypatch.setattr(attention_kernels, "_MOST_UNCUT", 2)
     check_masks(1, 5, 2)
 
 
