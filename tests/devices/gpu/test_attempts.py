@@ -97,6 +97,28 @@ def test_an_empty_array_is_not_read(gpu):
         mc.kernel(sums)(starts, columns, x[:0], out, grid=ROWS, device=gpu)
 
 
+def asserts_both(columns, x, out):
+    far, total = int(columns[0]), 0
+    for k in range(len(columns)):
+        assert (columns[k] > 0) & (far >= 0) & (far < len(x)), "too far"
+        total += x[far]
+    out[0] = total
+
+
+def asserts_a_choice(columns, x, out):
+    far, total = (mc.global_id(0) + 1) * 2**28, 0
+    for k in range(len(columns)):
+        assert (far if columns[k] > 0 else far + 1) < len(x), "too far"
+        total += x[far]
+    out[0] = total
+
+
+@pytest.mark.parametrize("function", [asserts_both, asserts_a_choice])
+def test_what_an_assertion_proves_safe_is_not_read_once_it_fails(gpu, function):
+    with pytest.raises(mc.KernelError, match="too far"):
+        mc.kernel(function)(np.full(700, 2**30, np.int32), *arguments(0)[2:], grid=1, device=gpu)
+
+
 def test_a_fault_ends_a_loop_that_would_take_years(gpu):
     @mc.kernel
     def endless(columns, x, out):

@@ -195,10 +195,13 @@ def _resting_on_speculation(loop: Loop, ops: list[Op]) -> set[Op]:
     arithmetic = [op for op in ops if op.code != "load"]
     for op in ops:
         if op.code == "speculate":
-            inputs = {x for step in (op, *backward_slice(op.operands[0], arithmetic)) for x in step.operands}
+            steps = (op, *backward_slice(op.operands[0], arithmetic))
+            inputs = {x for step in steps for x in step.operands}
             loaded = [x for x in inputs if x.op in ops and x.op.code == "load"]
             doubted |= ir.reached(loop, loaded, bool)
-            doubts_all |= not loaded or loop.counter in inputs
+            # One comparison of loaded numbers proves nothing about other values. Logic or a choice may.
+            is_plain = sum(x.type is ir.BOOL for x in inputs) == 1
+            doubts_all |= not loaded or not is_plain or loop.counter in inputs
         elif not doubted.isdisjoint(op.operands) or (doubts_all and relies_on_checks(op)):
             doubted.add(op.result)
             found.update([op] * relies_on_checks(op))

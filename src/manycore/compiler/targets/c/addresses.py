@@ -52,4 +52,8 @@ def _steps_exactly(access: ir.Op, loop: ir.Loop, terms: dict[ir.Value, int], roo
     step, most = abs(terms[loop.counter]), most_iterations(loop)
     if most is not None and most * step <= room:
         return True
-    return step <= room and access in loop.body.nodes and defined_in(loop).intersection(terms) == {loop.counter}
+    if step > room or access not in loop.body.nodes:
+        return False
+    earlier = loop.body.nodes[: loop.body.nodes.index(access)]
+    is_skipped = any(exit.target is loop for node in earlier for exit in ir.exits(node))
+    return not is_skipped and defined_in(loop).intersection(terms) == {loop.counter}
