@@ -83,6 +83,7 @@ typedef struct {
     PyObject *keeper; /* keeps another library's memory alive */
     long long address, low, high;
     char writable;
+    char is_scalar; /* it has no axes, and NumPy would have given a scalar */
     int ndim;
     npy_intp *axes; /* the shape, then the strides */
     PyObject *twin; /* NULL until `twin_of` makes it */

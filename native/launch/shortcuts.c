@@ -50,8 +50,8 @@ static bool add_object(Call *call, PyObject *object, int tag) {
     return add_word(call, (intptr_t)object | tag) && (!call->named || PyList_Append(call->named, object) == 0);
 }
 
-/* The word tells the dtype, the rank, whether it is dense, whether its block is plain, and whether it shares memory
-   with the first array. */
+/* The word tells the dtype, the rank, whether it is dense, whether its block is plain, whether it shares memory
+   with the first array, and whether it stands for a scalar. */
 static bool add_array(Call *call, int tag, ArrayLeaf leaf, int type_number, const npy_intp *shape, bool is_dense) {
     if (call->count == MAX_ARRAYS) return false;
     while (call->ndim < leaf.ndim) call->lengths[call->ndim++] = 1;
@@ -62,6 +62,7 @@ static bool add_array(Call *call, int tag, ArrayLeaf leaf, int type_number, cons
     bool overlaps = call->count && leaf.low < call->arrays[0].high && call->arrays[0].low < leaf.high;
     call->arrays[call->count++] = leaf;
     int flags = is_dense | (leaf.block && leaf.block->is_plain) << 1 | overlaps << 2;
+    if (tag == A_VIEW) flags |= ((View *)leaf.value)->is_scalar << 3;
     return add_word(call, tag | flags << 3 | leaf.ndim << 8 | (int64_t)type_number << 16);
 }
 
@@ -301,6 +302,7 @@ static PyObject *in_kind(Call *call, PyObject *route, const Words *words, PyObje
     else if (is_array) array = PyArray_NewCopy((PyArrayObject *)result, NPY_CORDER);
     else if (PyArray_IsScalar(result, Generic)) array = PyArray_FromScalar(result, NULL);
     PyObject *made = array ? new_in_kind(call, route, words, (PyArrayObject *)array) : NULL;
+    if (made && !is_array && words->gives == DEVICE_ARRAYS) ((View *)made)->is_scalar = true;
     Py_XDECREF(array);
     return made;
 }

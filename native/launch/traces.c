@@ -362,6 +362,24 @@ static PyObject *call_method(PyObject *self, const char *name, PyObject *const *
     return result;
 }
 
+static bool is_among(PyObject *value, PyObject *const *items, Py_ssize_t count, bool in_tuples) {
+    for (Py_ssize_t n = 0; n < count; n++)
+        if (items[n] == value || (in_tuples && PyTuple_Check(items[n]) &&
+                                  is_among(value, PySequence_Fast_ITEMS(items[n]), Py_SIZE(items[n]), false)))
+            return true;
+    return false;
+}
+
+/* A result with no axes stands for a scalar, unless it is one of the arguments, as `out` is. */
+static void mark_scalars(PyObject *result, PyObject *const *args, Py_ssize_t count) {
+    bool is_tuple = PyTuple_Check(result);
+    for (Py_ssize_t n = 0; n < (is_tuple ? Py_SIZE(result) : 1); n++) {
+        PyObject *item = is_tuple ? PyTuple_GET_ITEM(result, n) : result;
+        if (Py_IS_TYPE(item, view_class) && !((View *)item)->ndim && !is_among(item, args, count, true))
+            ((View *)item)->is_scalar = true;
+    }
+}
+
 static PyObject *operator_call(PyObject *self, PyObject *const *args, size_t flagged_count, PyObject *names) {
     Py_ssize_t count = PyVectorcall_NARGS(flagged_count), total = count + (names ? PyTuple_GET_SIZE(names) : 0);
     bool is_new = false;
@@ -371,8 +389,10 @@ static PyObject *operator_call(PyObject *self, PyObject *const *args, size_t fla
     Py_XDECREF(shortcut);
     if (!result && !PyErr_Occurred() && !is_recording())
         result = run_traced((Operator *)self, args, total, names, &is_new);
-    if (result || PyErr_Occurred()) return result;
-    return call_method(self, is_new ? "_run_and_trace" : "_run", args, flagged_count, names);
+    if (!result && !PyErr_Occurred())
+        result = call_method(self, is_new ? "_run_and_trace" : "_run", args, flagged_count, names);
+    if (result) mark_scalars(result, args, total);
+    return result;
 }
 
 /* The call, for a watcher that needs to see only the steps: by a trace, or else by `_run_and_trace` or `_dispatch`. */

@@ -166,38 +166,39 @@ PyObject *view_like(const View *view, PyArrayObject *part) {
     for (int axis = 0; axis < PyArray_NDIM(part); axis++) /* a step may make the stride of a single element huge */
         if (!shape[axis] || strides[axis] > MAX_EXTENT || strides[axis] < -MAX_EXTENT) return NULL;
     int64_t offset = (intptr_t)PyArray_DATA(part) - (intptr_t)PyArray_DATA((PyArrayObject *)view->twin);
-    return make_view(view->block, PyArray_DESCR(part), view->address + offset, PyArray_NDIM(part), shape, strides,
-                     PyArray_ISWRITEABLE(part), view->keeper);
+    View *made = (View *)make_view(view->block, PyArray_DESCR(part), view->address + offset, PyArray_NDIM(part), shape,
+                                   strides, PyArray_ISWRITEABLE(part), view->keeper);
+    if (made) made->is_scalar = view->is_scalar && !made->ndim;
+    return (PyObject *)made;
 }
 
-/* The key, in a form for which NumPy gives a view and reads no element. NULL, and no exception, if it has none. */
-static PyObject *viewing_key(const View *view, PyObject *key) {
+/* Whether NumPy gives a view for the key, and reads no element. */
+static bool gives_view(const View *view, PyObject *key) {
     bool is_tuple = PyTuple_CheckExact(key);
     PyObject **parts = is_tuple ? PySequence_Fast_ITEMS(key) : &key;
     Py_ssize_t count = is_tuple ? PyTuple_GET_SIZE(key) : 1, ints = 0;
     for (Py_ssize_t n = 0; n < count; n++) {
         if (PyLong_CheckExact(parts[n]) || (!PySlice_Check(parts[n]) && PyArray_IsScalar(parts[n], Integer))) ints++;
-        else if (!PySlice_Check(parts[n]) && parts[n] != Py_None && parts[n] != Py_Ellipsis) return NULL;
+        else if (!PySlice_Check(parts[n]) && parts[n] != Py_None && parts[n] != Py_Ellipsis) return false;
     }
-    if (ints < count || ints != view->ndim) return Py_NewRef(key);
-    PyObject *longer = PyTuple_New(count + 1);
-    for (Py_ssize_t n = 0; longer && n <= count; n++)
-        PyTuple_SET_ITEM(longer, n, Py_NewRef(n < count ? parts[n] : Py_Ellipsis));
-    return longer;
+    return ints < count || ints != view->ndim;
 }
 
-/* NumPy works out basic indexing. Other keys, and errors, are for the method `_indexed`. */
+/* NumPy works out the views. Other keys, and errors, are for the method `_indexed`. */
 static PyObject *view_subscript(View *self, PyObject *key) {
     static PyObject *method;
-    PyObject *basic = viewing_key(self, key);
-    PyObject *part = basic && twin_of(self) ? PyObject_GetItem(self->twin, basic) : NULL;
+    PyObject *part = gives_view(self, key) && twin_of(self) ? PyObject_GetItem(self->twin, key) : NULL;
     PyObject *result = part ? view_like(self, (PyArrayObject *)part) : NULL;
     Py_XDECREF(part);
-    Py_XDECREF(basic);
+    if (result) ((View *)result)->is_scalar = false;
     if (result || (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_Exception))) return result;
     PyErr_Clear();
     if (!method && !(method = PyUnicode_InternFromString("_indexed"))) return NULL;
-    return PyObject_CallMethodOneArg((PyObject *)self, method, key);
+    result = PyObject_CallMethodOneArg((PyObject *)self, method, key);
+    View *element = result && Py_IS_TYPE(result, view_class) ? (View *)result : NULL;
+    /* A write to a copy of an element would be lost. */
+    if (element && element->is_scalar && element->block != self->block) element->writable = false;
+    return result;
 }
 
 static Py_ssize_t view_length(View *self) {
@@ -218,6 +219,7 @@ static PyObject *view_transposed(View *self, void *unused) {
         shape[axis] = self->axes[self->ndim - 1 - axis];
         strides[axis] = self->axes[2 * self->ndim - 1 - axis];
     }
+    if (!self->ndim) return Py_NewRef(self);
     return make_view(self->block, self->dtype, self->address, self->ndim, shape, strides, self->writable, self->keeper);
 }
 
@@ -261,6 +263,7 @@ PyTypeObject ViewType = {
         {"_low", T_LONGLONG, offsetof(View, low), READONLY},
         {"_high", T_LONGLONG, offsetof(View, high), READONLY},
         {"_writable", T_BOOL, offsetof(View, writable), READONLY},
+        {"_is_scalar", T_BOOL, offsetof(View, is_scalar)},
         {NULL},
     },
 };

@@ -70,6 +70,7 @@ class ViewBase:
     _low: int
     _high: int
     _writable: bool
+    _is_scalar: bool
     _is_dense: bool
     @property
     def dtype(self) -> np.dtype[Any]: ...

@@ -11,6 +11,7 @@ import numpy as np
 
 from manycore._native import launch as native
 from manycore.array import delegation, operators
+from manycore.array.delegation import parts_of
 from manycore.array.operators import late, method
 from manycore.errors import ArgumentError, ArgumentTypeError, Error
 from manycore.lang import ArrayAnnotation
@@ -42,7 +43,7 @@ _INDEXING, _DISPATCH = "manycore.numpy.indexing", "manycore.array.dispatch"
 
 
 def _is_basic(key: Any) -> bool:
-    """Whether the key surely gives a view."""
+    """Whether the key surely has no array."""
     return _BASIC.issuperset(map(type, key)) if type(key) is tuple else type(key) in _BASIC or isinstance(key, str)
 
 
@@ -74,13 +75,23 @@ class Array(View, Generic[_DType, _Shape]):
 
     @delegation.by(delegation.read)
     def _indexed(self, key: Any) -> Any:
+        part = self._selected(key)
+        is_element = self._is_scalar if isinstance(key, str) else not any(each is ... for each in parts_of(key))
+        if part.ndim or not is_element:
+            return part._as_scalar(False)
+        # As in NumPy, an element keeps its value when the array changes, but a record is a view.
+        if part._block is self._block and not part.dtype.names:
+            part, view = creation.empty((), part.dtype, device=self.device), part
+            transfer.assign(part, view)
+        return part._as_scalar()
+
+    def _selected(self, key: Any) -> Any:
         if _is_basic(key):
             return View._indexed(self, key)
         if not delegation.picks_line(self, key):
             return late("read", _INDEXING)(self, key)
         if not recording.current():
-            parts = key if type(key) is tuple else (key,)
-            return self[tuple(operator.index(part) if isinstance(part, Array) else part for part in parts)]
+            return self[tuple(operator.index(part) if isinstance(part, Array) else part for part in parts_of(key))]
         # A graph can't move a view, and a write to a copy would be lost.
         return late("read", _INDEXING)(self, key)._read_only()
 
@@ -88,8 +99,10 @@ class Array(View, Generic[_DType, _Shape]):
     def __setitem__(self, key: Any, value: Any) -> None:
         if not _is_basic(key):
             late("write", _INDEXING)(self, key, value)
+        elif isinstance(key, str):
+            View._indexed(self, key)[...] = value
         elif key is not ...:
-            self[key][...] = value
+            self[key if ... in parts_of(key) else (*parts_of(key), ...)][...] = value
         elif isinstance(value, View) and transfer.converts_on_device(value, self.dtype):
             late("store", "manycore.numpy.functions")(self, creation.asarray(value, device=self.device))
         else:
@@ -120,7 +133,7 @@ class Array(View, Generic[_DType, _Shape]):
             return creation.asarray(self, order=order, memory=self.memory, copy=True)
         copy = creation.empty(self.shape, self.dtype, device=self.device, memory=self.memory)
         transfer.assign(copy, self)
-        return copy
+        return copy._as_scalar(self._is_scalar)
 
     @operators.forwarding("astype")
     def astype(self, dtype: Any, *, copy: bool = True) -> Array:

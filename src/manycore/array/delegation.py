@@ -36,7 +36,7 @@ def value(function: Callable[[Any], Any], kinds: str = "biufc", any_rank: bool =
 
 
 def copy(*args: View) -> Route | None:
-    is_plain = len(args) == 1 and args[0].memory == "device"
+    is_plain = len(args) == 1 and args[0].memory == "device" and not args[0]._is_scalar
     return to_numpy(np.ndarray.copy, args, computes=False) if is_plain else None
 
 
@@ -51,10 +51,17 @@ def view(function: Callable[..., Any], needs_density: bool = False) -> Callable[
     return choose
 
 
+def parts_of(key: Any) -> tuple[Any, ...]:
+    return key if type(key) is tuple else (key,)
+
+
+def _is_element(array: View, key: Any) -> bool:
+    return len(parts_of(key)) == array.ndim and all(isinstance(part, int | np.integer) for part in parts_of(key))
+
+
 def _indices(key: Any) -> list[Any] | None:
     """The arrays and lists in a key, or None if it has a part that NumPy is not handed."""
-    parts = key if type(key) is tuple else (key,)
-    others = [part for part in parts if type(part) not in (int, slice) and part is not None and part is not ...]
+    others = [part for part in parts_of(key) if type(part) not in (int, slice) and part is not None and part is not ...]
     if any(type(part) is bool or kind_of(each) not in "biu" for part in others for each in leaves(part)):
         return None
     indices = [part for part in others if not isinstance(part, np.integer)]
@@ -63,14 +70,17 @@ def _indices(key: Any) -> list[Any] | None:
 
 
 def picks_line(array: View, key: Any) -> bool:
-    """Whether the key's only arrays stand for scalars, with which NumPy would give a view of several elements."""
-    parts, indices = key if type(key) is tuple else (key,), _indices(key)
+    """Whether the key's only arrays stand for scalars, with which NumPy would view a line or a record."""
+    parts, indices = parts_of(key), _indices(key)
     if not indices or not all(isinstance(each, View) and not each.ndim and each.dtype.kind in "iu" for each in indices):
         return False
-    return len(parts) != array.ndim or any(type(part) is slice or part is None or part is ... for part in parts)
+    has_axes = len(parts) != array.ndim or any(type(part) is slice or part is None or part is ... for part in parts)
+    return has_axes or bool(array.dtype.names)
 
 
 def read(array: View, key: Any) -> Route | None:
+    if _indices(key) is not None and _is_element(array, key):
+        return to_numpy(operator.getitem, (array, key), limit=sys.maxsize, computes=False)
     is_copy = _indices(key) and not picks_line(array, key)
     return to_numpy(operator.getitem, (array, key), computes=False) if is_copy else None
 
@@ -97,8 +107,7 @@ def write(array: View, key: Any, value: Any) -> Route | None:
     indices = _indices(key)
     if indices is None or not _is_stored_alike(array, value):
         return None
-    parts = key if type(key) is tuple else (key,)
-    is_element = len(parts) == array.ndim and all(isinstance(part, int | np.integer) for part in parts)
+    is_element = _is_element(array, key)
     others = [each for each in leaves((indices, value)) if is_array(each)]
     overlaps = any(may_overlap(array, each) for each in others)
     if overlaps and (indices or value.dtype != array.dtype):

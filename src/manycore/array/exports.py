@@ -145,7 +145,7 @@ def cuda_array_interface(array: Array) -> dict[str, Any]:
         "version": 3,
         "shape": array.shape,
         "typestr": "<V2" if dtypes.is_bfloat16(array.dtype) else array.dtype.str,
-        "data": (array.ptr if array.size else 0, not array._writable),
+        "data": (array._pointer() if array.size else 0, not array._writable),
         "strides": None if array._is_dense else array.strides,
         "stream": int(state.queue.native),
     }

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from manycore import dtypes
-from manycore.runtime import creation
+from manycore.errors import LaunchError
+from manycore.runtime import creation, recording
 from manycore.runtime.memory.views import View
 from manycore.runtime.traces import shortcuts
 from manycore.runtime.traces.shortcuts import Route
@@ -20,6 +21,10 @@ if TYPE_CHECKING:
 
 _NUMBERS = (int, float, complex, np.generic)
 _OPERANDS = (View, *_NUMBERS, np.ndarray, list, tuple)
+_LOST_UPDATE = (
+    "this array stands for a number, so an operator such as `+=` gives a new one, and no replay would see the last "
+    "one's result. Make it a variable before the capture, with `x = manycore.numpy.array(x)`"
+)
 
 _is_element = functools.lru_cache(64)(dtypes.is_element)
 _F = TypeVar("_F", bound=Callable[..., Any])
@@ -67,6 +72,11 @@ def _is_operand(self: Any, other: Any) -> bool:
     return isinstance(other, _OPERANDS) or hasattr(other, "__dlpack__")
 
 
+def _is_changed_by(self: Any, other: Any) -> bool:
+    """Nothing changes a scalar, so Python makes `x = x + y` of its `x += y`."""
+    return not self._is_scalar and _is_operand(self, other)
+
+
 def binary(*name: str) -> tuple[_Method, _Method, _Method]:
     """The forward, the reflected and the in-place method for the function that `late` finds."""
 
@@ -78,9 +88,11 @@ def binary(*name: str) -> tuple[_Method, _Method, _Method]:
     def reflected(self: Any, other: Any) -> Any:
         return late(*name)(other, self) if _is_operand(self, other) else NotImplemented
 
-    @forwarding(*name, picks=(0, 1, 0), takes=_is_operand)
+    @forwarding(*name, picks=(0, 1, 0), takes=_is_changed_by)
     def in_place(self: Any, other: Any) -> Any:
-        return late(*name)(self, other, out=self) if _is_operand(self, other) else NotImplemented
+        if self._is_scalar and (capture := recording.current()) and not capture.has_made(self):
+            raise LaunchError(_LOST_UPDATE)
+        return late(*name)(self, other, out=self) if _is_changed_by(self, other) else NotImplemented
 
     return forward, reflected, in_place
 

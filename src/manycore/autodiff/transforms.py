@@ -13,7 +13,6 @@ import numpy as np
 import manycore.autodiff.rules  # noqa: F401
 import manycore.numpy as xp
 from manycore import dtypes
-from manycore.array.array import Array
 from manycore.autodiff import trees
 from manycore.autodiff.places import DType, fields, holds_floats, is_float
 from manycore.autodiff.tangents import push_forward
@@ -69,22 +68,6 @@ def conjugated(array: Any) -> Any:
     return array
 
 
-class _Number(Array):
-    """Stands for a number, which nothing can change: `x += 1` gives a new array, and a kernel can't write it."""
-
-    __slots__ = ()
-
-    @classmethod
-    def of(cls, array: View) -> View:
-        (number := array._read_only()).__class__ = cls
-        return number
-
-    def _rebind(self, other: Any) -> Any:
-        return NotImplemented
-
-    __iadd__ = __isub__ = __imul__ = __itruediv__ = __ifloordiv__ = __imod__ = __ipow__ = _rebind
-
-
 @dataclass(frozen=True)
 class Borrowing:
     """A function whose borrowed arguments are tracked where they lie, since it reaches their memory in no other way."""
@@ -119,7 +102,9 @@ class _Run:
                 return leaf
             weak = dtypes.promoted(real, complex) if isinstance(leaf, complex) else real
             dtype = leaf.dtype if isinstance(leaf, np.generic) else weak
-            return _Number.of(creation.full((), leaf, dtype, device=self.device)) if is_float(dtype) else leaf
+            if not is_float(dtype):
+                return leaf
+            return creation.full((), leaf, dtype, device=self.device)._read_only()._as_scalar()
 
         self._args = [trees.mapped(functools.partial(copy_of, is_chosen=n in chosen), x) for n, x in enumerate(args)]
         self._keywords = trees.mapped(copy_of, keywords)

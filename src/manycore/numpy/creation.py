@@ -27,6 +27,8 @@ from manycore.runtime.memory.views import View, element_type
 def asarray(obj: Any, /, dtype: Any = None, order: Any = None, *, device: Any = None, copy: bool | None = None) -> Any:
     """An `mc.Array`. With `copy=False`, host memory is shared with the CPU device."""
     if isinstance(obj, View):
+        if obj._is_scalar:  # which must not change with the array that is made of it
+            obj, copy = obj[...], copy is not False
         if dtype is None and order is None and (device is None or device is obj.device) and not copy:
             return obj
     elif copy is False and (shared := imports.shared(obj)) is not None:
@@ -64,12 +66,14 @@ def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: Any = None) -> A
     if not copy and is_array(x) and dtype_of(x) == dtype:
         return x
     if isinstance(x, View) and not converts_on_device(x, dtype):
-        return creation.asarray(x, dtype, copy=True)
-    return converted(x, dtype, "K")
+        result = creation.asarray(x, dtype, copy=True)
+    else:
+        result = converted(x, dtype, "K")
+    return result._as_scalar(x._is_scalar) if isinstance(x, View) else result
 
 
 def copy(a: Any) -> Any:
-    return a.copy() if runtime.is_own(a) else converted(a, result_type(a))
+    return a[...].copy() if runtime.is_own(a) else converted(a, result_type(a))
 
 
 def empty(shape: Any, dtype: Any = None, order: str = "C", *, device: Any = None) -> Any:

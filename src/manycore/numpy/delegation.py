@@ -155,6 +155,10 @@ def _is_complex(x: Any) -> bool:
     return kind_of(x) == "c"
 
 
+def _is_cast_to_an_array(x: Any, dtype: Any) -> bool:
+    return dtype is not None and not getattr(x, "_is_scalar", False)
+
+
 def _is_host_data(obj: Any, dtype: Any) -> bool:
     """An array on the device may be the result itself."""
     return type(obj) is np.ndarray or is_tensor(obj) or not any(map(is_array, leaves(obj)))
@@ -234,7 +238,7 @@ RULES = {
     "zeros_like": Rule(np.zeros_like, "x dtype"),
     "ones_like": Rule(np.ones_like, "x dtype"),
     "full_like": Rule(_full_like, "x fill_value dtype", allows=_fills_with_a_number, computes=True),
-    "astype": Rule(_array.astype, "x dtype", allows=lambda x, dtype: dtype is not None),
+    "astype": Rule(_array.astype, "x dtype", allows=_is_cast_to_an_array),
     "copy": Rule(_array.copy, "a", allows=lambda a: getattr(a, "memory", "device") == "device"),
     "concat": Rule(np.concatenate, "arrays axis"),
     "stack": Rule(np.stack, "arrays axis"),

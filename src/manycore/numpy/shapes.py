@@ -145,10 +145,9 @@ def rot90(m: Any, k: int = 1, axes: Any = (0, 1)) -> Any:
     return swapaxes(flipped, first, second) if turns % 2 else flipped
 
 
-@viewing
 def unstack(x: Any, /, *, axis: int = 0) -> tuple[Any, ...]:
     rows = moveaxis(x, axis, 0)
-    return tuple(rows[n, ...] for n in range(len(rows)))
+    return tuple(rows)
 
 
 @viewing
@@ -217,7 +216,8 @@ def open_diagonal(matrices: Buffer, offset: int = 0) -> Buffer:
 
 
 def _half(x: Buffer, which: int) -> Buffer:
-    return x[..., None].view(f"f{x.itemsize // 2}")[..., which]
+    half = x[..., None].view(f"f{x.itemsize // 2}")[..., which]
+    return half._as_scalar(x._is_scalar) if isinstance(x, View) else half
 
 
 @viewing

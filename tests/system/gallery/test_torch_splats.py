@@ -34,7 +34,9 @@ def test_values_and_gradients_are_those_of_plain_pytorch(backend):
 
 
 def test_the_gradient_agrees_with_finite_differences(cpu):
-    assert torch.autograd.gradcheck(torch_splats.splat, (*ellipses(torch.float64), *SIZE), fast_mode=True)
+    inputs = (*ellipses(torch.float64), *SIZE)
+    rounding = 1e-10  # threads add their terms in any order
+    assert torch.autograd.gradcheck(torch_splats.splat, inputs, fast_mode=True, nondet_tol=rounding)
 
 
 def test_the_operation_is_registered_rightly(cpu):

@@ -61,7 +61,7 @@ def count_flags(job: Job, flags: Buffer) -> Buffer | None:
 
 def total(ends: Buffer | None) -> int:
     """Waits for the count."""
-    return 0 if ends is None else int(ends[-1])
+    return 0 if ends is None else int(ends[-1, ...])
 
 
 def keep_flagged(job: Job, flags: Buffer, ends: Buffer, values: Buffer | None, out: Buffer) -> None:

@@ -111,6 +111,9 @@ class Recorder:
             self.commands.append(Allocate(block))
         return block, _Lease(block, free)
 
+    def has_made(self, array: View) -> bool:
+        return any(each._block is array._block for each in self.owned)
+
 
 def _without_lease(array: View) -> View:
     if not isinstance(array._keeper, _Lease):

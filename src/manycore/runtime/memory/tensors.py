@@ -17,7 +17,7 @@ from manycore._native import launch as native
 from manycore.errors import ArgumentError
 from manycore.runtime.memory import host, layout
 from manycore.runtime.memory.host import HostArray
-from manycore.runtime.memory.views import View
+from manycore.runtime.memory.views import NUMBER, View
 
 if TYPE_CHECKING:
     from manycore.runtime.devices.device import Device
@@ -128,6 +128,8 @@ def why_unwritable(array: View | HostArray) -> str | None:
     if not (array._writable if isinstance(array, View) else array.flags.writeable):
         if isinstance(array, View) and isinstance(keeper := array._keeper, Borrowed):
             keeper.written.add(keeper.number)
+        if isinstance(array, View) and array._is_scalar:
+            return f"is read-only, since it {NUMBER}"
         rule = ", as every JAX array is" if "jax" in sys.modules else ""
         return f"is read-only{rule}. Pass a copy, such as `mc.asarray(array, copy=True)`"
     if native.tensor_behind(array) is None:

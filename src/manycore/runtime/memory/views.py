@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from manycore.runtime.devices.device import Device
     from manycore.runtime.memory.pool import MemoryBlock
 
+NUMBER = "stands for a number, like the copy that `a[i]` gives. For a view of an element, write `a[i, ...]`"
+
 
 def element_type(given: Any) -> np.dtype[Any]:
     if type(given).__module__ == "torch":  # one of its dtypes
@@ -65,6 +67,11 @@ class View(native.ViewBase):
     @property
     def ptr(self) -> int:
         """The address of the first element on the device. Work that goes through it is yours to order."""
+        if self._is_scalar and not self._writable:
+            raise ArgumentError(f"this array has no `.ptr`, since it {NUMBER}")
+        return self._pointer()
+
+    def _pointer(self) -> int:
         self._block.check_open()
         recording.guard(self, True, "`.ptr`")
         if not self._block.has_pointers:
@@ -76,7 +83,13 @@ class View(native.ViewBase):
         return Layout(self._address, self.shape, self.strides)
 
     def _with(self, place: Layout, dtype: np.dtype[Any] | None = None) -> Self:
-        return self._over(self._block, self.dtype if dtype is None else dtype, *place, self._writable, self._keeper)
+        view = self._over(self._block, self.dtype if dtype is None else dtype, *place, self._writable, self._keeper)
+        return view._as_scalar() if self._is_scalar else view
+
+    def _as_scalar(self, is_one: bool = True) -> Self:
+        """Notes whether NumPy would have given a scalar for this new array, which then `+=` doesn't change."""
+        self._is_scalar = is_one and not self.ndim
+        return self
 
     def _read_only(self) -> Self:
         return self._over(self._block, self.dtype, *self._layout, False, self._keeper)

@@ -1,8 +1,8 @@
 """Routes, by which native/launch/shortcuts.c hands a call straight to another function.
 
 A shortcut asks Python for a route once for each signature. So the choice may look only at what a signature tells: each
-array's kind, device, dtype, rank, density and overlap with the first; the classes of numbers and sequences; and the
-values of bools, strings, dtypes and devices. A call with any other argument takes no route.
+array's kind, device, dtype, rank, density, overlap with the first, and whether it stands for a scalar; the classes of
+numbers and sequences; and the values of bools, strings, dtypes and devices. Any other argument takes no route.
 """
 
 from __future__ import annotations
