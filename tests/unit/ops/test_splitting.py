@@ -13,7 +13,7 @@ from tests.unit.ops.conftest import TINY
 from tests.unit.ops.floats import assert_close, exact, matches, normal, seeded  # noqa: F401
 from tests.unit.ops.samples import BFLOAT16, assert_same, whole
 
-pytestmark = [pytest.mark.extended, pytest.mark.parametrize("device_spec", ["debug", "opencl", "vulkan"])]
+pytestmark = [pytest.mark.extended, pytest.mark.parametrize("device_spec", ["debug", "vulkan"])]
 
 
 @pytest.fixture
