@@ -193,13 +193,16 @@ class Differentiator(Layer):
         for array, is_written, is_tracked in zip(arrays, written, after, strict=True):
             if not is_tracked:
                 found.append(None)
-            elif not array.size:
+            elif (track := self.extent_of(array)) is not None and (
+                track.holds(array) or (array.size and not is_written)
+            ):
+                found.append(track.place(array))
+            elif array.size:
+                found.append(self.track(array))
+            else:
                 found.append(
                     self.track(creation.empty(array.shape, array.dtype, device=device))._replace(strides=array.strides)
                 )
-            else:
-                track = None if is_written else self.extent_of(array)
-                found.append(self.track(array) if track is None else track.place(array))
         return found
 
     def new_track(self, array: View) -> Track:

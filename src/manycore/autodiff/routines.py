@@ -15,7 +15,7 @@ from manycore.autodiff.watches import watched
 from manycore.runtime.copies import transfer
 from manycore.runtime.launch import commands
 from manycore.runtime.launch.commands import Command
-from manycore.runtime.launch.launches import CompiledLaunch
+from manycore.runtime.launch.derivatives.derived import DerivedLaunch, Issuer
 from manycore.runtime.memory.host import HostArray
 from manycore.runtime.memory.views import View
 from manycore.runtime.streams.state import StreamState
@@ -26,13 +26,12 @@ class Routine(NamedTuple):
 
     scratch: list[Extent]
     # With each launch, for each array: the number of a given one or of the scratch, and a `Place` in that or None.
-    launches: list[tuple[CompiledLaunch, list[tuple[int, Any]]]]
+    launches: list[tuple[Issuer, list[tuple[int, Any]]]]
 
     def run(self, state: StreamState, given: list[Any]) -> None:
-        given += [extent.new_memory() for extent in self.scratch]
-        for model, sources in self.launches:
-            arrays = [given[n] if place is None else place.within(given[n]) for n, place in sources]
-            commands.issue(model.on(arrays), state)
+        given += map(Extent.new_memory, self.scratch)
+        for issue, sources in self.launches:
+            issue([given[n] if place is None else place.within(given[n]) for n, place in sources], state)
 
 
 class _Scratch(Extent):
@@ -70,12 +69,12 @@ class _Noter(Layer):
 
     def issue(self, command: Command, state: StreamState, explicit: bool) -> None:
         sources = [source for array in command.arrays if (source := self._source(array))]
-        if self.routine is not None and isinstance(command, CompiledLaunch) and len(sources) == len(command.arrays):
-            self.routine.launches.append((command.without_arrays(), sources))
-        else:
-            self.routine = None
         with self.passing_on():
             commands.issue(command, state, explicit)
+        if self.routine is not None and isinstance(command, DerivedLaunch) and len(sources) == len(command.arrays):
+            self.routine.launches.append((command.issuer(state), sources))
+        else:
+            self.routine = None
 
     def bypassed(self, extent: Any, view: View, writes: bool, what: str) -> None:
         self.routine = None

@@ -16,7 +16,7 @@ from manycore.runtime.copies import transfer
 from manycore.runtime.devices.device import Device
 from manycore.runtime.launch import commands
 from manycore.runtime.launch.derivatives.accumulation import accumulating
-from manycore.runtime.launch.derivatives.derived import DerivedLaunch, cached, running_state
+from manycore.runtime.launch.derivatives.derived import DerivedLaunch, Issuer, cached, running_state
 from manycore.runtime.launch.derivatives.flows import activity_of, overlap
 from manycore.runtime.launch.launches import CompiledLaunch
 from manycore.runtime.memory.layout import Layout
@@ -56,7 +56,7 @@ class Adjoint:
         if self._reversal.tables and all(launch.grid):
             self._rows = self._sizer(cast("Workspace", launch._plan.home).device).bounded(self._words)
         self._counts: Counts | None = None
-        self._recorder: tuple[DerivedLaunch, list[tuple[Any, Any]]] | None = None  # and its journal's shapes and dtypes
+        self._recorder: tuple[Issuer, list[tuple[Any, Any]]] | None = None  # and its journal's shapes and dtypes
         self.needs: tuple[bool, ...] = self._reversal.needs
         self.has_journal = self._reversal.needs_recorder or self._rows is None  # or else the launch runs as it is
 
@@ -76,7 +76,7 @@ class Adjoint:
             self._journal = sizer.arranged(rows, None)
             recorder = self._record(sizer, state)
             if self._counts is None and not self._journal.placement.ragged:
-                self._recorder = recorder.without_arrays(), [(x.shape, x.dtype) for x in self._journal.arrays]
+                self._recorder = recorder.issuer(state), [(x.shape, x.dtype) for x in self._journal.arrays]
         journal, self._journal = self._journal.arrays, self._journal._replace(arrays=())
         return journal
 
@@ -90,9 +90,9 @@ class Adjoint:
         if self._recorder is None:
             commands.issue(launch, state)
             return ()
-        model, outlines = self._recorder
+        issue, outlines = self._recorder
         journal = [creation.empty(*outline, device=state.device) for outline in outlines]
-        commands.issue(model.on(launch.arrays + journal), state)
+        issue(launch.arrays + journal, state)
         return journal
 
     def _words(self) -> Sequence[int]:

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import copy
+import itertools
 import math
+import operator
 from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 from weakref import WeakKeyDictionary
+
+import numpy as np
 
 from manycore import forks, hal, settings
 from manycore._native import launch as native
@@ -15,7 +19,7 @@ from manycore.compiler.analysis.repeatability import adds_adjoints
 from manycore.compiler.signature import Signature
 from manycore.errors import DeviceError, KernelError
 from manycore.runtime import discovery
-from manycore.runtime.launch import extents, operands, plans
+from manycore.runtime.launch import commands, extents, operands, plans
 from manycore.runtime.launch.commands import Loaded
 from manycore.runtime.launch.launches import CompiledLaunch, InterpretedLaunch
 from manycore.runtime.memory import host_copies
@@ -26,6 +30,7 @@ if TYPE_CHECKING:
     from manycore.runtime.streams.state import StreamState
 
 _T = TypeVar("_T")
+Issuer = Callable[[list[Any], "StreamState"], None]
 
 # Nothing in an entry refers to its key, so all that is derived from a kernel's program goes with that.
 _caches: WeakKeyDictionary[ir.Program, dict[Hashable, Any]] = WeakKeyDictionary()
@@ -154,6 +159,21 @@ class DerivedLaunch(CompiledLaunch):
     def run_if_routine(self, state: StreamState) -> bool:
         workspace, values = state.workspace, self._with(iter(self.arrays))
         return not workspace.interprets and self._loaded(workspace).submit_if_routine(state, values, self._grid)
+
+    def issuer(self, state: StreamState) -> Issuer:
+        """A quick way to issue this launch on other arrays of the same layouts. It keeps no memory alive."""
+        model, grid = self.without_arrays(), self._grid
+        plan = self._cache.get((self._program, state.workspace, self.group))
+        numbers = [value for value in model._values if not isinstance(value, np.ndarray)]
+        arrays, others = itertools.count(), itertools.count(len(self.arrays))
+        order = [next(arrays if isinstance(value, np.ndarray) else others) for value in model._values]
+        pick = operator.itemgetter(*order) if len(order) > 1 else tuple
+
+        def issue(arrays: list[Any], state: StreamState) -> None:
+            if plan is None or not plan.submit_if_routine(state, pick(arrays + numbers), grid):
+                commands.issue(model.on(arrays), state)
+
+        return issue
 
     def run(self, state: StreamState) -> None:
         if not state.workspace.interprets:
