@@ -193,9 +193,7 @@ class Differentiator(Layer):
         for array, is_written, is_tracked in zip(arrays, written, after, strict=True):
             if not is_tracked:
                 found.append(None)
-            elif (track := self.extent_of(array)) is not None and (
-                track.holds(array) or (array.size and not is_written)
-            ):
+            elif (track := self.extent_of(array)) and (track.holds(array) or (array.size and not is_written)):
                 found.append(track.place(array))
             elif array.size:
                 found.append(self.track(array))

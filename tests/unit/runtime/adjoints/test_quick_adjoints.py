@@ -83,3 +83,21 @@ def test_launches_that_share_an_adjoint_have_their_own_journals():
         _, pullback = mc.vjp(power, x)
         for _ in range(2):
             np.testing.assert_allclose(pullback(np.ones(9))[0], 16 * x**15)
+
+
+@mc.kernel
+def recur(x, y, rows, counts):
+    i, state = mc.global_id(0), np.float32(1)
+    for _ in range(counts[i]):
+        for k in range(6):
+            state = 1 - state + x[rows[i], k] * (k == 2) + x[i - len(y), 5 - k] * (k == 1)
+    y[i] = state
+
+
+def test_a_row_that_a_loop_adds_to_again_and_again():
+    counts, cotangent = np.arange(40) % 3, numbers(40)
+    rows, expected = np.arange(40) % 5, np.zeros((40, 6), np.float32)
+    np.add.at(expected[:, 2], rows, -counts * cotangent)
+    expected[:, 4] = counts * cotangent
+    np.testing.assert_array_equal(pulled(recur, numbers(40, 6), cotangent, rows, counts, grid=40), expected)
+    assert not pulled(recur, numbers(3, 2), cotangent, rows, 0 * counts, grid=40).any()

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
+from typing import Any
 
 from manycore._native import launch as native
+from manycore.compiler import ir
 from manycore.compiler.passes.autodiff.accumulation.plans import Accumulation
 from manycore.compiler.passes.autodiff.accumulation.sharing import Shadow
 from manycore.runtime.launch.derivatives.derived import DerivedLaunch, cached
@@ -19,17 +21,20 @@ def accumulating(adjoint: DerivedLaunch, numbers: Sequence[int]) -> list[Derived
     arrays = list(adjoint.arrays)
     shadows = _describe({number: arrays[number] for number in numbers})
     accumulation = cached(adjoint, shadows, lambda program: Accumulation(program, shadows))
-    # A launch that sees its arrays overlap runs slower code, so it gets only what the programs use.
-    for number, same_as, broadcast, *_ in (each for each in shadows if each.number not in accumulation.measured):
-        array = arrays[number]
-        if same_as != number and array.ndim:
-            arrays[number] = array[:0]
-        elif broadcast:
-            arrays[number] = _collapsed(array, broadcast)
+    for number, _, broadcast, *_ in shadows:
+        if broadcast and number not in accumulation.measured:
+            arrays[number] = _collapsed(arrays[number], broadcast)
+    shared = [each.number for each in shadows if each.overlaps_others or each.same_as != each.number]
+
+    def given(program: ir.Program) -> list[Any]:
+        """A launch that sees its arrays overlap runs slower code, so it gets only what its program uses."""
+        unused = {number for number in shared if arrays[number].ndim and number not in accumulation.used_by(program)}
+        return [array[:0] if number in unused else array for number, array in enumerate(arrays)]
+
     gathers, remainder = accumulation.plan(adjoint.words())
     items = (1, 1, *adjoint.grid)[-3:]
-    launches = [DerivedLaunch(adjoint, program, items, "gather", arrays, grid) for program, grid in gathers]
-    return [*launches, DerivedLaunch(adjoint, remainder, (), "", arrays)]
+    launches = [DerivedLaunch(adjoint, program, items, "gather", given(program), grid) for program, grid in gathers]
+    return [*launches, DerivedLaunch(adjoint, remainder, (), "", given(remainder))]
 
 
 def _describe(shadows: dict[int, View]) -> tuple[Shadow, ...]:

@@ -11,7 +11,7 @@ from manycore.compiler.analysis.uses import loops_in, used_values
 from manycore.compiler.expansion.expander import Expander, Values
 from manycore.compiler.ir import BOOL, I64, Const, Exit, If, Loop, Op, Value, opcodes
 from manycore.compiler.passes.autodiff.accumulation.bounding import bound_loops
-from manycore.compiler.passes.autodiff.accumulation.indices import Access, Indices
+from manycore.compiler.passes.autodiff.accumulation.indices import Access, Indices, is_in_range
 from manycore.compiler.passes.autodiff.accumulation.sharing import Shadow
 from manycore.compiler.passes.autodiff.accumulation.slicing import Slicer
 from manycore.compiler.passes.autodiff.accumulation.transposition import Equation, transpose
@@ -81,8 +81,9 @@ class Gather:
             indices = [slicer.uniform(index) for index in fixed]
             for axis, index in zip(self.axes, element, strict=True):
                 indices.insert(axis, index)
+            # An index that doesn't vary may be out of range, if no work-item came to use it.
             # A total of 0 is added too, since its own derivative may be anything.
-            branch = If(self._is_in_range(build, indices))
+            branch = If(is_in_range(build, (x for x in self.buffer.axes if x.number not in self.axes), indices))
             branch.then.exit, branch.otherwise.exit = Exit(branch), Exit(branch)
             with build.inside(branch.then):
                 self._update(build, build.op("element", *indices, attribute=self.buffer), total, is_split)
@@ -92,15 +93,6 @@ class Gather:
         program = replace(adjoint, body=body, buffers=buffers, sites=(), words=adjoint.words + 3, rank=rank)
         program = remove_dead_code(simplify(replace(program, group=_GROUPS[rank])))
         return remove_dead_code(simplify(bound_loops(program)))
-
-    def _is_in_range(self, build: ir.Builder, indices: Sequence[Value]) -> Value:
-        """An index that doesn't vary may be out of range, if no work-item came to use it."""
-        found: Value = Const(BOOL, True)
-        for axis, index in zip(self.buffer.axes, indices, strict=False):
-            if axis.number not in self.axes:
-                is_below = build.op("lt", index, build.op("length", attribute=axis))
-                found = build.op("and", found, build.op("and", build.op("le", Const(I64, 0), index), is_below))
-        return found
 
     def _update(self, build: ir.Builder, offset: Value, total: Value, is_atomic: bool) -> None:
         buffer = self.buffer

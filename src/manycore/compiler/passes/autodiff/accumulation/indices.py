@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -128,3 +128,18 @@ def grid_axis(value: Value) -> int | None:
 
 def position_axis(value: Value) -> int | None:
     return value.op.axis if value.op and value.op.code == "global_id" else None
+
+
+def wrapped(build: ir.Builder, index: Value, length: Value) -> Value:
+    """What the operation `index` gives, without its promise to be in range."""
+    return build.op("select", build.op("lt", index, Const(index.type, 0)), build.add(index, length), index)
+
+
+def is_in_range(build: ir.Builder, axes: Iterable[ir.ArrayAxis], indices: Sequence[Value]) -> Value:
+    """Tests the indices of these axes."""
+    found: Value = Const(ir.BOOL, True)
+    for axis in axes:
+        index = indices[axis.number]
+        is_below = build.op("lt", index, build.op("length", attribute=axis))
+        found = build.op("and", found, build.op("and", build.op("le", Const(I64, 0), index), is_below))
+    return found

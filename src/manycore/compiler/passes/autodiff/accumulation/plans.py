@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import cache
 from typing import NamedTuple
 
 from manycore.compiler import ir
@@ -12,6 +12,7 @@ from manycore.compiler.passes.autodiff.accumulation.batching import batch_writes
 from manycore.compiler.passes.autodiff.accumulation.gathers import Gather, Gathers
 from manycore.compiler.passes.autodiff.accumulation.indices import Indices
 from manycore.compiler.passes.autodiff.accumulation.ownership import Ownership, use_plain_updates
+from manycore.compiler.passes.autodiff.accumulation.rows import sum_rows_locally
 from manycore.compiler.passes.autodiff.accumulation.sharing import Shadow, merge_shadows
 from manycore.compiler.passes.rewriter import simplify
 from manycore.compiler.passes.scalar.dead_code import remove_dead_code
@@ -42,12 +43,13 @@ class Accumulation:
         self.apart = {buffer for buffer, each in shadows.items() if not (each.overlaps_itself or each.overlaps_others)}
         axes = (op.attribute for op in ir.operations(self.adjoint.body) if isinstance(op.attribute, ir.ArrayAxis))
         self.measured = {adjoint.buffers.index(axis.buffer) for axis in axes}  # the arrays whose lengths it reads
+        self.used_by = cache(_used_by)
         self._read = [axis.length_word for buffer in shadows for axis in buffer.axes]
         self._plans: dict[tuple[int, ...], Plan] = {}
         # Launches that decide alike get the same programs, and so share their code.
         self._indices, self._plain = cache(Indices), cache(lambda *key: use_plain_updates(simplify(key[0]), key[1]))
         self._gathers, self._remainder = cache(lambda each: Gathers(each, shadows)), cache(Gathers.remainder)
-        self._batched = cache(partial(batch_writes, shadows=shadows, apart=self.apart))
+        self._batched = cache(lambda each: batch_writes(sum_rows_locally(each, self.apart), shadows, self.apart))
 
     def plan(self, words: Sequence[int]) -> Plan:
         """`words` is the launch's argument block."""
@@ -72,6 +74,13 @@ class Accumulation:
         chosen = {gather: launch for gather in gathers.offered if (launch := _launch(gather, words))}
         remainder = without_atomics(self._remainder(gathers, tuple(chosen))) if chosen else program
         return Plan(list(chosen.values()), self._batched(remainder))
+
+
+def _used_by(program: ir.Program) -> set[int]:
+    """The numbers of the buffers that it accesses or measures."""
+    named = (op.attribute for op in ir.operations(program.body))
+    used = {each.buffer if isinstance(each, ir.ArrayAxis) else each for each in named}
+    return {number for number, buffer in enumerate(program.buffers) if buffer in used}
 
 
 def _launch(gather: Gather, words: Sequence[int]) -> tuple[ir.Program, tuple[int, ...]] | None:

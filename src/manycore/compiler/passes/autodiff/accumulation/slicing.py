@@ -12,7 +12,7 @@ from manycore.compiler.analysis.divergence import POSITIONS
 from manycore.compiler.analysis.uses import free_values, used_values
 from manycore.compiler.expansion.expander import Expander, Values
 from manycore.compiler.ir import BOOL, F32, I64, Const, Exit, If, Loop, Op, Value, opcodes
-from manycore.compiler.passes.autodiff.accumulation.indices import Access, Indices, grid_axis
+from manycore.compiler.passes.autodiff.accumulation.indices import Access, Indices, grid_axis, wrapped
 from manycore.compiler.passes.autodiff.accumulation.transposition import Equation, Variable
 from manycore.compiler.passes.rewriter import values_like
 from manycore.compiler.passes.scalar.dead_code import remove_dead_code
@@ -129,8 +129,7 @@ class Slicer(Expander):
                 return known.get(value, value)
             operands = [copy(operand) for operand in op.operands]
             if op.code == "index":
-                is_negative = self.build.op("lt", operands[0], Const(value.type, 0))
-                known[value] = self.build.op("select", is_negative, self.build.add(*operands[:2]), operands[0])
+                known[value] = wrapped(self.build, *operands[:2])
             else:
                 (known[value],) = self.expand(op, [(operand,) for operand in operands])
             return known[value]
