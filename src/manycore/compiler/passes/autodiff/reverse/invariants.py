@@ -35,10 +35,10 @@ def _is_safe(buffer: Buffer, axis: int, index: Value) -> bool:
     """Whether the index is in range wherever it is defined."""
     fixed = buffer.likely_shape.get(axis, 0) if axis < buffer.ndim else 2  # or else it is a complex number's part
     if isinstance(index, Const):
-        return 0 <= index.number < fixed
+        return bool(0 <= index.number < fixed)
     if not index.op or index.op.code != "index" or index.op.attribute is None:
         return False
     length = index.op.operands[1]
     if isinstance(length, Const):
-        return length.number <= fixed
+        return bool(length.number <= fixed)
     return bool(length.op and length.op.code == "length" and length.op.attribute == ir.ArrayAxis(buffer, axis))
