@@ -132,7 +132,8 @@ class Adjoint:
                 break
         self._journal = sizer.arranged(rows, "fault" if counter.is_repeatable else "skip")
         if counter.is_repeatable:
-            return self._record(sizer, state)
+            self._record(sizer, state)
+            return
         with running_state(state).holding_prints() as prints:
             self._record(sizer, state)
             while self._counts:

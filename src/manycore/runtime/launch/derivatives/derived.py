@@ -170,7 +170,8 @@ class DerivedLaunch(CompiledLaunch):
         pick = operator.itemgetter(*order) if len(order) > 1 else tuple
 
         def issue(arrays: list[Any], state: StreamState) -> None:
-            if plan is None or not plan.submit_if_routine(state, pick(arrays + numbers), grid):
+            quick = None if settings.deterministic else plan  # which `_loaded` may have to refuse
+            if quick is None or not quick.submit_if_routine(state, pick(arrays + numbers), grid):
                 commands.issue(model.on(arrays), state)
 
         return issue
