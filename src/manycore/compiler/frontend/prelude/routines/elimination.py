@@ -119,15 +119,14 @@ def _eliminate_unbounded(system: Any, x: Any) -> tuple[Any, bool]:
     x[:] = surrogate(m[:order, order:width], x)
     determinant = smooth = system.dtype.type(0) if is_singular else _scaled(determinant, twos)
     if width == order and is_differentiated():
-        smooth = _smooth_determinant(system)
+        m[:order, :width] = system
+        smooth = _smooth_determinant(m, order)
     return surrogate(determinant, smooth), is_singular
 
 
-def _smooth_determinant(a: Any) -> Any:
+def _smooth_determinant(m: Any, order: int) -> Any:
     """With the first two derivatives of a singular matrix too. Complete pivoting leaves the zero pivots to the end."""
-    order, determinant = len(a), a.dtype.type(1)
-    m = np.empty((max(order, 4), max(order, 5)), a.dtype)
-    m[:order, :order] = a
+    determinant = m.dtype.type(1)
     for k in range(order - 2):
         row = column = k
         for i in range(k, order):
