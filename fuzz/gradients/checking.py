@@ -140,6 +140,7 @@ class _Trial:
 
     def pulled_back(self, w: Array, *tracked: Any) -> tuple[Any, ...]:
         pullback = mc.vjp(self.function, *tracked)[1]
+        mc.synchronize(self.case.device)  # or the way forward's prints may come late
         with contextlib.redirect_stdout(io.StringIO()) as output:
             gradients: tuple[Any, ...] = pullback(self.on_device(w, range(len(self.parts))))
             mc.synchronize(self.case.device)
