@@ -152,11 +152,14 @@ class GangMemory(Addresses):
         elif not state.is_masked:
             streams = buffer in state.plan.streamed and all(is_run(buffer, x) and not x.test for x in offsets)
             build.either(self._may_stream(buffer, offsets) if streams else FALSE, lambda: whole("stream"), whole, None)
-        elif is_run(buffer, offsets[0]) and buffer.space == "global" and not state.target.mask_registers:
-            # Masked stores are slow on some processors, and most masks are full.
+        elif is_run(buffer, offsets[0]) and self.avoids_masks(buffer):
             build.either(build.all(*state.masks), whole, partial(store_all, list(state.masks)), None)
         else:
             store_all(list(state.masks))
+
+    def avoids_masks(self, buffer: Buffer) -> bool:
+        """Whether a store tests for a full mask. Masked stores are slow on some processors, and most masks are full."""
+        return buffer.space == "global" and not self.state.target.mask_registers
 
     def _may_stream(self, buffer: Buffer, offsets: Parts) -> Value:
         build, size = self.build, min(64, self.state.width * buffer.type.size)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from manycore.compiler.ir import I64, Buffer, Const, Op, Value
-from manycore.compiler.passes.folding import TRUE
+from manycore.compiler.passes.folding import FALSE, TRUE
 from manycore.compiler.passes.lowering.updates import as_bits, combine
 from manycore.compiler.passes.vectorize.builder import Place, VectorBuilder
 from manycore.compiler.passes.vectorize.collectives import running_sums, total
@@ -47,9 +47,9 @@ def update_lanes(state: GangState, memory: GangMemory, op: Op, is_own: bool) -> 
         zero, width = Const(buffer.type, 0), state.width
         if is_own and is_run(home, parts[0]) and not parts[0].test:  # no two lanes meet
             old = memory.load_run(home, parts[0], mask)
-            memory.store_run(
-                "write", home, parts[0], varying(combine(build, kind, old, state.vectors(parts[1:]))), mask
-            )
+            new = varying(combine(build, kind, old, state.vectors(parts[1:])))
+            arms = [partial(memory.store_run, "write", home, parts[0], new, each) for each in (TRUE, mask)]
+            build.either(build.all(mask) if memory.avoids_masks(home) else FALSE, arms[0], arms[1], None)
             return varying(old)
         olds = build.spill(zero, state.lanes) if is_used else None
 
