@@ -125,7 +125,7 @@ class Array(View, Generic[_DType, _Shape]):
 
     def to(self, device: str | Device) -> Array:
         """A copy on another device, or the array itself if it is there already."""
-        return creation.asarray(self, device=device)
+        return creation.asarray(self, device=device)._as_scalar(self._is_scalar)
 
     @delegation.by(delegation.copy)
     def copy(self, order: str = "C") -> Array:
@@ -204,7 +204,7 @@ class Array(View, Generic[_DType, _Shape]):
     def __reduce__(self) -> tuple[Any, ...]:
         from manycore.pickling.loaders import load_array
 
-        return load_array, (self.numpy(), str(self.device), self.memory)
+        return load_array, (self.numpy()[() if self._is_scalar else ...], str(self.device), self.memory)
 
     def __copy__(self) -> Array:
         return self.copy()

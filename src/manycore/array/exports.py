@@ -88,12 +88,13 @@ def to_dlpack(
     if wanted is not None and tuple(wanted) not in (place, home, exact):
         raise ExportError(f"an array on {array.device} can't be exported to the DLPack device {wanted}")
     is_whole = not any(stride % array.itemsize for stride in array.strides)
-    copied = bool(copy) or not is_whole or (place == dlpack.HOST and not is_visible)
+    versioned = max_version is not None and max_version[0] >= 1
+    is_element = array._is_scalar and not array._writable  # of which any borrower may have a copy
+    copied = bool(copy) or not is_whole or (is_element and not versioned) or (place == dlpack.HOST and not is_visible)
     if copied:
         if copy is False:
             raise ExportError("this array can't be exported as asked without a copy")
         array = array.to("cpu") if place == dlpack.HOST and not is_visible else array.copy()
-    versioned = max_version is not None and max_version[0] >= 1
     if not array._writable and not versioned:
         raise ExportError("a read-only array needs DLPack 1.0 or later, which can say that it is")
     owner: object

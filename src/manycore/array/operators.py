@@ -72,6 +72,12 @@ def _is_operand(self: Any, other: Any) -> bool:
     return isinstance(other, _OPERANDS) or hasattr(other, "__dlpack__")
 
 
+def _is_factor(self: Any, other: Any) -> bool:
+    """`[0] * n` is left to Python, which repeats the list."""
+    repeats = self._is_scalar and self.dtype.kind in "iu" and isinstance(other, list | tuple)
+    return not repeats and _is_operand(self, other)
+
+
 def _is_changed_by(self: Any, other: Any) -> bool:
     """Nothing changes a scalar, so Python makes `x = x + y` of its `x += y`."""
     return not self._is_scalar and _is_operand(self, other)
@@ -79,14 +85,15 @@ def _is_changed_by(self: Any, other: Any) -> bool:
 
 def binary(*name: str) -> tuple[_Method, _Method, _Method]:
     """The forward, the reflected and the in-place method for the function that `late` finds."""
+    takes = _is_factor if name == ("multiply",) else _is_operand
 
-    @forwarding(*name, picks=(0, 1), takes=_is_operand)
+    @forwarding(*name, picks=(0, 1), takes=takes)
     def forward(self: Any, other: Any) -> Any:
-        return late(*name)(self, other) if _is_operand(self, other) else NotImplemented
+        return late(*name)(self, other) if takes(self, other) else NotImplemented
 
-    @forwarding(*name, picks=(1, 0), takes=_is_operand)
+    @forwarding(*name, picks=(1, 0), takes=takes)
     def reflected(self: Any, other: Any) -> Any:
-        return late(*name)(other, self) if _is_operand(self, other) else NotImplemented
+        return late(*name)(other, self) if takes(self, other) else NotImplemented
 
     @forwarding(*name, picks=(0, 1, 0), takes=_is_changed_by)
     def in_place(self: Any, other: Any) -> Any:
@@ -110,7 +117,8 @@ def comparison(name: str, in_python: Callable[[Any, Any], Any]) -> _Method:
             return late(name)(self, other)
         # Records and other objects, such as None or a Fraction, mean what they mean to NumPy.
         result = in_python(self.numpy(), on_host(other))
-        return creation.asarray(result, device=self.device) if isinstance(result, np.ndarray | np.bool_) else result
+        is_numpys = isinstance(result, np.ndarray | np.bool_)
+        return creation.asarray(result, device=self.device)._as_scalar() if is_numpys else result
 
     return compare
 

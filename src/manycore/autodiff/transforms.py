@@ -68,6 +68,11 @@ def conjugated(array: Any) -> Any:
     return array
 
 
+def _as_computed(array: Any) -> Any:
+    """A derivative with no axes stands for a scalar, as the result of any computation does."""
+    return array[...]._as_scalar() if isinstance(array, View) and not array.ndim else array
+
+
 @dataclass(frozen=True)
 class Borrowing:
     """A function whose borrowed arguments are tracked where they lie, since it reaches their memory in no other way."""
@@ -139,7 +144,7 @@ class _Run:
         return trees.mapped(functools.partial(trees.given_back, self.kind), tree)
 
     def as_gradients(self, adjoints: list[Any]) -> Any:
-        found = map(conjugated, adjoints)
+        found = (_as_computed(conjugated(each)) for each in adjoints)
         pairs = zip(self.likes, self.kinds, strict=True)
         return trees.rebuilt(self.nesting, [like and trees.given_back(kind, next(found)) for like, kind in pairs])
 
@@ -277,5 +282,5 @@ def jvp(
             found[n] = Like.of(output) and creation.zeros_like(output)
         elif found[n] is None and isinstance(output, float | complex | np.inexact | np.ndarray):
             found[n] = np.zeros_like(output)[()]
-    results = [trees.rebuilt(run.result_nesting, each) for each in (outputs, found)]
+    results = [trees.rebuilt(run.result_nesting, each) for each in (outputs, [*map(_as_computed, found)])]
     return tuple(map(run.as_results, [*results, run.aux] if has_aux else results))

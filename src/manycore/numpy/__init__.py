@@ -13,7 +13,7 @@ from typing import Any as _Any
 # fmt: off
 from numpy import (
     bool, bool_, complex64, complex128, complexfloating, double, dtype, e, errstate, float16, float32, float64,
-    floating, generic, inexact, inf, int8, int16, int32, int64, int_, integer, intp, isscalar, issubdtype, nan, newaxis,
+    floating, generic, inexact, inf, int8, int16, int32, int64, int_, integer, intp, issubdtype, nan, newaxis,
     number, pi, promote_types, signedinteger, single, uint8, uint16, uint32, uint64, unsignedinteger,
 )
 
@@ -24,7 +24,7 @@ from manycore.numpy.creation import (
     full_like, identity, linspace, meshgrid, ones, ones_like, tril, triu, zeros, zeros_like,
 )
 from manycore.numpy.datatypes import (
-    __array_namespace_info__, can_cast, finfo, iinfo, iscomplexobj, isdtype, result_type,
+    __array_namespace_info__, can_cast, finfo, iinfo, iscomplexobj, isdtype, isscalar, result_type,
 )
 from manycore.numpy.einstein import einsum
 from manycore.numpy.elementwise import (

@@ -27,8 +27,8 @@ from manycore.runtime.memory.views import View, element_type
 def asarray(obj: Any, /, dtype: Any = None, order: Any = None, *, device: Any = None, copy: bool | None = None) -> Any:
     """An `mc.Array`. With `copy=False`, host memory is shared with the CPU device."""
     if isinstance(obj, View):
-        if obj._is_scalar:  # which must not change with the array that is made of it
-            obj, copy = obj[...], copy is not False
+        if obj._is_scalar:  # which must not change with the array that is made of it, unless it is a record
+            obj, copy = obj[...], copy if obj.dtype.names else copy is not False
         if dtype is None and order is None and (device is None or device is obj.device) and not copy:
             return obj
     elif copy is False and (shared := imports.shared(obj)) is not None:

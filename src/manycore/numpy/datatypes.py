@@ -15,7 +15,7 @@ from manycore.runtime import discovery
 from manycore.runtime.creation import as_operand
 from manycore.runtime.devices.device import Device
 from manycore.runtime.memory import layout
-from manycore.runtime.memory.views import element_type
+from manycore.runtime.memory.views import View, element_type
 
 _KINDS = {
     "bool": "b",
@@ -32,6 +32,10 @@ _STANDARD = [np.dtype(code) for code in ("?", "i1", "i2", "i4", "i8", "u1", "u2"
 def dtype_of(value: Any) -> DType:
     """That of an array of any kind, or the one that the value names."""
     return element_type(value if isinstance(value, type) else getattr(value, "dtype", value))
+
+
+def isscalar(element: Any) -> bool:
+    return element._is_scalar if isinstance(element, View) else np.isscalar(element)
 
 
 def floating(dtype: DType) -> DType:

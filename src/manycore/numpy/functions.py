@@ -22,6 +22,7 @@ from manycore.runtime import creation, discovery, recording
 from manycore.runtime import internal as runtime
 from manycore.runtime.internal import BUFFERS, Axes, Traced, device_of, tracing
 from manycore.runtime.memory import imports, tensors
+from manycore.runtime.memory.views import View
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 DType = np.dtype[Any]
@@ -127,13 +128,19 @@ def composite(arrays: str = "x", waits: bool = False, totals: bool = False) -> C
     return decorate
 
 
+def _of_scalar(view: Any) -> Any:
+    """NumPy has no views of a scalar: it gives a scalar, or a new array. One that is broadcast is read-only."""
+    return view.copy() if view.ndim and view.size == 1 and not view.dtype.names else view._as_scalar()
+
+
 def viewing(body: _F) -> _F:
     """For a body that gives views of its first argument, which it gets as an `mc.Array` or a NumPy array."""
 
     @functools.wraps(body)
     def call(x: Any, /, *args: Any, **keywords: Any) -> Any:
         if isinstance(x, BUFFERS):
-            return body(x, *args, **keywords)
+            result = body(x, *args, **keywords)
+            return each_array(_of_scalar, result) if isinstance(x, View) and x._is_scalar else result
         array = imports.shared(x)
         result = body(runtime.as_operand(x) if array is None else array, *args, **keywords)
         return each_array(tensors.like_view, result) if runtime.is_tensor(x) else result

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from manycore import ops
-from manycore.errors import ArgumentError, ValueFault
+from manycore.errors import ArgumentError, ArgumentTypeError, ValueFault
 from manycore.numpy import elementwise, folds, joining, shapes
 from manycore.numpy.datatypes import floating, real_type
 from manycore.numpy.functions import Call, DType, as_type, composite, mapped, new, number, store
@@ -170,10 +170,21 @@ def _mean_type(x: Buffer, dtype: Any) -> DType:
     return floating(x.dtype) if dtype is None else element_type(dtype)
 
 
-@composite(totals=True)
-def mean(x: Any, /, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False) -> Any:
-    dtype = _mean_type(x, dtype)
-    return mapped(_share, dtype, sum(x, axis, working_type(dtype), None, keepdims), _count(x, axis), 0, None, dtype)
+def _zero_unless(x: Any, is_kept: Any) -> Any:
+    return x if is_kept else x.dtype.type(0)
+
+
+@composite("x where", totals=True)
+def mean(
+    x: Any, /, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False, *, where: Any = None
+) -> Any:
+    dtype, count = _mean_type(x, dtype), _count(x, axis)
+    if where is not None:
+        if where.dtype != bool:
+            raise ArgumentTypeError(f"`where` of mean must hold bools, not {where.dtype}")
+        where = shapes.broadcast_to(where, x.shape)
+        x, count = mapped(_zero_unless, x.dtype, x, where), count_nonzero(where, axis, keepdims=keepdims)
+    return mapped(_share, dtype, sum(x, axis, working_type(dtype), None, keepdims), count, 0, None, dtype)
 
 
 def _squared_distance(x: Any, centre: Any, skips_nan: Any) -> Any:

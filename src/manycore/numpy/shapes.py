@@ -216,8 +216,7 @@ def open_diagonal(matrices: Buffer, offset: int = 0) -> Buffer:
 
 
 def _half(x: Buffer, which: int) -> Buffer:
-    half = x[..., None].view(f"f{x.itemsize // 2}")[..., which]
-    return half._as_scalar(x._is_scalar) if isinstance(x, View) else half
+    return x[..., None].view(f"f{x.itemsize // 2}")[..., which]
 
 
 @viewing

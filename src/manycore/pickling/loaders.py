@@ -14,6 +14,8 @@ from collections.abc import Callable
 from types import CodeType, FunctionType
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from manycore.errors import DeviceError
 from manycore.pickling.class_copies import ClassCopies, give_key, untracked
 from manycore.runtime import creation, discovery
@@ -30,14 +32,14 @@ def load_device(spec: str) -> Device:
     return discovery.device(spec)
 
 
-def load_array(elements: HostArray, spec: str, memory: MemoryKind) -> View:
-    """Puts the elements on their device, or on the current one if that is absent."""
+def load_array(elements: HostArray | np.generic, spec: str, memory: MemoryKind) -> View:
+    """Puts the elements on their device, or on the current one if that is absent. A scalar gives one."""
     try:
         device = discovery.device(spec)
     except DeviceError:
         device = discovery.current_device()
     kind = memory if f"{memory}_memory" in device.features else "device"
-    return creation.asarray(elements, device=device, memory=kind)
+    return creation.asarray(elements, device=device, memory=kind)._as_scalar(isinstance(elements, np.generic))
 
 
 class _Unpickler(pickle.Unpickler):

@@ -148,6 +148,8 @@ add("array_equal", lambda f, a, b: (f(a, b), f(a, a), f(a, a, True)), BROAD, BRO
 add("all any count_nonzero", lambda f, x, axis, keep: f(x, axis, keepdims=keep), ANY, AXES, FLAG)
 REDUCED = "prod ptp mean nansum nanprod nanmean nanmin nanmax"
 add(REDUCED, lambda f, x, axis, keep: f(x, axis, keepdims=keep), FLOATS, AXES, FLAG, ulps=4)
+add("mean:where", lambda f, x, axis, keep: f(x, axis, keepdims=keep, where=x > 0), FLOATS, AXES, FLAG, ulps=4)
+add("mean:mask", lambda f, x, mask: f(x, where=mask), BROAD, BROAD, ulps=4)
 add("sum min max amin amax", call, PLAIN, AXES)
 add("prod:types mean:types var:types", lambda f, x: f(x), arrays("? u8 i1 f2 c8", special=False), ulps=16)
 add("var std nanvar nanstd", lambda f, x, axis, n: f(x, axis, ddof=n), FLOATS, AXES, one_of(0, 1, 2.5), ulps=16)

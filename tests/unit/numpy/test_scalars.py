@@ -1,5 +1,7 @@
 """Arrays with no axes, where NumPy gives a scalar: they keep their value, and `+=` makes another."""
 
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -49,19 +51,73 @@ def test_elements_that_were_iterated_over_keep_their_values(each_path):
         *("a.sum().copy()", "a.sum().astype('f4')", "a.sum().real", "(a.sum() * 1j).imag", "a.sum().T"),
         *("m.zeros(())", "m.full((), 2.0)", "m.ones(()).copy()", "m.ones(()).astype('f4')", "m.ones_like(a[0, 0])"),
         *("m.asarray(a.sum())", "m.array(a[0, 0])", "m.copy(a[0, 0])", "a[:1, :1].reshape(())", "a[:1, 0].squeeze()"),
+        *("a[0, 0].imag", "a[0, 0].squeeze()", "m.flip(a.sum())", "pickle.loads(pickle.dumps(a[0, 0]))"),
+        *("pickle.loads(pickle.dumps(m.ones(())))", "(m.ones(()) == None).astype('f4')"),
         *("m.add(a[0, 0], 1, out=m.zeros(()))", "m.sum(a, out=m.zeros(()))", "m.mean(a, out=m.zeros(()))"),
     ],
 )
 def test_an_update_changes_what_it_does_in_numpy(each_path, text):
     def run(m):
         a = m.array([[1.0, 2.0], [4.0, 3.0]])
-        before = value = eval(text, {"a": a, "m": m, "np": np})
+        before = value = eval(text, {"a": a, "m": m, "np": np, "pickle": pickle})
         value += 1
         a *= 2
         return [float(before), float(value), *a.ravel().tolist()]
 
     for _ in range(3):  # the later calls are traces
         assert run(xp) == pytest.approx(run(np))
+
+
+@pytest.mark.parametrize("text", ["m.atleast_1d(x)", "m.atleast_2d(x)", "x.ravel()", "m.expand_dims(x, 0)"])
+def test_an_array_that_is_made_of_a_scalar_is_new(each_path, text):
+    def run(m):
+        a = m.arange(3.0)
+        scalars = [a[1], a.sum()]
+        arrays = [eval(text, {"x": x, "m": m}) for x in scalars]
+        for array in arrays:
+            array += 1
+        return [each.tolist() for each in (a, *scalars, *arrays)]
+
+    assert run(xp) == run(np)
+
+
+def test_an_integer_scalar_repeats_a_list(each_path):
+    def run(m):
+        a, items = m.arange(3), [5]
+        items *= a[2]
+        products = [m.array(2) * [1, 2], a[2] + [1, 2]]
+        return [0] * (a.max() + 1), a[2] * (1, 2), items, [each.tolist() for each in products]
+
+    assert run(xp) == run(xp) == run(np)
+
+
+def test_isscalar_answers_as_numpy_does():
+    def run(m):
+        a = m.arange(3)
+        return [*map(m.isscalar, (a, a[0], a.sum(), a[0, ...], m.zeros(()), 1.5, [1]))]
+
+    assert run(xp) == run(np)
+
+
+@pytest.mark.parametrize("dtype", [xp.bfloat16, "c8", "M8[s]", "i4,f4"])
+def test_a_pickled_element_keeps_its_type_and_value(dtype):
+    values = np.arange(3).astype(dtype)
+    loaded = pickle.loads(pickle.dumps(mc.asarray(values)[2]))
+    assert xp.isscalar(loaded)
+    assert_array_equal(loaded.numpy(), values[2, ...], strict=True)
+
+
+def test_a_borrower_that_knows_no_read_only_memory_gets_a_copy_of_an_element():
+    class Unversioned:
+        def __dlpack_device__(self):
+            return element.__dlpack_device__()
+
+        def __dlpack__(self, **keywords):
+            return element.__dlpack__()
+
+    element = mc.asarray(np.arange(3.0), device="cpu")[2]
+    borrowed = np.from_dlpack(Unversioned())
+    assert borrowed == 2 and not np.shares_memory(borrowed, np.asarray(element))
 
 
 def test_an_update_of_a_scalar_promotes_and_broadcasts(each_path):
@@ -107,7 +163,7 @@ def test_a_record_is_a_view_and_its_fields_are_scalars(each_path):
         first, second = a[0], a[a["x"].argmax()]
         first["x"], second["x"] = second["x"], first["x"]
         first["v"][1] += 10
-        second["x"] += 1
+        m.asarray(second)["x"] += 1
         return a["x"].tolist(), a["v"].tolist()
 
     assert run(xp) == run(np) == ([4, 2], [[2, 13], [5, 6]])
@@ -142,3 +198,14 @@ def test_gradients_flow_through_a_swap():
         return total + before
 
     assert mc.grad(swapped)(np.array([2.0, 5.0])).tolist() == [20, 12]
+
+
+def test_a_derivative_with_no_axes_is_a_scalar():
+    def square(x):
+        return x * x
+
+    x = xp.arange(4.0)[3]
+    for slope in (mc.grad(square)(x), mc.jvp(lambda x: x, (x,), (6.0,))[1]):
+        before = slope
+        slope += 1
+        assert (before.item(), slope.item()) == (6, 7)
