@@ -108,10 +108,15 @@ static PyObject *read_hidden(const Plan *plan, Arguments *arguments) {
     return values;
 }
 
-/* Whether the grid and the sizes are among those that the plan is for. */
+/* Whether the grid, the sizes and the arrays are among those that the plan is for. */
 static bool admits(const Plan *plan, const Arguments *arguments, const Extent *grid) {
     for (int axis = 0; plan->cooperative && axis < 3; axis++)
         if (grid->sizes[axis] % plan->group.sizes[axis]) return false;
+    for (int n = 0; plan->updates && n < arguments->array_count; n++) {
+        View *view = (View *)arguments->arrays[n].value;
+        if (PyBytes_AS_STRING(plan->written)[n] && view && PyObject_TypeCheck(view, &ViewType) && view->is_scalar)
+            return false;
+    }
     for (Py_ssize_t n = 0; n < PyTuple_GET_SIZE(plan->lengths); n++) {
         PyObject **range = PySequence_Fast_ITEMS(PyTuple_GET_ITEM(plan->lengths, n));
         int64_t word = arguments->words[PyLong_AsSsize_t(range[0])];
@@ -404,6 +409,7 @@ PyTypeObject PlanType = {
         {"kernel", T_OBJECT, offsetof(Plan, kernel), READONLY},
         {"key", T_OBJECT, offsetof(Plan, key)},
         {"hidden_key", T_OBJECT, offsetof(Plan, hidden_key)},
+        {"updates", T_BOOL, offsetof(Plan, updates)},
         {"live", T_BOOL, offsetof(Plan, live)},
         {NULL},
     },

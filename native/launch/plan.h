@@ -22,6 +22,7 @@ typedef struct {
     Extent group;
     int rank, word_count;
     char cooperative, live;
+    char updates; /* an array with no axes is changed by `x += 1`, which Python refuses for a scalar */
 } Plan;
 
 typedef struct {

@@ -108,6 +108,7 @@ class PlanBase:
     home: object
     kernel: Any
     live: bool
+    updates: bool
     def __init__(
         self,
         home: object,

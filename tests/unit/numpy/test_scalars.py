@@ -1,5 +1,7 @@
 """Arrays with no axes, where NumPy gives a scalar: they keep their value, and `+=` makes another."""
 
+import contextlib
+import itertools
 import pickle
 
 import numpy as np
@@ -148,6 +150,30 @@ def test_a_write_needs_a_view_of_the_element(each_path, write):
                 write(a[key])
     write(total := a[1:].sum())
     assert (a.tolist(), total.item()) == ([7, 0, 0], 7)
+
+
+def test_a_kernel_updates_a_variable_and_refuses_a_scalar(device):
+    @mc.kernel
+    def add_to(start, x):
+        total = start
+        total += x[0]
+        x[1] = total
+
+    @mc.kernel
+    def add_to_a_copy(start, x):
+        total = np.float32(start)
+        total += x[0]
+        x[1] = total
+
+    x = xp.ones(2, np.float32, device=device)
+    variable, computed = xp.array(x[0]), x.sum()
+    for _ in range(3):  # the later launches are native
+        add_to(variable, x, grid=1)
+        for scalar, scope in itertools.product((x[0], computed), (contextlib.nullcontext, mc.capture)):
+            with pytest.raises(mc.LaunchError, match=r"`start = float\(start\)`"), scope():
+                add_to(scalar, x, grid=1)
+        add_to_a_copy(computed, x, grid=1)
+    assert (variable.item(), computed.item(), x.tolist()) == (4, 2, [1, 3])
 
 
 def test_only_a_view_of_an_element_has_its_address():

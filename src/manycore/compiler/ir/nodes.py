@@ -73,6 +73,7 @@ class Buffer:
     is_dense: bool = False  # global: neighbours in the last axis are adjacent, so its stride is a constant
     is_complex: bool = False  # global: each position of its axes holds two elements, the real and the imaginary part
     is_exclusive: bool = False  # global: no other launch uses it meanwhile, so one thread alone needs no atomics
+    is_updated: bool = False  # global: it has no axes, and `x += 1` changes it, as it would not change a scalar
     is_temporary: bool = False  # local: an array that NumPy would have made, rather than an `mc.local`
     born_in: Position | None = None  # local: that of the loop whose every iteration makes the array anew, if known
     is_scratch: bool = False  # local: such an array that loops fill, and that stays in memory

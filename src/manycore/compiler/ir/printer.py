@@ -20,7 +20,7 @@ from manycore.compiler.ir.nodes import (
 )
 from manycore.compiler.ir.sites import Site
 
-BUFFER_FLAGS = ("cell", "dense", "complex", "exclusive", "temporary", "scratch")
+BUFFER_FLAGS = ("cell", "dense", "complex", "exclusive", "updated", "temporary", "scratch")
 
 
 def to_text(program: Program) -> str:

@@ -148,6 +148,8 @@ class Kernel(native.KernelBase):
             plan, hidden, hidden_arrays = self._plan(parameters, state, signature, passed, grid)
         arrays += hidden_arrays
         operands.check_devices(self.__name__, hidden_arrays, state)
+        if plan.updates:
+            operands.check_scalars(self.__name__, arrays, [buffer.is_updated for buffer in plan.program.buffers])
         operands.check_writable(self.__name__, arrays, plan.written)
         plan.check_group(grid)
         passed += hidden

@@ -113,6 +113,16 @@ def check_devices(kernel: str, operands: Iterable[Operand], state: StreamState) 
             recording.refuse_host_array(f"the host array `{name}` of kernel {kernel}")
 
 
+def check_scalars(kernel: str, operands: Sequence[Operand], updated: Sequence[bool]) -> None:
+    """With NumPy's scalar, each work-item's `x += 1` would have made a number of its own."""
+    for (name, array), is_updated in zip(operands, updated, strict=False):
+        if is_updated and isinstance(array, View) and array._is_scalar:
+            raise LaunchError(
+                f"kernel {kernel} writes `{name}` with an operator such as `+=`, but that array stands for a number. "
+                f"For a number of the work-item's own, begin with a cast, as in `{name} = float({name})`"
+            )
+
+
 def check_writable(kernel: str, operands: Sequence[Operand], written: Sequence[bool]) -> None:
     for (name, array), is_written in zip(operands, written, strict=True):
         if is_written and (why := tensors.why_unwritable(array)):

@@ -77,6 +77,7 @@ class Plan(native.PlanBase, Premises):
             words=program.words,
             cooperative=self.cooperative,
         )
+        self.updates = any(buffer.is_updated for buffer in program.buffers)
 
     def check_group(self, grid: extents.Extent) -> None:
         if self.cooperative:

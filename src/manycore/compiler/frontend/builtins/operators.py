@@ -138,6 +138,9 @@ def in_place(
     if a.shape:
         shape = (shapes.fixed(context, place, user) if shapes.is_small(context, place) else place).shape
         shapes.require_equal(context, new.shape if isinstance(new, ArrayView) else (), shape, [reshapes], hint)
+    else:
+        for buffer in a.buffers:
+            buffer.is_updated = buffer.space == "global" and not buffer.ndim
     vectors.assign(context, place, new)
     return a
 
