@@ -116,7 +116,7 @@ def _repeat_each(x: Buffer, counts: Buffer, axis: Any) -> Buffer:
     if float(reductions.max(counts, initial=0)) * counts.size >= 2**63:
         raise ArgumentError("the counts of repeat are too large")
     ends = scans.cumsum(counts)
-    total = int(ends[-1]) if ends.size else 0
+    total = int(ends[-1, ...]) if ends.size else 0
     passed = indexing.tallied(ends, None, total + 1)[:total]  # how many elements' copies end just before each place
     return indexing.take(x, scans.cumsum(passed, dtype=passed.dtype), axis)
 

@@ -82,7 +82,7 @@ PLACES = arrays("i1 u4 f4", shapes(0, 2, least=1, most=2), special=False).map(la
 add("unravel_index", call, PLACES, one_of(3, (2, 3), (5, 1, 2)))
 
 # Shapes
-add("iscomplexobj", call, ANY | NUMBER)
+add("iscomplexobj isscalar", call, ANY | NUMBER)
 add("rot90", call, SOLID, SMALL, one_of((0, 1), (-1, 0), (0, 0), (0,)))
 add("fliplr flipud", call, SOLID)
 add("shape ndim size real imag matrix_transpose atleast_1d atleast_2d", call, ANY)
