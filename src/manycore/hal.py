@@ -225,6 +225,10 @@ class Capture(ABC):
         """Whether it is still being captured."""
 
     @abstractmethod
+    def hides(self, stream: Any) -> bool:
+        """Whether it keeps the host from waiting even for the earlier fences of this `Queue.native`."""
+
+    @abstractmethod
     def add(self, command: Command, queues: Sequence[Queue]) -> None:
         """Adds a command after the earlier ones, and in the order of each of these queues, which are in the capture.
 

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import manycore as mc
+from manycore.runtime.memory import pool
 
 
 class Library:
@@ -320,6 +321,39 @@ def test_a_stream_that_is_dropped_in_the_capture_and_other_threads_work_spoil_no
     library.replay(2)
     mc.synchronize()
     assert cells.numpy()[0] == 6 and sums == [12345]
+
+
+def test_a_stream_that_warmed_up_is_captured(gpu, library):
+    """HIP lets nobody ask about a stream's earlier events during its capture."""
+    cells, other = mc.zeros(1, np.int64), mc.Stream()
+    with mc.Stream.from_native(library.handle) as dropped:
+        fold(cells, 1, grid=1)
+        cells + 1  # leaves a block in the pool, with work on the stream
+        earlier = dropped.record()
+    with library.capturing(), mc.Stream.from_native(library.handle):
+        fold(cells + 1, 2, grid=1)
+        fold(cells, 2, grid=1)
+        if gpu.backend == "hip":
+            assert not earlier.done
+            with pytest.raises(mc.LaunchError, match="waiting for a stream"):
+                other.wait(earlier)
+    library.replay()
+    assert cells.numpy()[0] == 7
+
+
+@pytest.mark.parametrize("work", [mc.empty_cache, mc.synchronize, mc.Stream, lambda: mc.empty(777_777)])
+def test_nothing_is_given_back_during_a_capture_even_before_work_has_met_it(
+    library, current, mock_driver, monkeypatch, work
+):
+    monkeypatch.setattr(pool, "SPARE_BYTES", 0)
+    monkeypatch.setattr(pool, "SPARE_TIMES_PEAK", 0)
+    cells = mc.zeros(1, np.int64)
+    mc.kernel(fold.function)(cells, 0, grid=1)
+    mc.empty(1000).__dlpack__(stream=-1), mc.empty(3000), cells.numpy(), gc.collect()
+    current.stream = library.handle
+    with library.capturing(), mock_driver.counting() as calls:
+        work()
+    assert not [name for name, count in calls.items() if count and ("Free" in name or "Unload" in name)]
 
 
 def test_a_warm_launch_on_a_borrowed_stream_asks_the_driver_once(stream, mock_driver):

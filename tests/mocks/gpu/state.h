@@ -77,6 +77,7 @@ struct Event {
     std::shared_ptr<Mark> mark;
     std::shared_ptr<bool> stream_destroyed;
     std::shared_ptr<Capture> capture;  // in which it was last recorded
+    Stream *stream = nullptr;          // and on which
     std::set<Node *> tail;
 };
 

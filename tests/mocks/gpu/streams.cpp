@@ -118,6 +118,7 @@ Result record_event(Call &call, void *event_handle, void *stream_handle) {
     event->mark = stream->capture ? std::make_shared<Mark>() : place_mark(stream);
     event->capture = stream->capture;
     event->tail = stream->tail;
+    event->stream = stream;
     event->stream_destroyed = stream->destroyed;
     return SUCCESS;
 }

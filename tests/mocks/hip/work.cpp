@@ -33,8 +33,16 @@ extern "C" hipError_t hipStreamGetDevice(hipStream_t stream, hipDevice_t *device
           *device = ((Stream *)stream)->context->device);
 }
 hipError_t hipStreamSynchronize(hipStream_t stream) { SERVE(context, return synchronize_stream(call, stream)); }
+// The runtime refuses an event from before a capture too, for as long as the event's stream is in that capture.
+static Result check_stream_of(Call &call, void *handle) {
+    Event *event = static_cast<Event *>(handle);
+    if (!state.events.count(handle) || !event->mark || event->capture || *event->stream_destroyed) return SUCCESS;
+    UNCAPTURED(event->stream);
+    return SUCCESS;
+}
+
 hipError_t hipStreamWaitEvent(hipStream_t stream, hipEvent_t event, unsigned flags) {
-    SERVE(context, REQUIRE(flags == 0); return wait_in_stream(call, stream, event));
+    SERVE(context, REQUIRE(flags == 0); TRY(check_stream_of(call, event)); return wait_in_stream(call, stream, event));
 }
 
 // The runtime follows an event's pointer to the stream that it was recorded on.
@@ -52,10 +60,12 @@ hipError_t hipEventRecord(hipEvent_t event, hipStream_t stream) {
     SERVE(context, return record_event(call, event, stream));
 }
 hipError_t hipEventQuery(hipEvent_t event) {
-    SERVE(context, REQUIRE(!outlives_its_stream(event)); return query_event(call, event));
+    SERVE(context, REQUIRE(!outlives_its_stream(event)); TRY(check_stream_of(call, event));
+          return query_event(call, event));
 }
 hipError_t hipEventSynchronize(hipEvent_t event) {
-    SERVE(context, REQUIRE(!outlives_its_stream(event)); return synchronize_event(call, event));
+    SERVE(context, REQUIRE(!outlives_its_stream(event)); TRY(check_stream_of(call, event));
+          return synchronize_event(call, event));
 }
 hipError_t hipEventElapsedTime(float *milliseconds, hipEvent_t start, hipEvent_t end) {
     SERVE(context, return time_events(call, milliseconds, start, end));

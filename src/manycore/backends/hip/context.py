@@ -26,6 +26,7 @@ class HipContext(context.CudalikeContext):
     # The null stream of the current device. Its other names, 1 and 2, crash some calls of some releases.
     default_stream = 0
     widest_grid = 2**32 - 1
+    hides_events = True
     fork_guard = calls.fork_guard
 
     def __init__(self, ordinal: int) -> None:

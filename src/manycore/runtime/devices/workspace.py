@@ -92,6 +92,8 @@ class Workspace:
 
     def is_captured(self) -> bool:
         """Whether another library is known to be capturing on the device, which forbids a wait for all of it."""
+        if (found := native.captured_stream()) and found[0].device is self.device:
+            return True
         return any(capture.is_open() for each in self.device._workspaces for capture in tuple(each.captures))
 
     def sweep(self) -> None:

@@ -84,7 +84,7 @@ class ForeignRecorder(Recorder):
         block = array._block
         block.check_open()
         for state, ticket in block.uses(array._low, array._high, writes):
-            if not state.is_captured():
+            if not (state.is_captured() or self._capture.hides(state.queue.native)):
                 state.finish(ticket)
         if block.memory is not None:
             self._arrays.setdefault(block, View._over(block, array.dtype, block.address, (0,), (0,)))

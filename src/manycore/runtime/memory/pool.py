@@ -199,6 +199,8 @@ class Pool:
 
     def empty(self, wait: bool = True) -> None:
         """Gives the cached blocks back to the driver: all of them, or those whose work is done."""
+        if self.workspace.is_captured():  # freeing may wait for the whole device
+            return
         if wait:
             self._end_quarantine()
             self._peak = 0

@@ -58,6 +58,7 @@ class StreamCapture(hal.Capture):
     def __init__(self, context: CudalikeContext, stream: int, number: int) -> None:
         self._context, self._number = context, number
         self._first = self._last = stream  # on which it was found, and which has its latest command
+        self.streams = {stream}  # on which it has been found
         self._is_open = True
         self._owned = ExitStack()
         self._next: Reporting | None = None
@@ -72,6 +73,9 @@ class StreamCapture(hal.Capture):
             is_captured, number = self._context.capture_of(self._first)
             self._is_open = is_captured and number in (None, self._number)
         return self._is_open
+
+    def hides(self, stream: int) -> bool:
+        return self._context.hides_events and stream in self.streams and self.is_open()
 
     def add(self, command: hal.Command, queues: Sequence[Any]) -> None:
         fixed = fix(self._context, command)
@@ -179,7 +183,12 @@ class Captures:
             if number not in self._known:
                 others = {key: each for key, each in self._known.items() if not each.closed}
                 self._known = {**others, number: StreamCapture(self._context, stream, number)}
+            self._known[number].streams.add(stream)
             return self._known[number]
+
+    def hide(self, stream: int) -> bool:
+        """It doesn't ask the stream, which its owner may have destroyed."""
+        return bool(self._known) and any(each.hides(stream) for each in self._known.values())
 
     def has_faults(self) -> bool:
         return bool(self._known) and any(each.has_faults() for each in self._known.values())

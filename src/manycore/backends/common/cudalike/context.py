@@ -95,6 +95,7 @@ class CudalikeContext(ABC):
 
     default_stream: int  # the one that PyTorch and CuPy use too
     widest_grid: int  # the most work-items on one axis of a native launch
+    hides_events = False  # whether any use of a stream's earlier events spoils a capture of it
     fork_guard: ForkGuard
     launcher: DriverFunctions
     event_waits: tuple[int, int]  # the addresses of the functions that query an event and wait for one

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from manycore import hal
+from manycore.backends.common.cudalike.captures import refuse
 from manycore.backends.common.cudalike.context import CudalikeContext
 
 
 @dataclass
 class DriverStream:
     handle: int
+    is_hidden: Callable[[], bool]  # whether a capture forbids using its events now
     # Its work was all done then. HIP follows an event's pointer to its stream, so its events are not asked again.
     closed: bool = False
 
@@ -32,13 +35,18 @@ class CudalikeFence(hal.Fence):
         return self._done or self._stream.closed or self._context.closed
 
     def done(self) -> bool:
-        if self.is_known_done or self._context.is_reached(self.event):
+        if self.is_known_done or (not self._stream.is_hidden() and self._context.is_reached(self.event)):
             self._done = True
         return self._done
 
+    def event_to_await(self) -> int:
+        if self._stream.is_hidden():
+            raise refuse("waiting for a stream")
+        return self.event
+
     def wait(self) -> None:
         if not self.is_known_done:
-            self._context.await_event(self.event)
+            self._context.await_event(self.event_to_await())
             self._done = True
 
     def seconds_since(self, earlier: hal.Fence) -> float:

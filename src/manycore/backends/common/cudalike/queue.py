@@ -39,8 +39,8 @@ class CudalikeQueue(ReportingQueue):
         self._context = context
         self._events = events
         self._owns_stream = handle is None
-        self._stream = DriverStream(context.create_stream() if handle is None else handle)
-        self.native = self._stream.handle
+        self.native = context.create_stream() if handle is None else handle
+        self._stream = DriverStream(self.native, functools.partial(captures.hide, self.native))
         self._kernels = kernels
         self._copier = HostCopier(context, self._stream, events, buffers)
         super().__init__(MappedChannel(context, self._stream, events, buffers, self._sender_of))
@@ -135,7 +135,7 @@ class CudalikeQueue(ReportingQueue):
         if self._is_captured():  # a graph can't wait for work outside it
             fence.wait()
         elif not fence.is_known_done:
-            self._context.wait_in_stream(self.native, fence.event)
+            self._context.wait_in_stream(self.native, fence.event_to_await())
 
     def reports(self) -> list[hal.Report]:
         own = super().reports() if self.known or native.has_reports(self._launcher) else []
