@@ -3,8 +3,10 @@
 import contextlib
 import functools
 import gc
+import subprocess
 import sys
 import threading
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -171,6 +173,28 @@ def test_each_replay_reports_its_own_fault(library, stream):
     mc.synchronize()
     library.replay()
     assert out.numpy().tolist() == [5, 5]
+
+
+def close_during_a_replay(backend):
+    gpu = mc.device(backend)
+    library, x, driver = Library(gpu), mc.asarray([5], device=gpu), gpu._workspace().driver
+    with library.capturing(), mc.Stream.from_native(library.handle, gpu):
+        gather(x, x, x, grid=1)
+    mc.synchronize()
+
+    def synchronize():
+        library.replay()  # as if it ended only during this wait
+        library.drop()
+        library.context.destroy_stream(library.handle)
+
+    driver.synchronize = synchronize
+    with pytest.raises(mc.KernelError, match="index 5"):
+        gpu.platform.default_context.close()
+
+
+def test_closing_the_context_raises_the_fault_of_a_replay_under_way(gpu):
+    script = f"from tests.devices.gpu.test_capture import *; close_during_a_replay({gpu.backend!r})"
+    subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parents[3], check=True, timeout=120)
 
 
 def test_memory_and_code_go_with_the_graph(gpu, library, stream, mock_driver):

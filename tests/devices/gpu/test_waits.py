@@ -34,8 +34,8 @@ WAITS = {
     "event": lambda stream, x: stream.record().synchronize(),
     "small read": lambda stream, x: x[:1].numpy(),
     "large read": lambda stream, x: x.numpy(),
-    "small write": lambda stream, x: mc.copy(np.zeros(1, np.int8), x[1:2]),
-    "large write": lambda stream, x: mc.copy(np.zeros(x.size - 1, np.int8), x[1:]),
+    "small write": lambda stream, x: mc.copy(x[1:3], np.array([0, 1], np.int8)),
+    "large write": lambda stream, x: mc.copy(x[1:], np.zeros(x.size - 1, np.int8)),
 }
 
 

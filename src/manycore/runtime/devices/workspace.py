@@ -160,11 +160,11 @@ class Workspace:
                 for block in tuple(self.pool.blocks):
                     block.closed = True
             self._await_users()
+            if self.captures:
+                with suppress(DeviceError):  # replays may be running on any stream, and ours must get their faults
+                    self.driver.synchronize()
             for state in self.states:
                 state.close()
-            if self.captures:
-                with suppress(DeviceError):  # replays may be running on any stream
-                    self.driver.synchronize()
             while self.captures:
                 self.captures.popitem()[1].release()
             self.release_programs(None)
