@@ -41,7 +41,8 @@ int mc_copies_make(mc_copies *copies, const mc_summed *summed, const int64_t *wo
     return chosen | in_place;
 }
 
-/* Of floats it is -0.0 that changes nothing when added. Other launches may be adding to the array meanwhile, so
+/* Of floats it is -0.0 that changes nothing when added. It is left out, since an array's gaps may hold another type,
+   whose bits even that could change. Unless the array is exclusive, other launches may be adding to it meanwhile, so
    each change is atomic. That is most of the time, so one takes two 32-bit elements where it can. */
 #define DEFINE_SUMS(name, number, bits, nothing)                                                                       \
     static void clear_##name(void *copy, int64_t length) {                                                             \
@@ -58,7 +59,11 @@ int mc_copies_make(mc_copies *copies, const mc_summed *summed, const int64_t *wo
             if (*block) for (int64_t n = 0; n < length; n++) sums[n] += copy[n];                                       \
         }                                                                                                              \
         if (is_exclusive) {                                                                                            \
-            for (int64_t n = 0; n < length; n++) ((number *)target)[first + n] += sums[n];                             \
+            for (int64_t n = 0; n < length; n++) {                                                                     \
+                bits *element = (bits *)target + first + n;                                                            \
+                old.word = *element, sum.value = sums[n], new.value = old.value + sum.value;                           \
+                *element = old.word ^ ((old.word ^ new.word) & -(bits)(sum.word != none.word));                        \
+            }                                                                                                          \
             return;                                                                                                    \
         }                                                                                                              \
         for (int64_t n = 0; n < length; n++) {                                                                         \

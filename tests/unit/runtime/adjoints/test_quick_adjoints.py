@@ -37,6 +37,21 @@ def test_scattered_adjoints_go_to_the_shadow_and_to_copies(threads, dtype):
     np.testing.assert_array_equal(found, expected)
 
 
+def test_copies_of_one_field_leave_the_other_fields_bits_alone():
+    records = np.zeros(500, np.dtype([("narrow", np.float32), ("wide", np.float64)], align=True))
+    places = np.arange(100_000) % 500
+    wide = np.full(500, 0x3FF00000_7F800001).view(np.float64)  # as a float32, its low half is a signalling NaN
+
+    def both(records):
+        pick(records["narrow"], y := xp.zeros(len(places), np.float32), mc.asarray(places), grid=len(places))
+        return y, records["wide"].copy()
+
+    with mc.settings.override(num_threads=3):
+        (found,) = mc.vjp(both, records)[1]((np.ones(len(places), np.float32), wide))
+    np.testing.assert_array_equal(found["narrow"], 200)
+    np.testing.assert_array_equal(found["wide"], wide)
+
+
 @pytest.mark.parametrize(("compare", "shift"), [(operator.lt, -3), (operator.ge, 50)])
 def test_a_gather_over_a_triangle(compare, shift):
     @mc.kernel
