@@ -14,6 +14,7 @@ from manycore.conformance import comparison
 FAIR_REFUSALS = re.compile(
     r"\A(the value has no single type: )?the Python int -?\d+ doesn't fit|\A`\S+` needs all of -?\d+,"
     r"|guard the access|also known by another name|whether two NaNs are one object|an array with no axes in Python"
+    r"|that is kept in another place too"
     r"|\Athe types in these loops take over"  # a stated limit, which a few of the deepest nests pass
 )
 _COOPERATION = re.compile(r"mc\.(barrier|shared|group_(sum|scan|min|max|any|all|broadcast))")
