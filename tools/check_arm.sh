@@ -49,8 +49,9 @@ export PYTHONHOME="\$arm/root/usr" PYTHONPATH="\$arm/src:\$arm/wheels"
 exec qemu-aarch64 -cpu neoverse-n1 -L "\$arm/root" -0 "\$0" "\$arm/root/usr/bin/python$version" "\$@"
 END
 chmod +x "$arm/python"
-# Without this, Python would compile its modules under emulation.
-"$python" -m compileall -q "$arm/src"
+# Without this, Python would compile its modules under emulation. The cases are left out, since a kernel is checked
+# against its bytecode, which may differ between releases of Python.
+"$python" -m compileall -q -x /conformance/ "$arm/src"
 # llvmlite doesn't test its linker, which once read memory that it had not set on AArch64. So fresh and freed memory is
 # filled with junk.
 export MALLOC_PERTURB_=165 GLIBC_TUNABLES=glibc.malloc.tcache_count=0

@@ -175,7 +175,8 @@ def _find(function: FunctionType) -> FunctionSource:
     if has_text:
         raise Refusal(
             f"the source of {code.co_name} in {code.co_filename} no longer matches the function that is running",
-            "If the file was edited after it was imported, reload the module or restart Python",
+            "If the file was edited after it was imported, reload the module or restart Python. "
+            "If Python itself was updated, delete the `__pycache__` beside the file",
         )
     raise Refusal(
         f"the source of {code.co_name} can't be found ({code.co_filename}), and a kernel is compiled from its source",
