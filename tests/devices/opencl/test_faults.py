@@ -162,3 +162,27 @@ def test_prints_beyond_the_buffer_are_counted_and_hide_no_fault(opencl, capsys, 
     with pytest.warns(RuntimeWarning, match="10 prints are shown and 15 were dropped"), pytest.raises(mc.KernelError):
         flood(np.array([7]), grid=1)
     assert capsys.readouterr().out.split() == [str(k) for k in range(10)]
+
+
+@mc.kernel
+def join_nearest(weights, cost, done, parent):
+    latest = 0
+    for _ in range(len(cost) - 1):
+        done[latest] = 1
+        best, nearest = np.float32(1e30), 0
+        for v in range(len(cost)):
+            if done[v]:
+                continue
+            if weights[latest, v] < cost[v]:
+                cost[v], parent[v] = weights[latest, v], latest
+            if cost[v] < best:
+                best, nearest = cost[v], v
+        latest = nearest
+
+
+def test_one_work_item_runs_nested_loops_that_look_for_faults(opencl):
+    """Intel's vectoriser would crash on this."""
+    places = np.array([0, 7, 3, 8], np.float32)
+    weights, cost, parent = abs(places[:, None] - places), np.full(4, 99, np.float32), np.zeros(4, np.int32)
+    join_nearest(weights, cost, np.zeros(4, np.uint8), parent, grid=1)
+    assert (parent.tolist(), cost[1:].tolist()) == ([0, 2, 0, 1], [4, 3, 1])

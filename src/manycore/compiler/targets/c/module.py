@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from manycore.compiler import ir, pipelines
+from manycore.compiler.analysis.divergence import POSITIONS
 from manycore.compiler.passes.loops.row_sharing import find_sharing
 from manycore.compiler.passes.loops.unroll_and_jam import gains_from_jamming
 from manycore.compiler.passes.target_info import TargetInfo
@@ -36,6 +37,10 @@ def emit(program: ir.Program, target: CTarget) -> tuple[str, CPlan]:
     if versions.guard or may_overlap:
         general = kind(unit, versions.general, "mc_general", disjoint=not may_overlap)
         kernels.append(general)
+    # Lanes that can't differ gain nothing, and Intel's vectoriser crashes on some such loops.
+    is_uniform = not any(op.code in POSITIONS for op in ir.operations(program.body))
+    if target.wide_lanes and is_uniform and not program.cooperative:
+        fast.attribute = general.attribute = opencl.NO_LANES
     for kernel in kernels:
         sizes = kernel.memory.sizes("shared", "local")
         # A serial kernel keeps the passes' buffers on its stack.

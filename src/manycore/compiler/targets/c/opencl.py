@@ -27,6 +27,7 @@ _RELAX = """\
 #endif"""
 
 LANES = "__attribute__((intel_reqd_sub_group_size({0})))"  # on a CPU, the work-items in a vector
+NO_LANES = "__attribute__((vec_type_hint(float4)))"  # which turns Intel's vectoriser off
 
 _MULADD = """\
 static inline {T} mc_muladd_{T}({T} a, {T} b, {T} c) {{
