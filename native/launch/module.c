@@ -19,7 +19,7 @@ static struct PyModuleDef definition = {
         {"host_address", host_address, METH_O, NULL},
         {"may_overlap_itself", may_overlap_itself, METH_O, NULL},
         {"captured_stream", captured_stream, METH_NOARGS, NULL},
-    {"current_state", current_state, METH_O, NULL},
+        {"current_state", current_state, METH_O, NULL},
         {"follow_path", follow_path, METH_VARARGS, NULL},
         {"size_class", size_class, METH_O, NULL},
         {"pack_steps", pack_steps, METH_O, NULL},

@@ -214,12 +214,12 @@ static PyObject *view_item(View *self, Py_ssize_t index) {
 }
 
 static PyObject *view_transposed(View *self, void *unused) {
+    if (!self->ndim) return Py_NewRef(self);
     npy_intp shape[NPY_MAXDIMS], strides[NPY_MAXDIMS];
     for (int axis = 0; axis < self->ndim; axis++) {
         shape[axis] = self->axes[self->ndim - 1 - axis];
         strides[axis] = self->axes[2 * self->ndim - 1 - axis];
     }
-    if (!self->ndim) return Py_NewRef(self);
     return make_view(self->block, self->dtype, self->address, self->ndim, shape, strides, self->writable, self->keeper);
 }
 

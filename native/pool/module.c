@@ -44,9 +44,9 @@ typedef struct {
     double seconds, due;   /* that its launches have run, and after which Python wants to see one */
 } CpuLauncher;
 
-/* A shorter launch is mostly the call, which no schedule makes quicker. */
 static int is_deterministic;
 
+/* A shorter launch is mostly the call, which no schedule makes quicker. */
 #define LEAST_TUNED_SECONDS 1e-5
 
 static PyTypeObject CpuLauncherType;

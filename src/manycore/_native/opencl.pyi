@@ -3,7 +3,7 @@ from collections.abc import Sequence
 from manycore import hal
 
 def bind(set_kernel_arg: int, enqueue_nd_range_kernel: int, flush: int, /) -> None:
-    """Takes the addresses of OpenCL's two functions. It comes before any launch."""
+    """Takes the addresses of OpenCL's functions. It comes before any launch."""
 
 def enqueue(
     queue: int,

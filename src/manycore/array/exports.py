@@ -89,8 +89,8 @@ def to_dlpack(
         raise ExportError(f"an array on {array.device} can't be exported to the DLPack device {wanted}")
     is_whole = not any(stride % array.itemsize for stride in array.strides)
     versioned = max_version is not None and max_version[0] >= 1
-    is_element = array._is_scalar and not array._writable  # of which any borrower may have a copy
-    copied = bool(copy) or not is_whole or (is_element and not versioned) or (place == dlpack.HOST and not is_visible)
+    is_unflagged = array._is_constant and not versioned  # it can't be marked read-only, but a copy serves as well
+    copied = bool(copy) or not is_whole or is_unflagged or (place == dlpack.HOST and not is_visible)
     if copied:
         if copy is False:
             raise ExportError("this array can't be exported as asked without a copy")

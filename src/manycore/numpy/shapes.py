@@ -146,8 +146,7 @@ def rot90(m: Any, k: int = 1, axes: Any = (0, 1)) -> Any:
 
 
 def unstack(x: Any, /, *, axis: int = 0) -> tuple[Any, ...]:
-    rows = moveaxis(x, axis, 0)
-    return tuple(rows)
+    return tuple(moveaxis(x, axis, 0))
 
 
 @viewing

@@ -67,9 +67,14 @@ class View(native.ViewBase):
     @property
     def ptr(self) -> int:
         """The address of the first element on the device. Work that goes through it is yours to order."""
-        if self._is_scalar and not self._writable:
+        if self._is_constant:
             raise ArgumentError(f"this array has no `.ptr`, since it {NUMBER}")
         return self._pointer()
+
+    @property
+    def _is_constant(self) -> bool:
+        """Whether it stands for a number that nothing can write, as the copy of an element does."""
+        return self._is_scalar and not self._writable
 
     def _pointer(self) -> int:
         self._block.check_open()
